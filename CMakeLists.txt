@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.13)
+project(gpugauge VERSION 0.1.0 LANGUAGES C)
+
+option(GPUGAUGE_WERROR "Treat compiler warnings as errors" OFF)
+option(GPUGAUGE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-std=gnu17 -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes
+                    -Wmissing-prototypes -fstack-protector-strong)
+add_compile_definitions(_GNU_SOURCE GLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_56
+                        GLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_56)
+if(GPUGAUGE_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(GPUGAUGE_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(GLIB REQUIRED IMPORTED_TARGET glib-2.0>=2.56)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+pkg_check_modules(SMARTCOLS REQUIRED IMPORTED_TARGET smartcols)
+
+enable_testing()
+add_subdirectory(src)
+add_subdirectory(tests/unit)

@@ -1,0 +1,19 @@
+/* Under sudo the program becomes the user who called it, groups included, before it opens any
+ * file. Root is kept in reserve only until the root-only meters are open. Without sudo these
+ * functions change nothing. */
+#pragma once
+
+#include "base/error.h"
+
+/* Acts as the caller from now on. Call it first, while there is one thread. */
+bool caller_become(GError **error);
+
+/* Opens a regular file for reading, as root if the caller may not. The last part of `path` must
+ * be a constant and is not followed as a link, so the caller cannot aim it at another file. */
+int caller_open_meter(const char *path);
+
+/* Gives up root for good. */
+bool caller_settle(GError **error);
+
+/* The user that sudo's root has become, or NULL. */
+const char *caller_name(void);

@@ -1,0 +1,23 @@
+#include "base/clock.h"
+
+#include <time.h>
+
+double clock_now_s(void)
+{
+    return (double)g_get_monotonic_time() / G_USEC_PER_SEC;
+}
+
+double clock_unix_s(void)
+{
+    return (double)g_get_real_time() / G_USEC_PER_SEC;
+}
+
+Label clock_local_label(double unix_s)
+{
+    Label label = {""};
+    time_t whole = (time_t)unix_s;
+    struct tm local;
+    if (localtime_r(&whole, &local))
+        strftime(label.text, sizeof label.text, "%Y-%m-%d %H:%M:%S", &local);
+    return label;
+}

@@ -1,0 +1,139 @@
+#include "base/crew.h"
+
+#include <pthread.h>
+#include <signal.h>
+
+static const gint64 HELP_AFTER_US = 3000;
+
+/* Workers live as long as the process, since a stuck one cannot be ended. */
+static struct {
+    GMutex lock;
+    GCond work_waits, round_done;
+    GQueue queue;
+    unsigned idle_workers, busy_tasks;
+    Task *const *round; /* the tasks that crew_run is waiting for */
+    size_t round_size;
+    gint64 progress_us; /* when one of them last finished */
+} crew;
+
+static bool round_is_done(void)
+{
+    for (size_t i = 0; i < crew.round_size; i++)
+        if (crew.round[i]->state == TASK_BUSY)
+            return false;
+    return true;
+}
+
+static void finish(Task *task)
+{
+    task->state = TASK_DONE;
+    crew.busy_tasks--;
+    for (size_t i = 0; i < crew.round_size; i++)
+        if (crew.round[i] == task)
+            crew.progress_us = g_get_monotonic_time();
+}
+
+static void *work(G_GNUC_UNUSED void *unused)
+{
+    g_mutex_lock(&crew.lock);
+    for (;;) {
+        GList *link = g_queue_pop_head_link(&crew.queue);
+        if (!link) {
+            g_cond_wait(&crew.work_waits, &crew.lock);
+            continue;
+        }
+        Task *task = link->data;
+        crew.idle_workers--;
+        g_mutex_unlock(&crew.lock);
+        task->work(task->data);
+        g_mutex_lock(&crew.lock);
+        crew.idle_workers++;
+        finish(task);
+        if (round_is_done()) {
+            /* Signalled without the lock, so that the waiter does not wake only to block on it. */
+            g_mutex_unlock(&crew.lock);
+            g_cond_signal(&crew.round_done);
+            g_mutex_lock(&crew.lock);
+        }
+    }
+    return NULL;
+}
+
+/* A worker takes no signals: they are the main thread's to read. */
+static bool hire(void)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_t thread;
+    bool hired = pthread_create(&thread, NULL, work, NULL) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (hired) {
+        pthread_detach(thread);
+        crew.idle_workers++;
+    }
+    return hired;
+}
+
+static void call_workers(unsigned wanted)
+{
+    while (crew.idle_workers < wanted && hire()) {
+    }
+    g_mutex_unlock(&crew.lock);
+    for (unsigned i = 0; i < wanted; i++)
+        g_cond_signal(&crew.work_waits);
+    g_mutex_lock(&crew.lock);
+}
+
+static bool wait_for_round(gint64 until_us)
+{
+    while (!round_is_done() && g_cond_wait_until(&crew.round_done, &crew.lock, until_us)) {
+    }
+    return round_is_done();
+}
+
+void crew_run(Task *const *tasks, size_t count, double patience_s)
+{
+    if (count == 0)
+        return;
+    g_mutex_lock(&crew.lock);
+    for (size_t i = 0; i < count; i++) {
+        tasks[i]->state = TASK_BUSY;
+        tasks[i]->link = (GList){.data = tasks[i]};
+        g_queue_push_tail_link(&crew.queue, &tasks[i]->link);
+    }
+    crew.busy_tasks += count;
+    crew.round = tasks;
+    crew.round_size = count;
+    gint64 start_us = crew.progress_us = g_get_monotonic_time();
+
+    call_workers(1);
+    if (!wait_for_round(start_us + HELP_AFTER_US)) {
+        call_workers(crew.queue.length);
+        gint64 seen_us;
+        do
+            seen_us = crew.progress_us;
+        while (!wait_for_round(seen_us + (gint64)(patience_s * G_USEC_PER_SEC)) &&
+               crew.progress_us != seen_us);
+    }
+    crew.round_size = 0;
+    g_mutex_unlock(&crew.lock);
+}
+
+TaskState crew_collect(Task *task)
+{
+    g_mutex_lock(&crew.lock);
+    TaskState state = task->state;
+    if (state == TASK_DONE)
+        task->state = TASK_IDLE;
+    g_mutex_unlock(&crew.lock);
+    return state;
+}
+
+bool crew_is_busy(void)
+{
+    g_mutex_lock(&crew.lock);
+    bool busy = crew.busy_tasks > 0;
+    g_mutex_unlock(&crew.lock);
+    return busy;
+}

@@ -1,0 +1,26 @@
+#include "base/error.h"
+
+#include <errno.h>
+
+GQuark error_quark(void)
+{
+    return g_quark_from_static_string("gpugauge");
+}
+
+void error_set(GError **error, ErrorCode code, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    g_propagate_error(error, g_error_new_valist(GPUGAUGE_ERROR, code, format, args));
+    va_end(args);
+}
+
+void error_set_errno(GError **error, const char *format, ...)
+{
+    int cause = errno;
+    va_list args;
+    va_start(args, format);
+    g_autofree char *what = g_strdup_vprintf(format, args);
+    va_end(args);
+    error_set(error, ERROR_FAILED, "%s: %s", what, g_strerror(cause));
+}

@@ -1,0 +1,31 @@
+/* What /proc says of a process. One that has ended, or is hidden, is unknown. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* The program as it was called, such as "./train"; NULL if unknown. */
+char *process_name(const char *sysroot, pid_t pid);
+
+/* Its real user, or (uid_t)-1. */
+uid_t process_uid(const char *sysroot, pid_t pid);
+
+/* The user's name, or the number if it has none; NULL for (uid_t)-1. */
+char *process_user_name(uid_t uid);
+
+typedef struct {
+    pid_t parent;
+    double started_s; /* since boot, rounded down to a clock tick */
+    bool ended;       /* it only waits to be reaped */
+} ProcessStat;
+
+bool process_stat(pid_t pid, ProcessStat *stat);
+
+/* Now, on the scale of ProcessStat.started_s. */
+double process_clock_s(void);
+
+bool process_descends_from(pid_t pid, pid_t ancestor);
+
+/* The living descendants of a process, as pid_t. */
+GArray *process_descendants(pid_t ancestor);

@@ -1,0 +1,62 @@
+#include "base/signals.h"
+
+#include "base/clock.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+static struct {
+    int number;
+    sighandler_t ours, inherited;
+} changed[] = {{SIGPIPE, SIG_IGN, NULL}, {SIGXFSZ, SIG_IGN, NULL}, {SIGCHLD, SIG_DFL, NULL}};
+
+static sigset_t inherited_mask, captured;
+
+void signals_init(void)
+{
+    pthread_sigmask(SIG_BLOCK, NULL, &inherited_mask);
+    for (size_t i = 0; i < G_N_ELEMENTS(changed); i++)
+        changed[i].inherited = signal(changed[i].number, changed[i].ours);
+}
+
+void signals_capture(void)
+{
+    static const int ALWAYS[] = {SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGCHLD};
+    sigemptyset(&captured);
+    for (size_t i = 0; i < G_N_ELEMENTS(ALWAYS); i++)
+        sigaddset(&captured, ALWAYS[i]);
+    /* A blocked signal is delivered even when it is ignored, which would undo nohup. */
+    struct sigaction hangup;
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+        sigaddset(&captured, SIGHUP);
+    pthread_sigmask(SIG_BLOCK, &captured, NULL);
+}
+
+SignalEvent signals_wait(double until_s)
+{
+    for (;;) {
+        double left_s = CLAMP(until_s - clock_now_s(), 0, 86400);
+        struct timespec left = {(time_t)left_s, (long)(fmod(left_s, 1) * 1e9)};
+        siginfo_t info;
+        int number = sigtimedwait(&captured, &info, &left);
+        if (number > 0) {
+            /* A terminal that hangs up tells only its session's leader. */
+            bool only_us = number == SIGHUP && getsid(0) == getpid();
+            return (SignalEvent){number, info.si_code == SI_KERNEL && !only_us};
+        }
+        if (errno == EAGAIN && left_s < 86400)
+            return (SignalEvent){0, false};
+    }
+}
+
+bool signals_ask_to_stop(int number)
+{
+    return number == SIGINT || number == SIGTERM || number == SIGQUIT || number == SIGHUP;
+}
+
+void signals_restore(void)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(changed); i++)
+        signal(changed[i].number, changed[i].inherited);
+    sigprocmask(SIG_SETMASK, &inherited_mask, NULL);
+}

@@ -1,0 +1,109 @@
+#include "base/units.h"
+
+#include <string.h>
+
+static const double LONGEST_DURATION_S = 10 * 366 * 86400.0;
+
+/* strtod also takes hexadecimal, "inf" and "nan", none of which is a quantity. */
+static double parse_decimal(const char *text, const char **end)
+{
+    char *stop;
+    double value = g_ascii_strtod(text, &stop);
+    *end = stop;
+    bool plain = stop > text && strspn(text, " \t+-.0123456789eE") >= (size_t)(stop - text);
+    return plain && isfinite(value) ? value : NAN;
+}
+
+double units_parse_number(const char *text)
+{
+    const char *end;
+    double value = parse_decimal(text, &end);
+    return end[strspn(end, " \t\r\n")] == '\0' ? value : NAN;
+}
+
+static double seconds_per(const char *unit, size_t length)
+{
+    static const struct {
+        const char *name;
+        double seconds;
+    } UNITS[] = {{"ms", 1e-3}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}, {"d", 86400}};
+    for (size_t i = 0; i < G_N_ELEMENTS(UNITS); i++)
+        if (strlen(UNITS[i].name) == length && !g_ascii_strncasecmp(unit, UNITS[i].name, length))
+            return UNITS[i].seconds;
+    return NAN;
+}
+
+static double sum_of_parts(const char *text)
+{
+    double total = 0;
+    do {
+        double count = parse_decimal(text, &text);
+        text += strspn(text, " ");
+        size_t length = 0;
+        while (g_ascii_isalpha(text[length]))
+            length++;
+        total += count >= 0 ? count * seconds_per(text, length) : NAN;
+        text += length;
+    } while (*text && known(total));
+    return total;
+}
+
+bool units_parse_duration(const char *option, const char *text, double *seconds, GError **error)
+{
+    double value = units_parse_number(text);
+    if (!known(value))
+        value = sum_of_parts(text);
+    if (!(value >= 0))
+        return error_usage(error, "%s: '%s' is not a duration; write it like 90, 0.1, 500ms or 2h",
+                           option, text);
+    if (value > LONGEST_DURATION_S)
+        return error_usage(error, "%s: '%s' is longer than the limit of ten years", option, text);
+    *seconds = value;
+    return true;
+}
+
+Label units_label(const char *format, ...)
+{
+    Label label;
+    va_list args;
+    va_start(args, format);
+    g_vsnprintf(label.text, sizeof label.text, format, args);
+    va_end(args);
+    return label;
+}
+
+Label units_fixed(double value, int decimals, const char *unit)
+{
+    if (!known(value))
+        return units_label("-");
+    return units_label("%.*f%s%s", decimals, value, *unit && *unit != '%' ? " " : "", unit);
+}
+
+Label units_significant(double value)
+{
+    double size = fabs(value);
+    if (size >= 1e15 || (size > 0 && size < 1e-6))
+        return units_label("%.3e", value);
+    return units_fixed(value, size > 0 ? MAX(0, 3 - (int)floor(log10(size))) : 0, "");
+}
+
+Label units_duration(double seconds)
+{
+    if (!(seconds >= 120))
+        return units_fixed(seconds, seconds < 10 ? 3 : 2, "s");
+    long long whole = llround(seconds);
+    if (whole < 3600)
+        return units_label("%lld min %02lld s", whole / 60, whole % 60);
+    return units_label("%lld h %02lld min %02lld s", whole / 3600, whole / 60 % 60, whole % 60);
+}
+
+Label units_energy(double joules)
+{
+    static const char *const UNITS[] = {"J", "kJ", "MJ", "GJ"};
+    if (!known(joules))
+        return units_label("-");
+    size_t step = 0;
+    for (; fabs(joules) >= 999.95 && step + 1 < G_N_ELEMENTS(UNITS); step++)
+        joules /= 1000;
+    return units_label("%s %s", units_significant(joules).text, UNITS[step]);
+}

@@ -1,0 +1,34 @@
+/* Quantities to and from text. Throughout the program an unknown quantity is NAN, so that
+ * arithmetic cannot turn it into zero. */
+#pragma once
+
+#include "base/error.h"
+
+#include <math.h>
+
+#define BYTES_PER_MIB 1048576.0
+#define JOULES_PER_KWH 3.6e6
+
+/* Short text returned by value: printf("%s", units_energy(joules).text). */
+typedef struct {
+    char text[64];
+} Label;
+
+static inline bool known(double value)
+{
+    return !isnan(value);
+}
+
+/* The finite decimal number that is the whole of `text`, blanks aside; else NAN. */
+double units_parse_number(const char *text);
+
+/* "90", "0.1", "500ms", "2h", "1h30m". A usage error names `option`. */
+bool units_parse_duration(const char *option, const char *text, double *seconds, GError **error);
+
+Label units_label(const char *format, ...) G_GNUC_PRINTF(1, 2);
+
+/* Each of these gives "-" for an unknown value. */
+Label units_fixed(double value, int decimals, const char *unit); /* "41.0 W", "98%" */
+Label units_significant(double value); /* four digits, or all whole ones */
+Label units_duration(double seconds);  /* "12.35 s", "2 h 05 min 00 s" */
+Label units_energy(double joules);     /* "812.4 J", "3.120 kJ" */

@@ -1,0 +1,80 @@
+#include "cli/command.h"
+
+#include "base/caller.h"
+
+#include <string.h>
+
+static gboolean json;
+static char *sysroot, *gpus;
+
+static const GOptionEntry COMMON_OPTIONS[] = {
+    OPTION_FLAG("json", 0, &json, "Print the result as JSON"),
+    OPTION_VALUE("sysroot", 0, &sysroot, "DIR", "Read DIR/sys and DIR/proc for GPUs and meters"),
+    OPTION_END,
+};
+
+static const GOptionEntry GPU_OPTIONS[] = {
+    OPTION_VALUE("gpus", 0, &gpus, "LIST", "Only these GPUs: indices, UUIDs or PCI addresses"),
+    OPTION_END,
+};
+
+static bool parse(const Command *command, char ***argv, GError **error)
+{
+    g_autofree char *program = g_strconcat("gpugauge ", command->name, NULL);
+    g_autofree char *examples = g_strconcat("Examples:\n", command->examples, NULL);
+    g_set_prgname(program);
+    g_autoptr(GOptionContext) context = g_option_context_new(command->arguments);
+    g_option_context_set_summary(context, command->summary);
+    g_option_context_set_description(context, examples);
+    g_option_context_set_strict_posix(context, (command->traits & TAKES_COMMAND) != 0);
+    if (command->options)
+        g_option_context_add_main_entries(context, command->options, NULL);
+    if (command->traits & USES_GPUS)
+        g_option_context_add_main_entries(context, GPU_OPTIONS, NULL);
+    g_option_context_add_main_entries(context, COMMON_OPTIONS, NULL);
+
+    g_autoptr(GError) cause = NULL;
+    if (!g_option_context_parse_strv(context, argv, &cause))
+        return error_usage(error, "%s; see '%s --help'", cause->message, program);
+    return true;
+}
+
+static bool check(const Command *command, const Invocation *call, GError **error)
+{
+    if (call->args[0] && !(command->traits & (TAKES_FILES | TAKES_COMMAND)))
+        return error_usage(error, "%s takes no argument such as '%s'; see 'gpugauge %s --help'",
+                           command->name, call->args[0], command->name);
+    if (sysroot && !g_file_test(sysroot, G_FILE_TEST_IS_DIR))
+        return error_usage(error, "--sysroot: '%s' is not a folder", sysroot);
+    return true;
+}
+
+int command_invoke(const Command *command, char **argv, GError **error)
+{
+    /* GLib gets only what precedes "--", because it keeps or drops that word by what follows. */
+    GPtrArray *before = g_ptr_array_new();
+    g_ptr_array_add(before, g_strdup(command->name));
+    for (; *argv && strcmp(*argv, "--") != 0; argv++)
+        g_ptr_array_add(before, g_strdup(*argv));
+    g_ptr_array_add(before, NULL);
+    g_auto(GStrv) words = (char **)g_ptr_array_free(before, FALSE);
+    if (!parse(command, &words, error))
+        return ERROR_USAGE;
+
+    g_autoptr(GPtrArray) args = g_ptr_array_new();
+    for (char **word = words + 1; *word; word++)
+        g_ptr_array_add(args, *word);
+    /* In "run make -- all" the dashes belong to the measured command. */
+    if (*argv && !(args->len > 0 && command->traits & TAKES_COMMAND))
+        argv++;
+    for (; *argv; argv++)
+        g_ptr_array_add(args, *argv);
+    g_ptr_array_add(args, NULL);
+
+    Invocation call = {json, sysroot ?: "", gpus, (char **)args->pdata, NULL};
+    if (!check(command, &call, error))
+        return ERROR_USAGE;
+    g_autoptr(Meters) meters = command->traits & USES_METERS ? meters_open(call.sysroot) : NULL;
+    call.meters = meters;
+    return caller_settle(error) ? command->run(&call, error) : ERROR_FAILED;
+}

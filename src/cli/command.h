@@ -1,0 +1,56 @@
+/* A command is one constant: its help, its flags and the function that runs it. */
+#pragma once
+
+#include "base/error.h"
+#include "device/meter.h"
+
+/* The flags that commands share, and what follows the flags. */
+typedef struct {
+    bool json;
+    const char *sysroot; /* "" for the real machine */
+    const char *gpus;    /* the text of --gpus, or NULL */
+    char **args;         /* never NULL */
+    Meters *meters;      /* for commands that ask for them */
+} Invocation;
+
+typedef enum {
+    TAKES_FILES = 1,
+    TAKES_COMMAND = 2, /* flags end at its first word */
+    USES_GPUS = 4,
+    USES_METERS = 8,
+} CommandTraits;
+
+typedef struct {
+    const char *name;
+    const char *arguments;
+    const char *summary;
+    const char *examples;
+    CommandTraits traits;
+    const GOptionEntry *options;
+
+    /* Gives the exit status. If it sets `error`, the error's code is the status instead. */
+    int (*run)(const Invocation *call, GError **error);
+} Command;
+
+/* Rows of `options`. Values arrive as the bytes that were typed, whatever the locale. */
+#define OPTION_FLAG(name, letter, gboolean_target, help)                \
+    {                                                                   \
+        name, letter, 0, G_OPTION_ARG_NONE, gboolean_target, help, NULL \
+    }
+#define OPTION_VALUE(name, letter, text_target, placeholder, help)             \
+    {                                                                          \
+        name, letter, 0, G_OPTION_ARG_FILENAME, text_target, help, placeholder \
+    }
+#define OPTION_REPEATED(name, letter, strv_target, placeholder, help)                \
+    {                                                                                \
+        name, letter, 0, G_OPTION_ARG_FILENAME_ARRAY, strv_target, help, placeholder \
+    }
+#define OPTION_END                      \
+    {                                   \
+        NULL, 0, 0, 0, NULL, NULL, NULL \
+    }
+
+extern const Command STATUS_COMMAND, MONITOR_COMMAND, ANALYZE_COMMAND, RUN_COMMAND, DOCTOR_COMMAND;
+
+/* Parses the flags in `argv`, which begins after the command's name, and runs the command. */
+int command_invoke(const Command *command, char **argv, GError **error);

@@ -1,0 +1,217 @@
+#include "device/amdgpu_card.h"
+
+#include "base/sysfile.h"
+#include "device/amdgpu_metrics.h"
+#include "device/pci.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const struct {
+    const char *name;
+    bool in_hwmon;
+} FILES[CARD_TEMP] = {
+    [CARD_RUNTIME_STATUS] = {"power/runtime_status", false},
+    [CARD_VRAM_USED] = {"mem_info_vram_used", false},
+    [CARD_VRAM_TOTAL] = {"mem_info_vram_total", false},
+    [CARD_GTT_USED] = {"mem_info_gtt_used", false},
+    [CARD_GTT_TOTAL] = {"mem_info_gtt_total", false},
+    [CARD_BUSY] = {"gpu_busy_percent", false},
+    [CARD_MEM_BUSY] = {"mem_busy_percent", false},
+    [CARD_METRICS] = {"gpu_metrics", false},
+    [CARD_SCLK_LEVELS] = {"pp_dpm_sclk", false},
+    [CARD_MCLK_LEVELS] = {"pp_dpm_mclk", false},
+    [CARD_POWER_INPUT] = {"power1_input", true},
+    [CARD_POWER_AVERAGE] = {"power1_average", true},
+    [CARD_POWER_CAP] = {"power1_cap", true},
+    [CARD_SCLK] = {"freq1_input", true},
+    [CARD_MCLK] = {"freq2_input", true},
+    [CARD_FAN_RPM] = {"fan1_input", true},
+    [CARD_FAN_PWM] = {"pwm1", true},
+};
+
+/* The edge sensor, or on a chip without one the first that it has. */
+static int open_temperature(const char *hwmon)
+{
+    int first = -1;
+    for (int sensor = 3; sensor >= 1; sensor--) {
+        int fd = sysfile_open("%s/temp%d_input", hwmon, sensor);
+        if (fd < 0)
+            continue;
+        sysfile_close(&first);
+        first = fd;
+        g_autofree char *label = sysfile_text("%s/temp%d_label", hwmon, sensor);
+        if (g_strcmp0(label, "edge") == 0)
+            break;
+    }
+    return first;
+}
+
+void amdgpu_card_open(AmdgpuCard *card)
+{
+    g_autofree char *folder = g_build_filename(card->path, "hwmon", NULL);
+    g_autoptr(GPtrArray) names = sysfile_list(folder, "hwmon*");
+    g_autofree char *hwmon = g_build_filename(folder, names->len ? names->pdata[0] : NULL, NULL);
+    for (CardFile file = 0; file < CARD_TEMP; file++)
+        card->fds[file] =
+            sysfile_open("%s/%s", FILES[file].in_hwmon ? hwmon : card->path, FILES[file].name);
+    card->fds[CARD_TEMP] = open_temperature(hwmon);
+}
+
+void amdgpu_card_close(AmdgpuCard *card)
+{
+    for (CardFile file = 0; file < CARD_FILE_COUNT; file++)
+        sysfile_close(&card->fds[file]);
+}
+
+/* libdrm's list, whose lines are "67DF,\tE7,\tRadeon RX 580 Series". Revisions differ in name. */
+static char *marketing_name(const AmdgpuCard *card)
+{
+    g_autofree char *revision = sysfile_text("%s/revision", card->path);
+    g_autofree char *ids = NULL;
+    if (!revision || !g_file_get_contents("/usr/share/libdrm/amdgpu.ids", &ids, NULL, NULL))
+        return NULL;
+    g_autofree char *key =
+        g_strdup_printf("\n%04X,\t%02lX,\t", card->device_id, strtoul(revision, NULL, 16));
+    const char *line = strstr(ids, key);
+    return line ? g_strndup(line + strlen(key), strcspn(line + strlen(key), "\r\n")) : NULL;
+}
+
+void amdgpu_card_identify(const AmdgpuCard *card, GpuInfo *info)
+{
+    g_strlcpy(info->pci_address, card->pci_address, sizeof info->pci_address);
+    g_autofree char *serial = sysfile_text("%s/unique_id", card->path);
+    if (serial && serial[strspn(serial, "0")])
+        g_snprintf(info->uuid, sizeof info->uuid, "GPU-%s", serial);
+
+    g_autofree char *name = sysfile_text("%s/product_name", card->path) ?: marketing_name(card);
+    if (!name)
+        name = pci_device_name(PCI_VENDOR_AMD, card->device_id)
+                   ?: g_strdup_printf("GPU 1002:%04x", card->device_id);
+    g_snprintf(info->name, sizeof info->name, "%s%s", strstr(name, "AMD") ? "" : "AMD ", name);
+
+    /* The firmware's averaging is not documented; a second covers what it is seen to take. */
+    bool instant = card->fds[CARD_POWER_INPUT] >= 0;
+    info->power_lag = (SensorLag){.window_s = instant ? 0.1 : 1, .refresh_s = 0.1};
+}
+
+static void note_failure(AmdgpuCard *card)
+{
+    card->refused |= errno == EBUSY || errno == EPERM;
+    card->vanished |= errno == ENODEV;
+}
+
+static double read_number(AmdgpuCard *card, CardFile file)
+{
+    double value = sysfile_number(card->fds[file]);
+    if (!known(value))
+        note_failure(card);
+    return value;
+}
+
+static double either(double first, AmdgpuCard *card, CardFile second)
+{
+    return known(first) ? first : read_number(card, second);
+}
+
+/* The sensor; without one, the starred line among the levels, as in "2: 900Mhz *". */
+static double read_clock(AmdgpuCard *card, CardFile sensor, CardFile levels)
+{
+    double mhz = read_number(card, sensor) / 1e6;
+    char text[1024];
+    if (known(mhz) || sysfile_read(card->fds[levels], text, sizeof text) <= 0)
+        return mhz;
+    char *star = strchr(text, '*');
+    if (!star || strchr(star + 1, '*'))
+        return NAN;
+    const char *colon = memrchr(text, ':', star - text);
+    return colon ? g_ascii_strtod(colon + 1, NULL) : NAN;
+}
+
+static void read_metrics_file(AmdgpuCard *card, GpuInfo *info, double *value)
+{
+    char bytes[4097];
+    ssize_t length = sysfile_read(card->fds[CARD_METRICS], bytes, sizeof bytes);
+    if (length < 0)
+        note_failure(card);
+    if (length < 4)
+        return;
+    /* The first format is that of discrete cards; the later ones are of APUs. */
+    info->includes_cpu = bytes[2] == 2 || bytes[2] == 3;
+    AmdgpuMetrics metrics = amdgpu_metrics_parse((const uint8_t *)bytes, length);
+    value[METRIC_ENERGY] = metrics.energy_j;
+    value[METRIC_THROTTLE] = metrics.throttle;
+}
+
+static void read_sensors(AmdgpuCard *card, MetricSet wanted, GpuInfo *info, double *value)
+{
+    if (metric_in(wanted, METRIC_POWER))
+        value[METRIC_POWER] =
+            either(read_number(card, CARD_POWER_INPUT), card, CARD_POWER_AVERAGE) / 1e6;
+    if (metric_in(wanted, METRIC_ENERGY) || metric_in(wanted, METRIC_THROTTLE))
+        read_metrics_file(card, info, value);
+    if (metric_in(wanted, METRIC_GPU_UTIL))
+        value[METRIC_GPU_UTIL] = read_number(card, CARD_BUSY);
+    if (metric_in(wanted, METRIC_MEM_UTIL))
+        value[METRIC_MEM_UTIL] = read_number(card, CARD_MEM_BUSY);
+    if (metric_in(wanted, METRIC_TEMP))
+        value[METRIC_TEMP] = read_number(card, CARD_TEMP) / 1000;
+    if (metric_in(wanted, METRIC_POWER_CAP)) {
+        double cap_w = read_number(card, CARD_POWER_CAP) / 1e6;
+        value[METRIC_POWER_CAP] = cap_w > 0 ? cap_w : NAN; /* an MI250's second die shows 0 */
+    }
+    if (metric_in(wanted, METRIC_CLOCK))
+        value[METRIC_CLOCK] = read_clock(card, CARD_SCLK, CARD_SCLK_LEVELS);
+    if (metric_in(wanted, METRIC_MEM_CLOCK))
+        value[METRIC_MEM_CLOCK] = read_clock(card, CARD_MCLK, CARD_MCLK_LEVELS);
+    if (metric_in(wanted, METRIC_FAN))
+        value[METRIC_FAN] = round(read_number(card, CARD_FAN_PWM) * 100 / 255);
+    if (metric_in(wanted, METRIC_FAN_RPM))
+        value[METRIC_FAN_RPM] = read_number(card, CARD_FAN_RPM);
+}
+
+/* The kernel keeps these figures itself, so they can be read while the card sleeps. */
+static void read_memory(AmdgpuCard *card, MetricSet wanted, double *value)
+{
+    static const struct {
+        Metric metric;
+        CardFile file;
+    } SIZES[] = {
+        {METRIC_MEM_USED, CARD_VRAM_USED},
+        {METRIC_MEM_TOTAL, CARD_VRAM_TOTAL},
+        {METRIC_GTT_USED, CARD_GTT_USED},
+        {METRIC_GTT_TOTAL, CARD_GTT_TOTAL},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(SIZES); i++)
+        if (metric_in(wanted, SIZES[i].metric))
+            value[SIZES[i].metric] = reading_mib(read_number(card, SIZES[i].file));
+}
+
+static bool has_any_value(const Reading *reading)
+{
+    for (Metric metric = 0; metric < METRIC_COUNT; metric++)
+        if (known(reading->value[metric]))
+            return true;
+    return false;
+}
+
+void amdgpu_card_read(AmdgpuCard *card, MetricSet wanted, GpuInfo *info, Reading *reading)
+{
+    if (card->vanished && access(card->path, F_OK) == 0) {
+        amdgpu_card_close(card);
+        amdgpu_card_open(card);
+    }
+    card->refused = false;
+    card->vanished = access(card->path, F_OK) != 0;
+    /* Older kernels wake a sleeping card to read a sensor; newer ones refuse. */
+    bool asleep = pci_is_asleep(card->fds[CARD_RUNTIME_STATUS]);
+    if (!asleep)
+        read_sensors(card, wanted, info, reading->value);
+    if (asleep || (card->refused && !has_any_value(reading)))
+        reading->state = GPU_ASLEEP;
+    read_memory(card, wanted, reading->value);
+    if (card->vanished)
+        reading_set_lost(reading, "it has left the bus; see 'sudo dmesg'");
+}

@@ -1,0 +1,43 @@
+/* One AMD GPU's files in sysfs. */
+#pragma once
+
+#include "device/reading.h"
+
+typedef enum {
+    CARD_RUNTIME_STATUS,
+    CARD_VRAM_USED,
+    CARD_VRAM_TOTAL,
+    CARD_GTT_USED,
+    CARD_GTT_TOTAL,
+    CARD_BUSY,
+    CARD_MEM_BUSY,
+    CARD_METRICS,
+    CARD_SCLK_LEVELS,
+    CARD_MCLK_LEVELS,
+    CARD_POWER_INPUT,
+    CARD_POWER_AVERAGE,
+    CARD_POWER_CAP,
+    CARD_SCLK,
+    CARD_MCLK,
+    CARD_FAN_RPM,
+    CARD_FAN_PWM,
+    CARD_TEMP,
+    CARD_FILE_COUNT
+} CardFile;
+
+typedef struct {
+    char *path; /* .../class/drm/cardN/device */
+    char pci_address[32];
+    unsigned device_id;
+    int fds[CARD_FILE_COUNT]; /* -1 for a file that it lacks */
+    bool refused, vanished;   /* of the reading under way: what its errors showed */
+} AmdgpuCard;
+
+/* Opens the files, without reading a sensor. */
+void amdgpu_card_open(AmdgpuCard *card);
+void amdgpu_card_close(AmdgpuCard *card);
+
+void amdgpu_card_identify(const AmdgpuCard *card, GpuInfo *info);
+
+/* Reads all but the processes. */
+void amdgpu_card_read(AmdgpuCard *card, MetricSet wanted, GpuInfo *info, Reading *reading);

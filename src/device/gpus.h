@@ -1,0 +1,47 @@
+/* The machine's GPUs, of every vendor. No call here waits for good, whatever a driver does. */
+#pragma once
+
+#include "base/crew.h"
+#include "device/backend.h"
+
+typedef struct Probe Probe;
+
+typedef struct {
+    int index; /* NVIDIA's first, numbered as nvidia-smi does, then AMD's by PCI address */
+    const Backend *backend;
+    GpuInfo info;
+    Reading reading;
+    bool fresh; /* `reading` came with the last gpus_read; if not, the GPU is still answering */
+    Probe *probe;
+} Gpu;
+
+typedef struct {
+    const Backend *backend;
+    Driver driver;
+    char *sysroot;
+    Task opening;
+} Vendor;
+
+typedef struct {
+    GPtrArray *vendors; /* of Vendor */
+    GPtrArray *all;     /* of Gpu */
+} Gpus;
+
+/* A GPU that takes longer than this over one reading counts as lost until it answers. */
+#define GPU_PATIENCE_S 3.0
+
+/* Finds the GPUs and reads each once in full. Never fails: each vendor's driver says what is wrong
+ * with it. `sysroot` is "" for the real machine. */
+Gpus *gpus_open(const char *sysroot);
+void gpus_free(Gpus *gpus);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Gpus, gpus_free)
+
+/* Reads the wanted metrics of a list of Gpu. One that has not answered after `patience_s` is left
+ * to finish, and a later call collects its reading. */
+void gpus_read(const GPtrArray *list, MetricSet wanted, double patience_s);
+
+/* Its UUID, or else its PCI address; "" for one that was lost before either could be read. */
+const char *gpu_id(const Gpu *gpu);
+
+/* Its product name, or else its vendor's. */
+const char *gpu_name(const Gpu *gpu);

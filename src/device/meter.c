@@ -1,0 +1,172 @@
+#include "device/meter.h"
+
+#include "base/caller.h"
+#include "base/sysfile.h"
+#include "device/meter_source.h"
+
+#include <errno.h>
+
+static void source_free(void *data)
+{
+    MeterSource *source = data;
+    sysfile_close(&source->fd);
+    g_free(source->meter.name);
+    g_free(source);
+}
+
+static void record_problem(Meters *meters, const char *path, int cause)
+{
+    if (meters->problem)
+        return;
+    meters->problem = g_strdup_printf("cannot read %s: %s", path, g_strerror(cause));
+    if (cause == EACCES || cause == EPERM)
+        meters->cure = g_strdup("Use 'sudo gpugauge ...': it opens the meter as root and "
+                                "does all else, the job included, as you.");
+}
+
+MeterSource *meter_add(Meters *meters, MeterKind kind, MeterScope scope, const char *name,
+                       const char *path)
+{
+    int fd = caller_open_meter(path);
+    double value = fd >= 0 ? sysfile_number(fd) : NAN;
+    if (!known(value)) {
+        if (errno != ENOENT)
+            record_problem(meters, path, errno);
+        meters->incomplete |= scope == METER_PACKAGE || scope == METER_DRAM;
+        sysfile_close(&fd);
+        return NULL;
+    }
+    MeterSource *source = g_new(MeterSource, 1);
+    *source = (MeterSource){
+        .meter = {.name = g_strdup(name), .scope = scope, .energy_j = NAN, .power_w = NAN},
+        .kind = kind,
+        .fd = fd,
+        .scale = 1,
+        .range = NAN,
+        .last = value,
+    };
+    g_ptr_array_add(meters->all, source);
+    return source;
+}
+
+static void find_cray(Meters *meters, const char *sysroot)
+{
+    static const struct {
+        const char *file, *name;
+        MeterScope scope;
+    } COUNTERS[] = {
+        {"energy", "cray node", METER_MACHINE},
+        {"cpu_energy", "cray cpu", METER_PART},
+        {"memory_energy", "cray memory", METER_PART},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(COUNTERS); i++) {
+        g_autofree char *path =
+            g_strconcat(sysroot, "/sys/cray/pm_counters/", COUNTERS[i].file, NULL);
+        MeterSource *source =
+            meter_add(meters, SOURCE_CRAY, COUNTERS[i].scope, COUNTERS[i].name, path);
+        if (source)
+            source->meter.lag.refresh_s = 0.1;
+    }
+}
+
+static void find_acpi(Meters *meters, const char *sysroot)
+{
+    g_autofree char *folder = g_strconcat(sysroot, "/sys/class/hwmon", NULL);
+    g_autoptr(GPtrArray) entries = sysfile_list(folder, "hwmon*");
+    for (guint i = 0; i < entries->len; i++) {
+        g_autofree char *device = g_build_filename(folder, entries->pdata[i], "device", NULL);
+        g_autofree char *name = sysfile_text("%s/name", device);
+        if (g_strcmp0(name, "power_meter") != 0)
+            continue;
+        g_autofree char *path = g_build_filename(device, "power1_average", NULL);
+        MeterSource *source = meter_add(meters, SOURCE_ACPI, METER_MACHINE, "acpi machine", path);
+        if (!source)
+            continue;
+        g_autofree char *interval_ms = sysfile_text("%s/power1_average_interval", device);
+        source->meter.lag.window_s = fmax(units_parse_number(interval_ms ?: "") / 1000, 1);
+        source->is_power = true;
+        source->scale = 1e-6;
+        return;
+    }
+}
+
+static bool count_scope(Meters *meters, MeterKind kind, MeterScope scope)
+{
+    bool any = false;
+    for (guint i = 0; i < meters->all->len; i++) {
+        MeterSource *source = meters->all->pdata[i];
+        if (source->kind == kind && source->meter.scope == scope)
+            any = source->meter.counted = true;
+    }
+    return any;
+}
+
+/* Counters come before ACPI's meter, which is wider but averages over seconds or minutes. */
+static void choose_counted(Meters *meters)
+{
+    bool on_cray = count_scope(meters, SOURCE_CRAY, METER_MACHINE);
+    if (!on_cray && count_scope(meters, SOURCE_RAPL, METER_PACKAGE)) {
+        meters->covers = count_scope(meters, SOURCE_RAPL, METER_DRAM) ? "CPU and memory" : "CPU";
+        return;
+    }
+    meters->incomplete = false;
+    if (on_cray || count_scope(meters, SOURCE_ACPI, METER_MACHINE))
+        meters->covers = "whole machine";
+    else if (count_scope(meters, SOURCE_RAPL, METER_PLATFORM))
+        meters->covers = "platform";
+    meters->includes_gpus = meters->covers != NULL;
+}
+
+Meters *meters_open(const char *sysroot)
+{
+    Meters *meters = g_new0(Meters, 1);
+    meters->all = g_ptr_array_new_with_free_func(source_free);
+    find_cray(meters, sysroot);
+    meter_find_rapl(meters, sysroot);
+    find_acpi(meters, sysroot);
+    choose_counted(meters);
+    return meters;
+}
+
+void meters_free(Meters *meters)
+{
+    g_ptr_array_unref(meters->all);
+    g_free(meters->problem);
+    g_free(meters->cure);
+    g_free(meters);
+}
+
+/* A step back is a wrap if the range is known and the step that it implies is the shorter way
+ * round. Otherwise the counter was reset, and how much it missed cannot be known. */
+static double counter_step(double last, double now, double range)
+{
+    if (now >= last)
+        return now - last;
+    double step = range - last + now;
+    return step >= 0 && step < range / 2 ? step : NAN;
+}
+
+static void source_read(MeterSource *source)
+{
+    double value = sysfile_number(source->fd);
+    if (source->is_power) {
+        source->meter.power_w = value * source->scale;
+        return;
+    }
+    source->meter.energy_j = NAN;
+    if (!known(value))
+        return;
+    double step = counter_step(source->last, value, source->range);
+    source->last = value;
+    if (known(step))
+        source->sum += step;
+    else
+        source->meter.resets++;
+    source->meter.energy_j = source->sum * source->scale;
+}
+
+void meters_read(Meters *meters)
+{
+    for (guint i = 0; i < meters->all->len; i++)
+        source_read(meters->all->pdata[i]);
+}

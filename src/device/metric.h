@@ -1,0 +1,54 @@
+/* What can be read from a GPU. A new metric is one name here, one row in metric.c and one line in
+ * each back end that has it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum {
+    METRIC_POWER,
+    METRIC_ENERGY, /* the hardware's counter, from an arbitrary start; it may be stuck or reset */
+    METRIC_MEM_USED,
+    METRIC_MEM_TOTAL,
+    METRIC_GTT_USED,
+    METRIC_GTT_TOTAL,
+    METRIC_GPU_UTIL,
+    METRIC_MEM_UTIL,
+    METRIC_TEMP,
+    METRIC_POWER_CAP,
+    METRIC_CLOCK,
+    METRIC_SM_CLOCK,
+    METRIC_MEM_CLOCK,
+    METRIC_FAN,
+    METRIC_FAN_RPM,
+    METRIC_THROTTLE,     /* a mask of Throttle */
+    METRIC_PERSISTENCE,  /* 0 or 1 */
+    METRIC_COMPUTE_MODE, /* a ComputeMode */
+    METRIC_PROCESSES,    /* how many; unknown when they cannot be listed */
+    METRIC_COUNT
+} Metric;
+
+typedef enum { COMPUTE_DEFAULT = 0, COMPUTE_PROHIBITED = 2, COMPUTE_EXCLUSIVE = 3 } ComputeMode;
+
+typedef enum { METRIC_QUANTITY, METRIC_SWITCH, METRIC_MODE, METRIC_REASONS } MetricKind;
+
+typedef struct {
+    const char *key; /* in JSON; it carries the unit */
+    const char *title;
+    const char *unit;
+    int decimals;
+    MetricKind kind;
+} MetricInfo;
+
+extern const MetricInfo METRICS[METRIC_COUNT];
+
+typedef uint64_t MetricSet;
+#define METRIC_BIT(metric) ((MetricSet)1 << (metric))
+#define METRICS_ALL (METRIC_BIT(METRIC_COUNT) - 1)
+
+static inline bool metric_in(MetricSet set, Metric metric)
+{
+    return set & METRIC_BIT(metric);
+}
+
+const char *metric_compute_mode_name(ComputeMode mode);

@@ -1,0 +1,47 @@
+#include "device/reading.h"
+
+void reading_init(Reading *reading)
+{
+    reading->processes = g_array_new(FALSE, FALSE, sizeof(GpuProcess));
+    reading->at_s = NAN;
+    reading_reset(reading);
+}
+
+void reading_clear(Reading *reading)
+{
+    g_array_unref(reading->processes);
+}
+
+void reading_reset(Reading *reading)
+{
+    reading->state = GPU_OK;
+    reading->problem = NULL;
+    for (Metric metric = 0; metric < METRIC_COUNT; metric++)
+        reading->value[metric] = NAN;
+    g_array_set_size(reading->processes, 0);
+}
+
+void reading_set_lost(Reading *reading, const char *problem)
+{
+    reading_reset(reading);
+    reading->state = GPU_LOST;
+    reading->problem = problem;
+}
+
+GpuProcess *reading_process(Reading *reading, pid_t pid)
+{
+    GArray *list = reading->processes;
+    for (guint i = 0; i < list->len; i++)
+        if (g_array_index(list, GpuProcess, i).pid == pid)
+            return &g_array_index(list, GpuProcess, i);
+    GpuProcess process = {.pid = pid, .mem_mib = NAN, .uid = UNKNOWN_UID};
+    g_array_append_val(list, process);
+    return &g_array_index(list, GpuProcess, list->len - 1);
+}
+
+const char *reading_state_name(GpuState state)
+{
+    static const char *const NAMES[] = {
+        [GPU_OK] = "ok", [GPU_ASLEEP] = "asleep", [GPU_LOST] = "lost"};
+    return NAMES[state];
+}

@@ -1,0 +1,67 @@
+/* Who a GPU is, and what it was doing at one moment. Plain values: no device behind them. */
+#pragma once
+
+#include "base/units.h"
+#include "device/metric.h"
+
+#include <sys/types.h>
+
+/* How a sensor trails the truth: it shows the mean over `window_s`, renewed every `refresh_s`. */
+typedef struct {
+    double window_s;
+    double refresh_s;
+} SensorLag;
+
+enum { MAX_MIG_INSTANCES = 8, UUID_SIZE = 96 };
+
+/* Text that is not known is "". */
+typedef struct {
+    char uuid[UUID_SIZE];
+    char pci_address[32]; /* as sysfs spells it: 0000:0c:00.0 */
+    char name[96];
+    int vendor_index;  /* its number in CUDA_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES */
+    bool includes_cpu; /* an APU: its power is that of the whole package */
+    bool mig;          /* split into instances, which share its power */
+    char mig_uuids[MAX_MIG_INSTANCES][UUID_SIZE];
+    SensorLag power_lag;
+} GpuInfo;
+
+typedef enum { GPU_OK, GPU_ASLEEP, GPU_LOST } GpuState;
+
+#define UNKNOWN_UID ((uid_t)-1)
+
+typedef struct {
+    pid_t pid; /* as the driver gives it: in a container it may be the host's. Never signal it. */
+    double mem_mib;
+    bool computes; /* false for a desktop or a game */
+    uid_t uid;
+    char name[256]; /* already printable */
+} GpuProcess;
+
+typedef struct {
+    GpuState state;
+    const char *problem; /* why it is lost; static text */
+    double at_s;         /* monotonic time at which power was read */
+    double value[METRIC_COUNT];
+    GArray *processes; /* of GpuProcess */
+} Reading;
+
+void reading_init(Reading *reading);
+void reading_clear(Reading *reading);
+
+/* Makes everything unknown and the state GPU_OK. */
+void reading_reset(Reading *reading);
+
+void reading_set_lost(Reading *reading, const char *problem);
+
+/* The entry for `pid`, added with unknown memory, name and user if it is new. The pointer holds
+ * until the next call. */
+GpuProcess *reading_process(Reading *reading, pid_t pid);
+
+const char *reading_state_name(GpuState state);
+
+/* Whole MiB, rounded up as nvidia-smi does. */
+static inline double reading_mib(double bytes)
+{
+    return ceil(bytes / BYTES_PER_MIB);
+}

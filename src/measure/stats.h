@@ -1,0 +1,38 @@
+/* Summaries of numbers. Unknown values (NAN) are left out. */
+#pragma once
+
+#include "base/units.h"
+
+/* Mean and extremes of a stream. Zero-initialise it. */
+typedef struct {
+    double sum, min, max;
+    guint64 count;
+} Spread;
+
+static inline void spread_add(Spread *spread, double value)
+{
+    if (!known(value))
+        return;
+    if (spread->count++ == 0)
+        spread->min = spread->max = value;
+    spread->sum += value;
+    spread->min = MIN(spread->min, value);
+    spread->max = MAX(spread->max, value);
+}
+
+void spread_merge(Spread *into, const Spread *from);
+
+/* Unknown while nothing has been added. */
+double spread_mean(const Spread *spread);
+double spread_min(const Spread *spread);
+double spread_max(const Spread *spread);
+
+/* A mean with its 95% confidence interval, which is unknown for a single value. */
+typedef struct {
+    double mean, low, high;
+} Estimate;
+
+Estimate stats_estimate(const double *values, size_t count);
+
+/* The two-sided 95% point of Student's t distribution. */
+double stats_t95(size_t degrees_of_freedom);

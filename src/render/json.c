@@ -1,0 +1,33 @@
+#include "render/json.h"
+
+#include <math.h>
+
+json_t *json_quantity(double value)
+{
+    if (!isfinite(value))
+        return json_null();
+    if (value == floor(value) && fabs(value) < 0x1p53)
+        return json_integer((json_int_t)value);
+    return json_real(value);
+}
+
+json_t *json_text(const char *text)
+{
+    if (!text || !*text)
+        return json_null();
+    g_autofree char *valid = g_utf8_make_valid(text, -1);
+    return json_string(valid);
+}
+
+void json_put(json_t *object, const char *key, double value)
+{
+    json_object_set_new(object, key, json_quantity(value));
+}
+
+void json_print(json_t *value, FILE *out)
+{
+    /* Thirteen digits hold a Unix time to the millisecond. */
+    json_dumpf(value, out, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(13));
+    fputc('\n', out);
+    json_decref(value);
+}

@@ -1,0 +1,19 @@
+/* The conventions of every JSON result: unknown is null, and text is valid UTF-8. */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+#include <stdio.h>
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
+
+/* A whole value is written without a fraction. */
+json_t *json_quantity(double value);
+
+/* NULL and "" are unknown. */
+json_t *json_text(const char *text);
+
+void json_put(json_t *object, const char *key, double value);
+
+/* Prints the value and releases it. */
+void json_print(json_t *value, FILE *out);

@@ -1,0 +1,22 @@
+"""Fixtures that every end-to-end test shares."""
+
+import os
+from pathlib import Path
+
+import pytest
+from program import Program
+
+
+@pytest.fixture
+def gpugauge(tmp_path):
+    """The built program, working in an empty folder on a machine without GPUs or meters."""
+    return Program(tmp_path)
+
+
+@pytest.fixture
+def corpus():
+    """Recordings of real devices, which are kept outside the project."""
+    path = os.environ.get("GPUGAUGE_CORPUS")
+    if not path:
+        pytest.skip("GPUGAUGE_CORPUS is not set")
+    return Path(path).resolve()

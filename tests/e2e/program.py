@@ -1,0 +1,70 @@
+"""Runs the built program as a user would."""
+
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("GPUGAUGE_BUILD", ROOT / "build")).resolve()
+SANITIZER_EXIT = 99
+
+
+class Program:
+    def __init__(self, folder):
+        self.folder = folder
+        self.sysroot = folder / "sysroot"
+        self.sysroot.mkdir()
+        # An empty file in the loader's path hides a real NVIDIA driver from the tests.
+        hidden = folder / "no-driver"
+        hidden.mkdir()
+        (hidden / "libnvidia-ml.so.1").touch()
+        self.env = {
+            "PATH": f"{BUILD}:{BUILD / 'sim'}:{os.environ['PATH']}",
+            "TZ": "UTC",
+            "LD_LIBRARY_PATH": str(hidden),
+            "ASAN_OPTIONS": f"exitcode={SANITIZER_EXIT}:verify_asan_link_order=0",
+            "UBSAN_OPTIONS": f"exitcode={SANITIZER_EXIT}:print_stacktrace=1",
+        }
+
+    def argv(self, *args):
+        return [str(BUILD / "gpugauge"), "--sysroot", str(self.sysroot), *map(str, args)]
+
+    def start(self, *args, env=None, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
+        return subprocess.Popen(
+            self.argv(*args), cwd=self.folder, env={**self.env, **(env or {})}, **options
+        )
+
+    def __call__(self, *args, status=0, env=None, input="", **options):
+        """Runs to the end and checks the exit status."""
+        with self.start(*args, env=env, **{"stdin": subprocess.PIPE, **options}) as process:
+            try:
+                out, err = process.communicate(input if process.stdin else None, timeout=120)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                raise
+        assert process.returncode == status, f"exit {process.returncode}\n{out}\n{err}"
+        return subprocess.CompletedProcess(process.args, process.returncode, out, err)
+
+    def json(self, command, *args, **options):
+        return json.loads(self(command, "--json", *args, **options).stdout)
+
+
+def write_tree(root, files):
+    """Writes {relative path: text, number or bytes} in place, so that open descriptors see it."""
+    for name, value in files.items():
+        path = root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        data = value if isinstance(value, bytes) else f"{value}\n".encode()
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o644), "wb") as file:
+            file.write(data)
+            file.truncate()
+
+
+def wait_until(condition, timeout_s=30):
+    deadline = time.monotonic() + timeout_s
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
