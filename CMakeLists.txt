@@ -29,4 +29,5 @@ pkg_check_modules(SMARTCOLS REQUIRED IMPORTED_TARGET smartcols)
 
 enable_testing()
 add_subdirectory(src)
+add_subdirectory(sim)
 add_subdirectory(tests/unit)

@@ -1,0 +1,21 @@
+/* What a workload is asked to do, from its command line. */
+#pragma once
+
+#include "base/error.h"
+#include "model/machine.h"
+
+typedef enum { PROGRESS_NONE, PROGRESS_LINES, PROGRESS_BAR } ProgressStyle;
+
+typedef struct {
+    Machine *machine;
+    Visible gpus;
+    Client client;
+    Load load;
+    uint64_t steps, seed;
+    double step_s, startup_s, noise_pct;
+    ProgressStyle progress;
+    bool buffered;
+    int exit_status;
+} Plan;
+
+bool plan_parse(char **args, Plan *plan, GError **error);

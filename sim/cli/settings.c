@@ -1,0 +1,312 @@
+#include "cli/settings.h"
+
+#include "base/units.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* What the settings are parsed into: one GPU, and the machine that it is part of. */
+typedef struct {
+    Config config;
+    double gpus;
+    int init;
+} Draft;
+
+typedef struct Key Key;
+struct Key {
+    const char *name;
+    const char *values; /* for people; parse_choice and parse_optional read it too */
+    bool (*parse)(const Key *key, const char *text, Draft *draft);
+    size_t offset;
+    double min, max;
+    const char *help;
+};
+
+static void *field(const Key *key, Draft *draft)
+{
+    return (char *)draft + key->offset;
+}
+
+static int find_choice(const char *choices, const char *text)
+{
+    g_auto(GStrv) names = g_strsplit(choices, "|", -1);
+    for (int i = 0; names[i]; i++)
+        if (strcmp(names[i], text) == 0)
+            return i;
+    return -1;
+}
+
+static double number_within(const char *text, double min, double max)
+{
+    double value = units_parse_number(text);
+    return value >= min && value <= max ? value : NAN;
+}
+
+static double whole_within(const char *text, double min, double max)
+{
+    double value = number_within(text, min, max);
+    return value == floor(value) ? value : NAN;
+}
+
+static bool parse_choice(const Key *key, const char *text, Draft *draft)
+{
+    return (*(int *)field(key, draft) = find_choice(key->values, text)) >= 0;
+}
+
+static bool parse_number(const Key *key, const char *text, Draft *draft)
+{
+    return known(*(double *)field(key, draft) = number_within(text, key->min, key->max));
+}
+
+static bool parse_whole(const Key *key, const char *text, Draft *draft)
+{
+    return known(*(double *)field(key, draft) = whole_within(text, key->min, key->max));
+}
+
+/* A number, or the second choice, which stands for NAN. */
+static bool parse_optional(const Key *key, const char *text, Draft *draft)
+{
+    return parse_number(key, text, draft) || find_choice(key->values, text) == 1;
+}
+
+static bool parse_name(const Key *key, const char *text, Draft *draft)
+{
+    return g_strlcpy(field(key, draft), text, SIM_TEXT_SIZE) < SIM_TEXT_SIZE;
+}
+
+static bool parse_mask(const Key *key, const char *text, Draft *draft)
+{
+    char *end;
+    *(uint64_t *)field(key, draft) = g_ascii_strtoull(text, &end, 0);
+    return g_ascii_isdigit(*text) && *end == '\0';
+}
+
+static bool parse_lock(const Key *key, const char *text, Draft *draft)
+{
+    ClockLock *lock = field(key, draft);
+    *lock = (ClockLock){0};
+    if (strcmp(text, "none") == 0)
+        return true;
+    g_auto(GStrv) parts = g_strsplit(text, ",", 2);
+    double min = parts[0] ? whole_within(parts[0], 1, 1e4) : NAN;
+    double max = known(min) ? whole_within(parts[1] ?: parts[0], min, 1e4) : NAN;
+    if (known(max))
+        *lock = (ClockLock){(uint32_t)min, (uint32_t)max};
+    return known(max);
+}
+
+static bool parse_compute_mode(const Key *key, const char *text, Draft *draft)
+{
+    static const int MODES[] = {COMPUTE_DEFAULT, COMPUTE_PROHIBITED, COMPUTE_EXCLUSIVE};
+    int choice = find_choice(key->values, text);
+    if (choice >= 0)
+        draft->config.compute_mode = MODES[choice];
+    return choice >= 0;
+}
+
+static bool parse_trap(const Key *key, const char *text, Draft *draft)
+{
+    draft->config.trap_round++;
+    return parse_choice(key, text, draft);
+}
+
+static bool parse_process(G_GNUC_UNUSED const Key *key, const char *text, Draft *draft)
+{
+    static const uint32_t LISTS[] = {LIST_COMPUTE, LIST_GRAPHICS, LIST_COMPUTE | LIST_GRAPHICS,
+                                     LIST_MPS};
+    Config *config = &draft->config;
+    g_auto(GStrv) parts = g_strsplit(text, ":", 3);
+    if (g_strv_length(parts) < 2 || config->fake_count == MAX_FAKE_PROCESSES)
+        return false;
+    double pid = whole_within(parts[0], 0, INT32_MAX), mib = number_within(parts[1], 0, 1e7);
+    int list = find_choice("compute|graphics|both|mps", parts[2] ?: "compute");
+    if (!known(pid) || !known(mib) || list < 0)
+        return false;
+    config->fakes[config->fake_count++] = (Client){(uint32_t)pid, LISTS[list], mib};
+    return true;
+}
+
+static bool parse_processes(const Key *key, const char *text, Draft *draft)
+{
+    double count = whole_within(text, key->min, key->max);
+    draft->config.fake_count = 0;
+    if (known(count))
+        config_add_fakes(&draft->config, (uint32_t)count);
+    return known(count);
+}
+
+#define AT(member) offsetof(Draft, config.member)
+
+// clang-format off
+static const Key KEYS[] = {
+    {"gpus", "N", parse_whole, offsetof(Draft, gpus), 0, MAX_GPUS,
+     "how many GPUs the machine has; only init can change it"},
+    {"init", "ok|not-loaded|mismatch|no-permission|hang", parse_choice, offsetof(Draft, init), 0, 0,
+     "how the library starts, for the whole machine"},
+
+    {"name", "TEXT", parse_name, AT(name), 0, 0, "up to 63 bytes that follow 'Simulated '"},
+    {"idle-power", "W", parse_number, AT(idle_w), 0, 1e4, "the power with no work"},
+    {"memory-total", "MIB", parse_number, AT(memory_mib), 0, 1e7, "the size of the memory"},
+    {"memory-reserved", "MIB", parse_number, AT(reserved_mib), 0, 1e7, "the driver's part of it"},
+    {"clock-min", "MHZ", parse_whole, AT(clock_min_mhz), 1, 1e4, "the lowest supported clock"},
+    {"clock-max", "MHZ", parse_whole, AT(clock_max_mhz), 1, 1e4, "the highest supported clock"},
+    {"clock-step", "MHZ", parse_whole, AT(clock_step_mhz), 1, 1e4, "the spacing of the clocks"},
+    {"cap-min", "W", parse_number, AT(cap_min_w), 1, 1e4, "the lowest power cap"},
+    {"cap-max", "W", parse_number, AT(cap_max_w), 1, 1e4, "the highest power cap"},
+    {"cap-default", "W", parse_number, AT(cap_default_w), 1, 1e4, "the factory's power cap"},
+    {"mig", "off|on|unsupported", parse_choice, AT(mig), 0, 0,
+     "when on, instances 0, 2 and 5 exist and utilisation is unsupported"},
+
+    {"lock", "none|MIN[,MAX]", parse_lock, AT(lock), 0, 0, "the clock lock, in MHz"},
+    {"memory-lock", "none|MIN[,MAX]", parse_lock, AT(memory_lock), 0, 0, "the memory's clock lock"},
+    {"cap", "W", parse_number, AT(cap_w), 1, 1e4, "the power cap"},
+    {"persistence", "off|on", parse_choice, AT(persistence), 0, 0, "persistence mode"},
+    {"compute-mode", "default|prohibited|exclusive", parse_compute_mode, 0, 0, 0,
+     "which workloads may start"},
+
+    {"permission", "root|anyone|nobody", parse_choice, AT(permission), 0, 0, "who may call setters"},
+    {"clock-control", "ok|unsupported|ignored", parse_choice, AT(clock_control), 0, 0,
+     "whether clock locks work, fail, or succeed without effect"},
+    {"cap-control", "ok|unsupported|ignored", parse_choice, AT(cap_control), 0, 0,
+     "the same for the cap; an unsupported one cannot be read either"},
+    {"trap", "none|block-before|block-after|kill-before|kill-after|fail", parse_trap, AT(trap), 0, 0,
+     "what happens to the next setter call; setting it again frees a blocked one"},
+    {"trap-skip", "N", parse_whole, AT(trap_skip), 0, 1e9, "setter calls that pass before that one"},
+
+    {"state", "ok|lost|unknown-error|no-permission|hung", parse_choice, AT(state), 0, 0,
+     "how every call on the GPU ends"},
+    {"hang", "attach|readings", parse_choice, AT(hang), 0, 0,
+     "whether a hung GPU blocks from its handle on, or only in readings and setters"},
+    {"delay-ms", "MS", parse_number, AT(delay_ms), 0, 1e7, "the time that each call takes"},
+    {"sensors", "ok|none", parse_choice, AT(no_sensors), 0, 0, "none: every reading is unsupported"},
+    {"power", "instant|short-window|mean-only|old|none", parse_choice, AT(power), 0, 0,
+     "which power sensors there are"},
+    {"noise", "PCT", parse_number, AT(noise_pct), 0, 100, "their standard deviation"},
+    {"seed", "N", parse_whole, AT(seed), 0, 1e15, "the seed of that noise"},
+    {"counter", "ok|none|stuck|wrong-unit", parse_choice, AT(counter), 0, 0,
+     "the energy counter; the wrong unit is microjoules"},
+    {"counter-j", "J", parse_number, AT(counter_j), 0, 1e12, "sets the counter; 0 is a reset"},
+    {"memory", "ok|unsupported", parse_choice, AT(no_memory), 0, 0, "the memory calls"},
+    {"temperature", "C|auto", parse_optional, AT(temperature_c), 0, 200, "auto follows the power"},
+    {"fan", "PCT|none", parse_optional, AT(fan_pct), 0, 200, "the fan's speed"},
+    {"throttle", "MASK", parse_mask, AT(throttle), 0, 0, "reasons to report besides the true ones"},
+
+    {"process", "PID:MIB[:compute|graphics|both|mps]", parse_process, 0, 0, 0,
+     "adds an idle fake process, up to 256"},
+    {"processes", "N", parse_processes, 0, 0, MAX_FAKE_PROCESSES,
+     "replaces the fake processes by N of 100 MiB, with pids from 5000000"},
+    {"list-growth", "N", parse_whole, AT(list_growth), 0, MAX_FAKE_PROCESSES,
+     "so many more appear once a caller has been told the list's size"},
+    {"process-memory", "ok|unknown", parse_choice, AT(no_process_memory), 0, 0,
+     "the memory of each process"},
+    {"process-list", "ok|refused", parse_choice, AT(no_process_list), 0, 0, "the process lists"},
+};
+// clang-format on
+
+static Label describe_values(const Key *key)
+{
+    if (key->max == 0)
+        return units_label("%s", key->values);
+    return units_label("%s (%.0f to %.0f)", key->values, key->min, key->max);
+}
+
+void settings_print_help(void)
+{
+    for (const Key *key = KEYS; key < KEYS + G_N_ELEMENTS(KEYS); key++)
+        printf("  %s=%s\n      %s\n", key->name, describe_values(key).text, key->help);
+}
+
+static const Key *find_key(const char *name, size_t length)
+{
+    for (const Key *key = KEYS; key < KEYS + G_N_ELEMENTS(KEYS); key++)
+        if (strlen(key->name) == length && strncmp(key->name, name, length) == 0)
+            return key;
+    return NULL;
+}
+
+/* Checks a setting for a machine of `gpu_count`, and applies it if it concerns GPU `index`. */
+static bool parse_setting(const char *setting, unsigned index, unsigned gpu_count, Draft *draft,
+                          GError **error)
+{
+    size_t digits = strspn(setting, "0123456789");
+    bool targeted = digits > 0 && setting[digits] == '.';
+    guint64 target = targeted ? g_ascii_strtoull(setting, NULL, 10) : index;
+    const char *name = targeted ? setting + digits + 1 : setting, *equals = strchr(name, '=');
+    const Key *key = equals ? find_key(name, equals - name) : NULL;
+    if (!key)
+        return error_usage(error, "'%s' is not a setting; see 'gpugauge-sim --help'", setting);
+    if (targeted && key->offset >= sizeof(Config))
+        return error_usage(error, "%s: it is for the whole machine; drop the prefix", setting);
+    if (targeted && target >= gpu_count)
+        return error_usage(error, "%s: there is no such GPU; see 'init gpus=N'", setting);
+    if (target == index && !key->parse(key, equals + 1, draft))
+        return error_usage(error, "%s: expected %s: %s", setting, describe_values(key).text,
+                           key->help);
+    return true;
+}
+
+bool settings_gpu_count(char **settings, unsigned *count, GError **error)
+{
+    Draft draft = {.gpus = 1};
+    for (; *settings; settings++)
+        if (g_str_has_prefix(*settings, "gpus=") && !parse_setting(*settings, 0, 1, &draft, error))
+            return false;
+    *count = (unsigned)draft.gpus;
+    return true;
+}
+
+/* A narrower range takes the caps along, so that it can be set alone. */
+static bool reconcile(Config *config, const Config *before, GError **error)
+{
+    if (config->clock_min_mhz > config->clock_max_mhz)
+        return error_usage(error, "clock-min is above clock-max");
+    if (config->reserved_mib > config->memory_mib)
+        return error_usage(error, "memory-reserved is above memory-total");
+    if (config->cap_min_w > config->cap_max_w)
+        return error_usage(error, "cap-min is above cap-max");
+    if (config->idle_w >= config->cap_min_w)
+        return error_usage(error, "idle-power must be below cap-min; raise that too");
+    config->cap_default_w = CLAMP(config->cap_default_w, config->cap_min_w, config->cap_max_w);
+    if (config->cap_w == before->cap_w)
+        config->cap_w = CLAMP(config->cap_w, config->cap_min_w, config->cap_max_w);
+    if (config->cap_w < config->cap_min_w || config->cap_w > config->cap_max_w)
+        return error_usage(error, "cap is not between cap-min and cap-max");
+    return true;
+}
+
+static bool draft_gpu(const Machine *machine, unsigned index, const Config *before, char **settings,
+                      Draft *draft, GError **error)
+{
+    *draft = (Draft){*before, machine->gpu_count, machine->init};
+    for (; *settings; settings++)
+        if (!parse_setting(*settings, index, machine->gpu_count, draft, error))
+            return false;
+    if (draft->gpus != machine->gpu_count)
+        return error_usage(error, "gpus: only 'gpugauge-sim init' can change their number");
+    return reconcile(&draft->config, before, error);
+}
+
+bool settings_apply(Machine *machine, char **settings, GError **error)
+{
+    Draft drafts[MAX_GPUS];
+    Config spare;
+    config_init(&spare);
+    unsigned count = machine->gpu_count;
+    for (unsigned i = 0; i < count; i++)
+        sim_gpu_lock(&machine->gpus[i]);
+    /* A machine without GPUs has settings of its own all the same. */
+    bool valid = draft_gpu(machine, 0, count ? &machine->gpus[0].config : &spare, settings,
+                           &drafts[0], error);
+    for (unsigned i = 1; valid && i < count; i++)
+        valid = draft_gpu(machine, i, &machine->gpus[i].config, settings, &drafts[i], error);
+    if (valid)
+        machine->init = drafts[0].init;
+    for (unsigned i = 0; i < count; i++) {
+        if (valid) {
+            machine->gpus[i].config = drafts[i].config;
+            sim_gpu_update(&machine->gpus[i]);
+        }
+        sim_gpu_unlock(&machine->gpus[i]);
+    }
+    return valid;
+}

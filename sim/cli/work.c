@@ -1,0 +1,136 @@
+/* The workload. The GPU keeps count of its progress, so all that it does is wait. */
+#include "cli/commands.h"
+#include "cli/plan.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+enum { IMAGES_PER_STEP = 10, BAR_WIDTH = 20, STREAM_TIME = 1000, STREAM_POWER };
+
+/* The most by which a new clock or a death is noticed late. */
+static const double LONGEST_SLEEP_S = 0.01;
+
+static const char *refusal(SimGpu *gpu, const Client *client)
+{
+    const Config *config = &gpu->config;
+    Client others[MAX_CLIENTS];
+    bool taken = false;
+    for (unsigned i = sim_gpu_clients(gpu, others); i-- > 0;)
+        taken |= others[i].lists != LIST_GRAPHICS;
+    if (client->lists == LIST_COMPUTE && config->compute_mode == COMPUTE_PROHIBITED)
+        return "its compute mode prohibits computing";
+    if (client->lists == LIST_COMPUTE && config->compute_mode == COMPUTE_EXCLUSIVE && taken)
+        return "it is busy, and its compute mode is exclusive";
+    if (sim_gpu_used_mib(gpu) + client->memory_mib > config->memory_mib - config->reserved_mib)
+        return "out of memory";
+    return NULL;
+}
+
+static void leave(const Plan *plan, Job **jobs, unsigned count)
+{
+    for (unsigned i = 0; i < count; i++) {
+        sim_gpu_lock(plan->gpus.gpus[i]);
+        sim_gpu_leave(plan->gpus.gpus[i], jobs[i]);
+        sim_gpu_unlock(plan->gpus.gpus[i]);
+    }
+}
+
+static void start_working(SimGpu *gpu, Job *job)
+{
+    job->working = true;
+    sim_gpu_update(gpu);
+}
+
+static bool join(const Plan *plan, uint64_t id, Job **jobs, GError **error)
+{
+    for (unsigned i = 0; i < plan->gpus.count; i++) {
+        SimGpu *gpu = plan->gpus.gpus[i];
+        sim_gpu_lock(gpu);
+        const char *cause = refusal(gpu, &plan->client);
+        jobs[i] = cause ? NULL : sim_gpu_join(gpu, id, plan->client, &plan->load);
+        if (jobs[i] && plan->startup_s == 0)
+            start_working(gpu, jobs[i]);
+        sim_gpu_unlock(gpu);
+        if (!jobs[i]) {
+            leave(plan, jobs, i);
+            return error_fail(error, "GPU %u: %s", gpu->index, cause ?: "too many workloads");
+        }
+    }
+    return true;
+}
+
+static void start_up(const Plan *plan, Job **jobs)
+{
+    double until_s = sim_now_s() + plan->startup_s;
+    for (bool ready = plan->startup_s == 0; !ready;) {
+        sim_sleep(fmax(fmin(until_s - sim_now_s(), LONGEST_SLEEP_S), 0));
+        ready = sim_now_s() >= until_s;
+        for (unsigned i = 0; i < plan->gpus.count; i++) {
+            sim_gpu_lock(plan->gpus.gpus[i]);
+            if (ready)
+                start_working(plan->gpus.gpus[i], jobs[i]);
+            sim_gpu_unlock(plan->gpus.gpus[i]);
+        }
+    }
+}
+
+/* Waits until the slowest GPU has done `work_s` in all, so lateness does not add up over steps. */
+static void wait_for(const Plan *plan, Job **jobs, double work_s)
+{
+    for (;;) {
+        double left_s = 0;
+        for (unsigned i = 0; i < plan->gpus.count; i++) {
+            sim_gpu_lock(plan->gpus.gpus[i]);
+            Progress progress = sim_gpu_progress(plan->gpus.gpus[i], jobs[i]);
+            sim_gpu_unlock(plan->gpus.gpus[i]);
+            left_s = fmax(left_s, (work_s - progress.done_s) / progress.speed);
+        }
+        if (left_s == 0)
+            return;
+        sim_sleep(fmin(left_s, LONGEST_SLEEP_S));
+    }
+}
+
+static void show_progress(const Plan *plan, uint64_t step)
+{
+    if (plan->progress == PROGRESS_LINES) {
+        printf("step %" PRIu64 "/%" PRIu64 "\n", step, plan->steps);
+        if (!plan->buffered)
+            fflush(stdout);
+    } else if (plan->progress == PROGRESS_BAR) {
+        int pct = (int)(100 * step / plan->steps);
+        fprintf(stderr, "\r%3d%%|%-*.*s| %" PRIu64 "/%" PRIu64 "%s", pct, BAR_WIDTH,
+                pct * BAR_WIDTH / 100, "####################", step, plan->steps,
+                step == plan->steps ? "\n" : "");
+    }
+}
+
+/* The draw depends on the run's number: repeats differ, yet a whole session can be replayed. */
+static double noise_factor(const Plan *plan, uint64_t stream, uint64_t id)
+{
+    return exp(physics_noise(plan->seed, stream, id) * plan->noise_pct / 100);
+}
+
+int command_work(char **args, GError **error)
+{
+    Plan plan;
+    if (!plan_parse(args, &plan, error))
+        return ERROR_FAILED;
+    uint64_t id = ++plan.machine->workloads_started;
+    plan.step_s *= noise_factor(&plan, STREAM_TIME, id);
+    plan.load.power_scale = noise_factor(&plan, STREAM_POWER, id);
+    Job *jobs[MAX_GPUS];
+    if (!join(&plan, id, jobs, error))
+        return ERROR_FAILED;
+    start_up(&plan, jobs);
+    double start_s = sim_now_s();
+    for (uint64_t step = 1; step <= plan.steps; step++) {
+        wait_for(&plan, jobs, (double)step * plan.step_s);
+        show_progress(&plan, step);
+    }
+    double images = (double)plan.steps * IMAGES_PER_STEP, elapsed_s = sim_now_s() - start_s;
+    leave(&plan, jobs, plan.gpus.count);
+    printf("done: %.0f images, %.1f images/s\n", images, images / elapsed_s);
+    return plan.exit_status;
+}

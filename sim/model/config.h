@@ -1,0 +1,81 @@
+/* All that can be set on a simulated GPU. The zero of each choice is its default. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { MAX_FAKE_PROCESSES = 256, TOP_MEMORY_MHZ = 1215, SIM_TEXT_SIZE = 64 };
+
+enum { STATE_OK, STATE_LOST, STATE_UNKNOWN_ERROR, STATE_NO_PERMISSION, STATE_HUNG };
+enum { HANG_ATTACH, HANG_READINGS };
+enum { COUNTER_OK, COUNTER_NONE, COUNTER_STUCK, COUNTER_WRONG_UNIT };
+enum { POWER_INSTANT, POWER_SHORT_WINDOW, POWER_MEAN_ONLY, POWER_OLD, POWER_NONE };
+enum { MIG_OFF, MIG_ON, MIG_UNSUPPORTED };
+enum { CONTROL_OK, CONTROL_UNSUPPORTED, CONTROL_IGNORED };
+enum { PERMIT_ROOT, PERMIT_ANYONE, PERMIT_NOBODY };
+enum {
+    TRAP_NONE,
+    TRAP_BLOCK_BEFORE,
+    TRAP_BLOCK_AFTER,
+    TRAP_KILL_BEFORE,
+    TRAP_KILL_AFTER,
+    TRAP_FAIL
+};
+enum { COMPUTE_DEFAULT, COMPUTE_PROHIBITED = 2, COMPUTE_EXCLUSIVE };
+enum { LIST_COMPUTE = 1, LIST_GRAPHICS = 2, LIST_MPS = 4 };
+
+/* Both are 0 when there is no lock. The alignment makes an assignment a single store. */
+typedef struct {
+    _Alignas(8) uint32_t min_mhz;
+    uint32_t max_mhz;
+} ClockLock;
+
+typedef struct {
+    uint32_t pid;
+    uint32_t lists;
+    double memory_mib;
+} Client;
+
+typedef struct {
+    /* The hardware. */
+    char name[SIM_TEXT_SIZE];
+    double idle_w, memory_mib, reserved_mib;
+    double clock_min_mhz, clock_max_mhz, clock_step_mhz;
+    double cap_min_w, cap_max_w, cap_default_w;
+    int mig;
+
+    /* What the setters change. */
+    ClockLock lock, memory_lock;
+    double cap_w;
+    int persistence, compute_mode;
+
+    /* How the setters behave. */
+    int permission, clock_control, cap_control, trap;
+    double trap_skip;
+    uint32_t trap_round; /* a trapped call is held until this changes */
+
+    /* How the getters behave. */
+    int state, hang, counter, power;
+    int no_sensors, no_memory, no_process_memory, no_process_list;
+    double delay_ms, noise_pct, seed;
+    double counter_j;     /* a value to give the counter; NAN once that is done */
+    double temperature_c; /* NAN to follow the power */
+    double fan_pct;       /* NAN without a fan */
+    uint64_t throttle;
+
+    double list_growth;
+    uint32_t fake_count;
+    Client fakes[MAX_FAKE_PROCESSES];
+} Config;
+
+void config_init(Config *config);
+
+/* The supported clocks, highest first. */
+uint32_t config_clock_count(const Config *config);
+uint32_t config_clock_mhz(const Config *config, uint32_t rank);
+
+/* The supported clock nearest to `mhz`. */
+uint32_t config_snap_clock(const Config *config, double mhz);
+
+/* Adds compute processes of 100 MiB, as many as fit, with pids that no real process can have. */
+void config_add_fakes(Config *config, uint32_t count);

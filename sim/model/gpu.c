@@ -1,0 +1,166 @@
+#include "model/gpu.h"
+
+#include "model/sensors.h"
+
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+double sim_now_s(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+void sim_sleep(double seconds)
+{
+    struct timespec left = {(time_t)seconds, (long)(fmod(seconds, 1) * 1e9)};
+    while (nanosleep(&left, &left) != 0 && errno == EINTR)
+        continue;
+}
+
+static void init_mutex(pthread_mutex_t *mutex)
+{
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+    pthread_mutex_init(mutex, &attributes);
+    pthread_mutexattr_destroy(&attributes);
+}
+
+void sim_gpu_init(SimGpu *gpu, unsigned index)
+{
+    init_mutex(&gpu->mutex);
+    gpu->index = index;
+    gpu->origin_s = gpu->now_s = sim_now_s();
+    config_init(&gpu->config);
+}
+
+Job *sim_gpu_job(SimGpu *gpu, unsigned slot)
+{
+    return gpu->job_mask >> slot & 1 ? &gpu->jobs[slot] : NULL;
+}
+
+Progress sim_gpu_progress(const SimGpu *gpu, const Job *job)
+{
+    Progress last = job->progress[job->current];
+    return (Progress){gpu->now_s, last.done_s + last.speed * (gpu->now_s - last.since_s),
+                      last.speed};
+}
+
+Record sim_gpu_record(const SimGpu *gpu, const Job *job)
+{
+    Record record = job->record;
+    record.end_s = gpu->now_s;
+    record.energy_j = history_at(&gpu->history, gpu->now_s).energy_j - job->energy_before_j;
+    return record;
+}
+
+void sim_gpu_update(SimGpu *gpu)
+{
+    const Load *loads[MAX_JOBS];
+    unsigned count = 0;
+    for (unsigned slot = 0; slot < MAX_JOBS; slot++) {
+        const Job *job = sim_gpu_job(gpu, slot);
+        if (job && job->working)
+            loads[count++] = &job->load;
+    }
+    gpu->operation = physics_operate(&gpu->config, loads, count);
+    history_add(&gpu->history, gpu->now_s, gpu->operation.power_w, gpu->operation.busy);
+    for (unsigned slot = 0; slot < MAX_JOBS; slot++) {
+        Job *job = sim_gpu_job(gpu, slot);
+        if (!job || !job->working)
+            continue;
+        Progress next = sim_gpu_progress(gpu, job);
+        next.speed =
+            job->load.demand > 0 ? physics_speed(&gpu->config, &job->load, &gpu->operation) : 1;
+        job->progress[!job->current] = next;
+        __atomic_store_n(&job->current, !job->current, __ATOMIC_RELEASE);
+    }
+    sensor_update_counter(gpu);
+}
+
+/* Takes the mutex unless a living thread has it. */
+static bool try_take(pthread_mutex_t *mutex)
+{
+    int status = pthread_mutex_trylock(mutex);
+    if (status == EOWNERDEAD)
+        pthread_mutex_consistent(mutex);
+    return status == 0 || status == EOWNERDEAD;
+}
+
+void sim_gpu_leave(SimGpu *gpu, Job *job)
+{
+    /* A process that was killed just below has left the record already. */
+    uint64_t count = gpu->record_count;
+    if (count == 0 || gpu->records[(count - 1) % KEPT_RECORDS].id != job->record.id) {
+        gpu->records[count % KEPT_RECORDS] = sim_gpu_record(gpu, job);
+        __atomic_store_n(&gpu->record_count, count + 1, __ATOMIC_RELEASE);
+    }
+    __atomic_and_fetch(&gpu->job_mask, ~(1U << (job - gpu->jobs)), __ATOMIC_RELEASE);
+    pthread_mutex_unlock(&job->alive);
+    sim_gpu_update(gpu);
+}
+
+void sim_gpu_lock(SimGpu *gpu)
+{
+    if (pthread_mutex_lock(&gpu->mutex) == EOWNERDEAD) {
+        pthread_mutex_consistent(&gpu->mutex);
+        sim_gpu_update(gpu);
+    }
+    /* The dead go before time moves on, so they end when they were last seen alive. Workloads take
+     * this lock often, which makes that close to their death however late it is noticed. */
+    for (uint32_t left = gpu->job_mask; left; left &= left - 1) {
+        Job *job = &gpu->jobs[__builtin_ctz(left)];
+        if (try_take(&job->alive)) {
+            job->record.killed = true;
+            sim_gpu_leave(gpu, job);
+        }
+    }
+    gpu->now_s = sim_now_s();
+}
+
+void sim_gpu_unlock(SimGpu *gpu)
+{
+    pthread_mutex_unlock(&gpu->mutex);
+}
+
+Job *sim_gpu_join(SimGpu *gpu, uint64_t id, Client client, const Load *load)
+{
+    if (gpu->job_mask == UINT32_MAX)
+        return NULL;
+    unsigned slot = __builtin_ctz(~gpu->job_mask);
+    Job *job = &gpu->jobs[slot];
+    *job = (Job){
+        .record = {.id = id, .pid = getpid(), .start_s = gpu->now_s},
+        .energy_before_j = history_at(&gpu->history, gpu->now_s).energy_j,
+        .client = client,
+        .load = *load,
+    };
+    init_mutex(&job->alive);
+    pthread_mutex_lock(&job->alive);
+    __atomic_or_fetch(&gpu->job_mask, 1U << slot, __ATOMIC_RELEASE);
+    return job;
+}
+
+unsigned sim_gpu_clients(SimGpu *gpu, Client *clients)
+{
+    unsigned count = gpu->config.fake_count;
+    memcpy(clients, gpu->config.fakes, count * sizeof *clients);
+    for (uint32_t left = gpu->job_mask; left; left &= left - 1)
+        clients[count++] = gpu->jobs[__builtin_ctz(left)].client;
+    return count;
+}
+
+double sim_gpu_used_mib(SimGpu *gpu)
+{
+    Client clients[MAX_CLIENTS];
+    double used_mib = 0;
+    for (unsigned i = sim_gpu_clients(gpu, clients); i-- > 0;)
+        used_mib += clients[i].memory_mib;
+    return fmin(used_mib, gpu->config.memory_mib - gpu->config.reserved_mib);
+}

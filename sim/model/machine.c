@@ -1,0 +1,94 @@
+#include "model/machine.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* The size stands for a version: a file from a build with another layout is refused. */
+static const uint64_t FORMAT = 0x5151a7ed00000000 | sizeof(Machine);
+
+/* Real instances leave holes in the numbering too. */
+static const unsigned USED_MIG_SLOTS = 1U << 0 | 1U << 2 | 1U << 5;
+
+static Machine *map(int fd)
+{
+    int flags = fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
+    Machine *machine = mmap(NULL, sizeof *machine, PROT_READ | PROT_WRITE, flags, fd, 0);
+    if (machine == MAP_FAILED)
+        return NULL;
+    /* Most of the file is never used, and should not count as a monitor's memory. */
+    madvise(machine, sizeof *machine, MADV_RANDOM);
+    return machine;
+}
+
+Machine *machine_create(int fd, unsigned gpu_count)
+{
+    Machine *machine = fd < 0 || ftruncate(fd, sizeof *machine) == 0 ? map(fd) : NULL;
+    if (!machine)
+        return NULL;
+    machine->format = FORMAT;
+    machine->gpu_count = gpu_count;
+    for (unsigned i = 0; i < gpu_count; i++)
+        sim_gpu_init(&machine->gpus[i], i);
+    return machine;
+}
+
+static bool has_our_format(int fd)
+{
+    struct stat status;
+    uint64_t format;
+    return fstat(fd, &status) == 0 && status.st_size == sizeof(Machine) &&
+           pread(fd, &format, sizeof format, 0) == sizeof format && format == FORMAT;
+}
+
+Machine *machine_open(const char *path)
+{
+    int fd = open(path, O_RDWR | O_CLOEXEC);
+    if (fd < 0)
+        return NULL;
+    bool ours = has_our_format(fd);
+    Machine *machine = ours ? map(fd) : NULL;
+    int cause = ours ? errno : EINVAL;
+    close(fd);
+    errno = cause;
+    return machine;
+}
+
+static bool is_listed(const char *list, unsigned index)
+{
+    for (char *end;; list = end + 1) {
+        unsigned long listed = strtoul(list, &end, 10);
+        if (end > list && listed == index)
+            return true;
+        if (*end != ',')
+            return false;
+    }
+}
+
+Visible machine_visible(Machine *machine)
+{
+    const char *list = getenv(VISIBLE_VARIABLE);
+    Visible visible = {0};
+    for (unsigned i = 0; i < machine->gpu_count; i++)
+        if (!list || is_listed(list, i))
+            visible.gpus[visible.count++] = &machine->gpus[i];
+    return visible;
+}
+
+bool machine_has_slot(const SimGpu *gpu, unsigned slot)
+{
+    return slot == WHOLE_GPU ||
+           (gpu->config.mig == MIG_ON && slot < MIG_SLOTS && USED_MIG_SLOTS >> slot & 1);
+}
+
+Uuid machine_uuid(const SimGpu *gpu, unsigned slot)
+{
+    Uuid uuid;
+    snprintf(uuid.text, sizeof uuid.text, "%s-5151a7ed-0000-0000-%04u-%012u",
+             slot == WHOLE_GPU ? "GPU" : "MIG", slot == WHOLE_GPU ? 0 : slot, gpu->index);
+    return uuid;
+}

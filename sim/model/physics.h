@@ -1,0 +1,41 @@
+/* How fast workloads run on a GPU and what it draws, as pure functions of its settings. */
+#pragma once
+
+#include "model/config.h"
+
+enum { MAX_CURVE_POINTS = 256, REASON_IDLE = 0x1, REASON_POWER_CAP = 0x4 };
+
+typedef struct {
+    double setting, time_s, power_w;
+} CurvePoint;
+
+/* A recording, by rising setting. Beyond its ends it is flat. */
+typedef struct {
+    enum { CURVE_NONE, CURVE_CLOCK, CURVE_CAP } knob;
+    uint32_t count;
+    CurvePoint points[MAX_CURVE_POINTS];
+} Curve;
+
+typedef struct {
+    double demand;      /* the fraction of the GPU's time that it would use alone */
+    double fixed;       /* the fraction of its time at the top clock that no clock shortens */
+    double power_w;     /* at the top clock */
+    double power_scale; /* this run's noise */
+    Curve curve;        /* if there is one, it stands for `fixed` and `power_w` */
+} Load;
+
+typedef struct {
+    uint32_t clock_mhz;
+    uint64_t reasons;
+    double power_w, busy;
+    double pace; /* what sharing, and a cap below the lowest clock, leave of each load's speed */
+} Operation;
+
+/* The loads take turns, at the highest clock that the lock and the cap allow. */
+Operation physics_operate(const Config *config, const Load *const *loads, unsigned count);
+
+/* Seconds of top-clock work that the load does in a second. */
+double physics_speed(const Config *config, const Load *load, const Operation *operation);
+
+/* A standard normal deviate that depends on its arguments alone. */
+double physics_noise(uint64_t seed, uint64_t stream, uint64_t draw);

@@ -1,0 +1,149 @@
+/* Memory, and the processes that hold it. Under MIG they all live in the first instance. */
+#include "nvml/call.h"
+
+#include <math.h>
+#include <string.h>
+
+static bool is_forbidden(const Handle *handle)
+{
+    return handle->gpu->config.mig == MIG_ON && handle->slot == WHOLE_GPU &&
+           !call_is_privileged(handle->gpu);
+}
+
+static bool has_clients(const Handle *handle)
+{
+    return handle->slot == WHOLE_GPU || handle->slot == 0;
+}
+
+static Status read_memory(const Handle *handle, MemoryV2 *memory)
+{
+    ENTER(gpu, handle, CALL_USAGE);
+    if (gpu->config.no_memory)
+        return NOT_SUPPORTED;
+    if (is_forbidden(handle))
+        return NO_PERMISSION;
+    bool whole = handle->slot == WHOLE_GPU;
+    uint64_t used = has_clients(handle) ? (uint64_t)(sim_gpu_used_mib(gpu) * BYTES_PER_MIB) : 0;
+    memory->total = (uint64_t)(gpu->config.memory_mib * BYTES_PER_MIB) / (whole ? 1 : 8);
+    memory->reserved = whole ? (uint64_t)(gpu->config.reserved_mib * BYTES_PER_MIB) : 0;
+    uint64_t usable = memory->total - memory->reserved;
+    memory->used = used < usable ? used : usable;
+    memory->free = usable - memory->used;
+    return SUCCESS;
+}
+
+EXPORT Status nvmlDeviceGetMemoryInfo(const Handle *handle, Memory *memory)
+{
+    MemoryV2 parts = {0};
+    Status status = memory ? read_memory(handle, &parts) : INVALID_ARGUMENT;
+    /* Before driver 510 the reserve was left out of the total, not counted as used. */
+    uint64_t hidden = DRIVER < 510 ? parts.reserved : 0;
+    if (status == SUCCESS)
+        *memory = (Memory){parts.total - hidden, parts.free, parts.used + parts.reserved - hidden};
+    return status;
+}
+
+#if DRIVER >= 510
+EXPORT Status nvmlDeviceGetMemoryInfo_v2(const Handle *handle, MemoryV2 *memory)
+{
+    if (!memory)
+        return INVALID_ARGUMENT;
+    if (memory->version != STRUCT_VERSION(MemoryV2, 2))
+        return WRONG_STRUCT_VERSION;
+    return read_memory(handle, memory);
+}
+#endif
+
+static unsigned select_clients(const Handle *handle, uint32_t list, Client *clients)
+{
+    unsigned all = has_clients(handle) ? sim_gpu_clients(handle->gpu, clients) : 0, count = 0;
+    for (unsigned i = 0; i < all; i++)
+        if (clients[i].lists & list)
+            clients[count++] = clients[i];
+    return count;
+}
+
+static Status list_processes(const Handle *handle, uint32_t list, size_t entry_size,
+                             uint32_t *count, char *entries)
+{
+    ENTER(gpu, handle, CALL_USAGE);
+    Config *config = &gpu->config;
+    if (config->no_process_list || is_forbidden(handle))
+        return NO_PERMISSION;
+    Client clients[MAX_CLIENTS];
+    unsigned found = select_clients(handle, list, clients);
+    Status status = give_count(count, entries, found);
+    if (status == INSUFFICIENT_SIZE && list == LIST_COMPUTE) {
+        config_add_fakes(config, (uint32_t)config->list_growth);
+        config->list_growth = 0;
+    }
+    for (unsigned i = 0; status == SUCCESS && i < found; i++) {
+        uint32_t instance = config->mig == MIG_ON ? 0 : UINT32_MAX;
+        uint64_t bytes = (uint64_t)(clients[i].memory_mib * BYTES_PER_MIB);
+        ProcessEntry entry = {clients[i].pid, config->no_process_memory ? UINT64_MAX : bytes,
+                              instance, instance, 0};
+        memcpy(entries + i * entry_size, &entry, entry_size);
+    }
+    return status;
+}
+
+#define PROCESS_LIST(kind, suffix, list, entry_size)                                            \
+    EXPORT Status nvmlDeviceGet##kind##RunningProcesses##suffix(const Handle *handle,           \
+                                                                uint32_t *count, void *entries) \
+    {                                                                                           \
+        return list_processes(handle, list, entry_size, count, entries);                        \
+    }
+
+PROCESS_LIST(Compute, , LIST_COMPUTE, 16)
+PROCESS_LIST(Graphics, , LIST_GRAPHICS, 16)
+
+#if DRIVER >= 470
+PROCESS_LIST(MPSCompute, , LIST_MPS, 16)
+PROCESS_LIST(Compute, _v2, LIST_COMPUTE, 24)
+PROCESS_LIST(Graphics, _v2, LIST_GRAPHICS, 24)
+PROCESS_LIST(MPSCompute, _v2, LIST_MPS, 24)
+#endif
+
+#if DRIVER >= 510
+enum { V3_ENTRY_SIZE = DRIVER == 535 ? 32 : 24 };
+PROCESS_LIST(Compute, _v3, LIST_COMPUTE, V3_ENTRY_SIZE)
+PROCESS_LIST(Graphics, _v3, LIST_GRAPHICS, V3_ENTRY_SIZE)
+PROCESS_LIST(MPSCompute, _v3, LIST_MPS, V3_ENTRY_SIZE)
+#endif
+
+/* Callers tell the size of a _v3 entry from which of these two functions exist. */
+#if DRIVER >= 535
+EXPORT Status nvmlDeviceGetConfComputeMemSizeInfo(const Handle *handle, void *answer)
+{
+    (void)answer;
+    ENTER(gpu, handle, CALL_USAGE);
+    return NOT_SUPPORTED;
+}
+#endif
+#if DRIVER > 535
+ALIAS(nvmlDeviceGetRunningProcessDetailList, nvmlDeviceGetConfComputeMemSizeInfo);
+#endif
+
+EXPORT Status nvmlDeviceGetProcessUtilization(const Handle *handle, ProcessSample *samples,
+                                              uint32_t *count, uint64_t last_seen_us)
+{
+    ENTER(gpu, handle, CALL_READING);
+    if (gpu->config.mig == MIG_ON)
+        return NOT_SUPPORTED;
+    if (gpu->config.no_process_list)
+        return NO_PERMISSION;
+    ProcessSample found[MAX_JOBS];
+    uint32_t found_count = 0;
+    uint64_t now_us = call_unix_us();
+    for (unsigned slot = 0; slot < MAX_JOBS && now_us > last_seen_us; slot++) {
+        const Job *job = sim_gpu_job(gpu, slot);
+        if (!job || !job->working || job->load.demand == 0)
+            continue;
+        uint32_t pct = (uint32_t)lround(100 * job->load.demand * gpu->operation.pace);
+        found[found_count++] = (ProcessSample){job->client.pid, now_us, pct, pct * 2 / 5, 0, 0};
+    }
+    Status status = found_count > 0 ? give_count(count, samples, found_count) : NOT_FOUND;
+    if (status == SUCCESS)
+        memcpy(samples, found, found_count * sizeof *found);
+    return status;
+}
