@@ -3,7 +3,8 @@
 #include <pthread.h>
 #include <signal.h>
 
-static const gint64 HELP_AFTER_US = 3000;
+/* Help comes after this share of the caller's patience, within a limit. */
+static const double HELP_AFTER_SHARE = 0.4, HELP_AT_LATEST_S = 0.02;
 
 /* Workers live as long as the process, since a stuck one cannot be ended. */
 static struct {
@@ -108,7 +109,8 @@ void crew_run(Task *const *tasks, size_t count, double patience_s)
     gint64 start_us = crew.progress_us = g_get_monotonic_time();
 
     call_workers(1);
-    if (!wait_for_round(start_us + HELP_AFTER_US)) {
+    double alone_s = MIN(patience_s * HELP_AFTER_SHARE, HELP_AT_LATEST_S);
+    if (!wait_for_round(start_us + (gint64)(alone_s * G_USEC_PER_SEC))) {
         call_workers(crew.queue.length);
         gint64 seen_us;
         do

@@ -1,7 +1,7 @@
 /* Runs calls that may never return, such as those into a driver, on worker threads.
  *
  * One worker takes the tasks in turn, which costs a single wake-up. Only when it falls behind do
- * more join in, so a slow or stuck task delays the others by a few milliseconds at most. */
+ * more join in, so a slow or stuck task delays the others by 20 ms at most. */
 #pragma once
 
 #include <glib.h>

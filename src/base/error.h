@@ -25,3 +25,6 @@ void error_set(GError **error, ErrorCode code, const char *format, ...) G_GNUC_P
 /* A failure whose message ends in the text of the current errno. */
 #define error_errno(error, ...) (error_set_errno(error, __VA_ARGS__), false)
 void error_set_errno(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* How code below the commands tells the user something while it works. */
+typedef void (*Notify)(const char *format, ...) G_GNUC_PRINTF(1, 2);

@@ -36,7 +36,7 @@ SignalEvent signals_wait(double until_s)
 {
     for (;;) {
         double left_s = CLAMP(until_s - clock_now_s(), 0, 86400);
-        struct timespec left = {(time_t)left_s, (long)(fmod(left_s, 1) * 1e9)};
+        struct timespec left = {(time_t)left_s, (long)((left_s - (double)(time_t)left_s) * 1e9)};
         siginfo_t info;
         int number = sigtimedwait(&captured, &info, &left);
         if (number > 0) {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 static const double LONGEST_DURATION_S = 10 * 366 * 86400.0;
+enum { LARGEST_COUNT = 100000 };
 
 /* strtod also takes hexadecimal, "inf" and "nan", none of which is a quantity. */
 static double parse_decimal(const char *text, const char **end)
@@ -50,6 +51,8 @@ static double sum_of_parts(const char *text)
 
 bool units_parse_duration(const char *option, const char *text, double *seconds, GError **error)
 {
+    if (!text)
+        return true;
     double value = units_parse_number(text);
     if (!known(value))
         value = sum_of_parts(text);
@@ -59,6 +62,29 @@ bool units_parse_duration(const char *option, const char *text, double *seconds,
     if (value > LONGEST_DURATION_S)
         return error_usage(error, "%s: '%s' is longer than the limit of ten years", option, text);
     *seconds = value;
+    return true;
+}
+
+bool units_parse_amount(const char *option, const char *text, double *amount, GError **error)
+{
+    if (!text)
+        return true;
+    *amount = units_parse_number(text);
+    if (!(*amount >= 0))
+        return error_usage(
+            error, "%s: '%s' is not a plain number such as 0.25, with a decimal point and no unit",
+            option, text);
+    return true;
+}
+
+bool units_parse_count(const char *option, const char *text, unsigned least, unsigned *count,
+                       GError **error)
+{
+    guint64 value = *count;
+    if (text && !g_ascii_string_to_unsigned(text, 10, least, LARGEST_COUNT, &value, NULL))
+        return error_usage(error, "%s: '%s' is not a whole number from %u to %d", option, text,
+                           least, LARGEST_COUNT);
+    *count = (unsigned)value;
     return true;
 }
 
@@ -84,7 +110,7 @@ Label units_significant(double value)
     double size = fabs(value);
     if (size >= 1e15 || (size > 0 && size < 1e-6))
         return units_label("%.3e", value);
-    return units_fixed(value, size > 0 ? MAX(0, 3 - (int)floor(log10(size))) : 0, "");
+    return units_fixed(value, size > 0 ? MAX(0, 3 - (int)floor(log10(size / 0.99995))) : 0, "");
 }
 
 Label units_duration(double seconds)

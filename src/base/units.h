@@ -22,8 +22,12 @@ static inline bool known(double value)
 /* The finite decimal number that is the whole of `text`, blanks aside; else NAN. */
 double units_parse_number(const char *text);
 
-/* "90", "0.1", "500ms", "2h", "1h30m". A usage error names `option`. */
+/* The values of flags. A usage error names `option`; a NULL `text` leaves the result as it is.
+ * Durations are such as "90", "0.1", "500ms", "2h" and "1h30m". An amount is not negative. */
 bool units_parse_duration(const char *option, const char *text, double *seconds, GError **error);
+bool units_parse_amount(const char *option, const char *text, double *amount, GError **error);
+bool units_parse_count(const char *option, const char *text, unsigned least, unsigned *count,
+                       GError **error);
 
 Label units_label(const char *format, ...) G_GNUC_PRINTF(1, 2);
 

@@ -45,6 +45,9 @@ typedef struct {
     {                                                                                \
         name, letter, 0, G_OPTION_ARG_FILENAME_ARRAY, strv_target, help, placeholder \
     }
+#define OPTION_NO_WAIT(gboolean_target)        \
+    OPTION_FLAG("no-wait", 0, gboolean_target, \
+                "Do not wait for processes that the command leaves running")
 #define OPTION_END                      \
     {                                   \
         NULL, 0, 0, 0, NULL, NULL, NULL \

@@ -10,7 +10,7 @@
 
 /* The first is the default. */
 static const Command *const COMMANDS[] = {
-    &STATUS_COMMAND,
+    &STATUS_COMMAND, &MONITOR_COMMAND, &ANALYZE_COMMAND, &RUN_COMMAND, &DOCTOR_COMMAND,
 };
 
 static int print_help(void)

@@ -12,6 +12,7 @@
 typedef struct {
     AmdgpuCard card;
     KfdGpu kfd;
+    GPtrArray *nodes;
 } Slot;
 
 typedef struct {
@@ -55,9 +56,11 @@ static void consider(Amdgpu *amd, Driver *driver, const char *device)
         explain_other_driver(driver, address, bound ?: "");
         return;
     }
+    g_autofree char *drm = g_build_filename(device, "drm", NULL);
     Slot slot = {
         .card = {.path = g_strdup(device), .device_id = strtoul(id + strlen("1002:"), NULL, 16)},
         .kfd = amdgpu_kfd_find(amd->sysroot, address),
+        .nodes = sysfile_list(drm, "*[0-9]"),
     };
     g_strlcpy(slot.card.pci_address, address, sizeof slot.card.pci_address);
     amdgpu_card_open(&slot.card);
@@ -120,7 +123,7 @@ static void amdgpu_read(void *state, unsigned index, MetricSet wanted, GpuInfo *
     amdgpu_card_read(&slot->card, wanted, info, reading);
     if (reading->state == GPU_LOST || !metric_in(wanted, METRIC_PROCESSES))
         return;
-    drm_clients_read(amd->clients, slot->card.pci_address, reading);
+    drm_clients_read(amd->clients, slot->card.pci_address, slot->nodes, reading);
     amdgpu_kfd_read(amd->sysroot, slot->kfd, reading);
     reading->value[METRIC_PROCESSES] = reading->processes->len;
 }
@@ -129,9 +132,10 @@ static void amdgpu_close(void *state)
 {
     Amdgpu *amd = state;
     for (guint i = 0; i < amd->slots->len; i++) {
-        AmdgpuCard *card = &g_array_index(amd->slots, Slot, i).card;
-        amdgpu_card_close(card);
-        g_free(card->path);
+        Slot *slot = &g_array_index(amd->slots, Slot, i);
+        amdgpu_card_close(&slot->card);
+        g_free(slot->card.path);
+        g_ptr_array_unref(slot->nodes);
     }
     g_array_unref(amd->slots);
     drm_clients_free(amd->clients);

@@ -13,6 +13,7 @@ static const double RESCAN_AFTER_S = 1;
 typedef struct {
     pid_t pid;
     int fd;
+    char node[16]; /* such as "renderD128"; "" if its link cannot be read */
 } Descriptor;
 
 struct DrmClients {
@@ -88,11 +89,14 @@ static bool read_client(const char *proc, Descriptor descriptor, Client *client)
 }
 
 /* The link is far cheaper to read than the file, and rules out nearly every descriptor. */
-static bool may_be_drm(const char *proc, Descriptor descriptor)
+static bool may_be_drm(const char *proc, Descriptor *descriptor)
 {
-    g_autofree char *link = g_strdup_printf("%s/%d/fd/%d", proc, descriptor.pid, descriptor.fd);
-    char target[sizeof "/dev/dri/"] = "";
-    return readlink(link, target, sizeof target - 1) < 0 || g_str_equal(target, "/dev/dri/");
+    g_autofree char *link = g_strdup_printf("%s/%d/fd/%d", proc, descriptor->pid, descriptor->fd);
+    char target[32] = "";
+    if (readlink(link, target, sizeof target - 1) < 0)
+        return true;
+    g_strlcpy(descriptor->node, basename(target), sizeof descriptor->node);
+    return g_str_has_prefix(target, "/dev/dri/");
 }
 
 static GArray *scan(const char *proc)
@@ -104,8 +108,8 @@ static GArray *scan(const char *proc)
         g_autoptr(GPtrArray) fds = sysfile_list(folder, "[0-9]*");
         for (guint j = 0; j < fds->len; j++) {
             Descriptor descriptor = {(pid_t)strtol(pids->pdata[i], NULL, 10),
-                                     (int)strtol(fds->pdata[j], NULL, 10)};
-            if (may_be_drm(proc, descriptor))
+                                     (int)strtol(fds->pdata[j], NULL, 10), ""};
+            if (may_be_drm(proc, &descriptor))
                 g_array_append_val(found, descriptor);
         }
     }
@@ -134,14 +138,23 @@ static bool is_repeat(GArray *seen, guint64 id)
     return false;
 }
 
-void drm_clients_read(DrmClients *clients, const char *pci_address, Reading *reading)
+/* Another card's fdinfo is not read: that would be wasted, and could block if the card is hung. */
+static bool may_be_of_card(const Descriptor *descriptor, GPtrArray *nodes)
+{
+    return !*descriptor->node || nodes->len == 0 ||
+           g_ptr_array_find_with_equal_func(nodes, descriptor->node, g_str_equal, NULL);
+}
+
+void drm_clients_read(DrmClients *clients, const char *pci_address, GPtrArray *nodes,
+                      Reading *reading)
 {
     g_autoptr(GArray) descriptors = current_descriptors(clients);
     g_autoptr(GArray) seen = g_array_new(FALSE, FALSE, sizeof(guint64));
     for (guint i = 0; i < descriptors->len; i++) {
         Descriptor descriptor = g_array_index(descriptors, Descriptor, i);
         Client client;
-        if (!read_client(clients->proc, descriptor, &client) ||
+        if (!may_be_of_card(&descriptor, nodes) ||
+            !read_client(clients->proc, descriptor, &client) ||
             g_ascii_strcasecmp(client.pci_address, pci_address) != 0 || is_repeat(seen, client.id))
             continue;
         GpuProcess *process = reading_process(reading, descriptor.pid);

@@ -10,5 +10,7 @@ typedef struct DrmClients DrmClients;
 DrmClients *drm_clients_new(const char *sysroot);
 void drm_clients_free(DrmClients *clients);
 
-/* Adds the processes of the GPU at `pci_address` to the reading, with their video memory. */
-void drm_clients_read(DrmClients *clients, const char *pci_address, Reading *reading);
+/* Adds the processes of the GPU at `pci_address` to the reading, with their video memory.
+ * `nodes` has its names in /dev/dri, or is empty if they are not known. */
+void drm_clients_read(DrmClients *clients, const char *pci_address, GPtrArray *nodes,
+                      Reading *reading);

@@ -6,6 +6,8 @@
 
 #include <errno.h>
 
+static const double LARGEST_WRAP_UJ = 30e9;
+
 static void source_free(void *data)
 {
     MeterSource *source = data;
@@ -136,14 +138,14 @@ void meters_free(Meters *meters)
     g_free(meters);
 }
 
-/* A step back is a wrap if the range is known and the step that it implies is the shorter way
- * round. Otherwise the counter was reset, and how much it missed cannot be known. */
+/* A step back is a wrap if the range is known and a CPU could have used what that implies.
+ * Otherwise the counter was reset, as by a suspend, and how much it missed cannot be known. */
 static double counter_step(double last, double now, double range)
 {
     if (now >= last)
         return now - last;
     double step = range - last + now;
-    return step >= 0 && step < range / 2 ? step : NAN;
+    return step >= 0 && step < LARGEST_WRAP_UJ ? step : NAN;
 }
 
 static void source_read(MeterSource *source)

@@ -36,5 +36,7 @@ Meters *meters_open(const char *sysroot);
 void meters_free(Meters *meters);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Meters, meters_free)
 
-/* Call it at least once a minute, so that no counter wraps twice unseen. */
+/* Between reads that are further apart than this, a counter could wrap unseen. */
+#define METER_LONGEST_STEP_S 60.0
+
 void meters_read(Meters *meters);

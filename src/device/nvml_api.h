@@ -25,8 +25,8 @@ typedef enum {
 } NvmlStatus;
 
 typedef enum { NVML_CLOCK_GRAPHICS, NVML_CLOCK_SM, NVML_CLOCK_MEMORY } NvmlClock;
-enum { NVML_FIELD_MEAN_POWER = 185, NVML_FIELD_INSTANT_POWER = 186 };
-enum { NVML_ARCH_TURING = 6, NVML_ARCH_AMPERE = 7 };
+enum { NVML_FIELD_INSTANT_POWER = 186 };
+enum { NVML_ARCH_TURING = 6 };
 
 #define NVML_STRUCT_VERSION(type, number) ((uint32_t)sizeof(type) | (number) << 24)
 

@@ -137,6 +137,19 @@ static void read_processes(NvmlGpu *gpu, Reading *reading)
     reading->value[METRIC_PROCESSES] = reading->processes->len;
 }
 
+/* The plain power call is a mean over a second from Ampere on; of older chips it is as quick as
+ * the instant one. Where the chip is unknown, waiting for the slower sensor is the safe error. */
+static void choose_power_sensor(NvmlGpu *gpu, GpuInfo *info)
+{
+    gpu->has_instant_power = known(read_field(gpu, NVML_FIELD_INSTANT_POWER));
+    gpu->sensor_chosen = !gpu->mysteries && gpu->fatal == NVML_SUCCESS;
+    uint32_t chip;
+    bool quick =
+        gpu->has_instant_power ||
+        (gpu->api->architecture(gpu->handle, &chip) == NVML_SUCCESS && chip <= NVML_ARCH_TURING);
+    info->power_lag = (SensorLag){.window_s = quick ? 0.1 : 1, .refresh_s = 0.1};
+}
+
 static void read_metrics(NvmlGpu *gpu, MetricSet wanted, Reading *reading)
 {
     const NvmlApi *api = gpu->api;
@@ -191,19 +204,12 @@ static void identify_mig(const NvmlGpu *gpu, GpuInfo *info)
         return;
     for (uint32_t slot = 0; slot < slots && found < MAX_MIG_INSTANCES; slot++) {
         NvmlDevice instance;
+        char uuid[UUID_SIZE] = "";
         if (gpu->api->mig_handle(gpu->handle, slot, &instance) == NVML_SUCCESS)
-            read_text(instance, gpu->api->uuid, info->mig_uuids[found++], UUID_SIZE);
+            read_text(instance, gpu->api->uuid, uuid, sizeof uuid);
+        if (*uuid)
+            info->mig_uuids[found++] = g_intern_string(uuid);
     }
-}
-
-/* The plain power call is a mean over a second from Ampere on; of older chips it is as quick as
- * the instant one. Where the chip is unknown, waiting for the slower sensor is the safe error. */
-static SensorLag choose_power_sensor(NvmlGpu *gpu)
-{
-    gpu->has_instant_power = known(read_field(gpu, NVML_FIELD_INSTANT_POWER));
-    bool quick =
-        gpu->has_instant_power || read_u32(gpu, gpu->api->architecture) <= NVML_ARCH_TURING;
-    return (SensorLag){.window_s = quick ? 0.1 : 1, .refresh_s = 0.1};
 }
 
 static NvmlStatus attach(NvmlGpu *gpu, unsigned index, GpuInfo *info)
@@ -220,7 +226,7 @@ static NvmlStatus attach(NvmlGpu *gpu, unsigned index, GpuInfo *info)
         g_snprintf(info->pci_address, sizeof info->pci_address, "%04x:%02x:%02x.0", pci.domain,
                    pci.bus, pci.device);
     identify_mig(gpu, info);
-    info->power_lag = choose_power_sensor(gpu);
+
     return NVML_SUCCESS;
 }
 
@@ -241,10 +247,12 @@ static const char *describe_loss(NvmlStatus status)
 
 void nvml_gpu_read(NvmlGpu *gpu, unsigned index, MetricSet wanted, GpuInfo *info, Reading *reading)
 {
-    NvmlStatus status = gpu->handle ? NVML_SUCCESS : attach(gpu, index, info);
+    NvmlStatus status = gpu->handle && *info->uuid ? NVML_SUCCESS : attach(gpu, index, info);
     if (status == NVML_SUCCESS) {
         gpu->fatal = NVML_SUCCESS;
         gpu->successes = gpu->mysteries = 0;
+        if (!gpu->sensor_chosen && metric_in(wanted, METRIC_POWER))
+            choose_power_sensor(gpu, info);
         read_metrics(gpu, wanted, reading);
         /* One sensor that answers "unknown error" is a broken sensor; all of them, a lost GPU. */
         status = gpu->mysteries > 0 && gpu->successes == 0 ? NVML_UNKNOWN : gpu->fatal;

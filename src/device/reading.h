@@ -22,7 +22,7 @@ typedef struct {
     int vendor_index;  /* its number in CUDA_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES */
     bool includes_cpu; /* an APU: its power is that of the whole package */
     bool mig;          /* split into instances, which share its power */
-    char mig_uuids[MAX_MIG_INSTANCES][UUID_SIZE];
+    const char *mig_uuids[MAX_MIG_INSTANCES]; /* interned; NULL after the last */
     SensorLag power_lag;
 } GpuInfo;
 

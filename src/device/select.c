@@ -19,7 +19,7 @@ static bool has_uuid(const Gpu *gpu, const char *entry)
         g_autofree char *parent = g_strndup(entry + 4, strcspn(entry + 4, "/"));
         return begins(gpu->info.uuid, parent);
     }
-    for (int i = 0; i < MAX_MIG_INSTANCES; i++)
+    for (int i = 0; i < MAX_MIG_INSTANCES && gpu->info.mig_uuids[i]; i++)
         if (begins(gpu->info.mig_uuids[i], entry))
             return true;
     return begins(gpu->info.uuid, entry);

@@ -52,3 +52,8 @@ Estimate stats_estimate(const double *values, size_t count)
     double half = stats_t95(spread.count - 1) * sqrt(squares / (n - 1) / n);
     return (Estimate){mean, mean - half, mean + half};
 }
+
+Estimate stats_scale(Estimate estimate, double factor)
+{
+    return (Estimate){estimate.mean * factor, estimate.low * factor, estimate.high * factor};
+}

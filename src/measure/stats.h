@@ -34,5 +34,8 @@ typedef struct {
 
 Estimate stats_estimate(const double *values, size_t count);
 
+/* `factor` is not negative. */
+Estimate stats_scale(Estimate estimate, double factor);
+
 /* The two-sided 95% point of Student's t distribution. */
 double stats_t95(size_t degrees_of_freedom);

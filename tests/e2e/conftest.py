@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from program import Program
+from simulator import Simulator
 
 
 @pytest.fixture
@@ -20,3 +21,9 @@ def corpus():
     if not path:
         pytest.skip("GPUGAUGE_CORPUS is not set")
     return Path(path).resolve()
+
+
+@pytest.fixture
+def sim(gpugauge):
+    """One idle simulated GPU; sim.init(...) makes another machine."""
+    return Simulator(gpugauge).init()

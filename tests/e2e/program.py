@@ -14,6 +14,7 @@ SANITIZER_EXIT = 99
 class Program:
     def __init__(self, folder):
         self.folder = folder
+        self.wrapper = []
         self.sysroot = folder / "sysroot"
         self.sysroot.mkdir()
         # An empty file in the loader's path hides a real NVIDIA driver from the tests.
@@ -29,7 +30,15 @@ class Program:
         }
 
     def argv(self, *args):
-        return [str(BUILD / "gpugauge"), "--sysroot", str(self.sysroot), *map(str, args)]
+        words = [*self.wrapper, BUILD / "gpugauge", "--sysroot", self.sysroot, *args]
+        return list(map(str, words))
+
+    def trace(self, *options):
+        """Runs under strace from now on, and gives the file that it writes."""
+        output = self.folder / "strace.out"
+        self.wrapper = ["strace", "-f", "-qq", "-y", "-o", output, *options]
+        self.env["ASAN_OPTIONS"] += ":detect_leaks=0"  # the leak check needs ptrace itself
+        return output
 
     def start(self, *args, env=None, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}

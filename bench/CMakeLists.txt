@@ -1,0 +1,4 @@
+add_executable(bare-loop bare_loop.c)
+target_link_libraries(bare-loop PRIVATE core)
+
+add_library(no-sleep MODULE no_sleep.c)

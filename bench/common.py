@@ -1,0 +1,39 @@
+"""What the benchmarks share."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+BUILD = Path(os.environ.get("GPUGAUGE_BUILD", Path(__file__).parents[1] / "build")).resolve()
+GPUGAUGE = str(BUILD / "gpugauge")
+SIM = str(BUILD / "sim/gpugauge-sim")
+
+
+@dataclass
+class Cost:
+    wall_s: float
+    peak_mib: float
+    output: str
+
+
+def peer(name: str, package: str) -> str:
+    return shutil.which(name) or sys.exit(f"{name} is not on PATH; it is conda-forge's {package}")
+
+
+def simulate(folder: Path, *settings: str) -> None:
+    """Gives every later command these simulated GPUs."""
+    os.environ["GPUGAUGE_SIM"] = str(folder / "gpus.sim")
+    os.environ["LD_LIBRARY_PATH"] = str(BUILD / "sim")
+    subprocess.run([SIM, "init", *settings], check=True)
+
+
+def cost(argv: Sequence[str]) -> Cost:
+    """GNU time gives the peak, since a child of Python would count Python's own."""
+    start = time.perf_counter()
+    result = subprocess.run(["time", "-f", "%M", *argv], check=True, capture_output=True, text=True)
+    return Cost(time.perf_counter() - start, int(result.stderr.split()[-1]) / 1024, result.stdout)

@@ -1,0 +1,84 @@
+#!/usr/bin/env python3
+"""CPU per tick and memory of `monitor`, beside a bare loop and gpustat: 4 busy GPUs at 10 Hz."""
+
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from common import BUILD, GPUGAUGE, SIM, peer, simulate
+
+ROUNDS = 9
+WINDOW_S = 5
+
+
+def cpu_s(pid: int) -> float:
+    tasks = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    return sum(int(task.read_text().split()[0]) for task in tasks) / 1e9
+
+
+def status_mib(pid: int, field: str) -> float:
+    return int(Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
+
+
+def steady_cost(argv: list[str], output: Path, mark: bytes | None) -> tuple[float, float]:
+    """Microseconds per tick once started, and peak MiB. `mark` is written once in each tick."""
+    with open(output, "wb") as out, subprocess.Popen(argv, stdout=out) as process:
+        time.sleep(2)
+        before, offset = cpu_s(process.pid), output.stat().st_size
+        time.sleep(WINDOW_S)
+        spent = cpu_s(process.pid) - before
+        ticks = output.read_bytes()[offset:].count(mark) if mark else WINDOW_S * 10
+        peak = status_mib(process.pid, "VmHWM")
+        process.kill()
+    return spent / ticks * 1e6, peak
+
+
+def compare_cpu(folder: Path) -> None:
+    log = str(folder / "log")
+    tools: dict[str, tuple[list[str], bytes | None]] = {
+        "gpugauge": ([GPUGAUGE, "monitor", "-d", "0", "-i", "0.1", "-o", log + ".csv"], None),
+        "bare loop": ([str(BUILD / "bench/bare-loop"), "1000", log], None),
+        "gpustat": ([peer("gpustat", "gpustat"), "-i", "0.1", "-P", "-p"], b"[3]"),
+    }
+    rounds = [
+        {name: steady_cost(argv, folder / "out", mark) for name, (argv, mark) in tools.items()}
+        for _ in range(ROUNDS)
+    ]
+    tick_us = {name: statistics.median(one[name][0] for one in rounds) for name in tools}
+    for name in tools:
+        each = " ".join(f"{one[name][0]:.0f}" for one in rounds)
+        print(f"{name:10} {tick_us[name]:6.0f} us a tick ({each}), {rounds[0][name][1]:.1f} MiB")
+    print(f"gpugauge / bare loop: {tick_us['gpugauge'] / tick_us['bare loop']:.2f}")
+    print(f"gpustat / gpugauge:   {tick_us['gpustat'] / tick_us['gpugauge']:.1f}")
+
+
+def follow_memory() -> None:
+    argv = [GPUGAUGE, "monitor", "-d", "0", "-i", "0.1", "-o", "/dev/null"]
+    env = {**os.environ, "LD_PRELOAD": str(BUILD / "bench/libno-sleep.so")}
+    with subprocess.Popen(argv, env=env, stdout=subprocess.PIPE) as process:
+        summaries = (line for line in process.stdout or [] if b"] GPU0:" in line)
+        for tens, _ in enumerate(summaries):
+            if tens in (100, 10_000, 100_000):
+                print(f"after {tens * 10:9,} ticks: {status_mib(process.pid, 'VmRSS'):.2f} MiB")
+            if tens == 100_000:
+                process.kill()
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        simulate(folder, "gpus=4")
+        with subprocess.Popen([SIM, "work", "--gpu", "0,1,2,3", "--seconds", "3600"]) as job:
+            try:
+                compare_cpu(folder)
+            finally:
+                job.kill()
+        simulate(folder, "gpus=4", "processes=1")
+        follow_memory()
+
+
+if __name__ == "__main__":
+    main()

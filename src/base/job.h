@@ -1,0 +1,37 @@
+/* A user's command and everything that it starts, also processes that detach. It keeps our process
+ * group, terminal, stdin and environment, and gets the signals that are sent to us. */
+#pragma once
+
+#include "base/error.h"
+
+#include <sys/types.h>
+
+typedef struct {
+    char **argv;
+    int stdout_fd, stderr_fd; /* what the command gets in their place */
+    bool leave_detached;      /* it is over when the command itself ends */
+    Notify notify;
+} JobSpec;
+
+typedef struct {
+    double started_s, ended_s; /* monotonic; exact, however late the caller looks */
+    int status;                /* as a shell gives it: 128 + N after signal N */
+    int stop_signal;           /* the last request to stop that we were sent, or 0 */
+} JobOutcome;
+
+typedef struct Job Job;
+
+/* Call signals_capture first. A command that cannot be run gives the error code 126 or 127. */
+Job *job_start(const JobSpec *spec, GError **error);
+
+/* Processes that are still running are left to run. */
+void job_free(Job *job);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Job, job_free)
+
+/* Waits until monotonic time `until_s`, passing signals on. True as soon as the job is over. */
+bool job_wait(Job *job, double until_s);
+
+/* Complete once the job is over. */
+JobOutcome job_outcome(const Job *job);
+
+bool job_owns(const Job *job, pid_t pid);

@@ -1,0 +1,20 @@
+/* The process between us and a job. As a subreaper it inherits every orphan of the job, so the job
+ * is exactly its descendants, and it notes the times while we may be busy with a slow sensor. */
+#pragma once
+
+#include "base/job.h"
+
+#include <stdatomic.h>
+
+/* In memory that both processes share. The shepherd sends SIGCHLD when it sets `command_ended`. */
+typedef struct {
+    pid_t command;
+    int start_errno;
+    double started_s, ended_s;
+    int wait_status;
+    atomic_bool command_ended;
+} ShepherdNotes;
+
+/* Gives the shepherd's pid once the command runs or has failed to; -1 with errno if there is none.
+ * It exits when the job is over, or when we do. */
+pid_t shepherd_start(const JobSpec *spec, ShepherdNotes *notes);

@@ -1,0 +1,26 @@
+#include "doctor/doctor.h"
+#include "cli/command.h"
+#include "device/select.h"
+
+static int run_doctor(const Invocation *call, GError **error)
+{
+    g_autoptr(Gpus) gpus = gpus_open(call->sysroot);
+    g_autoptr(GPtrArray) list = select_named(gpus, call->gpus, error);
+    if (!list)
+        return ERROR_USAGE;
+    g_autoptr(GPtrArray) findings = doctor_examine(gpus, list, call->meters);
+    if (call->json)
+        json_print(doctor_json(findings), stdout);
+    else
+        doctor_print(findings, stdout);
+    return doctor_is_healthy(findings) ? 0 : ERROR_FAILED;
+}
+
+const Command DOCTOR_COMMAND = {
+    .name = "doctor",
+    .summary = "Say what works on this machine, what does not, and the cure",
+    .examples = "  gpugauge doctor\n"
+                "  sudo gpugauge doctor --json",
+    .traits = USES_GPUS | USES_METERS,
+    .run = run_doctor,
+};

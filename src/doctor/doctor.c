@@ -1,0 +1,162 @@
+#include "doctor/doctor.h"
+
+#include "base/clock.h"
+#include "measure/watch.h"
+#include "view/status_view.h"
+
+#include <unistd.h>
+
+/* Long enough for a counter to be found stuck. */
+static const double WATCH_FOR_S = 1.3, WATCH_STEP_S = 0.05;
+
+static void finding_free(void *data)
+{
+    Finding *finding = data;
+    g_free(finding->subject);
+    g_free(finding->detail);
+    g_free(finding->cure);
+    g_free(finding);
+}
+
+G_GNUC_PRINTF(5, 6)
+static void report(GPtrArray *findings, const char *subject, Verdict verdict, const char *cure,
+                   const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    Finding *finding = g_new(Finding, 1);
+    *finding =
+        (Finding){g_strdup(subject), verdict, g_strdup_vprintf(format, args), g_strdup(cure)};
+    va_end(args);
+    g_ptr_array_add(findings, finding);
+}
+
+static void examine_vendor(GPtrArray *findings, const Vendor *vendor, bool any_gpu)
+{
+    const Driver *driver = &vendor->driver;
+    const char *subject = vendor->backend->vendor;
+    g_autofree char *version = status_view_driver(vendor);
+    if (driver->gpu_count > 0)
+        report(findings, subject, VERDICT_OK, NULL, "%s; %u GPU%s", version, driver->gpu_count,
+               driver->gpu_count > 1 ? "s" : "");
+    if (driver->problem && driver->absent && any_gpu)
+        report(findings, subject, VERDICT_ABSENT, NULL, "no GPU");
+    else if (driver->problem)
+        report(findings, subject, driver->absent ? VERDICT_ABSENT : VERDICT_BROKEN, driver->cure,
+               "%s", driver->problem);
+}
+
+static void examine_sensors(GPtrArray *findings, const char *subject, const Gpu *gpu)
+{
+    static const Metric EXPECTED[] = {METRIC_MEM_USED, METRIC_GPU_UTIL,  METRIC_TEMP,
+                                      METRIC_POWER,    METRIC_POWER_CAP, METRIC_CLOCK,
+                                      METRIC_THROTTLE, METRIC_PROCESSES};
+    g_autoptr(GString) missing = g_string_new("");
+    for (size_t i = 0; i < G_N_ELEMENTS(EXPECTED); i++)
+        if (!known(gpu->reading.value[EXPECTED[i]]))
+            g_string_append_printf(missing, "%s%s", missing->len ? ", " : "",
+                                   METRICS[EXPECTED[i]].title);
+    if (missing->len > 0)
+        report(findings, subject, VERDICT_LIMITED, NULL, "it does not report: %s", missing->str);
+    if (gpu->info.mig)
+        report(findings, subject, VERDICT_LIMITED, NULL,
+               "MIG is on: power and energy are of the whole card");
+    if (gpu->reading.value[METRIC_PERSISTENCE] == 0)
+        report(findings, subject, VERDICT_LIMITED, "Turn it on with 'sudo nvidia-smi -pm 1'.",
+               "persistence mode is off, so programs start slowly");
+}
+
+static void examine_energy(GPtrArray *findings, const char *subject, const Gpu *gpu,
+                           const EnergyTrack *track)
+{
+    Energy energy =
+        energy_between(track, track, track->first.at_s, track->last.at_s, gpu->info.power_lag);
+    const char *sensor = gpu->info.power_lag.window_s < 1 ? "instant power" : "its mean power";
+    if (energy.source == ENERGY_UNKNOWN)
+        report(findings, subject, VERDICT_LIMITED, NULL, "energy cannot be measured");
+    else if (energy.source == ENERGY_COUNTER)
+        report(findings, subject, VERDICT_OK, NULL, "energy from its counter%s",
+               known(energy.integral_j) ? ", which agrees with its power" : "");
+    else
+        report(findings, subject, VERDICT_OK, NULL, "energy by integrating %s; %s", sensor,
+               energy.counter_rejected ? "its counter is stuck or disagrees" : "it has no counter");
+}
+
+static void examine_gpu(GPtrArray *findings, const Gpu *gpu, const EnergyTrack *track)
+{
+    Label subject = units_label("GPU %d", gpu->index);
+    report(findings, subject.text, gpu->reading.state == GPU_LOST ? VERDICT_BROKEN : VERDICT_OK,
+           NULL, "%s  %s", gpu_name(gpu), gpu_id(gpu));
+    if (gpu->reading.state == GPU_LOST) {
+        report(findings, subject.text, VERDICT_BROKEN, NULL, "lost: %s", gpu->reading.problem);
+    } else if (gpu->reading.state == GPU_ASLEEP) {
+        report(findings, subject.text, VERDICT_OK, NULL, "asleep; it is read once a job wakes it");
+    } else {
+        examine_energy(findings, subject.text, gpu, track);
+        examine_sensors(findings, subject.text, gpu);
+    }
+}
+
+static EnergyTrack *watch_energy(const GPtrArray *list)
+{
+    EnergyTrack *tracks = g_new(EnergyTrack, list->len);
+    bool has_counter = false;
+    for (guint i = 0; i < list->len; i++) {
+        energy_track_init(&tracks[i], WATCH_LONGEST_STEP_S);
+        has_counter |= known(((const Gpu *)list->pdata[i])->reading.value[METRIC_ENERGY]);
+    }
+    double until_s = clock_now_s() + (has_counter ? WATCH_FOR_S : WATCH_STEP_S);
+    for (bool last = list->len == 0; !last; g_usleep(last ? 0 : WATCH_STEP_S * G_USEC_PER_SEC)) {
+        last = clock_now_s() >= until_s;
+        gpus_read(list, METRICS_ALL, GPU_PATIENCE_S);
+        for (guint i = 0; i < list->len; i++)
+            energy_track_add(&tracks[i], energy_sample_of(&((const Gpu *)list->pdata[i])->reading));
+    }
+    return tracks;
+}
+
+static void examine_meters(GPtrArray *findings, const Meters *meters)
+{
+    g_autoptr(GString) names = g_string_new("");
+    for (guint i = 0; i < meters->all->len; i++) {
+        const Meter *meter = meters->all->pdata[i];
+        if (meter->counted)
+            g_string_append_printf(names, "%s%s", names->len ? ", " : "", meter->name);
+    }
+    if (meters->covers)
+        report(findings, "Host", VERDICT_OK, NULL, "energy of the %s: %s", meters->covers,
+               names->str);
+    if (meters->problem)
+        report(findings, "Host", VERDICT_LIMITED, meters->cure, "%s", meters->problem);
+    else if (!meters->covers)
+        report(findings, "Host", VERDICT_ABSENT,
+               "On a physical machine try 'sudo modprobe intel_rapl_msr', also for AMD CPUs.",
+               "no RAPL, Cray or ACPI meter, so host energy is unknown");
+}
+
+GPtrArray *doctor_examine(const Gpus *gpus, const GPtrArray *list, Meters *meters)
+{
+    GPtrArray *findings = g_ptr_array_new_with_free_func(finding_free);
+    if (gpus->all->len == 0)
+        report(findings, "GPUs", VERDICT_BROKEN, NULL, "no GPU can be read");
+    for (guint i = 0; i < gpus->vendors->len; i++) {
+        const Vendor *vendor = gpus->vendors->pdata[i];
+        examine_vendor(findings, vendor, gpus->all->len > 0);
+        if (vendor->backend == &AMDGPU_BACKEND && vendor->driver.gpu_count > 0 && geteuid() != 0)
+            report(findings, vendor->backend->vendor, VERDICT_LIMITED, NULL,
+                   "only root sees other users' graphics processes");
+    }
+    g_autofree EnergyTrack *tracks = watch_energy(list);
+    for (guint i = 0; i < list->len; i++)
+        examine_gpu(findings, list->pdata[i], &tracks[i]);
+    examine_meters(findings, meters);
+    return findings;
+}
+
+bool doctor_is_healthy(const GPtrArray *findings)
+{
+    for (guint i = 0; i < findings->len; i++)
+        if (((const Finding *)findings->pdata[i])->verdict == VERDICT_BROKEN)
+            return false;
+    return true;
+}

@@ -1,0 +1,80 @@
+#include "logs/log_format.h"
+
+#include "base/csv_writer.h"
+#include "base/text.h"
+#include "device/throttle.h"
+
+#include <string.h>
+
+static const struct {
+    const char *name;
+    Metric metric;
+} READINGS[] = {
+    {"mem_used_mb", METRIC_MEM_USED},  {"mem_total_mb", METRIC_MEM_TOTAL},
+    {"gpu_util_pct", METRIC_GPU_UTIL}, {"mem_util_pct", METRIC_MEM_UTIL},
+    {"temp_c", METRIC_TEMP},           {"power_w", METRIC_POWER},
+    {"gr_clock_mhz", METRIC_CLOCK},    {"mem_clock_mhz", METRIC_MEM_CLOCK},
+    {"sm_clock_mhz", METRIC_SM_CLOCK},
+};
+
+char *log_format_header(void)
+{
+    GString *header = g_string_new("timestamp,gpu_idx,name,");
+    for (size_t i = 0; i < G_N_ELEMENTS(READINGS); i++)
+        csv_put_text(header, READINGS[i].name);
+    g_string_append(header, "cpu_usage_pct,load_avg,processes,"
+                            "unix_time_s,host,gpu_uuid,energy_j,throttle_reasons\n");
+    return g_string_free(header, FALSE);
+}
+
+MetricSet log_format_metrics(void)
+{
+    MetricSet set =
+        METRIC_BIT(METRIC_PROCESSES) | METRIC_BIT(METRIC_ENERGY) | METRIC_BIT(METRIC_THROTTLE);
+    for (size_t i = 0; i < G_N_ELEMENTS(READINGS); i++)
+        set |= METRIC_BIT(READINGS[i].metric);
+    return set;
+}
+
+static void put_processes(GString *out, const Gpu *gpu, GString *cell)
+{
+    const GArray *processes = gpu->reading.processes;
+    if (processes->len == 0) {
+        csv_put_text(out, known(gpu->reading.value[METRIC_PROCESSES]) ? "none" : "");
+        return;
+    }
+    g_string_truncate(cell, 0);
+    for (guint i = 0; i < processes->len; i++) {
+        const GpuProcess *process = &g_array_index(processes, GpuProcess, i);
+        g_autofree char *escaped =
+            strchr(process->name, ';') ? text_printable(process->name, ";") : NULL;
+        if (i > 0)
+            g_string_append_c(cell, ';');
+        csv_append_number(cell, (unsigned)process->pid, 0);
+        const char *const parts[] = {", ", escaped ?: process->name, ", ", gpu_id(gpu), ", "};
+        for (size_t part = 0; part < G_N_ELEMENTS(parts); part++)
+            g_string_append(cell, parts[part]);
+        csv_append_number(cell, process->mem_mib, 0);
+    }
+    csv_put_text(out, cell->str);
+}
+
+void log_format_row(GString *out, const LogTick *tick, const Gpu *gpu, double energy_j)
+{
+    const double *value = gpu->reading.value;
+    csv_put_text(out, tick->timestamp.text);
+    csv_put_number(out, gpu->index, 0);
+    csv_put_text(out, gpu->info.name);
+    for (size_t i = 0; i < G_N_ELEMENTS(READINGS); i++)
+        csv_put_number(out, value[READINGS[i].metric], METRICS[READINGS[i].metric].decimals);
+    csv_put_number(out, tick->cpu->usage_pct, 1);
+    csv_put_number(out, tick->cpu->load_avg, 2);
+    put_processes(out, gpu, tick->scratch);
+    csv_put_number(out, tick->unix_s, 3);
+    csv_put_text(out, tick->host);
+    csv_put_text(out, gpu_id(gpu));
+    csv_put_number(out, energy_j, 3);
+    if (known(value[METRIC_THROTTLE]))
+        throttle_append(out, (unsigned)value[METRIC_THROTTLE], "|");
+    g_string_append_c(out, '\n');
+}

@@ -1,0 +1,207 @@
+#include "logs/log_writer.h"
+
+#include "base/caller.h"
+#include "base/io.h"
+#include "base/sysfile.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { MOST_NUMBERED = 100000 };
+
+struct LogWriter {
+    char *path, *header;
+    Notify notify;
+    int fd;
+    bool is_file;     /* rather than a pipe or a device */
+    struct stat file; /* its size is what we have left it at */
+};
+
+static bool fail_on(const char *action, const char *path, GError **error)
+{
+    int cause = errno;
+    g_autofree char *cure = NULL;
+    if (cause == ENOSPC || cause == EDQUOT || cause == EFBIG)
+        cure = g_strdup("; free some space, or log elsewhere with -o");
+    else if (cause == EACCES && caller_name())
+        cure = g_strdup_printf("; under sudo, files are opened as %s", caller_name());
+    else if (cause != EPIPE)
+        cure = g_strdup("; name another file with -o");
+    return error_fail(error, "cannot %s %s: %s%s", action, g_str_equal(path, "-") ? "stdout" : path,
+                      g_strerror(cause), cure ?: "");
+}
+
+static bool put(LogWriter *writer, const char *text, size_t length, GError **error)
+{
+    size_t written = io_write(writer->fd, text, length);
+    if (written == length) {
+        writer->file.st_size += (off_t)length;
+        return true;
+    }
+    int cause = errno;
+    /* Takes back our own part of a line. Should that fail, the next writer mends it. */
+    if (writer->is_file && written > 0 &&
+        ftruncate(writer->fd, lseek(writer->fd, 0, SEEK_CUR) - (off_t)written) != 0)
+        writer->notify("the last line of %s is cut short", writer->path);
+    errno = cause;
+    return fail_on("write to", writer->path, error);
+}
+
+/* Whether an odd number of quotes follows the last line end. */
+static bool ends_inside_quotes(int fd, off_t size)
+{
+    bool inside = false;
+    char block[4096];
+    for (off_t end = size; end > 0;) {
+        off_t start = MAX(0, end - (off_t)sizeof block);
+        for (ssize_t i = pread(fd, block, end - start, start); i-- > 0;) {
+            if (block[i] == '\n')
+                return inside;
+            inside ^= block[i] == '"';
+        }
+        end = start;
+    }
+    return inside;
+}
+
+/* A torn line is closed, quotes and all, so that it cannot swallow the lines after it. */
+static bool begin(LogWriter *writer, GError **error)
+{
+    off_t size = writer->is_file ? writer->file.st_size : 0;
+    size_t length = strlen(writer->header);
+    if (size < (off_t)length)
+        return put(writer, writer->header + size, length - size, error);
+    char last;
+    if (pread(writer->fd, &last, 1, size - 1) != 1)
+        return fail_on("read", writer->path, error);
+    const char *ending = last == '\n' ? "" : ends_inside_quotes(writer->fd, size) ? "\"\n" : "\n";
+    return put(writer, ending, strlen(ending), error);
+}
+
+/* Why the open file cannot be used, or NULL. A file that holds only the start of the header can. */
+static const char *claim(LogWriter *writer, bool is_new)
+{
+    if (flock(writer->fd, LOCK_EX | LOCK_NB) != 0) {
+        if (errno == EWOULDBLOCK)
+            return "another program is writing to it";
+        if (!is_new)
+            return "its file system cannot show whether another program is writing to it";
+    }
+    fstat(writer->fd, &writer->file);
+    size_t length = MIN(strlen(writer->header), (size_t)writer->file.st_size);
+    g_autofree char *start = g_malloc(length + 1);
+    if (pread(writer->fd, start, length, 0) != (ssize_t)length ||
+        memcmp(start, writer->header, length) != 0)
+        return "it has another header";
+    return NULL;
+}
+
+static const int APPEND = O_RDWR | O_APPEND | O_CLOEXEC | O_NOCTTY;
+
+static int create(const char *path)
+{
+    return open(path, APPEND | O_CREAT | O_EXCL, 0666);
+}
+
+/* The number goes before the extension, clear of the names that logrotate gives. */
+static char *numbered(const char *path, unsigned number)
+{
+    const char *name = basename(path), *dot = strrchr(name, '.');
+    const char *extension = dot && dot != name ? dot : name + strlen(name);
+    return g_strdup_printf("%.*s.%u%s", (int)(extension - path), path, number, extension);
+}
+
+static bool move_aside(LogWriter *writer, const char *reason, GError **error)
+{
+    for (unsigned number = 1; number <= MOST_NUMBERED; number++) {
+        g_autofree char *path = numbered(writer->path, number);
+        sysfile_close(&writer->fd);
+        writer->fd = create(path);
+        if (writer->fd < 0 && errno != EEXIST)
+            return fail_on("create", path, error);
+        if (writer->fd < 0 || claim(writer, true))
+            continue;
+        writer->notify("%s is left alone, because %s; logging to %s", writer->path, reason, path);
+        g_free(writer->path);
+        writer->path = g_steal_pointer(&path);
+        return true;
+    }
+    return error_fail(error, "%s: %s, and no numbered name is free; name another file with -o",
+                      writer->path, reason);
+}
+
+static bool open_file(LogWriter *writer, GError **error)
+{
+    sysfile_close(&writer->fd);
+    writer->fd = create(writer->path);
+    bool is_new = writer->fd >= 0;
+    if (!is_new && errno == EEXIST)
+        writer->fd = open(writer->path, APPEND);
+    if (writer->fd < 0)
+        return fail_on("open", writer->path, error);
+    const char *obstacle = claim(writer, is_new);
+    return (!obstacle || move_aside(writer, obstacle, error)) && begin(writer, error);
+}
+
+static bool open_stream(LogWriter *writer, GError **error)
+{
+    writer->fd = g_str_equal(writer->path, "-")
+                     ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3)
+                     : open(writer->path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+    return writer->fd >= 0 ? begin(writer, error) : fail_on("open", writer->path, error);
+}
+
+LogWriter *log_writer_open(const char *path, const char *header, Notify notify, GError **error)
+{
+    struct stat existing;
+    g_autoptr(LogWriter) writer = g_new(LogWriter, 1);
+    *writer = (LogWriter){
+        .path = g_strdup(path),
+        .header = g_strdup(header),
+        .notify = notify,
+        .fd = -1,
+        .is_file =
+            !g_str_equal(path, "-") && (stat(path, &existing) != 0 || S_ISREG(existing.st_mode)),
+    };
+    if (!(writer->is_file ? open_file : open_stream)(writer, error))
+        return NULL;
+    return g_steal_pointer(&writer);
+}
+
+void log_writer_free(LogWriter *writer)
+{
+    sysfile_close(&writer->fd);
+    g_free(writer->path);
+    g_free(writer->header);
+    g_free(writer);
+}
+
+const char *log_writer_path(const LogWriter *writer)
+{
+    return writer->path;
+}
+
+static bool is_as_we_left_it(const LogWriter *writer)
+{
+    struct stat now;
+    return stat(writer->path, &now) == 0 && now.st_ino == writer->file.st_ino &&
+           now.st_dev == writer->file.st_dev && now.st_size == writer->file.st_size;
+}
+
+bool log_writer_append(LogWriter *writer, const GString *lines, GError **error)
+{
+    if (writer->is_file && !is_as_we_left_it(writer) && !open_file(writer, error))
+        return false;
+    return put(writer, lines->str, lines->len, error);
+}
+
+bool log_writer_finish(LogWriter *writer, GError **error)
+{
+    int fd = writer->fd;
+    writer->fd = -1;
+    return close(fd) == 0 || fail_on("write to", writer->path, error);
+}

@@ -1,0 +1,24 @@
+/* Appends to a log without ever harming what is in it.
+ *
+ * A file is appended to only under an identical header and with no other writer. Otherwise the
+ * next free numbered name (run.1.log for run.log) is used, and announced. A file that is rotated
+ * away, emptied or deleted is begun again with its header. */
+#pragma once
+
+#include "base/error.h"
+
+typedef struct LogWriter LogWriter;
+
+/* "-" is stdout. `header` is one line with its end. */
+LogWriter *log_writer_open(const char *path, const char *header, Notify notify, GError **error);
+void log_writer_free(LogWriter *writer);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(LogWriter, log_writer_free)
+
+/* The file that is being written now. */
+const char *log_writer_path(const LogWriter *writer);
+
+/* Writes whole lines in one call. If they do not all fit, none stays. */
+bool log_writer_append(LogWriter *writer, const GString *lines, GError **error);
+
+/* Reports a failure that a network file system has kept back until now. */
+bool log_writer_finish(LogWriter *writer, GError **error);

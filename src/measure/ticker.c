@@ -1,0 +1,20 @@
+#include "measure/ticker.h"
+
+#include <math.h>
+
+double ticker_due_s(const Ticker *ticker)
+{
+    return ticker->start_s + (double)ticker->number * ticker->interval_s;
+}
+
+void ticker_catch_up(Ticker *ticker, double now_s)
+{
+    double nearest = round((now_s - ticker->start_s) / ticker->interval_s);
+    ticker->number = (guint64)fmax((double)ticker->number, nearest);
+}
+
+void ticker_advance(Ticker *ticker, double now_s)
+{
+    ticker->number++;
+    ticker_catch_up(ticker, now_s);
+}

@@ -1,0 +1,95 @@
+#include "measure/totals.h"
+
+/* A run must span this many of a sensor's steps. */
+enum { ENOUGH_STEPS = 10 };
+
+const struct MarkInfo MARKS[MARK_COUNT] = {
+    {"partial",
+     "a GPU or meter could not be read for some or all of the time, so energy may be missing"},
+    {"shared", "someone else computed on the GPU, and the figures include their work"},
+    {"unknown_process",
+     "a process of unknown origin was on the GPU; under Docker or Slurm it may be the job's"},
+    {"thermal", "the GPU was slowed by heat"},
+    {"too_short", "the run is too short for the sensors, so its energy is a rough figure"},
+    {"mig", "the energy is the whole card's, which is shared with its other MIG instances"},
+    {"counter_rejected",
+     "the energy counter stuck or disagreed with power, so power was integrated"},
+};
+
+void usage_init(Usage *usage, const Rig *rig)
+{
+    *usage = (Usage){rig, g_new0(GpuUse, rig->gpus->len), BY_DEFAULT};
+    for (guint i = 0; i < rig->gpus->len; i++)
+        usage->gpus[i].visible = g_ptr_array_find(rig->visible, rig->gpus->pdata[i], NULL);
+}
+
+void usage_clear(Usage *usage)
+{
+    g_free(usage->gpus);
+}
+
+void usage_add(Usage *usage, const Run *run)
+{
+    for (guint i = 0; i < usage->rig->gpus->len; i++)
+        usage->gpus[i].evidence |= run->gpus[i].evidence;
+    usage->how = attribution_decide(usage->gpus, usage->rig->gpus->len);
+}
+
+static Mark mark_if(bool condition, Mark mark)
+{
+    return condition ? mark : 0;
+}
+
+Mark totals_gpu_marks(const Run *run, const Usage *usage, guint gpu)
+{
+    const GpuInfo *info = &((const Gpu *)usage->rig->gpus->pdata[gpu])->info;
+    const GpuRun *seen = &run->gpus[gpu];
+    bool too_short = run->time_s < ENOUGH_STEPS * info->power_lag.refresh_s;
+    return mark_if(seen->energy.partial, MARK_PARTIAL) |
+           mark_if(attribution_is_shared(seen->evidence, usage->how), MARK_SHARED) |
+           mark_if(attribution_is_doubtful(seen->evidence, usage->how), MARK_UNKNOWN_PROCESS) |
+           mark_if(seen->hot, MARK_THERMAL) | mark_if(too_short, MARK_TOO_SHORT) |
+           mark_if(info->mig, MARK_MIG) |
+           mark_if(seen->energy.counter_rejected, MARK_COUNTER_REJECTED);
+}
+
+static void add_known(double *sum, double part)
+{
+    if (known(part))
+        *sum = fmax(*sum, 0) + part;
+}
+
+static void add_host(Totals *totals, const Run *run, const Meters *meters)
+{
+    for (guint i = 0; i < meters->all->len; i++) {
+        const Meter *meter = meters->all->pdata[i];
+        if (!meter->counted)
+            continue;
+        add_known(&totals->host_j, run->meters[i].joules);
+        double step_s = fmax(meter->lag.window_s, meter->lag.refresh_s);
+        totals->marks |= mark_if(run->meters[i].partial || meters->incomplete, MARK_PARTIAL) |
+                         mark_if(run->time_s < ENOUGH_STEPS * step_s, MARK_TOO_SHORT);
+    }
+}
+
+Totals totals_of(const Run *run, const Usage *usage)
+{
+    const Rig *rig = usage->rig;
+    Totals totals = {NAN, NAN, NAN, 0};
+    add_host(&totals, run, rig->meters);
+    totals.total_j = totals.host_j;
+    for (guint i = 0; i < rig->gpus->len; i++) {
+        const GpuUse *use = &usage->gpus[i];
+        /* Whether the job used a GPU that cannot be read is unknown too. */
+        totals.marks |= mark_if(use->visible && run->gpus[i].lost, MARK_PARTIAL);
+        if (!use->used)
+            continue;
+        totals.marks |= totals_gpu_marks(run, usage, i);
+        add_known(&totals.gpu_j, run->gpus[i].energy.joules);
+        bool in_host =
+            rig->meters->includes_gpus || ((const Gpu *)rig->gpus->pdata[i])->info.includes_cpu;
+        if (!(in_host && known(totals.host_j)))
+            add_known(&totals.total_j, run->gpus[i].energy.joules);
+    }
+    return totals;
+}

@@ -1,0 +1,44 @@
+/* What one run cost, once it is known which GPUs the job used. */
+#pragma once
+
+#include "measure/rig.h"
+
+/* Reasons to doubt a run. */
+typedef enum {
+    MARK_PARTIAL = 1,
+    MARK_SHARED = 2,
+    MARK_UNKNOWN_PROCESS = 4,
+    MARK_THERMAL = 8,
+    MARK_TOO_SHORT = 16,
+    MARK_MIG = 32,
+    MARK_COUNTER_REJECTED = 64,
+} Mark;
+
+enum { MARK_COUNT = 7 };
+
+/* Of mark 1 << bit. */
+extern const struct MarkInfo {
+    const char *name, *meaning;
+} MARKS[MARK_COUNT];
+
+/* Which of a rig's GPUs a job uses, from all the runs that have been added. */
+typedef struct {
+    const Rig *rig;
+    GpuUse *gpus;
+    Attribution how;
+} Usage;
+
+void usage_init(Usage *usage, const Rig *rig);
+void usage_clear(Usage *usage);
+void usage_add(Usage *usage, const Run *run);
+
+typedef struct {
+    double gpu_j, host_j;
+    double total_j; /* both, with nothing counted twice */
+    Mark marks;
+} Totals;
+
+Totals totals_of(const Run *run, const Usage *usage);
+
+/* The marks that one GPU gives a run, if the job used it. */
+Mark totals_gpu_marks(const Run *run, const Usage *usage, guint gpu);

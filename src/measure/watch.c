@@ -1,0 +1,100 @@
+#include "measure/watch.h"
+
+#include "base/process.h"
+#include "device/throttle.h"
+
+static const double BUSY_PCT = 10;
+
+/* Merely listing the GPUs, as a graphics library does, takes a few MiB on each. */
+static const double TOUCHED_ONLY_MIB = 16;
+
+/* A process's start is known to a clock tick. */
+static const double TICK_S = 0.02;
+
+void watch_init(Watch *watch)
+{
+    *watch = (Watch){.run.job_mem_mib = NAN, .util_before = NAN};
+    energy_track_init(&watch->track, WATCH_LONGEST_STEP_S);
+}
+
+static Evidence trace(const Origins *origins, pid_t pid)
+{
+    if (!origins->job)
+        return SEEN_STRANGER;
+    if (job_owns(origins->job, pid))
+        return SEEN_JOB;
+    ProcessStat stat;
+    if (!process_stat(pid, &stat))
+        return SEEN_PHANTOM;
+    return stat.started_s < origins->job_born_s - TICK_S ? SEEN_STRANGER : SEEN_OUTSIDER;
+}
+
+static Evidence origin_of(Origins *origins, pid_t pid)
+{
+    Evidence origin = GPOINTER_TO_UINT(g_hash_table_lookup(origins->by_pid, GINT_TO_POINTER(pid)));
+    if (!origin) {
+        origin = trace(origins, pid);
+        g_hash_table_insert(origins->by_pid, GINT_TO_POINTER(pid), GUINT_TO_POINTER(origin));
+    }
+    return origin;
+}
+
+static void add_processes(GpuRun *run, const Reading *reading, Origins *origins)
+{
+    double job_mem_mib = NAN;
+    for (guint i = 0; i < reading->processes->len; i++) {
+        const GpuProcess *process = &g_array_index(reading->processes, GpuProcess, i);
+        /* The MPS server only stands in for its clients. */
+        if (g_str_has_suffix(process->name, "nvidia-cuda-mps-server"))
+            continue;
+        Evidence origin = origin_of(origins, process->pid);
+        if (process->computes || (origin == SEEN_JOB && !(process->mem_mib <= TOUCHED_ONLY_MIB)))
+            run->evidence |= origin;
+        if (origin == SEEN_JOB && known(process->mem_mib))
+            job_mem_mib = fmax(job_mem_mib, 0) + process->mem_mib;
+    }
+    run->evidence |= SEEN_LIST;
+    run->job_mem_mib = fmax(run->job_mem_mib, job_mem_mib);
+}
+
+static void add_load(GpuRun *run, const double *value)
+{
+    spread_add(&run->mem_used_mib, value[METRIC_MEM_USED]);
+    spread_add(&run->util_pct, value[METRIC_GPU_UTIL]);
+    if (!(value[METRIC_GPU_UTIL] < BUSY_PCT))
+        spread_add(&run->clock_mhz, value[METRIC_CLOCK]);
+    if (known(value[METRIC_THROTTLE]) && (unsigned)value[METRIC_THROTTLE] & THROTTLE_HEAT)
+        run->hot = true;
+}
+
+void watch_add(Watch *watch, const Reading *reading, Origins *origins, double ended_s)
+{
+    const double *value = reading->value;
+    energy_track_add(&watch->track, energy_sample_of(reading));
+    if (watch->ended)
+        return;
+    watch->run.lost |= reading->state == GPU_LOST;
+    if (reading->at_s >= ended_s) {
+        watch->at_end = watch->track;
+        watch->ended = true;
+        return;
+    }
+    if (known(value[METRIC_PROCESSES]))
+        add_processes(&watch->run, reading, origins);
+    if (origins->job)
+        add_load(&watch->run, value);
+    else
+        watch->util_before = reading->state == GPU_ASLEEP ? 0 : value[METRIC_GPU_UTIL];
+}
+
+GpuRun watch_finish(Watch *watch, const JobOutcome *outcome, SensorLag lag)
+{
+    GpuRun run = watch->run;
+    run.energy = energy_between(watch->ended ? &watch->at_end : &watch->track, &watch->track,
+                                outcome->started_s, outcome->ended_s, lag);
+    if (attribution_is_busier(watch->util_before, spread_mean(&run.util_pct),
+                              watch->track.first.power_w,
+                              run.energy.joules / (outcome->ended_s - outcome->started_s)))
+        run.evidence |= SEEN_ACTIVITY;
+    return run;
+}

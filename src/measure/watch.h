@@ -1,0 +1,41 @@
+/* What one GPU shows during one run of a job, gathered reading by reading. */
+#pragma once
+
+#include "base/job.h"
+#include "measure/attribution.h"
+#include "measure/energy.h"
+#include "measure/stats.h"
+
+typedef struct {
+    Energy energy;
+    Evidence evidence;
+    Spread mem_used_mib, util_pct;
+    Spread clock_mhz;   /* while it was busy */
+    double job_mem_mib; /* the most that the job's own processes held */
+    bool hot, lost;
+} GpuRun;
+
+/* Where processes come from. It lasts over repeats, in which an ended one may still be listed. */
+typedef struct {
+    GHashTable *by_pid; /* of Evidence */
+    const Job *job;     /* NULL until it starts */
+    double job_born_s;  /* by process_clock_s */
+} Origins;
+
+typedef struct {
+    GpuRun run;
+    EnergyTrack track, at_end;
+    bool ended;
+    double util_before;
+} Watch;
+
+/* A sensor may take seconds over one reading; samples further apart than this have a gap. */
+#define WATCH_LONGEST_STEP_S 6.0
+
+void watch_init(Watch *watch);
+
+/* Takes any reading from just before the job, in it, or after its end at `ended_s`, which is
+ * INFINITY until then. */
+void watch_add(Watch *watch, const Reading *reading, Origins *origins, double ended_s);
+
+GpuRun watch_finish(Watch *watch, const JobOutcome *outcome, SensorLag lag);

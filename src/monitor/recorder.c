@@ -1,0 +1,128 @@
+#include "monitor/recorder.h"
+
+#include "base/clock.h"
+#include "base/csv_writer.h"
+#include "measure/watch.h"
+
+#include <time.h>
+
+enum { SUMMARY_EVERY = 10 };
+
+/* The longest that the rows of a tick wait for a slow GPU. */
+static const double LONGEST_WAIT_S = 1;
+
+Recorder *recorder_new(const GPtrArray *gpus, const char *path, double interval_s, FILE *progress,
+                       Notify notify, GError **error)
+{
+    g_autofree char *header = log_format_header();
+    LogWriter *writer = log_writer_open(path, header, notify, error);
+    if (!writer)
+        return NULL;
+    Recorder *recorder = g_new(Recorder, 1);
+    *recorder = (Recorder){
+        .gpus = gpus,
+        .writer = writer,
+        .notify = notify,
+        .progress = progress,
+        .interval_s = interval_s,
+        .energy = g_new(EnergyTally, gpus->len),
+        .states = g_new(GpuState, gpus->len),
+        .lines = g_string_new(""),
+ .tick = {.host = g_get_host_name(), .cpu = &recorder->cpu, .scratch = g_string_new("")},
+    };
+    for (guint i = 0; i < gpus->len; i++) {
+        energy_tally_init(&recorder->energy[i], fmax(2.5 * interval_s, WATCH_LONGEST_STEP_S));
+        recorder->states[i] = ((const Gpu *)gpus->pdata[i])->reading.state;
+    }
+    tzset();
+    cpu_open(&recorder->cpu);
+    return recorder;
+}
+
+void recorder_free(Recorder *recorder)
+{
+    log_writer_free(recorder->writer);
+    cpu_close(&recorder->cpu);
+    g_free(recorder->energy);
+    g_free(recorder->states);
+    g_string_free(recorder->lines, TRUE);
+    g_string_free(recorder->tick.scratch, TRUE);
+    g_free(recorder);
+}
+
+static void announce_change(Recorder *recorder, guint i, const LogTick *tick)
+{
+    const Gpu *gpu = recorder->gpus->pdata[i];
+    GpuState state = gpu->reading.state;
+    if (state == recorder->states[i])
+        return;
+    recorder->states[i] = state;
+    if (state == GPU_LOST)
+        recorder->notify("[%s] GPU %d is lost: %s", tick->timestamp.text, gpu->index,
+                         gpu->reading.problem);
+    else
+        recorder->notify("[%s] GPU %d %s", tick->timestamp.text, gpu->index,
+                         state == GPU_ASLEEP ? "is asleep, and is left so" : "can be read again");
+}
+
+static void append_summary(GString *out, const double *value, const Cpu *cpu)
+{
+    const struct {
+        double value;
+        int decimals;
+        const char *then;
+    } parts[] = {
+        {value[METRIC_MEM_USED], 0, "MB/"},     {value[METRIC_MEM_TOTAL], 0, "MB, GPU:"},
+        {value[METRIC_GPU_UTIL], 0, "%, Mem:"}, {value[METRIC_MEM_UTIL], 0, "%, CPU:"},
+        {cpu->usage_pct, 1, "%, Load:"},        {cpu->load_avg, 2, ", Power:"},
+        {value[METRIC_POWER], 0, "W"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
+        if (!known(parts[i].value))
+            g_string_append_c(out, '-');
+        csv_append_number(out, parts[i].value, parts[i].decimals);
+        g_string_append(out, parts[i].then);
+    }
+}
+
+static void print_summary(const Recorder *recorder, const LogTick *tick)
+{
+    for (guint i = 0; i < recorder->gpus->len; i++) {
+        const Gpu *gpu = recorder->gpus->pdata[i];
+        GString *text = g_string_truncate(tick->scratch, 0);
+        if (gpu->fresh && gpu->reading.state == GPU_OK)
+            append_summary(text, gpu->reading.value, tick->cpu);
+        else
+            g_string_append(text, gpu->fresh ? reading_state_name(gpu->reading.state) : "no answer yet");
+        fprintf(recorder->progress, "[%s] GPU%d: %s\n", tick->timestamp.text, gpu->index, text->str);
+    }
+    fflush(recorder->progress);
+}
+
+bool recorder_sample(Recorder *recorder, GError **error)
+{
+    LogTick *tick = &recorder->tick;
+    double unix_s = clock_unix_s();
+    if ((gint64)unix_s != (gint64)tick->unix_s)
+        tick->timestamp = clock_local_label(unix_s);
+    tick->unix_s = unix_s;
+    cpu_read(&recorder->cpu);
+    gpus_read(recorder->gpus, log_format_metrics(), fmin(recorder->interval_s / 2, LONGEST_WAIT_S));
+
+    g_string_truncate(recorder->lines, 0);
+    for (guint i = 0; i < recorder->gpus->len; i++) {
+        const Gpu *gpu = recorder->gpus->pdata[i];
+        if (!gpu->fresh)
+            continue;
+        EnergySample sample = energy_sample_of(&gpu->reading);
+        energy_tally_add(&recorder->energy[i], sample);
+        bool measured = known(sample.power_w) || known(sample.counter_j);
+        log_format_row(recorder->lines, tick, gpu, measured ? recorder->energy[i].joules : NAN);
+        announce_change(recorder, i, tick);
+    }
+    if (!log_writer_append(recorder->writer, recorder->lines, error))
+        return false;
+    if (recorder->samples++ % SUMMARY_EVERY == 0)
+        print_summary(recorder, tick);
+    return true;
+}

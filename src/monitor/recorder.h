@@ -1,0 +1,30 @@
+/* Takes samples of GPUs and writes them to a log. */
+#pragma once
+
+#include "logs/log_format.h"
+#include "logs/log_writer.h"
+#include "measure/energy.h"
+
+#include <stdio.h>
+
+typedef struct {
+    const GPtrArray *gpus; /* of Gpu */
+    LogWriter *writer;
+    Notify notify;
+    FILE *progress; /* gets a line per GPU at every tenth sample */
+    double interval_s;
+    Cpu cpu;
+    EnergyTally *energy; /* per GPU */
+    GpuState *states;    /* per GPU, as last announced */
+    LogTick tick;
+    GString *lines;
+    guint64 samples;
+} Recorder;
+
+Recorder *recorder_new(const GPtrArray *gpus, const char *path, double interval_s, FILE *progress,
+                       Notify notify, GError **error);
+void recorder_free(Recorder *recorder);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Recorder, recorder_free)
+
+/* One row for each GPU that has answered. Announces a GPU that is lost, sleeps or comes back. */
+bool recorder_sample(Recorder *recorder, GError **error);

@@ -1,0 +1,77 @@
+"""What all commands share."""
+
+import os
+import pty
+import re
+import subprocess
+
+import pytest
+from program import BUILD
+
+
+def commands():
+    text = subprocess.check_output([BUILD / "gpugauge", "--help"], text=True)
+    return re.findall(r"^  (\w+) ", text.split("Examples:")[0], re.MULTILINE)
+
+
+@pytest.mark.parametrize("command", commands())
+def test_help_has_examples(gpugauge, command):
+    text = gpugauge(command, "-h").stdout
+    assert "Examples:\n  " in text and f"gpugauge {command}" in text
+
+
+@pytest.mark.parametrize(
+    "args, cause",
+    [
+        (["frobnicate"], "'frobnicate' is not a command"),
+        (["status", "--nonsense"], "--nonsense"),
+        (["status", "extra"], "'extra'"),
+        (["status", "--gpus", "7"], "no GPU '7'"),
+        (["status", "--sysroot", "nowhere"], "not a folder"),
+        (["monitor", "-i", "5ms"], "10ms"),
+        (["monitor", "-i", "0"], "10ms"),
+        (["monitor", "-d", "soon"], "not a duration"),
+        (["monitor", "-d"], "-d"),
+        (["monitor", "--json", "-o", "-"], "stdout"),
+        (["run"], "needs a command"),
+        (["run", "-n", "0", "true"], "whole number"),
+        (["run", "--price", "0,30", "true"], "decimal point"),
+        (["run", "--metric", "speed", "true"], "NAME=REGEX"),
+        (["run", "--metric", "speed=(", "true"], "speed"),
+        (["run", "--gpus", "GPU-dead", "touch", "ran"], "no GPU 'GPU-dead'"),
+    ],
+)
+def test_bad_usage(gpugauge, sim, args, cause):
+    result = gpugauge(*args, status=2)
+    assert cause in result.stderr and result.stdout == ""
+    assert not (gpugauge.folder / "gpu_demon.log").exists()
+    assert not (gpugauge.folder / "ran").exists()
+
+
+def test_status_is_the_default(gpugauge, sim):
+    assert gpugauge().stdout == gpugauge("status").stdout == gpugauge("monitor", "-s").stdout
+
+
+def test_full_stdout_is_a_failure(gpugauge, sim):
+    with open("/dev/full", "w") as full:
+        assert "No space left" in gpugauge("status", stdout=full, status=1).stderr
+
+
+def test_output_ignores_the_locale(gpugauge, sim):
+    subprocess.run(["localedef", "-i", "de_DE", "-f", "UTF-8", gpugauge.folder / "de"], check=True)
+    german = {"LOCPATH": str(gpugauge.folder), "LC_ALL": "de"}
+    assert subprocess.check_output(["/usr/bin/printf", "%.1f", "1"], env=german) == b"1,0"
+    sim.set("name=Größe")
+    assert "Größe" in gpugauge().stdout
+    assert gpugauge(env=german).stdout == gpugauge().stdout
+    assert ",60.00," in gpugauge("monitor", "-d", "0.1", "-o", "-", env=german).stdout
+
+
+@pytest.mark.parametrize("env, coloured", [({}, True), ({"NO_COLOR": "1"}, False)])
+def test_colour_only_on_a_terminal(gpugauge, sim, env, coloured):
+    assert "\033" not in gpugauge().stdout
+    ours, theirs = pty.openpty()
+    gpugauge(stdout=theirs, env=env)
+    assert (b"\033[" in os.read(ours, 4096)) == coloured
+    os.close(ours)
+    os.close(theirs)

@@ -1,0 +1,157 @@
+"""What monitor samples, and when."""
+
+import csv
+import io
+import signal
+import socket
+import subprocess
+import time
+
+import pandas
+import pytest
+from program import wait_until, write_tree
+from sysfs import amd_card, drm_client, process
+
+COLUMNS = (
+    "timestamp,gpu_idx,name,mem_used_mb,mem_total_mb,gpu_util_pct,mem_util_pct,temp_c,power_w,"
+    "gr_clock_mhz,mem_clock_mhz,sm_clock_mhz,cpu_usage_pct,load_avg,processes,"
+    "unix_time_s,host,gpu_uuid,energy_j,throttle_reasons"
+).split(",")
+
+
+def rows(gpugauge, gpu=None):
+    log = gpugauge.folder / "gpu_demon.log"
+    found = csv.DictReader(io.StringIO(log.read_text() if log.exists() else ""))
+    return [row for row in found if gpu is None or row["gpu_idx"] == str(gpu)]
+
+
+def stop(monitor, number=signal.SIGTERM):
+    monitor.send_signal(number)
+    out, err = monitor.communicate()
+    assert monitor.returncode == 0, err
+    return out, err
+
+
+def test_log_is_plain_csv(gpugauge, sim):
+    sim.init("gpus=2", "0.throttle=0x24", "1.memory=unsupported")
+    with sim.start("--gpu", 1, "--memory", 700) as job:
+        before = time.time()
+        gpugauge("monitor", "-d", 1, "-i", "500ms", env={"TZ": "Asia/Tokyo"})
+    log = pandas.read_csv(gpugauge.folder / "gpu_demon.log")
+    assert list(log.columns) == COLUMNS and list(log.gpu_idx) == [0, 1, 0, 1]
+    idle, busy = log.iloc[2], log.iloc[3]
+    assert idle.processes == "none" and idle.throttle_reasons == "idle|power_cap|thermal"
+    assert busy.processes == f"{job.pid}, {sim.argv()[0]}, {sim.uuid(1)}, 700"
+    assert (idle.power_w, busy.power_w, busy.gr_clock_mhz) == (60, 300, 1410)
+    assert (idle.host, idle.gpu_uuid) == (socket.gethostname(), sim.uuid(0))
+    assert rows(gpugauge, 1)[0]["mem_used_mb"] == "" and log.energy_j[0] == 0
+    assert before < idle.unix_time_s < time.time()
+    stamp = pandas.Timestamp(idle.timestamp, tz="Asia/Tokyo").timestamp()
+    assert stamp == pytest.approx(idle.unix_time_s - 0.5, abs=0.51)
+
+
+def test_defaults_and_order_of_output(gpugauge, sim):
+    with gpugauge.start("monitor") as monitor:
+        wait_until(lambda: rows(gpugauge))
+        out, _ = stop(monitor, signal.SIGINT)
+    lines = out.splitlines()
+    assert "NVIDIA driver" in lines[0] and "gpu_demon.log every 10 s for 7200 s" in out
+    assert lines[-1].endswith("Total samples: 1")
+
+
+def test_ticks_do_not_drift_behind_a_slow_gpu(gpugauge, sim):
+    sim.init("delay-ms=4")
+    out = gpugauge("monitor", "--duration", 6, "--interval", 0.25).stdout
+    times = pandas.read_csv(gpugauge.folder / "gpu_demon.log").unix_time_s
+    assert len(times) == 24 and out.count("] GPU0: ") == 3
+    assert (times - times[0] - times.index * 0.25).abs().median() < 0.05
+
+
+def test_cpu_use_counts_system_time(gpugauge, sim):
+    cores = int(subprocess.check_output(["getconf", "_NPROCESSORS_ONLN"]))
+    burn = ["timeout", 1, "dd", "if=/dev/zero", "of=/dev/null", "bs=1M"]
+    gpugauge("monitor", "-i", 5, "--", *burn, status=124)
+    assert 80 / cores < float(rows(gpugauge)[-1]["cpu_usage_pct"]) <= 100
+
+
+@pytest.mark.parametrize("counter, source", [("ok", "counter"), ("stuck", "power")])
+def test_energy_so_far(gpugauge, sim, counter, source):
+    sim.init(f"counter={counter}")
+    with sim.start():
+        time.sleep(0.3)
+        (gpu,) = gpugauge.json("monitor", "-d", 3, "-i", "10ms")["gpus"]
+    log = pandas.read_csv(gpugauge.folder / "gpu_demon.log")
+    span = log.unix_time_s.max() - log.unix_time_s.min()
+    assert log.energy_j.is_monotonic_increasing and source in gpu["energy_source"]
+    assert log.energy_j.max() == pytest.approx(300 * span, abs=45)
+
+
+@pytest.mark.parametrize("state", ["lost", "hung"])
+def test_gpu_fails_and_returns(gpugauge, sim, state):
+    sim.init("gpus=3")
+    with gpugauge.start("monitor", "-d", 0, "-i", 0.1) as monitor:
+        wait_until(lambda: len(rows(gpugauge, 1)) > 3)
+        sim.set(f"1.state={state}")
+        wait_until(lambda: [row["power_w"] for row in rows(gpugauge, 1)].count("") > 10)
+        sim.set("1.state=ok")
+        wait_until(lambda: rows(gpugauge, 1)[-1]["power_w"])
+        out, err = stop(monitor)
+    assert "GPU 1 is lost" in err and "GPU 1 can be read again" in err and "partial" in out
+    others = rows(gpugauge, 2)
+    times = pandas.Series([float(row["unix_time_s"]) for row in others])
+    assert all(row["power_w"] == "60.00" for row in others) and times.diff().max() < 1
+    assert float(rows(gpugauge, 1)[-1]["energy_j"]) < float(others[-1]["energy_j"]) - 50
+
+
+def test_sleeping_card_is_read_once_awake(gpugauge):
+    card = amd_card(gpugauge.sysroot, runtime_status="suspended")
+    with gpugauge.start("monitor", "-d", 0, "-i", 0.05) as monitor:
+        wait_until(lambda: rows(gpugauge))
+        write_tree(card, {"power/runtime_status": "active"})
+        wait_until(lambda: rows(gpugauge)[-1]["power_w"] == "100.00")
+        stop(monitor)
+    assert (rows(gpugauge)[0]["power_w"], rows(gpugauge)[0]["energy_j"]) == ("", "")
+
+
+def test_names_stay_text(gpugauge):
+    amd_card(gpugauge.sysroot)
+    process(gpugauge.sysroot, 9, 'a "b", c;\nd', fd3=drm_client(1, 1024))
+    text = gpugauge("monitor", "-d", 0.1, "-o", "-").stdout
+    assert len(text.splitlines()) == 2
+    assert pandas.read_csv(io.StringIO(text)).processes[0] == (
+        '9, a "b", c\\x3b\\x0ad, 0000:03:00.0, 1'
+    )
+
+
+def test_log_spans_a_command(gpugauge, sim):
+    sim.init("gpus=2")
+    job = sim.work("--seconds", 1, "--exit", 3)
+    result = gpugauge("monitor", "--", *job, status=3, env={"CUDA_VISIBLE_DEVICES": "1"})
+    assert result.stdout.startswith("done:") and len(result.stdout.splitlines()) == 1
+    first, last = rows(gpugauge)
+    assert first["gpu_uuid"] == sim.uuid(1)
+    assert float(last["unix_time_s"]) - float(first["unix_time_s"]) >= 1
+
+
+def test_command_outlives_the_duration_and_keeps_off_the_log(gpugauge, sim):
+    job = ["sh", "-c", "sleep 0.7; echo finished"]
+    result = gpugauge("monitor", "-d", 0.2, "-i", 1, "-o", "-", "--", *job)
+    assert "finished" in result.stderr and len(result.stdout.splitlines()) == 2
+
+
+def test_nohup_is_obeyed(gpugauge, sim):
+    gpugauge.wrapper = ["nohup"]
+    with gpugauge.start("monitor", "-d", 0, "-i", 0.02) as monitor:
+        wait_until(lambda: rows(gpugauge))
+        monitor.send_signal(signal.SIGHUP)
+        count = len(rows(gpugauge))
+        wait_until(lambda: len(rows(gpugauge)) > count + 5)
+        stop(monitor)
+
+
+def test_analyze_reads_what_monitor_wrote(gpugauge, sim):
+    energies = [gpugauge.json("monitor", "-d", 1, "-i", 0.05)["gpus"][0]["energy_j"] for _ in "ab"]
+    summary = gpugauge.json("monitor", "-a")
+    assert summary == gpugauge.json("monitor", "--analyze", "gpu_demon.log")
+    assert summary["all"]["rows"] == len(rows(gpugauge)) and summary["skipped_rows"] == 0
+    assert summary["all"]["energy_j"] == pytest.approx(sum(energies), abs=0.01)
