@@ -1,0 +1,54 @@
+/* Reads delimited UTF-8 text of any size through one fixed buffer.
+ *
+ * A row is a line, ended by LF, CRLF or CR. Quotes never reach across lines, so that a line torn
+ * inside its quotes cannot swallow the rows after it. */
+#pragma once
+
+#include "base/error.h"
+#include "base/slice.h"
+
+enum {
+    CSV_LINE_LIMIT = 128 * 1024,
+    CSV_CELL_LIMIT = 1024,
+};
+
+typedef struct CsvReader CsvReader;
+
+typedef struct {
+    Slice text;     /* without its line end; valid until the reader is next used */
+    guint64 number; /* from 1 */
+    bool ended;     /* false for a last line that has no line end */
+} CsvLine;
+
+typedef enum { CSV_WHOLE, CSV_OPEN_QUOTE, CSV_TOO_WIDE } CsvFault;
+
+typedef struct {
+    size_t count;
+    CsvFault fault;
+    Slice cell[CSV_CELL_LIMIT];
+} CsvRow;
+
+/* "-" is standard input. A byte order mark is skipped; UTF-16 and binary files are errors. */
+CsvReader *csv_reader_open(const char *path, GError **error);
+void csv_reader_free(CsvReader *reader);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(CsvReader, csv_reader_free)
+
+/* What messages call the input at `path`. */
+const char *csv_reader_name(const char *path);
+
+/* False at the end, and on an error. */
+bool csv_reader_next(CsvReader *reader, CsvLine *line, GError **error);
+
+/* Makes the line that was read last the next one as well. */
+void csv_reader_repeat(CsvReader *reader);
+
+/* A second reader that starts at the line read last and does not move the first. It sees all the
+ * rest of a regular file, but only the next 2 * CSV_LINE_LIMIT bytes of a pipe. */
+CsvReader *csv_reader_look_ahead(CsvReader *reader);
+
+/* Splits a line that came from a reader. Cells lose their quotes and outer blanks. The separator
+ * ' ' stands for any run of blanks, and knows no quotes. */
+void csv_split(const CsvLine *line, char separator, CsvRow *row);
+
+/* A copy of a cell in which doubled quotes are single. */
+char *csv_text(Slice cell);

@@ -1,0 +1,33 @@
+/* Dates and times as programs, people and spreadsheets write them.
+ *
+ * A "wall" time is what a clock on the wall showed, in seconds from 1970-01-01 00:00 on that same
+ * clock. It belongs to no zone, so reading and printing it never depends on TZ. */
+#pragma once
+
+#include "base/slice.h"
+#include "base/units.h"
+
+#define SECONDS_PER_DAY 86400.0
+
+typedef enum { DATE_ORDER_UNKNOWN, DATE_DAY_FIRST, DATE_MONTH_FIRST } DateOrder;
+
+typedef struct {
+    double wall_s;       /* unknown for a bare Unix time; from midnight if there is no date */
+    double unix_s;       /* unknown unless the text is a Unix time or names its zone */
+    double resolution_s; /* 60 if there are no seconds, a day if there is no time */
+    bool has_date;
+    bool doubtful;    /* like 01/02/2026 */
+    DateOrder proves; /* the order that a date like 31/01/2026 implies */
+} Moment;
+
+/* Reads "2026-01-05T08:00:00.5+01:00", "2026/01/05 08:00", "5.1.2026", "1/5/26 8:00 AM",
+ * "5 Jan 2026", "20260105", "08:00:00", a spreadsheet's day number, and Unix time in s, ms, us or
+ * ns. `order` only decides doubtful dates, which are day first if it is unknown. */
+bool date_parse(Slice text, DateOrder order, Moment *moment);
+
+/* The wall time in this machine's zone. */
+double date_local_wall(double unix_s);
+
+/* "2026-01-05" and "2026-01-05 08:00:00"; "-" if unknown. */
+Label date_day_label(double wall_s);
+Label date_time_label(double wall_s);
