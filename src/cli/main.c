@@ -11,6 +11,7 @@
 /* The first is the default. */
 static const Command *const COMMANDS[] = {
     &STATUS_COMMAND,
+    &ANALYZE_COMMAND,
 };
 
 static int print_help(void)

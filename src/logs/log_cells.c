@@ -1,0 +1,325 @@
+#include "logs/log_cells.h"
+
+#include "base/number_text.h"
+
+/* Every time zone is a whole number of these from UTC. */
+static const double QUARTER_HOUR_S = 900;
+
+void log_cells_init(LogCells *parser, const LogHints *hints)
+{
+    *parser = (LogCells){.decimal_mark = hints->decimal_mark,
+                         .date_order = hints->date_order,
+                         .lone_day_s = NAN,
+                         .zone_s = NAN,
+                         .local_quarter = NAN,
+                         .last_wall_s = NAN};
+}
+
+static inline Slice cell_of(const LogLayout *layout, const CsvRow *cells, int field)
+{
+    return layout->cell[field] < 0 ? SLICE_EMPTY : cells->cell[layout->cell[field]];
+}
+
+static CellsVerdict object(LogCells *parser, CellsVerdict verdict, const char *title, Slice cell,
+                           const char *complaint)
+{
+    g_snprintf(parser->problem, sizeof parser->problem, "%s '%.*s' %s", title,
+               (int)MIN(cell.length, 40), cell.at, complaint);
+    return verdict;
+}
+
+static CellsVerdict check_shape(LogCells *parser, const CsvRow *cells)
+{
+    size_t count = cells->count, width = parser->layout.width;
+    while (count > width && cells->cell[count - 1].length == 0)
+        count--;
+    if (cells->fault == CSV_WHOLE && count == width)
+        return CELLS_GOOD;
+    char *problem = parser->problem;
+    if (cells->fault == CSV_OPEN_QUOTE)
+        g_strlcpy(problem, "a quote is never closed", sizeof parser->problem);
+    else if (cells->fault == CSV_TOO_WIDE)
+        g_snprintf(problem, sizeof parser->problem, "it has more cells than the limit of %d",
+                   CSV_CELL_LIMIT);
+    else
+        g_snprintf(problem, sizeof parser->problem, "it has %zu cell%s instead of %zu", count,
+                   count == 1 ? "" : "s", width);
+    return CELLS_BAD;
+}
+
+static CellsVerdict read_spelled(LogCells *parser, int field, Slice cell, double *value)
+{
+    const LogQuantity *quantity = &LOG_QUANTITIES[field];
+    Number number;
+    if (!number_parse(cell, parser->decimal_mark, &number)) {
+        /* At 100.0% top leaves no space before the figure, so monitor_gpu.sh logs the next word. */
+        *value = field == LOG_CPU && slice_is(cell, "us") ? 100 : NAN;
+        if (known(*value) || number_is_missing(cell))
+            return CELLS_GOOD;
+        return object(parser, CELLS_BAD, quantity->title, cell, "is not a number");
+    }
+    double scale =
+        number.unit.length ? log_layout_scale(field, number.unit) : parser->layout.scale[field];
+    if (!known(scale))
+        return object(
+            parser, CELLS_BAD, quantity->title, cell,
+            units_label("is in a unit that cannot be turned into %s", quantity->unit).text);
+    if (number.doubtful && !parser->decimal_mark &&
+        !(parser->searched_for_mark && quantity->whole && scale == 1))
+        return object(parser, CELLS_DOUBTFUL_NUMBER, quantity->title, cell,
+                      "may have decimals or thousands");
+    *value = number.value * scale;
+    return CELLS_GOOD;
+}
+
+static CellsVerdict read_numbers(LogCells *parser, const CsvRow *cells, LogSample *sample)
+{
+    const LogLayout *layout = &parser->layout;
+    double values[FIELD_NUMBER_COUNT];
+    /* Unrolled, each column has branches of its own, whose outcomes the processor can learn. */
+#pragma GCC unroll 16
+    for (int field = 0; field < FIELD_NUMBER_COUNT; field++) {
+        double *value = &values[field];
+        *value = NAN;
+        if (layout->cell[field] < 0)
+            continue;
+        Slice cell = cells->cell[layout->cell[field]];
+        if (layout->scale[field] != 1 || !number_parse_plain(cell, parser->decimal_mark, value)) {
+            CellsVerdict verdict = read_spelled(parser, field, cell, value);
+            if (verdict != CELLS_GOOD)
+                return verdict;
+        }
+        const LogQuantity *quantity = &LOG_QUANTITIES[field];
+        if (*value < quantity->least || *value > quantity->most)
+            return object(parser, CELLS_BAD, quantity->title, cell, "is out of range");
+    }
+    for (int reading = 0; reading < LOG_READING_COUNT; reading++)
+        sample->value[reading] = values[reading];
+    if (known(values[FIELD_POWER_INSTANT]))
+        sample->value[LOG_POWER] = values[FIELD_POWER_INSTANT];
+    else if (!known(values[LOG_POWER]))
+        sample->value[LOG_POWER] = values[FIELD_POWER_AVERAGE];
+    sample->counter_j = values[FIELD_COUNTER];
+    return CELLS_GOOD;
+}
+
+bool log_cells_moment(const LogLayout *layout, const CsvRow *cells, DateOrder order, Moment *moment)
+{
+    if (!date_parse(cell_of(layout, cells, FIELD_TIMESTAMP), order, moment))
+        return false;
+    if (moment->has_date || layout->cell[FIELD_DATE] < 0)
+        return true;
+    Moment clock = *moment;
+    if (!date_parse(cell_of(layout, cells, FIELD_DATE), order, moment))
+        return false;
+    moment->wall_s += clock.wall_s;
+    moment->resolution_s = clock.resolution_s;
+    return known(moment->wall_s);
+}
+
+static bool recalls(const MomentMemo *memo, Slice text)
+{
+    return text.length > 0 && slice_equal(text, (Slice){memo->text, memo->length});
+}
+
+static void remember(MomentMemo *memo, Slice text)
+{
+    memo->length = text.length <= sizeof memo->text ? text.length : 0;
+    memcpy(memo->text, text.at, memo->length);
+}
+
+static const Moment *read_unix_time(LogCells *parser, Slice cell)
+{
+    MomentMemo *memo = &parser->unix_time;
+    if (cell.length == 0)
+        return NULL;
+    if (!recalls(memo, cell)) {
+        if (!date_parse(cell, DATE_ORDER_UNKNOWN, &memo->moment))
+            memo->moment.unix_s = NAN;
+        remember(memo, cell);
+    }
+    /* A spreadsheet's 1.7676E+09 is no use as a time. */
+    return known(memo->moment.unix_s) && memo->moment.resolution_s <= 1 ? &memo->moment : NULL;
+}
+
+static const Moment *read_stamp(LogCells *parser, const CsvRow *cells)
+{
+    MomentMemo *memo = &parser->stamp;
+    Slice cell = cell_of(&parser->layout, cells, FIELD_TIMESTAMP);
+    if (recalls(memo, cell))
+        return &memo->moment;
+    memo->length = 0;
+    if (!log_cells_moment(&parser->layout, cells, parser->date_order, &memo->moment))
+        return NULL;
+    if (parser->layout.cell[FIELD_DATE] < 0 && (!memo->moment.doubtful || parser->date_order))
+        remember(memo, cell);
+    return &memo->moment;
+}
+
+/* Takes the log's zone from the first reading of the stamp that lies near the Unix time. */
+static void learn_zone(LogCells *parser, const CsvRow *cells, const Moment *stamp, double unix_s)
+{
+    double ahead_s = stamp->wall_s - unix_s;
+    if (fabs(ahead_s - parser->zone_s) < QUARTER_HOUR_S / 2)
+        return;
+    Moment swapped;
+    if (fabs(ahead_s) > SECONDS_PER_DAY && stamp->doubtful &&
+        log_cells_moment(&parser->layout, cells, DATE_MONTH_FIRST, &swapped))
+        ahead_s = swapped.wall_s - unix_s;
+    if (fabs(ahead_s) < SECONDS_PER_DAY && stamp->resolution_s <= 60)
+        parser->zone_s = round(ahead_s / QUARTER_HOUR_S) * QUARTER_HOUR_S;
+}
+
+static LogTime from_unix(LogCells *parser, const Moment *moment)
+{
+    double unix_s = moment->unix_s, zone_s = parser->zone_s;
+    if (!known(zone_s)) {
+        double quarter = floor(unix_s / QUARTER_HOUR_S);
+        if (quarter != parser->local_quarter)
+            parser->local_zone_s = date_local_wall(unix_s) - unix_s;
+        parser->local_quarter = quarter;
+        zone_s = parser->local_zone_s;
+    }
+    return (LogTime){unix_s, unix_s + zone_s, moment->resolution_s, true, true};
+}
+
+static LogTime from_wall(LogCells *parser, const Moment *stamp, bool has_date)
+{
+    double wall_s = stamp->wall_s;
+    /* A bare time of day starts again at midnight. */
+    if (!stamp->has_date && known(parser->last_wall_s))
+        wall_s += ceil((parser->last_wall_s - wall_s) / SECONDS_PER_DAY - 0.5) * SECONDS_PER_DAY;
+    parser->last_wall_s = wall_s;
+    /* A row that lacks the Unix time of its neighbours must stay on their scale. */
+    bool is_unix = known(parser->zone_s);
+    return (LogTime){is_unix ? wall_s - parser->zone_s : wall_s, wall_s, stamp->resolution_s,
+                     is_unix, has_date};
+}
+
+static CellsVerdict read_time(LogCells *parser, const CsvRow *cells, LogTime *time)
+{
+    const LogLayout *layout = &parser->layout;
+    bool has_stamp = layout->cell[FIELD_TIMESTAMP] >= 0;
+    if (!has_stamp && layout->cell[FIELD_UNIX_TIME] < 0) {
+        *time = (LogTime){NAN, NAN, INFINITY, false, false};
+        return CELLS_GOOD;
+    }
+    const Moment *exact = read_unix_time(parser, cell_of(layout, cells, FIELD_UNIX_TIME));
+    const Moment *stamp = has_stamp ? read_stamp(parser, cells) : NULL;
+    Slice text = cell_of(layout, cells, has_stamp ? FIELD_TIMESTAMP : FIELD_UNIX_TIME);
+    if (!exact && !stamp)
+        return object(parser, CELLS_BAD, "time", text,
+                      "is cut, rounded or not a time like 2026-01-05 08:00:00");
+    if (!exact && !known(stamp->wall_s) && stamp->resolution_s > 1)
+        return object(parser, CELLS_BAD, "time", text, "has been rounded; save all its digits");
+
+    bool undated = !exact && stamp->doubtful && !parser->date_order;
+    if (undated && floor(stamp->wall_s / SECONDS_PER_DAY) * SECONDS_PER_DAY != parser->lone_day_s)
+        return object(parser, CELLS_DOUBTFUL_DATE, "date",
+                      layout->cell[FIELD_DATE] < 0 ? text : cell_of(layout, cells, FIELD_DATE),
+                      "may have its day or its month first");
+    if (!exact && known(stamp->unix_s) && !undated)
+        exact = stamp;
+    if (exact && stamp)
+        learn_zone(parser, cells, stamp, exact->unix_s);
+    *time =
+        exact ? from_unix(parser, exact) : from_wall(parser, stamp, stamp->has_date && !undated);
+    return CELLS_GOOD;
+}
+
+/* These two give -1 for text that they cannot read. */
+static int parse_hex_mask(Slice cell)
+{
+    unsigned mask = 0;
+    for (size_t i = 2; i < cell.length; i++) {
+        if (!g_ascii_isxdigit(cell.at[i]))
+            return -1;
+        mask = mask << 4 | (unsigned)g_ascii_xdigit_value(cell.at[i]);
+    }
+    return cell.length > 2 ? (int)(mask & THROTTLE_NVML) : -1;
+}
+
+static int parse_named_mask(Slice cell)
+{
+    int mask = 0;
+    for (const char *at = cell.at, *end = slice_end(cell); at <= end;) {
+        const char *bar = memchr(at, '|', (size_t)(end - at)) ?: end;
+        Slice name = slice_trimmed(at, bar);
+        int bit = 0;
+        while (bit < THROTTLE_REASON_COUNT &&
+               !(name.length > 0 && (*name.at | 0x20) == *THROTTLE_NAMES[bit] &&
+                 slice_is(name, THROTTLE_NAMES[bit])))
+            bit++;
+        if (bit == THROTTLE_REASON_COUNT)
+            return -1;
+        mask |= 1 << bit;
+        at = bar + 1;
+    }
+    return mask;
+}
+
+static CellsVerdict read_throttle(LogCells *parser, const CsvRow *cells, int *mask)
+{
+    const LogLayout *layout = &parser->layout;
+    Slice cell = cell_of(layout, cells, FIELD_THROTTLE);
+    *mask = -1;
+    if (slice_is(cell, "none"))
+        *mask = 0;
+    else if (cell.length > 0)
+        *mask = *cell.at == '0' ? parse_hex_mask(cell) : parse_named_mask(cell);
+    if (*mask >= 0)
+        return CELLS_GOOD;
+    if (cell.length > 0 && !number_is_missing(cell))
+        return object(parser, CELLS_BAD, "throttle reason", cell, "is not known");
+
+    for (int bit = 0; layout->has_reasons && bit < THROTTLE_REASON_COUNT; bit++) {
+        cell = cell_of(layout, cells, FIELD_REASON + bit);
+        bool active = slice_is(cell, "Active");
+        if (active || slice_is(cell, "Not Active"))
+            *mask = MAX(*mask, 0) | active << bit;
+        else if (!number_is_missing(cell))
+            return object(parser, CELLS_BAD, "throttle state", cell, "is not known");
+    }
+    return CELLS_GOOD;
+}
+
+/* nvidia-smi puts its reason in brackets where it has no text to give. */
+static inline Slice label_of(const LogLayout *layout, const CsvRow *cells, int field)
+{
+    Slice cell = cell_of(layout, cells, field);
+    return (cell.length > 0 && *cell.at == '[') || slice_is(cell, "N/A") ? SLICE_EMPTY : cell;
+}
+
+static CellsVerdict read_labels(LogCells *parser, const CsvRow *cells, LogRow *row)
+{
+    const LogLayout *layout = &parser->layout;
+    row->host = label_of(layout, cells, FIELD_HOST);
+    row->id = label_of(layout, cells, FIELD_ID);
+    row->name = label_of(layout, cells, FIELD_NAME);
+    row->processes = cell_of(layout, cells, FIELD_PROCESSES);
+    row->index = -1;
+
+    Slice cell = cell_of(layout, cells, FIELD_INDEX);
+    Number number = {0};
+    if (number_parse_plain(cell, '.', &number.value) || number_parse(cell, ',', &number)) {
+        if (number.unit.length == 0 && number.value >= 0 && number.value < 1e6 &&
+            (row->index = (int)number.value) == number.value)
+            return CELLS_GOOD;
+    } else if (layout->cell[FIELD_INDEX] < 0 || (row->id.length > 0 && number_is_missing(cell))) {
+        return CELLS_GOOD;
+    }
+    return object(parser, CELLS_BAD, "GPU index", cell, "is not a whole number");
+}
+
+CellsVerdict log_cells_parse(LogCells *parser, const CsvRow *cells, LogRow *row)
+{
+    CellsVerdict verdict = check_shape(parser, cells);
+    if (verdict == CELLS_GOOD)
+        verdict = read_labels(parser, cells, row);
+    if (verdict == CELLS_GOOD)
+        verdict = read_numbers(parser, cells, &row->sample);
+    if (verdict == CELLS_GOOD)
+        verdict = read_throttle(parser, cells, &row->sample.throttle);
+    /* The time comes last, because reading it changes what is assumed of the next row. */
+    return verdict == CELLS_GOOD ? read_time(parser, cells, &row->sample.time) : verdict;
+}

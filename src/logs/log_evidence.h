@@ -1,0 +1,11 @@
+/* Looks further down a log for what settles "1,234" or "01/02/2026". The line that was read last
+ * must be split again afterwards, so these take its cells as room to work in. */
+#pragma once
+
+#include "logs/log_layout.h"
+
+/* '.', ',' or 0 if no number in the log shows it. */
+char log_evidence_decimal_mark(CsvReader *reader, const LogLayout *layout, CsvRow *cells);
+
+/* Known from a day above 12, or from a recording that runs through midnight. */
+DateOrder log_evidence_date_order(CsvReader *reader, const LogLayout *layout, CsvRow *cells);

@@ -1,0 +1,61 @@
+/* One row of a GPU log, whichever program wrote it. What the row does not say is NAN or empty. */
+#pragma once
+
+#include "base/date_text.h"
+
+typedef enum {
+    LOG_MEM_USED,
+    LOG_MEM_TOTAL,
+    LOG_GPU_UTIL,
+    LOG_MEM_UTIL,
+    LOG_TEMP,
+    LOG_POWER,
+    LOG_CLOCK,
+    LOG_CPU,
+    LOG_READING_COUNT,
+} LogReading;
+
+typedef struct {
+    double time_s; /* Unix time if `is_unix`, else the same as wall_s */
+    double wall_s; /* on the clock of the machine that wrote the log */
+    double resolution_s;
+    bool is_unix, has_date;
+} LogTime;
+
+/* What the lines above a row say about it. */
+typedef struct {
+    guint file;               /* tells the logs of one analysis apart */
+    guint start, header;      /* how many announced recordings and CSV headers came before it */
+    double stated_interval_s; /* as the recording announced it */
+} LogOrigin;
+
+typedef struct {
+    LogTime time;
+    LogOrigin origin;
+    double value[LOG_READING_COUNT]; /* in MiB, %, degrees C, W and MHz */
+    double counter_j;                /* energy since the recording began */
+    int throttle;                    /* Throttle bits, or -1 */
+} LogSample;
+
+/* The slices last until the next row is read. */
+typedef struct {
+    LogSample sample;
+    int index; /* or -1 */
+    Slice host, id, name, processes;
+} LogRow;
+
+/* What the user says of a log where it does not speak for itself. */
+typedef struct {
+    const char *columns; /* names with commas between them, or NULL */
+    DateOrder date_order;
+    char decimal_mark;
+    bool dates_matter; /* a doubtful date is an error even if the whole log is of that one day */
+} LogHints;
+
+/* The wall time, without the date if the log does not tell it; "-" if there is none. */
+static inline Label log_time_label(const LogTime *time)
+{
+    Label label = date_time_label(time->wall_s);
+    const char *clock = strchr(label.text, ' ');
+    return time->has_date || !clock ? label : units_label("%s", clock + 1);
+}

@@ -1,0 +1,28 @@
+/* Reads several GPU logs as one, in the order of their first rows, so that rotated files join up
+ * however they were named. */
+#pragma once
+
+#include "logs/log_reader.h"
+
+typedef struct LogSet LogSet;
+
+/* With no paths it reads standard input if that is a pipe or a file with content, and else the
+ * log that monitor writes by default. */
+LogSet *log_set_open(char *const *paths, const LogHints *hints, GError **error);
+void log_set_free(LogSet *set);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(LogSet, log_set_free)
+
+/* Gives a row that lasts until the next call. NULL at the end, and on an error; it is an error if
+ * there was no row at all. */
+const LogRow *log_set_next(LogSet *set, GError **error);
+
+typedef struct {
+    GPtrArray *names; /* of the logs, by LogOrigin.file */
+    guint64 bad_rows;
+    char *first_bad_name, *first_bad_cause;
+    guint64 first_bad_line;
+    bool lone_doubtful_date;
+} LogSetReport;
+
+/* It covers the logs that have been read to their end. */
+const LogSetReport *log_set_report(const LogSet *set);

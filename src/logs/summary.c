@@ -1,0 +1,275 @@
+#include "logs/summary.h"
+
+typedef struct {
+    Summary *summary;
+    Coverage coverage;
+    GHashTable *parts; /* by key */
+    Part *last_part;
+    guint64 rows;
+    guint8 is_counted[SUMMARY_RECORDING_LIMIT];
+    double earliest_s, latest_s; /* on the wall clock, inside the window or not */
+    const char *passed_limit;
+    int limit;
+} Pass;
+
+static void part_free(void *data)
+{
+    coverage_clear(&((Part *)data)->coverage);
+    g_free(data);
+}
+
+static void pass_limit(Pass *pass, const char *what, int limit)
+{
+    pass->passed_limit = what;
+    pass->limit = limit;
+}
+
+static Part *find_part(Pass *pass, gint64 key, const char *host)
+{
+    if (pass->last_part && pass->last_part->key == key)
+        return pass->last_part;
+    Part *part = g_hash_table_lookup(pass->parts, &key);
+    if (!part) {
+        part = g_new(Part, 1);
+        *part = (Part){.key = key, .host = host};
+        g_hash_table_insert(pass->parts, &part->key, part);
+        g_ptr_array_add(pass->summary->parts, part);
+        if (pass->summary->parts->len > SUMMARY_PART_LIMIT)
+            pass_limit(pass, "rows for --by", SUMMARY_PART_LIMIT);
+    }
+    return pass->last_part = part;
+}
+
+/* Adds what lies between two fractions of the step's length. */
+static void add_piece(Part *part, const Step *step, double from, double to)
+{
+    totals_add_step(&part->totals, step, to - from);
+    if (step->seconds > 0)
+        coverage_add(&part->coverage, (Span){step->end_s - (1 - from) * step->seconds,
+                                             step->end_s - (1 - to) * step->seconds});
+}
+
+static gint64 day_of(const LogSample *sample)
+{
+    return (gint64)floor(sample->time.wall_s / SECONDS_PER_DAY);
+}
+
+static void add_to_part(Pass *pass, const Step *step, bool has_step)
+{
+    bool by_day = pass->summary->query.by == BY_DAY;
+    gint64 key = by_day ? day_of(step->sample) : step->recording;
+    double cut = 0;
+    if (by_day && has_step && step->seconds > 0 && day_of(step->before) < key) {
+        double after_midnight_s = step->sample->time.wall_s - (double)key * SECONDS_PER_DAY;
+        cut = MAX(0, 1 - after_midnight_s / step->seconds);
+        add_piece(find_part(pass, day_of(step->before), ""), step, 0, cut);
+    }
+    Part *part = find_part(pass, key, by_day ? "" : step->gpu->host);
+    guint64 breaks = part->totals.breaks;
+    totals_add_sample(&part->totals, step->sample);
+    if (has_step && cut < 1)
+        add_piece(part, step, cut, 1);
+    /* The gap before a recording is no hole in it. */
+    if (!by_day && part->totals.seconds == 0)
+        part->totals.breaks = breaks;
+}
+
+static void note_incident(Incident *incident, const LogSample *sample, bool is_new)
+{
+    if (incident->count == 0)
+        *incident = (Incident){1, sample->origin.file, sample->time};
+    else
+        incident->count += is_new;
+}
+
+static void watch_rhythm(GpuSummary *gpu, const Step *step)
+{
+    /* nvidia-smi takes less than this to go from one GPU to the next. */
+    const double within_tick_s = 0.25;
+    if (gpu->totals.rows == 0 || step->method == ENERGY_INTERVAL || !known(step->end_s))
+        return;
+    double step_s = step->sample->time.time_s - gpu->last_s;
+    gpu->repeats += step_s == 0;
+    gpu->bursts += gpu->totals.rows > 1 && gpu->last_step_s < within_tick_s &&
+                   step_s > 8 * gpu->last_step_s + 0.04;
+    gpu->last_step_s = step_s;
+}
+
+static GpuSummary *find_gpu(Summary *summary, const LogGpu *gpu)
+{
+    if (gpu->number >= summary->gpus->len)
+        g_ptr_array_set_size(summary->gpus, (int)gpu->number + 1);
+    GpuSummary **slot = (GpuSummary **)&summary->gpus->pdata[gpu->number];
+    if (!*slot) {
+        *slot = g_new0(GpuSummary, 1);
+        (*slot)->gpu = gpu;
+    }
+    return *slot;
+}
+
+static void take_step(const Step *step, void *data)
+{
+    Pass *pass = data;
+    Summary *summary = pass->summary;
+    if (step->recording >= SUMMARY_RECORDING_LIMIT) {
+        pass_limit(pass, "recordings", SUMMARY_RECORDING_LIMIT);
+        return;
+    }
+    if (!summary_query_selects(&summary->query, &step->sample->time))
+        return;
+    summary->recordings += !pass->is_counted[step->recording];
+    pass->is_counted[step->recording] = true;
+
+    GpuSummary *gpu = find_gpu(summary, step->gpu);
+    /* What led up to a GPU's first sample in the window lies outside it. */
+    bool has_step = (gpu->totals.rows > 0 || step->method == ENERGY_INTERVAL) &&
+                    summary_query_selects(&summary->query, &step->before->time);
+    watch_rhythm(gpu, step);
+    gpu->last_s = step->sample->time.time_s;
+    totals_add_sample(&gpu->totals, step->sample);
+    if (has_step) {
+        totals_add_step(&gpu->totals, step, 1);
+        if (step->seconds > 0)
+            coverage_add(&pass->coverage, (Span){step->end_s - step->seconds, step->end_s});
+        if (step->kind == STEP_GAP || step->kind == STEP_BACKWARD)
+            note_incident(&summary->gaps, step->sample, !step->echoes);
+        if (step->kind == STEP_OVERLAP)
+            note_incident(&summary->overlaps, step->sample, !step->echoes);
+    }
+    if (summary->query.by == BY_RECORDING || summary->query.by == BY_DAY)
+        add_to_part(pass, step, has_step);
+    RecentSample *recent = &summary->recent[pass->rows++ % SUMMARY_RECENT];
+    recent->gpu = step->gpu;
+    recent->sample = *step->sample;
+}
+
+static bool check_limits(const Pass *pass, guint file, GError **error)
+{
+    if (!pass->passed_limit)
+        return true;
+    const char *name = log_set_report(pass->summary->logs)->names->pdata[file];
+    return error_fail(error, "%s: there are more %s than the limit of %d; analyze less at a time",
+                      name, pass->passed_limit, pass->limit);
+}
+
+static bool read_rows(Pass *pass, GError **error)
+{
+    Summary *summary = pass->summary;
+    const SummaryQuery *query = &summary->query;
+    g_autoptr(Timeline) timeline = timeline_new(query->interval_s, take_step, pass);
+    GError *failure = NULL;
+    guint file = 0;
+    for (const LogRow *row; !pass->passed_limit && (row = log_set_next(summary->logs, &failure));) {
+        const LogTime *time = &row->sample.time;
+        file = row->sample.origin.file;
+        if (query->hints.dates_matter && !time->has_date)
+            return error_fail(error, "%s has no dates, which --since, --until and --by day need",
+                              (char *)log_set_report(summary->logs)->names->pdata[file]);
+        pass->earliest_s = MIN(time->wall_s, pass->earliest_s);
+        pass->latest_s = MAX(time->wall_s, pass->latest_s);
+        const LogGpu *gpu = log_roster_find(summary->roster, row);
+        if (!gpu)
+            pass_limit(pass, "GPUs", LOG_GPU_LIMIT);
+        else if (query->by == BY_PROCESS && summary_query_selects(query, time) &&
+                 !process_tally_add(summary->tally, gpu, row))
+            pass_limit(pass, "processes", PROCESS_TALLY_LIMIT);
+        else
+            timeline_add(timeline, gpu, &row->sample);
+    }
+    if (failure) {
+        g_propagate_error(error, failure);
+        return false;
+    }
+    timeline_finish(timeline);
+    if (!check_limits(pass, file, error))
+        return false;
+    return pass->rows > 0 ||
+           error_fail(error,
+                      "no sample lies within --since and --until; the log runs from %s to %s",
+                      date_time_label(pass->earliest_s).text, date_time_label(pass->latest_s).text);
+}
+
+static int compare_gpus(const void *left, const void *right)
+{
+    return log_gpu_compare((*(GpuSummary *const *)left)->gpu, (*(GpuSummary *const *)right)->gpu);
+}
+
+static int compare_parts(const void *left, const void *right)
+{
+    gint64 a = (*(Part *const *)left)->key, b = (*(Part *const *)right)->key;
+    return (a > b) - (a < b);
+}
+
+/* Without an index or UUID, the rows of several GPUs look like those of one that come in bursts. */
+static bool is_mixture(const GpuSummary *gpu)
+{
+    const guint64 most_gpus = 16;
+    return gpu->gpu->index < 0 && !*gpu->gpu->id && gpu->bursts >= 2 &&
+           (gpu->bursts + 1) * most_gpus >= gpu->totals.rows;
+}
+
+static void conclude(Pass *pass)
+{
+    Summary *summary = pass->summary;
+    for (guint i = summary->gpus->len; i-- > 0;)
+        if (!summary->gpus->pdata[i])
+            g_ptr_array_remove_index_fast(summary->gpus, i);
+    g_ptr_array_sort(summary->gpus, compare_gpus);
+    for (guint i = 0; i < summary->gpus->len; i++) {
+        GpuSummary *gpu = summary->gpus->pdata[i];
+        if (is_mixture(gpu)) {
+            summary->mixes_gpus = true;
+            gpu->totals.energy_j = gpu->totals.methods = 0;
+        }
+        totals_merge(&summary->all, &gpu->totals);
+    }
+    summary->all.seconds = coverage_seconds(&pass->coverage);
+
+    g_ptr_array_sort(summary->parts, compare_parts);
+    for (guint i = 0; i < summary->parts->len; i++) {
+        Part *part = summary->parts->pdata[i];
+        part->totals.seconds = coverage_seconds(&part->coverage);
+        part->totals.methods = summary->mixes_gpus ? 0 : part->totals.methods;
+    }
+
+    RecentSample ring[SUMMARY_RECENT];
+    memcpy(ring, summary->recent, sizeof ring);
+    summary->recent_count = MIN(pass->rows, SUMMARY_RECENT);
+    for (size_t i = 0; i < summary->recent_count; i++)
+        summary->recent[i] = ring[(pass->rows - summary->recent_count + i) % SUMMARY_RECENT];
+}
+
+Summary *summary_read(char *const *paths, const SummaryQuery *query, GError **error)
+{
+    g_autoptr(Summary) summary = g_new0(Summary, 1);
+    summary->query = *query;
+    summary->roster = log_roster_new();
+    summary->gpus = g_ptr_array_new_with_free_func(g_free);
+    summary->parts = g_ptr_array_new_with_free_func(part_free);
+    summary->tally = process_tally_new();
+    summary->logs = log_set_open(paths, &query->hints, error);
+    if (!summary->logs)
+        return NULL;
+
+    g_autoptr(GHashTable) parts = g_hash_table_new(g_int64_hash, g_int64_equal);
+    g_autofree Pass *pass = g_new0(Pass, 1);
+    pass->summary = summary;
+    pass->parts = parts;
+    pass->earliest_s = INFINITY;
+    pass->latest_s = -INFINITY;
+    bool is_read = read_rows(pass, error);
+    if (is_read)
+        conclude(pass);
+    coverage_clear(&pass->coverage);
+    return is_read ? g_steal_pointer(&summary) : NULL;
+}
+
+void summary_free(Summary *summary)
+{
+    g_clear_pointer(&summary->logs, log_set_free);
+    g_ptr_array_unref(summary->gpus);
+    g_ptr_array_unref(summary->parts);
+    process_tally_free(summary->tally);
+    log_roster_free(summary->roster);
+    g_free(summary);
+}

@@ -1,0 +1,62 @@
+/* Sums up GPU logs in one pass, in memory that does not grow with the count of rows. */
+#pragma once
+
+#include "logs/coverage.h"
+#include "logs/log_set.h"
+#include "logs/process_tally.h"
+#include "logs/summary_query.h"
+#include "logs/totals.h"
+
+enum {
+    SUMMARY_RECENT = 5,
+    SUMMARY_RECORDING_LIMIT = 100000,
+    SUMMARY_PART_LIMIT = 10000,
+};
+
+typedef struct {
+    const LogGpu *gpu;
+    Totals totals;
+    double last_s, last_step_s;
+    guint64 repeats; /* samples with the same time as the one before */
+    guint64 bursts;  /* long steps straight after very short ones */
+} GpuSummary;
+
+/* One recording or one day. */
+typedef struct {
+    gint64 key;       /* the recording's number, or the day's from 1970 */
+    const char *host; /* of a recording; else "" */
+    Totals totals;
+    Coverage coverage;
+} Part;
+
+typedef struct {
+    const LogGpu *gpu;
+    LogSample sample;
+} RecentSample;
+
+/* Where time first broke off, or logs first overlapped. */
+typedef struct {
+    guint64 count; /* once for all the GPUs of a host */
+    guint file;
+    LogTime time;
+} Incident;
+
+typedef struct {
+    SummaryQuery query;
+    LogSet *logs;
+    LogRoster *roster;
+    Totals all;
+    GPtrArray *gpus;     /* of GpuSummary, by host and index */
+    GPtrArray *parts;    /* of Part, in order; empty unless the query asks for them */
+    ProcessTally *tally; /* empty unless the query asks for it */
+    guint recordings;
+    RecentSample recent[SUMMARY_RECENT]; /* the oldest first */
+    size_t recent_count;
+    Incident gaps, overlaps;
+    bool mixes_gpus; /* rows of several GPUs cannot be told apart, so energy is unknown */
+} Summary;
+
+/* `paths` are as for log_set_open. They and the query's text must outlive the summary. */
+Summary *summary_read(char *const *paths, const SummaryQuery *query, GError **error);
+void summary_free(Summary *summary);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Summary, summary_free)

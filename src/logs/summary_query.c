@@ -1,0 +1,72 @@
+#include "logs/summary_query.h"
+
+/* Gives the place of `text` among `words` from 1, and 0 for NULL. */
+static bool choose(const char *option, const char *text, const char *const *words, int *choice,
+                   GError **error)
+{
+    *choice = 0;
+    for (int i = 0; text && words[i]; i++)
+        if (g_ascii_strcasecmp(text, words[i]) == 0)
+            *choice = i + 1;
+    if (*choice || !text)
+        return true;
+    g_autofree char *list = g_strjoinv(", ", (char **)words);
+    return error_usage(error, "%s: '%s' is not one of %s", option, text, list);
+}
+
+static bool parse_bound(const char *option, const char *text, DateOrder order, bool is_end,
+                        Bound *bound, GError **error)
+{
+    *bound = (Bound){is_end ? INFINITY : -INFINITY, NAN};
+    if (!text)
+        return true;
+    Moment moment;
+    if (!date_parse(slice_of(text + (*text == '@')), order, &moment) || !moment.has_date)
+        return error_usage(error,
+                           "%s: '%s' is not a date; write it like 2026-01-05, "
+                           "'2026-01-05 08:30' or as a Unix time",
+                           option, text);
+    if (moment.doubtful && !order)
+        return error_usage(error,
+                           "%s: '%s' may have its day or its month first; write it like 2026-01-05",
+                           option, text);
+    if (known(moment.unix_s)) {
+        *bound = (Bound){date_local_wall(moment.unix_s), moment.unix_s};
+        return true;
+    }
+    /* An end takes in the whole of the day or second that it names. */
+    double length_s = moment.resolution_s == 60 ? 1 : moment.resolution_s;
+    bound->wall_s = moment.wall_s + (is_end ? length_s - 1e-6 : 0);
+    return true;
+}
+
+bool summary_query_parse(const SummaryOptions *options, SummaryQuery *query, GError **error)
+{
+    int by, order, mark;
+    if (!choose("--by", options->by, (const char *[]){"recording", "day", "process", NULL}, &by,
+                error) ||
+        !choose("--date-order", options->date_order, (const char *[]){"dmy", "mdy", NULL}, &order,
+                error) ||
+        !choose("--decimal", options->decimal, (const char *[]){"point", "comma", NULL}, &mark,
+                error))
+        return false;
+    bool is_bounded = options->since || options->until;
+    *query = (SummaryQuery){
+        .hints = {options->columns, (DateOrder)order, "\0.,"[mark], is_bounded || by == BY_DAY},
+        .by = (Breakdown)by,
+        .interval_s = NAN,
+        .is_bounded = is_bounded,
+    };
+    if (options->interval &&
+        !units_parse_duration("--interval", options->interval, &query->interval_s, error))
+        return false;
+    if (query->interval_s < 1e-3)
+        return error_usage(error, "--interval: '%s' is shorter than 1ms", options->interval);
+    if (!parse_bound("--since", options->since, order, false, &query->since, error) ||
+        !parse_bound("--until", options->until, order, true, &query->until, error))
+        return false;
+    if (query->since.wall_s > query->until.wall_s && !(query->since.unix_s <= query->until.unix_s))
+        return error_usage(error, "--since '%s' is later than --until '%s'", options->since,
+                           options->until);
+    return true;
+}

@@ -1,0 +1,40 @@
+/* What the user asks of a set of logs. */
+#pragma once
+
+#include "logs/log_sample.h"
+
+typedef enum { BY_NOTHING, BY_RECORDING, BY_DAY, BY_PROCESS } Breakdown;
+
+/* The options as typed; NULL where one was not given. */
+typedef struct {
+    char *since, *until, *by, *columns, *interval, *date_order, *decimal;
+} SummaryOptions;
+
+/* A date or time is compared with the log's own wall clock. A Unix time or one with a zone is
+ * compared with the log's Unix times, or taken into this machine's zone if it has none. */
+typedef struct {
+    double wall_s, unix_s;
+} Bound;
+
+typedef struct {
+    LogHints hints;
+    Breakdown by;
+    double interval_s; /* or NAN */
+    bool is_bounded;
+    Bound since, until; /* both belong to the window */
+} SummaryQuery;
+
+/* The query borrows from the options. */
+bool summary_query_parse(const SummaryOptions *options, SummaryQuery *query, GError **error);
+
+static inline double summary_query_after(const Bound *bound, const LogTime *time)
+{
+    bool by_unix = time->is_unix && known(bound->unix_s);
+    return by_unix ? time->time_s - bound->unix_s : time->wall_s - bound->wall_s;
+}
+
+static inline bool summary_query_selects(const SummaryQuery *query, const LogTime *time)
+{
+    return !query->is_bounded || (summary_query_after(&query->since, time) >= 0 &&
+                                  summary_query_after(&query->until, time) <= 0);
+}

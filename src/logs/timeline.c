@@ -1,0 +1,254 @@
+#include "logs/timeline.h"
+
+#include "logs/spacing.h"
+
+enum { QUEUE_LENGTH = 2048, STEPS_AHEAD = 9 };
+
+typedef struct Entry {
+    LogSample sample;
+    const LogGpu *gpu;
+    const struct Entry *next; /* of the same GPU, once that has come */
+} Entry;
+
+typedef struct {
+    Entry *newest; /* NULL when none of its entries is queued */
+    bool started;
+    LogSample last;
+    guint samples_under_header, recording;
+    double usual_s, expected_s; /* the second stands in while the first is unknown */
+    double end_s, shift_s;
+    double counter_j, uncounted_j; /* the last counter reading, and what was integrated since */
+} Track;
+
+typedef struct {
+    bool started;
+    guint recording;
+    LogOrigin origin;
+    double last_s;
+} Host;
+
+struct Timeline {
+    double interval_s;
+    StepSink *sink;
+    void *data;
+    guint64 added, released;
+    guint recordings;
+    Entry queue[QUEUE_LENGTH];
+    /* The pages of these that are never touched take no memory. */
+    Track tracks[LOG_GPU_LIMIT];
+    Host hosts[LOG_GPU_LIMIT];
+};
+
+Timeline *timeline_new(double interval_s, StepSink *sink, void *data)
+{
+    Timeline *timeline = g_new0(Timeline, 1);
+    timeline->interval_s = interval_s;
+    timeline->sink = sink;
+    timeline->data = data;
+    return timeline;
+}
+
+void timeline_free(Timeline *timeline)
+{
+    g_free(timeline);
+}
+
+static bool is_announced(const LogOrigin *before, const LogOrigin *now)
+{
+    return now->start > (now->file == before->file ? before->start : 0);
+}
+
+static bool is_under_new_header(const LogOrigin *before, const LogOrigin *now)
+{
+    return now->header > (now->file == before->file ? before->header : 0);
+}
+
+static bool starts_recording(const Track *track, const LogSample *sample)
+{
+    const LogOrigin *before = &track->last.origin;
+    if (!track->started || is_announced(before, &sample->origin))
+        return true;
+    if (known(sample->counter_j))
+        return sample->counter_j < track->counter_j;
+    /* A loop around nvidia-smi puts a header above every sample. */
+    return is_under_new_header(before, &sample->origin) && track->samples_under_header > 1 &&
+           !known(track->counter_j);
+}
+
+static double estimate_spacing(const Entry *entry, double step_s, double expected_s)
+{
+    double steps_s[STEPS_AHEAD + 1] = {step_s};
+    size_t count = 1;
+    for (; entry->next && count < STEPS_AHEAD; entry = entry->next) {
+        const LogSample *from = &entry->sample, *to = &entry->next->sample;
+        if (is_announced(&from->origin, &to->origin) || to->counter_j < from->counter_j)
+            break;
+        if (to->time.time_s > from->time.time_s)
+            steps_s[count++] = to->time.time_s - from->time.time_s;
+    }
+    return spacing_estimate(steps_s, count, expected_s);
+}
+
+static StepKind classify(Track *track, const Entry *entry, double step_s)
+{
+    const LogSample *sample = &entry->sample;
+    bool same_file = track->started && sample->origin.file == track->last.origin.file;
+    if (track->started && !same_file && step_s < 0 && sample->time.has_date)
+        return STEP_OVERLAP;
+    if (starts_recording(track, sample) || (!same_file && !(step_s >= 0)))
+        return STEP_START;
+    if (step_s < 0)
+        return STEP_BACKWARD;
+    if (!(step_s > 0))
+        return STEP_JOINED;
+    if (!known(track->usual_s))
+        track->usual_s = estimate_spacing(entry, step_s, track->expected_s);
+    if (spacing_allows(track->usual_s, step_s, sample->time.is_unix)) {
+        track->usual_s = spacing_follow(track->usual_s, step_s);
+        return STEP_JOINED;
+    }
+    /* Between two files a pause is to be expected, unless the counter says that it ran on. */
+    bool is_pause = sample->counter_j == 0 || (!same_file && !known(sample->counter_j));
+    return is_pause ? STEP_START : STEP_GAP;
+}
+
+/* Whether the GPU's break is its host's too. If not, the host's other GPUs have carried on, or
+ * have begun the new recording already. */
+static bool breaks_host(const Host *host, const Track *track, const Step *step, double usual_s)
+{
+    const LogSample *sample = step->sample;
+    if (!host->started || is_announced(&host->origin, &sample->origin))
+        return true;
+    if (track->started && track->recording == host->recording && step->kind != STEP_GAP)
+        return true;
+    double apart_s = fabs(sample->time.time_s - host->last_s);
+    if (track->started && track->recording == host->recording)
+        return !spacing_allows(usual_s, apart_s, true) ||
+               host->last_s - track->last.time.time_s < usual_s;
+    return known(apart_s) && !spacing_allows(known(usual_s) ? usual_s : 1, apart_s, true);
+}
+
+static void measure_joined(Track *track, Step *step)
+{
+    double from_w = step->before->value[LOG_POWER], to_w = step->sample->value[LOG_POWER];
+    double growth_j = step->sample->counter_j - track->counter_j;
+    /* A counter that stands still while power is unknown has measured nothing. */
+    if (growth_j > 0 || (growth_j == 0 && known(from_w + to_w))) {
+        step->energy_j = MAX(0, growth_j - track->uncounted_j);
+        step->method = ENERGY_COUNTER;
+    } else if (step->seconds > 0) {
+        step->energy_j = (from_w + to_w) / 2 * step->seconds;
+        step->method = step->before == step->sample ? ENERGY_INTERVAL : ENERGY_TRAPEZOID;
+        track->uncounted_j += known(step->energy_j) ? step->energy_j : 0;
+    }
+}
+
+/* When the clock is stepped, the counter still has the energy of the one tick that went by. */
+static void measure_jump(const Track *track, Step *step, double usual_s)
+{
+    double growth_j = step->sample->counter_j - track->last.counter_j;
+    double most_w = fmax(track->last.value[LOG_POWER], step->sample->value[LOG_POWER]);
+    if (growth_j > 0 && spacing_allows(usual_s, growth_j / most_w, true)) {
+        step->before = &track->last;
+        step->energy_j = growth_j;
+        step->method = ENERGY_COUNTER;
+    }
+}
+
+static void take_break(Timeline *timeline, Track *track, Step *step)
+{
+    const LogSample *sample = step->sample;
+    Host *host = &timeline->hosts[step->gpu->host_number];
+    double usual_s = track->started ? track->usual_s : NAN;
+    if (breaks_host(host, track, step, usual_s)) {
+        host->recording = timeline->recordings++;
+        host->started = true;
+    } else if (step->kind == STEP_GAP && track->recording == host->recording &&
+               sample->counter_j > track->last.counter_j) {
+        /* A slow GPU has missed ticks, but its counter has not. */
+        step->kind = STEP_JOINED;
+        return;
+    } else {
+        step->echoes = track->recording != host->recording;
+    }
+    bool is_fresh = step->kind == STEP_START || step->kind == STEP_OVERLAP;
+    if (!is_fresh)
+        measure_jump(track, step, usual_s);
+    double stated_s = sample->origin.stated_interval_s;
+    stated_s = known(stated_s) ? stated_s : timeline->interval_s;
+    track->expected_s = is_fresh || !known(usual_s) ? stated_s : usual_s;
+    track->usual_s = track->counter_j = NAN;
+    if (step->kind == STEP_OVERLAP)
+        track->shift_s = 0;
+    else if (track->started && sample->time.time_s + track->shift_s < track->end_s)
+        track->shift_s = track->end_s - sample->time.time_s;
+}
+
+/* Whether the user's interval says more than the log's own times do. */
+static bool goes_by_interval(const Timeline *timeline, const Track *track, const Entry *entry)
+{
+    bool is_alone = !track->started && !entry->next;
+    return entry->sample.time.resolution_s > timeline->interval_s ||
+           (is_alone && known(timeline->interval_s));
+}
+
+static void release(Timeline *timeline)
+{
+    Entry *entry = &timeline->queue[timeline->released++ % QUEUE_LENGTH];
+    const LogSample *sample = &entry->sample;
+    Track *track = &timeline->tracks[entry->gpu->number];
+    Host *host = &timeline->hosts[entry->gpu->host_number];
+    double step_s = sample->time.time_s - track->last.time.time_s;
+
+    Step step = {entry->gpu, sample, sample, classify(track, entry, step_s), .energy_j = NAN};
+    if (step.kind != STEP_JOINED)
+        take_break(timeline, track, &step);
+    step.recording = host->recording;
+    step.end_s = sample->time.time_s + track->shift_s;
+    if (goes_by_interval(timeline, track, entry)) {
+        bool runs_on = step.kind == STEP_JOINED || !known(step.end_s);
+        step.seconds = timeline->interval_s;
+        step.end_s = (runs_on ? track->end_s : step.end_s) + step.seconds;
+        measure_joined(track, &step);
+    } else if (step.kind == STEP_JOINED) {
+        step.before = &track->last;
+        step.seconds = known(step_s) ? step_s : 0;
+        measure_joined(track, &step);
+    }
+    timeline->sink(&step, timeline->data);
+
+    if (is_under_new_header(&track->last.origin, &sample->origin))
+        track->samples_under_header = 0;
+    track->samples_under_header = MIN(track->samples_under_header + 1, 2);
+    if (known(sample->counter_j)) {
+        track->counter_j = sample->counter_j;
+        track->uncounted_j = 0;
+    }
+    track->started = true;
+    track->last = *sample;
+    track->end_s = known(step.end_s) ? step.end_s : track->end_s;
+    track->recording = host->recording;
+    track->newest = track->newest == entry ? NULL : track->newest;
+    host->origin = sample->origin;
+    host->last_s = sample->time.time_s;
+}
+
+void timeline_add(Timeline *timeline, const LogGpu *gpu, const LogSample *sample)
+{
+    if (timeline->added - timeline->released == QUEUE_LENGTH)
+        release(timeline);
+    Entry *entry = &timeline->queue[timeline->added++ % QUEUE_LENGTH];
+    entry->sample = *sample;
+    entry->gpu = gpu;
+    entry->next = NULL;
+    Track *track = &timeline->tracks[gpu->number];
+    if (track->newest)
+        track->newest->next = entry;
+    track->newest = entry;
+}
+
+void timeline_finish(Timeline *timeline)
+{
+    while (timeline->released < timeline->added)
+        release(timeline);
+}

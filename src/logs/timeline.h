@@ -1,0 +1,48 @@
+/* Joins each GPU's samples into steps, and steps into recordings. A step never spans the start of
+ * a recording, a gap or a jump of the clock. Judging a step takes the samples after it, so they
+ * come out in the order in which they went in, but later. */
+#pragma once
+
+#include "logs/log_roster.h"
+
+typedef enum {
+    ENERGY_COUNTER = 1,
+    ENERGY_TRAPEZOID = 2,
+    ENERGY_INTERVAL = 4, /* power times the interval that the user gave */
+} EnergyMethod;
+
+typedef enum {
+    STEP_JOINED,
+    STEP_START,    /* the GPU's first sample, or its first of a new recording */
+    STEP_GAP,      /* time is missing, or the clock jumped forward */
+    STEP_BACKWARD, /* the clock went back */
+    STEP_OVERLAP,  /* a log begins before the last one with this GPU had ended */
+} StepKind;
+
+/* A sample, and what happened since the GPU's sample before it. */
+typedef struct {
+    const LogGpu *gpu;
+    const LogSample *sample;
+    const LogSample *before; /* the sample itself if the step does not reach back */
+    StepKind kind;
+    bool echoes;     /* another GPU of the host has had this break already */
+    guint recording; /* from 0; the GPUs of a host share it */
+    double seconds;  /* 0 unless joined */
+    double end_s;    /* on a scale that does not go back where the log's clock does */
+    double energy_j; /* NAN if unknown */
+    EnergyMethod method;
+} Step;
+
+typedef struct Timeline Timeline;
+typedef void StepSink(const Step *step, void *data);
+
+/* `interval_s` is NAN, or the time that a sample stands for where the log's own times are absent,
+ * coarser than that, or only one. */
+Timeline *timeline_new(double interval_s, StepSink *sink, void *data);
+void timeline_free(Timeline *timeline);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Timeline, timeline_free)
+
+void timeline_add(Timeline *timeline, const LogGpu *gpu, const LogSample *sample);
+
+/* Gives the sink the samples that are still held back. */
+void timeline_finish(Timeline *timeline);

@@ -1,0 +1,118 @@
+#include "logs/totals.h"
+
+#include "device/throttle.h"
+
+typedef struct {
+    bool known, yes;
+} Answer;
+
+/* The idle bit is set on some busy GPUs, so it counts only where utilisation is unknown. */
+static inline Answer is_idle(const LogSample *sample)
+{
+    double busy_pct = sample->value[LOG_GPU_UTIL];
+    if (known(busy_pct))
+        return (Answer){true, busy_pct == 0};
+    return (Answer){sample->throttle >= 0,
+                    sample->throttle >= 0 && sample->throttle & THROTTLE_IDLE};
+}
+
+static inline Answer is_throttled(const LogSample *sample)
+{
+    if (sample->throttle < 0)
+        return (Answer){false, false};
+    bool is_slowed = sample->throttle & THROTTLE_SLOWING;
+    return (Answer){true, is_slowed && !is_idle(sample).yes};
+}
+
+static inline void share_row(Share *share, Answer answer)
+{
+    share->all_rows += answer.known;
+    share->yes_rows += answer.yes;
+}
+
+/* Each end of a step speaks for half of it. */
+static inline void share_step(Share *share, Answer from, Answer to, double seconds)
+{
+    share->all_s += (from.known + to.known) * seconds / 2;
+    share->yes_s += (from.yes + to.yes) * seconds / 2;
+}
+
+static inline void widen(Totals *totals, const LogTime *first, const LogTime *last)
+{
+    if (totals->rows == 0 || first->time_s < totals->first.time_s || !known(totals->first.time_s))
+        totals->first = *first;
+    if (totals->rows == 0 || last->time_s > totals->last.time_s || !known(totals->last.time_s))
+        totals->last = *last;
+}
+
+void totals_add_sample(Totals *totals, const LogSample *sample)
+{
+    widen(totals, &sample->time, &sample->time);
+    totals->rows++;
+    for (int reading = 0; reading < LOG_READING_COUNT; reading++)
+        spread_add(&totals->value[reading], sample->value[reading]);
+    share_row(&totals->idle, is_idle(sample));
+    share_row(&totals->throttled, is_throttled(sample));
+}
+
+void totals_add_step(Totals *totals, const Step *step, double fraction)
+{
+    double seconds = step->seconds * fraction;
+    totals->seconds += seconds;
+    totals->breaks += step->kind == STEP_GAP || step->kind == STEP_BACKWARD;
+    if (known(step->energy_j)) {
+        totals->energy_j += step->energy_j * fraction;
+        totals->methods |= step->method;
+    } else {
+        totals->unmeasured_s += seconds;
+    }
+    share_step(&totals->idle, is_idle(step->before), is_idle(step->sample), seconds);
+    share_step(&totals->throttled, is_throttled(step->before), is_throttled(step->sample), seconds);
+}
+
+static void share_merge(Share *into, const Share *from)
+{
+    into->yes_s += from->yes_s;
+    into->all_s += from->all_s;
+    into->yes_rows += from->yes_rows;
+    into->all_rows += from->all_rows;
+}
+
+void totals_merge(Totals *into, const Totals *from)
+{
+    widen(into, &from->first, &from->last);
+    into->rows += from->rows;
+    for (int reading = 0; reading < LOG_READING_COUNT; reading++)
+        spread_merge(&into->value[reading], &from->value[reading]);
+    into->seconds += from->seconds;
+    into->energy_j += from->energy_j;
+    into->methods |= from->methods;
+    into->unmeasured_s += from->unmeasured_s;
+    into->breaks += from->breaks;
+    into->lacks_gpu |= from->methods == 0;
+    share_merge(&into->idle, &from->idle);
+    share_merge(&into->throttled, &from->throttled);
+}
+
+double totals_duration_s(const Totals *totals)
+{
+    /* Differences of Unix times carry noise below a microsecond. */
+    return totals->seconds > 0 ? round(totals->seconds * 1e6) / 1e6 : NAN;
+}
+
+double totals_energy_j(const Totals *totals)
+{
+    return totals->methods ? totals->energy_j : NAN;
+}
+
+bool totals_is_partial(const Totals *totals)
+{
+    return totals->methods && (totals->unmeasured_s > 0 || totals->breaks || totals->lacks_gpu);
+}
+
+double totals_share_pct(const Share *share)
+{
+    if (share->all_s > 0)
+        return 100 * share->yes_s / share->all_s;
+    return share->all_rows ? 100.0 * (double)share->yes_rows / (double)share->all_rows : NAN;
+}

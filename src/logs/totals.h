@@ -1,0 +1,42 @@
+/* What a set of samples adds up to: those of one GPU, one day, one recording or a whole log. */
+#pragma once
+
+#include "logs/timeline.h"
+#include "measure/stats.h"
+
+/* How often something was so, among the samples that could tell. */
+typedef struct {
+    double yes_s, all_s;
+    guint64 yes_rows, all_rows;
+} Share;
+
+/* Zero-initialise it. */
+typedef struct {
+    guint64 rows;
+    Spread value[LOG_READING_COUNT];
+    LogTime first, last; /* the earliest and the latest */
+    double seconds;      /* summed over GPUs, until the owner puts the time they share here */
+    double energy_j;
+    unsigned methods;    /* EnergyMethod bits; 0 while no energy is known */
+    double unmeasured_s; /* of steps without energy */
+    guint64 breaks;      /* gaps and clock jumps */
+    bool lacks_gpu;      /* one of its GPUs has no energy at all */
+    Share idle, throttled;
+} Totals;
+
+void totals_add_sample(Totals *totals, const LogSample *sample);
+
+/* Adds the given fraction of a step. */
+void totals_add_step(Totals *totals, const Step *step, double fraction);
+
+void totals_merge(Totals *into, const Totals *from);
+
+/* NAN if unknown. */
+double totals_duration_s(const Totals *totals);
+double totals_energy_j(const Totals *totals);
+
+/* Whether the energy is known, but is that of only part of the time or of the GPUs. */
+bool totals_is_partial(const Totals *totals);
+
+/* Of the time, or of the rows where there are no times. */
+double totals_share_pct(const Share *share);
