@@ -200,7 +200,7 @@ bool log_layout_from_monitor_row(const CsvLine *line, CsvRow *cells, LogLayout *
           (list.length == 0 && cells->count == OWN_CELLS)))
         return false;
     log_layout_from_names(cells->count == SCRIPT_CELLS ? SHARED_COLUMNS
-                                                      : SHARED_COLUMNS
+                                                       : SHARED_COLUMNS
                               ",unixtime,host,uuid,energyj,throttlereasons",
                           layout);
     layout->separator = ',';

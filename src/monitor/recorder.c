@@ -28,7 +28,7 @@ Recorder *recorder_new(const GPtrArray *gpus, const char *path, double interval_
         .energy = g_new(EnergyTally, gpus->len),
         .states = g_new(GpuState, gpus->len),
         .lines = g_string_new(""),
- .tick = {.host = g_get_host_name(), .cpu = &recorder->cpu, .scratch = g_string_new("")},
+        .tick = {.host = g_get_host_name(), .cpu = &recorder->cpu, .scratch = g_string_new("")},
     };
     for (guint i = 0; i < gpus->len; i++) {
         energy_tally_init(&recorder->energy[i], fmax(2.5 * interval_s, WATCH_LONGEST_STEP_S));
@@ -93,8 +93,10 @@ static void print_summary(const Recorder *recorder, const LogTick *tick)
         if (gpu->fresh && gpu->reading.state == GPU_OK)
             append_summary(text, gpu->reading.value, tick->cpu);
         else
-            g_string_append(text, gpu->fresh ? reading_state_name(gpu->reading.state) : "no answer yet");
-        fprintf(recorder->progress, "[%s] GPU%d: %s\n", tick->timestamp.text, gpu->index, text->str);
+            g_string_append(text,
+                            gpu->fresh ? reading_state_name(gpu->reading.state) : "no answer yet");
+        fprintf(recorder->progress, "[%s] GPU%d: %s\n", tick->timestamp.text, gpu->index,
+                text->str);
     }
     fflush(recorder->progress);
 }
