@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include <string.h>
+#include <stdbool.h>
 
 /* Written out because printf's floating point was a sixth of the monitor's CPU time. */
 void csv_append_number(GString *out, double value, int decimals)
@@ -32,18 +32,29 @@ void csv_put_number(GString *out, double value, int decimals)
     g_string_append_c(out, ',');
 }
 
+void csv_append_text(GString *out, const char *text)
+{
+    for (; *text; text++)
+        g_string_append_c(out, *text);
+}
+
 void csv_put_text(GString *out, const char *text)
 {
-    const char *quote = strpbrk(text, ",\"\r\n") ? "\"" : "";
-    g_string_append(out, quote);
-    if (*text && strchr("=+-@\t\r", *text))
+    bool quoted = false;
+    for (const char *at = text; *at; at++)
+        quoted |= *at == ',' || *at == '"' || *at == '\r' || *at == '\n';
+    if (quoted)
+        g_string_append_c(out, '"');
+    if (*text == '=' || *text == '+' || *text == '-' || *text == '@' || *text == '\t' ||
+        *text == '\r')
         g_string_append_c(out, '\'');
-    for (const char *inner; (inner = strchr(text, '"')); text = inner + 1) {
-        g_string_append_len(out, text, inner - text);
-        g_string_append(out, "\"\"");
+    for (; *text; text++) {
+        if (*text == '"')
+            g_string_append_c(out, '"');
+        g_string_append_c(out, *text);
     }
-    g_string_append(out, text);
-    g_string_append(out, quote);
+    if (quoted)
+        g_string_append_c(out, '"');
     g_string_append_c(out, ',');
 }
 

@@ -1,5 +1,6 @@
 #include "device/cpu.h"
 
+#include "base/clock.h"
 #include "base/sysfile.h"
 
 #include <string.h>
@@ -13,9 +14,11 @@ CpuTimes cpu_parse_times(const char *stat)
     CpuTimes times = {0, 0};
     const char *at = stat + strlen("cpu ");
     for (int field = 0; field < FIELDS; field++) {
-        char *end;
-        double ticks = (double)g_ascii_strtoull(at, &end, 10);
-        at = end;
+        double ticks = 0;
+        while (*at == ' ')
+            at++;
+        for (; *at >= '0' && *at <= '9'; at++)
+            ticks = 10 * ticks + (*at - '0');
         times.total += ticks;
         if (field != IDLE && field != IOWAIT)
             times.busy += ticks;
@@ -25,7 +28,8 @@ CpuTimes cpu_parse_times(const char *stat)
 
 void cpu_open(Cpu *cpu)
 {
-    *cpu = (Cpu){sysfile_open("/proc/stat"), sysfile_open("/proc/loadavg"), {NAN, NAN}, NAN, NAN};
+    *cpu =
+        (Cpu){sysfile_open("/proc/stat"), sysfile_open("/proc/loadavg"), {NAN, NAN}, NAN, NAN, NAN};
     cpu_read(cpu);
 }
 
@@ -44,5 +48,10 @@ void cpu_read(Cpu *cpu)
     double elapsed = now.total - cpu->last.total;
     cpu->usage_pct = elapsed > 0 ? CLAMP(100 * (now.busy - cpu->last.busy) / elapsed, 0, 100) : NAN;
     cpu->last = now;
-    cpu->load_avg = sysfile_number(cpu->loadavg_fd);
+    /* The kernel renews the load only every five seconds. */
+    double now_s = clock_now_s();
+    if (!(now_s - cpu->load_read_s < 1)) {
+        cpu->load_avg = sysfile_number(cpu->loadavg_fd);
+        cpu->load_read_s = now_s;
+    }
 }

@@ -12,6 +12,7 @@ typedef struct {
     CpuTimes last;
     double usage_pct; /* all time that was not idle or waiting for I/O, since the read before */
     double load_avg;  /* over one minute */
+    double load_read_s;
 } Cpu;
 
 void cpu_open(Cpu *cpu);

@@ -50,8 +50,10 @@ static void name_process(const Probe *probe, GpuProcess *process)
 
 static void copy_processes(GArray *to, const GArray *from)
 {
-    g_array_set_size(to, 0);
-    g_array_append_vals(to, from->data, from->len);
+    if (to->len != from->len)
+        g_array_set_size(to, from->len);
+    for (guint i = 0; i < from->len; i++)
+        g_array_index(to, GpuProcess, i) = g_array_index(from, GpuProcess, i);
 }
 
 static void probe_read(void *data)

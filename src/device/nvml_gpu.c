@@ -130,8 +130,9 @@ static void read_processes(NvmlGpu *gpu, Reading *reading)
                    sizeof entry);
             GpuProcess *process = reading_process(reading, (pid_t)entry.pid);
             process->computes |= list != NVML_GRAPHICS_LIST;
-            if (entry.used_bytes != UINT64_MAX)
-                process->mem_mib = fmax(process->mem_mib, reading_mib((double)entry.used_bytes));
+            double mib = reading_mib((double)entry.used_bytes);
+            if (entry.used_bytes != UINT64_MAX && !(process->mem_mib >= mib))
+                process->mem_mib = mib;
         }
     }
     reading->value[METRIC_PROCESSES] = reading->processes->len;

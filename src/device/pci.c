@@ -71,7 +71,9 @@ char *pci_device_name(unsigned vendor_id, unsigned device_id)
 
 bool pci_is_asleep(int runtime_status_fd)
 {
-    char status[32];
+    if (runtime_status_fd < 0)
+ return false;
+ char status[32];
     sysfile_read(runtime_status_fd, status, sizeof status);
     return g_str_has_prefix(status, "suspend");
 }

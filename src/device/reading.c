@@ -18,7 +18,7 @@ void reading_reset(Reading *reading)
     reading->problem = NULL;
     for (Metric metric = 0; metric < METRIC_COUNT; metric++)
         reading->value[metric] = NAN;
-    g_array_set_size(reading->processes, 0);
+    reading->processes->len = 0;
 }
 
 void reading_set_lost(Reading *reading, const char *problem)

@@ -53,7 +53,7 @@ static void put_processes(GString *out, const Gpu *gpu, GString *cell)
         csv_append_number(cell, (unsigned)process->pid, 0);
         const char *const parts[] = {", ", escaped ?: process->name, ", ", gpu_id(gpu), ", "};
         for (size_t part = 0; part < G_N_ELEMENTS(parts); part++)
-            g_string_append(cell, parts[part]);
+            csv_append_text(cell, parts[part]);
         csv_append_number(cell, process->mem_mib, 0);
     }
     csv_put_text(out, cell->str);

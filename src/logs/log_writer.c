@@ -185,11 +185,12 @@ const char *log_writer_path(const LogWriter *writer)
     return writer->path;
 }
 
+/* It asks for no times, since that would make the kernel journal a new one at every write. */
 static bool is_as_we_left_it(const LogWriter *writer)
 {
-    struct stat now;
-    return stat(writer->path, &now) == 0 && now.st_ino == writer->file.st_ino &&
-           now.st_dev == writer->file.st_dev && now.st_size == writer->file.st_size;
+    struct statx now;
+    return statx(AT_FDCWD, writer->path, 0, STATX_INO | STATX_SIZE, &now) == 0 &&
+           now.stx_ino == writer->file.st_ino && (off_t)now.stx_size == writer->file.st_size;
 }
 
 bool log_writer_append(LogWriter *writer, const GString *lines, GError **error)

@@ -46,7 +46,8 @@ static Step take_step(EnergyTrack *track, EnergySample sample)
 {
     EnergySample last = track->last;
     track->last = sample;
-    track->peak_w = fmax(track->peak_w, sample.power_w);
+    if (sample.power_w > track->peak_w)
+ track->peak_w = sample.power_w;
     if (!known(last.at_s))
         track->first = sample;
     Step step = {sample.at_s - last.at_s, NAN, NAN};
@@ -179,7 +180,7 @@ void energy_tally_add(EnergyTally *tally, EnergySample sample)
         (tally->on_counter || !known(step.integral_j) || step.seconds >= COUNTER_NEEDS_S / 2)) {
         tally_count(tally, step.counter_j, ENERGY_COUNTER);
         tally->unseen_j =
-            (step.counter_j > 0 ? 0 : tally->unseen_j) + fmax(step.integral_j - step.counter_j, 0);
+            (step.counter_j > 0 ? 0 : tally->unseen_j) + MAX(step.integral_j - step.counter_j, 0);
         tally->on_counter = true;
         return;
     }

@@ -1,6 +1,6 @@
 #include "measure/ticker.h"
 
-#include <math.h>
+
 
 double ticker_due_s(const Ticker *ticker)
 {
@@ -9,8 +9,9 @@ double ticker_due_s(const Ticker *ticker)
 
 void ticker_catch_up(Ticker *ticker, double now_s)
 {
-    double nearest = round((now_s - ticker->start_s) / ticker->interval_s);
-    ticker->number = (guint64)fmax((double)ticker->number, nearest);
+    double nearest = (now_s - ticker->start_s) / ticker->interval_s + 0.5;
+    if (nearest > (double)ticker->number)
+        ticker->number = (guint64)nearest;
 }
 
 void ticker_advance(Ticker *ticker, double now_s)

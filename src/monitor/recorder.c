@@ -109,7 +109,7 @@ bool recorder_sample(Recorder *recorder, GError **error)
         tick->timestamp = clock_local_label(unix_s);
     tick->unix_s = unix_s;
     cpu_read(&recorder->cpu);
-    gpus_read(recorder->gpus, log_format_metrics(), fmin(recorder->interval_s / 2, LONGEST_WAIT_S));
+    gpus_read(recorder->gpus, log_format_metrics(), MIN(recorder->interval_s / 2, LONGEST_WAIT_S));
 
     g_string_truncate(recorder->lines, 0);
     for (guint i = 0; i < recorder->gpus->len; i++) {
