@@ -10,7 +10,7 @@
 
 enum {
     CAPACITY = 2 * CSV_LINE_LIMIT,
-    BLOCK = 64, /* bytes searched at once; the buffer has as many to spare at its end */
+    BLOCK = 32, /* bytes searched at once; the buffer has as many to spare at its end */
 };
 
 struct CsvReader {
@@ -18,6 +18,7 @@ struct CsvReader {
     int fd;
     off_t offset; /* of the next read; -1 for a pipe */
     bool exhausted, after_cr;
+    bool has_cr;               /* anywhere in what has been read */
     size_t last, next, filled; /* where the last line and the next begin, and the data ends */
     guint64 line_number;
     char buffer[CAPACITY + BLOCK];
@@ -25,7 +26,7 @@ struct CsvReader {
 
 typedef signed char Bytes __attribute__((vector_size(16)));
 
-static inline guint64 top_bits(Bytes bytes)
+static inline guint32 top_bits(Bytes bytes)
 {
 #ifdef __SSE2__
     return (unsigned)_mm_movemask_epi8((__m128i)bytes);
@@ -39,17 +40,18 @@ static inline guint64 top_bits(Bytes bytes)
 #endif
 }
 
-/* Bit i tells whether at[i] is `a` or `b`, for one block or what there is of it before `end`. */
-static inline guint64 find_either(const char *at, const char *end, char a, char b)
+/* Bit i tells whether byte i of the block is `c`. */
+static inline guint32 find_in(const Bytes block[2], char c)
 {
-    guint64 found = 0;
-#pragma GCC unroll 4
-    for (int i = 0; i < BLOCK; i += sizeof(Bytes)) {
-        Bytes bytes;
-        memcpy(&bytes, at + i, sizeof bytes);
-        found |= top_bits((bytes == (signed char)a) | (bytes == (signed char)b)) << i;
-    }
-    return end - at < BLOCK ? found & ((G_GUINT64_CONSTANT(1) << (end - at)) - 1) : found;
+    return top_bits(block[0] == (signed char)c) | top_bits(block[1] == (signed char)c) << 16;
+}
+
+/* Gives a bit for each byte of the block that lies before `end`. */
+static inline guint32 load_block(Bytes block[2], const char *at, const char *end)
+{
+    memcpy(&block[0], at, sizeof(Bytes));
+    memcpy(&block[1], at + sizeof(Bytes), sizeof(Bytes));
+    return end - at < BLOCK ? (1U << (end - at)) - 1 : G_MAXUINT32;
 }
 
 static bool read_more(CsvReader *reader, GError **error)
@@ -63,6 +65,7 @@ static bool read_more(CsvReader *reader, GError **error)
     while (got < 0 && errno == EINTR);
     if (got < 0)
         return error_errno(error, "cannot read %s", reader->name);
+    reader->has_cr = reader->has_cr || memchr(into, '\r', (size_t)got);
     reader->filled += (size_t)got;
     reader->offset += reader->offset < 0 ? 0 : got;
     reader->exhausted = got == 0;
@@ -77,12 +80,15 @@ static void discard_before(CsvReader *reader, size_t place)
     reader->last = 0;
 }
 
-static const char *find_line_end(const char *at, const char *end)
+static const char *find_line_end(const CsvReader *reader, const char *at, const char *end)
 {
-    for (; at < end; at += BLOCK) {
-        guint64 found = find_either(at, end, '\n', '\r');
+    if (!reader->has_cr)
+        return memchr(at, '\n', (size_t)(end - at)) ?: end;
+    for (Bytes block[2]; at < end; at += BLOCK) {
+        guint32 inside = load_block(block, at, end);
+        guint32 found = (find_in(block, '\n') | find_in(block, '\r')) & inside;
         if (found)
-            return at + __builtin_ctzll(found);
+            return at + __builtin_ctz(found);
     }
     return end;
 }
@@ -138,7 +144,7 @@ bool csv_reader_next(CsvReader *reader, CsvLine *line, GError **error)
             reader->after_cr = false;
         }
         const char *start = reader->buffer + reader->next, *end = reader->buffer + reader->filled;
-        const char *stop = find_line_end(start + length, end);
+        const char *stop = find_line_end(reader, start + length, end);
         length = (size_t)(stop - start);
         if (length > CSV_LINE_LIMIT)
             return error_fail(
@@ -222,42 +228,68 @@ static const char *take_quoted(const char *start, const char *end, char separato
     return NULL;
 }
 
+/* Takes the cells up to the first that holds a quote, or to the last, and leaves `start` at that
+ * one. Gives the quote or the line's end, or NULL if `cell` might not have room. */
+static inline const char *take_plain(const char **start, const char *end, char separator,
+                                     Slice **cell, const Slice *cells_end)
+{
+    Slice *first = *cell, *next = first;
+    const char *from = *start, *stop = NULL;
+    /* Few logs have blanks around their cells, so those are looked for a block at a time. */
+    guint64 padded = 0, mark_before = 1, blank_before = 0;
+    for (const char *at = from; !stop && cells_end - next > BLOCK; at += BLOCK) {
+        Bytes block[2];
+        guint32 inside = load_block(block, at, end);
+        guint32 stops = find_in(block, '"') | ~inside;
+        guint32 found = find_in(block, separator) & (stops - 1) & ~stops;
+        /* Bit 0 stands for the last byte of the block before. */
+        guint64 marks = (guint64)found << 1 | mark_before;
+        guint32 blank = find_in(block, ' ') | find_in(block, '\t');
+        guint64 blanks = (guint64)blank << 1 | blank_before;
+        mark_before = found >> (BLOCK - 1);
+        blank_before = blank >> (BLOCK - 1);
+        padded |= blanks & ~marks & (marks << 1 | marks >> 1);
+        for (; found; found &= found - 1) {
+            const char *mark = at + __builtin_ctz(found);
+            *next++ = (Slice){from, (size_t)(mark - from)};
+            from = mark + 1;
+        }
+        stop = stops ? at + __builtin_ctz(stops) : NULL;
+    }
+    for (; padded && first < next; first++)
+        *first = slice_trimmed(first->at, slice_end(*first));
+    *start = from;
+    *cell = next;
+    return stop;
+}
+
 void csv_split(const CsvLine *line, char separator, CsvRow *row)
 {
-    const char *start = line->text.at, *end = slice_end(line->text);
+    const char *start = line->text.at, *end = slice_end(line->text), *stop;
     row->fault = CSV_WHOLE;
     if (separator == ' ') {
         split_at_blanks(start, end, row);
         return;
     }
-    const char *block = start;
-    guint64 found = find_either(block, end, separator, '"');
-    for (size_t count = 0; count < CSV_CELL_LIMIT;) {
-        while (!found && end - block > BLOCK)
-            found = find_either(block += BLOCK, end, separator, '"');
-        const char *stop = found ? block + __builtin_ctzll(found) : end;
-        found &= found - 1;
-        Slice cell = slice_trimmed(start, stop);
-        if (stop < end && *stop == '"') {
-            if (cell.length > 0)
-                continue;
-            stop = take_quoted(stop + 1, end, separator, &cell);
-            if (!stop) {
-                row->fault = CSV_OPEN_QUOTE;
-                stop = end;
-            }
-            if (stop < end)
-                found = find_either(block = stop + 1, end, separator, '"');
+    Slice *cell = row->cell;
+    while (
+        (stop = take_plain(&start, end, separator, &cell, row->cell + G_N_ELEMENTS(row->cell)))) {
+        if (stop < end && slice_trimmed(start, stop).length == 0) {
+            stop = take_quoted(stop + 1, end, separator, cell++);
+            row->fault = stop ? CSV_WHOLE : CSV_OPEN_QUOTE;
+        } else {
+            stop = stop < end ? memchr(stop, separator, (size_t)(end - stop)) : NULL;
+            *cell++ = slice_trimmed(start, stop ?: end);
         }
-        row->cell[count++] = cell;
-        if (stop == end) {
-            row->count = count;
-            return;
-        }
+        if (!stop || stop == end)
+            break;
         start = stop + 1;
     }
-    row->count = CSV_CELL_LIMIT;
-    row->fault = CSV_TOO_WIDE;
+    row->count = (size_t)(cell - row->cell);
+    if (row->count > CSV_CELL_LIMIT) {
+        row->count = CSV_CELL_LIMIT;
+        row->fault = CSV_TOO_WIDE;
+    }
 }
 
 char *csv_text(Slice cell)

@@ -25,7 +25,7 @@ typedef enum { CSV_WHOLE, CSV_OPEN_QUOTE, CSV_TOO_WIDE } CsvFault;
 typedef struct {
     size_t count;
     CsvFault fault;
-    Slice cell[CSV_CELL_LIMIT];
+    Slice cell[CSV_CELL_LIMIT + 64]; /* the splitter checks for room only now and then */
 } CsvRow;
 
 /* "-" is standard input. A byte order mark is skipped; UTF-16 and binary files are errors. */

@@ -21,8 +21,8 @@ bool number_is_missing(Slice text);
 extern const double NUMBER_POWERS_OF_TEN[16];
 
 /* The quick way for what programs write: digits with at most one point, and nothing else. It
- * declines three decimals, which may be doubtful, unless the decimal mark is known to be '.'. */
-static inline bool number_parse_plain(Slice text, char decimal_mark, double *value)
+ * declines what may be doubtful unless the decimal mark is '.', and sets one that is unknown. */
+static inline bool number_parse_plain(Slice text, char *decimal_mark, double *value)
 {
     if (text.length == 0 || text.length > 15)
         return false;
@@ -35,10 +35,12 @@ static inline bool number_parse_plain(Slice text, char decimal_mark, double *val
         return true;
     }
     size_t decimals = (size_t)(end - at) - 1;
-    if (*at != '.' || decimals == 0 || (decimals == 3 && decimal_mark != '.'))
+    if (*at != '.' || decimals == 0 || (*decimal_mark != '.' && decimals == 3))
         return false;
     for (at++; at < end && (unsigned)(*at - '0') < 10; at++)
         digits = digits * 10 + (*at - '0');
     *value = (double)digits / NUMBER_POWERS_OF_TEN[decimals];
+    if (at == end && !*decimal_mark)
+        *decimal_mark = '.';
     return at == end;
 }

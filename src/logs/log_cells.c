@@ -68,6 +68,8 @@ static CellsVerdict read_spelled(LogCells *parser, int field, Slice cell, double
         !(parser->searched_for_mark && quantity->whole && scale == 1))
         return object(parser, CELLS_DOUBTFUL_NUMBER, quantity->title, cell,
                       "may have decimals or thousands");
+    if (!parser->decimal_mark)
+        parser->decimal_mark = number.proves;
     *value = number.value * scale;
     return CELLS_GOOD;
 }
@@ -84,7 +86,7 @@ static CellsVerdict read_numbers(LogCells *parser, const CsvRow *cells, LogSampl
         if (layout->cell[field] < 0)
             continue;
         Slice cell = cells->cell[layout->cell[field]];
-        if (layout->scale[field] != 1 || !number_parse_plain(cell, parser->decimal_mark, value)) {
+        if (layout->scale[field] != 1 || !number_parse_plain(cell, &parser->decimal_mark, value)) {
             CellsVerdict verdict = read_spelled(parser, field, cell, value);
             if (verdict != CELLS_GOOD)
                 return verdict;
@@ -128,6 +130,27 @@ static void remember(MomentMemo *memo, Slice text)
     memcpy(memo->text, text.at, memo->length);
 }
 
+static int last_two_digits(const char *end)
+{
+    bool are_seconds =
+        end[-3] == ':' && end[-2] >= '0' && end[-2] < '6' && g_ascii_isdigit(end[-1]);
+    return are_seconds ? (end[-2] - '0') * 10 + end[-1] - '0' : -1;
+}
+
+/* Most stamps differ from the last one only in the whole seconds at their end. */
+static bool recalls_minute(MomentMemo *memo, Slice text)
+{
+    if (text.length != memo->length || text.length < 3 || memo->moment.resolution_s != 1 ||
+        known(memo->moment.unix_s) || memcmp(text.at, memo->text, text.length - 2) != 0)
+        return false;
+    int now = last_two_digits(slice_end(text)), before = last_two_digits(memo->text + memo->length);
+    if (now < 0 || before < 0)
+        return false;
+    memo->moment.wall_s += now - before;
+    memcpy(memo->text + text.length - 2, slice_end(text) - 2, 2);
+    return true;
+}
+
 static const Moment *read_unix_time(LogCells *parser, Slice cell)
 {
     MomentMemo *memo = &parser->unix_time;
@@ -146,11 +169,12 @@ static const Moment *read_stamp(LogCells *parser, const CsvRow *cells)
 {
     MomentMemo *memo = &parser->stamp;
     Slice cell = cell_of(&parser->layout, cells, FIELD_TIMESTAMP);
-    if (recalls(memo, cell))
+    if (recalls(memo, cell) || recalls_minute(memo, cell))
         return &memo->moment;
     memo->length = 0;
     if (!log_cells_moment(&parser->layout, cells, parser->date_order, &memo->moment))
         return NULL;
+    parser->date_order = parser->date_order ?: memo->moment.proves;
     if (parser->layout.cell[FIELD_DATE] < 0 && (!memo->moment.doubtful || parser->date_order))
         remember(memo, cell);
     return &memo->moment;
@@ -200,7 +224,7 @@ static CellsVerdict read_time(LogCells *parser, const CsvRow *cells, LogTime *ti
 {
     const LogLayout *layout = &parser->layout;
     bool has_stamp = layout->cell[FIELD_TIMESTAMP] >= 0;
-    if (!has_stamp && layout->cell[FIELD_UNIX_TIME] < 0) {
+    if (!log_layout_has_time(layout)) {
         *time = (LogTime){NAN, NAN, INFINITY, false, false};
         return CELLS_GOOD;
     }
@@ -213,7 +237,8 @@ static CellsVerdict read_time(LogCells *parser, const CsvRow *cells, LogTime *ti
     if (!exact && !known(stamp->wall_s) && stamp->resolution_s > 1)
         return object(parser, CELLS_BAD, "time", text, "has been rounded; save all its digits");
 
-    bool undated = !exact && stamp->doubtful && !parser->date_order;
+    bool undated =
+        !exact && (known(parser->lone_day_s) || (stamp->doubtful && !parser->date_order));
     if (undated && floor(stamp->wall_s / SECONDS_PER_DAY) * SECONDS_PER_DAY != parser->lone_day_s)
         return object(parser, CELLS_DOUBTFUL_DATE, "date",
                       layout->cell[FIELD_DATE] < 0 ? text : cell_of(layout, cells, FIELD_DATE),
@@ -300,8 +325,12 @@ static CellsVerdict read_labels(LogCells *parser, const CsvRow *cells, LogRow *r
     row->index = -1;
 
     Slice cell = cell_of(layout, cells, FIELD_INDEX);
-    Number number = {0};
-    if (number_parse_plain(cell, '.', &number.value) || number_parse(cell, ',', &number)) {
+    Number number;
+    if (cell.length == 1 && (unsigned)(*cell.at - '0') < 10) {
+        row->index = *cell.at - '0';
+        return CELLS_GOOD;
+    }
+    if (number_parse(cell, '.', &number)) {
         if (number.unit.length == 0 && number.value >= 0 && number.value < 1e6 &&
             (row->index = (int)number.value) == number.value)
             return CELLS_GOOD;

@@ -33,10 +33,11 @@ static bool follows_closely(double before_s, double after_s)
     return after_s >= before_s && after_s - before_s < SECONDS_PER_DAY / 2;
 }
 
-DateOrder log_evidence_date_order(CsvReader *reader, const LogLayout *layout, CsvRow *cells)
+DateOrder log_evidence_date_order(CsvReader *reader, const LogLayout *layout, CsvRow *cells,
+                                  double last_wall_s)
 {
     g_autoptr(CsvReader) ahead = csv_reader_look_ahead(reader);
-    double last_by_day_s = NAN, last_by_month_s = NAN;
+    double last_by_day_s = last_wall_s, last_by_month_s = last_wall_s;
     while (next_row(ahead, layout, cells)) {
         Moment by_day, by_month;
         if (!log_cells_moment(layout, cells, DATE_DAY_FIRST, &by_day) ||

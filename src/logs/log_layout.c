@@ -4,9 +4,7 @@
 
 const LogQuantity LOG_QUANTITIES[FIELD_NUMBER_COUNT] = {
     [LOG_MEM_USED] = {"memory used", "MiB", 0, 1e8, true},
-    [LOG_MEM_TOTAL] = {"total memory", "MiB", 0, 1e8, true},
     [LOG_GPU_UTIL] = {"GPU utilisation", "%", 0, 100, false},
-    [LOG_MEM_UTIL] = {"memory utilisation", "%", 0, 100, false},
     [LOG_TEMP] = {"temperature", "C", -273, 1000, false},
     [LOG_POWER] = {"power", "W", 0, 2e4, false},
     [LOG_CLOCK] = {"clock", "MHz", 0, 1e5, true},
@@ -20,13 +18,11 @@ const LogQuantity LOG_QUANTITIES[FIELD_NUMBER_COUNT] = {
  * wins. */
 static const char *const NAMES[FIELD_REASON] = {
     [LOG_MEM_USED] = "memusedmb memusedmib memoryused memused fb",
-    [LOG_MEM_TOTAL] = "memtotalmb memtotalmib memorytotal memtotal",
     [LOG_GPU_UTIL] = "gpuutilpct utilizationgpu gpuutil gpuutilization gpuutilisation sm",
-    [LOG_MEM_UTIL] = "memutilpct utilizationmemory memutil mem",
     [LOG_TEMP] = "tempc temperaturegpu gtemp temperature temp",
     [LOG_POWER] = "powerw powerdraw pwr power",
-    [LOG_CLOCK] = "grclockmhz clockmhz clockscurrentgraphics clocksgr pclk smclockmhz "
-                  "clockscurrentsm clockssm",
+    [LOG_CLOCK] = ("grclockmhz clockmhz clockscurrentgraphics clocksgr pclk smclockmhz "
+                   "clockscurrentsm clockssm"),
     [LOG_CPU] = "cpuusagepct cpuusage",
     [FIELD_POWER_INSTANT] = "powerdrawinstant",
     [FIELD_POWER_AVERAGE] = "powerdrawaverage",
@@ -129,6 +125,7 @@ static size_t bind(const Slice *names, size_t count, LogLayout *layout)
         best[field] = rank;
         layout->cell[field] = (int)i;
         layout->has_reasons |= field >= FIELD_REASON;
+        layout->ends_in_number = i + 1 == count && field < FIELD_NUMBER_COUNT;
         has_reading |= field < FIELD_NUMBER_COUNT || field >= FIELD_THROTTLE;
         if (field < FIELD_NUMBER_COUNT)
             layout->scale[field] = unit.length ? log_layout_scale(field, unit) : 1;
@@ -186,8 +183,9 @@ bool log_layout_from_names(const char *names, LogLayout *layout)
 
 bool log_layout_from_monitor_row(const CsvLine *line, CsvRow *cells, LogLayout *layout)
 {
-#define SHARED_COLUMNS \
-    "timestamp,index,name,memused,memtotal,gpuutil,memutil,temp,power,pclk,,,cpuusage,,processes"
+    static const char SCRIPT_NAMES[] =
+        "timestamp,index,name,memused,,gpuutil,,temp,power,pclk,,,cpuusage,,processes";
+    static const char OWN_NAMES[] = ",unixtime,host,uuid,energyj,throttlereasons";
     enum { PROCESSES = 14, SCRIPT_CELLS = 15, OWN_CELLS = 20 };
     csv_split(line, ',', cells);
     if (cells->count != SCRIPT_CELLS && cells->count != OWN_CELLS)
@@ -199,10 +197,9 @@ bool log_layout_from_monitor_row(const CsvLine *line, CsvRow *cells, LogLayout *
         !(slice_is(list, "none") || memchr(list.at, ',', list.length) ||
           (list.length == 0 && cells->count == OWN_CELLS)))
         return false;
-    log_layout_from_names(cells->count == SCRIPT_CELLS ? SHARED_COLUMNS
-                                                      : SHARED_COLUMNS
-                              ",unixtime,host,uuid,energyj,throttlereasons",
-                          layout);
+    g_autofree char *names =
+        g_strconcat(SCRIPT_NAMES, cells->count == OWN_CELLS ? OWN_NAMES : "", NULL);
+    log_layout_from_names(names, layout);
     layout->separator = ',';
     return true;
 }

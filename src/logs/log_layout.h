@@ -30,8 +30,13 @@ typedef struct {
     size_t width;                     /* the cells that a row must have */
     int cell[FIELD_COUNT];            /* -1 where there is no such column */
     double scale[FIELD_NUMBER_COUNT]; /* from the header's unit; NAN if that makes no sense */
-    bool has_reasons;
+    bool has_reasons, ends_in_number;
 } LogLayout;
+
+static inline bool log_layout_has_time(const LogLayout *layout)
+{
+    return layout->cell[FIELD_TIMESTAMP] >= 0 || layout->cell[FIELD_UNIX_TIME] >= 0;
+}
 
 /* The separators to try, the likeliest first. */
 #define LOG_SEPARATORS ",;\t| "

@@ -87,27 +87,41 @@ static void take_announcement(LogReader *reader, Slice text)
     }
 }
 
+/* The line from where its first cell with any text begins. */
+static Slice from_first_text(Slice line)
+{
+    const char *at = line.at, *end = slice_end(line);
+    while (at < end && *at && strchr(LOG_SEPARATORS "\"", *at))
+        at++;
+    return (Slice){at, (size_t)(end - at)};
+}
+
+static bool is_totals(Slice text)
+{
+    static const char *const LABELS[] = {"total",   "totals",  "subtotal", "grand",  "sum",
+                                         "average", "avg",     "mean",     "median", "min",
+                                         "max",     "minimum", "maximum",  NULL};
+    Slice word = {text.at, 0};
+    while (word.length < text.length && g_ascii_isalnum(text.at[word.length]))
+        word.length++;
+    return word.length < text.length && strchr(LOG_SEPARATORS "\":", *slice_end(word)) &&
+           slice_is_any(word, LABELS);
+}
+
 /* Deals with the lines that cannot be rows or headers, whatever their cells. */
 static bool pass_over(LogReader *reader)
 {
-    static const char *const TOTALS[] = {"total",   "totals",  "subtotal", "grand",  "sum",
-                                         "average", "avg",     "mean",     "median", "min",
-                                         "max",     "minimum", "maximum",  NULL};
-    const char *at = reader->line.text.at, *end = slice_end(reader->line.text);
-    if (at < end && g_ascii_isdigit(*at))
+    if (reader->line.text.length > 0 && g_ascii_isdigit(*reader->line.text.at))
         return false;
-    while (at < end && *at && strchr(LOG_SEPARATORS "\"", *at))
-        at++;
-    if (end - at > 1 && *at == '[' && g_ascii_isdigit(at[1])) {
-        take_announcement(reader, (Slice){at, (size_t)(end - at)});
+    Slice text = from_first_text(reader->line.text);
+    if (text.length > 1 && *text.at == '[' && g_ascii_isdigit(text.at[1])) {
+        take_announcement(reader, text);
         return true;
     }
-    Slice word = {at, 0}, rest = {at, (size_t)(end - at)};
-    while (word.length < rest.length && g_ascii_isalnum(at[word.length]))
-        word.length++;
-    bool is_alone = word.length == rest.length || strchr(LOG_SEPARATORS "\":", at[word.length]);
-    return !has_any(rest, G_ASCII_ALNUM) || slice_starts_with(rest, "```") ||
-           (is_alone && slice_is_any(word, TOTALS) && has_any(rest, G_ASCII_DIGIT));
+    /* Where rows have times, totals show by lacking one, and a host may be called "max". */
+    bool is_untimed = reader->has_layout && !log_layout_has_time(&reader->parser.layout);
+    return !has_any(text, G_ASCII_ALNUM) || slice_starts_with(text, "```") ||
+           (is_untimed && is_totals(text));
 }
 
 static bool take_header(LogReader *reader)
@@ -180,8 +194,10 @@ static bool settle(LogReader *reader, CellsVerdict doubt, GError **error)
             parser->decimal_mark = '.';
     } else {
         double day_s = floor(parser->stamp.moment.wall_s / SECONDS_PER_DAY) * SECONDS_PER_DAY;
-        parser->date_order = log_evidence_date_order(reader->csv, layout, &reader->cells);
-        reader->report.lone_doubtful_date = !parser->date_order && !reader->dates_matter;
+        parser->date_order =
+            log_evidence_date_order(reader->csv, layout, &reader->cells, parser->last_wall_s);
+        reader->report.lone_doubtful_date =
+            !parser->date_order && !reader->dates_matter && reader->rows == 0;
         parser->lone_day_s = reader->report.lone_doubtful_date ? day_s : NAN;
     }
     csv_reader_repeat(reader->csv);
@@ -192,17 +208,14 @@ static bool settle(LogReader *reader, CellsVerdict doubt, GError **error)
  * breaks that habit, it was cut in mid-number. */
 static bool is_cut(LogReader *reader)
 {
+    if (!reader->parser.layout.ends_in_number || (reader->rows > 0 && reader->ending == 0))
+        return false;
     Slice cell = reader->cells.cell[reader->parser.layout.width - 1];
     size_t ending = cell.length;
-    if (reader->rows > 0 && reader->ending == 0)
-        return false;
     while (ending > 0 && g_ascii_isdigit(*(slice_end(cell) - ending)))
         ending--;
-    if (!reader->line.ended && reader->rows >= 2 && ending < reader->ending) {
-        for (int field = 0; field < FIELD_NUMBER_COUNT; field++)
-            if (reader->parser.layout.cell[field] == (int)reader->parser.layout.width - 1)
-                return true;
-    }
+    if (!reader->line.ended && reader->rows >= 2 && ending < reader->ending)
+        return true;
     if (ending < cell.length)
         reader->ending = reader->rows == 0 || ending == reader->ending ? ending : 0;
     return false;
@@ -237,15 +250,10 @@ static bool find_layout(LogReader *reader)
     return false;
 }
 
-static bool is_comment(Slice text)
-{
-    text = slice_trimmed(text.at, slice_end(text));
-    return slice_starts_with(text, "#") || slice_starts_with(text, "\"#");
-}
-
 static void reject(LogReader *reader)
 {
-    if (take_header(reader) || is_comment(reader->line.text))
+    Slice text = from_first_text(reader->line.text);
+    if (take_header(reader) || slice_starts_with(text, "#") || is_totals(text))
         return;
     /* Above the first row, words alone are units or the names that --columns replaces. */
     if (reader->row_since_header || has_any(reader->line.text, G_ASCII_DIGIT))

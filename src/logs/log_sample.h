@@ -5,9 +5,7 @@
 
 typedef enum {
     LOG_MEM_USED,
-    LOG_MEM_TOTAL,
     LOG_GPU_UTIL,
-    LOG_MEM_UTIL,
     LOG_TEMP,
     LOG_POWER,
     LOG_CLOCK,

@@ -42,7 +42,7 @@ static bool parse_listing(Slice text, Listing *listing)
     const char *last = memrchr(text.at, ',', text.length);
     const char *middle = last ? memrchr(text.at, ',', (size_t)(last - text.at)) : NULL;
     if (!middle || middle == first ||
-        !number_parse_plain(slice_trimmed(text.at, first), 0, &listing->pid) ||
+        !number_parse_plain(slice_trimmed(text.at, first), &(char){0}, &listing->pid) ||
         listing->pid > G_MAXINT)
         return false;
     listing->name = slice_trimmed(first + 1, middle);

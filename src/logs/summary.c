@@ -1,27 +1,35 @@
 #include "logs/summary.h"
 
+#include "base/relay.h"
+
+#include <stdatomic.h>
+
 typedef struct {
+    const char *what;
+    int most;
+} Limit;
+
+static const Limit GPUS = {"GPUs", LOG_GPU_LIMIT}, PROCESSES = {"processes", PROCESS_TALLY_LIMIT},
+                   RECORDINGS = {"recordings", SUMMARY_RECORDING_LIMIT},
+                   PARTS = {"rows for --by", SUMMARY_PART_LIMIT};
+
+/* One thread reads rows, and has the summary's logs, roster and tally. Another adds up samples, and
+ * has the rest of the summary and all of this but `passed`, which they share. */
+typedef struct {
+    _Atomic(const Limit *) passed;
+    guint8 is_counted[SUMMARY_RECORDING_LIMIT];
     Summary *summary;
     Coverage coverage;
     GHashTable *parts; /* by key */
     Part *last_part;
     guint64 rows;
-    guint8 is_counted[SUMMARY_RECORDING_LIMIT];
-    double earliest_s, latest_s; /* on the wall clock, inside the window or not */
-    const char *passed_limit;
-    int limit;
+    double earliest_s, latest_s; /* on the wall clock, of the samples outside the window */
 } Pass;
 
 static void part_free(void *data)
 {
     coverage_clear(&((Part *)data)->coverage);
     g_free(data);
-}
-
-static void pass_limit(Pass *pass, const char *what, int limit)
-{
-    pass->passed_limit = what;
-    pass->limit = limit;
 }
 
 static Part *find_part(Pass *pass, gint64 key, const char *host)
@@ -35,7 +43,7 @@ static Part *find_part(Pass *pass, gint64 key, const char *host)
         g_hash_table_insert(pass->parts, &part->key, part);
         g_ptr_array_add(pass->summary->parts, part);
         if (pass->summary->parts->len > SUMMARY_PART_LIMIT)
-            pass_limit(pass, "rows for --by", SUMMARY_PART_LIMIT);
+            pass->passed = &PARTS;
     }
     return pass->last_part = part;
 }
@@ -112,11 +120,14 @@ static void take_step(const Step *step, void *data)
     Pass *pass = data;
     Summary *summary = pass->summary;
     if (step->recording >= SUMMARY_RECORDING_LIMIT) {
-        pass_limit(pass, "recordings", SUMMARY_RECORDING_LIMIT);
+        pass->passed = &RECORDINGS;
         return;
     }
-    if (!summary_query_selects(&summary->query, &step->sample->time))
+    if (!summary_query_selects(&summary->query, &step->sample->time)) {
+        pass->earliest_s = MIN(step->sample->time.wall_s, pass->earliest_s);
+        pass->latest_s = MAX(step->sample->time.wall_s, pass->latest_s);
         return;
+    }
     summary->recordings += !pass->is_counted[step->recording];
     pass->is_counted[step->recording] = true;
 
@@ -138,55 +149,73 @@ static void take_step(const Step *step, void *data)
     }
     if (summary->query.by == BY_RECORDING || summary->query.by == BY_DAY)
         add_to_part(pass, step, has_step);
-    RecentSample *recent = &summary->recent[pass->rows++ % SUMMARY_RECENT];
+    GpuSample *recent = &summary->recent[pass->rows++ % SUMMARY_RECENT];
     recent->gpu = step->gpu;
     recent->sample = *step->sample;
 }
 
-static bool check_limits(const Pass *pass, guint file, GError **error)
+static void take_sample(const void *item, void *timeline)
 {
-    if (!pass->passed_limit)
-        return true;
-    const char *name = log_set_report(pass->summary->logs)->names->pdata[file];
-    return error_fail(error, "%s: there are more %s than the limit of %d; analyze less at a time",
-                      name, pass->passed_limit, pass->limit);
+    const GpuSample *taken = item;
+    timeline_add(timeline, taken->gpu, &taken->sample);
 }
 
-static bool read_rows(Pass *pass, GError **error)
+/* Leaves the number of the log that it read last in `file`. */
+static void read_rows(Pass *pass, Relay *relay, guint *file, GError **error)
 {
-    Summary *summary = pass->summary;
-    const SummaryQuery *query = &summary->query;
-    g_autoptr(Timeline) timeline = timeline_new(query->interval_s, take_step, pass);
+    /* Copies, because the other thread keeps writing next to the originals. */
+    const SummaryQuery query = pass->summary->query;
+    LogSet *logs = pass->summary->logs;
+    LogRoster *roster = pass->summary->roster;
+    ProcessTally *tally = pass->summary->tally;
+    for (const LogRow *row; !pass->passed && (row = log_set_next(logs, error));) {
+        const LogTime *time = &row->sample.time;
+        *file = row->sample.origin.file;
+        if (query.hints.dates_matter && !time->has_date) {
+            error_set(error, ERROR_FAILED,
+                      "%s has no dates, which --since, --until and --by day need",
+                      (char *)log_set_report(logs)->names->pdata[*file]);
+            return;
+        }
+        const LogGpu *gpu = log_roster_find(roster, row);
+        if (!gpu) {
+            pass->passed = &GPUS;
+        } else if (query.by == BY_PROCESS && summary_query_selects(&query, time) &&
+                   !process_tally_add(tally, gpu, row)) {
+            pass->passed = &PROCESSES;
+        } else {
+            GpuSample *item = relay_add(relay);
+            item->gpu = gpu;
+            item->sample = row->sample;
+        }
+    }
+}
+
+static bool make_pass(Pass *pass, GError **error)
+{
+    g_autoptr(Timeline) timeline = timeline_new(pass->summary->query.interval_s, take_step, pass);
+    Relay *relay = relay_new(sizeof(GpuSample), take_sample, timeline);
     GError *failure = NULL;
     guint file = 0;
-    for (const LogRow *row; !pass->passed_limit && (row = log_set_next(summary->logs, &failure));) {
-        const LogTime *time = &row->sample.time;
-        file = row->sample.origin.file;
-        if (query->hints.dates_matter && !time->has_date)
-            return error_fail(error, "%s has no dates, which --since, --until and --by day need",
-                              (char *)log_set_report(summary->logs)->names->pdata[file]);
-        pass->earliest_s = MIN(time->wall_s, pass->earliest_s);
-        pass->latest_s = MAX(time->wall_s, pass->latest_s);
-        const LogGpu *gpu = log_roster_find(summary->roster, row);
-        if (!gpu)
-            pass_limit(pass, "GPUs", LOG_GPU_LIMIT);
-        else if (query->by == BY_PROCESS && summary_query_selects(query, time) &&
-                 !process_tally_add(summary->tally, gpu, row))
-            pass_limit(pass, "processes", PROCESS_TALLY_LIMIT);
-        else
-            timeline_add(timeline, gpu, &row->sample);
-    }
+    read_rows(pass, relay, &file, &failure);
+    relay_finish(relay);
     if (failure) {
         g_propagate_error(error, failure);
         return false;
     }
     timeline_finish(timeline);
-    if (!check_limits(pass, file, error))
-        return false;
-    return pass->rows > 0 ||
-           error_fail(error,
-                      "no sample lies within --since and --until; the log runs from %s to %s",
-                      date_time_label(pass->earliest_s).text, date_time_label(pass->latest_s).text);
+
+    const char *name = log_set_report(pass->summary->logs)->names->pdata[file];
+    const Limit *passed = pass->passed;
+    if (passed)
+        return error_fail(error,
+                          "%s: there are more %s than the limit of %d; analyze less at a time",
+                          name, passed->what, passed->most);
+    if (pass->rows == 0)
+        return error_fail(
+            error, "no sample lies within --since and --until; the log runs from %s to %s",
+            date_time_label(pass->earliest_s).text, date_time_label(pass->latest_s).text);
+    return true;
 }
 
 static int compare_gpus(const void *left, const void *right)
@@ -232,7 +261,7 @@ static void conclude(Pass *pass)
         part->totals.methods = summary->mixes_gpus ? 0 : part->totals.methods;
     }
 
-    RecentSample ring[SUMMARY_RECENT];
+    GpuSample ring[SUMMARY_RECENT];
     memcpy(ring, summary->recent, sizeof ring);
     summary->recent_count = MIN(pass->rows, SUMMARY_RECENT);
     for (size_t i = 0; i < summary->recent_count; i++)
@@ -257,7 +286,7 @@ Summary *summary_read(char *const *paths, const SummaryQuery *query, GError **er
     pass->parts = parts;
     pass->earliest_s = INFINITY;
     pass->latest_s = -INFINITY;
-    bool is_read = read_rows(pass, error);
+    bool is_read = make_pass(pass, error);
     if (is_read)
         conclude(pass);
     coverage_clear(&pass->coverage);

@@ -32,7 +32,7 @@ typedef struct {
 typedef struct {
     const LogGpu *gpu;
     LogSample sample;
-} RecentSample;
+} GpuSample;
 
 /* Where time first broke off, or logs first overlapped. */
 typedef struct {
@@ -50,7 +50,7 @@ typedef struct {
     GPtrArray *parts;    /* of Part, in order; empty unless the query asks for them */
     ProcessTally *tally; /* empty unless the query asks for it */
     guint recordings;
-    RecentSample recent[SUMMARY_RECENT]; /* the oldest first */
+    GpuSample recent[SUMMARY_RECENT]; /* the oldest first */
     size_t recent_count;
     Incident gaps, overlaps;
     bool mixes_gpus; /* rows of several GPUs cannot be told apart, so energy is unknown */

@@ -49,6 +49,7 @@ void totals_add_sample(Totals *totals, const LogSample *sample)
 {
     widen(totals, &sample->time, &sample->time);
     totals->rows++;
+#pragma GCC unroll 8
     for (int reading = 0; reading < LOG_READING_COUNT; reading++)
         spread_add(&totals->value[reading], sample->value[reading]);
     share_row(&totals->idle, is_idle(sample));

@@ -11,9 +11,7 @@ static const struct {
     int decimals;
 } READINGS[LOG_READING_COUNT] = {
     [LOG_MEM_USED] = {"mem_used_mib", "Memory used", "MiB", 0},
-    [LOG_MEM_TOTAL] = {"mem_total_mib", NULL, "MiB", 0},
     [LOG_GPU_UTIL] = {"gpu_util_pct", "GPU utilisation", "%", 0},
-    [LOG_MEM_UTIL] = {"mem_util_pct", "Memory utilisation", "%", 0},
     [LOG_TEMP] = {"temp_c", "Temperature", "C", 0},
     [LOG_POWER] = {"power_w", "Power per GPU", "W", 1},
     [LOG_CLOCK] = {"clock_mhz", "Clock", "MHz", 0},
