@@ -1,0 +1,75 @@
+#include "base/number_text.h"
+
+static void test_spellings(void)
+{
+    static const struct {
+        const char *text;
+        double value;
+        char proves, doubtful;
+        const char *unit;
+    } CASES[] = {
+        {"12", 12, 0, 0, ""},
+        {"-0.5", -0.5, '.', 0, ""},
+        {",5", 0.5, ',', 0, ""},
+        {"91,35 W", 91.35, ',', 0, "W"},
+        {"0.125", 0.125, '.', 0, ""},
+        {"1234,567", 1234.567, ',', 0, ""},
+        {"1,234", 1234, 0, ',', ""},
+        {"1.234MiB", 1234, 0, '.', "MiB"},
+        {"1,234.5", 1234.5, '.', 0, ""},
+        {"1.234.567", 1234567, ',', 0, ""},
+        {"1'234", 1234, 0, 0, ""},
+        {"1\302\240234,5\302\240%", 1234.5, ',', 0, "%"},
+        {"9.135E+01", 91.35, 0, 0, ""},
+        {"5e-1", 0.5, 0, 0, ""},
+        {"3 eggs", 3, 0, 0, "eggs"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(CASES); i++) {
+        Number number;
+        g_assert_true(number_parse(slice_of(CASES[i].text), 0, &number));
+        g_assert_cmpfloat(number.value, ==, CASES[i].value);
+        g_assert_cmpint(number.proves, ==, CASES[i].proves);
+        g_assert_cmpint(number.doubtful, ==, CASES[i].doubtful);
+        g_assert_true(slice_is(number.unit, CASES[i].unit));
+    }
+}
+
+static void test_refusals(void)
+{
+    static const char *const TEXTS[] = {"", "-", "W", "inf", "1.2.3", "12,34,56", "1 2", "1e999"};
+    Number number;
+    for (size_t i = 0; i < G_N_ELEMENTS(TEXTS); i++)
+        g_assert_false(number_parse(slice_of(TEXTS[i]), 0, &number));
+}
+
+static void test_known_mark_settles_doubt(void)
+{
+    Number number;
+    g_assert_true(number_parse(slice_of("1,234"), ',', &number));
+    g_assert_cmpfloat(number.value, ==, 1.234);
+    double value;
+    g_assert_false(number_parse_plain(slice_of("123.456"), &(char){0}, &value));
+    g_assert_true(number_parse_plain(slice_of("123.456"), &(char){'.'}, &value));
+    g_assert_cmpfloat(value, ==, 123.456);
+}
+
+static void test_plain_agrees_with_strtod(void)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    for (int i = 0; i < 20000; i++) {
+        g_autofree char *text = g_strdup_printf("%.*f", i % 6, g_rand_double_range(random, 0, 1e6));
+        double value;
+        g_assert_true(number_parse_plain(slice_of(text), &(char){'.'}, &value));
+        g_assert_cmpfloat(value, ==, g_ascii_strtod(text, NULL));
+    }
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    g_test_add_func("/number_text/spellings", test_spellings);
+    g_test_add_func("/number_text/refusals", test_refusals);
+    g_test_add_func("/number_text/known-mark-settles-doubt", test_known_mark_settles_doubt);
+    g_test_add_func("/number_text/plain-agrees-with-strtod", test_plain_agrees_with_strtod);
+    return g_test_run();
+}
