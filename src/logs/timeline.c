@@ -112,20 +112,25 @@ static StepKind classify(Track *track, const Entry *entry, double step_s)
     return is_pause ? STEP_START : STEP_GAP;
 }
 
+/* The usual step from the entry on; 0 if there is none to go by. */
+static double spacing_ahead(const Entry *entry)
+{
+    double step_s = entry->next ? entry->next->sample.time.time_s - entry->sample.time.time_s : 0;
+    return step_s > 0 ? fmax(estimate_spacing(entry->next, step_s, NAN), 0) : 0;
+}
+
 /* Whether the GPU's break is its host's too. If not, the host's other GPUs have carried on, or
  * have begun the new recording already. */
-static bool breaks_host(const Host *host, const Track *track, const Step *step, double usual_s)
+static bool breaks_host(const Host *host, const Track *track, const Entry *entry, StepKind kind)
 {
-    const LogSample *sample = step->sample;
-    if (!host->started || is_announced(&host->origin, &sample->origin))
+    if (!host->started || is_announced(&host->origin, &entry->sample.origin))
         return true;
-    if (track->started && track->recording == host->recording && step->kind != STEP_GAP)
-        return true;
-    double apart_s = fabs(sample->time.time_s - host->last_s);
-    if (track->started && track->recording == host->recording)
-        return !spacing_allows(usual_s, apart_s, true) ||
-               host->last_s - track->last.time.time_s < usual_s;
-    return known(apart_s) && !spacing_allows(known(usual_s) ? usual_s : 1, apart_s, true);
+    double apart_s = fabs(entry->sample.time.time_s - host->last_s);
+    if (!track->started || track->recording != host->recording)
+        return known(apart_s) && !spacing_allows(spacing_ahead(entry), apart_s, true);
+    bool others_ran_on = host->last_s - track->last.time.time_s >= track->usual_s &&
+                         spacing_allows(track->usual_s, apart_s, true);
+    return kind != STEP_GAP || !others_ran_on;
 }
 
 static void measure_joined(Track *track, Step *step)
@@ -155,12 +160,12 @@ static void measure_jump(const Track *track, Step *step, double usual_s)
     }
 }
 
-static void take_break(Timeline *timeline, Track *track, Step *step)
+static void take_break(Timeline *timeline, Track *track, const Entry *entry, Step *step)
 {
     const LogSample *sample = step->sample;
     Host *host = &timeline->hosts[step->gpu->host_number];
     double usual_s = track->started ? track->usual_s : NAN;
-    if (breaks_host(host, track, step, usual_s)) {
+    if (breaks_host(host, track, entry, step->kind)) {
         host->recording = timeline->recordings++;
         host->started = true;
     } else if (step->kind == STEP_GAP && track->recording == host->recording &&
@@ -202,7 +207,7 @@ static void release(Timeline *timeline)
 
     Step step = {entry->gpu, sample, sample, classify(track, entry, step_s), .energy_j = NAN};
     if (step.kind != STEP_JOINED)
-        take_break(timeline, track, &step);
+        take_break(timeline, track, entry, &step);
     step.recording = host->recording;
     step.end_s = sample->time.time_s + track->shift_s;
     if (goes_by_interval(timeline, track, entry)) {

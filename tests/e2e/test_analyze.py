@@ -190,6 +190,11 @@ def test_slow_gpu_keeps_its_counted_energy(gpugauge):
     assert (cost(result["all"]), result["recording_count"]) == ((29, 5800, False), 1)
 
 
+def test_gpu_that_misses_the_first_tick_joins_the_recording(gpugauge):
+    rows = [own_row(s, 100 * s, g) for s in (0, 60, 120) for g in (0, 1)]
+    assert analyze(gpugauge, [OWN_HEADER, *rows[1:]])["recording_count"] == 1
+
+
 def test_lost_gpu_makes_the_total_partial(gpugauge):
     lost = {"mem": "", "util": "", "power": "", "reasons": ""}
     rows = [own_row(s, 100 * s) for s in range(4)]
