@@ -47,7 +47,7 @@ static Step take_step(EnergyTrack *track, EnergySample sample)
     EnergySample last = track->last;
     track->last = sample;
     if (sample.power_w > track->peak_w)
- track->peak_w = sample.power_w;
+        track->peak_w = sample.power_w;
     if (!known(last.at_s))
         track->first = sample;
     Step step = {sample.at_s - last.at_s, NAN, NAN};

@@ -1,7 +1,5 @@
 #include "measure/ticker.h"
 
-
-
 double ticker_due_s(const Ticker *ticker)
 {
     return ticker->start_s + (double)ticker->number * ticker->interval_s;
