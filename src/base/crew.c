@@ -12,27 +12,9 @@ static struct {
     GCond work_waits, round_done;
     GQueue queue;
     unsigned idle_workers, busy_tasks;
-    Task *const *round; /* the tasks that crew_run is waiting for */
-    size_t round_size;
-    gint64 progress_us; /* when one of them last finished */
+    guint64 round;     /* counts the calls of crew_start */
+    size_t round_left; /* tasks of the last one that are not done */
 } crew;
-
-static bool round_is_done(void)
-{
-    for (size_t i = 0; i < crew.round_size; i++)
-        if (crew.round[i]->state == TASK_BUSY)
-            return false;
-    return true;
-}
-
-static void finish(Task *task)
-{
-    task->state = TASK_DONE;
-    crew.busy_tasks--;
-    for (size_t i = 0; i < crew.round_size; i++)
-        if (crew.round[i] == task)
-            crew.progress_us = g_get_monotonic_time();
-}
 
 static void *work(G_GNUC_UNUSED void *unused)
 {
@@ -49,8 +31,9 @@ static void *work(G_GNUC_UNUSED void *unused)
         task->work(task->data);
         g_mutex_lock(&crew.lock);
         crew.idle_workers++;
-        finish(task);
-        if (round_is_done()) {
+        task->state = TASK_DONE;
+        crew.busy_tasks--;
+        if (task->round == crew.round && --crew.round_left == 0) {
             /* Signalled without the lock, so that the waiter does not wake only to block on it. */
             g_mutex_unlock(&crew.lock);
             g_cond_signal(&crew.round_done);
@@ -86,39 +69,40 @@ static void call_workers(unsigned wanted)
     g_mutex_lock(&crew.lock);
 }
 
-static bool wait_for_round(gint64 until_us)
+static bool wait_for_round(double seconds)
 {
-    while (!round_is_done() && g_cond_wait_until(&crew.round_done, &crew.lock, until_us)) {
+    gint64 until_us = g_get_monotonic_time() + (gint64)(seconds * G_USEC_PER_SEC);
+    while (crew.round_left > 0 && g_cond_wait_until(&crew.round_done, &crew.lock, until_us)) {
     }
-    return round_is_done();
+    return crew.round_left == 0;
 }
 
-void crew_run(Task *const *tasks, size_t count, double patience_s)
+void crew_start(Task *const *tasks, size_t count)
 {
-    if (count == 0)
-        return;
     g_mutex_lock(&crew.lock);
+    crew.round++;
+    crew.round_left = count;
+    crew.busy_tasks += count;
     for (size_t i = 0; i < count; i++) {
         tasks[i]->state = TASK_BUSY;
+        tasks[i]->round = crew.round;
         tasks[i]->link = (GList){.data = tasks[i]};
         g_queue_push_tail_link(&crew.queue, &tasks[i]->link);
     }
-    crew.busy_tasks += count;
-    crew.round = tasks;
-    crew.round_size = count;
-    gint64 start_us = crew.progress_us = g_get_monotonic_time();
+    call_workers(count > 0);
+    g_mutex_unlock(&crew.lock);
+}
 
-    call_workers(1);
-    double alone_s = MIN(patience_s * HELP_AFTER_SHARE, HELP_AT_LATEST_S);
-    if (!wait_for_round(start_us + (gint64)(alone_s * G_USEC_PER_SEC))) {
+void crew_wait(double patience_s)
+{
+    g_mutex_lock(&crew.lock);
+    if (!wait_for_round(MIN(patience_s * HELP_AFTER_SHARE, HELP_AT_LATEST_S))) {
         call_workers(crew.queue.length);
-        gint64 seen_us;
+        size_t left;
         do
-            seen_us = crew.progress_us;
-        while (!wait_for_round(seen_us + (gint64)(patience_s * G_USEC_PER_SEC)) &&
-               crew.progress_us != seen_us);
+            left = crew.round_left;
+        while (!wait_for_round(patience_s) && crew.round_left < left);
     }
-    crew.round_size = 0;
     g_mutex_unlock(&crew.lock);
 }
 

@@ -15,12 +15,16 @@ typedef struct {
     void (*work)(void *data);
     void *data;
     TaskState state;
+    guint64 round;
     GList link;
 } Task;
 
-/* Starts the tasks, which must be idle, and waits until all are done or none has finished for
- * `patience_s`. One thread at a time may call it. */
-void crew_run(Task *const *tasks, size_t count, double patience_s);
+/* The tasks must be idle. One thread at a time may start and wait. */
+void crew_start(Task *const *tasks, size_t count);
+
+/* Waits until the tasks that were started last are done, or a whole `patience_s` passes in which
+ * none finishes. */
+void crew_wait(double patience_s);
 
 /* Gives the task's state. One that is done becomes idle, so that is reported once. */
 TaskState crew_collect(Task *task);

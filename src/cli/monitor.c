@@ -82,7 +82,7 @@ static int record(const Invocation *call, const char *path, GError **error)
 
 static int run_monitor(const Invocation *call, GError **error)
 {
-    char *path = output ?: "gpu_demon.log";
+    char *path = output ?: LOG_DEFAULT_PATH;
     if (show_status)
         return STATUS_COMMAND.run(call, error);
     if (!analyze)

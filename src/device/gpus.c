@@ -9,7 +9,7 @@
 static const Backend *const BACKENDS[] = {&NVML_BACKEND, &AMDGPU_BACKEND};
 
 /* Without persistence mode, loading a driver or attaching a GPU takes seconds. */
-static const double OPEN_PATIENCE_S = 10, ATTACH_PATIENCE_S = 5;
+static const double OPEN_PATIENCE_S = 10, ATTACH_PATIENCE_S = 4;
 
 /* What a worker touches while it reads one GPU. It is copied out when the worker is done. */
 struct Probe {
@@ -93,7 +93,7 @@ static void collect(Gpu *gpu)
     }
 }
 
-void gpus_read(const GPtrArray *list, MetricSet wanted, double patience_s)
+void gpus_ask(const GPtrArray *list, MetricSet wanted)
 {
     Task **tasks = g_newa(Task *, list->len + 1);
     size_t count = 0;
@@ -111,9 +111,20 @@ void gpus_read(const GPtrArray *list, MetricSet wanted, double patience_s)
         gpu->probe->asked_s = now_s;
         tasks[count++] = &gpu->probe->task;
     }
-    crew_run(tasks, count, patience_s);
+    crew_start(tasks, count);
+}
+
+void gpus_await(const GPtrArray *list, double patience_s)
+{
+    crew_wait(patience_s);
     for (guint i = 0; i < list->len; i++)
         collect(list->pdata[i]);
+}
+
+void gpus_read(const GPtrArray *list, MetricSet wanted, double patience_s)
+{
+    gpus_ask(list, wanted);
+    gpus_await(list, patience_s);
 }
 
 static void add_gpu(Gpus *gpus, const Vendor *vendor, unsigned index)
@@ -164,7 +175,8 @@ Gpus *gpus_open(const char *sysroot)
     Task *tasks[G_N_ELEMENTS(BACKENDS)];
     for (size_t i = 0; i < G_N_ELEMENTS(BACKENDS); i++)
         tasks[i] = &vendor_new(BACKENDS[i], sysroot)->opening;
-    crew_run(tasks, G_N_ELEMENTS(tasks), OPEN_PATIENCE_S);
+    crew_start(tasks, G_N_ELEMENTS(tasks));
+    crew_wait(OPEN_PATIENCE_S);
 
     Gpus *gpus = g_new(Gpus, 1);
     *gpus = (Gpus){g_ptr_array_new(), g_ptr_array_new()};

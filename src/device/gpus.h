@@ -40,6 +40,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Gpus, gpus_free)
  * to finish, and a later call collects its reading. */
 void gpus_read(const GPtrArray *list, MetricSet wanted, double patience_s);
 
+/* The same in two halves, for a caller that has work to do meanwhile. */
+void gpus_ask(const GPtrArray *list, MetricSet wanted);
+void gpus_await(const GPtrArray *list, double patience_s);
+
 /* Its UUID, or else its PCI address; "" for one that was lost before either could be read. */
 const char *gpu_id(const Gpu *gpu);
 

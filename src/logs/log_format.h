@@ -4,6 +4,8 @@
 #include "device/cpu.h"
 #include "device/gpus.h"
 
+#define LOG_DEFAULT_PATH "gpu_demon.log"
+
 /* What the rows of one tick share. */
 typedef struct {
     double unix_s;

@@ -1,5 +1,7 @@
 #include "logs/log_set.h"
 
+#include "logs/log_format.h"
+
 #include "base/csv_reader.h"
 
 #include <sys/stat.h>
@@ -27,7 +29,7 @@ static const char *default_path(void)
     struct stat input;
     bool is_fed = fstat(STDIN_FILENO, &input) == 0 &&
                   (S_ISFIFO(input.st_mode) || (S_ISREG(input.st_mode) && input.st_size > 0));
-    return is_fed ? "-" : "gpu_demon.log";
+    return is_fed ? "-" : LOG_DEFAULT_PATH;
 }
 
 static bool open_source(const LogSet *set, Source *source, GError **error)

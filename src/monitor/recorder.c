@@ -31,7 +31,7 @@ Recorder *recorder_new(const GPtrArray *gpus, const char *path, double interval_
         .tick = {.host = g_get_host_name(), .cpu = &recorder->cpu, .scratch = g_string_new("")},
     };
     for (guint i = 0; i < gpus->len; i++) {
-        energy_tally_init(&recorder->energy[i], fmax(2.5 * interval_s, WATCH_LONGEST_STEP_S));
+        energy_tally_init(&recorder->energy[i], fmax(4 * interval_s, WATCH_LONGEST_STEP_S));
         recorder->states[i] = ((const Gpu *)gpus->pdata[i])->reading.state;
     }
     tzset();
@@ -103,13 +103,14 @@ static void print_summary(const Recorder *recorder, const LogTick *tick)
 
 bool recorder_sample(Recorder *recorder, GError **error)
 {
+    gpus_ask(recorder->gpus, log_format_metrics());
     LogTick *tick = &recorder->tick;
     double unix_s = clock_unix_s();
     if ((gint64)unix_s != (gint64)tick->unix_s)
         tick->timestamp = clock_local_label(unix_s);
     tick->unix_s = unix_s;
     cpu_read(&recorder->cpu);
-    gpus_read(recorder->gpus, log_format_metrics(), MIN(recorder->interval_s / 2, LONGEST_WAIT_S));
+    gpus_await(recorder->gpus, MIN(recorder->interval_s / 2, LONGEST_WAIT_S));
 
     g_string_truncate(recorder->lines, 0);
     for (guint i = 0; i < recorder->gpus->len; i++) {
