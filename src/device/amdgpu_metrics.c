@@ -26,7 +26,7 @@ enum { HOT_C = 90 };
 /* False for a field that is missing, or all ones, which means that the chip leaves it unfilled. */
 static bool field(const uint8_t *bytes, size_t size, size_t offset, size_t width, uint64_t *value)
 {
-    if (offset == 0 || offset + width > size)
+    if (offset == 0 || width == 0 || offset + width > size)
         return false;
     *value = 0;
     for (size_t i = width; i-- > 0;)
