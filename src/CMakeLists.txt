@@ -1,5 +1,5 @@
 # Lowest first. A folder includes only those before it, which scripts/lint checks.
-set(layers base render device measure logs view monitor doctor)
+set(layers base render device control measure store logs view experiment monitor doctor report)
 
 set(sources "")
 foreach(layer IN LISTS layers)
@@ -14,6 +14,13 @@ target_link_libraries(core PUBLIC PkgConfig::GLIB PkgConfig::JANSSON PkgConfig::
 file(GLOB commands CONFIGURE_DEPENDS cli/*.c)
 add_executable(gpugauge ${commands})
 target_link_libraries(gpugauge PRIVATE core)
-target_compile_definitions(gpugauge PRIVATE GPUGAUGE_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(core PUBLIC GPUGAUGE_VERSION="${PROJECT_VERSION}")
 set_target_properties(gpugauge PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 install(TARGETS gpugauge RUNTIME DESTINATION bin)
+
+# It runs as root, so it loads no library that it does not use.
+add_executable(gpugauge-guardian cli/guardian/main.c)
+target_link_libraries(gpugauge-guardian PRIVATE core)
+target_link_options(gpugauge-guardian PRIVATE -Wl,--as-needed -Wl,-z,relro,-z,now)
+set_target_properties(gpugauge-guardian PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+install(TARGETS gpugauge-guardian RUNTIME DESTINATION libexec/gpugauge)

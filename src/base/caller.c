@@ -45,7 +45,7 @@ bool caller_become(GError **error)
     return true;
 }
 
-int caller_open_meter(const char *path)
+int caller_open_meter(const char *path, G_GNUC_UNUSED void *unused)
 {
     const int flags = O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
     int fd = open(path, flags);
@@ -63,6 +63,17 @@ int caller_open_meter(const char *path)
         fd = -1;
     }
     return fd;
+}
+
+bool caller_has_root(void)
+{
+    return root_in_reserve || geteuid() == 0;
+}
+
+void caller_resume_root(void)
+{
+    if (root_in_reserve && setresuid(0, 0, 0) == 0 && setresgid(0, 0, 0) == 0)
+        setgroups(0, NULL);
 }
 
 bool caller_settle(GError **error)

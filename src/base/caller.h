@@ -10,7 +10,13 @@ bool caller_become(GError **error);
 
 /* Opens a regular file for reading, as root if the caller may not. The last part of `path` must
  * be a constant and is not followed as a link, so the caller cannot aim it at another file. */
-int caller_open_meter(const char *path);
+int caller_open_meter(const char *path, void *unused);
+
+/* Whether we are root, or can still become it. */
+bool caller_has_root(void);
+
+/* In a forked child: becomes root again if that is still in reserve. */
+void caller_resume_root(void);
 
 /* Gives up root for good. */
 bool caller_settle(GError **error);

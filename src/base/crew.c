@@ -123,3 +123,10 @@ bool crew_is_busy(void)
     g_mutex_unlock(&crew.lock);
     return busy;
 }
+
+bool crew_call(Task *task, double patience_s)
+{
+    crew_start(&task, 1);
+    crew_wait(patience_s);
+    return crew_collect(task) == TASK_DONE;
+}

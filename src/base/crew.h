@@ -31,3 +31,6 @@ TaskState crew_collect(Task *task);
 
 /* Whether any task is still under way. */
 bool crew_is_busy(void);
+
+/* Starts one task and waits for it. If it is not done in time, the crew keeps it for good. */
+bool crew_call(Task *task, double patience_s);

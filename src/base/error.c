@@ -24,3 +24,9 @@ void error_set_errno(GError **error, const char *format, ...)
     va_end(args);
     error_set(error, ERROR_FAILED, "%s: %s", what, g_strerror(cause));
 }
+
+int error_exit_status(const GError *error)
+{
+    bool is_status = error->code == ERROR_USAGE || error->code >= ERROR_CANNOT_EXECUTE;
+    return error->domain == GPUGAUGE_ERROR && is_status ? error->code : ERROR_FAILED;
+}

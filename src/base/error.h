@@ -26,5 +26,8 @@ void error_set(GError **error, ErrorCode code, const char *format, ...) G_GNUC_P
 #define error_errno(error, ...) (error_set_errno(error, __VA_ARGS__), false)
 void error_set_errno(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
+/* 1, unless the code is one of those above or stands for a signal. */
+int error_exit_status(const GError *error);
+
 /* How code below the commands tells the user something while it works. */
 typedef void (*Notify)(const char *format, ...) G_GNUC_PRINTF(1, 2);

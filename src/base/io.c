@@ -1,5 +1,7 @@
 #include "base/io.h"
 
+#include "base/signals.h"
+
 #include <errno.h>
 #include <poll.h>
 #include <unistd.h>
@@ -17,4 +19,34 @@ size_t io_write(int fd, const void *bytes, size_t length)
             break;
     }
     return done;
+}
+
+static bool is_ready_within(int fd, int ms)
+{
+    return poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, ms) > 0;
+}
+
+bool io_is_ready(int fd)
+{
+    return is_ready_within(fd, 0);
+}
+
+bool io_await(int fd)
+{
+    while (!is_ready_within(fd, 500))
+        if (signals_stop_was_asked()) {
+            errno = EINTR;
+            return false;
+        }
+    return true;
+}
+
+bool io_read_answer(char *line, size_t size)
+{
+    while (poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, 100) <= 0)
+        if (signals_stop_was_asked())
+            return false;
+    ssize_t length = read(STDIN_FILENO, line, size - 1);
+    line[MAX(length, 0)] = '\0';
+    return length > 0;
 }

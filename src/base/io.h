@@ -1,7 +1,17 @@
-/* Writing to descriptors. */
+/* Descriptors whose other end may be slow. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* Gives how many bytes were written: all of them, or fewer with errno set. */
 size_t io_write(int fd, const void *bytes, size_t length);
+
+/* Whether a write would begin at once, rather than wait for a reader or a paused terminal. */
+bool io_is_ready(int fd);
+
+/* Waits for that, but not once the program has been asked to stop. */
+bool io_await(int fd);
+
+/* A line from the terminal on stdin. False at its end, or once the program is asked to stop. */
+bool io_read_answer(char *line, size_t size);

@@ -13,12 +13,18 @@
 /* After the command itself has ended: when to say that we wait, and how long once told to stop. */
 static const double EXPLAIN_AFTER_S = 2, GRACE_S = 2;
 
+/* A signal that the shepherd hears about when we do was sent to the whole process group. It
+ * may be a little later than we are, and we may be late by a slow sample. */
+static const double SAME_SIGNAL_S = 0.05, SIGNAL_DELAY_S = 1;
+
 struct Job {
     pid_t shepherd; /* 0 once it has been reaped */
     ShepherdNotes *notes;
     Notify notify;
+    bool bound;
     bool lingering;               /* the command has ended, and we have seen that */
-    int stop_signal, owed_signal; /* the second is for what the command leaves behind */
+    int stop_signal;
+    SignalEvent owed; /* for what the command leaves behind */
     bool cut_short;
     double explain_at_s, give_up_at_s;
 };
@@ -43,7 +49,7 @@ void job_free(Job *job)
 Job *job_start(const JobSpec *spec, GError **error)
 {
     g_autoptr(Job) job = g_new(Job, 1);
-    *job = (Job){.notify = spec->notify, .explain_at_s = INFINITY, .give_up_at_s = INFINITY};
+    *job = (Job){.notify = spec->notify, .bound = spec->bound, .explain_at_s = INFINITY, .give_up_at_s = INFINITY};
     job->notes =
         mmap(NULL, sizeof *job->notes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (job->notes == MAP_FAILED || (job->shepherd = shepherd_start(spec, job->notes)) < 0) {
@@ -59,11 +65,29 @@ Job *job_start(const JobSpec *spec, GError **error)
     return g_steal_pointer(&job);
 }
 
-static void signal_leftovers(const Job *job, int number)
+/* Not to a process that has had it already: to many jobs a second signal means "abort". */
+static void forward(pid_t pid, SignalEvent event)
+{
+    if (event.number && !event.from_terminal && !(event.to_group && getpgid(pid) == getpgrp()))
+        kill(pid, event.number);
+}
+
+static void signal_leftovers(const Job *job, SignalEvent event)
 {
     g_autoptr(GArray) pids = process_descendants(job->shepherd);
     for (guint i = 0; i < pids->len; i++)
-        kill(g_array_index(pids, pid_t, i), number);
+        forward(g_array_index(pids, pid_t, i), event);
+}
+
+static bool went_to_group(const Job *job, int number)
+{
+    double now_s = clock_now_s();
+    while (job->notes->heard_s[number] < now_s - SIGNAL_DELAY_S) {
+        if (clock_now_s() > now_s + SAME_SIGNAL_S)
+            return false;
+        g_usleep(2000);
+    }
+    return true;
 }
 
 static void explain_wait(Job *job)
@@ -81,27 +105,43 @@ static void explain_wait(Job *job)
 
 static void pass_on(Job *job, SignalEvent event)
 {
+    event.to_group = event.from_terminal || went_to_group(job, event.number);
     if (signals_ask_to_stop(event.number)) {
         job->stop_signal = event.number;
-        job->owed_signal = event.from_terminal ? 0 : event.number;
+        job->owed = event;
         job->cut_short = job->lingering;
         if (job->lingering)
             job->give_up_at_s = fmin(job->give_up_at_s, clock_now_s() + GRACE_S);
     }
-    if (event.from_terminal)
-        return;
     if (job->lingering)
-        signal_leftovers(job, event.number);
+        signal_leftovers(job, event);
     else if (!job->notes->command_ended)
-        kill(job->notes->command, event.number);
+        forward(job->notes->command, event);
+}
+
+void job_end(Job *job)
+{
+    job->give_up_at_s = job->explain_at_s = INFINITY;
+    if (job->shepherd)
+        kill(job->shepherd, SHEPHERD_END_JOB);
+}
+
+static void give_up(Job *job)
+{
+    if (job->bound) {
+        job_end(job);
+        return;
+    }
+    dismiss_shepherd(job);
+    job->notes->ended_s = clock_now_s();
 }
 
 /* A shell that dies of a signal does not hand it to its children, so they get it from us. */
 static void begin_lingering(Job *job)
 {
     job->lingering = true;
-    if (job->owed_signal)
-        signal_leftovers(job, job->owed_signal);
+    if (job->owed.number)
+        signal_leftovers(job, job->owed);
     if (job->stop_signal)
         job->give_up_at_s = clock_now_s() + GRACE_S;
     else
@@ -126,10 +166,9 @@ bool job_wait(Job *job, double until_s)
             pass_on(job, event);
         else if (clock_now_s() >= job->explain_at_s)
             explain_wait(job);
-        else if (clock_now_s() >= job->give_up_at_s) {
-            dismiss_shepherd(job);
-            job->notes->ended_s = clock_now_s();
-        } else if (clock_now_s() >= until_s)
+        else if (clock_now_s() >= job->give_up_at_s)
+            give_up(job);
+        else if (clock_now_s() >= until_s)
             return false;
     }
     return true;

@@ -8,8 +8,9 @@
 
 typedef struct {
     char **argv;
-    int stdout_fd, stderr_fd; /* what the command gets in their place */
-    bool leave_detached;      /* it is over when the command itself ends */
+    int stdin_fd, stdout_fd, stderr_fd; /* what the command gets in their place */
+    bool leave_detached;                /* it is over when the command itself ends */
+    bool bound; /* none of it may outlive us, or a wait for it that is broken off */
     Notify notify;
 } JobSpec;
 
@@ -30,6 +31,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Job, job_free)
 
 /* Waits until monotonic time `until_s`, passing signals on. True as soon as the job is over. */
 bool job_wait(Job *job, double until_s);
+
+/* Sends TERM to every process of the job, and KILL a second later. Go on waiting for it. */
+void job_end(Job *job);
 
 /* Complete once the job is over. */
 JobOutcome job_outcome(const Job *job);

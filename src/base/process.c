@@ -2,6 +2,7 @@
 
 #include "base/sysfile.h"
 
+#include <math.h>
 #include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,6 +20,12 @@ uid_t process_uid(const char *sysroot, pid_t pid)
     g_autofree char *status = sysfile_text("%s/proc/%d/status", sysroot, pid);
     const char *line = status ? strstr(status, "\nUid:") : NULL;
     return line ? (uid_t)strtoul(line + strlen("\nUid:"), NULL, 10) : (uid_t)-1;
+}
+
+bool process_is_contained(pid_t pid)
+{
+    g_autofree char *status = sysfile_text("/proc/%d/status", pid);
+    return status && g_regex_match_simple("\\nNSpid:\\t\\d+\\t", status, 0, 0);
 }
 
 char *process_user_name(uid_t uid)
@@ -44,6 +51,12 @@ bool process_stat(pid_t pid, ProcessStat *stat)
     stat->started_s = g_ascii_strtod(fields[STARTED], NULL) / (double)sysconf(_SC_CLK_TCK);
     stat->ended = *fields[STATE] == 'Z';
     return true;
+}
+
+bool process_is_alive(pid_t pid, double started_s)
+{
+    ProcessStat stat;
+    return process_stat(pid, &stat) && !stat.ended && fabs(stat.started_s - started_s) < 1e-3;
 }
 
 double process_clock_s(void)

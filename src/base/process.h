@@ -11,6 +11,9 @@ char *process_name(const char *sysroot, pid_t pid);
 /* Its real user, or (uid_t)-1. */
 uid_t process_uid(const char *sysroot, pid_t pid);
 
+/* Whether it is in a PID namespace below ours. */
+bool process_is_contained(pid_t pid);
+
 /* The user's name, or the number if it has none; NULL for (uid_t)-1. */
 char *process_user_name(uid_t uid);
 
@@ -21,6 +24,9 @@ typedef struct {
 } ProcessStat;
 
 bool process_stat(pid_t pid, ProcessStat *stat);
+
+/* `started_s` tells it from a later process that has the same id. */
+bool process_is_alive(pid_t pid, double started_s);
 
 /* Now, on the scale of ProcessStat.started_s. */
 double process_clock_s(void);

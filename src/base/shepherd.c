@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -14,56 +15,122 @@
 
 /* These are forks of a program with threads: they may make system calls, and little else. */
 
+static const char NAME[] = "job-shepherd";
+static const double KILL_AFTER_S = 1;
+
+typedef struct {
+    double kill_at_s; /* INFINITY until the job is to end */
+    pid_t warned[256];
+    size_t warned_count;
+} Ending;
+
 G_GNUC_NORETURN static void become_command(const JobSpec *spec, ShepherdNotes *notes)
 {
     signals_restore();
-    if ((spec->stdout_fd == STDOUT_FILENO || dup2(spec->stdout_fd, STDOUT_FILENO) >= 0) &&
-        (spec->stderr_fd == STDERR_FILENO || dup2(spec->stderr_fd, STDERR_FILENO) >= 0))
+    if (spec->bound)
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+    const int sources[] = {spec->stdin_fd, spec->stdout_fd, spec->stderr_fd};
+    bool ready = true;
+    for (int stream = 0; stream <= STDERR_FILENO; stream++)
+        ready &= sources[stream] == stream || dup2(sources[stream], stream) >= 0;
+    if (ready)
         execvp(spec->argv[0], spec->argv);
     notes->start_errno = errno;
     _exit(ERROR_NO_SUCH_COMMAND);
 }
 
-static void reap(const JobSpec *spec, ShepherdNotes *notes, pid_t parent)
+static void each_number(const char *path, void (*visit)(int number, int folder, void *data), void *data)
 {
-    int status;
-    for (pid_t pid; (pid = wait(&status)) > 0;) {
-        notes->ended_s = clock_now_s();
-        if (pid != notes->command)
-            continue;
-        notes->wait_status = status;
-        notes->command_ended = true;
-        if (spec->leave_detached)
-            return;
-        kill(parent, SIGCHLD);
-    }
-}
-
-/* A copy of a pipe that stayed open here would hide its end from the job or from its reader. */
-static void close_descriptors(void)
-{
-    int folder = open("/proc/self/fd", O_RDONLY | O_DIRECTORY);
+    int folder = open(path, O_RDONLY | O_DIRECTORY);
     _Alignas(struct dirent64) char entries[4096];
     for (long size; (size = syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0;)
         for (long at = 0; at < size;) {
             const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
-            int fd = (int)strtol(entry->d_name, NULL, 10);
-            if (fd != folder)
-                close(fd);
+            if (g_ascii_isdigit(*entry->d_name))
+                visit((int)strtol(entry->d_name, NULL, 10), folder, data);
             at += entry->d_reclen;
         }
     close(folder);
 }
 
-G_GNUC_NORETURN static void become_shepherd(const JobSpec *spec, ShepherdNotes *notes, pid_t parent,
-                                            int started_fd)
+static void close_descriptor(int fd, int folder, G_GNUC_UNUSED void *data)
+{
+    if (fd != folder)
+        close(fd);
+}
+
+/* Only our own children, whose ids cannot be reused before we reap them. Theirs become ours. */
+static void end_if_child(int pid, G_GNUC_UNUSED int folder, void *data)
+{
+    Ending *ending = data;
+    if (waitid(P_PID, pid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) != 0)
+        return;
+    if (clock_now_s() >= ending->kill_at_s || ending->warned_count == G_N_ELEMENTS(ending->warned)) {
+        kill(pid, SIGKILL);
+        return;
+    }
+    for (size_t i = 0; i < ending->warned_count; i++)
+        if (ending->warned[i] == pid)
+            return;
+    ending->warned[ending->warned_count++] = pid;
+    kill(pid, SIGTERM);
+}
+
+/* False once there is no child left. */
+static bool reap(ShepherdNotes *notes, pid_t parent)
+{
+    int status;
+    pid_t pid;
+    while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
+        notes->ended_s = clock_now_s();
+        if (pid != notes->command)
+            continue;
+        notes->wait_status = status;
+        notes->command_ended = true;
+        if (getppid() == parent)
+            kill(parent, SIGCHLD);
+    }
+    return pid == 0;
+}
+
+static void tend(const JobSpec *spec, ShepherdNotes *notes, pid_t parent, const sigset_t *all)
+{
+    Ending ending = {.kill_at_s = INFINITY};
+    while (reap(notes, parent)) {
+        bool is_ending = isfinite(ending.kill_at_s);
+        if (is_ending)
+            each_number("/proc", end_if_child, &ending);
+        else if (notes->command_ended && spec->leave_detached)
+            return;
+        int number = sigtimedwait(all, NULL, is_ending ? &(struct timespec){0, 20000000} : NULL);
+        if (number == SHEPHERD_END_JOB && !is_ending)
+            ending.kill_at_s = clock_now_s() + KILL_AFTER_S;
+        else if (number > 0 && number < (int)G_N_ELEMENTS(notes->heard_s))
+            notes->heard_s[number] = clock_now_s();
+    }
+}
+
+/* So that a signal for "gpugauge", by name or command line, does not come here as well. */
+static void change_name(void)
+{
+    prctl(PR_SET_NAME, NAME);
+    char bytes[4096];
+    size_t length = 0;
+    int fd = open("/proc/self/cmdline", O_RDONLY);
+    for (ssize_t count; (count = read(fd, bytes, sizeof bytes)) > 0;)
+        length += count;
+    close(fd);
+    memset(program_invocation_name, 0, length);
+    g_strlcpy(program_invocation_name, NAME, length);
+}
+
+G_GNUC_NORETURN static void become_shepherd(const JobSpec *spec, ShepherdNotes *notes, pid_t parent)
 {
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    prctl(PR_SET_PDEATHSIG, spec->bound ? SHEPHERD_END_JOB : SIGKILL);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    prctl(PR_SET_NAME, "job-shepherd");
 
     notes->started_s = clock_now_s();
     pid_t command = getppid() == parent ? fork() : -1;
@@ -72,9 +139,10 @@ G_GNUC_NORETURN static void become_shepherd(const JobSpec *spec, ShepherdNotes *
     notes->command = command;
     if (command < 0)
         notes->start_errno = errno;
-    close(started_fd);
-    close_descriptors();
-    reap(spec, notes, parent);
+    change_name();
+    /* A copy of a pipe that stayed open here would hide its end from the job or from its reader. */
+    each_number("/proc/self/fd", close_descriptor, NULL);
+    tend(spec, notes, parent, &all);
     _exit(0);
 }
 
@@ -86,7 +154,7 @@ pid_t shepherd_start(const JobSpec *spec, ShepherdNotes *notes)
         return -1;
     pid_t parent = getpid(), shepherd = fork();
     if (shepherd == 0)
-        become_shepherd(spec, notes, parent, started[1]);
+        become_shepherd(spec, notes, parent);
     int cause = errno;
     close(started[1]);
     char byte;

@@ -4,7 +4,11 @@
 
 #include "base/job.h"
 
+#include <signal.h>
 #include <stdatomic.h>
+
+/* Asks it to end the job: TERM to each process, and KILL a second later. */
+#define SHEPHERD_END_JOB SIGRTMIN
 
 /* In memory that both processes share. The shepherd sends SIGCHLD when it sets `command_ended`. */
 typedef struct {
@@ -13,6 +17,8 @@ typedef struct {
     double started_s, ended_s;
     int wait_status;
     atomic_bool command_ended;
+    /* When it was last sent each signal. That shows one sent to the whole process group. */
+    _Atomic double heard_s[SIGSYS];
 } ShepherdNotes;
 
 /* Gives the shepherd's pid once the command runs or has failed to; -1 with errno if there is none.

@@ -11,6 +11,7 @@ static struct {
 } changed[] = {{SIGPIPE, SIG_IGN, NULL}, {SIGXFSZ, SIG_IGN, NULL}, {SIGCHLD, SIG_DFL, NULL}};
 
 static sigset_t inherited_mask, captured;
+static SignalEvent last_stop;
 
 void signals_init(void)
 {
@@ -42,16 +43,46 @@ SignalEvent signals_wait(double until_s)
         if (number > 0) {
             /* A terminal that hangs up tells only its session's leader. */
             bool only_us = number == SIGHUP && getsid(0) == getpid();
-            return (SignalEvent){number, info.si_code == SI_KERNEL && !only_us};
+            SignalEvent event = {number, info.si_code == SI_KERNEL && !only_us, false};
+            if (signals_ask_to_stop(number))
+                last_stop = event;
+            return event;
         }
         if (errno == EAGAIN && left_s < 86400)
-            return (SignalEvent){0, false};
+            return (SignalEvent){0};
     }
 }
 
 bool signals_ask_to_stop(int number)
 {
     return number == SIGINT || number == SIGTERM || number == SIGQUIT || number == SIGHUP;
+}
+
+bool signals_stop_was_asked(void)
+{
+    sigset_t waiting;
+    sigpending(&waiting);
+    for (int number = 1; number < SIGSYS; number++)
+        if (signals_ask_to_stop(number) && sigismember(&waiting, number))
+            return true;
+    return last_stop.number != 0;
+}
+
+bool signals_check(GError **error)
+{
+    while (signals_wait(0).number) {
+    }
+    if (last_stop.number)
+        error_set(error, 128 + last_stop.number, "interrupted");
+    return !last_stop.number;
+}
+
+void signals_die_if_interrupted(int status)
+{
+    if (status != 128 + SIGINT || !last_stop.from_terminal)
+        return;
+    signals_restore();
+    raise(SIGINT);
 }
 
 void signals_restore(void)

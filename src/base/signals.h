@@ -1,12 +1,14 @@
 /* Signals as events: they are blocked, and taken while the program waits for its next sample. */
 #pragma once
 
+#include "base/error.h"
+
 #include <signal.h>
-#include <stdbool.h>
 
 typedef struct {
     int number;         /* 0 when the time came first */
-    bool from_terminal; /* then the whole foreground process group has had it too */
+    bool from_terminal;
+    bool to_group; /* for the caller to find out */
 } SignalEvent;
 
 /* Makes a closed pipe or a file size limit a write error, not a death. Call it first. */
@@ -20,6 +22,16 @@ SignalEvent signals_wait(double until_s);
 
 /* Whether the signal asks for an end, as against a child's exit or a job's own use of SIGUSR1. */
 bool signals_ask_to_stop(int number);
+
+/* Whether such a signal has been taken, or is waiting to be. */
+bool signals_stop_was_asked(void);
+
+/* Takes the signals that are waiting. If one asks to stop, it is an error with the code 128 + N. */
+bool signals_check(GError **error);
+
+/* A shell ends its loop or script only if the program really dies of Ctrl-C. This does so, if that
+ * is what `status` stands for. */
+void signals_die_if_interrupted(int status);
 
 /* In a forked child: puts back the mask and the dispositions that the program started with. */
 void signals_restore(void);

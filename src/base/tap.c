@@ -1,6 +1,7 @@
 #include "base/tap.h"
 
 #include "base/io.h"
+#include "base/signals.h"
 #include "base/sysfile.h"
 
 #include <fcntl.h>
@@ -71,7 +72,8 @@ static void *listen_to_job(void *data)
     }
     end_line(tap);
     /* If the destination has closed, the job now learns it as it would have without us. */
-    sysfile_close(&tap->output[0]);
+    if (!watched[1].revents)
+        sysfile_close(&tap->output[0]);
     return NULL;
 }
 
@@ -92,11 +94,29 @@ int tap_fd(const Tap *tap)
     return tap->output[1];
 }
 
+static void take_pipe(void *data)
+{
+    const Tap *tap = data;
+    signals_restore();
+    dup2(tap->output[0], STDIN_FILENO);
+    dup2(tap->destination_fd, STDOUT_FILENO);
+}
+
+/* What the job has left running would die of a closed pipe, so cat carries on for it. */
+static void hand_over(Tap *tap)
+{
+    sysfile_close(&tap->output[1]);
+    struct pollfd output = {tap->output[0], 0, 0};
+    if (output.fd >= 0 && poll(&output, 1, 0) == 0)
+        g_spawn_async(NULL, (char *[]){"cat", NULL}, NULL, G_SPAWN_SEARCH_PATH, take_pipe, tap, NULL, NULL);
+}
+
 void tap_free(Tap *tap)
 {
     if (tap->thread) {
         io_write(tap->stop[1], "", 1);
         g_thread_join(tap->thread);
+        hand_over(tap);
     }
     for (int end = 0; end < 2; end++) {
         sysfile_close(&tap->output[end]);

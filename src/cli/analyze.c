@@ -1,4 +1,6 @@
 #include "cli/command.h"
+#include "logs/log_set.h"
+#include "render/style.h"
 #include "view/summary_view.h"
 
 static SummaryOptions options;
@@ -30,6 +32,7 @@ static int run_analyze(const Invocation *call, GError **error)
     /* The notes belong below the figures, also when both streams go into one pipe. */
     fflush(stdout);
     summary_view_explain(summary);
+    log_set_hint(call->args, style_message);
     return 0;
 }
 

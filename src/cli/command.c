@@ -1,8 +1,10 @@
 #include "cli/command.h"
 
 #include "base/caller.h"
+#include "render/style.h"
 
 #include <string.h>
+#include <unistd.h>
 
 static gboolean json;
 static char *sysroot, *gpus;
@@ -71,10 +73,27 @@ int command_invoke(const Command *command, char **argv, GError **error)
         g_ptr_array_add(args, *argv);
     g_ptr_array_add(args, NULL);
 
-    Invocation call = {json, sysroot ?: "", gpus, (char **)args->pdata, NULL};
+    g_autoptr(Guardian) guardian = NULL;
+    Invocation call = {json, sysroot ?: "", gpus, (char **)args->pdata, NULL, &guardian};
     if (!check(command, &call, error))
         return ERROR_USAGE;
-    g_autoptr(Meters) meters = command->traits & USES_METERS ? meters_open(call.sysroot) : NULL;
+    g_autoptr(Meters) meters =
+        command->traits & USES_METERS ? meters_open(call.sysroot, caller_open_meter, NULL) : NULL;
     call.meters = meters;
+    /* Under sudo it must start now, before root is given up. */
+    if (caller_name() && command->changes_gpus && command->changes_gpus() && !(guardian = guardian_start(call.sysroot, error)))
+        return ERROR_FAILED;
     return caller_settle(error) ? command->run(&call, error) : ERROR_FAILED;
+}
+
+JobSpec command_job(const Invocation *call, bool stdout_taken, bool no_wait)
+{
+    return (JobSpec){
+        .argv = call->args,
+        .stdin_fd = STDIN_FILENO,
+        .stdout_fd = stdout_taken ? STDERR_FILENO : STDOUT_FILENO,
+        .stderr_fd = STDERR_FILENO,
+        .leave_detached = no_wait,
+        .notify = style_message,
+    };
 }

@@ -1,7 +1,8 @@
 /* A command is one constant: its help, its flags and the function that runs it. */
 #pragma once
 
-#include "base/error.h"
+#include "base/job.h"
+#include "control/guardian.h"
 #include "device/meter.h"
 
 /* The flags that commands share, and what follows the flags. */
@@ -11,6 +12,7 @@ typedef struct {
     const char *gpus;    /* the text of --gpus, or NULL */
     char **args;         /* never NULL */
     Meters *meters;      /* for commands that ask for them */
+Guardian **guardian; /* points to one that was started under sudo, or to NULL */
 } Invocation;
 
 typedef enum {
@@ -27,6 +29,9 @@ typedef struct {
     const char *examples;
     CommandTraits traits;
     const GOptionEntry *options;
+
+    /* Whether the flags, once parsed, call for the guardian. May be NULL. */
+    bool (*changes_gpus)(void);
 
     /* Gives the exit status. If it sets `error`, the error's code is the status instead. */
     int (*run)(const Invocation *call, GError **error);
@@ -57,3 +62,6 @@ extern const Command STATUS_COMMAND, MONITOR_COMMAND, ANALYZE_COMMAND, RUN_COMMA
 
 /* Parses the flags in `argv`, which begins after the command's name, and runs the command. */
 int command_invoke(const Command *command, char **argv, GError **error);
+
+/* The command that follows the flags. If stdout is `taken`, the command's goes to stderr. */
+JobSpec command_job(const Invocation *call, bool stdout_taken, bool no_wait);

@@ -4,6 +4,7 @@
 #include "cli/command.h"
 #include "render/style.h"
 
+#include <fcntl.h>
 #include <locale.h>
 #include <string.h>
 #include <unistd.h>
@@ -64,6 +65,10 @@ int main(G_GNUC_UNUSED int argc, char **argv)
     /* Only the character set, and always the same one: output does not follow the locale. */
     setlocale(LC_CTYPE, "C.UTF-8");
     signals_init();
+    /* A file that took the place of a closed stream would get what is printed to it. */
+    for (int stream = 0; stream <= STDERR_FILENO; stream++)
+        if (fcntl(stream, F_GETFD) < 0)
+            open("/dev/null", O_RDWR | O_CLOEXEC);
 
     g_autoptr(GError) error = NULL;
     int status = caller_become(&error) ? dispatch(argv + 1, &error) : ERROR_FAILED;
@@ -71,8 +76,9 @@ int main(G_GNUC_UNUSED int argc, char **argv)
         error_set_errno(&error, "cannot write the result");
     if (error) {
         style_message("%s", error->message);
-        status = error->domain == GPUGAUGE_ERROR ? error->code : ERROR_FAILED;
+        status = error_exit_status(error);
     }
+    signals_die_if_interrupted(status);
     /* A driver's exit handlers would wait for the call that is stuck inside it. */
     if (crew_is_busy())
         _exit(status);

@@ -56,7 +56,7 @@ static int record(const Invocation *call, const char *path, GError **error)
     double duration_s, interval_s;
     if (!parse_times(call, &duration_s, &interval_s, error))
         return ERROR_USAGE;
-    bool log_on_stdout = g_str_equal(path, "-");
+    bool log_on_stdout = log_writer_is_stdout(path);
     if (log_on_stdout && call->json)
         return error_usage(error, "--json and '-o -' cannot share stdout; log to a file");
     g_autoptr(Gpus) gpus = gpus_open(call->sysroot);
@@ -70,8 +70,7 @@ static int record(const Invocation *call, const char *path, GError **error)
 
     status_view_print(gpus, list, out);
     monitor_print_plan(recorder, duration_s, call->args[0] != NULL, out);
-    JobSpec job = {call->args, stdout_taken ? STDERR_FILENO : STDOUT_FILENO, STDERR_FILENO, no_wait,
-                   style_message};
+    JobSpec job = command_job(call, stdout_taken, no_wait);
     int status = monitor_run(recorder, duration_s, call->args[0] ? &job : NULL, error);
     if (!*error)
         monitor_print_result(recorder, out);
@@ -100,7 +99,7 @@ const Command MONITOR_COMMAND = {
     .summary = "Sample the GPUs into a CSV log",
     .examples = "  gpugauge monitor -d 1h -i 5\n"
                 "  gpugauge monitor -i 100ms -o train.csv -- python train.py\n"
-                "  gpugauge monitor -d 0 -o /var/log/gpus.csv",
+                "  gpugauge monitor -d 0 -o gpus.csv",
     .traits = TAKES_COMMAND | USES_GPUS,
     .options = OPTIONS,
     .run = run_monitor,

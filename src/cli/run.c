@@ -1,50 +1,51 @@
-#include "cli/command.h"
-#include "render/style.h"
+#include "cli/control_flags.h"
+#include "experiment/repeat.h"
 #include "view/run_view.h"
 
-#include <unistd.h>
-
-static char *repeats_text, *warmups_text, *price_text, *carbon_text, **figure_specs;
+static char *repeats_text, *warmups_text, *price_text, *carbon_text, *store_path;
 static gboolean no_wait;
 
 static const GOptionEntry OPTIONS[] = {
     OPTION_VALUE("runs", 'n', &repeats_text, "N", "Measure N runs and give 95% intervals (1)"),
     OPTION_VALUE("warmup", 'w', &warmups_text, "N", "First make N runs that are not counted (0)"),
-    OPTION_REPEATED("metric", 'm', &figure_specs, "NAME=REGEX",
-                    "Take a figure from the output; give it per joule"),
+    OPTION_METRIC,
     OPTION_VALUE("price", 0, &price_text, "PER_KWH", "Price of a kWh, in any currency"),
     OPTION_VALUE("carbon", 0, &carbon_text, "G_PER_KWH", "Grams of CO2e per kWh"),
     OPTION_NO_WAIT(&no_wait),
+    OPTION_VALUE("store", 0, &store_path, "FILE", "Keep the runs in this store"),
+    OPTION_VALUE("clock", 0, &setting_flags.value[KNOB_CLOCK], "MHZ", "Hold the clock"),
+    OPTION_VALUE("power-cap", 0, &setting_flags.value[KNOB_POWER_CAP], "W", "Hold the power cap"),
+    OPTIONS_HELD,
     OPTION_END,
 };
 
 static int run_run(const Invocation *call, GError **error)
 {
     unsigned repeats = 1, warmups = 0;
-    Tariff tariff = {NAN, NAN};
+    RunContext context = {call->args, NAN, NAN, NULL, NULL};
+    Settings settings;
+    Terms terms;
     if (!units_parse_count("--runs", repeats_text, 1, &repeats, error) ||
         !units_parse_count("--warmup", warmups_text, 0, &warmups, error) ||
-        !units_parse_amount("--price", price_text, &tariff.price_per_kwh, error) ||
-        !units_parse_amount("--carbon", carbon_text, &tariff.carbon_g_per_kwh, error))
+        !units_parse_amount("--price", price_text, &context.price_per_kwh, error) ||
+        !units_parse_amount("--carbon", carbon_text, &context.carbon_g_per_kwh, error) ||
+        !settings_parse(&setting_flags, &settings, &terms, error))
         return ERROR_USAGE;
     if (!call->args[0])
         return error_usage(error, "run needs a command, as in 'gpugauge run -- ./job'");
 
-    g_autoptr(Gpus) gpus = gpus_open(call->sysroot);
-    g_autoptr(Rig) rig = rig_new(gpus, call->gpus, call->meters, figure_specs, error);
-    if (!rig)
-        return ERROR_USAGE;
-    rig_warn(rig, style_message);
-
-    JobSpec spec = {call->args, call->json ? STDERR_FILENO : STDOUT_FILENO, STDERR_FILENO, no_wait,
-                    style_message};
-    g_autoptr(Series) series = series_measure(rig, &spec, warmups, repeats, error);
+    g_autoptr(Lab) lab = control_flags_open_lab(call, settings_knobs(&settings), &settings, &terms, store_path, error);
+    JobSpec job = command_job(call, call->json, no_wait);
+    g_autoptr(Series) series = lab ? repeat_run(lab, &job, &settings, warmups, repeats, error) : NULL;
     if (!series)
         return ERROR_FAILED;
+    g_autofree char *held = lab->hold ? settings_text(&settings) : NULL;
+    context.held = held;
+    context.settings = settings.value;
     if (call->json)
-        json_print(run_view_json(series, call->args, tariff), stdout);
+        json_print(run_view_json(series, &context), stdout);
     else
-        run_view_print(series, call->args, tariff, stderr);
+        run_view_print(series, &context, stderr);
     return series->status;
 }
 
@@ -54,8 +55,10 @@ const Command RUN_COMMAND = {
     .summary = "Measure the time and energy of a command",
     .examples = "  gpugauge run -- python train.py\n"
                 "  gpugauge run -n 5 --warmup 1 --json -- ./bench > result.json\n"
-                "  gpugauge run --metric 'tokens=([0-9]+) tokens' --price 0.28 -- ./infer",
+                "  gpugauge run --metric 'tokens=([0-9]+) tokens' --price 0.28 -- ./infer\n"
+ "  gpugauge run --clock 1200 -- ./solver",
     .traits = TAKES_COMMAND | USES_GPUS | USES_METERS,
     .options = OPTIONS,
+    .changes_gpus = control_flags_hold_any,
     .run = run_run,
 };

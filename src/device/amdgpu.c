@@ -21,15 +21,6 @@ typedef struct {
     DrmClients *clients;
 } Amdgpu;
 
-static char *uevent_value(const char *device, const char *key)
-{
-    g_autofree char *text = sysfile_text("%s/uevent", device);
-    for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
-        if (g_str_equal(strsep(&line, "="), key) && line)
-            return g_strdup(g_strstrip(line));
-    return NULL;
-}
-
 static void explain_other_driver(Driver *driver, const char *address, const char *bound)
 {
     if (driver->problem)
@@ -47,9 +38,9 @@ static void explain_other_driver(Driver *driver, const char *address, const char
 /* The extra nodes of a partitioned MI300 have no PCI address, and are no cards. */
 static void consider(Amdgpu *amd, Driver *driver, const char *device)
 {
-    g_autofree char *id = uevent_value(device, "PCI_ID");
-    g_autofree char *address = uevent_value(device, "PCI_SLOT_NAME");
-    g_autofree char *bound = uevent_value(device, "DRIVER");
+    g_autofree char *id = amdgpu_card_uevent(device, "PCI_ID");
+    g_autofree char *address = amdgpu_card_uevent(device, "PCI_SLOT_NAME");
+    g_autofree char *bound = amdgpu_card_uevent(device, "DRIVER");
     if (!id || !address || !g_str_has_prefix(id, "1002:"))
         return;
     if (g_strcmp0(bound, "amdgpu") != 0) {
@@ -92,13 +83,9 @@ static void amdgpu_open(Driver *driver, const char *sysroot)
     Amdgpu *amd = g_new(Amdgpu, 1);
     *amd = (Amdgpu){g_strdup(sysroot), g_array_new(FALSE, FALSE, sizeof(Slot)),
                     drm_clients_new(sysroot)};
-    g_autofree char *folder = g_strconcat(sysroot, "/sys/class/drm", NULL);
-    g_autoptr(GPtrArray) names = sysfile_list(folder, "card[0-9]*");
-    for (guint i = 0; i < names->len; i++) {
-        g_autofree char *device = g_build_filename(folder, names->pdata[i], "device", NULL);
-        if (!strchr(names->pdata[i], '-')) /* card0-DP-1 is a connector */
-            consider(amd, driver, device);
-    }
+    g_autoptr(GPtrArray) folders = amdgpu_card_folders(sysroot);
+    for (guint i = 0; i < folders->len; i++)
+        consider(amd, driver, folders->pdata[i]);
     g_array_sort(amd->slots, by_address);
 
     driver->state = amd;

@@ -49,11 +49,36 @@ static int open_temperature(const char *hwmon)
     return first;
 }
 
+GPtrArray *amdgpu_card_folders(const char *sysroot)
+{
+    GPtrArray *folders = g_ptr_array_new_with_free_func(g_free);
+    g_autofree char *drm = g_strconcat(sysroot, "/sys/class/drm", NULL);
+    g_autoptr(GPtrArray) names = sysfile_list(drm, "card[0-9]*");
+    for (guint i = 0; i < names->len; i++)
+        if (!strchr(names->pdata[i], '-')) /* card0-DP-1 is a connector */
+            g_ptr_array_add(folders, g_build_filename(drm, names->pdata[i], "device", NULL));
+    return folders;
+}
+
+char *amdgpu_card_uevent(const char *folder, const char *key)
+{
+    g_autofree char *text = sysfile_text("%s/uevent", folder);
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
+        if (g_str_equal(strsep(&line, "="), key) && line)
+            return g_strdup(g_strstrip(line));
+    return NULL;
+}
+
+char *amdgpu_card_hwmon(const char *folder)
+{
+    g_autofree char *parent = g_build_filename(folder, "hwmon", NULL);
+    g_autoptr(GPtrArray) names = sysfile_list(parent, "hwmon*");
+    return g_build_filename(parent, names->len ? names->pdata[0] : NULL, NULL);
+}
+
 void amdgpu_card_open(AmdgpuCard *card)
 {
-    g_autofree char *folder = g_build_filename(card->path, "hwmon", NULL);
-    g_autoptr(GPtrArray) names = sysfile_list(folder, "hwmon*");
-    g_autofree char *hwmon = g_build_filename(folder, names->len ? names->pdata[0] : NULL, NULL);
+    g_autofree char *hwmon = amdgpu_card_hwmon(card->path);
     for (CardFile file = 0; file < CARD_TEMP; file++)
         card->fds[file] =
             sysfile_open("%s/%s", FILES[file].in_hwmon ? hwmon : card->path, FILES[file].name);
@@ -106,6 +131,7 @@ static void note_failure(AmdgpuCard *card)
 static double read_number(AmdgpuCard *card, CardFile file)
 {
     double value = sysfile_number(card->fds[file]);
+    reading_beat(card->reading);
     if (!known(value))
         note_failure(card);
     return value;
@@ -203,6 +229,7 @@ void amdgpu_card_read(AmdgpuCard *card, MetricSet wanted, GpuInfo *info, Reading
         amdgpu_card_close(card);
         amdgpu_card_open(card);
     }
+    card->reading = reading;
     card->refused = false;
     card->vanished = access(card->path, F_OK) != 0;
     /* Older kernels wake a sleeping card to read a sensor; newer ones refuse. */

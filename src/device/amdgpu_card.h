@@ -30,8 +30,16 @@ typedef struct {
     char pci_address[32];
     unsigned device_id;
     int fds[CARD_FILE_COUNT]; /* -1 for a file that it lacks */
+    const Reading *reading; /* the one under way */
     bool refused, vanished;   /* of the reading under way: what its errors showed */
 } AmdgpuCard;
+
+/* The device folder of every graphics card, whatever its driver. */
+GPtrArray *amdgpu_card_folders(const char *sysroot);
+
+/* A value from such a folder's uevent, or NULL. */
+char *amdgpu_card_uevent(const char *folder, const char *key);
+char *amdgpu_card_hwmon(const char *folder);
 
 /* Opens the files, without reading a sensor. */
 void amdgpu_card_open(AmdgpuCard *card);

@@ -17,7 +17,11 @@ struct Probe {
     const Vendor *vendor;
     unsigned index;
     MetricSet wanted;
-    double asked_s;
+    gint pulse;
+    /* These three are the caller's own. */
+    gint pulse_seen;
+    double alive_s;
+    bool hung;
     GpuInfo info;
     Reading reading;
     GArray *named; /* of GpuProcess: the last list, whose names need not be looked up again */
@@ -81,16 +85,25 @@ static void publish(Gpu *gpu)
     gpu->fresh = true;
 }
 
-static void collect(Gpu *gpu)
+static TaskState collect(Gpu *gpu)
 {
-    TaskState state = crew_collect(&gpu->probe->task);
-    if (state == TASK_DONE)
+    Probe *probe = gpu->probe;
+    TaskState state = crew_collect(&probe->task);
+    /* A reading that a hang cut in two is of no one moment. */
+    if (state == TASK_DONE && !probe->hung)
         publish(gpu);
-    if (state == TASK_BUSY && clock_now_s() - gpu->probe->asked_s >= GPU_PATIENCE_S) {
+    if (state != TASK_BUSY)
+        return state;
+    gint pulse = g_atomic_int_get(&probe->pulse);
+    if (pulse != probe->pulse_seen)
+        probe->alive_s = clock_now_s();
+    probe->pulse_seen = pulse;
+    if (clock_now_s() - probe->alive_s >= GPU_PATIENCE_S) {
         reading_set_lost(&gpu->reading, "its driver does not answer");
         gpu->reading.at_s = clock_now_s();
-        gpu->fresh = true;
+        gpu->fresh = probe->hung = true;
     }
+    return state;
 }
 
 void gpus_ask(const GPtrArray *list, MetricSet wanted)
@@ -104,11 +117,13 @@ void gpus_ask(const GPtrArray *list, MetricSet wanted)
         TaskState state = crew_collect(&gpu->probe->task);
         if (state == TASK_BUSY)
             continue;
-        /* A late answer stands in, should the next be late too; one from before a hang is stale. */
-        if (state == TASK_DONE && now_s - gpu->probe->asked_s < GPU_PATIENCE_S)
+        /* A late answer stands in, should the next be late too. */
+        if (state == TASK_DONE && !gpu->probe->hung)
             publish(gpu);
         gpu->probe->wanted = wanted;
-        gpu->probe->asked_s = now_s;
+        gpu->probe->alive_s = now_s;
+        gpu->probe->pulse_seen = gpu->probe->pulse;
+        gpu->probe->hung = false;
         tasks[count++] = &gpu->probe->task;
     }
     crew_start(tasks, count);
@@ -127,6 +142,24 @@ void gpus_read(const GPtrArray *list, MetricSet wanted, double patience_s)
     gpus_await(list, patience_s);
 }
 
+/* Until each has answered or is hung. */
+static void wait_for_all(const GPtrArray *list)
+{
+    crew_wait(0.05);
+    for (guint i = 0; i < list->len; i++) {
+        Gpu *gpu = list->pdata[i];
+        while (collect(gpu) == TASK_BUSY && !gpu->probe->hung)
+            g_usleep(2000);
+    }
+}
+
+void gpus_read_surely(const GPtrArray *list, MetricSet wanted)
+{
+    wait_for_all(list);
+    gpus_ask(list, wanted);
+    wait_for_all(list);
+}
+
 static void add_gpu(Gpus *gpus, const Vendor *vendor, unsigned index)
 {
     Probe *probe = g_new0(Probe, 1);
@@ -136,6 +169,7 @@ static void add_gpu(Gpus *gpus, const Vendor *vendor, unsigned index)
     probe->info.vendor_index = (int)index;
     probe->named = g_array_new(FALSE, FALSE, sizeof(GpuProcess));
     reading_init(&probe->reading);
+    probe->reading.pulse = &probe->pulse;
 
     Gpu *gpu = g_new0(Gpu, 1);
     gpu->index = (int)gpus->all->len;
@@ -189,7 +223,7 @@ Gpus *gpus_open(const char *sysroot)
     }
     /* Apart, so that a GPU which hangs on a reading is still known by name. */
     gpus_read(gpus->all, 0, ATTACH_PATIENCE_S);
-    gpus_read(gpus->all, METRICS_ALL, GPU_PATIENCE_S);
+    gpus_read_surely(gpus->all, METRICS_ALL);
     return gpus;
 }
 

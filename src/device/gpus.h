@@ -27,7 +27,7 @@ typedef struct {
     GPtrArray *all;     /* of Gpu */
 } Gpus;
 
-/* A GPU that takes longer than this over one reading counts as lost until it answers. */
+/* A GPU that takes longer than this over one call counts as lost until it answers. */
 #define GPU_PATIENCE_S 3.0
 
 /* Finds the GPUs and reads each once in full. Never fails: each vendor's driver says what is wrong
@@ -40,7 +40,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Gpus, gpus_free)
  * to finish, and a later call collects its reading. */
 void gpus_read(const GPtrArray *list, MetricSet wanted, double patience_s);
 
-/* The same in two halves, for a caller that has work to do meanwhile. */
+/* Waits instead until each has given a reading that was begun now, or is hung. */
+void gpus_read_surely(const GPtrArray *list, MetricSet wanted);
+
+/* gpus_read in two halves, for a caller that has work to do meanwhile. */
 void gpus_ask(const GPtrArray *list, MetricSet wanted);
 void gpus_await(const GPtrArray *list, double patience_s);
 

@@ -1,6 +1,5 @@
 #include "device/meter.h"
 
-#include "base/caller.h"
 #include "base/sysfile.h"
 #include "device/meter_source.h"
 
@@ -29,7 +28,7 @@ static void record_problem(Meters *meters, const char *path, int cause)
 MeterSource *meter_add(Meters *meters, MeterKind kind, MeterScope scope, const char *name,
                        const char *path)
 {
-    int fd = caller_open_meter(path);
+    int fd = meters->open(path, meters->open_data);
     double value = fd >= 0 ? sysfile_number(fd) : NAN;
     if (!known(value)) {
         if (errno != ENOENT)
@@ -119,10 +118,12 @@ static void choose_counted(Meters *meters)
     meters->includes_gpus = meters->covers != NULL;
 }
 
-Meters *meters_open(const char *sysroot)
+Meters *meters_open(const char *sysroot, MeterOpener open, void *open_data)
 {
     Meters *meters = g_new0(Meters, 1);
     meters->all = g_ptr_array_new_with_free_func(source_free);
+    meters->open = open;
+    meters->open_data = open_data;
     find_cray(meters, sysroot);
     meter_find_rapl(meters, sysroot);
     find_acpi(meters, sysroot);

@@ -22,6 +22,9 @@ typedef struct {
     unsigned resets; /* how often the counter went back, each time losing one step of the sum */
 } Meter;
 
+/* Opens a file for reading, perhaps with more privilege than we have; or gives -1 and errno. */
+typedef int (*MeterOpener)(const char *path, void *data);
+
 typedef struct {
     GPtrArray *all;     /* of Meter; only those that can be read */
     const char *covers; /* what the counted ones cover, in words; NULL if there are none */
@@ -29,10 +32,12 @@ typedef struct {
     bool incomplete;    /* a meter that belongs in the sum cannot be read */
     char *problem;      /* why a meter that exists cannot be read, or NULL */
     char *cure;
+    MeterOpener open;
+    void *open_data;
 } Meters;
 
 /* Never fails: a machine without meters has an empty list. `sysroot` is "" for the real machine. */
-Meters *meters_open(const char *sysroot);
+Meters *meters_open(const char *sysroot, MeterOpener open, void *open_data);
 void meters_free(Meters *meters);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Meters, meters_free)
 

@@ -47,6 +47,7 @@ bool nvml_api_load(NvmlApi *api, GError **error)
 #define X(member, symbol, ...) api->member = find(library, "nvml" #symbol);
     NVML_FUNCTIONS(X)
 #undef X
+    api->library = library;
     api->error_text = dlsym(library, "nvmlErrorString");
     find_process_list(api, library, NVML_COMPUTE_LIST, "Compute");
     find_process_list(api, library, NVML_MPS_LIST, "MPSCompute");
@@ -57,4 +58,9 @@ bool nvml_api_load(NvmlApi *api, GError **error)
 const char *nvml_api_describe(const NvmlApi *api, NvmlStatus status)
 {
     return (api->error_text ? api->error_text(status) : NULL) ?: "unknown error";
+}
+
+void *nvml_api_find(const NvmlApi *api, const char *symbol)
+{
+    return find(api->library, symbol);
 }

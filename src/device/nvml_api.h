@@ -9,6 +9,7 @@
 
 typedef enum {
     NVML_SUCCESS = 0,
+    NVML_INVALID_ARGUMENT = 2,
     NVML_NOT_SUPPORTED = 3,
     NVML_NO_PERMISSION = 4,
     NVML_INSUFFICIENT_SIZE = 7,
@@ -26,7 +27,7 @@ typedef enum {
 
 typedef enum { NVML_CLOCK_GRAPHICS, NVML_CLOCK_SM, NVML_CLOCK_MEMORY } NvmlClock;
 enum { NVML_FIELD_INSTANT_POWER = 186 };
-enum { NVML_ARCH_TURING = 6 };
+enum { NVML_ARCH_VOLTA = 5, NVML_ARCH_TURING, NVML_ARCH_AMPERE };
 
 #define NVML_STRUCT_VERSION(type, number) ((uint32_t)sizeof(type) | (number) << 24)
 
@@ -119,9 +120,13 @@ typedef struct {
         NvmlStatus (*list)(NvmlDevice, uint32_t *, void *);
         size_t entry_size;
     } processes[NVML_LIST_COUNT];
+    void *library;
 } NvmlApi;
 
 /* Loads the library, which then stays loaded. It does not call `init`. */
 bool nvml_api_load(NvmlApi *api, GError **error);
 
 const char *nvml_api_describe(const NvmlApi *api, NvmlStatus status);
+
+/* Any other function, which like those above can always be called. */
+void *nvml_api_find(const NvmlApi *api, const char *symbol);

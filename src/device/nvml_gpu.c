@@ -10,6 +10,7 @@ enum { WIDEST_ENTRY = 32, MOST_PROCESSES = 65536 };
  * merely lacks a sensor. */
 static bool gave(NvmlGpu *gpu, NvmlStatus status)
 {
+    reading_beat(gpu->reading);
     gpu->successes += status == NVML_SUCCESS;
     gpu->mysteries += status == NVML_UNKNOWN;
     if (status == NVML_GPU_IS_LOST || status == NVML_RESET_REQUIRED || status == NVML_GPU_NOT_FOUND)
@@ -250,6 +251,7 @@ void nvml_gpu_read(NvmlGpu *gpu, unsigned index, MetricSet wanted, GpuInfo *info
 {
     NvmlStatus status = gpu->handle && *info->uuid ? NVML_SUCCESS : attach(gpu, index, info);
     if (status == NVML_SUCCESS) {
+        gpu->reading = reading;
         gpu->fatal = NVML_SUCCESS;
         gpu->successes = gpu->mysteries = 0;
         if (!gpu->sensor_chosen && metric_in(wanted, METRIC_POWER))

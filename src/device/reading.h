@@ -44,6 +44,7 @@ typedef struct {
     double at_s;         /* monotonic time at which power was read */
     double value[METRIC_COUNT];
     GArray *processes; /* of GpuProcess */
+    gint *pulse; /* while it is being read: see reading_beat */
 } Reading;
 
 void reading_init(Reading *reading);
@@ -51,6 +52,12 @@ void reading_clear(Reading *reading);
 
 /* Makes everything unknown and the state GPU_OK. */
 void reading_reset(Reading *reading);
+
+/* For a back end to call after each answer from its driver, so that slow is not taken for hung. */
+static inline void reading_beat(const Reading *reading)
+{
+    g_atomic_int_inc(reading->pulse);
+}
 
 void reading_set_lost(Reading *reading, const char *problem);
 

@@ -108,7 +108,7 @@ static EnergyTrack *watch_energy(const GPtrArray *list)
     double until_s = clock_now_s() + (has_counter ? WATCH_FOR_S : WATCH_STEP_S);
     for (bool last = list->len == 0; !last; g_usleep(last ? 0 : WATCH_STEP_S * G_USEC_PER_SEC)) {
         last = clock_now_s() >= until_s;
-        gpus_read(list, METRICS_ALL, GPU_PATIENCE_S);
+        gpus_read_surely(list, METRICS_ALL);
         for (guint i = 0; i < list->len; i++)
             energy_track_add(&tracks[i], energy_sample_of(&((const Gpu *)list->pdata[i])->reading));
     }
@@ -144,7 +144,7 @@ GPtrArray *doctor_examine(const Gpus *gpus, const GPtrArray *list, Meters *meter
         examine_vendor(findings, vendor, gpus->all->len > 0);
         if (vendor->backend == &AMDGPU_BACKEND && vendor->driver.gpu_count > 0 && geteuid() != 0)
             report(findings, vendor->backend->vendor, VERDICT_LIMITED, NULL,
-                   "only root sees other users' graphics processes");
+                   "other users' graphics processes are seen only by root itself, not under sudo");
     }
     g_autofree EnergyTrack *tracks = watch_energy(list);
     for (guint i = 0; i < list->len; i++)

@@ -18,6 +18,7 @@ struct LogWriter {
     Notify notify;
     int fd;
     bool is_file;     /* rather than a pipe or a device */
+    bool stranded; /* in a file that has been rotated away */
     struct stat file; /* its size is what we have left it at */
 };
 
@@ -29,7 +30,7 @@ static bool fail_on(const char *action, const char *path, GError **error)
         cure = g_strdup("; free some space, or log elsewhere with -o");
     else if (cause == EACCES && caller_name())
         cure = g_strdup_printf("; under sudo, files are opened as %s", caller_name());
-    else if (cause != EPIPE)
+    else if (cause != EPIPE && cause != EINTR)
         cure = g_strdup("; name another file with -o");
     return error_fail(error, "cannot %s %s: %s%s", action, g_str_equal(path, "-") ? "stdout" : path,
                       g_strerror(cause), cure ?: "");
@@ -37,7 +38,7 @@ static bool fail_on(const char *action, const char *path, GError **error)
 
 static bool put(LogWriter *writer, const char *text, size_t length, GError **error)
 {
-    size_t written = io_write(writer->fd, text, length);
+    size_t written = writer->is_file || io_await(writer->fd) ? io_write(writer->fd, text, length) : 0;
     if (written == length) {
         writer->file.st_size += (off_t)length;
         return true;
@@ -136,23 +137,33 @@ static bool move_aside(LogWriter *writer, const char *reason, GError **error)
 
 static bool open_file(LogWriter *writer, GError **error)
 {
-    sysfile_close(&writer->fd);
     writer->fd = create(writer->path);
     bool is_new = writer->fd >= 0;
-    if (!is_new && errno == EEXIST)
+    bool exists = !is_new && errno == EEXIST;
+    if (exists)
         writer->fd = open(writer->path, APPEND);
-    if (writer->fd < 0)
+    if (writer->fd < 0 && !(exists && errno == EACCES))
         return fail_on("open", writer->path, error);
-    const char *obstacle = claim(writer, is_new);
+    const char *obstacle = writer->fd < 0 ? "this user may not write to it" : claim(writer, is_new);
     return (!obstacle || move_aside(writer, obstacle, error)) && begin(writer, error);
 }
 
 static bool open_stream(LogWriter *writer, GError **error)
 {
-    writer->fd = g_str_equal(writer->path, "-")
+    writer->fd = log_writer_is_stdout(writer->path)
                      ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3)
-                     : open(writer->path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+                     : open(writer->path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY);
     return writer->fd >= 0 ? begin(writer, error) : fail_on("open", writer->path, error);
+}
+
+bool log_writer_is_stdout(const char *path)
+{
+    return g_strv_contains((const char *[]){"-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1", NULL}, path);
+}
+
+static bool is_descriptor(const char *path)
+{
+    return g_str_equal(path, "-") || g_str_has_prefix(path, "/dev/std") || g_str_has_prefix(path, "/dev/fd/") || g_str_has_prefix(path, "/proc/");
 }
 
 LogWriter *log_writer_open(const char *path, const char *header, Notify notify, GError **error)
@@ -164,8 +175,7 @@ LogWriter *log_writer_open(const char *path, const char *header, Notify notify, 
         .header = g_strdup(header),
         .notify = notify,
         .fd = -1,
-        .is_file =
-            !g_str_equal(path, "-") && (stat(path, &existing) != 0 || S_ISREG(existing.st_mode)),
+        .is_file = !is_descriptor(path) && (stat(path, &existing) != 0 || S_ISREG(existing.st_mode)),
     };
     if (!(writer->is_file ? open_file : open_stream)(writer, error))
         return NULL;
@@ -193,9 +203,32 @@ static bool is_as_we_left_it(const LogWriter *writer)
            now.stx_ino == writer->file.st_ino && (off_t)now.stx_size == writer->file.st_size;
 }
 
+/* Until a new file can be made, as when logrotate is about to make it, the old one serves. */
+static bool reopen(LogWriter *writer, GError **error)
+{
+    int old = writer->fd;
+    g_autoptr(GError) cause = NULL;
+    flock(old, LOCK_UN);
+    if (open_file(writer, &cause)) {
+        writer->stranded = false;
+        close(old);
+        return true;
+    }
+    sysfile_close(&writer->fd);
+    writer->fd = old;
+    if (fstat(old, &writer->file) != 0 || writer->file.st_nlink == 0) {
+        g_propagate_error(error, g_steal_pointer(&cause));
+        return false;
+    }
+    if (!writer->stranded)
+        writer->notify("%s. The rotated file is written meanwhile", cause->message);
+    writer->stranded = true;
+    return true;
+}
+
 bool log_writer_append(LogWriter *writer, const GString *lines, GError **error)
 {
-    if (writer->is_file && !is_as_we_left_it(writer) && !open_file(writer, error))
+    if (writer->is_file && !is_as_we_left_it(writer) && !reopen(writer, error))
         return false;
     return put(writer, lines->str, lines->len, error);
 }

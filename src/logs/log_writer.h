@@ -9,7 +9,10 @@
 
 typedef struct LogWriter LogWriter;
 
-/* "-" is stdout. `header` is one line with its end. */
+/* "-", or a name such as /dev/stdout. */
+bool log_writer_is_stdout(const char *path);
+
+/* `header` is one line with its end. */
 LogWriter *log_writer_open(const char *path, const char *header, Notify notify, GError **error);
 void log_writer_free(LogWriter *writer);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(LogWriter, log_writer_free)

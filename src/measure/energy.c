@@ -25,7 +25,13 @@ const char *energy_source_name(EnergySource source)
 void energy_track_init(EnergyTrack *track, double longest_step_s)
 {
     const EnergySample none = {NAN, NAN, NAN};
-    *track = (EnergyTrack){.longest_step_s = longest_step_s, .first = none, .last = none};
+    *track = (EnergyTrack){.longest_step_s = longest_step_s, .first = none, .last = none, .counted = none};
+}
+
+/* Some AMD counters have 32 bits, and wrap at 65,536 J. */
+static bool cannot_have_wrapped(EnergySample sample, double seconds)
+{
+    return seconds <= 60 || sample.counter_j > 65536;
 }
 
 /* The counter's part of a step is made unknown where it cannot be right. */
@@ -42,6 +48,20 @@ static void check_counter(EnergyTrack *track, Step *step)
         step->counter_j = NAN;
 }
 
+/* A counter that cannot have wrapped meanwhile has measured a gap that it was read before and after. */
+static void span_gap(EnergyTrack *track, EnergySample sample, bool follows)
+{
+    if (!known(sample.counter_j))
+        return;
+    double joules = sample.counter_j - track->counted.counter_j;
+    double seconds = sample.at_s - track->counted.at_s;
+    if (!follows && joules > 0 && cannot_have_wrapped(sample, seconds)) {
+        track->spanned_j += joules;
+        track->spanned_s += seconds;
+    }
+    track->counted = sample;
+}
+
 static Step take_step(EnergyTrack *track, EnergySample sample)
 {
     EnergySample last = track->last;
@@ -51,7 +71,9 @@ static Step take_step(EnergyTrack *track, EnergySample sample)
     if (!known(last.at_s))
         track->first = sample;
     Step step = {sample.at_s - last.at_s, NAN, NAN};
-    if (!(step.seconds >= 0 && step.seconds <= track->longest_step_s))
+    bool follows = step.seconds >= 0 && step.seconds <= track->longest_step_s;
+    span_gap(track, sample, follows && known(last.counter_j));
+    if (!follows)
         return step;
 
     step.integral_j = (last.power_w + sample.power_w) / 2 * step.seconds;
@@ -122,10 +144,10 @@ static double integral_between(const EnergyTrack *at_end, const EnergyTrack *set
 static double counter_between(const EnergyTrack *at_end, const EnergyTrack *settled, double start_s,
                               double end_s)
 {
-    double joules = NAN;
-    if (spans(settled, settled->counter_s, start_s, end_s))
-        joules = without_margins(settled, settled->counter_j, start_s, end_s, COUNTER_STEP_S / 2);
-    return known(joules) || at_end->counter_j == 0 ? joules : at_end->counter_j;
+    double joules = NAN, until_end_j = at_end->counter_j + at_end->spanned_j;
+    if (spans(settled, settled->counter_s + settled->spanned_s, start_s, end_s))
+        joules = without_margins(settled, settled->counter_j + settled->spanned_j, start_s, end_s, COUNTER_STEP_S / 2);
+    return known(joules) || until_end_j == 0 ? joules : until_end_j;
 }
 
 Energy energy_between(const EnergyTrack *at_end, const EnergyTrack *settled, double start_s,
@@ -135,22 +157,22 @@ Energy energy_between(const EnergyTrack *at_end, const EnergyTrack *settled, dou
         .counter_j = counter_between(at_end, settled, start_s, end_s),
         .integral_j = integral_between(at_end, settled, start_s, end_s, lag),
     };
+    double counter_s = at_end->counter_s + at_end->spanned_s;
     bool sound = settled->counter_faults == 0 && counter_agrees(settled, lag);
     bool fine_enough = end_s - start_s >= COUNTER_NEEDS_S;
-    bool covers_more = at_end->counter_s >= at_end->integral_s - ROUNDING_S;
-    bool has_power = known(energy.integral_j);
-    energy.counter_rejected =
-        has_power && fine_enough && settled->counter_s + settled->counter_faults > 0 && !sound;
+    bool covers_more = counter_s >= at_end->integral_s - ROUNDING_S;
+    bool has_power = known(energy.integral_j), has_counter = settled->counter_s + settled->counter_faults > 0;
+    energy.counter_rejected = has_power && fine_enough && has_counter && !sound;
 
     if (known(energy.counter_j) && (!has_power || (sound && fine_enough && covers_more)))
         energy.source = ENERGY_COUNTER;
     else if (has_power)
         energy.source = ENERGY_INTEGRAL;
     bool counted = energy.source == ENERGY_COUNTER;
+    double covered_s = counted ? counter_s : at_end->integral_s;
     energy.joules = counted ? energy.counter_j : energy.integral_j;
-    energy.partial =
-        !known(energy.joules) ||
-        !spans(at_end, counted ? at_end->counter_s : at_end->integral_s, start_s, end_s);
+    energy.partial = !known(energy.joules) || !spans(at_end, covered_s, start_s, end_s);
+    energy.mean_w = energy.joules / (energy.partial ? fmin(covered_s, end_s - start_s) : end_s - start_s);
     return energy;
 }
 
@@ -174,7 +196,10 @@ void energy_tally_add(EnergyTally *tally, EnergySample sample)
         tally->joules = 0;
 
     bool checked = track->both.seconds >= COUNTER_NEEDS_S / 2 || !known(step.integral_j);
-    bool sound = known(step.counter_j) && checked && counter_agrees(track, (SensorLag){0});
+    bool agrees = checked && counter_agrees(track, (SensorLag){0});
+    tally->proven |= agrees && step.seconds < COUNTER_NEEDS_S / 2 && track->both.seconds >= COUNTER_NEEDS_S;
+    tally->proven &= track->still_s <= STUCK_AFTER_S;
+    bool sound = known(step.counter_j) && (agrees || (tally->proven && cannot_have_wrapped(sample, step.seconds)));
     /* Between samples that are closer than its steps, it is joined only as it moves. */
     if (sound &&
         (tally->on_counter || !known(step.integral_j) || step.seconds >= COUNTER_NEEDS_S / 2)) {

@@ -1,5 +1,5 @@
 /* Energy from samples of a power sensor and of an energy counter, either of which may be missing.
- * The counter is used where it agrees with integrated power. A gap is never bridged. */
+ * The counter is used where it agrees with integrated power. A gap is never filled by a guess. */
 #pragma once
 
 #include "device/reading.h"
@@ -20,6 +20,8 @@ typedef struct {
     EnergySample first, last;
     double integral_j, integral_s; /* the trapezoid, and the time that it covers */
     double counter_j, counter_s;
+    EnergySample counted; /* the last sample that had a counter */
+    double spanned_j, spanned_s; /* what the counter shows of gaps */
     unsigned counter_faults; /* times that it went back, or stood still under power */
     double still_s;          /* how long it has now stood still under power */
     struct {
@@ -39,8 +41,9 @@ void energy_track_add(EnergyTrack *track, EnergySample sample);
 
 typedef struct {
     double joules;
+    double mean_w; /* over the time that is not missing */
     EnergySource source;
-    bool partial;                 /* some of the time is missing from it */
+    bool partial;          /* some of the time is missing from it */
     bool counter_rejected;        /* there is a counter, and it was wrong */
     double counter_j, integral_j; /* what each gave */
 } Energy;
@@ -57,6 +60,7 @@ typedef struct {
     EnergySource source;
     bool partial;
     bool on_counter;
+    bool proven; /* the counter has agreed with samples that were close enough to check it */
     double
         unseen_j; /* what the counter has missed, if its last move turns out to be its final one */
 } EnergyTally;

@@ -1,6 +1,12 @@
 #include "measure/series.h"
 
-#include <unistd.h>
+Series *series_new(const Rig *rig)
+{
+    Series *series = g_new0(Series, 1);
+    usage_init(&series->usage, rig);
+    series->runs = g_ptr_array_new_with_free_func((GDestroyNotify)run_free);
+    return series;
+}
 
 void series_free(Series *series)
 {
@@ -9,45 +15,23 @@ void series_free(Series *series)
     g_free(series);
 }
 
-static bool is_whole(const Run *run)
+bool series_add(Series *series, Run *run, bool is_warmup, bool is_last)
 {
-    return run->outcome.status == 0 && !run->outcome.stop_signal;
-}
-
-Series *series_measure(Rig *rig, const JobSpec *spec, unsigned warmups, unsigned repeats,
-                       GError **error)
-{
-    g_autoptr(Series) series = g_new0(Series, 1);
-    usage_init(&series->usage, rig);
-    series->runs = g_ptr_array_new_with_free_func((GDestroyNotify)run_free);
-    off_t input_start = lseek(STDIN_FILENO, 0, SEEK_CUR);
-    for (unsigned number = 0; number < warmups + repeats; number++) {
-        if (number > 0 && input_start >= 0)
-            lseek(STDIN_FILENO, input_start, SEEK_SET);
-        g_autoptr(GError) cause = NULL;
-        g_autoptr(Run) run = rig_measure(rig, spec, series->runs->len ? &cause : error);
-        if (cause) {
-            spec->notify("%s", cause->message);
-            series->status = cause->code;
-            break;
-        }
-        if (!run)
-            return NULL;
-        usage_add(&series->usage, run);
-        bool whole = is_whole(run), last = number + 1 == warmups + repeats;
-        if (whole && number < warmups) {
-            series->warmups++;
-            continue;
-        }
-        series->counted += whole || series->runs->len == 0;
-        series->status = run->outcome.status;
-        if (!whole && !last && series->status == 0)
-            series->status = 128 + run->outcome.stop_signal;
-        g_ptr_array_add(series->runs, g_steal_pointer(&run));
-        if (!whole)
-            break;
+    usage_add(&series->usage, run);
+    bool sound = run_is_whole(run) && !run->not_held;
+    if (sound && is_warmup) {
+        series->warmups++;
+        run_free(run);
+        return true;
     }
-    return g_steal_pointer(&series);
+    series->counted += sound || series->runs->len == 0;
+    series->status = run->outcome.status;
+    if (series->status == 0 && run->outcome.stop_signal && !is_last)
+        series->status = 128 + run->outcome.stop_signal;
+    if (series->status == 0 && run->not_held)
+        series->status = ERROR_FAILED;
+    g_ptr_array_add(series->runs, run);
+    return sound;
 }
 
 double series_value(const Series *series, const Run *run, RunValue which, guint item)
@@ -63,15 +47,15 @@ double series_value(const Series *series, const Run *run, RunValue which, guint 
     case RUN_TOTAL_ENERGY:
         return totals.total_j;
     case RUN_GPU_POWER:
-        return totals.gpu_j / run->time_s;
+        return totals.gpu_w;
     case RUN_HOST_POWER:
-        return totals.host_j / run->time_s;
+        return totals.host_w;
     case RUN_TOTAL_POWER:
-        return totals.total_j / run->time_s;
+        return totals.total_w;
     case RUN_ONE_GPU_ENERGY:
         return run->gpus[item].energy.joules;
     case RUN_ONE_GPU_POWER:
-        return run->gpus[item].energy.joules / run->time_s;
+        return run->gpus[item].energy.mean_w;
     case RUN_METER_ENERGY:
         return run->meters[item].joules;
     case RUN_FIGURE:
@@ -79,7 +63,7 @@ double series_value(const Series *series, const Run *run, RunValue which, guint 
     case RUN_FIGURE_PER_JOULE:
         return totals.total_j > 0 ? run->figures[item] / totals.total_j : NAN;
     case RUN_FIGURE_PER_WATT:
-        return totals.total_j > 0 ? run->figures[item] / totals.total_j * run->time_s : NAN;
+        return totals.total_j > 0 ? run->figures[item] / totals.total_w : NAN;
     }
     return NAN;
 }
@@ -90,6 +74,14 @@ Estimate series_estimate(const Series *series, RunValue which, guint item)
     for (guint i = 0; i < series->counted; i++)
         values[i] = series_value(series, series->runs->pdata[i], which, item);
     return stats_estimate(values, series->counted);
+}
+
+unsigned series_count(const Series *series, RunValue which, guint item)
+{
+    unsigned count = 0;
+    for (guint i = 0; i < series->counted; i++)
+        count += known(series_value(series, series->runs->pdata[i], which, item));
+    return count;
 }
 
 GpuRun series_gpu(const Series *series, guint gpu)

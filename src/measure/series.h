@@ -12,12 +12,12 @@ typedef struct {
     int status; /* to exit with */
 } Series;
 
-/* Stops after a run that fails or is asked to stop. Each run reads a file on stdin from the same
- * place. */
-Series *series_measure(Rig *rig, const JobSpec *spec, unsigned warmups, unsigned repeats,
-                       GError **error);
+Series *series_new(const Rig *rig);
 void series_free(Series *series);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Series, series_free)
+
+/* Takes the run over. False if the repeats are to stop, because it failed or was interrupted. */
+bool series_add(Series *series, Run *run, bool is_warmup, bool is_last);
 
 typedef enum {
     RUN_TIME,
@@ -39,6 +39,9 @@ typedef enum {
 /* `item` picks the GPU, meter or figure. */
 double series_value(const Series *series, const Run *run, RunValue which, guint item);
 Estimate series_estimate(const Series *series, RunValue which, guint item);
+
+/* In how many of the counted runs the value is known. */
+unsigned series_count(const Series *series, RunValue which, guint item);
 
 /* One GPU over the counted runs. Of its energy, only the source is set. */
 GpuRun series_gpu(const Series *series, guint gpu);

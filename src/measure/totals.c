@@ -8,12 +8,13 @@ const struct MarkInfo MARKS[MARK_COUNT] = {
      "a GPU or meter could not be read for some or all of the time, so energy may be missing"},
     {"shared", "someone else computed on the GPU, and the figures include their work"},
     {"unknown_process",
-     "a process of unknown origin was on the GPU; under Docker or Slurm it may be the job's"},
+     "who else was on the GPU is not known: a process could not be traced, as under Docker, or none can be listed"},
     {"thermal", "the GPU was slowed by heat"},
     {"too_short", "the run is too short for the sensors, so its energy is a rough figure"},
     {"mig", "the energy is the whole card's, which is shared with its other MIG instances"},
     {"counter_rejected",
      "the energy counter stuck or disagreed with power, so power was integrated"},
+    {"held_late", "the setting took hold only once the job was seen on the GPU"},
 };
 
 void usage_init(Usage *usage, const Rig *rig)
@@ -44,7 +45,7 @@ Mark totals_gpu_marks(const Run *run, const Usage *usage, guint gpu)
 {
     const GpuInfo *info = &((const Gpu *)usage->rig->gpus->pdata[gpu])->info;
     const GpuRun *seen = &run->gpus[gpu];
-    bool too_short = run->time_s < ENOUGH_STEPS * info->power_lag.refresh_s;
+    bool too_short = run->time_s * run->executions < ENOUGH_STEPS * info->power_lag.refresh_s;
     return mark_if(seen->energy.partial, MARK_PARTIAL) |
            mark_if(attribution_is_shared(seen->evidence, usage->how), MARK_SHARED) |
            mark_if(attribution_is_doubtful(seen->evidence, usage->how), MARK_UNKNOWN_PROCESS) |
@@ -66,18 +67,21 @@ static void add_host(Totals *totals, const Run *run, const Meters *meters)
         if (!meter->counted)
             continue;
         add_known(&totals->host_j, run->meters[i].joules);
+        add_known(&totals->host_w, run->meters[i].mean_w);
         double step_s = fmax(meter->lag.window_s, meter->lag.refresh_s);
         totals->marks |= mark_if(run->meters[i].partial || meters->incomplete, MARK_PARTIAL) |
-                         mark_if(run->time_s < ENOUGH_STEPS * step_s, MARK_TOO_SHORT);
+                         mark_if(run->time_s * run->executions < ENOUGH_STEPS * step_s, MARK_TOO_SHORT);
     }
 }
 
 Totals totals_of(const Run *run, const Usage *usage)
 {
     const Rig *rig = usage->rig;
-    Totals totals = {NAN, NAN, NAN, 0};
+    Totals totals = {NAN, NAN, NAN, NAN, NAN, NAN, NAN, mark_if(run->held_late, MARK_HELD_LATE)};
+    Spread clock_mhz = {0};
     add_host(&totals, run, rig->meters);
     totals.total_j = totals.host_j;
+    totals.total_w = totals.host_w;
     for (guint i = 0; i < rig->gpus->len; i++) {
         const GpuUse *use = &usage->gpus[i];
         /* Whether the job used a GPU that cannot be read is unknown too. */
@@ -85,11 +89,24 @@ Totals totals_of(const Run *run, const Usage *usage)
         if (!use->used)
             continue;
         totals.marks |= totals_gpu_marks(run, usage, i);
+        spread_merge(&clock_mhz, &run->gpus[i].clock_mhz);
         add_known(&totals.gpu_j, run->gpus[i].energy.joules);
+        add_known(&totals.gpu_w, run->gpus[i].energy.mean_w);
         bool in_host =
             rig->meters->includes_gpus || ((const Gpu *)rig->gpus->pdata[i])->info.includes_cpu;
-        if (!(in_host && known(totals.host_j)))
-            add_known(&totals.total_j, run->gpus[i].energy.joules);
+        if (in_host && known(totals.host_j))
+            continue;
+        add_known(&totals.total_j, run->gpus[i].energy.joules);
+        add_known(&totals.total_w, run->gpus[i].energy.mean_w);
     }
+    totals.clock_mhz = spread_mean(&clock_mhz);
     return totals;
+}
+
+Label totals_coverage(const Totals *totals, const Meters *meters)
+{
+    bool gpu = known(totals->gpu_j), host = known(totals->host_j);
+    if (host && gpu && !meters->includes_gpus)
+        return units_label("GPU, %s", meters->covers);
+    return units_label("%s", host ? meters->covers : gpu ? "GPU" : "");
 }

@@ -1,7 +1,7 @@
 /* What one run cost, once it is known which GPUs the job used. */
 #pragma once
 
-#include "measure/rig.h"
+#include "measure/run.h"
 
 /* Reasons to doubt a run. */
 typedef enum {
@@ -12,9 +12,10 @@ typedef enum {
     MARK_TOO_SHORT = 16,
     MARK_MIG = 32,
     MARK_COUNTER_REJECTED = 64,
+    MARK_HELD_LATE = 128,
 } Mark;
 
-enum { MARK_COUNT = 7 };
+enum { MARK_COUNT = 8 };
 
 /* Of mark 1 << bit. */
 extern const struct MarkInfo {
@@ -35,10 +36,15 @@ void usage_add(Usage *usage, const Run *run);
 typedef struct {
     double gpu_j, host_j;
     double total_j; /* both, with nothing counted twice */
+    double gpu_w, host_w, total_w;
+    double clock_mhz; /* of the GPUs that it used, while they were busy */
     Mark marks;
 } Totals;
 
 Totals totals_of(const Run *run, const Usage *usage);
+
+/* What its total is the energy of, in words; "" if it is unknown. */
+Label totals_coverage(const Totals *totals, const Meters *meters);
 
 /* The marks that one GPU gives a run, if the job used it. */
 Mark totals_gpu_marks(const Run *run, const Usage *usage, guint gpu);

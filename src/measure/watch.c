@@ -3,6 +3,8 @@
 #include "base/process.h"
 #include "device/throttle.h"
 
+#include <unistd.h>
+
 static const double BUSY_PCT = 10;
 
 /* Merely listing the GPUs, as a graphics library does, takes a few MiB on each. */
@@ -26,7 +28,10 @@ static Evidence trace(const Origins *origins, pid_t pid)
     ProcessStat stat;
     if (!process_stat(pid, &stat))
         return SEEN_PHANTOM;
-    return stat.started_s < origins->job_born_s - TICK_S ? SEEN_STRANGER : SEEN_OUTSIDER;
+    /* A container, or root's launcher, may run the job under another user; nothing else does. */
+    uid_t uid = process_uid("", pid);
+    bool anothers = uid != getuid() && uid != 0 && uid != UNKNOWN_UID && !process_is_contained(pid);
+    return anothers || stat.started_s < origins->job_born_s - TICK_S ? SEEN_STRANGER : SEEN_OUTSIDER;
 }
 
 static Evidence origin_of(Origins *origins, pid_t pid)
@@ -39,13 +44,24 @@ static Evidence origin_of(Origins *origins, pid_t pid)
     return origin;
 }
 
+/* It only stands in for its clients. */
+static bool is_mps_server(const GpuProcess *process)
+{
+    return g_str_has_suffix(process->name, "nvidia-cuda-mps-server");
+}
+
+bool watch_is_stranger(const GpuProcess *process, const Origins *origins)
+{
+    Evidence origin = GPOINTER_TO_UINT(g_hash_table_lookup(origins->by_pid, GINT_TO_POINTER(process->pid)));
+    return process->computes && !is_mps_server(process) && !(origin & (SEEN_JOB | SEEN_PHANTOM));
+}
+
 static void add_processes(GpuRun *run, const Reading *reading, Origins *origins)
 {
     double job_mem_mib = NAN;
     for (guint i = 0; i < reading->processes->len; i++) {
         const GpuProcess *process = &g_array_index(reading->processes, GpuProcess, i);
-        /* The MPS server only stands in for its clients. */
-        if (g_str_has_suffix(process->name, "nvidia-cuda-mps-server"))
+        if (is_mps_server(process))
             continue;
         Evidence origin = origin_of(origins, process->pid);
         if (process->computes || (origin == SEEN_JOB && !(process->mem_mib <= TOUCHED_ONLY_MIB)))
@@ -57,11 +73,19 @@ static void add_processes(GpuRun *run, const Reading *reading, Origins *origins)
     run->job_mem_mib = fmax(run->job_mem_mib, job_mem_mib);
 }
 
-static void add_load(GpuRun *run, const double *value)
+/* Utilisation trails, so a GPU that says it is idle is believed unless that is at its full. */
+bool watch_is_busy(const Reading *reading)
 {
+    double util_pct = reading->value[METRIC_GPU_UTIL], reasons = reading->value[METRIC_THROTTLE];
+    return !(util_pct < BUSY_PCT) && !(known(reasons) && (unsigned)reasons & THROTTLE_IDLE && !(util_pct >= 100));
+}
+
+static void add_load(GpuRun *run, const Reading *reading)
+{
+    const double *value = reading->value;
     spread_add(&run->mem_used_mib, value[METRIC_MEM_USED]);
     spread_add(&run->util_pct, value[METRIC_GPU_UTIL]);
-    if (!(value[METRIC_GPU_UTIL] < BUSY_PCT))
+    if (watch_is_busy(reading))
         spread_add(&run->clock_mhz, value[METRIC_CLOCK]);
     if (known(value[METRIC_THROTTLE]) && (unsigned)value[METRIC_THROTTLE] & THROTTLE_HEAT)
         run->hot = true;
@@ -82,9 +106,10 @@ void watch_add(Watch *watch, const Reading *reading, Origins *origins, double en
     if (known(value[METRIC_PROCESSES]))
         add_processes(&watch->run, reading, origins);
     if (origins->job)
-        add_load(&watch->run, value);
-    else
+        add_load(&watch->run, reading);
+    else if (!known(watch->util_before))
         watch->util_before = reading->state == GPU_ASLEEP ? 0 : value[METRIC_GPU_UTIL];
+    trace_add(&watch->run.trace, reading->at_s - watch->track.first.at_s, value[METRIC_POWER]);
 }
 
 GpuRun watch_finish(Watch *watch, const JobOutcome *outcome, SensorLag lag)
@@ -94,7 +119,7 @@ GpuRun watch_finish(Watch *watch, const JobOutcome *outcome, SensorLag lag)
                                 outcome->started_s, outcome->ended_s, lag);
     if (attribution_is_busier(watch->util_before, spread_mean(&run.util_pct),
                               watch->track.first.power_w,
-                              run.energy.joules / (outcome->ended_s - outcome->started_s)))
+                              run.energy.mean_w))
         run.evidence |= SEEN_ACTIVITY;
     return run;
 }

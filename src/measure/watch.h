@@ -5,6 +5,7 @@
 #include "measure/attribution.h"
 #include "measure/energy.h"
 #include "measure/stats.h"
+#include "measure/trace.h"
 
 typedef struct {
     Energy energy;
@@ -13,6 +14,7 @@ typedef struct {
     Spread clock_mhz;   /* while it was busy */
     double job_mem_mib; /* the most that the job's own processes held */
     bool hot, lost;
+    Trace trace;
 } GpuRun;
 
 /* Where processes come from. It lasts over repeats, in which an ended one may still be listed. */
@@ -37,5 +39,11 @@ void watch_init(Watch *watch);
 /* Takes any reading from just before the job, in it, or after its end at `ended_s`, which is
  * INFINITY until then. */
 void watch_add(Watch *watch, const Reading *reading, Origins *origins, double ended_s);
+
+/* Whether a reading shows the GPU at work, as far as it can. */
+bool watch_is_busy(const Reading *reading);
+
+/* Whether a process is a stranger's, while no job is running. */
+bool watch_is_stranger(const GpuProcess *process, const Origins *origins);
 
 GpuRun watch_finish(Watch *watch, const JobOutcome *outcome, SensorLag lag);

@@ -1,6 +1,7 @@
 #include "monitor/monitor.h"
 
 #include "base/clock.h"
+#include "base/io.h"
 #include "base/signals.h"
 #include "measure/ticker.h"
 #include "render/style.h"
@@ -8,6 +9,9 @@
 
 /* The first row's CPU use is over this time. */
 static const double LEAD_IN_S = 0.1;
+
+static const double PROVE_FOR_S = 2;
+enum { TOO_FEW_SAMPLES = 3 };
 
 /* Whether the recording is to end. */
 static bool wait_until(Job *job, double until_s)
@@ -20,6 +24,20 @@ static bool wait_until(Job *job, double until_s)
     return false;
 }
 
+/* Samples that are seconds apart miss bursts of power, and so cannot show that a counter is sound.
+ * So counters are proven at the start; and while a command runs, GPUs without one are watched. */
+static bool glance_until(Recorder *recorder, Job *job, double start_s, double until_s)
+{
+    for (bool needed = true; needed && clock_now_s() + 1.5 * RECORDER_GLANCE_S < until_s;) {
+        if (!job && clock_now_s() > start_s + PROVE_FOR_S)
+            break;
+        if (wait_until(job, clock_now_s() + RECORDER_GLANCE_S))
+            return true;
+        needed = recorder_glance(recorder, !job);
+    }
+    return wait_until(job, until_s);
+}
+
 static bool record(Recorder *recorder, Ticker ticker, double duration_s, Job *job, GError **error)
 {
     /* A tick that falls on the end is not taken: ten seconds at one a second are ten samples. */
@@ -27,7 +45,7 @@ static bool record(Recorder *recorder, Ticker ticker, double duration_s, Job *jo
     for (;;) {
         ticker_advance(&ticker, clock_now_s());
         bool has_tick = (double)ticker.number < ticks;
-        if (wait_until(job, has_tick ? ticker_due_s(&ticker) : end_s))
+        if (glance_until(recorder, job, ticker.start_s, has_tick ? ticker_due_s(&ticker) : end_s))
             return !job || recorder_sample(recorder, error); /* so that the log spans the job */
         if (!has_tick)
             return true;
@@ -57,6 +75,8 @@ int monitor_run(Recorder *recorder, double duration_s, const JobSpec *job_spec, 
         recorder->notify("%s. The command runs on", failure->message);
     if (job)
         job_wait(job, INFINITY);
+    if (job && !failure && recorder->samples < TOO_FEW_SAMPLES && !isfinite(duration_s))
+        recorder->notify("no sample fell inside the command; a shorter -i would show its load");
     if (failure)
         g_propagate_error(error, g_steal_pointer(&failure));
     return job ? job_outcome(job).status : 0;
@@ -70,7 +90,7 @@ void monitor_print_plan(const Recorder *recorder, double duration_s, bool has_jo
         span = units_label("for %s%.10g s", has_job ? "at most " : "", duration_s);
     fputc('\n', out);
     style_line(out, STYLE_PLAIN, "[%s] Logging to %s every %.10g s %s",
-               clock_local_label(clock_unix_s()).text, g_str_equal(path, "-") ? "stdout" : path,
+               clock_local_label(clock_unix_s()).text, log_writer_is_stdout(path) ? "stdout" : path,
                recorder->interval_s, span.text);
     fflush(out);
 }
@@ -83,6 +103,8 @@ static double energy_of(const EnergyTally *tally)
 
 void monitor_print_result(const Recorder *recorder, FILE *out)
 {
+    if (!io_await(fileno(out)))
+        return;
     for (guint i = 0; i < recorder->gpus->len; i++) {
         const EnergyTally *tally = &recorder->energy[i];
         if (known(energy_of(tally)))

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/csv_writer.h"
+#include "base/io.h"
 #include "measure/watch.h"
 
 #include <time.h>
@@ -125,7 +126,30 @@ bool recorder_sample(Recorder *recorder, GError **error)
     }
     if (!log_writer_append(recorder->writer, recorder->lines, error))
         return false;
-    if (recorder->samples++ % SUMMARY_EVERY == 0)
+    if (recorder->samples++ % SUMMARY_EVERY == 0 && io_is_ready(fileno(recorder->progress)))
         print_summary(recorder, tick);
     return true;
+}
+
+static bool needs_glance(const Recorder *recorder, guint i, bool for_counter_only)
+{
+    const EnergyTally *tally = &recorder->energy[i];
+    return !tally->proven && known(tally->track.last.power_w) &&
+           (!for_counter_only || known(tally->track.last.counter_j));
+}
+
+bool recorder_glance(Recorder *recorder, bool for_counter_only)
+{
+    g_autoptr(GPtrArray) list = g_ptr_array_new();
+    for (guint i = 0; i < recorder->gpus->len; i++)
+        if (needs_glance(recorder, i, for_counter_only))
+            g_ptr_array_add(list, recorder->gpus->pdata[i]);
+    /* All that a row needs, since a slow GPU's answer may be the one that the next row gets. */
+    gpus_read(list, log_format_metrics(), RECORDER_GLANCE_S / 2);
+    for (guint i = 0; i < recorder->gpus->len; i++) {
+        const Gpu *gpu = recorder->gpus->pdata[i];
+        if (needs_glance(recorder, i, for_counter_only) && gpu->fresh)
+            energy_tally_add(&recorder->energy[i], energy_sample_of(&gpu->reading));
+    }
+    return list->len > 0;
 }

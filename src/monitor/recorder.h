@@ -28,3 +28,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Recorder, recorder_free)
 
 /* One row for each GPU that has answered. Announces a GPU that is lost, sleeps or comes back. */
 bool recorder_sample(Recorder *recorder, GError **error);
+
+#define RECORDER_GLANCE_S 0.1
+
+/* A sample for energy alone, of the GPUs whose counter is not proven: of all such, or of those that
+ * have a counter to prove. False if there are none. */
+bool recorder_glance(Recorder *recorder, bool for_counter_only);

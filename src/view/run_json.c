@@ -1,3 +1,4 @@
+#include "control/knob.h"
 #include "view/run_view.h"
 #include "view/stats_view.h"
 #include "view/status_view.h"
@@ -93,6 +94,7 @@ static json_t *run_json(const Series *series, const Run *run)
     for (size_t i = 0; i < G_N_ELEMENTS(TOTALS); i++)
         json_put(object, TOTALS[i].key, series_value(series, run, TOTALS[i].value, 0));
     json_put(object, "exit_status", run->outcome.status);
+    json_object_set_new(object, "not_held", json_text(run->not_held));
     json_object_set_new(object, "marks", marks_json(totals_of(run, &series->usage).marks));
     for (guint i = 0; i < rig->figures->all->len; i++)
         json_put(figures, ((const Figure *)rig->figures->all->pdata[i])->name, run->figures[i]);
@@ -112,14 +114,19 @@ static json_t *run_json(const Series *series, const Run *run)
     return object;
 }
 
-json_t *run_view_json(const Series *series, char **argv, Tariff tariff)
+json_t *run_view_json(const Series *series, const RunContext *context)
 {
     static const char *const FOUND_BY[] = {
         [BY_PROCESS] = "process", [BY_ACTIVITY] = "activity", [BY_DEFAULT] = "cannot-tell"};
     json_t *command = json_array(), *runs = json_array();
-    for (; *argv; argv++)
+    for (char **argv = context->argv; *argv; argv++)
         json_array_append_new(command, **argv ? json_text(*argv) : json_string(""));
     json_t *result = json_pack("{so si}", "command", command, "exit_status", series->status);
+    json_t *setting = json_object();
+    for (Knob knob = 0; knob < KNOB_COUNT; knob++)
+        if (known(context->settings[knob]))
+            json_put(setting, KNOBS[knob].key, context->settings[knob]);
+    json_object_set_new(result, "setting", setting);
     for (size_t i = 0; i < G_N_ELEMENTS(TOTALS); i++)
         put_estimate(result, TOTALS[i].key, series, TOTALS[i].value, 0);
     json_object_set_new(result, "total_covers", json_text(run_view_coverage(series).text));
@@ -127,9 +134,9 @@ json_t *run_view_json(const Series *series, char **argv, Tariff tariff)
 
     Estimate kwh = stats_scale(series_estimate(series, RUN_TOTAL_ENERGY, 0), 1 / JOULES_PER_KWH);
     json_object_set_new(result, "cost",
-                        stats_view_estimate(stats_scale(kwh, tariff.price_per_kwh)));
+                        stats_view_estimate(stats_scale(kwh, context->price_per_kwh)));
     json_object_set_new(result, "co2e_g",
-                        stats_view_estimate(stats_scale(kwh, tariff.carbon_g_per_kwh)));
+                        stats_view_estimate(stats_scale(kwh, context->carbon_g_per_kwh)));
     json_object_set_new(result, "metrics", figures_json(series));
     json_object_set_new(result, "marks", marks_json(series_marks(series)));
     json_object_set_new(result, "gpus_found_by", json_string(FOUND_BY[series->usage.how]));

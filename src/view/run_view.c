@@ -9,11 +9,8 @@ static bool is_measured(const Series *series, RunValue which)
 
 Label run_view_coverage(const Series *series)
 {
-    const Meters *meters = series->usage.rig->meters;
-    bool gpu = is_measured(series, RUN_GPU_ENERGY), host = is_measured(series, RUN_HOST_ENERGY);
-    if (host && gpu && !meters->includes_gpus)
-        return units_label("GPU, %s", meters->covers);
-    return units_label("%s", host ? meters->covers : gpu ? "GPU" : "");
+    Totals totals = totals_of(series->runs->pdata[0], &series->usage);
+    return totals_coverage(&totals, series->usage.rig->meters);
 }
 
 static void add_row(Table *table, const char *title, Estimate estimate, Label (*format)(double),
@@ -60,16 +57,16 @@ static Label grams(double value)
     return units_label("%s g", units_significant(value).text);
 }
 
-static void add_tariff(Table *table, const Series *series, Tariff tariff)
+static void add_tariff(Table *table, const Series *series, const RunContext *context)
 {
     Estimate kwh = stats_scale(series_estimate(series, RUN_TOTAL_ENERGY, 0), 1 / JOULES_PER_KWH);
     Label basis = units_label("for %s kWh (%s)", units_significant(kwh.mean).text,
                               run_view_coverage(series).text);
     const char *remark = known(kwh.mean) ? basis.text : "";
-    if (known(tariff.price_per_kwh))
-        add_row(table, "Cost", stats_scale(kwh, tariff.price_per_kwh), units_significant, remark);
-    if (known(tariff.carbon_g_per_kwh))
-        add_row(table, "CO2e", stats_scale(kwh, tariff.carbon_g_per_kwh), grams, remark);
+    if (known(context->price_per_kwh))
+        add_row(table, "Cost", stats_scale(kwh, context->price_per_kwh), units_significant, remark);
+    if (known(context->carbon_g_per_kwh))
+        add_row(table, "CO2e", stats_scale(kwh, context->carbon_g_per_kwh), grams, remark);
 }
 
 static void add_figure(Table *table, const Series *series, guint item)
@@ -79,7 +76,10 @@ static void add_figure(Table *table, const Series *series, guint item)
     double per_joule = series_estimate(series, RUN_FIGURE_PER_JOULE, item).mean;
     double per_watt = series_estimate(series, RUN_FIGURE_PER_WATT, item).mean;
     g_autofree char *remark = NULL;
-    if (known(per_joule))
+    unsigned found = series_count(series, RUN_FIGURE, item);
+    if (found > 0 && found < series->counted)
+        remark = g_strdup_printf("found in only %u of the %u runs", found, series->counted);
+    else if (known(per_joule))
         remark =
             g_strdup_printf("%s per J; if it is a rate, %s per W",
                             units_significant(per_joule).text, units_significant(per_watt).text);
@@ -93,7 +93,7 @@ static void add_figure(Table *table, const Series *series, guint item)
                                      : "no line of the output matches");
 }
 
-static void print_totals(const Series *series, Tariff tariff, FILE *out)
+static void print_totals(const Series *series, const RunContext *context, FILE *out)
 {
     static const Column COLUMNS[] = {
         {NULL, COLUMN_LEFT}, {NULL, COLUMN_RIGHT}, {NULL, COLUMN_OPTIONAL}, {NULL, COLUMN_LEFT}};
@@ -106,7 +106,7 @@ static void print_totals(const Series *series, Tariff tariff, FILE *out)
     if (is_measured(series, RUN_GPU_ENERGY) && is_measured(series, RUN_HOST_ENERGY))
         add_energy(table, series, "Total energy", RUN_TOTAL_ENERGY, RUN_TOTAL_POWER,
                    run_view_coverage(series).text);
-    add_tariff(table, series, tariff);
+    add_tariff(table, series, context);
     for (guint i = 0; i < rig->figures->all->len; i++)
         add_figure(table, series, i);
     table_print(table, out);
@@ -151,34 +151,39 @@ static void print_gpus(const Series *series, bool used, const char *heading, FIL
 static void print_notes(const Series *series, FILE *out)
 {
     Mark marks = series_marks(series);
-    const JobOutcome *last = &((const Run *)series->runs->pdata[series->runs->len - 1])->outcome;
-    if (marks || last->status || last->stop_signal)
+    const Run *run = series->runs->pdata[series->runs->len - 1];
+    const JobOutcome *last = &run->outcome;
+    if (marks || run->not_held || last->status || last->stop_signal)
         fputc('\n', out);
     for (int bit = 0; bit < MARK_COUNT; bit++)
         if (marks & 1U << bit)
             style_line(out, STYLE_WARN, "Note (%s): %s.", MARKS[bit].name, MARKS[bit].meaning);
     const char *fate =
         series->counted < series->runs->len ? "; that run is left out of the means" : "";
+    if (run->not_held)
+        style_line(out, STYLE_BAD, "The setting did not take hold: %s%s.", run->not_held, fate);
     if (last->stop_signal)
         style_line(out, STYLE_BAD, "The command was interrupted%s.", fate);
     else if (last->status)
         style_line(out, STYLE_BAD, "The command failed with exit status %d%s.", last->status, fate);
 }
 
-void run_view_print(const Series *series, char **argv, Tariff tariff, FILE *out)
+void run_view_print(const Series *series, const RunContext *context, FILE *out)
 {
     static const char *const HEADINGS[] = {
         [BY_PROCESS] = "Used by the job:",
         [BY_ACTIVITY] = "Used by the job, judging by their activity:",
         [BY_DEFAULT] = "Cannot tell which GPUs the job used, so all that it can see are totalled:",
     };
-    g_autofree char *command = g_strjoinv(" ", argv);
+    g_autofree char *command = g_strjoinv(" ", context->argv);
     fputc('\n', out);
     style_line(out, STYLE_BOLD, "%s", command);
+    if (context->held && !((const Run *)series->runs->pdata[0])->not_held)
+        fprintf(out, "With %s.\n", context->held);
     if (series->counted > 1)
         fprintf(out, "Means of %u runs with 95%% intervals%s.\n", series->counted,
                 series->warmups ? ", after warming up" : "");
-    print_totals(series, tariff, out);
+    print_totals(series, context, out);
     print_gpus(series, true, HEADINGS[series->usage.how], out);
     print_gpus(series, false, "Not used, and not in the total:", out);
     print_notes(series, out);

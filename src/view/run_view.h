@@ -4,14 +4,15 @@
 #include "measure/series.h"
 #include "render/json.h"
 
-/* Each is unknown if it was not given. */
 typedef struct {
-    double price_per_kwh;
-    double carbon_g_per_kwh;
-} Tariff;
+    char **argv;
+    double price_per_kwh, carbon_g_per_kwh; /* unknown if not given */
+    const double *settings;                 /* for each Knob; unknown is as found */
+    const char *held;                       /* the same in words, or NULL if there are none */
+} RunContext;
 
-void run_view_print(const Series *series, char **argv, Tariff tariff, FILE *out);
-json_t *run_view_json(const Series *series, char **argv, Tariff tariff);
+void run_view_print(const Series *series, const RunContext *context, FILE *out);
+json_t *run_view_json(const Series *series, const RunContext *context);
 
 /* What the total energy is the energy of, in words. */
 Label run_view_coverage(const Series *series);

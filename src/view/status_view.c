@@ -4,6 +4,8 @@
 #include "device/throttle.h"
 #include "render/table.h"
 
+#include <unistd.h>
+
 #define PROCESS(reading, i) (&g_array_index((reading)->processes, GpuProcess, i))
 
 char *status_view_driver(const Vendor *vendor)
@@ -122,10 +124,12 @@ static void print_processes(const GPtrArray *list, FILE *out)
     };
     g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));
     unsigned count = 0, unlisted = 0;
+    bool own_only = false;
     for (guint i = 0; i < list->len; i++) {
         const Gpu *gpu = list->pdata[i];
         unlisted +=
             gpu->reading.state != GPU_ASLEEP && !known(gpu->reading.value[METRIC_PROCESSES]);
+        own_only |= gpu->backend == &AMDGPU_BACKEND && geteuid() != 0;
         for (guint j = 0; j < gpu->reading.processes->len; j++, count++) {
             const GpuProcess *process = PROCESS(&gpu->reading, j);
             g_autofree char *user = process_user_name(process->uid);
@@ -141,6 +145,8 @@ static void print_processes(const GPtrArray *list, FILE *out)
     if (unlisted > 0)
         fprintf(out, "The processes of %u GPU%s cannot be listed.\n", unlisted,
                 unlisted > 1 ? "s" : "");
+    else if (own_only)
+        fprintf(out, "%sOther users' graphics processes cannot be seen.\n", count ? "" : "None found. ");
     else if (count == 0)
         fputs("No processes.\n", out);
 }

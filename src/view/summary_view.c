@@ -68,7 +68,7 @@ static void add_share(Table *table, const char *title, const Share *share)
 
 static void add_total_energy(Table *table, const Totals *all)
 {
-    static const char *const METHODS[] = {"the energy counter", "power over time",
+    static const char *const METHODS[] = {"the log's energy column", "power over time",
                                           "power times --interval"};
     table_add(table, "Energy");
     if (!all->methods) {

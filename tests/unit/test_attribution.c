@@ -37,7 +37,7 @@ static void test_verdicts(void)
 static void test_outsider_is_a_stranger_only_when_ids_are_sound(void)
 {
     g_assert_true(attribution_is_shared(SEEN_OUTSIDER | SEEN_JOB, BY_PROCESS));
-    g_assert_false(attribution_is_doubtful(SEEN_OUTSIDER | SEEN_JOB, BY_PROCESS));
+    g_assert_false(attribution_is_doubtful(SEEN_OUTSIDER | SEEN_JOB | SEEN_LIST, BY_PROCESS));
     g_assert_false(attribution_is_shared(SEEN_OUTSIDER, BY_ACTIVITY));
     g_assert_true(attribution_is_doubtful(SEEN_OUTSIDER, BY_ACTIVITY));
 }

@@ -1,0 +1,32 @@
+#include "cli/command.h"
+#include "device/select.h"
+#include "experiment/recovery.h"
+
+static bool changes_gpus(void)
+{
+    return true;
+}
+
+static int run_restore(const Invocation *call, GError **error)
+{
+    g_autoptr(Gpus) gpus = call->gpus ? gpus_open(call->sysroot) : NULL;
+    g_autoptr(GPtrArray) list = gpus ? select_named(gpus, call->gpus, error) : NULL;
+    g_autoptr(json_t) notes = *error ? NULL : recovery_restore(*call->guardian, call->sysroot, list, error);
+    if (!notes)
+        return ERROR_FAILED;
+    if (call->json)
+        json_print(json_pack("{sO}", "actions", notes), stdout);
+    else
+        recovery_print(notes, stdout);
+    return recovery_is_complete(notes) ? 0 : ERROR_FAILED;
+}
+
+const Command RESTORE_COMMAND = {
+    .name = "restore",
+    .summary = "Put back the settings that a killed run left behind",
+    .examples = "  gpugauge restore\n"
+                "  gpugauge restore --gpus GPU-8f2a",
+    .traits = USES_GPUS,
+    .changes_gpus = changes_gpus,
+    .run = run_restore,
+};

@@ -1,0 +1,41 @@
+/* A controller's line to its guardian, the process that holds root, changes GPUs and restores them
+ * when the controller goes, however it goes. */
+#pragma once
+
+#include "control/lease.h"
+
+typedef struct Guardian Guardian;
+
+/* Starts it directly with root, or root in reserve, and otherwise through sudo. Jobs that are
+ * started afterwards carry a mark by which it can end them. */
+Guardian *guardian_start(const char *sysroot, GError **error);
+
+/* Restores whatever is still changed, without waiting or saying how that went. */
+void guardian_free(Guardian *guardian);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Guardian, guardian_free)
+
+bool guardian_is_alive(const Guardian *guardian);
+
+/* These are as in lease.h. An error has the cause only, and may have a code from there. */
+bool guardian_take(Guardian *guardian, const Gpu *gpu, GError **error);
+bool guardian_release(Guardian *guardian, const char *key, GError **error);
+
+/* An unknown `number` restores the knob. */
+bool guardian_set(Guardian *guardian, const char *key, Knob knob, double number,
+                  const KnobValue *put_back, GError **error);
+
+/* Finishes for dead controllers on the GPUs with these keys.
+ * What happens, failures too, goes into the notes. */
+void guardian_recover(Guardian *guardian, const GPtrArray *keys);
+
+/* Hands over the notes so far: [{"gpu", "action": "restored|left|busy|failed", "detail"}]. */
+json_t *guardian_take_notes(Guardian *guardian);
+
+/* The GPUs in the journal that this caller's guardian would use. It needs no guardian. */
+GPtrArray *guardian_journalled_gpus(void);
+
+/* A MeterOpener whose data is the Guardian. */
+int guardian_open_meter(const char *path, void *data);
+
+/* The program's file, or NULL. */
+char *guardian_path(void);

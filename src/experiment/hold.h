@@ -1,0 +1,42 @@
+/* Holds settings on the GPUs that a job uses, and on no others.
+ *
+ * Which those are is known if the job can see only one, or from an untouched run. Failing that, a
+ * GPU is changed as soon as the job is seen on it, and the run is marked as held late. */
+#pragma once
+
+#include "experiment/grip.h"
+#include "measure/totals.h"
+
+typedef struct {
+    const char *sysroot;
+    bool named; /* the user chose the GPUs with --gpus */
+    KnobSet knobs;
+    Settings fixed; /* those values that are known already, to check early */
+    Terms terms;
+    Notify notify;
+} HoldSpec;
+
+typedef struct Hold Hold;
+
+/* Stops early, having changed nothing, if no GPU can be controlled. Then it takes over `guardian`,
+ * or with NULL starts one, and finishes what killed runs have left. */
+Hold *hold_new(Rig *rig, const HoldSpec *spec, Guardian *guardian, GError **error);
+
+/* Restores all. It can be called again. */
+bool hold_release(Hold *hold, GError **error);
+void hold_free(Hold *hold);
+
+Guardian *hold_guardian(const Hold *hold);
+
+/* Whether settings could be applied before the job starts. */
+bool hold_is_ready(Hold *hold);
+
+/* Takes the GPUs that untouched runs were seen to use. */
+bool hold_adopt(Hold *hold, const Usage *usage, GError **error);
+
+/* The first GPU that has been taken, or NULL. */
+Grip *hold_first(const Hold *hold);
+
+/* As run_measure, under `settings`. A setting that is found not to have held is noted in the run;
+ * one that reads back wrongly at once is an error with the code LEASE_NOT_HELD. */
+Run *hold_measure(Hold *hold, const RunSpec *spec, const Settings *settings, GError **error);

@@ -1,0 +1,182 @@
+#include "experiment/keeper.h"
+
+#include "base/clock.h"
+#include "base/process.h"
+#include "base/sysfile.h"
+
+#include <string.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+static void hash_file(GChecksum *sum, const char *path)
+{
+    g_autoptr(GMappedFile) file = path && g_file_test(path, G_FILE_TEST_IS_REGULAR) ? g_mapped_file_new(path, FALSE, NULL) : NULL;
+    if (file && g_mapped_file_get_length(file) > 0)
+        g_checksum_update(sum, (const guchar *)g_mapped_file_get_contents(file), (gssize)g_mapped_file_get_length(file));
+}
+
+/* To "python train.py" the script is as much the program as the interpreter is. */
+static void hash_program(GChecksum *sum, char **argv, GHashTable *seen)
+{
+    for (char **word = argv; *word; word++) {
+        if (word > argv && !g_regex_match_simple("\\.(py|sh|pl|rb|jl|js|lua|R)\\z", *word, G_REGEX_RAW, 0))
+            continue;
+        g_autofree char *path = word == argv ? g_find_program_in_path(*word) : g_strdup(*word);
+        if (g_hash_table_add(seen, *word))
+            hash_file(sum, path);
+    }
+}
+
+static char *hash_programs(const Intent *intent)
+{
+    g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    if (!intent->expansions)
+        hash_program(sum, intent->command, seen);
+    for (guint i = 0; intent->expansions && i < intent->expansions->len; i++)
+        hash_program(sum, intent->expansions->pdata[i], seen);
+    return g_strdup(g_checksum_get_string(sum));
+}
+
+static char *cpu_model(void)
+{
+    g_autofree char *info = sysfile_text("/proc/cpuinfo");
+    const char *line = info ? strstr(info, "model name") : NULL;
+    const char *name = line ? strstr(line, ": ") : NULL;
+    return name ? g_strndup(name + 2, strcspn(name + 2, "\n")) : NULL;
+}
+
+/* "BOOT PID START" */
+static char *owner_of(pid_t pid)
+{
+    ProcessStat stat;
+    g_autofree char *boot = sysfile_text("/proc/sys/kernel/random/boot_id");
+    return process_stat(pid, &stat) && !stat.ended ? g_strdup_printf("%s %d %.2f", boot ?: "-", pid, stat.started_s) : NULL;
+}
+
+static bool owner_is_alive(const char *owner)
+{
+    const char *pid = owner ? strchr(owner, ' ') : NULL;
+    g_autofree char *now = pid ? owner_of((pid_t)g_ascii_strtoll(pid, NULL, 10)) : NULL;
+    return now && g_str_equal(now, owner);
+}
+
+static const char *driver_of(const Lab *lab, const Gpu *gpu)
+{
+    for (guint i = 0; i < lab->gpus->vendors->len; i++) {
+        const Vendor *vendor = lab->gpus->vendors->pdata[i];
+        if (vendor->backend == gpu->backend)
+            return vendor->driver.version;
+    }
+    return NULL;
+}
+
+static char *whole_plan(const Intent *intent)
+{
+    GString *plan = g_string_new(intent->plan);
+    g_string_append(plan, " --");
+    for (char **word = intent->command; *word; word++) {
+        g_autofree char *quoted = g_shell_quote(*word);
+        g_string_append_printf(plan, " %s", quoted);
+    }
+    return g_string_free(plan, FALSE);
+}
+
+bool keeper_begin(Lab *lab, const Intent *intent, bool *resumed, GError **error)
+{
+    if (!lab->store)
+        return true;
+    const GPtrArray *visible = lab->rig->visible;
+    g_autofree GpuRecord *gpus = g_new(GpuRecord, visible->len);
+    for (guint i = 0; i < visible->len; i++)
+        gpus[i] = (GpuRecord){gpu_id(visible->pdata[i]), gpu_name(visible->pdata[i]), driver_of(lab, visible->pdata[i])};
+    struct utsname system;
+    uname(&system);
+    g_autofree char *plan = whole_plan(intent), *folder = g_get_current_dir(), *hash = hash_programs(intent);
+    g_autofree char *cpu = cpu_model(), *owner = owner_of(getpid());
+    ExperimentRecord record = {
+        .kind = intent->kind, .command = intent->command, .plan = plan, .folder = folder,
+        .executable_sha256 = hash, .host = g_get_host_name(), .cpu = cpu, .kernel = system.release,
+        .version = GPUGAUGE_VERSION, .owner = owner, .gpus = gpus, .gpu_count = visible->len,
+        .planned_runs = intent->planned_runs,
+    };
+    const char *obstacle = NULL;
+    if (intent->may_resume && !store_resume_experiment(lab->store, &record, owner_is_alive, &lab->experiment, &obstacle, error))
+        return false;
+    if (obstacle && !lab->experiment)
+        lab->notify("an unfinished %s with this command line is not resumed: %s", intent->kind, obstacle);
+    if (resumed)
+        *resumed = lab->experiment != 0;
+    return lab->experiment || store_begin_experiment(lab->store, &record, &lab->experiment, error);
+}
+
+Point keeper_point(const Place *place)
+{
+    const double *value = place->settings.value;
+    return (Point){value[KNOB_CLOCK], value[KNOB_POWER_CAP], value[KNOB_MEM_CLOCK], place->params};
+}
+
+Outcome keeper_outcome(const Run *run)
+{
+    if (!run_is_whole(run))
+        return run->timed_out ? OUTCOME_TIMEOUT : OUTCOME_FAILED;
+    return run->not_held ? OUTCOME_NOT_HELD : OUTCOME_OK;
+}
+
+static GpuRunRecord gpu_record(const Gpu *gpu, const GpuRun *seen)
+{
+    return (GpuRunRecord){
+        .uuid = gpu_id(gpu), .energy_source = energy_source_name(seen->energy.source),
+        .energy_j = seen->energy.joules, .clock_mhz = spread_mean(&seen->clock_mhz),
+        .util_pct = spread_mean(&seen->util_pct), .mem_peak_mib = spread_max(&seen->mem_used_mib),
+        .power_w = seen->trace.mean_w, .power_count = seen->trace.length, .power_step_s = seen->trace.step_s,
+    };
+}
+
+bool keeper_add(Lab *lab, const Place *place, const Run *run, const Usage *usage, GError **error)
+{
+    if (!lab->store)
+        return true;
+    const Rig *rig = lab->rig;
+    const GPtrArray *figures = rig->figures->all;
+    g_autofree MetricRecord *metrics = g_new(MetricRecord, figures->len);
+    for (guint i = 0; i < figures->len; i++)
+        metrics[i] = (MetricRecord){((const Figure *)figures->pdata[i])->name, run->figures[i]};
+    g_autofree GpuRunRecord *gpus = g_new(GpuRunRecord, rig->gpus->len);
+    size_t used = 0;
+    for (guint i = 0; i < rig->gpus->len; i++)
+        if (usage->gpus[i].used)
+            gpus[used++] = gpu_record(rig->gpus->pdata[i], &run->gpus[i]);
+
+    Totals totals = totals_of(run, usage);
+    Label covers = totals_coverage(&totals, rig->meters);
+    Outcome outcome = keeper_outcome(run);
+    RunRecord record = {
+        .point = keeper_point(place), .role = place->role, .block = place->block, .outcome = outcome,
+        .exit_status = run->outcome.status,
+        .message = outcome == OUTCOME_OK ? NULL : outcome == OUTCOME_NOT_HELD ? run->not_held : run->stderr_tail,
+        .started_unix_s = run->started_unix_s, .span_s = run->outcome.ended_s - run->outcome.started_s,
+        .executions = run->executions, .time_s = run->time_s, .gpu_energy_j = totals.gpu_j,
+        .host_energy_j = totals.host_j, .total_energy_j = totals.total_j,
+        .energy_covers = *covers.text ? covers.text : NULL, .measured_clock_mhz = totals.clock_mhz,
+        .marks = totals.marks, .metrics = metrics, .metric_count = figures->len, .gpus = gpus, .gpu_count = used,
+    };
+    return store_add_run(lab->store, lab->experiment, &record, error);
+}
+
+bool keeper_add_failure(Lab *lab, const Place *place, const GError *failure, GError **error)
+{
+    bool not_held = failure->code == LEASE_NOT_HELD;
+    RunRecord record = {
+        .point = keeper_point(place), .role = place->role, .block = place->block,
+        .outcome = not_held ? OUTCOME_NOT_HELD : OUTCOME_FAILED, .exit_status = not_held ? 0 : failure->code,
+        .message = failure->message, .started_unix_s = clock_unix_s(), .span_s = NAN, .time_s = NAN,
+        .gpu_energy_j = NAN, .host_energy_j = NAN, .total_energy_j = NAN, .measured_clock_mhz = NAN,
+    };
+    return !lab->store || store_add_run(lab->store, lab->experiment, &record, error);
+}
+
+bool keeper_finish(Lab *lab, const char *conclusion, GError **error)
+{
+    return !lab->store || store_finish_experiment(lab->store, lab->experiment, conclusion, error);
+}

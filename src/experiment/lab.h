@@ -1,0 +1,38 @@
+/* All that an experiment works with: the GPUs, the meters, control of settings, and the store. */
+#pragma once
+
+#include "experiment/hold.h"
+#include "store/store.h"
+
+typedef struct {
+    const char *gpus; /* the text of --gpus, or NULL */
+    Meters *meters;
+    Guardian **guardian; /* one that was started while there was root, to take over; may point to NULL */
+    char **figure_specs;
+    HoldSpec hold;          /* with no knobs, no privilege is needed */
+    const char *store_path; /* or NULL */
+} LabSpec;
+
+typedef struct {
+    Gpus *gpus;
+    Rig *rig;
+    Hold *hold;     /* NULL if nothing is to be set */
+    Meters *meters; /* if the guardian could open more of them */
+    Store *store;
+    gint64 experiment; /* its id in the store, once it has one */
+    Notify notify;
+} Lab;
+
+Lab *lab_open(const LabSpec *spec, GError **error);
+
+/* Restores the GPUs, and tells the user if that fails. */
+void lab_free(Lab *lab);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Lab, lab_free)
+
+bool lab_restore(Lab *lab, GError **error);
+
+/* As hold_measure. */
+Run *lab_measure(Lab *lab, const RunSpec *spec, const Settings *settings, GError **error);
+
+/* Makes `wanted` the nearest value that the job's GPU can take, if that GPU is known yet. */
+bool lab_snap(const Lab *lab, Knob knob, double *wanted, GError **error);

@@ -1,0 +1,228 @@
+#include "experiment/sweep.h"
+
+#include <unistd.h>
+
+/* So many in a row show that the GPU ignores its settings. */
+enum { NOT_HELD_LIMIT = 3 };
+
+typedef struct {
+    Sweep *sweep;
+    Lab *lab;
+    Usage *usages; /* per set of parameters, which may choose the GPUs */
+    GArray *todo;  /* of Step */
+    unsigned failures;
+} Work;
+
+typedef struct {
+    unsigned block, point;
+} Step;
+
+Sweep *sweep_new(const SweepFlags *flags, const Settings *fixed, char **command, Notify notify, GError **error)
+{
+    g_autoptr(Sweep) sweep = g_new(Sweep, 1);
+    *sweep = (Sweep){.fixed = *fixed, .repeats = 3, .fresh = flags->fresh, .warm_up = !flags->no_warmup,
+                     .commands = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev)};
+    if (!units_parse_count("--runs", flags->repeats, 1, &sweep->repeats, error) ||
+        !trial_parse(&flags->trial, command, notify, &sweep->run, error) ||
+        !axis_parse(&sweep->clocks, KNOB_CLOCK, "--clocks", flags->clocks, NAN, error) ||
+        !axis_parse(&sweep->caps, KNOB_POWER_CAP, "--power-caps", flags->caps, NAN, error) ||
+        !(sweep->param_sets = plan_parse_params(flags->params, command, error)))
+        return NULL;
+    if (!flags->clocks && !flags->caps && !flags->params) {
+        error_set(error, ERROR_USAGE, "there is nothing to sweep; give --clocks, --power-caps or --param");
+        return NULL;
+    }
+    for (guint i = 0; i < sweep->param_sets->len; i++)
+        g_ptr_array_add(sweep->commands, plan_expand(command, sweep->param_sets->pdata[i]));
+    return g_steal_pointer(&sweep);
+}
+
+void sweep_free(Sweep *sweep)
+{
+    axis_clear(&sweep->clocks);
+    axis_clear(&sweep->caps);
+    g_clear_pointer(&sweep->param_sets, g_ptr_array_unref);
+    g_ptr_array_unref(sweep->commands);
+    g_free(sweep);
+}
+
+KnobSet sweep_knobs(const Sweep *sweep)
+{
+    return settings_knobs(&sweep->fixed) | (axis_is_set(&sweep->clocks) ? KNOB_BIT(KNOB_CLOCK) : 0) |
+           (axis_is_set(&sweep->caps) ? KNOB_BIT(KNOB_POWER_CAP) : 0);
+}
+
+static double point_count(const Sweep *sweep)
+{
+    return (double)sweep->clocks.values->len * sweep->caps.values->len * sweep->param_sets->len;
+}
+
+static Place place_of(const Sweep *sweep, Step step)
+{
+    Place place = {sweep->fixed, sweep->param_sets->pdata[step.point % sweep->param_sets->len], "measure", step.block};
+    unsigned setting = step.point / sweep->param_sets->len;
+    place.settings.value[KNOB_CLOCK] = g_array_index(sweep->clocks.values, double, setting % sweep->clocks.values->len);
+    place.settings.value[KNOB_POWER_CAP] = g_array_index(sweep->caps.values, double, setting / sweep->clocks.values->len);
+    return place;
+}
+
+static RunSpec spec_of(const Sweep *sweep, guint set)
+{
+    RunSpec spec = sweep->run;
+    spec.job.argv = sweep->commands->pdata[set];
+    return spec;
+}
+
+static bool fit_axis(const Lab *lab, Axis *axis, Knob knob, GError **error)
+{
+    const Grip *grip = lab->hold ? hold_first(lab->hold) : NULL;
+    if (!grip || !axis_is_set(axis))
+        return true;
+    axis_expand(axis, knob, &grip->found[knob]);
+    unsigned moved = 0;
+    for (guint i = 0; i < axis->values->len; i++) {
+        double *value = &g_array_index(axis->values, double, i), wanted = *value;
+        if (!lab_snap(lab, knob, value, error))
+            return false;
+        moved += known(wanted) && *value != wanted;
+    }
+    if (moved)
+        lab->notify("%u of the values for the %s moved to the nearest that the GPU can take", moved, KNOBS[knob].title);
+    return true;
+}
+
+static bool fit_to_gpu(Sweep *sweep, const Lab *lab, GError **error)
+{
+    if (!fit_axis(lab, &sweep->clocks, KNOB_CLOCK, error) || !fit_axis(lab, &sweep->caps, KNOB_POWER_CAP, error) ||
+        !lab_snap(lab, KNOB_MEM_CLOCK, &sweep->fixed.value[KNOB_MEM_CLOCK], error))
+        return false;
+    axis_drop_repeats(&sweep->clocks);
+    axis_drop_repeats(&sweep->caps);
+    return point_count(sweep) * sweep->repeats <= PLAN_MOST_RUNS ||
+           error_usage(error, "that is %.0f measurements; the limit is %d", point_count(sweep) * sweep->repeats, PLAN_MOST_RUNS);
+}
+
+/* Gives the time of one measurement, if it has seen one. A set of parameters that fails shows
+ * nothing of the GPUs, so where those matter the next is tried. */
+static bool warm_up(Work *work, double *measurement_s, GError **error)
+{
+    const Sweep *sweep = work->sweep;
+    Hold *hold = work->lab->hold;
+    if (!sweep->warm_up && (!hold || hold_is_ready(hold)))
+        return true;
+    work->lab->notify("warming up%s", hold ? ", with the GPUs untouched" : "");
+    g_autofree char *trouble = NULL;
+    for (guint set = 0; set < sweep->commands->len; set++) {
+        RunSpec spec = spec_of(sweep, set);
+        g_autoptr(Run) run = trial_warm_up(work->lab, &spec, &work->usages[set], error);
+        if (!run)
+            return false;
+        if (run_is_whole(run)) {
+            *measurement_s = run->time_s * fmax(1, ceil(spec.min_time_s / run->time_s));
+            return !hold || hold_adopt(hold, &work->usages[set], error);
+        }
+        if (!hold || hold_is_ready(hold))
+            return true;
+        g_free(trouble);
+        trouble = trial_failure_text(run);
+    }
+    return error_fail(error, "the warm-up %s", trouble);
+}
+
+static void append_axis(GString *plan, const char *title, const Axis *axis)
+{
+    g_string_append_printf(plan, ", %s", title);
+    for (guint i = 0; i < axis->values->len; i++) {
+        double value = g_array_index(axis->values, double, i);
+        g_string_append_printf(plan, " %s", known(value) ? units_label("%g", value).text : "default");
+    }
+}
+
+static bool begin(Work *work, bool *resumed, GError **error)
+{
+    const Sweep *sweep = work->sweep;
+    g_autofree char *common = trial_plan(work->lab, &sweep->run, &sweep->fixed);
+    g_autoptr(GString) plan = g_string_new(common);
+    g_string_append_printf(plan, ", runs %u", sweep->repeats);
+    append_axis(plan, "clocks", &sweep->clocks);
+    append_axis(plan, "caps", &sweep->caps);
+    for (guint i = 0; i < sweep->param_sets->len; i++)
+        for (char **param = sweep->param_sets->pdata[i]; *param; param++)
+            g_string_append_printf(plan, ", %s", *param);
+    Intent intent = {"sweep", sweep->run.job.argv, plan->str, sweep->commands, point_count(sweep) * sweep->repeats, !sweep->fresh};
+    return keeper_begin(work->lab, &intent, resumed, error);
+}
+
+static bool list_steps(Work *work, bool resumed, GError **error)
+{
+    const Lab *lab = work->lab;
+    unsigned points = (unsigned)point_count(work->sweep);
+    for (unsigned block = 0; block < work->sweep->repeats; block++) {
+        g_autofree unsigned *order = plan_shuffle(points, g_random_int());
+        for (unsigned i = 0; i < points; i++) {
+            Step step = {block, order[i]};
+            Place place = place_of(work->sweep, step);
+            Point point = keeper_point(&place);
+            int outcome = -1;
+            if (resumed && !store_find_run(lab->store, lab->experiment, &point, block, &outcome, error))
+                return false;
+            if (outcome < 0)
+                g_array_append_val(work->todo, step);
+            work->failures += outcome > OUTCOME_OK;
+        }
+    }
+    unsigned planned = points * work->sweep->repeats;
+    if (resumed)
+        lab->notify("resuming sweep %" G_GINT64_FORMAT ": %u of %u measurements are done; --fresh starts anew",
+                    lab->experiment, planned - work->todo->len, planned);
+    return true;
+}
+
+static bool take_steps(Work *work, double measurement_s, GError **error)
+{
+    const Sweep *sweep = work->sweep;
+    g_auto(Progress) progress = progress_start(work->todo->len, measurement_s, sweep->run.job.stdout_fd != STDERR_FILENO);
+    unsigned not_held = 0;
+    for (guint i = 0; i < work->todo->len; i++) {
+        Step step = g_array_index(work->todo, Step, i);
+        guint set = step.point % sweep->param_sets->len;
+        Place place = place_of(sweep, step);
+        RunSpec spec = spec_of(sweep, set);
+        Outcome outcome;
+        g_autoptr(Run) run = trial_measure(work->lab, &spec, &place, &work->usages[set], &outcome, &progress, error);
+        if (*error)
+            return false;
+        work->failures += outcome != OUTCOME_OK;
+        not_held = outcome == OUTCOME_NOT_HELD ? not_held + 1 : 0;
+        if (not_held == NOT_HELD_LIMIT && i + 1 < work->todo->len)
+            return error_fail(error, "%d settings in a row did not take hold, so this GPU or its driver ignores them; try the other of --clocks and --power-caps", NOT_HELD_LIMIT);
+    }
+    return true;
+}
+
+static bool work_through(Work *work, GError **error)
+{
+    double measurement_s = NAN;
+    bool resumed;
+    return fit_to_gpu(work->sweep, work->lab, error) && warm_up(work, &measurement_s, error) &&
+           fit_to_gpu(work->sweep, work->lab, error) && begin(work, &resumed, error) &&
+           list_steps(work, resumed, error) && take_steps(work, measurement_s, error) &&
+           keeper_finish(work->lab, NULL, error) && lab_restore(work->lab, error);
+}
+
+bool sweep_run(Sweep *sweep, Lab *lab, unsigned *failures, GError **error)
+{
+    guint sets = sweep->param_sets->len;
+    g_autofree Usage *usages = g_new(Usage, sets);
+    g_autoptr(GArray) todo = g_array_new(FALSE, FALSE, sizeof(Step));
+    for (guint i = 0; i < sets; i++)
+        usage_init(&usages[i], lab->rig);
+    Work work = {sweep, lab, usages, todo, 0};
+    bool done = work_through(&work, error);
+    for (guint i = 0; i < sets; i++)
+        usage_clear(&usages[i]);
+    if (!done && lab->experiment)
+        lab->notify("what has been measured is kept, and the same command line resumes the sweep");
+    *failures = work.failures;
+    return done;
+}

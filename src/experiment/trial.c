@@ -1,0 +1,106 @@
+#include "experiment/trial.h"
+
+#include "base/signals.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+/* A warm-up of a short job is repeated for this long, so that its GPUs and clocks can be seen. */
+static const double WARM_UP_S = 1;
+
+bool trial_parse(const TrialFlags *flags, char **argv, Notify notify, RunSpec *spec, GError **error)
+{
+    static int nothing = -1;
+    if (nothing < 0)
+        nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+    int output = flags->show_output ? STDERR_FILENO : nothing;
+    /* Only a file can be given to every execution alike. */
+    int input = lseek(STDIN_FILENO, 0, SEEK_CUR) >= 0 ? STDIN_FILENO : nothing;
+    *spec = (RunSpec){
+        .job = {.argv = argv, .stdin_fd = input, .stdout_fd = output, .stderr_fd = output, .bound = true, .notify = notify},
+        .min_time_s = 5,
+        .impatient = true,
+        .keep_stderr = true,
+    };
+    return units_parse_duration("--min-time", flags->min_time, &spec->min_time_s, error) &&
+           units_parse_duration("--timeout", flags->timeout, &spec->timeout_s, error);
+}
+
+char *trial_plan(const Lab *lab, const RunSpec *spec, const Settings *fixed)
+{
+    g_autofree char *held = settings_text(fixed);
+    GString *plan = g_string_new("");
+    g_string_printf(plan, "min-time %g, timeout %g, otherwise %s", spec->min_time_s, spec->timeout_s, held);
+    for (guint i = 0; i < lab->rig->figures->all->len; i++) {
+        const Figure *figure = lab->rig->figures->all->pdata[i];
+        g_string_append_printf(plan, ", metric %s=%s", figure->name, g_regex_get_pattern(figure->pattern));
+    }
+    return g_string_free(plan, FALSE);
+}
+
+char *trial_failure_text(const Run *run)
+{
+    const char *tail = run->stderr_tail, *newline = tail ? strrchr(tail, '\n') : NULL;
+    Label fate = run->timed_out ? units_label("timed out") : units_label("failed with exit status %d", run->outcome.status);
+    return g_strdup_printf("%s%s%s", fate.text, tail ? ": " : "", newline ? newline + 1 : tail ?: "");
+}
+
+Run *trial_warm_up(Lab *lab, const RunSpec *spec, Usage *usage, GError **error)
+{
+    RunSpec brief = *spec;
+    brief.min_time_s = MIN(spec->min_time_s, WARM_UP_S);
+    Settings untouched = settings_as_found();
+    g_autoptr(Run) run = lab_measure(lab, &brief, &untouched, error);
+    if (!run || !signals_check(error))
+        return NULL;
+    usage_add(usage, run);
+    return g_steal_pointer(&run);
+}
+
+static bool is_of_this_place_only(const GError *failure)
+{
+    return failure->code == LEASE_NOT_HELD || failure->code == ERROR_NO_SUCH_COMMAND || failure->code == ERROR_CANNOT_EXECUTE;
+}
+
+static void tell(Progress *progress, const Place *place, const Run *run, const Usage *usage, const GError *failure)
+{
+    g_autofree char *settings = settings_text(&place->settings), *params = place->params ? g_strjoinv(" ", place->params) : g_strdup("");
+    g_autofree char *where = g_strconcat(*params && !settings_knobs(&place->settings) ? "" : settings,
+                                         *params && settings_knobs(&place->settings) ? ", " : "", params, NULL);
+    g_autofree char *trouble = run && !run_is_whole(run) ? trial_failure_text(run) : NULL;
+    if (!run || trouble || run->not_held)
+        progress_step(progress, true, "%s: %s%s", where, run && !trouble ? "the setting did not take hold: " : "",
+                      !run ? failure->message : trouble ?: run->not_held);
+    else
+        progress_step(progress, false, "%s: %s, %s", where, units_duration(run->time_s).text,
+                      units_energy(totals_of(run, usage).total_j).text);
+}
+
+Run *trial_measure(Lab *lab, const RunSpec *spec, const Place *place, Usage *usage, Outcome *outcome, Progress *progress, GError **error)
+{
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(Run) run = lab_measure(lab, spec, &place->settings, &failure);
+    /* The job used a GPU that it had not used before. That one is now held from the start. */
+    if (run && run->held_late && run_is_whole(run)) {
+        run_free(run);
+        run = lab_measure(lab, spec, &place->settings, &failure);
+    }
+    if (failure && !is_of_this_place_only(failure)) {
+        g_propagate_error(error, g_steal_pointer(&failure));
+        return NULL;
+    }
+    if (!signals_check(error))
+        return NULL;
+    if (run && run->gave_way) {
+        error_set(error, ERROR_FAILED, "someone else is computing on the GPU; wait, or give --allow-shared");
+        return NULL;
+    }
+    if (run)
+        usage_add(usage, run);
+    *outcome = run ? keeper_outcome(run) : failure->code == LEASE_NOT_HELD ? OUTCOME_NOT_HELD : OUTCOME_FAILED;
+    if (run ? !keeper_add(lab, place, run, usage, error) : !keeper_add_failure(lab, place, failure, error))
+        return NULL;
+    tell(progress, place, run, usage, failure);
+    return g_steal_pointer(&run);
+}

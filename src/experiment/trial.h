@@ -1,0 +1,27 @@
+/* What sweep and tune share: measurements of a job that is not watched by a person. */
+#pragma once
+
+#include "experiment/keeper.h"
+#include "render/progress.h"
+
+/* The flags as typed. */
+typedef struct {
+    char *min_time, *timeout;
+    gboolean show_output;
+} TrialFlags;
+
+/* Gives a spec for `argv` whose output is hidden unless asked for. */
+bool trial_parse(const TrialFlags *flags, char **argv, Notify notify, RunSpec *spec, GError **error);
+
+/* The options that shape its measurements, for an Intent's plan. */
+char *trial_plan(const Lab *lab, const RunSpec *spec, const Settings *fixed);
+
+/* An untouched run, which is not kept. It is added to `usage`. An interruption is an error. */
+Run *trial_warm_up(Lab *lab, const RunSpec *spec, Usage *usage, GError **error);
+
+/* One measurement, which is kept, whatever its outcome. It gives NULL with no error if none could
+ * be made at this place, and an error only if the experiment must stop. */
+Run *trial_measure(Lab *lab, const RunSpec *spec, const Place *place, Usage *usage, Outcome *outcome, Progress *progress, GError **error);
+
+/* "failed with exit status 3: its last line", for a run that is not whole. */
+char *trial_failure_text(const Run *run);

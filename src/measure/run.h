@@ -1,0 +1,44 @@
+/* One measurement of a job. */
+#pragma once
+
+#include "measure/rig.h"
+
+/* Time, energy and figures are per execution. The arrays follow the rig's GPUs, meters and figures. */
+typedef struct {
+    JobOutcome outcome; /* from the first execution's start to the last one's end */
+    double started_unix_s, time_s;
+    unsigned executions;
+    bool timed_out;
+    GpuRun *gpus;
+    Energy *meters;
+    double *figures;
+    char *stderr_tail; /* if it was asked for */
+    /* These are for whoever holds a setting to fill in. */
+    char *not_held; /* why the setting did not hold, or NULL */
+    bool held_late, gave_way; /* the second: to someone else who began to compute */
+} Run;
+
+void run_free(Run *run);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Run, run_free)
+
+/* Called after each sample while the job runs, with a Watch for each of the rig's GPUs. If it gives
+ * false, the job is ended. */
+typedef bool (*RunObserver)(void *data, const Watch *watches);
+
+typedef struct {
+    JobSpec job;
+    double min_time_s; /* the command is executed again until this much time has passed */
+    double timeout_s;  /* for one execution; 0 for none */
+    bool impatient;    /* a job that does not obey a request to stop is ended */
+    bool keep_stderr;
+    RunObserver observe;
+    void *data;
+} RunSpec;
+
+/* Runs the job, then samples on until the sensors have caught up. Each execution reads a file on
+ * stdin from the same place. A job that fails is still a run; only one that cannot be started, or
+ * is interrupted before that, is an error. */
+Run *run_measure(Rig *rig, const RunSpec *spec, GError **error);
+
+/* Whether it ran to its end and succeeded. */
+bool run_is_whole(const Run *run);

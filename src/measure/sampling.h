@@ -1,0 +1,31 @@
+/* The samples of one measurement, from just before the job until the sensors have caught up. */
+#pragma once
+
+#include "measure/rig.h"
+
+/* Power is read this often where it jumps. */
+#define SAMPLING_FINE_STEP_S 0.02
+
+typedef struct {
+    EnergyTrack track;
+    unsigned resets_before;
+} MeterWatch;
+
+typedef struct {
+    Rig *rig;
+    Watch *gpus;
+    MeterWatch *meters;
+    double ended_s;
+} Sampling;
+
+/* Takes the sample from before the job. */
+void sampling_begin(Sampling *sampling, Rig *rig);
+void sampling_clear(Sampling *sampling);
+
+/* Unless it is `full`, it is of the GPUs' power and energy alone. */
+void sampling_take(Sampling *sampling, bool full);
+
+void sampling_settle(Sampling *sampling, JobOutcome *outcome);
+
+/* Fills in one result for each of the rig's GPUs and meters. */
+void sampling_finish(Sampling *sampling, const JobOutcome *outcome, GpuRun *gpus, Energy *meters);
