@@ -1,0 +1,70 @@
+/* What the store keeps, as plain values. Unknown numbers are NAN and unknown text is NULL. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+typedef struct {
+    const char *uuid, *name, *driver;
+} GpuRecord;
+
+typedef struct {
+    const char *kind; /* "run", "sweep" or "tune" */
+    char **command;   /* as typed, with any {NAME} in it */
+    const char *plan; /* the command and every option that shapes the runs: equal for equal plans */
+    const char *folder, *executable_sha256;
+    const char *host, *cpu, *kernel, *version;
+    const char *owner;     /* identifies the process that is adding runs */
+    const GpuRecord *gpus; /* those that the job could see */
+    size_t gpu_count;
+    double planned_runs;
+} ExperimentRecord;
+
+/* Where in the space of settings and parameters a run was made. NAN is "as found". */
+typedef struct {
+    double clock_mhz, power_cap_w, mem_clock_mhz;
+    char **params; /* NAME=VALUE, in the order in which they were declared; may be NULL */
+} Point;
+
+typedef enum {
+    OUTCOME_OK, /* only these are data points */
+    OUTCOME_FAILED,
+    OUTCOME_TIMEOUT,
+    OUTCOME_NOT_HELD, /* the setting did not take hold */
+} Outcome;
+
+typedef struct {
+    const char *name;
+    double value;
+} MetricRecord;
+
+/* One GPU that the job used. */
+typedef struct {
+    const char *uuid, *energy_source;
+    double energy_j, clock_mhz, util_pct, mem_peak_mib;
+    const float *power_w; /* means over successive steps from the start; NAN in a gap */
+    size_t power_count;
+    double power_step_s;
+} GpuRunRecord;
+
+/* One measurement. Time, energy and metrics are per execution of the command. */
+typedef struct {
+    Point point;
+    const char *role; /* "measure"; in a tune, "search" or "confirm" */
+    unsigned block;   /* which repeat, from 0 */
+    Outcome outcome;
+    int exit_status;
+    const char
+        *message; /* unless it is OK: the end of its stderr, or why the setting did not hold */
+    double started_unix_s;
+    double span_s; /* of the whole measurement */
+    unsigned executions;
+    double time_s, gpu_energy_j, host_energy_j, total_energy_j;
+    const char *energy_covers; /* what the total covers, in words */
+    double measured_clock_mhz;
+    unsigned marks; /* of Mark */
+    const MetricRecord *metrics;
+    size_t metric_count;
+    const GpuRunRecord *gpus;
+    size_t gpu_count;
+} RunRecord;

@@ -1,0 +1,35 @@
+/* The SQLite file in which experiments are kept. docs/store.md describes its schema. */
+#pragma once
+
+#include "base/error.h"
+#include "store/record.h"
+
+#define STORE_DEFAULT_PATH "gpugauge.db"
+
+typedef struct Store Store;
+
+/* To write, it creates the file if need be, and proves at once that it can be locked and written.
+ */
+Store *store_open(const char *path, bool to_write, GError **error);
+void store_free(Store *store);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Store, store_free)
+
+/* Each of these is one transaction, which is on disk when it returns. */
+bool store_begin_experiment(Store *store, const ExperimentRecord *experiment, gint64 *id,
+                            GError **error);
+bool store_add_run(Store *store, gint64 id, const RunRecord *run, GError **error);
+
+/* `conclusion` is a sentence for report to show, or NULL. */
+bool store_finish_experiment(Store *store, gint64 id, const char *conclusion, GError **error);
+
+/* Takes over the newest unfinished experiment that has the same plan, folder, executable, host,
+ * GPUs and drivers, and whose owner `is_alive` denies. If there is none, *id is 0; then `obstacle`
+ * is static text such as "the executable has changed" if one with the same plan was passed over,
+ * else NULL. */
+bool store_resume_experiment(Store *store, const ExperimentRecord *experiment,
+                             bool (*is_alive)(const char *owner), gint64 *id, const char **obstacle,
+                             GError **error);
+
+/* The outcome of the run of an experiment at this point and block, or -1 if it has none. */
+bool store_find_run(Store *store, gint64 id, const Point *point, unsigned block, int *outcome,
+                    GError **error);
