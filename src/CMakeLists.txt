@@ -9,7 +9,7 @@ endforeach()
 add_library(core STATIC ${sources})
 target_include_directories(core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(core PUBLIC PkgConfig::GLIB PkgConfig::JANSSON PkgConfig::SMARTCOLS
-                                  Threads::Threads ${CMAKE_DL_LIBS} m)
+                                  PkgConfig::SQLITE Threads::Threads ${CMAKE_DL_LIBS} m)
 
 file(GLOB commands CONFIGURE_DEPENDS cli/*.c)
 add_executable(gpugauge ${commands})

@@ -1,0 +1,106 @@
+#include "store/schema.h"
+
+/* The comments are kept in the file, where ".schema" shows them. */
+static const char TABLES[] =
+    "CREATE TABLE experiments (\n"
+    "  id INTEGER PRIMARY KEY AUTOINCREMENT,\n"
+    "  uuid TEXT NOT NULL UNIQUE, -- the same in every copy of the file\n"
+    "  kind TEXT,\n"
+    "  command TEXT, -- quoted as for a shell\n"
+    "  plan TEXT, folder TEXT, executable_sha256 TEXT,\n"
+    "  host TEXT, cpu TEXT, kernel TEXT, version TEXT, owner TEXT,\n"
+    "  planned_runs INTEGER,\n"
+    "  started_unix_s REAL,\n"
+    "  finished_unix_s REAL, -- NULL while unfinished\n"
+    "  conclusion TEXT);\n"
+
+    "CREATE TABLE gpus ( -- those that the job could see\n"
+    "  experiment INTEGER NOT NULL REFERENCES experiments ON DELETE CASCADE,\n"
+    "  position INTEGER NOT NULL,\n"
+    "  uuid TEXT, name TEXT, driver TEXT,\n"
+    "  PRIMARY KEY (experiment, position)) WITHOUT ROWID;\n"
+
+    "CREATE TABLE points (\n"
+    "  id INTEGER PRIMARY KEY,\n"
+    "  experiment INTEGER NOT NULL REFERENCES experiments ON DELETE CASCADE,\n"
+    "  clock_mhz REAL, power_cap_w REAL, mem_clock_mhz REAL, -- NULL is as found\n"
+    "  params TEXT); -- NAME=VALUE words, quoted as for a shell\n"
+    "CREATE INDEX points_by_setting\n"
+    "  ON points (experiment, clock_mhz, power_cap_w, mem_clock_mhz, params);\n"
+
+    "CREATE TABLE params (\n"
+    "  point INTEGER NOT NULL REFERENCES points ON DELETE CASCADE,\n"
+    "  name TEXT NOT NULL, value TEXT,\n"
+    "  PRIMARY KEY (point, name)) WITHOUT ROWID;\n"
+
+    "CREATE TABLE runs ( -- time and energy are per execution of the command\n"
+    "  id INTEGER PRIMARY KEY,\n"
+    "  experiment INTEGER NOT NULL REFERENCES experiments ON DELETE CASCADE,\n"
+    "  point INTEGER NOT NULL REFERENCES points ON DELETE CASCADE,\n"
+    "  role TEXT, block INTEGER,\n"
+    "  outcome TEXT, -- only 'ok' is a data point\n"
+    "  exit_status INTEGER, message TEXT,\n"
+    "  started_unix_s REAL, span_s REAL, executions INTEGER,\n"
+    "  time_s REAL, gpu_energy_j REAL, host_energy_j REAL, total_energy_j REAL,\n"
+    "  energy_covers TEXT, measured_clock_mhz REAL,\n"
+    "  marks TEXT); -- names, with spaces between\n"
+    "CREATE INDEX runs_by_experiment ON runs (experiment);\n"
+    "CREATE INDEX runs_by_point ON runs (point, block);\n"
+    "CREATE INDEX runs_not_ok ON runs (experiment) WHERE outcome <> 'ok';\n"
+
+    "CREATE TABLE metrics (\n"
+    "  run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,\n"
+    "  name TEXT NOT NULL, value REAL,\n"
+    "  PRIMARY KEY (run, name)) WITHOUT ROWID;\n"
+
+    "CREATE TABLE run_gpus ( -- those that the job used\n"
+    "  run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,\n"
+    "  uuid TEXT, energy_source TEXT,\n"
+    "  energy_j REAL, clock_mhz REAL, util_pct REAL, mem_peak_mib REAL,\n"
+    "  power_step_s REAL,\n"
+    "  power_w TEXT); -- a JSON array of means over successive steps; null in a gap\n"
+    "CREATE INDEX run_gpus_by_run ON run_gpus (run);\n";
+
+static const char VIEWS[] =
+    "CREATE VIEW results AS SELECT\n"
+    "  r.id AS run, r.experiment, e.kind, e.command, e.host,\n"
+    "  (SELECT group_concat(DISTINCT name) FROM gpus WHERE experiment = e.id) AS gpu,\n"
+    "  datetime(r.started_unix_s, 'unixepoch') AS started_utc,\n"
+    "  r.point, p.clock_mhz, p.power_cap_w, p.mem_clock_mhz, p.params,\n"
+    "  r.role, r.block, r.outcome, r.exit_status, r.executions, r.measured_clock_mhz,\n"
+    "  r.time_s, r.gpu_energy_j, r.host_energy_j, r.total_energy_j,\n"
+    "  r.total_energy_j / r.time_s AS power_w, r.energy_covers,\n"
+    "  (SELECT group_concat(name || '=' || value, ' ') FROM metrics WHERE run = r.id) AS metrics,\n"
+    "  r.marks, r.message\n"
+    "FROM runs r JOIN points p ON p.id = r.point JOIN experiments e ON e.id = r.experiment;\n";
+
+bool schema_check(const char *path, gint64 application_id, gint64 version, GError **error)
+{
+    if (application_id != SCHEMA_APPLICATION_ID || version < 1)
+        return error_fail(error, "%s is not a gpugauge store; name another file with --store",
+                          path);
+    if (version > SCHEMA_VERSION)
+        return error_fail(error,
+                          "%s was written by a newer gpugauge (schema %d; this one knows %d); "
+                          "upgrade, or name another file with --store",
+                          path, (int)version, SCHEMA_VERSION);
+    return true;
+}
+
+bool schema_is_present(Store *store)
+{
+    gint64 application_id = sql_run(store, "PRAGMA application_id", "");
+    gint64 version = sql_run(store, "PRAGMA user_version", "");
+    if (!application_id && !version && !sql_run(store, "SELECT count(*) FROM sqlite_master", ""))
+        return false;
+    return !store->failure && schema_check(store->path, application_id, version, &store->failure);
+}
+
+void schema_create(Store *store)
+{
+    g_autofree char *stamp = g_strdup_printf("PRAGMA application_id = %d; PRAGMA user_version = %d",
+                                             SCHEMA_APPLICATION_ID, SCHEMA_VERSION);
+    sql_script(store, stamp);
+    sql_script(store, TABLES);
+    sql_script(store, VIEWS);
+}

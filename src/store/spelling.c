@@ -1,0 +1,66 @@
+#include "store/spelling.h"
+
+#include "measure/totals.h"
+
+#include <string.h>
+
+static const char *const OUTCOMES[] = {
+    [OUTCOME_OK] = "ok",
+    [OUTCOME_FAILED] = "failed",
+    [OUTCOME_TIMEOUT] = "timeout",
+    [OUTCOME_NOT_HELD] = "not_held",
+};
+
+char *spelling_of_words(char *const *words)
+{
+    static const char PLAIN[] = G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "%+,-./:=@_{}";
+    if (!words || !*words)
+        return NULL;
+    GString *text = g_string_new(NULL);
+    for (; *words; words++) {
+        bool plain = **words && !(*words)[strspn(*words, PLAIN)];
+        g_autofree char *quoted = plain ? NULL : g_shell_quote(*words);
+        g_string_append_printf(text, "%s%s", text->len ? " " : "", quoted ?: *words);
+    }
+    return g_string_free(text, FALSE);
+}
+
+char **spelling_to_words(const char *text)
+{
+    char **words = NULL;
+    return text && g_shell_parse_argv(text, NULL, &words, NULL) ? words : g_new0(char *, 1);
+}
+
+const char *spelling_of_outcome(Outcome outcome)
+{
+    return OUTCOMES[outcome];
+}
+
+Outcome spelling_to_outcome(const char *name)
+{
+    for (size_t i = 0; name && i < G_N_ELEMENTS(OUTCOMES); i++)
+        if (strcmp(name, OUTCOMES[i]) == 0)
+            return (Outcome)i;
+    return OUTCOME_FAILED;
+}
+
+char *spelling_of_marks(unsigned marks)
+{
+    GString *text = g_string_new(NULL);
+    for (int bit = 0; bit < MARK_COUNT; bit++)
+        if (marks & 1U << bit)
+            g_string_append_printf(text, "%s%s", text->len ? " " : "", MARKS[bit].name);
+    return g_string_free(text, FALSE);
+}
+
+unsigned spelling_to_marks(const char *text)
+{
+    if (!text || !*text)
+        return 0;
+    g_auto(GStrv) names = g_strsplit(text, " ", -1);
+    unsigned marks = 0;
+    for (int bit = 0; bit < MARK_COUNT; bit++)
+        if (g_strv_contains((const char *const *)names, MARKS[bit].name))
+            marks |= 1U << bit;
+    return marks;
+}

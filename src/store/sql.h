@@ -1,0 +1,44 @@
+/* Statements on the store's connection, for this folder alone.
+ *
+ * The first failure sticks: every later statement does nothing, and sql_end reports it. So a
+ * transaction reads as a plain list of steps, with one check at its end. */
+#pragma once
+
+#include "store/store.h"
+
+#include <sqlite3.h>
+
+enum { SQL_PATIENCE_S = 60 };
+
+struct Store {
+    char *path;
+    sqlite3 *db;
+    GError *failure;
+    int failure_code; /* SQLite's extended code, if the failure is SQLite's */
+};
+
+typedef sqlite3_stmt Query;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Query, sqlite3_finalize)
+
+/* Replaces the connection. `file` is a path, never a URI, or NULL for a database in memory. */
+void sql_connect(Store *store, const char *file, int flags);
+
+/* `types` has a letter for each value to bind: 'i' gint64, 'u' unsigned, 'r' double, 't' text.
+ * Unknown values become NULL, and bytes that are not UTF-8 become escapes such as \xff. */
+Query *sql_query(Store *store, const char *sql, const char *types, ...);
+
+/* Moves to the next row. False at the end and on a failure. */
+bool sql_next(Store *store, Query *query);
+
+/* Runs a statement, and gives the first column of its first row, or 0. */
+gint64 sql_run(Store *store, const char *sql, const char *types, ...);
+
+/* Runs any number of statements that take no values. */
+void sql_script(Store *store, const char *sql);
+
+/* Commits; or, after a failure, rolls back and reports it. */
+bool sql_end(Store *store, GError **error);
+
+/* Columns of the current row. NULL gives NAN and NULL. */
+double sql_real(Query *query, int column);
+const char *sql_text(Query *query, int column);

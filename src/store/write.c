@@ -1,0 +1,165 @@
+/* Adding experiments and runs to a store, and finding where an interrupted one stopped. */
+#include "base/clock.h"
+#include "base/csv_writer.h"
+#include "store/spelling.h"
+#include "store/transaction.h"
+
+bool store_begin_experiment(Store *store, const ExperimentRecord *experiment, gint64 *id,
+                            GError **error)
+{
+    g_autofree char *uuid = g_uuid_string_random();
+    g_autofree char *command = spelling_of_words(experiment->command);
+    transaction_write(store);
+    sql_run(store,
+            "INSERT INTO experiments (uuid, kind, command, plan, folder, executable_sha256, host,"
+            " cpu, kernel, version, owner, planned_runs, started_unix_s)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "tttttttttttrr", uuid, experiment->kind, command, experiment->plan, experiment->folder,
+            experiment->executable_sha256, experiment->host, experiment->cpu, experiment->kernel,
+            experiment->version, experiment->owner, experiment->planned_runs, clock_unix_s());
+    *id = sqlite3_last_insert_rowid(store->db);
+    for (unsigned i = 0; i < experiment->gpu_count; i++) {
+        const GpuRecord *gpu = &experiment->gpus[i];
+        sql_run(store, "INSERT INTO gpus VALUES (?, ?, ?, ?, ?)", "iuttt", *id, i, gpu->uuid,
+                gpu->name, gpu->driver);
+    }
+    return sql_end(store, error);
+}
+
+/* 0 if the experiment has no run there yet. */
+static gint64 find_point(Store *store, gint64 id, const Point *point)
+{
+    g_autofree char *params = spelling_of_words(point->params);
+    return sql_run(store,
+                   "SELECT id FROM points WHERE experiment = ? AND clock_mhz IS ?"
+                   " AND power_cap_w IS ? AND mem_clock_mhz IS ? AND params IS ?",
+                   "irrrt", id, point->clock_mhz, point->power_cap_w, point->mem_clock_mhz, params);
+}
+
+static gint64 add_point(Store *store, gint64 id, const Point *point)
+{
+    g_autofree char *params = spelling_of_words(point->params);
+    sql_run(store, "INSERT INTO points VALUES (NULL, ?, ?, ?, ?, ?)", "irrrt", id, point->clock_mhz,
+            point->power_cap_w, point->mem_clock_mhz, params);
+    gint64 point_id = sqlite3_last_insert_rowid(store->db);
+    for (char **param = point->params; param && *param; param++) {
+        g_auto(GStrv) parts = g_strsplit(*param, "=", 2);
+        if (parts[0])
+            sql_run(store, "INSERT OR REPLACE INTO params VALUES (?, ?, ?)", "itt", point_id,
+                    parts[0], parts[1]);
+    }
+    return point_id;
+}
+
+static void add_gpu(Store *store, gint64 run_id, const GpuRunRecord *gpu)
+{
+    g_autoptr(GString) series = g_string_new("[");
+    for (size_t i = 0; i < gpu->power_count; i++) {
+        g_string_append(series, i ? "," : "");
+        if (isfinite(gpu->power_w[i]))
+            csv_append_number(series, gpu->power_w[i], 1);
+        else
+            g_string_append(series, "null");
+    }
+    g_string_append_c(series, ']');
+    sql_run(store, "INSERT INTO run_gpus VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", "ittrrrrrt", run_id,
+            gpu->uuid, gpu->energy_source, gpu->energy_j, gpu->clock_mhz, gpu->util_pct,
+            gpu->mem_peak_mib, gpu->power_step_s, series->str);
+}
+
+bool store_add_run(Store *store, gint64 id, const RunRecord *run, GError **error)
+{
+    g_autofree char *marks = spelling_of_marks(run->marks);
+    transaction_write(store);
+    gint64 point = find_point(store, id, &run->point) ?: add_point(store, id, &run->point);
+    sql_run(
+        store, "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "iitutitrrurrrrtrt", id, point, run->role, run->block, spelling_of_outcome(run->outcome),
+        (gint64)run->exit_status, run->message, run->started_unix_s, run->span_s, run->executions,
+        run->time_s, run->gpu_energy_j, run->host_energy_j, run->total_energy_j, run->energy_covers,
+        run->measured_clock_mhz, marks);
+    gint64 run_id = sqlite3_last_insert_rowid(store->db);
+    for (size_t i = 0; i < run->metric_count; i++)
+        sql_run(store, "INSERT OR REPLACE INTO metrics VALUES (?, ?, ?)", "itr", run_id,
+                run->metrics[i].name, run->metrics[i].value);
+    for (size_t i = 0; i < run->gpu_count; i++)
+        add_gpu(store, run_id, &run->gpus[i]);
+    return sql_end(store, error);
+}
+
+bool store_finish_experiment(Store *store, gint64 id, const char *conclusion, GError **error)
+{
+    transaction_write(store);
+    sql_run(store, "UPDATE experiments SET finished_unix_s = ?, conclusion = ? WHERE id = ?", "rti",
+            clock_unix_s(), conclusion, id);
+    return sql_end(store, error);
+}
+
+static const char *gpu_obstacle(Store *store, gint64 id, const ExperimentRecord *experiment)
+{
+    gint64 stored = sql_run(store, "SELECT count(*) FROM gpus WHERE experiment = ?", "i", id);
+    if (stored != (gint64)experiment->gpu_count)
+        return "the GPUs are different";
+    const char *obstacle = NULL;
+    for (size_t i = 0; i < experiment->gpu_count; i++) {
+        g_autoptr(Query) gpu =
+            sql_query(store, "SELECT driver IS ? FROM gpus WHERE experiment = ? AND uuid IS ?",
+                      "tit", experiment->gpus[i].driver, id, experiment->gpus[i].uuid);
+        if (!sql_next(store, gpu))
+            return "the GPUs are different";
+        if (!sqlite3_column_int(gpu, 0))
+            obstacle = "the driver has changed";
+    }
+    return obstacle;
+}
+
+static gint64 find_resumable(Store *store, const ExperimentRecord *experiment,
+                             bool (*is_alive)(const char *owner), const char **obstacle)
+{
+    static const char *const DIFFERENCES[] = {"it ran on another host", "it ran in another folder",
+                                              "the executable has changed"};
+    g_autoptr(Query) unfinished = sql_query(
+        store,
+        "SELECT id, owner, host IS ?, folder IS ?, executable_sha256 IS ? FROM experiments"
+        " WHERE plan = ? AND finished_unix_s IS NULL ORDER BY id DESC",
+        "tttt", experiment->host, experiment->folder, experiment->executable_sha256,
+        experiment->plan);
+    const char *newest_obstacle = NULL;
+    while (sql_next(store, unfinished)) {
+        gint64 id = sqlite3_column_int64(unfinished, 0);
+        const char *owner = sql_text(unfinished, 1), *why = NULL;
+        for (int i = 0; !why && i < (int)G_N_ELEMENTS(DIFFERENCES); i++)
+            why = sqlite3_column_int(unfinished, 2 + i) ? NULL : DIFFERENCES[i];
+        why = why ?: gpu_obstacle(store, id, experiment);
+        if (!why && owner && is_alive(owner))
+            why = "it is still running";
+        if (!why)
+            return id;
+        newest_obstacle = newest_obstacle ?: why;
+    }
+    *obstacle = newest_obstacle;
+    return 0;
+}
+
+bool store_resume_experiment(Store *store, const ExperimentRecord *experiment,
+                             bool (*is_alive)(const char *owner), gint64 *id, const char **obstacle,
+                             GError **error)
+{
+    *obstacle = NULL;
+    transaction_write(store);
+    *id = find_resumable(store, experiment, is_alive, obstacle);
+    sql_run(store, "UPDATE experiments SET owner = ? WHERE id = ?", "ti", experiment->owner, *id);
+    return sql_end(store, error);
+}
+
+bool store_find_run(Store *store, gint64 id, const Point *point, unsigned block, int *outcome,
+                    GError **error)
+{
+    transaction_read(store);
+    Query *newest =
+        sql_query(store, "SELECT outcome FROM runs WHERE point = ? AND block = ? ORDER BY id DESC",
+                  "iu", find_point(store, id, point), block);
+    *outcome = sql_next(store, newest) ? (int)spelling_to_outcome(sql_text(newest, 0)) : -1;
+    sqlite3_finalize(newest);
+    return sql_end(store, error);
+}
