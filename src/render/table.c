@@ -1,37 +1,59 @@
 #include "render/table.h"
 
+#include "base/csv_writer.h"
 #include "base/text.h"
 
 #include <libsmartcols.h>
 #include <string.h>
 
 typedef struct {
-    char *text;
+    char *text;   /* as it was given; NULL is unknown */
+    double value; /* unknown unless the cell is a number */
     Style style;
 } Cell;
 
 struct Table {
-    const Column *columns;
+    Heading *columns;
     size_t width;
+    bool has_all_columns;
+    GStringChunk *text;
     GArray *cells;
 };
 
-static void cell_clear(void *cell)
+static char *keep(Table *table, const char *text)
 {
-    g_free(((Cell *)cell)->text);
+    return text ? g_string_chunk_insert(table->text, text) : NULL;
+}
+
+static void add_heading(Table *table, Heading heading)
+{
+    table->columns = g_renew(Heading, table->columns, table->width + 1);
+    table->columns[table->width++] =
+        (Heading){keep(table, heading.title), keep(table, heading.key), heading.flags};
+}
+
+static void add_cell(Table *table, const char *text, double value)
+{
+    Cell cell = {keep(table, text), value, STYLE_PLAIN};
+    g_array_append_val(table->cells, cell);
 }
 
 Table *table_new(const Column *columns, size_t count)
 {
     Table *table = g_new(Table, 1);
-    *table = (Table){columns, count, g_array_new(FALSE, FALSE, sizeof(Cell))};
-    g_array_set_clear_func(table->cells, cell_clear);
+    *table = (Table){.has_all_columns = count > 0,
+                     .text = g_string_chunk_new(4096),
+                     .cells = g_array_new(FALSE, FALSE, sizeof(Cell))};
+    for (size_t i = 0; i < count; i++)
+        add_heading(table, (Heading){columns[i].title ?: "", columns[i].title, columns[i].flags});
     return table;
 }
 
 void table_free(Table *table)
 {
     g_array_unref(table->cells);
+    g_string_chunk_free(table->text);
+    g_free(table->columns);
     g_free(table);
 }
 
@@ -41,8 +63,7 @@ void table_add(Table *table, const char *format, ...)
     va_start(args, format);
     g_autofree char *text = g_strdup_vprintf(format, args);
     va_end(args);
-    Cell cell = {text_printable(text, NULL), STYLE_PLAIN};
-    g_array_append_val(table->cells, cell);
+    add_cell(table, text, NAN);
 }
 
 void table_add_label(Table *table, Label label)
@@ -55,13 +76,39 @@ void table_style(Table *table, Style style)
     g_array_index(table->cells, Cell, table->cells->len - 1).style = style;
 }
 
+void table_put_text(Table *table, Heading heading, const char *text)
+{
+    if (!table->has_all_columns)
+        add_heading(table, heading);
+    add_cell(table, text, NAN);
+}
+
+void table_put_number(Table *table, Heading heading, double value, Label shown)
+{
+    if (!table->has_all_columns)
+        add_heading(table, heading);
+    add_cell(table, isfinite(value) ? shown.text : NULL, isfinite(value) ? value : NAN);
+}
+
+void table_end_row(Table *table)
+{
+    table->has_all_columns = true;
+}
+
+void table_drop_rows(Table *table)
+{
+    g_array_set_size(table->cells, 0);
+}
+
 static bool is_shown(const Table *table, size_t column)
 {
+    if (!table->columns[column].title)
+        return false;
     if (!(table->columns[column].flags & COLUMN_OPTIONAL))
         return true;
     for (size_t i = column; i < table->cells->len; i += table->width) {
         const char *text = g_array_index(table->cells, Cell, i).text;
-        if (*text && strcmp(text, "-") != 0)
+        if (text && *text && strcmp(text, "-") != 0)
             return true;
     }
     return false;
@@ -69,15 +116,17 @@ static bool is_shown(const Table *table, size_t column)
 
 static void add_column(const Table *table, size_t column, struct libscols_table *layout)
 {
-    const Column *spec = &table->columns[column];
-    struct libscols_column *target = scols_table_new_column(
-        layout, spec->title ?: "", 0, spec->flags & COLUMN_RIGHT ? SCOLS_FL_RIGHT : 0);
+    const Heading *spec = &table->columns[column];
+    g_autofree char *title = text_printable(spec->title, NULL);
+    struct libscols_column *target =
+        scols_table_new_column(layout, title, 0, spec->flags & COLUMN_RIGHT ? SCOLS_FL_RIGHT : 0);
     scols_cell_set_color(scols_column_get_header(target), style_sequence(STYLE_BOLD));
 }
 
 static void fill_cell(struct libscols_cell *target, const Cell *cell)
 {
-    scols_cell_set_data(target, cell->text);
+    g_autofree char *text = text_printable(cell->text ?: "-", NULL);
+    scols_cell_set_data(target, text);
     if (cell->style != STYLE_PLAIN)
         scols_cell_set_color(target, style_sequence(cell->style));
 }
@@ -88,7 +137,7 @@ void table_print(const Table *table, FILE *out)
         return;
     struct libscols_table *layout = scols_new_table();
     scols_table_enable_colors(layout, style_enabled(out));
-    scols_table_enable_noheadings(layout, table->columns[0].title == NULL);
+    scols_table_enable_noheadings(layout, g_strcmp0(table->columns[0].title, "") == 0);
     scols_table_enable_noencoding(layout, TRUE);
     scols_table_set_column_separator(layout, "  ");
     /* A figure that is cut to fit the window would be a wrong figure. */
@@ -115,4 +164,103 @@ void table_print(const Table *table, FILE *out)
     for (char **line = lines; *line; line++)
         if (**line)
             fprintf(out, "%s\n", g_strchomp(*line));
+}
+
+static void put_csv_number(GString *line, double value)
+{
+    char text[G_ASCII_DTOSTR_BUF_SIZE];
+    if (g_ascii_strtod(g_ascii_formatd(text, sizeof text, "%.15g", value), NULL) != value)
+        g_ascii_dtostr(text, sizeof text, value);
+    g_string_append(line, text);
+    g_string_append_c(line, ',');
+}
+
+/* CSV can hold line ends, but it may be printed on a terminal like any other result. */
+static void put_csv_text(GString *line, const char *text)
+{
+    g_auto(GStrv) parts = g_strsplit(text, "\n", -1);
+    for (char **part = parts; *part; part++) {
+        g_autofree char *raw = *part;
+        *part = text_printable(raw, NULL);
+    }
+    g_autofree char *printable = g_strjoinv("\n", parts);
+    /* A negative number is no formula, and an apostrophe would spoil it. */
+    if (*printable == '-' && known(units_parse_number(printable)))
+        g_string_append_printf(line, "%s,", printable);
+    else
+        csv_put_text(line, printable);
+}
+
+/* The header if `cells` is NULL. */
+static void write_csv_row(const Table *table, const Cell *cells, FILE *out)
+{
+    g_autoptr(GString) line = g_string_new(NULL);
+    for (size_t column = 0; column < table->width; column++) {
+        if (!table->columns[column].key)
+            continue;
+        if (cells && known(cells[column].value))
+            put_csv_number(line, cells[column].value);
+        else
+            put_csv_text(line, cells ? cells[column].text ?: "" : table->columns[column].key);
+    }
+    if (line->len)
+        csv_end_row(line);
+    fputs(line->str, out);
+}
+
+static void write_csv(const Table *table, FILE *out)
+{
+    write_csv_row(table, NULL, out);
+    for (size_t row = 0; row < table->cells->len / MAX(table->width, 1); row++)
+        write_csv_row(table, &g_array_index(table->cells, Cell, row * table->width), out);
+}
+
+char *table_markdown_text(const char *text)
+{
+    g_autofree char *printable = text_printable(text, NULL);
+    GString *escaped = g_string_new(NULL);
+    for (const char *at = printable; *at; at++) {
+        if (strchr("\\`*_[]<>|&~#$", *at))
+            g_string_append_c(escaped, '\\');
+        g_string_append_c(escaped, *at);
+    }
+    return g_string_free(escaped, FALSE);
+}
+
+static void write_markdown_cell(const char *text, FILE *out)
+{
+    g_autofree char *escaped = table_markdown_text(text ?: "-");
+    fprintf(out, "| %s ", escaped);
+}
+
+static void write_markdown(const Table *table, FILE *out)
+{
+    if (table->cells->len == 0)
+        return;
+    g_autofree bool *shown = g_new(bool, table->width);
+    g_autoptr(GString) rule = g_string_new(NULL);
+    for (size_t column = 0; column < table->width; column++) {
+        shown[column] = is_shown(table, column);
+        if (!shown[column])
+            continue;
+        write_markdown_cell(table->columns[column].title, out);
+        g_string_append(rule, table->columns[column].flags & COLUMN_RIGHT ? "|--:" : "|---");
+    }
+    fprintf(out, "|\n%s|\n", rule->str);
+    for (size_t row = 0; row + table->width <= table->cells->len; row += table->width) {
+        for (size_t column = 0; column < table->width; column++)
+            if (shown[column])
+                write_markdown_cell(g_array_index(table->cells, Cell, row + column).text, out);
+        fputs("|\n", out);
+    }
+}
+
+void table_write(const Table *table, TableFormat format, FILE *out)
+{
+    if (format == TABLE_CSV)
+        write_csv(table, out);
+    else if (format == TABLE_MARKDOWN)
+        write_markdown(table, out);
+    else
+        table_print(table, out);
 }

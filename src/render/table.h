@@ -1,5 +1,5 @@
-/* A table for people. Cells are added left to right, and a full row starts the next one.
- * Control characters in a cell are shown, not obeyed. */
+/* A table, as text, CSV or Markdown. Cells are added left to right, and a full row starts the next
+ * one. Control characters in a cell are shown, not obeyed. */
 #pragma once
 
 #include "base/units.h"
@@ -31,3 +31,30 @@ void table_style(Table *table, Style style);
 
 /* Prints nothing if there are no rows. */
 void table_print(const Table *table, FILE *out);
+
+/* A table whose columns depend on its data starts as table_new(NULL, 0). Each cell then comes with
+ * its heading, and the first row makes the columns. */
+typedef struct {
+    const char *title; /* for people; NULL keeps the column from them */
+    const char *key;   /* for CSV; NULL keeps the column from it */
+    ColumnFlags flags;
+} Heading;
+
+/* NULL is unknown. */
+void table_put_text(Table *table, Heading heading, const char *text);
+
+/* People get `shown`, and CSV gets every digit of `value`. */
+void table_put_number(Table *table, Heading heading, double value, Label shown);
+
+void table_end_row(Table *table);
+
+/* Keeps the columns, so that CSV without rows can still have its header. */
+void table_drop_rows(Table *table);
+
+typedef enum { TABLE_TEXT, TABLE_CSV, TABLE_MARKDOWN } TableFormat;
+
+/* CSV always has its header and its optional columns. */
+void table_write(const Table *table, TableFormat format, FILE *out);
+
+/* One line in which Markdown finds no markup, for a cell or for the text around a table. */
+char *table_markdown_text(const char *text);
