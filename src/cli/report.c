@@ -1,0 +1,40 @@
+#include "report/report.h"
+#include "cli/command.h"
+
+static ReportOptions options;
+static char *path;
+
+static const GOptionEntry OPTIONS[] = {
+    OPTION_VALUE("store", 0, &path, "FILE", "The store to read (" STORE_DEFAULT_PATH ")"),
+    OPTION_VALUE("format", 0, &options.format, "FORMAT", "text, csv, json or markdown (text)"),
+    OPTION_FLAG("csv", 0, &options.csv, "Print the result as CSV"),
+    OPTION_FLAG("markdown", 0, &options.markdown, "Print the result as Markdown"),
+    OPTION_FLAG("runs", 0, &options.runs, "Give a row for each run"),
+    OPTION_VALUE("max-slowdown", 0, &options.max_slowdown, "PCT",
+                 "Also give the best setting within this slowdown"),
+    OPTION_END,
+};
+
+static int run_report(const Invocation *call, GError **error)
+{
+    ReportRequest request;
+    options.json = call->json;
+    if (!report_request_parse(&options, call->args, &request, error))
+        return ERROR_USAGE;
+    g_autoptr(Store) store = store_open(path ?: STORE_DEFAULT_PATH, false, error);
+    return store && report_print(store, &request, stdout, error) ? 0 : ERROR_FAILED;
+}
+
+const Command REPORT_COMMAND = {
+    .name = "report",
+    .arguments = "[ID|last]",
+    .summary = "List the stored experiments, or print one",
+    .examples =
+        "  gpugauge report                        the experiments in " STORE_DEFAULT_PATH "\n"
+        "  gpugauge report last --max-slowdown 3\n"
+        "  gpugauge report 4 --store lab.db --markdown > result.md\n"
+        "  gpugauge report last --runs --csv > runs.csv",
+    .traits = TAKES_FILES,
+    .options = OPTIONS,
+    .run = run_report,
+};

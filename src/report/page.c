@@ -1,0 +1,218 @@
+#include "report/page.h"
+
+#include "measure/totals.h"
+#include "report/tables.h"
+#include "report/words.h"
+#include "store/spelling.h"
+
+#include <string.h>
+
+enum { PAGE_WIDTH = 100 };
+
+typedef struct {
+    TableFormat format;
+    FILE *out;
+} Page;
+
+static void print_wrapped(const Page *page, Style style, const char *text)
+{
+    while (strlen(text) > PAGE_WIDTH) {
+        const char *space = memrchr(text, ' ', PAGE_WIDTH + 1);
+        if (!space)
+            break;
+        style_line(page->out, style, "%.*s", (int)(space - text), text);
+        text = space + 1;
+    }
+    style_line(page->out, style, "%s", text);
+}
+
+/* A paragraph. The format begins with our own words, since Markdown reads a line's start too. */
+G_GNUC_PRINTF(3, 4) static void say(const Page *page, Style style, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    g_autofree char *text = g_strdup_vprintf(format, args);
+    va_end(args);
+    if (page->format == TABLE_MARKDOWN) {
+        g_autofree char *escaped = table_markdown_text(text);
+        fprintf(page->out, "%s%s\n\n", style == STYLE_BOLD ? "## " : "", escaped);
+    } else {
+        print_wrapped(page, style, text);
+    }
+}
+
+/* In Markdown every block ends in a blank line already. */
+static void gap(const Page *page)
+{
+    if (page->format != TABLE_MARKDOWN)
+        fputc('\n', page->out);
+}
+
+static void end_block(const Page *page)
+{
+    if (page->format == TABLE_MARKDOWN)
+        fputc('\n', page->out);
+}
+
+/* Frees the table. */
+static void show(const Page *page, Table *table)
+{
+    table_write(table, page->format, page->out);
+    table_free(table);
+    end_block(page);
+}
+
+static void print_head(const Page *page, const Findings *findings)
+{
+    const StoredExperiment *experiment = findings->experiment;
+    const ExperimentRecord *record = &experiment->record;
+    g_autofree char *command = spelling_of_words(record->command), *gpus = words_gpus(record);
+    const char *driver = record->gpu_count ? record->gpus[0].driver : NULL;
+    say(page, STYLE_BOLD, "Experiment %" G_GINT64_FORMAT " (%s): %s", experiment->id,
+        record->kind ?: "-", command ?: "-");
+    say(page, STYLE_PLAIN, "Started %s on %s, with %s%s%s. Runs: %s%s.",
+        words_minute(experiment->started_unix_s).text, record->host ?: "an unknown host",
+        gpus ?: "no GPU", driver ? ", driver " : "", driver ?: "", words_progress(experiment).text,
+        known(experiment->finished_unix_s) ? "" : ", unfinished");
+    if (experiment->conclusion)
+        say(page, STYLE_GOOD, "Conclusion: %s", experiment->conclusion);
+    if (findings->points->len == 0)
+        say(page, STYLE_WARN, "No run has ended well, so there are no figures.");
+    else
+        say(page, STYLE_PLAIN, "Means per execution; +/- is the 95%% interval.%s%s%s",
+            findings->energy_covers ? " Energy covers: " : "", findings->energy_covers ?: "",
+            findings->energy_covers ? "." : "");
+}
+
+static void print_choices(const Page *page, const Group *group)
+{
+    g_autofree char *reference = words_point(group->reference->point, !group->params);
+    gap(page);
+    if (group->has_energy) {
+        say(page, STYLE_PLAIN,
+            "Least energy within each limit on the slowdown, against %s%s:", reference,
+            group->params ? "" : " (the fastest)");
+        show(page, tables_choices(group));
+        return;
+    }
+    const PointFindings *winner = g_array_index(group->choices, Choice, 0).winner;
+    g_autofree char *fastest = winner ? words_point(winner->point, !group->params) : NULL;
+    say(page, STYLE_PLAIN, "No energy was measured in full, so only time is compared. Fastest: %s.",
+        fastest ?: "unknown");
+}
+
+static bool has_metric(const Group *group, guint metric)
+{
+    for (guint i = 0; i < group->count; i++)
+        if (known(group->points[i].metrics[metric].value.mean))
+            return true;
+    return false;
+}
+
+static void print_group(const Page *page, const Findings *findings, const Group *group)
+{
+    g_autofree char *params = spelling_of_words(group->params);
+    gap(page);
+    if (params)
+        say(page, STYLE_BOLD, "With %s", params);
+    show(page, tables_points(findings, group));
+    for (guint i = 0; i < findings->experiment->metrics->len; i++) {
+        gap(page);
+        if (has_metric(group, i))
+            show(page, tables_metric(findings, group, i));
+        else
+            say(page, STYLE_WARN, "The metric %s was found in no run's output.",
+                g_array_index(findings->experiment->metrics, StoredMetric, i).name);
+    }
+    if (group->choices->len)
+        print_choices(page, group);
+}
+
+static void print_notes(const Page *page, const Findings *findings)
+{
+    bool compared = findings->points->len > findings->groups->len, untested = false;
+    for (guint i = 0; i < findings->points->len; i++)
+        untested |= g_array_index(findings->points, PointFindings, i).paired_blocks < 2;
+    if (compared || findings->marks || findings->runs_covering_other)
+        gap(page);
+    if (compared)
+        say(page, STYLE_PLAIN,
+            "Comparisons are made within blocks, with 95%% intervals in brackets. A winner that is "
+            "picked from the same runs looks better than it is: confirm it with new runs.");
+    if (compared && untested)
+        say(page, STYLE_WARN,
+            "A difference without an interval rests on one block at most, and may be noise.");
+    for (int bit = 0; bit < MARK_COUNT; bit++)
+        if (findings->marks & 1U << bit)
+            say(page, STYLE_WARN, "Note (%s): %s.", MARKS[bit].name, MARKS[bit].meaning);
+    if (findings->runs_covering_other)
+        say(page, STYLE_WARN, "Runs whose energy covers other meters, and counts as partial: %u.",
+            findings->runs_covering_other);
+}
+
+static Label fate(const StoredRun *run)
+{
+    if (run->outcome == OUTCOME_FAILED)
+        return units_label("failed with exit status %d", run->exit_status);
+    return units_label(run->outcome == OUTCOME_TIMEOUT ? "timed out" : "the setting did not hold");
+}
+
+/* Four spaces make a block of code in Markdown, in which nothing is markup. */
+static void print_message(const Page *page, const char *message)
+{
+    g_auto(GStrv) lines = g_strsplit_set(message ?: "", "\r\n", -1);
+    for (char **line = lines; *line; line++)
+        if (*g_strchomp(*line))
+            style_line(page->out, STYLE_PLAIN, "    %s", g_strdelimit(*line, "\t", ' '));
+    end_block(page);
+}
+
+static guint failure_hash(const void *run)
+{
+    return ((const StoredRun *)run)->point ^ g_direct_hash(((const StoredRun *)run)->message);
+}
+
+static gboolean failures_equal(const void *a, const void *b)
+{
+    const StoredRun *first = a, *second = b;
+    return first->point == second->point && first->outcome == second->outcome &&
+           first->exit_status == second->exit_status && first->message == second->message;
+}
+
+/* A point that fails in every block in the same way is told of once. */
+static void print_failures(const Page *page, const StoredExperiment *experiment)
+{
+    g_autoptr(GHashTable) counts = g_hash_table_new(failure_hash, failures_equal);
+    g_autoptr(GPtrArray) distinct = g_ptr_array_new();
+    for (guint i = 0; i < experiment->runs->len; i++) {
+        StoredRun *run = &g_array_index(experiment->runs, StoredRun, i);
+        if (run->outcome == OUTCOME_OK)
+            continue;
+        guint count = GPOINTER_TO_UINT(g_hash_table_lookup(counts, run)) + 1;
+        if (g_hash_table_insert(counts, run, GUINT_TO_POINTER(count)))
+            g_ptr_array_add(distinct, run);
+    }
+    if (distinct->len == 0)
+        return;
+    gap(page);
+    say(page, STYLE_BOLD, "Runs that are left out");
+    for (guint i = 0; i < distinct->len; i++) {
+        const StoredRun *run = distinct->pdata[i];
+        guint more = GPOINTER_TO_UINT(g_hash_table_lookup(counts, run)) - 1;
+        g_autofree char *point =
+            words_point(&g_array_index(experiment->points, Point, run->point), true);
+        say(page, STYLE_BAD, "Run %" G_GINT64_FORMAT "%s (%s): %s.", run->id,
+            more ? units_label(" and %u more", more).text : "", point, fate(run).text);
+        print_message(page, run->message);
+    }
+}
+
+void page_print(const Findings *findings, TableFormat format, FILE *out)
+{
+    Page page = {format, out};
+    print_head(&page, findings);
+    for (guint i = 0; i < findings->groups->len; i++)
+        print_group(&page, findings, &g_array_index(findings->groups, Group, i));
+    print_notes(&page, findings);
+    print_failures(&page, findings->experiment);
+}

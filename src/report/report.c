@@ -1,0 +1,54 @@
+#include "report/report.h"
+
+#include "report/page.h"
+#include "report/report_json.h"
+#include "report/tables.h"
+
+static TableFormat table_format(ReportFormat format)
+{
+    return format == REPORT_CSV        ? TABLE_CSV
+           : format == REPORT_MARKDOWN ? TABLE_MARKDOWN
+                                       : TABLE_TEXT;
+}
+
+static bool print_list(Store *store, ReportFormat format, FILE *out, GError **error)
+{
+    g_autoptr(GPtrArray) experiments = store_list(store, error);
+    if (!experiments)
+        return false;
+    if (format == REPORT_JSON) {
+        json_print(report_json_list(experiments), out);
+    } else if (experiments->len == 0 && format != REPORT_CSV) {
+        fputs("The store has no experiments.\n", out);
+    } else {
+        g_autoptr(Table) table = tables_experiments(experiments);
+        table_write(table, table_format(format), out);
+    }
+    return true;
+}
+
+bool report_print(Store *store, const ReportRequest *request, FILE *out, GError **error)
+{
+    if (request->list)
+        return print_list(store, request->format, out, error);
+    g_autoptr(StoredExperiment) experiment = store_load(store, request->id, error);
+    if (!experiment)
+        return false;
+    g_autoptr(Findings) findings = findings_new(experiment, request->max_slowdown_pct);
+    if (request->format == REPORT_JSON) {
+        json_print(report_json_experiment(findings, request->runs), out);
+    } else if (request->runs || request->format == REPORT_CSV) {
+        g_autoptr(Table) table =
+            request->runs ? tables_runs(experiment) : tables_points(findings, NULL);
+        table_write(table, table_format(request->format), out);
+    } else {
+        page_print(findings, table_format(request->format), out);
+    }
+    return true;
+}
+
+bool report_experiment(Store *store, gint64 id, ReportFormat format, FILE *out, GError **error)
+{
+    ReportRequest request = {.format = format, .id = id, .max_slowdown_pct = NAN};
+    return report_print(store, &request, out, error);
+}

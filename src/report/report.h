@@ -1,0 +1,30 @@
+/* Prints what is in a store. docs/report.md describes the formats. */
+#pragma once
+
+#include "store/store.h"
+
+#include <stdio.h>
+
+typedef enum { REPORT_TEXT, REPORT_CSV, REPORT_JSON, REPORT_MARKDOWN } ReportFormat;
+
+/* One experiment, as `gpugauge report ID` prints it. */
+bool report_experiment(Store *store, gint64 id, ReportFormat format, FILE *out, GError **error);
+
+typedef struct {
+    ReportFormat format;
+    bool list;               /* all experiments in brief; then the fields below do not matter */
+    gint64 id;               /* or STORE_LAST */
+    bool runs;               /* a row for each run */
+    double max_slowdown_pct; /* one more limit, or unknown */
+} ReportRequest;
+
+bool report_print(Store *store, const ReportRequest *request, FILE *out, GError **error);
+
+/* The command line as it was typed. */
+typedef struct {
+    char *format, *max_slowdown;
+    gboolean json, csv, markdown, runs;
+} ReportOptions;
+
+bool report_request_parse(const ReportOptions *options, char **args, ReportRequest *request,
+                          GError **error);
