@@ -7,7 +7,7 @@
 
 #define FIGURE (COLUMN_RIGHT | COLUMN_OPTIONAL)
 
-enum { COMMAND_WIDTH = 28 };
+enum { COMMAND_WIDTH = 24 };
 
 /* A row that is added and dropped again gives a table its columns before it has any data. */
 static const Point NO_POINT = {.params = (char *[]){NULL}};

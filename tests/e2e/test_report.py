@@ -255,7 +255,7 @@ def test_list(lab, gpugauge):
     lines = gpugauge("report").stdout.splitlines()
     assert [" ".join(line.split()) for line in lines[1:]] == [
         "1 2026-01-05 08:00 sweep ./job NVIDIA A100-SXM4-40GB 15 of 15 yes",
-        "2 - tune python train.py python tr... - 0 no",
+        "2 - tune python train.py pytho... - 0 no",
     ]
     assert max(map(len, lines)) <= 100
     table = pandas.read_csv(io.StringIO(gpugauge("report", "--csv").stdout))
