@@ -22,7 +22,7 @@ struct Job {
     ShepherdNotes *notes;
     Notify notify;
     bool bound;
-    bool lingering;               /* the command has ended, and we have seen that */
+    bool lingering; /* the command has ended, and we have seen that */
     int stop_signal;
     SignalEvent owed; /* for what the command leaves behind */
     bool cut_short;
@@ -49,7 +49,10 @@ void job_free(Job *job)
 Job *job_start(const JobSpec *spec, GError **error)
 {
     g_autoptr(Job) job = g_new(Job, 1);
-    *job = (Job){.notify = spec->notify, .bound = spec->bound, .explain_at_s = INFINITY, .give_up_at_s = INFINITY};
+    *job = (Job){.notify = spec->notify,
+                 .bound = spec->bound,
+                 .explain_at_s = INFINITY,
+                 .give_up_at_s = INFINITY};
     job->notes =
         mmap(NULL, sizeof *job->notes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (job->notes == MAP_FAILED || (job->shepherd = shepherd_start(spec, job->notes)) < 0) {

@@ -39,7 +39,8 @@ G_GNUC_NORETURN static void become_command(const JobSpec *spec, ShepherdNotes *n
     _exit(ERROR_NO_SUCH_COMMAND);
 }
 
-static void each_number(const char *path, void (*visit)(int number, int folder, void *data), void *data)
+static void each_number(const char *path, void (*visit)(int number, int folder, void *data),
+                        void *data)
 {
     int folder = open(path, O_RDONLY | O_DIRECTORY);
     _Alignas(struct dirent64) char entries[4096];
@@ -65,7 +66,8 @@ static void end_if_child(int pid, G_GNUC_UNUSED int folder, void *data)
     Ending *ending = data;
     if (waitid(P_PID, pid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) != 0)
         return;
-    if (clock_now_s() >= ending->kill_at_s || ending->warned_count == G_N_ELEMENTS(ending->warned)) {
+    if (clock_now_s() >= ending->kill_at_s ||
+        ending->warned_count == G_N_ELEMENTS(ending->warned)) {
         kill(pid, SIGKILL);
         return;
     }

@@ -6,7 +6,7 @@
 #include <signal.h>
 
 typedef struct {
-    int number;         /* 0 when the time came first */
+    int number; /* 0 when the time came first */
     bool from_terminal;
     bool to_group; /* for the caller to find out */
 } SignalEvent;

@@ -108,7 +108,8 @@ static void hand_over(Tap *tap)
     sysfile_close(&tap->output[1]);
     struct pollfd output = {tap->output[0], 0, 0};
     if (output.fd >= 0 && poll(&output, 1, 0) == 0)
-        g_spawn_async(NULL, (char *[]){"cat", NULL}, NULL, G_SPAWN_SEARCH_PATH, take_pipe, tap, NULL, NULL);
+        g_spawn_async(NULL, (char *[]){"cat", NULL}, NULL, G_SPAWN_SEARCH_PATH, take_pipe, tap,
+                      NULL, NULL);
 }
 
 void tap_free(Tap *tap)

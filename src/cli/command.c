@@ -81,7 +81,8 @@ int command_invoke(const Command *command, char **argv, GError **error)
         command->traits & USES_METERS ? meters_open(call.sysroot, caller_open_meter, NULL) : NULL;
     call.meters = meters;
     /* Under sudo it must start now, before root is given up. */
-    if (caller_name() && command->changes_gpus && command->changes_gpus() && !(guardian = guardian_start(call.sysroot, error)))
+    if (caller_name() && command->changes_gpus && command->changes_gpus() &&
+        !(guardian = guardian_start(call.sysroot, error)))
         return ERROR_FAILED;
     return caller_settle(error) ? command->run(&call, error) : ERROR_FAILED;
 }

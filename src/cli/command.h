@@ -12,7 +12,7 @@ typedef struct {
     const char *gpus;    /* the text of --gpus, or NULL */
     char **args;         /* never NULL */
     Meters *meters;      /* for commands that ask for them */
-Guardian **guardian; /* points to one that was started under sudo, or to NULL */
+    Guardian **guardian; /* points to one that was started under sudo, or to NULL */
 } Invocation;
 
 typedef enum {
@@ -58,7 +58,8 @@ typedef struct {
         NULL, 0, 0, 0, NULL, NULL, NULL \
     }
 
-extern const Command STATUS_COMMAND, MONITOR_COMMAND, ANALYZE_COMMAND, RUN_COMMAND, DOCTOR_COMMAND;
+extern const Command STATUS_COMMAND, MONITOR_COMMAND, ANALYZE_COMMAND, RUN_COMMAND, SWEEP_COMMAND,
+    RESTORE_COMMAND, DOCTOR_COMMAND;
 extern const Command REPORT_COMMAND;
 
 /* Parses the flags in `argv`, which begins after the command's name, and runs the command. */

@@ -13,8 +13,8 @@ bool control_flags_hold_any(void)
     return false;
 }
 
-Lab *control_flags_open_lab(const Invocation *call, KnobSet knobs, const Settings *fixed, const Terms *terms,
-                            const char *store_path, GError **error)
+Lab *control_flags_open_lab(const Invocation *call, KnobSet knobs, const Settings *fixed,
+                            const Terms *terms, const char *store_path, GError **error)
 {
     LabSpec spec = {
         .gpus = call->gpus,

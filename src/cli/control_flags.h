@@ -7,27 +7,36 @@
 extern SettingFlags setting_flags;
 extern char **metric_flags;
 
-#define OPTION_METRIC \
-    OPTION_REPEATED("metric", 'm', &metric_flags, "NAME=REGEX", "Take a figure from the output; give it per joule")
+#define OPTION_METRIC                                           \
+    OPTION_REPEATED("metric", 'm', &metric_flags, "NAME=REGEX", \
+                    "Take a figure from the output; give it per joule")
 
-#define OPTIONS_TERMS \
-    OPTION_VALUE("restore-clock", 0, &setting_flags.put_back[KNOB_CLOCK], "none|MIN[,MAX]", "The clock lock to put back"), \
-    OPTION_FLAG("allow-shared", 0, &setting_flags.allow_shared, "Change a GPU on which someone else computes")
+#define OPTIONS_TERMS                                                                       \
+    OPTION_VALUE("restore-clock", 0, &setting_flags.put_back[KNOB_CLOCK], "none|MIN[,MAX]", \
+                 "The clock lock to put back"),                                             \
+        OPTION_FLAG("allow-shared", 0, &setting_flags.allow_shared,                         \
+                    "Change a GPU on which someone else computes")
 
-#define OPTIONS_HELD \
-    OPTION_VALUE("mem-clock", 0, &setting_flags.value[KNOB_MEM_CLOCK], "MHZ", "Hold the memory clock"), \
-    OPTION_VALUE("persistence", 0, &setting_flags.value[KNOB_PERSISTENCE], "on|off", "Hold persistence mode"), \
-    OPTION_VALUE("compute-mode", 0, &setting_flags.value[KNOB_COMPUTE_MODE], "default|exclusive", "Hold the compute mode"), \
-    OPTION_VALUE("restore-mem-clock", 0, &setting_flags.put_back[KNOB_MEM_CLOCK], "none|MIN[,MAX]", "The memory lock to put back"), \
-    OPTIONS_TERMS
+#define OPTIONS_HELD                                                                     \
+    OPTION_VALUE("mem-clock", 0, &setting_flags.value[KNOB_MEM_CLOCK], "MHZ",            \
+                 "Hold the memory clock"),                                               \
+        OPTION_VALUE("persistence", 0, &setting_flags.value[KNOB_PERSISTENCE], "on|off", \
+                     "Hold persistence mode"),                                           \
+        OPTION_VALUE("compute-mode", 0, &setting_flags.value[KNOB_COMPUTE_MODE],         \
+                     "default|exclusive", "Hold the compute mode"),                      \
+        OPTION_VALUE("restore-mem-clock", 0, &setting_flags.put_back[KNOB_MEM_CLOCK],    \
+                     "none|MIN[,MAX]", "The memory lock to put back"),                   \
+        OPTIONS_TERMS
 
-#define OPTIONS_TRIAL(flags) \
-    OPTION_VALUE("min-time", 0, &(flags).min_time, "TIME", "Repeat a shorter job inside one measurement (5s)"), \
-    OPTION_VALUE("timeout", 0, &(flags).timeout, "TIME", "End an execution that takes longer"), \
-    OPTION_FLAG("show-output", 0, &(flags).show_output, "Pass the command's output to stderr")
+#define OPTIONS_TRIAL(flags)                                          \
+    OPTION_VALUE("min-time", 0, &(flags).min_time, "TIME",            \
+                 "Repeat a shorter job inside one measurement (5s)"), \
+        OPTION_VALUE("timeout", 0, &(flags).timeout, "TIME",          \
+                     "End an execution that takes longer"),           \
+        OPTION_FLAG("show-output", 0, &(flags).show_output, "Pass the command's output to stderr")
 
 /* Whether any flag above holds a setting. */
 bool control_flags_hold_any(void);
 
-Lab *control_flags_open_lab(const Invocation *call, KnobSet knobs, const Settings *fixed, const Terms *terms,
-                            const char *store_path, GError **error);
+Lab *control_flags_open_lab(const Invocation *call, KnobSet knobs, const Settings *fixed,
+                            const Terms *terms, const char *store_path, GError **error);

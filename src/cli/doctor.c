@@ -8,7 +8,7 @@ static int run_doctor(const Invocation *call, GError **error)
     g_autoptr(GPtrArray) list = select_named(gpus, call->gpus, error);
     if (!list)
         return ERROR_USAGE;
-    g_autoptr(GPtrArray) findings = doctor_examine(gpus, list, call->meters);
+    g_autoptr(GPtrArray) findings = doctor_examine(gpus, list, call->meters, call->sysroot);
     if (call->json)
         json_print(doctor_json(findings), stdout);
     else

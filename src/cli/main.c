@@ -11,8 +11,8 @@
 
 /* The first is the default. */
 static const Command *const COMMANDS[] = {
-    &STATUS_COMMAND, &MONITOR_COMMAND, &ANALYZE_COMMAND,
-    &RUN_COMMAND,    &REPORT_COMMAND,  &DOCTOR_COMMAND,
+    &STATUS_COMMAND, &MONITOR_COMMAND, &ANALYZE_COMMAND, &RUN_COMMAND,
+    &SWEEP_COMMAND,  &RESTORE_COMMAND, &REPORT_COMMAND,  &DOCTOR_COMMAND,
 };
 
 static int print_help(void)

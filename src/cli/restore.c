@@ -11,7 +11,8 @@ static int run_restore(const Invocation *call, GError **error)
 {
     g_autoptr(Gpus) gpus = call->gpus ? gpus_open(call->sysroot) : NULL;
     g_autoptr(GPtrArray) list = gpus ? select_named(gpus, call->gpus, error) : NULL;
-    g_autoptr(json_t) notes = *error ? NULL : recovery_restore(*call->guardian, call->sysroot, list, error);
+    g_autoptr(json_t) notes =
+        *error ? NULL : recovery_restore(*call->guardian, call->sysroot, list, error);
     if (!notes)
         return ERROR_FAILED;
     if (call->json)

@@ -34,9 +34,11 @@ static int run_run(const Invocation *call, GError **error)
     if (!call->args[0])
         return error_usage(error, "run needs a command, as in 'gpugauge run -- ./job'");
 
-    g_autoptr(Lab) lab = control_flags_open_lab(call, settings_knobs(&settings), &settings, &terms, store_path, error);
+    g_autoptr(Lab) lab = control_flags_open_lab(call, settings_knobs(&settings), &settings, &terms,
+                                                store_path, error);
     JobSpec job = command_job(call, call->json, no_wait);
-    g_autoptr(Series) series = lab ? repeat_run(lab, &job, &settings, warmups, repeats, error) : NULL;
+    g_autoptr(Series) series =
+        lab ? repeat_run(lab, &job, &settings, warmups, repeats, error) : NULL;
     if (!series)
         return ERROR_FAILED;
     g_autofree char *held = lab->hold ? settings_text(&settings) : NULL;
@@ -56,7 +58,7 @@ const Command RUN_COMMAND = {
     .examples = "  gpugauge run -- python train.py\n"
                 "  gpugauge run -n 5 --warmup 1 --json -- ./bench > result.json\n"
                 "  gpugauge run --metric 'tokens=([0-9]+) tokens' --price 0.28 -- ./infer\n"
- "  gpugauge run --clock 1200 -- ./solver",
+                "  gpugauge run --clock 1200 -- ./solver",
     .traits = TAKES_COMMAND | USES_GPUS | USES_METERS,
     .options = OPTIONS,
     .changes_gpus = control_flags_hold_any,

@@ -13,9 +13,11 @@ static const GOptionEntry OPTIONS[] = {
     OPTION_VALUE("runs", 'n', &flags.repeats, "N", "Measurements of each combination (3)"),
     OPTION_METRIC,
     OPTIONS_TRIAL(flags.trial),
-    OPTION_VALUE("store", 0, &store_path, "FILE", "Where to keep the results (" STORE_DEFAULT_PATH ")"),
+    OPTION_VALUE("store", 0, &store_path, "FILE",
+                 "Where to keep the results (" STORE_DEFAULT_PATH ")"),
     OPTION_FLAG("fresh", 0, &flags.fresh, "Do not resume an unfinished sweep"),
-    OPTION_FLAG("no-warmup", 0, &flags.no_warmup, "Warm up only if that is needed to find the GPUs"),
+    OPTION_FLAG("no-warmup", 0, &flags.no_warmup,
+                "Warm up only if that is needed to find the GPUs"),
     OPTIONS_HELD,
     OPTION_END,
 };
@@ -30,17 +32,22 @@ static int run_sweep(const Invocation *call, GError **error)
     Settings fixed;
     Terms terms;
     if (!call->args[0])
-        return error_usage(error, "sweep needs a command, as in 'gpugauge sweep --clocks all -- ./job'");
+        return error_usage(error,
+                           "sweep needs a command, as in 'gpugauge sweep --clocks all -- ./job'");
     if (!settings_parse(&setting_flags, &fixed, &terms, error))
         return ERROR_USAGE;
     g_autoptr(Sweep) sweep = sweep_new(&flags, &fixed, call->args, style_message, error);
-    g_autoptr(Lab) lab = sweep ? control_flags_open_lab(call, sweep_knobs(sweep), &fixed, &terms, store_path ?: STORE_DEFAULT_PATH, error) : NULL;
+    g_autoptr(Lab) lab = sweep ? control_flags_open_lab(call, sweep_knobs(sweep), &fixed, &terms,
+                                                        store_path ?: STORE_DEFAULT_PATH, error)
+                               : NULL;
     unsigned failures;
     if (!lab || !sweep_run(sweep, lab, &failures, error) ||
-        !report_experiment(lab->store, lab->experiment, call->json ? REPORT_JSON : REPORT_TEXT, stdout, error))
+        !report_experiment(lab->store, lab->experiment, call->json ? REPORT_JSON : REPORT_TEXT,
+                           stdout, error))
         return ERROR_FAILED;
     if (failures > 0)
-        return error_fail(error, "%u of the measurements failed or did not hold their setting", failures);
+        return error_fail(error, "%u of the measurements failed or did not hold their setting",
+                          failures);
     return 0;
 }
 

@@ -1,6 +1,7 @@
 #include "control/guardian.h"
 
 #include "base/caller.h"
+#include "base/process.h"
 #include "base/signals.h"
 #include "base/sysfile.h"
 #include "control/controller.h"
@@ -31,6 +32,12 @@ char *guardian_path(void)
     return NULL;
 }
 
+char *guardian_sudoers_line(void)
+{
+    g_autofree char *path = guardian_path(), *user = process_user_name(getuid());
+    return g_strdup_printf("%s ALL=(root) NOPASSWD: %s \"\"", user, path ?: "");
+}
+
 static void prepare_child(G_GNUC_UNUSED void *unused)
 {
     signals_restore();
@@ -56,15 +63,15 @@ static char *launch(GError **error)
                      &name, NULL, &status, &cause) &&
         status == 0)
         return g_strstrip(g_steal_pointer(&name));
+    g_autofree char *line = guardian_sudoers_line();
     if (direct)
         error_set(error, ERROR_FAILED, "the guardian did not start%s%s", cause ? ": " : "",
                   cause ? cause->message : "");
     else
         error_set(error, ERROR_FAILED,
                   "no permission: changing a GPU needs root, and sudo %s. An administrator can "
-                  "allow just this with the sudoers line: %s ALL=(root) NOPASSWD: %s \"\"",
-                  cause ? "is not installed" : "did not start the guardian", g_get_user_name(),
-                  path);
+                  "allow just this with the sudoers line: %s",
+                  cause ? "is not installed" : "did not start the guardian", line);
     return NULL;
 }
 
@@ -151,6 +158,20 @@ bool guardian_set(Guardian *guardian, const char *key, Knob knob, double number,
 GPtrArray *guardian_journalled_gpus(void)
 {
     return journal_list(journal_folder(getuid() == 0));
+}
+
+GPtrArray *guardian_abandoned_gpus(void)
+{
+    GPtrArray *keys = guardian_journalled_gpus();
+    int folder = sysfile_open("%s", journal_folder(getuid() == 0));
+    for (guint i = keys->len; i-- > 0;) {
+        Entry entry;
+        if (journal_read(folder, keys->pdata[i], &entry, NULL) &&
+            (!entry.changed || controller_is_alive(&entry.controller)))
+            g_ptr_array_remove_index(keys, i);
+    }
+    sysfile_close(&folder);
+    return keys;
 }
 
 void guardian_recover(Guardian *guardian, const GPtrArray *keys)

@@ -34,8 +34,14 @@ json_t *guardian_take_notes(Guardian *guardian);
 /* The GPUs in the journal that this caller's guardian would use. It needs no guardian. */
 GPtrArray *guardian_journalled_gpus(void);
 
+/* Those of them whose controller is dead, or whose entry cannot be read. */
+GPtrArray *guardian_abandoned_gpus(void);
+
 /* A MeterOpener whose data is the Guardian. */
 int guardian_open_meter(const char *path, void *data);
 
 /* The program's file, or NULL. */
 char *guardian_path(void);
+
+/* What an administrator would add so that this user may start it, and nothing else. */
+char *guardian_sudoers_line(void);

@@ -31,10 +31,10 @@ const char *journal_folder(bool caller_is_root)
     return folder && *folder ? folder : JOURNAL_FOLDER;
 }
 
-static bool is_ours_alone(int fd, mode_t kind)
+static bool is_roots_alone(int fd, mode_t kind)
 {
     struct stat file;
-    return fstat(fd, &file) == 0 && (file.st_mode & S_IFMT) == kind && file.st_uid == geteuid() &&
+    return fstat(fd, &file) == 0 && (file.st_mode & S_IFMT) == kind && file.st_uid == 0 &&
            !(file.st_mode & (S_IWGRP | S_IWOTH));
 }
 
@@ -49,7 +49,7 @@ int journal_open(const char *folder, GError **error)
         fd = open(path, O_RDONLY | O_DIRECTORY | SAFELY);
     if (fd < 0 && errno != ELOOP && errno != ENOTDIR) {
         error_set_errno(error, "cannot open the journal's folder %s", folder);
-    } else if (fd < 0 || !is_ours_alone(fd, S_IFDIR)) {
+    } else if (fd < 0 || !is_roots_alone(fd, S_IFDIR)) {
         error_set(error, ERROR_FAILED,
                   "the journal's folder %s must be a real folder that only root "
                   "can write to; remove it, and it is made anew",
@@ -164,7 +164,7 @@ bool journal_read(int folder, const char *gpu, Entry *entry, GError **error)
     if (fd < 0 && errno == ENOENT)
         return false;
     char text[16384] = "";
-    if (fd >= 0 && is_ours_alone(fd, S_IFREG))
+    if (fd >= 0 && is_roots_alone(fd, S_IFREG))
         sysfile_read(fd, text, sizeof text);
     sysfile_close(&fd);
     g_autoptr(json_t) json = json_loads(text, 0, NULL);

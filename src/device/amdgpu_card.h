@@ -30,7 +30,7 @@ typedef struct {
     char pci_address[32];
     unsigned device_id;
     int fds[CARD_FILE_COUNT]; /* -1 for a file that it lacks */
-    const Reading *reading; /* the one under way */
+    const Reading *reading;   /* the one under way */
     bool refused, vanished;   /* of the reading under way: what its errors showed */
 } AmdgpuCard;
 

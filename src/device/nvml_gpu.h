@@ -8,7 +8,7 @@ typedef struct {
     const NvmlApi *api;
     NvmlDevice handle; /* NULL until it is attached */
     bool sensor_chosen, has_instant_power;
-    const Reading *reading; /* the one under way */
+    const Reading *reading;        /* the one under way */
     NvmlStatus fatal;              /* of the reading under way: the answer that showed it lost */
     unsigned successes, mysteries; /* of the reading under way: calls that gave 0, and 999 */
     void *entries;                 /* room for its process lists */

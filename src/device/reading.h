@@ -44,7 +44,7 @@ typedef struct {
     double at_s;         /* monotonic time at which power was read */
     double value[METRIC_COUNT];
     GArray *processes; /* of GpuProcess */
-    gint *pulse; /* while it is being read: see reading_beat */
+    gint *pulse;       /* while it is being read: see reading_beat */
 } Reading;
 
 void reading_init(Reading *reading);

@@ -1,6 +1,7 @@
 #include "doctor/doctor.h"
 
 #include "base/clock.h"
+#include "control/guardian.h"
 #include "measure/watch.h"
 #include "view/status_view.h"
 
@@ -82,7 +83,43 @@ static void examine_energy(GPtrArray *findings, const char *subject, const Gpu *
                energy.counter_rejected ? "its counter is stuck or disagrees" : "it has no counter");
 }
 
-static void examine_gpu(GPtrArray *findings, const Gpu *gpu, const EnergyTrack *track)
+static void examine_knobs(GPtrArray *findings, const char *subject, const Gpu *gpu,
+                          const char *sysroot)
+{
+    static const Knob TUNABLE[] = {KNOB_CLOCK, KNOB_POWER_CAP};
+    for (size_t i = 0; i < G_N_ELEMENTS(TUNABLE); i++) {
+        const struct KnobInfo *knob = &KNOBS[TUNABLE[i]];
+        KnobState state;
+        g_autoptr(GError) error = NULL;
+        if (actuator_inspect(gpu, sysroot, TUNABLE[i], &state, &error))
+            report(findings, subject, VERDICT_OK, NULL, "its %s ranges from %g to %g %s",
+                   knob->title, state.least, state.most, knob->unit);
+        else
+            report(findings, subject, VERDICT_LIMITED, NULL, "its %s cannot be set: %s",
+                   knob->title, error->message);
+    }
+}
+
+static void examine_control(GPtrArray *findings)
+{
+    g_autofree char *path = guardian_path();
+    g_autofree char *line = guardian_sudoers_line();
+    g_autofree char *cure =
+        g_strdup_printf("If sudo refuses, this sudoers line allows just that: %s", line);
+    if (!path)
+        report(findings, "Control", VERDICT_LIMITED, "Install it with 'cmake --install'.",
+               "gpugauge-guardian is missing, so no setting can be changed");
+    else if (geteuid() != 0)
+        report(findings, "Control", VERDICT_OK, cure,
+               "settings are changed by a guardian that sudo starts");
+    g_autoptr(GPtrArray) left = guardian_abandoned_gpus();
+    for (guint i = 0; i < left->len; i++)
+        report(findings, "Control", VERDICT_BROKEN, "Run 'gpugauge restore'.",
+               "a run that has ended left %s changed", (char *)left->pdata[i]);
+}
+
+static void examine_gpu(GPtrArray *findings, const Gpu *gpu, const EnergyTrack *track,
+                        const char *sysroot)
 {
     Label subject = units_label("GPU %d", gpu->index);
     report(findings, subject.text, gpu->reading.state == GPU_LOST ? VERDICT_BROKEN : VERDICT_OK,
@@ -94,6 +131,7 @@ static void examine_gpu(GPtrArray *findings, const Gpu *gpu, const EnergyTrack *
     } else {
         examine_energy(findings, subject.text, gpu, track);
         examine_sensors(findings, subject.text, gpu);
+        examine_knobs(findings, subject.text, gpu, sysroot);
     }
 }
 
@@ -134,7 +172,8 @@ static void examine_meters(GPtrArray *findings, const Meters *meters)
                "no RAPL, Cray or ACPI meter, so host energy is unknown");
 }
 
-GPtrArray *doctor_examine(const Gpus *gpus, const GPtrArray *list, Meters *meters)
+GPtrArray *doctor_examine(const Gpus *gpus, const GPtrArray *list, Meters *meters,
+                          const char *sysroot)
 {
     GPtrArray *findings = g_ptr_array_new_with_free_func(finding_free);
     if (gpus->all->len == 0)
@@ -148,8 +187,10 @@ GPtrArray *doctor_examine(const Gpus *gpus, const GPtrArray *list, Meters *meter
     }
     g_autofree EnergyTrack *tracks = watch_energy(list);
     for (guint i = 0; i < list->len; i++)
-        examine_gpu(findings, list->pdata[i], &tracks[i]);
+        examine_gpu(findings, list->pdata[i], &tracks[i], sysroot);
     examine_meters(findings, meters);
+    if (list->len > 0)
+        examine_control(findings);
     return findings;
 }
 

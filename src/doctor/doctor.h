@@ -20,7 +20,8 @@ typedef struct {
 } Finding;
 
 /* A list of Finding. It watches the GPUs in `list` for a second or two, to check their counters. */
-GPtrArray *doctor_examine(const Gpus *gpus, const GPtrArray *list, Meters *meters);
+GPtrArray *doctor_examine(const Gpus *gpus, const GPtrArray *list, Meters *meters,
+                          const char *sysroot);
 
 bool doctor_is_healthy(const GPtrArray *findings);
 

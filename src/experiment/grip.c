@@ -15,7 +15,11 @@ static const double CLOCK_SLACK = 0.01, CLOCK_SLACK_MHZ = 8;
 
 void grip_init(Grip *grip, const Gpu *gpu, const Terms *terms)
 {
-    *grip = (Grip){.gpu = gpu, .terms = *terms, .applied = settings_as_found(), .highest_mhz = NAN, .first_busy_s = NAN};
+    *grip = (Grip){.gpu = gpu,
+                   .terms = *terms,
+                   .applied = settings_as_found(),
+                   .highest_mhz = NAN,
+                   .first_busy_s = NAN};
 }
 
 bool grip_blame(const Grip *grip, GError **error)
@@ -29,7 +33,8 @@ bool grip_inspect(Grip *grip, const char *sysroot, KnobSet knobs, GError **error
     if (grip->gpu->reading.state == GPU_LOST)
         return error_fail(error, "%s", grip->gpu->reading.problem) || grip_blame(grip, error);
     for (Knob knob = 0; knob < KNOB_COUNT; knob++) {
-        if (!(knobs & KNOB_BIT(knob)) || actuator_inspect(grip->gpu, sysroot, knob, &grip->found[knob], error))
+        if (!(knobs & KNOB_BIT(knob)) ||
+            actuator_inspect(grip->gpu, sysroot, knob, &grip->found[knob], error))
             continue;
         g_prefix_error(error, "its %s cannot be set: ", KNOBS[knob].title);
         return grip_blame(grip, error);
@@ -42,8 +47,8 @@ bool grip_snap(const Grip *grip, Knob knob, double wanted, double *value, GError
     const KnobState *state = &grip->found[knob];
     *value = knob_snap(state, wanted);
     return known(*value) ||
-           error_usage(error, "its %s goes from %g to %g %s, so %g is out of range", KNOBS[knob].title,
-                       state->least, state->most, KNOBS[knob].unit, wanted) ||
+           error_usage(error, "its %s goes from %g to %g %s, so %g is out of range",
+                       KNOBS[knob].title, state->least, state->most, KNOBS[knob].unit, wanted) ||
            grip_blame(grip, error);
 }
 
@@ -65,7 +70,8 @@ void grip_observe(Grip *grip)
 bool grip_can_restore(Grip *grip, Knob knob)
 {
     Terms *terms = &grip->terms;
-    if (knob == KNOB_CLOCK && !(terms->stated & KNOB_BIT(knob)) && grip->highest_mhz >= grip->found[knob].top) {
+    if (knob == KNOB_CLOCK && !(terms->stated & KNOB_BIT(knob)) &&
+        grip->highest_mhz >= grip->found[knob].top) {
         terms->put_back[knob] = KNOB_UNLOCKED;
         terms->stated |= KNOB_BIT(knob);
     }
@@ -75,22 +81,27 @@ bool grip_can_restore(Grip *grip, Knob knob)
 bool grip_demand_statement(Grip *grip, Knob knob, bool may_ask, GError **error)
 {
     g_autofree char *evidence =
-        knob != KNOB_CLOCK ? g_strdup("")
-                           : g_strdup_printf(", and it reached only %s of its top %g MHz",
-                                             units_fixed(grip->highest_mhz, 0, "").text, grip->found[knob].top);
+        knob != KNOB_CLOCK
+            ? g_strdup("")
+            : g_strdup_printf(", and it reached only %s of its top %g MHz",
+                              units_fixed(grip->highest_mhz, 0, "").text, grip->found[knob].top);
     char answer[64] = "";
     if (may_ask && isatty(STDIN_FILENO) && isatty(STDERR_FILENO)) {
-        fprintf(stderr, "GPU %d: a lock on its %s cannot be read back%s, so an administrator may have set one.\n"
-                        "What is to be put back: none, or MIN[,MAX] in MHz? Enter alone stops: ",
+        fprintf(stderr,
+                "GPU %d: a lock on its %s cannot be read back%s, so an administrator may have set "
+                "one.\n"
+                "What is to be put back: none, or MIN[,MAX] in MHz? Enter alone stops: ",
                 grip->gpu->index, KNOBS[knob].title, evidence);
         if (io_read_answer(answer, sizeof answer) && *g_strstrip(answer)) {
             grip->terms.stated |= KNOB_BIT(knob);
             return knob_parse_lock(knob, answer, &grip->terms.put_back[knob], error);
         }
     }
-    return error_fail(error, "a lock on its %s cannot be read back%s, so an administrator's may be in place. "
-                             "Say what to put back with %s none|MIN[,MAX]",
-                      KNOBS[knob].title, evidence, KNOBS[knob].restore_option) ||
+    return error_fail(
+               error,
+               "a lock on its %s cannot be read back%s, so an administrator's may be in place. "
+               "Say what to put back with %s none|MIN[,MAX]",
+               KNOBS[knob].title, evidence, KNOBS[knob].restore_option) ||
            grip_blame(grip, error);
 }
 
@@ -101,7 +112,8 @@ static bool apply_knob(Grip *grip, Guardian *guardian, Knob knob, double wanted,
         return false;
     if (value == *applied || (!known(value) && !known(*applied)))
         return true;
-    const KnobValue *put_back = grip->terms.stated & KNOB_BIT(knob) ? &grip->terms.put_back[knob] : NULL;
+    const KnobValue *put_back =
+        grip->terms.stated & KNOB_BIT(knob) ? &grip->terms.put_back[knob] : NULL;
     *applied = value;
     if (guardian_set(guardian, actuator_key(grip->gpu), knob, value, put_back, error))
         return true;
@@ -123,13 +135,16 @@ bool grip_apply(Grip *grip, Guardian *guardian, const Settings *settings, GError
     return applied;
 }
 
-/* A clock under the request is no fault where the request is a ceiling, or power or heat slowed it. */
+/* A clock under the request is no fault where the request is a ceiling, or power or heat slowed it.
+ */
 char *grip_complaint(const Grip *grip)
 {
     double wanted = grip->applied.value[KNOB_CLOCK], measured = spread_mean(&grip->clock_mhz);
     double slack = fmax(CLOCK_SLACK * wanted, CLOCK_SLACK_MHZ);
     bool may_be_lower = grip->slowed || grip->found[KNOB_CLOCK].ceiling_only;
-    if (measured > wanted + slack || (!may_be_lower && spread_max(&grip->clock_mhz) < wanted - slack))
-        return g_strdup_printf("GPU %d ran at %.0f MHz under load, not at %g", grip->gpu->index, measured, wanted);
+    if (measured > wanted + slack ||
+        (!may_be_lower && spread_max(&grip->clock_mhz) < wanted - slack))
+        return g_strdup_printf("GPU %d ran at %.0f MHz under load, not at %g", grip->gpu->index,
+                               measured, wanted);
     return NULL;
 }

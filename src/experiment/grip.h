@@ -28,7 +28,8 @@ bool grip_snap(const Grip *grip, Knob knob, double wanted, double *value, GError
 /* Takes in a fresh reading. */
 void grip_observe(Grip *grip);
 
-/* Whether it is known what to put back. A GPU that has reached its top clock has no ceiling to lose. */
+/* Whether it is known what to put back. A GPU that has reached its top clock has no ceiling to
+ * lose. */
 bool grip_can_restore(Grip *grip, Knob knob);
 
 /* Asks what to put back if `may_ask` and there is a terminal, and otherwise says why it must. */

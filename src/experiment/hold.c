@@ -20,7 +20,8 @@ struct Hold {
     GError *failure;
 };
 
-#define EACH_GRIP(grip, hold) for (Grip *grip = (hold)->grips; grip < (hold)->grips + (hold)->rig->gpus->len; grip++)
+#define EACH_GRIP(grip, hold) \
+    for (Grip *grip = (hold)->grips; grip < (hold)->grips + (hold)->rig->gpus->len; grip++)
 
 static bool is_visible(const Hold *hold, const Grip *grip)
 {
@@ -38,8 +39,11 @@ static bool check_alone(const Hold *hold, const Grip *grip, GError **error)
     for (guint i = 0; i < processes->len && !hold->spec.terms.allow_shared; i++) {
         const GpuProcess *process = &g_array_index(processes, GpuProcess, i);
         if (watch_is_stranger(process, &hold->rig->origins))
-            return error_fail(error, "someone else is computing on it (pid %d%s%s); wait, or give --allow-shared",
-                              process->pid, *process->name ? ", " : "", process->name) || grip_blame(grip, error);
+            return error_fail(
+                       error,
+                       "someone else is computing on it (pid %d%s%s); wait, or give --allow-shared",
+                       process->pid, *process->name ? ", " : "", process->name) ||
+                   grip_blame(grip, error);
     }
     return true;
 }
@@ -60,7 +64,7 @@ static bool check_knobs(const Hold *hold, Grip *grip, GError **error)
 static bool check_any(Hold *hold, bool (*check)(const Hold *, Grip *, GError **), GError **error)
 {
     g_autoptr(GError) first = NULL;
-    EACH_GRIP(grip, hold) {
+    EACH_GRIP (grip, hold) {
         g_autoptr(GError) cause = NULL;
         if (!is_visible(hold, grip))
             continue;
@@ -69,7 +73,8 @@ static bool check_any(Hold *hold, bool (*check)(const Hold *, Grip *, GError **)
         first = first ?: g_steal_pointer(&cause);
     }
     if (!first)
-        return error_fail(error, "there is no GPU to set; 'gpugauge doctor' says what this machine has");
+        return error_fail(error,
+                          "there is no GPU to set; 'gpugauge doctor' says what this machine has");
     g_propagate_error(error, g_steal_pointer(&first));
     return false;
 }
@@ -90,12 +95,14 @@ static bool take(Hold *hold, Grip *grip, GError **error)
 static bool begin(Hold *hold, GError **error)
 {
     const HoldSpec *spec = &hold->spec;
-    if (!check_any(hold, check_knobs, error) || (!hold->guardian && !(hold->guardian = guardian_start(spec->sysroot, error))))
+    if (!check_any(hold, check_knobs, error) ||
+        (!hold->guardian && !(hold->guardian = guardian_start(spec->sysroot, error))))
         return false;
     recovery_run(hold->guardian, hold->rig->gpus, spec->notify);
     gpus_read_surely(hold->rig->gpus, METRICS_ALL);
-    EACH_GRIP(grip, hold) {
-        if (is_only_one(hold, grip) && grip->gpu->reading.state != GPU_ASLEEP && !take(hold, grip, error))
+    EACH_GRIP (grip, hold) {
+        if (is_only_one(hold, grip) && grip->gpu->reading.state != GPU_ASLEEP &&
+            !take(hold, grip, error))
             return false;
         if (grip->taken)
             grip_observe(grip);
@@ -104,7 +111,7 @@ static bool begin(Hold *hold, GError **error)
         return false;
     /* No run could show what a memory lock was, so there is no reason to wait for one. */
     if (spec->knobs & ~spec->terms.stated & KNOB_BIT(KNOB_MEM_CLOCK))
-        EACH_GRIP(grip, hold)
+        EACH_GRIP (grip, hold)
             if (is_visible(hold, grip) && !grip_demand_statement(grip, KNOB_MEM_CLOCK, true, error))
                 return false;
     return true;
@@ -113,7 +120,10 @@ static bool begin(Hold *hold, GError **error)
 Hold *hold_new(Rig *rig, const HoldSpec *spec, Guardian *guardian, GError **error)
 {
     Hold *hold = g_new(Hold, 1);
-    *hold = (Hold){.rig = rig, .spec = *spec, .guardian = guardian, .grips = g_new(Grip, rig->gpus->len),
+    *hold = (Hold){.rig = rig,
+                   .spec = *spec,
+                   .guardian = guardian,
+                   .grips = g_new(Grip, rig->gpus->len),
                    .waiting = g_new0(bool, rig->gpus->len)};
     for (guint i = 0; i < rig->gpus->len; i++)
         grip_init(&hold->grips[i], rig->gpus->pdata[i], &spec->terms);
@@ -141,9 +151,10 @@ bool hold_release(Hold *hold, GError **error)
 {
     bool any = false;
     g_autoptr(GError) failure = NULL;
-    EACH_GRIP(grip, hold) {
+    EACH_GRIP (grip, hold) {
         g_autoptr(GError) cause = NULL;
-        if (grip->taken && !guardian_release(hold->guardian, actuator_key(grip->gpu), &cause) && !failure) {
+        if (grip->taken && !guardian_release(hold->guardian, actuator_key(grip->gpu), &cause) &&
+            !failure) {
             grip_blame(grip, &cause);
             failure = g_steal_pointer(&cause);
         }
@@ -180,7 +191,7 @@ Guardian *hold_guardian(const Hold *hold)
 
 Grip *hold_first(const Hold *hold)
 {
-    EACH_GRIP(grip, hold)
+    EACH_GRIP (grip, hold)
         if (grip->taken)
             return grip;
     return NULL;
@@ -193,7 +204,7 @@ static bool lacks_statement(const Hold *hold, Grip *grip)
 
 bool hold_is_ready(Hold *hold)
 {
-    EACH_GRIP(grip, hold)
+    EACH_GRIP (grip, hold)
         if (grip->taken && lacks_statement(hold, grip))
             return false;
     return hold_first(hold) != NULL;
@@ -202,12 +213,14 @@ bool hold_is_ready(Hold *hold)
 bool hold_adopt(Hold *hold, const Usage *usage, GError **error)
 {
     if (usage->how == BY_DEFAULT && hold->rig->visible->len > 1 && !hold->spec.named)
-        return error_fail(error, "the warm-up did not show which GPUs the job uses; name them with --gpus");
+        return error_fail(
+            error, "the warm-up did not show which GPUs the job uses; name them with --gpus");
     for (guint i = 0; i < hold->rig->gpus->len; i++) {
         Grip *grip = &hold->grips[i];
         if (!usage->gpus[i].used)
             continue;
-        if (!take(hold, grip, error) || (lacks_statement(hold, grip) && !grip_demand_statement(grip, KNOB_CLOCK, true, error)))
+        if (!take(hold, grip, error) ||
+            (lacks_statement(hold, grip) && !grip_demand_statement(grip, KNOB_CLOCK, true, error)))
             return false;
     }
     return true;
@@ -215,7 +228,8 @@ bool hold_adopt(Hold *hold, const Usage *usage, GError **error)
 
 static bool shows_job(const Hold *hold, const Grip *grip, Evidence evidence)
 {
-    /* Under Docker the job's processes cannot be told from others', so the user must have said where. */
+    /* Under Docker the job's processes cannot be told from others', so the user must have said
+     * where. */
     return evidence & SEEN_JOB || (is_only_one(hold, grip) && grip->gpu->reading.state == GPU_OK) ||
            (hold->spec.named && evidence & (SEEN_PHANTOM | SEEN_OUTSIDER));
 }
@@ -226,11 +240,13 @@ static bool apply_late(Hold *hold, guint i, Evidence evidence, GError **error)
     if (!grip->taken && !shows_job(hold, grip, evidence))
         return true;
     if (evidence & SEEN_STRANGER && !hold->spec.terms.allow_shared)
-        return error_fail(error, "someone else is computing on it; wait, or give --allow-shared") || grip_blame(grip, error);
+        return error_fail(error, "someone else is computing on it; wait, or give --allow-shared") ||
+               grip_blame(grip, error);
     if (!take(hold, grip, error))
         return false;
     if (lacks_statement(hold, grip))
-        return !(clock_now_s() > grip->first_busy_s + REACH_TOP_WITHIN_S) || grip_demand_statement(grip, KNOB_CLOCK, false, error);
+        return !(clock_now_s() > grip->first_busy_s + REACH_TOP_WITHIN_S) ||
+               grip_demand_statement(grip, KNOB_CLOCK, false, error);
     hold->waiting[i] = false;
     hold->late = true;
     return grip_apply(grip, hold->guardian, &hold->wanted, error);
@@ -238,7 +254,8 @@ static bool apply_late(Hold *hold, guint i, Evidence evidence, GError **error)
 
 static bool give_way(Hold *hold, const Grip *shared, GError **error)
 {
-    hold->given_up = g_strdup_printf("someone else began to compute on GPU %d, so it was restored", shared->gpu->index);
+    hold->given_up = g_strdup_printf("someone else began to compute on GPU %d, so it was restored",
+                                     shared->gpu->index);
     hold->spec.notify("%s", hold->given_up);
     return hold_release(hold, error);
 }
@@ -266,7 +283,8 @@ static bool observe(void *data, const Watch *watches)
 {
     Hold *hold = data;
     const RunSpec *spec = hold->run_spec;
-    return tend(hold, watches, &hold->failure) && (!spec->observe || spec->observe(spec->data, watches));
+    return tend(hold, watches, &hold->failure) &&
+           (!spec->observe || spec->observe(spec->data, watches));
 }
 
 static bool apply_early(Hold *hold, GError **error)
@@ -297,7 +315,8 @@ static bool judge(Hold *hold, Run *run, GError **error)
         if (grip->taken && hold->waiting[i] && run_is_whole(run))
             return grip_demand_statement(grip, KNOB_CLOCK, false, error);
         if (grip->taken)
-            run->not_held = hold->waiting[i] ? g_strdup("the job ended first") : grip_complaint(grip);
+            run->not_held =
+                hold->waiting[i] ? g_strdup("the job ended first") : grip_complaint(grip);
     }
     if (!hold_first(hold))
         run->not_held = g_strdup("the job was not seen on any GPU; name its one GPU with --gpus");
@@ -313,7 +332,8 @@ Run *hold_measure(Hold *hold, const RunSpec *spec, const Settings *settings, GEr
     hold->run_spec = spec;
     hold->wanted = *settings;
     hold->late = false;
-    g_autoptr(Run) run = apply_early(hold, &hold->failure) ? run_measure(hold->rig, &watched, error) : NULL;
+    g_autoptr(Run) run =
+        apply_early(hold, &hold->failure) ? run_measure(hold->rig, &watched, error) : NULL;
     g_autoptr(GError) failure = g_steal_pointer(&hold->failure);
     if (run && !failure)
         return judge(hold, run, error) ? g_steal_pointer(&run) : NULL;

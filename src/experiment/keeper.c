@@ -10,16 +10,20 @@
 
 static void hash_file(GChecksum *sum, const char *path)
 {
-    g_autoptr(GMappedFile) file = path && g_file_test(path, G_FILE_TEST_IS_REGULAR) ? g_mapped_file_new(path, FALSE, NULL) : NULL;
+    g_autoptr(GMappedFile) file = path && g_file_test(path, G_FILE_TEST_IS_REGULAR)
+                                      ? g_mapped_file_new(path, FALSE, NULL)
+                                      : NULL;
     if (file && g_mapped_file_get_length(file) > 0)
-        g_checksum_update(sum, (const guchar *)g_mapped_file_get_contents(file), (gssize)g_mapped_file_get_length(file));
+        g_checksum_update(sum, (const guchar *)g_mapped_file_get_contents(file),
+                          (gssize)g_mapped_file_get_length(file));
 }
 
 /* To "python train.py" the script is as much the program as the interpreter is. */
 static void hash_program(GChecksum *sum, char **argv, GHashTable *seen)
 {
     for (char **word = argv; *word; word++) {
-        if (word > argv && !g_regex_match_simple("\\.(py|sh|pl|rb|jl|js|lua|R)\\z", *word, G_REGEX_RAW, 0))
+        if (word > argv &&
+            !g_regex_match_simple("\\.(py|sh|pl|rb|jl|js|lua|R)\\z", *word, G_REGEX_RAW, 0))
             continue;
         g_autofree char *path = word == argv ? g_find_program_in_path(*word) : g_strdup(*word);
         if (g_hash_table_add(seen, *word))
@@ -51,7 +55,9 @@ static char *owner_of(pid_t pid)
 {
     ProcessStat stat;
     g_autofree char *boot = sysfile_text("/proc/sys/kernel/random/boot_id");
-    return process_stat(pid, &stat) && !stat.ended ? g_strdup_printf("%s %d %.2f", boot ?: "-", pid, stat.started_s) : NULL;
+    return process_stat(pid, &stat) && !stat.ended
+               ? g_strdup_printf("%s %d %.2f", boot ?: "-", pid, stat.started_s)
+               : NULL;
 }
 
 static bool owner_is_alive(const char *owner)
@@ -89,22 +95,35 @@ bool keeper_begin(Lab *lab, const Intent *intent, bool *resumed, GError **error)
     const GPtrArray *visible = lab->rig->visible;
     g_autofree GpuRecord *gpus = g_new(GpuRecord, visible->len);
     for (guint i = 0; i < visible->len; i++)
-        gpus[i] = (GpuRecord){gpu_id(visible->pdata[i]), gpu_name(visible->pdata[i]), driver_of(lab, visible->pdata[i])};
+        gpus[i] = (GpuRecord){gpu_id(visible->pdata[i]), gpu_name(visible->pdata[i]),
+                              driver_of(lab, visible->pdata[i])};
     struct utsname system;
     uname(&system);
-    g_autofree char *plan = whole_plan(intent), *folder = g_get_current_dir(), *hash = hash_programs(intent);
+    g_autofree char *plan = whole_plan(intent), *folder = g_get_current_dir(),
+                    *hash = hash_programs(intent);
     g_autofree char *cpu = cpu_model(), *owner = owner_of(getpid());
     ExperimentRecord record = {
-        .kind = intent->kind, .command = intent->command, .plan = plan, .folder = folder,
-        .executable_sha256 = hash, .host = g_get_host_name(), .cpu = cpu, .kernel = system.release,
-        .version = GPUGAUGE_VERSION, .owner = owner, .gpus = gpus, .gpu_count = visible->len,
+        .kind = intent->kind,
+        .command = intent->command,
+        .plan = plan,
+        .folder = folder,
+        .executable_sha256 = hash,
+        .host = g_get_host_name(),
+        .cpu = cpu,
+        .kernel = system.release,
+        .version = GPUGAUGE_VERSION,
+        .owner = owner,
+        .gpus = gpus,
+        .gpu_count = visible->len,
         .planned_runs = intent->planned_runs,
     };
     const char *obstacle = NULL;
-    if (intent->may_resume && !store_resume_experiment(lab->store, &record, owner_is_alive, &lab->experiment, &obstacle, error))
+    if (intent->may_resume && !store_resume_experiment(lab->store, &record, owner_is_alive,
+                                                       &lab->experiment, &obstacle, error))
         return false;
     if (obstacle && !lab->experiment)
-        lab->notify("an unfinished %s with this command line is not resumed: %s", intent->kind, obstacle);
+        lab->notify("an unfinished %s with this command line is not resumed: %s", intent->kind,
+                    obstacle);
     if (resumed)
         *resumed = lab->experiment != 0;
     return lab->experiment || store_begin_experiment(lab->store, &record, &lab->experiment, error);
@@ -126,10 +145,15 @@ Outcome keeper_outcome(const Run *run)
 static GpuRunRecord gpu_record(const Gpu *gpu, const GpuRun *seen)
 {
     return (GpuRunRecord){
-        .uuid = gpu_id(gpu), .energy_source = energy_source_name(seen->energy.source),
-        .energy_j = seen->energy.joules, .clock_mhz = spread_mean(&seen->clock_mhz),
-        .util_pct = spread_mean(&seen->util_pct), .mem_peak_mib = spread_max(&seen->mem_used_mib),
-        .power_w = seen->trace.mean_w, .power_count = seen->trace.length, .power_step_s = seen->trace.step_s,
+        .uuid = gpu_id(gpu),
+        .energy_source = energy_source_name(seen->energy.source),
+        .energy_j = seen->energy.joules,
+        .clock_mhz = spread_mean(&seen->clock_mhz),
+        .util_pct = spread_mean(&seen->util_pct),
+        .mem_peak_mib = spread_max(&seen->mem_used_mib),
+        .power_w = seen->trace.mean_w,
+        .power_count = seen->trace.length,
+        .power_step_s = seen->trace.step_s,
     };
 }
 
@@ -152,14 +176,28 @@ bool keeper_add(Lab *lab, const Place *place, const Run *run, const Usage *usage
     Label covers = totals_coverage(&totals, rig->meters);
     Outcome outcome = keeper_outcome(run);
     RunRecord record = {
-        .point = keeper_point(place), .role = place->role, .block = place->block, .outcome = outcome,
+        .point = keeper_point(place),
+        .role = place->role,
+        .block = place->block,
+        .outcome = outcome,
         .exit_status = run->outcome.status,
-        .message = outcome == OUTCOME_OK ? NULL : outcome == OUTCOME_NOT_HELD ? run->not_held : run->stderr_tail,
-        .started_unix_s = run->started_unix_s, .span_s = run->outcome.ended_s - run->outcome.started_s,
-        .executions = run->executions, .time_s = run->time_s, .gpu_energy_j = totals.gpu_j,
-        .host_energy_j = totals.host_j, .total_energy_j = totals.total_j,
-        .energy_covers = *covers.text ? covers.text : NULL, .measured_clock_mhz = totals.clock_mhz,
-        .marks = totals.marks, .metrics = metrics, .metric_count = figures->len, .gpus = gpus, .gpu_count = used,
+        .message = outcome == OUTCOME_OK         ? NULL
+                   : outcome == OUTCOME_NOT_HELD ? run->not_held
+                                                 : run->stderr_tail,
+        .started_unix_s = run->started_unix_s,
+        .span_s = run->outcome.ended_s - run->outcome.started_s,
+        .executions = run->executions,
+        .time_s = run->time_s,
+        .gpu_energy_j = totals.gpu_j,
+        .host_energy_j = totals.host_j,
+        .total_energy_j = totals.total_j,
+        .energy_covers = *covers.text ? covers.text : NULL,
+        .measured_clock_mhz = totals.clock_mhz,
+        .marks = totals.marks,
+        .metrics = metrics,
+        .metric_count = figures->len,
+        .gpus = gpus,
+        .gpu_count = used,
     };
     return store_add_run(lab->store, lab->experiment, &record, error);
 }
@@ -168,10 +206,19 @@ bool keeper_add_failure(Lab *lab, const Place *place, const GError *failure, GEr
 {
     bool not_held = failure->code == LEASE_NOT_HELD;
     RunRecord record = {
-        .point = keeper_point(place), .role = place->role, .block = place->block,
-        .outcome = not_held ? OUTCOME_NOT_HELD : OUTCOME_FAILED, .exit_status = not_held ? 0 : failure->code,
-        .message = failure->message, .started_unix_s = clock_unix_s(), .span_s = NAN, .time_s = NAN,
-        .gpu_energy_j = NAN, .host_energy_j = NAN, .total_energy_j = NAN, .measured_clock_mhz = NAN,
+        .point = keeper_point(place),
+        .role = place->role,
+        .block = place->block,
+        .outcome = not_held ? OUTCOME_NOT_HELD : OUTCOME_FAILED,
+        .exit_status = not_held ? 0 : failure->code,
+        .message = failure->message,
+        .started_unix_s = clock_unix_s(),
+        .span_s = NAN,
+        .time_s = NAN,
+        .gpu_energy_j = NAN,
+        .host_energy_j = NAN,
+        .total_energy_j = NAN,
+        .measured_clock_mhz = NAN,
     };
     return !lab->store || store_add_run(lab->store, lab->experiment, &record, error);
 }

@@ -6,8 +6,8 @@
 typedef struct {
     const char *kind;
     char **command;
-    const char *plan;       /* the options that shape the runs; the command is added to it */
-    GPtrArray *expansions;  /* of the command, as char **, if it has placeholders; else NULL */
+    const char *plan;      /* the options that shape the runs; the command is added to it */
+    GPtrArray *expansions; /* of the command, as char **, if it has placeholders; else NULL */
     double planned_runs;
     bool may_resume;
 } Intent;

@@ -12,7 +12,8 @@ static bool open_parts(Lab *lab, const LabSpec *spec, GError **error)
             return false;
     }
     if (lab->hold && spec->meters->cure)
-        lab->rig->meters = lab->meters = meters_open(spec->hold.sysroot, guardian_open_meter, hold_guardian(lab->hold));
+        lab->rig->meters = lab->meters =
+            meters_open(spec->hold.sysroot, guardian_open_meter, hold_guardian(lab->hold));
     if (spec->store_path && !(lab->store = store_open(spec->store_path, true, error)))
         return false;
     rig_warn(lab->rig, lab->notify);
@@ -43,7 +44,8 @@ bool lab_restore(Lab *lab, GError **error)
 
 Run *lab_measure(Lab *lab, const RunSpec *spec, const Settings *settings, GError **error)
 {
-    return lab->hold ? hold_measure(lab->hold, spec, settings, error) : run_measure(lab->rig, spec, error);
+    return lab->hold ? hold_measure(lab->hold, spec, settings, error)
+                     : run_measure(lab->rig, spec, error);
 }
 
 bool lab_snap(const Lab *lab, Knob knob, double *wanted, GError **error)

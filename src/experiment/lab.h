@@ -7,7 +7,8 @@
 typedef struct {
     const char *gpus; /* the text of --gpus, or NULL */
     Meters *meters;
-    Guardian **guardian; /* one that was started while there was root, to take over; may point to NULL */
+    Guardian *
+        *guardian; /* one that was started while there was root, to take over; may point to NULL */
     char **figure_specs;
     HoldSpec hold;          /* with no knobs, no privilege is needed */
     const char *store_path; /* or NULL */

@@ -31,7 +31,8 @@ static bool add_entry(Axis *axis, Knob knob, const char *entry)
     return known(value) || !g_ascii_strcasecmp(entry, "default");
 }
 
-bool axis_parse(Axis *axis, Knob knob, const char *option, const char *text, double otherwise, GError **error)
+bool axis_parse(Axis *axis, Knob knob, const char *option, const char *text, double otherwise,
+                GError **error)
 {
     *axis = (Axis){g_array_new(FALSE, FALSE, sizeof(double)), false};
     if (!text) {
@@ -41,7 +42,9 @@ bool axis_parse(Axis *axis, Knob knob, const char *option, const char *text, dou
     g_auto(GStrv) entries = g_strsplit(*text ? text : " ", ",", -1);
     for (char **entry = entries; *entry; entry++)
         if (!add_entry(axis, knob, g_strstrip(*entry)))
-            return error_usage(error, "%s: '%s' is not a number of %s, FROM:TO:STEP, default or all", option, *entry, KNOBS[knob].unit);
+            return error_usage(error,
+                               "%s: '%s' is not a number of %s, FROM:TO:STEP, default or all",
+                               option, *entry, KNOBS[knob].unit);
     return true;
 }
 
@@ -78,7 +81,8 @@ void axis_drop_repeats(Axis *axis)
     guint kept = 0;
     for (guint i = 0; i < axis->values->len; i++) {
         guint same = 0;
-        while (same < kept && values[same] != values[i] && (known(values[same]) || known(values[i])))
+        while (same < kept && values[same] != values[i] &&
+               (known(values[same]) || known(values[i])))
             same++;
         if (same == kept)
             values[kept++] = values[i];
@@ -97,7 +101,8 @@ static GPtrArray *split_values(const char *text)
         } else if (*text && *text != ',') {
             g_string_append_c(value, *text);
         } else {
-            if (!g_ptr_array_find_with_equal_func(values, g_strstrip(value->str), g_str_equal, NULL))
+            if (!g_ptr_array_find_with_equal_func(values, g_strstrip(value->str), g_str_equal,
+                                                  NULL))
                 g_ptr_array_add(values, g_strdup(value->str));
             g_string_truncate(value, 0);
         }
@@ -106,10 +111,13 @@ static GPtrArray *split_values(const char *text)
     }
 }
 
-static bool check_name(const char *spec, const char *name, char **earlier, char **command, GError **error)
+static bool check_name(const char *spec, const char *name, char **earlier, char **command,
+                       GError **error)
 {
-    if (!*name || !spec[strlen(name)] || !spec[strlen(name) + 1] || name[strspn(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-")])
-        return error_usage(error, "--param: '%s' is not NAME=VALUE,VALUE... with a plain name", spec);
+    if (!*name || !spec[strlen(name)] || !spec[strlen(name) + 1] ||
+        name[strspn(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-")])
+        return error_usage(error, "--param: '%s' is not NAME=VALUE,VALUE... with a plain name",
+                           spec);
     for (; *earlier; earlier++)
         if (strncmp(*earlier, spec, strlen(name) + 1) == 0)
             return error_usage(error, "--param: the name '%s' is given twice", name);
@@ -117,7 +125,8 @@ static bool check_name(const char *spec, const char *name, char **earlier, char 
     for (; *command; command++)
         if (strstr(*command, placeholder))
             return true;
-    return error_usage(error, "--param: %s is not in the command, so every value would run the same", placeholder);
+    return error_usage(
+        error, "--param: %s is not in the command, so every value would run the same", placeholder);
 }
 
 static char **with_param(char **params, const char *name, const char *value)
@@ -140,7 +149,8 @@ GPtrArray *plan_parse_params(char **specs, char **command, GError **error)
         g_autoptr(GPtrArray) values = split_values(*specs + strlen(name) + 1);
         guint before = sets->len;
         if ((double)before * values->len > PLAN_MOST_RUNS) {
-            error_set(error, ERROR_USAGE, "--param: there are more combinations than the limit of %d", PLAN_MOST_RUNS);
+            error_set(error, ERROR_USAGE,
+                      "--param: there are more combinations than the limit of %d", PLAN_MOST_RUNS);
             return NULL;
         }
         for (guint set = 0; set < before; set++)

@@ -46,7 +46,8 @@ bool recovery_run(Guardian *guardian, const GPtrArray *gpus, Notify notify)
     return recovery_tell(guardian, notify);
 }
 
-json_t *recovery_restore(Guardian *guardian, const char *sysroot, const GPtrArray *gpus, GError **error)
+json_t *recovery_restore(Guardian *guardian, const char *sysroot, const GPtrArray *gpus,
+                         GError **error)
 {
     g_autoptr(GPtrArray) keys = keys_to_recover(gpus);
     if (keys->len == 0)
@@ -64,7 +65,7 @@ void recovery_print(json_t *notes, FILE *out)
         fputs("There is nothing to restore.\n", out);
     for (size_t i = 0; i < json_array_size(notes); i++) {
         json_t *note = json_array_get(notes, i);
-        style_line(out, g_str_equal(field(note, "action"), "failed") ? STYLE_BAD : STYLE_PLAIN, "%s: %s",
-                   field(note, "gpu"), field(note, "detail"));
+        style_line(out, g_str_equal(field(note, "action"), "failed") ? STYLE_BAD : STYLE_PLAIN,
+                   "%s: %s", field(note, "gpu"), field(note, "detail"));
     }
 }

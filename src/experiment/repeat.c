@@ -9,14 +9,15 @@ static bool snap_all(const Lab *lab, Settings *settings, GError **error)
         if (!lab_snap(lab, knob, &settings->value[knob], error))
             return false;
         if (known(wanted) && wanted != settings->value[knob])
-            lab->notify("the nearest %s to %g that the GPU can take is %g %s", KNOBS[knob].title, wanted,
-                        settings->value[knob], KNOBS[knob].unit);
+            lab->notify("the nearest %s to %g that the GPU can take is %g %s", KNOBS[knob].title,
+                        wanted, settings->value[knob], KNOBS[knob].unit);
     }
     return true;
 }
 
 /* False when the repeats are over. */
-static bool run_once(Lab *lab, Series *series, const JobSpec *job, Settings *settings, int block, bool is_last, GError **error)
+static bool run_once(Lab *lab, Series *series, const JobSpec *job, Settings *settings, int block,
+                     bool is_last, GError **error)
 {
     Place place = {block < 0 ? settings_as_found() : *settings, NULL, "measure", MAX(block, 0)};
     Run *run = lab_measure(lab, &(RunSpec){.job = *job}, &place.settings, error);
@@ -31,13 +32,15 @@ static bool run_once(Lab *lab, Series *series, const JobSpec *job, Settings *set
     return (block < 0 || keeper_add(lab, &place, run, &series->usage, error)) && sound;
 }
 
-Series *repeat_run(Lab *lab, const JobSpec *job, Settings *settings, unsigned warmups, unsigned repeats, GError **error)
+Series *repeat_run(Lab *lab, const JobSpec *job, Settings *settings, unsigned warmups,
+                   unsigned repeats, GError **error)
 {
     if (lab->hold && warmups == 0 && repeats > 1 && !hold_is_ready(lab->hold)) {
         lab->notify("an untouched warm-up comes first, to show the job's GPUs and their clocks");
         warmups = 1;
     }
-    g_autofree char *held = settings_text(settings), *plan = g_strdup_printf("%u runs, %s", repeats, held);
+    g_autofree char *held = settings_text(settings),
+                    *plan = g_strdup_printf("%u runs, %s", repeats, held);
     Intent intent = {.kind = "run", .command = job->argv, .plan = plan, .planned_runs = repeats};
     if (!keeper_begin(lab, &intent, NULL, error))
         return NULL;
@@ -45,7 +48,8 @@ Series *repeat_run(Lab *lab, const JobSpec *job, Settings *settings, unsigned wa
     g_autoptr(Series) series = series_new(lab->rig);
     g_autoptr(GError) failure = NULL;
     int block = -(int)warmups;
-    while (block < (int)repeats && run_once(lab, series, job, settings, block, block + 1 == (int)repeats, &failure))
+    while (block < (int)repeats &&
+           run_once(lab, series, job, settings, block, block + 1 == (int)repeats, &failure))
         block++;
     if (!failure && lab_restore(lab, &failure) && block == (int)repeats)
         keeper_finish(lab, NULL, &failure);

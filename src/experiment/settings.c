@@ -49,7 +49,8 @@ static bool parse_value(Knob knob, const char *text, double *value, GError **err
     const double choices[] = {0, knob == KNOB_PERSISTENCE ? 1 : COMPUTE_EXCLUSIVE};
     if (*KNOBS[knob].unit) {
         *value = settings_parse_number(knob, text);
-        return known(*value) || error_usage(error, "'%s' is no %s; give a number of %s", text, KNOBS[knob].title, KNOBS[knob].unit);
+        return known(*value) || error_usage(error, "'%s' is no %s; give a number of %s", text,
+                                            KNOBS[knob].title, KNOBS[knob].unit);
     }
     Label names[G_N_ELEMENTS(choices)];
     for (size_t i = 0; i < G_N_ELEMENTS(choices); i++) {
@@ -57,7 +58,8 @@ static bool parse_value(Knob knob, const char *text, double *value, GError **err
         if (!g_ascii_strcasecmp(text, names[i].text))
             *value = choices[i];
     }
-    return known(*value) || error_usage(error, "'%s' is no %s; give %s or %s", text, KNOBS[knob].title, names[0].text, names[1].text);
+    return known(*value) || error_usage(error, "'%s' is no %s; give %s or %s", text,
+                                        KNOBS[knob].title, names[0].text, names[1].text);
 }
 
 bool settings_parse(const SettingFlags *flags, Settings *settings, Terms *terms, GError **error)
@@ -65,9 +67,11 @@ bool settings_parse(const SettingFlags *flags, Settings *settings, Terms *terms,
     *settings = settings_as_found();
     *terms = (Terms){.allow_shared = flags->allow_shared};
     for (Knob knob = 0; knob < KNOB_COUNT; knob++) {
-        if (flags->value[knob] && !parse_value(knob, flags->value[knob], &settings->value[knob], error))
+        if (flags->value[knob] &&
+            !parse_value(knob, flags->value[knob], &settings->value[knob], error))
             return false;
-        if (flags->put_back[knob] && !knob_parse_lock(knob, flags->put_back[knob], &terms->put_back[knob], error))
+        if (flags->put_back[knob] &&
+            !knob_parse_lock(knob, flags->put_back[knob], &terms->put_back[knob], error))
             return false;
         terms->stated |= flags->put_back[knob] ? KNOB_BIT(knob) : 0;
     }

@@ -17,10 +17,14 @@ typedef struct {
     unsigned block, point;
 } Step;
 
-Sweep *sweep_new(const SweepFlags *flags, const Settings *fixed, char **command, Notify notify, GError **error)
+Sweep *sweep_new(const SweepFlags *flags, const Settings *fixed, char **command, Notify notify,
+                 GError **error)
 {
     g_autoptr(Sweep) sweep = g_new(Sweep, 1);
-    *sweep = (Sweep){.fixed = *fixed, .repeats = 3, .fresh = flags->fresh, .warm_up = !flags->no_warmup,
+    *sweep = (Sweep){.fixed = *fixed,
+                     .repeats = 3,
+                     .fresh = flags->fresh,
+                     .warm_up = !flags->no_warmup,
                      .commands = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev)};
     if (!units_parse_count("--runs", flags->repeats, 1, &sweep->repeats, error) ||
         !trial_parse(&flags->trial, command, notify, &sweep->run, error) ||
@@ -29,7 +33,8 @@ Sweep *sweep_new(const SweepFlags *flags, const Settings *fixed, char **command,
         !(sweep->param_sets = plan_parse_params(flags->params, command, error)))
         return NULL;
     if (!flags->clocks && !flags->caps && !flags->params) {
-        error_set(error, ERROR_USAGE, "there is nothing to sweep; give --clocks, --power-caps or --param");
+        error_set(error, ERROR_USAGE,
+                  "there is nothing to sweep; give --clocks, --power-caps or --param");
         return NULL;
     }
     for (guint i = 0; i < sweep->param_sets->len; i++)
@@ -48,7 +53,8 @@ void sweep_free(Sweep *sweep)
 
 KnobSet sweep_knobs(const Sweep *sweep)
 {
-    return settings_knobs(&sweep->fixed) | (axis_is_set(&sweep->clocks) ? KNOB_BIT(KNOB_CLOCK) : 0) |
+    return settings_knobs(&sweep->fixed) |
+           (axis_is_set(&sweep->clocks) ? KNOB_BIT(KNOB_CLOCK) : 0) |
            (axis_is_set(&sweep->caps) ? KNOB_BIT(KNOB_POWER_CAP) : 0);
 }
 
@@ -59,10 +65,13 @@ static double point_count(const Sweep *sweep)
 
 static Place place_of(const Sweep *sweep, Step step)
 {
-    Place place = {sweep->fixed, sweep->param_sets->pdata[step.point % sweep->param_sets->len], "measure", step.block};
+    Place place = {sweep->fixed, sweep->param_sets->pdata[step.point % sweep->param_sets->len],
+                   "measure", step.block};
     unsigned setting = step.point / sweep->param_sets->len;
-    place.settings.value[KNOB_CLOCK] = g_array_index(sweep->clocks.values, double, setting % sweep->clocks.values->len);
-    place.settings.value[KNOB_POWER_CAP] = g_array_index(sweep->caps.values, double, setting / sweep->clocks.values->len);
+    place.settings.value[KNOB_CLOCK] =
+        g_array_index(sweep->clocks.values, double, setting % sweep->clocks.values->len);
+    place.settings.value[KNOB_POWER_CAP] =
+        g_array_index(sweep->caps.values, double, setting / sweep->clocks.values->len);
     return place;
 }
 
@@ -87,19 +96,22 @@ static bool fit_axis(const Lab *lab, Axis *axis, Knob knob, GError **error)
         moved += known(wanted) && *value != wanted;
     }
     if (moved)
-        lab->notify("%u of the values for the %s moved to the nearest that the GPU can take", moved, KNOBS[knob].title);
+        lab->notify("%u of the values for the %s moved to the nearest that the GPU can take", moved,
+                    KNOBS[knob].title);
     return true;
 }
 
 static bool fit_to_gpu(Sweep *sweep, const Lab *lab, GError **error)
 {
-    if (!fit_axis(lab, &sweep->clocks, KNOB_CLOCK, error) || !fit_axis(lab, &sweep->caps, KNOB_POWER_CAP, error) ||
+    if (!fit_axis(lab, &sweep->clocks, KNOB_CLOCK, error) ||
+        !fit_axis(lab, &sweep->caps, KNOB_POWER_CAP, error) ||
         !lab_snap(lab, KNOB_MEM_CLOCK, &sweep->fixed.value[KNOB_MEM_CLOCK], error))
         return false;
     axis_drop_repeats(&sweep->clocks);
     axis_drop_repeats(&sweep->caps);
     return point_count(sweep) * sweep->repeats <= PLAN_MOST_RUNS ||
-           error_usage(error, "that is %.0f measurements; the limit is %d", point_count(sweep) * sweep->repeats, PLAN_MOST_RUNS);
+           error_usage(error, "that is %.0f measurements; the limit is %d",
+                       point_count(sweep) * sweep->repeats, PLAN_MOST_RUNS);
 }
 
 /* Gives the time of one measurement, if it has seen one. A set of parameters that fails shows
@@ -134,7 +146,8 @@ static void append_axis(GString *plan, const char *title, const Axis *axis)
     g_string_append_printf(plan, ", %s", title);
     for (guint i = 0; i < axis->values->len; i++) {
         double value = g_array_index(axis->values, double, i);
-        g_string_append_printf(plan, " %s", known(value) ? units_label("%g", value).text : "default");
+        g_string_append_printf(plan, " %s",
+                               known(value) ? units_label("%g", value).text : "default");
     }
 }
 
@@ -149,7 +162,12 @@ static bool begin(Work *work, bool *resumed, GError **error)
     for (guint i = 0; i < sweep->param_sets->len; i++)
         for (char **param = sweep->param_sets->pdata[i]; *param; param++)
             g_string_append_printf(plan, ", %s", *param);
-    Intent intent = {"sweep", sweep->run.job.argv, plan->str, sweep->commands, point_count(sweep) * sweep->repeats, !sweep->fresh};
+    Intent intent = {"sweep",
+                     sweep->run.job.argv,
+                     plan->str,
+                     sweep->commands,
+                     point_count(sweep) * sweep->repeats,
+                     !sweep->fresh};
     return keeper_begin(work->lab, &intent, resumed, error);
 }
 
@@ -164,7 +182,8 @@ static bool list_steps(Work *work, bool resumed, GError **error)
             Place place = place_of(work->sweep, step);
             Point point = keeper_point(&place);
             int outcome = -1;
-            if (resumed && !store_find_run(lab->store, lab->experiment, &point, block, &outcome, error))
+            if (resumed &&
+                !store_find_run(lab->store, lab->experiment, &point, block, &outcome, error))
                 return false;
             if (outcome < 0)
                 g_array_append_val(work->todo, step);
@@ -173,7 +192,8 @@ static bool list_steps(Work *work, bool resumed, GError **error)
     }
     unsigned planned = points * work->sweep->repeats;
     if (resumed)
-        lab->notify("resuming sweep %" G_GINT64_FORMAT ": %u of %u measurements are done; --fresh starts anew",
+        lab->notify("resuming sweep %" G_GINT64_FORMAT
+                    ": %u of %u measurements are done; --fresh starts anew",
                     lab->experiment, planned - work->todo->len, planned);
     return true;
 }
@@ -181,7 +201,8 @@ static bool list_steps(Work *work, bool resumed, GError **error)
 static bool take_steps(Work *work, double measurement_s, GError **error)
 {
     const Sweep *sweep = work->sweep;
-    g_auto(Progress) progress = progress_start(work->todo->len, measurement_s, sweep->run.job.stdout_fd != STDERR_FILENO);
+    g_auto(Progress) progress =
+        progress_start(work->todo->len, measurement_s, sweep->run.job.stdout_fd != STDERR_FILENO);
     unsigned not_held = 0;
     for (guint i = 0; i < work->todo->len; i++) {
         Step step = g_array_index(work->todo, Step, i);
@@ -189,13 +210,17 @@ static bool take_steps(Work *work, double measurement_s, GError **error)
         Place place = place_of(sweep, step);
         RunSpec spec = spec_of(sweep, set);
         Outcome outcome;
-        g_autoptr(Run) run = trial_measure(work->lab, &spec, &place, &work->usages[set], &outcome, &progress, error);
+        g_autoptr(Run) run =
+            trial_measure(work->lab, &spec, &place, &work->usages[set], &outcome, &progress, error);
         if (*error)
             return false;
         work->failures += outcome != OUTCOME_OK;
         not_held = outcome == OUTCOME_NOT_HELD ? not_held + 1 : 0;
         if (not_held == NOT_HELD_LIMIT && i + 1 < work->todo->len)
-            return error_fail(error, "%d settings in a row did not take hold, so this GPU or its driver ignores them; try the other of --clocks and --power-caps", NOT_HELD_LIMIT);
+            return error_fail(error,
+                              "%d settings in a row did not take hold, so this GPU or its driver "
+                              "ignores them; try the other of --clocks and --power-caps",
+                              NOT_HELD_LIMIT);
     }
     return true;
 }

@@ -20,7 +20,8 @@ typedef struct {
 } Sweep;
 
 /* `fixed` is held at every point. */
-Sweep *sweep_new(const SweepFlags *flags, const Settings *fixed, char **command, Notify notify, GError **error);
+Sweep *sweep_new(const SweepFlags *flags, const Settings *fixed, char **command, Notify notify,
+                 GError **error);
 void sweep_free(Sweep *sweep);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sweep, sweep_free)
 

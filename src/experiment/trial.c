@@ -18,7 +18,12 @@ bool trial_parse(const TrialFlags *flags, char **argv, Notify notify, RunSpec *s
     /* Only a file can be given to every execution alike. */
     int input = lseek(STDIN_FILENO, 0, SEEK_CUR) >= 0 ? STDIN_FILENO : nothing;
     *spec = (RunSpec){
-        .job = {.argv = argv, .stdin_fd = input, .stdout_fd = output, .stderr_fd = output, .bound = true, .notify = notify},
+        .job = {.argv = argv,
+                .stdin_fd = input,
+                .stdout_fd = output,
+                .stderr_fd = output,
+                .bound = true,
+                .notify = notify},
         .min_time_s = 5,
         .impatient = true,
         .keep_stderr = true,
@@ -31,10 +36,12 @@ char *trial_plan(const Lab *lab, const RunSpec *spec, const Settings *fixed)
 {
     g_autofree char *held = settings_text(fixed);
     GString *plan = g_string_new("");
-    g_string_printf(plan, "min-time %g, timeout %g, otherwise %s", spec->min_time_s, spec->timeout_s, held);
+    g_string_printf(plan, "min-time %g, timeout %g, otherwise %s", spec->min_time_s,
+                    spec->timeout_s, held);
     for (guint i = 0; i < lab->rig->figures->all->len; i++) {
         const Figure *figure = lab->rig->figures->all->pdata[i];
-        g_string_append_printf(plan, ", metric %s=%s", figure->name, g_regex_get_pattern(figure->pattern));
+        g_string_append_printf(plan, ", metric %s=%s", figure->name,
+                               g_regex_get_pattern(figure->pattern));
     }
     return g_string_free(plan, FALSE);
 }
@@ -42,7 +49,8 @@ char *trial_plan(const Lab *lab, const RunSpec *spec, const Settings *fixed)
 char *trial_failure_text(const Run *run)
 {
     const char *tail = run->stderr_tail, *newline = tail ? strrchr(tail, '\n') : NULL;
-    Label fate = run->timed_out ? units_label("timed out") : units_label("failed with exit status %d", run->outcome.status);
+    Label fate = run->timed_out ? units_label("timed out")
+                                : units_label("failed with exit status %d", run->outcome.status);
     return g_strdup_printf("%s%s%s", fate.text, tail ? ": " : "", newline ? newline + 1 : tail ?: "");
 }
 
@@ -60,14 +68,18 @@ Run *trial_warm_up(Lab *lab, const RunSpec *spec, Usage *usage, GError **error)
 
 static bool is_of_this_place_only(const GError *failure)
 {
-    return failure->code == LEASE_NOT_HELD || failure->code == ERROR_NO_SUCH_COMMAND || failure->code == ERROR_CANNOT_EXECUTE;
+    return failure->code == LEASE_NOT_HELD || failure->code == ERROR_NO_SUCH_COMMAND ||
+           failure->code == ERROR_CANNOT_EXECUTE;
 }
 
-static void tell(Progress *progress, const Place *place, const Run *run, const Usage *usage, const GError *failure)
+static void tell(Progress *progress, const Place *place, const Run *run, const Usage *usage,
+                 const GError *failure)
 {
-    g_autofree char *settings = settings_text(&place->settings), *params = place->params ? g_strjoinv(" ", place->params) : g_strdup("");
-    g_autofree char *where = g_strconcat(*params && !settings_knobs(&place->settings) ? "" : settings,
-                                         *params && settings_knobs(&place->settings) ? ", " : "", params, NULL);
+    g_autofree char *settings = settings_text(&place->settings),
+                    *params = place->params ? g_strjoinv(" ", place->params) : g_strdup("");
+    g_autofree char *where =
+        g_strconcat(*params && !settings_knobs(&place->settings) ? "" : settings,
+                    *params && settings_knobs(&place->settings) ? ", " : "", params, NULL);
     g_autofree char *trouble = run && !run_is_whole(run) ? trial_failure_text(run) : NULL;
     if (!run || trouble || run->not_held)
         progress_step(progress, true, "%s: %s%s", where, run && !trouble ? "the setting did not take hold: " : "",
@@ -77,7 +89,8 @@ static void tell(Progress *progress, const Place *place, const Run *run, const U
                       units_energy(totals_of(run, usage).total_j).text);
 }
 
-Run *trial_measure(Lab *lab, const RunSpec *spec, const Place *place, Usage *usage, Outcome *outcome, Progress *progress, GError **error)
+Run *trial_measure(Lab *lab, const RunSpec *spec, const Place *place, Usage *usage,
+                   Outcome *outcome, Progress *progress, GError **error)
 {
     g_autoptr(GError) failure = NULL;
     g_autoptr(Run) run = lab_measure(lab, spec, &place->settings, &failure);
@@ -93,13 +106,17 @@ Run *trial_measure(Lab *lab, const RunSpec *spec, const Place *place, Usage *usa
     if (!signals_check(error))
         return NULL;
     if (run && run->gave_way) {
-        error_set(error, ERROR_FAILED, "someone else is computing on the GPU; wait, or give --allow-shared");
+        error_set(error, ERROR_FAILED,
+                  "someone else is computing on the GPU; wait, or give --allow-shared");
         return NULL;
     }
     if (run)
         usage_add(usage, run);
-    *outcome = run ? keeper_outcome(run) : failure->code == LEASE_NOT_HELD ? OUTCOME_NOT_HELD : OUTCOME_FAILED;
-    if (run ? !keeper_add(lab, place, run, usage, error) : !keeper_add_failure(lab, place, failure, error))
+    *outcome = run                               ? keeper_outcome(run)
+               : failure->code == LEASE_NOT_HELD ? OUTCOME_NOT_HELD
+                                                 : OUTCOME_FAILED;
+    if (run ? !keeper_add(lab, place, run, usage, error)
+            : !keeper_add_failure(lab, place, failure, error))
         return NULL;
     tell(progress, place, run, usage, failure);
     return g_steal_pointer(&run);

@@ -11,7 +11,8 @@ typedef struct {
 } TrialFlags;
 
 /* Gives a spec for `argv` whose output is hidden unless asked for. */
-bool trial_parse(const TrialFlags *flags, char **argv, Notify notify, RunSpec *spec, GError **error);
+bool trial_parse(const TrialFlags *flags, char **argv, Notify notify, RunSpec *spec,
+                 GError **error);
 
 /* The options that shape its measurements, for an Intent's plan. */
 char *trial_plan(const Lab *lab, const RunSpec *spec, const Settings *fixed);
@@ -21,7 +22,8 @@ Run *trial_warm_up(Lab *lab, const RunSpec *spec, Usage *usage, GError **error);
 
 /* One measurement, which is kept, whatever its outcome. It gives NULL with no error if none could
  * be made at this place, and an error only if the experiment must stop. */
-Run *trial_measure(Lab *lab, const RunSpec *spec, const Place *place, Usage *usage, Outcome *outcome, Progress *progress, GError **error);
+Run *trial_measure(Lab *lab, const RunSpec *spec, const Place *place, Usage *usage,
+                   Outcome *outcome, Progress *progress, GError **error);
 
 /* "failed with exit status 3: its last line", for a run that is not whole. */
 char *trial_failure_text(const Run *run);

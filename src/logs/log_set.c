@@ -151,7 +151,9 @@ const LogSetReport *log_set_report(const LogSet *set)
 void log_set_hint(char **paths, Notify notify)
 {
     struct stat read, numbered;
-    if (g_str_equal(paths[0] ?: default_path(), LOG_DEFAULT_PATH) && stat(LOG_DEFAULT_PATH, &read) == 0 &&
-        stat("gpu_demon.1.log", &numbered) == 0 && numbered.st_mtime >= read.st_mtime)
-        notify("gpu_demon.1.log is newer and was not read; 'gpugauge analyze gpu_demon*.log' reads all");
+    if (g_str_equal(paths[0] ?: default_path(), LOG_DEFAULT_PATH) &&
+        stat(LOG_DEFAULT_PATH, &read) == 0 && stat("gpu_demon.1.log", &numbered) == 0 &&
+        numbered.st_mtime >= read.st_mtime)
+        notify("gpu_demon.1.log is newer and was not read; 'gpugauge analyze gpu_demon*.log' reads "
+               "all");
 }

@@ -18,7 +18,7 @@ struct LogWriter {
     Notify notify;
     int fd;
     bool is_file;     /* rather than a pipe or a device */
-    bool stranded; /* in a file that has been rotated away */
+    bool stranded;    /* in a file that has been rotated away */
     struct stat file; /* its size is what we have left it at */
 };
 
@@ -38,7 +38,8 @@ static bool fail_on(const char *action, const char *path, GError **error)
 
 static bool put(LogWriter *writer, const char *text, size_t length, GError **error)
 {
-    size_t written = writer->is_file || io_await(writer->fd) ? io_write(writer->fd, text, length) : 0;
+    size_t written =
+        writer->is_file || io_await(writer->fd) ? io_write(writer->fd, text, length) : 0;
     if (written == length) {
         writer->file.st_size += (off_t)length;
         return true;
@@ -158,12 +159,14 @@ static bool open_stream(LogWriter *writer, GError **error)
 
 bool log_writer_is_stdout(const char *path)
 {
-    return g_strv_contains((const char *[]){"-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1", NULL}, path);
+    return g_strv_contains(
+        (const char *[]){"-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1", NULL}, path);
 }
 
 static bool is_descriptor(const char *path)
 {
-    return g_str_equal(path, "-") || g_str_has_prefix(path, "/dev/std") || g_str_has_prefix(path, "/dev/fd/") || g_str_has_prefix(path, "/proc/");
+    return g_str_equal(path, "-") || g_str_has_prefix(path, "/dev/std") ||
+           g_str_has_prefix(path, "/dev/fd/") || g_str_has_prefix(path, "/proc/");
 }
 
 LogWriter *log_writer_open(const char *path, const char *header, Notify notify, GError **error)
@@ -175,7 +178,8 @@ LogWriter *log_writer_open(const char *path, const char *header, Notify notify, 
         .header = g_strdup(header),
         .notify = notify,
         .fd = -1,
-        .is_file = !is_descriptor(path) && (stat(path, &existing) != 0 || S_ISREG(existing.st_mode)),
+        .is_file =
+            !is_descriptor(path) && (stat(path, &existing) != 0 || S_ISREG(existing.st_mode)),
     };
     if (!(writer->is_file ? open_file : open_stream)(writer, error))
         return NULL;

@@ -45,7 +45,8 @@ bool attribution_is_shared(Evidence evidence, Attribution how)
 
 bool attribution_is_doubtful(Evidence evidence, Attribution how)
 {
-    return evidence & SEEN_PHANTOM || !(evidence & SEEN_LIST) || (how != BY_PROCESS && evidence & SEEN_OUTSIDER);
+    return evidence & SEEN_PHANTOM || !(evidence & SEEN_LIST) ||
+           (how != BY_PROCESS && evidence & SEEN_OUTSIDER);
 }
 
 bool attribution_is_busier(double util_before, double util, double power_before, double power)

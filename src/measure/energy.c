@@ -25,7 +25,8 @@ const char *energy_source_name(EnergySource source)
 void energy_track_init(EnergyTrack *track, double longest_step_s)
 {
     const EnergySample none = {NAN, NAN, NAN};
-    *track = (EnergyTrack){.longest_step_s = longest_step_s, .first = none, .last = none, .counted = none};
+    *track = (EnergyTrack){
+        .longest_step_s = longest_step_s, .first = none, .last = none, .counted = none};
 }
 
 /* Some AMD counters have 32 bits, and wrap at 65,536 J. */
@@ -48,7 +49,8 @@ static void check_counter(EnergyTrack *track, Step *step)
         step->counter_j = NAN;
 }
 
-/* A counter that cannot have wrapped meanwhile has measured a gap that it was read before and after. */
+/* A counter that cannot have wrapped meanwhile has measured a gap that it was read before and
+ * after. */
 static void span_gap(EnergyTrack *track, EnergySample sample, bool follows)
 {
     if (!known(sample.counter_j))
@@ -146,7 +148,8 @@ static double counter_between(const EnergyTrack *at_end, const EnergyTrack *sett
 {
     double joules = NAN, until_end_j = at_end->counter_j + at_end->spanned_j;
     if (spans(settled, settled->counter_s + settled->spanned_s, start_s, end_s))
-        joules = without_margins(settled, settled->counter_j + settled->spanned_j, start_s, end_s, COUNTER_STEP_S / 2);
+        joules = without_margins(settled, settled->counter_j + settled->spanned_j, start_s, end_s,
+                                 COUNTER_STEP_S / 2);
     return known(joules) || until_end_j == 0 ? joules : until_end_j;
 }
 
@@ -161,7 +164,8 @@ Energy energy_between(const EnergyTrack *at_end, const EnergyTrack *settled, dou
     bool sound = settled->counter_faults == 0 && counter_agrees(settled, lag);
     bool fine_enough = end_s - start_s >= COUNTER_NEEDS_S;
     bool covers_more = counter_s >= at_end->integral_s - ROUNDING_S;
-    bool has_power = known(energy.integral_j), has_counter = settled->counter_s + settled->counter_faults > 0;
+    bool has_power = known(energy.integral_j),
+         has_counter = settled->counter_s + settled->counter_faults > 0;
     energy.counter_rejected = has_power && fine_enough && has_counter && !sound;
 
     if (known(energy.counter_j) && (!has_power || (sound && fine_enough && covers_more)))
@@ -172,7 +176,8 @@ Energy energy_between(const EnergyTrack *at_end, const EnergyTrack *settled, dou
     double covered_s = counted ? counter_s : at_end->integral_s;
     energy.joules = counted ? energy.counter_j : energy.integral_j;
     energy.partial = !known(energy.joules) || !spans(at_end, covered_s, start_s, end_s);
-    energy.mean_w = energy.joules / (energy.partial ? fmin(covered_s, end_s - start_s) : end_s - start_s);
+    energy.mean_w =
+        energy.joules / (energy.partial ? fmin(covered_s, end_s - start_s) : end_s - start_s);
     return energy;
 }
 
@@ -197,9 +202,11 @@ void energy_tally_add(EnergyTally *tally, EnergySample sample)
 
     bool checked = track->both.seconds >= COUNTER_NEEDS_S / 2 || !known(step.integral_j);
     bool agrees = checked && counter_agrees(track, (SensorLag){0});
-    tally->proven |= agrees && step.seconds < COUNTER_NEEDS_S / 2 && track->both.seconds >= COUNTER_NEEDS_S;
+    tally->proven |=
+        agrees && step.seconds < COUNTER_NEEDS_S / 2 && track->both.seconds >= COUNTER_NEEDS_S;
     tally->proven &= track->still_s <= STUCK_AFTER_S;
-    bool sound = known(step.counter_j) && (agrees || (tally->proven && cannot_have_wrapped(sample, step.seconds)));
+    bool sound = known(step.counter_j) &&
+                 (agrees || (tally->proven && cannot_have_wrapped(sample, step.seconds)));
     /* Between samples that are closer than its steps, it is joined only as it moves. */
     if (sound &&
         (tally->on_counter || !known(step.integral_j) || step.seconds >= COUNTER_NEEDS_S / 2)) {

@@ -20,10 +20,10 @@ typedef struct {
     EnergySample first, last;
     double integral_j, integral_s; /* the trapezoid, and the time that it covers */
     double counter_j, counter_s;
-    EnergySample counted; /* the last sample that had a counter */
+    EnergySample counted;        /* the last sample that had a counter */
     double spanned_j, spanned_s; /* what the counter shows of gaps */
-    unsigned counter_faults; /* times that it went back, or stood still under power */
-    double still_s;          /* how long it has now stood still under power */
+    unsigned counter_faults;     /* times that it went back, or stood still under power */
+    double still_s;              /* how long it has now stood still under power */
     struct {
         double integral_j, counter_j, seconds;
         double doubt_j; /* how far the trapezoid could be off, given the jumps between samples */
@@ -43,7 +43,7 @@ typedef struct {
     double joules;
     double mean_w; /* over the time that is not missing */
     EnergySource source;
-    bool partial;          /* some of the time is missing from it */
+    bool partial;                 /* some of the time is missing from it */
     bool counter_rejected;        /* there is a counter, and it was wrong */
     double counter_j, integral_j; /* what each gave */
 } Energy;

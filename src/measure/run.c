@@ -76,7 +76,9 @@ static void hear_stderr(const char *line, void *data)
     figures_read_line(line, m->sampling.rig->figures);
     g_string_append_printf(m->tail, "%s%s", m->tail->len ? "\n" : "", line);
     if (m->tail->len > TAIL_BYTES)
-        g_string_erase(m->tail, 0, g_utf8_find_next_char(m->tail->str + m->tail->len - TAIL_BYTES, NULL) - m->tail->str);
+        g_string_erase(m->tail, 0,
+                       g_utf8_find_next_char(m->tail->str + m->tail->len - TAIL_BYTES, NULL) -
+                           m->tail->str);
 }
 
 static bool tap_stream(int *fd, TapListener listener, void *data, Tap **tap, GError **error)
@@ -96,8 +98,10 @@ static bool execute(Measuring *m, GError **error)
     bool has_figures = rig->figures->all->len > 0;
     figures_forget(rig->figures);
     g_string_truncate(m->tail, 0);
-    if ((has_figures && !tap_stream(&spec.stdout_fd, figures_read_line, rig->figures, &out, error)) ||
-        ((has_figures || m->spec->keep_stderr) && !tap_stream(&spec.stderr_fd, hear_stderr, m, &err, error)))
+    if ((has_figures &&
+         !tap_stream(&spec.stdout_fd, figures_read_line, rig->figures, &out, error)) ||
+        ((has_figures || m->spec->keep_stderr) &&
+         !tap_stream(&spec.stderr_fd, hear_stderr, m, &err, error)))
         return false;
     if (rig->executions++ > 0 && rig->input_start >= 0)
         lseek(STDIN_FILENO, rig->input_start, SEEK_SET);
@@ -149,7 +153,8 @@ static bool measure(Measuring *m, GError **error)
             return false;
         for (guint i = 0; i < rig->figures->all->len; i++)
             run->figures[i] += ((const Figure *)rig->figures->all->pdata[i])->value;
-    } while (run_is_whole(run) && !m->aborted && run->outcome.ended_s - run->outcome.started_s < m->spec->min_time_s);
+    } while (run_is_whole(run) && !m->aborted &&
+             run->outcome.ended_s - run->outcome.started_s < m->spec->min_time_s);
     sampling_settle(&m->sampling, &run->outcome);
     sampling_finish(&m->sampling, &run->outcome, run->gpus, run->meters);
     make_per_execution(run, rig);

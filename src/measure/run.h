@@ -3,7 +3,8 @@
 
 #include "measure/rig.h"
 
-/* Time, energy and figures are per execution. The arrays follow the rig's GPUs, meters and figures. */
+/* Time, energy and figures are per execution. The arrays follow the rig's GPUs, meters and figures.
+ */
 typedef struct {
     JobOutcome outcome; /* from the first execution's start to the last one's end */
     double started_unix_s, time_s;
@@ -14,7 +15,7 @@ typedef struct {
     double *figures;
     char *stderr_tail; /* if it was asked for */
     /* These are for whoever holds a setting to fill in. */
-    char *not_held; /* why the setting did not hold, or NULL */
+    char *not_held;           /* why the setting did not hold, or NULL */
     bool held_late, gave_way; /* the second: to someone else who began to compute */
 } Run;
 

@@ -4,7 +4,7 @@
 #include "base/signals.h"
 
 #define ENERGY_METRICS (METRIC_BIT(METRIC_POWER) | METRIC_BIT(METRIC_ENERGY))
-#define RUN_METRICS \
+#define RUN_METRICS                                                               \
     (ENERGY_METRICS | METRIC_BIT(METRIC_MEM_USED) | METRIC_BIT(METRIC_GPU_UTIL) | \
      METRIC_BIT(METRIC_CLOCK) | METRIC_BIT(METRIC_THROTTLE) | METRIC_BIT(METRIC_PROCESSES))
 
@@ -27,14 +27,16 @@ static void take_in_meters(Sampling *sampling)
     for (guint i = 0; i < meters->all->len; i++) {
         const Meter *meter = meters->all->pdata[i];
         if (known(meter->power_w) || known(meter->energy_j))
-            energy_track_add(&sampling->meters[i].track, (EnergySample){now_s, meter->power_w, meter->energy_j});
+            energy_track_add(&sampling->meters[i].track,
+                             (EnergySample){now_s, meter->power_w, meter->energy_j});
     }
 }
 
 void sampling_begin(Sampling *sampling, Rig *rig)
 {
     const GPtrArray *meters = rig->meters->all;
-    *sampling = (Sampling){rig, g_new(Watch, rig->gpus->len), g_new(MeterWatch, meters->len), INFINITY};
+    *sampling =
+        (Sampling){rig, g_new(Watch, rig->gpus->len), g_new(MeterWatch, meters->len), INFINITY};
     for (guint i = 0; i < rig->gpus->len; i++)
         watch_init(&sampling->gpus[i]);
     gpus_read_surely(rig->gpus, RUN_METRICS);
@@ -93,10 +95,13 @@ void sampling_finish(Sampling *sampling, const JobOutcome *outcome, GpuRun *gpus
 {
     const Rig *rig = sampling->rig;
     for (guint i = 0; i < rig->gpus->len; i++)
-        gpus[i] = watch_finish(&sampling->gpus[i], outcome, ((const Gpu *)rig->gpus->pdata[i])->info.power_lag);
+        gpus[i] = watch_finish(&sampling->gpus[i], outcome,
+                               ((const Gpu *)rig->gpus->pdata[i])->info.power_lag);
     for (guint i = 0; i < rig->meters->all->len; i++) {
         const MeterWatch *watch = &sampling->meters[i];
-        meters[i] = energy_between(&watch->track, &watch->track, outcome->started_s, outcome->ended_s, (SensorLag){0});
-        meters[i].partial |= ((const Meter *)rig->meters->all->pdata[i])->resets != watch->resets_before;
+        meters[i] = energy_between(&watch->track, &watch->track, outcome->started_s,
+                                   outcome->ended_s, (SensorLag){0});
+        meters[i].partial |=
+            ((const Meter *)rig->meters->all->pdata[i])->resets != watch->resets_before;
     }
 }

@@ -7,8 +7,8 @@ const struct MarkInfo MARKS[MARK_COUNT] = {
     {"partial",
      "a GPU or meter could not be read for some or all of the time, so energy may be missing"},
     {"shared", "someone else computed on the GPU, and the figures include their work"},
-    {"unknown_process",
-     "who else was on the GPU is not known: a process could not be traced, as under Docker, or none can be listed"},
+    {"unknown_process", "who else was on the GPU is not known: a process could not be traced, as "
+                        "under Docker, or none can be listed"},
     {"thermal", "the GPU was slowed by heat"},
     {"too_short", "the run is too short for the sensors, so its energy is a rough figure"},
     {"mig", "the energy is the whole card's, which is shared with its other MIG instances"},
@@ -69,8 +69,9 @@ static void add_host(Totals *totals, const Run *run, const Meters *meters)
         add_known(&totals->host_j, run->meters[i].joules);
         add_known(&totals->host_w, run->meters[i].mean_w);
         double step_s = fmax(meter->lag.window_s, meter->lag.refresh_s);
-        totals->marks |= mark_if(run->meters[i].partial || meters->incomplete, MARK_PARTIAL) |
-                         mark_if(run->time_s * run->executions < ENOUGH_STEPS * step_s, MARK_TOO_SHORT);
+        totals->marks |=
+            mark_if(run->meters[i].partial || meters->incomplete, MARK_PARTIAL) |
+            mark_if(run->time_s * run->executions < ENOUGH_STEPS * step_s, MARK_TOO_SHORT);
     }
 }
 

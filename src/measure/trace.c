@@ -12,7 +12,8 @@ static void blend(Trace *trace, unsigned step, float mean_w, unsigned samples)
         return;
     float so_far_w = trace->samples[step] ? trace->mean_w[step] : 0;
     trace->samples[step] += samples;
-    trace->mean_w[step] = so_far_w + (mean_w - so_far_w) * (float)samples / (float)trace->samples[step];
+    trace->mean_w[step] =
+        so_far_w + (mean_w - so_far_w) * (float)samples / (float)trace->samples[step];
 }
 
 void trace_add(Trace *trace, double since_start_s, double power_w)

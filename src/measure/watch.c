@@ -31,7 +31,8 @@ static Evidence trace(const Origins *origins, pid_t pid)
     /* A container, or root's launcher, may run the job under another user; nothing else does. */
     uid_t uid = process_uid("", pid);
     bool anothers = uid != getuid() && uid != 0 && uid != UNKNOWN_UID && !process_is_contained(pid);
-    return anothers || stat.started_s < origins->job_born_s - TICK_S ? SEEN_STRANGER : SEEN_OUTSIDER;
+    return anothers || stat.started_s < origins->job_born_s - TICK_S ? SEEN_STRANGER
+                                                                     : SEEN_OUTSIDER;
 }
 
 static Evidence origin_of(Origins *origins, pid_t pid)
@@ -52,7 +53,8 @@ static bool is_mps_server(const GpuProcess *process)
 
 bool watch_is_stranger(const GpuProcess *process, const Origins *origins)
 {
-    Evidence origin = GPOINTER_TO_UINT(g_hash_table_lookup(origins->by_pid, GINT_TO_POINTER(process->pid)));
+    Evidence origin =
+        GPOINTER_TO_UINT(g_hash_table_lookup(origins->by_pid, GINT_TO_POINTER(process->pid)));
     return process->computes && !is_mps_server(process) && !(origin & (SEEN_JOB | SEEN_PHANTOM));
 }
 
@@ -73,11 +75,12 @@ static void add_processes(GpuRun *run, const Reading *reading, Origins *origins)
     run->job_mem_mib = fmax(run->job_mem_mib, job_mem_mib);
 }
 
-/* Utilisation trails, so a GPU that says it is idle is believed unless that is at its full. */
+/* Utilisation trails, so a GPU that says it is idle is believed. */
 bool watch_is_busy(const Reading *reading)
 {
-    double util_pct = reading->value[METRIC_GPU_UTIL], reasons = reading->value[METRIC_THROTTLE];
-    return !(util_pct < BUSY_PCT) && !(known(reasons) && (unsigned)reasons & THROTTLE_IDLE && !(util_pct >= 100));
+    double reasons = reading->value[METRIC_THROTTLE];
+    return !(reading->value[METRIC_GPU_UTIL] < BUSY_PCT) &&
+           !(known(reasons) && (unsigned)reasons & THROTTLE_IDLE);
 }
 
 static void add_load(GpuRun *run, const Reading *reading)
@@ -109,17 +112,20 @@ void watch_add(Watch *watch, const Reading *reading, Origins *origins, double en
         add_load(&watch->run, reading);
     else if (!known(watch->util_before))
         watch->util_before = reading->state == GPU_ASLEEP ? 0 : value[METRIC_GPU_UTIL];
+    if (origins->job && value[METRIC_GPU_UTIL] >= BUSY_PCT)
+        spread_add(&watch->utilised_mhz, value[METRIC_CLOCK]);
     trace_add(&watch->run.trace, reading->at_s - watch->track.first.at_s, value[METRIC_POWER]);
 }
 
 GpuRun watch_finish(Watch *watch, const JobOutcome *outcome, SensorLag lag)
 {
     GpuRun run = watch->run;
+    if (run.clock_mhz.count == 0)
+        run.clock_mhz = watch->utilised_mhz;
     run.energy = energy_between(watch->ended ? &watch->at_end : &watch->track, &watch->track,
                                 outcome->started_s, outcome->ended_s, lag);
     if (attribution_is_busier(watch->util_before, spread_mean(&run.util_pct),
-                              watch->track.first.power_w,
-                              run.energy.mean_w))
+                              watch->track.first.power_w, run.energy.mean_w))
         run.evidence |= SEEN_ACTIVITY;
     return run;
 }

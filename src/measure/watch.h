@@ -29,6 +29,7 @@ typedef struct {
     EnergyTrack track, at_end;
     bool ended;
     double util_before;
+    Spread utilised_mhz; /* for a driver that says "idle" even under load */
 } Watch;
 
 /* A sensor may take seconds over one reading; samples further apart than this have a gap. */

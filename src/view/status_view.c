@@ -146,7 +146,8 @@ static void print_processes(const GPtrArray *list, FILE *out)
         fprintf(out, "The processes of %u GPU%s cannot be listed.\n", unlisted,
                 unlisted > 1 ? "s" : "");
     else if (own_only)
-        fprintf(out, "%sOther users' graphics processes cannot be seen.\n", count ? "" : "None found. ");
+        fprintf(out, "%sOther users' graphics processes cannot be seen.\n",
+                count ? "" : "None found. ");
     else if (count == 0)
         fputs("No processes.\n", out);
 }

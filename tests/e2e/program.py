@@ -6,6 +6,9 @@ import subprocess
 import time
 from pathlib import Path
 
+import pytest
+
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("GPUGAUGE_BUILD", ROOT / "build")).resolve()
 SANITIZER_EXIT = 99
@@ -24,6 +27,7 @@ class Program:
         self.env = {
             "PATH": f"{BUILD}:{BUILD / 'sim'}:{os.environ['PATH']}",
             "TZ": "UTC",
+            "GPUGAUGE_STATE_DIR": str(folder / "state"),
             "LD_LIBRARY_PATH": str(hidden),
             "ASAN_OPTIONS": f"exitcode={SANITIZER_EXIT}:verify_asan_link_order=0",
             "UBSAN_OPTIONS": f"exitcode={SANITIZER_EXIT}:print_stacktrace=1",
@@ -77,3 +81,8 @@ def wait_until(condition, timeout_s=30):
     while not condition():
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.02)
+
+
+def require_root():
+    if os.geteuid() != 0:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs root")

@@ -119,3 +119,27 @@ def test_closed_pipe_reaches_a_tapped_command(gpugauge):
         run.stdout.readline()
         run.stdout.close()
         assert run.wait(30) == 128 + signal.SIGPIPE
+
+
+def test_signal_to_the_process_group_arrives_once(gpugauge, command):
+    job = [sys.executable, "-c", COUNT_INTERRUPTS]
+    with gpugauge.start(command, "--", *job, start_new_session=True) as run:
+        run.stdout.readline()
+        os.killpg(run.pid, signal.SIGINT)
+        assert run.wait(30) == 41
+
+
+def test_ctrl_c_ends_a_shell_loop(gpugauge, command):
+    ours, theirs = pty.openpty()
+    gpugauge.wrapper = ["setsid", "--ctty", "bash", "-c", 'for i in 1 2; do "$0" "$@"; done']
+    with gpugauge.start(command, "--", "sh", "-c", "echo ready; exec sleep 9", stdin=theirs) as run:
+        run.stdout.readline()
+        os.write(ours, b"\x03")
+        assert run.stdout.read() == "" and run.wait(30) == -signal.SIGINT
+    os.close(ours)
+    os.close(theirs)
+
+
+def test_what_is_left_running_can_still_write(gpugauge):
+    script = "(sleep 0.5; echo later) & echo now"
+    assert gpugauge("run", "--no-wait", "-m", "x=x", "sh", "-c", script).stdout == "now\nlater\n"

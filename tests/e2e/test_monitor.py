@@ -2,6 +2,7 @@
 
 import csv
 import io
+import shlex
 import signal
 import socket
 import subprocess
@@ -155,3 +156,28 @@ def test_analyze_reads_what_monitor_wrote(gpugauge, sim):
     assert summary == gpugauge.json("monitor", "--analyze", "gpu_demon.log")
     assert summary["all"]["rows"] == len(rows(gpugauge)) and summary["skipped_rows"] == 0
     assert summary["all"]["energy_j"] == pytest.approx(sum(energies), abs=0.01)
+
+
+@pytest.mark.parametrize("counter", ["ok", "none", "wrong-unit"])
+def test_bursts_between_samples_are_not_missed(gpugauge, sim, counter):
+    sim.init(f"counter={counter}")
+    script = f"sleep 0.5; {shlex.join(sim.work('--seconds', 3))}; sleep 0.5"
+    gpugauge("monitor", "sh", "-c", script)
+    first, last = rows(gpugauge)
+    span = float(last["unix_time_s"]) - float(first["unix_time_s"])
+    assert float(last["energy_j"]) == pytest.approx(60 * span + 240 * 3, rel=0.06)
+
+
+def test_proven_counter_is_believed_over_long_intervals(gpugauge, sim):
+    with gpugauge.start("monitor", "-d", 5.1, "-i", 5) as monitor:
+        wait_until(lambda: rows(gpugauge))
+        time.sleep(2.5)
+        sim("work", "--seconds", 1)
+        monitor.communicate()
+    assert float(rows(gpugauge)[1]["energy_j"]) == pytest.approx(60 * 5 + 240, abs=25)
+
+
+def test_slow_gpu_is_not_lost(gpugauge, sim):
+    sim.init("delay-ms=300")
+    assert "lost" not in gpugauge("monitor", "-d", 5, "-i", 0.5).stdout
+    assert [row["power_w"] for row in rows(gpugauge)] == ["60.00"]

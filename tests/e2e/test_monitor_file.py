@@ -120,3 +120,28 @@ def test_closed_pipe_ends_it(gpugauge, log):
         assert monitor.stdout.readline().startswith("timestamp,")
         monitor.stdout.close()
         assert monitor.wait(30) == 1
+
+
+def test_closed_streams_do_not_end_up_in_the_log(gpugauge, log):
+    gpugauge.wrapper = ["sh", "-c", '"$0" "$@" <&- >&- 2>&-']
+    gpugauge(*ONCE)
+    assert_whole(log)
+
+
+def test_dev_stdout_is_stdout(gpugauge, log):
+    with open(log, "w") as out:
+        gpugauge(*ONCE, "-o", "/dev/stdout", stdout=out)
+    assert_whole(log)
+
+
+def test_stalled_reader_stops_neither_the_log_nor_its_end(gpugauge, log):
+    with gpugauge.start("monitor", "-d", 0, "-i", "10ms", pipesize=4096) as monitor:
+        wait_until(lambda: len(lines(log)) > 700)
+        monitor.terminate()
+        assert monitor.wait(30) == 0
+
+
+def test_analyze_points_to_the_numbered_log(gpugauge, log):
+    log.write_text("timestamp,power_w\n2026-01-05 08:00:00,50\n")
+    gpugauge(*ONCE)
+    assert "gpu_demon.1.log is newer" in gpugauge("monitor", "-a").stderr

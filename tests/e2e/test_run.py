@@ -78,6 +78,7 @@ def test_foreign_pids_mark_the_run_and_do_not_void_it(gpugauge, sim):
         ("process=5000001:100:graphics", []),
         ("throttle=0x20", ["thermal"]),
         ("throttle=0x4", []),
+        ("process-list=refused", ["unknown_process"]),
         ("counter=stuck", ["counter_rejected"]),
     ],
 )
@@ -124,6 +125,7 @@ def test_gpu_that_fails_in_mid_run_makes_the_total_partial(gpugauge, sim, state)
     sound, failed = result["runs"][0]["gpus"]
     assert "partial" in result["marks"] and sound["marks"] == [] and "partial" in failed["marks"]
     assert sound["energy_j"] == pytest.approx(60 * result["time_s"]["mean"], abs=7)
+    assert result["gpus"][1]["power_w"]["mean"] == pytest.approx(60, rel=0.25)
     assert failed["energy_j"] < sound["energy_j"] - 60
 
 
@@ -174,3 +176,24 @@ def test_metric_leaves_output_unchanged(gpugauge):
         range(256)
     ) * 4000 + b"x" * 99999 + b"\nn=5"
     assert "5.000" in err
+
+
+def test_counter_measures_a_gap_in_the_samples(gpugauge, sim):
+    hang, wake = (shlex.join(sim.argv("set", f"state={state}")) for state in ("hung", "ok"))
+    script = f"sleep 1; {hang}; {shlex.join(sim.work('--seconds', 3.5))}; {wake}; sleep 1"
+    result = gpugauge.json("run", "sh", "-c", script)
+    true_j = 60 * result["time_s"]["mean"] + 240 * 3.5
+    assert result["gpu_energy_j"]["mean"] == pytest.approx(true_j, rel=0.02)
+
+
+def test_slow_gpu_is_measured_whole(gpugauge, sim):
+    sim.init("delay-ms=30")
+    result = gpugauge.json("run", *sim.work("--seconds", 4))
+    assert result["marks"] == [] and result["gpu_energy_j"]["mean"] == pytest.approx(1200, rel=0.03)
+
+
+def test_metric_of_only_some_runs_says_so(gpugauge):
+    script = "test -e once || echo v 5; touch once"
+    assert (
+        "only 1 of the 2" in gpugauge("run", "-n", 2, "-m", r"x=v (\d)", "sh", "-c", script).stderr
+    )

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from program import wait_until
 from sysfs import amd_card, rapl_zone
 from users import PROGRAMS, SHARED_GROUP, USERS, Machine
 
@@ -33,8 +34,9 @@ def test_files_are_opened_as_the_caller(gpugauge, machine):
     assert (gpugauge.folder / "gpu_demon.log").stat().st_uid == USERS["first"]
     secret = gpugauge.folder / "secret"
     secret.touch(0o600)
-    err = machine("first", *SUDO, "monitor", "-d", 0.01, "-o", "secret", status=1).stderr
-    assert "Permission denied" in err and "as first" in err and secret.read_text() == ""
+    err = machine("first", *SUDO, "monitor", "-d", 0.01, "-o", "secret").stderr
+    assert "logging to secret.1" in err and secret.read_text() == ""
+    assert "as first" in machine("first", *SUDO, "monitor", "-o", "etc/log", status=1).stderr
     assert "Permission denied" in machine("first", *SUDO, "analyze", "secret", status=1).stderr
 
 
@@ -57,3 +59,20 @@ def test_meter_cannot_be_aimed_at_another_file(gpugauge, machine):
     secret.chmod(0o400)
     counter.symlink_to("/mnt/work/secret")
     assert "Permission denied" in machine("first", *SUDO, "doctor").stdout
+
+
+def test_log_outlasts_a_rotation_that_it_cannot_follow_at_once(gpugauge, machine):
+    log = gpugauge.folder / "etc/log"
+    log.touch()
+    log.chmod(0o666)
+    with machine.start("first", *PLAIN, "monitor", "-d", 0, "-i", 0.02, "-o", "etc/log") as monitor:
+        wait_until(lambda: log.stat().st_size)
+        log.rename(f"{log}.1")
+        assert "rotated file is written meanwhile" in monitor.stderr.readline()
+        fresh = log.with_name("fresh")
+        fresh.touch()
+        fresh.chmod(0o666)
+        fresh.rename(log)
+        wait_until(lambda: log.read_text().count("\n") > 2)
+        monitor.terminate()
+        assert monitor.wait(30) == 0

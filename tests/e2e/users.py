@@ -3,17 +3,18 @@
 Everything is mounted in a namespace of the test's own, so the machine itself is not changed.
 """
 
-import os
+
 import subprocess
 from pathlib import Path
 
-import pytest
-from program import BUILD
+from program import BUILD, require_root
 
 USERS = {"first": 61001, "second": 61002}
 SHARED_GROUP = 61100
 PROGRAMS = Path("/mnt/build")
 WORK = Path("/mnt/work")
+
+KEPT = "GPUGAUGE_SIM", "LD_LIBRARY_PATH", "ASAN_OPTIONS", "UBSAN_OPTIONS"
 
 SETUP = """
 set -e
@@ -26,11 +27,6 @@ for file in passwd group shadow sudoers; do mount --bind "/mnt/work/etc/$file" "
 echo ready
 read -r _ || true
 """
-
-
-def require_root():
-    if os.geteuid() != 0:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs root")
 
 
 class Machine:
@@ -60,8 +56,12 @@ class Machine:
             "shadow": [f"{name}:*:1:0:99999:7:::" for name in accounts],
             "group": [f"{n}:x:{i}:" for n, i in accounts.items()]
             + [f"lab:x:{SHARED_GROUP}:{','.join(USERS)}"],
-            "sudoers": ['Defaults env_keep += "GPUGAUGE_SIM ASAN_OPTIONS UBSAN_OPTIONS"']
-            + [f"%lab {sudo_rule}"],
+            "sudoers": [
+                "Defaults use_pty, env_file=/mnt/work/etc/environment",
+                f"%lab {sudo_rule}",
+            ],
+            # As an administrator could set it: the only way to the simulated driver through sudo.
+            "environment": [f"{key}={self.env[key]}" for key in KEPT if key in self.env],
         }
         (self.folder / "etc").mkdir()
         for name, lines in files.items():

@@ -87,11 +87,15 @@ static void test_short_job_is_never_zero(void)
     }
 }
 
-static void test_gap_is_not_bridged(void)
+static void test_only_a_counter_spans_a_gap(void)
 {
-    Energy energy = measure(&(Scene){10, 0.1, 0, COUNTER_SOUND, 3, 7});
+    Energy energy = measure(&(Scene){10, 0.1, 0, COUNTER_NONE, 3, 7});
     g_assert_true(energy.partial);
     assert_near(energy.joules, 6 * BUSY_W, 0.25 * BUSY_W);
+    assert_near(energy.mean_w, BUSY_W, 0.03 * BUSY_W);
+    energy = measure(&(Scene){10, 0.1, 0, COUNTER_SOUND, 3, 7});
+    g_assert_false(energy.partial);
+    assert_near(energy.joules, 10 * BUSY_W, 0.1 * BUSY_W);
     energy = measure(&(Scene){10, 0.1, 0, COUNTER_SOUND, -1, 99});
     g_assert_false(known(energy.joules));
     g_assert_true(energy.partial);
@@ -133,7 +137,7 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/energy/within-one-percent", test_within_one_percent);
     g_test_add_func("/energy/short-job", test_short_job_is_never_zero);
-    g_test_add_func("/energy/gap", test_gap_is_not_bridged);
+    g_test_add_func("/energy/gap", test_only_a_counter_spans_a_gap);
     g_test_add_func("/energy/tally", test_tally_follows_the_truth);
     g_test_add_func("/energy/tally-sparse", test_tally_prefers_the_counter_between_sparse_samples);
     return g_test_run();

@@ -1,0 +1,205 @@
+"""Holding a setting for a run, and putting back what was there."""
+
+import json
+import os
+import pty
+import shlex
+import signal
+
+import pytest
+from control import calls, guardian, journal, on, processes, settings
+from program import require_root, wait_until
+
+NO_LOCK = ("--restore-clock", "none")
+
+
+@pytest.fixture(autouse=True)
+def leaves_no_trace(gpugauge):
+    require_root()
+    yield
+    wait_until(lambda: not processes(gpugauge))
+    assert not list(gpugauge.folder.glob("state/*"))
+
+
+def seen_by_job(gpugauge, sim, *flags):
+    truth = json.loads(gpugauge("run", *on(sim), *flags, *sim.argv("truth")).stdout)
+    return truth["gpus"][0]
+
+
+def test_every_knob_is_held_and_put_back_as_found(gpugauge, sim):
+    sim.init("cap=333.5", "lock=600,1305", "memory-lock=810")
+    before = settings(sim)
+    held = seen_by_job(
+        gpugauge,
+        sim,
+        *("--clock", "1001MHz", "--restore-clock", "600,1305", "--power-cap", "250 W"),
+        *("--mem-clock", 405, "--restore-mem-clock", 810),
+        *("--persistence", "on", "--compute-mode", "exclusive"),
+    )
+    assert [held[key] for key in before] == [[1005, 1005], [405, 405], 250, True, "exclusive"]
+    assert settings(sim) == before and "reset_lock" not in calls(sim)
+
+
+def test_gpu_that_reaches_its_top_needs_no_statement_and_the_job_runs_once(gpugauge, sim):
+    result = gpugauge.json("run", *on(sim), "--clock", 1020, *sim.work("--seconds", 2))
+    assert result["setting"] == {"clock_mhz": 1020} and result["marks"] == ["held_late"]
+    assert result["gpus"][0]["clock_mhz"] < 1100 and len(sim.truth()["workloads"]) == 1
+    assert calls(sim) == {"lock": 1, "reset_lock": 1}
+
+
+def test_repeats_get_an_untouched_warm_up(gpugauge, sim):
+    result = gpugauge.json("run", *on(sim), "--clock", 1020, "-n", 2, *sim.work("--seconds", 1))
+    assert result["warmup_runs"] == 1 and result["marks"] == []
+    assert result["gpus"][0]["clock_mhz"] == 1020
+
+
+@pytest.mark.parametrize(
+    "command, seconds",
+    [(["run", "--clock"], 0.5), (["run", "--clock"], 600), (["sweep", "--clocks"], 0.5)],
+)
+def test_administrators_lock_is_never_lost(gpugauge, sim, command, seconds):
+    sim.init("lock=210,1395")
+    err = gpugauge(*command, 900, *on(sim), *sim.work("--seconds", seconds), status=1).stderr
+    assert "--restore-clock" in err and "1395 of its top 1410" in err and calls(sim) == {}
+
+
+@pytest.mark.parametrize("answer, status", [("210,1395\n", 0), ("\n", 1)])
+def test_terminal_is_asked_what_to_put_back(gpugauge, sim, answer, status):
+    sim.init("lock=210,1395")
+    ours, theirs = pty.openpty()
+    os.write(ours, answer.encode())
+    job = sim.work("--seconds", 0.3)
+    gpugauge(
+        "run", *on(sim), "-w", 1, "--clock", 900, *job, stdin=theirs, stderr=theirs, status=status
+    )
+    assert b"What is to be put back" in os.read(ours, 4096)
+    assert settings(sim)["lock_mhz"] == [210, 1395] and bool(calls(sim)) == (status == 0)
+    os.close(ours)
+    os.close(theirs)
+
+
+@pytest.mark.parametrize(
+    "machine, flags, status, cause",
+    [
+        ([], ["--mem-clock", 810, *NO_LOCK], 1, "--restore-mem-clock"),
+        ([], ["--power-cap", 50], 2, "from 100 to 400 W"),
+        ([], ["--clock", 2000], 2, "from 210 to 1410 MHz"),
+        ([], ["--clock", "fast"], 2, "number of MHz"),
+        ([], ["--clock", 900, "--restore-clock", "9,1"], 2, "MIN,MAX"),
+        ([], ["--clock", 900, "--restore-clock", "5000"], 1, "outside its range"),
+        (["cap-control=unsupported"], ["--power-cap", 200], 1, "not supported"),
+        (["clock-control=unsupported"], ["--clock", 900, *NO_LOCK], 1, "not supported"),
+        (["permission=nobody"], ["--clock", 900, *NO_LOCK], 1, "SYS_ADMIN"),
+        (["process=5000001:100"], ["--power-cap", 200], 1, "--allow-shared"),
+        (["cap-control=ignored"], ["--power-cap", 200], 1, "reads 400 W"),
+        (["trap=fail"], ["--power-cap", 200], 1, "the driver answers"),
+    ],
+)
+def test_stops_before_the_job(gpugauge, sim, machine, flags, status, cause):
+    sim.init(*machine)
+    before = settings(sim)
+    assert cause in gpugauge("run", *on(sim), *flags, "touch", "ran", status=status).stderr
+    assert not (gpugauge.folder / "ran").exists()
+    assert settings(sim) == before and "reset_lock" not in calls(sim)
+
+
+def test_desktop_is_no_stranger_and_sharing_can_be_allowed(gpugauge, sim):
+    sim.init("process=5000001:100:graphics")
+    assert seen_by_job(gpugauge, sim, "--power-cap", 200)["cap_w"] == 200
+    sim.set("process=5000002:100")
+    result = gpugauge.json("run", *on(sim), "--power-cap", 200, "--allow-shared", "true")
+    assert "shared" in result["marks"]
+
+
+def test_only_the_gpu_that_the_job_uses_is_changed(gpugauge, sim):
+    sim.init("gpus=3")
+    with sim.start("--gpu", 0):
+        job = sim.work("--seconds", 1, "--gpu", 2)
+        gpugauge("run", *on(sim, 0, 1, 2), "--power-cap", 200, *job)
+    assert [calls(sim, gpu) for gpu in range(3)] == [{}, {}, {"cap": 2}]
+    err = gpugauge("run", *on(sim, 0, 1), "--power-cap", 200, "true", status=1).stderr
+    assert "not seen on any GPU" in err
+
+
+def test_lock_without_effect_is_reported(gpugauge, sim):
+    sim.init("clock-control=ignored")
+    job = sim.work("--seconds", 0.5)
+    err = gpugauge("run", *on(sim), "--clock", 900, *NO_LOCK, *job, status=1).stderr
+    assert "did not take hold: GPU 0 ran at 1410 MHz" in err and "With clock" not in err
+
+
+def test_clock_that_the_cap_lowers_is_reported_as_measured(gpugauge, sim):
+    sim.init("cap=200")
+    result = gpugauge.json("run", *on(sim), "--clock", 1395, *NO_LOCK, *sim.work("--seconds", 1))
+    assert result["gpus"][0]["clock_mhz"] < 1100
+
+
+def test_stranger_who_comes_gets_the_gpu_back(gpugauge, sim):
+    with gpugauge.start("run", *on(sim), "--power-cap", 200, *sim.work("--seconds", 2)) as run:
+        wait_until(lambda: sim.truth()["running"])
+        with sim.start("--util", 0):
+            wait_until(lambda: settings(sim)["cap_w"] == 400)
+            assert run.poll() is None
+        assert run.wait(30) == 1 and "someone else began" in run.stderr.read()
+
+
+def test_value_that_someone_changed_meanwhile_is_left(gpugauge, sim):
+    err = gpugauge("run", *on(sim), "--power-cap", 200, *sim.argv("set", "cap=150")).stderr
+    assert settings(sim)["cap_w"] == 150 and "left at 150 W" in err
+
+
+def test_one_controller_per_gpu(gpugauge, sim):
+    sim.init("gpus=2")
+    with gpugauge.start("run", *on(sim), "--power-cap", 200, "cat", stdin=-1) as first:
+        wait_until(lambda: settings(sim)["cap_w"] == 200)
+        err = gpugauge("run", *on(sim), "--power-cap", 300, "true", status=1).stderr
+        assert f"pid {first.pid}, user root" in err
+        assert [note["action"] for note in gpugauge.json("restore")["actions"]] == ["busy"]
+        gpugauge("run", *on(sim, 1), "--power-cap", 300, "true")
+        assert settings(sim)["cap_w"] == 200
+        first.communicate()
+    assert settings(sim)["cap_w"] == 400
+
+
+def test_journal_is_written_before_the_change(gpugauge, sim):
+    sim.init("cap=350", "trap=block-before")
+    with gpugauge.start("run", *on(sim), "--power-cap", 200, "true") as run:
+        wait_until(lambda: sim.truth()["gpus"][0]["trapped_pid"])
+        (entry,) = journal(gpugauge)
+        (pid,) = guardian(gpugauge)
+        assert os.getsid(pid) != os.getsid(run.pid)
+        sim.set("trap=none")
+    assert (entry["format"], entry["gpu"], entry["controller"]["pid"]) == (1, sim.uuid(0), run.pid)
+    assert entry["changes"]["power_cap_w"]["found"] == [350, 350, ""]
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_controller_restores_when_its_guardian_goes(gpugauge, sim, number):
+    with gpugauge.start("run", *on(sim), "--power-cap", 200, *sim.work("--seconds", 600)) as run:
+        wait_until(lambda: sim.truth()["running"])
+        os.kill(*guardian(gpugauge), number)
+        assert run.wait(30) == 1 and "guardian has gone" in run.stderr.read()
+    assert settings(sim)["cap_w"] == 400
+
+
+def test_hung_gpu_does_not_keep_another_from_being_restored(gpugauge, sim):
+    sim.init("gpus=2", "hang=readings")
+    job = sim.work("--seconds", 600, "--gpu", "0,1")
+    with gpugauge.start("run", *on(sim, 0, 1), "--power-cap", 200, *job) as run:
+        wait_until(lambda: settings(sim, 0)["cap_w"] == settings(sim, 1)["cap_w"] == 200)
+        sim.set("0.state=hung")
+        run.kill()
+    wait_until(lambda: settings(sim, 1)["cap_w"] == 400)
+    sim.set("0.state=ok")
+    wait_until(lambda: settings(sim, 0)["cap_w"] == 400)
+
+
+def test_failed_restore_is_reported_and_kept_for_later(gpugauge, sim):
+    job = ["sh", "-c", shlex.join(sim.argv("set", "state=lost"))]
+    err = gpugauge("run", *on(sim), "--power-cap", 200, *job, status=1).stderr
+    assert "cannot put its power cap back to 400 W" in err
+    gpugauge("restore", status=1)
+    assert "gpugauge restore" in gpugauge("doctor", status=1).stdout
+    sim.set("state=ok")
+    assert "back to 400 W" in gpugauge("restore").stdout and settings(sim)["cap_w"] == 400
+    assert gpugauge("restore").stdout == "There is nothing to restore.\n"

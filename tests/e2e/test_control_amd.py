@@ -1,0 +1,92 @@
+"""Caps and clocks of AMD cards, on files that a preloaded library makes act as the driver's."""
+
+import shutil
+
+import pytest
+from program import BUILD, require_root
+from sysfs import amd_card, place
+
+CARD = ("--gpus", "0000:03:00.0")
+LEVEL = "power_dpm_force_performance_level"
+TABLE = (
+    b"OD_SCLK:\n0:  700Mhz\n1: 2400Mhz\n\0\0\0OD_VDDGFX_OFFSET:\n-80mV\n\0\0"
+    b"OD_RANGE:\nSCLK:     500Mhz       3000Mhz\n"
+)
+LEVELS = "0: 300Mhz \n1: 600Mhz *\n2: 900Mhz \n3: 1145Mhz \n4: 1366Mhz "
+
+
+@pytest.fixture(autouse=True)
+def driver(gpugauge):
+    require_root()
+    gpugauge.env["LD_PRELOAD"] = str(BUILD / "tests/shim/libamdgpu-sysfs.so")
+
+
+def card(gpugauge, **files):
+    limits = {"power1_cap_min": 0, "power1_cap_max": 200_000_000, "power1_input": 50_000_000}
+    return amd_card(
+        gpugauge.sysroot, **{LEVEL: "auto", **limits, "freq1_input": 600_000_000, **files}
+    )
+
+
+def test_cap_is_put_back_as_found(gpugauge):
+    cap = card(gpugauge) / place("power1_cap")
+    assert gpugauge("run", *CARD, "--power-cap", 120.4, "cat", cap).stdout == "120000000\n"
+    assert cap.read_text() == "150000000\n"
+
+
+@pytest.mark.parametrize(
+    "level, mhz, commands",
+    [
+        ("auto", 1500, "s 1 1500, s 0 700, c, s 1 2400, s 0 700, c"),
+        ("manual", 650, "s 0 500, s 1 650, c, s 1 2400, s 0 700, c"),
+    ],
+)
+def test_ceiling_keeps_the_owners_undervolt(gpugauge, level, mhz, commands):
+    device = card(gpugauge, pp_od_clk_voltage=TABLE, **{LEVEL: level})
+    assert gpugauge("run", *CARD, "--clock", mhz, "cat", device / LEVEL).stdout == "manual\n"
+    assert ", ".join((device / "commands").read_text().splitlines()) == commands
+    assert (device / "pp_od_clk_voltage").read_bytes() == TABLE
+    assert (device / LEVEL).read_text() == f"{level}\n"
+
+
+def test_never_overclocks(gpugauge):
+    card(gpugauge, pp_od_clk_voltage=TABLE)
+    assert "to 2400 MHz" in gpugauge("run", *CARD, "--clock", 2800, "true", status=2).stderr
+
+
+def test_levels_of_an_older_card(gpugauge):
+    device = card(gpugauge, pp_dpm_sclk=LEVELS)
+    assert gpugauge.json("run", *CARD, "--clock", 950, "true")["setting"] == {"clock_mhz": 900}
+    assert (device / "commands").read_text() == "2\n0 1 2 3 4\n"
+    assert (device / LEVEL).read_text() == "auto\n"
+
+
+def test_owners_mask_of_levels_needs_a_statement(gpugauge):
+    device = card(gpugauge, pp_dpm_sclk=LEVELS, **{LEVEL: "manual"})
+    assert "--restore-clock" in gpugauge("run", *CARD, "--clock", 900, "true", status=1).stderr
+    gpugauge("run", *CARD, "--clock", 900, "--restore-clock", "300,1145", "true")
+    assert (device / "commands").read_text() == "2\n0 1 2 3\n"
+
+
+def test_card_without_overdrive_is_pointed_to_the_cap(gpugauge):
+    card(gpugauge, pp_dpm_sclk="0: 500Mhz \n1: 77Mhz *\n2: 2254Mhz ")
+    assert "use the power cap" in gpugauge("run", *CARD, "--clock", 900, "true", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "name, answer",
+    [
+        ("rx580", "from 300 to 1366 MHz"),
+        ("vega56", "from 852 to 1590 MHz"),
+        ("rx6900xt", "from 501 to 2499 MHz"),
+        ("rx7800xt", "from 501 to 2660 MHz"),
+        ("phoenix", "from 801 to 2700 MHz"),
+        ("rx9070", "not supported"),
+        ("rx6600xt", "not supported"),
+    ],
+)
+def test_clock_range_of_a_real_card(gpugauge, corpus, name, answer):
+    (snapshot,) = (corpus / "amdgpu" / name).glob("card*")
+    shutil.copytree(snapshot, gpugauge.sysroot / "sys/class/drm/card1")
+    status = 1 if answer == "not supported" else 2
+    assert answer in gpugauge("run", "--clock", 9999, "true", status=status).stderr
