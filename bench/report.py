@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""`report` on 100,000 runs beside the bare SQL that aggregates them, and the cost of storing one."""
+"""`report` on 100,000 runs beside the bare SQL that aggregates them; the cost of storing one."""
 
 import json
 import math
