@@ -1,5 +1,5 @@
 # Lowest first. A folder includes only those before it, which scripts/lint checks.
-set(layers base render device measure logs view monitor doctor)
+set(layers base render device control measure store logs view experiment monitor doctor report)
 
 set(sources "")
 foreach(layer IN LISTS layers)
