@@ -2,3 +2,6 @@ add_executable(bare-loop bare_loop.c)
 target_link_libraries(bare-loop PRIVATE core)
 
 add_library(no-sleep MODULE no_sleep.c)
+
+add_executable(tune-replay tune.c tune_corpus.c)
+target_link_libraries(tune-replay PRIVATE core)
