@@ -5,3 +5,6 @@ add_library(no-sleep MODULE no_sleep.c)
 
 add_executable(store-writer store_writer.c)
 target_link_libraries(store-writer PRIVATE core)
+
+add_executable(tune-replay tune.c tune_corpus.c)
+target_link_libraries(tune-replay PRIVATE core)

@@ -25,7 +25,7 @@ struct Job {
     bool lingering; /* the command has ended, and we have seen that */
     int stop_signal;
     SignalEvent owed; /* for what the command leaves behind */
-    bool cut_short;
+    bool cut_short, suspended;
     double explain_at_s, give_up_at_s;
 };
 
@@ -165,6 +165,8 @@ bool job_wait(Job *job, double until_s)
         SignalEvent event = signals_wait(fmin(until_s, fmin(job->explain_at_s, job->give_up_at_s)));
         if (event.number == SIGCHLD)
             look_at_shepherd(job);
+        else if (event.number == SIGCONT)
+            job->suspended = true;
         else if (event.number)
             pass_on(job, event);
         else if (clock_now_s() >= job->explain_at_s)
@@ -174,13 +176,15 @@ bool job_wait(Job *job, double until_s)
         else if (clock_now_s() >= until_s)
             return false;
     }
+    job->suspended |= signals_is_waiting(SIGCONT);
     return true;
 }
 
 JobOutcome job_outcome(const Job *job)
 {
     const ShepherdNotes *notes = job->notes;
-    JobOutcome outcome = {notes->started_s, notes->ended_s, 0, job->stop_signal};
+    JobOutcome outcome = {notes->started_s, notes->ended_s, 0, job->stop_signal,
+                          job->suspended && !job->stop_signal};
     if (!notes->command_ended) { /* someone killed the shepherd, so the end is not known */
         outcome.ended_s = clock_now_s();
         outcome.status = 128 + SIGKILL;

@@ -18,6 +18,7 @@ typedef struct {
     double started_s, ended_s; /* monotonic; exact, however late the caller looks */
     int status;                /* as a shell gives it: 128 + N after signal N */
     int stop_signal;           /* the last request to stop that we were sent, or 0 */
+    bool suspended;            /* we were stopped and continued, as by Ctrl-Z and fg */
 } JobOutcome;
 
 typedef struct Job Job;

@@ -1,26 +1,20 @@
 #include "base/shepherd.h"
 
 #include "base/clock.h"
+#include "base/forked.h"
 #include "base/signals.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* These are forks of a program with threads: they may make system calls, and little else. */
-
-static const char NAME[] = "job-shepherd";
 static const double KILL_AFTER_S = 1;
 
 typedef struct {
     double kill_at_s; /* INFINITY until the job is to end */
-    pid_t warned[256];
+    pid_t warned[1024];
     size_t warned_count;
 } Ending;
 
@@ -39,43 +33,27 @@ G_GNUC_NORETURN static void become_command(const JobSpec *spec, ShepherdNotes *n
     _exit(ERROR_NO_SUCH_COMMAND);
 }
 
-static void each_number(const char *path, void (*visit)(int number, int folder, void *data),
-                        void *data)
+static bool is_warned(const Ending *ending, pid_t pid)
 {
-    int folder = open(path, O_RDONLY | O_DIRECTORY);
-    _Alignas(struct dirent64) char entries[4096];
-    for (long size; (size = syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0;)
-        for (long at = 0; at < size;) {
-            const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
-            if (g_ascii_isdigit(*entry->d_name))
-                visit((int)strtol(entry->d_name, NULL, 10), folder, data);
-            at += entry->d_reclen;
-        }
-    close(folder);
-}
-
-static void close_descriptor(int fd, int folder, G_GNUC_UNUSED void *data)
-{
-    if (fd != folder)
-        close(fd);
-}
-
-/* Only our own children, whose ids cannot be reused before we reap them. Theirs become ours. */
-static void end_if_child(int pid, G_GNUC_UNUSED int folder, void *data)
-{
-    Ending *ending = data;
-    if (waitid(P_PID, pid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) != 0)
-        return;
-    if (clock_now_s() >= ending->kill_at_s ||
-        ending->warned_count == G_N_ELEMENTS(ending->warned)) {
-        kill(pid, SIGKILL);
-        return;
-    }
     for (size_t i = 0; i < ending->warned_count; i++)
         if (ending->warned[i] == pid)
-            return;
-    ending->warned[ending->warned_count++] = pid;
-    kill(pid, SIGTERM);
+            return true;
+    return false;
+}
+
+/* KILL goes only to our own children, whose ids cannot be reused. Theirs then become ours. */
+static void end_if_ours(int pid, int folder, void *data)
+{
+    Ending *ending = data;
+    pid_t parent = forked_parent_of(folder, pid);
+    if (clock_now_s() >= ending->kill_at_s) {
+        if (parent == getpid())
+            kill(pid, SIGKILL);
+    } else if ((parent == getpid() || is_warned(ending, parent)) && !is_warned(ending, pid) &&
+               ending->warned_count < G_N_ELEMENTS(ending->warned)) {
+        ending->warned[ending->warned_count++] = pid;
+        kill(pid, SIGTERM);
+    }
 }
 
 /* False once there is no child left. */
@@ -101,7 +79,7 @@ static void tend(const JobSpec *spec, ShepherdNotes *notes, pid_t parent, const 
     while (reap(notes, parent)) {
         bool is_ending = isfinite(ending.kill_at_s);
         if (is_ending)
-            each_number("/proc", end_if_child, &ending);
+            forked_each_number("/proc", end_if_ours, &ending);
         else if (notes->command_ended && spec->leave_detached)
             return;
         int number = sigtimedwait(all, NULL, is_ending ? &(struct timespec){0, 20000000} : NULL);
@@ -110,20 +88,6 @@ static void tend(const JobSpec *spec, ShepherdNotes *notes, pid_t parent, const 
         else if (number > 0 && number < (int)G_N_ELEMENTS(notes->heard_s))
             notes->heard_s[number] = clock_now_s();
     }
-}
-
-/* So that a signal for "gpugauge", by name or command line, does not come here as well. */
-static void change_name(void)
-{
-    prctl(PR_SET_NAME, NAME);
-    char bytes[4096];
-    size_t length = 0;
-    int fd = open("/proc/self/cmdline", O_RDONLY);
-    for (ssize_t count; (count = read(fd, bytes, sizeof bytes)) > 0;)
-        length += count;
-    close(fd);
-    memset(program_invocation_name, 0, length);
-    g_strlcpy(program_invocation_name, NAME, length);
 }
 
 G_GNUC_NORETURN static void become_shepherd(const JobSpec *spec, ShepherdNotes *notes, pid_t parent)
@@ -141,9 +105,8 @@ G_GNUC_NORETURN static void become_shepherd(const JobSpec *spec, ShepherdNotes *
     notes->command = command;
     if (command < 0)
         notes->start_errno = errno;
-    change_name();
-    /* A copy of a pipe that stayed open here would hide its end from the job or from its reader. */
-    each_number("/proc/self/fd", close_descriptor, NULL);
+    forked_rename("job-shepherd");
+    forked_close_all_but((int[]){-1});
     tend(spec, notes, parent, &all);
     _exit(0);
 }

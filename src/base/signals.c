@@ -22,7 +22,7 @@ void signals_init(void)
 
 void signals_capture(void)
 {
-    static const int ALWAYS[] = {SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGCHLD};
+    static const int ALWAYS[] = {SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGCHLD, SIGCONT};
     sigemptyset(&captured);
     for (size_t i = 0; i < G_N_ELEMENTS(ALWAYS); i++)
         sigaddset(&captured, ALWAYS[i]);
@@ -58,12 +58,16 @@ bool signals_ask_to_stop(int number)
     return number == SIGINT || number == SIGTERM || number == SIGQUIT || number == SIGHUP;
 }
 
-bool signals_stop_was_asked(void)
+bool signals_is_waiting(int number)
 {
     sigset_t waiting;
-    sigpending(&waiting);
+    return sigpending(&waiting) == 0 && sigismember(&waiting, number);
+}
+
+bool signals_stop_was_asked(void)
+{
     for (int number = 1; number < SIGSYS; number++)
-        if (signals_ask_to_stop(number) && sigismember(&waiting, number))
+        if (signals_ask_to_stop(number) && signals_is_waiting(number))
             return true;
     return last_stop.number != 0;
 }

@@ -14,7 +14,8 @@ typedef struct {
 /* Makes a closed pipe or a file size limit a write error, not a death. Call it first. */
 void signals_init(void);
 
-/* Holds back SIGCHLD and the signals that ask a job to stop or to act, for signals_wait. */
+/* Holds back SIGCHLD, SIGCONT and the signals that ask a job to stop or to act, for signals_wait.
+ */
 void signals_capture(void);
 
 /* Waits until monotonic time `until_s`, which may be INFINITY, or for a captured signal. */
@@ -23,7 +24,9 @@ SignalEvent signals_wait(double until_s);
 /* Whether the signal asks for an end, as against a child's exit or a job's own use of SIGUSR1. */
 bool signals_ask_to_stop(int number);
 
-/* Whether such a signal has been taken, or is waiting to be. */
+bool signals_is_waiting(int number);
+
+/* Whether a signal that asks to stop has been taken, or is waiting to be. */
 bool signals_stop_was_asked(void);
 
 /* Takes the signals that are waiting. If one asks to stop, it is an error with the code 128 + N. */

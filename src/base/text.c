@@ -23,3 +23,17 @@ char *text_printable(const char *text, const char *also)
     }
     return g_string_free(out, FALSE);
 }
+
+char *text_shell_words(char *const *words)
+{
+    static const char PLAIN[] = G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "%+,-./:=@_{}";
+    if (!words || !*words)
+        return NULL;
+    GString *text = g_string_new(NULL);
+    for (; *words; words++) {
+        bool plain = **words && !(*words)[strspn(*words, PLAIN)];
+        g_autofree char *quoted = plain ? NULL : g_shell_quote(*words);
+        g_string_append_printf(text, "%s%s", text->len ? " " : "", quoted ?: *words);
+    }
+    return g_string_free(text, FALSE);
+}

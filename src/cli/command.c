@@ -98,3 +98,8 @@ JobSpec command_job(const Invocation *call, bool stdout_taken, bool no_wait)
         .notify = style_message,
     };
 }
+
+bool command_always(void)
+{
+    return true;
+}

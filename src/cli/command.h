@@ -60,10 +60,13 @@ typedef struct {
 
 extern const Command STATUS_COMMAND, MONITOR_COMMAND, ANALYZE_COMMAND, RUN_COMMAND, SWEEP_COMMAND,
     RESTORE_COMMAND, DOCTOR_COMMAND;
-extern const Command REPORT_COMMAND;
+extern const Command REPORT_COMMAND, TUNE_COMMAND;
 
 /* Parses the flags in `argv`, which begins after the command's name, and runs the command. */
 int command_invoke(const Command *command, char **argv, GError **error);
 
 /* The command that follows the flags. If stdout is `taken`, the command's goes to stderr. */
 JobSpec command_job(const Invocation *call, bool stdout_taken, bool no_wait);
+
+/* For `changes_gpus`. */
+bool command_always(void);

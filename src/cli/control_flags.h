@@ -38,5 +38,10 @@ extern char **metric_flags;
 /* Whether any flag above holds a setting. */
 bool control_flags_hold_any(void);
 
-Lab *control_flags_open_lab(const Invocation *call, KnobSet knobs, const Settings *fixed,
-                            const Terms *terms, const char *store_path, GError **error);
+/* `either` is as in HoldSpec. */
+Lab *control_flags_open_lab(const Invocation *call, KnobSet knobs, bool either,
+                            const Settings *fixed, const Terms *terms, const char *store_path,
+                            GError **error);
+
+/* --gpus and --restore-clock, for a command line that is suggested, each with a blank before it. */
+char *control_flags_as_typed(const Invocation *call);

@@ -2,11 +2,6 @@
 #include "device/select.h"
 #include "experiment/recovery.h"
 
-static bool changes_gpus(void)
-{
-    return true;
-}
-
 static int run_restore(const Invocation *call, GError **error)
 {
     g_autoptr(Gpus) gpus = call->gpus ? gpus_open(call->sysroot) : NULL;
@@ -28,6 +23,6 @@ const Command RESTORE_COMMAND = {
     .examples = "  gpugauge restore\n"
                 "  gpugauge restore --gpus GPU-8f2a",
     .traits = USES_GPUS,
-    .changes_gpus = changes_gpus,
+    .changes_gpus = command_always,
     .run = run_restore,
 };

@@ -34,8 +34,8 @@ static int run_run(const Invocation *call, GError **error)
     if (!call->args[0])
         return error_usage(error, "run needs a command, as in 'gpugauge run -- ./job'");
 
-    g_autoptr(Lab) lab = control_flags_open_lab(call, settings_knobs(&settings), &settings, &terms,
-                                                store_path, error);
+    g_autoptr(Lab) lab = control_flags_open_lab(call, settings_knobs(&settings), false, &settings,
+                                                &terms, store_path, error);
     JobSpec job = command_job(call, call->json, no_wait);
     g_autoptr(Series) series =
         lab ? repeat_run(lab, &job, &settings, warmups, repeats, error) : NULL;

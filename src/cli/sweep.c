@@ -37,9 +37,10 @@ static int run_sweep(const Invocation *call, GError **error)
     if (!settings_parse(&setting_flags, &fixed, &terms, error))
         return ERROR_USAGE;
     g_autoptr(Sweep) sweep = sweep_new(&flags, &fixed, call->args, style_message, error);
-    g_autoptr(Lab) lab = sweep ? control_flags_open_lab(call, sweep_knobs(sweep), &fixed, &terms,
-                                                        store_path ?: STORE_DEFAULT_PATH, error)
-                               : NULL;
+    g_autoptr(Lab) lab =
+        sweep ? control_flags_open_lab(call, sweep_knobs(sweep), false, &fixed, &terms,
+                                       store_path ?: STORE_DEFAULT_PATH, error)
+              : NULL;
     unsigned failures;
     if (!lab || !sweep_run(sweep, lab, &failures, error) ||
         !report_experiment(lab->store, lab->experiment, call->json ? REPORT_JSON : REPORT_TEXT,

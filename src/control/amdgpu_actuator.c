@@ -16,19 +16,31 @@ typedef struct {
     char *path, *hwmon;
 } Device;
 
+/* A cgroup, such as a Slurm job's, fences off a card's device node, but not its files in sysfs. */
+static bool is_fenced_off(const char *folder)
+{
+    g_autofree char *drm = g_build_filename(folder, "drm", NULL);
+    g_autoptr(GPtrArray) nodes = sysfile_list(drm, "renderD*");
+    int fd = nodes->len ? sysfile_open("/dev/dri/%s", (char *)nodes->pdata[0]) : -1;
+    bool fenced = nodes->len && fd < 0 && errno == EPERM;
+    sysfile_close(&fd);
+    return fenced;
+}
+
 static void *amdgpu_open(const char *key, const char *sysroot, GError **error)
 {
     g_autoptr(GPtrArray) folders = amdgpu_card_folders(sysroot);
     for (guint i = 0; i < folders->len; i++) {
         g_autofree char *address = amdgpu_card_uevent(folders->pdata[i], "PCI_SLOT_NAME");
         g_autofree char *driver = amdgpu_card_uevent(folders->pdata[i], "DRIVER");
-        if (g_strcmp0(address, key) != 0 || g_strcmp0(driver, "amdgpu") != 0)
+        if (g_strcmp0(address, key) != 0 || g_strcmp0(driver, "amdgpu") != 0 ||
+            (!*sysroot && is_fenced_off(folders->pdata[i])))
             continue;
         Device *device = g_new(Device, 1);
         *device = (Device){g_strdup(folders->pdata[i]), amdgpu_card_hwmon(folders->pdata[i])};
         return device;
     }
-    error_set(error, ERROR_FAILED, "there is no amdgpu card at this address");
+    error_set(error, ERROR_FAILED, "there is no amdgpu card at this address that this job may use");
     return NULL;
 }
 

@@ -62,6 +62,8 @@ static void perform(void *data)
         lease_take(&slot->lease, text_at(slot->request, "vendor") ?: "", &slot->error);
     else if (is_request(slot->request, "recover"))
         lease_take(&slot->lease, NULL, &slot->error);
+    else if (is_request(slot->request, "cede"))
+        lease_cede_clock(&slot->lease);
     else if (is_request(slot->request, "set"))
         set_knob(slot);
     else

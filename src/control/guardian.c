@@ -88,7 +88,8 @@ static bool ask(Guardian *guardian, json_t *request, int *fd, GError **error)
     json_int_t code = json_integer_value(json_object_get(reply, "code"));
     if (message)
         error_set(error,
-                  code == LEASE_TAKEN || code == LEASE_NOT_HELD ? (ErrorCode)code : ERROR_FAILED,
+                  code >= ACTUATOR_REFUSED && code <= LEASE_NOT_HELD ? (ErrorCode)code
+                                                                     : ERROR_FAILED,
                   "%s", message);
     return !message;
 }
@@ -111,6 +112,11 @@ Guardian *guardian_start(const char *sysroot, GError **error)
     json_t *request =
         json_pack("{ss ss ss}", "do", "begin", "sysroot", root ?: sysroot, "job", job);
     return ask(guardian, request, NULL, error) ? g_steal_pointer(&guardian) : NULL;
+}
+
+void guardian_spare_jobs(void)
+{
+    g_unsetenv(JOB_VARIABLE);
 }
 
 void guardian_free(Guardian *guardian)
@@ -142,6 +148,11 @@ bool guardian_take(Guardian *guardian, const Gpu *gpu, GError **error)
 bool guardian_release(Guardian *guardian, const char *key, GError **error)
 {
     return ask(guardian, request_on("release", key), NULL, error);
+}
+
+void guardian_cede_clock(Guardian *guardian, const char *key)
+{
+    ask(guardian, request_on("cede", key), NULL, NULL);
 }
 
 bool guardian_set(Guardian *guardian, const char *key, Knob knob, double number,

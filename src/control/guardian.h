@@ -10,6 +10,9 @@ typedef struct Guardian Guardian;
  * started afterwards carry a mark by which it can end them. */
 Guardian *guardian_start(const char *sysroot, GError **error);
 
+/* Jobs that are started from now on carry no mark, and so run on whatever happens. */
+void guardian_spare_jobs(void);
+
 /* Restores whatever is still changed, without waiting or saying how that went. */
 void guardian_free(Guardian *guardian);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Guardian, guardian_free)
@@ -19,6 +22,7 @@ bool guardian_is_alive(const Guardian *guardian);
 /* These are as in lease.h. An error has the cause only, and may have a code from there. */
 bool guardian_take(Guardian *guardian, const Gpu *gpu, GError **error);
 bool guardian_release(Guardian *guardian, const char *key, GError **error);
+void guardian_cede_clock(Guardian *guardian, const char *key);
 
 /* An unknown `number` restores the knob. */
 bool guardian_set(Guardian *guardian, const char *key, Knob knob, double number,

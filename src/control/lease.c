@@ -125,6 +125,14 @@ bool lease_restore(Lease *lease, KnobSet knobs, GError **error)
     return restore_knobs(lease, knobs, false, error);
 }
 
+void lease_cede_clock(Lease *lease)
+{
+    KnobState state;
+    if (lease->entry.changed & KNOB_BIT(KNOB_CLOCK) && describe(lease, KNOB_CLOCK, &state, NULL) &&
+        !*state.now.mode)
+        forget(lease, KNOB_CLOCK, NULL);
+}
+
 static bool is_anothers(const Lease *lease, const Entry *entry)
 {
     return g_str_equal(entry->boot, lease->tenant->boot) &&
@@ -210,8 +218,7 @@ bool lease_take(Lease *lease, const char *vendor, GError **error)
     return done;
 }
 
-/* The ceilings that were found are the owner's: of the clock always, and of power unless it is
- * root who asks. */
+/* The limits that were found are the owner's. Root may lift them, but never overclocks. */
 static bool is_allowed(const Lease *lease, Knob knob, KnobState *state, const KnobValue *found,
                        double number, GError **error)
 {
@@ -219,8 +226,15 @@ static bool is_allowed(const Lease *lease, Knob knob, KnobState *state, const Kn
         state->most = found->high;
     if (knob_snap(state, number) != number)
         return error_fail(error, "it cannot take that value");
-    if (knob == KNOB_POWER_CAP && number > found->high && lease->tenant->controller.uid != 0)
+    if (lease->tenant->controller.uid == 0)
+        return true;
+    if (knob == KNOB_POWER_CAP && number > found->high)
         return error_fail(error, "only root may raise it above the %g W that it had", found->high);
+    if (knob == KNOB_COMPUTE_MODE && found->high == COMPUTE_PROHIBITED)
+        return error_fail(error, "only root may lift a prohibition");
+    if (*found->mode &&
+        !g_strv_contains((const char *[]){"auto", "manual", "high", NULL}, found->mode))
+        return error_fail(error, "only root may take it out of the level '%s'", found->mode);
     return true;
 }
 
@@ -233,6 +247,9 @@ static bool choose_found(const KnobState *state, const KnobValue *stated, KnobVa
     if (!state->readable && (found->high < state->least || found->high > state->most))
         return error_fail(error, "the value to put back is outside its range, %g to %g MHz",
                           state->least, state->most);
+    if (!state->readable && *state->now.mode && known(found->high) &&
+        knob_snap(state, found->high) != found->high)
+        return error_fail(error, "the value to put back is none of its levels");
     return true;
 }
 

@@ -36,5 +36,8 @@ bool lease_set(Lease *lease, Knob knob, double number, const KnobValue *put_back
 
 bool lease_restore(Lease *lease, KnobSet knobs, GError **error);
 
+/* For a lock that cannot be read, which the controller has seen someone else replace. */
+void lease_cede_clock(Lease *lease);
+
 /* Restores all and gives up control. What cannot be put back stays in the journal. */
 bool lease_release(Lease *lease, GError **error);

@@ -6,15 +6,17 @@
 /* How long a busy GPU has to reach its top clock, when there has been no untouched run. */
 static const double REACH_TOP_WITHIN_S = 3;
 
+typedef enum { STAGE_UNUSED, STAGE_WAITING, STAGE_APPLIED } Stage;
+
 struct Hold {
     Rig *rig;
     HoldSpec spec;
     Guardian *guardian;
     Grip *grips; /* one for each of the rig's GPUs */
     /* Of the run under way. */
-    const RunSpec *run_spec;
+
     Settings wanted;
-    bool *waiting; /* per GPU: the settings have yet to be applied */
+    Stage *stages; /* per GPU */
     bool late;
     char *given_up; /* why the GPUs were restored in mid-run */
     GError *failure;
@@ -50,7 +52,7 @@ static bool check_alone(const Hold *hold, const Grip *grip, GError **error)
 
 static bool check_knobs(const Hold *hold, Grip *grip, GError **error)
 {
-    if (!grip_inspect(grip, hold->spec.sysroot, hold->spec.knobs, error))
+    if (!grip_inspect(grip, hold->spec.sysroot, hold->spec.knobs, hold->spec.either, error))
         return false;
     for (Knob knob = 0; knob < KNOB_COUNT; knob++) {
         double wanted = hold->spec.fixed.value[knob], value;
@@ -124,7 +126,7 @@ Hold *hold_new(Rig *rig, const HoldSpec *spec, Guardian *guardian, GError **erro
                    .spec = *spec,
                    .guardian = guardian,
                    .grips = g_new(Grip, rig->gpus->len),
-                   .waiting = g_new0(bool, rig->gpus->len)};
+                   .stages = g_new0(Stage, rig->gpus->len)};
     for (guint i = 0; i < rig->gpus->len; i++)
         grip_init(&hold->grips[i], rig->gpus->pdata[i], &spec->terms);
     if (begin(hold, error))
@@ -153,6 +155,8 @@ bool hold_release(Hold *hold, GError **error)
     g_autoptr(GError) failure = NULL;
     EACH_GRIP (grip, hold) {
         g_autoptr(GError) cause = NULL;
+        if (grip->taken && grip_is_overruled(grip))
+            guardian_cede_clock(hold->guardian, actuator_key(grip->gpu));
         if (grip->taken && !guardian_release(hold->guardian, actuator_key(grip->gpu), &cause) &&
             !failure) {
             grip_blame(grip, &cause);
@@ -180,13 +184,22 @@ void hold_free(Hold *hold)
         hold->spec.notify("%s", error->message);
     g_clear_pointer(&hold->guardian, guardian_free);
     g_free(hold->grips);
-    g_free(hold->waiting);
+    g_free(hold->stages);
     g_free(hold);
 }
 
 Guardian *hold_guardian(const Hold *hold)
 {
     return hold->guardian;
+}
+
+GPtrArray *hold_grips(const Hold *hold)
+{
+    GPtrArray *grips = g_ptr_array_new();
+    EACH_GRIP (grip, hold)
+        if (grip->taken)
+            g_ptr_array_add(grips, grip);
+    return grips;
 }
 
 Grip *hold_first(const Hold *hold)
@@ -199,7 +212,8 @@ Grip *hold_first(const Hold *hold)
 
 static bool lacks_statement(const Hold *hold, Grip *grip)
 {
-    return hold->spec.knobs & KNOB_BIT(KNOB_CLOCK) && !grip_can_restore(grip, KNOB_CLOCK);
+    return hold->spec.knobs & KNOB_BIT(KNOB_CLOCK) && !hold->spec.either &&
+           !grip_can_restore(grip, KNOB_CLOCK);
 }
 
 bool hold_is_ready(Hold *hold)
@@ -210,7 +224,7 @@ bool hold_is_ready(Hold *hold)
     return hold_first(hold) != NULL;
 }
 
-bool hold_adopt(Hold *hold, const Usage *usage, GError **error)
+bool hold_adopt(Hold *hold, const Usage *usage, bool may_ask, GError **error)
 {
     if (usage->how == BY_DEFAULT && hold->rig->visible->len > 1 && !hold->spec.named)
         return error_fail(
@@ -219,8 +233,8 @@ bool hold_adopt(Hold *hold, const Usage *usage, GError **error)
         Grip *grip = &hold->grips[i];
         if (!usage->gpus[i].used)
             continue;
-        if (!take(hold, grip, error) ||
-            (lacks_statement(hold, grip) && !grip_demand_statement(grip, KNOB_CLOCK, true, error)))
+        if (!take(hold, grip, error) || (lacks_statement(hold, grip) &&
+                                         !grip_demand_statement(grip, KNOB_CLOCK, may_ask, error)))
             return false;
     }
     return true;
@@ -237,8 +251,9 @@ static bool shows_job(const Hold *hold, const Grip *grip, Evidence evidence)
 static bool apply_late(Hold *hold, guint i, Evidence evidence, GError **error)
 {
     Grip *grip = &hold->grips[i];
-    if (!grip->taken && !shows_job(hold, grip, evidence))
+    if (hold->stages[i] == STAGE_UNUSED && !shows_job(hold, grip, evidence))
         return true;
+    hold->stages[i] = STAGE_WAITING;
     if (evidence & SEEN_STRANGER && !hold->spec.terms.allow_shared)
         return error_fail(error, "someone else is computing on it; wait, or give --allow-shared") ||
                grip_blame(grip, error);
@@ -247,17 +262,27 @@ static bool apply_late(Hold *hold, guint i, Evidence evidence, GError **error)
     if (lacks_statement(hold, grip))
         return !(clock_now_s() > grip->first_busy_s + REACH_TOP_WITHIN_S) ||
                grip_demand_statement(grip, KNOB_CLOCK, false, error);
-    hold->waiting[i] = false;
+    hold->stages[i] = STAGE_APPLIED;
     hold->late = true;
     return grip_apply(grip, hold->guardian, &hold->wanted, error);
 }
 
-static bool give_way(Hold *hold, const Grip *shared, GError **error)
+static bool give_way(Hold *hold, const Grip *grip, GError **error)
 {
-    hold->given_up = g_strdup_printf("someone else began to compute on GPU %d, so it was restored",
-                                     shared->gpu->index);
+    hold->given_up =
+        grip_is_overruled(grip)
+            ? g_strdup_printf("someone else has locked the clock of GPU %d, so it is left to them",
+                              grip->gpu->index)
+            : g_strdup_printf("someone else began to compute on GPU %d, so it was restored",
+                              grip->gpu->index);
     hold->spec.notify("%s", hold->given_up);
     return hold_release(hold, error);
+}
+
+static bool is_intruded(const Hold *hold, Evidence evidence)
+{
+    return !hold->spec.terms.allow_shared &&
+           attribution_is_shared(evidence, evidence & SEEN_JOB ? BY_PROCESS : BY_ACTIVITY);
 }
 
 static bool tend(Hold *hold, const Watch *watches, GError **error)
@@ -270,34 +295,37 @@ static bool tend(Hold *hold, const Watch *watches, GError **error)
         Evidence evidence = watches[i].run.evidence;
         if (grip->gpu->fresh)
             grip_observe(grip);
-        if (changing && hold->waiting[i] && !apply_late(hold, i, evidence, error))
+        if (changing && hold->stages[i] != STAGE_APPLIED && !apply_late(hold, i, evidence, error))
             return false;
-        if (changing && !hold->waiting[i] && !hold->spec.terms.allow_shared &&
-            attribution_is_shared(evidence, evidence & SEEN_JOB ? BY_PROCESS : BY_ACTIVITY))
+        if (changing && hold->stages[i] == STAGE_APPLIED &&
+            (is_intruded(hold, evidence) || grip_is_overruled(grip)))
             return give_way(hold, grip, error);
     }
     return true;
 }
 
-static bool observe(void *data, const Watch *watches)
+static bool observe(void *data, const Sampling *sampling)
 {
     Hold *hold = data;
-    const RunSpec *spec = hold->run_spec;
-    return tend(hold, watches, &hold->failure) &&
-           (!spec->observe || spec->observe(spec->data, watches));
+    return tend(hold, sampling->gpus, &hold->failure);
 }
 
-static bool apply_early(Hold *hold, GError **error)
+static bool apply_early(Hold *hold, const Usage *usage, GError **error)
 {
+    const Settings untouched = settings_as_found();
     bool changing = settings_knobs(&hold->wanted) != 0;
     if (changing)
         gpus_read_surely(hold->rig->gpus, METRIC_BIT(METRIC_PROCESSES));
     for (guint i = 0; i < hold->rig->gpus->len; i++) {
         Grip *grip = &hold->grips[i];
-        hold->waiting[i] = !grip->taken || (changing && lacks_statement(hold, grip));
-        if (grip->taken && changing && !check_alone(hold, grip, error))
+        Stage *stage = &hold->stages[i];
+        *stage = STAGE_UNUSED;
+        if (grip->taken && (usage->gpus[i].used || is_only_one(hold, grip)))
+            *stage = changing && lacks_statement(hold, grip) ? STAGE_WAITING : STAGE_APPLIED;
+        if (*stage != STAGE_UNUSED && changing && !check_alone(hold, grip, error))
             return false;
-        if (!hold->waiting[i] && !grip_apply(grip, hold->guardian, &hold->wanted, error))
+        if (grip->taken && !grip_apply(grip, hold->guardian,
+                                       *stage == STAGE_APPLIED ? &hold->wanted : &untouched, error))
             return false;
     }
     return true;
@@ -305,35 +333,39 @@ static bool apply_early(Hold *hold, GError **error)
 
 static bool judge(Hold *hold, Run *run, GError **error)
 {
-    run->held_late = hold->late;
+    bool changing = settings_knobs(&hold->wanted) != 0, applied = false;
+    run->marks |= hold->late ? MARK_HELD_LATE : 0;
     run->gave_way = hold->given_up != NULL;
     run->not_held = g_steal_pointer(&hold->given_up);
-    if (!settings_knobs(&hold->wanted) || run->not_held)
-        return true;
     for (guint i = 0; i < hold->rig->gpus->len && !run->not_held; i++) {
         Grip *grip = &hold->grips[i];
-        if (grip->taken && hold->waiting[i] && run_is_whole(run))
+        if (hold->stages[i] == STAGE_WAITING && run_is_whole(run))
             return grip_demand_statement(grip, KNOB_CLOCK, false, error);
-        if (grip->taken)
-            run->not_held =
-                hold->waiting[i] ? g_strdup("the job ended first") : grip_complaint(grip);
+        if (hold->stages[i] != STAGE_APPLIED)
+            continue;
+        applied = true;
+        run->not_held = grip_complaint(grip) ?: grip_reread(grip, hold->spec.sysroot);
+        run->marks |= changing && grip->clock_mhz.count == 0 ? MARK_UNVERIFIED : 0;
     }
-    if (!hold_first(hold))
-        run->not_held = g_strdup("the job was not seen on any GPU; name its one GPU with --gpus");
+    if (changing && !applied && !run->not_held)
+        run->not_held = g_strdup(
+            run_is_whole(run) ? "the job was not seen on any GPU; name its one GPU with --gpus"
+                              : "the job ended first");
     return true;
 }
 
-Run *hold_measure(Hold *hold, const RunSpec *spec, const Settings *settings, GError **error)
+Run *hold_measure(Hold *hold, const RunSpec *spec, const Settings *settings, const Usage *usage,
+                  GError **error)
 {
     RunSpec watched = *spec;
     watched.job.bound = true;
     watched.observe = observe;
     watched.data = hold;
-    hold->run_spec = spec;
+
     hold->wanted = *settings;
     hold->late = false;
     g_autoptr(Run) run =
-        apply_early(hold, &hold->failure) ? run_measure(hold->rig, &watched, error) : NULL;
+        apply_early(hold, usage, &hold->failure) ? run_measure(hold->rig, &watched, error) : NULL;
     g_autoptr(GError) failure = g_steal_pointer(&hold->failure);
     if (run && !failure)
         return judge(hold, run, error) ? g_steal_pointer(&run) : NULL;
@@ -341,4 +373,33 @@ Run *hold_measure(Hold *hold, const RunSpec *spec, const Settings *settings, GEr
     if (failure)
         g_propagate_error(error, g_steal_pointer(&failure));
     return NULL;
+}
+
+bool hold_watch(Hold *hold, const Sampling *sampling, GError **error)
+{
+    for (guint i = 0; i < hold->rig->gpus->len; i++) {
+        Grip *grip = &hold->grips[i];
+        if (grip->gpu->fresh)
+            grip_observe(grip);
+        if (grip->taken &&
+            (is_intruded(hold, sampling->gpus[i].run.evidence) || grip_is_overruled(grip)))
+            return error_fail(error, "someone else is using it") || grip_blame(grip, error);
+    }
+    return guardian_is_alive(hold->guardian) || error_fail(error, "the guardian has gone");
+}
+
+bool hold_steer(Hold *hold, const Settings *settings, GError **error)
+{
+    EACH_GRIP (grip, hold)
+        if (grip->taken && !grip_apply(grip, hold->guardian, settings, error))
+            return false;
+    return true;
+}
+
+char *hold_complaint(const Hold *hold)
+{
+    char *complaint = NULL;
+    EACH_GRIP (grip, hold)
+        complaint = complaint ?: grip_complaint(grip);
+    return complaint;
 }

@@ -11,6 +11,7 @@ typedef struct {
     const char *sysroot;
     bool named; /* the user chose the GPUs with --gpus */
     KnobSet knobs;
+    bool either;    /* only one of the knobs will be used, and which is chosen later */
     Settings fixed; /* those values that are known already, to check early */
     Terms terms;
     Notify notify;
@@ -32,11 +33,24 @@ Guardian *hold_guardian(const Hold *hold);
 bool hold_is_ready(Hold *hold);
 
 /* Takes the GPUs that untouched runs were seen to use. */
-bool hold_adopt(Hold *hold, const Usage *usage, GError **error);
+bool hold_adopt(Hold *hold, const Usage *usage, bool may_ask, GError **error);
 
-/* The first GPU that has been taken, or NULL. */
+/* The GPUs that have been taken, as a list of Grip. */
+GPtrArray *hold_grips(const Hold *hold);
+
+/* The first of them, or NULL. */
 Grip *hold_first(const Hold *hold);
 
-/* As run_measure, under `settings`. A setting that is found not to have held is noted in the run;
+/* As run_measure, under `settings`, on the GPUs that `usage` shows the job to use.
+ * A setting that is found not to have held is noted in the run;
  * one that reads back wrongly at once is an error with the code LEASE_NOT_HELD. */
-Run *hold_measure(Hold *hold, const RunSpec *spec, const Settings *settings, GError **error);
+Run *hold_measure(Hold *hold, const RunSpec *spec, const Settings *settings, const Usage *usage,
+                  GError **error);
+
+/* For a caller that changes settings while a job runs, in place of hold_measure. After each sample
+ * it calls hold_watch, which fails if the guardian has gone or a stranger has come. */
+bool hold_watch(Hold *hold, const Sampling *sampling, GError **error);
+bool hold_steer(Hold *hold, const Settings *settings, GError **error);
+
+/* Why the settings are seen not to hold, or NULL. */
+char *hold_complaint(const Hold *hold);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/process.h"
 #include "base/sysfile.h"
+#include "base/text.h"
 
 #include <string.h>
 #include <sys/utsname.h>
@@ -18,16 +19,21 @@ static void hash_file(GChecksum *sum, const char *path)
                           (gssize)g_mapped_file_get_length(file));
 }
 
-/* To "python train.py" the script is as much the program as the interpreter is. */
+/* In "python train.py" or "sh -c 'mpirun ./solver'" the program is among the arguments. */
 static void hash_program(GChecksum *sum, char **argv, GHashTable *seen)
 {
-    for (char **word = argv; *word; word++) {
-        if (word > argv &&
-            !g_regex_match_simple("\\.(py|sh|pl|rb|jl|js|lua|R)\\z", *word, G_REGEX_RAW, 0))
+    for (char **argument = argv; *argument; argument++) {
+        if (!g_hash_table_add(seen, *argument))
             continue;
-        g_autofree char *path = word == argv ? g_find_program_in_path(*word) : g_strdup(*word);
-        if (g_hash_table_add(seen, *word))
-            hash_file(sum, path);
+        g_autofree char *program = argument == argv ? g_find_program_in_path(*argument) : NULL;
+        g_auto(GStrv) words = g_file_test(*argument, G_FILE_TEST_EXISTS)
+                                  ? g_strdupv((char *[]){*argument, NULL})
+                                  : g_strsplit_set(*argument, " ;", -1);
+        hash_file(sum, program);
+        for (char **word = words; !program && *word; word++)
+            if (g_file_test(*word, G_FILE_TEST_IS_EXECUTABLE) ||
+                g_regex_match_simple("\\.(py|sh|pl|rb|jl|js|lua|R)\\z", *word, G_REGEX_RAW, 0))
+                hash_file(sum, *word);
     }
 }
 
@@ -79,13 +85,8 @@ static const char *driver_of(const Lab *lab, const Gpu *gpu)
 
 static char *whole_plan(const Intent *intent)
 {
-    GString *plan = g_string_new(intent->plan);
-    g_string_append(plan, " --");
-    for (char **word = intent->command; *word; word++) {
-        g_autofree char *quoted = g_shell_quote(*word);
-        g_string_append_printf(plan, " %s", quoted);
-    }
-    return g_string_free(plan, FALSE);
+    g_autofree char *command = text_shell_words(intent->command);
+    return g_strconcat(intent->plan, " -- ", command, NULL);
 }
 
 bool keeper_begin(Lab *lab, const Intent *intent, bool *resumed, GError **error)
@@ -226,4 +227,14 @@ bool keeper_add_failure(Lab *lab, const Place *place, const GError *failure, GEr
 bool keeper_finish(Lab *lab, const char *conclusion, GError **error)
 {
     return !lab->store || store_finish_experiment(lab->store, lab->experiment, conclusion, error);
+}
+
+bool keeper_finish_held(Lab *lab, const Settings *held, GError **error)
+{
+    Settings modes = settings_as_found();
+    modes.value[KNOB_PERSISTENCE] = held->value[KNOB_PERSISTENCE];
+    modes.value[KNOB_COMPUTE_MODE] = held->value[KNOB_COMPUTE_MODE];
+    g_autofree char *text = settings_text(&modes),
+                    *conclusion = g_strdup_printf("All runs had %s.", text);
+    return keeper_finish(lab, settings_knobs(&modes) ? conclusion : NULL, error);
 }

@@ -32,3 +32,6 @@ bool keeper_add(Lab *lab, const Place *place, const Run *run, const Usage *usage
 bool keeper_add_failure(Lab *lab, const Place *place, const GError *failure, GError **error);
 
 bool keeper_finish(Lab *lab, const char *conclusion, GError **error);
+
+/* With a conclusion that names the modes in `held`, for which a Point has no place. */
+bool keeper_finish_held(Lab *lab, const Settings *held, GError **error);

@@ -42,14 +42,20 @@ bool lab_restore(Lab *lab, GError **error)
     return !lab->hold || hold_release(lab->hold, error);
 }
 
-Run *lab_measure(Lab *lab, const RunSpec *spec, const Settings *settings, GError **error)
+Run *lab_measure(Lab *lab, const RunSpec *spec, const Settings *settings, const Usage *usage,
+                 GError **error)
 {
-    return lab->hold ? hold_measure(lab->hold, spec, settings, error)
+    return lab->hold ? hold_measure(lab->hold, spec, settings, usage, error)
                      : run_measure(lab->rig, spec, error);
 }
 
 bool lab_snap(const Lab *lab, Knob knob, double *wanted, GError **error)
 {
-    const Grip *grip = lab->hold ? hold_first(lab->hold) : NULL;
-    return !grip || !known(*wanted) || grip_snap(grip, knob, *wanted, wanted, error);
+    g_autoptr(GPtrArray) grips =
+        lab->hold && known(*wanted) ? hold_grips(lab->hold) : g_ptr_array_new();
+    double asked = *wanted;
+    for (guint i = grips->len; i-- > 0;)
+        if (!grip_snap(grips->pdata[i], knob, asked, wanted, error))
+            return false;
+    return true;
 }

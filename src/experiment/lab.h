@@ -33,7 +33,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Lab, lab_free)
 bool lab_restore(Lab *lab, GError **error);
 
 /* As hold_measure. */
-Run *lab_measure(Lab *lab, const RunSpec *spec, const Settings *settings, GError **error);
+Run *lab_measure(Lab *lab, const RunSpec *spec, const Settings *settings, const Usage *usage,
+                 GError **error);
 
 /* Makes `wanted` the nearest value that the job's GPU can take, if that GPU is known yet. */
 bool lab_snap(const Lab *lab, Knob knob, double *wanted, GError **error);

@@ -20,11 +20,11 @@ static bool run_once(Lab *lab, Series *series, const JobSpec *job, Settings *set
                      bool is_last, GError **error)
 {
     Place place = {block < 0 ? settings_as_found() : *settings, NULL, "measure", MAX(block, 0)};
-    Run *run = lab_measure(lab, &(RunSpec){.job = *job}, &place.settings, error);
+    Run *run = lab_measure(lab, &(RunSpec){.job = *job}, &place.settings, &series->usage, error);
     if (!run)
         return false;
     bool sound = series_add(series, run, block < 0, is_last);
-    if (sound && block == -1 && lab->hold && !hold_adopt(lab->hold, &series->usage, error))
+    if (sound && block == -1 && lab->hold && !hold_adopt(lab->hold, &series->usage, true, error))
         return false;
     if (!snap_all(lab, settings, error))
         return false;
@@ -52,7 +52,7 @@ Series *repeat_run(Lab *lab, const JobSpec *job, Settings *settings, unsigned wa
            run_once(lab, series, job, settings, block, block + 1 == (int)repeats, &failure))
         block++;
     if (!failure && lab_restore(lab, &failure) && block == (int)repeats)
-        keeper_finish(lab, NULL, &failure);
+        keeper_finish_held(lab, settings, &failure);
     if (failure && series->runs->len == 0) {
         g_propagate_error(error, g_steal_pointer(&failure));
         return NULL;

@@ -84,10 +84,16 @@ static RunSpec spec_of(const Sweep *sweep, guint set)
 
 static bool fit_axis(const Lab *lab, Axis *axis, Knob knob, GError **error)
 {
-    const Grip *grip = lab->hold ? hold_first(lab->hold) : NULL;
-    if (!grip || !axis_is_set(axis))
+    if (!lab->hold || !hold_first(lab->hold) || !axis_is_set(axis))
         return true;
-    axis_expand(axis, knob, &grip->found[knob]);
+    g_autoptr(GPtrArray) grips = hold_grips(lab->hold);
+    KnobState common = hold_first(lab->hold)->found[knob];
+    for (guint i = 1; i < grips->len; i++) {
+        const KnobState *state = &((const Grip *)grips->pdata[i])->found[knob];
+        common.now.high = fmin(common.now.high, state->now.high);
+        common.least = fmax(common.least, state->least);
+    }
+    axis_expand(axis, knob, &common);
     unsigned moved = 0;
     for (guint i = 0; i < axis->values->len; i++) {
         double *value = &g_array_index(axis->values, double, i), wanted = *value;
@@ -114,31 +120,54 @@ static bool fit_to_gpu(Sweep *sweep, const Lab *lab, GError **error)
                        point_count(sweep) * sweep->repeats, PLAN_MOST_RUNS);
 }
 
-/* Gives the time of one measurement, if it has seen one. A set of parameters that fails shows
- * nothing of the GPUs, so where those matter the next is tried. */
+/* Whether the set of parameters succeeded; if not, `trouble` says why. */
+static bool warm_up_set(Work *work, guint set, double *measurement_s, char **trouble,
+                        GError **error)
+{
+    RunSpec spec = spec_of(work->sweep, set);
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(Run) run = trial_warm_up(work->lab, &spec, &work->usages[set], &failure);
+    if (!run && (work->sweep->commands->len == 1 || !trial_is_of_one_place(failure))) {
+        g_propagate_error(error, g_steal_pointer(&failure));
+        return false;
+    }
+    if (!run || !run_is_whole(run)) {
+        g_free(*trouble);
+        *trouble = run ? trial_failure_text(run) : g_strconcat("failed: ", failure->message, NULL);
+        return false;
+    }
+    *measurement_s = trial_measurement_s(&spec, run);
+    return !work->lab->hold || hold_adopt(work->lab->hold, &work->usages[set], true, error);
+}
+
+/* One warm-up will do, unless it fails to show what must be known, or parameters could choose among
+ * several GPUs. It gives the time of a measurement, if it has seen one. */
 static bool warm_up(Work *work, double *measurement_s, GError **error)
 {
-    const Sweep *sweep = work->sweep;
     Hold *hold = work->lab->hold;
-    if (!sweep->warm_up && (!hold || hold_is_ready(hold)))
+    if (!work->sweep->warm_up && (!hold || hold_is_ready(hold)))
         return true;
     work->lab->notify("warming up%s", hold ? ", with the GPUs untouched" : "");
     g_autofree char *trouble = NULL;
-    for (guint set = 0; set < sweep->commands->len; set++) {
-        RunSpec spec = spec_of(sweep, set);
-        g_autoptr(Run) run = trial_warm_up(work->lab, &spec, &work->usages[set], error);
-        if (!run)
+    for (guint set = 0; set < work->sweep->commands->len; set++) {
+        if (!warm_up_set(work, set, measurement_s, &trouble, error) && *error)
             return false;
-        if (run_is_whole(run)) {
-            *measurement_s = run->time_s * fmax(1, ceil(spec.min_time_s / run->time_s));
-            return !hold || hold_adopt(hold, &work->usages[set], error);
-        }
-        if (!hold || hold_is_ready(hold))
+        if (!hold || (work->lab->rig->visible->len == 1 && hold_is_ready(hold)))
             return true;
-        g_free(trouble);
-        trouble = trial_failure_text(run);
     }
-    return error_fail(error, "the warm-up %s", trouble);
+    return hold_is_ready(hold) || error_fail(error, "the warm-up %s", trouble);
+}
+
+/* Runs "as found" under another cap would not be comparable. */
+static void append_caps_found(GString *plan, const Lab *lab)
+{
+    gpus_read_surely(lab->rig->visible, METRIC_BIT(METRIC_POWER_CAP));
+    g_autoptr(GPtrArray) grips = lab->hold ? hold_grips(lab->hold) : NULL;
+    for (guint i = 0; i < (grips ?: lab->rig->visible)->len; i++) {
+        const Gpu *gpu = grips ? ((const Grip *)grips->pdata[i])->gpu : lab->rig->visible->pdata[i];
+        g_string_append_printf(plan, ", found %s",
+                               units_fixed(gpu->reading.value[METRIC_POWER_CAP], 0, "W").text);
+    }
 }
 
 static void append_axis(GString *plan, const char *title, const Axis *axis)
@@ -157,6 +186,7 @@ static bool begin(Work *work, bool *resumed, GError **error)
     g_autofree char *common = trial_plan(work->lab, &sweep->run, &sweep->fixed);
     g_autoptr(GString) plan = g_string_new(common);
     g_string_append_printf(plan, ", runs %u", sweep->repeats);
+    append_caps_found(plan, work->lab);
     append_axis(plan, "clocks", &sweep->clocks);
     append_axis(plan, "caps", &sweep->caps);
     for (guint i = 0; i < sweep->param_sets->len; i++)
@@ -201,8 +231,8 @@ static bool list_steps(Work *work, bool resumed, GError **error)
 static bool take_steps(Work *work, double measurement_s, GError **error)
 {
     const Sweep *sweep = work->sweep;
-    g_auto(Progress) progress =
-        progress_start(work->todo->len, measurement_s, sweep->run.job.stdout_fd != STDERR_FILENO);
+    g_auto(Progress) progress = progress_start(work->todo->len, measurement_s,
+                                               sweep->run.job.stdout_fd != STDERR_FILENO, false);
     unsigned not_held = 0;
     for (guint i = 0; i < work->todo->len; i++) {
         Step step = g_array_index(work->todo, Step, i);
@@ -232,7 +262,8 @@ static bool work_through(Work *work, GError **error)
     return fit_to_gpu(work->sweep, work->lab, error) && warm_up(work, &measurement_s, error) &&
            fit_to_gpu(work->sweep, work->lab, error) && begin(work, &resumed, error) &&
            list_steps(work, resumed, error) && take_steps(work, measurement_s, error) &&
-           keeper_finish(work->lab, NULL, error) && lab_restore(work->lab, error);
+           keeper_finish_held(work->lab, &work->sweep->fixed, error) &&
+           lab_restore(work->lab, error);
 }
 
 bool sweep_run(Sweep *sweep, Lab *lab, unsigned *failures, GError **error)

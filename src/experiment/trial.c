@@ -59,14 +59,19 @@ Run *trial_warm_up(Lab *lab, const RunSpec *spec, Usage *usage, GError **error)
     RunSpec brief = *spec;
     brief.min_time_s = MIN(spec->min_time_s, WARM_UP_S);
     Settings untouched = settings_as_found();
-    g_autoptr(Run) run = lab_measure(lab, &brief, &untouched, error);
+    g_autoptr(Run) run = lab_measure(lab, &brief, &untouched, usage, error);
     if (!run || !signals_check(error))
         return NULL;
     usage_add(usage, run);
     return g_steal_pointer(&run);
 }
 
-static bool is_of_this_place_only(const GError *failure)
+double trial_measurement_s(const RunSpec *spec, const Run *run)
+{
+    return run->time_s * fmax(1, ceil(spec->min_time_s / run->time_s));
+}
+
+bool trial_is_of_one_place(const GError *failure)
 {
     return failure->code == LEASE_NOT_HELD || failure->code == ERROR_NO_SUCH_COMMAND ||
            failure->code == ERROR_CANNOT_EXECUTE;
@@ -93,21 +98,22 @@ Run *trial_measure(Lab *lab, const RunSpec *spec, const Place *place, Usage *usa
                    Outcome *outcome, Progress *progress, GError **error)
 {
     g_autoptr(GError) failure = NULL;
-    g_autoptr(Run) run = lab_measure(lab, spec, &place->settings, &failure);
-    /* The job used a GPU that it had not used before. That one is now held from the start. */
-    if (run && run->held_late && run_is_whole(run)) {
+    g_autoptr(Run) run = lab_measure(lab, spec, &place->settings, usage, &failure);
+    /* It was suspended, or used a GPU that it had not used before, which is now held from the
+     * start. */
+    if (run && run_is_whole(run) && (run->marks & MARK_HELD_LATE || run->outcome.suspended)) {
+        usage_add(usage, run);
         run_free(run);
-        run = lab_measure(lab, spec, &place->settings, &failure);
+        run = lab_measure(lab, spec, &place->settings, usage, &failure);
     }
-    if (failure && !is_of_this_place_only(failure)) {
+    if (failure && !trial_is_of_one_place(failure)) {
         g_propagate_error(error, g_steal_pointer(&failure));
         return NULL;
     }
     if (!signals_check(error))
         return NULL;
     if (run && run->gave_way) {
-        error_set(error, ERROR_FAILED,
-                  "someone else is computing on the GPU; wait, or give --allow-shared");
+        error_set(error, ERROR_FAILED, "%s; wait, or give --allow-shared", run->not_held);
         return NULL;
     }
     if (run)

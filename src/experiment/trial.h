@@ -20,6 +20,12 @@ char *trial_plan(const Lab *lab, const RunSpec *spec, const Settings *fixed);
 /* An untouched run, which is not kept. It is added to `usage`. An interruption is an error. */
 Run *trial_warm_up(Lab *lab, const RunSpec *spec, Usage *usage, GError **error);
 
+/* Whether an error says nothing of other settings and parameters. */
+bool trial_is_of_one_place(const GError *failure);
+
+/* How long a measurement of the job of this run takes. */
+double trial_measurement_s(const RunSpec *spec, const Run *run);
+
 /* One measurement, which is kept, whatever its outcome. It gives NULL with no error if none could
  * be made at this place, and an error only if the experiment must stop. */
 Run *trial_measure(Lab *lab, const RunSpec *spec, const Place *place, Usage *usage,

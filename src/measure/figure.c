@@ -78,6 +78,12 @@ static char *fetch_figure(const GMatchInfo *match)
     return g_match_info_fetch(match, 0);
 }
 
+double figure_of_match(const GMatchInfo *match)
+{
+    g_autofree char *text = fetch_figure(match);
+    return parse_figure(text);
+}
+
 void figures_read_line(const char *line, void *data)
 {
     Figures *figures = data;

@@ -25,3 +25,6 @@ void figures_forget(Figures *figures);
 
 /* A TapListener whose data is the Figures. */
 void figures_read_line(const char *line, void *data);
+
+/* The number that a match holds, by the rule above; else unknown. */
+double figure_of_match(const GMatchInfo *match);

@@ -4,7 +4,7 @@
 #include "base/process.h"
 #include "base/signals.h"
 #include "base/tap.h"
-#include "measure/sampling.h"
+
 #include "measure/ticker.h"
 
 #include <unistd.h>
@@ -45,12 +45,14 @@ static void sample(Measuring *m)
 {
     bool full = m->ticker.number >= m->next_full;
     sampling_take(&m->sampling, full);
+    if (full || m->spec->always_fine)
+        sampling_take_meters(&m->sampling);
     if (full)
         m->next_full = m->ticker.number + FINE_STEPS_PER_FULL;
     if (m->spec->observe && !m->aborted)
-        m->aborted = !m->spec->observe(m->spec->data, m->sampling.gpus);
+        m->aborted = !m->spec->observe(m->spec->data, &m->sampling);
     ticker_advance(&m->ticker, clock_now_s());
-    if (clock_now_s() - m->ticker.start_s > FINE_FOR_S)
+    if (!m->spec->always_fine && clock_now_s() - m->ticker.start_s > FINE_FOR_S)
         m->ticker.number = MAX(m->ticker.number, m->next_full);
 }
 
@@ -118,6 +120,7 @@ static bool execute(Measuring *m, GError **error)
     run->time_s += outcome.ended_s - outcome.started_s;
     if (run->executions++ > 0)
         outcome.started_s = run->outcome.started_s;
+    outcome.suspended |= run->outcome.suspended;
     run->outcome = outcome;
     return true;
 }

@@ -1,7 +1,7 @@
 /* One measurement of a job. */
 #pragma once
 
-#include "measure/rig.h"
+#include "measure/sampling.h"
 
 /* Time, energy and figures are per execution. The arrays follow the rig's GPUs, meters and figures.
  */
@@ -15,16 +15,17 @@ typedef struct {
     double *figures;
     char *stderr_tail; /* if it was asked for */
     /* These are for whoever holds a setting to fill in. */
-    char *not_held;           /* why the setting did not hold, or NULL */
-    bool held_late, gave_way; /* the second: to someone else who began to compute */
+    char *not_held; /* why the setting did not hold, or NULL */
+    unsigned marks; /* of Mark */
+    bool gave_way;  /* to someone else who began to use the GPU */
 } Run;
 
 void run_free(Run *run);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Run, run_free)
 
-/* Called after each sample while the job runs, with a Watch for each of the rig's GPUs. If it gives
+/* Called after each sample while the job runs. If it gives
  * false, the job is ended. */
-typedef bool (*RunObserver)(void *data, const Watch *watches);
+typedef bool (*RunObserver)(void *data, const Sampling *sampling);
 
 typedef struct {
     JobSpec job;
@@ -32,6 +33,7 @@ typedef struct {
     double timeout_s;  /* for one execution; 0 for none */
     bool impatient;    /* a job that does not obey a request to stop is ended */
     bool keep_stderr;
+    bool always_fine; /* energy is sampled throughout as often as at the start */
     RunObserver observe;
     void *data;
 } RunSpec;

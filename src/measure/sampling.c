@@ -4,9 +4,10 @@
 #include "base/signals.h"
 
 #define ENERGY_METRICS (METRIC_BIT(METRIC_POWER) | METRIC_BIT(METRIC_ENERGY))
-#define RUN_METRICS                                                               \
-    (ENERGY_METRICS | METRIC_BIT(METRIC_MEM_USED) | METRIC_BIT(METRIC_GPU_UTIL) | \
-     METRIC_BIT(METRIC_CLOCK) | METRIC_BIT(METRIC_THROTTLE) | METRIC_BIT(METRIC_PROCESSES))
+#define RUN_METRICS                                                                          \
+    (ENERGY_METRICS | METRIC_BIT(METRIC_MEM_USED) | METRIC_BIT(METRIC_GPU_UTIL) |            \
+     METRIC_BIT(METRIC_CLOCK) | METRIC_BIT(METRIC_MEM_CLOCK) | METRIC_BIT(METRIC_THROTTLE) | \
+     METRIC_BIT(METRIC_PROCESSES))
 
 static void take_in_gpus(Sampling *sampling)
 {
@@ -19,7 +20,7 @@ static void take_in_gpus(Sampling *sampling)
 }
 
 /* A meter's counter keeps counting through a read that fails, so such a read is no gap. */
-static void take_in_meters(Sampling *sampling)
+void sampling_take_meters(Sampling *sampling)
 {
     Meters *meters = sampling->rig->meters;
     meters_read(meters);
@@ -46,7 +47,7 @@ void sampling_begin(Sampling *sampling, Rig *rig)
     take_in_gpus(sampling);
     for (guint i = 0; i < meters->len; i++)
         energy_track_init(&sampling->meters[i].track, METER_LONGEST_STEP_S);
-    take_in_meters(sampling);
+    sampling_take_meters(sampling);
     for (guint i = 0; i < meters->len; i++)
         sampling->meters[i].resets_before = ((const Meter *)meters->pdata[i])->resets;
 }
@@ -61,8 +62,6 @@ void sampling_take(Sampling *sampling, bool full)
 {
     gpus_read(sampling->rig->gpus, full ? RUN_METRICS : ENERGY_METRICS, SAMPLING_FINE_STEP_S);
     take_in_gpus(sampling);
-    if (full)
-        take_in_meters(sampling);
 }
 
 static double settling_time_s(const Sampling *sampling)
@@ -79,7 +78,7 @@ static double settling_time_s(const Sampling *sampling)
 void sampling_settle(Sampling *sampling, JobOutcome *outcome)
 {
     sampling->ended_s = outcome->ended_s;
-    take_in_meters(sampling);
+    sampling_take_meters(sampling);
     double until_s = outcome->ended_s + settling_time_s(sampling);
     for (double now_s; (now_s = clock_now_s()) < until_s;) {
         sampling_take(sampling, false);

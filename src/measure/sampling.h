@@ -25,6 +25,8 @@ void sampling_clear(Sampling *sampling);
 /* Unless it is `full`, it is of the GPUs' power and energy alone. */
 void sampling_take(Sampling *sampling, bool full);
 
+void sampling_take_meters(Sampling *sampling);
+
 void sampling_settle(Sampling *sampling, JobOutcome *outcome);
 
 /* Fills in one result for each of the rig's GPUs and meters. */

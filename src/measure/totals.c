@@ -15,6 +15,8 @@ const struct MarkInfo MARKS[MARK_COUNT] = {
     {"counter_rejected",
      "the energy counter stuck or disagreed with power, so power was integrated"},
     {"held_late", "the setting took hold only once the job was seen on the GPU"},
+    {"unverified", "the GPU was not seen under load, so the job may not have run at the setting"},
+    {"suspended", "the run was stopped and continued, and its time includes the pause"},
 };
 
 void usage_init(Usage *usage, const Rig *rig)
@@ -78,7 +80,8 @@ static void add_host(Totals *totals, const Run *run, const Meters *meters)
 Totals totals_of(const Run *run, const Usage *usage)
 {
     const Rig *rig = usage->rig;
-    Totals totals = {NAN, NAN, NAN, NAN, NAN, NAN, NAN, mark_if(run->held_late, MARK_HELD_LATE)};
+    Totals totals = TOTALS_UNKNOWN;
+    totals.marks = run->marks | mark_if(run->outcome.suspended, MARK_SUSPENDED);
     Spread clock_mhz = {0};
     add_host(&totals, run, rig->meters);
     totals.total_j = totals.host_j;

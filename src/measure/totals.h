@@ -13,9 +13,11 @@ typedef enum {
     MARK_MIG = 32,
     MARK_COUNTER_REJECTED = 64,
     MARK_HELD_LATE = 128,
+    MARK_UNVERIFIED = 256,
+    MARK_SUSPENDED = 512,
 } Mark;
 
-enum { MARK_COUNT = 8 };
+enum { MARK_COUNT = 10 };
 
 /* Of mark 1 << bit. */
 extern const struct MarkInfo {
@@ -40,6 +42,8 @@ typedef struct {
     double clock_mhz; /* of the GPUs that it used, while they were busy */
     Mark marks;
 } Totals;
+
+#define TOTALS_UNKNOWN ((Totals){NAN, NAN, NAN, NAN, NAN, NAN, NAN, 0})
 
 Totals totals_of(const Run *run, const Usage *usage);
 

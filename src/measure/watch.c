@@ -5,7 +5,7 @@
 
 #include <unistd.h>
 
-static const double BUSY_PCT = 10;
+static const double BUSY_PCT = 1;
 
 /* Merely listing the GPUs, as a graphics library does, takes a few MiB on each. */
 static const double TOUCHED_ONLY_MIB = 16;

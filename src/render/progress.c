@@ -43,13 +43,13 @@ static void draw(const Progress *progress, const char *text)
     fprintf(stderr, "\r\033[K%s\r", fitted);
 }
 
-Progress progress_start(unsigned total, double step_s, bool is_alone)
+Progress progress_start(unsigned total, double step_s, bool is_alone, bool may_end_early)
 {
     bool is_terminal = isatty(STDERR_FILENO) && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
     Progress progress = {0, total, clock_now_s(), step_s, is_alone && is_terminal};
     if (known(step_s) && total > 0)
-        style_message("%u measurement%s will take about %s", total, total > 1 ? "s" : "",
-                      roughly(step_s * total).text);
+        style_message("%s%u measurement%s will take about %s", may_end_early ? "up to " : "", total,
+                      total > 1 ? "s" : "", roughly(step_s * total).text);
     if (progress.has_bar)
         draw(&progress, "");
     return progress;

@@ -11,7 +11,7 @@ typedef struct {
 } Progress;
 
 /* Says how long it should take, if `step_s` is known. No bar is drawn amid other output. */
-Progress progress_start(unsigned total, double step_s, bool is_alone);
+Progress progress_start(unsigned total, double step_s, bool is_alone, bool may_end_early);
 
 /* A step has ended. Under a bar its text stays only if it is `notable`. */
 void progress_step(Progress *progress, bool notable, const char *format, ...) G_GNUC_PRINTF(3, 4);

@@ -66,7 +66,7 @@ static void print_head(const Page *page, const Findings *findings)
 {
     const StoredExperiment *experiment = findings->experiment;
     const ExperimentRecord *record = &experiment->record;
-    g_autofree char *command = spelling_of_words(record->command), *gpus = words_gpus(record);
+    g_autofree char *command = text_shell_words(record->command), *gpus = words_gpus(record);
     const char *driver = record->gpu_count ? record->gpus[0].driver : NULL;
     say(page, STYLE_BOLD, "Experiment %" G_GINT64_FORMAT " (%s): %s", experiment->id,
         record->kind ?: "-", command ?: "-");
@@ -111,7 +111,7 @@ static bool has_metric(const Group *group, guint metric)
 
 static void print_group(const Page *page, const Findings *findings, const Group *group)
 {
-    g_autofree char *params = spelling_of_words(group->params);
+    g_autofree char *params = text_shell_words(group->params);
     gap(page);
     if (params)
         say(page, STYLE_BOLD, "With %s", params);

@@ -17,7 +17,7 @@ char *words_point(const Point *point, bool with_params)
         g_string_append_printf(text, "%scap %g W", comma(text), point->power_cap_w);
     if (known(point->mem_clock_mhz))
         g_string_append_printf(text, "%smemory %g MHz", comma(text), point->mem_clock_mhz);
-    g_autofree char *params = with_params ? spelling_of_words(point->params) : NULL;
+    g_autofree char *params = with_params ? text_shell_words(point->params) : NULL;
     if (params)
         g_string_append_printf(text, "%s%s", comma(text), params);
     if (text->len == 0)

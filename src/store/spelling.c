@@ -11,20 +11,6 @@ static const char *const OUTCOMES[] = {
     [OUTCOME_NOT_HELD] = "not_held",
 };
 
-char *spelling_of_words(char *const *words)
-{
-    static const char PLAIN[] = G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "%+,-./:=@_{}";
-    if (!words || !*words)
-        return NULL;
-    GString *text = g_string_new(NULL);
-    for (; *words; words++) {
-        bool plain = **words && !(*words)[strspn(*words, PLAIN)];
-        g_autofree char *quoted = plain ? NULL : g_shell_quote(*words);
-        g_string_append_printf(text, "%s%s", text->len ? " " : "", quoted ?: *words);
-    }
-    return g_string_free(text, FALSE);
-}
-
 char **spelling_to_words(const char *text)
 {
     char **words = NULL;

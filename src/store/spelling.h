@@ -1,12 +1,10 @@
 /* How lists, outcomes and marks are written, in the store and in reports alike. */
 #pragma once
 
+#include "base/text.h"
 #include "store/record.h"
 
-/* Words with spaces between, quoted as for a shell where they must be. NULL if there are none. */
-char *spelling_of_words(char *const *words);
-
-/* Never NULL. */
+/* The reverse of text_shell_words. Never NULL. */
 char **spelling_to_words(const char *text);
 
 /* "ok", "failed", "timeout" or "not_held". Any other name reads as a failure. */

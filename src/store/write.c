@@ -8,7 +8,7 @@ bool store_begin_experiment(Store *store, const ExperimentRecord *experiment, gi
                             GError **error)
 {
     g_autofree char *uuid = g_uuid_string_random();
-    g_autofree char *command = spelling_of_words(experiment->command);
+    g_autofree char *command = text_shell_words(experiment->command);
     transaction_write(store);
     sql_run(store,
             "INSERT INTO experiments (uuid, kind, command, plan, folder, executable_sha256, host,"
@@ -29,7 +29,7 @@ bool store_begin_experiment(Store *store, const ExperimentRecord *experiment, gi
 /* 0 if the experiment has no run there yet. */
 static gint64 find_point(Store *store, gint64 id, const Point *point)
 {
-    g_autofree char *params = spelling_of_words(point->params);
+    g_autofree char *params = text_shell_words(point->params);
     return sql_run(store,
                    "SELECT id FROM points WHERE experiment = ? AND clock_mhz IS ?"
                    " AND power_cap_w IS ? AND mem_clock_mhz IS ? AND params IS ?",
@@ -38,7 +38,7 @@ static gint64 find_point(Store *store, gint64 id, const Point *point)
 
 static gint64 add_point(Store *store, gint64 id, const Point *point)
 {
-    g_autofree char *params = spelling_of_words(point->params);
+    g_autofree char *params = text_shell_words(point->params);
     sql_run(store, "INSERT INTO points VALUES (NULL, ?, ?, ?, ?, ?)", "irrrt", id, point->clock_mhz,
             point->power_cap_w, point->mem_clock_mhz, params);
     gint64 point_id = sqlite3_last_insert_rowid(store->db);

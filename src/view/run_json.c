@@ -21,7 +21,7 @@ static void put_estimate(json_t *object, const char *key, const Series *series, 
     json_object_set_new(object, key, stats_view_estimate(series_estimate(series, which, item)));
 }
 
-static json_t *marks_json(Mark marks)
+json_t *run_view_marks_json(Mark marks)
 {
     json_t *names = json_array();
     for (int bit = 0; bit < MARK_COUNT; bit++)
@@ -95,7 +95,7 @@ static json_t *run_json(const Series *series, const Run *run)
         json_put(object, TOTALS[i].key, series_value(series, run, TOTALS[i].value, 0));
     json_put(object, "exit_status", run->outcome.status);
     json_object_set_new(object, "not_held", json_text(run->not_held));
-    json_object_set_new(object, "marks", marks_json(totals_of(run, &series->usage).marks));
+    json_object_set_new(object, "marks", run_view_marks_json(totals_of(run, &series->usage).marks));
     for (guint i = 0; i < rig->figures->all->len; i++)
         json_put(figures, ((const Figure *)rig->figures->all->pdata[i])->name, run->figures[i]);
     json_object_set_new(object, "metrics", figures);
@@ -107,7 +107,8 @@ static json_t *run_json(const Series *series, const Run *run)
         json_put(gpu, "counter_energy_j", run->gpus[i].energy.counter_j);
         json_put(gpu, "integrated_energy_j", run->gpus[i].energy.integral_j);
         put_load(gpu, &run->gpus[i]);
-        json_object_set_new(gpu, "marks", marks_json(totals_gpu_marks(run, &series->usage, i)));
+        json_object_set_new(gpu, "marks",
+                            run_view_marks_json(totals_gpu_marks(run, &series->usage, i)));
         json_array_append_new(gpus, gpu);
     }
     json_object_set_new(object, "gpus", gpus);
@@ -138,7 +139,7 @@ json_t *run_view_json(const Series *series, const RunContext *context)
     json_object_set_new(result, "co2e_g",
                         stats_view_estimate(stats_scale(kwh, context->carbon_g_per_kwh)));
     json_object_set_new(result, "metrics", figures_json(series));
-    json_object_set_new(result, "marks", marks_json(series_marks(series)));
+    json_object_set_new(result, "marks", run_view_marks_json(series_marks(series)));
     json_object_set_new(result, "gpus_found_by", json_string(FOUND_BY[series->usage.how]));
     json_object_set_new(result, "gpus", gpus_json(series, true));
     json_object_set_new(result, "other_gpus", gpus_json(series, false));

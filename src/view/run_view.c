@@ -1,5 +1,6 @@
 #include "view/run_view.h"
 
+#include "base/text.h"
 #include "render/table.h"
 
 static bool is_measured(const Series *series, RunValue which)
@@ -148,6 +149,13 @@ static void print_gpus(const Series *series, bool used, const char *heading, FIL
     table_print(table, out);
 }
 
+void run_view_print_marks(Mark marks, FILE *out)
+{
+    for (int bit = 0; bit < MARK_COUNT; bit++)
+        if (marks & 1U << bit)
+            style_line(out, STYLE_WARN, "Note (%s): %s.", MARKS[bit].name, MARKS[bit].meaning);
+}
+
 static void print_notes(const Series *series, FILE *out)
 {
     Mark marks = series_marks(series);
@@ -155,9 +163,7 @@ static void print_notes(const Series *series, FILE *out)
     const JobOutcome *last = &run->outcome;
     if (marks || run->not_held || last->status || last->stop_signal)
         fputc('\n', out);
-    for (int bit = 0; bit < MARK_COUNT; bit++)
-        if (marks & 1U << bit)
-            style_line(out, STYLE_WARN, "Note (%s): %s.", MARKS[bit].name, MARKS[bit].meaning);
+    run_view_print_marks(marks, out);
     const char *fate =
         series->counted < series->runs->len ? "; that run is left out of the means" : "";
     if (run->not_held)
@@ -175,7 +181,7 @@ void run_view_print(const Series *series, const RunContext *context, FILE *out)
         [BY_ACTIVITY] = "Used by the job, judging by their activity:",
         [BY_DEFAULT] = "Cannot tell which GPUs the job used, so all that it can see are totalled:",
     };
-    g_autofree char *command = g_strjoinv(" ", context->argv);
+    g_autofree char *command = text_shell_words(context->argv);
     fputc('\n', out);
     style_line(out, STYLE_BOLD, "%s", command);
     if (context->held && !((const Run *)series->runs->pdata[0])->not_held)

@@ -5,6 +5,7 @@ import os
 import pty
 import shlex
 import signal
+import time
 
 import pytest
 from control import calls, guardian, journal, on, processes, settings
@@ -121,9 +122,17 @@ def test_only_the_gpu_that_the_job_uses_is_changed(gpugauge, sim):
     assert "not seen on any GPU" in err
 
 
-def test_lock_without_effect_is_reported(gpugauge, sim):
+def test_memory_lock_without_effect_is_reported(gpugauge, sim):
     sim.init("clock-control=ignored")
-    job = sim.work("--seconds", 0.5)
+    flags = ["--mem-clock", 405, "--restore-mem-clock", "none"]
+    err = gpugauge("run", *on(sim), *flags, *sim.work("--seconds", 0.5), status=1).stderr
+    assert "not at a memory clock of 405" in err
+
+
+@pytest.mark.parametrize("util", [100, 4])
+def test_lock_without_effect_is_reported(gpugauge, sim, util):
+    sim.init("clock-control=ignored")
+    job = sim.work("--seconds", 0.7, "--util", util)
     err = gpugauge("run", *on(sim), "--clock", 900, *NO_LOCK, *job, status=1).stderr
     assert "did not take hold: GPU 0 ran at 1410 MHz" in err and "With clock" not in err
 
@@ -144,8 +153,35 @@ def test_stranger_who_comes_gets_the_gpu_back(gpugauge, sim):
 
 
 def test_value_that_someone_changed_meanwhile_is_left(gpugauge, sim):
-    err = gpugauge("run", *on(sim), "--power-cap", 200, *sim.argv("set", "cap=150")).stderr
-    assert settings(sim)["cap_w"] == 150 and "left at 150 W" in err
+    job = sim.argv("set", "cap=150")
+    err = gpugauge("run", *on(sim), "--power-cap", 200, *job, status=1).stderr
+    assert settings(sim)["cap_w"] == 150 and "left at 150 W" in err and "did not take hold" in err
+
+
+def test_lock_that_someone_set_meanwhile_is_left(gpugauge, sim):
+    work = shlex.join(sim.work("--seconds", 1.5))
+    script = f"{work}; {shlex.join(sim.argv('set', 'lock=210,900'))}; {work}"
+    err = gpugauge("run", *on(sim), "--clock", 1200, *NO_LOCK, "sh", "-c", script, status=1).stderr
+    assert "left to them" in err and settings(sim)["lock_mhz"] == [210, 900]
+
+
+def test_another_runs_clock_does_not_pass_for_the_gpus_own(gpugauge, sim):
+    sim.init("gpus=2", "lock=210,1005")
+    flags = ["--clock", 1410, "--restore-clock", "210,1005", "--allow-shared"]
+    with gpugauge.start("run", *on(sim), *flags, "cat", stdin=-1) as first:
+        wait_until(lambda: settings(sim)["lock_mhz"] == [1410, 1410])
+        job = sim.work("--seconds", 2.5)
+        with gpugauge.start("sweep", *on(sim, 0, 1), "--clocks", 900, *job) as second:
+            wait_until(lambda: sim.truth()["running"])
+            time.sleep(0.5)
+            first.communicate()
+            assert second.wait(30) == 1 and "--restore-clock" in second.stderr.read()
+    assert settings(sim)["lock_mhz"] == [210, 1005]
+
+
+def test_gpu_that_was_never_busy_is_marked(gpugauge, sim):
+    result = gpugauge.json("run", *on(sim), "--clock", 900, *NO_LOCK, "sleep", 0.2)
+    assert "unverified" in result["marks"]
 
 
 def test_one_controller_per_gpu(gpugauge, sim):

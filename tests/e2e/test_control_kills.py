@@ -151,3 +151,10 @@ def test_job_that_ignores_term_is_ended(gpugauge, sim):
         sweep.terminate()
         assert sweep.wait(30) == 143
     assert not os.path.exists(f"/proc/{int((gpugauge.folder / 'pid').read_text())}")
+
+
+def test_term_reaches_the_child_of_a_wrapper_that_stays(gpugauge):
+    child = "trap 'touch saved; exit' TERM; while :; do sleep 0.05; done"
+    job = ["bash", "-c", 'trap : TERM; sh -c "$0"; :', child, "{x}"]
+    gpugauge("sweep", "-p", "x=1", "-n", 1, "--no-warmup", "--timeout", 0.5, *job, status=1)
+    assert (gpugauge.folder / "saved").exists()

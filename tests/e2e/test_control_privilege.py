@@ -79,6 +79,12 @@ def test_user_cannot_raise_an_administrators_cap(sim, machine):
     assert "only root may raise" in err and calls(sim) == {}
 
 
+def test_user_cannot_lift_a_prohibition(sim, machine):
+    sim.set("compute-mode=prohibited")
+    run = (*GPUGAUGE, "run", *on(sim), "--compute-mode", "default", "true")
+    assert "only root" in machine("first", *run, status=1).stderr and calls(sim) == {}
+
+
 def test_users_sysroot_is_never_written(gpugauge, machine):
     cap = amd_card(gpugauge.sysroot) / place("power1_cap")
     run = (*GPUGAUGE, "run", "--gpus", "0000:03:00.0", "--power-cap", 100, "true")

@@ -3,6 +3,7 @@
 import os
 import pty
 import shlex
+import signal
 import time
 
 import pytest
@@ -56,6 +57,7 @@ def test_gpu_that_only_one_parameter_uses_is_held_from_the_start(gpugauge, sim, 
     gpugauge("sweep", *on(sim, 0, 1), *flags, *sim.work("--seconds", 1, "--gpu", "{g}"))
     for power_w, marks in results(gpugauge, "power_w, marks"):
         assert power_w == pytest.approx(197, abs=12) and "held_late" not in marks
+    assert calls(sim, 0) == calls(sim, 1) == {"cap": 2}
 
 
 def test_parameters_run_in_shuffled_blocks(gpugauge):
@@ -121,7 +123,7 @@ class Resumable:
         self.runs = gpugauge.folder / "runs"
         gpugauge.env["RUNS"] = str(self.runs)
         store = gpugauge.folder / "gpugauge.db"
-        self.args = ["sweep", "--store", store, "-p", "x=1,2,3", "-n", 2, *QUICK, self.job, "{x}"]
+        self.args = ["sweep", "--store", store, "-p", "x=1,2,3", "-n", 2, *QUICK, "env", self.job, "{x}"]
         self.first = gpugauge.start(*self.args)
         wait_until(lambda: self.runs.exists() and self.count() == 4)
 
@@ -141,7 +143,7 @@ def test_same_command_line_resumes(gpugauge, sim):
     assert "resuming" not in gpugauge(*sweep.args).stderr and sweep.count() == 13
 
 
-@pytest.mark.parametrize("change", ["fresh", "executable", "folder", "driver", "GPU", "alive"])
+@pytest.mark.parametrize("change", ["fresh", "executable", "folder", "driver", "GPU", "alive", "cap"])
 def test_resumes_only_where_all_is_the_same(gpugauge, sim, change):
     sweep = Resumable(gpugauge)
     if change != "alive":
@@ -154,6 +156,8 @@ def test_resumes_only_where_all_is_the_same(gpugauge, sim, change):
         gpugauge.wrapper = ["env", "-C", gpugauge.sysroot]
     elif change == "driver":
         sim.init(driver="535.54")
+    elif change == "cap":
+        sim.set("cap=220")
     elif change == "GPU":
         sim.init("gpus=2")
         gpugauge.env["GPUGAUGE_SIM_VISIBLE"] = "1"
@@ -161,7 +165,7 @@ def test_resumes_only_where_all_is_the_same(gpugauge, sim, change):
     if change == "alive":
         sweep.kill()
     assert sweep.count() == 10 and "resuming" not in err
-    assert change in ("fresh", "alive") or change in err.split("is not resumed: ")[1]
+    assert change in ("fresh", "alive", "cap") or change in err.split("is not resumed: ")[1]
 
 
 def test_progress_bar_and_estimate_on_a_terminal(gpugauge):
@@ -201,3 +205,27 @@ def test_run_stores_only_when_asked(gpugauge, sim):
 def test_bad_plan(gpugauge, flags, cause):
     assert cause in gpugauge("sweep", *flags, "touch", "ran{x}", status=2).stderr
     assert not list(gpugauge.folder.glob("ran*"))
+
+
+def test_all_caps_stay_under_the_lowest_of_several(gpugauge, sim, root):
+    sim.init("gpus=2", "1.cap=130")
+    job = sim.work("--seconds", 0.2, "--gpu", "0,1")
+    gpugauge("sweep", *on(sim, 0, 1), "--power-caps", "all", "-n", 1, "--min-time", 0, *job)
+    assert sorted(results(gpugauge, "power_cap_w")) == [(105,), (130,)]
+
+
+def test_missing_program_is_one_failure(gpugauge):
+    gpugauge("sweep", "-p", "p=./none,true", "-n", 1, "--min-time", 0, "{p}", status=1)
+    assert sorted(results(gpugauge, "outcome, exit_status")) == [("failed", 127), ("ok", 0)]
+
+
+def test_suspended_measurement_is_made_again(gpugauge, sim):
+    args = ["-p", "t=1", "-n", 1, *QUICK, *sim.work("--seconds", "{t}")]
+    with gpugauge.start("sweep", *args, start_new_session=True) as sweep:
+        wait_until(lambda: sim.truth()["running"])
+        os.killpg(sweep.pid, signal.SIGSTOP)
+        time.sleep(2)
+        os.killpg(sweep.pid, signal.SIGCONT)
+        assert sweep.wait(30) == 0
+    ((time_s, marks),) = results(gpugauge, "time_s, marks")
+    assert time_s < 1.8 and marks == ""

@@ -1,0 +1,63 @@
+#include "cli/control_flags.h"
+#include "tune/tune_view.h"
+
+static TuneFlags flags;
+static char *store_path;
+
+static const GOptionEntry OPTIONS[] = {
+    OPTION_VALUE("max-slowdown", 0, &flags.max_slowdown, "PCT|none",
+                 "How much slower the job may be (5)"),
+    OPTION_VALUE("knob", 0, &flags.knob, "clock|power-cap",
+                 "What to tune (the clock, if that is safe)"),
+    OPTION_VALUE("objective", 0, &flags.objective, "energy|edp", "What to minimise (energy)"),
+    OPTION_VALUE("max-runs", 0, &flags.max_runs, "N", "The most measurements (15)"),
+    OPTION_VALUE("base-power", 0, &flags.base_power, "W", "Power of the host that no meter sees"),
+    OPTION_METRIC,
+    OPTION_VALUE("throughput", 0, &flags.throughput, "NAME", "Let this metric stand in for time"),
+    OPTIONS_TRIAL(flags.trial),
+    OPTION_FLAG("live", 0, &flags.live, "Run the job once, and tune it as it runs"),
+    OPTION_VALUE("progress", 0, &flags.progress, "REGEX",
+                 "Matches its step number, or once per unit of work"),
+    OPTION_VALUE("window", 0, &flags.window, "TIME", "The least time for which a setting is tried"),
+    OPTION_VALUE("store", 0, &store_path, "FILE",
+                 "Where to keep the runs (" STORE_DEFAULT_PATH ")"),
+    OPTIONS_TERMS,
+    OPTION_END,
+};
+
+static int run_tune(const Invocation *call, GError **error)
+{
+    Settings none;
+    Terms terms;
+    if (!call->args[0])
+        return error_usage(error, "tune needs a command, as in 'gpugauge tune -- ./job'");
+    if (!settings_parse(&setting_flags, &none, &terms, error))
+        return ERROR_USAGE;
+    JobSpec job = command_job(call, call->json, false);
+    g_autoptr(Tune) tune = tune_new(&flags, &job, metric_flags, error);
+    g_autoptr(Lab) lab = tune
+                             ? control_flags_open_lab(call, tune->knobs, !flags.knob, &none, &terms,
+                                                      store_path ?: STORE_DEFAULT_PATH, error)
+                             : NULL;
+    if (!lab || !tune_run(tune, lab, error))
+        return ERROR_FAILED;
+    g_autofree char *shared = control_flags_as_typed(call);
+    if (call->json)
+        json_print(tune_view_json(tune, shared), stdout);
+    else
+        tune_view_print(tune, shared, flags.live ? stderr : stdout);
+    return tune->status;
+}
+
+const Command TUNE_COMMAND = {
+    .name = "tune",
+    .arguments = "-- COMMAND [ARGUMENT...]",
+    .summary = "Find the clock or power cap at which a command costs least",
+    .examples = "  gpugauge tune -- ./solver\n"
+                "  gpugauge tune --max-slowdown 10 --base-power 200 -- python infer.py\n"
+                "  gpugauge tune --live --progress 'step ([0-9]+)' -- python train.py",
+    .traits = TAKES_COMMAND | USES_GPUS | USES_METERS,
+    .options = OPTIONS,
+    .changes_gpus = command_always,
+    .run = run_tune,
+};

@@ -1,0 +1,21 @@
+/* Counts a job's work from its output, which it passes on unchanged. */
+#pragma once
+
+#include "base/bypass.h"
+#include "base/job.h"
+#include "base/tap.h"
+
+typedef struct {
+    double at_s, count;
+} Milestone;
+
+typedef struct Odometer Odometer;
+
+/* Puts itself between the job and the streams in `spec`. The count is the number in the pattern's
+ * group, or without a group the number of matches. */
+Odometer *odometer_new(GRegex *pattern, JobSpec *spec, GError **error);
+void odometer_free(Odometer *odometer);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Odometer, odometer_free)
+
+/* The Milestones since the last call. */
+GArray *odometer_take(Odometer *odometer);
