@@ -2,6 +2,7 @@
 
 #include "measure/totals.h"
 #include "store/spelling.h"
+#include "view/run_view.h"
 #include "view/stats_view.h"
 
 static void put_text(json_t *object, const char *key, const char *text)
@@ -28,10 +29,7 @@ static json_t *put_object(json_t *object, const char *key)
 
 static void put_marks(json_t *object, unsigned marks)
 {
-    json_t *names = put_array(object, "marks");
-    for (int bit = 0; bit < MARK_COUNT; bit++)
-        if (marks & 1U << bit)
-            json_array_append_new(names, json_string(MARKS[bit].name));
+    json_object_set_new(object, "marks", run_view_marks_json(marks));
 }
 
 static json_t *head_json(const StoredExperiment *experiment)

@@ -50,7 +50,7 @@ typedef struct {
 /* One measurement. Time, energy and metrics are per execution of the command. */
 typedef struct {
     Point point;
-    const char *role; /* "measure"; in a tune, "search" or "confirm" */
+    const char *role; /* "measure"; in a tune, "search", "confirm" or "live" */
     unsigned block;   /* which repeat, from 0 */
     Outcome outcome;
     int exit_status;

@@ -123,7 +123,19 @@ class Resumable:
         self.runs = gpugauge.folder / "runs"
         gpugauge.env["RUNS"] = str(self.runs)
         store = gpugauge.folder / "gpugauge.db"
-        self.args = ["sweep", "--store", store, "-p", "x=1,2,3", "-n", 2, *QUICK, "env", self.job, "{x}"]
+        self.args = [
+            "sweep",
+            "--store",
+            store,
+            "-p",
+            "x=1,2,3",
+            "-n",
+            2,
+            *QUICK,
+            "env",
+            self.job,
+            "{x}",
+        ]
         self.first = gpugauge.start(*self.args)
         wait_until(lambda: self.runs.exists() and self.count() == 4)
 
@@ -143,7 +155,9 @@ def test_same_command_line_resumes(gpugauge, sim):
     assert "resuming" not in gpugauge(*sweep.args).stderr and sweep.count() == 13
 
 
-@pytest.mark.parametrize("change", ["fresh", "executable", "folder", "driver", "GPU", "alive", "cap"])
+@pytest.mark.parametrize(
+    "change", ["fresh", "executable", "folder", "driver", "GPU", "alive", "cap"]
+)
 def test_resumes_only_where_all_is_the_same(gpugauge, sim, change):
     sweep = Resumable(gpugauge)
     if change != "alive":

@@ -1,0 +1,103 @@
+"""Tuning inside one run."""
+
+import json
+import os
+import shlex
+import signal
+import sys
+
+import pytest
+from control import calls, guardian, on, processes, settings
+from program import require_root, wait_until
+
+# Relays the workload's steps as an unmodified Python program would print them: never flushed.
+PYTHON = """
+import subprocess, sys
+for line in subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE).stdout:
+    print("batch done")
+"""
+
+
+@pytest.fixture(autouse=True)
+def as_root():
+    require_root()
+
+
+def live(sim, pattern=r"step (\d+)"):
+    return "tune", *on(sim), "--live", "--progress", pattern
+
+
+def steps(sim, count, *more):
+    return sim.work("--steps", count, "--step-time", 0.04, "--progress", "lines", *more)
+
+
+def test_two_thousand_steps_with_a_slow_start(gpugauge, sim):
+    job = steps(sim, 2000, "--startup", 2, "--buffered", "--exit", 5)
+    done = gpugauge(*live(sim), "--json", "--max-slowdown", 10, *job, status=5)
+    result, (truth,) = json.loads(done.stdout), sim.truth()["workloads"]
+    assert result["verdict"] == "saves" and settings(sim)["lock_mhz"] is None
+    saved_j = 2 * 60 + 80 * 300 - truth["energy_j"]
+    assert saved_j > 0.12 * 80 * 300 and truth["duration_s"] < 1.1 * 82
+    assert result["job_saved_j"]["mean"] == pytest.approx(saved_j, rel=0.15)
+    printed = [line for line in done.stderr.splitlines() if line.startswith("step ")]
+    assert printed == [f"step {i}/2000" for i in range(1, 2001)]
+
+
+@pytest.mark.parametrize("style", ["bar", "python"])
+def test_progress_is_seen_as_it_happens(gpugauge, sim, style):
+    if style == "bar":
+        args = [
+            *live(sim, r"(\d+)/\d+"),
+            *sim.work("--steps", 9000, "--step-time", 0.04, "--progress", "bar"),
+        ]
+    else:
+        script = f"{shlex.join([sys.executable, '-c', PYTHON, *steps(sim, 9000)])} | cat"
+        args = [*live(sim, "batch done"), "sh", "-c", script]
+    with open(os.devnull, "w") as null, gpugauge.start(*args, stdout=null, stderr=null) as run:
+        wait_until(lambda: settings(sim)["lock_mhz"])
+        run.terminate()
+        assert run.wait(30) == 143 and settings(sim)["lock_mhz"] is None
+
+
+def test_output_and_input_pass_unchanged(gpugauge, sim):
+    data = bytes(range(256)) * 2000
+    (gpugauge.folder / "in").write_bytes(data)
+    with open(gpugauge.folder / "in") as source, open(gpugauge.folder / "out", "w") as out:
+        err = gpugauge(*live(sim), "cat", stdin=source, stdout=out).stderr
+    assert (gpugauge.folder / "out").read_bytes() == data
+    assert "no line of the output matched" in err and calls(sim) == {}
+
+
+@pytest.mark.parametrize("failure", ["killed", "crashed", "guardian killed", "stranger"])
+def test_failure_restores_the_gpu_and_the_job_runs_on(gpugauge, sim, failure):
+    out = gpugauge.folder / "out"
+    with open(out, "w") as file, gpugauge.start(*live(sim), *steps(sim, 300), stdout=file) as run:
+        wait_until(lambda: settings(sim)["lock_mhz"])
+        if failure == "stranger":
+            sim.set("process=1:100")
+        elif failure == "guardian killed":
+            os.kill(*guardian(gpugauge), signal.SIGKILL)
+        else:
+            run.send_signal(signal.SIGKILL if failure == "killed" else signal.SIGSEGV)
+        wait_until(lambda: not guardian(gpugauge) or failure in ("stranger", "guardian killed"))
+        wait_until(lambda: settings(sim)["lock_mhz"] is None)
+        assert sim.truth()["running"]
+        _, err = run.communicate()
+    wait_until(lambda: not processes(gpugauge))
+    assert len(out.read_text().splitlines()) == 301 and settings(sim)["lock_mhz"] is None
+    assert failure in ("killed", "crashed") or ("the job runs on" in err and run.returncode == 0)
+
+
+@pytest.mark.parametrize(
+    "fault", ["lock=210,1395", "clock-control=unsupported", "clock-control=ignored"]
+)
+def test_falls_back_to_the_cap(gpugauge, sim, fault):
+    sim.init(fault)
+    found = settings(sim)
+    with open(os.devnull, "w") as null, gpugauge.start(
+        *live(sim), *steps(sim, 9000), stdout=null
+    ) as run:
+        wait_until(lambda: settings(sim)["cap_w"] < 400)
+        run.terminate()
+        assert "tuning the power cap" in run.communicate()[1]
+    assert settings(sim) == found
