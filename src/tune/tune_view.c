@@ -39,7 +39,8 @@ char *tune_view_conclusion(const Tune *tune)
         g_string_printf(text, "A %s of %s", knob, candidate.text);
         append_figures(text, result, "saves");
         if (result->slowdown_pct.mean > tune->max_slowdown_pct)
-            g_string_append_printf(text, ", which cannot be told from the limit of %g%%", tune->max_slowdown_pct);
+            g_string_append_printf(text, ", which cannot be told from the limit of %g%%",
+                                   tune->max_slowdown_pct);
         break;
     case TUNER_NOTHING_PROMISING:
         g_string_printf(text, "No difference: no %s lowers the %s%s, so leave the GPU as it is",
