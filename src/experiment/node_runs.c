@@ -1,0 +1,85 @@
+#include "experiment/node_runs.h"
+
+#include "view/status_view.h"
+
+#include <unistd.h>
+
+static const struct {
+    const char *key;
+    size_t offset;
+} FIGURES[] = {
+#define FIGURE(field) {#field, offsetof(Totals, field)}
+    FIGURE(gpu_j), FIGURE(host_j), FIGURE(total_j), FIGURE(gpu_w), FIGURE(host_w), FIGURE(total_w), FIGURE(clock_mhz),
+#undef FIGURE
+};
+
+static NodeRun read_node(const char *name, json_t *said)
+{
+    NodeRun node = {.name = g_strdup(name), .totals = TOTALS_UNKNOWN, .how = BY_DEFAULT, .gpus = json_array()};
+    for (size_t i = 0; i < json_array_size(said); i++) {
+        json_t *line = json_array_get(said, i);
+        json_array_append(node.gpus, json_object_get(line, "gpu"));
+        if (!json_object_get(line, "done"))
+            continue;
+        node.answered = true;
+        for (size_t j = 0; j < G_N_ELEMENTS(FIGURES); j++) {
+            json_t *value = json_object_get(line, FIGURES[j].key);
+            G_STRUCT_MEMBER(double, &node.totals, FIGURES[j].offset) = json_is_number(value) ? json_number_value(value) : NAN;
+        }
+        node.totals.marks = json_integer_value(json_object_get(line, "marks"));
+        node.how = MIN((unsigned)json_integer_value(json_object_get(line, "how")), BY_DEFAULT);
+        node.covers = units_label("%s", json_string_value(json_object_get(line, "covers")) ?: "");
+    }
+    return node;
+}
+
+Run *node_runs_measure(Agents *agents, Rig *rig, const RunSpec *spec, GError **error)
+{
+    agents_begin(agents);
+    Run *run = run_measure(rig, spec, error);
+    g_autoptr(json_t) said = agents_end(agents);
+    for (size_t i = 0; run && agents->nodes[i]; i++) {
+        NodeRun node = read_node(agents->nodes[i], json_array_get(said, i));
+        g_array_append_val(run->nodes, node);
+    }
+    return run;
+}
+
+static void say_result(const Run *run, const Usage *usage)
+{
+    const Rig *rig = usage->rig;
+    for (guint i = 0; i < rig->gpus->len; i++) {
+        if (!usage->gpus[i].used)
+            continue;
+        json_t *gpu = status_view_identity(rig->gpus->pdata[i]);
+        json_put(gpu, "energy_j", run->gpus[i].energy.joules);
+        json_put(gpu, "gpu_util_pct", spread_mean(&run->gpus[i].util_pct));
+        json_put(gpu, "mem_peak_mib", spread_max(&run->gpus[i].mem_used_mib));
+        agents_say(json_pack("{so}", "gpu", gpu));
+    }
+    Totals totals = totals_of(run, usage);
+    json_t *line = json_pack("{sb si si ss}", "done", true, "marks", totals.marks, "how", usage->how, "covers", totals_coverage(run, usage).text);
+    for (size_t i = 0; i < G_N_ELEMENTS(FIGURES); i++)
+        json_put(line, FIGURES[i].key, G_STRUCT_MEMBER(double, &totals, FIGURES[i].offset));
+    agents_say(line);
+}
+
+bool node_runs_serve(Rig *rig, Notify notify, GError **error)
+{
+    /* With none allocated here, only the job's own processes can show that a GPU is the job's. */
+    if (!g_getenv("SLURM_STEP_GPUS"))
+        g_ptr_array_set_size(rig->visible, 0);
+    RunSpec spec = {.job = {(char *[]){STEP_WAIT_COMMAND, NULL}, STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, .notify = notify}};
+    Usage usage;
+    usage_init(&usage, rig);
+    while (!*error && agents_await_turn()) {
+        g_autoptr(Run) run = run_measure(rig, &spec, error);
+        /* If the wait was ended by a signal, it covers less than the job. */
+        if (!run || !run_is_whole(run))
+            break;
+        usage_add(&usage, run);
+        say_result(run, &usage);
+    }
+    usage_clear(&usage);
+    return !*error;
+}

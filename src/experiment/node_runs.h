@@ -1,0 +1,11 @@
+/* A measurement over all the nodes of an allocation. */
+#pragma once
+
+#include "measure/totals.h"
+#include "slurm/agents.h"
+
+/* As run_measure, on a rig that has no GPUs or meters of its own. The run has one entry per node. */
+Run *node_runs_measure(Agents *agents, Rig *rig, const RunSpec *spec, GError **error);
+
+/* An agent's side: measures its own node as often as it is asked. */
+bool node_runs_serve(Rig *rig, Notify notify, GError **error);

@@ -1,0 +1,31 @@
+/* One gpugauge on each node of the allocation. Each agent watches a command that lasts from one line
+ * of its stdin to the next, and then prints JSON objects, each on a line and with its "node". The last
+ * has "done". */
+#pragma once
+
+#include "render/json.h"
+#include "slurm/step.h"
+
+typedef struct {
+    char **nodes;
+    bool *answering; /* per node; one that has failed is not waited for again */
+    Step *step;
+    Notify notify;
+} Agents;
+
+/* `options` are for 'gpugauge node-agent'. */
+Agents *agents_start(char **options, Notify notify, GError **error);
+void agents_free(Agents *agents);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Agents, agents_free)
+
+/* Returns once all are watching, and names those that have failed. */
+void agents_begin(Agents *agents);
+
+/* Gives, for each node in turn, the array of what it printed; an empty one if it has failed. */
+json_t *agents_end(Agents *agents);
+
+/* In an agent: waits for the next beginning. False when there is none. */
+bool agents_await_turn(void);
+
+/* In an agent: prints one object, and releases it. */
+void agents_say(json_t *object);

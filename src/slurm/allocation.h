@@ -1,0 +1,20 @@
+/* The Slurm job that we are in, as the environment shows it. */
+#pragma once
+
+#include "base/error.h"
+
+/* Its id, or NULL outside one. */
+const char *allocation_job(void);
+
+/* Whether its work runs on nodes other than ours. Inside a step it does not: each task there is
+ * on its own. */
+bool allocation_spans_nodes(void);
+
+/* Whether we are on one of its nodes, from where a step can be started. */
+bool allocation_is_here(void);
+
+/* The names of its nodes. */
+char **allocation_nodes(GError **error);
+
+/* Runs one of Slurm's commands and gives its stdout. A failure has its stderr. */
+char *allocation_command(char **argv, GError **error);

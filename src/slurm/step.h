@@ -1,0 +1,25 @@
+/* A step of our own in the allocation, beside the job's, which lasts until its stdin ends. So it
+ * ends with us, however we end. */
+#pragma once
+
+#include "base/error.h"
+
+typedef struct Step Step;
+
+/* Its tasks see all of the allocation's GPUs on their node. `variable` is NAME=VALUE, or NULL. */
+Step *step_start(char **srun_options, char **argv, const char *variable, GError **error);
+
+/* Ends its stdin, and waits for it. */
+void step_free(Step *step);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Step, step_free)
+
+/* To every task. */
+void step_send(Step *step, const char *line);
+
+/* The next line from any task; NULL at the step's end or at monotonic time `until_s`. */
+char *step_read_line(Step *step, double until_s);
+
+bool step_is_alive(const Step *step);
+
+/* A command that says that it runs, and ends at the next line of its stdin. */
+#define STEP_WAIT_COMMAND "sh", "-c", "echo \"ready $SLURMD_NODENAME\"; read -r _; :"

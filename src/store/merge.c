@@ -1,0 +1,132 @@
+#include "store/merge.h"
+
+#include "base/clock.h"
+#include "base/sysfile.h"
+#include "store/transaction.h"
+
+#include <glib/gstdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* ?1 is the experiment here, and ?2 the task's. */
+#define SAME_POINT \
+    "p.experiment = ?1 AND p.clock_mhz IS t.clock_mhz AND p.power_cap_w IS t.power_cap_w" \
+    " AND p.mem_clock_mhz IS t.mem_clock_mhz AND p.params IS t.params"
+#define OF_ITS_RUNS " WHERE run IN (SELECT id FROM task.runs WHERE experiment = ?2)"
+
+/* ?3 is added to the ids of the task's runs. */
+static const char *const COPY[] = {
+    "INSERT INTO main.points SELECT NULL, ?1, clock_mhz, power_cap_w, mem_clock_mhz, params"
+    " FROM task.points t WHERE experiment = ?2 AND NOT EXISTS (SELECT 1 FROM main.points p WHERE " SAME_POINT ")",
+
+    "INSERT OR IGNORE INTO main.params SELECT p.id, name, value FROM task.params"
+    " JOIN task.points t ON t.id = point JOIN main.points p ON " SAME_POINT " WHERE t.experiment = ?2",
+
+    "INSERT INTO main.runs SELECT r.id + ?3, ?1, p.id, role, block, outcome, exit_status, message,"
+    " started_unix_s, span_s, executions, time_s, gpu_energy_j, host_energy_j, total_energy_j,"
+    " energy_covers, measured_clock_mhz, marks FROM task.runs r JOIN task.points t ON t.id = r.point"
+    " JOIN main.points p ON " SAME_POINT " WHERE r.experiment = ?2",
+
+    "INSERT INTO main.metrics SELECT run + ?3, name, value FROM task.metrics" OF_ITS_RUNS,
+
+    "INSERT INTO main.run_gpus SELECT run + ?3, uuid, energy_source, energy_j, clock_mhz, util_pct,"
+    " mem_peak_mib, power_step_s, power_w FROM task.run_gpus" OF_ITS_RUNS,
+
+    "INSERT INTO main.gpus SELECT ?1, position + (SELECT coalesce(max(position) + 1, 0) FROM main.gpus"
+    " WHERE experiment = ?1), uuid, name, driver FROM task.gpus t WHERE experiment = ?2"
+    " AND NOT EXISTS (SELECT 1 FROM main.gpus WHERE experiment = ?1 AND uuid IS t.uuid)",
+};
+
+static char *folder_of(const Store *store, const char *uuid)
+{
+    g_autofree char *path = realpath(store->path, NULL);
+    return g_strconcat(path ?: store->path, ".d/", uuid, NULL);
+}
+
+char *merge_folder(Store *store, gint64 id, GError **error)
+{
+    transaction_read(store);
+    Query *query = sql_query(store, "SELECT uuid FROM experiments WHERE id = ?", "i", id);
+    g_autofree char *folder = folder_of(store, sql_next(store, query) ? sql_text(query, 0) : "");
+    sqlite3_finalize(query);
+    return sql_end(store, error) ? g_steal_pointer(&folder) : NULL;
+}
+
+static bool has_block(Store *store, gint64 id, unsigned block)
+{
+    return sql_run(store, "SELECT 1 FROM main.runs WHERE experiment = ? AND block = ?", "iu", id, block);
+}
+
+/* A block that was cut short is not taken: its rest would be measured on another chip. */
+static void copy_block(Store *store, gint64 id, unsigned block, unsigned blocks)
+{
+    gint64 theirs = sql_run(store, "SELECT max(id) FROM task.experiments WHERE finished_unix_s", "");
+    if (!theirs || has_block(store, id, block))
+        return;
+    gint64 offset = sql_run(store, "SELECT max(id) FROM main.runs", "");
+    for (size_t i = 0; i < G_N_ELEMENTS(COPY); i++)
+        sql_run(store, COPY[i], strstr(COPY[i], "?3") ? "iii" : "ii", id, theirs, offset);
+    sql_run(store,
+            "UPDATE main.experiments SET (planned_runs, cpu, kernel, conclusion) = (SELECT t.planned_runs * ?3,"
+            " t.cpu, t.kernel, coalesce(experiments.conclusion || ' ', '') || 'Block ' || ?4 || ' ran on ' || t.host || '.'"
+            " FROM task.experiments t WHERE t.id = ?2) WHERE id = ?1",
+            "iiuu", id, theirs, blocks, block);
+}
+
+static bool merge_block(Store *store, gint64 id, const char *folder, unsigned block, unsigned blocks, GError **error)
+{
+    g_autofree char *path = g_strdup_printf("%s/block-%u.db", folder, block);
+    GStatBuf file;
+    if (g_stat(path, &file) != 0 || file.st_size == 0)
+        return true;
+    Store *task = store_open(path, false, error); /* only to check whose it is */
+    if (!task)
+        return false;
+    store_free(task);
+    sql_run(store, "ATTACH ? AS task", "t", path);
+    transaction_write(store);
+    if (sql_run(store, "SELECT count(*) FROM task.sqlite_master", ""))
+        copy_block(store, id, block, blocks);
+    bool merged = sql_end(store, error);
+    sqlite3_exec(store->db, "DETACH task", NULL, NULL, NULL);
+    return merged;
+}
+
+bool merge_blocks(Store *store, gint64 id, bool *present, GError **error)
+{
+    g_autofree char *folder = merge_folder(store, id, error);
+    g_autofree char *count = folder ? sysfile_text("%s/blocks", folder) : NULL;
+    unsigned blocks = count ? strtoul(count, NULL, 10) : 0, whole = 0;
+    for (unsigned block = 0; block < blocks; block++) {
+        if (!has_block(store, id, block) && !merge_block(store, id, folder, block, blocks, error))
+            return false;
+        bool has = has_block(store, id, block);
+        whole += has;
+        if (present)
+            present[block] = has;
+    }
+    if (blocks > 0 && whole == blocks)
+        sql_run(store, "UPDATE experiments SET finished_unix_s = coalesce(finished_unix_s, ?) WHERE id = ?", "ri", clock_unix_s(), id);
+    return folder && sql_end(store, error);
+}
+
+bool merge_all(const char *path, GError **error)
+{
+    g_autofree char *real = realpath(path, NULL), *parent = g_strconcat(real ?: path, ".d", NULL);
+    if (access(parent, F_OK) != 0 || access(path, W_OK) != 0)
+        return true;
+    g_autoptr(Store) store = store_open(path, true, error);
+    static const char NEXT[] = "SELECT min(id) FROM experiments WHERE finished_unix_s IS NULL AND id > ?";
+    for (gint64 id = 0; store && (id = sql_run(store, NEXT, "i", id));)
+        if (!merge_blocks(store, id, NULL, error))
+            return false;
+    return store != NULL;
+}
+
+bool merge_count_failures(Store *store, gint64 id, unsigned *failures, GError **error)
+{
+    transaction_read(store);
+    *failures = sql_run(store, "SELECT count(*) FROM runs WHERE experiment = ? AND outcome <> 'ok'", "i", id);
+    return sql_end(store, error);
+}

@@ -1,0 +1,19 @@
+/* A sweep on a cluster: each task writes one block to a store of its own, in a folder beside the
+ * main one, from which whole blocks are taken in. */
+#pragma once
+
+#include "store/store.h"
+
+/* STORE.d/UUID, as an absolute path. The task of block N writes block-N.db there, and the file
+ * "blocks" says how many there are. */
+char *merge_folder(Store *store, gint64 id, GError **error);
+
+/* Takes in the blocks that are whole and new, and finishes the experiment once it has all. It can be
+ * repeated. `present` is NULL, or has room for every block. */
+bool merge_blocks(Store *store, gint64 id, bool *present, GError **error);
+
+/* The same for every unfinished experiment of a store that has such a folder. */
+bool merge_all(const char *path, GError **error);
+
+/* How many of an experiment's runs are no data points. */
+bool merge_count_failures(Store *store, gint64 id, unsigned *failures, GError **error);
