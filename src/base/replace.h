@@ -1,0 +1,13 @@
+/* The one way to replace a file: at once, and only by a complete result. An existing file keeps its
+ * owner and mode, a symbolic link is followed to its target, and no temporary file is left. */
+#pragma once
+
+#include "base/error.h"
+
+bool replace_file(const char *path, const void *bytes, size_t length, GError **error);
+
+/* Proves that replace_file would be allowed, and changes nothing. */
+bool replace_check(const char *path, GError **error);
+
+/* Whether two paths lead to one file, which need not exist yet. */
+bool replace_is_same(const char *path, const char *other);
