@@ -2,9 +2,12 @@
 
 #include "base/csv_writer.h"
 #include "base/text.h"
+#include "render/html.h"
 
 #include <libsmartcols.h>
 #include <string.h>
+
+enum { MOST_HTML_ROWS = 500 };
 
 typedef struct {
     char *text;   /* as it was given; NULL is unknown */
@@ -255,12 +258,52 @@ static void write_markdown(const Table *table, FILE *out)
     }
 }
 
+static void write_html_cell(const char *tag, const Heading *column, const Cell *cell, FILE *out)
+{
+    const char *side = column->flags & COLUMN_RIGHT ? "r" : "", *style = html_class(cell->style);
+    html_printf(out, "<%s", tag);
+    if (*side || *style)
+        html_printf(out, " class=\"%s%s%s\"", side, *side && *style ? " " : "", style);
+    html_printf(out, ">%s</%s>", cell->text ?: "-", tag);
+}
+
+static void write_html(const Table *table, FILE *out)
+{
+    if (table->cells->len == 0)
+        return;
+    g_autofree bool *shown = g_new(bool, table->width);
+    bool has_heading = g_strcmp0(table->columns[0].title, "") != 0;
+    fputs("<div class=\"table\"><table><thead><tr>", out);
+    for (size_t column = 0; column < table->width; column++) {
+        const Heading *heading = &table->columns[column];
+        shown[column] = is_shown(table, column);
+        if (shown[column] && has_heading)
+            write_html_cell("th", heading, &(Cell){.text = (char *)heading->title}, out);
+    }
+    fputs("</tr></thead><tbody>\n", out);
+    size_t rows = table->cells->len / table->width;
+    for (size_t row = 0; row < MIN(rows, MOST_HTML_ROWS); row++) {
+        const Cell *cells = &g_array_index(table->cells, Cell, row * table->width);
+        fputs("<tr>", out);
+        for (size_t column = 0; column < table->width; column++)
+            if (shown[column])
+                write_html_cell("td", &table->columns[column], &cells[column], out);
+        fputs("</tr>\n", out);
+    }
+    fputs("</tbody></table></div>\n", out);
+    if (rows > MOST_HTML_ROWS)
+        fprintf(out, "<p>These are the first %d of %zu rows. The printed result has all.</p>\n",
+                MOST_HTML_ROWS, rows);
+}
+
 void table_write(const Table *table, TableFormat format, FILE *out)
 {
     if (format == TABLE_CSV)
         write_csv(table, out);
     else if (format == TABLE_MARKDOWN)
         write_markdown(table, out);
+    else if (format == TABLE_HTML)
+        write_html(table, out);
     else
         table_print(table, out);
 }

@@ -1,5 +1,5 @@
-/* A table, as text, CSV or Markdown. Cells are added left to right, and a full row starts the next
- * one. Control characters in a cell are shown, not obeyed. */
+/* A table, as text, CSV, Markdown or HTML. Cells are added left to right, and a full row starts the
+ * next one. Control characters in a cell are shown, not obeyed. */
 #pragma once
 
 #include "base/units.h"
@@ -51,9 +51,9 @@ void table_end_row(Table *table);
 /* Keeps the columns, so that CSV without rows can still have its header. */
 void table_drop_rows(Table *table);
 
-typedef enum { TABLE_TEXT, TABLE_CSV, TABLE_MARKDOWN } TableFormat;
+typedef enum { TABLE_TEXT, TABLE_CSV, TABLE_MARKDOWN, TABLE_HTML } TableFormat;
 
-/* CSV always has its header and its optional columns. */
+/* CSV always has its header and its optional columns. HTML stops after 500 rows, and says so. */
 void table_write(const Table *table, TableFormat format, FILE *out);
 
 /* One line in which Markdown finds no markup, for a cell or for the text around a table. */
