@@ -12,6 +12,7 @@ static const GOptionEntry OPTIONS[] = {
     OPTION_FLAG("runs", 0, &options.runs, "Give a row for each run"),
     OPTION_VALUE("max-slowdown", 0, &options.max_slowdown, "PCT",
                  "Also give the best setting within this slowdown"),
+    OPTION_VALUE("html", 0, &options.html, "FILE", "Also write a page with charts"),
     OPTION_END,
 };
 
@@ -21,6 +22,8 @@ static int run_report(const Invocation *call, GError **error)
     options.json = call->json;
     if (!report_request_parse(&options, call->args, &request, error))
         return ERROR_USAGE;
+    if (!report_check_html(options.html, path ?: STORE_DEFAULT_PATH, error))
+        return ERROR_FAILED;
     g_autoptr(Store) store = store_open(path ?: STORE_DEFAULT_PATH, false, error);
     return store && report_print(store, &request, stdout, error) ? 0 : ERROR_FAILED;
 }
@@ -33,6 +36,7 @@ const Command REPORT_COMMAND = {
         "  gpugauge report                        the experiments in " STORE_DEFAULT_PATH "\n"
         "  gpugauge report last --max-slowdown 3\n"
         "  gpugauge report 4 --store lab.db --markdown > result.md\n"
+        "  gpugauge report last --html result.html\n"
         "  gpugauge report last --runs --csv > runs.csv",
     .traits = TAKES_FILES,
     .options = OPTIONS,

@@ -4,7 +4,7 @@
 #include "report/report.h"
 
 static SweepFlags flags;
-static char *store_path;
+static char *store_path, *html_path;
 
 static const GOptionEntry OPTIONS[] = {
     OPTION_VALUE("clocks", 0, &flags.clocks, "LIST", "MHz: numbers, FROM:TO:STEP, default or all"),
@@ -15,6 +15,7 @@ static const GOptionEntry OPTIONS[] = {
     OPTIONS_TRIAL(flags.trial),
     OPTION_VALUE("store", 0, &store_path, "FILE",
                  "Where to keep the results (" STORE_DEFAULT_PATH ")"),
+    OPTION_VALUE("html", 0, &html_path, "FILE", "Also write a page with charts"),
     OPTION_FLAG("fresh", 0, &flags.fresh, "Do not resume an unfinished sweep"),
     OPTION_FLAG("no-warmup", 0, &flags.no_warmup,
                 "Warm up only if that is needed to find the GPUs"),
@@ -36,6 +37,8 @@ static int run_sweep(const Invocation *call, GError **error)
                            "sweep needs a command, as in 'gpugauge sweep --clocks all -- ./job'");
     if (!settings_parse(&setting_flags, &fixed, &terms, error))
         return ERROR_USAGE;
+    if (!report_check_html(html_path, store_path ?: STORE_DEFAULT_PATH, error))
+        return ERROR_FAILED;
     g_autoptr(Sweep) sweep = sweep_new(&flags, &fixed, call->args, style_message, error);
     g_autoptr(Lab) lab =
         sweep ? control_flags_open_lab(call, sweep_knobs(sweep), false, &fixed, &terms,
@@ -44,7 +47,8 @@ static int run_sweep(const Invocation *call, GError **error)
     unsigned failures;
     if (!lab || !sweep_run(sweep, lab, &failures, error) ||
         !report_experiment(lab->store, lab->experiment, call->json ? REPORT_JSON : REPORT_TEXT,
-                           stdout, error))
+                           stdout, error) ||
+        !report_save_html(lab->store, lab->experiment, html_path, error))
         return ERROR_FAILED;
     if (failures > 0)
         return error_fail(error, "%u of the measurements failed or did not hold their setting",

@@ -1,8 +1,10 @@
 #include "cli/control_flags.h"
+#include "render/style.h"
+#include "report/report.h"
 #include "tune/tune_view.h"
 
 static TuneFlags flags;
-static char *store_path;
+static char *store_path, *html_path;
 
 static const GOptionEntry OPTIONS[] = {
     OPTION_VALUE("max-slowdown", 0, &flags.max_slowdown, "PCT|none",
@@ -21,6 +23,7 @@ static const GOptionEntry OPTIONS[] = {
     OPTION_VALUE("window", 0, &flags.window, "TIME", "The least time for which a setting is tried"),
     OPTION_VALUE("store", 0, &store_path, "FILE",
                  "Where to keep the runs (" STORE_DEFAULT_PATH ")"),
+    OPTION_VALUE("html", 0, &html_path, "FILE", "Also write a page with charts"),
     OPTIONS_TERMS,
     OPTION_END,
 };
@@ -33,6 +36,8 @@ static int run_tune(const Invocation *call, GError **error)
         return error_usage(error, "tune needs a command, as in 'gpugauge tune -- ./job'");
     if (!settings_parse(&setting_flags, &none, &terms, error))
         return ERROR_USAGE;
+    if (!report_check_html(html_path, store_path ?: STORE_DEFAULT_PATH, error))
+        return ERROR_FAILED;
     JobSpec job = command_job(call, call->json, false);
     g_autoptr(Tune) tune = tune_new(&flags, &job, metric_flags, error);
     g_autoptr(Lab) lab = tune
@@ -46,7 +51,12 @@ static int run_tune(const Invocation *call, GError **error)
         json_print(tune_view_json(tune, shared), stdout);
     else
         tune_view_print(tune, shared, flags.live ? stderr : stdout);
-    return tune->status;
+    g_autoptr(GError) failure = NULL;
+    if (report_save_html(lab->store, lab->experiment, html_path, &failure))
+        return tune->status;
+    /* A live job's own status outweighs ours. */
+    style_message("%s", failure->message);
+    return tune->status ?: ERROR_FAILED;
 }
 
 const Command TUNE_COMMAND = {

@@ -24,7 +24,7 @@ struct LogSet {
     LogSetReport report;
 };
 
-static const char *default_path(void)
+const char *log_set_default_path(void)
 {
     struct stat input;
     bool is_fed = fstat(STDIN_FILENO, &input) == 0 &&
@@ -76,7 +76,7 @@ LogSet *log_set_open(char *const *paths, const LogHints *hints, GError **error)
     set->report.names = g_ptr_array_new_with_free_func(g_free);
     for (guint i = 0; i < set->count; i++) {
         Source *source = &set->sources[i];
-        *source = (Source){.path = paths[i] ?: default_path(), .file = i};
+        *source = (Source){.path = paths[i] ?: log_set_default_path(), .file = i};
         g_ptr_array_add(set->report.names, g_strdup(csv_reader_name(source->path)));
         if (set->count > 1 && !find_start(set, source, error))
             return NULL;
@@ -151,7 +151,7 @@ const LogSetReport *log_set_report(const LogSet *set)
 void log_set_hint(char **paths, Notify notify)
 {
     struct stat read, numbered;
-    if (g_str_equal(paths[0] ?: default_path(), LOG_DEFAULT_PATH) &&
+    if (g_str_equal(paths[0] ?: log_set_default_path(), LOG_DEFAULT_PATH) &&
         stat(LOG_DEFAULT_PATH, &read) == 0 && stat("gpu_demon.1.log", &numbered) == 0 &&
         numbered.st_mtime >= read.st_mtime)
         notify("gpu_demon.1.log is newer and was not read; 'gpugauge analyze gpu_demon*.log' reads "

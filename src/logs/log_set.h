@@ -6,8 +6,11 @@
 
 typedef struct LogSet LogSet;
 
-/* With no paths it reads standard input if that is a pipe or a file with content, and else the
- * log that monitor writes by default. */
+/* "-" if standard input is a pipe or a file with content, and else the log that monitor writes by
+ * default. */
+const char *log_set_default_path(void);
+
+/* With no paths it reads the default one. */
 LogSet *log_set_open(char *const *paths, const LogHints *hints, GError **error);
 void log_set_free(LogSet *set);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(LogSet, log_set_free)

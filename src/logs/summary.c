@@ -115,6 +115,37 @@ static GpuSummary *find_gpu(Summary *summary, const LogGpu *gpu)
     return *slot;
 }
 
+static void gpu_free(void *data)
+{
+    if (data)
+        thin_clear(&((GpuSummary *)data)->series);
+    g_free(data);
+}
+
+static void add_to_series(Pass *pass, GpuSummary *gpu, const Step *step)
+{
+    G_STATIC_ASSERT((int)LOG_READING_COUNT == (int)THIN_CHANNELS);
+    Summary *summary = pass->summary;
+    const LogTime *time = &step->sample->time;
+    TimeScale scale = known(time->wall_s) ? (time->has_date ? TIME_DATE : TIME_CLOCK)
+                                          : (known(step->end_s) ? TIME_ELAPSED : TIME_COUNT);
+    summary->scale = pass->rows == 0 ? scale : summary->scale;
+    if (scale != summary->scale) {
+        summary->undrawn_rows++;
+        return;
+    }
+    double x = scale == TIME_COUNT ? (double)gpu->totals.rows : time->wall_s;
+    /* The user's interval spreads out the samples whose own times are absent or rounded. */
+    if (step->before == step->sample && step->seconds > 0)
+        x = step->end_s - step->seconds + (known(x) ? x - time->time_s : 0);
+    double values[THIN_CHANNELS];
+    memcpy(values, step->sample->value, sizeof values);
+    values[SERIES_THROTTLED] = totals_throttled(step->sample);
+    /* The more GPUs, the less room each has on a page. */
+    guint most = CLAMP(8192 / summary->gpus->len, 64, 512);
+    thin_add(&gpu->series, most, x, values, step->kind != STEP_JOINED);
+}
+
 static void take_step(const Step *step, void *data)
 {
     Pass *pass = data;
@@ -138,6 +169,8 @@ static void take_step(const Step *step, void *data)
     watch_rhythm(gpu, step);
     gpu->last_s = step->sample->time.time_s;
     totals_add_sample(&gpu->totals, step->sample);
+    if (summary->query.keeps_series)
+        add_to_series(pass, gpu, step);
     if (has_step) {
         totals_add_step(&gpu->totals, step, 1);
         if (step->seconds > 0)
@@ -273,7 +306,7 @@ Summary *summary_read(char *const *paths, const SummaryQuery *query, GError **er
     g_autoptr(Summary) summary = g_new0(Summary, 1);
     summary->query = *query;
     summary->roster = log_roster_new();
-    summary->gpus = g_ptr_array_new_with_free_func(g_free);
+    summary->gpus = g_ptr_array_new_with_free_func(gpu_free);
     summary->parts = g_ptr_array_new_with_free_func(part_free);
     summary->tally = process_tally_new();
     summary->logs = log_set_open(paths, &query->hints, error);

@@ -6,6 +6,8 @@
 #include "logs/process_tally.h"
 #include "logs/summary_query.h"
 #include "logs/totals.h"
+#include "render/thin.h"
+#include "render/ticks.h"
 
 enum {
     SUMMARY_RECENT = 5,
@@ -13,12 +15,16 @@ enum {
     SUMMARY_PART_LIMIT = 10000,
 };
 
+/* The channels of a series are the readings, with this in the place of the CPU's. */
+enum { SERIES_THROTTLED = LOG_CPU };
+
 typedef struct {
     const LogGpu *gpu;
     Totals totals;
     double last_s, last_step_s;
     guint64 repeats; /* samples with the same time as the one before */
     guint64 bursts;  /* long steps straight after very short ones */
+    Thin series;     /* empty unless the query asks for it */
 } GpuSummary;
 
 /* One recording or one day. */
@@ -52,6 +58,8 @@ typedef struct {
     guint recordings;
     GpuSample recent[SUMMARY_RECENT]; /* the oldest first */
     size_t recent_count;
+    TimeScale scale;      /* of the series; the first sample settles it */
+    guint64 undrawn_rows; /* those on another scale */
     Incident gaps, overlaps;
     bool mixes_gpus; /* rows of several GPUs cannot be told apart, so energy is unknown */
 } Summary;

@@ -55,6 +55,7 @@ bool summary_query_parse(const SummaryOptions *options, SummaryQuery *query, GEr
         .hints = {options->columns, (DateOrder)order, "\0.,"[mark], is_bounded || by == BY_DAY},
         .by = (Breakdown)by,
         .interval_s = NAN,
+        .keeps_series = options->html != NULL,
         .is_bounded = is_bounded,
     };
     if (options->interval &&

@@ -7,7 +7,7 @@ typedef enum { BY_NOTHING, BY_RECORDING, BY_DAY, BY_PROCESS } Breakdown;
 
 /* The options as typed; NULL where one was not given. */
 typedef struct {
-    char *since, *until, *by, *columns, *interval, *date_order, *decimal;
+    char *since, *until, *by, *columns, *interval, *date_order, *decimal, *html;
 } SummaryOptions;
 
 /* A date or time is compared with the log's own wall clock. A Unix time or one with a zone is
@@ -20,6 +20,7 @@ typedef struct {
     LogHints hints;
     Breakdown by;
     double interval_s; /* or NAN */
+    bool keeps_series; /* for charts */
     bool is_bounded;
     Bound since, until; /* both belong to the window */
 } SummaryQuery;

@@ -24,6 +24,12 @@ static inline Answer is_throttled(const LogSample *sample)
     return (Answer){true, is_slowed && !is_idle(sample).yes};
 }
 
+double totals_throttled(const LogSample *sample)
+{
+    Answer answer = is_throttled(sample);
+    return answer.known ? (double)answer.yes : NAN;
+}
+
 static inline void share_row(Share *share, Answer answer)
 {
     share->all_rows += answer.known;

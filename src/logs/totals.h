@@ -29,6 +29,9 @@ void totals_add_sample(Totals *totals, const LogSample *sample);
 /* Adds the given fraction of a step. */
 void totals_add_step(Totals *totals, const Step *step, double fraction);
 
+/* 1 or 0; NAN if the sample does not tell. */
+double totals_throttled(const LogSample *sample);
+
 void totals_merge(Totals *into, const Totals *from);
 
 /* NAN if unknown. */

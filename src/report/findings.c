@@ -151,6 +151,7 @@ static PointFindings summarise(const Pile *pile, const GArray *metrics)
 {
     PointFindings point = {.point = pile->point,
                            .runs = pile->samples->len,
+                           .has_whole_energy = pile->any_whole,
                            .metrics = g_new(MetricFindings, metrics->len)};
     for (guint i = 0; i < point.runs; i++)
         point.marks |= g_array_index(pile->samples, Sample, i).run->marks;

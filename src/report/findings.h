@@ -30,7 +30,8 @@ typedef struct {
 typedef struct {
     const Point *point;
     guint runs;
-    unsigned marks; /* of any of its runs */
+    unsigned marks;        /* of any of its runs */
+    bool has_whole_energy; /* in any of its runs */
     Estimate quantities[QUANTITY_COUNT];
     MetricFindings *metrics; /* one for each of the experiment's */
 

@@ -1,17 +1,21 @@
 #include "report/page.h"
 
 #include "measure/totals.h"
+#include "render/html.h"
+#include "report/charts.h"
+#include "report/conclusion.h"
 #include "report/tables.h"
 #include "report/words.h"
 #include "store/spelling.h"
 
 #include <string.h>
 
-enum { PAGE_WIDTH = 100 };
+enum { PAGE_WIDTH = 100, USUAL_LIMIT_PCT = 5 };
 
 typedef struct {
     TableFormat format;
     FILE *out;
+    bool defers; /* to a stored conclusion, and so picks no winner of its own */
 } Page;
 
 static void print_wrapped(const Page *page, Style style, const char *text)
@@ -36,6 +40,8 @@ G_GNUC_PRINTF(3, 4) static void say(const Page *page, Style style, const char *f
     if (page->format == TABLE_MARKDOWN) {
         g_autofree char *escaped = table_markdown_text(text);
         fprintf(page->out, "%s%s\n\n", style == STYLE_BOLD ? "## " : "", escaped);
+    } else if (page->format == TABLE_HTML) {
+        html_say(page->out, style, text);
     } else {
         print_wrapped(page, style, text);
     }
@@ -62,6 +68,13 @@ static void show(const Page *page, Table *table)
     end_block(page);
 }
 
+static void print_basis(const Page *page, const Findings *findings)
+{
+    say(page, STYLE_PLAIN, "Means per execution; +/- is the 95%% interval.%s%s%s",
+        findings->energy_covers ? " Energy covers: " : "", findings->energy_covers ?: "",
+        findings->energy_covers ? "." : "");
+}
+
 static void print_head(const Page *page, const Findings *findings)
 {
     const StoredExperiment *experiment = findings->experiment;
@@ -79,9 +92,7 @@ static void print_head(const Page *page, const Findings *findings)
     if (findings->points->len == 0)
         say(page, STYLE_WARN, "No run has ended well, so there are no figures.");
     else
-        say(page, STYLE_PLAIN, "Means per execution; +/- is the 95%% interval.%s%s%s",
-            findings->energy_covers ? " Energy covers: " : "", findings->energy_covers ?: "",
-            findings->energy_covers ? "." : "");
+        print_basis(page, findings);
 }
 
 static void print_choices(const Page *page, const Group *group)
@@ -124,13 +135,14 @@ static void print_group(const Page *page, const Findings *findings, const Group 
             say(page, STYLE_WARN, "The metric %s was found in no run's output.",
                 g_array_index(findings->experiment->metrics, StoredMetric, i).name);
     }
-    if (group->choices->len)
+    if (group->choices->len && !page->defers)
         print_choices(page, group);
 }
 
 static void print_notes(const Page *page, const Findings *findings)
 {
-    bool compared = findings->points->len > findings->groups->len, untested = false;
+    bool compared = findings->points->len > findings->groups->len && !page->defers;
+    bool untested = false;
     for (guint i = 0; i < findings->points->len; i++)
         untested |= g_array_index(findings->points, PointFindings, i).paired_blocks < 2;
     if (compared || findings->marks || findings->runs_covering_other)
@@ -161,9 +173,14 @@ static Label fate(const StoredRun *run)
 static void print_message(const Page *page, const char *message)
 {
     g_auto(GStrv) lines = g_strsplit_set(message ?: "", "\r\n", -1);
-    for (char **line = lines; *line; line++)
-        if (*g_strchomp(*line))
-            style_line(page->out, STYLE_PLAIN, "    %s", g_strdelimit(*line, "\t", ' '));
+    for (char **line = lines; *line; line++) {
+        if (!*g_strchomp(g_strdelimit(*line, "\t", ' ')))
+            continue;
+        if (page->format == TABLE_HTML)
+            html_printf(page->out, "<pre>%s</pre>", *line);
+        else
+            style_line(page->out, STYLE_PLAIN, "    %s", *line);
+    }
     end_block(page);
 }
 
@@ -209,10 +226,90 @@ static void print_failures(const Page *page, const StoredExperiment *experiment)
 
 void page_print(const Findings *findings, TableFormat format, FILE *out)
 {
-    Page page = {format, out};
+    Page page = {format, out, false};
     print_head(&page, findings);
     for (guint i = 0; i < findings->groups->len; i++)
         print_group(&page, findings, &g_array_index(findings->groups, Group, i));
     print_notes(&page, findings);
     print_failures(&page, findings->experiment);
+}
+
+static void print_charts(const Page *page, const Findings *findings, double limit_pct)
+{
+    for (guint i = 0; i < findings->groups->len; i++) {
+        const Group *group = &g_array_index(findings->groups, Group, i);
+        g_autofree char *params = text_shell_words(group->params);
+        if (params)
+            say(page, STYLE_BOLD, "With %s", params);
+        Label chosen = page->defers        ? units_label("Chosen")
+                       : group->has_energy ? units_label("Best within %g%%", limit_pct)
+                                           : units_label("Fastest");
+        charts_draw(page->out, group, conclusion_choice(findings, group, limit_pct), chosen.text);
+    }
+}
+
+static void print_method(const Page *page, const Findings *findings)
+{
+    const StoredExperiment *experiment = findings->experiment;
+    const ExperimentRecord *record = &experiment->record;
+    html_section(page->out, "Method");
+    print_basis(page, findings);
+    if (page->defers)
+        say(page, STYLE_PLAIN,
+            "The conclusion rests only on fresh pairs of measurements, at the setting that the "
+            "search found and with the GPU as found. The charts and the table show every stored "
+            "run as it was measured, without any base power, so their ratios can differ from it.");
+    else if (experiment->conclusion)
+        say(page, STYLE_PLAIN, "%s", experiment->conclusion);
+    print_notes(page, findings);
+    Label id = units_label("%" G_GINT64_FORMAT, experiment->id), runs = words_progress(experiment);
+    const Fact method[] = {
+        {"Experiment", id.text},    {"Runs", runs.text},           {"Plan", record->plan},
+        {"Folder", record->folder}, {"gpugauge", record->version},
+    };
+    html_facts(page->out, method, G_N_ELEMENTS(method));
+    print_failures(page, experiment);
+
+    g_autofree char *gpus = words_gpus(record);
+    const Fact machine[] = {
+        {"Host", record->host},
+        {"GPUs", gpus ?: "none"},
+        {"Driver", record->gpu_count ? record->gpus[0].driver : NULL},
+        {"CPU", record->cpu},
+        {"Kernel", record->kernel},
+    };
+    html_section(page->out, "Machine");
+    html_facts(page->out, machine, G_N_ELEMENTS(machine));
+}
+
+bool page_save(const Findings *findings, double max_slowdown_pct, bool with_runs, const char *path,
+               GError **error)
+{
+    const StoredExperiment *experiment = findings->experiment;
+    double limit_pct = known(max_slowdown_pct) ? max_slowdown_pct : USUAL_LIMIT_PCT;
+    g_autofree char *command = text_shell_words(experiment->record.command);
+    g_autofree char *gpus = words_gpus(&experiment->record);
+    g_autofree char *byline =
+        g_strdup_printf("%s · %s", gpus ?: "No GPU", words_minute(experiment->started_unix_s).text);
+    g_autoptr(Html) html = html_new("Time and energy of a job", command, byline);
+    Page page = {TABLE_HTML, html->out, conclusion_is_stored(experiment)};
+    conclusion_write(page.out, findings, limit_pct);
+    if (!known(experiment->finished_unix_s))
+        say(&page, STYLE_WARN, "This experiment is unfinished. Runs: %s.",
+            words_progress(experiment).text);
+    if (findings->marks)
+        say(&page, STYLE_WARN, "Some runs give reason for doubt: see the notes under Method.");
+    if (findings->groups->len) {
+        html_section(page.out, "Charts");
+        print_charts(&page, findings, limit_pct);
+        html_section(page.out, "Figures");
+    }
+    for (guint i = 0; i < findings->groups->len; i++)
+        print_group(&page, findings, &g_array_index(findings->groups, Group, i));
+    if (with_runs) {
+        html_section(page.out, "Runs");
+        show(&page, tables_runs(experiment));
+    }
+    print_method(&page, findings);
+    return html_save(html, path, error);
 }

@@ -6,3 +6,8 @@
 
 /* `format` is text or Markdown. */
 void page_print(const Findings *findings, TableFormat format, FILE *out);
+
+/* As HTML, with its conclusion and charts. The conclusion holds within `max_slowdown_pct`, which
+ * the findings were made with; unknown is the usual 5%. */
+bool page_save(const Findings *findings, double max_slowdown_pct, bool with_runs, const char *path,
+               GError **error);

@@ -1,5 +1,6 @@
 #include "report/report.h"
 
+#include "render/html.h"
 #include "report/page.h"
 #include "report/report_json.h"
 #include "report/tables.h"
@@ -44,7 +45,23 @@ bool report_print(Store *store, const ReportRequest *request, FILE *out, GError 
     } else {
         page_print(findings, table_format(request->format), out);
     }
-    return true;
+    return !request->html ||
+           page_save(findings, request->max_slowdown_pct, request->runs, request->html, error);
+}
+
+bool report_check_html(const char *path, const char *store_path, GError **error)
+{
+    g_autofree char *journal = g_strconcat(store_path, "-journal", NULL);
+    return html_check_path(path, (const char *[]){store_path, journal, NULL}, error);
+}
+
+bool report_save_html(Store *store, gint64 id, const char *path, GError **error)
+{
+    if (!path)
+        return true;
+    g_autoptr(StoredExperiment) experiment = store_load(store, id, error);
+    g_autoptr(Findings) findings = experiment ? findings_new(experiment, NAN) : NULL;
+    return findings && page_save(findings, NAN, false, path, error);
 }
 
 bool report_experiment(Store *store, gint64 id, ReportFormat format, FILE *out, GError **error)

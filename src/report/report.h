@@ -10,19 +10,26 @@ typedef enum { REPORT_TEXT, REPORT_CSV, REPORT_JSON, REPORT_MARKDOWN } ReportFor
 /* One experiment, as `gpugauge report ID` prints it. */
 bool report_experiment(Store *store, gint64 id, ReportFormat format, FILE *out, GError **error);
 
+/* Refuses a page that cannot be written, or that would replace the store. */
+bool report_check_html(const char *path, const char *store_path, GError **error);
+
+/* One experiment as an HTML page. Here and above, a NULL path asks for none. */
+bool report_save_html(Store *store, gint64 id, const char *path, GError **error);
+
 typedef struct {
     ReportFormat format;
     bool list;               /* all experiments in brief; then the fields below do not matter */
     gint64 id;               /* or STORE_LAST */
     bool runs;               /* a row for each run */
     double max_slowdown_pct; /* one more limit, or unknown */
+    const char *html;        /* where to save a page as well, or NULL */
 } ReportRequest;
 
 bool report_print(Store *store, const ReportRequest *request, FILE *out, GError **error);
 
 /* The command line as it was typed. */
 typedef struct {
-    char *format, *max_slowdown;
+    char *format, *max_slowdown, *html;
     gboolean json, csv, markdown, runs;
 } ReportOptions;
 

@@ -1,7 +1,7 @@
 #include "view/summary_view.h"
 
 #include "logs/summary_notes.h"
-#include "render/table.h"
+#include "render/html.h"
 #include "view/stats_view.h"
 
 #define FIGURE (COLUMN_RIGHT | COLUMN_OPTIONAL)
@@ -40,20 +40,27 @@ static bool has_hosts(const Summary *summary)
     return first->gpu->host_number != last->gpu->host_number;
 }
 
-/* "0", or "node-a 0" among several hosts. */
-static void add_gpu(Table *table, const Summary *summary, const LogGpu *gpu)
+char *summary_view_gpu(const Summary *summary, const LogGpu *gpu)
 {
     const char *host = has_hosts(summary) ? gpu->host : "";
     Label own = gpu->index >= 0 ? units_label("%d", gpu->index) : units_label("%.16s", gpu->id);
-    table_add(table, "%s%s%s", host, *host ? " " : "", *own.text ? own.text : "-");
+    return g_strconcat(host, *host ? " " : "", *own.text ? own.text : "-", NULL);
 }
 
-static void print_table(const Table *table, const char *title, FILE *out)
+static void add_gpu(Table *table, const Summary *summary, const LogGpu *gpu)
+{
+    g_autofree char *name = summary_view_gpu(summary, gpu);
+    table_add(table, "%s", name);
+}
+
+static void print_table(const Table *table, const char *title, TableFormat format, FILE *out)
 {
     fputc('\n', out);
-    if (title)
+    if (title && format == TABLE_HTML)
+        html_say(out, STYLE_BOLD, title);
+    else if (title)
         style_line(out, STYLE_BOLD, "%s", title);
-    table_print(table, out);
+    table_write(table, format, out);
 }
 
 static void add_share(Table *table, const char *title, const Share *share)
@@ -82,7 +89,7 @@ static void add_total_energy(Table *table, const Totals *all)
     table_style(table, partial ? STYLE_WARN : STYLE_BOLD);
 }
 
-static void print_overview(const Summary *summary, FILE *out)
+static void print_overview(const Summary *summary, TableFormat format, FILE *out)
 {
     static const Column COLUMNS[] = {{NULL, COLUMN_LEFT}, {NULL, COLUMN_LEFT}};
     g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));
@@ -108,10 +115,10 @@ static void print_overview(const Summary *summary, FILE *out)
     add_total_energy(table, all);
     add_share(table, "Idle", &all->idle);
     add_share(table, "Throttled", &all->throttled);
-    table_print(table, out);
+    table_write(table, format, out);
 }
 
-static void print_readings(const Totals *all, FILE *out)
+static void print_readings(const Totals *all, TableFormat format, FILE *out)
 {
     static const Column COLUMNS[] = {{"READING", COLUMN_LEFT},
                                      {"AVERAGE", COLUMN_RIGHT},
@@ -127,7 +134,7 @@ static void print_readings(const Totals *all, FILE *out)
         table_add_label(table, reading_label(reading, spread->min));
         table_add_label(table, reading_label(reading, spread->max));
     }
-    print_table(table, NULL, out);
+    print_table(table, NULL, format, out);
 }
 
 #define COST_COLUMNS                                                                       \
@@ -166,7 +173,7 @@ static void add_load(Table *table, const Totals *totals)
     }
 }
 
-static void print_gpus(const Summary *summary, FILE *out)
+static void print_gpus(const Summary *summary, TableFormat format, FILE *out)
 {
     static const Column COST[] = {{"GPU", COLUMN_RIGHT}, {"NAME", COLUMN_OPTIONAL}, COST_COLUMNS};
     static const Column LOAD[] = {{"GPU", COLUMN_RIGHT}, LOAD_COLUMNS};
@@ -180,12 +187,12 @@ static void print_gpus(const Summary *summary, FILE *out)
         add_gpu(load, summary, gpu->gpu);
         add_load(load, &gpu->totals);
     }
-    print_table(cost, NULL, out);
+    print_table(cost, NULL, format, out);
     if (summary->gpus->len > 1)
-        print_table(load, "Average / peak", out);
+        print_table(load, "Average / peak", format, out);
 }
 
-static void print_parts(const Summary *summary, FILE *out)
+static void print_parts(const Summary *summary, TableFormat format, FILE *out)
 {
     bool by_day = summary->query.by == BY_DAY;
     const char *title = by_day ? "DAY" : "RECORDING";
@@ -204,11 +211,11 @@ static void print_parts(const Summary *summary, FILE *out)
         table_add_label(load, label);
         add_load(load, &part->totals);
     }
-    print_table(cost, NULL, out);
-    print_table(load, "Average / peak", out);
+    print_table(cost, NULL, format, out);
+    print_table(load, "Average / peak", format, out);
 }
 
-static void print_processes(const Summary *summary, FILE *out)
+static void print_processes(const Summary *summary, TableFormat format, FILE *out)
 {
     static const Column COLUMNS[] = {
         {"PID", COLUMN_RIGHT},     {"GPU", COLUMN_RIGHT},           {"PEAK MEMORY", COLUMN_RIGHT},
@@ -232,10 +239,10 @@ static void print_processes(const Summary *summary, FILE *out)
         table_add_label(table, units_duration(process->last.time_s - process->first.time_s));
         table_add(table, "%s", process->name);
     }
-    print_table(table, processes->len ? NULL : "The log lists no processes.", out);
+    print_table(table, processes->len ? NULL : "The log lists no processes.", format, out);
 }
 
-static void print_recent(const Summary *summary, FILE *out)
+static void print_recent(const Summary *summary, TableFormat format, FILE *out)
 {
     static const Column COLUMNS[] = {{"TIME", COLUMN_OPTIONAL}, {"GPU", FIGURE}, LOAD_COLUMNS};
     g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));
@@ -246,19 +253,20 @@ static void print_recent(const Summary *summary, FILE *out)
         for (size_t j = 0; j < G_N_ELEMENTS(LOADS); j++)
             table_add_label(table, reading_label(LOADS[j], sample->value[LOADS[j]]));
     }
-    print_table(table, "Last samples", out);
+    print_table(table, "Last samples", format, out);
 }
 
-void summary_view_print(const Summary *summary, FILE *out)
+void summary_view_write(const Summary *summary, TableFormat format, FILE *out)
 {
-    print_overview(summary, out);
-    print_readings(&summary->all, out);
-    print_gpus(summary, out);
+    print_overview(summary, format, out);
+    print_readings(&summary->all, format, out);
+    print_gpus(summary, format, out);
     if (summary->query.by == BY_PROCESS)
-        print_processes(summary, out);
+        print_processes(summary, format, out);
     else if (summary->query.by != BY_NOTHING)
-        print_parts(summary, out);
-    print_recent(summary, out);
+        print_parts(summary, format, out);
+    if (format == TABLE_TEXT)
+        print_recent(summary, format, out);
 }
 
 void summary_view_explain(const Summary *summary)

@@ -3,8 +3,13 @@
 
 #include "logs/summary.h"
 #include "render/json.h"
+#include "render/table.h"
 
-void summary_view_print(const Summary *summary, FILE *out);
+/* "0", or "node-a 0" among several hosts. */
+char *summary_view_gpu(const Summary *summary, const LogGpu *gpu);
+
+/* Its tables, as text or HTML. */
+void summary_view_write(const Summary *summary, TableFormat format, FILE *out);
 json_t *summary_view_json(const Summary *summary);
 
 /* Tells on stderr what was skipped, left out or in doubt. */

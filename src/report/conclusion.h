@@ -1,0 +1,16 @@
+/* What an experiment comes to, in plain words for the top of a page. A tune has drawn its own
+ * conclusion, from fresh runs and on its own terms, and nothing here picks another. */
+#pragma once
+
+#include "report/findings.h"
+
+#include <stdio.h>
+
+bool conclusion_is_stored(const StoredExperiment *experiment);
+
+/* The point that the conclusion recommends in a group, or NULL. */
+const PointFindings *conclusion_choice(const Findings *findings, const Group *group,
+                                       double max_slowdown_pct);
+
+/* As HTML. `max_slowdown_pct` must be a limit that the findings have a choice for. */
+void conclusion_write(FILE *out, const Findings *findings, double max_slowdown_pct);
