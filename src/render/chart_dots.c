@@ -230,7 +230,7 @@ void chart_dots(FILE *out, const DotChart *chart)
     double widest = chart->by_name ? widest_name(dots) : 0;
     bool slanted = widest > plot.width / dots->len;
     plot_begin(out, chart->title, width,
-               (int)(PLOT_TOP + plot.height + (slanted ? 24 + 0.85 * widest : BOTTOM)));
+               (int)(PLOT_TOP + plot.height + (slanted ? 28 + widest : BOTTOM)));
     draw_legend(out, chart, dots, level);
     plot_y_axis(&plot);
     plot_x_axis(&plot, chart->by_name ? NULL : chart->x_title);

@@ -79,7 +79,7 @@ static Tile percent_tile(const char *title, Estimate pct)
 static void write_saving(FILE *out, const char *name, Estimate saved_pct, Estimate slowdown_pct)
 {
     const Tile tiles[] = {
-        {"Best setting", units_label("%s", name), units_label("of those that were tried")},
+        {"Chosen setting", units_label("%s", name), {""}},
         percent_tile("Energy saved", saved_pct),
         percent_tile("Slowdown", slowdown_pct),
     };

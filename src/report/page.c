@@ -297,6 +297,11 @@ bool page_save(const Findings *findings, double max_slowdown_pct, bool with_runs
     if (!known(experiment->finished_unix_s))
         say(&page, STYLE_WARN, "This experiment is unfinished. Runs: %s.",
             words_progress(experiment).text);
+    if (experiment->runs->len &&
+        g_strcmp0(g_array_index(experiment->runs, StoredRun, 0).role, "live") == 0)
+        say(&page, STYLE_PLAIN,
+            "The job was tuned as it ran, so the figures below are those of one whole run, with "
+            "its trials of other settings.");
     if (findings->marks)
         say(&page, STYLE_WARN, "Some runs give reason for doubt: see the notes under Method.");
     if (findings->groups->len) {
