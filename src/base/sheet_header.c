@@ -1,0 +1,76 @@
+#include "base/sheet_header.h"
+
+/* Units that are told from a name's last word. Some are here only so that they get refused. */
+static const char *const UNITS[] = {"w",   "kw",  "mw",  "watt", "watts", "wh",  "kwh", "mwh", "va",
+                                    "kva", "mhz", "ghz", "s",    "ms",    "utc", "gmt", NULL};
+
+static bool is_wordy(char c)
+{
+    return g_ascii_isalnum(c) || (guchar)c >= 0x80;
+}
+
+static bool is_same_name(Slice a, Slice b)
+{
+    g_autoptr(GString) left = g_string_new(""), right = g_string_new("");
+    for (int side = 0; side < 2; side++) {
+        Slice name = side ? b : a;
+        for (size_t i = 0; i < name.length; i++) {
+            if (slice_starts_with((Slice){name.at + i, name.length - i}, "\xc2\xa0"))
+                i++;
+            else if (is_wordy(name.at[i]))
+                g_string_append_c(side ? right : left, g_ascii_tolower(name.at[i]));
+        }
+    }
+    return left->len > 0 && g_string_equal(left, right);
+}
+
+/* Gives the heading without its unit. */
+static Slice split_unit(Slice heading, Slice *unit)
+{
+    const char *end = slice_end(heading), *at = end;
+    bool is_bracketed = heading.length > 0 && (end[-1] == ')' || end[-1] == ']');
+    while (at > heading.at && (is_bracketed ? at[-1] != '(' && at[-1] != '[' : is_wordy(at[-1])))
+        at--;
+    *unit = slice_trimmed(at, end - is_bracketed);
+    if (at > heading.at && (is_bracketed || slice_is_any(*unit, UNITS)))
+        return slice_trimmed(heading.at, at - 1);
+    *unit = SLICE_EMPTY;
+    return heading;
+}
+
+static Label label_of(Slice text)
+{
+    return units_label("%.*s", (int)text.length, text.at);
+}
+
+SheetPlace sheet_header_find(const SheetColumn *column, const Slice *headings, size_t count)
+{
+    enum { EXACT, ALIKE, ALIKE_BUT_FOR_UNIT, FITS };
+    g_auto(GStrv) names = g_strsplit(column->names, "|", -1);
+    SheetPlace place = {.cell = -1};
+    for (char **name = names; *name && place.cell < 0; name++) {
+        int best = FITS;
+        for (size_t i = 0; i < count; i++) {
+            Slice wanted = slice_of(*name), unit, bare = split_unit(headings[i], &unit);
+            int fit = slice_equal(headings[i], wanted)    ? EXACT
+                      : is_same_name(headings[i], wanted) ? ALIKE
+                      : is_same_name(bare, wanted)        ? ALIKE_BUT_FOR_UNIT
+                                                          : FITS;
+            place.is_twice |= fit == best && fit < FITS;
+            if (fit < best)
+                place = (SheetPlace){(int)i, false, label_of(unit)};
+            best = MIN(best, fit);
+        }
+    }
+    return place;
+}
+
+bool sheet_header_unit(Slice cell, Label *unit)
+{
+    if (cell.length > 2 && (*cell.at == '(' || *cell.at == '['))
+        cell = slice_trimmed(cell.at + 1, slice_end(cell) - 1);
+    if (!slice_is_any(cell, UNITS))
+        return false;
+    *unit = label_of(cell);
+    return true;
+}
