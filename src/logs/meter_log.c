@@ -1,0 +1,165 @@
+#include "logs/meter_log.h"
+
+#include "base/csv_reader.h"
+#include "logs/summary_query.h"
+
+enum { TIME, DATE, FIRST_METER };
+
+static double watts_per(Slice unit)
+{
+    if (slice_is_any(unit, (const char *[]){"w", "watt", "watts", NULL}))
+        return 1;
+    if (slice_is(unit, "kw"))
+        return 1e3;
+    /* Letter case is all that tells these two apart. */
+    return slice_equal(unit, slice_of("MW")) ? 1e6 : slice_equal(unit, slice_of("mW")) ? 1e-3 : NAN;
+}
+
+bool meter_log_query_parse(const MeterLogOptions *options, MeterLogQuery *query, GError **error)
+{
+    *query = (MeterLogQuery){
+        .table = options->table,
+        .time_column = options->time_column ?: "timestamp|datetime|time|unix_time|epoch|date",
+        .columns = g_strsplit(options->columns ?: METER_LOG_DEFAULT_COLUMNS, ",", -1),
+        .watts_per_unit = options->unit ? watts_per(slice_of(options->unit)) : NAN,
+        .gap_s = NAN,
+    };
+    guint count = g_strv_length(query->columns);
+    if (count == 0 || count > METER_LOG_COLUMN_LIMIT)
+        return error_usage(error, "--meter-columns takes from 1 to %d names, with commas between",
+                           METER_LOG_COLUMN_LIMIT);
+    for (guint i = count; i-- > 0;)
+        if (!*g_strstrip(query->columns[i]) ||
+            g_strv_contains((const char **)query->columns + i + 1, query->columns[i]))
+            return error_usage(error, "--meter-columns: '%s' has an empty name, or one twice",
+                               options->columns);
+    if (options->unit && !known(query->watts_per_unit))
+        return error_usage(error, "--meter-unit: '%s' is not one of mW, W, kW, MW", options->unit);
+    SummaryOptions spelling = {.date_order = options->date_order, .decimal = options->decimal};
+    SummaryQuery parsed;
+    if (!units_parse_duration("--meter-gap", options->gap, &query->gap_s, error) ||
+        !summary_query_parse(&spelling, &parsed, error))
+        return false;
+    query->hints = (SheetHints){zone_new("--timezone", options->timezone, error),
+                                parsed.hints.date_order, parsed.hints.decimal_mark};
+    return query->hints.zone != NULL;
+}
+
+void meter_log_query_clear(MeterLogQuery *query)
+{
+    g_clear_pointer(&query->columns, g_strfreev);
+    g_clear_pointer(&query->hints.zone, g_time_zone_unref);
+}
+
+static bool read_power(MeterLog *log, Sheet *sheet, const MeterLogQuery *query, double *power_w,
+                       GError **error)
+{
+    *power_w = 0;
+    for (size_t i = 0; query->columns[i]; i++) {
+        double value, given = query->watts_per_unit;
+        Slice unit;
+        if (!sheet_number(sheet, FIRST_METER + i, &value, &unit, error))
+            return false;
+        double stated = watts_per(unit);
+        if (known(given) ? known(stated) && stated != given : unit.length > 0 && !known(stated))
+            return sheet_fail(sheet, error, "%s is in '%.*s', which is not %s", query->columns[i],
+                              (int)MIN(unit.length, 40), unit.at,
+                              known(given) ? "what --meter-unit says"
+                                           : "mW, W, kW or MW; name a column of power with "
+                                             "--meter-columns, or its unit with --meter-unit");
+        log->assumes_watts |= !known(given) && !known(stated);
+        /* Meters write -1 and the like when they have no reading. */
+        *power_w += value < 0 ? NAN : value * (known(given) ? given : known(stated) ? stated : 1);
+    }
+    return true;
+}
+
+/* Of an hour that comes twice, the one that carries on in the direction that the rows take. */
+static double follow_rows(Instants instants, double last_s, bool is_descending)
+{
+    if (is_descending)
+        return instants.late_s < last_s ? instants.late_s : instants.early_s;
+    return instants.early_s <= last_s ? instants.late_s : instants.early_s;
+}
+
+static bool read_samples(MeterLog *log, Sheet *sheet, const MeterLogQuery *query, Span wanted,
+                         GError **error)
+{
+    GError *failure = NULL;
+    double last_s = NAN;
+    bool is_descending = false;
+    for (SheetTime time;
+         sheet_next(sheet, &failure) && sheet_time(sheet, TIME, DATE, &time, &failure);) {
+        MeterSample sample = {follow_rows(time.instants, last_s, is_descending), NAN};
+        if (!known(sample.unix_s))
+            continue;
+        is_descending = sample.unix_s == last_s ? is_descending : sample.unix_s < last_s;
+        last_s = sample.unix_s;
+        log->assumes_zone |= !time.is_zoned;
+        log->whole = (Span){fmin(log->whole.from_s, last_s), fmax(log->whole.to_s, last_s)};
+        if (last_s < wanted.from_s - SECONDS_PER_DAY || last_s > wanted.to_s + SECONDS_PER_DAY)
+            continue;
+        if (!read_power(log, sheet, query, &sample.power_w, error))
+            return false;
+        if (log->samples->len == METER_LOG_SAMPLE_LIMIT)
+            return sheet_fail(sheet, error, "there are more samples than the limit of %d",
+                              METER_LOG_SAMPLE_LIMIT);
+        if (known(sample.power_w))
+            g_array_append_val(log->samples, sample);
+    }
+    if (failure)
+        g_propagate_error(error, failure);
+    return !failure && (known(last_s) || error_fail(error, "%s has no samples", log->name));
+}
+
+static int earlier_first(const void *left, const void *right)
+{
+    double a = ((const MeterSample *)left)->unix_s, b = ((const MeterSample *)right)->unix_s;
+    return (a > b) - (a < b);
+}
+
+static void put_in_order(GArray *samples)
+{
+    g_array_sort(samples, earlier_first);
+    MeterSample *all = (MeterSample *)samples->data;
+    guint kept = 0;
+    for (guint i = 0; i < samples->len; i++) {
+        if (kept == 0 || all[i].unix_s > all[kept - 1].unix_s)
+            all[kept++] = all[i];
+        else if (all[i].power_w != all[kept - 1].power_w)
+            all[kept - 1].power_w = NAN;
+    }
+    g_array_set_size(samples, kept);
+}
+
+MeterLog *meter_log_open(const char *path, const MeterLogQuery *query, Span wanted, GError **error)
+{
+    SheetColumn columns[FIRST_METER + METER_LOG_COLUMN_LIMIT] = {
+        [TIME] = {query->time_column, SHEET_TIME, false}, [DATE] = {"date", SHEET_TIME, true}};
+    size_t count = FIRST_METER;
+    for (char **name = query->columns; *name; name++)
+        columns[count++] = (SheetColumn){*name, SHEET_NUMBER, false};
+    g_autoptr(Sheet) sheet = sheet_open(path, query->table, columns, count, &query->hints, error);
+    if (!sheet)
+        return NULL;
+    g_autoptr(MeterLog) log = g_new(MeterLog, 1);
+    *log = (MeterLog){
+        .name = g_strdup(csv_reader_name(path)),
+        .samples = g_array_new(FALSE, FALSE, sizeof(MeterSample)),
+        .whole = {NAN, NAN},
+        .gap_s = query->gap_s,
+        .zone = g_time_zone_ref(query->hints.zone),
+    };
+    if (!read_samples(log, sheet, query, wanted, error))
+        return NULL;
+    put_in_order(log->samples);
+    return g_steal_pointer(&log);
+}
+
+void meter_log_free(MeterLog *log)
+{
+    g_time_zone_unref(log->zone);
+    g_array_unref(log->samples);
+    g_free(log->name);
+    g_free(log);
+}
