@@ -1,0 +1,15 @@
+/* The answer that a study was run for. These read no file. */
+#pragma once
+
+#include "study/study.h"
+
+/* From each row's clock, power and work, fills in the rest of its costs and its slowdown, and the
+ * study's reference and choices. */
+void verdict_reach(Study *study);
+
+/* The count of GPUs that most rows have; the greater, of two that are as common. */
+double verdict_usual_gpus(const StudyRow *rows, size_t count);
+
+/* One sentence on the best limit for the racks, within the slowdown that was asked for or else 10%.
+ * NULL if there is no choice. */
+char *verdict_sentence(const Study *study);
