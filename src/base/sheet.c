@@ -42,6 +42,10 @@ static bool check_columns(const Sheet *sheet, GError **error)
             return error_fail(error, "%s has %s column '%s'; its headings are: %.300s", sheet->name,
                               place->is_twice ? "more than one" : "no",
                               sheet_column_name(sheet, i).text, found->str);
+        for (size_t j = 0; j < i && !sheet->columns[i].optional; j++)
+            if (sheet->places[j].cell == place->cell && !sheet->columns[j].optional)
+                return error_fail(error, "%s: the column '%s' is asked for twice", sheet->name,
+                                  sheet_column_name(sheet, i).text);
     }
     return true;
 }
@@ -157,24 +161,39 @@ static bool is_aside(const CsvRow *row)
     return !g_ascii_isdigit(*first.at) && (filled == 1 || slice_is_any(first, LABELS));
 }
 
-/* Whether the row is one of units or a header again, whose units and places hold from here on. */
-static bool take_heading(Sheet *sheet)
+static bool has_figure(const Sheet *sheet)
 {
     for (size_t i = 0; i < sheet->count; i++) {
         Slice cell = sheet_cell(sheet, i);
-        if (sheet->columns[i].kind != SHEET_TEXT && cell.length > 0 && g_ascii_isdigit(*cell.at))
-            return false;
+        for (size_t j = 0; sheet->columns[i].kind != SHEET_TEXT && j < cell.length; j++)
+            if (g_ascii_isdigit(cell.at[j]))
+                return true;
     }
-    bool is_header = true, has_unit = false;
-    for (size_t i = 0; i < sheet->count; i++) {
+    return false;
+}
+
+/* Whether the row is a header again, or has no figure where one belongs, as a row of units has
+ * none. The places and units that it gives hold from here on. */
+static bool take_heading(Sheet *sheet)
+{
+    bool is_header = true;
+    for (size_t i = 0; is_header && i < sheet->count; i++) {
         const SheetColumn *column = &sheet->columns[i];
-        is_header &= column->optional ||
-                     sheet_header_find(column, sheet->row.cell, sheet->row.count).cell >= 0;
-        has_unit |= sheet_header_unit(sheet_cell(sheet, i), &sheet->places[i].unit);
+        Slice cell = sheet_cell(sheet, i);
+        bool is_figure = cell.length > 0 && g_ascii_isdigit(*cell.at) && column->kind == SHEET_TIME;
+        is_header =
+            column->optional ||
+            (!is_figure && sheet_header_find(column, sheet->row.cell, sheet->row.count).cell >= 0);
     }
-    if (is_header)
+    if (is_header) {
         place_columns(sheet);
-    return is_header || has_unit;
+        return true;
+    }
+    if (has_figure(sheet))
+        return false;
+    for (size_t i = 0; i < sheet->count; i++)
+        sheet_header_take_unit(sheet_cell(sheet, i), &sheet->places[i]);
+    return true;
 }
 
 static bool next_in_text(Sheet *sheet, GError **error)
@@ -203,7 +222,8 @@ bool sheet_next(Sheet *sheet, GError **error)
 
 void sheet_look_ahead(Sheet *sheet, bool (*look)(const Sheet *ahead, void *data), void *data)
 {
-    g_autofree Sheet *ahead = g_memdup(sheet, sizeof *sheet);
+    g_autofree Sheet *ahead = g_new(Sheet, 1);
+    *ahead = *sheet;
     g_autofree SheetPlace *places = g_memdup(sheet->places, sheet->count * sizeof *places);
     g_autoptr(CsvReader) reader = sheet->reader ? csv_reader_look_ahead(sheet->reader) : NULL;
     g_autoptr(sqlite3_stmt) query = NULL;

@@ -9,19 +9,28 @@ static bool is_wordy(char c)
     return g_ascii_isalnum(c) || (guchar)c >= 0x80;
 }
 
+/* Takes the name's next letter or digit, in lower case; 0 at its end. */
+static char take_letter(Slice *name)
+{
+    while (name->length > 0) {
+        char c = *name->at;
+        size_t width = slice_starts_with(*name, "\xc2\xa0") ? 2 : 1; /* a no-break space */
+        *name = (Slice){name->at + width, name->length - width};
+        if (width == 1 && is_wordy(c))
+            return g_ascii_tolower(c);
+    }
+    return 0;
+}
+
 static bool is_same_name(Slice a, Slice b)
 {
-    g_autoptr(GString) left = g_string_new(""), right = g_string_new("");
-    for (int side = 0; side < 2; side++) {
-        Slice name = side ? b : a;
-        for (size_t i = 0; i < name.length; i++) {
-            if (slice_starts_with((Slice){name.at + i, name.length - i}, "\xc2\xa0"))
-                i++;
-            else if (is_wordy(name.at[i]))
-                g_string_append_c(side ? right : left, g_ascii_tolower(name.at[i]));
-        }
+    for (bool has_letter = false;; has_letter = true) {
+        char letter = take_letter(&a);
+        if (letter != take_letter(&b))
+            return false;
+        if (!letter)
+            return has_letter;
     }
-    return left->len > 0 && g_string_equal(left, right);
 }
 
 /* Gives the heading without its unit. */
@@ -65,12 +74,10 @@ SheetPlace sheet_header_find(const SheetColumn *column, const Slice *headings, s
     return place;
 }
 
-bool sheet_header_unit(Slice cell, Label *unit)
+void sheet_header_take_unit(Slice cell, SheetPlace *place)
 {
     if (cell.length > 2 && (*cell.at == '(' || *cell.at == '['))
         cell = slice_trimmed(cell.at + 1, slice_end(cell) - 1);
-    if (!slice_is_any(cell, UNITS))
-        return false;
-    *unit = label_of(cell);
-    return true;
+    if (slice_is_any(cell, UNITS))
+        place->unit = label_of(cell);
 }

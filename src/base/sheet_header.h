@@ -26,5 +26,5 @@ typedef struct {
 
 SheetPlace sheet_header_find(const SheetColumn *column, const Slice *headings, size_t count);
 
-/* Reads a cell such as "kW" or "[kW]" in a row of units. False if it is no unit that is known. */
-bool sheet_header_unit(Slice cell, Label *unit);
+/* Gives the place the unit in a cell such as "kW" or "[kW]", if it is one that is known. */
+void sheet_header_take_unit(Slice cell, SheetPlace *place);

@@ -12,6 +12,7 @@ struct Sheet {
     size_t count;
     SheetHints hints;
     bool searched_for_mark;
+    enum { COUNTS_UNKNOWN, COUNTS_SECONDS, COUNTS_DAYS } counts; /* what small times count */
     guint64 row_number;
     CsvRow row;
 

@@ -107,11 +107,49 @@ static bool read_moment(Sheet *sheet, size_t column, Moment *moment, GError **er
     return date_parse(sheet_cell(sheet, column), search.order, moment);
 }
 
+/* The value of a number that is too small for a Unix time or a date such as 20260105; else NAN. */
+static double small_count(Slice cell)
+{
+    Number number;
+    bool is_number = cell.length > 0 && number_parse(cell, '.', &number) && number.unit.length == 0;
+    return is_number && number.value >= 0 && number.value < 1e7 ? number.value : NAN;
+}
+
+/* A spreadsheet's day numbers have the time of day as their fraction. */
+static bool shows_days(const Sheet *ahead, void *has_days)
+{
+    for (size_t i = 0; i < ahead->count; i++) {
+        Moment moment;
+        Slice cell = sheet_cell(ahead, i);
+        if (ahead->columns[i].kind == SHEET_TIME && fmod(small_count(cell), 1) > 0 &&
+            date_parse(cell, DATE_ORDER_UNKNOWN, &moment))
+            return *(bool *)has_days = true;
+    }
+    return false;
+}
+
+/* Seconds on a clock of the file's own, such as those since a study began; else NAN. */
+static double own_seconds(Sheet *sheet, size_t column)
+{
+    double count = small_count(sheet_cell(sheet, column));
+    if (known(count) && sheet->counts == COUNTS_UNKNOWN) {
+        bool has_days = false;
+        sheet_look_ahead(sheet, shows_days, &has_days);
+        sheet->counts = has_days ? COUNTS_DAYS : COUNTS_SECONDS;
+    }
+    return sheet->counts == COUNTS_SECONDS ? count : NAN;
+}
+
 bool sheet_time(Sheet *sheet, size_t column, size_t date_column, SheetTime *time, GError **error)
 {
     *time = (SheetTime){{NAN, NAN}, true, NAN};
     if (number_is_missing(sheet_cell(sheet, column)))
         return true;
+    double own_s = own_seconds(sheet, column);
+    if (known(own_s)) {
+        *time = (SheetTime){{own_s, own_s}, true, 1};
+        return true;
+    }
     Moment moment, day;
     if (!read_moment(sheet, column, &moment, error))
         return false;

@@ -28,11 +28,9 @@ bool meter_log_query_parse(const MeterLogOptions *options, MeterLogQuery *query,
     if (count == 0 || count > METER_LOG_COLUMN_LIMIT)
         return error_usage(error, "--meter-columns takes from 1 to %d names, with commas between",
                            METER_LOG_COLUMN_LIMIT);
-    for (guint i = count; i-- > 0;)
-        if (!*g_strstrip(query->columns[i]) ||
-            g_strv_contains((const char **)query->columns + i + 1, query->columns[i]))
-            return error_usage(error, "--meter-columns: '%s' has an empty name, or one twice",
-                               options->columns);
+    for (guint i = 0; i < count; i++)
+        if (!*g_strstrip(query->columns[i]))
+            return error_usage(error, "--meter-columns: '%s' has an empty name", options->columns);
     if (options->unit && !known(query->watts_per_unit))
         return error_usage(error, "--meter-unit: '%s' is not one of mW, W, kW, MW", options->unit);
     SummaryOptions spelling = {.date_order = options->date_order, .decimal = options->decimal};
@@ -77,7 +75,8 @@ static bool read_power(MeterLog *log, Sheet *sheet, const MeterLogQuery *query, 
 /* Of an hour that comes twice, the one that carries on in the direction that the rows take. */
 static double follow_rows(Instants instants, double last_s, bool is_descending)
 {
-    if (is_descending)
+    /* The second row may be the first to show the direction. */
+    if (is_descending || last_s > instants.late_s)
         return instants.late_s < last_s ? instants.late_s : instants.early_s;
     return instants.early_s <= last_s ? instants.late_s : instants.early_s;
 }

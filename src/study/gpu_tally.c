@@ -113,6 +113,11 @@ static void note_flaws(const GpuTally *tally, const char *name, const NodeUse *u
                         name);
     if (!tally->timeline && tally->is_anonymous && !tally->request->gpus_per_node)
         study_notes_add(notes, "%s names no GPUs; %g a node fit the job's length", name, use->gpus);
+    if (tally->cuts_to_job && tally->assumes_zone && !tally->request->names_zone)
+        study_notes_add(notes,
+                        "%s is cut to each job by times that name no zone, and are read in this "
+                        "machine's; give --timezone if that is wrong",
+                        name);
     if (tally->bad_rows)
         study_notes_add(notes, "%s: skipped %" G_GUINT64_FORMAT " bad rows; in the first, %s", name,
                         tally->bad_rows, tally->first_bad);

@@ -20,7 +20,7 @@ static bool check_jobs(const Pass *pass, const JobGroup *group, GError **error)
     if (group->fault)
         return error_fail(error, "%s", group->fault);
     g_autofree char *shape = job_group_shape(group);
-    if (!g_str_equal(shape, pass->usual_shape))
+    if (g_strcmp0(shape, pass->usual_shape) != 0)
         return error_fail(error,
                           "%s lists %s, but other limits have %s; racks that are not filled alike "
                           "cannot be compared",

@@ -78,8 +78,9 @@ static void print_choices(const Study *study, FILE *out)
 void study_view_print(const Study *study, FILE *out)
 {
     print_columns(study, out);
-    if (study->reference)
-        print_costs(study, out);
+    if (!study->reference)
+        return;
+    print_costs(study, out);
     if (study->choices->len > 0)
         print_choices(study, out);
 }
