@@ -90,3 +90,19 @@ GArray *process_descendants(pid_t ancestor)
     }
     return found;
 }
+
+bool process_has_variable(pid_t pid, const char *variable)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/environ", pid), *entries = NULL;
+    gsize length = 0;
+    g_file_get_contents(path, &entries, &length, NULL);
+    for (gsize at = 0; at < length; at += strlen(entries + at) + 1)
+        if (g_str_equal(entries + at, variable))
+            return true;
+    return false;
+}
+
+const char *process_host_name(void)
+{
+    return g_getenv("SLURMD_NODENAME") ?: g_get_host_name();
+}

@@ -31,7 +31,9 @@ char *text_shell_words(char *const *words)
         return NULL;
     GString *text = g_string_new(NULL);
     for (; *words; words++) {
-        bool plain = **words && !(*words)[strspn(*words, PLAIN)];
+        /* bash would expand {a,b} and {1..3}. */
+        bool expands = strchr(*words, '{') && (strchr(*words, ',') || strstr(*words, ".."));
+        bool plain = **words && !(*words)[strspn(*words, PLAIN)] && !expands;
         g_autofree char *quoted = plain ? NULL : g_shell_quote(*words);
         g_string_append_printf(text, "%s%s", text->len ? " " : "", quoted ?: *words);
     }

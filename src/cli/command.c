@@ -103,3 +103,28 @@ bool command_always(void)
 {
     return true;
 }
+
+static void respell(GPtrArray *words, const GOptionEntry *entry)
+{
+    if (entry->arg == G_OPTION_ARG_NONE && *(gboolean *)entry->arg_data)
+        g_ptr_array_add(words, g_strconcat("--", entry->long_name, NULL));
+    char *single[] = {entry->arg == G_OPTION_ARG_FILENAME ? *(char **)entry->arg_data : NULL, NULL};
+    char **values = entry->arg == G_OPTION_ARG_FILENAME_ARRAY ? *(char ***)entry->arg_data : single;
+    for (; values && *values; values++)
+        g_ptr_array_add(words, g_strconcat("--", entry->long_name, "=", *values, NULL));
+}
+
+char **command_respell(const Invocation *call, const GOptionEntry *options,
+                       const char *const *left_out)
+{
+    GPtrArray *words = g_ptr_array_new();
+    for (; options->long_name; options++)
+        if (!g_strv_contains(left_out, options->long_name))
+            respell(words, options);
+    if (call->gpus)
+        g_ptr_array_add(words, g_strconcat("--gpus=", call->gpus, NULL));
+    if (*call->sysroot)
+        g_ptr_array_add(words, g_strconcat("--sysroot=", call->sysroot, NULL));
+    g_ptr_array_add(words, NULL);
+    return (char **)g_ptr_array_free(words, FALSE);
+}

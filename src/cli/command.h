@@ -53,6 +53,8 @@ typedef struct {
 #define OPTION_NO_WAIT(gboolean_target)        \
     OPTION_FLAG("no-wait", 0, gboolean_target, \
                 "Do not wait for processes that the command leaves running")
+#define OPTION_LOCAL(gboolean_target) \
+    OPTION_FLAG("local", 0, gboolean_target, "Only this node of a Slurm allocation")
 #define OPTION_END                      \
     {                                   \
         NULL, 0, 0, 0, NULL, NULL, NULL \
@@ -60,7 +62,7 @@ typedef struct {
 
 extern const Command STATUS_COMMAND, MONITOR_COMMAND, ANALYZE_COMMAND, RUN_COMMAND, SWEEP_COMMAND,
     RESTORE_COMMAND, DOCTOR_COMMAND;
-extern const Command REPORT_COMMAND, TUNE_COMMAND, STUDY_COMMAND;
+extern const Command REPORT_COMMAND, NODE_AGENT_COMMAND, TUNE_COMMAND, STUDY_COMMAND;
 
 /* Parses the flags in `argv`, which begins after the command's name, and runs the command. */
 int command_invoke(const Command *command, char **argv, GError **error);
@@ -70,3 +72,7 @@ JobSpec command_job(const Invocation *call, bool stdout_taken, bool no_wait);
 
 /* For `changes_gpus`. */
 bool command_always(void);
+
+/* The flags that were given, as words for another gpugauge, but for those `left_out`. */
+char **command_respell(const Invocation *call, const GOptionEntry *options,
+                       const char *const *left_out);

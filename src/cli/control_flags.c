@@ -4,7 +4,8 @@
 #include "render/style.h"
 
 SettingFlags setting_flags;
-char **metric_flags;
+char **metric_flags, *control_flag;
+gboolean local_flag;
 
 bool control_flags_hold_any(void)
 {
@@ -14,19 +15,25 @@ bool control_flags_hold_any(void)
     return false;
 }
 
-Lab *control_flags_open_lab(const Invocation *call, KnobSet knobs, bool either,
-                            const Settings *fixed, const Terms *terms, const char *store_path,
-                            GError **error)
+Lab *control_flags_open_lab(const Invocation *call, LabNeeds needs, GError **error)
 {
     LabSpec spec = {
         .gpus = call->gpus,
         .meters = call->meters,
         .guardian = call->guardian,
         .figure_specs = metric_flags,
-        .hold = {call->sysroot, call->gpus != NULL, knobs, either, *fixed, *terms, style_message},
-        .store_path = store_path,
+        .hold = {.sysroot = call->sysroot,
+                 .named = call->gpus != NULL,
+                 .knobs = needs.knobs,
+                 .either = needs.either,
+                 .fixed = *needs.fixed,
+                 .terms = *needs.terms,
+                 .notify = style_message},
+        .store_path = needs.store_path,
+        .all_nodes = !needs.is_experiment && !local_flag,
     };
-    return lab_open(&spec, error);
+    bool chosen = !needs.is_experiment || lab_choose_control(&spec, control_flag, error);
+    return chosen ? lab_open(&spec, error) : NULL;
 }
 
 char *control_flags_as_typed(const Invocation *call)

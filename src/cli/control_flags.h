@@ -5,7 +5,8 @@
 #include "experiment/lab.h"
 
 extern SettingFlags setting_flags;
-extern char **metric_flags;
+extern char **metric_flags, *control_flag;
+extern gboolean local_flag;
 
 #define OPTION_METRIC                                           \
     OPTION_REPEATED("metric", 'm', &metric_flags, "NAME=REGEX", \
@@ -16,6 +17,10 @@ extern char **metric_flags;
                  "The clock lock to put back"),                                             \
         OPTION_FLAG("allow-shared", 0, &setting_flags.allow_shared,                         \
                     "Change a GPU on which someone else computes")
+
+#define OPTION_CONTROL                                          \
+    OPTION_VALUE("control", 0, &control_flag, "guardian|slurm", \
+                 "Who sets the clock (Slurm, for a user in a job)")
 
 #define OPTIONS_HELD                                                                     \
     OPTION_VALUE("mem-clock", 0, &setting_flags.value[KNOB_MEM_CLOCK], "MHZ",            \
@@ -38,10 +43,16 @@ extern char **metric_flags;
 /* Whether any flag above holds a setting. */
 bool control_flags_hold_any(void);
 
-/* `either` is as in HoldSpec. */
-Lab *control_flags_open_lab(const Invocation *call, KnobSet knobs, bool either,
-                            const Settings *fixed, const Terms *terms, const char *store_path,
-                            GError **error);
+typedef struct {
+    KnobSet knobs;
+    bool either;        /* as in HoldSpec */
+    bool is_experiment; /* it stays on one node, where Slurm may set its clock */
+    const Settings *fixed;
+    const Terms *terms;
+    const char *store_path;
+} LabNeeds;
+
+Lab *control_flags_open_lab(const Invocation *call, LabNeeds needs, GError **error);
 
 /* --gpus and --restore-clock, for a command line that is suggested, each with a blank before it. */
 char *control_flags_as_typed(const Invocation *call);

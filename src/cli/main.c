@@ -11,8 +11,9 @@
 
 /* The first is the default. */
 static const Command *const COMMANDS[] = {
-    &STATUS_COMMAND, &MONITOR_COMMAND, &ANALYZE_COMMAND, &RUN_COMMAND,   &TUNE_COMMAND,
-    &SWEEP_COMMAND,  &RESTORE_COMMAND, &REPORT_COMMAND,  &STUDY_COMMAND, &DOCTOR_COMMAND,
+    &STATUS_COMMAND, &MONITOR_COMMAND, &ANALYZE_COMMAND,    &RUN_COMMAND,
+    &TUNE_COMMAND,   &SWEEP_COMMAND,   &RESTORE_COMMAND,    &REPORT_COMMAND,
+    &STUDY_COMMAND,  &DOCTOR_COMMAND,  &NODE_AGENT_COMMAND,
 };
 
 static int print_help(void)
@@ -20,7 +21,8 @@ static int print_help(void)
     puts("Usage: gpugauge [COMMAND] [OPTION...]\n\n"
          "Shows what GPUs are doing, and what a job costs in time and energy.\n\nCommands:");
     for (size_t i = 0; i < G_N_ELEMENTS(COMMANDS); i++)
-        printf("  %-9s %s\n", COMMANDS[i]->name, COMMANDS[i]->summary);
+        if (COMMANDS[i]->summary)
+            printf("  %-9s %s\n", COMMANDS[i]->name, COMMANDS[i]->summary);
     puts("\nExamples:\n"
          "  gpugauge                          the same as 'gpugauge status'\n"
          "  gpugauge run -- python train.py   time and energy of a job\n"

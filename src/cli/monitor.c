@@ -1,13 +1,15 @@
 #include "monitor/monitor.h"
 #include "cli/command.h"
 #include "device/select.h"
+#include "monitor/node_logs.h"
 #include "render/style.h"
+#include "slurm/allocation.h"
 #include "view/status_view.h"
 
 #include <unistd.h>
 
 static char *duration_text, *interval_text, *output;
-static gboolean show_status, analyze, no_wait;
+static gboolean show_status, analyze, no_wait, local;
 
 static const GOptionEntry OPTIONS[] = {
     OPTION_VALUE("duration", 'd', &duration_text, "TIME", "How long to log; 0 for no end (2h)"),
@@ -16,6 +18,7 @@ static const GOptionEntry OPTIONS[] = {
     OPTION_FLAG("status", 's', &show_status, "Only show the status"),
     OPTION_FLAG("analyze", 'a', &analyze, "Only summarise LOG (gpu_demon.log)"),
     OPTION_NO_WAIT(&no_wait),
+    OPTION_LOCAL(&local),
     OPTION_END,
 };
 
@@ -51,11 +54,27 @@ static GPtrArray *choose_gpus(const Invocation *call, const Gpus *gpus, GError *
     return g_steal_pointer(&list);
 }
 
+static int record_all_nodes(const Invocation *call, const char *path, double duration_s,
+                            double interval_s, GError **error)
+{
+    JobSpec job = command_job(call, call->json, no_wait);
+    g_autoptr(json_t) result = NULL;
+    int status = node_logs_run(path, duration_s, interval_s, call->sysroot,
+                               call->args[0] ? &job : NULL, style_message, &result, error);
+    if (result && call->json)
+        json_print(json_incref(result), stdout);
+    else if (result)
+        node_logs_print(result, call->args[0] ? stderr : stdout);
+    return status;
+}
+
 static int record(const Invocation *call, const char *path, GError **error)
 {
     double duration_s, interval_s;
     if (!parse_times(call, &duration_s, &interval_s, error))
         return ERROR_USAGE;
+    if (allocation_spans_nodes() && !local && !call->gpus)
+        return record_all_nodes(call, path, duration_s, interval_s, error);
     bool log_on_stdout = log_writer_is_stdout(path);
     if (log_on_stdout && call->json)
         return error_usage(error, "--json and '-o -' cannot share stdout; log to a file");

@@ -1,5 +1,6 @@
 #include "report/report.h"
 #include "cli/command.h"
+#include "store/merge.h"
 
 static ReportOptions options;
 static char *path;
@@ -23,6 +24,8 @@ static int run_report(const Invocation *call, GError **error)
     if (!report_request_parse(&options, call->args, &request, error))
         return ERROR_USAGE;
     if (!report_check_html(options.html, path ?: STORE_DEFAULT_PATH, error))
+        return ERROR_FAILED;
+    if (!merge_all(path ?: STORE_DEFAULT_PATH, error))
         return ERROR_FAILED;
     g_autoptr(Store) store = store_open(path ?: STORE_DEFAULT_PATH, false, error);
     return store && report_print(store, &request, stdout, error) ? 0 : ERROR_FAILED;

@@ -2,12 +2,19 @@
 #include "device/select.h"
 #include "experiment/recovery.h"
 
+static char *slurm_job;
+
+static const GOptionEntry OPTIONS[] = {
+    OPTION_VALUE("slurm-job", 0, &slurm_job, "ID", "Only what runs in this Slurm job left"),
+    OPTION_END,
+};
+
 static int run_restore(const Invocation *call, GError **error)
 {
     g_autoptr(Gpus) gpus = call->gpus ? gpus_open(call->sysroot) : NULL;
     g_autoptr(GPtrArray) list = gpus ? select_named(gpus, call->gpus, error) : NULL;
     g_autoptr(json_t) notes =
-        *error ? NULL : recovery_restore(*call->guardian, call->sysroot, list, error);
+        *error ? NULL : recovery_restore(*call->guardian, call->sysroot, list, slurm_job, error);
     if (!notes)
         return ERROR_FAILED;
     if (call->json)
@@ -23,6 +30,7 @@ const Command RESTORE_COMMAND = {
     .examples = "  gpugauge restore\n"
                 "  gpugauge restore --gpus GPU-8f2a",
     .traits = USES_GPUS,
+    .options = OPTIONS,
     .changes_gpus = command_always,
     .run = run_restore,
 };

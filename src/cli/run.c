@@ -12,6 +12,7 @@ static const GOptionEntry OPTIONS[] = {
     OPTION_VALUE("price", 0, &price_text, "PER_KWH", "Price of a kWh, in any currency"),
     OPTION_VALUE("carbon", 0, &carbon_text, "G_PER_KWH", "Grams of CO2e per kWh"),
     OPTION_NO_WAIT(&no_wait),
+    OPTION_LOCAL(&local_flag),
     OPTION_VALUE("store", 0, &store_path, "FILE", "Keep the runs in this store"),
     OPTION_VALUE("clock", 0, &setting_flags.value[KNOB_CLOCK], "MHZ", "Hold the clock"),
     OPTION_VALUE("power-cap", 0, &setting_flags.value[KNOB_POWER_CAP], "W", "Hold the power cap"),
@@ -34,8 +35,9 @@ static int run_run(const Invocation *call, GError **error)
     if (!call->args[0])
         return error_usage(error, "run needs a command, as in 'gpugauge run -- ./job'");
 
-    g_autoptr(Lab) lab = control_flags_open_lab(call, settings_knobs(&settings), false, &settings,
-                                                &terms, store_path, error);
+    g_autoptr(Lab) lab = control_flags_open_lab(
+        call, (LabNeeds){settings_knobs(&settings), false, false, &settings, &terms, store_path},
+        error);
     JobSpec job = command_job(call, call->json, no_wait);
     g_autoptr(Series) series =
         lab ? repeat_run(lab, &job, &settings, warmups, repeats, error) : NULL;

@@ -1,10 +1,19 @@
-#include "experiment/sweep.h"
 #include "cli/control_flags.h"
+#include "experiment/sweep_array.h"
 #include "render/style.h"
 #include "report/report.h"
 
 static SweepFlags flags;
-static char *store_path, *html_path;
+static char *store_path, *html_path, *sbatch_options;
+static gboolean detach, dry_run;
+
+static gboolean take_slurm(G_GNUC_UNUSED const char *name, const char *value,
+                           G_GNUC_UNUSED void *data, G_GNUC_UNUSED GError **error)
+{
+    g_free(sbatch_options);
+    sbatch_options = g_strdup(value ?: "");
+    return TRUE;
+}
 
 static const GOptionEntry OPTIONS[] = {
     OPTION_VALUE("clocks", 0, &flags.clocks, "LIST", "MHz: numbers, FROM:TO:STEP, default or all"),
@@ -20,12 +29,42 @@ static const GOptionEntry OPTIONS[] = {
     OPTION_FLAG("no-warmup", 0, &flags.no_warmup,
                 "Warm up only if that is needed to find the GPUs"),
     OPTIONS_HELD,
+    OPTION_CONTROL,
+    {"slurm", 0, G_OPTION_FLAG_OPTIONAL_ARG | G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK,
+     take_slurm, "Submit a job array, one task for each block", "\"SBATCH OPTIONS\""},
+    OPTION_FLAG("detach", 0, &detach, "With --slurm, do not wait"),
+    OPTION_FLAG("dry-run", 0, &dry_run, "With --slurm, only show the script"),
+    {"block", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_FILENAME, &flags.block, "A task's one block",
+     "N"},
     OPTION_END,
 };
 
 static bool changes_gpus(void)
 {
-    return flags.clocks || flags.caps || control_flags_hold_any();
+    return !sbatch_options && (flags.clocks || flags.caps || control_flags_hold_any());
+}
+
+static Lab *run_on_cluster(const Invocation *call, const Sweep *sweep, unsigned *failures,
+                           GError **error)
+{
+    const char *const OURS[] = {"store", "html", "fresh", "detach", "dry-run", NULL};
+    g_auto(GStrv) task_flags = command_respell(call, OPTIONS, OURS);
+    ArraySpec spec = {sbatch_options, task_flags, store_path ?: STORE_DEFAULT_PATH, detach,
+                      style_message};
+    if (!dry_run)
+        return sweep_array_run(sweep, &spec, failures, error);
+    g_autofree char *script = sweep_array_script(sweep, &spec, error);
+    fputs(script ?: "", stdout);
+    return NULL;
+}
+
+static Lab *run_here(const Invocation *call, Sweep *sweep, const Terms *terms, unsigned *failures,
+                     GError **error)
+{
+    LabNeeds needs = {sweep_knobs(sweep), false, true,
+                      &sweep->fixed,      terms, store_path ?: STORE_DEFAULT_PATH};
+    g_autoptr(Lab) lab = control_flags_open_lab(call, needs, error);
+    return lab && sweep_run(sweep, lab, failures, error) ? g_steal_pointer(&lab) : NULL;
 }
 
 static int run_sweep(const Invocation *call, GError **error)
@@ -35,18 +74,20 @@ static int run_sweep(const Invocation *call, GError **error)
     if (!call->args[0])
         return error_usage(error,
                            "sweep needs a command, as in 'gpugauge sweep --clocks all -- ./job'");
-    if (!settings_parse(&setting_flags, &fixed, &terms, error))
-        return ERROR_USAGE;
-    if (!report_check_html(html_path, store_path ?: STORE_DEFAULT_PATH, error))
+    if ((detach || dry_run) && !sbatch_options)
+        return error_usage(error, "--detach and --dry-run go with --slurm");
+    if (!settings_parse(&setting_flags, &fixed, &terms, error) ||
+        !report_check_html(html_path, store_path ?: STORE_DEFAULT_PATH, error))
         return ERROR_FAILED;
     g_autoptr(Sweep) sweep = sweep_new(&flags, &fixed, call->args, style_message, error);
-    g_autoptr(Lab) lab =
-        sweep ? control_flags_open_lab(call, sweep_knobs(sweep), false, &fixed, &terms,
-                                       store_path ?: STORE_DEFAULT_PATH, error)
-              : NULL;
-    unsigned failures;
-    if (!lab || !sweep_run(sweep, lab, &failures, error) ||
-        !report_experiment(lab->store, lab->experiment, call->json ? REPORT_JSON : REPORT_TEXT,
+    if (!sweep)
+        return ERROR_USAGE;
+    unsigned failures = 0;
+    g_autoptr(Lab) lab = sbatch_options ? run_on_cluster(call, sweep, &failures, error)
+                                        : run_here(call, sweep, &terms, &failures, error);
+    if (!lab || (detach && !call->json))
+        return 0;
+    if (!report_experiment(lab->store, lab->experiment, call->json ? REPORT_JSON : REPORT_TEXT,
                            stdout, error) ||
         !report_save_html(lab->store, lab->experiment, html_path, error))
         return ERROR_FAILED;
@@ -62,7 +103,8 @@ const Command SWEEP_COMMAND = {
     .summary = "Measure a command at every listed clock, power cap and parameter",
     .examples = "  gpugauge sweep --clocks default,900:1410:105 -- ./solver\n"
                 "  gpugauge sweep --power-caps all -n 5 -- python train.py\n"
-                "  gpugauge sweep --param batch=32,64,128 -- ./infer --batch {batch}",
+                "  gpugauge sweep --param batch=32,64,128 -- ./infer --batch {batch}\n"
+                "  gpugauge sweep --slurm='-p gpu -t 60' --clocks all -n 5 -- ./solver",
     .traits = TAKES_COMMAND | USES_GPUS | USES_METERS,
     .options = OPTIONS,
     .changes_gpus = changes_gpus,

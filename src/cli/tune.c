@@ -25,6 +25,7 @@ static const GOptionEntry OPTIONS[] = {
                  "Where to keep the runs (" STORE_DEFAULT_PATH ")"),
     OPTION_VALUE("html", 0, &html_path, "FILE", "Also write a page with charts"),
     OPTIONS_TERMS,
+    OPTION_CONTROL,
     OPTION_END,
 };
 
@@ -40,10 +41,12 @@ static int run_tune(const Invocation *call, GError **error)
         return ERROR_FAILED;
     JobSpec job = command_job(call, call->json, false);
     g_autoptr(Tune) tune = tune_new(&flags, &job, metric_flags, error);
-    g_autoptr(Lab) lab = tune
-                             ? control_flags_open_lab(call, tune->knobs, !flags.knob, &none, &terms,
-                                                      store_path ?: STORE_DEFAULT_PATH, error)
-                             : NULL;
+    g_autoptr(Lab) lab =
+        tune ? control_flags_open_lab(call,
+                                      (LabNeeds){tune->knobs, !flags.knob, true, &none, &terms,
+                                                 store_path ?: STORE_DEFAULT_PATH},
+                                      error)
+             : NULL;
     if (!lab || !tune_run(tune, lab, error))
         return ERROR_FAILED;
     g_autofree char *shared = control_flags_as_typed(call);

@@ -6,7 +6,7 @@
 
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
+
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -20,12 +20,7 @@ bool controller_is_alive(const Controller *controller)
 
 static bool is_of_job(pid_t pid, const Controller *controller, const char *mark)
 {
-    g_autofree char *path = g_strdup_printf("/proc/%d/environ", pid);
-    g_autofree char *environment = NULL;
-    gsize length;
-    return process_uid("", pid) == controller->uid &&
-           g_file_get_contents(path, &environment, &length, NULL) &&
-           memmem(environment, length, mark, strlen(mark) + 1);
+    return process_uid("", pid) == controller->uid && process_has_variable(pid, mark);
 }
 
 /* The signal goes through the process's own folder, so that it cannot reach a later process which

@@ -136,6 +136,9 @@ static json_t *begin(Guard *guard, const json_t *request)
         return refusal("the request is not understood");
     g_strlcpy(tenant->sysroot, sysroot, sizeof tenant->sysroot);
     g_strlcpy(tenant->controller.job, job, sizeof tenant->controller.job);
+    const char *slurm_job = text_at(request, "slurm_job") ?: "";
+    if (!slurm_job[strspn(slurm_job, G_CSET_DIGITS)])
+        g_strlcpy(tenant->controller.slurm_job, slurm_job, sizeof tenant->controller.slurm_job);
     guard->begun = true;
     return json_object();
 }

@@ -111,6 +111,7 @@ Guardian *guardian_start(const char *sysroot, GError **error)
     g_setenv(JOB_VARIABLE, job, TRUE);
     json_t *request =
         json_pack("{ss ss ss}", "do", "begin", "sysroot", root ?: sysroot, "job", job);
+    json_object_set_new(request, "slurm_job", json_text(g_getenv("SLURM_JOB_ID")));
     return ask(guardian, request, NULL, error) ? g_steal_pointer(&guardian) : NULL;
 }
 
@@ -169,6 +170,16 @@ bool guardian_set(Guardian *guardian, const char *key, Knob knob, double number,
 GPtrArray *guardian_journalled_gpus(void)
 {
     return journal_list(journal_folder(getuid() == 0));
+}
+
+bool guardian_is_of_slurm_job(const char *key, const char *id)
+{
+    Entry entry;
+    int folder = sysfile_open("%s", journal_folder(getuid() == 0));
+    bool is_its =
+        journal_read(folder, key, &entry, NULL) && g_str_equal(entry.controller.slurm_job, id);
+    sysfile_close(&folder);
+    return is_its;
 }
 
 GPtrArray *guardian_abandoned_gpus(void)

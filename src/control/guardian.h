@@ -41,6 +41,9 @@ GPtrArray *guardian_journalled_gpus(void);
 /* Those of them whose controller is dead, or whose entry cannot be read. */
 GPtrArray *guardian_abandoned_gpus(void);
 
+/* Whether the controller in a GPU's entry ran in this Slurm job. */
+bool guardian_is_of_slurm_job(const char *key, const char *id);
+
 /* A MeterOpener whose data is the Guardian. */
 int guardian_open_meter(const char *path, void *data);
 

@@ -138,18 +138,19 @@ static bool unpack_changes(json_t *changes, Entry *entry)
 
 static bool unpack(json_t *json, Entry *entry)
 {
-    const char *boot, *vendor, *gpu, *sysroot, *job;
+    const char *boot, *vendor, *gpu, *sysroot, *job, *slurm_job;
     json_t *changes;
     json_int_t uid;
     *entry = (Entry){0};
     Controller *controller = &entry->controller;
-    if (json_unpack(json, "{ss ss ss ss s{si sF sI ss} so}", "boot", &boot, "vendor", &vendor,
+    if (json_unpack(json, "{ss ss ss ss s{si sF sI ss ss} so}", "boot", &boot, "vendor", &vendor,
                     "gpu", &gpu, "sysroot", &sysroot, "controller", "pid", &controller->pid,
-                    "started_s", &controller->started_s, "uid", &uid, "job", &job, "changes",
-                    &changes) != 0)
+                    "started_s", &controller->started_s, "uid", &uid, "job", &job, "slurm_job",
+                    &slurm_job, "changes", &changes) != 0)
         return false;
     controller->uid = (uid_t)uid;
     g_strlcpy(controller->job, job, sizeof controller->job);
+    g_strlcpy(controller->slurm_job, slurm_job, sizeof controller->slurm_job);
     g_strlcpy(entry->boot, boot, sizeof entry->boot);
     g_strlcpy(entry->vendor, vendor, sizeof entry->vendor);
     g_strlcpy(entry->gpu, gpu, sizeof entry->gpu);
@@ -192,11 +193,11 @@ static json_t *pack(const Entry *entry)
         json_object_set_new(changes, KNOBS[knob].key, change);
     }
     const Controller *controller = &entry->controller;
-    return json_pack("{si ss ss ss ss s{si sf sI ss} so}", "format", FORMAT, "boot", entry->boot,
+    return json_pack("{si ss ss ss ss s{si sf sI ss ss} so}", "format", FORMAT, "boot", entry->boot,
                      "vendor", entry->vendor, "gpu", entry->gpu, "sysroot", entry->sysroot,
                      "controller", "pid", controller->pid, "started_s", controller->started_s,
-                     "uid", (json_int_t)controller->uid, "job", controller->job, "changes",
-                     changes);
+                     "uid", (json_int_t)controller->uid, "job", controller->job, "slurm_job",
+                     controller->slurm_job, "changes", changes);
 }
 
 /* It is not synced: what a crash of the machine would lose, that crash has also undone. */

@@ -13,7 +13,8 @@ typedef struct {
     pid_t pid;
     double started_s; /* tells it from a later process with the same id */
     uid_t uid;
-    char job[40]; /* its job's processes have this in their environment */
+    char job[40];       /* its job's processes have this in their environment */
+    char slurm_job[16]; /* the id of the one that it runs in, or "" */
 } Controller;
 
 enum { CHANGE_FOUND, CHANGE_BEFORE, CHANGE_LATEST, CHANGE_VALUES };

@@ -118,10 +118,16 @@ static void choose_counted(Meters *meters)
     meters->includes_gpus = meters->covers != NULL;
 }
 
-Meters *meters_open(const char *sysroot, MeterOpener open, void *open_data)
+Meters *meters_none(void)
 {
     Meters *meters = g_new0(Meters, 1);
     meters->all = g_ptr_array_new_with_free_func(source_free);
+    return meters;
+}
+
+Meters *meters_open(const char *sysroot, MeterOpener open, void *open_data)
+{
+    Meters *meters = meters_none();
     meters->open = open;
     meters->open_data = open_data;
     find_cray(meters, sysroot);

@@ -38,6 +38,7 @@ typedef struct {
 
 /* Never fails: a machine without meters has an empty list. `sysroot` is "" for the real machine. */
 Meters *meters_open(const char *sysroot, MeterOpener open, void *open_data);
+Meters *meters_none(void);
 void meters_free(Meters *meters);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Meters, meters_free)
 

@@ -148,7 +148,7 @@ static bool apply_knob(Grip *grip, Guardian *guardian, Knob knob, double wanted,
     const KnobValue *put_back =
         grip->terms.stated & KNOB_BIT(knob) ? &grip->terms.put_back[knob] : NULL;
     *applied = value;
-    if (guardian_set(guardian, actuator_key(grip->gpu), knob, value, put_back, error))
+    if (!guardian || guardian_set(guardian, actuator_key(grip->gpu), knob, value, put_back, error))
         return true;
     *applied = INFINITY; /* so that whatever is asked for next is sent */
     if (known(value))

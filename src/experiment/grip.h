@@ -41,7 +41,8 @@ enum { GRIP_NEEDS_STATEMENT = 6 }; /* the code of the error below */
 /* Asks what to put back if `may_ask` and there is a terminal, and otherwise says why it must. */
 bool grip_demand_statement(Grip *grip, Knob knob, bool may_ask, GError **error);
 
-/* Changes only the knobs that differ from what is applied. */
+/* Changes only the knobs that differ from what is applied. Without a guardian it only notes
+ * that someone else has applied them. */
 bool grip_apply(Grip *grip, Guardian *guardian, const Settings *settings, GError **error);
 
 /* Why the clocks that were measured show that the settings did not hold, or NULL. */

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "experiment/recovery.h"
+#include "slurm/gpu_freq.h"
 
 /* How long a busy GPU has to reach its top clock, when there has been no untouched run. */
 static const double REACH_TOP_WITHIN_S = 3;
@@ -12,9 +13,9 @@ struct Hold {
     Rig *rig;
     HoldSpec spec;
     Guardian *guardian;
+    GpuFreq freq;
     Grip *grips; /* one for each of the rig's GPUs */
     /* Of the run under way. */
-
     Settings wanted;
     Stage *stages; /* per GPU */
     bool late;
@@ -90,7 +91,7 @@ static bool take(Hold *hold, Grip *grip, GError **error)
 {
     if (grip->taken)
         return true;
-    grip->taken = guardian_take(hold->guardian, grip->gpu, error);
+    grip->taken = hold->spec.by_slurm || guardian_take(hold->guardian, grip->gpu, error);
     return grip->taken ? check_knobs(hold, grip, error) : grip_blame(grip, error);
 }
 
@@ -98,9 +99,11 @@ static bool begin(Hold *hold, GError **error)
 {
     const HoldSpec *spec = &hold->spec;
     if (!check_any(hold, check_knobs, error) ||
-        (!hold->guardian && !(hold->guardian = guardian_start(spec->sysroot, error))))
+        (!spec->by_slurm && !hold->guardian &&
+         !(hold->guardian = guardian_start(spec->sysroot, error))))
         return false;
-    recovery_run(hold->guardian, hold->rig->gpus, spec->notify);
+    if (hold->guardian)
+        recovery_run(hold->guardian, hold->rig->gpus, spec->notify);
     gpus_read_surely(hold->rig->gpus, METRICS_ALL);
     EACH_GRIP (grip, hold) {
         if (is_only_one(hold, grip) && grip->gpu->reading.state != GPU_ASLEEP &&
@@ -127,8 +130,10 @@ Hold *hold_new(Rig *rig, const HoldSpec *spec, Guardian *guardian, GError **erro
                    .guardian = guardian,
                    .grips = g_new(Grip, rig->gpus->len),
                    .stages = g_new0(Stage, rig->gpus->len)};
+    /* What is put back is then for Slurm to know. */
+    hold->spec.terms.stated |= spec->by_slurm ? KNOB_BIT(KNOB_CLOCK) : 0;
     for (guint i = 0; i < rig->gpus->len; i++)
-        grip_init(&hold->grips[i], rig->gpus->pdata[i], &spec->terms);
+        grip_init(&hold->grips[i], rig->gpus->pdata[i], &hold->spec.terms);
     if (begin(hold, error))
         return hold;
     hold_free(hold);
@@ -153,7 +158,9 @@ bool hold_release(Hold *hold, GError **error)
 {
     bool any = false;
     g_autoptr(GError) failure = NULL;
+    gpu_freq_set(&hold->freq, NAN, NULL);
     EACH_GRIP (grip, hold) {
+        grip->taken &= !hold->spec.by_slurm;
         g_autoptr(GError) cause = NULL;
         if (grip->taken && grip_is_overruled(grip))
             guardian_cede_clock(hold->guardian, actuator_key(grip->gpu));
@@ -287,7 +294,7 @@ static bool is_intruded(const Hold *hold, Evidence evidence)
 
 static bool tend(Hold *hold, const Watch *watches, GError **error)
 {
-    if (hold_first(hold) && !guardian_is_alive(hold->guardian))
+    if (hold_first(hold) && hold->guardian && !guardian_is_alive(hold->guardian))
         return error_fail(error, "the guardian has gone");
     bool changing = settings_knobs(&hold->wanted) != 0;
     for (guint i = 0; i < hold->rig->gpus->len && !hold->given_up; i++) {
@@ -310,10 +317,25 @@ static bool observe(void *data, const Sampling *sampling)
     return tend(hold, sampling->gpus, &hold->failure);
 }
 
+static bool ask_slurm(Hold *hold, const Settings *settings, GError **error)
+{
+    return !hold->spec.by_slurm || gpu_freq_set(&hold->freq, settings->value[KNOB_CLOCK], error);
+}
+
+/* With what to do about it, if that is known. */
+static char *complaint_about(const Hold *hold, const Grip *grip)
+{
+    g_autofree char *complaint = grip_complaint(grip);
+    return complaint && hold->spec.by_slurm ? g_strconcat(complaint, ". ", GPU_FREQ_ADVICE, NULL)
+                                            : g_steal_pointer(&complaint);
+}
+
 static bool apply_early(Hold *hold, const Usage *usage, GError **error)
 {
     const Settings untouched = settings_as_found();
     bool changing = settings_knobs(&hold->wanted) != 0;
+    if (!ask_slurm(hold, &hold->wanted, error))
+        return false;
     if (changing)
         gpus_read_surely(hold->rig->gpus, METRIC_BIT(METRIC_PROCESSES));
     for (guint i = 0; i < hold->rig->gpus->len; i++) {
@@ -344,7 +366,7 @@ static bool judge(Hold *hold, Run *run, GError **error)
         if (hold->stages[i] != STAGE_APPLIED)
             continue;
         applied = true;
-        run->not_held = grip_complaint(grip) ?: grip_reread(grip, hold->spec.sysroot);
+        run->not_held = complaint_about(hold, grip) ?: grip_reread(grip, hold->spec.sysroot);
         run->marks |= changing && grip->clock_mhz.count == 0 ? MARK_UNVERIFIED : 0;
     }
     if (changing && !applied && !run->not_held)
@@ -385,11 +407,14 @@ bool hold_watch(Hold *hold, const Sampling *sampling, GError **error)
             (is_intruded(hold, sampling->gpus[i].run.evidence) || grip_is_overruled(grip)))
             return error_fail(error, "someone else is using it") || grip_blame(grip, error);
     }
-    return guardian_is_alive(hold->guardian) || error_fail(error, "the guardian has gone");
+    return !hold->guardian || guardian_is_alive(hold->guardian) ||
+           error_fail(error, "the guardian has gone");
 }
 
 bool hold_steer(Hold *hold, const Settings *settings, GError **error)
 {
+    if (!ask_slurm(hold, settings, error))
+        return false;
     EACH_GRIP (grip, hold)
         if (grip->taken && !grip_apply(grip, hold->guardian, settings, error))
             return false;
@@ -400,6 +425,6 @@ char *hold_complaint(const Hold *hold)
 {
     char *complaint = NULL;
     EACH_GRIP (grip, hold)
-        complaint = complaint ?: grip_complaint(grip);
+        complaint = complaint ?: complaint_about(hold, grip);
     return complaint;
 }

@@ -12,6 +12,7 @@ typedef struct {
     bool named; /* the user chose the GPUs with --gpus */
     KnobSet knobs;
     bool either;    /* only one of the knobs will be used, and which is chosen later */
+    bool by_slurm;  /* the clock, the only knob, is set by a step and not by a guardian */
     Settings fixed; /* those values that are known already, to check early */
     Terms terms;
     Notify notify;
@@ -27,6 +28,7 @@ Hold *hold_new(Rig *rig, const HoldSpec *spec, Guardian *guardian, GError **erro
 bool hold_release(Hold *hold, GError **error);
 void hold_free(Hold *hold);
 
+/* NULL if Slurm sets the clock. */
 Guardian *hold_guardian(const Hold *hold);
 
 /* Whether settings could be applied before the job starts. */

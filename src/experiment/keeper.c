@@ -93,7 +93,9 @@ bool keeper_begin(Lab *lab, const Intent *intent, bool *resumed, GError **error)
 {
     if (!lab->store)
         return true;
-    const GPtrArray *visible = lab->rig->visible;
+    /* Without a rig it is for a cluster to run, and may be resumed from any login node. */
+    g_autoptr(GPtrArray) visible =
+        lab->rig ? g_ptr_array_ref(lab->rig->visible) : g_ptr_array_new();
     g_autofree GpuRecord *gpus = g_new(GpuRecord, visible->len);
     for (guint i = 0; i < visible->len; i++)
         gpus[i] = (GpuRecord){gpu_id(visible->pdata[i]), gpu_name(visible->pdata[i]),
@@ -109,11 +111,12 @@ bool keeper_begin(Lab *lab, const Intent *intent, bool *resumed, GError **error)
         .plan = plan,
         .folder = folder,
         .executable_sha256 = hash,
-        .host = g_get_host_name(),
+        .host = lab->rig ? process_host_name() : "Slurm",
         .cpu = cpu,
         .kernel = system.release,
         .version = GPUGAUGE_VERSION,
-        .owner = owner,
+        .owner = lab->rig ? owner : NULL,
+        .any_gpus = !lab->rig,
         .gpus = gpus,
         .gpu_count = visible->len,
         .planned_runs = intent->planned_runs,
@@ -174,7 +177,7 @@ bool keeper_add(Lab *lab, const Place *place, const Run *run, const Usage *usage
             gpus[used++] = gpu_record(rig->gpus->pdata[i], &run->gpus[i]);
 
     Totals totals = totals_of(run, usage);
-    Label covers = totals_coverage(&totals, rig->meters);
+    Label covers = totals_coverage(run, usage);
     Outcome outcome = keeper_outcome(run);
     RunRecord record = {
         .point = keeper_point(place),

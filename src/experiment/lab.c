@@ -1,21 +1,58 @@
 #include "experiment/lab.h"
 
+#include "experiment/node_runs.h"
+#include "slurm/allocation.h"
+
+#include <unistd.h>
+
+bool lab_choose_control(LabSpec *spec, const char *choice, GError **error)
+{
+    HoldSpec *hold = &spec->hold;
+    bool asked = !g_strcmp0(choice, "slurm");
+    bool possible = allocation_is_here() && (hold->either || hold->knobs == KNOB_BIT(KNOB_CLOCK));
+    if (choice && !asked && !g_str_equal(choice, "guardian"))
+        return error_usage(error, "--control: '%s' is not guardian or slurm", choice);
+    if (asked && !possible)
+        return error_usage(
+            error, "--control slurm sets only the clock, and only on a node of a Slurm job");
+    hold->by_slurm = asked || (!choice && possible && getuid() != 0 && !*spec->guardian);
+    if (hold->by_slurm)
+        hold->knobs = KNOB_BIT(KNOB_CLOCK);
+    return true;
+}
+
+static bool start_agents(Lab *lab, const char *sysroot, GError **error)
+{
+    g_ptr_array_set_size(lab->rig->gpus, 0);
+    g_ptr_array_set_size(lab->rig->visible, 0);
+    lab->rig->meters = lab->meters = meters_none();
+    lab->agents = agents_start((char *[]){*sysroot ? "--sysroot" : NULL, (char *)sysroot, NULL},
+                               lab->notify, error);
+    return lab->agents != NULL;
+}
+
 static bool open_parts(Lab *lab, const LabSpec *spec, GError **error)
 {
     lab->gpus = gpus_open(spec->hold.sysroot);
     lab->rig = rig_new(lab->gpus, spec->gpus, spec->meters, spec->figure_specs, error);
     if (!lab->rig)
         return false;
+    if (allocation_job() && !allocation_is_in_step())
+        rig_follow_slurm_job(lab->rig, allocation_job());
     if (spec->hold.knobs) {
         lab->hold = hold_new(lab->rig, &spec->hold, g_steal_pointer(spec->guardian), error);
         if (!lab->hold)
             return false;
     }
-    if (lab->hold && spec->meters->cure)
+    if (lab->hold && hold_guardian(lab->hold) && spec->meters->cure)
         lab->rig->meters = lab->meters =
             meters_open(spec->hold.sysroot, guardian_open_meter, hold_guardian(lab->hold));
     if (spec->store_path && !(lab->store = store_open(spec->store_path, true, error)))
         return false;
+    if (allocation_spans_nodes() && spec->all_nodes && !spec->gpus && !lab->hold)
+        return start_agents(lab, spec->hold.sysroot, error);
+    if (allocation_spans_nodes())
+        lab->notify("only this node is measured, not the rest of the allocation");
     rig_warn(lab->rig, lab->notify);
     return true;
 }
@@ -33,7 +70,8 @@ void lab_free(Lab *lab)
     g_clear_pointer(&lab->store, store_free);
     g_clear_pointer(&lab->rig, rig_free);
     g_clear_pointer(&lab->meters, meters_free);
-    gpus_free(lab->gpus);
+    g_clear_pointer(&lab->agents, agents_free);
+    g_clear_pointer(&lab->gpus, gpus_free);
     g_free(lab);
 }
 
@@ -45,6 +83,8 @@ bool lab_restore(Lab *lab, GError **error)
 Run *lab_measure(Lab *lab, const RunSpec *spec, const Settings *settings, const Usage *usage,
                  GError **error)
 {
+    if (lab->agents)
+        return node_runs_measure(lab->agents, lab->rig, spec, error);
     return lab->hold ? hold_measure(lab->hold, spec, settings, usage, error)
                      : run_measure(lab->rig, spec, error);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "experiment/hold.h"
+#include "slurm/agents.h"
 #include "store/store.h"
 
 typedef struct {
@@ -12,17 +13,23 @@ typedef struct {
     char **figure_specs;
     HoldSpec hold;          /* with no knobs, no privilege is needed */
     const char *store_path; /* or NULL */
+    bool all_nodes;         /* measure the whole allocation, if this is one of several nodes */
 } LabSpec;
 
 typedef struct {
     Gpus *gpus;
     Rig *rig;
     Hold *hold;     /* NULL if nothing is to be set */
-    Meters *meters; /* if the guardian could open more of them */
+    Meters *meters; /* if they are not the caller's */
+    Agents *agents; /* if the nodes measure themselves; the rig is then empty */
     Store *store;
     gint64 experiment; /* its id in the store, once it has one */
     Notify notify;
 } Lab;
+
+/* Lets Slurm set the clock if `choice`, the text of --control, says so; or with NULL, for an
+ * ordinary user in a job who needs nothing else. */
+bool lab_choose_control(LabSpec *spec, const char *choice, GError **error);
 
 Lab *lab_open(const LabSpec *spec, GError **error);
 

@@ -1,5 +1,6 @@
 #include "experiment/node_runs.h"
 
+#include "slurm/allocation.h"
 #include "view/status_view.h"
 
 #include <unistd.h>
@@ -8,14 +9,19 @@ static const struct {
     const char *key;
     size_t offset;
 } FIGURES[] = {
-#define FIGURE(field) {#field, offsetof(Totals, field)}
-    FIGURE(gpu_j), FIGURE(host_j), FIGURE(total_j), FIGURE(gpu_w), FIGURE(host_w), FIGURE(total_w), FIGURE(clock_mhz),
+#define FIGURE(field)                   \
+    {                                   \
+#field, offsetof(Totals, field) \
+    }
+    FIGURE(gpu_j),  FIGURE(host_j),  FIGURE(total_j),   FIGURE(gpu_w),
+    FIGURE(host_w), FIGURE(total_w), FIGURE(clock_mhz),
 #undef FIGURE
 };
 
 static NodeRun read_node(const char *name, json_t *said)
 {
-    NodeRun node = {.name = g_strdup(name), .totals = TOTALS_UNKNOWN, .how = BY_DEFAULT, .gpus = json_array()};
+    NodeRun node = {
+        .name = g_strdup(name), .totals = TOTALS_UNKNOWN, .how = BY_DEFAULT, .gpus = json_array()};
     for (size_t i = 0; i < json_array_size(said); i++) {
         json_t *line = json_array_get(said, i);
         json_array_append(node.gpus, json_object_get(line, "gpu"));
@@ -24,7 +30,8 @@ static NodeRun read_node(const char *name, json_t *said)
         node.answered = true;
         for (size_t j = 0; j < G_N_ELEMENTS(FIGURES); j++) {
             json_t *value = json_object_get(line, FIGURES[j].key);
-            G_STRUCT_MEMBER(double, &node.totals, FIGURES[j].offset) = json_is_number(value) ? json_number_value(value) : NAN;
+            G_STRUCT_MEMBER(double, &node.totals, FIGURES[j].offset) =
+                json_is_number(value) ? json_number_value(value) : NAN;
         }
         node.totals.marks = json_integer_value(json_object_get(line, "marks"));
         node.how = MIN((unsigned)json_integer_value(json_object_get(line, "how")), BY_DEFAULT);
@@ -58,7 +65,8 @@ static void say_result(const Run *run, const Usage *usage)
         agents_say(json_pack("{so}", "gpu", gpu));
     }
     Totals totals = totals_of(run, usage);
-    json_t *line = json_pack("{sb si si ss}", "done", true, "marks", totals.marks, "how", usage->how, "covers", totals_coverage(run, usage).text);
+    json_t *line = json_pack("{sb si si ss}", "done", true, "marks", totals.marks, "how",
+                             usage->how, "covers", totals_coverage(run, usage).text);
     for (size_t i = 0; i < G_N_ELEMENTS(FIGURES); i++)
         json_put(line, FIGURES[i].key, G_STRUCT_MEMBER(double, &totals, FIGURES[i].offset));
     agents_say(line);
@@ -69,7 +77,9 @@ bool node_runs_serve(Rig *rig, Notify notify, GError **error)
     /* With none allocated here, only the job's own processes can show that a GPU is the job's. */
     if (!g_getenv("SLURM_STEP_GPUS"))
         g_ptr_array_set_size(rig->visible, 0);
-    RunSpec spec = {.job = {(char *[]){STEP_WAIT_COMMAND, NULL}, STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, .notify = notify}};
+    rig_follow_slurm_job(rig, allocation_job());
+    RunSpec spec = {.job = {(char *[]){STEP_WAIT_COMMAND, NULL}, STDIN_FILENO, STDOUT_FILENO,
+                            STDERR_FILENO, .notify = notify}};
     Usage usage;
     usage_init(&usage, rig);
     while (!*error && agents_await_turn()) {

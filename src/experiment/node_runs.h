@@ -4,7 +4,8 @@
 #include "measure/totals.h"
 #include "slurm/agents.h"
 
-/* As run_measure, on a rig that has no GPUs or meters of its own. The run has one entry per node. */
+/* As run_measure, on a rig that has no GPUs or meters of its own. The run has one entry per node.
+ */
 Run *node_runs_measure(Agents *agents, Rig *rig, const RunSpec *spec, GError **error);
 
 /* An agent's side: measures its own node as often as it is asked. */

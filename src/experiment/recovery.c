@@ -47,9 +47,12 @@ bool recovery_run(Guardian *guardian, const GPtrArray *gpus, Notify notify)
 }
 
 json_t *recovery_restore(Guardian *guardian, const char *sysroot, const GPtrArray *gpus,
-                         GError **error)
+                         const char *slurm_job, GError **error)
 {
     g_autoptr(GPtrArray) keys = keys_to_recover(gpus);
+    for (guint i = keys->len; slurm_job && i-- > 0;)
+        if (!guardian_is_of_slurm_job(keys->pdata[i], slurm_job))
+            g_ptr_array_remove_index(keys, i);
     if (keys->len == 0)
         return json_array();
     g_autoptr(Guardian) own = guardian ? NULL : guardian_start(sysroot, error);

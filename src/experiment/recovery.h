@@ -11,9 +11,10 @@ bool recovery_run(Guardian *guardian, const GPtrArray *gpus, Notify notify);
 bool recovery_tell(Guardian *guardian, Notify notify);
 
 /* The guardian's notes on those GPUs, or with NULL on every GPU in the journal. If the journal has
- * none of them, no guardian is started. `guardian` may be NULL. */
+ * none of them, no guardian is started. `guardian` may be NULL, and so may the
+ * `slurm_job` to whose entries it keeps. */
 json_t *recovery_restore(Guardian *guardian, const char *sysroot, const GPtrArray *gpus,
-                         GError **error);
+                         const char *slurm_job, GError **error);
 
 bool recovery_is_complete(json_t *notes);
 void recovery_print(json_t *notes, FILE *out);

@@ -9,13 +9,13 @@ typedef struct {
     Sweep *sweep;
     Lab *lab;
     Usage *usages; /* per set of parameters, which may choose the GPUs */
-    GArray *todo;  /* of Step */
+    GArray *todo;  /* of Turn */
     unsigned failures;
 } Work;
 
 typedef struct {
     unsigned block, point;
-} Step;
+} Turn;
 
 Sweep *sweep_new(const SweepFlags *flags, const Settings *fixed, char **command, Notify notify,
                  GError **error)
@@ -27,6 +27,7 @@ Sweep *sweep_new(const SweepFlags *flags, const Settings *fixed, char **command,
                      .warm_up = !flags->no_warmup,
                      .commands = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev)};
     if (!units_parse_count("--runs", flags->repeats, 1, &sweep->repeats, error) ||
+        !units_parse_count("--block", flags->block, 0, &sweep->first_block, error) ||
         !trial_parse(&flags->trial, command, notify, &sweep->run, error) ||
         !axis_parse(&sweep->clocks, KNOB_CLOCK, "--clocks", flags->clocks, NAN, error) ||
         !axis_parse(&sweep->caps, KNOB_POWER_CAP, "--power-caps", flags->caps, NAN, error) ||
@@ -37,6 +38,8 @@ Sweep *sweep_new(const SweepFlags *flags, const Settings *fixed, char **command,
                   "there is nothing to sweep; give --clocks, --power-caps or --param");
         return NULL;
     }
+    if (flags->block)
+        sweep->repeats = 1;
     for (guint i = 0; i < sweep->param_sets->len; i++)
         g_ptr_array_add(sweep->commands, plan_expand(command, sweep->param_sets->pdata[i]));
     return g_steal_pointer(&sweep);
@@ -63,7 +66,7 @@ static double point_count(const Sweep *sweep)
     return (double)sweep->clocks.values->len * sweep->caps.values->len * sweep->param_sets->len;
 }
 
-static Place place_of(const Sweep *sweep, Step step)
+static Place place_of(const Sweep *sweep, Turn step)
 {
     Place place = {sweep->fixed, sweep->param_sets->pdata[step.point % sweep->param_sets->len],
                    "measure", step.block};
@@ -208,12 +211,12 @@ static bool list_steps(Work *work, bool resumed, GError **error)
     for (unsigned block = 0; block < work->sweep->repeats; block++) {
         g_autofree unsigned *order = plan_shuffle(points, g_random_int());
         for (unsigned i = 0; i < points; i++) {
-            Step step = {block, order[i]};
+            Turn step = {work->sweep->first_block + block, order[i]};
             Place place = place_of(work->sweep, step);
             Point point = keeper_point(&place);
             int outcome = -1;
             if (resumed &&
-                !store_find_run(lab->store, lab->experiment, &point, block, &outcome, error))
+                !store_find_run(lab->store, lab->experiment, &point, step.block, &outcome, error))
                 return false;
             if (outcome < 0)
                 g_array_append_val(work->todo, step);
@@ -235,7 +238,7 @@ static bool take_steps(Work *work, double measurement_s, GError **error)
                                                sweep->run.job.stdout_fd != STDERR_FILENO, false);
     unsigned not_held = 0;
     for (guint i = 0; i < work->todo->len; i++) {
-        Step step = g_array_index(work->todo, Step, i);
+        Turn step = g_array_index(work->todo, Turn, i);
         guint set = step.point % sweep->param_sets->len;
         Place place = place_of(sweep, step);
         RunSpec spec = spec_of(sweep, set);
@@ -248,9 +251,8 @@ static bool take_steps(Work *work, double measurement_s, GError **error)
         not_held = outcome == OUTCOME_NOT_HELD ? not_held + 1 : 0;
         if (not_held == NOT_HELD_LIMIT && i + 1 < work->todo->len)
             return error_fail(error,
-                              "%d settings in a row did not take hold, so this GPU or its driver "
-                              "ignores them; try the other of --clocks and --power-caps",
-                              NOT_HELD_LIMIT);
+                              "%d settings in a row did not take hold, so the GPU ignores them: %s",
+                              NOT_HELD_LIMIT, run ? run->not_held : "try --clocks");
     }
     return true;
 }
@@ -270,7 +272,7 @@ bool sweep_run(Sweep *sweep, Lab *lab, unsigned *failures, GError **error)
 {
     guint sets = sweep->param_sets->len;
     g_autofree Usage *usages = g_new(Usage, sets);
-    g_autoptr(GArray) todo = g_array_new(FALSE, FALSE, sizeof(Step));
+    g_autoptr(GArray) todo = g_array_new(FALSE, FALSE, sizeof(Turn));
     for (guint i = 0; i < sets; i++)
         usage_init(&usages[i], lab->rig);
     Work work = {sweep, lab, usages, todo, 0};

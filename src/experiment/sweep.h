@@ -5,7 +5,7 @@
 #include "experiment/trial.h"
 
 typedef struct {
-    char *clocks, *caps, **params, *repeats;
+    char *clocks, *caps, **params, *repeats, *block;
     gboolean fresh, no_warmup;
     TrialFlags trial;
 } SweepFlags;
@@ -14,7 +14,7 @@ typedef struct {
     Settings fixed;
     Axis clocks, caps;
     GPtrArray *param_sets, *commands; /* of char **, alike in length */
-    unsigned repeats;
+    unsigned repeats, first_block;
     bool fresh, warm_up;
     RunSpec run;
 } Sweep;

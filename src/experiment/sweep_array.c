@@ -23,19 +23,24 @@ typedef struct {
 static char *script_text(const Sweep *sweep, const ArraySpec *spec, char **sbatch_line)
 {
     g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
-    g_autofree char *program = g_shell_quote(self ?: "gpugauge"), *flags = text_shell_words(spec->task_flags);
-    g_autofree char *command = text_shell_words(sweep->run.job.argv), *words = text_shell_words(sbatch_line);
+    g_autofree char *program = g_shell_quote(self ?: "gpugauge"),
+                    *flags = text_shell_words(spec->task_flags);
+    g_autofree char *command = text_shell_words(sweep->run.job.argv),
+                    *words = text_shell_words(sbatch_line);
     g_autofree char *comment = text_printable(words, NULL);
     /* With exec, so that Slurm's TERM reaches gpugauge, which then restores. */
     return g_strdup_printf("#!/bin/sh\n# %s\nexec %s sweep %s \\\n"
-                           "  --block \"$SLURM_ARRAY_TASK_ID\" --store \"$1/block-$SLURM_ARRAY_TASK_ID.db\" \\\n  -- %s\n",
+                           "  --block \"$SLURM_ARRAY_TASK_ID\" --store "
+                           "\"$1/block-$SLURM_ARRAY_TASK_ID.db\" \\\n  -- %s\n",
                            comment, program, flags ?: "", command);
 }
 
 char *sweep_array_script(const Sweep *sweep, const ArraySpec *spec, GError **error)
 {
-    g_autofree char *folder = g_strconcat(spec->store_path, ".d/ID", NULL), *script = g_strconcat(folder, "/task.sh", NULL);
-    g_auto(GStrv) line = batch_sbatch_line(spec->sbatch_options, units_label("0-%u", sweep->repeats - 1).text, script, folder, error);
+    g_autofree char *folder = g_strconcat(spec->store_path, ".d/ID", NULL),
+                    *script = g_strconcat(folder, "/task.sh", NULL);
+    g_auto(GStrv) line = batch_sbatch_line(
+        spec->sbatch_options, units_label("0-%u", sweep->repeats - 1).text, script, folder, error);
     return line ? script_text(sweep, spec, line) : NULL;
 }
 
@@ -70,13 +75,17 @@ static bool submit(Array *array, GError **error)
     if (count == 0)
         return true;
     g_autofree char *path = g_build_filename(array->folder, "task.sh", NULL);
-    g_auto(GStrv) line = batch_sbatch_line(array->spec->sbatch_options, indices->str, path, array->folder, error);
+    g_auto(GStrv) line =
+        batch_sbatch_line(array->spec->sbatch_options, indices->str, path, array->folder, error);
     g_autofree char *script = line ? script_text(array->sweep, array->spec, line) : NULL;
-    g_autofree char *job = script && put_file(array, "task.sh", script, error) ? batch_submit(line, error) : NULL;
+    g_autofree char *job =
+        script && put_file(array, "task.sh", script, error) ? batch_submit(line, error) : NULL;
     if (!job)
         return false;
-    array->spec->notify("submitted job %s for %u of the %u blocks", job, count, array->sweep->repeats);
-    g_autofree char *earlier = sysfile_text("%s/jobs", array->folder), *jobs = g_strconcat(job, "\n", earlier, NULL);
+    array->spec->notify("submitted job %s for %u of the %u blocks", job, count,
+                        array->sweep->repeats);
+    g_autofree char *earlier = sysfile_text("%s/jobs", array->folder),
+                    *jobs = g_strconcat(job, "\n", earlier, NULL);
     return put_file(array, "jobs", jobs, error);
 }
 
@@ -111,30 +120,39 @@ static bool check_whole(const Array *array, GError **error)
     g_autoptr(GString) indices = g_string_new("");
     if (list_missing(array, indices) == 0)
         return true;
-    g_autofree char *log = g_strdup_printf("%s/block-%.*s.log", array->folder, (int)strcspn(indices->str, ","), indices->str);
+    g_autofree char *log = g_strdup_printf("%s/block-%.*s.log", array->folder,
+                                           (int)strcspn(indices->str, ","), indices->str);
     g_autofree char *text = NULL;
-    const char *last = g_file_get_contents(log, &text, NULL, NULL) ? strrchr(g_strchomp(text), '\n') ?: text : "";
-    return error_fail(error, "the tasks of blocks %s ended early; the same command line submits them again. %s ends: %s",
-                      indices->str, log, last + (*last == '\n'));
+    const char *last =
+        g_file_get_contents(log, &text, NULL, NULL) ? strrchr(g_strchomp(text), '\n') ?: text : "";
+    return error_fail(
+        error,
+        "the tasks of blocks %s ended early; the same command line submits them again. %s ends: %s",
+        indices->str, log, last + (*last == '\n'));
 }
 
 static bool work_through(Array *array, GError **error)
 {
     const Sweep *sweep = array->sweep;
     const ArraySpec *spec = array->spec;
-    g_autofree char *flags = text_shell_words(spec->task_flags), *plan = g_strconcat("slurm, ", flags, NULL);
+    g_autofree char *flags = text_shell_words(spec->task_flags),
+                    *plan = g_strconcat("slurm, ", flags, NULL);
     Intent intent = {"sweep", sweep->run.job.argv, plan, sweep->commands, NAN, !sweep->fresh};
     bool resumed;
-    if (!keeper_begin(array->lab, &intent, &resumed, error) || !(array->folder = merge_folder(array->lab->store, array->lab->experiment, error)))
+    if (!keeper_begin(array->lab, &intent, &resumed, error) ||
+        !(array->folder = merge_folder(array->lab->store, array->lab->experiment, error)))
         return false;
     if (g_mkdir_with_parents(array->folder, 0777) != 0)
         return error_errno(error, "cannot make %s", array->folder);
     if (resumed)
-        spec->notify("resuming sweep %" G_GINT64_FORMAT "; --fresh starts anew", array->lab->experiment);
-    if (!put_file(array, "blocks", units_label("%u\n", sweep->repeats).text, error) || !take_stock(array, error) || !submit(array, error))
+        spec->notify("resuming sweep %" G_GINT64_FORMAT "; --fresh starts anew",
+                     array->lab->experiment);
+    if (!put_file(array, "blocks", units_label("%u\n", sweep->repeats).text, error) ||
+        !take_stock(array, error) || !submit(array, error))
         return false;
     spec->notify("%s'gpugauge report %" G_GINT64_FORMAT "' shows the blocks that are done",
-                 spec->detach ? "" : "waiting; after Ctrl-C the tasks go on, and ", array->lab->experiment);
+                 spec->detach ? "" : "waiting; after Ctrl-C the tasks go on, and ",
+                 array->lab->experiment);
     return spec->detach || (follow(array, error) && check_whole(array, error));
 }
 
@@ -144,7 +162,8 @@ Lab *sweep_array_run(const Sweep *sweep, const ArraySpec *spec, unsigned *failur
     *lab = (Lab){.store = store_open(spec->store_path, true, error), .notify = spec->notify};
     g_autofree bool *whole = g_new0(bool, sweep->repeats), *active = g_new0(bool, sweep->repeats);
     Array array = {sweep, spec, lab, NULL, whole, active};
-    bool done = lab->store && work_through(&array, error) && merge_count_failures(lab->store, lab->experiment, failures, error);
+    bool done = lab->store && work_through(&array, error) &&
+                merge_count_failures(lab->store, lab->experiment, failures, error);
     g_free(array.folder);
     return done ? g_steal_pointer(&lab) : NULL;
 }

@@ -1,5 +1,5 @@
-/* A sweep as a Slurm job array. Chips differ by more than the effects that are measured, so each task
- * runs one whole block on one allocation. */
+/* A sweep as a Slurm job array. Chips differ by more than the effects that are measured, so each
+ * task runs one whole block on one allocation. */
 #pragma once
 
 #include "experiment/sweep.h"

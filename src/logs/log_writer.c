@@ -3,6 +3,7 @@
 #include "base/caller.h"
 #include "base/io.h"
 #include "base/sysfile.h"
+#include "base/units.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -109,18 +110,17 @@ static int create(const char *path)
     return open(path, APPEND | O_CREAT | O_EXCL, 0666);
 }
 
-/* The number goes before the extension, clear of the names that logrotate gives. */
-static char *numbered(const char *path, unsigned number)
+char *log_writer_variant(const char *path, const char *infix)
 {
     const char *name = basename(path), *dot = strrchr(name, '.');
     const char *extension = dot && dot != name ? dot : name + strlen(name);
-    return g_strdup_printf("%.*s.%u%s", (int)(extension - path), path, number, extension);
+    return g_strdup_printf("%.*s.%s%s", (int)(extension - path), path, infix, extension);
 }
 
 static bool move_aside(LogWriter *writer, const char *reason, GError **error)
 {
     for (unsigned number = 1; number <= MOST_NUMBERED; number++) {
-        g_autofree char *path = numbered(writer->path, number);
+        g_autofree char *path = log_writer_variant(writer->path, units_label("%u", number).text);
         sysfile_close(&writer->fd);
         writer->fd = create(path);
         if (writer->fd < 0 && errno != EEXIST)

@@ -9,6 +9,9 @@
 
 typedef struct LogWriter LogWriter;
 
+/* The infix goes before the extension, clear of the names that logrotate gives. */
+char *log_writer_variant(const char *path, const char *infix);
+
 /* "-", or a name such as /dev/stdout. */
 bool log_writer_is_stdout(const char *path);
 

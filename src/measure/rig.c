@@ -29,6 +29,7 @@ void rig_free(Rig *rig)
     g_ptr_array_unref(rig->visible);
     figures_free(rig->figures);
     g_hash_table_unref(rig->origins.by_pid);
+    g_free(rig->origins.launches);
     g_free(rig);
 }
 
@@ -48,4 +49,9 @@ void rig_warn(const Rig *rig, Notify notify)
             notify("the energy of GPU %d (%s) cannot be measured: it reports no power", gpu->index,
                    gpu_name(gpu));
     }
+}
+
+void rig_follow_slurm_job(Rig *rig, const char *id)
+{
+    rig->origins.launches = g_strconcat("SLURM_JOB_ID=", id, NULL);
 }

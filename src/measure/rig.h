@@ -25,3 +25,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Rig, rig_free)
 
 /* Says which energy cannot be measured, while there is still time not to run the job. */
 void rig_warn(const Rig *rig, Notify notify);
+
+/* From now on a new process of this Slurm job is the job's, whoever its parent is. */
+void rig_follow_slurm_job(Rig *rig, const char *id);

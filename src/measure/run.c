@@ -6,6 +6,7 @@
 #include "base/tap.h"
 
 #include "measure/ticker.h"
+#include "measure/totals.h"
 
 #include <unistd.h>
 
@@ -31,6 +32,11 @@ void run_free(Run *run)
     g_free(run->gpus);
     g_free(run->meters);
     g_free(run->figures);
+    for (guint i = 0; i < run->nodes->len; i++) {
+        g_free(g_array_index(run->nodes, NodeRun, i).name);
+        json_decref(g_array_index(run->nodes, NodeRun, i).gpus);
+    }
+    g_array_unref(run->nodes);
     g_free(run->stderr_tail);
     g_free(run->not_held);
     g_free(run);
@@ -169,6 +175,7 @@ Run *run_measure(Rig *rig, const RunSpec *spec, GError **error)
 {
     signals_capture();
     g_autoptr(Run) run = g_new0(Run, 1);
+    run->nodes = g_array_new(FALSE, FALSE, sizeof(NodeRun));
     run->gpus = g_new(GpuRun, rig->gpus->len);
     run->meters = g_new(Energy, rig->meters->all->len);
     run->figures = g_new0(double, rig->figures->all->len);

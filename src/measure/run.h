@@ -13,6 +13,7 @@ typedef struct {
     GpuRun *gpus;
     Energy *meters;
     double *figures;
+    GArray *nodes;     /* of NodeRun, for a run that other nodes measured */
     char *stderr_tail; /* if it was asked for */
     /* These are for whoever holds a setting to fill in. */
     char *not_held; /* why the setting did not hold, or NULL */

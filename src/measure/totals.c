@@ -77,6 +77,48 @@ static void add_host(Totals *totals, const Run *run, const Meters *meters)
     }
 }
 
+static Attribution best_of_nodes(const Run *run)
+{
+    Attribution how = BY_DEFAULT;
+    for (guint i = 0; i < run->nodes->len; i++)
+        how = MIN(how, g_array_index(run->nodes, NodeRun, i).how);
+    return how;
+}
+
+Attribution totals_attribution(const Run *run, const Usage *usage)
+{
+    return run->nodes->len ? best_of_nodes(run) : usage->how;
+}
+
+Totals totals_of_node(const Run *run, guint node)
+{
+    const NodeRun *seen = &g_array_index(run->nodes, NodeRun, node);
+    Totals totals = seen->totals;
+    if (seen->how == BY_DEFAULT && best_of_nodes(run) != BY_DEFAULT)
+        totals =
+            (Totals){NAN, totals.host_j, totals.host_j, NAN, totals.host_w, totals.host_w, NAN, 0};
+    totals.marks |= mark_if(!seen->answered, MARK_PARTIAL);
+    return totals;
+}
+
+static void add_nodes(Totals *totals, const Run *run, Spread *clock_mhz)
+{
+    guint metered = 0;
+    for (guint i = 0; i < run->nodes->len; i++) {
+        Totals node = totals_of_node(run, i);
+        add_known(&totals->gpu_j, node.gpu_j);
+        add_known(&totals->host_j, node.host_j);
+        add_known(&totals->total_j, node.total_j);
+        add_known(&totals->gpu_w, node.gpu_w);
+        add_known(&totals->host_w, node.host_w);
+        add_known(&totals->total_w, node.total_w);
+        spread_add(clock_mhz, node.clock_mhz);
+        totals->marks |= node.marks;
+        metered += known(node.host_j);
+    }
+    totals->marks |= mark_if(metered > 0 && metered < run->nodes->len, MARK_PARTIAL);
+}
+
 Totals totals_of(const Run *run, const Usage *usage)
 {
     const Rig *rig = usage->rig;
@@ -103,13 +145,19 @@ Totals totals_of(const Run *run, const Usage *usage)
         add_known(&totals.total_j, run->gpus[i].energy.joules);
         add_known(&totals.total_w, run->gpus[i].energy.mean_w);
     }
+    add_nodes(&totals, run, &clock_mhz);
     totals.clock_mhz = spread_mean(&clock_mhz);
     return totals;
 }
 
-Label totals_coverage(const Totals *totals, const Meters *meters)
+Label totals_coverage(const Run *run, const Usage *usage)
 {
-    bool gpu = known(totals->gpu_j), host = known(totals->host_j);
+    for (guint i = 0; i < run->nodes->len; i++)
+        if (*g_array_index(run->nodes, NodeRun, i).covers.text)
+            return g_array_index(run->nodes, NodeRun, i).covers;
+    const Meters *meters = usage->rig->meters;
+    Totals totals = totals_of(run, usage);
+    bool gpu = known(totals.gpu_j), host = known(totals.host_j);
     if (host && gpu && !meters->includes_gpus)
         return units_label("GPU, %s", meters->covers);
     return units_label("%s", host ? meters->covers : gpu ? "GPU" : "");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "measure/run.h"
+#include "render/json.h"
 
 /* Reasons to doubt a run. */
 typedef enum {
@@ -45,10 +46,25 @@ typedef struct {
 
 #define TOTALS_UNKNOWN ((Totals){NAN, NAN, NAN, NAN, NAN, NAN, NAN, 0})
 
+/* What another node measured of a run. */
+typedef struct {
+    char *name;
+    bool answered;
+    Totals totals;
+    Attribution how;
+    Label covers;
+    json_t *gpus; /* those that it counted */
+} NodeRun;
+
+/* A node on which the job was not seen, while it was seen elsewhere, has only its host's energy. */
+Totals totals_of_node(const Run *run, guint node);
+
+Attribution totals_attribution(const Run *run, const Usage *usage);
+
 Totals totals_of(const Run *run, const Usage *usage);
 
 /* What its total is the energy of, in words; "" if it is unknown. */
-Label totals_coverage(const Totals *totals, const Meters *meters);
+Label totals_coverage(const Run *run, const Usage *usage);
 
 /* The marks that one GPU gives a run, if the job used it. */
 Mark totals_gpu_marks(const Run *run, const Usage *usage, guint gpu);

@@ -28,11 +28,14 @@ static Evidence trace(const Origins *origins, pid_t pid)
     ProcessStat stat;
     if (!process_stat(pid, &stat))
         return SEEN_PHANTOM;
+    /* Slurm's daemon, not the job, is the parent of what srun starts. */
+    bool is_new = stat.started_s >= origins->job_born_s - TICK_S;
+    if (is_new && origins->launches && process_has_variable(pid, origins->launches))
+        return SEEN_JOB;
     /* A container, or root's launcher, may run the job under another user; nothing else does. */
     uid_t uid = process_uid("", pid);
     bool anothers = uid != getuid() && uid != 0 && uid != UNKNOWN_UID && !process_is_contained(pid);
-    return anothers || stat.started_s < origins->job_born_s - TICK_S ? SEEN_STRANGER
-                                                                     : SEEN_OUTSIDER;
+    return anothers || !is_new ? SEEN_STRANGER : SEEN_OUTSIDER;
 }
 
 static Evidence origin_of(Origins *origins, pid_t pid)

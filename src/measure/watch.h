@@ -22,6 +22,7 @@ typedef struct {
     GHashTable *by_pid; /* of Evidence */
     const Job *job;     /* NULL until it starts */
     double job_born_s;  /* by process_clock_s */
+    char *launches;     /* NAME=VALUE, which marks what a launcher starts for the job; or NULL */
 } Origins;
 
 typedef struct {

@@ -75,7 +75,8 @@ int monitor_run(Recorder *recorder, double duration_s, const JobSpec *job_spec, 
         recorder->notify("%s. The command runs on", failure->message);
     if (job)
         job_wait(job, INFINITY);
-    if (job && !failure && recorder->samples < TOO_FEW_SAMPLES && !isfinite(duration_s))
+    if (job && !failure && recorder->progress && recorder->samples < TOO_FEW_SAMPLES &&
+        !isfinite(duration_s))
         recorder->notify("no sample fell inside the command; a shorter -i would show its load");
     if (failure)
         g_propagate_error(error, g_steal_pointer(&failure));

@@ -10,27 +10,38 @@
 
 #include <unistd.h>
 
-static int wait_for_end(const Agents *agents, double duration_s, const JobSpec *spec, GError **error)
+static int wait_for_end(const Agents *agents, double duration_s, const JobSpec *spec,
+                        GError **error)
 {
     if (spec) {
         g_autoptr(Job) job = job_start(spec, error);
         return job && job_wait(job, INFINITY) ? job_outcome(job).status : ERROR_FAILED;
     }
     double until_s = clock_now_s() + duration_s;
-    while (clock_now_s() < until_s && step_is_alive(agents->step) && !signals_ask_to_stop(signals_wait(until_s).number)) {
+    while (clock_now_s() < until_s && step_is_alive(agents->step) &&
+           !signals_ask_to_stop(signals_wait(until_s).number)) {
     }
     return 0;
 }
 
-int node_logs_run(const char *path, double duration_s, double interval_s, const char *sysroot, const JobSpec *job,
-                  Notify notify, json_t **result, GError **error)
+int node_logs_run(const char *path, double duration_s, double interval_s, const char *sysroot,
+                  const JobSpec *job, Notify notify, json_t **result, GError **error)
 {
     if (log_writer_is_stdout(path))
-        return error_usage(error, "each node has a log of its own, so they cannot go to stdout; --local logs this node alone");
+        return error_usage(error, "each node has a log of its own, so they cannot go to stdout; "
+                                  "--local logs this node alone");
     signals_capture();
-    Label duration = units_label("%.9g", isfinite(duration_s) ? duration_s : 0), interval = units_label("%.9g", interval_s);
-    char *options[] = {"--log", (char *)path, "--duration", duration.text, "--interval", interval.text,
-                       *sysroot ? "--sysroot" : NULL, (char *)sysroot, NULL};
+    Label duration = units_label("%.9g", isfinite(duration_s) ? duration_s : 0),
+          interval = units_label("%.9g", interval_s);
+    char *options[] = {"--log",
+                       (char *)path,
+                       "--duration",
+                       duration.text,
+                       "--interval",
+                       interval.text,
+                       *sysroot ? "--sysroot" : NULL,
+                       (char *)sysroot,
+                       NULL};
     g_autoptr(Agents) agents = agents_start(options, notify, error);
     if (!agents)
         return ERROR_FAILED;
@@ -42,7 +53,8 @@ int node_logs_run(const char *path, double duration_s, double interval_s, const 
     for (size_t i = 0; agents->nodes[i]; i++) {
         json_t *node = json_incref(json_array_get(json_array_get(said, i), 0));
         json_object_del(node, "done");
-        json_array_append_new(nodes, node ?: json_pack("{so sn}", "node", json_text(agents->nodes[i]), "log"));
+        json_array_append_new(
+            nodes, node ?: json_pack("{so sn}", "node", json_text(agents->nodes[i]), "log"));
         status = status ?: node ? 0 : ERROR_FAILED;
     }
     *result = json_pack("{so}", "nodes", nodes);
@@ -54,22 +66,29 @@ void node_logs_print(json_t *result, FILE *out)
     json_t *nodes = json_object_get(result, "nodes");
     for (size_t i = 0; i < json_array_size(nodes); i++) {
         json_t *node = json_array_get(nodes, i);
-        const char *name = json_string_value(json_object_get(node, "node")), *log = json_string_value(json_object_get(node, "log"));
+        const char *name = json_string_value(json_object_get(node, "node")),
+                   *log = json_string_value(json_object_get(node, "log"));
         if (log)
-            style_line(out, STYLE_PLAIN, "%s: %" JSON_INTEGER_FORMAT " samples in %s", name, json_integer_value(json_object_get(node, "samples")), log);
+            style_line(out, STYLE_PLAIN, "%s: %" JSON_INTEGER_FORMAT " samples in %s", name,
+                       json_integer_value(json_object_get(node, "samples")), log);
         else
             style_line(out, STYLE_BAD, "%s: failed, so its log is partial or missing", name);
     }
 }
 
-bool node_logs_serve(const Gpus *gpus, const char *path, double duration_s, double interval_s, Notify notify, GError **error)
+bool node_logs_serve(const Gpus *gpus, const char *path, double duration_s, double interval_s,
+                     Notify notify, GError **error)
 {
     g_autoptr(GPtrArray) list = select_visible(gpus, environ);
     g_autofree char *own = log_writer_variant(path, process_host_name());
     g_autoptr(Recorder) recorder = recorder_new(list, own, interval_s, NULL, notify, error);
-    JobSpec wait = {(char *[]){STEP_WAIT_COMMAND, NULL}, STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, .notify = notify};
-    if (!recorder || !agents_await_turn() || monitor_run(recorder, duration_s > 0 ? duration_s : INFINITY, &wait, error) != 0 || *error)
+    JobSpec wait = {(char *[]){STEP_WAIT_COMMAND, NULL}, STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO,
+                    .notify = notify};
+    if (!recorder || !agents_await_turn() ||
+        monitor_run(recorder, duration_s > 0 ? duration_s : INFINITY, &wait, error) != 0 || *error)
         return !*error;
-    agents_say(json_pack("{sb so sI}", "done", true, "log", json_text(log_writer_path(recorder->writer)), "samples", (json_int_t)recorder->samples));
+    agents_say(json_pack("{sb so sI}", "done", true, "log",
+                         json_text(log_writer_path(recorder->writer)), "samples",
+                         (json_int_t)recorder->samples));
     return true;
 }

@@ -5,12 +5,13 @@
 #include "device/gpus.h"
 #include "render/json.h"
 
-/* As monitor_run, with an agent on each node. `result` is {"nodes": [...]}, each with its "node" and,
- * unless it failed, its "log" and "samples". */
-int node_logs_run(const char *path, double duration_s, double interval_s, const char *sysroot, const JobSpec *job,
-                  Notify notify, json_t **result, GError **error);
+/* As monitor_run, with an agent on each node. `result` is {"nodes": [...]}, each with its "node"
+ * and, unless it failed, its "log" and "samples". */
+int node_logs_run(const char *path, double duration_s, double interval_s, const char *sysroot,
+                  const JobSpec *job, Notify notify, json_t **result, GError **error);
 
 void node_logs_print(json_t *result, FILE *out);
 
 /* An agent's side. Its log is `path` with the node's name before the extension. */
-bool node_logs_serve(const Gpus *gpus, const char *path, double duration_s, double interval_s, Notify notify, GError **error);
+bool node_logs_serve(const Gpus *gpus, const char *path, double duration_s, double interval_s,
+                     Notify notify, GError **error);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/csv_writer.h"
 #include "base/io.h"
+#include "base/process.h"
 #include "measure/watch.h"
 
 #include <time.h>
@@ -29,7 +30,7 @@ Recorder *recorder_new(const GPtrArray *gpus, const char *path, double interval_
         .energy = g_new(EnergyTally, gpus->len),
         .states = g_new(GpuState, gpus->len),
         .lines = g_string_new(""),
-        .tick = {.host = g_get_host_name(), .cpu = &recorder->cpu, .scratch = g_string_new("")},
+        .tick = {.host = process_host_name(), .cpu = &recorder->cpu, .scratch = g_string_new("")},
     };
     for (guint i = 0; i < gpus->len; i++) {
         energy_tally_init(&recorder->energy[i], fmax(4 * interval_s, WATCH_LONGEST_STEP_S));
@@ -126,7 +127,8 @@ bool recorder_sample(Recorder *recorder, GError **error)
     }
     if (!log_writer_append(recorder->writer, recorder->lines, error))
         return false;
-    if (recorder->samples++ % SUMMARY_EVERY == 0 && io_is_ready(fileno(recorder->progress)))
+    if (recorder->samples++ % SUMMARY_EVERY == 0 && recorder->progress &&
+        io_is_ready(fileno(recorder->progress)))
         print_summary(recorder, tick);
     return true;
 }

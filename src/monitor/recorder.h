@@ -11,7 +11,7 @@ typedef struct {
     const GPtrArray *gpus; /* of Gpu */
     LogWriter *writer;
     Notify notify;
-    FILE *progress; /* gets a line per GPU at every tenth sample */
+    FILE *progress; /* gets a line per GPU at every tenth sample; may be NULL */
     double interval_s;
     Cpu cpu;
     EnergyTally *energy; /* per GPU */

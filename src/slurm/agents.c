@@ -16,8 +16,15 @@ Agents *agents_start(char **options, Notify notify, GError **error)
     if (!self)
         return NULL;
     guint count = g_strv_length(nodes);
-    Label node_count = units_label("--nodes=%u", count), task_count = units_label("--ntasks=%u", count);
-    char *srun[] = {node_count.text, task_count.text, "--ntasks-per-node=1", "--job-name=gpugauge", self, "node-agent", NULL};
+    Label node_count = units_label("--nodes=%u", count),
+          task_count = units_label("--ntasks=%u", count);
+    char *srun[] = {node_count.text,
+                    task_count.text,
+                    "--ntasks-per-node=1",
+                    "--job-name=gpugauge",
+                    self,
+                    "node-agent",
+                    NULL};
     Step *step = step_start(srun, options, NULL, error);
     if (!step)
         return NULL;
@@ -50,13 +57,15 @@ static void gather(Agents *agents, json_t *said, double first_within_s, double n
     g_autofree bool *finished = g_new0(bool, count);
     for (guint i = 0; i < count; i++)
         left += agents->answering[i];
-    for (double until_s = clock_now_s() + first_within_s; left > 0; until_s = clock_now_s() + next_within_s) {
+    for (double until_s = clock_now_s() + first_within_s; left > 0;
+         until_s = clock_now_s() + next_within_s) {
         g_autofree char *line = step_read_line(agents->step, until_s);
         if (!line)
             break;
         g_autoptr(json_t) object = json_loads(line, 0, NULL);
         const char *ready = g_str_has_prefix(line, "ready ") ? line + strlen("ready ") : NULL;
-        int place = place_of(agents, said ? json_string_value(json_object_get(object, "node")) : ready);
+        int place =
+            place_of(agents, said ? json_string_value(json_object_get(object, "node")) : ready);
         if (place < 0 || finished[place])
             continue;
         json_array_append(json_array_get(said, place), object);

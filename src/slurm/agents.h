@@ -1,6 +1,6 @@
-/* One gpugauge on each node of the allocation. Each agent watches a command that lasts from one line
- * of its stdin to the next, and then prints JSON objects, each on a line and with its "node". The last
- * has "done". */
+/* One gpugauge on each node of the allocation. Each agent watches a command that lasts from one
+ * line of its stdin to the next, and then prints JSON objects, each on a line and with its "node".
+ * The last has "done". */
 #pragma once
 
 #include "render/json.h"

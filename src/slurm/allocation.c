@@ -17,10 +17,15 @@ static double number_in(const char *variable)
     return units_parse_number(g_getenv(variable) ?: "");
 }
 
+bool allocation_is_in_step(void)
+{
+    return number_in("SLURM_STEP_ID") < SPECIAL_STEPS;
+}
+
 bool allocation_spans_nodes(void)
 {
     double nodes = number_in("SLURM_JOB_NUM_NODES");
-    return allocation_job() && !(number_in("SLURM_STEP_ID") < SPECIAL_STEPS) &&
+    return allocation_job() && !allocation_is_in_step() &&
            (nodes > 1 || (nodes == 1 && !allocation_is_here()));
 }
 
@@ -39,10 +44,12 @@ char *allocation_command(char **argv, GError **error)
     g_autofree char *out = NULL, *err = NULL;
     g_autoptr(GError) cause = NULL;
     int status;
-    if (!g_spawn_sync(NULL, argv, NULL, G_SPAWN_SEARCH_PATH, prepare_child, NULL, &out, &err, &status, &cause))
+    if (!g_spawn_sync(NULL, argv, NULL, G_SPAWN_SEARCH_PATH, prepare_child, NULL, &out, &err,
+                      &status, &cause))
         error_set(error, ERROR_FAILED, "%s; is Slurm installed here?", cause->message);
     else if (status != 0)
-        error_set(error, ERROR_FAILED, "%s failed: %s", argv[0], g_strdelimit(g_strstrip(err), "\n", ' '));
+        error_set(error, ERROR_FAILED, "%s failed: %s", argv[0],
+                  g_strdelimit(g_strstrip(err), "\n", ' '));
     else
         return g_strstrip(g_steal_pointer(&out));
     return NULL;
@@ -50,6 +57,7 @@ char *allocation_command(char **argv, GError **error)
 
 char **allocation_nodes(GError **error)
 {
-    g_autofree char *names = allocation_command((char *[]){"scontrol", "show", "hostnames", NULL}, error);
+    g_autofree char *names =
+        allocation_command((char *[]){"scontrol", "show", "hostnames", NULL}, error);
     return names ? g_strsplit(names, "\n", -1) : NULL;
 }

@@ -6,6 +6,8 @@
 /* Its id, or NULL outside one. */
 const char *allocation_job(void);
 
+bool allocation_is_in_step(void);
+
 /* Whether its work runs on nodes other than ours. Inside a step it does not: each task there is
  * on its own. */
 bool allocation_spans_nodes(void);

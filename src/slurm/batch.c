@@ -5,11 +5,13 @@
 #include <string.h>
 #include <unistd.h>
 
-char **batch_sbatch_line(const char *user_options, const char *indices, const char *script, const char *folder, GError **error)
+char **batch_sbatch_line(const char *user_options, const char *indices, const char *script,
+                         const char *folder, GError **error)
 {
     g_auto(GStrv) theirs = NULL;
     g_autoptr(GError) cause = NULL;
-    if (user_options[strspn(user_options, " ")] && !g_shell_parse_argv(user_options, NULL, &theirs, &cause)) {
+    if (user_options[strspn(user_options, " ")] &&
+        !g_shell_parse_argv(user_options, NULL, &theirs, &cause)) {
         error_set(error, ERROR_USAGE, "--slurm: %s", cause->message);
         return NULL;
     }

@@ -16,7 +16,8 @@ bool gpu_freq_set(GpuFreq *freq, double mhz, GError **error)
     Label option = units_label("--gpu-freq=%g,memory=high", mhz);
     Label variable = units_label("SLURM_GPU_FREQ=%g,memory=high", mhz);
     g_autofree char *node = g_strconcat("--nodelist=", g_getenv("SLURMD_NODENAME"), NULL);
-    char *options[] = {"--nodes=1", "--ntasks=1", "--job-name=gpugauge-clock", node, option.text, NULL};
+    char *options[] = {"--nodes=1", "--ntasks=1", "--job-name=gpugauge-clock",
+                       node,        option.text,  NULL};
     freq->mhz = mhz;
     freq->step = step_start(options, (char *[]){STEP_WAIT_COMMAND, NULL}, variable.text, error);
     double until_s = clock_now_s() + START_WITHIN_S;
@@ -26,5 +27,7 @@ bool gpu_freq_set(GpuFreq *freq, double mhz, GError **error)
         if (ready)
             return true;
     }
-    return freq->step && error_fail(error, "'srun %s' did not start a step; --control guardian uses sudo instead", option.text);
+    return freq->step &&
+           error_fail(error, "'srun %s' did not start a step; --control guardian uses sudo instead",
+                      option.text);
 }

@@ -1,5 +1,5 @@
-/* Sets the clock of this node's allocated GPUs without privilege: Slurm holds a clock for as long as
- * a step that asked for it lasts, and then resets it. It may also accept that and do nothing. */
+/* Sets the clock of this node's allocated GPUs without privilege: Slurm holds a clock for as long
+ * as a step that asked for it lasts, and then resets it. It may also accept that and do nothing. */
 #pragma once
 
 #include "slurm/step.h"
@@ -13,6 +13,7 @@ typedef struct {
 /* Unknown ends the step. */
 bool gpu_freq_set(GpuFreq *freq, double mhz, GError **error);
 
-#define GPU_FREQ_ADVICE \
-    "Slurm accepted --gpu-freq and changed nothing: ask the administrator for a slurmd built with " \
+#define GPU_FREQ_ADVICE                                                                        \
+    "Slurm accepted --gpu-freq and changed nothing: ask the administrator for a slurmd built " \
+    "with "                                                                                    \
     "NVML and AutoDetect=nvml in gres.conf, or for the sudoers line that 'gpugauge doctor' gives"

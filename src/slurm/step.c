@@ -21,8 +21,10 @@ struct Step {
 /* srun takes these as options, and they describe the job's own tasks. */
 static char **own_environment(const char *variable)
 {
-    g_autoptr(GRegex) theirs = g_regex_new("^(SRUN_|GPUGAUGE_JOB=|SLURM_(NTASKS|NPROCS|NNODES|CPUS_PER|GPUS=|GPUS_PER|GPU_|TRES_|"
-                                           "CPU_BIND|MEM_BIND|DISTRIBUTION|LABELIO|HINT|WAIT|STD))", G_REGEX_RAW, 0, NULL);
+    g_autoptr(GRegex) theirs = g_regex_new(
+        "^(SRUN_|GPUGAUGE_JOB=|SLURM_(NTASKS|NPROCS|NNODES|CPUS_PER|GPUS=|GPUS_PER|GPU_|TRES_|"
+        "CPU_BIND|MEM_BIND|DISTRIBUTION|LABELIO|HINT|WAIT|STD))",
+        G_REGEX_RAW, 0, NULL);
     GPtrArray *kept = g_ptr_array_new();
     for (char **entry = environ; *entry; entry++)
         if (!g_regex_match(theirs, *entry, 0, NULL))
@@ -41,7 +43,15 @@ static void prepare_child(G_GNUC_UNUSED void *unused)
 
 Step *step_start(char **srun_options, char **argv, const char *variable, GError **error)
 {
-    char *srun[] = {"srun", "--overlap", "--quiet", "--mpi=none", "--export=ALL", "--no-kill", "--kill-on-bad-exit=0", "--wait=0", NULL};
+    char *srun[] = {"srun",
+                    "--overlap",
+                    "--quiet",
+                    "--mpi=none",
+                    "--export=ALL",
+                    "--no-kill",
+                    "--kill-on-bad-exit=0",
+                    "--wait=0",
+                    NULL};
     g_autoptr(GPtrArray) words = g_ptr_array_new();
     for (char ***part = (char **[]){srun, srun_options, argv, NULL}; *part; part++)
         for (char **word = *part; *word; word++)
@@ -49,9 +59,10 @@ Step *step_start(char **srun_options, char **argv, const char *variable, GError 
     g_ptr_array_add(words, NULL);
     g_auto(GStrv) environment = own_environment(variable);
     g_autofree Step *step = g_new(Step, 1);
-    if (!g_spawn_async_with_pipes(NULL, (char **)words->pdata, environment,
-                                  G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CLOEXEC_PIPES,
-                                  prepare_child, NULL, &step->srun, &step->input, &step->output, NULL, error))
+    if (!g_spawn_async_with_pipes(
+            NULL, (char **)words->pdata, environment,
+            G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CLOEXEC_PIPES, prepare_child,
+            NULL, &step->srun, &step->input, &step->output, NULL, error))
         return NULL;
     step->unread = g_string_new("");
     return g_steal_pointer(&step);
@@ -83,7 +94,8 @@ char *step_read_line(Step *step, double until_s)
         double left_s = until_s - clock_now_s();
         if (step->output < 0 || left_s <= 0)
             return NULL;
-        if (poll(&(struct pollfd){step->output, POLLIN, 0}, 1, (int)(1000 * MIN(left_s, 1)) + 1) <= 0)
+        if (poll(&(struct pollfd){step->output, POLLIN, 0}, 1, (int)(1000 * MIN(left_s, 1)) + 1) <=
+            0)
             continue;
         char bytes[4096];
         ssize_t count = read(step->output, bytes, sizeof bytes);

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 /* ?1 is the experiment here, and ?2 the task's. */
-#define SAME_POINT \
+#define SAME_POINT                                                                        \
     "p.experiment = ?1 AND p.clock_mhz IS t.clock_mhz AND p.power_cap_w IS t.power_cap_w" \
     " AND p.mem_clock_mhz IS t.mem_clock_mhz AND p.params IS t.params"
 #define OF_ITS_RUNS " WHERE run IN (SELECT id FROM task.runs WHERE experiment = ?2)"
@@ -18,14 +18,17 @@
 /* ?3 is added to the ids of the task's runs. */
 static const char *const COPY[] = {
     "INSERT INTO main.points SELECT NULL, ?1, clock_mhz, power_cap_w, mem_clock_mhz, params"
-    " FROM task.points t WHERE experiment = ?2 AND NOT EXISTS (SELECT 1 FROM main.points p WHERE " SAME_POINT ")",
+    " FROM task.points t WHERE experiment = ?2 AND NOT EXISTS (SELECT 1 FROM main.points p "
+    "WHERE " SAME_POINT ")",
 
     "INSERT OR IGNORE INTO main.params SELECT p.id, name, value FROM task.params"
-    " JOIN task.points t ON t.id = point JOIN main.points p ON " SAME_POINT " WHERE t.experiment = ?2",
+    " JOIN task.points t ON t.id = point JOIN main.points p ON " SAME_POINT
+    " WHERE t.experiment = ?2",
 
     "INSERT INTO main.runs SELECT r.id + ?3, ?1, p.id, role, block, outcome, exit_status, message,"
     " started_unix_s, span_s, executions, time_s, gpu_energy_j, host_energy_j, total_energy_j,"
-    " energy_covers, measured_clock_mhz, marks FROM task.runs r JOIN task.points t ON t.id = r.point"
+    " energy_covers, measured_clock_mhz, marks FROM task.runs r JOIN task.points t ON t.id = "
+    "r.point"
     " JOIN main.points p ON " SAME_POINT " WHERE r.experiment = ?2",
 
     "INSERT INTO main.metrics SELECT run + ?3, name, value FROM task.metrics" OF_ITS_RUNS,
@@ -33,7 +36,8 @@ static const char *const COPY[] = {
     "INSERT INTO main.run_gpus SELECT run + ?3, uuid, energy_source, energy_j, clock_mhz, util_pct,"
     " mem_peak_mib, power_step_s, power_w FROM task.run_gpus" OF_ITS_RUNS,
 
-    "INSERT INTO main.gpus SELECT ?1, position + (SELECT coalesce(max(position) + 1, 0) FROM main.gpus"
+    "INSERT INTO main.gpus SELECT ?1, position + (SELECT coalesce(max(position) + 1, 0) FROM "
+    "main.gpus"
     " WHERE experiment = ?1), uuid, name, driver FROM task.gpus t WHERE experiment = ?2"
     " AND NOT EXISTS (SELECT 1 FROM main.gpus WHERE experiment = ?1 AND uuid IS t.uuid)",
 };
@@ -55,26 +59,31 @@ char *merge_folder(Store *store, gint64 id, GError **error)
 
 static bool has_block(Store *store, gint64 id, unsigned block)
 {
-    return sql_run(store, "SELECT 1 FROM main.runs WHERE experiment = ? AND block = ?", "iu", id, block);
+    return sql_run(store, "SELECT 1 FROM main.runs WHERE experiment = ? AND block = ?", "iu", id,
+                   block);
 }
 
 /* A block that was cut short is not taken: its rest would be measured on another chip. */
 static void copy_block(Store *store, gint64 id, unsigned block, unsigned blocks)
 {
-    gint64 theirs = sql_run(store, "SELECT max(id) FROM task.experiments WHERE finished_unix_s", "");
+    gint64 theirs =
+        sql_run(store, "SELECT max(id) FROM task.experiments WHERE finished_unix_s", "");
     if (!theirs || has_block(store, id, block))
         return;
     gint64 offset = sql_run(store, "SELECT max(id) FROM main.runs", "");
     for (size_t i = 0; i < G_N_ELEMENTS(COPY); i++)
         sql_run(store, COPY[i], strstr(COPY[i], "?3") ? "iii" : "ii", id, theirs, offset);
     sql_run(store,
-            "UPDATE main.experiments SET (planned_runs, cpu, kernel, conclusion) = (SELECT t.planned_runs * ?3,"
-            " t.cpu, t.kernel, coalesce(experiments.conclusion || ' ', '') || 'Block ' || ?4 || ' ran on ' || t.host || '.'"
+            "UPDATE main.experiments SET (planned_runs, cpu, kernel, conclusion) = (SELECT "
+            "t.planned_runs * ?3,"
+            " t.cpu, t.kernel, coalesce(experiments.conclusion || ' ', '') || 'Block ' || ?4 || ' "
+            "ran on ' || t.host || '.'"
             " FROM task.experiments t WHERE t.id = ?2) WHERE id = ?1",
             "iiuu", id, theirs, blocks, block);
 }
 
-static bool merge_block(Store *store, gint64 id, const char *folder, unsigned block, unsigned blocks, GError **error)
+static bool merge_block(Store *store, gint64 id, const char *folder, unsigned block,
+                        unsigned blocks, GError **error)
 {
     g_autofree char *path = g_strdup_printf("%s/block-%u.db", folder, block);
     GStatBuf file;
@@ -107,7 +116,10 @@ bool merge_blocks(Store *store, gint64 id, bool *present, GError **error)
             present[block] = has;
     }
     if (blocks > 0 && whole == blocks)
-        sql_run(store, "UPDATE experiments SET finished_unix_s = coalesce(finished_unix_s, ?) WHERE id = ?", "ri", clock_unix_s(), id);
+        sql_run(
+            store,
+            "UPDATE experiments SET finished_unix_s = coalesce(finished_unix_s, ?) WHERE id = ?",
+            "ri", clock_unix_s(), id);
     return folder && sql_end(store, error);
 }
 
@@ -117,7 +129,8 @@ bool merge_all(const char *path, GError **error)
     if (access(parent, F_OK) != 0 || access(path, W_OK) != 0)
         return true;
     g_autoptr(Store) store = store_open(path, true, error);
-    static const char NEXT[] = "SELECT min(id) FROM experiments WHERE finished_unix_s IS NULL AND id > ?";
+    static const char NEXT[] =
+        "SELECT min(id) FROM experiments WHERE finished_unix_s IS NULL AND id > ?";
     for (gint64 id = 0; store && (id = sql_run(store, NEXT, "i", id));)
         if (!merge_blocks(store, id, NULL, error))
             return false;
@@ -127,6 +140,7 @@ bool merge_all(const char *path, GError **error)
 bool merge_count_failures(Store *store, gint64 id, unsigned *failures, GError **error)
 {
     transaction_read(store);
-    *failures = sql_run(store, "SELECT count(*) FROM runs WHERE experiment = ? AND outcome <> 'ok'", "i", id);
+    *failures = sql_run(store, "SELECT count(*) FROM runs WHERE experiment = ? AND outcome <> 'ok'",
+                        "i", id);
     return sql_end(store, error);
 }

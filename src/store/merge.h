@@ -8,8 +8,8 @@
  * "blocks" says how many there are. */
 char *merge_folder(Store *store, gint64 id, GError **error);
 
-/* Takes in the blocks that are whole and new, and finishes the experiment once it has all. It can be
- * repeated. `present` is NULL, or has room for every block. */
+/* Takes in the blocks that are whole and new, and finishes the experiment once it has all. It can
+ * be repeated. `present` is NULL, or has room for every block. */
 bool merge_blocks(Store *store, gint64 id, bool *present, GError **error);
 
 /* The same for every unfinished experiment of a store that has such a folder. */

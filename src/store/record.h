@@ -17,6 +17,7 @@ typedef struct {
     const char *owner;     /* identifies the process that is adding runs */
     const GpuRecord *gpus; /* those that the job could see */
     size_t gpu_count;
+    bool any_gpus; /* it may be resumed whatever GPUs it has had */
     double planned_runs;
 } ExperimentRecord;
 

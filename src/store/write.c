@@ -130,7 +130,8 @@ static gint64 find_resumable(Store *store, const ExperimentRecord *experiment,
         const char *owner = sql_text(unfinished, 1), *why = NULL;
         for (int i = 0; !why && i < (int)G_N_ELEMENTS(DIFFERENCES); i++)
             why = sqlite3_column_int(unfinished, 2 + i) ? NULL : DIFFERENCES[i];
-        why = why ?: gpu_obstacle(store, id, experiment);
+        if (!why && !experiment->any_gpus)
+            why = gpu_obstacle(store, id, experiment);
         if (!why && owner && is_alive(owner))
             why = "it is still running";
         if (!why)

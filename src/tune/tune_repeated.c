@@ -79,7 +79,7 @@ static bool warm_up(Work *work, double *measurement_s, GError **error)
         return error_fail(error, "not all of the warm-up's energy could be measured; leave out a "
                                  "lost GPU with --gpus, and see 'gpugauge doctor'");
     work->load_mhz = totals.clock_mhz;
-    tune->covers = totals_coverage(&totals, work->lab->rig->meters);
+    tune->covers = totals_coverage(run, &work->usage);
     *measurement_s = trial_measurement_s(&tune->run, run);
     return hold_adopt(work->lab->hold, &work->usage, true, error);
 }
@@ -89,7 +89,8 @@ static void keep_trouble(Tune *tune, const Run *run, Outcome outcome)
     g_free(tune->trouble);
     g_autofree char *failure = run && !run_is_whole(run) ? trial_failure_text(run) : NULL;
     if (outcome == OUTCOME_NOT_HELD)
-        tune->trouble = g_strdup_printf("the %s did not take hold", KNOBS[tune->knob].title);
+        tune->trouble = g_strdup_printf("the %s did not take hold%s%s", KNOBS[tune->knob].title,
+                                        run ? ": " : "", run ? run->not_held : "");
     else
         tune->trouble = g_strdup_printf("a run %s", failure ?: "could not be measured in full");
 }

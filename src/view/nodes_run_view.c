@@ -31,15 +31,16 @@ static bool has_failed(const Series *series, guint node)
 static json_t *gpus_of(const Series *series, guint node)
 {
     const Run *first = series->runs->pdata[0];
-    return known(totals_of_node(first, node).gpu_j) ? json_incref(node_of(series, 0, node)->gpus) : json_array();
+    return known(totals_of_node(first, node).gpu_j) ? json_incref(node_of(series, 0, node)->gpus)
+                                                    : json_array();
 }
 
 void run_view_print_nodes(const Series *series, FILE *out)
 {
     static const Column COLUMNS[] = {
-        {"NODE", COLUMN_LEFT},         {"GPUS", COLUMN_LEFT},
-        {"GPU ENERGY", COLUMN_RIGHT},  {"HOST ENERGY", COLUMN_RIGHT | COLUMN_OPTIONAL},
-        {"POWER", COLUMN_RIGHT},       {"CLOCK", COLUMN_RIGHT | COLUMN_OPTIONAL},
+        {"NODE", COLUMN_LEFT},        {"GPUS", COLUMN_LEFT},
+        {"GPU ENERGY", COLUMN_RIGHT}, {"HOST ENERGY", COLUMN_RIGHT | COLUMN_OPTIONAL},
+        {"POWER", COLUMN_RIGHT},      {"CLOCK", COLUMN_RIGHT | COLUMN_OPTIONAL},
         {"STATE", COLUMN_OPTIONAL},
     };
     if (node_count(series) == 0)
@@ -49,16 +50,26 @@ void run_view_print_nodes(const Series *series, FILE *out)
         g_autoptr(json_t) gpus = gpus_of(series, node);
         const char *model = json_string_value(json_object_get(json_array_get(gpus, 0), "name"));
         table_add(table, "%s", node_of(series, 0, node)->name);
-        table_add(table, "%s", model ? units_label("%zu x %s", json_array_size(gpus), model).text : "-");
-        table_add_label(table, units_energy(estimate_of(series, node, offsetof(Totals, gpu_j)).mean));
-        table_add_label(table, units_energy(estimate_of(series, node, offsetof(Totals, host_j)).mean));
-        table_add_label(table, units_fixed(estimate_of(series, node, offsetof(Totals, total_w)).mean, 0, "W"));
-        table_add_label(table, units_fixed(estimate_of(series, node, offsetof(Totals, clock_mhz)).mean, 0, "MHz"));
+        table_add(table, "%s",
+                  model ? units_label("%zu x %s", json_array_size(gpus), model).text : "-");
+        table_add_label(table,
+                        units_energy(estimate_of(series, node, offsetof(Totals, gpu_j)).mean));
+        table_add_label(table,
+                        units_energy(estimate_of(series, node, offsetof(Totals, host_j)).mean));
+        table_add_label(
+            table, units_fixed(estimate_of(series, node, offsetof(Totals, total_w)).mean, 0, "W"));
+        table_add_label(
+            table,
+            units_fixed(estimate_of(series, node, offsetof(Totals, clock_mhz)).mean, 0, "MHz"));
         table_add(table, "%s", has_failed(series, node) ? "failed" : "");
         table_style(table, STYLE_BAD);
     }
     bool unsure = totals_attribution(series->runs->pdata[0], &series->usage) == BY_DEFAULT;
-    fputs(unsure ? "\nCannot tell which GPUs the job used, so all that it was allocated are totalled:\n" : "\n", out);
+    fputs(
+        unsure
+            ? "\nCannot tell which GPUs the job used, so all that it was allocated are totalled:\n"
+            : "\n",
+        out);
     table_print(table, out);
 }
 
@@ -66,11 +77,15 @@ json_t *run_view_nodes_json(const Series *series)
 {
     json_t *nodes = json_array();
     for (guint node = 0; node < node_count(series); node++)
-        json_array_append_new(nodes, json_pack("{so sb so so so so}", "name", json_text(node_of(series, 0, node)->name),
-            "failed", has_failed(series, node),
-            "gpu_energy_j", stats_view_estimate(estimate_of(series, node, offsetof(Totals, gpu_j))),
-            "host_energy_j", stats_view_estimate(estimate_of(series, node, offsetof(Totals, host_j))),
-            "total_energy_j", stats_view_estimate(estimate_of(series, node, offsetof(Totals, total_j))),
-            "gpus", gpus_of(series, node)));
+        json_array_append_new(
+            nodes,
+            json_pack("{so sb so so so so}", "name", json_text(node_of(series, 0, node)->name),
+                      "failed", has_failed(series, node), "gpu_energy_j",
+                      stats_view_estimate(estimate_of(series, node, offsetof(Totals, gpu_j))),
+                      "host_energy_j",
+                      stats_view_estimate(estimate_of(series, node, offsetof(Totals, host_j))),
+                      "total_energy_j",
+                      stats_view_estimate(estimate_of(series, node, offsetof(Totals, total_j))),
+                      "gpus", gpus_of(series, node)));
     return nodes;
 }

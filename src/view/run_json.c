@@ -140,10 +140,13 @@ json_t *run_view_json(const Series *series, const RunContext *context)
                         stats_view_estimate(stats_scale(kwh, context->carbon_g_per_kwh)));
     json_object_set_new(result, "metrics", figures_json(series));
     json_object_set_new(result, "marks", run_view_marks_json(series_marks(series)));
-    json_object_set_new(result, "gpus_found_by", json_string(FOUND_BY[series->usage.how]));
+    json_object_set_new(
+        result, "gpus_found_by",
+        json_string(FOUND_BY[totals_attribution(series->runs->pdata[0], &series->usage)]));
     json_object_set_new(result, "gpus", gpus_json(series, true));
     json_object_set_new(result, "other_gpus", gpus_json(series, false));
     json_object_set_new(result, "meters", meters_json(series));
+    json_object_set_new(result, "nodes", run_view_nodes_json(series));
     json_put(result, "warmup_runs", series->warmups);
     for (guint i = 0; i < series->runs->len; i++)
         json_array_append_new(runs, run_json(series, series->runs->pdata[i]));

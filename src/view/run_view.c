@@ -10,8 +10,7 @@ static bool is_measured(const Series *series, RunValue which)
 
 Label run_view_coverage(const Series *series)
 {
-    Totals totals = totals_of(series->runs->pdata[0], &series->usage);
-    return totals_coverage(&totals, series->usage.rig->meters);
+    return totals_coverage(series->runs->pdata[0], &series->usage);
 }
 
 static void add_row(Table *table, const char *title, Estimate estimate, Label (*format)(double),
@@ -39,7 +38,7 @@ static const char *gpu_remark(const Series *series)
 {
     const Rig *rig = series->usage.rig;
     if (rig->gpus->len == 0)
-        return "no GPU";
+        return is_measured(series, RUN_GPU_ENERGY) ? "" : "no GPU";
     for (guint i = 0; i < rig->gpus->len; i++)
         if (series->usage.gpus[i].used && ((const Gpu *)rig->gpus->pdata[i])->info.includes_cpu)
             return "includes the CPU on the same chip";
@@ -103,7 +102,9 @@ static void print_totals(const Series *series, const RunContext *context, FILE *
     add_row(table, "Time", series_estimate(series, RUN_TIME, 0), units_duration, "");
     add_energy(table, series, "GPU energy", RUN_GPU_ENERGY, RUN_GPU_POWER, gpu_remark(series));
     add_energy(table, series, "Host energy", RUN_HOST_ENERGY, RUN_HOST_POWER,
-               host_remark(rig->meters));
+               is_measured(series, RUN_HOST_ENERGY) && !rig->meters->covers
+                   ? ""
+                   : host_remark(rig->meters));
     if (is_measured(series, RUN_GPU_ENERGY) && is_measured(series, RUN_HOST_ENERGY))
         add_energy(table, series, "Total energy", RUN_TOTAL_ENERGY, RUN_TOTAL_POWER,
                    run_view_coverage(series).text);
@@ -192,5 +193,6 @@ void run_view_print(const Series *series, const RunContext *context, FILE *out)
     print_totals(series, context, out);
     print_gpus(series, true, HEADINGS[series->usage.how], out);
     print_gpus(series, false, "Not used, and not in the total:", out);
+    run_view_print_nodes(series, out);
     print_notes(series, out);
 }

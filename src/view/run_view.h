@@ -19,3 +19,7 @@ Label run_view_coverage(const Series *series);
 
 void run_view_print_marks(Mark marks, FILE *out);
 json_t *run_view_marks_json(Mark marks);
+
+/* These show nothing for a run on this node alone. */
+void run_view_print_nodes(const Series *series, FILE *out);
+json_t *run_view_nodes_json(const Series *series);
