@@ -222,17 +222,17 @@ bool sheet_next(Sheet *sheet, GError **error)
 
 void sheet_look_ahead(Sheet *sheet, bool (*look)(const Sheet *ahead, void *data), void *data)
 {
-    g_autofree Sheet *ahead = g_new(Sheet, 1);
-    *ahead = *sheet;
-    g_autofree SheetPlace *places = g_memdup(sheet->places, sheet->count * sizeof *places);
+    Sheet ahead = *sheet;
+    g_autofree SheetPlace *places = g_new0(SheetPlace, sheet->count);
+    memcpy(places, sheet->places, sheet->count * sizeof *places);
     g_autoptr(CsvReader) reader = sheet->reader ? csv_reader_look_ahead(sheet->reader) : NULL;
     g_autoptr(sqlite3_stmt) query = NULL;
     if (sheet->database)
         sqlite3_prepare_v2(sheet->database->db, sqlite3_sql(sheet->query), -1, &query, NULL);
-    ahead->places = places;
-    ahead->reader = reader;
-    ahead->query = query;
-    while (sheet_next(ahead, NULL) && !look(ahead, data))
+    ahead.places = places;
+    ahead.reader = reader;
+    ahead.query = query;
+    while (sheet_next(&ahead, NULL) && !look(&ahead, data))
         continue;
     /* Looking into a pipe moves the text that the cells point to. */
     if (sheet->reader) {
