@@ -1,5 +1,5 @@
 #include "report/report.h"
-#include "cli/command.h"
+#include "cli/meter_flags.h"
 #include "store/merge.h"
 
 static ReportOptions options;
@@ -14,6 +14,10 @@ static const GOptionEntry OPTIONS[] = {
     OPTION_VALUE("max-slowdown", 0, &options.max_slowdown, "PCT",
                  "Also give the best setting within this slowdown"),
     OPTION_VALUE("html", 0, &options.html, "FILE", "Also write a page with charts"),
+    OPTION_VALUE("meter", 0, &options.meter_path, "FILE",
+                 "Take the energy from this log of a facility's meters"),
+    OPTION_VALUE("meter-table", 0, &options.meter.table, "NAME", "Its table, if it is SQLite"),
+    OPTIONS_METER(options.meter),
     OPTION_END,
 };
 

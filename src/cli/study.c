@@ -1,25 +1,15 @@
-#include "cli/command.h"
+#include "cli/meter_flags.h"
+#include "render/html.h"
 #include "render/style.h"
+#include "study/study_page.h"
 #include "study/study_store.h"
 #include "study/study_view.h"
 
 static StudyOptions options;
-static char *store_path;
+static char *store_path, *html_path;
 
 static const GOptionEntry OPTIONS[] = {
-    OPTION_VALUE("meter-columns", 0, &options.meter.columns, "NAMES",
-                 "The meters to add up (" METER_LOG_DEFAULT_COLUMNS ")"),
-    OPTION_VALUE("meter-unit", 0, &options.meter.unit, "UNIT",
-                 "mW, W, kW or MW (as the log says, else W)"),
-    OPTION_VALUE("meter-time", 0, &options.meter.time_column, "NAME",
-                 "The meter log's column of times (timestamp)"),
-    OPTION_VALUE("meter-gap", 0, &options.meter.gap, "DURATION",
-                 "The longest silence of the meters that is no hole"),
-    OPTION_VALUE("timezone", 0, &options.meter.timezone, "ZONE",
-                 "The zone of times that name none (this machine's)"),
-    OPTION_VALUE("date-order", 0, &options.meter.date_order, "dmy|mdy", "How to read 01/02/2026"),
-    OPTION_VALUE("decimal", 0, &options.meter.decimal, "point|comma",
-                 "How to read 1,234 and 1.234"),
+    OPTIONS_METER(options.meter),
     OPTION_REPEATED("metric", 'm', &options.metrics, "NAME=REGEX",
                     "A rate per node in the jobs' logs (Grid's Dhop and DhopEO)"),
     OPTION_VALUE("work", 0, &options.work, "NAME", "The metric that measures work (the first)"),
@@ -36,6 +26,7 @@ static const GOptionEntry OPTIONS[] = {
     OPTION_FLAG("keep-going", 'k', &options.keep_going,
                 "Print the other clock limits if one fails"),
     OPTION_VALUE("store", 0, &store_path, "FILE", "Also save the study in this store"),
+    OPTION_VALUE("html", 0, &html_path, "FILE", "Also write a page with charts"),
     OPTION_END,
 };
 
@@ -44,6 +35,10 @@ static int run_study(const Invocation *call, GError **error)
     g_auto(StudyRequest) request = {0};
     if (!study_request_parse(&options, call->args, &request, error))
         return ERROR_USAGE;
+    if (!html_check_path(html_path,
+                         (const char *[]){request.job_path, request.meter_path, store_path, NULL},
+                         error))
+        return ERROR_FAILED;
     g_autoptr(Study) study = study_read(&request, error);
     if (!study)
         return ERROR_FAILED;
@@ -53,6 +48,8 @@ static int run_study(const Invocation *call, GError **error)
         study_view_print(study, stdout);
     fflush(stdout);
     study_view_explain(study);
+    if (html_path && !study_page_save(study, html_path, error))
+        return ERROR_FAILED;
     gint64 id;
     if (store_path && study_store(study, store_path, &id, error))
         style_message("saved as experiment %" G_GINT64_FORMAT " in %s", id, store_path);

@@ -1,6 +1,7 @@
 #include "report/report.h"
 
 #include "render/html.h"
+#include "report/facility.h"
 #include "report/page.h"
 #include "report/report_json.h"
 #include "report/tables.h"
@@ -33,7 +34,8 @@ bool report_print(Store *store, const ReportRequest *request, FILE *out, GError 
     if (request->list)
         return print_list(store, request->format, out, error);
     g_autoptr(StoredExperiment) experiment = store_load(store, request->id, error);
-    if (!experiment)
+    if (!experiment || (request->meter_path &&
+                        !facility_apply(experiment, request->meter_path, &request->meter, error)))
         return false;
     g_autoptr(Findings) findings = findings_new(experiment, request->max_slowdown_pct);
     if (request->format == REPORT_JSON) {

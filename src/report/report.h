@@ -1,6 +1,7 @@
 /* Prints what is in a store. docs/report.md describes the formats. */
 #pragma once
 
+#include "logs/meter_log.h"
 #include "store/store.h"
 
 #include <stdio.h>
@@ -23,13 +24,16 @@ typedef struct {
     bool runs;               /* a row for each run */
     double max_slowdown_pct; /* one more limit, or unknown */
     const char *html;        /* where to save a page as well, or NULL */
+    const char *meter_path;  /* whose energy takes the place of the runs' own, or NULL */
+    MeterLogOptions meter;
 } ReportRequest;
 
 bool report_print(Store *store, const ReportRequest *request, FILE *out, GError **error);
 
 /* The command line as it was typed. */
 typedef struct {
-    char *format, *max_slowdown, *html;
+    char *format, *max_slowdown, *html, *meter_path;
+    MeterLogOptions meter;
     gboolean json, csv, markdown, runs;
 } ReportOptions;
 

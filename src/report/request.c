@@ -33,13 +33,15 @@ static bool parse_format(const ReportOptions *options, ReportFormat *format, GEr
 bool report_request_parse(const ReportOptions *options, char **args, ReportRequest *request,
                           GError **error)
 {
-    *request =
-        (ReportRequest){REPORT_TEXT, !args[0], STORE_LAST, options->runs, NAN, options->html};
-    if (!args[0] && (options->runs || options->max_slowdown || options->html))
+    *request = (ReportRequest){REPORT_TEXT, !args[0],      STORE_LAST,          options->runs,
+                               NAN,         options->html, options->meter_path, options->meter};
+    if (!args[0] &&
+        (options->runs || options->max_slowdown || options->html || options->meter_path))
         return error_usage(error, "%s needs an experiment, as in 'gpugauge report last'",
-                           options->runs   ? "--runs"
-                           : options->html ? "--html"
-                                           : "--max-slowdown");
+                           options->runs         ? "--runs"
+                           : options->html       ? "--html"
+                           : options->meter_path ? "--meter"
+                                                 : "--max-slowdown");
     if (args[0] && args[1])
         return error_usage(error, "report prints one experiment at a time, not also '%s'", args[1]);
     if (args[0] && !g_str_equal(args[0], "last") &&

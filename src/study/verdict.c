@@ -64,24 +64,31 @@ double verdict_usual_gpus(const StudyRow *rows, size_t count)
     return usual;
 }
 
-char *verdict_sentence(const Study *study)
+const StudyChoice *verdict_headline(const Study *study, StudyScope scope)
 {
     double asked_pct = study->request->max_slowdown_pct;
     double limit_pct = known(asked_pct) ? asked_pct : HEADLINE_LIMIT_PCT;
     for (guint i = 0; i < study->choices->len; i++) {
         const StudyChoice *choice = &g_array_index(study->choices, StudyChoice, i);
-        if (choice->scope != STUDY_RACKS || choice->max_slowdown_pct != limit_pct)
-            continue;
-        if (choice->row == study->reference)
-            return g_strdup_printf("Within %g%% slowdown, no limit takes less rack energy for the "
-                                   "same work than %.0f MHz.",
-                                   limit_pct, study->reference->clock_mhz);
-        return g_strdup_printf("Within %g%% slowdown, %.0f MHz is best: the same work takes %.1f%% "
-                               "less rack energy than at %.0f MHz, and %.1f%% %s time.",
-                               limit_pct, choice->row->clock_mhz,
-                               choice->row->cost[STUDY_RACKS].saved_pct,
-                               study->reference->clock_mhz, fabs(choice->row->slowdown_pct),
-                               choice->row->slowdown_pct < 0 ? "less" : "more");
+        if (choice->scope == scope && choice->max_slowdown_pct == limit_pct)
+            return choice;
     }
     return NULL;
+}
+
+char *verdict_sentence(const Study *study)
+{
+    const StudyChoice *choice = verdict_headline(study, STUDY_RACKS);
+    if (!choice)
+        return NULL;
+    if (choice->row == study->reference)
+        return g_strdup_printf("Within %g%% slowdown, no limit takes less rack energy for the same "
+                               "work than %.0f MHz.",
+                               choice->max_slowdown_pct, study->reference->clock_mhz);
+    return g_strdup_printf("Within %g%% slowdown, %.0f MHz is best: the same work takes %.1f%% "
+                           "less rack energy than at %.0f MHz, and %.1f%% %s time.",
+                           choice->max_slowdown_pct, choice->row->clock_mhz,
+                           choice->row->cost[STUDY_RACKS].saved_pct, study->reference->clock_mhz,
+                           fabs(choice->row->slowdown_pct),
+                           choice->row->slowdown_pct < 0 ? "less" : "more");
 }

@@ -10,6 +10,8 @@ void verdict_reach(Study *study);
 /* The count of GPUs that most rows have; the greater, of two that are as common. */
 double verdict_usual_gpus(const StudyRow *rows, size_t count);
 
-/* One sentence on the best limit for the racks, within the slowdown that was asked for or else 10%.
- * NULL if there is no choice. */
+/* The choice within the slowdown that was asked for, or else 10%. NULL if there is none. */
+const StudyChoice *verdict_headline(const Study *study, StudyScope scope);
+
+/* One sentence on that of the racks, or NULL. */
 char *verdict_sentence(const Study *study);

@@ -209,3 +209,12 @@ def test_report_shows_a_stored_study(gpugauge, study):
 def test_bad_arguments(gpugauge, study, args, status, cause):
     result = gpugauge("study", *args, status=status)
     assert cause in result.stderr and result.stdout == ""
+
+
+def test_page(gpugauge, study):
+    gpugauge("study", *ARGS, "--price", 0.5, "--work-unit", "<script>", "--html", "study.html")
+    page = (gpugauge.folder / "study.html").read_text()
+    assert page.index("900 MHz is best") < page.index("<svg") < page.index("Method")
+    assert page.count("Energy against time") >= 2 and "Energy per &lt;script&gt;" in page
+    assert "62.50 J" in page and "1 s between samples is assumed" in page
+    gpugauge("study", *ARGS, "--html", "power.db", status=2)
