@@ -1,5 +1,5 @@
 # Lowest first. A folder includes only those before it, which scripts/lint checks.
-set(layers base render device control measure store logs view experiment tune monitor doctor report)
+set(layers base render device control measure store logs slurm view experiment tune monitor doctor report)
 
 set(sources "")
 foreach(layer IN LISTS layers)

@@ -1,0 +1,52 @@
+/* A Slurm node: as the controller describes it, and as the inventory understands it. */
+#pragma once
+
+#include "base/units.h"
+
+/* Slurm's own words, whichever form they came in. Lists have commas, and `state` has pluses. */
+typedef struct {
+    const char *name, *state, *gres, *features, *partitions; /* never NULL */
+    const char *gres_used, *tres, *tres_used;                /* NULL if not given */
+    double cpus, cores, memory_mib;
+} NodeRecord;
+
+typedef enum {
+    ORIGIN_UNKNOWN,
+    ORIGIN_TYPE,
+    ORIGIN_FEATURE,
+    ORIGIN_GRES,
+    ORIGIN_TABLE,
+    ORIGIN_RULE,
+} Origin;
+
+/* The GPUs of one type in a node. Their text belongs to the GStringChunk that they were made in. */
+typedef struct {
+    const char *type;  /* of the gres; "" if it has none */
+    const char *model; /* the type, or what a feature or a rule says; NULL is unknown */
+    const char *label; /* the model as people write it: "A100" for "nvidia_a100_80gb_pcie" */
+    double count, memory_gb;
+    double used, free; /* the rest are on a node that takes no jobs */
+    Origin model_from, memory_from;
+    bool mig; /* slices of cards, not cards */
+} NodeGpu;
+
+typedef struct {
+    const char *name, *state, *partitions;
+    const char *system, *hardware; /* from site rules, or NULL */
+    double cpus, cores, memory_mib;
+    double shards, mps; /* shares of the GPUs, not more GPUs */
+    NodeGpu *gpus;      /* cards first, then by type */
+    unsigned gpu_kinds;
+} Node;
+
+/* Slurm reports 1 MiB where the administrator has declared nothing. */
+static inline double node_declared_mib(const Node *node)
+{
+    return node->memory_mib > 1 ? node->memory_mib : NAN;
+}
+
+/* Rounded down, as it is shown and grouped. */
+static inline double node_memory_gb(const Node *node)
+{
+    return floor(node_declared_mib(node) / 1024);
+}

@@ -1,0 +1,16 @@
+/* What the readers of text and JSON share. */
+#pragma once
+
+#include "slurm/scontrol.h"
+
+typedef struct {
+    FILE *in;
+    const char *name;
+    size_t line; /* the one being read, from 1 */
+    size_t records;
+    NodeSink sink;
+    void *context;
+} ScontrolInput;
+
+/* Reads one document, whose opening brace has been taken. */
+bool scontrol_parse_json(ScontrolInput *input, GError **error);
