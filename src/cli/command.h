@@ -60,7 +60,7 @@ typedef struct {
 
 extern const Command STATUS_COMMAND, MONITOR_COMMAND, ANALYZE_COMMAND, RUN_COMMAND, SWEEP_COMMAND,
     RESTORE_COMMAND, DOCTOR_COMMAND;
-extern const Command REPORT_COMMAND, TUNE_COMMAND;
+extern const Command REPORT_COMMAND, TUNE_COMMAND, NODES_COMMAND;
 
 /* Parses the flags in `argv`, which begins after the command's name, and runs the command. */
 int command_invoke(const Command *command, char **argv, GError **error);

@@ -1,0 +1,25 @@
+/* A cluster's inventory as a table, as JSON, and as nodeinfo.sh's CSV. */
+#pragma once
+
+#include "render/table.h"
+#include "slurm/inventory_groups.h"
+
+/* What to show beside the hardware. JSON always has all of it. */
+typedef struct {
+    gboolean partitions, hosts, states, use, total;
+} NodesExtras;
+
+/* For text or Markdown. */
+void nodes_view_print(const Inventory *inventory, NodesExtras extras, TableFormat format,
+                      FILE *out);
+
+/* The seven columns, then those asked for. There is no total. */
+char *nodes_view_csv(const Inventory *inventory, NodesExtras extras);
+
+void nodes_view_print_json(const Inventory *inventory, FILE *out);
+
+/* Says which records of the input the result leaves out, if any. */
+void nodes_view_note_omissions(const Inventory *inventory, Notify notify);
+
+/* NULL for an unknown origin. */
+const char *nodes_view_origin(Origin origin);
