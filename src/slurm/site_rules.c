@@ -1,7 +1,8 @@
 #include "slurm/site_rules_terms.h"
 
+#include "slurm/gpu_models.h"
+
 #include <fnmatch.h>
-#include <string.h>
 
 typedef struct {
     const Node *node;
@@ -62,6 +63,22 @@ static bool holds(const Term *term, const Subject *subject)
     return false;
 }
 
+static bool stated_by_slurm(Origin origin)
+{
+    return origin == ORIGIN_TYPE || origin == ORIGIN_FEATURE || origin == ORIGIN_GRES;
+}
+
+/* A size from the table goes with the name that it was looked up by. */
+static void rename_gpu(NodeGpu *gpu, const char *name)
+{
+    gpu->model = gpu->label = name;
+    gpu->model_from = ORIGIN_RULE;
+    if (gpu->mig || (known(gpu->memory_gb) && gpu->memory_from != ORIGIN_TABLE))
+        return;
+    gpu->memory_gb = gpu_models_only_size_gb(gpu_models_read(slice_of(name)).model);
+    gpu->memory_from = known(gpu->memory_gb) ? ORIGIN_TABLE : ORIGIN_UNKNOWN;
+}
+
 static void set(TermKind kind, const TermValue *value, Node *node, NodeGpu *gpu)
 {
     if (kind == SET_SYSTEM) {
@@ -71,10 +88,8 @@ static void set(TermKind kind, const TermValue *value, Node *node, NodeGpu *gpu)
     } else if (kind == SET_CORES) {
         node->cores = value->number;
     } else if (kind == SET_GPU && gpu) {
-        gpu->model = gpu->label = value->text;
-        gpu->model_from = ORIGIN_RULE;
-    } else if (kind == SET_GPU_MEMORY && gpu &&
-               (gpu->memory_from == ORIGIN_UNKNOWN || gpu->memory_from >= ORIGIN_TABLE)) {
+        rename_gpu(gpu, value->text);
+    } else if (kind == SET_GPU_MEMORY && gpu && !stated_by_slurm(gpu->memory_from)) {
         /* Rules outlive the hardware they were written for, so a size that Slurm states stands. */
         gpu->memory_gb = value->number;
         gpu->memory_from = ORIGIN_RULE;
