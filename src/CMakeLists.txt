@@ -1,5 +1,5 @@
 # Lowest first. A folder includes only those before it, which scripts/lint checks.
-set(layers base render device control measure store logs slurm view experiment tune monitor doctor report)
+set(layers base render device control measure store logs slurm view experiment tune study monitor doctor report)
 
 set(sources "")
 foreach(layer IN LISTS layers)
@@ -24,3 +24,4 @@ target_link_libraries(gpugauge-guardian PRIVATE core)
 target_link_options(gpugauge-guardian PRIVATE -Wl,--as-needed -Wl,-z,relro,-z,now)
 set_target_properties(gpugauge-guardian PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 install(TARGETS gpugauge-guardian RUNTIME DESTINATION libexec/gpugauge)
+install(PROGRAMS ${PROJECT_SOURCE_DIR}/packaging/slurm-epilog DESTINATION libexec/gpugauge)
