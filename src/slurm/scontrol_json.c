@@ -67,7 +67,9 @@ static double number(const json_t *node, const char *key)
     const json_t *value = json_object_get(node, key);
     if (json_is_true(json_object_get(value, "set")))
         value = json_object_get(value, "number");
-    return json_is_number(value) && json_number_value(value) >= 0 ? json_number_value(value) : NAN;
+    double amount = json_is_number(value) ? json_number_value(value)
+                                          : units_parse_number(json_string_value(value) ?: "");
+    return amount >= 0 ? amount : NAN;
 }
 
 /* Lists were strings before they became arrays. */

@@ -53,8 +53,8 @@ static Field find_field(const char *key, size_t length)
 
 static void take_fields(Pending *pending, const char *line)
 {
-    while (!pending->in_free_text && *(line += strspn(line, " \t\r\n"))) {
-        const char *end = line + strcspn(line, " \t\r\n");
+    while (!pending->in_free_text && *(line += strspn(line, " \t\n"))) {
+        const char *end = line + strcspn(line, " \t\n");
         const char *equals = memchr(line, '=', (size_t)(end - line));
         Field field = equals ? find_field(line, (size_t)(equals - line)) : FIELDS;
         pending->in_free_text = field >= REASON && field < FIELDS;
@@ -160,8 +160,9 @@ bool scontrol_parse(FILE *in, const char *name, NodeSink sink, void *context, GE
             return error_fail(error,
                               "%s:%zu: the line is over 1 MiB or is not text; save it as UTF-8",
                               name, input.line);
-        if (!take_line(&input, &pending, line, error))
-            return false;
+        for (char *rest = line; rest;)
+            if (!take_line(&input, &pending, strsep(&rest, "\r"), error))
+                return false;
     }
     if (ferror(in))
         return error_errno(error, "cannot read %s", name);

@@ -31,6 +31,7 @@ static void test_forms(void)
 {
     static const char *const FORMS[] = {
         HEAD BODY,
+        "$ scontrol show nodes\r" HEAD "\r" BODY "\r",
         HEAD "\r\n  " BODY "\r\n",
         "\xef\xbb\xbf" HEAD "\n   \n" BODY "\n\n",
         "me@login:~$ scontrol show nodes\n    " HEAD "\n    " BODY "\nme@login:~$ ",
@@ -41,7 +42,8 @@ static void test_forms(void)
         "$ scontrol --json show nodes\r\n\xef\xbb\xbf " DOCUMENT "\r\n$ ",
         "{\"nodes\":[{\"name\":\"a\",\"cpus\":{\"set\":true,\"number\":8},\"sockets\":2,\"cores\":"
         "2,"
-        "\"real_memory\":900,\"gres\":\"gpu:1\",\"state\":[\"IDLE\",\"DRAIN\"]}],\"errors\":[]}",
+        "\"real_memory\":\"900\",\"gres\":\"gpu:1\",\"state\":[\"IDLE\",\"DRAIN\"]}],\"errors\":[]"
+        "}",
     };
     for (size_t i = 0; i < G_N_ELEMENTS(FORMS); i++) {
         g_autofree char *found = parse(FORMS[i], strlen(FORMS[i]));
