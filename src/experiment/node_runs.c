@@ -45,8 +45,8 @@ Run *node_runs_measure(Agents *agents, Rig *rig, const RunSpec *spec, GError **e
     agents_begin(agents);
     Run *run = run_measure(rig, spec, error);
     g_autoptr(json_t) said = agents_end(agents);
-    for (size_t i = 0; run && agents->nodes[i]; i++) {
-        NodeRun node = read_node(agents->nodes[i], json_array_get(said, i));
+    for (guint i = 0; run && i < agents->all->len; i++) {
+        NodeRun node = read_node(agents_node(agents, i), json_array_get(said, i));
         g_array_append_val(run->nodes, node);
     }
     return run;

@@ -10,6 +10,14 @@
 
 #include <unistd.h>
 
+static bool any_is_alive(const Agents *agents)
+{
+    for (guint i = 0; i < agents->steps->len; i++)
+        if (step_is_alive(agents->steps->pdata[i]))
+            return true;
+    return false;
+}
+
 static int wait_for_end(const Agents *agents, double duration_s, const JobSpec *spec,
                         GError **error)
 {
@@ -18,7 +26,7 @@ static int wait_for_end(const Agents *agents, double duration_s, const JobSpec *
         return job && job_wait(job, INFINITY) ? job_outcome(job).status : ERROR_FAILED;
     }
     double until_s = clock_now_s() + duration_s;
-    while (clock_now_s() < until_s && step_is_alive(agents->step) &&
+    while (clock_now_s() < until_s && any_is_alive(agents) &&
            !signals_ask_to_stop(signals_wait(until_s).number)) {
     }
     return 0;
@@ -46,15 +54,15 @@ int node_logs_run(const char *path, double duration_s, double interval_s, const 
     if (!agents)
         return ERROR_FAILED;
     agents_begin(agents);
-    notify("logging on %u nodes, each to a file of its own", g_strv_length(agents->nodes));
+    notify("logging on %u nodes, each to a file of its own", agents->all->len);
     int status = wait_for_end(agents, duration_s, job, error);
     g_autoptr(json_t) said = agents_end(agents);
     json_t *nodes = json_array();
-    for (size_t i = 0; agents->nodes[i]; i++) {
+    for (guint i = 0; i < agents->all->len; i++) {
         json_t *node = json_incref(json_array_get(json_array_get(said, i), 0));
         json_object_del(node, "done");
         json_array_append_new(
-            nodes, node ?: json_pack("{so sn}", "node", json_text(agents->nodes[i]), "log"));
+            nodes, node ?: json_pack("{so sn}", "node", json_text(agents_node(agents, i)), "log"));
         status = status ?: node ? 0 : ERROR_FAILED;
     }
     *result = json_pack("{so}", "nodes", nodes);

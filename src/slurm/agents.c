@@ -9,57 +9,82 @@
 /* For the first answer, which waits for srun and a driver; then for each further one. */
 static const double FIRST_WITHIN_S = 90, NEXT_WITHIN_S = 20, RESULT_WITHIN_S = 10;
 
-Agents *agents_start(char **options, Notify notify, GError **error)
+#define AGENT(agents, i) (&g_array_index((agents)->all, Agent, i))
+
+static bool start_group(Agents *agents, const NodeGroup *group, char *self, char **options,
+                        GError **error)
 {
-    g_auto(GStrv) nodes = allocation_nodes(error);
-    g_autofree char *self = nodes ? g_file_read_link("/proc/self/exe", error) : NULL;
-    if (!self)
-        return NULL;
-    guint count = g_strv_length(nodes);
-    Label node_count = units_label("--nodes=%u", count),
-          task_count = units_label("--ntasks=%u", count);
-    char *srun[] = {node_count.text,
-                    task_count.text,
+    guint count = g_strv_length(group->nodes);
+    Label nodes = units_label("--nodes=%u", count), tasks = units_label("--ntasks=%u", count);
+    Label gpus = group->gpus > 0 ? units_label("--gpus-per-node=%g", group->gpus)
+                                 : units_label("--gres=none");
+    g_autofree char *names = g_strjoinv(",", group->nodes),
+                    *list = g_strconcat("--nodelist=", names, NULL);
+    char *srun[] = {gpus.text,
+                    list,
+                    nodes.text,
+                    tasks.text,
                     "--ntasks-per-node=1",
                     "--job-name=gpugauge",
                     self,
                     "node-agent",
                     NULL};
-    Step *step = step_start(srun, options, NULL, error);
+    Step *step = step_start(known(group->gpus) ? srun : srun + 2, options, NULL, error);
     if (!step)
+        return false;
+    g_ptr_array_add(agents->steps, step);
+    for (guint i = 0; i < count; i++) {
+        Agent agent = {g_strdup(group->nodes[i]), step, true};
+        g_array_append_val(agents->all, agent);
+    }
+    return true;
+}
+
+Agents *agents_start(char **options, Notify notify, GError **error)
+{
+    g_autoptr(GArray) groups = allocation_groups(error);
+    g_autofree char *self = groups ? g_file_read_link("/proc/self/exe", error) : NULL;
+    if (!self)
         return NULL;
-    Agents *agents = g_new(Agents, 1);
-    *agents = (Agents){g_steal_pointer(&nodes), g_new(bool, count), step, notify};
-    memset(agents->answering, true, count * sizeof(bool));
-    return agents;
+    g_autoptr(Agents) agents = g_new(Agents, 1);
+    *agents = (Agents){g_array_new(FALSE, FALSE, sizeof(Agent)),
+                       g_ptr_array_new_with_free_func((GDestroyNotify)step_free), notify};
+    for (guint i = 0; i < groups->len; i++)
+        if (!start_group(agents, &g_array_index(groups, NodeGroup, i), self, options, error))
+            return NULL;
+    return g_steal_pointer(&agents);
 }
 
 void agents_free(Agents *agents)
 {
-    step_free(agents->step);
-    g_strfreev(agents->nodes);
-    g_free(agents->answering);
+    g_ptr_array_unref(agents->steps);
+    for (guint i = 0; i < agents->all->len; i++)
+        g_free(AGENT(agents, i)->name);
+    g_array_unref(agents->all);
     g_free(agents);
+}
+
+const char *agents_node(const Agents *agents, guint index)
+{
+    return AGENT(agents, index)->name;
 }
 
 static int place_of(const Agents *agents, const char *node)
 {
-    for (int i = 0; node && agents->nodes[i]; i++)
-        if (g_str_equal(agents->nodes[i], node))
-            return agents->answering[i] ? i : -1;
+    for (guint i = 0; node && i < agents->all->len; i++)
+        if (g_str_equal(AGENT(agents, i)->name, node))
+            return AGENT(agents, i)->answering ? (int)i : -1;
     return -1;
 }
 
-/* Reads until each node has said "ready", or with `said` has printed its "done". */
-static void gather(Agents *agents, json_t *said, double first_within_s, double next_within_s)
+/* Reads until each node of the step has said "ready", or with `said` has printed its "done". */
+static void gather(const Agents *agents, Step *step, json_t *said, bool *finished)
 {
-    guint count = g_strv_length(agents->nodes), left = 0;
-    g_autofree bool *finished = g_new0(bool, count);
-    for (guint i = 0; i < count; i++)
-        left += agents->answering[i];
-    for (double until_s = clock_now_s() + first_within_s; left > 0;
-         until_s = clock_now_s() + next_within_s) {
-        g_autofree char *line = step_read_line(agents->step, until_s);
+    guint left = 0;
+    for (guint i = 0; i < agents->all->len; i++)
+        left += AGENT(agents, i)->step == step && AGENT(agents, i)->answering;
+    for (double within_s = said ? RESULT_WITHIN_S : FIRST_WITHIN_S; left > 0;) {
+        g_autofree char *line = step_read_line(step, clock_now_s() + within_s);
         if (!line)
             break;
         g_autoptr(json_t) object = json_loads(line, 0, NULL);
@@ -71,29 +96,37 @@ static void gather(Agents *agents, json_t *said, double first_within_s, double n
         json_array_append(json_array_get(said, place), object);
         finished[place] = !said || json_object_get(object, "done");
         left -= finished[place];
+        within_s = MIN(within_s, NEXT_WITHIN_S);
     }
-    for (guint i = 0; i < count; i++) {
-        if (finished[i] || !agents->answering[i])
+}
+
+static void take_turn(Agents *agents, json_t *said)
+{
+    g_autofree bool *finished = g_new0(bool, agents->all->len);
+    for (guint i = 0; i < agents->steps->len; i++)
+        step_send(agents->steps->pdata[i], "\n");
+    for (guint i = 0; i < agents->steps->len; i++)
+        gather(agents, agents->steps->pdata[i], said, finished);
+    for (guint i = 0; i < agents->all->len; i++) {
+        if (finished[i] || !AGENT(agents, i)->answering)
             continue;
-        agents->answering[i] = false;
+        AGENT(agents, i)->answering = false;
         json_array_clear(json_array_get(said, i));
-        agents->notify("node %s does not answer, so it is not measured", agents->nodes[i]);
+        agents->notify("node %s does not answer, so it is not measured", AGENT(agents, i)->name);
     }
 }
 
 void agents_begin(Agents *agents)
 {
-    step_send(agents->step, "\n");
-    gather(agents, NULL, FIRST_WITHIN_S, NEXT_WITHIN_S);
+    take_turn(agents, NULL);
 }
 
 json_t *agents_end(Agents *agents)
 {
-    step_send(agents->step, "\n");
     json_t *said = json_array();
-    for (char **node = agents->nodes; *node; node++)
+    for (guint i = 0; i < agents->all->len; i++)
         json_array_append_new(said, json_array());
-    gather(agents, said, RESULT_WITHIN_S, RESULT_WITHIN_S);
+    take_turn(agents, said);
     return said;
 }
 

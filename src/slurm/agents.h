@@ -7,9 +7,14 @@
 #include "slurm/step.h"
 
 typedef struct {
-    char **nodes;
-    bool *answering; /* per node; one that has failed is not waited for again */
+    char *name;
     Step *step;
+    bool answering; /* one that has failed is not waited for again */
+} Agent;
+
+typedef struct {
+    GArray *all; /* of Agent */
+    GPtrArray *steps;
     Notify notify;
 } Agents;
 
@@ -17,6 +22,8 @@ typedef struct {
 Agents *agents_start(char **options, Notify notify, GError **error);
 void agents_free(Agents *agents);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Agents, agents_free)
+
+const char *agents_node(const Agents *agents, guint index);
 
 /* Returns once all are watching, and names those that have failed. */
 void agents_begin(Agents *agents);

@@ -15,8 +15,14 @@ bool allocation_spans_nodes(void);
 /* Whether we are on one of its nodes, from where a step can be started. */
 bool allocation_is_here(void);
 
-/* The names of its nodes. */
-char **allocation_nodes(GError **error);
+/* Some of its nodes, which one step can cover. */
+typedef struct {
+    char **nodes;
+    double gpus; /* on each of them, if a step has to say so; else unknown */
+} NodeGroup;
+
+/* An array of NodeGroup that has every node once. */
+GArray *allocation_groups(GError **error);
 
 /* Runs one of Slurm's commands and gives its stdout. A failure has its stderr. */
 char *allocation_command(char **argv, GError **error);

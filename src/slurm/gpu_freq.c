@@ -16,8 +16,12 @@ bool gpu_freq_set(GpuFreq *freq, double mhz, GError **error)
     Label option = units_label("--gpu-freq=%g,memory=high", mhz);
     Label variable = units_label("SLURM_GPU_FREQ=%g,memory=high", mhz);
     g_autofree char *node = g_strconcat("--nodelist=", g_getenv("SLURMD_NODENAME"), NULL);
-    char *options[] = {"--nodes=1", "--ntasks=1", "--job-name=gpugauge-clock",
-                       node,        option.text,  NULL};
+    /* A step inherits --gpus=N, which is more than one node of several has. */
+    g_autofree char *gpus = g_getenv("SLURM_GPUS") && g_getenv("SLURM_GPUS_ON_NODE")
+                                ? g_strconcat("--gpus=", g_getenv("SLURM_GPUS_ON_NODE"), NULL)
+                                : NULL;
+    char *options[] = {"--nodes=1", "--ntasks=1", "--job-name=gpugauge-clock", node, option.text,
+                       gpus,        NULL};
     freq->mhz = mhz;
     freq->step = step_start(options, (char *[]){STEP_WAIT_COMMAND, NULL}, variable.text, error);
     double until_s = clock_now_s() + START_WITHIN_S;

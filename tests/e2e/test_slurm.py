@@ -57,7 +57,7 @@ def our(command):
 )
 def test_run_totals_the_jobs_gpus_on_every_node(cluster, options):
     cluster.sim("n1", "set", "3.process=5000001:100", "3.idle-power=90")
-    launch = "env -u SLURM_GPUS srun -N2 -n2 --ntasks-per-node=1"
+    launch = "srun" if "--gpus=" in options else "srun -N2 -n2 --ntasks-per-node=1"
     app = f"{launch} sh -c '{WORK} --seconds 2 --power $((200 + 100 * SLURM_NODEID))'"
     status, out, err = submit(cluster, options, our(f"run --json -- {app}"))()
     assert status == 0, err
