@@ -8,13 +8,15 @@ static const char *const CLOSED[] = {"down",     "drain", "fail",           "err
 
 static bool takes_jobs(const char *state)
 {
+    if (strpbrk(state, "*$"))
+        return false;
     for (const char *flag = state; flag; flag = strchr(flag, '+')) {
         flag += *flag == '+';
         for (const char *const *closed = CLOSED; *closed; closed++)
             if (g_str_has_prefix(flag, *closed))
                 return false;
     }
-    return !strpbrk(state, "*$");
+    return true;
 }
 
 /* Shares in use come per card, as in "shard:a100:3(2/8,0/8,1/8)", but not from every version. */
