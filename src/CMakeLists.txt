@@ -25,3 +25,4 @@ target_link_options(gpugauge-guardian PRIVATE -Wl,--as-needed -Wl,-z,relro,-z,no
 set_target_properties(gpugauge-guardian PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 install(TARGETS gpugauge-guardian RUNTIME DESTINATION libexec/gpugauge)
 install(PROGRAMS ${PROJECT_SOURCE_DIR}/packaging/slurm-epilog DESTINATION libexec/gpugauge)
+install(FILES ${PROJECT_SOURCE_DIR}/examples/nodeinfo.rules DESTINATION share/gpugauge)

@@ -16,7 +16,7 @@ static bool start_group(Agents *agents, const NodeGroup *group, char *self, char
 {
     guint count = g_strv_length(group->nodes);
     Label nodes = units_label("--nodes=%u", count), tasks = units_label("--ntasks=%u", count);
-    Label gpus = group->gpus > 0 ? units_label("--gpus-per-node=%g", group->gpus)
+    Label gpus = group->gpus > 0 ? units_label("--gpus=%g", group->gpus * count)
                                  : units_label("--gres=none");
     g_autofree char *names = g_strjoinv(",", group->nodes),
                     *list = g_strconcat("--nodelist=", names, NULL);

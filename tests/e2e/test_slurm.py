@@ -53,7 +53,13 @@ def our(command):
 
 
 @pytest.mark.parametrize(
-    "options", ["-N2 --gres=gpu:2", "-N2 -n4 --ntasks-per-node=2 --gpus-per-task=1", "-N2 --gpus=4"]
+    "options",
+    [
+        "-N2 --gres=gpu:2",
+        "-N2 -n4 --ntasks-per-node=2 --gpus-per-task=1",
+        "-N2 --gpus=4",
+        "-N2 --gpus=8",
+    ],
 )
 def test_run_totals_the_jobs_gpus_on_every_node(cluster, options):
     cluster.sim("n1", "set", "3.process=5000001:100", "3.idle-power=90")

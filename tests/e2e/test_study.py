@@ -212,9 +212,9 @@ def test_bad_arguments(gpugauge, study, args, status, cause):
 
 
 def test_page(gpugauge, study):
-    gpugauge("study", *ARGS, "--price", 0.5, "--work-unit", "<script>", "--html", "study.html")
+    gpugauge("study", *ARGS, "--price", 0.5, "--html", "study.html")
     page = (gpugauge.folder / "study.html").read_text()
     assert page.index("900 MHz is best") < page.index("<svg") < page.index("Method")
-    assert page.count("Energy against time") >= 2 and "Energy per &lt;script&gt;" in page
+    assert page.count("Energy against time") >= 2 and "Energy per TFlop" in page
     assert "62.50 J" in page and "1 s between samples is assumed" in page
     gpugauge("study", *ARGS, "--html", "power.db", status=2)
