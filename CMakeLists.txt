@@ -9,7 +9,8 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-std=gnu17 -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes
-                    -Wmissing-prototypes -fstack-protector-strong)
+                    -Wmissing-prototypes -fstack-protector-strong -fno-plt)
+add_link_options(-Wl,-z,relro,-z,now)
 add_compile_definitions(_GNU_SOURCE GLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_56
                         GLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_56)
 if(GPUGAUGE_WERROR)

@@ -21,7 +21,7 @@ install(TARGETS gpugauge RUNTIME DESTINATION bin)
 # It runs as root, so it loads no library that it does not use.
 add_executable(gpugauge-guardian cli/guardian/main.c)
 target_link_libraries(gpugauge-guardian PRIVATE core)
-target_link_options(gpugauge-guardian PRIVATE -Wl,--as-needed -Wl,-z,relro,-z,now)
+target_link_options(gpugauge-guardian PRIVATE  -Wl,--as-needed)
 set_target_properties(gpugauge-guardian PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 install(TARGETS gpugauge-guardian RUNTIME DESTINATION libexec/gpugauge)
 install(PROGRAMS ${PROJECT_SOURCE_DIR}/packaging/slurm-epilog DESTINATION libexec/gpugauge)

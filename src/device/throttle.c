@@ -1,5 +1,7 @@
 #include "device/throttle.h"
 
+#include "base/csv_writer.h"
+
 const char *const THROTTLE_NAMES[THROTTLE_REASON_COUNT] = {
     "idle",    "app_clocks", "power_cap",   "hw_slowdown", "sync_boost",
     "thermal", "hw_thermal", "power_brake", "display",     "current",
@@ -12,9 +14,9 @@ void throttle_append(GString *out, unsigned mask, const char *separator)
         if (!(mask & 1U << bit))
             continue;
         if (out->len > start)
-            g_string_append(out, separator);
-        g_string_append(out, THROTTLE_NAMES[bit]);
+            csv_append_text(out, separator);
+        csv_append_text(out, THROTTLE_NAMES[bit]);
     }
     if (out->len == start)
-        g_string_append(out, "none");
+        csv_append_text(out, "none");
 }

@@ -9,7 +9,7 @@ typedef struct {
     Sweep *sweep;
     Lab *lab;
     Usage *usages; /* per set of parameters, which may choose the GPUs */
-    GArray *todo;  /* of Turn */
+    GArray *turns; /* of Turn */
     unsigned failures;
 } Work;
 
@@ -66,11 +66,11 @@ static double point_count(const Sweep *sweep)
     return (double)sweep->clocks.values->len * sweep->caps.values->len * sweep->param_sets->len;
 }
 
-static Place place_of(const Sweep *sweep, Turn step)
+static Place place_of(const Sweep *sweep, Turn turn)
 {
-    Place place = {sweep->fixed, sweep->param_sets->pdata[step.point % sweep->param_sets->len],
-                   "measure", step.block};
-    unsigned setting = step.point / sweep->param_sets->len;
+    Place place = {sweep->fixed, sweep->param_sets->pdata[turn.point % sweep->param_sets->len],
+                   "measure", turn.block};
+    unsigned setting = turn.point / sweep->param_sets->len;
     place.settings.value[KNOB_CLOCK] =
         g_array_index(sweep->clocks.values, double, setting % sweep->clocks.values->len);
     place.settings.value[KNOB_POWER_CAP] =
@@ -204,22 +204,22 @@ static bool begin(Work *work, bool *resumed, GError **error)
     return keeper_begin(work->lab, &intent, resumed, error);
 }
 
-static bool list_steps(Work *work, bool resumed, GError **error)
+static bool list_turns(Work *work, bool resumed, GError **error)
 {
     const Lab *lab = work->lab;
     unsigned points = (unsigned)point_count(work->sweep);
     for (unsigned block = 0; block < work->sweep->repeats; block++) {
         g_autofree unsigned *order = plan_shuffle(points, g_random_int());
         for (unsigned i = 0; i < points; i++) {
-            Turn step = {work->sweep->first_block + block, order[i]};
-            Place place = place_of(work->sweep, step);
+            Turn turn = {work->sweep->first_block + block, order[i]};
+            Place place = place_of(work->sweep, turn);
             Point point = keeper_point(&place);
             int outcome = -1;
             if (resumed &&
-                !store_find_run(lab->store, lab->experiment, &point, step.block, &outcome, error))
+                !store_find_run(lab->store, lab->experiment, &point, turn.block, &outcome, error))
                 return false;
             if (outcome < 0)
-                g_array_append_val(work->todo, step);
+                g_array_append_val(work->turns, turn);
             work->failures += outcome > OUTCOME_OK;
         }
     }
@@ -227,20 +227,20 @@ static bool list_steps(Work *work, bool resumed, GError **error)
     if (resumed)
         lab->notify("resuming sweep %" G_GINT64_FORMAT
                     ": %u of %u measurements are done; --fresh starts anew",
-                    lab->experiment, planned - work->todo->len, planned);
+                    lab->experiment, planned - work->turns->len, planned);
     return true;
 }
 
-static bool take_steps(Work *work, double measurement_s, GError **error)
+static bool take_turns(Work *work, double measurement_s, GError **error)
 {
     const Sweep *sweep = work->sweep;
-    g_auto(Progress) progress = progress_start(work->todo->len, measurement_s,
+    g_auto(Progress) progress = progress_start(work->turns->len, measurement_s,
                                                sweep->run.job.stdout_fd != STDERR_FILENO, false);
     unsigned not_held = 0;
-    for (guint i = 0; i < work->todo->len; i++) {
-        Turn step = g_array_index(work->todo, Turn, i);
-        guint set = step.point % sweep->param_sets->len;
-        Place place = place_of(sweep, step);
+    for (guint i = 0; i < work->turns->len; i++) {
+        Turn turn = g_array_index(work->turns, Turn, i);
+        guint set = turn.point % sweep->param_sets->len;
+        Place place = place_of(sweep, turn);
         RunSpec spec = spec_of(sweep, set);
         Outcome outcome;
         g_autoptr(Run) run =
@@ -249,7 +249,7 @@ static bool take_steps(Work *work, double measurement_s, GError **error)
             return false;
         work->failures += outcome != OUTCOME_OK;
         not_held = outcome == OUTCOME_NOT_HELD ? not_held + 1 : 0;
-        if (not_held == NOT_HELD_LIMIT && i + 1 < work->todo->len)
+        if (not_held == NOT_HELD_LIMIT && i + 1 < work->turns->len)
             return error_fail(error,
                               "%d settings in a row did not take hold, so the GPU ignores them: %s",
                               NOT_HELD_LIMIT, run ? run->not_held : "try --clocks");
@@ -263,7 +263,7 @@ static bool work_through(Work *work, GError **error)
     bool resumed;
     return fit_to_gpu(work->sweep, work->lab, error) && warm_up(work, &measurement_s, error) &&
            fit_to_gpu(work->sweep, work->lab, error) && begin(work, &resumed, error) &&
-           list_steps(work, resumed, error) && take_steps(work, measurement_s, error) &&
+           list_turns(work, resumed, error) && take_turns(work, measurement_s, error) &&
            keeper_finish_held(work->lab, &work->sweep->fixed, error) &&
            lab_restore(work->lab, error);
 }
@@ -272,10 +272,10 @@ bool sweep_run(Sweep *sweep, Lab *lab, unsigned *failures, GError **error)
 {
     guint sets = sweep->param_sets->len;
     g_autofree Usage *usages = g_new(Usage, sets);
-    g_autoptr(GArray) todo = g_array_new(FALSE, FALSE, sizeof(Turn));
+    g_autoptr(GArray) turns = g_array_new(FALSE, FALSE, sizeof(Turn));
     for (guint i = 0; i < sets; i++)
         usage_init(&usages[i], lab->rig);
-    Work work = {sweep, lab, usages, todo, 0};
+    Work work = {sweep, lab, usages, turns, 0};
     bool done = work_through(&work, error);
     for (guint i = 0; i < sets; i++)
         usage_clear(&usages[i]);

@@ -83,24 +83,29 @@ static void append_summary(GString *out, const double *value, const Cpu *cpu)
         if (!known(parts[i].value))
             g_string_append_c(out, '-');
         csv_append_number(out, parts[i].value, parts[i].decimals);
-        g_string_append(out, parts[i].then);
+        csv_append_text(out, parts[i].then);
     }
 }
 
 static void print_summary(const Recorder *recorder, const LogTick *tick)
 {
+    GString *text = g_string_truncate(tick->scratch, 0);
     for (guint i = 0; i < recorder->gpus->len; i++) {
         const Gpu *gpu = recorder->gpus->pdata[i];
-        GString *text = g_string_truncate(tick->scratch, 0);
+        g_string_append_c(text, '[');
+        csv_append_text(text, tick->timestamp.text);
+        csv_append_text(text, "] GPU");
+        csv_append_number(text, gpu->index, 0);
+        csv_append_text(text, ": ");
         if (gpu->fresh && gpu->reading.state == GPU_OK)
             append_summary(text, gpu->reading.value, tick->cpu);
         else
-            g_string_append(text,
+            csv_append_text(text,
                             gpu->fresh ? reading_state_name(gpu->reading.state) : "no answer yet");
-        fprintf(recorder->progress, "[%s] GPU%d: %s\n", tick->timestamp.text, gpu->index,
-                text->str);
+        g_string_append_c(text, '\n');
     }
-    fflush(recorder->progress);
+    /* A failure shows again when the count is printed. */
+    io_write(fileno(recorder->progress), text->str, text->len);
 }
 
 bool recorder_sample(Recorder *recorder, GError **error)

@@ -76,8 +76,7 @@ Html *html_new(const char *title, const char *subject, const char *byline)
 {
     Html *html = g_new0(Html, 1);
     FILE *out = html->out = open_memstream(&html->bytes, &html->length);
-    if (!out)
-        g_error("out of memory");
+    g_assert(out); /* it fails only without memory, as g_new0 does */
     g_autofree char *style = policy_hash(HTML_STYLE), *script = policy_hash(HTML_SCRIPT);
     fprintf(out,
             "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
