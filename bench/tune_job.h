@@ -19,6 +19,8 @@ typedef struct {
     double drift_pct;       /* steps grow this much longer over the job */
     unsigned pause_every;   /* steps */
     double pause_s;
+    bool pauses_work;      /* they are spent on `later`, and not idle */
+    unsigned recall_every; /* steps after which a line names step 0 */
     unsigned epoch;        /* steps after which the count begins again */
     unsigned report_every; /* steps; the count jumps */
     unsigned flush_every;  /* steps; their reports come together */
@@ -136,10 +138,16 @@ static inline LongJobOutcome long_job_tune(const LongJob *job, GRand *random)
         double seconds = job->step_s * (1 + job->drift_pct / 100 * step / job->steps);
         if (step < job->slow_steps)
             seconds *= 3 - 2.0 * step / job->slow_steps;
-        bool changed = job->later && step >= job->change_at;
+        bool changed = job->later && !job->pauses_work && step >= job->change_at;
         replay_work(&replay, changed ? job->later : job->curve, best, seconds);
         replay_report(&replay, step + 1);
-        if (job->pause_every && (step + 1) % job->pause_every == 0)
+        if (job->recall_every && step % job->recall_every == 0)
+            replay_obey(&replay, live_progress(live, replay.outcome.tuned.time_s, 0));
+        if (!job->pause_every || (step + 1) % job->pause_every != 0)
+            continue;
+        if (job->pauses_work)
+            replay_work(&replay, job->later, best, job->pause_s);
+        else
             replay_idle(&replay, job->pause_s);
     }
     replay.outcome.result = live_result(live);

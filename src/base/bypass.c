@@ -5,6 +5,7 @@
 #include "base/io.h"
 #include "base/sysfile.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -39,18 +40,24 @@ G_GNUC_NORETURN static void carry(int source_fd, int destination_fd, int copy_fd
     forked_close_all_but((int[]){source_fd, destination_fd, copy_fd, -1});
     fcntl(copy_fd, F_SETFL, O_NONBLOCK);
     char bytes[16384];
+    int failure = 0;
     for (ssize_t count; (count = read(source_fd, bytes, sizeof bytes)) > 0;) {
         G_GNUC_UNUSED ssize_t copied = write(copy_fd, bytes, count);
-        if (io_write(destination_fd, bytes, count) != (size_t)count)
+        if (io_write(destination_fd, bytes, count) == (size_t)count)
+            continue;
+        /* The job should learn that its reader has gone, but not die of a full disk. */
+        if (errno == EPIPE)
             break;
+        failure = errno;
     }
-    _exit(0);
+    _exit(failure);
 }
 
-bool bypass_open(Bypass *bypass, int destination_fd, int copy_fd, bool as_terminal, GError **error)
+bool bypass_open(Bypass *bypass, int destination_fd, int copy_fd, GError **error)
 {
     int ends[2] = {-1, -1};
-    bool opened = as_terminal ? open_terminal(ends, destination_fd) : pipe2(ends, O_CLOEXEC) == 0;
+    bool opened =
+        isatty(destination_fd) ? open_terminal(ends, destination_fd) : pipe2(ends, O_CLOEXEC) == 0;
     *bypass = (Bypass){ends[1], opened ? fork() : -1};
     if (bypass->pid == 0)
         carry(ends[0], destination_fd, copy_fd);
@@ -58,11 +65,14 @@ bool bypass_open(Bypass *bypass, int destination_fd, int copy_fd, bool as_termin
     return bypass->pid > 0 || error_errno(error, "cannot read the command's output");
 }
 
-void bypass_close(Bypass *bypass)
+int bypass_close(Bypass *bypass)
 {
+    int status = 0;
     sysfile_close(&bypass->fd);
     double until_s = clock_now_s() + DRAIN_WITHIN_S;
-    while (bypass->pid > 0 && waitpid(bypass->pid, NULL, WNOHANG) == 0 && clock_now_s() < until_s)
+    while (bypass->pid > 0 && waitpid(bypass->pid, &status, WNOHANG) == 0 &&
+           clock_now_s() < until_s)
         g_usleep(1000);
     bypass->pid = 0;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 0;
 }

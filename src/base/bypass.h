@@ -13,10 +13,11 @@ typedef struct {
 
 #define BYPASS_NONE ((Bypass){-1, 0})
 
-/* With `as_terminal` the job writes to a terminal that changes no byte, and so holds back no line.
- */
-bool bypass_open(Bypass *bypass, int destination_fd, int copy_fd, bool as_terminal, GError **error);
+/* The job writes to a terminal that changes no byte if the destination is a terminal, and else to
+ * a pipe. */
+bool bypass_open(Bypass *bypass, int destination_fd, int copy_fd, GError **error);
 
-/* Waits a moment for the rest of the output to pass. */
-void bypass_close(Bypass *bypass);
+/* Waits a moment for the rest of the output to pass. Gives the errno of a write that failed, or 0.
+ */
+int bypass_close(Bypass *bypass);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Bypass, bypass_close)

@@ -366,6 +366,13 @@ static bool judge(Hold *hold, Run *run, GError **error)
         if (hold->stages[i] != STAGE_APPLIED)
             continue;
         applied = true;
+        /* There was nothing to restore, but it is no baseline to compare with. */
+        if (!changing && is_intruded(hold, run->gpus[i].evidence)) {
+            run->gave_way = true;
+            run->not_held =
+                g_strdup_printf("someone else began to compute on GPU %d", grip->gpu->index);
+            break;
+        }
         run->not_held = complaint_about(hold, grip) ?: grip_reread(grip, hold->spec.sysroot);
         run->marks |= changing && grip->clock_mhz.count == 0 ? MARK_UNVERIFIED : 0;
     }

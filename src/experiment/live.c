@@ -13,6 +13,13 @@
 #define CAUTION 0.67      /* how far up its interval the time lost is taken to be */
 #define FOLLOWING 0.125   /* the weight of a new window in what is expected while holding */
 
+/* A job is silent after so many times its usual wait between reports, and at least so long. */
+#define SILENT_STRETCHES 4.0
+#define SILENT_S 0.25
+
+/* The share of the job so far that a change may seem to cost before it is looked into. */
+#define SUSPECT_SHARE 0.01
+
 /* The next round comes after so many times the length of the last. */
 #define REST_AFTER_NOTHING 8.0
 #define REST_AFTER_SAVING 80.0
@@ -40,10 +47,12 @@ struct Live {
     double growth;        /* of windows */
     double tolerance;     /* CHANGED, or more for a job that never holds that still */
     double usual_pause_s; /* a pause up to this long is part of the job's rhythm */
+    double stretch_s;     /* of the last window */
     unsigned pauses, setbacks, unsteady, misses;
     LiveWindow previous; /* while starting */
     TunerRun held;       /* a unit of work at the setting being held */
     double changed_s;    /* for how long it has been unlike that */
+    double suspect_s;    /* and how much longer it took meanwhile */
     double round_began_s, round_s, next_round_s;
 };
 
@@ -58,7 +67,7 @@ static void start_over(Live *live)
 {
     live->previous.unit = (TunerRun){NAN, NAN};
     live->unsteady = 0;
-    live->changed_s = 0;
+    live->changed_s = live->suspect_s = 0;
     live->next_round_s = INFINITY;
     bool hopeless = !search_has_choice(live->search) || live->rejections >= MOST_REJECTIONS;
     live->held = (TunerRun){NAN, NAN};
@@ -186,16 +195,18 @@ static void await_steadiness(Live *live, const LiveWindow *window)
 }
 
 /* Watching the held setting costs nothing, and shows most changes of phase. A change is worth a
- * new round once it has lasted as long as a round takes. That round prices
- * the work done since the change. A slow drift is no change. */
+ * new round once it has lasted as long as a round takes, or sooner if the setting may be slowing
+ * the job. That round prices the work done since the change. A slow drift is no change. */
 static void hold(Live *live, const LiveWindow *window)
 {
     if (live->order.setting != SEARCH_BASELINE) {
         if (live_difference(window->unit, live->held) > live->tolerance) {
             live->changed_s += window->seconds;
+            live->suspect_s +=
+                window->seconds * fmax(1 - live->held.time_s / window->unit.time_s, 0);
         } else {
             price(live);
-            live->changed_s = 0;
+            live->changed_s = live->suspect_s = 0;
             live->held.time_s += FOLLOWING * (window->unit.time_s - live->held.time_s);
             live->held.energy_j += FOLLOWING * (window->unit.energy_j - live->held.energy_j);
         }
@@ -203,7 +214,9 @@ static void hold(Live *live, const LiveWindow *window)
     /* Only a round that follows at once can count on the job being the same. */
     if (live->misses == 0 || live->misses >= PATIENCE)
         live->round.findings.count = 0;
-    if (live->changed_s > live->round_s || live->now_s >= live->next_round_s)
+    bool costly = known(live->goal.max_slowdown_pct) &&
+                  live->suspect_s > SUSPECT_SHARE * (live->now_s - live->began_s);
+    if (costly || live->changed_s > live->round_s || live->now_s >= live->next_round_s)
         start_over(live);
     else if (known(live->held.time_s))
         order(live, LIVE_HOLDING, setting_to_hold(live));
@@ -265,6 +278,7 @@ static void advance(Live *live, double now_s)
     if (!live_cutter_advance(&live->cutter, live->now_s, &window))
         return;
     live->windows++;
+    live->stretch_s = window.stretch_s;
     enter(live, &window);
     if (!is_usable(live, &window))
         return;
@@ -278,6 +292,16 @@ static void advance(Live *live, double now_s)
     }
 }
 
+/* Work that prints no progress was never measured, so it runs at the baseline. The window that
+ * holds the silence counts as paused. */
+static LiveOrder order_in_force(const Live *live)
+{
+    double silent_s = live->now_s - fmax(live->cutter.mark_s, live->cutter.burst.at_s);
+    bool silent =
+        silent_s > fmax(SILENT_STRETCHES * live->stretch_s, SILENT_S) + live->usual_pause_s;
+    return silent ? (LiveOrder){SEARCH_BASELINE, live->order.phase} : live->order;
+}
+
 LiveOrder live_energy(Live *live, double now_s, double energy_j)
 {
     if (energy_j > live->last_j)
@@ -286,14 +310,14 @@ LiveOrder live_energy(Live *live, double now_s, double energy_j)
         live->last_j = energy_j;
     advance(live, now_s);
     live_cutter_energy(&live->cutter, live->now_s, energy_j);
-    return live->order;
+    return order_in_force(live);
 }
 
 LiveOrder live_progress(Live *live, double now_s, double count)
 {
     advance(live, now_s);
     live_cutter_progress(&live->cutter, live->now_s, count);
-    return live->order;
+    return order_in_force(live);
 }
 
 LiveOrder live_reject(Live *live, double now_s)

@@ -24,6 +24,7 @@ void live_cutter_init(LiveCutter *cutter, double least_s)
         .sensor = {.energy_j = NAN, .seen_s = NAN},
         .burst.at_s = NAN,
         .reported = NAN,
+        .fallen = NAN,
         .stride = 1,
         .mark_s = NAN,
         .began_s = NAN,
@@ -104,20 +105,37 @@ void live_cutter_energy(LiveCutter *cutter, double now_s, double energy_j)
     sensor->polled_s = now_s;
 }
 
-void live_cutter_progress(LiveCutter *cutter, double now_s, double count)
+/* A count that falls has begun a new epoch, and is taken to have moved as far as last time. Only
+ * the next count tells that from a line that mentions an earlier step. */
+static double units_reported(LiveCutter *cutter, double count)
 {
-    if (!isfinite(count) || count == cutter->reported)
-        return;
-    /* A count that falls has begun a new epoch, and is taken to have moved as far as last time. */
+    double units = 0;
+    if (known(cutter->fallen) && count <= cutter->reported) {
+        units = cutter->stride;
+        cutter->reported = cutter->fallen;
+    }
+    cutter->fallen = count < cutter->reported ? count : NAN;
+    if (known(cutter->fallen))
+        return units;
     if (count > cutter->reported)
         cutter->stride = count - cutter->reported;
     cutter->reported = count;
+    return units + cutter->stride;
+}
+
+void live_cutter_progress(LiveCutter *cutter, double now_s, double count)
+{
+    if (!isfinite(count) || count == (known(cutter->fallen) ? cutter->fallen : cutter->reported))
+        return;
+    double units = units_reported(cutter, count);
+    if (units == 0)
+        return;
     if (!known(cutter->burst.at_s)) {
         cutter->burst.began_s = now_s;
         cutter->burst.units = 0;
     }
     cutter->burst.at_s = now_s;
-    cutter->burst.units += cutter->stride;
+    cutter->burst.units += units;
 }
 
 static LiveWindow close_window(LiveCutter *cutter)
@@ -134,6 +152,7 @@ static LiveWindow close_window(LiveCutter *cutter)
         if (cutter->slowest.seconds > PAUSE_FACTOR * due_s)
             window.pause_s = cutter->slowest.seconds - due_s;
     }
+    window.stretch_s = (seconds - window.pause_s) / cutter->stretches;
     open_window(cutter);
     return window;
 }

@@ -22,7 +22,8 @@ typedef struct {
 typedef struct {
     TunerRun unit; /* the energy is unknown if the sensor gave too little */
     double middle_s, seconds;
-    double pause_s; /* how much longer than the others one stretch between reports took */
+    double stretch_s; /* the usual time between reports */
+    double pause_s;   /* how much longer than the others one stretch between reports took */
 } LiveWindow;
 
 typedef struct {
@@ -32,7 +33,8 @@ typedef struct {
     struct {
         double began_s, at_s, units;
     } burst;         /* reports that have just arrived; `at_s` is unknown if none has */
-    double reported; /* the last count */
+    double reported; /* the last count that was believed */
+    double fallen;   /* a lower one since, or unknown */
     double stride;   /* its last rise */
     double mark_s;   /* when the last burst ended */
     bool settled;    /* whether the window being filled, which the rest describes, counts */

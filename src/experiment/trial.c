@@ -106,7 +106,7 @@ Run *trial_measure(Lab *lab, const RunSpec *spec, const Place *place, Usage *usa
         run_free(run);
         run = lab_measure(lab, spec, &place->settings, usage, &failure);
     }
-    if (failure && !trial_is_of_one_place(failure)) {
+    if (!run && !(failure && trial_is_of_one_place(failure))) {
         g_propagate_error(error, g_steal_pointer(&failure));
         return NULL;
     }

@@ -15,7 +15,8 @@ static const double TICK_S = 0.02;
 
 void watch_init(Watch *watch)
 {
-    *watch = (Watch){.run.job_mem_mib = NAN, .util_before = NAN};
+    *watch = (Watch){
+        .run.job_mem_mib = NAN, .util_before = NAN, .idle = {.since_s = NAN, .lead_s = NAN}};
     energy_track_init(&watch->track, WATCH_LONGEST_STEP_S);
 }
 
@@ -97,6 +98,23 @@ static void add_load(GpuRun *run, const Reading *reading)
         run->hot = true;
 }
 
+static void add_idleness(Watch *watch, const Reading *reading)
+{
+    if (!watch_is_busy(reading)) {
+        double step_s = fmax(reading->at_s - watch->idle.since_s, 0);
+        watch->idle.s += step_s;
+        watch->idle.j += step_s * reading->value[METRIC_POWER];
+        watch->idle.since_s = reading->at_s;
+        return;
+    }
+    if (!known(watch->idle.lead_s)) {
+        watch->idle.lead_s = watch->idle.s;
+        watch->idle.lead_j = watch->idle.j;
+    }
+    watch->idle.since_s = NAN;
+    watch->idle.s = watch->idle.j = 0;
+}
+
 void watch_add(Watch *watch, const Reading *reading, Origins *origins, double ended_s)
 {
     const double *value = reading->value;
@@ -117,6 +135,8 @@ void watch_add(Watch *watch, const Reading *reading, Origins *origins, double en
         watch->util_before = reading->state == GPU_ASLEEP ? 0 : value[METRIC_GPU_UTIL];
     if (origins->job && value[METRIC_GPU_UTIL] >= BUSY_PCT)
         spread_add(&watch->utilised_mhz, value[METRIC_CLOCK]);
+    if (origins->job && known(value[METRIC_GPU_UTIL]))
+        add_idleness(watch, reading);
     trace_add(&watch->run.trace, reading->at_s - watch->track.first.at_s, value[METRIC_POWER]);
 }
 
@@ -127,6 +147,9 @@ GpuRun watch_finish(Watch *watch, const JobOutcome *outcome, SensorLag lag)
         run.clock_mhz = watch->utilised_mhz;
     run.energy = energy_between(watch->ended ? &watch->at_end : &watch->track, &watch->track,
                                 outcome->started_s, outcome->ended_s, lag);
+    double span_s = outcome->ended_s - outcome->started_s;
+    run.working_w = (run.energy.mean_w * span_s - watch->idle.lead_j - watch->idle.j) /
+                    (span_s - watch->idle.lead_s - watch->idle.s);
     if (attribution_is_busier(watch->util_before, spread_mean(&run.util_pct),
                               watch->track.first.power_w, run.energy.mean_w))
         run.evidence |= SEEN_ACTIVITY;

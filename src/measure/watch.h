@@ -13,6 +13,7 @@ typedef struct {
     Spread mem_used_mib, util_pct;
     Spread clock_mhz;   /* while it was busy */
     double job_mem_mib; /* the most that the job's own processes held */
+    double working_w;   /* the mean power from when it first got busy to when it last was */
     bool hot, lost;
     Trace trace;
 } GpuRun;
@@ -30,6 +31,11 @@ typedef struct {
     EnergyTrack track, at_end;
     bool ended;
     double util_before;
+    struct {
+        double since_s;        /* the last reading, if that was idle */
+        double s, j;           /* since it was last busy */
+        double lead_s, lead_j; /* before it first was; unknown until then */
+    } idle;
     Spread utilised_mhz; /* for a driver that says "idle" even under load */
 } Watch;
 

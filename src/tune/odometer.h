@@ -19,3 +19,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Odometer, odometer_free)
 
 /* The Milestones since the last call. */
 GArray *odometer_take(Odometer *odometer);
+
+/* Why the output so far is hard to count by, and the cure; or NULL. */
+const char *odometer_doubt(Odometer *odometer);
+
+/* Lets the rest of the output pass. It fails if some could not be written. */
+bool odometer_finish(Odometer *odometer, GError **error);

@@ -19,6 +19,7 @@ typedef struct {
     double setting; /* unknown is as found */
     Outcome outcome;
     double time_s, throughput;
+    double working_w; /* the total power while its GPUs were at work */
     Totals totals;
 } TuneRun;
 

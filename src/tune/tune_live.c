@@ -180,9 +180,9 @@ static bool observe(void *data, const Sampling *sampling)
     g_autoptr(GArray) milestones = odometer_take(work->odometer);
     if (milestones->len > 0 && !known(work->first_progress_s))
         work->first_progress_s = clock_now_s();
-    if (!known(work->first_progress_s) && clock_now_s() > work->doubt_at_s) {
+    if (clock_now_s() > work->doubt_at_s && odometer_doubt(work->odometer)) {
         work->doubt_at_s = INFINITY;
-        work->lab->notify("no line of the output has matched --progress yet");
+        work->lab->notify("so far %s", odometer_doubt(work->odometer));
     }
     if (work->failure || steer(work, sampling, milestones, &work->failure))
         return true;
@@ -202,12 +202,15 @@ static void conclude(Work *work, const Run *run, const Totals *totals)
     else if (!work->live)
         tune->trouble = g_strdup(known(work->first_progress_s)
                                      ? "the job ended before it was seen at work on a GPU"
-                                     : "no line of the output matched --progress");
+                                     : odometer_doubt(work->odometer) ?: "the job ended at once");
     if (!work->live)
         return;
     LiveResult result = live_result(work->live);
     tune->result = result.tuned;
-    if (!known(result.job_saved_j.mean))
+    if (result.tuned.reason == TUNER_UNFINISHED && !tune->trouble)
+        tune->trouble = g_strdup(odometer_doubt(work->odometer));
+    /* Without pairs there is only the search's forecast. */
+    if (!known(result.job_saved_j.low))
         return;
     double used_j =
         totals->gpu_j + (counts_host(work) ? totals->host_j : 0) + tune->base_power_w * run->time_s;
@@ -228,7 +231,8 @@ static void keep(Work *work, Run *run)
     tune->status = run->outcome.status;
     double setting = tune->result.setting;
     run->marks |= work->live ? MARK_HELD_LATE : 0;
-    TuneRun entry = {"live", 0, tune->knob, setting, keeper_outcome(run), run->time_s, NAN, totals};
+    TuneRun entry = {"live",      0,   tune->knob, setting, keeper_outcome(run),
+                     run->time_s, NAN, NAN,        totals};
     g_array_append_val(tune->runs, entry);
     Place place = {tune_settings(tune, known(setting) ? setting : SEARCH_BASELINE), NULL, "live",
                    0};
@@ -256,6 +260,11 @@ bool tune_live(Tune *tune, Lab *lab, GError **error)
     g_autoptr(Run) run = run_measure(lab->rig, &spec, error);
     if (run)
         keep(&work, run);
+    g_autoptr(GError) loss = NULL;
+    if (!odometer_finish(odometer, &loss)) {
+        lab->notify("%s", loss->message);
+        tune->status = tune->status ?: ERROR_FAILED;
+    }
     usage_clear(&work.usage);
     g_clear_pointer(&work.live, live_free);
     g_clear_error(&work.failure);

@@ -22,13 +22,23 @@ static double throughput_of(const Work *work, const Run *run)
     return NAN;
 }
 
+/* A job's own rate leaves out its start-up and its end, so the power beside it must too. */
+static double working_power(const Work *work, const Run *run, double total_w)
+{
+    for (guint i = 0; run && i < work->lab->rig->gpus->len; i++)
+        if (work->usage.gpus[i].used)
+            total_w += fmax(run->gpus[i].working_w - run->gpus[i].energy.mean_w, 0);
+    return total_w;
+}
+
 /* With a throughput, these are the time and energy of one unit of its work. */
 static TunerRun cost_of(const Tune *tune, const TuneRun *run)
 {
     double time_s = tune->throughput ? 1 / run->throughput : run->time_s;
     bool sound =
         run->outcome == OUTCOME_OK && !(run->totals.marks & MARK_PARTIAL) && isfinite(time_s);
-    return (TunerRun){sound ? time_s : NAN, (run->totals.total_w + tune->base_power_w) * time_s};
+    double power_w = tune->throughput ? run->working_w : run->totals.total_w;
+    return (TunerRun){sound ? time_s : NAN, (power_w + tune->base_power_w) * time_s};
 }
 
 static TunerRun note(Work *work, const Place *place, const Run *run, Outcome outcome)
@@ -44,6 +54,7 @@ static TunerRun note(Work *work, const Place *place, const Run *run, Outcome out
         .throughput = throughput_of(work, run),
         .totals = run ? totals_of(run, &work->usage) : TOTALS_UNKNOWN,
     };
+    entry.working_w = working_power(work, run, entry.totals.total_w);
     g_array_append_val(tune->runs, entry);
     return cost_of(tune, &entry);
 }
@@ -89,8 +100,12 @@ static void keep_trouble(Tune *tune, const Run *run, Outcome outcome)
     g_free(tune->trouble);
     g_autofree char *failure = run && !run_is_whole(run) ? trial_failure_text(run) : NULL;
     if (outcome == OUTCOME_NOT_HELD)
-        tune->trouble = g_strdup_printf("the %s did not take hold%s%s", KNOBS[tune->knob].title,
-                                        run ? ": " : "", run ? run->not_held : "");
+        tune->trouble =
+            g_strdup_printf("the %s did not take hold%s%s%s", KNOBS[tune->knob].title,
+                            run ? ": " : "", run ? run->not_held : "",
+                            tune->knob == KNOB_CLOCK && tune->knobs & KNOB_BIT(KNOB_POWER_CAP)
+                                ? "; try --knob power-cap"
+                                : "");
     else
         tune->trouble = g_strdup_printf("a run %s", failure ?: "could not be measured in full");
 }

@@ -156,9 +156,13 @@ static void print_basis(const Tune *tune, FILE *out)
     else if (result->verdict == TUNER_SAVES)
         fputs("It is no slower, so no host power would undo the saving.\n", out);
     if (known(tune->job_saved_j.mean))
-        fprintf(out, "This run, trials included, saved about %s (%.1f%%) and took %.1f%% longer.\n",
+        fprintf(out,
+                "This run, trials included, saved about %s (%.1f%%) and took %.1f%% longer%s.\n",
                 units_energy(tune->job_saved_j.mean).text, tune->job_saved_pct.mean,
-                tune->job_slowdown_pct.mean);
+                tune->job_slowdown_pct.mean,
+                tune->job_slowdown_pct.mean >= tune->max_slowdown_pct + 0.05
+                    ? ", which is over the limit"
+                    : "");
 }
 
 void tune_view_print(const Tune *tune, const char *flags, FILE *out)

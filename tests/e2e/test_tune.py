@@ -90,6 +90,23 @@ def test_throughput_stands_in_for_time(gpugauge, sim):
     result = gpugauge.json("tune", *on(sim), "--min-time", 0, *flags, "sh", "-c", script)
     true_pct = 100 * (0.6 + 0.4 * 1410 / result["candidate"]["clock_mhz"] - 1)
     assert result["slowdown_pct"]["mean"] == pytest.approx(true_pct, abs=0.7)
+    (plain, *_), tuned = sim.truth()["workloads"], next(
+        work
+        for work, run in zip(sim.truth()["workloads"], result["runs"])
+        if run["setting"] == result["candidate"]
+    )
+    true_pct = 100 * (1 - tuned["energy_j"] / plain["energy_j"])
+    assert result["energy_saved_pct"]["mean"] == pytest.approx(true_pct, abs=4)
+
+
+def test_a_shared_baseline_is_never_compared(gpugauge, sim):
+    """A stranger comes during the first run at the baseline after the warm-up."""
+    script = f"""{shlex.join(sim.work('--seconds', 1))} & sleep 0.3
+    if [ -e warm ] && gpugauge-sim truth | grep -q '"lock_mhz": *null'; then
+      gpugauge-sim set process=1:100
+    fi; wait; touch warm"""
+    done = gpugauge("tune", *on(sim), "--min-time", 0, "sh", "-c", script, status=1)
+    assert "someone else began to compute on GPU 0; wait" in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,8 @@ import json
 import os
 import shlex
 import signal
+import subprocess
+
 import sys
 
 import pytest
@@ -32,7 +34,7 @@ def steps(sim, count, *more):
 
 
 def test_two_thousand_steps_with_a_slow_start(gpugauge, sim):
-    job = steps(sim, 2000, "--startup", 2, "--buffered", "--exit", 5)
+    job = steps(sim, 2000, "--startup", 2, "--exit", 5)
     done = gpugauge(*live(sim), "--json", "--max-slowdown", 10, *job, status=5)
     result, (truth,) = json.loads(done.stdout), sim.truth()["workloads"]
     assert result["verdict"] == "saves" and settings(sim)["lock_mhz"] is None
@@ -66,6 +68,30 @@ def test_output_and_input_pass_unchanged(gpugauge, sim):
         err = gpugauge(*live(sim), "cat", stdin=source, stdout=out).stderr
     assert (gpugauge.folder / "out").read_bytes() == data
     assert "no line of the output matched" in err and calls(sim) == {}
+
+
+def test_the_job_sees_streams_like_its_own(gpugauge, sim):
+    script = "test ! -t 1 && for i in $(seq 300); do echo $i; echo $i. >&2; done"
+    with open(gpugauge.folder / "out", "w") as out:
+        gpugauge(*live(sim), "sh", "-c", script, stdout=out, stderr=out)
+    lines = (gpugauge.folder / "out").read_text().splitlines()
+    assert lines[:600] == [f"{i}{dot}" for i in range(1, 301) for dot in ("", ".")]
+    with gpugauge.start(*live(sim), "yes", stdout=subprocess.PIPE) as run:
+        run.stdout.close()
+        assert run.wait(30) in (128 + signal.SIGPIPE, -signal.SIGPIPE)
+    with open("/dev/full", "w") as full:
+        err = gpugauge(*live(sim), "seq", 100000, stdout=full, status=1).stderr
+    assert "could not be written: No space left" in err
+
+
+@pytest.mark.parametrize(
+    "pattern, more, cure",
+    [(r"step \d+/(\d+)", [], "hardly moves"), (r"step (\d+)", ["--buffered"], "stdbuf -oL")],
+)
+def test_output_that_cannot_be_counted_is_explained(gpugauge, sim, pattern, more, cure):
+    job = sim.work("--steps", 700, "--step-time", 0.005, "--progress", "lines", *more)
+    result = gpugauge.json(*live(sim, pattern), *job)
+    assert cure in result["problem"] and result["job_saved_j"] is None
 
 
 @pytest.mark.parametrize("failure", ["killed", "crashed", "guardian killed", "stranger"])

@@ -55,6 +55,9 @@ static void test_ways_of_counting(void)
     LongJob job = usual_job(0.1);
     job.epoch = 25;
     check_share(job, 85);
+    job = usual_job(0.1);
+    job.recall_every = 20;
+    check_share(job, 85);
     job = usual_job(0.01);
     job.steps = 20000;
     job.report_every = 10;
@@ -92,6 +95,32 @@ static void test_a_change_of_phase(void)
         g_assert_cmpfloat(outcome_slowdown_pct(&outcome), <, 5.5);
         assert_near(outcome.result.tuned.setting, curve_best(&after, 5), 30);
     }
+}
+
+/* Validation that prints nothing, and follows the clock where training hardly does. */
+static void test_silent_work_runs_at_the_baseline(void)
+{
+    Curve training = curve_simulated(0.95, 1020, 300), validation = curve_simulated(0, 1020, 300);
+    LongJob job = long_job_usual(&training, 5, 0.05);
+    job.later = &validation;
+    job.pauses_work = true;
+    job.pause_every = 400;
+    job.pause_s = 20;
+    LongJobOutcome outcome = tune(job);
+    g_assert_cmpint(outcome.result.tuned.verdict, ==, TUNER_SAVES);
+    g_assert_cmpfloat(outcome_slowdown_pct(&outcome), <, 5);
+    g_assert_cmpfloat(outcome.last, ==, SEARCH_BASELINE);
+}
+
+static void test_a_late_change_to_slow_work(void)
+{
+    Curve before = curve_simulated(0.95, 1020, 300), after = curve_simulated(0, 1020, 300);
+    LongJob job = long_job_usual(&before, 5, 0.05);
+    job.steps = 1000;
+    job.later = &after;
+    job.change_at = 600;
+    LongJobOutcome outcome = tune(job);
+    g_assert_cmpfloat(outcome_slowdown_pct(&outcome), <, 5.5);
 }
 
 static void test_flat_energy(void)
@@ -159,6 +188,8 @@ int main(int argc, char **argv)
     g_test_add_func("/live/counting", test_ways_of_counting);
     g_test_add_func("/live/unsteady", test_unsteady_jobs);
     g_test_add_func("/live/change", test_a_change_of_phase);
+    g_test_add_func("/live/silent", test_silent_work_runs_at_the_baseline);
+    g_test_add_func("/live/late-change", test_a_late_change_to_slow_work);
     g_test_add_func("/live/flat", test_flat_energy);
     g_test_add_func("/live/ending", test_ending_in_any_phase);
     g_test_add_func("/live/rejected", test_settings_that_do_not_hold);

@@ -46,7 +46,7 @@ static void test_trace_keeps_means_and_gaps(void)
                                                   : 300.0);
     assert_near(trace.step_s, 51.2, 1e-9);
     g_assert_cmpuint(trace.length, ==, 71);
-    assert_near(trace.mean_w[0], 200, 0.5);
+    assert_near((double)trace.mean_w[0], 200, 0.5);
     g_assert_false(known(trace.mean_w[30]));
 }
 
