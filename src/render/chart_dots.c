@@ -125,6 +125,25 @@ static void draw_legend(FILE *out, const DotChart *chart, const GArray *dots, co
     }
 }
 
+/* Where dots crowd, those that matter most lie on top. */
+enum { LAYER_COUNT = 4 };
+
+static int layer_of(const Dot *dot)
+{
+    return dot->is_chosen ? 3 : dot->is_reference ? 2 : dot->on_line;
+}
+
+static void draw_dot(const Plot *plot, const DotChart *chart, const Dot *dot)
+{
+    double x = plot_x(plot, dot->x.at), y = plot_y(plot, dot->y.at);
+    html_printf(plot->out,
+                "<g class=\"dot%s\"><title>%s</title>"
+                "<circle cx=\"%g\" cy=\"%g\" r=\"11\" opacity=\"0\"/>",
+                dot->is_chosen ? " chosen" : "", dot->tip, x, y);
+    draw_mark(plot->out, x, y, dot, chart->off_line_name && !dot->on_line);
+    fputs("</g>\n", plot->out);
+}
+
 static void draw_dots(const Plot *plot, const DotChart *chart, const GArray *dots)
 {
     html_printf(plot->out,
@@ -137,17 +156,12 @@ static void draw_dots(const Plot *plot, const DotChart *chart, const GArray *dot
             html_printf(plot->out, "%g,%g ", plot_x(plot, dot->x.at), plot_y(plot, dot->y.at));
     }
     fputs("\"/>\n", plot->out);
-    for (guint i = 0; i < dots->len; i++) {
-        const Dot *dot = &g_array_index(dots, Dot, i);
-        double x = plot_x(plot, dot->x.at), y = plot_y(plot, dot->y.at);
-        draw_interval(plot, dot);
-        html_printf(plot->out,
-                    "<g class=\"dot%s\"><title>%s</title>"
-                    "<circle cx=\"%g\" cy=\"%g\" r=\"11\" opacity=\"0\"/>",
-                    dot->is_chosen ? " chosen" : "", dot->tip, x, y);
-        draw_mark(plot->out, x, y, dot, chart->off_line_name && !dot->on_line);
-        fputs("</g>\n", plot->out);
-    }
+    for (guint i = 0; i < dots->len; i++)
+        draw_interval(plot, &g_array_index(dots, Dot, i));
+    for (int layer = 0; layer < LAYER_COUNT; layer++)
+        for (guint i = 0; i < dots->len; i++)
+            if (layer_of(&g_array_index(dots, Dot, i)) == layer)
+                draw_dot(plot, chart, &g_array_index(dots, Dot, i));
 }
 
 static bool is_free(const GArray *taken, Room room)

@@ -62,6 +62,24 @@ static Layout lay_out(const CostCharts *charts)
     return layout;
 }
 
+/* The longest time to draw energy against. Many points that are far slower than the front would
+ * squeeze it into a line, and the other two charts have them all. */
+static double longest_shown_s(const CostCharts *charts)
+{
+    const size_t crowd = 24;
+    double from_s = INFINITY, to_s = 0, longest_s = 0;
+    for (const CostPoint *point = charts->points; point < charts->points + charts->count; point++) {
+        longest_s = fmax(longest_s, point->time_s.mean);
+        if (point->on_front || point->is_reference || point->is_chosen) {
+            from_s = fmin(from_s, point->time_s.mean);
+            to_s = fmax(to_s, point->time_s.mean);
+        }
+    }
+    double cut_s = to_s + fmax(to_s - from_s, to_s / 10);
+    bool is_squeezed = from_s <= to_s && longest_s - from_s > 2 * (cut_s - from_s);
+    return charts->count > crowd && is_squeezed ? cut_s : INFINITY;
+}
+
 void cost_charts_draw(FILE *out, const CostCharts *charts)
 {
     Layout layout = lay_out(charts);
@@ -106,12 +124,20 @@ void cost_charts_draw(FILE *out, const CostCharts *charts)
     chart.y_unit = layout.energy->name;
     chart_dots(out, &chart);
 
+    double cut_s = longest_shown_s(charts);
+    guint hidden = 0;
     for (size_t i = 0; i < charts->count; i++) {
         dots[i].x = in_unit(charts->points[i].time_s, layout.time);
         dots[i].on_line = charts->points[i].on_front;
+        if (charts->points[i].time_s.mean > cut_s && known(dots[i].y.at)) {
+            dots[i].y.at = NAN;
+            hidden++;
+        }
     }
+    g_autofree char *title = g_strdup_printf("%s (%u slower %s not shown)", time.text, hidden,
+                                             hidden == 1 ? "one is" : "ones are");
     chart.title = "Energy against time";
-    chart.x_title = time.text;
+    chart.x_title = hidden ? title : time.text;
     chart.x_unit = layout.time->name;
     chart.is_half = chart.by_name = false;
     chart.labelled = true;
