@@ -49,10 +49,9 @@ void meter_log_query_clear(MeterLogQuery *query)
     g_clear_pointer(&query->hints.zone, g_time_zone_unref);
 }
 
-static bool read_power(MeterLog *log, Sheet *sheet, const MeterLogQuery *query, double *power_w,
+static bool read_power(MeterLog *log, Sheet *sheet, const MeterLogQuery *query, MeterSample *sample,
                        GError **error)
 {
-    *power_w = 0;
     for (size_t i = 0; query->columns[i]; i++) {
         double value, given = query->watts_per_unit;
         Slice unit;
@@ -67,7 +66,11 @@ static bool read_power(MeterLog *log, Sheet *sheet, const MeterLogQuery *query, 
                                              "--meter-columns, or its unit with --meter-unit");
         log->assumes_watts |= !known(given) && !known(stated);
         /* Meters write -1 and the like when they have no reading. */
-        *power_w += value < 0 ? NAN : value * (known(given) ? given : known(stated) ? stated : 1);
+        sample->power_w += value < 0 ? NAN
+                                     : value * (known(given)    ? given
+                                                : known(stated) ? stated
+                                                                : 1);
+        sample->zeros += value == 0;
     }
     return true;
 }
@@ -89,7 +92,7 @@ static bool read_samples(MeterLog *log, Sheet *sheet, const MeterLogQuery *query
     bool is_descending = false;
     for (SheetTime time;
          sheet_next(sheet, &failure) && sheet_time(sheet, TIME, DATE, &time, &failure);) {
-        MeterSample sample = {follow_rows(time.instants, last_s, is_descending), NAN};
+        MeterSample sample = {.unix_s = follow_rows(time.instants, last_s, is_descending)};
         if (!known(sample.unix_s))
             continue;
         is_descending = sample.unix_s == last_s ? is_descending : sample.unix_s < last_s;
@@ -98,12 +101,12 @@ static bool read_samples(MeterLog *log, Sheet *sheet, const MeterLogQuery *query
         log->whole = (Span){fmin(log->whole.from_s, last_s), fmax(log->whole.to_s, last_s)};
         if (last_s < wanted.from_s - SECONDS_PER_DAY || last_s > wanted.to_s + SECONDS_PER_DAY)
             continue;
-        if (!read_power(log, sheet, query, &sample.power_w, error))
+        if (!read_power(log, sheet, query, &sample, error))
             return false;
         if (log->samples->len == METER_LOG_SAMPLE_LIMIT)
             return sheet_fail(sheet, error, "there are more samples than the limit of %d",
                               METER_LOG_SAMPLE_LIMIT);
-        if (known(sample.power_w))
+        if (sample.power_w > 0)
             g_array_append_val(log->samples, sample);
     }
     if (failure)
@@ -131,6 +134,50 @@ static void put_in_order(GArray *samples)
     g_array_set_size(samples, kept);
 }
 
+/* How many meters read 0 at most times, as those of unused feeds do. */
+static guint usual_zeros(const GArray *samples)
+{
+    guint counts[METER_LOG_COLUMN_LIMIT + 1] = {0}, usual = 0;
+    for (guint i = 0; i < samples->len; i++) {
+        guint zeros = g_array_index(samples, MeterSample, i).zeros;
+        if (++counts[zeros] > counts[usual])
+            usual = zeros;
+    }
+    return usual;
+}
+
+/* Some meters write 0 when they have no reading, which would pass for a saving. A feed that really
+ * goes dead hands its load to the others, so the sum holds. */
+static void drop_dead_readings(GArray *samples)
+{
+    const double least_share = 0.95;
+    MeterSample *all = (MeterSample *)samples->data;
+    guint usual = usual_zeros(samples), kept = 0;
+    for (guint i = 0; i < samples->len; i++) {
+        const MeterSample *last = kept ? &all[kept - 1] : NULL;
+        bool is_dead =
+            all[i].zeros > usual &&
+            (!last || (all[i].zeros > last->zeros && all[i].power_w < least_share * last->power_w));
+        if (!is_dead)
+            all[kept++] = all[i];
+    }
+    g_array_set_size(samples, kept);
+}
+
+/* Power never rises from nearly each sample to the next for long. */
+static bool looks_like_a_counter(const GArray *samples)
+{
+    const guint least_rises = 20;
+    const MeterSample *all = (const MeterSample *)samples->data;
+    guint rises = 0;
+    for (guint i = 1; i < samples->len; i++) {
+        if (all[i].power_w < all[i - 1].power_w)
+            return false;
+        rises += all[i].power_w > all[i - 1].power_w;
+    }
+    return rises >= least_rises && rises > samples->len / 2;
+}
+
 MeterLog *meter_log_open(const char *path, const MeterLogQuery *query, Span wanted, GError **error)
 {
     SheetColumn columns[FIRST_METER + METER_LOG_COLUMN_LIMIT] = {
@@ -152,6 +199,14 @@ MeterLog *meter_log_open(const char *path, const MeterLogQuery *query, Span want
     if (!read_samples(log, sheet, query, wanted, error))
         return NULL;
     put_in_order(log->samples);
+    drop_dead_readings(log->samples);
+    if (log->assumes_watts && looks_like_a_counter(log->samples)) {
+        error_set(error, ERROR_FAILED,
+                  "%s only ever rises, as a counter of energy does; name columns of power with "
+                  "--meter-columns, or give --meter-unit if these are",
+                  log->name);
+        return NULL;
+    }
     return g_steal_pointer(&log);
 }
 

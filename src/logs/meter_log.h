@@ -1,5 +1,6 @@
 /* The log of a facility's power meters: a column of times and one of power for each meter, in an
- * SQLite table or in CSV. The meters are added up; a row that lacks one of them is no sample. */
+ * SQLite table or in CSV. The meters are added up; a row that lacks one of them is no sample,
+ * and neither is one in which a meter has dropped out to zero. */
 #pragma once
 
 #include "base/sheet.h"
@@ -32,6 +33,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(MeterLogQuery, meter_log_query_clear)
 typedef struct {
     double unix_s;
     double power_w; /* NAN where rows of the same time disagree */
+    guint zeros;    /* how many of the meters read 0 */
 } MeterSample;
 
 typedef struct {
@@ -57,6 +59,12 @@ typedef struct {
     double usual_step_s, longest_step_s;
 } MeterWindow;
 
+/* Whether the meter missed samples in the window, though not so many as to make a hole. */
+static inline bool meter_window_lacks_samples(const MeterWindow *window)
+{
+    return window->longest_step_s > 1.75 * window->usual_step_s + 1;
+}
+
 /* The window is in Unix time, and not empty. It is an error if no sample lies in it, if the log
- * does not reach both its ends, or if it touches a hole. */
+ * does not reach both its ends, or if it touches a hole; `samples` is set even then. */
 bool meter_log_window(const MeterLog *log, Span window, MeterWindow *result, GError **error);

@@ -85,6 +85,7 @@ bool meter_log_window(const MeterLog *log, Span window, MeterWindow *result, GEr
 {
     guint inside = count_before(log, window.from_s);
     guint beyond = count_before(log, nextafter(window.to_s, INFINITY));
+    *result = (MeterWindow){.samples = beyond - inside};
     if (inside >= beyond)
         return fail_to_cover(log, window, "has no sample", error);
     bool cuts_start = sample_at(log, inside)->unix_s > window.from_s;
@@ -95,8 +96,7 @@ bool meter_log_window(const MeterLog *log, Span window, MeterWindow *result, GEr
     guint first = inside - cuts_start, last = beyond - 1 + cuts_end;
     if (first == last)
         return fail_to_cover(log, window, "has no energy to give for the instant", error);
-    *result =
-        (MeterWindow){.samples = beyond - inside, .usual_step_s = usual_step_s(log, first, last)};
+    result->usual_step_s = usual_step_s(log, first, last);
     for (guint i = first; i < last; i++)
         if (!add_step(log, sample_at(log, i), window, result, error))
             return false;

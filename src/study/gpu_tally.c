@@ -164,7 +164,12 @@ bool gpu_tally_finish(GpuTally *tally, const char *name, NodeUse *use, GArray *n
     use->window_w = covers_window     ? gpus * tally->window_j / tally->window_s
                     : tally->timeline ? gpus * tally->energy_j / tally->measured_s
                                       : use->mean_w;
-    if (tally->timeline && !covers_window)
+    if (tally->timeline && !covers_window && tally->lacks_dates)
+        study_notes_add(notes,
+                        "the times in %s have no dates, so energy per unit of work goes by the "
+                        "whole log",
+                        name);
+    else if (tally->timeline && !covers_window)
         study_notes_add(notes,
                         "the times in %s do not cover the jobs' overlap, so energy per unit of "
                         "work goes by the whole log%s",

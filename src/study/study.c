@@ -50,13 +50,19 @@ static void note_intruder(const Pass *pass, const JobGroup *group)
 
 static bool add_racks(const Pass *pass, StudyRow *row, GError **error)
 {
+    const guint enough_samples = 5;
     MeterWindow racks;
     if (!meter_log_window(pass->meter, row->window, &racks, error))
         return false;
-    if (racks.longest_step_s > 1.75 * racks.usual_step_s + 1)
+    if (meter_window_lacks_samples(&racks))
         study_notes_add(
             pass->study->notes, "%s lacks samples at %.0f MHz, where power is interpolated over %s",
             pass->meter->name, row->clock_mhz, units_duration(racks.longest_step_s).text);
+    if (racks.samples < enough_samples)
+        study_notes_add(pass->study->notes,
+                        "%s has few samples at %.0f MHz (%u in the window), so rack power leans on "
+                        "readings from before and after the jobs",
+                        pass->meter->name, row->clock_mhz, racks.samples);
     row->rack_energy_j = racks.energy_j;
     row->rack_median_w = racks.median_w;
     row->cost[STUDY_RACKS].power_w = racks.mean_w;
@@ -107,6 +113,11 @@ static bool check_power(const Pass *pass, const StudyRow *row, GError **error)
                         "%s gives less power at %.0f MHz than the GPUs alone took; check "
                         "--meter-columns",
                         pass->meter->name, row->clock_mhz);
+    if (racks_w > wrong_unit_factor * gpus_w)
+        study_notes_add(pass->study->notes,
+                        "%s gives %.0f times the power that the GPUs took at %.0f MHz; check "
+                        "--meter-unit and --meter-columns",
+                        pass->meter->name, racks_w / gpus_w, row->clock_mhz);
     return true;
 }
 

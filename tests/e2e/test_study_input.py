@@ -122,3 +122,35 @@ def test_inputs_stay_as_they_are(gpugauge, study):
 def test_too_many_clock_limits(gpugauge, study):
     write_csv(study / "jobs.csv", JOB_COLUMNS, [(c, *JOBS[0][1:]) for c in range(1, 1002)])
     assert "limit of 1000" in gpugauge("study", "jobs.csv", "power.db", status=1).stderr
+
+
+@pytest.mark.parametrize("dead", ["rack_1 = 0", "rack_1 = 0, rack_2 = 0"])
+def test_a_meter_that_drops_to_zero_is_no_saving(gpugauge, study, dead):
+    sql(study / "power.db", f"UPDATE power SET {dead} WHERE timestamp = {T0 + 120}")
+    result = gpugauge("study", *ARGS)
+    assert rows_of(result) == ROWS and "lacks samples at 600 MHz" in result.stderr
+    sql(study / "power.db", f"UPDATE power SET {dead} WHERE timestamp - {T0} BETWEEN 120 AND 480")
+    assert "600 MHz: power.db has a hole" in gpugauge("study", *ARGS, status=1).stderr
+
+
+@pytest.mark.parametrize("when", ["1", f"timestamp - {T0} BETWEEN 120 AND 480"])
+def test_a_feed_that_is_unused_or_fails_over_is_read(gpugauge, study, when):
+    sql(study / "power.db", f"UPDATE power SET rack_1 = rack_1 + rack_2, rack_2 = 0 WHERE {when}")
+    result = gpugauge("study", *ARGS)
+    assert rows_of(result) == ROWS and "lacks samples" not in result.stderr
+
+
+def test_a_counter_of_energy_is_not_read_as_power(gpugauge, study):
+    sql(study / "power.db", f"UPDATE power SET rack_1 = 9000 + timestamp - {T0}, rack_2 = 5000")
+    assert "counter of energy" in gpugauge("study", *ARGS, status=1).stderr
+    gpugauge("study", *ARGS, "--meter-unit", "W")
+
+
+def test_a_slow_meter_is_noted(gpugauge, study):
+    assert "few samples" not in gpugauge("study", *ARGS).stderr
+    sql(study / "power.db", f"DELETE FROM power WHERE (timestamp - {T0}) % 300")
+    assert "few samples at 600 MHz (2 in" in gpugauge("study", *ARGS).stderr
+
+
+def test_a_unit_that_is_too_large_is_noted(gpugauge, study):
+    assert "2250 times the power" in gpugauge("study", *ARGS, "--meter-unit", "kW").stderr

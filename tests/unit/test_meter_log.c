@@ -39,10 +39,10 @@ static void test_uneven_steps(void)
 {
     g_autoptr(MeterLog) log = log_of("1761436810,200\n1761436800,100\n1761436810,200\n"
                                      "1761436820,n/a\n1761436825,-1\n1761436830,400\n"
-                                     "1761436840,0\n",
+                                     "1761436835,0\n1761436840,200\n",
                                      (MeterLogOptions){0});
     MeterWindow window = window_of(log, 5, 35);
-    assert_near(window.energy_j, 175 * 5 + 300 * 20 + 300 * 5, 1e-9);
+    assert_near(window.energy_j, 175 * 5 + 300 * 20 + 350 * 5, 1e-9);
     assert_near(window.mean_w, window.energy_j / 30, 1e-9);
     assert_near(window.median_w, 300, 0);
     assert_near(window.longest_step_s, 20, 0);
