@@ -2,11 +2,13 @@
 
 #include "base/text.h"
 #include "render/html.h"
+#include "report/facility.h"
 #include "report/words.h"
 
-bool conclusion_is_stored(const StoredExperiment *experiment)
+bool conclusion_is_stored(const Findings *findings)
 {
-    return g_strcmp0(experiment->record.kind, "tune") == 0;
+    return g_strcmp0(findings->experiment->record.kind, "tune") == 0 &&
+           g_strcmp0(findings->energy_covers, FACILITY_COVERS) != 0;
 }
 
 typedef struct {
@@ -54,7 +56,7 @@ static bool may_save(const PointFindings *point)
 const PointFindings *conclusion_choice(const Findings *findings, const Group *group,
                                        double max_slowdown_pct)
 {
-    if (!conclusion_is_stored(findings->experiment)) {
+    if (!conclusion_is_stored(findings)) {
         const PointFindings *winner = winner_within(group, max_slowdown_pct);
         return !group->has_energy || may_save(winner) ? winner : NULL;
     }
@@ -106,6 +108,18 @@ static void append_saving(GString *text, const Group *group, const PointFindings
                            slowdown_pct < 0 ? "less" : "more");
 }
 
+/* The point within the limit that saves most, of those whose saving is clear; or NULL. */
+static const PointFindings *clearest_saver(const Group *group, double limit_pct)
+{
+    const PointFindings *best = NULL;
+    for (const PointFindings *point = group->points; point < group->points + group->count; point++)
+        if (point->slowdown_pct.mean <= limit_pct &&
+            findings_verdict(point->energy_saved_pct) == VERDICT_POSITIVE &&
+            (!best || point->energy_saved_pct.mean > best->energy_saved_pct.mean))
+            best = point;
+    return best;
+}
+
 static void append_comparison(GString *text, const Group *group, double limit_pct)
 {
     const PointFindings *winner = winner_within(group, limit_pct);
@@ -117,11 +131,17 @@ static void append_comparison(GString *text, const Group *group, double limit_pc
         return;
     }
     g_string_append_printf(text, "Within a slowdown of %g%%, ", limit_pct);
+    const PointFindings *clear = clearest_saver(group, limit_pct);
     if (may_save(winner)) {
         append_saving(text, group, winner);
         g_string_append_printf(text, ", against %s%s.", whose, reference);
         if (findings_verdict(winner->energy_saved_pct) == VERDICT_UNTESTED)
             g_string_append(text, " With so few runs, that may be noise.");
+    } else if (winner && clear) {
+        g_autofree char *name = words_point(winner->point, !group->params);
+        g_string_append_printf(text, "the saving at %s is the largest but may be noise; ", name);
+        append_saving(text, group, clear);
+        g_string_append_printf(text, ", against %s%s.", whose, reference);
     } else {
         g_string_append_printf(text, "nothing clearly uses less energy than %s%s%s.", whose,
                                reference, group->params ? "" : ", which is the fastest");
@@ -148,7 +168,7 @@ static void append_cost(GString *text, const Group *group)
 
 void conclusion_write(FILE *out, const Findings *findings, double max_slowdown_pct)
 {
-    if (conclusion_is_stored(findings->experiment)) {
+    if (conclusion_is_stored(findings)) {
         write_stored(out, findings->experiment);
         return;
     }

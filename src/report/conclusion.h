@@ -6,7 +6,8 @@
 
 #include <stdio.h>
 
-bool conclusion_is_stored(const StoredExperiment *experiment);
+/* False also for a tune whose energy a facility's meter has replaced. */
+bool conclusion_is_stored(const Findings *findings);
 
 /* The point that the conclusion recommends in a group, or NULL. */
 const PointFindings *conclusion_choice(const Findings *findings, const Group *group,

@@ -39,24 +39,61 @@ static bool find_overlaps(const GPtrArray *runs, double *beside_s, GError **erro
     return true;
 }
 
+/* The meter feeds the GPUs, so it cannot give less; the margin is for the error of both. */
+static bool is_below_gpus(const StoredRun *run, double margin)
+{
+    return run->total_energy_j < margin * run->gpu_energy_j;
+}
+
+static bool meter_run(StoredRun *run, double beside_s, const MeterLog *log, MeterWindow *window,
+                      GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    Span span = span_of(run);
+    if (!meter_log_window(log, span, window, &cause)) {
+        bool is_between_samples =
+            window->samples == 0 && span.from_s > log->whole.from_s && span.to_s < log->whole.to_s;
+        return error_fail(error, "%s%s", cause->message,
+                          is_between_samples ? "; a slow meter needs a longer --min-time" : "");
+    }
+    run->total_energy_j = window->mean_w * run->time_s * run->span_s / (run->span_s + beside_s);
+    run->energy_covers = FACILITY_COVERS;
+    run->marks &= ~MARK_PARTIAL;
+    run->marks |= run->span_s < 10 * window->usual_step_s ? MARK_TOO_SHORT : 0;
+    if (log->assumes_watts && is_below_gpus(run, 0.5))
+        return error_fail(error,
+                          "%s gives %s W where the GPUs alone took %s W; name its unit with "
+                          "--meter-unit, or its decimal mark with --decimal",
+                          log->name, units_significant(window->mean_w).text,
+                          units_significant(run->gpu_energy_j / run->time_s).text);
+    return true;
+}
+
 static bool meter_runs(const GPtrArray *runs, const double *beside_s, const MeterLog *log,
                        GError **error)
 {
+    guint too_low = 0;
+    double bridged_s = 0;
     for (guint i = 0; i < runs->len; i++) {
         StoredRun *run = runs->pdata[i];
         MeterWindow window;
         if (run->outcome != OUTCOME_OK)
             continue;
-        if (!meter_log_window(log, span_of(run), &window, error)) {
+        if (!meter_run(run, beside_s[i], log, &window, error)) {
             g_prefix_error(error, "run %" G_GINT64_FORMAT ": ", run->id);
             return false;
         }
-        run->total_energy_j =
-            window.mean_w * run->time_s * run->span_s / (run->span_s + beside_s[i]);
-        run->energy_covers = "the facility's meter";
-        run->marks &= ~MARK_PARTIAL;
-        run->marks |= run->span_s < 10 * window.usual_step_s ? MARK_TOO_SHORT : 0;
+        too_low += is_below_gpus(run, 0.9);
+        if (meter_window_lacks_samples(&window))
+            bridged_s = fmax(bridged_s, window.longest_step_s);
     }
+    if (too_low)
+        style_message("%s gives less power than the GPUs alone took, in %u of the runs; check "
+                      "--meter-columns and --timezone",
+                      log->name, too_low);
+    if (bridged_s > 0)
+        style_message("%s lacks samples, so power is interpolated over %s at most", log->name,
+                      units_duration(bridged_s).text);
     return true;
 }
 

@@ -68,8 +68,20 @@ static void show(const Page *page, Table *table)
     end_block(page);
 }
 
+/* A study's runs are worked out from logs: it has no GPUs, executions or blocks of its own. */
+static bool is_study(const Findings *findings)
+{
+    return g_strcmp0(findings->experiment->record.kind, "study") == 0;
+}
+
 static void print_basis(const Page *page, const Findings *findings)
 {
+    if (is_study(findings)) {
+        say(page, STYLE_PLAIN,
+            "Each run is the time and rack energy that a clock limit needs for the work that the "
+            "highest did in its window.");
+        return;
+    }
     say(page, STYLE_PLAIN, "Means per execution; +/- is the 95%% interval.%s%s%s",
         findings->energy_covers ? " Energy covers: " : "", findings->energy_covers ?: "",
         findings->energy_covers ? "." : "");
@@ -83,10 +95,15 @@ static void print_head(const Page *page, const Findings *findings)
     const char *driver = record->gpu_count ? record->gpus[0].driver : NULL;
     say(page, STYLE_BOLD, "Experiment %" G_GINT64_FORMAT " (%s): %s", experiment->id,
         record->kind ?: "-", command ?: "-");
-    say(page, STYLE_PLAIN, "Started %s on %s, with %s%s%s. Runs: %s%s.",
-        words_minute(experiment->started_unix_s).text, record->host ?: "an unknown host",
-        gpus ?: "no GPU", driver ? ", driver " : "", driver ?: "", words_progress(experiment).text,
-        known(experiment->finished_unix_s) ? "" : ", unfinished");
+    if (is_study(findings))
+        say(page, STYLE_PLAIN, "Saved %s. Clock limits: %s.",
+            words_minute(experiment->started_unix_s).text, words_progress(experiment).text);
+    else
+        say(page, STYLE_PLAIN, "Started %s on %s, with %s%s%s. Runs: %s%s.",
+            words_minute(experiment->started_unix_s).text, record->host ?: "an unknown host",
+            gpus ?: "no GPU", driver ? ", driver " : "", driver ?: "",
+            words_progress(experiment).text,
+            known(experiment->finished_unix_s) ? "" : ", unfinished");
     if (experiment->conclusion)
         say(page, STYLE_GOOD, "Conclusion: %s", experiment->conclusion);
     if (findings->points->len == 0)
@@ -147,13 +164,13 @@ static void print_notes(const Page *page, const Findings *findings)
         untested |= g_array_index(findings->points, PointFindings, i).paired_blocks < 2;
     if (compared || findings->marks || findings->runs_covering_other)
         gap(page);
-    if (compared)
+    if (compared && !is_study(findings))
         say(page, STYLE_PLAIN,
             "Comparisons are made within blocks, with 95%% intervals in brackets. A winner that is "
             "picked from the same runs looks better than it is: confirm it with new runs.");
     if (compared && untested)
-        say(page, STYLE_WARN,
-            "A difference without an interval rests on one block at most, and may be noise.");
+        say(page, STYLE_WARN, "A difference without an interval rests on one %s, and may be noise.",
+            is_study(findings) ? "window" : "block at most");
     for (int bit = 0; bit < MARK_COUNT; bit++)
         if (findings->marks & 1U << bit)
             say(page, STYLE_WARN, "Note (%s): %s.", MARKS[bit].name, MARKS[bit].meaning);
@@ -269,6 +286,8 @@ static void print_method(const Page *page, const Findings *findings)
     };
     html_facts(page->out, method, G_N_ELEMENTS(method));
     print_failures(page, experiment);
+    if (is_study(findings))
+        return;
 
     g_autofree char *gpus = words_gpus(record);
     const Fact machine[] = {
@@ -290,9 +309,12 @@ bool page_save(const Findings *findings, double max_slowdown_pct, bool with_runs
     g_autofree char *command = text_shell_words(experiment->record.command);
     g_autofree char *gpus = words_gpus(&experiment->record);
     g_autofree char *byline =
-        g_strdup_printf("%s · %s", gpus ?: "No GPU", words_minute(experiment->started_unix_s).text);
-    g_autoptr(Html) html = html_new("Time and energy of a job", command, byline);
-    Page page = {TABLE_HTML, html->out, conclusion_is_stored(experiment)};
+        g_strdup_printf("%s · %s", is_study(findings) ? "A saved study" : gpus ?: "No GPU", words_minute(experiment->started_unix_s).text);
+    g_autoptr(Html) html =
+        html_new(is_study(findings) ? "Energy of a facility against the GPU clock"
+                                    : "Time and energy of a job",
+                 command, byline);
+    Page page = {TABLE_HTML, html->out, conclusion_is_stored(findings)};
     conclusion_write(page.out, findings, limit_pct);
     if (!known(experiment->finished_unix_s))
         say(&page, STYLE_WARN, "This experiment is unfinished. Runs: %s.",

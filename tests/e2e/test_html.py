@@ -173,6 +173,31 @@ def test_report_leads_with_the_best_setting_within_the_limit(gpugauge, page):
     assert len(page.all("svg")[2].find_elements("css selector", ".interval")) == 5
 
 
+def test_crowded_chart_shows_its_front_and_the_dot_under_the_pointer(gpugauge, page):
+    lab = Lab(gpugauge)
+    for clock in range(210, 1411, 15):
+        time_s = 10 / (min(1, clock / 1020) * 0.93 + 0.07 * clock / 1410)
+        lab.run(clock, 0, time_s, time_s * (200 + max(0, clock - 1020) / 2))
+    lab.text("--html", "page.html")
+    time, _, front = page.open().all("svg")
+    for clock in (300, 900, 1200):
+        dot = time.find_element("css selector", f".dot[data-tip^='{clock} MHz']")
+        assert page.hover(dot).startswith(f"{clock} MHz")
+    assert re.search(r"\d+ slower ones are not shown", front.text)
+    assert 26 < len(front.find_elements("css selector", ".dot")) < 40
+    assert "chosen" in front.find_elements("css selector", ".dot")[-1].get_attribute("class")
+
+
+def test_an_unclear_winner_does_not_deny_a_clear_saving(gpugauge):
+    lab = Lab(gpugauge)
+    for block, noisy_j in enumerate([400, 1100]):
+        for clock, energy_j in (1400, 1000), (1300, 900), (1200, noisy_j):
+            lab.run(clock, block, 10, energy_j + block)
+    lab.text("--html", "page.html")
+    lead = "the saving at 1200 MHz is the largest but may be noise; 1300 MHz saves 10.0%"
+    assert lead in (gpugauge.folder / "page.html").read_text()
+
+
 def test_themes_no_scripts_and_a_chart_saved_alone(gpugauge, page):
     lab = Lab(gpugauge)
     lab.curve()

@@ -40,3 +40,29 @@ def test_run_that_the_meter_missed_is_named(gpugauge, sweep):
     write_csv(gpugauge.folder / "pdu.csv", "timestamp,A", [(T0 + t, 2) for t in range(-10, 150, 5)])
     err = gpugauge("report", "last", *METER, status=1).stderr
     assert "run " in err and "pdu.csv" in err and "no sample" in err
+    assert "--min-time" not in err
+    write_csv(gpugauge.folder / "pdu.csv", "timestamp,A", [(T0 + t, 2) for t in (-10, 150, 310)])
+    assert "--min-time" in gpugauge("report", "last", *METER, status=1).stderr
+
+
+def test_meter_that_gives_less_than_the_gpu_took(gpugauge, sweep):
+    sql(sweep, "UPDATE runs SET gpu_energy_j = 20 * 100")
+    assert gpugauge("report", "last", *METER).stderr == ""
+    assert "--meter-unit" in gpugauge("report", "last", *METER[:4], status=1).stderr
+    sql(sweep, "UPDATE runs SET gpu_energy_j = 20 * 2500")
+    assert "less power than the GPUs" in gpugauge("report", "last", *METER).stderr
+
+
+def test_missing_samples_are_noted(gpugauge, sweep):
+    rows = [(T0 + t, 2 * (t not in (50, 55))) for t in range(-10, 320, 5)]
+    write_csv(gpugauge.folder / "pdu.csv", "timestamp,A", rows)
+    assert energies(gpugauge) == {"1": 40_000, "2": 40_000}
+    assert "interpolated over 15" in gpugauge("report", "last", *METER).stderr
+
+
+def test_page_of_a_tune_goes_by_the_meter(gpugauge, sweep):
+    sql(sweep, "UPDATE experiments SET kind = 'tune', conclusion = 'Its own sentence.'")
+    gpugauge("report", "last", *METER, "--html", "a.html")
+    page = (gpugauge.folder / "a.html").read_text()
+    assert "Within a slowdown of 5%" in page
+    assert "not finished" not in page and "Its own sentence" not in page
