@@ -1,6 +1,5 @@
 #include "study/study_page.h"
 
-#include "base/clock.h"
 #include "render/html.h"
 #include "render/table.h"
 #include "study/notes.h"
@@ -19,7 +18,8 @@ static void add_conclusion(const Study *study, FILE *out)
     if (!choice)
         return;
     Label cost = known(choice->saved_cost_per_year)
-                     ? units_label("worth %.0f at the given price", choice->saved_cost_per_year)
+                     ? units_label("worth %.0f at %g a kWh", choice->saved_cost_per_year,
+                                   study->request->price_per_kwh)
                      : units_label("%s", "");
     const Tile tiles[] = {
         {"Best clock limit", units_fixed(choice->row->clock_mhz, 0, "MHz"),
@@ -31,6 +31,15 @@ static void add_conclusion(const Study *study, FILE *out)
         {"Saved in a year", units_fixed(choice->saved_kwh_per_year, 0, "kWh"), cost},
     };
     html_tiles(out, tiles, G_N_ELEMENTS(tiles));
+}
+
+static void add_doubts(const Study *study, FILE *out)
+{
+    g_autofree char *left_out = verdict_left_out(study);
+    if (left_out)
+        html_say(out, STYLE_BAD, left_out);
+    if (study->notes->len)
+        html_say(out, STYLE_WARN, "The inputs gave rise to notes: see Method.");
 }
 
 /* A figure that is divided by the work has the doubt of the jobs' rates. */
@@ -122,9 +131,9 @@ static void add_method(const Study *study, FILE *out)
         out, STYLE_PLAIN,
         "Energy per unit of work is mean power over total throughput, in the window in which all "
         "the jobs of a clock limit ran. The 95% intervals in the charts are from the scatter of "
-        "those jobs' rates "
-        "alone, since each limit has one window. A year's saving is on the work that the highest "
-        "limit does in a year.");
+        "those jobs' rates alone, since each limit has one window. A year's saving is on the work "
+        "that the highest "
+        "limit does in a year without a pause.");
     for (guint i = 0; i < study->notes->len; i++) {
         g_autofree char *note = study_notes_text(study->notes, i);
         html_say(out, STYLE_WARN, note);
@@ -154,10 +163,18 @@ static void add_method(const Study *study, FILE *out)
 
 bool study_page_save(const Study *study, const char *path, GError **error)
 {
-    Label begun = study->rows->len ? clock_local_label(ROW(study, 0)->window.from_s) : (Label){""};
-    g_autoptr(Html) html = html_new("Energy of a facility against the GPU clock", NULL,
-                                    study->rows->len ? begun.text : NULL);
+    Span whole = {NAN, NAN};
+    for (guint i = 0; i < study->rows->len; i++)
+        whole = (Span){fmin(whole.from_s, ROW(study, i)->window.from_s),
+                       fmax(whole.to_s, ROW(study, i)->window.to_s)};
+    GTimeZone *zone = study->request->meter.hints.zone;
+    g_autofree char *period = study->rows->len
+                                  ? g_strconcat(zone_label(zone, whole.from_s).text, " to ",
+                                                zone_label(zone, whole.to_s).text, NULL)
+                                  : NULL;
+    g_autoptr(Html) html = html_new("Energy of a facility against the GPU clock", NULL, period);
     add_conclusion(study, html->out);
+    add_doubts(study, html->out);
     for (StudyScope scope = 0; study->reference && scope < STUDY_SCOPE_COUNT; scope++)
         add_charts(study, scope, html->out);
     html_section(html->out, "Figures");

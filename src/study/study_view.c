@@ -78,6 +78,9 @@ static void print_choices(const Study *study, FILE *out)
 void study_view_print(const Study *study, FILE *out)
 {
     print_columns(study, out);
+    g_autofree char *left_out = verdict_left_out(study);
+    if (left_out)
+        fprintf(out, "#\n# %s\n", left_out);
     if (!study->reference)
         return;
     print_costs(study, out);

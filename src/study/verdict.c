@@ -92,3 +92,12 @@ char *verdict_sentence(const Study *study)
                            fabs(choice->row->slowdown_pct),
                            choice->row->slowdown_pct < 0 ? "less" : "more");
 }
+
+char *verdict_left_out(const Study *study)
+{
+    GString *text = g_string_new(NULL);
+    for (guint i = 0; i < study->failures->len; i++)
+        g_string_append_printf(text, "%s%.0f MHz", i ? ", " : "Left out for an error: ",
+                               g_array_index(study->failures, StudyFailure, i).clock_mhz);
+    return g_string_free(text, text->len == 0);
+}

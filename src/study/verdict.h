@@ -15,3 +15,6 @@ const StudyChoice *verdict_headline(const Study *study, StudyScope scope);
 
 /* One sentence on that of the racks, or NULL. */
 char *verdict_sentence(const Study *study);
+
+/* Names the limits that failed, which the verdict knows nothing of; NULL if there are none. */
+char *verdict_left_out(const Study *study);

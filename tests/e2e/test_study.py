@@ -89,6 +89,14 @@ def test_dmon_text_is_integrated_over_its_times(gpugauge, study):
     assert "check --timezone" in gpugauge("study", *ARGS, "--timezone", "+05:00").stderr
 
 
+def test_dmon_text_without_dates(gpugauge, study):
+    rows = [(stamp(T0 + s, "%T"), g, 100) for s in range(601) for g in (0, 1)]
+    write_csv(study / "dmon.txt", "#Time gpu pwr", rows, " ")
+    sql(study / "jobs.db", "UPDATE jobs SET smi_db = 'dmon.txt' WHERE clock_limit = 600")
+    result = gpugauge("study", *ARGS)
+    assert rows_of(result) == ROWS and "dmon.txt have no dates" in result.stderr
+
+
 def test_gpu_power_for_work_is_that_of_the_window(gpugauge, study):
     rows = [(stamp(T0 + s), g, 20 if s < 9 else 100) for s in range(601) for g in (0, 1)]
     write_csv(study / "smi.csv", "timestamp, index, power.draw [W]", rows)
@@ -165,6 +173,7 @@ def test_a_faulty_limit(gpugauge, study, file, damage, cause):
     assert all(word in result.stderr for word in ("clock limit 900 MHz", file, cause))
     result = gpugauge("study", *ARGS, "--keep-going", status=1)
     assert rows_of(result) == [ROWS[0], ROWS[2]] and cause in result.stderr
+    assert "# Left out for an error: 900 MHz\n" in result.stdout
 
 
 def test_a_limit_whose_log_lacks_a_gpu_does_not_win(gpugauge, study):
@@ -188,6 +197,10 @@ def test_report_shows_a_stored_study(gpugauge, study):
     best = report["comparisons"][0]["best"][-1]
     assert best["setting"]["clock_mhz"] == 600
     assert (best["energy_saved_pct"]["mean"], best["slowdown_pct"]["mean"]) == approx((37.5, 25))
+    text = gpugauge("report", "last", "--store", "lab.db", "--html", "a.html").stdout
+    page = (study / "a.html").read_text()
+    assert "no gpu" not in (text + page).lower() and "Energy of a facility" in page
+    assert all("the work that the highest" in it and "3600.0 W" in it for it in (text, page))
     assert "not a gpugauge store" in gpugauge("study", *ARGS, "--store", "a.db", status=1).stderr
 
 
@@ -214,7 +227,15 @@ def test_bad_arguments(gpugauge, study, args, status, cause):
 def test_page(gpugauge, study):
     gpugauge("study", *ARGS, "--price", 0.5, "--html", "study.html")
     page = (gpugauge.folder / "study.html").read_text()
-    assert page.index("900 MHz is best") < page.index("<svg") < page.index("Method")
+    assert page.index("900 MHz is best") < page.index("<svg") < page.index(">Method<")
     assert page.count("Energy against time") >= 2 and "Energy per TFlop" in page
     assert "62.50 J" in page and "1 s between samples is assumed" in page
     gpugauge("study", *ARGS, "--html", "power.db", status=2)
+
+
+def test_page_tells_first_what_is_left_out(gpugauge, study):
+    (study / "a1200/log").unlink()
+    gpugauge("study", *ARGS, "-k", "--price", 0.28, "--html", "study.html", status=1)
+    page = (gpugauge.folder / "study.html").read_text()
+    assert page.index("Left out for an error: 1200 MHz") < page.index("<svg")
+    assert "at 0.28 a kWh" in page
