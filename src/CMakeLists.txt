@@ -1,6 +1,8 @@
 # Lowest first. A folder includes only those before it, which scripts/lint checks.
 set(layers base render device control measure store logs slurm view experiment tune study monitor doctor report)
 
+set(networked_layers remote collect)
+
 set(sources "")
 foreach(layer IN LISTS layers)
   file(GLOB found CONFIGURE_DEPENDS ${layer}/*.c)
@@ -26,3 +28,14 @@ set_target_properties(gpugauge-guardian PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PR
 install(TARGETS gpugauge-guardian RUNTIME DESTINATION libexec/gpugauge)
 install(PROGRAMS ${PROJECT_SOURCE_DIR}/packaging/slurm-epilog DESTINATION libexec/gpugauge)
 install(FILES ${PROJECT_SOURCE_DIR}/examples/nodeinfo.rules DESTINATION share/gpugauge)
+
+# It pulls in TLS, so it is a program of its own, which gpugauge executes.
+if(COLLECT_FOUND)
+  set(sources "")
+  foreach(layer IN LISTS networked_layers)
+    file(GLOB found CONFIGURE_DEPENDS ${layer}/*.c)
+    list(APPEND sources ${found})
+  endforeach()
+  add_library(collect STATIC ${sources})
+  target_link_libraries(collect PUBLIC core PkgConfig::COLLECT)
+endif()

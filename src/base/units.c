@@ -133,3 +133,28 @@ Label units_energy(double joules)
         joules /= 1000;
     return units_label("%s %s", units_significant(joules).text, UNITS[step]);
 }
+
+static const char BYTE_PREFIXES[] = "KMGT";
+
+bool units_parse_bytes(const char *option, const char *text, double *bytes, GError **error)
+{
+    if (!text)
+        return true;
+    char *unit;
+    double number = g_ascii_strtod(text, &unit);
+    unit += strspn(unit, " ");
+    if (!g_ascii_isdigit(*text) || !isfinite(number) ||
+        !g_regex_match_simple("^([kmgt]i?)?b?$", unit, G_REGEX_CASELESS | G_REGEX_RAW, 0))
+        return error_usage(error, "%s: '%s' is not a size such as 500M or 20G", option, text);
+    const char *prefix = *unit ? strchr(BYTE_PREFIXES, g_ascii_toupper(*unit)) : NULL;
+    *bytes = number * pow(1024, prefix ? (double)(prefix - BYTE_PREFIXES + 1) : 0);
+    return true;
+}
+
+Label units_bytes(double bytes)
+{
+    if (!(bytes >= 1024))
+        return units_fixed(bytes, 0, "B");
+    int steps = (int)fmin(log2(bytes) / 10, (double)strlen(BYTE_PREFIXES));
+    return units_label("%.1f %ciB", bytes / pow(1024, steps), BYTE_PREFIXES[steps - 1]);
+}

@@ -23,9 +23,11 @@ static inline bool known(double value)
 double units_parse_number(const char *text);
 
 /* The values of flags. A usage error names `option`; a NULL `text` leaves the result as it is.
- * Durations are such as "90", "0.1", "500ms", "2h" and "1h30m". An amount is not negative. */
+ * Durations are such as "90", "0.1", "500ms", "2h" and "1h30m". An amount is not negative. A size
+ * is such as "500M" or "2GiB", in steps of 1024. */
 bool units_parse_duration(const char *option, const char *text, double *seconds, GError **error);
 bool units_parse_amount(const char *option, const char *text, double *amount, GError **error);
+bool units_parse_bytes(const char *option, const char *text, double *bytes, GError **error);
 bool units_parse_count(const char *option, const char *text, unsigned least, unsigned *count,
                        GError **error);
 
@@ -36,3 +38,4 @@ Label units_fixed(double value, int decimals, const char *unit); /* "41.0 W", "9
 Label units_significant(double value); /* four digits, or all whole ones */
 Label units_duration(double seconds);  /* "12.35 s", "2 h 05 min 00 s" */
 Label units_energy(double joules);     /* "812.4 J", "3.120 kJ" */
+Label units_bytes(double bytes);       /* "512 B", "1.5 GiB" */

@@ -9,11 +9,7 @@ static int run_doctor(const Invocation *call, GError **error)
     if (!list)
         return ERROR_USAGE;
     g_autoptr(GPtrArray) findings = doctor_examine(gpus, list, call->meters, call->sysroot);
-    if (call->json)
-        json_print(doctor_json(findings), stdout);
-    else
-        doctor_print(findings, stdout);
-    return doctor_is_healthy(findings) ? 0 : ERROR_FAILED;
+    return checklist_print(findings, call->json, stdout) ? 0 : ERROR_FAILED;
 }
 
 const Command DOCTOR_COMMAND = {

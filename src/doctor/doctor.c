@@ -10,41 +10,19 @@
 /* Long enough for a counter to be found stuck. */
 static const double WATCH_FOR_S = 1.3, WATCH_STEP_S = 0.05;
 
-static void finding_free(void *data)
-{
-    Finding *finding = data;
-    g_free(finding->subject);
-    g_free(finding->detail);
-    g_free(finding->cure);
-    g_free(finding);
-}
-
-G_GNUC_PRINTF(5, 6)
-static void report(GPtrArray *findings, const char *subject, Verdict verdict, const char *cure,
-                   const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    Finding *finding = g_new(Finding, 1);
-    *finding =
-        (Finding){g_strdup(subject), verdict, g_strdup_vprintf(format, args), g_strdup(cure)};
-    va_end(args);
-    g_ptr_array_add(findings, finding);
-}
-
 static void examine_vendor(GPtrArray *findings, const Vendor *vendor, bool any_gpu)
 {
     const Driver *driver = &vendor->driver;
     const char *subject = vendor->backend->vendor;
     g_autofree char *version = status_view_driver(vendor);
     if (driver->gpu_count > 0)
-        report(findings, subject, VERDICT_OK, NULL, "%s; %u GPU%s", version, driver->gpu_count,
-               driver->gpu_count > 1 ? "s" : "");
+        checklist_add(findings, subject, VERDICT_OK, NULL, "%s; %u GPU%s", version,
+                      driver->gpu_count, driver->gpu_count > 1 ? "s" : "");
     if (driver->problem && driver->absent && any_gpu)
-        report(findings, subject, VERDICT_ABSENT, NULL, "no GPU");
+        checklist_add(findings, subject, VERDICT_ABSENT, NULL, "no GPU");
     else if (driver->problem)
-        report(findings, subject, driver->absent ? VERDICT_ABSENT : VERDICT_BROKEN, driver->cure,
-               "%s", driver->problem);
+        checklist_add(findings, subject, driver->absent ? VERDICT_ABSENT : VERDICT_BROKEN,
+                      driver->cure, "%s", driver->problem);
 }
 
 static void examine_sensors(GPtrArray *findings, const char *subject, const Gpu *gpu)
@@ -58,13 +36,15 @@ static void examine_sensors(GPtrArray *findings, const char *subject, const Gpu 
             g_string_append_printf(missing, "%s%s", missing->len ? ", " : "",
                                    METRICS[EXPECTED[i]].title);
     if (missing->len > 0)
-        report(findings, subject, VERDICT_LIMITED, NULL, "it does not report: %s", missing->str);
+        checklist_add(findings, subject, VERDICT_LIMITED, NULL, "it does not report: %s",
+                      missing->str);
     if (gpu->info.mig)
-        report(findings, subject, VERDICT_LIMITED, NULL,
-               "MIG is on: power and energy are of the whole card");
+        checklist_add(findings, subject, VERDICT_LIMITED, NULL,
+                      "MIG is on: power and energy are of the whole card");
     if (gpu->reading.value[METRIC_PERSISTENCE] == 0)
-        report(findings, subject, VERDICT_LIMITED, "Turn it on with 'sudo nvidia-smi -pm 1'.",
-               "persistence mode is off, so programs start slowly");
+        checklist_add(findings, subject, VERDICT_LIMITED,
+                      "Turn it on with 'sudo nvidia-smi -pm 1'.",
+                      "persistence mode is off, so programs start slowly");
 }
 
 static void examine_energy(GPtrArray *findings, const char *subject, const Gpu *gpu,
@@ -74,13 +54,14 @@ static void examine_energy(GPtrArray *findings, const char *subject, const Gpu *
         energy_between(track, track, track->first.at_s, track->last.at_s, gpu->info.power_lag);
     const char *sensor = gpu->info.power_lag.window_s < 1 ? "instant power" : "its mean power";
     if (energy.source == ENERGY_UNKNOWN)
-        report(findings, subject, VERDICT_LIMITED, NULL, "energy cannot be measured");
+        checklist_add(findings, subject, VERDICT_LIMITED, NULL, "energy cannot be measured");
     else if (energy.source == ENERGY_COUNTER)
-        report(findings, subject, VERDICT_OK, NULL, "energy from its counter%s",
-               known(energy.integral_j) ? ", which agrees with its power" : "");
+        checklist_add(findings, subject, VERDICT_OK, NULL, "energy from its counter%s",
+                      known(energy.integral_j) ? ", which agrees with its power" : "");
     else
-        report(findings, subject, VERDICT_OK, NULL, "energy by integrating %s; %s", sensor,
-               energy.counter_rejected ? "its counter is stuck or disagrees" : "it has no counter");
+        checklist_add(findings, subject, VERDICT_OK, NULL, "energy by integrating %s; %s", sensor,
+                      energy.counter_rejected ? "its counter is stuck or disagrees"
+                                              : "it has no counter");
 }
 
 static void examine_knobs(GPtrArray *findings, const char *subject, const Gpu *gpu,
@@ -92,11 +73,11 @@ static void examine_knobs(GPtrArray *findings, const char *subject, const Gpu *g
         KnobState state;
         g_autoptr(GError) error = NULL;
         if (actuator_inspect(gpu, sysroot, TUNABLE[i], &state, &error))
-            report(findings, subject, VERDICT_OK, NULL, "its %s ranges from %g to %g %s",
-                   knob->title, state.least, state.most, knob->unit);
+            checklist_add(findings, subject, VERDICT_OK, NULL, "its %s ranges from %g to %g %s",
+                          knob->title, state.least, state.most, knob->unit);
         else
-            report(findings, subject, VERDICT_LIMITED, NULL, "its %s cannot be set: %s",
-                   knob->title, error->message);
+            checklist_add(findings, subject, VERDICT_LIMITED, NULL, "its %s cannot be set: %s",
+                          knob->title, error->message);
     }
 }
 
@@ -107,27 +88,30 @@ static void examine_control(GPtrArray *findings)
     g_autofree char *cure =
         g_strdup_printf("If sudo refuses, this sudoers line allows just that: %s", line);
     if (!path)
-        report(findings, "Control", VERDICT_LIMITED, "Install it with 'cmake --install'.",
-               "gpugauge-guardian is missing, so no setting can be changed");
+        checklist_add(findings, "Control", VERDICT_LIMITED, "Install it with 'cmake --install'.",
+                      "gpugauge-guardian is missing, so no setting can be changed");
     else if (geteuid() != 0)
-        report(findings, "Control", VERDICT_OK, cure,
-               "settings are changed by a guardian that sudo starts");
+        checklist_add(findings, "Control", VERDICT_OK, cure,
+                      "settings are changed by a guardian that sudo starts");
     g_autoptr(GPtrArray) left = guardian_abandoned_gpus();
     for (guint i = 0; i < left->len; i++)
-        report(findings, "Control", VERDICT_BROKEN, "Run 'gpugauge restore'.",
-               "a run that has ended left %s changed", (char *)left->pdata[i]);
+        checklist_add(findings, "Control", VERDICT_BROKEN, "Run 'gpugauge restore'.",
+                      "a run that has ended left %s changed", (char *)left->pdata[i]);
 }
 
 static void examine_gpu(GPtrArray *findings, const Gpu *gpu, const EnergyTrack *track,
                         const char *sysroot)
 {
     Label subject = units_label("GPU %d", gpu->index);
-    report(findings, subject.text, gpu->reading.state == GPU_LOST ? VERDICT_BROKEN : VERDICT_OK,
-           NULL, "%s  %s", gpu_name(gpu), gpu_id(gpu));
+    checklist_add(findings, subject.text,
+                  gpu->reading.state == GPU_LOST ? VERDICT_BROKEN : VERDICT_OK, NULL, "%s  %s",
+                  gpu_name(gpu), gpu_id(gpu));
     if (gpu->reading.state == GPU_LOST) {
-        report(findings, subject.text, VERDICT_BROKEN, NULL, "lost: %s", gpu->reading.problem);
+        checklist_add(findings, subject.text, VERDICT_BROKEN, NULL, "lost: %s",
+                      gpu->reading.problem);
     } else if (gpu->reading.state == GPU_ASLEEP) {
-        report(findings, subject.text, VERDICT_OK, NULL, "asleep; it is read once a job wakes it");
+        checklist_add(findings, subject.text, VERDICT_OK, NULL,
+                      "asleep; it is read once a job wakes it");
     } else {
         examine_energy(findings, subject.text, gpu, track);
         examine_sensors(findings, subject.text, gpu);
@@ -162,28 +146,30 @@ static void examine_meters(GPtrArray *findings, const Meters *meters)
             g_string_append_printf(names, "%s%s", names->len ? ", " : "", meter->name);
     }
     if (meters->covers)
-        report(findings, "Host", VERDICT_OK, NULL, "energy of the %s: %s", meters->covers,
-               names->str);
+        checklist_add(findings, "Host", VERDICT_OK, NULL, "energy of the %s: %s", meters->covers,
+                      names->str);
     if (meters->problem)
-        report(findings, "Host", VERDICT_LIMITED, meters->cure, "%s", meters->problem);
+        checklist_add(findings, "Host", VERDICT_LIMITED, meters->cure, "%s", meters->problem);
     else if (!meters->covers)
-        report(findings, "Host", VERDICT_ABSENT,
-               "On a physical machine try 'sudo modprobe intel_rapl_msr', also for AMD CPUs.",
-               "no RAPL, Cray or ACPI meter, so host energy is unknown");
+        checklist_add(
+            findings, "Host", VERDICT_ABSENT,
+            "On a physical machine try 'sudo modprobe intel_rapl_msr', also for AMD CPUs.",
+            "no RAPL, Cray or ACPI meter, so host energy is unknown");
 }
 
 GPtrArray *doctor_examine(const Gpus *gpus, const GPtrArray *list, Meters *meters,
                           const char *sysroot)
 {
-    GPtrArray *findings = g_ptr_array_new_with_free_func(finding_free);
+    GPtrArray *findings = checklist_new();
     if (gpus->all->len == 0)
-        report(findings, "GPUs", VERDICT_BROKEN, NULL, "no GPU can be read");
+        checklist_add(findings, "GPUs", VERDICT_BROKEN, NULL, "no GPU can be read");
     for (guint i = 0; i < gpus->vendors->len; i++) {
         const Vendor *vendor = gpus->vendors->pdata[i];
         examine_vendor(findings, vendor, gpus->all->len > 0);
         if (vendor->backend == &AMDGPU_BACKEND && vendor->driver.gpu_count > 0 && geteuid() != 0)
-            report(findings, vendor->backend->vendor, VERDICT_LIMITED, NULL,
-                   "other users' graphics processes are seen only by root itself, not under sudo");
+            checklist_add(
+                findings, vendor->backend->vendor, VERDICT_LIMITED, NULL,
+                "other users' graphics processes are seen only by root itself, not under sudo");
     }
     g_autofree EnergyTrack *tracks = watch_energy(list);
     for (guint i = 0; i < list->len; i++)
@@ -192,12 +178,4 @@ GPtrArray *doctor_examine(const Gpus *gpus, const GPtrArray *list, Meters *meter
     if (list->len > 0)
         examine_control(findings);
     return findings;
-}
-
-bool doctor_is_healthy(const GPtrArray *findings)
-{
-    for (guint i = 0; i < findings->len; i++)
-        if (((const Finding *)findings->pdata[i])->verdict == VERDICT_BROKEN)
-            return false;
-    return true;
 }

@@ -1,5 +1,7 @@
 #include "store/schema.h"
 
+#include "store/shelf_schema.h"
+
 /* The comments are kept in the file, where ".schema" shows them. */
 static const char TABLES[] =
     "CREATE TABLE experiments (\n"
@@ -102,5 +104,6 @@ void schema_create(Store *store)
                                              SCHEMA_APPLICATION_ID, SCHEMA_VERSION);
     sql_script(store, stamp);
     sql_script(store, TABLES);
+    sql_script(store, SHELF_TABLES);
     sql_script(store, VIEWS);
 }

@@ -1,0 +1,16 @@
+/* Traces from S3, kept on disk up to a limit. Several programs may use one cache at once. */
+#pragma once
+
+#include "collect/shared.h"
+#include "collect/workplace.h"
+
+typedef struct {
+    char *folder; /* absolute; it holds kernelslist.g */
+    int lock;     /* keeps it from being evicted */
+} CachedTrace;
+
+/* Downloads what is missing or differs, and evicts the traces that were used least recently. */
+CachedTrace *trace_cache_get(Shared *shared, const Workplace *workplace, const char *s3_path,
+                             GError **error);
+void trace_cache_release(CachedTrace *trace);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(CachedTrace, trace_cache_release)

@@ -1,0 +1,10 @@
+/* Sends the store's results to the services that they are owed to. Any step may be cut short and
+ * repeated, and makes no duplicate. */
+#pragma once
+
+#include "collect/shared.h"
+#include "collect/workplace.h"
+
+/* Sends all that is owed to `shared`, also by earlier runs. A trace gets its "shared_id" and its
+ * line in traceid/, and its folder moves to the cache. What fails stays owed, and is the error. */
+bool upload_owed(Shared *shared, const Workplace *workplace, GError **error);

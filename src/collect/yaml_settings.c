@@ -1,0 +1,125 @@
+#include "collect/yaml_settings.h"
+
+#include "base/units.h"
+
+#include <string.h>
+
+static char *usual_spelling(const Yaml *key)
+{
+    return g_strdelimit(g_ascii_strdown(key->text, -1), "_ ", '-');
+}
+
+static unsigned edit_distance(const char *typed, const char *key)
+{
+    size_t length = strlen(key);
+    g_autofree unsigned *row = g_new(unsigned, length + 1);
+    for (size_t j = 0; j <= length; j++)
+        row[j] = j;
+    for (; *typed; typed++) {
+        unsigned diagonal = row[0]++;
+        for (size_t j = 1; j <= length; j++) {
+            unsigned replaced = diagonal + (*typed != key[j - 1]);
+            diagonal = row[j];
+            row[j] = MIN(replaced, MIN(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[length];
+}
+
+static const char *nearest_key(const char *typed, const char *const *keys)
+{
+    const char *nearest = *keys;
+    for (; *keys; keys++) {
+        if (g_str_has_prefix(*keys, typed))
+            return *keys;
+        if (edit_distance(typed, *keys) < edit_distance(typed, nearest))
+            nearest = *keys;
+    }
+    return nearest;
+}
+
+bool yaml_check_keys(const Yaml *map, const char *const *keys, GError **error)
+{
+    if (!map)
+        return true;
+    if (map->kind != YAML_MAP)
+        return yaml_fail(map, error, "expected settings such as '%s: ...'", *keys);
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (guint i = 0; i < map->keys->len; i++) {
+        const Yaml *key = map->keys->pdata[i];
+        g_autofree char *typed = usual_spelling(key);
+        /* After "password:secret" without a space, the key holds a value. */
+        int shown = (int)strcspn(key->text, ":=");
+        if (!g_strv_contains(keys, typed))
+            return yaml_fail(key, error, "'%.*s' is not a setting here; the nearest is '%s'", shown,
+                             key->text, nearest_key(typed, keys));
+        if (!g_hash_table_add(seen, g_steal_pointer(&typed)))
+            return yaml_fail(key, error, "'%s' is given twice", key->text);
+    }
+    return true;
+}
+
+const Yaml *yaml_get(const Yaml *map, const char *key)
+{
+    for (guint i = 0; map && map->kind == YAML_MAP && i < map->keys->len; i++) {
+        g_autofree char *typed = usual_spelling(map->keys->pdata[i]);
+        const Yaml *value = map->items->pdata[i];
+        if (g_str_equal(typed, key))
+            return value->kind == YAML_EMPTY ? NULL : value;
+    }
+    return NULL;
+}
+
+bool yaml_get_text(const Yaml *map, const char *key, const char **text, GError **error)
+{
+    const Yaml *value = yaml_get(map, key);
+    if (value && value->kind != YAML_TEXT)
+        return yaml_fail(value, error, "'%s' takes one value", key);
+    if (value && *value->text)
+        *text = value->text;
+    return true;
+}
+
+bool yaml_need_text(const Yaml *map, const char *key, const char **text, GError **error)
+{
+    *text = NULL;
+    if (!yaml_get_text(map, key, text, error))
+        return false;
+    return *text || yaml_fail(map, error, "'%s' is missing", key);
+}
+
+bool yaml_get_flag(const Yaml *map, const char *key, bool *flag, GError **error)
+{
+    static const char *const YES[] = {"true", "yes", "on", "y", "1", NULL};
+    static const char *const NO[] = {"false", "no", "off", "n", "0", NULL};
+    const char *text = NULL;
+    if (!yaml_get_text(map, key, &text, error))
+        return false;
+    if (!text)
+        return true;
+    g_autofree char *word = g_ascii_strdown(text, -1);
+    *flag = g_strv_contains(YES, word);
+    return *flag || g_strv_contains(NO, word) ||
+           yaml_fail(yaml_get(map, key), error, "'%s' must be true or false", key);
+}
+
+bool yaml_get_count(const Yaml *map, const char *key, unsigned least, unsigned *count,
+                    GError **error)
+{
+    const char *text = NULL;
+    g_autoptr(GError) cause = NULL;
+    return yaml_get_text(map, key, &text, error) &&
+           (units_parse_count(key, text, least, count, &cause) ||
+            yaml_fail(yaml_get(map, key), error, "%s", cause->message));
+}
+
+GPtrArray *yaml_as_list(const Yaml *node)
+{
+    GPtrArray *list = g_ptr_array_new();
+    if (node && node->kind != YAML_LIST)
+        g_ptr_array_add(list, (Yaml *)node);
+    for (guint i = 0; node && node->kind == YAML_LIST && i < node->items->len; i++)
+        if (((const Yaml *)node->items->pdata[i])->kind != YAML_EMPTY)
+            g_ptr_array_add(list, node->items->pdata[i]);
+    return list;
+}

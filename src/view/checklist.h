@@ -1,0 +1,23 @@
+/* What a check of this machine found, and the cure. */
+#pragma once
+
+#include "render/json.h"
+
+#include <stdbool.h>
+
+typedef enum {
+    VERDICT_OK,
+    VERDICT_ABSENT,  /* not there, which is no fault */
+    VERDICT_LIMITED, /* works in part */
+    VERDICT_BROKEN,
+} Verdict;
+
+/* An empty list. */
+GPtrArray *checklist_new(void);
+
+/* `cure` may be NULL. */
+void checklist_add(GPtrArray *findings, const char *subject, Verdict verdict, const char *cure,
+                   const char *format, ...) G_GNUC_PRINTF(5, 6);
+
+/* Prints them, and gives whether none is broken. */
+bool checklist_print(const GPtrArray *findings, bool as_json, FILE *out);
