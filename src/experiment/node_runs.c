@@ -85,7 +85,7 @@ bool node_runs_serve(Rig *rig, Notify notify, GError **error)
     while (!*error && agents_await_turn()) {
         g_autoptr(Run) run = run_measure(rig, &spec, error);
         /* If the wait was ended by a signal, it covers less than the job. */
-        if (!run || !run_is_whole(run))
+        if (!run || run->outcome.status != 0)
             break;
         usage_add(&usage, run);
         say_result(run, &usage);

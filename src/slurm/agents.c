@@ -1,6 +1,7 @@
 #include "slurm/agents.h"
 
 #include "base/clock.h"
+#include "base/signals.h"
 #include "slurm/allocation.h"
 
 #include <string.h>
@@ -9,27 +10,29 @@
 /* For the first answer, which waits for srun and a driver; then for each further one. */
 static const double FIRST_WITHIN_S = 90, NEXT_WITHIN_S = 20, RESULT_WITHIN_S = 10;
 
+static const char ROLL_CALL[] = "?\n";
+
 #define AGENT(agents, i) (&g_array_index((agents)->all, Agent, i))
 
-static bool start_group(Agents *agents, const NodeGroup *group, char *self, char **options,
-                        GError **error)
+static bool start_group(Agents *agents, const NodeGroup *group, bool is_whole_job, char *self,
+                        char **options, GError **error)
 {
     guint count = g_strv_length(group->nodes);
     Label nodes = units_label("--nodes=%u", count), tasks = units_label("--ntasks=%u", count);
-    Label gpus = group->gpus > 0 ? units_label("--gpus=%g", group->gpus * count)
-                                 : units_label("--gres=none");
+    /* Over several nodes, --gpus may give one of them fewer than the job has there. */
+    Label gpus = units_label(count == 1 ? "--gpus=%g" : "--gres=gpu:%g", group->gpus);
+    Label component = units_label("--het-group=%g", group->component);
     g_autofree char *names = g_strjoinv(",", group->nodes),
                     *list = g_strconcat("--nodelist=", names, NULL);
-    char *srun[] = {gpus.text,
-                    list,
-                    nodes.text,
-                    tasks.text,
-                    "--ntasks-per-node=1",
-                    "--job-name=gpugauge",
-                    self,
-                    "node-agent",
-                    NULL};
-    Step *step = step_start(known(group->gpus) ? srun : srun + 2, options, NULL, error);
+    char *srun[10] = {list, nodes.text, tasks.text, "--ntasks-per-node=1", "--job-name=gpugauge"},
+         **end = srun + g_strv_length(srun);
+    if (group->gpus > 0 || (group->gpus == 0 && !is_whole_job))
+        *end++ = group->gpus > 0 ? gpus.text : "--gres=none";
+    if (known(group->component))
+        *end++ = component.text;
+    *end++ = self;
+    *end = "node-agent";
+    Step *step = step_start(srun, options, NULL, error);
     if (!step)
         return false;
     g_ptr_array_add(agents->steps, step);
@@ -38,6 +41,11 @@ static bool start_group(Agents *agents, const NodeGroup *group, char *self, char
         g_array_append_val(agents->all, agent);
     }
     return true;
+}
+
+static int by_name(const void *a, const void *b)
+{
+    return strverscmp(((const Agent *)a)->name, ((const Agent *)b)->name);
 }
 
 Agents *agents_start(char **options, Notify notify, GError **error)
@@ -50,8 +58,10 @@ Agents *agents_start(char **options, Notify notify, GError **error)
     *agents = (Agents){g_array_new(FALSE, FALSE, sizeof(Agent)),
                        g_ptr_array_new_with_free_func((GDestroyNotify)step_free), notify};
     for (guint i = 0; i < groups->len; i++)
-        if (!start_group(agents, &g_array_index(groups, NodeGroup, i), self, options, error))
+        if (!start_group(agents, &g_array_index(groups, NodeGroup, i), groups->len == 1, self,
+                         options, error))
             return NULL;
+    g_array_sort(agents->all, by_name);
     return g_steal_pointer(&agents);
 }
 
@@ -100,11 +110,11 @@ static void gather(const Agents *agents, Step *step, json_t *said, bool *finishe
     }
 }
 
-static void take_turn(Agents *agents, json_t *said)
+static void take_turn(Agents *agents, const char *line, json_t *said)
 {
     g_autofree bool *finished = g_new0(bool, agents->all->len);
     for (guint i = 0; i < agents->steps->len; i++)
-        step_send(agents->steps->pdata[i], "\n");
+        step_send(agents->steps->pdata[i], line);
     for (guint i = 0; i < agents->steps->len; i++)
         gather(agents, agents->steps->pdata[i], said, finished);
     for (guint i = 0; i < agents->all->len; i++) {
@@ -116,9 +126,12 @@ static void take_turn(Agents *agents, json_t *said)
     }
 }
 
+/* Without the roll call, a node would count as the job's the time that it waits for a slower one.
+ */
 void agents_begin(Agents *agents)
 {
-    take_turn(agents, NULL);
+    take_turn(agents, ROLL_CALL, NULL);
+    take_turn(agents, "\n", NULL);
 }
 
 json_t *agents_end(Agents *agents)
@@ -126,15 +139,23 @@ json_t *agents_end(Agents *agents)
     json_t *said = json_array();
     for (guint i = 0; i < agents->all->len; i++)
         json_array_append_new(said, json_array());
-    take_turn(agents, said);
+    take_turn(agents, "\n", said);
     return said;
 }
 
 /* One byte at a time, since the command that it watches reads the next line. */
 bool agents_await_turn(void)
 {
-    char byte;
-    return read(STDIN_FILENO, &byte, 1) == 1;
+    signals_capture();
+    for (char byte, before = 0; read(STDIN_FILENO, &byte, 1) == 1; before = byte) {
+        if (byte == '\n' && before != *ROLL_CALL)
+            return true;
+        if (byte == '\n') {
+            printf("ready %s\n", g_getenv("SLURMD_NODENAME") ?: "");
+            fflush(stdout);
+        }
+    }
+    return false;
 }
 
 /* srun keeps lines whole only up to a kilobyte, which is why there are several. */

@@ -28,7 +28,7 @@ bool allocation_spans_nodes(void)
 {
     double nodes = number_in("SLURM_JOB_NUM_NODES");
     return allocation_job() && !allocation_is_in_step() &&
-           (nodes > 1 || (nodes == 1 && !allocation_is_here()));
+           (nodes > 1 || number_in("SLURM_HET_SIZE") > 1 || (nodes == 1 && !allocation_is_here()));
 }
 
 bool allocation_is_here(void)
@@ -46,8 +46,14 @@ char *allocation_command(char **argv, GError **error)
     g_autofree char *out = NULL, *err = NULL;
     g_autoptr(GError) cause = NULL;
     int status;
-    if (!g_spawn_sync(NULL, argv, NULL, G_SPAWN_SEARCH_PATH, prepare_child, NULL, &out, &err,
-                      &status, &cause))
+    /* A user's defaults for squeue would hide jobs, or show those that have ended. */
+    g_autoptr(GPtrArray) environment = g_ptr_array_new();
+    for (char **entry = environ; *entry; entry++)
+        if (!g_str_equal(argv[0], "squeue") || !g_str_has_prefix(*entry, "SQUEUE_"))
+            g_ptr_array_add(environment, *entry);
+    g_ptr_array_add(environment, NULL);
+    if (!g_spawn_sync(NULL, argv, (char **)environment->pdata, G_SPAWN_SEARCH_PATH, prepare_child,
+                      NULL, &out, &err, &status, &cause))
         error_set(error, ERROR_FAILED, "%s; is Slurm installed here?", cause->message);
     else if (status != 0)
         error_set(error, ERROR_FAILED, "%s failed: %s", argv[0],
@@ -62,12 +68,28 @@ static void group_clear(void *group)
     g_strfreev(((NodeGroup *)group)->nodes);
 }
 
-static bool add_group(GArray *groups, char *hostlist, double gpus, GError **error)
+/* Slurm gives a line to each set of nodes with the same CPU and GPU numbers; a step needs only the
+ * same count. Until they are expanded, a group's nodes are a single host list. */
+static void add_nodes(GArray *groups, const char *hostlist, double gpus, double component)
+{
+    for (guint i = 0; i < groups->len; i++) {
+        NodeGroup *group = &g_array_index(groups, NodeGroup, i);
+        if (group->gpus == gpus && (group->component == component || !known(component))) {
+            g_autofree char *before = *group->nodes;
+            *group->nodes = g_strconcat(before, ",", hostlist, NULL);
+            return;
+        }
+    }
+    NodeGroup group = {g_strdupv((char *[]){(char *)hostlist, NULL}), gpus, component};
+    g_array_append_val(groups, group);
+}
+
+static bool expand(NodeGroup *group, GError **error)
 {
     g_autofree char *names =
-        allocation_command((char *[]){"scontrol", "show", "hostnames", hostlist, NULL}, error);
-    NodeGroup group = {names ? g_strsplit(names, "\n", -1) : NULL, gpus};
-    g_array_append_val(groups, group);
+        allocation_command((char *[]){"scontrol", "show", "hostnames", *group->nodes, NULL}, error);
+    g_strfreev(group->nodes);
+    group->nodes = names ? g_strsplit(names, "\n", -1) : NULL;
     return names != NULL;
 }
 
@@ -86,20 +108,62 @@ static double gpus_in(const char *line)
     return gpus;
 }
 
-/* The GPUs of --gpus=N may be spread unevenly, and then Slurm refuses one overlapping step for all.
- */
+/* Slurm refuses a step that asks for more on each of its nodes than the job has on average. */
+static void split_uneven(GArray *groups)
+{
+    for (guint i = 0, count = groups->len; i < count; i++) {
+        NodeGroup group = g_array_index(groups, NodeGroup, i);
+        double surplus = 0;
+        for (guint j = 0; j < groups->len; j++) {
+            const NodeGroup *other = &g_array_index(groups, NodeGroup, j);
+            if (other->component == group.component || !known(group.component))
+                surplus += (group.gpus - other->gpus) * g_strv_length(other->nodes);
+        }
+        for (char **node = group.nodes + 1; surplus > 0 && *group.nodes && *node; node++) {
+            NodeGroup alone = {g_new0(char *, 2), group.gpus, group.component};
+            *alone.nodes = g_steal_pointer(node);
+            g_array_append_val(groups, alone);
+        }
+    }
+}
+
+/* Left to inherit the job's request, a step of one task a node gets one task's share of the GPUs,
+ * or is refused where they are spread unevenly. */
 GArray *allocation_groups(GError **error)
 {
     g_autoptr(GArray) groups = g_array_new(FALSE, FALSE, sizeof(NodeGroup));
     g_array_set_clear_func(groups, group_clear);
     char *show[] = {"scontrol", "--details", "show", "job", (char *)allocation_job(), NULL};
-    g_autofree char *details = g_getenv("SLURM_GPUS") ? allocation_command(show, NULL) : NULL;
+    g_autofree char *details = allocation_command(show, NULL);
+    double component = NAN;
+    bool ours = true;
     for (char *rest = details, *line; (line = strsep(&rest, "\n"));) {
-        if (!g_str_has_prefix(g_strstrip(line), "Nodes="))
-            continue;
-        double gpus = gpus_in(line);
-        if (!add_group(groups, strsep(&line, " ") + strlen("Nodes="), gpus, error))
-            return NULL;
+        /* The id of an array's last task also stands for all its other tasks. */
+        if (g_str_has_prefix(line, "JobId=")) {
+            const char *offset = strstr(line, " HetJobOffset=");
+            component = offset ? g_ascii_strtod(strchr(offset, '=') + 1, NULL) : NAN;
+            ours = offset || g_str_equal(strsep(&line, " ") + strlen("JobId="), allocation_job());
+        } else if (ours && g_str_has_prefix(g_strstrip(line), "Nodes=")) {
+            double gpus = gpus_in(line);
+            add_nodes(groups, strsep(&line, " ") + strlen("Nodes="), gpus, component);
+        }
     }
-    return groups->len > 0 || add_group(groups, NULL, NAN, error) ? g_steal_pointer(&groups) : NULL;
+    if (groups->len == 0)
+        add_nodes(groups, NULL, NAN, NAN);
+    for (guint i = 0; i < groups->len; i++)
+        if (!expand(&g_array_index(groups, NodeGroup, i), error))
+            return NULL;
+    split_uneven(groups);
+    return g_steal_pointer(&groups);
+}
+
+double allocation_gpus_here(void)
+{
+    g_autoptr(GArray) groups = allocation_groups(NULL);
+    for (guint i = 0; groups && i < groups->len; i++) {
+        const NodeGroup *group = &g_array_index(groups, NodeGroup, i);
+        if (g_strv_contains((const char *const *)group->nodes, g_getenv("SLURMD_NODENAME") ?: ""))
+            return group->gpus;
+    }
+    return NAN;
 }

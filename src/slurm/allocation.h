@@ -18,11 +18,15 @@ bool allocation_is_here(void);
 /* Some of its nodes, which one step can cover. */
 typedef struct {
     char **nodes;
-    double gpus; /* on each of them, if a step has to say so; else unknown */
+    double gpus;      /* on each of them, or unknown */
+    double component; /* of a heterogeneous job; else unknown */
 } NodeGroup;
 
 /* An array of NodeGroup that has every node once. */
 GArray *allocation_groups(GError **error);
+
+/* How many GPUs it has on this node, or unknown. */
+double allocation_gpus_here(void);
 
 /* Runs one of Slurm's commands and gives its stdout. A failure has its stderr. */
 char *allocation_command(char **argv, GError **error);

@@ -1,6 +1,7 @@
 #include "slurm/gpu_freq.h"
 
 #include "base/clock.h"
+#include "slurm/allocation.h"
 
 static const double START_WITHIN_S = 120;
 
@@ -16,12 +17,13 @@ bool gpu_freq_set(GpuFreq *freq, double mhz, GError **error)
     Label option = units_label("--gpu-freq=%g,memory=high", mhz);
     Label variable = units_label("SLURM_GPU_FREQ=%g,memory=high", mhz);
     g_autofree char *node = g_strconcat("--nodelist=", g_getenv("SLURMD_NODENAME"), NULL);
-    /* A step inherits --gpus=N, which is more than one node of several has. */
-    g_autofree char *gpus = g_getenv("SLURM_GPUS") && g_getenv("SLURM_GPUS_ON_NODE")
-                                ? g_strconcat("--gpus=", g_getenv("SLURM_GPUS_ON_NODE"), NULL)
-                                : NULL;
-    char *options[] = {"--nodes=1", "--ntasks=1", "--job-name=gpugauge-clock", node, option.text,
-                       gpus,        NULL};
+    /* A step inherits the job's request, which may be one task's share, or more than a node has. */
+    if (freq->gpus == 0)
+        freq->gpus = allocation_gpus_here();
+    Label gpus = units_label("--gpus=%g", freq->gpus);
+    char *options[] = {"--nodes=1", "--ntasks=1", "--job-name=gpugauge-clock",
+                       node,        option.text,  freq->gpus > 0 ? gpus.text : NULL,
+                       NULL};
     freq->mhz = mhz;
     freq->step = step_start(options, (char *[]){STEP_WAIT_COMMAND, NULL}, variable.text, error);
     double until_s = clock_now_s() + START_WITHIN_S;

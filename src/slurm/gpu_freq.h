@@ -7,7 +7,7 @@
 /* Zero-initialise it. */
 typedef struct {
     Step *step;
-    double mhz;
+    double mhz, gpus;
 } GpuFreq;
 
 /* Unknown ends the step. */

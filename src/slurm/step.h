@@ -21,5 +21,7 @@ char *step_read_line(Step *step, double until_s);
 
 bool step_is_alive(const Step *step);
 
-/* A command that says that it runs, and ends at the next line of its stdin. */
-#define STEP_WAIT_COMMAND "sh", "-c", "echo \"ready $SLURMD_NODENAME\"; read -r _; :"
+/* A command that says that it runs, and ends at the next line of its stdin. Slurm sends a signal
+ * that is meant for the job's program to every step. */
+#define STEP_WAIT_COMMAND \
+    "sh", "-c", "trap '' HUP INT QUIT TERM USR1 USR2; echo \"ready $SLURMD_NODENAME\"; read -r _; :"

@@ -64,7 +64,8 @@ void run_view_print_nodes(const Series *series, FILE *out)
         table_add(table, "%s", has_failed(series, node) ? "failed" : "");
         table_style(table, STYLE_BAD);
     }
-    bool unsure = totals_attribution(series->runs->pdata[0], &series->usage) == BY_DEFAULT;
+    bool unsure = totals_attribution(series->runs->pdata[0], &series->usage) == BY_DEFAULT &&
+                  known(totals_of(series->runs->pdata[0], &series->usage).gpu_j);
     fputs(
         unsure
             ? "\nCannot tell which GPUs the job used, so all that it was allocated are totalled:\n"
