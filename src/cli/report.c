@@ -1,5 +1,6 @@
 #include "report/report.h"
 #include "cli/meter_flags.h"
+#include "render/style.h"
 #include "store/merge.h"
 
 static ReportOptions options;
@@ -29,7 +30,7 @@ static int run_report(const Invocation *call, GError **error)
         return ERROR_USAGE;
     if (!report_check_html(options.html, path ?: STORE_DEFAULT_PATH, error))
         return ERROR_FAILED;
-    if (!merge_all(path ?: STORE_DEFAULT_PATH, error))
+    if (!merge_all(path ?: STORE_DEFAULT_PATH, style_message, error))
         return ERROR_FAILED;
     g_autoptr(Store) store = store_open(path ?: STORE_DEFAULT_PATH, false, error);
     return store && report_print(store, &request, stdout, error) ? 0 : ERROR_FAILED;

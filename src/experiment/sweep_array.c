@@ -7,6 +7,7 @@
 #include "store/merge.h"
 
 #include <string.h>
+#include <unistd.h>
 
 /* A controller serves a whole cluster, so it is asked ever less often. */
 static const double FIRST_POLL_S = 0.5, LONGEST_POLL_S = 30;
@@ -18,6 +19,7 @@ typedef struct {
     Lab *lab;
     char *folder;
     bool *whole, *active; /* per block */
+    bool is_empty;        /* nothing of it has ever been submitted */
 } Array;
 
 static char *script_text(const Sweep *sweep, const ArraySpec *spec, char **sbatch_line)
@@ -55,8 +57,15 @@ static bool take_stock(Array *array, GError **error)
 {
     g_autofree char *text = sysfile_text("%s/jobs", array->folder);
     g_auto(GStrv) jobs = g_strsplit(text ?: "", "\n", -1);
-    return (!text || batch_find_active(jobs, array->active, array->sweep->repeats, error)) &&
-           merge_blocks(array->lab->store, array->lab->experiment, array->whole, error);
+    Lab *lab = array->lab;
+    if (text && !batch_find_active(jobs, array->active, array->sweep->repeats, error))
+        return false;
+    if (merge_blocks(lab->store, lab->experiment, array->whole, NULL))
+        return true;
+    for (unsigned block = 0; block < array->sweep->repeats; block++)
+        if (!array->whole[block] && !array->active[block])
+            merge_set_aside_damaged(array->folder, block, lab->notify);
+    return merge_blocks(lab->store, lab->experiment, array->whole, error);
 }
 
 static unsigned list_missing(const Array *array, GString *indices)
@@ -82,6 +91,7 @@ static bool submit(Array *array, GError **error)
         script && put_file(array, "task.sh", script, error) ? batch_submit(line, error) : NULL;
     if (!job)
         return false;
+    array->is_empty = false;
     array->spec->notify("submitted job %s for %u of the %u blocks", job, count,
                         array->sweep->repeats);
     g_autofree char *earlier = sysfile_text("%s/jobs", array->folder),
@@ -123,12 +133,14 @@ static bool check_whole(const Array *array, GError **error)
     g_autofree char *log = g_strdup_printf("%s/block-%.*s.log", array->folder,
                                            (int)strcspn(indices->str, ","), indices->str);
     g_autofree char *text = NULL;
-    const char *last =
-        g_file_get_contents(log, &text, NULL, NULL) ? strrchr(g_strchomp(text), '\n') ?: text : "";
+    g_autofree char *ending = NULL;
+    if (g_file_get_contents(log, &text, NULL, NULL) && *g_strchomp(text)) {
+        const char *newline = strrchr(text, '\n');
+        ending = g_strdup_printf(". %s ends: %s", log, newline ? newline + 1 : text);
+    }
     return error_fail(
-        error,
-        "the tasks of blocks %s ended early; the same command line submits them again. %s ends: %s",
-        indices->str, log, last + (*last == '\n'));
+        error, "the tasks of blocks %s ended early; the same command line submits them again%s",
+        indices->str, ending ?: "");
 }
 
 static bool work_through(Array *array, GError **error)
@@ -142,6 +154,7 @@ static bool work_through(Array *array, GError **error)
     if (!keeper_begin(array->lab, &intent, &resumed, error) ||
         !(array->folder = merge_folder(array->lab->store, array->lab->experiment, error)))
         return false;
+    array->is_empty = !resumed;
     if (g_mkdir_with_parents(array->folder, 0777) != 0)
         return error_errno(error, "cannot make %s", array->folder);
     if (resumed)
@@ -156,14 +169,28 @@ static bool work_through(Array *array, GError **error)
     return spec->detach || (follow(array, error) && check_whole(array, error));
 }
 
+static void discard(const Array *array)
+{
+    for (const char **name = (const char *[]){"blocks", "task.sh", NULL}; *name; name++) {
+        g_autofree char *path = g_build_filename(array->folder, *name, NULL);
+        unlink(path);
+    }
+    g_autofree char *parent = g_path_get_dirname(array->folder);
+    rmdir(array->folder);
+    rmdir(parent);
+    merge_discard(array->lab->store, array->lab->experiment);
+}
+
 Lab *sweep_array_run(const Sweep *sweep, const ArraySpec *spec, unsigned *failures, GError **error)
 {
     g_autoptr(Lab) lab = g_new(Lab, 1);
     *lab = (Lab){.store = store_open(spec->store_path, true, error), .notify = spec->notify};
     g_autofree bool *whole = g_new0(bool, sweep->repeats), *active = g_new0(bool, sweep->repeats);
-    Array array = {sweep, spec, lab, NULL, whole, active};
+    Array array = {sweep, spec, lab, NULL, whole, active, false};
     bool done = lab->store && work_through(&array, error) &&
                 merge_count_failures(lab->store, lab->experiment, failures, error);
+    if (array.is_empty)
+        discard(&array);
     g_free(array.folder);
     return done ? g_steal_pointer(&lab) : NULL;
 }

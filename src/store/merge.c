@@ -82,10 +82,15 @@ static void copy_block(Store *store, gint64 id, unsigned block, unsigned blocks)
             "iiuu", id, theirs, blocks, block);
 }
 
+static char *block_path(const char *folder, unsigned block)
+{
+    return g_strdup_printf("%s/block-%u.db", folder, block);
+}
+
 static bool merge_block(Store *store, gint64 id, const char *folder, unsigned block,
                         unsigned blocks, GError **error)
 {
-    g_autofree char *path = g_strdup_printf("%s/block-%u.db", folder, block);
+    g_autofree char *path = block_path(folder, block);
     GStatBuf file;
     if (g_stat(path, &file) != 0 || file.st_size == 0)
         return true;
@@ -107,9 +112,13 @@ bool merge_blocks(Store *store, gint64 id, bool *present, GError **error)
     g_autofree char *folder = merge_folder(store, id, error);
     g_autofree char *count = folder ? sysfile_text("%s/blocks", folder) : NULL;
     unsigned blocks = count ? strtoul(count, NULL, 10) : 0, whole = 0;
+    g_autoptr(GError) first = NULL;
     for (unsigned block = 0; block < blocks; block++) {
-        if (!has_block(store, id, block) && !merge_block(store, id, folder, block, blocks, error))
-            return false;
+        g_autoptr(GError) cause = NULL;
+        if (!has_block(store, id, block) &&
+            !merge_block(store, id, folder, block, blocks, &cause) && !first)
+            error_set(&first, ERROR_FAILED, "block %u in %s cannot be taken in: %s", block, folder,
+                      cause->message);
         bool has = has_block(store, id, block);
         whole += has;
         if (present)
@@ -120,10 +129,12 @@ bool merge_blocks(Store *store, gint64 id, bool *present, GError **error)
             store,
             "UPDATE experiments SET finished_unix_s = coalesce(finished_unix_s, ?) WHERE id = ?",
             "ri", clock_unix_s(), id);
-    return folder && sql_end(store, error);
+    if (!folder || !sql_end(store, error))
+        return false;
+    return !first || error_fail(error, "%s", first->message);
 }
 
-bool merge_all(const char *path, GError **error)
+bool merge_all(const char *path, Notify notify, GError **error)
 {
     g_autofree char *real = realpath(path, NULL), *parent = g_strconcat(real ?: path, ".d", NULL);
     if (access(parent, F_OK) != 0 || access(path, W_OK) != 0)
@@ -131,10 +142,41 @@ bool merge_all(const char *path, GError **error)
     g_autoptr(Store) store = store_open(path, true, error);
     static const char NEXT[] =
         "SELECT min(id) FROM experiments WHERE finished_unix_s IS NULL AND id > ?";
-    for (gint64 id = 0; store && (id = sql_run(store, NEXT, "i", id));)
-        if (!merge_blocks(store, id, NULL, error))
-            return false;
+    for (gint64 id = 0; store && (id = sql_run(store, NEXT, "i", id));) {
+        g_autoptr(GError) cause = NULL;
+        if (!merge_blocks(store, id, NULL, &cause))
+            notify("%s", cause->message);
+    }
     return store != NULL;
+}
+
+static bool is_damaged(const char *path)
+{
+    sqlite3 *db;
+    sqlite3_stmt *check = NULL;
+    int code = sqlite3_open_v2(path, &db, SQLITE_OPEN_READWRITE, NULL)
+                   ?: sqlite3_prepare_v2(db, "PRAGMA quick_check(1)", -1, &check, NULL)
+                   ?: sqlite3_step(check);
+    bool damaged = code == SQLITE_ROW
+                       ? g_strcmp0((const char *)sqlite3_column_text(check, 0), "ok") != 0
+                       : code == SQLITE_CORRUPT || code == SQLITE_NOTADB;
+    sqlite3_finalize(check);
+    sqlite3_close(db);
+    return damaged;
+}
+
+void merge_set_aside_damaged(const char *folder, unsigned block, Notify notify)
+{
+    g_autofree char *path = block_path(folder, block), *aside = g_strconcat(path, ".damaged", NULL);
+    if (is_damaged(path) && rename(path, aside) == 0)
+        notify("the file of block %u is damaged, and is now %s", block, aside);
+}
+
+void merge_discard(Store *store, gint64 id)
+{
+    transaction_write(store);
+    sql_run(store, "DELETE FROM experiments WHERE id = ?", "i", id);
+    sql_end(store, NULL);
 }
 
 bool merge_count_failures(Store *store, gint64 id, unsigned *failures, GError **error)

@@ -9,11 +9,19 @@
 char *merge_folder(Store *store, gint64 id, GError **error);
 
 /* Takes in the blocks that are whole and new, and finishes the experiment once it has all. It can
- * be repeated. `present` is NULL, or has room for every block. */
+ * be repeated. A block that cannot be read is an error, but keeps no other out. `present` is NULL,
+ * or has room for every block. */
 bool merge_blocks(Store *store, gint64 id, bool *present, GError **error);
 
-/* The same for every unfinished experiment of a store that has such a folder. */
-bool merge_all(const char *path, GError **error);
+/* The same for every unfinished experiment of a store that has such a folder. What cannot be read
+ * is only mentioned. */
+bool merge_all(const char *path, Notify notify, GError **error);
+
+/* Renames a block's file if a crash has ruined it, so that its task can start anew. */
+void merge_set_aside_damaged(const char *folder, unsigned block, Notify notify);
+
+/* Forgets an experiment of which nothing could be submitted. */
+void merge_discard(Store *store, gint64 id);
 
 /* How many of an experiment's runs are no data points. */
 bool merge_count_failures(Store *store, gint64 id, unsigned *failures, GError **error);
