@@ -25,7 +25,7 @@ ProctrackType=proctrack/pgid
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
-SchedulerParameters=sched_interval=1,batch_sched_delay=0
+SchedulerParameters=sched_interval=1,bf_interval=1,batch_sched_delay=0
 MpiDefault=none
 MessageTimeout=5
 KillWait=5
@@ -51,7 +51,7 @@ class Cluster:
     """While it is open, the `gpugauge` fixture runs inside it. With `users`, so do those of
     users.Machine, which is then `self.machine`."""
 
-    def __init__(self, gpugauge, extra_conf="", slurmd=True, users=False):
+    def __init__(self, gpugauge, extra_conf="", slurmd=True, users=False, nodes=NODES):
         require_root()
         if not shutil.which("slurmctld", path="/usr/sbin"):
             (pytest.fail if os.environ.get("CI") else pytest.skip)("Slurm is not installed")
@@ -61,7 +61,7 @@ class Cluster:
         self.write_files(extra_conf, build / "sim/gpugauge-sim")
         gpugauge.env["SLURM_CONF"] = str(self.folder / "slurm.conf")
         gpugauge.env["LD_LIBRARY_PATH"] = str(BUILD / "sim")
-        for node in NODES:
+        for node in nodes:
             self.sim(node, "init", "gpus=4")
         self.machine = Machine(gpugauge.folder, gpugauge.env) if users else None
         self.holder = self.machine.holder if users else self.hold_namespace()
@@ -69,7 +69,7 @@ class Cluster:
         gpugauge.wrapper = ["nsenter", "-t", self.holder.pid, "--net"]
         self.enter = gpugauge.wrapper + (["--mount", f"--wdns={WORK}"] if users else [])
         try:
-            self.start_daemons(NODES if slurmd else ())
+            self.start_daemons(nodes if slurmd else ())
         except BaseException:
             self.close()
             raise
@@ -108,8 +108,8 @@ class Cluster:
         wait_until(lambda: "is UP" in self("scontrol", "ping", status=None).stdout, 120)
         if nodes:
             wait_until(
-                lambda: self("sinfo", "-h", "-n", "n[1-2]", "-t", "idle", "-o", "%D").stdout
-                == "2\n",
+                lambda: self("sinfo", "-h", "-n", ",".join(nodes), "-t", "idle", "-o", "%D").stdout
+                == f"{len(nodes)}\n",
                 60,
             )
 

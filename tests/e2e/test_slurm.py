@@ -3,7 +3,9 @@
 import json
 import os
 import shlex
+import shutil
 import signal
+import subprocess
 
 import pytest
 from cluster import Cluster
@@ -88,6 +90,79 @@ def test_run_on_one_node_knows_what_srun_started(cluster):
     assert json.loads(out)["gpus_found_by"] == "process" and json.loads(out)["marks"] == []
 
 
+def test_wait_for_a_slow_node_is_not_counted(cluster):
+    with open(cluster.folder / "task-prolog", "r+") as prolog:
+        first, rest = prolog.read().split("\n", 1)
+        prolog.seek(0)
+        prolog.write(f"{first}\n[ $SLURMD_NODENAME$SLURM_STEP_ID != n20 ] || sleep 3\n{rest}")
+    run = our(f"run --json -- srun {WORK} --seconds 1.5")
+    result = json.loads(submit(cluster, "-N2 --gres=gpu:1", run)()[1])
+    joules = [node["gpu_energy_j"]["mean"] for node in result["nodes"]]
+    assert joules == pytest.approx([450 + 60 * (result["time_s"]["mean"] - 1.5)] * 2, rel=0.07)
+
+
+@pytest.mark.parametrize("name", ["USR1", "TERM"])
+def test_signal_for_the_program_leaves_it_measured(cluster, name):
+    app = f"srun sh -c \"trap '' {name}; {WORK} --seconds 0.2; touch begun; {WORK} --seconds 1.8\""
+    finish = submit(cluster, "-N2 --gres=gpu:1", our(f"run --json -- {app}"))
+    wait_until((cluster.program.folder / "begun").exists)
+    cluster("scancel", "-s", name, "1.0")
+    result = json.loads(finish()[1])
+    idle_j = 60 * (result["time_s"]["mean"] - 2)
+    assert result["gpu_energy_j"]["mean"] == pytest.approx(2 * (600 + idle_j), rel=0.05)
+    assert result["marks"] == []
+
+
+@pytest.mark.parametrize(
+    "options, counts",
+    [
+        ("-N2 -n4 --ntasks-per-node=2 --gpus-per-task=1", (2, 2)),
+        ("-N2 -n4 --ntasks-per-gpu=1", (2, 2)),
+        ("-N2 --gpus=8", (4, 4)),
+        ("-N2 --gpus=5", (4, 1)),
+        ("-N2 --exclusive --gres=gpu:1", (4, 4)),
+        ("-w n1 --gres=gpu:1 : -w n2 --gres=gpu:3", (1, 3)),
+    ],
+)
+def test_every_gpu_of_the_job_is_watched_however_it_was_asked_for(
+    gpugauge, cluster, options, counts
+):
+    cluster("salloc", *options.split(), *our("monitor -i 0.1 -d 0.2 -o a.csv").split())
+    gpus = gpugauge.json("analyze", "a.n1.csv", "a.n2.csv")["gpus"]
+    assert [gpu["host"] for gpu in gpus] == ["n1"] * counts[0] + ["n2"] * counts[1]
+
+
+def test_gpus_spread_unevenly_over_several_nodes(gpugauge):
+    third = (
+        "NodeName=n3 NodeHostname=localhost NodeAddr=127.0.0.1 Port=17003 CPUs=8 Gres=gpu:h100:4\n"
+        "PartitionName=all Nodes=n[1-3]\n"
+    )
+    with Cluster(gpugauge, third, nodes=("n1", "n2", "n3")) as cluster:
+        monitor = our("monitor -i 0.1 -d 0.2 -o a.csv").split()
+        cluster("salloc", "-p", "all", "-N3", "--gpus=9", *monitor)
+    logs = [gpugauge.json("analyze", f"a.n{node}.csv") for node in (1, 2, 3)]
+    assert sorted(len(log["gpus"]) for log in logs) == [1, 4, 4]
+
+
+def test_run_covers_a_heterogeneous_job(cluster):
+    app = f"srun --het-group=0,1 {WORK} --seconds 1.5"
+    status, out, err = submit(
+        cluster, "-w n1 --gres=gpu:1 : -w n2 --gres=gpu:2", our(f"run --json -- {app}")
+    )()
+    result = json.loads(out)
+    idle_j = 60 * (result["time_s"]["mean"] - 1.5)
+    assert status == 0 and result["marks"] == [], err
+    assert result["gpu_energy_j"]["mean"] == pytest.approx(2 * (450 + idle_j), rel=0.05)
+
+
+def test_array_task_measures_its_own_nodes(cluster):
+    task = our("monitor -i 0.1 -d 1 -o a$SLURM_ARRAY_TASK_ID.csv")
+    cluster("sbatch", "--wait", "--array=0-1", "-N2", "--gres=gpu:1", "--wrap", task)
+    for task in 0, 1:
+        logs = f"a{task}.n1.csv", f"a{task}.n2.csv"
+        assert len(cluster.program.json("analyze", *logs)["gpus"]) == 2
+
+
 def test_node_that_fails_makes_the_total_partial(gpugauge, cluster):
     finish = submit(cluster, "-N2 --gres=gpu:1", our(f"run --json -- srun {WORK} --seconds 2"))
     wait_until(lambda: truth(cluster, "n2")["running"])
@@ -145,6 +220,7 @@ def test_second_submission_runs_only_what_is_missing(gpugauge, cluster):
         "echo $SLURM_ARRAY_TASK_ID >> runs; [ $SLURM_ARRAY_TASK_ID != 1 ] || [ -e go ] || sleep 600"
     )
     args = ["sweep", "--slurm", "-p", "x=1,2", "-n", 3, *QUICK, "--", "sh", "-c", script, "{x}"]
+    gpugauge.env["SQUEUE_PARTITION"] = "another"
     assert "for 3 of the 3 blocks" in gpugauge(*args[:2], "--detach", *args[2:]).stderr
     wait_until(lambda: gpugauge.json("report", "last")["runs_done"] == 4, 60)
     assert "submitted" not in gpugauge(*args[:2], "--detach", *args[2:]).stderr
@@ -156,6 +232,72 @@ def test_second_submission_runs_only_what_is_missing(gpugauge, cluster):
     assert "for 1 of the 3 blocks" in gpugauge(*args).stderr
     assert sorted((gpugauge.folder / "runs").read_text().split()) == list("0011122")
     assert len(results(gpugauge, "run")) == 6 == gpugauge.json("report", "last")["runs_planned"]
+
+
+def test_dead_nodes_block_is_run_again_even_if_its_file_is_ruined(gpugauge, cluster):
+    script = "[ $SLURMD_NODENAME = n1 ] || { touch hung; sleep 600; }; sleep 0.3"
+    options = "--slurm=--gres=gpu:4 --no-requeue"
+    args = [options, "-p", "x=1,2", "-n", 2, *QUICK, "--", "sh", "-c", script, "{x}"]
+    with gpugauge.start("sweep", *args) as waiting:
+        wait_until((gpugauge.folder / "hung").exists)
+        cluster("scontrol", "update", "node=n2", "state=down", "reason=dead")
+        assert waiting.wait(60) == 1 and "ended early" in waiting.stderr.read()
+    lost = 1 - results(gpugauge, "block")[0][0]
+    (store,) = gpugauge.folder.glob(f"gpugauge.db.d/*/block-{lost}.db")
+    store.write_bytes(bytes(8192))
+    report = gpugauge("report", "last")
+    assert "Runs: 2 of 4" in report.stdout and f"block {lost} in" in report.stderr
+    err = gpugauge("sweep", *args).stderr
+    assert "is damaged" in err and "for 1 of the 2 blocks" in err
+    assert sorted(results(gpugauge, "block, outcome")) == [(0, "ok")] * 2 + [(1, "ok")] * 2
+
+
+def test_refused_submission_leaves_no_sweep(gpugauge, cluster):
+    err = gpugauge("sweep", "--slurm=-p none", "-p", "x=1,2", "--", "echo", "{x}", status=1).stderr
+    assert "invalid partition" in err and not (gpugauge.folder / "gpugauge.db.d").exists()
+    assert "echo" not in gpugauge("report").stdout
+
+
+@pytest.mark.parametrize(
+    "options, ending",
+    [
+        ("--gres=tmp:9G", "--gres=gpu:1,tmp:9G --array=0-2"),
+        ("--gres gpumem:9G", "--gres=gpu:1,gpumem:9G --array=0-2"),
+        ("--gres-flags=enforce-binding", "--gres=gpu:1 --array=0-2"),
+        ("--gres tmp:1,gpu:a100:2", "tmp:1,gpu:a100:2 --array=0-2"),
+        ("--tres-per-task=gres/gpu=2", "gres/gpu=2 --array=0-2"),
+        ("-G2 --array=%1", "--array=%1 --array=0-2%1"),
+        ("-G 2 -a 0-9%2", "0-9%2 --array=0-2%2"),
+    ],
+)
+def test_sbatch_options(gpugauge, options, ending):
+    args = ["sweep", f"--slurm={options}", "--dry-run", "--clocks", "all", "--", "true"]
+    words = shlex.split(gpugauge(*args).stdout.splitlines()[1][2:])
+    assert " ".join(words[:-2]).endswith(ending)
+
+
+def test_job_on_another_cluster_is_looked_for_there(gpugauge):
+    answers = {
+        "sbatch": "echo Welcome; echo '7;far'",
+        "squeue": '[ "$6" != --clusters=far ] || echo 7 0',
+    }
+    for name, script in answers.items():
+        (gpugauge.folder / name).write_text(f"#!/bin/sh\n{script}\n")
+        (gpugauge.folder / name).chmod(0o755)
+    gpugauge.env["PATH"] = f"{gpugauge.folder}:{gpugauge.env['PATH']}"
+    args = ["sweep", "--slurm=-M far", "--detach", "--clocks", "all", "--", "true"]
+    assert "for 3 of the 3" in gpugauge(*args).stderr
+    assert "for 2 of the 3" in gpugauge(*args).stderr
+
+
+@pytest.mark.parametrize(
+    "options", ["-n2 --gpus-per-task=1", "--gpus=2", "--exclusive --gres=gpu:1"]
+)
+def test_slurms_clock_reaches_each_gpu_of_the_job(gpugauge, cluster, options):
+    (cluster.folder / "gpu-freq").touch()
+    sweep = f"sweep --control slurm --clocks 900 -n 1 --min-time 0 -- {WORK} --gpu 1 --seconds 1"
+    status, _, err = submit(cluster, f"-N1 {options}", our(sweep))()
+    assert status == 0 and results(gpugauge, "measured_clock_mhz") == [(900,)], err
 
 
 @pytest.mark.parametrize("works", [True, False])
@@ -210,3 +352,13 @@ def test_epilog_restores_its_own_jobs_gpus_alone(gpugauge):
         cluster("scancel", 2)
         wait_until(lambda: not cluster("squeue", "-h").stdout, 60)
         assert cluster("sinfo", "-h", "-o", "%T").stdout == "idle\n"
+
+
+def test_epilog_finds_the_gpugauge_that_it_was_installed_with(tmp_path):
+    (tmp_path / "libexec/gpugauge").mkdir(parents=True)
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/gpugauge").write_text(f'#!/bin/sh\necho "$@" > {tmp_path}/called\n')
+    (tmp_path / "bin/gpugauge").chmod(0o755)
+    epilog = shutil.copy(ROOT / "packaging/slurm-epilog", tmp_path / "libexec/gpugauge")
+    subprocess.run([epilog], env={"SLURM_JOB_ID": "7"}, check=True)
+    assert (tmp_path / "called").read_text() == "restore --slurm-job 7\n"
