@@ -29,7 +29,7 @@ def find(program):
 
 
 def run(command):
-    """Passes its output on, and gives its status, its pid and (name, nanoseconds) of its kernels."""
+    """Passes its output on, and gives its status, its pid and its kernels as (name, ns)."""
     kernels = []
     with subprocess.Popen([find(command[0]), *command[1:]], stdout=subprocess.PIPE) as process:
         for line in process.stdout:
