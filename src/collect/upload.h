@@ -2,9 +2,13 @@
  * repeated, and makes no duplicate. */
 #pragma once
 
+#include "collect/file_lock.h"
 #include "collect/shared.h"
 #include "collect/workplace.h"
 
 /* Sends all that is owed to `shared`, also by earlier runs. A trace gets its "shared_id" and its
  * line in traceid/, and its folder moves to the cache. What fails stays owed, and is the error. */
 bool upload_owed(Shared *shared, const Workplace *workplace, GError **error);
+
+/* Waits until no other program uploads from the store, and keeps them from it. */
+FileLock upload_lock(const Workplace *workplace, GError **error);
