@@ -46,3 +46,11 @@ bool folder_remove(const char *path, GError **error)
     return nftw(path, remove_one, OPEN_FOLDERS, FTW_PHYS | FTW_DEPTH) == 0 || errno == ENOENT ||
            error_errno(error, "cannot remove %s", path);
 }
+
+char *folder_absolute(const char *path)
+{
+    if (g_path_is_absolute(path))
+        return g_strdup(path);
+    g_autofree char *here = g_get_current_dir();
+    return g_build_filename(here, path, NULL);
+}

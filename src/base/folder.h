@@ -14,3 +14,6 @@ double folder_bytes(const char *path);
 
 /* It succeeds if there is none. */
 bool folder_remove(const char *path, GError **error);
+
+/* The path of a file or folder from the root. */
+char *folder_absolute(const char *path);

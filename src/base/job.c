@@ -159,6 +159,13 @@ static void look_at_shepherd(Job *job)
         begin_lingering(job);
 }
 
+bool job_is_over(Job *job)
+{
+    if (job->shepherd)
+        look_at_shepherd(job);
+    return !job->shepherd;
+}
+
 bool job_wait(Job *job, double until_s)
 {
     while (job->shepherd) {

@@ -12,6 +12,8 @@ typedef struct {
     bool leave_detached;                /* it is over when the command itself ends */
     bool bound; /* none of it may outlive us, or a wait for it that is broken off */
     Notify notify;
+    char **variables;   /* NAME=VALUE, added to its environment; may be NULL */
+    const char *folder; /* where it runs, or NULL */
 } JobSpec;
 
 typedef struct {
@@ -32,6 +34,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Job, job_free)
 
 /* Waits until monotonic time `until_s`, passing signals on. True as soon as the job is over. */
 bool job_wait(Job *job, double until_s);
+
+/* For a caller that has several jobs, and looks for signals itself. */
+bool job_is_over(Job *job);
 
 /* Sends TERM to every process of the job, and KILL a second later. Go on waiting for it. */
 void job_end(Job *job);

@@ -18,17 +18,18 @@ typedef struct {
     size_t warned_count;
 } Ending;
 
-G_GNUC_NORETURN static void become_command(const JobSpec *spec, ShepherdNotes *notes)
+G_GNUC_NORETURN static void become_command(const JobSpec *spec, char **environment,
+                                           ShepherdNotes *notes)
 {
     signals_restore();
     if (spec->bound)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
     const int sources[] = {spec->stdin_fd, spec->stdout_fd, spec->stderr_fd};
-    bool ready = true;
+    bool ready = !spec->folder || chdir(spec->folder) == 0;
     for (int stream = 0; stream <= STDERR_FILENO; stream++)
         ready &= sources[stream] == stream || dup2(sources[stream], stream) >= 0;
     if (ready)
-        execvp(spec->argv[0], spec->argv);
+        execvpe(spec->argv[0], spec->argv, environment);
     notes->start_errno = errno;
     _exit(ERROR_NO_SUCH_COMMAND);
 }
@@ -90,7 +91,8 @@ static void tend(const JobSpec *spec, ShepherdNotes *notes, pid_t parent, const 
     }
 }
 
-G_GNUC_NORETURN static void become_shepherd(const JobSpec *spec, ShepherdNotes *notes, pid_t parent)
+G_GNUC_NORETURN static void become_shepherd(const JobSpec *spec, char **environment,
+                                            ShepherdNotes *notes, pid_t parent)
 {
     sigset_t all;
     sigfillset(&all);
@@ -101,7 +103,7 @@ G_GNUC_NORETURN static void become_shepherd(const JobSpec *spec, ShepherdNotes *
     notes->started_s = clock_now_s();
     pid_t command = getppid() == parent ? fork() : -1;
     if (command == 0)
-        become_command(spec, notes);
+        become_command(spec, environment, notes);
     notes->command = command;
     if (command < 0)
         notes->start_errno = errno;
@@ -111,15 +113,26 @@ G_GNUC_NORETURN static void become_shepherd(const JobSpec *spec, ShepherdNotes *
     _exit(0);
 }
 
+static char **environment_of(const JobSpec *spec)
+{
+    char **environment = g_get_environ();
+    for (char **variable = spec->variables; variable && *variable; variable++) {
+        g_auto(GStrv) parts = g_strsplit(*variable, "=", 2);
+        environment = g_environ_setenv(environment, parts[0], parts[1], TRUE);
+    }
+    return environment;
+}
+
 pid_t shepherd_start(const JobSpec *spec, ShepherdNotes *notes)
 {
+    g_auto(GStrv) environment = environment_of(spec);
     /* The pipe ends when the command has been executed, or has given up. */
     int started[2];
     if (pipe2(started, O_CLOEXEC) != 0)
         return -1;
     pid_t parent = getpid(), shepherd = fork();
     if (shepherd == 0)
-        become_shepherd(spec, notes, parent);
+        become_shepherd(spec, environment, notes, parent);
     int cause = errno;
     close(started[1]);
     char byte;

@@ -22,9 +22,9 @@ static const GOptionEntry GPU_OPTIONS[] = {
 
 static bool parse(const Command *command, char ***argv, GError **error)
 {
-    g_autofree char *program = g_strconcat("gpugauge ", command->name, NULL);
+
     g_autofree char *examples = g_strconcat("Examples:\n", command->examples, NULL);
-    g_set_prgname(program);
+
     g_autoptr(GOptionContext) context = g_option_context_new(command->arguments);
     g_option_context_set_summary(context, command->summary);
     g_option_context_set_description(context, examples);
@@ -37,22 +37,24 @@ static bool parse(const Command *command, char ***argv, GError **error)
 
     g_autoptr(GError) cause = NULL;
     if (!g_option_context_parse_strv(context, argv, &cause))
-        return error_usage(error, "%s; see '%s --help'", cause->message, program);
+        return error_usage(error, "%s; see '%s --help'", cause->message, g_get_prgname());
     return true;
 }
 
 static bool check(const Command *command, const Invocation *call, GError **error)
 {
     if (call->args[0] && !(command->traits & (TAKES_FILES | TAKES_COMMAND)))
-        return error_usage(error, "%s takes no argument such as '%s'; see 'gpugauge %s --help'",
-                           command->name, call->args[0], command->name);
+        return error_usage(error, "%s takes no argument such as '%s'; see '%s --help'",
+                           command->name, call->args[0], g_get_prgname());
     if (sysroot && !g_file_test(sysroot, G_FILE_TEST_IS_DIR))
         return error_usage(error, "--sysroot: '%s' is not a folder", sysroot);
     return true;
 }
 
-int command_invoke(const Command *command, char **argv, GError **error)
+int command_invoke(const char *program, const Command *command, char **argv, GError **error)
 {
+    g_autofree char *name = g_strjoin(" ", program, command->name, NULL);
+    g_set_prgname(name);
     /* GLib gets only what precedes "--", because it keeps or drops that word by what follows. */
     GPtrArray *before = g_ptr_array_new();
     g_ptr_array_add(before, g_strdup(command->name));

@@ -35,6 +35,9 @@ typedef struct {
 
     /* Gives the exit status. If it sets `error`, the error's code is the status instead. */
     int (*run)(const Invocation *call, GError **error);
+
+    /* In place of all that, a program of ours that gets the rest of the command line. */
+    const char *program;
 } Command;
 
 /* Rows of `options`. Values arrive as the bytes that were typed, whatever the locale. */
@@ -55,6 +58,11 @@ typedef struct {
                 "Do not wait for processes that the command leaves running")
 #define OPTION_LOCAL(gboolean_target) \
     OPTION_FLAG("local", 0, gboolean_target, "Only this node of a Slurm allocation")
+#define OPTION_SLURM(callback, help)                                                            \
+    {                                                                                           \
+        "slurm", 0, G_OPTION_FLAG_OPTIONAL_ARG | G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, \
+            callback, help, "\"SBATCH OPTIONS\""                                                \
+    }
 #define OPTION_END                      \
     {                                   \
         NULL, 0, 0, 0, NULL, NULL, NULL \
@@ -62,10 +70,11 @@ typedef struct {
 
 extern const Command STATUS_COMMAND, MONITOR_COMMAND, ANALYZE_COMMAND, RUN_COMMAND, SWEEP_COMMAND,
     RESTORE_COMMAND, DOCTOR_COMMAND;
-extern const Command REPORT_COMMAND, NODE_AGENT_COMMAND, TUNE_COMMAND, STUDY_COMMAND, NODES_COMMAND;
+extern const Command REPORT_COMMAND, NODE_AGENT_COMMAND, TUNE_COMMAND, STUDY_COMMAND, NODES_COMMAND,
+    COLLECT_COMMAND;
 
 /* Parses the flags in `argv`, which begins after the command's name, and runs the command. */
-int command_invoke(const Command *command, char **argv, GError **error);
+int command_invoke(const char *program, const Command *command, char **argv, GError **error);
 
 /* The command that follows the flags. If stdout is `taken`, the command's goes to stderr. */
 JobSpec command_job(const Invocation *call, bool stdout_taken, bool no_wait);

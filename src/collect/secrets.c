@@ -164,7 +164,7 @@ Secrets *secrets_load(const char *path, GError **error)
 
 void secrets_free(Secrets *secrets)
 {
-    g_clear_pointer(&secrets->tree, yaml_free);
+    g_clear_pointer(&secrets->tree, yaml_tree_free);
     g_clear_pointer(&secrets->backend, url_free);
     g_clear_pointer(&secrets->bucket, url_free);
     g_free(secrets->ca_file);

@@ -123,3 +123,25 @@ GPtrArray *yaml_as_list(const Yaml *node)
             g_ptr_array_add(list, node->items->pdata[i]);
     return list;
 }
+
+bool yaml_get_quantity(const Yaml *map, const char *key,
+                       bool (*parse)(const char *, const char *, double *, GError **),
+                       double *quantity, GError **error)
+{
+    const char *text = NULL;
+    g_autoptr(GError) cause = NULL;
+    return yaml_get_text(map, key, &text, error) &&
+           (parse(key, text, quantity, &cause) ||
+            yaml_fail(yaml_get(map, key), error, "%s", cause->message));
+}
+
+char **yaml_command_words(const Yaml *node, GError **error)
+{
+    char **words = NULL;
+    g_autoptr(GError) cause = NULL;
+    if (g_file_test(node->text, G_FILE_TEST_IS_REGULAR))
+        return g_strdupv((char *[]){node->text, NULL});
+    if (!g_shell_parse_argv(node->text, NULL, &words, &cause))
+        yaml_fail(node, error, "%s", cause->message);
+    return words;
+}

@@ -20,3 +20,11 @@ bool yaml_need_text(const Yaml *map, const char *key, const char **text, GError 
 
 /* A list of Yaml: the items of a list, or any other node alone, or none for NULL. */
 GPtrArray *yaml_as_list(const Yaml *node);
+
+/* A duration or a size, by one of the parsers of base/units.h. */
+bool yaml_get_quantity(const Yaml *map, const char *key,
+                       bool (*parse)(const char *, const char *, double *, GError **),
+                       double *quantity, GError **error);
+
+/* A text as one word if it names a file, and else split as a shell would, with nothing expanded. */
+char **yaml_command_words(const Yaml *node, GError **error);

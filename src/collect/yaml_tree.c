@@ -35,7 +35,7 @@ static void node_free(void *data)
     g_free(node);
 }
 
-void yaml_free(Yaml *root)
+void yaml_tree_free(Yaml *root)
 {
     g_ptr_array_unref(root->owned);
 }

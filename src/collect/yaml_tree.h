@@ -18,8 +18,8 @@ typedef struct Yaml {
 
 /* Its root is a map. Messages quote no value of the file. */
 Yaml *yaml_load(const char *path, GError **error);
-void yaml_free(Yaml *root);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Yaml, yaml_free)
+void yaml_tree_free(Yaml *root);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Yaml, yaml_tree_free)
 
 /* Sets an error that begins with the node's file and line, and gives false. */
 bool yaml_fail(const Yaml *node, GError **error, const char *format, ...) G_GNUC_PRINTF(3, 4);

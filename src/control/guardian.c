@@ -2,6 +2,7 @@
 
 #include "base/caller.h"
 #include "base/process.h"
+#include "base/program.h"
 #include "base/signals.h"
 #include "base/sysfile.h"
 #include "control/controller.h"
@@ -19,17 +20,7 @@ struct Guardian {
 
 char *guardian_path(void)
 {
-    static const char *const PLACES[] = {"gpugauge-guardian",
-                                         "../libexec/gpugauge/gpugauge-guardian"};
-    g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
-    g_autofree char *folder = g_path_get_dirname(self ?: "/");
-    for (size_t i = 0; i < G_N_ELEMENTS(PLACES); i++) {
-        g_autofree char *path = g_build_filename(folder, PLACES[i], NULL);
-        char *real = realpath(path, NULL);
-        if (real)
-            return real;
-    }
-    return NULL;
+    return program_of_ours("gpugauge-guardian");
 }
 
 char *guardian_sudoers_line(void)

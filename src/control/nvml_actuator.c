@@ -7,7 +7,6 @@
 /* X(member, symbol after "nvmlDevice", parameters) */
 #define CONTROL_FUNCTIONS(X)                                                             \
     X(by_uuid, GetHandleByUUID, const char *, NvmlDevice *)                              \
-    X(top_clock, GetMaxClockInfo, NvmlDevice, NvmlClock, uint32_t *)                     \
     X(memory_clocks, GetSupportedMemoryClocks, NvmlDevice, uint32_t *, uint32_t *)       \
     X(clocks, GetSupportedGraphicsClocks, NvmlDevice, uint32_t, uint32_t *, uint32_t *)  \
     X(cap_range, GetPowerManagementLimitConstraints, NvmlDevice, uint32_t *, uint32_t *) \
@@ -112,7 +111,7 @@ static bool describe_clock(const Device *device, bool of_memory, KnobState *stat
     }
     NvmlClock clock = of_memory ? NVML_CLOCK_MEMORY : NVML_CLOCK_GRAPHICS;
     uint32_t top;
-    if (device->top_clock(device->handle, clock, &top) == NVML_SUCCESS)
+    if (device->api.top_clock(device->handle, clock, &top) == NVML_SUCCESS)
         state->top = MIN(state->top, top);
     state->running = running_clock(device, clock);
     return check(device, count > 0 ? NVML_SUCCESS : NVML_NOT_SUPPORTED, error);

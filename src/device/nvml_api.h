@@ -102,6 +102,7 @@ typedef enum { NVML_COMPUTE_LIST, NVML_MPS_LIST, NVML_GRAPHICS_LIST, NVML_LIST_C
     X(enforced_cap, DeviceGetEnforcedPowerLimit, NvmlDevice, uint32_t *)               \
     X(cap, DeviceGetPowerManagementLimit, NvmlDevice, uint32_t *)                      \
     X(clock, DeviceGetClockInfo, NvmlDevice, NvmlClock, uint32_t *)                    \
+    X(top_clock, DeviceGetMaxClockInfo, NvmlDevice, NvmlClock, uint32_t *)             \
     X(fan, DeviceGetFanSpeed, NvmlDevice, uint32_t *)                                  \
     X(event_reasons, DeviceGetCurrentClocksEventReasons, NvmlDevice, uint64_t *)       \
     X(throttle_reasons, DeviceGetCurrentClocksThrottleReasons, NvmlDevice, uint64_t *) \

@@ -141,7 +141,7 @@ static void read_processes(NvmlGpu *gpu, Reading *reading)
 
 /* The plain power call is a mean over a second from Ampere on; of older chips it is as quick as
  * the instant one. Where the chip is unknown, waiting for the slower sensor is the safe error. */
-static void choose_power_sensor(NvmlGpu *gpu, GpuInfo *info)
+static void learn_traits(NvmlGpu *gpu, GpuInfo *info)
 {
     gpu->has_instant_power = known(read_field(gpu, NVML_FIELD_INSTANT_POWER));
     gpu->sensor_chosen = !gpu->mysteries && gpu->fatal == NVML_SUCCESS;
@@ -150,6 +150,9 @@ static void choose_power_sensor(NvmlGpu *gpu, GpuInfo *info)
         gpu->has_instant_power ||
         (gpu->api->architecture(gpu->handle, &chip) == NVML_SUCCESS && chip <= NVML_ARCH_TURING);
     info->power_lag = (SensorLag){.window_s = quick ? 0.1 : 1, .refresh_s = 0.1};
+    uint32_t top_mhz;
+    if (gpu->api->top_clock(gpu->handle, NVML_CLOCK_GRAPHICS, &top_mhz) == NVML_SUCCESS)
+        info->top_clock_mhz = top_mhz;
 }
 
 static void read_metrics(NvmlGpu *gpu, MetricSet wanted, Reading *reading)
@@ -255,7 +258,7 @@ void nvml_gpu_read(NvmlGpu *gpu, unsigned index, MetricSet wanted, GpuInfo *info
         gpu->fatal = NVML_SUCCESS;
         gpu->successes = gpu->mysteries = 0;
         if (!gpu->sensor_chosen && metric_in(wanted, METRIC_POWER))
-            choose_power_sensor(gpu, info);
+            learn_traits(gpu, info);
         read_metrics(gpu, wanted, reading);
         /* One sensor that answers "unknown error" is a broken sensor; all of them, a lost GPU. */
         status = gpu->mysteries > 0 && gpu->successes == 0 ? NVML_UNKNOWN : gpu->fatal;

@@ -23,6 +23,7 @@ typedef struct {
     bool includes_cpu; /* an APU: its power is that of the whole package */
     bool mig;          /* split into instances, which share its power */
     const char *mig_uuids[MAX_MIG_INSTANCES]; /* interned; NULL after the last */
+    double top_clock_mhz;                     /* 0 if it is not known */
     SensorLag power_lag;
 } GpuInfo;
 

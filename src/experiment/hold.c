@@ -16,6 +16,7 @@ struct Hold {
     GpuFreq freq;
     Grip *grips; /* one for each of the rig's GPUs */
     /* Of the run under way. */
+    const RunSpec *run;
     Settings wanted;
     Stage *stages; /* per GPU */
     bool late;
@@ -184,12 +185,18 @@ bool hold_release(Hold *hold, GError **error)
     return false;
 }
 
-void hold_free(Hold *hold)
+Guardian *hold_hand_over(Hold *hold)
 {
     g_autoptr(GError) error = NULL;
     if (!hold_release(hold, &error))
         hold->spec.notify("%s", error->message);
-    g_clear_pointer(&hold->guardian, guardian_free);
+    return g_steal_pointer(&hold->guardian);
+}
+
+void hold_free(Hold *hold)
+{
+    Guardian *guardian = hold_hand_over(hold);
+    g_clear_pointer(&guardian, guardian_free);
     g_free(hold->grips);
     g_free(hold->stages);
     g_free(hold);
@@ -314,7 +321,8 @@ static bool tend(Hold *hold, const Watch *watches, GError **error)
 static bool observe(void *data, const Sampling *sampling)
 {
     Hold *hold = data;
-    return tend(hold, sampling->gpus, &hold->failure);
+    return tend(hold, sampling->gpus, &hold->failure) &&
+           (!hold->run->observe || hold->run->observe(hold->run->data, sampling));
 }
 
 static bool ask_slurm(Hold *hold, const Settings *settings, GError **error)
@@ -391,6 +399,7 @@ Run *hold_measure(Hold *hold, const RunSpec *spec, const Settings *settings, con
     watched.observe = observe;
     watched.data = hold;
 
+    hold->run = spec;
     hold->wanted = *settings;
     hold->late = false;
     g_autoptr(Run) run =

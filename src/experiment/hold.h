@@ -28,6 +28,9 @@ Hold *hold_new(Rig *rig, const HoldSpec *spec, Guardian *guardian, GError **erro
 bool hold_release(Hold *hold, GError **error);
 void hold_free(Hold *hold);
 
+/* Restores all, and gives up the guardian, for another hold to take over. */
+Guardian *hold_hand_over(Hold *hold);
+
 /* NULL if Slurm sets the clock. */
 Guardian *hold_guardian(const Hold *hold);
 

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/process.h"
+#include "base/program.h"
 #include "base/sysfile.h"
 #include "base/text.h"
 
@@ -9,42 +10,14 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-static void hash_file(GChecksum *sum, const char *path)
-{
-    g_autoptr(GMappedFile) file = path && g_file_test(path, G_FILE_TEST_IS_REGULAR)
-                                      ? g_mapped_file_new(path, FALSE, NULL)
-                                      : NULL;
-    if (file && g_mapped_file_get_length(file) > 0)
-        g_checksum_update(sum, (const guchar *)g_mapped_file_get_contents(file),
-                          (gssize)g_mapped_file_get_length(file));
-}
-
-/* In "python train.py" or "sh -c 'mpirun ./solver'" the program is among the arguments. */
-static void hash_program(GChecksum *sum, char **argv, GHashTable *seen)
-{
-    for (char **argument = argv; *argument; argument++) {
-        if (!g_hash_table_add(seen, *argument))
-            continue;
-        g_autofree char *program = argument == argv ? g_find_program_in_path(*argument) : NULL;
-        g_auto(GStrv) words = g_file_test(*argument, G_FILE_TEST_EXISTS)
-                                  ? g_strdupv((char *[]){*argument, NULL})
-                                  : g_strsplit_set(*argument, " ;", -1);
-        hash_file(sum, program);
-        for (char **word = words; !program && *word; word++)
-            if (g_file_test(*word, G_FILE_TEST_IS_EXECUTABLE) ||
-                g_regex_match_simple("\\.(py|sh|pl|rb|jl|js|lua|R)\\z", *word, G_REGEX_RAW, 0))
-                hash_file(sum, *word);
-    }
-}
-
 static char *hash_programs(const Intent *intent)
 {
     g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
     if (!intent->expansions)
-        hash_program(sum, intent->command, seen);
+        program_hash(sum, intent->command, seen);
     for (guint i = 0; intent->expansions && i < intent->expansions->len; i++)
-        hash_program(sum, intent->expansions->pdata[i], seen);
+        program_hash(sum, intent->expansions->pdata[i], seen);
     return g_strdup(g_checksum_get_string(sum));
 }
 

@@ -22,13 +22,13 @@ typedef struct {
     bool is_empty;        /* nothing of it has ever been submitted */
 } Array;
 
-static char *script_text(const Sweep *sweep, const ArraySpec *spec, char **sbatch_line)
+static char *script_text(const Sweep *sweep, const ArraySpec *spec, char **line)
 {
     g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
     g_autofree char *program = g_shell_quote(self ?: "gpugauge"),
                     *flags = text_shell_words(spec->task_flags);
     g_autofree char *command = text_shell_words(sweep->run.job.argv),
-                    *words = text_shell_words(sbatch_line);
+                    *words = text_shell_words(line);
     g_autofree char *comment = text_printable(words, NULL);
     /* With exec, so that Slurm's TERM reaches gpugauge, which then restores. */
     return g_strdup_printf("#!/bin/sh\n# %s\nexec %s sweep %s \\\n"
@@ -37,12 +37,19 @@ static char *script_text(const Sweep *sweep, const ArraySpec *spec, char **sbatc
                            comment, program, flags ?: "", command);
 }
 
+static char **sbatch_line(const Sweep *sweep, const ArraySpec *spec, const bool *wanted,
+                          const char *folder, GError **error)
+{
+    g_autofree char *script = g_build_filename(folder, "task.sh", NULL);
+    BatchSpec batch = {"gpugauge-sweep", "block", spec->sbatch_options, wanted, sweep->repeats,
+                       script,           folder};
+    return batch_sbatch_line(&batch, error);
+}
+
 char *sweep_array_script(const Sweep *sweep, const ArraySpec *spec, GError **error)
 {
-    g_autofree char *folder = g_strconcat(spec->store_path, ".d/ID", NULL),
-                    *script = g_strconcat(folder, "/task.sh", NULL);
-    g_auto(GStrv) line = batch_sbatch_line(
-        spec->sbatch_options, units_label("0-%u", sweep->repeats - 1).text, script, folder, error);
+    g_autofree char *folder = g_strconcat(spec->store_path, ".d/ID", NULL);
+    g_auto(GStrv) line = sbatch_line(sweep, spec, NULL, folder, error);
     return line ? script_text(sweep, spec, line) : NULL;
 }
 
@@ -68,24 +75,21 @@ static bool take_stock(Array *array, GError **error)
     return merge_blocks(lab->store, lab->experiment, array->whole, error);
 }
 
-static unsigned list_missing(const Array *array, GString *indices)
+static unsigned list_missing(const Array *array, bool *missing)
 {
     unsigned count = 0;
     for (unsigned block = 0; block < array->sweep->repeats; block++)
-        if (!array->whole[block] && !array->active[block])
-            g_string_append_printf(indices, "%s%u", count++ ? "," : "", block);
+        count += missing[block] = !array->whole[block] && !array->active[block];
     return count;
 }
 
 static bool submit(Array *array, GError **error)
 {
-    g_autoptr(GString) indices = g_string_new("");
-    unsigned count = list_missing(array, indices);
+    g_autofree bool *missing = g_new(bool, array->sweep->repeats);
+    unsigned count = list_missing(array, missing);
     if (count == 0)
         return true;
-    g_autofree char *path = g_build_filename(array->folder, "task.sh", NULL);
-    g_auto(GStrv) line =
-        batch_sbatch_line(array->spec->sbatch_options, indices->str, path, array->folder, error);
+    g_auto(GStrv) line = sbatch_line(array->sweep, array->spec, missing, array->folder, error);
     g_autofree char *script = line ? script_text(array->sweep, array->spec, line) : NULL;
     g_autofree char *job =
         script && put_file(array, "task.sh", script, error) ? batch_submit(line, error) : NULL;
@@ -127,11 +131,12 @@ static bool follow(Array *array, GError **error)
 
 static bool check_whole(const Array *array, GError **error)
 {
-    g_autoptr(GString) indices = g_string_new("");
-    if (list_missing(array, indices) == 0)
+    g_autofree bool *missing = g_new(bool, array->sweep->repeats);
+    if (list_missing(array, missing) == 0)
         return true;
-    g_autofree char *log = g_strdup_printf("%s/block-%.*s.log", array->folder,
-                                           (int)strcspn(indices->str, ","), indices->str);
+    g_autofree char *indices = batch_ranges(missing, array->sweep->repeats);
+    g_autofree char *log =
+        g_strdup_printf("%s/block-%.*s.log", array->folder, (int)strcspn(indices, ",-"), indices);
     g_autofree char *text = NULL;
     g_autofree char *ending = NULL;
     if (g_file_get_contents(log, &text, NULL, NULL) && *g_strchomp(text)) {
@@ -140,7 +145,7 @@ static bool check_whole(const Array *array, GError **error)
     }
     return error_fail(
         error, "the tasks of blocks %s ended early; the same command line submits them again%s",
-        indices->str, ending ?: "");
+        indices, ending ?: "");
 }
 
 static bool work_through(Array *array, GError **error)

@@ -15,8 +15,10 @@ static const double TICK_S = 0.02;
 
 void watch_init(Watch *watch)
 {
-    *watch = (Watch){
-        .run.job_mem_mib = NAN, .util_before = NAN, .idle = {.since_s = NAN, .lead_s = NAN}};
+    *watch = (Watch){.run.job_mem_mib = NAN,
+                     .run.resident_mhz = NAN,
+                     .util_before = NAN,
+                     .idle = {.since_s = NAN, .lead_s = NAN}};
     energy_track_init(&watch->track, WATCH_LONGEST_STEP_S);
 }
 
@@ -72,6 +74,8 @@ static void add_processes(GpuRun *run, const Reading *reading, Origins *origins)
         Evidence origin = origin_of(origins, process->pid);
         if (process->computes || (origin == SEEN_JOB && !(process->mem_mib <= TOUCHED_ONLY_MIB)))
             run->evidence |= origin;
+        if (origin == SEEN_JOB)
+            run->resident_mhz = fmax(run->resident_mhz, reading->value[METRIC_CLOCK]);
         if (origin == SEEN_JOB && known(process->mem_mib))
             job_mem_mib = fmax(job_mem_mib, 0) + process->mem_mib;
     }

@@ -11,9 +11,10 @@ typedef struct {
     Energy energy;
     Evidence evidence;
     Spread mem_used_mib, util_pct;
-    Spread clock_mhz;   /* while it was busy */
-    double job_mem_mib; /* the most that the job's own processes held */
-    double working_w;   /* the mean power from when it first got busy to when it last was */
+    Spread clock_mhz;    /* while it was busy */
+    double resident_mhz; /* the highest while the job had a process on it */
+    double job_mem_mib;  /* the most that the job's own processes held */
+    double working_w;    /* the mean power from when it first got busy to when it last was */
     bool hot, lost;
     Trace trace;
 } GpuRun;

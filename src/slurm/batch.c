@@ -42,9 +42,26 @@ static void ask_for_gpu(GPtrArray *line, char **theirs)
                                           resources, NULL));
 }
 
-char **batch_sbatch_line(const char *user_options, const char *indices, const char *script,
-                         const char *folder, GError **error)
+char *batch_ranges(const bool *wanted, unsigned count)
 {
+    GString *text = g_string_new("");
+    for (unsigned i = 0; i < count; i++) {
+        if (wanted && !wanted[i])
+            continue;
+        unsigned first = i;
+        while (i + 1 < count && (!wanted || wanted[i + 1]))
+            i++;
+        g_string_append_printf(text, "%s%u", text->len ? "," : "", first);
+        if (i > first)
+            g_string_append_printf(text, "-%u", i);
+    }
+    return g_string_free(text, FALSE);
+}
+
+char **batch_sbatch_line(const BatchSpec *spec, GError **error)
+{
+    const char *user_options = spec->user_options;
+    g_autofree char *indices = batch_ranges(spec->wanted, spec->count);
     g_auto(GStrv) theirs = NULL;
     g_autoptr(GError) cause = NULL;
     if (user_options[strspn(user_options, " ")] &&
@@ -52,14 +69,14 @@ char **batch_sbatch_line(const char *user_options, const char *indices, const ch
         error_set(error, ERROR_USAGE, "--slurm: %s", cause->message);
         return NULL;
     }
-    g_auto(GStrv) parts = g_strsplit(folder, "%", -1);
+    g_auto(GStrv) parts = g_strsplit(spec->folder, "%", -1);
     g_autofree char *escaped = g_strjoinv("%%", parts);
     GPtrArray *line = g_ptr_array_new();
     g_ptr_array_add(line, g_strdup("sbatch"));
     g_ptr_array_add(line, g_strdup("--parsable"));
-    g_ptr_array_add(line, g_strdup("--job-name=gpugauge-sweep"));
+    g_ptr_array_add(line, g_strconcat("--job-name=", spec->job_name, NULL));
     g_ptr_array_add(line, g_strdup("--nodes=1"));
-    g_ptr_array_add(line, g_strconcat("--output=", escaped, "/block-%a.log", NULL));
+    g_ptr_array_add(line, g_strconcat("--output=", escaped, "/", spec->task_name, "-%a.log", NULL));
     g_ptr_array_add(line, g_strdup("--open-mode=append"));
     for (char **option = theirs; option && *option; option++)
         g_ptr_array_add(line, g_strdup(*option));
@@ -67,8 +84,8 @@ char **batch_sbatch_line(const char *user_options, const char *indices, const ch
     char **array = find_option(theirs, "--array", "-a");
     g_ptr_array_add(line,
                     g_strconcat("--array=", indices, array ? strchr(*array, '%') : NULL, NULL));
-    g_ptr_array_add(line, g_strdup(script));
-    g_ptr_array_add(line, g_strdup(folder));
+    g_ptr_array_add(line, g_strdup(spec->script));
+    g_ptr_array_add(line, g_strdup(spec->folder));
     g_ptr_array_add(line, NULL);
     return (char **)g_ptr_array_free(line, FALSE);
 }

@@ -3,11 +3,21 @@
 
 #include "base/error.h"
 
-/* The command line that submits `script` with the argument `folder`, where the logs go too. The
- * user's options win, but of their --array only the limit after % is kept. Unless they ask for
+typedef struct {
+    const char *job_name;
+    const char *task_name; /* the logs are FOLDER/TASK_NAME-INDEX.log */
+    const char *user_options;
+    const bool *wanted; /* for each index; NULL for all */
+    unsigned count;
+    const char *script, *folder; /* the script gets the folder as its argument */
+} BatchSpec;
+
+/* The user's options win, but of their --array only the limit after % is kept. Unless they ask for
  * GPUs, one is asked for. */
-char **batch_sbatch_line(const char *user_options, const char *indices, const char *script,
-                         const char *folder, GError **error);
+char **batch_sbatch_line(const BatchSpec *spec, GError **error);
+
+/* "0-3,7" */
+char *batch_ranges(const bool *wanted, unsigned count);
 
 /* The job's id, with ";CLUSTER" if it went to another. */
 char *batch_submit(char **sbatch_line, GError **error);

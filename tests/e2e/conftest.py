@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
+from campaign import Campaign
 from program import Program
 from simulator import Simulator
 
@@ -27,3 +28,9 @@ def corpus():
 def sim(gpugauge):
     """One idle simulated GPU; sim.init(...) makes another machine."""
     return Simulator(gpugauge).init()
+
+
+@pytest.fixture
+def collect(gpugauge, sim):
+    """A folder for campaigns, on that machine."""
+    return Campaign(gpugauge)

@@ -27,6 +27,7 @@ class Program:
         self.env = {
             "PATH": f"{BUILD}:{BUILD / 'sim'}:{os.environ['PATH']}",
             "TZ": "UTC",
+            "G_DEBUG": "fatal-criticals",
             "GPUGAUGE_STATE_DIR": str(folder / "state"),
             "LD_LIBRARY_PATH": str(hidden),
             "ASAN_OPTIONS": f"exitcode={SANITIZER_EXIT}:verify_asan_link_order=0",

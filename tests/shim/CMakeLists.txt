@@ -1,3 +1,6 @@
 add_library(amdgpu-sysfs MODULE amdgpu_sysfs.c)
-target_compile_options(amdgpu-sysfs PRIVATE -fno-sanitize=all -U_FORTIFY_SOURCE)
-target_link_options(amdgpu-sysfs PRIVATE -fno-sanitize=all)
+add_library(tracer MODULE tracer.c)
+foreach(shim amdgpu-sysfs tracer)
+  target_compile_options(${shim} PRIVATE -fno-sanitize=all -U_FORTIFY_SOURCE)
+  target_link_options(${shim} PRIVATE -fno-sanitize=all)
+endforeach()

@@ -1,0 +1,108 @@
+#include "cli/program.h"
+
+#include "base/caller.h"
+#include "base/crew.h"
+#include "base/program.h"
+#include "base/signals.h"
+
+#include "render/style.h"
+
+#include <fcntl.h>
+#include <locale.h>
+#include <string.h>
+#include <unistd.h>
+
+static int print_help(const Program *program)
+{
+    printf("Usage: %s %s [OPTION...]\n\n%s\n\nCommands:\n", program->name,
+           program->has_default ? "[COMMAND]" : "COMMAND", program->summary);
+    for (const Command *const *command = program->commands; *command; command++)
+        if ((*command)->summary)
+            printf("  %-12s %s\n", (*command)->name, (*command)->summary);
+    printf("\nExamples:\n%s\n", program->examples);
+    return 0;
+}
+
+static bool takes_value(const Program *program, const char *flag)
+{
+    for (const Command *const *command = program->commands; *command; command++)
+        for (const GOptionEntry *option = (*command)->options; option && option->long_name;
+             option++)
+            if (g_str_has_prefix(flag, "--") && g_str_equal(flag + 2, option->long_name))
+                return option->arg == G_OPTION_ARG_FILENAME;
+    return g_str_equal(flag, "--sysroot") || g_str_equal(flag, "--gpus");
+}
+
+/* Shared flags may come first, as in "gpugauge --sysroot DIR status". */
+static char **find_command_word(const Program *program, char **argv)
+{
+    while (*argv && **argv == '-' && strcmp(*argv, "--") != 0)
+        argv += argv[1] && takes_value(program, *argv) ? 2 : 1;
+    return *argv && **argv != '-' ? argv : NULL;
+}
+
+/* `argv` begins with the command's name. The other program gives up root in its own time. */
+static int execute(const Command *command, char **argv, GError **error)
+{
+    g_autofree char *path = program_of_ours(command->program);
+    if (!path)
+        return error_fail(error, "%s needs the program %s, which is not installed", command->name,
+                          command->program);
+    *argv = path;
+    signals_restore();
+    caller_resume_root();
+    execv(path, argv);
+    return error_errno(error, "cannot run %s", path);
+}
+
+static int dispatch(const Program *program, char **argv, GError **error)
+{
+    const char *first = *argv ?: "";
+    if (g_str_equal(first, "help") && argv[1])
+        return dispatch(program,
+                        (char *[]){argv[1], argv[2] ?: "--help", argv[2] ? "--help" : NULL, NULL},
+                        error);
+    if (g_strv_contains((const char *[]){"help", "--help", "-h", NULL}, first) ||
+        (!*argv && !program->has_default))
+        return print_help(program);
+    if (g_str_equal(first, "--version") || g_str_equal(first, "-V"))
+        return puts("gpugauge " GPUGAUGE_VERSION) == EOF;
+
+    char **word = find_command_word(program, argv);
+    if (!word && program->has_default)
+        return command_invoke(program->name, *program->commands, argv, error);
+    for (const Command *const *command = program->commands; word && *command; command++) {
+        if (!g_str_equal(*word, (*command)->name))
+            continue;
+        memmove(argv + 1, argv, (size_t)(word - argv) * sizeof *argv);
+        return (*command)->program ? execute(*command, argv, error)
+                                   : command_invoke(program->name, *command, argv + 1, error);
+    }
+    return error_usage(error, "'%s' is not a command; see '%s --help'", word ? *word : first,
+                       program->name);
+}
+
+int program_main(const Program *program, char **argv)
+{
+    /* Only the character set, and always the same one: output does not follow the locale. */
+    setlocale(LC_CTYPE, "C.UTF-8");
+    signals_init();
+    /* A file that took the place of a closed stream would get what is printed to it. */
+    for (int stream = 0; stream <= STDERR_FILENO; stream++)
+        if (fcntl(stream, F_GETFD) < 0)
+            open("/dev/null", O_RDWR | O_CLOEXEC);
+
+    g_autoptr(GError) error = NULL;
+    int status = caller_become(&error) ? dispatch(program, argv, &error) : ERROR_FAILED;
+    if ((fflush(stdout) != 0 || ferror(stdout)) && !error)
+        error_set_errno(&error, "cannot write the result");
+    if (error) {
+        style_message("%s", error->message);
+        status = error_exit_status(error);
+    }
+    signals_die_if_interrupted(status);
+    /* A driver's exit handlers would wait for the call that is stuck inside it. */
+    if (crew_is_busy())
+        _exit(status);
+    return status;
+}

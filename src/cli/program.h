@@ -1,0 +1,13 @@
+/* A program that is a table of commands: its start, its help, and its exit status. */
+#pragma once
+
+#include "cli/command.h"
+
+typedef struct {
+    const char *name; /* as users type it */
+    const char *summary, *examples;
+    const Command *const *commands; /* NULL after the last */
+    bool has_default;               /* the first */
+} Program;
+
+int program_main(const Program *program, char **argv);
