@@ -3,9 +3,6 @@
 
 #include "collect/profiler.h"
 
-/* Where the runner saves the stdout and stderr of the profiler and its command. */
-#define PROFILER_OUTPUT "output.log"
-
 /* The profiler's own `words`, then `command`. */
 char **profiler_program_line(const char *const *words, char *const *command);
 
