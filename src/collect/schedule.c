@@ -1,7 +1,11 @@
 #include "collect/schedule.h"
 
+#include "base/sysfile.h"
 #include "collect/schedule_array.h"
 #include "collect/simulations.h"
+
+#include <errno.h>
+#include <sys/file.h>
 
 static bool log_end(const Agenda *agenda, Campaign *campaign, const char *stage,
                     size_t failures_before, bool went_on, GError **error)
@@ -76,6 +80,13 @@ static bool run_on_cluster(const GPtrArray *agendas, Campaign *campaign, GError 
     return true;
 }
 
+/* Two would submit every case twice. The lock lasts as long as the program. */
+static bool claim(const char *path, GError **error)
+{
+    return flock(sysfile_open("%s", path), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK ||
+           error_fail(error, "another schedule is already waiting for the Slurm jobs of %s", path);
+}
+
 bool schedule_run(Campaign *campaign, const char *path, GError **error)
 {
     const Request *request = campaign->request;
@@ -85,6 +96,7 @@ bool schedule_run(Campaign *campaign, const char *path, GError **error)
                            request->no_simulation ? "" : " on Slurm's GPUs");
     g_autoptr(GPtrArray) agendas = agenda_load_all(campaign, path, error);
     if (!agendas || (request->task && !narrow(agendas->pdata[0], request->task, error)) ||
+        (request->sbatch_options && !request->dry_run && !claim(path, error)) ||
         (!request->dry_run && !campaign_begin(campaign, "schedule", path, error)))
         return false;
     if (request->sbatch_options && !request->dry_run)

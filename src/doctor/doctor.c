@@ -1,6 +1,7 @@
 #include "doctor/doctor.h"
 
 #include "base/clock.h"
+#include "base/program.h"
 #include "control/guardian.h"
 #include "measure/watch.h"
 #include "view/status_view.h"
@@ -157,6 +158,17 @@ static void examine_meters(GPtrArray *findings, const Meters *meters)
             "no RAPL, Cray or ACPI meter, so host energy is unknown");
 }
 
+static void examine_campaigns(GPtrArray *findings)
+{
+    g_autofree char *path = program_of_ours("gpugauge-collect");
+    if (path)
+        checklist_add(findings, "Campaigns", VERDICT_OK, NULL,
+                      "'gpugauge collect doctor' checks profilers, tracer and services");
+    else
+        checklist_add(findings, "Campaigns", VERDICT_ABSENT, NULL,
+                      "gpugauge-collect is not installed");
+}
+
 GPtrArray *doctor_examine(const Gpus *gpus, const GPtrArray *list, Meters *meters,
                           const char *sysroot)
 {
@@ -177,5 +189,6 @@ GPtrArray *doctor_examine(const Gpus *gpus, const GPtrArray *list, Meters *meter
     examine_meters(findings, meters);
     if (list->len > 0)
         examine_control(findings);
+    examine_campaigns(findings);
     return findings;
 }

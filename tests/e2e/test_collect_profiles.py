@@ -116,7 +116,7 @@ def test_retries_and_waiting_are_bounded(collect, sim):
             wait_until(lambda: sim.truth()["running"])
             with sim.start():
                 assert any("void" in line for line in run.stderr)
-        assert "each of 3 tries" in run.communicate()[1] and run.returncode == 1
+        assert "each of 3 tries" in run.stderr.read() and run.wait() == 1
     with sim.start():
         assert "someone else" in collect("profiles", "--wait", 0.3, status=1).stderr
     assert not collect.calls()
