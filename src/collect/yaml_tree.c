@@ -60,9 +60,11 @@ static bool next_event(Loader *loader, yaml_event_t *event, GError **error)
     if (parser->error == YAML_READER_ERROR)
         return error_fail(error, "%s, byte %zu: %s; save it as UTF-8 text", loader->path,
                           parser->problem_offset + 1, parser->problem);
-    bool is_tab = parser->buffer.pointer < parser->buffer.last && *parser->buffer.pointer == '\t';
+    int next = parser->buffer.pointer < parser->buffer.last ? *parser->buffer.pointer : 0;
     return error_fail(error, "%s, line %zu: %s", loader->path, parser->problem_mark.line + 1,
-                      is_tab ? "YAML allows no tab here; indent with spaces" : parser->problem);
+                      next == '\t'  ? "YAML allows no tab here; indent with spaces"
+                      : next == '`' ? "remove the backquotes"
+                                    : parser->problem);
 }
 
 static const Yaml *find_key(const Yaml *map, const char *text)
@@ -125,6 +127,8 @@ static bool fill_scalar(Yaml *node, const yaml_event_t *event, GError **error)
     node->text = g_strdup((const char *)event->data.scalar.value);
     bool is_plain = event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
     node->kind = is_plain && g_strv_contains(NOTHING, node->text) ? YAML_EMPTY : YAML_TEXT;
+    if (is_plain && strstr(node->text, ":\u00a0"))
+        return yaml_fail(node, error, "a no-break space follows a colon; type a plain space");
     return strlen(node->text) == event->data.scalar.length ||
            yaml_fail(node, error, "a value holds a zero byte");
 }
@@ -212,7 +216,7 @@ Yaml *yaml_load(const char *path, GError **error)
     bool read = read_root(&loader, &root, error);
     yaml_parser_delete(&loader.parser);
     fclose(loader.file);
-    if (!read)
+    if (!read || !root)
         return NULL;
     root->owned = g_ptr_array_ref(owned);
     return root;

@@ -2,10 +2,14 @@
 
 import csv
 import re
+from contextlib import closing
+
 
 import pytest
 from cluster import Cluster
+from control import on, settings
 from program import wait_until
+from users import USERS, Machine
 
 FILE = "etc/poly/atax.yaml"
 
@@ -104,3 +108,23 @@ def test_cases_spread_over_slurm(collect, schedule):
     assert [len(report[name]) for name in ("profiles", "traces", "simulations")] == [3, 3, 3]
     assert len((collect.folder / "traceid/poly-atax.txt").read_text().splitlines()) == 3
     assert not list(collect.folder.glob("tmp/mnt-collector/slurm/*"))
+
+
+def test_under_sudo_one_guardian_serves_and_all_else_is_the_caller(collect, sim):
+    collect.program.env["ASAN_OPTIONS"] += ":detect_leaks=0"
+    found = settings(sim)
+    collect.write(
+        "a.sh", "#!/bin/sh\nid -u; gpugauge-sim truth | grep compute_mode; exit 1\n"
+    ).chmod(0o755)
+    case = {"title": "a", "suite": "s", "command": "./a.sh", "args": [{}]}
+    for name in "ab":
+        collect.write_yaml(f"runs/{name}.yaml", {"exclusive_mode": True, "cases": [case]})
+    (collect.folder / "runs").chmod(0o777)
+    with closing(Machine(collect.folder, collect.program.env)) as machine:
+        command = "sudo", "env", f"PATH={machine.env['PATH']}", "gpugauge", "collect", "schedule"
+        flags = "--collect", "runs", "--no-profile", "--no-simulation", *on(sim)
+        done = machine("first", *command, *flags, status=1)
+    assert done.stderr.count('"compute_mode": 3') == 2 and settings(sim) == found
+    (output,) = collect.folder.glob("tmp/mnt-collector/failures/*")
+    assert output.read_text().startswith(f"{USERS['first']}\n")
+    assert (collect.folder / "gpugauge.db").stat().st_uid == USERS["first"]
