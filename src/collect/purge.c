@@ -18,8 +18,9 @@
 static bool remove_records(Shared *shared, RecordKind kind, const char *key, const json_t *among,
                            GError **error)
 {
-    return !json_array_size(among) || mongo_remove(shared->mongo, records_collection(kind),
-                                                   purge_plan_among(key, among), error);
+    return !shared || !json_array_size(among) ||
+           mongo_remove(shared->mongo, records_collection(kind), purge_plan_among(key, among),
+                        error);
 }
 
 static bool remove_folders(const PurgePlan *plan, Shared *shared, const Workplace *workplace,
@@ -114,18 +115,10 @@ static bool delete_shown(const PurgeRequest *request, Shared *shared, const Work
                     error_fail(error, "%s; the same command deletes the rest", cause->message));
 }
 
-static const char *unless_all(const char *filter)
-{
-    return g_strcmp0(filter, "all") == 0 ? NULL : filter;
-}
-
 bool purge_run(const PurgeRequest *request, Shared *shared, const Workplace *workplace,
                GError **error)
 {
-    PurgeRequest wanted = *request;
-    wanted.suite = unless_all(request->suite);
-    wanted.benchmark = unless_all(request->benchmark);
-    g_autoptr(PurgePlan) plan = purge_plan_new(&wanted, shared, workplace, error);
+    g_autoptr(PurgePlan) plan = purge_plan_new(request, shared, workplace, error);
     if (!plan)
         return false;
     g_autoptr(json_t) summary = purge_view_json(plan);
@@ -143,7 +136,7 @@ bool purge_run(const PurgeRequest *request, Shared *shared, const Workplace *wor
         workplace->notify("nothing was deleted");
         goes = false;
     }
-    if (goes && !delete_shown(&wanted, shared, workplace, summary, error))
+    if (goes && !delete_shown(request, shared, workplace, summary, error))
         return false;
     if (goes)
         workplace->notify("deleted");
