@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
+import services
 from campaign import Campaign
 from program import Program
 from simulator import Simulator
@@ -34,3 +35,18 @@ def sim(gpugauge):
 def collect(gpugauge, sim):
     """A folder for campaigns, on that machine."""
     return Campaign(gpugauge)
+
+
+@pytest.fixture(scope="module")
+def daemons(tmp_path_factory):
+    with services.daemons(tmp_path_factory.mktemp("services")) as both:
+        yield both
+
+
+@pytest.fixture
+def site(gpugauge, daemons):
+    """A folder whose secrets file names an empty database in MongoDB and a bucket in MinIO."""
+    made = services.Site(gpugauge, *daemons)
+    yield made
+    for server in made.servers:
+        server.close()
