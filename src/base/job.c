@@ -21,7 +21,7 @@ struct Job {
     pid_t shepherd; /* 0 once it has been reaped */
     ShepherdNotes *notes;
     Notify notify;
-    bool bound;
+    bool bound, fails_whole;
     bool lingering; /* the command has ended, and we have seen that */
     int stop_signal;
     SignalEvent owed; /* for what the command leaves behind */
@@ -51,6 +51,7 @@ Job *job_start(const JobSpec *spec, GError **error)
     g_autoptr(Job) job = g_new(Job, 1);
     *job = (Job){.notify = spec->notify,
                  .bound = spec->bound,
+                 .fails_whole = spec->fails_whole,
                  .explain_at_s = INFINITY,
                  .give_up_at_s = INFINITY};
     job->notes =
@@ -102,8 +103,9 @@ static void explain_wait(Job *job)
     pid_t first = g_array_index(pids, pid_t, 0);
     g_autofree char *name = process_name("", first);
     job->notify("the command has ended; waiting for what it left running: %s (pid %d)%s. "
-                "Ctrl-C or --no-wait ends the wait",
-                name ?: "a process", first, pids->len > 1 ? " and others" : "");
+                "Ctrl-C%s ends the wait",
+                name ?: "a process", first, pids->len > 1 ? " and others" : "",
+                job->fails_whole ? "" : " or --no-wait");
 }
 
 static void pass_on(Job *job, SignalEvent event)
@@ -147,6 +149,8 @@ static void begin_lingering(Job *job)
         signal_leftovers(job, job->owed);
     if (job->stop_signal)
         job->give_up_at_s = clock_now_s() + GRACE_S;
+    else if (job->fails_whole && job->notes->wait_status != 0)
+        job_end(job);
     else
         job->explain_at_s = clock_now_s() + EXPLAIN_AFTER_S;
 }

@@ -10,7 +10,8 @@ typedef struct {
     char **argv;
     int stdin_fd, stdout_fd, stderr_fd; /* what the command gets in their place */
     bool leave_detached;                /* it is over when the command itself ends */
-    bool bound; /* none of it may outlive us, or a wait for it that is broken off */
+    bool bound;       /* none of it may outlive us, or a wait for it that is broken off */
+    bool fails_whole; /* if the command fails, what it has left running is ended */
     Notify notify;
     char **variables;   /* NAME=VALUE, added to its environment; may be NULL */
     const char *folder; /* where it runs, or NULL */

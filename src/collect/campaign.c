@@ -205,6 +205,12 @@ void campaign_keep_output(Campaign *campaign, const char *log, const char *what,
     g_autofree char *path = g_strdup_printf("%s/%.12s.log", folder, hash);
     bool kept = folder_make(folder, NULL) && rename(log, path) == 0;
     g_autoptr(GError) cause = g_steal_pointer(error);
-    error_set(error, cause->code, "%s; its output%s%s ends: %s", cause->message, kept ? " in " : "",
-              kept ? path : "", line);
+    /* Its end, since the cause may quote it without a prefix. */
+    bool is_told = strstr(cause->message, line + strlen(line) / 2) && strlen(line) > 20;
+    error_set(error, cause->code, "%s; its output%s%s%s%s", cause->message, kept ? " is in " : "",
+              kept ? path : "",
+              is_told ? ""
+              : kept  ? " and ends: "
+                      : " ends: ",
+              is_told ? "" : line);
 }

@@ -31,6 +31,7 @@ bool errand_open(const Errand *errand, JobSpec *spec, GError **error)
                       .stdout_fd = log,
                       .stderr_fd = log,
                       .bound = true,
+                      .fails_whole = true,
                       .notify = style_message};
     return true;
 }

@@ -23,6 +23,7 @@ bool trial_parse(const TrialFlags *flags, char **argv, Notify notify, RunSpec *s
                 .stdout_fd = output,
                 .stderr_fd = output,
                 .bound = true,
+                .fails_whole = true,
                 .notify = notify},
         .min_time_s = 5,
         .impatient = true,

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 from campaign import CUDA
-from control import calls, on, settings
+from control import calls, on, processes, settings
 from program import require_root, wait_until
 
 
@@ -128,6 +128,13 @@ def test_own_children_are_not_strangers(collect):
     case = {"title": "a", "suite": "s", "command": "./a.sh", "args": [{}]}
     collect.write_yaml("etc/collects.yaml", {"repeat_times": 1, "cases": [case]})
     assert "void" not in collect("profiles").stderr
+
+
+def test_what_a_failed_command_leaves_is_ended(collect):
+    collect.write("bin/nsys", "#!/bin/sh\nsetsid sleep 500 &\nexit 1\n").chmod(0o755)
+    collect.cases(1)
+    assert "nsys failed" in collect("profiles", status=1).stderr
+    assert not processes(collect.program)
 
 
 def test_time_limit_and_interruption_leave_nothing(collect, sim):

@@ -114,7 +114,7 @@ def test_under_sudo_one_guardian_serves_and_all_else_is_the_caller(collect, sim)
     collect.program.env["ASAN_OPTIONS"] += ":detect_leaks=0"
     found = settings(sim)
     collect.write(
-        "a.sh", "#!/bin/sh\nid -u; gpugauge-sim truth | grep compute_mode; exit 1\n"
+        "a.sh", "#!/bin/sh\nid -u; gpugauge-sim truth | grep -m1 compute_mode; exit 1\n"
     ).chmod(0o755)
     case = {"title": "a", "suite": "s", "command": "./a.sh", "args": [{}]}
     for name in "ab":
@@ -124,7 +124,7 @@ def test_under_sudo_one_guardian_serves_and_all_else_is_the_caller(collect, sim)
         command = "sudo", "env", f"PATH={machine.env['PATH']}", "gpugauge", "collect", "schedule"
         flags = "--collect", "runs", "--no-profile", "--no-simulation", *on(sim)
         done = machine("first", *command, *flags, status=1)
-    assert done.stderr.count('"compute_mode": 3') == 2 and settings(sim) == found
+    assert done.stderr.count("exclusive") == 2 and settings(sim) == found
     (output,) = collect.folder.glob("tmp/mnt-collector/failures/*")
     assert output.read_text().startswith(f"{USERS['first']}\n")
     assert (collect.folder / "gpugauge.db").stat().st_uid == USERS["first"]
