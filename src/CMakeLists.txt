@@ -1,5 +1,5 @@
 # Lowest first. A folder includes only those before it, which scripts/lint checks.
-set(layers base render device control measure store logs slurm view experiment tune study monitor doctor report)
+set(layers base render device control measure store logs slurm boinc view experiment tune study govern monitor doctor report)
 
 set(networked_layers remote collect)
 

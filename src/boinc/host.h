@@ -1,0 +1,43 @@
+/* What a BOINC client has, as plain values. Unknown numbers are NAN, and text is valid UTF-8. */
+#pragma once
+
+#include "base/units.h"
+
+#include <sys/types.h>
+
+typedef enum { BOINC_NVIDIA = 1, BOINC_AMD = 2, BOINC_INTEL = 4, BOINC_OTHER_GPU = 8 } BoincVendors;
+
+typedef struct {
+    char *project_url, *project_name, *name;
+    BoincVendors vendors; /* of its GPU versions; 0 if it has none */
+    double gpu_usage;     /* what a new task gets: the least among its GPU versions */
+} BoincApp;
+
+typedef enum {
+    BOINC_DOWNLOADING,
+    BOINC_READY,   /* it has not started */
+    BOINC_RUNNING, /* it has a process, which may be quitting */
+    BOINC_WAITING, /* it has started, and was pre-empted or suspended */
+    BOINC_DONE,
+    BOINC_FAILED,
+} BoincTaskState;
+
+typedef struct {
+    char *name, *plan_class;
+    const BoincApp *app; /* never NULL */
+    unsigned version;
+    BoincVendors vendor; /* 0 for a CPU task */
+    BoincTaskState state;
+    bool suspended; /* it or its project, on request */
+    bool urgent;    /* its deadline puts it first */
+    pid_t pid;      /* 0 unless it is running */
+    double fraction_done, elapsed_s, since_checkpoint_s;
+    double work; /* the project's estimate, in operations */
+} BoincTask;
+
+typedef struct {
+    unsigned version;    /* 80209 for 8.2.9 */
+    bool gpus_suspended; /* as while the user is active */
+    GPtrArray *apps;     /* of BoincApp */
+    GPtrArray *tasks;    /* of BoincTask, in order of arrival */
+} BoincHost;
