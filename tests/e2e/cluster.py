@@ -2,7 +2,10 @@
 
 import os
 import shutil
+import signal
 import subprocess
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from program import BUILD, require_root, wait_until
@@ -137,13 +140,29 @@ class Cluster:
         daemon.kill()
         daemon.wait()
 
+    def inhabitants(self):
+        """The processes in the cluster's namespace, but for the one that holds it open."""
+        ours = os.readlink(f"/proc/{self.holder.pid}/ns/net")
+        assert ours != os.readlink("/proc/self/ns/net")
+        found = set()
+        for folder in Path("/proc").glob("[1-9]*"):
+            with suppress(OSError):
+                if os.readlink(folder / "ns/net") == ours:
+                    found.add(int(folder.name))
+        return found - {self.holder.pid}
+
+    def evict(self):
+        """Whether none was left. A slurmstepd and its job outlive the daemons."""
+        left = self.inhabitants()
+        for pid in left:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        return not left
+
     def close(self):
-        if "ctld" in self.daemons:
-            jobs = self("squeue", "-h", "-o", "%A", status=None).stdout.split()
-            if jobs:
-                self("scancel", "-s", "KILL", "-f", *jobs, status=None)
         for name in list(self.daemons):
             self.stop(name)
+        wait_until(self.evict)
         self.holder.communicate()
         self.program.wrapper = []
 

@@ -78,6 +78,14 @@ def test_run_totals_the_jobs_gpus_on_every_node(cluster, options):
     assert result["marks"] == [] and result["gpus_found_by"] == "process"
 
 
+def test_closed_cluster_leaves_nothing_running(gpugauge):
+    with Cluster(gpugauge) as cluster:
+        submit(cluster, "-N1", "trap '' TERM; setsid sleep 600 & touch begun; sleep 600")
+        wait_until((gpugauge.folder / "begun").exists)
+        cluster.stop("ctld")
+    assert processes(gpugauge) == {}
+
+
 def test_run_from_a_login_node_leaves_out_a_node_that_the_job_does_not_use(cluster):
     run = our(f"run -n 2 -- srun -N1 -w n2 {WORK} --seconds 1 --exit 0")
     err = cluster("salloc", "-N2", "--gres=gpu:1", *shlex.split(run)).stderr
