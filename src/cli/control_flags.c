@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "render/style.h"
+#include "slurm/allocation.h"
 
 SettingFlags setting_flags;
 char **metric_flags, *control_flag;
@@ -13,6 +14,19 @@ bool control_flags_hold_any(void)
         if (setting_flags.value[knob])
             return true;
     return false;
+}
+
+/* Under salloc the job runs elsewhere, so an idle GPU here would pass for the job's. */
+static bool check_node(const Invocation *call, LabNeeds needs, GError **error)
+{
+    bool on_login_node = allocation_spans_nodes() && !allocation_is_here();
+    if (!on_login_node || call->gpus || local_flag || !(needs.is_experiment || needs.knobs))
+        return true;
+    return error_fail(error,
+                      "this is not a node of Slurm job %s, so its GPUs are out of reach; run it on "
+                      "the node with 'srun gpugauge ...', submit it with 'gpugauge sweep --slurm', "
+                      "or name a GPU of this machine with --gpus",
+                      allocation_job());
 }
 
 Lab *control_flags_open_lab(const Invocation *call, LabNeeds needs, GError **error)
@@ -33,7 +47,7 @@ Lab *control_flags_open_lab(const Invocation *call, LabNeeds needs, GError **err
         .all_nodes = !needs.is_experiment && !local_flag,
     };
     bool chosen = !needs.is_experiment || lab_choose_control(&spec, control_flag, error);
-    return chosen ? lab_open(&spec, error) : NULL;
+    return chosen && check_node(call, needs, error) ? lab_open(&spec, error) : NULL;
 }
 
 char *control_flags_as_typed(const Invocation *call)

@@ -93,6 +93,16 @@ def test_run_from_a_login_node_leaves_out_a_node_that_the_job_does_not_use(clust
     assert "1 x Simulated" in rows["n2"] and "Simulated" not in rows["n1"] and "2 runs" in err
 
 
+def test_login_nodes_gpu_is_not_taken_for_the_jobs(gpugauge, sim):
+    sim.init()
+    gpugauge.env.update(SLURM_JOB_ID="7", SLURM_JOB_NUM_NODES="1")
+    sweep = ["sweep", "-p", "x=ran", "-n", 1, *QUICK]
+    for command in sweep, ["tune"], ["run", "--clock", 900]:
+        assert "srun gpugauge" in gpugauge(*command, "--", "touch", "{x}", status=1).stderr
+    assert not {"ran", "{x}", "gpugauge.db"} & set(os.listdir(gpugauge.folder))
+    gpugauge(*sweep, "--gpus", 0, "--", "touch", "{x}")
+
+
 def test_run_on_one_node_knows_what_srun_started(cluster):
     _, out, _ = submit(cluster, "--gres=gpu:2", our(f"run --json -- srun {WORK} --seconds 1.2"))()
     assert json.loads(out)["gpus_found_by"] == "process" and json.loads(out)["marks"] == []
