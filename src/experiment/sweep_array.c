@@ -22,7 +22,7 @@ typedef struct {
     bool is_empty;        /* nothing of it has ever been submitted */
 } Array;
 
-static char *script_text(const Sweep *sweep, const ArraySpec *spec, char **line)
+static char *script_text(const Sweep *sweep, const ArraySpec *spec, const char *folder, char **line)
 {
     g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
     g_autofree char *program = g_shell_quote(self ?: "gpugauge"),
@@ -30,11 +30,13 @@ static char *script_text(const Sweep *sweep, const ArraySpec *spec, char **line)
     g_autofree char *command = text_shell_words(sweep->run.job.argv),
                     *words = text_shell_words(line);
     g_autofree char *comment = text_printable(words, NULL);
+    const char *redirect =
+        batch_names_logs(folder) ? "" : "exec >>\"$1/block-$SLURM_ARRAY_TASK_ID.log\" 2>&1\n";
     /* With exec, so that Slurm's TERM reaches gpugauge, which then restores. */
-    return g_strdup_printf("#!/bin/sh\n# %s\nexec %s sweep %s \\\n"
+    return g_strdup_printf("#!/bin/sh\n# %s\n%sexec %s sweep %s \\\n"
                            "  --block \"$SLURM_ARRAY_TASK_ID\" --store "
                            "\"$1/block-$SLURM_ARRAY_TASK_ID.db\" \\\n  -- %s\n",
-                           comment, program, flags ?: "", command);
+                           comment, redirect, program, flags ?: "", command);
 }
 
 static char **sbatch_line(const Sweep *sweep, const ArraySpec *spec, const bool *wanted,
@@ -50,7 +52,7 @@ char *sweep_array_script(const Sweep *sweep, const ArraySpec *spec, GError **err
 {
     g_autofree char *folder = g_strconcat(spec->store_path, ".d/ID", NULL);
     g_auto(GStrv) line = sbatch_line(sweep, spec, NULL, folder, error);
-    return line ? script_text(sweep, spec, line) : NULL;
+    return line ? script_text(sweep, spec, folder, line) : NULL;
 }
 
 static bool put_file(const Array *array, const char *name, const char *text, GError **error)
@@ -90,7 +92,8 @@ static bool submit(Array *array, GError **error)
     if (count == 0)
         return true;
     g_auto(GStrv) line = sbatch_line(array->sweep, array->spec, missing, array->folder, error);
-    g_autofree char *script = line ? script_text(array->sweep, array->spec, line) : NULL;
+    g_autofree char *script =
+        line ? script_text(array->sweep, array->spec, array->folder, line) : NULL;
     g_autofree char *job =
         script && put_file(array, "task.sh", script, error) ? batch_submit(line, error) : NULL;
     if (!job)

@@ -58,6 +58,20 @@ char *batch_ranges(const bool *wanted, unsigned count)
     return g_string_free(text, FALSE);
 }
 
+bool batch_names_logs(const char *folder)
+{
+    return !strchr(folder, '\\');
+}
+
+/* In a path with a backslash, Slurm takes each one as an escape, and every % as itself. */
+static char *output_option(const BatchSpec *spec)
+{
+    bool each = batch_names_logs(spec->folder);
+    g_auto(GStrv) parts = g_strsplit(spec->folder, each ? "%" : "\\", -1);
+    g_autofree char *escaped = g_strjoinv(each ? "%%" : "\\\\", parts);
+    return g_strconcat("--output=", escaped, "/", spec->task_name, each ? "-%a.log" : ".log", NULL);
+}
+
 char **batch_sbatch_line(const BatchSpec *spec, GError **error)
 {
     const char *user_options = spec->user_options;
@@ -69,14 +83,12 @@ char **batch_sbatch_line(const BatchSpec *spec, GError **error)
         error_set(error, ERROR_USAGE, "--slurm: %s", cause->message);
         return NULL;
     }
-    g_auto(GStrv) parts = g_strsplit(spec->folder, "%", -1);
-    g_autofree char *escaped = g_strjoinv("%%", parts);
     GPtrArray *line = g_ptr_array_new();
     g_ptr_array_add(line, g_strdup("sbatch"));
     g_ptr_array_add(line, g_strdup("--parsable"));
     g_ptr_array_add(line, g_strconcat("--job-name=", spec->job_name, NULL));
     g_ptr_array_add(line, g_strdup("--nodes=1"));
-    g_ptr_array_add(line, g_strconcat("--output=", escaped, "/", spec->task_name, "-%a.log", NULL));
+    g_ptr_array_add(line, output_option(spec));
     g_ptr_array_add(line, g_strdup("--open-mode=append"));
     for (char **option = theirs; option && *option; option++)
         g_ptr_array_add(line, g_strdup(*option));

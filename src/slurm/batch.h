@@ -16,6 +16,9 @@ typedef struct {
  * GPUs, one is asked for. */
 char **batch_sbatch_line(const BatchSpec *spec, GError **error);
 
+/* Whether Slurm can give each task a log in this folder. If not, all share TASK_NAME.log. */
+bool batch_names_logs(const char *folder);
+
 /* "0-3,7" */
 char *batch_ranges(const bool *wanted, unsigned count);
 

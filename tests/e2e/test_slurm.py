@@ -270,6 +270,14 @@ def test_dead_nodes_block_is_run_again_even_if_its_file_is_ruined(gpugauge, clus
     assert sorted(results(gpugauge, "block, outcome")) == [(0, "ok")] * 2 + [(1, "ok")] * 2
 
 
+@pytest.mark.parametrize("name", ["a b%j\\x", "c%a"])
+def test_tasks_log_beside_a_store_whose_path_slurm_would_expand(gpugauge, cluster, name):
+    (gpugauge.folder / name).mkdir()
+    gpugauge("sweep", "--slurm", "--store", f"{name}/s.db", "-p", "x=1", *QUICK, "echo", "{x}")
+    logs = (gpugauge.folder / name).glob("s.db.d/*/block-?.log")
+    assert ["x=1" in log.read_text() for log in logs] == [True] * 3
+
+
 def test_refused_submission_leaves_no_sweep(gpugauge, cluster):
     err = gpugauge("sweep", "--slurm=-p none", "-p", "x=1,2", "--", "echo", "{x}", status=1).stderr
     assert "invalid partition" in err and not (gpugauge.folder / "gpugauge.db.d").exists()
