@@ -106,6 +106,12 @@ static bool submit(Array *array, GError **error)
     return put_file(array, "jobs", jobs, error);
 }
 
+static bool poll_stock(Array *array, GError **error)
+{
+    g_auto(StoreLock) lock = store_lock(array->lab->store, error);
+    return lock >= 0 && take_stock(array, error);
+}
+
 static bool follow(Array *array, GError **error)
 {
     unsigned blocks = array->sweep->repeats, failed_polls = 0;
@@ -116,7 +122,7 @@ static bool follow(Array *array, GError **error)
     g_auto(Progress) progress = progress_start(left, NAN, true, false);
     for (double poll_s = FIRST_POLL_S; left > 0; poll_s = fmin(poll_s * 1.15, LONGEST_POLL_S)) {
         g_usleep((gulong)(poll_s * G_USEC_PER_SEC));
-        if (!take_stock(array, ++failed_polls == FAILED_POLLS_LIMIT ? error : NULL)) {
+        if (!poll_stock(array, ++failed_polls == FAILED_POLLS_LIMIT ? error : NULL)) {
             if (*error)
                 return false;
             continue;
@@ -151,7 +157,7 @@ static bool check_whole(const Array *array, GError **error)
         indices, ending ?: "");
 }
 
-static bool work_through(Array *array, GError **error)
+static bool begin(Array *array, GError **error)
 {
     const Sweep *sweep = array->sweep;
     const ArraySpec *spec = array->spec;
@@ -168,13 +174,7 @@ static bool work_through(Array *array, GError **error)
     if (resumed)
         spec->notify("resuming sweep %" G_GINT64_FORMAT "; --fresh starts anew",
                      array->lab->experiment);
-    if (!put_file(array, "blocks", units_label("%u\n", sweep->repeats).text, error) ||
-        !take_stock(array, error) || !submit(array, error))
-        return false;
-    spec->notify("%s'gpugauge report %" G_GINT64_FORMAT "' shows the blocks that are done",
-                 spec->detach ? "" : "waiting; after Ctrl-C the tasks go on, and ",
-                 array->lab->experiment);
-    return spec->detach || (follow(array, error) && check_whole(array, error));
+    return put_file(array, "blocks", units_label("%u\n", sweep->repeats).text, error);
 }
 
 static void discard(const Array *array)
@@ -189,6 +189,28 @@ static void discard(const Array *array)
     merge_discard(array->lab->store, array->lab->experiment);
 }
 
+/* One submitter at a time, or each would find the same blocks missing. */
+static bool submit_missing(Array *array, GError **error)
+{
+    g_auto(StoreLock) lock = store_lock(array->lab->store, error);
+    bool done =
+        lock >= 0 && begin(array, error) && take_stock(array, error) && submit(array, error);
+    if (array->is_empty)
+        discard(array);
+    return done;
+}
+
+static bool work_through(Array *array, GError **error)
+{
+    const ArraySpec *spec = array->spec;
+    if (!submit_missing(array, error))
+        return false;
+    spec->notify("%s'gpugauge report %" G_GINT64_FORMAT "' shows the blocks that are done",
+                 spec->detach ? "" : "waiting; after Ctrl-C the tasks go on, and ",
+                 array->lab->experiment);
+    return spec->detach || (follow(array, error) && check_whole(array, error));
+}
+
 Lab *sweep_array_run(const Sweep *sweep, const ArraySpec *spec, unsigned *failures, GError **error)
 {
     g_autoptr(Lab) lab = g_new(Lab, 1);
@@ -197,8 +219,6 @@ Lab *sweep_array_run(const Sweep *sweep, const ArraySpec *spec, unsigned *failur
     Array array = {sweep, spec, lab, NULL, whole, active, false};
     bool done = lab->store && work_through(&array, error) &&
                 merge_count_failures(lab->store, lab->experiment, failures, error);
-    if (array.is_empty)
-        discard(&array);
     g_free(array.folder);
     return done ? g_steal_pointer(&lab) : NULL;
 }

@@ -94,6 +94,25 @@ Store *store_open(const char *path, bool to_write, GError **error)
     return sql_end(store, error) ? g_steal_pointer(&store) : NULL;
 }
 
+/* On a byte that neither SQLite nor check_locks uses. It belongs to the descriptor, so that SQLite
+ * does not release it with its own. */
+StoreLock store_lock(const Store *store, GError **error)
+{
+    struct flock byte = {.l_type = F_WRLCK, .l_start = 1, .l_len = 1};
+    int fd = open(store->path, O_RDWR | O_CLOEXEC);
+    if (fd >= 0 && fcntl(fd, F_OFD_SETLKW, &byte) == 0)
+        return fd;
+    error_set_errno(error, "cannot lock %s", store->path);
+    if (fd >= 0)
+        close(fd);
+    return -1;
+}
+
+void store_unlock(StoreLock lock)
+{
+    close(lock);
+}
+
 void store_free(Store *store)
 {
     sqlite3_close(store->db);

@@ -14,6 +14,14 @@ Store *store_open(const char *path, bool to_write, GError **error);
 void store_free(Store *store);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Store, store_free)
 
+/* A lock between programs, for work that spans transactions. It keeps out only those that ask for
+ * it, and ends with its holder. */
+typedef int StoreLock; /* -1 for none */
+
+StoreLock store_lock(const Store *store, GError **error);
+void store_unlock(StoreLock lock);
+G_DEFINE_AUTO_CLEANUP_FREE_FUNC(StoreLock, store_unlock, -1)
+
 /* Each of these is one transaction, which is on disk when it returns. */
 bool store_begin_experiment(Store *store, const ExperimentRecord *experiment, gint64 *id,
                             GError **error);

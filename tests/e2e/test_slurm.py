@@ -252,6 +252,15 @@ def test_second_submission_runs_only_what_is_missing(gpugauge, cluster):
     assert len(results(gpugauge, "run")) == 6 == gpugauge.json("report", "last")["runs_planned"]
 
 
+def test_submissions_at_once_queue_each_block_once(gpugauge, cluster):
+    args = ["sweep", "--slurm=--hold", "--detach", "-p", "x=1,2", "--", "echo", "{x}"]
+    for _ in "begun", "resumed":
+        for submitter in [gpugauge.start(*args) for _ in range(4)]:
+            assert "'gpugauge report 1'" in submitter.communicate()[1]
+        assert sorted(cluster("squeue", "-hr", "-o", "%K").stdout.split()) == ["0", "1", "2"]
+        cluster("scancel", "--user=root")
+
+
 def test_dead_nodes_block_is_run_again_even_if_its_file_is_ruined(gpugauge, cluster):
     script = "[ $SLURMD_NODENAME = n1 ] || { touch hung; sleep 600; }; sleep 0.3"
     options = "--slurm=--gres=gpu:4 --no-requeue"
