@@ -208,6 +208,9 @@ static bool list_turns(Work *work, bool resumed, GError **error)
 {
     const Lab *lab = work->lab;
     unsigned points = (unsigned)point_count(work->sweep);
+    /* That is the machine's fault and not the point's, and it may have been cured since. */
+    if (resumed && !store_forget_not_held(lab->store, lab->experiment, error))
+        return false;
     for (unsigned block = 0; block < work->sweep->repeats; block++) {
         g_autofree unsigned *order = plan_shuffle(points, g_random_int());
         for (unsigned i = 0; i < points; i++) {

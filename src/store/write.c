@@ -153,6 +153,18 @@ bool store_resume_experiment(Store *store, const ExperimentRecord *experiment,
     return sql_end(store, error);
 }
 
+bool store_forget_not_held(Store *store, gint64 id, GError **error)
+{
+    transaction_write(store);
+    sql_run(store, "DELETE FROM runs WHERE experiment = ? AND outcome = ?", "it", id,
+            spelling_of_outcome(OUTCOME_NOT_HELD));
+    sql_run(store,
+            "DELETE FROM points WHERE experiment = ?"
+            " AND NOT EXISTS (SELECT 1 FROM runs WHERE point = points.id)",
+            "i", id);
+    return sql_end(store, error);
+}
+
 bool store_find_run(Store *store, gint64 id, const Point *point, unsigned block, int *outcome,
                     GError **error)
 {

@@ -353,6 +353,16 @@ def test_ordinary_user_gets_clocks_from_slurm(gpugauge, shared, command, works):
     assert gpu["lock_mhz"] is None and not any(gpu["setter_calls"].values())
 
 
+def test_points_that_did_not_hold_are_measured_on_resuming(gpugauge, cluster):
+    options = ["--slurm=-w n1", "--control", "slurm", "--clocks", "600:1050:150", "-n", 1]
+    args = ["sweep", *options, "--min-time", 0, "--", *WORK.split(), "--seconds", 0.7]
+    assert "did not take hold" in gpugauge(*args, status=1).stderr
+    (cluster.folder / "gpu-freq").touch()
+    assert "resuming" in gpugauge(*args).stderr
+    rows = sorted(results(gpugauge, "measured_clock_mhz, outcome"))
+    assert rows == [(mhz, "ok") for mhz in (600, 750, 900, 1050)]
+
+
 def test_epilog_restores_its_own_jobs_gpus_alone(gpugauge):
     epilog = gpugauge.folder / "epilog"
     variables = {**gpugauge.env, "LD_LIBRARY_PATH": BUILD / "sim"}
