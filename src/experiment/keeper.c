@@ -10,7 +10,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-static char *hash_programs(const Intent *intent)
+char *keeper_hash_programs(const Intent *intent)
 {
     g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
@@ -76,7 +76,7 @@ bool keeper_begin(Lab *lab, const Intent *intent, bool *resumed, GError **error)
     struct utsname system;
     uname(&system);
     g_autofree char *plan = whole_plan(intent), *folder = g_get_current_dir(),
-                    *hash = hash_programs(intent);
+                    *hash = keeper_hash_programs(intent);
     g_autofree char *cpu = cpu_model(), *owner = owner_of(getpid());
     ExperimentRecord record = {
         .kind = intent->kind,

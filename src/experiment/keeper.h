@@ -12,6 +12,9 @@ typedef struct {
     bool may_resume;
 } Intent;
 
+/* Of all that its command lines run, as the files are now. */
+char *keeper_hash_programs(const Intent *intent);
+
 /* `resumed` may be NULL. */
 bool keeper_begin(Lab *lab, const Intent *intent, bool *resumed, GError **error);
 

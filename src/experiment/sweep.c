@@ -24,6 +24,7 @@ Sweep *sweep_new(const SweepFlags *flags, const Settings *fixed, char **command,
     *sweep = (Sweep){.fixed = *fixed,
                      .repeats = 3,
                      .fresh = flags->fresh,
+                     .is_task = flags->block != NULL,
                      .warm_up = !flags->no_warmup,
                      .commands = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev)};
     if (!units_parse_count("--runs", flags->repeats, 1, &sweep->repeats, error) ||
@@ -260,13 +261,31 @@ static bool take_turns(Work *work, double measurement_s, GError **error)
     return true;
 }
 
+static char *hash_if_task(const Sweep *sweep)
+{
+    return sweep->is_task ? keeper_hash_programs(&(Intent){.expansions = sweep->commands}) : NULL;
+}
+
+/* Nobody watches a task, and once it is finished its block is merged as one program's. */
+static bool take_turns_of_one_program(Work *work, double measurement_s, GError **error)
+{
+    g_autofree char *before = hash_if_task(work->sweep);
+    if (!take_turns(work, measurement_s, error))
+        return false;
+    g_autofree char *after = hash_if_task(work->sweep);
+    return !g_strcmp0(before, after) ||
+           (store_forget_program(work->lab->store, work->lab->experiment, error) &&
+            error_fail(error, "the program changed while the block ran, so the block is void"));
+}
+
 static bool work_through(Work *work, GError **error)
 {
     double measurement_s = NAN;
     bool resumed;
     return fit_to_gpu(work->sweep, work->lab, error) && warm_up(work, &measurement_s, error) &&
            fit_to_gpu(work->sweep, work->lab, error) && begin(work, &resumed, error) &&
-           list_turns(work, resumed, error) && take_turns(work, measurement_s, error) &&
+           list_turns(work, resumed, error) &&
+           take_turns_of_one_program(work, measurement_s, error) &&
            keeper_finish_held(work->lab, &work->sweep->fixed, error) &&
            lab_restore(work->lab, error);
 }

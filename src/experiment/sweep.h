@@ -16,6 +16,7 @@ typedef struct {
     GPtrArray *param_sets, *commands; /* of char **, alike in length */
     unsigned repeats, first_block;
     bool fresh, warm_up;
+    bool is_task; /* it is one block of a job array */
     RunSpec run;
 } Sweep;
 

@@ -18,8 +18,9 @@ typedef struct {
     const ArraySpec *spec;
     Lab *lab;
     char *folder;
-    bool *whole, *active; /* per block */
-    bool is_empty;        /* nothing of it has ever been submitted */
+    BlockState *states; /* per block */
+    bool *active;       /* per block */
+    bool is_empty;      /* nothing of it has ever been submitted */
 } Array;
 
 static char *script_text(const Sweep *sweep, const ArraySpec *spec, const char *folder, char **line)
@@ -55,6 +56,11 @@ char *sweep_array_script(const Sweep *sweep, const ArraySpec *spec, GError **err
     return line ? script_text(sweep, spec, folder, line) : NULL;
 }
 
+static bool is_whole(const Array *array, unsigned block)
+{
+    return array->states[block] == BLOCK_WHOLE;
+}
+
 static bool put_file(const Array *array, const char *name, const char *text, GError **error)
 {
     g_autofree char *path = g_build_filename(array->folder, name, NULL);
@@ -69,19 +75,19 @@ static bool take_stock(Array *array, GError **error)
     Lab *lab = array->lab;
     if (text && !batch_find_active(jobs, array->active, array->sweep->repeats, error))
         return false;
-    if (merge_blocks(lab->store, lab->experiment, array->whole, NULL))
+    if (merge_blocks(lab->store, lab->experiment, array->states, NULL))
         return true;
     for (unsigned block = 0; block < array->sweep->repeats; block++)
-        if (!array->whole[block] && !array->active[block])
+        if (!is_whole(array, block) && !array->active[block])
             merge_set_aside_damaged(array->folder, block, lab->notify);
-    return merge_blocks(lab->store, lab->experiment, array->whole, error);
+    return merge_blocks(lab->store, lab->experiment, array->states, error);
 }
 
 static unsigned list_missing(const Array *array, bool *missing)
 {
     unsigned count = 0;
     for (unsigned block = 0; block < array->sweep->repeats; block++)
-        count += missing[block] = !array->whole[block] && !array->active[block];
+        count += missing[block] = !is_whole(array, block) && !array->active[block];
     return count;
 }
 
@@ -118,7 +124,7 @@ static bool follow(Array *array, GError **error)
     g_autofree bool *shown = g_new(bool, blocks);
     unsigned left = 0;
     for (unsigned block = 0; block < blocks; block++)
-        left += !(shown[block] = array->whole[block]);
+        left += !(shown[block] = is_whole(array, block));
     g_auto(Progress) progress = progress_start(left, NAN, true, false);
     for (double poll_s = FIRST_POLL_S; left > 0; poll_s = fmin(poll_s * 1.15, LONGEST_POLL_S)) {
         g_usleep((gulong)(poll_s * G_USEC_PER_SEC));
@@ -129,10 +135,10 @@ static bool follow(Array *array, GError **error)
         }
         failed_polls = left = 0;
         for (unsigned block = 0; block < blocks; block++) {
-            if (array->whole[block] && !shown[block])
+            if (is_whole(array, block) && !shown[block])
                 progress_step(&progress, false, "block %u is done", block);
-            shown[block] = array->whole[block];
-            left += array->active[block] && !array->whole[block];
+            shown[block] = is_whole(array, block);
+            left += array->active[block] && !is_whole(array, block);
         }
     }
     return true;
@@ -143,6 +149,12 @@ static bool check_whole(const Array *array, GError **error)
     g_autofree bool *missing = g_new(bool, array->sweep->repeats);
     if (list_missing(array, missing) == 0)
         return true;
+    for (unsigned block = 0; block < array->sweep->repeats; block++)
+        if (array->states[block] == BLOCK_FOREIGN)
+            return error_fail(error,
+                              "block %u is left out: it did not run the program that the "
+                              "others did; " MERGE_FOREIGN_CURE,
+                              block);
     g_autofree char *indices = batch_ranges(missing, array->sweep->repeats);
     g_autofree char *log =
         g_strdup_printf("%s/block-%.*s.log", array->folder, (int)strcspn(indices, ",-"), indices);
@@ -215,8 +227,9 @@ Lab *sweep_array_run(const Sweep *sweep, const ArraySpec *spec, unsigned *failur
 {
     g_autoptr(Lab) lab = g_new(Lab, 1);
     *lab = (Lab){.store = store_open(spec->store_path, true, error), .notify = spec->notify};
-    g_autofree bool *whole = g_new0(bool, sweep->repeats), *active = g_new0(bool, sweep->repeats);
-    Array array = {sweep, spec, lab, NULL, whole, active, false};
+    g_autofree BlockState *states = g_new0(BlockState, sweep->repeats);
+    g_autofree bool *active = g_new0(bool, sweep->repeats);
+    Array array = {sweep, spec, lab, NULL, states, active, false};
     bool done = lab->store && work_through(&array, error) &&
                 merge_count_failures(lab->store, lab->experiment, failures, error);
     g_free(array.folder);

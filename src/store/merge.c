@@ -1,6 +1,7 @@
 #include "store/merge.h"
 
 #include "base/clock.h"
+#include "base/replace.h"
 #include "base/sysfile.h"
 #include "store/transaction.h"
 
@@ -63,13 +64,35 @@ static bool has_block(Store *store, gint64 id, unsigned block)
                    block);
 }
 
-/* A block that was cut short is not taken: its rest would be measured on another chip. */
-static void copy_block(Store *store, gint64 id, unsigned block, unsigned blocks)
+static char *text_of(Store *store, const char *sql, gint64 id)
 {
-    gint64 theirs =
-        sql_run(store, "SELECT max(id) FROM task.experiments WHERE finished_unix_s", "");
-    if (!theirs || has_block(store, id, block))
-        return;
+    g_autoptr(Query) row = sql_query(store, sql, "i", id);
+    return g_strdup((sql_next(store, row) ? sql_text(row, 0) : NULL) ?: "");
+}
+
+/* Blocks are compared with the first that was taken in, whose hash the file "program" keeps if it
+ * is not the submitter's: a login node may well have another sh or python than the nodes have. */
+static bool is_same_program(Store *store, gint64 id, gint64 theirs, const char *folder)
+{
+    g_autofree char *submitted =
+        text_of(store, "SELECT executable_sha256 FROM main.experiments WHERE id = ?", id);
+    g_autofree char *ran =
+        text_of(store, "SELECT executable_sha256 FROM task.experiments WHERE id = ?", theirs);
+    g_autofree char *path = g_build_filename(folder, "program", NULL);
+    if (store->failure || sql_run(store, "SELECT 1 FROM main.runs WHERE experiment = ?", "i", id)) {
+        g_autofree char *first = sysfile_text("%s", path);
+        return g_str_equal(ran, first ?: submitted);
+    }
+    unlink(path);
+    if (!g_str_equal(ran, submitted) && !store->failure &&
+        replace_file(path, ran, strlen(ran), &store->failure))
+        sql_run(store, "UPDATE main.experiments SET conclusion = ? WHERE id = ?", "ti",
+                "The program on the nodes differed from the one that was submitted.", id);
+    return true;
+}
+
+static void copy_block(Store *store, gint64 id, gint64 theirs, unsigned block, unsigned blocks)
+{
     gint64 offset = sql_run(store, "SELECT max(id) FROM main.runs", "");
     for (size_t i = 0; i < G_N_ELEMENTS(COPY); i++)
         sql_run(store, COPY[i], strstr(COPY[i], "?3") ? "iii" : "ii", id, theirs, offset);
@@ -82,32 +105,55 @@ static void copy_block(Store *store, gint64 id, unsigned block, unsigned blocks)
             "iiuu", id, theirs, blocks, block);
 }
 
+/* A block that was cut short is not taken: its rest would be measured on another chip. */
+static BlockState admit_block(Store *store, gint64 id, const char *folder, unsigned block,
+                              unsigned blocks)
+{
+    if (has_block(store, id, block))
+        return BLOCK_WHOLE;
+    gint64 theirs = sql_run(store,
+                            "SELECT id FROM task.experiments WHERE finished_unix_s"
+                            " ORDER BY finished_unix_s DESC",
+                            "");
+    if (!theirs)
+        return BLOCK_MISSING;
+    if (!is_same_program(store, id, theirs, folder))
+        return BLOCK_FOREIGN;
+    copy_block(store, id, theirs, block, blocks);
+    return BLOCK_WHOLE;
+}
+
 static char *block_path(const char *folder, unsigned block)
 {
     return g_strdup_printf("%s/block-%u.db", folder, block);
 }
 
-static bool merge_block(Store *store, gint64 id, const char *folder, unsigned block,
-                        unsigned blocks, GError **error)
+static BlockState merge_block(Store *store, gint64 id, const char *folder, unsigned block,
+                              unsigned blocks, GError **error)
 {
+    if (has_block(store, id, block))
+        return BLOCK_WHOLE;
     g_autofree char *path = block_path(folder, block);
     GStatBuf file;
     if (g_stat(path, &file) != 0 || file.st_size == 0)
-        return true;
+        return BLOCK_MISSING;
     Store *task = store_open(path, false, error); /* only to check whose it is */
     if (!task)
-        return false;
+        return BLOCK_MISSING;
     store_free(task);
     sql_run(store, "ATTACH ? AS task", "t", path);
     transaction_write(store);
-    if (sql_run(store, "SELECT count(*) FROM task.sqlite_master", ""))
-        copy_block(store, id, block, blocks);
+    BlockState state = sql_run(store, "SELECT count(*) FROM task.sqlite_master", "")
+                           ? admit_block(store, id, folder, block, blocks)
+                           : BLOCK_MISSING;
     bool merged = sql_end(store, error);
     sqlite3_exec(store->db, "DETACH task", NULL, NULL, NULL);
-    return merged;
+    return merged ? state : BLOCK_MISSING;
 }
 
-bool merge_blocks(Store *store, gint64 id, bool *present, GError **error)
+/* Without `states`, foreign blocks are named through `notify`. */
+static bool merge_experiment(Store *store, gint64 id, BlockState *states, Notify notify,
+                             GError **error)
 {
     g_autofree char *folder = merge_folder(store, id, error);
     g_autofree char *count = folder ? sysfile_text("%s/blocks", folder) : NULL;
@@ -115,14 +161,17 @@ bool merge_blocks(Store *store, gint64 id, bool *present, GError **error)
     g_autoptr(GError) first = NULL;
     for (unsigned block = 0; block < blocks; block++) {
         g_autoptr(GError) cause = NULL;
-        if (!has_block(store, id, block) &&
-            !merge_block(store, id, folder, block, blocks, &cause) && !first)
+        BlockState state = merge_block(store, id, folder, block, blocks, &cause);
+        if (cause && !first)
             error_set(&first, ERROR_FAILED, "block %u in %s cannot be taken in: %s", block, folder,
                       cause->message);
-        bool has = has_block(store, id, block);
-        whole += has;
-        if (present)
-            present[block] = has;
+        whole += state == BLOCK_WHOLE;
+        if (states)
+            states[block] = state;
+        else if (state == BLOCK_FOREIGN && notify)
+            notify("block %u of sweep %" G_GINT64_FORMAT " is left out: it did not run the program "
+                   "that the others did; " MERGE_FOREIGN_CURE,
+                   block, id);
     }
     if (blocks > 0 && whole == blocks)
         sql_run(
@@ -132,6 +181,11 @@ bool merge_blocks(Store *store, gint64 id, bool *present, GError **error)
     if (!folder || !sql_end(store, error))
         return false;
     return !first || error_fail(error, "%s", first->message);
+}
+
+bool merge_blocks(Store *store, gint64 id, BlockState *states, GError **error)
+{
+    return merge_experiment(store, id, states, NULL, error);
 }
 
 bool merge_all(const char *path, Notify notify, GError **error)
@@ -144,7 +198,7 @@ bool merge_all(const char *path, Notify notify, GError **error)
         "SELECT min(id) FROM experiments WHERE finished_unix_s IS NULL AND id > ?";
     for (gint64 id = 0; store && (id = sql_run(store, NEXT, "i", id));) {
         g_autoptr(GError) cause = NULL;
-        if (!merge_blocks(store, id, NULL, &cause))
+        if (!merge_experiment(store, id, NULL, notify, &cause))
             notify("%s", cause->message);
     }
     return store != NULL;

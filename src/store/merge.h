@@ -8,13 +8,21 @@
  * "blocks" says how many there are. */
 char *merge_folder(Store *store, gint64 id, GError **error);
 
+typedef enum {
+    BLOCK_MISSING,
+    BLOCK_FOREIGN, /* it is kept out, since another program made it than made those before it */
+    BLOCK_WHOLE,
+} BlockState;
+
+#define MERGE_FOREIGN_CURE "put that program back and submit the sweep again, or give --fresh"
+
 /* Takes in the blocks that are whole and new, and finishes the experiment once it has all. It can
- * be repeated. A block that cannot be read is an error, but keeps no other out. `present` is NULL,
- * or has room for every block. */
-bool merge_blocks(Store *store, gint64 id, bool *present, GError **error);
+ * be repeated. A block that cannot be read is an error, but keeps no other out. `states` has room
+ * for every block. */
+bool merge_blocks(Store *store, gint64 id, BlockState *states, GError **error);
 
 /* The same for every unfinished experiment of a store that has such a folder. What cannot be read
- * is only mentioned. */
+ * or is foreign is only mentioned. */
 bool merge_all(const char *path, Notify notify, GError **error);
 
 /* Renames a block's file if a crash has ruined it, so that its task can start anew. */

@@ -38,6 +38,9 @@ bool store_resume_experiment(Store *store, const ExperimentRecord *experiment,
                              bool (*is_alive)(const char *owner), gint64 *id, const char **obstacle,
                              GError **error);
 
+/* For an experiment whose program has changed under it, which must never be resumed. */
+bool store_forget_program(Store *store, gint64 id, GError **error);
+
 /* Removes the runs whose setting did not take hold, so that they can be made again. */
 bool store_forget_not_held(Store *store, gint64 id, GError **error);
 

@@ -153,6 +153,13 @@ bool store_resume_experiment(Store *store, const ExperimentRecord *experiment,
     return sql_end(store, error);
 }
 
+bool store_forget_program(Store *store, gint64 id, GError **error)
+{
+    transaction_write(store);
+    sql_run(store, "UPDATE experiments SET executable_sha256 = NULL WHERE id = ?", "i", id);
+    return sql_end(store, error);
+}
+
 bool store_forget_not_held(Store *store, gint64 id, GError **error)
 {
     transaction_write(store);

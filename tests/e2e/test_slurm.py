@@ -261,6 +261,20 @@ def test_submissions_at_once_queue_each_block_once(gpugauge, cluster):
         cluster("scancel", "--user=root")
 
 
+def test_block_of_another_program_is_left_out(gpugauge, cluster):
+    app = gpugauge.folder / "app.sh"
+    app.write_text("[ $SLURM_ARRAY_TASK_ID != 1 ] || [ -e leave ] || echo : >> app.sh\n")
+    original = app.read_text()
+    args = ["sweep", "--slurm=--array=%1", "-p", "x=1", *QUICK, "--", "sh", "app.sh", "{x}"]
+    assert "block 2 is left out" in gpugauge(*args, status=1).stderr
+    assert "block 2 of sweep 1 is left out" in gpugauge("report", "last").stderr
+    assert results(gpugauge, "block") == [(0,)]
+    app.write_text(original)
+    (gpugauge.folder / "leave").touch()
+    assert "for 2 of the 3 blocks" in gpugauge(*args).stderr
+    assert results(gpugauge, "experiment, block") == [(1, 0), (1, 1), (1, 2)]
+
+
 def test_dead_nodes_block_is_run_again_even_if_its_file_is_ruined(gpugauge, cluster):
     script = "[ $SLURMD_NODENAME = n1 ] || { touch hung; sleep 600; }; sleep 0.3"
     options = "--slurm=--gres=gpu:4 --no-requeue"
