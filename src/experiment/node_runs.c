@@ -1,9 +1,21 @@
 #include "experiment/node_runs.h"
 
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/signals.h"
 #include "slurm/allocation.h"
 #include "view/status_view.h"
 
 #include <unistd.h>
+
+/* Interim reports thin out as a run goes on, since the controller hears every node's. */
+static const double INTERIM_SHARE = 0.01, SHORTEST_INTERIM_S = 0.25, LONGEST_INTERIM_S = 30;
+
+typedef struct {
+    Usage usage;
+    double since_s, due_s;
+    bool warned; /* a signal has come, which Slurm may follow with KILL */
+} Serving;
 
 static const struct {
     const char *key;
@@ -25,7 +37,8 @@ static NodeRun read_node(const char *name, json_t *said)
     for (size_t i = 0; i < json_array_size(said); i++) {
         json_t *line = json_array_get(said, i);
         json_array_append(node.gpus, json_object_get(line, "gpu"));
-        if (!json_object_get(line, "done"))
+        node.interrupted = json_object_get(line, "interim");
+        if (!json_object_get(line, "done") && !node.interrupted)
             continue;
         node.answered = true;
         for (size_t j = 0; j < G_N_ELEMENTS(FIGURES); j++) {
@@ -40,10 +53,19 @@ static NodeRun read_node(const char *name, json_t *said)
     return node;
 }
 
+static bool listen_to(void *agents, G_GNUC_UNUSED const Sampling *sampling)
+{
+    agents_listen(agents);
+    return true;
+}
+
 Run *node_runs_measure(Agents *agents, Rig *rig, const RunSpec *spec, GError **error)
 {
+    RunSpec listening = *spec;
+    listening.observe = listen_to;
+    listening.data = agents;
     agents_begin(agents);
-    Run *run = run_measure(rig, spec, error);
+    Run *run = run_measure(rig, &listening, error);
     g_autoptr(json_t) said = agents_end(agents);
     for (guint i = 0; run && i < agents->all->len; i++) {
         NodeRun node = read_node(agents_node(agents, i), json_array_get(said, i));
@@ -52,7 +74,7 @@ Run *node_runs_measure(Agents *agents, Rig *rig, const RunSpec *spec, GError **e
     return run;
 }
 
-static void say_result(const Run *run, const Usage *usage)
+static void say_result(const Run *run, const Usage *usage, bool is_final)
 {
     const Rig *rig = usage->rig;
     for (guint i = 0; i < rig->gpus->len; i++) {
@@ -65,11 +87,37 @@ static void say_result(const Run *run, const Usage *usage)
         agents_say(json_pack("{so}", "gpu", gpu));
     }
     Totals totals = totals_of(run, usage);
-    json_t *line = json_pack("{sb si si ss}", "done", true, "marks", totals.marks, "how",
-                             usage->how, "covers", totals_coverage(run, usage).text);
+    json_t *line =
+        json_pack("{sb si si ss}", is_final ? "done" : "interim", true, "marks", totals.marks,
+                  "how", usage->how, "covers", totals_coverage(run, usage).text);
     for (size_t i = 0; i < G_N_ELEMENTS(FIGURES); i++)
         json_put(line, FIGURES[i].key, G_STRUCT_MEMBER(double, &totals, FIGURES[i].offset));
     agents_say(line);
+}
+
+static bool say_interim(void *data, const Sampling *sampling)
+{
+    Serving *serving = data;
+    double now_s = clock_now_s();
+    if (!serving->warned && signals_stop_was_asked()) {
+        serving->warned = true;
+        serving->since_s = serving->due_s = now_s;
+    }
+    /* To wait for a reader would leave a gap in the samples. */
+    if (now_s < serving->due_s || !io_is_ready(STDOUT_FILENO))
+        return true;
+    serving->due_s = now_s + CLAMP(INTERIM_SHARE * (now_s - serving->since_s), SHORTEST_INTERIM_S,
+                                   LONGEST_INTERIM_S);
+    /* What half a run suggests about the job's GPUs is not kept. */
+    Usage usage;
+    usage_init(&usage, sampling->rig);
+    for (guint i = 0; i < sampling->rig->gpus->len; i++)
+        usage.gpus[i] = serving->usage.gpus[i];
+    g_autoptr(Run) run = run_so_far(sampling);
+    usage_add(&usage, run);
+    say_result(run, &usage, false);
+    usage_clear(&usage);
+    return true;
 }
 
 bool node_runs_serve(Rig *rig, Notify notify, GError **error)
@@ -78,18 +126,23 @@ bool node_runs_serve(Rig *rig, Notify notify, GError **error)
     if (!g_getenv("SLURM_STEP_GPUS"))
         g_ptr_array_set_size(rig->visible, 0);
     rig_follow_slurm_job(rig, allocation_job());
+    Serving serving = {0};
+    usage_init(&serving.usage, rig);
     RunSpec spec = {.job = {(char *[]){STEP_WAIT_COMMAND, NULL}, STDIN_FILENO, STDOUT_FILENO,
-                            STDERR_FILENO, .notify = notify}};
-    Usage usage;
-    usage_init(&usage, rig);
-    while (!*error && agents_await_turn()) {
+                            STDERR_FILENO, .notify = notify},
+                    .observe = say_interim,
+                    .data = &serving};
+    for (bool whole = true; whole && agents_await_turn();) {
+        serving.since_s = clock_now_s();
+        serving.due_s = serving.since_s + SHORTEST_INTERIM_S;
         g_autoptr(Run) run = run_measure(rig, &spec, error);
-        /* If the wait was ended by a signal, it covers less than the job. */
-        if (!run || run->outcome.status != 0)
+        if (!run)
             break;
-        usage_add(&usage, run);
-        say_result(run, &usage);
+        /* If the wait was ended by a signal, it covers less than the job. */
+        whole = run->outcome.status == 0;
+        usage_add(&serving.usage, run);
+        say_result(run, &serving.usage, whole);
     }
-    usage_clear(&usage);
+    usage_clear(&serving.usage);
     return !*error;
 }

@@ -171,14 +171,30 @@ static bool measure(Measuring *m, GError **error)
     return true;
 }
 
-Run *run_measure(Rig *rig, const RunSpec *spec, GError **error)
+static Run *run_new(const Rig *rig)
 {
-    signals_capture();
-    g_autoptr(Run) run = g_new0(Run, 1);
+    Run *run = g_new0(Run, 1);
     run->nodes = g_array_new(FALSE, FALSE, sizeof(NodeRun));
     run->gpus = g_new(GpuRun, rig->gpus->len);
     run->meters = g_new(Energy, rig->meters->all->len);
     run->figures = g_new0(double, rig->figures->all->len);
+    return run;
+}
+
+Run *run_so_far(const Sampling *sampling)
+{
+    Run *run = run_new(sampling->rig);
+    run->outcome = job_outcome(sampling->rig->origins.job);
+    run->time_s = run->outcome.ended_s - run->outcome.started_s;
+    run->executions = 1;
+    sampling_finish(sampling, &run->outcome, run->gpus, run->meters);
+    return run;
+}
+
+Run *run_measure(Rig *rig, const RunSpec *spec, GError **error)
+{
+    signals_capture();
+    g_autoptr(Run) run = run_new(rig);
     g_autoptr(GString) tail = g_string_new("");
     Measuring m = {.spec = spec, .run = run, .next_full = 1, .tail = tail};
     sampling_begin(&m.sampling, rig);

@@ -44,5 +44,8 @@ typedef struct {
  * is interrupted before that, is an error. */
 Run *run_measure(Rig *rig, const RunSpec *spec, GError **error);
 
+/* For an observer: the run as if its job, in its only execution, had ended now. */
+Run *run_so_far(const Sampling *sampling);
+
 /* Whether it ran to its end and succeeded. */
 bool run_is_whole(const Run *run);

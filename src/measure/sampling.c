@@ -90,7 +90,8 @@ void sampling_settle(Sampling *sampling, JobOutcome *outcome)
     take_in_gpus(sampling);
 }
 
-void sampling_finish(Sampling *sampling, const JobOutcome *outcome, GpuRun *gpus, Energy *meters)
+void sampling_finish(const Sampling *sampling, const JobOutcome *outcome, GpuRun *gpus,
+                     Energy *meters)
 {
     const Rig *rig = sampling->rig;
     for (guint i = 0; i < rig->gpus->len; i++)

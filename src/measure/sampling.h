@@ -30,4 +30,5 @@ void sampling_take_meters(Sampling *sampling);
 void sampling_settle(Sampling *sampling, JobOutcome *outcome);
 
 /* Fills in one result for each of the rig's GPUs and meters. */
-void sampling_finish(Sampling *sampling, const JobOutcome *outcome, GpuRun *gpus, Energy *meters);
+void sampling_finish(const Sampling *sampling, const JobOutcome *outcome, GpuRun *gpus,
+                     Energy *meters);

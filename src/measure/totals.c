@@ -97,7 +97,7 @@ Totals totals_of_node(const Run *run, guint node)
     if (seen->how == BY_DEFAULT && best_of_nodes(run) != BY_DEFAULT)
         totals =
             (Totals){NAN, totals.host_j, totals.host_j, NAN, totals.host_w, totals.host_w, NAN, 0};
-    totals.marks |= mark_if(!seen->answered, MARK_PARTIAL);
+    totals.marks |= mark_if(!seen->answered || seen->interrupted, MARK_PARTIAL);
     return totals;
 }
 

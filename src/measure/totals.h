@@ -50,6 +50,7 @@ typedef struct {
 typedef struct {
     char *name;
     bool answered;
+    bool interrupted; /* its figures end before the run did */
     Totals totals;
     Attribution how;
     Label covers;

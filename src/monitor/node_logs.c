@@ -53,17 +53,23 @@ int node_logs_run(const char *path, double duration_s, double interval_s, const 
     g_autoptr(Agents) agents = agents_start(options, notify, error);
     if (!agents)
         return ERROR_FAILED;
-    agents_begin(agents);
+    if (!agents_begin(agents)) {
+        error_set(error, ERROR_FAILED, "no node could start logging%s",
+                  job ? ", so the command is not run" : "");
+        return ERROR_FAILED;
+    }
     notify("logging on %u nodes, each to a file of its own", agents->all->len);
     int status = wait_for_end(agents, duration_s, job, error);
     g_autoptr(json_t) said = agents_end(agents);
     json_t *nodes = json_array();
     for (guint i = 0; i < agents->all->len; i++) {
         json_t *node = json_incref(json_array_get(json_array_get(said, i), 0));
-        json_object_del(node, "done");
+        bool done = json_object_del(node, "done") == 0;
+        json_object_set_new(node, "interrupted", json_boolean(!done));
+        json_object_del(node, "interim");
         json_array_append_new(
             nodes, node ?: json_pack("{so sn}", "node", json_text(agents_node(agents, i)), "log"));
-        status = status ?: node ? 0 : ERROR_FAILED;
+        status = status ?: done ? 0 : ERROR_FAILED;
     }
     *result = json_pack("{so}", "nodes", nodes);
     return status;
@@ -76,7 +82,10 @@ void node_logs_print(json_t *result, FILE *out)
         json_t *node = json_array_get(nodes, i);
         const char *name = json_string_value(json_object_get(node, "node")),
                    *log = json_string_value(json_object_get(node, "log"));
-        if (log)
+        if (log && json_is_true(json_object_get(node, "interrupted")))
+            style_line(out, STYLE_WARN, "%s: interrupted; its samples up to then are in %s", name,
+                       log);
+        else if (log)
             style_line(out, STYLE_PLAIN, "%s: %" JSON_INTEGER_FORMAT " samples in %s", name,
                        json_integer_value(json_object_get(node, "samples")), log);
         else
@@ -92,8 +101,11 @@ bool node_logs_serve(const Gpus *gpus, const char *path, double duration_s, doub
     g_autoptr(Recorder) recorder = recorder_new(list, own, interval_s, NULL, notify, error);
     JobSpec wait = {(char *[]){STEP_WAIT_COMMAND, NULL}, STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO,
                     .notify = notify};
-    if (!recorder || !agents_await_turn() ||
-        monitor_run(recorder, duration_s > 0 ? duration_s : INFINITY, &wait, error) != 0 || *error)
+    if (!recorder || !agents_await_turn())
+        return !*error;
+    agents_say(json_pack("{sb so sn}", "interim", true, "log",
+                         json_text(log_writer_path(recorder->writer)), "samples"));
+    if (monitor_run(recorder, duration_s > 0 ? duration_s : INFINITY, &wait, error) != 0 || *error)
         return !*error;
     agents_say(json_pack("{sb so sI}", "done", true, "log",
                          json_text(log_writer_path(recorder->writer)), "samples",

@@ -6,7 +6,7 @@
 #include "render/json.h"
 
 /* As monitor_run, with an agent on each node. `result` is {"nodes": [...]}, each with its "node"
- * and, unless it failed, its "log" and "samples". */
+ * and, unless it failed, its "log", "interrupted" and "samples". */
 int node_logs_run(const char *path, double duration_s, double interval_s, const char *sysroot,
                   const JobSpec *job, Notify notify, json_t **result, GError **error);
 

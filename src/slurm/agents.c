@@ -37,7 +37,8 @@ static bool start_group(Agents *agents, const NodeGroup *group, bool is_whole_jo
         return false;
     g_ptr_array_add(agents->steps, step);
     for (guint i = 0; i < count; i++) {
-        Agent agent = {g_strdup(group->nodes[i]), step, true};
+        Agent agent = {g_strdup(group->nodes[i]), step, true, .report = json_array(),
+                       .coming = json_array()};
         g_array_append_val(agents->all, agent);
     }
     return true;
@@ -56,20 +57,27 @@ Agents *agents_start(char **options, Notify notify, GError **error)
         return NULL;
     g_autoptr(Agents) agents = g_new(Agents, 1);
     *agents = (Agents){g_array_new(FALSE, FALSE, sizeof(Agent)),
-                       g_ptr_array_new_with_free_func((GDestroyNotify)step_free), notify};
+                       g_ptr_array_new_with_free_func((GDestroyNotify)step_free),
+                       g_hash_table_new(g_str_hash, g_str_equal), notify};
     for (guint i = 0; i < groups->len; i++)
         if (!start_group(agents, &g_array_index(groups, NodeGroup, i), groups->len == 1, self,
                          options, error))
             return NULL;
     g_array_sort(agents->all, by_name);
+    for (guint i = 0; i < agents->all->len; i++)
+        g_hash_table_insert(agents->by_name, AGENT(agents, i)->name, AGENT(agents, i));
     return g_steal_pointer(&agents);
 }
 
 void agents_free(Agents *agents)
 {
     g_ptr_array_unref(agents->steps);
-    for (guint i = 0; i < agents->all->len; i++)
+    for (guint i = 0; i < agents->all->len; i++) {
         g_free(AGENT(agents, i)->name);
+        json_decref(AGENT(agents, i)->report);
+        json_decref(AGENT(agents, i)->coming);
+    }
+    g_hash_table_unref(agents->by_name);
     g_array_unref(agents->all);
     g_free(agents);
 }
@@ -79,67 +87,101 @@ const char *agents_node(const Agents *agents, guint index)
     return AGENT(agents, index)->name;
 }
 
-static int place_of(const Agents *agents, const char *node)
+/* Gives the agent whose line it is, unless that has failed. */
+static Agent *hear(const Agents *agents, const char *line)
 {
-    for (guint i = 0; node && i < agents->all->len; i++)
-        if (g_str_equal(AGENT(agents, i)->name, node))
-            return AGENT(agents, i)->answering ? (int)i : -1;
-    return -1;
+    g_autoptr(json_t) object = json_loads(line, 0, NULL);
+    bool ready = g_str_has_prefix(line, "ready ");
+    const char *node =
+        ready ? line + strlen("ready ") : json_string_value(json_object_get(object, "node"));
+    Agent *agent = node ? g_hash_table_lookup(agents->by_name, node) : NULL;
+    if (!agent || !agent->answering)
+        return NULL;
+    agent->ready |= ready;
+    agent->done |= json_object_get(object, "done") != NULL;
+    json_array_append(agent->coming, object);
+    if (json_object_get(object, "done") || json_object_get(object, "interim")) {
+        json_decref(agent->report);
+        agent->report = agent->coming;
+        agent->coming = json_array();
+    }
+    return agent;
 }
 
-/* Reads until each node of the step has said "ready", or with `said` has printed its "done". */
-static void gather(const Agents *agents, Step *step, json_t *said, bool *finished)
+static bool is_awaited(const Agent *agent, bool at_end)
 {
-    guint left = 0;
-    for (guint i = 0; i < agents->all->len; i++)
-        left += AGENT(agents, i)->step == step && AGENT(agents, i)->answering;
-    for (double within_s = said ? RESULT_WITHIN_S : FIRST_WITHIN_S; left > 0;) {
-        g_autofree char *line = step_read_line(step, clock_now_s() + within_s);
+    return agent->answering && !(at_end ? agent->done : agent->ready);
+}
+
+static bool any_is_awaited(const Agents *agents, const Step *step, bool at_end, guint *first)
+{
+    while (*first < agents->all->len &&
+           !(AGENT(agents, *first)->step == step && is_awaited(AGENT(agents, *first), at_end)))
+        ++*first;
+    return *first < agents->all->len;
+}
+
+/* Reads until each node of the step has said "ready", or at the end has printed its "done". */
+static void gather(const Agents *agents, Step *step, bool at_end)
+{
+    double within_s = at_end ? RESULT_WITHIN_S : FIRST_WITHIN_S, until_s = clock_now_s() + within_s;
+    for (guint first = 0; any_is_awaited(agents, step, at_end, &first);) {
+        g_autofree char *line = step_read_line(step, until_s);
         if (!line)
             break;
-        g_autoptr(json_t) object = json_loads(line, 0, NULL);
-        const char *ready = g_str_has_prefix(line, "ready ") ? line + strlen("ready ") : NULL;
-        int place =
-            place_of(agents, said ? json_string_value(json_object_get(object, "node")) : ready);
-        if (place < 0 || finished[place])
-            continue;
-        json_array_append(json_array_get(said, place), object);
-        finished[place] = !said || json_object_get(object, "done");
-        left -= finished[place];
-        within_s = MIN(within_s, NEXT_WITHIN_S);
+        /* Interim reports go on for as long as an agent does, so they earn no more time. */
+        const Agent *agent = hear(agents, line);
+        if (agent && (at_end ? agent->done : *line != '{'))
+            until_s = clock_now_s() + MIN(within_s, NEXT_WITHIN_S);
     }
 }
 
-static void take_turn(Agents *agents, const char *line, json_t *said)
+static bool take_turn(Agents *agents, const char *line, bool at_end)
 {
-    g_autofree bool *finished = g_new0(bool, agents->all->len);
+    for (guint i = 0; i < agents->all->len; i++)
+        AGENT(agents, i)->ready = false;
     for (guint i = 0; i < agents->steps->len; i++)
         step_send(agents->steps->pdata[i], line);
     for (guint i = 0; i < agents->steps->len; i++)
-        gather(agents, agents->steps->pdata[i], said, finished);
+        gather(agents, agents->steps->pdata[i], at_end);
+    bool any = false;
     for (guint i = 0; i < agents->all->len; i++) {
-        if (finished[i] || !AGENT(agents, i)->answering)
-            continue;
-        AGENT(agents, i)->answering = false;
-        json_array_clear(json_array_get(said, i));
-        agents->notify("node %s does not answer, so it is not measured", AGENT(agents, i)->name);
+        Agent *agent = AGENT(agents, i);
+        if (is_awaited(agent, at_end)) {
+            agent->answering = false;
+            agents->notify(json_array_size(agent->report)
+                               ? "node %s was interrupted, so it is measured only up to then"
+                               : "node %s does not answer, so it is not measured",
+                           agent->name);
+        }
+        any |= agent->answering;
     }
+    return any;
 }
 
 /* Without the roll call, a node would count as the job's the time that it waits for a slower one.
  */
-void agents_begin(Agents *agents)
+bool agents_begin(Agents *agents)
 {
-    take_turn(agents, ROLL_CALL, NULL);
-    take_turn(agents, "\n", NULL);
+    return take_turn(agents, ROLL_CALL, false) && take_turn(agents, "\n", false);
+}
+
+void agents_listen(Agents *agents)
+{
+    for (guint i = 0; i < agents->steps->len; i++)
+        for (char *line; (line = step_read_line(agents->steps->pdata[i], 0)); g_free(line))
+            hear(agents, line);
 }
 
 json_t *agents_end(Agents *agents)
 {
+    take_turn(agents, "\n", true);
     json_t *said = json_array();
-    for (guint i = 0; i < agents->all->len; i++)
-        json_array_append_new(said, json_array());
-    take_turn(agents, "\n", said);
+    for (guint i = 0; i < agents->all->len; i++) {
+        json_array_append_new(said, AGENT(agents, i)->report);
+        AGENT(agents, i)->report = json_array();
+        AGENT(agents, i)->done = false;
+    }
     return said;
 }
 

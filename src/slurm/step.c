@@ -92,11 +92,14 @@ char *step_read_line(Step *step, double until_s)
     const char *end;
     while (!(end = strchr(step->unread->str, '\n'))) {
         double left_s = until_s - clock_now_s();
-        if (step->output < 0 || left_s <= 0)
+        int wait_ms = left_s > 0 ? (int)(1000 * MIN(left_s, 1)) + 1 : 0;
+        if (step->output < 0)
             return NULL;
-        if (poll(&(struct pollfd){step->output, POLLIN, 0}, 1, (int)(1000 * MIN(left_s, 1)) + 1) <=
-            0)
+        if (poll(&(struct pollfd){step->output, POLLIN, 0}, 1, wait_ms) <= 0) {
+            if (wait_ms == 0)
+                return NULL;
             continue;
+        }
         char bytes[4096];
         ssize_t count = read(step->output, bytes, sizeof bytes);
         if (count <= 0)

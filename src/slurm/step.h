@@ -16,7 +16,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Step, step_free)
 /* To every task. */
 void step_send(Step *step, const char *line);
 
-/* The next line from any task; NULL at the step's end or at monotonic time `until_s`. */
+/* The next line from any task; NULL at the step's end or if none has come by monotonic time
+ * `until_s`. */
 char *step_read_line(Step *step, double until_s);
 
 bool step_is_alive(const Step *step);

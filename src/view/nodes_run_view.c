@@ -28,6 +28,11 @@ static bool has_failed(const Series *series, guint node)
     return !node_of(series, series->counted - 1, node)->answered;
 }
 
+static bool was_interrupted(const Series *series, guint node)
+{
+    return node_of(series, series->counted - 1, node)->interrupted;
+}
+
 static json_t *gpus_of(const Series *series, guint node)
 {
     const Run *first = series->runs->pdata[0];
@@ -61,7 +66,10 @@ void run_view_print_nodes(const Series *series, FILE *out)
         table_add_label(
             table,
             units_fixed(estimate_of(series, node, offsetof(Totals, clock_mhz)).mean, 0, "MHz"));
-        table_add(table, "%s", has_failed(series, node) ? "failed" : "");
+        table_add(table, "%s",
+                  has_failed(series, node)        ? "failed"
+                  : was_interrupted(series, node) ? "interrupted"
+                                                  : "");
         table_style(table, STYLE_BAD);
     }
     bool unsure = totals_attribution(series->runs->pdata[0], &series->usage) == BY_DEFAULT &&
@@ -80,8 +88,9 @@ json_t *run_view_nodes_json(const Series *series)
     for (guint node = 0; node < node_count(series); node++)
         json_array_append_new(
             nodes,
-            json_pack("{so sb so so so so}", "name", json_text(node_of(series, 0, node)->name),
-                      "failed", has_failed(series, node), "gpu_energy_j",
+            json_pack("{so sb sb so so so so}", "name", json_text(node_of(series, 0, node)->name),
+                      "failed", has_failed(series, node), "interrupted",
+                      was_interrupted(series, node), "gpu_energy_j",
                       stats_view_estimate(estimate_of(series, node, offsetof(Totals, gpu_j))),
                       "host_energy_j",
                       stats_view_estimate(estimate_of(series, node, offsetof(Totals, host_j))),

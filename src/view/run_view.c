@@ -34,22 +34,35 @@ static void add_energy(Table *table, const Series *series, const char *title, Ru
     add_row(table, title, series_estimate(series, energy, 0), units_energy, text);
 }
 
+/* Of a node that failed, nobody knows what it has. */
+static const char *absence(const Series *series, const char *otherwise)
+{
+    const GArray *nodes = ((const Run *)series->runs->pdata[0])->nodes;
+    guint failed = 0;
+    for (guint i = 0; i < nodes->len; i++)
+        failed += !g_array_index(nodes, NodeRun, i).answered;
+    return failed == 0            ? otherwise
+           : failed == nodes->len ? "no node answered"
+                                  : "not every node answered";
+}
+
 static const char *gpu_remark(const Series *series)
 {
     const Rig *rig = series->usage.rig;
     if (rig->gpus->len == 0)
-        return is_measured(series, RUN_GPU_ENERGY) ? "" : "no GPU";
+        return is_measured(series, RUN_GPU_ENERGY) ? "" : absence(series, "no GPU");
     for (guint i = 0; i < rig->gpus->len; i++)
         if (series->usage.gpus[i].used && ((const Gpu *)rig->gpus->pdata[i])->info.includes_cpu)
             return "includes the CPU on the same chip";
     return "";
 }
 
-static const char *host_remark(const Meters *meters)
+static const char *host_remark(const Series *series)
 {
+    const Meters *meters = series->usage.rig->meters;
     if (meters->covers)
         return meters->covers;
-    return meters->cure ? "the meter needs root: use sudo gpugauge" : "no meter";
+    return meters->cure ? "the meter needs root: use sudo gpugauge" : absence(series, "no meter");
 }
 
 static Label grams(double value)
@@ -102,9 +115,8 @@ static void print_totals(const Series *series, const RunContext *context, FILE *
     add_row(table, "Time", series_estimate(series, RUN_TIME, 0), units_duration, "");
     add_energy(table, series, "GPU energy", RUN_GPU_ENERGY, RUN_GPU_POWER, gpu_remark(series));
     add_energy(table, series, "Host energy", RUN_HOST_ENERGY, RUN_HOST_POWER,
-               is_measured(series, RUN_HOST_ENERGY) && !rig->meters->covers
-                   ? ""
-                   : host_remark(rig->meters));
+               is_measured(series, RUN_HOST_ENERGY) && !rig->meters->covers ? ""
+                                                                            : host_remark(series));
     if (is_measured(series, RUN_GPU_ENERGY) && is_measured(series, RUN_HOST_ENERGY))
         add_energy(table, series, "Total energy", RUN_TOTAL_ENERGY, RUN_TOTAL_POWER,
                    run_view_coverage(series).text);

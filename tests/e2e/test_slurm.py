@@ -181,9 +181,10 @@ def test_array_task_measures_its_own_nodes(cluster):
         assert len(cluster.program.json("analyze", *logs)["gpus"]) == 2
 
 
-def test_node_that_fails_makes_the_total_partial(gpugauge, cluster):
-    finish = submit(cluster, "-N2 --gres=gpu:1", our(f"run --json -- srun {WORK} --seconds 2"))
-    wait_until(lambda: truth(cluster, "n2")["running"])
+def test_node_that_is_killed_makes_the_total_partial(gpugauge, cluster):
+    app = f"srun sh -c '{WORK} --seconds 1; touch begun; {WORK} --seconds 2'"
+    finish = submit(cluster, "-N2 --gres=gpu:1", our(f"run --json -- {app}"))
+    wait_until((gpugauge.folder / "begun").exists)
     for pid, line in processes(gpugauge).items():
         if line.split()[:2] == [str(BUILD / "gpugauge"), "node-agent"]:
             with open(f"/proc/{pid}/environ") as environment:
@@ -191,9 +192,35 @@ def test_node_that_fails_makes_the_total_partial(gpugauge, cluster):
                     os.kill(pid, signal.SIGKILL)
     status, out, err = finish()
     result = json.loads(out)
-    assert status == 0 and "partial" in result["marks"] and "node n2 does not answer" in err
-    assert [node["failed"] for node in result["nodes"]] == [False, True]
-    assert result["gpu_energy_j"] == result["nodes"][0]["gpu_energy_j"]
+    assert status == 0 and "partial" in result["marks"] and "node n2 was interrupted" in err
+    assert [node["interrupted"] for node in result["nodes"]] == [False, True]
+    whole, part = (node["gpu_energy_j"]["mean"] for node in result["nodes"])
+    assert 100 < part < whole - 200 and result["gpu_energy_j"]["mean"] == whole + part
+
+
+@pytest.mark.parametrize("command", ["run", "monitor -i 0.1 -o a.csv"])
+def test_cancelled_job_keeps_what_each_node_measured(gpugauge, cluster, command):
+    app = f"srun sh -c '{WORK} --seconds 4; touch begun; sleep 600'"
+    submit(cluster, "-N2 --gres=gpu:1", "exec " + our(f"{command} --json -- {app}"))
+    wait_until((gpugauge.folder / "begun").exists)
+    cluster("scancel", 1)
+    wait_until(lambda: not cluster("squeue", "-h").stdout, 60)
+    result = json.loads((gpugauge.folder / "out").read_text())
+    for node in result["nodes"]:
+        if command == "run":
+            joules = 1200 + 60 * (result["time_s"]["mean"] - 4)
+            assert node["gpu_energy_j"]["mean"] == pytest.approx(joules, rel=0.15)
+        else:
+            assert gpugauge.json("analyze", node["log"])["gpus"][0]["rows"] >= 30
+
+
+def test_nodes_that_all_fail(gpugauge, cluster):
+    salloc = "salloc", "-N2", "--gres=gpu:1"
+    err = cluster(*salloc, *our("monitor -o none/a.csv -- touch ran").split(), status=1).stderr
+    assert "no node could start logging" in err and not (gpugauge.folder / "ran").exists()
+    (cluster.folder / "task-prolog").write_text("#!/bin/sh\nexit 1\n")
+    err = cluster(*salloc, *our("run true").split()).stderr
+    assert "no node answered" in err and "no GPU" not in err
 
 
 @pytest.mark.parametrize("how", [f"-- srun {WORK} --seconds 1", "-d 1"])
