@@ -22,7 +22,7 @@ static int run_agent(const Invocation *call, GError **error)
     if (log_path)
         return !node_logs_serve(gpus, log_path, duration_s, interval_s, style_message, error);
     g_autoptr(Rig) rig = rig_new(gpus, NULL, call->meters, NULL, error);
-    return !node_runs_serve(rig, style_message, error);
+    return !node_runs_serve(gpus, rig, style_message, error);
 }
 
 /* It has no summary, and so is not listed: run and monitor start it through srun. */

@@ -274,3 +274,13 @@ const char *gpu_name(const Gpu *gpu)
 {
     return *gpu->info.name ? gpu->info.name : gpu->backend->vendor;
 }
+
+const char *gpus_driver_of(const Gpus *gpus, const Gpu *gpu)
+{
+    for (guint i = 0; i < gpus->vendors->len; i++) {
+        const Vendor *vendor = gpus->vendors->pdata[i];
+        if (vendor->backend == gpu->backend)
+            return vendor->driver.version;
+    }
+    return NULL;
+}

@@ -52,3 +52,6 @@ const char *gpu_id(const Gpu *gpu);
 
 /* Its product name, or else its vendor's. */
 const char *gpu_name(const Gpu *gpu);
+
+/* The version of its driver, or NULL. */
+const char *gpus_driver_of(const Gpus *gpus, const Gpu *gpu);

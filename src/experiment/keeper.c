@@ -5,6 +5,7 @@
 #include "base/program.h"
 #include "base/sysfile.h"
 #include "base/text.h"
+#include "experiment/node_records.h"
 
 #include <string.h>
 #include <sys/utsname.h>
@@ -46,16 +47,6 @@ static bool owner_is_alive(const char *owner)
     return now && g_str_equal(now, owner);
 }
 
-static const char *driver_of(const Lab *lab, const Gpu *gpu)
-{
-    for (guint i = 0; i < lab->gpus->vendors->len; i++) {
-        const Vendor *vendor = lab->gpus->vendors->pdata[i];
-        if (vendor->backend == gpu->backend)
-            return vendor->driver.version;
-    }
-    return NULL;
-}
-
 static char *whole_plan(const Intent *intent)
 {
     g_autofree char *command = text_shell_words(intent->command);
@@ -72,7 +63,7 @@ bool keeper_begin(Lab *lab, const Intent *intent, bool *resumed, GError **error)
     g_autofree GpuRecord *gpus = g_new(GpuRecord, visible->len);
     for (guint i = 0; i < visible->len; i++)
         gpus[i] = (GpuRecord){gpu_id(visible->pdata[i]), gpu_name(visible->pdata[i]),
-                              driver_of(lab, visible->pdata[i])};
+                              gpus_driver_of(lab->gpus, visible->pdata[i])};
     struct utsname system;
     uname(&system);
     g_autofree char *plan = whole_plan(intent), *folder = g_get_current_dir(),
@@ -143,11 +134,15 @@ bool keeper_add(Lab *lab, const Place *place, const Run *run, const Usage *usage
     g_autofree MetricRecord *metrics = g_new(MetricRecord, figures->len);
     for (guint i = 0; i < figures->len; i++)
         metrics[i] = (MetricRecord){((const Figure *)figures->pdata[i])->name, run->figures[i]};
-    g_autofree GpuRunRecord *gpus = g_new(GpuRunRecord, rig->gpus->len);
-    size_t used = 0;
-    for (guint i = 0; i < rig->gpus->len; i++)
+    g_autoptr(GArray) seen = g_array_new(FALSE, FALSE, sizeof(GpuRecord));
+    g_autoptr(GArray) used = g_array_new(FALSE, FALSE, sizeof(GpuRunRecord));
+    g_autoptr(GPtrArray) traces = g_ptr_array_new_with_free_func(g_free);
+    for (guint i = 0; i < rig->gpus->len; i++) {
+        GpuRunRecord gpu = gpu_record(rig->gpus->pdata[i], &run->gpus[i]);
         if (usage->gpus[i].used)
-            gpus[used++] = gpu_record(rig->gpus->pdata[i], &run->gpus[i]);
+            g_array_append_val(used, gpu);
+    }
+    node_records_read(run, seen, used, traces);
 
     Totals totals = totals_of(run, usage);
     Label covers = totals_coverage(run, usage);
@@ -173,8 +168,10 @@ bool keeper_add(Lab *lab, const Place *place, const Run *run, const Usage *usage
         .marks = totals.marks,
         .metrics = metrics,
         .metric_count = figures->len,
-        .gpus = gpus,
-        .gpu_count = used,
+        .gpus = (const GpuRunRecord *)used->data,
+        .gpu_count = used->len,
+        .seen = (const GpuRecord *)seen->data,
+        .seen_count = seen->len,
     };
     return store_add_run(lab->store, lab->experiment, &record, error);
 }

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/signals.h"
+#include "experiment/node_records.h"
 #include "slurm/allocation.h"
 #include "view/status_view.h"
 
@@ -12,6 +13,7 @@
 static const double INTERIM_SHARE = 0.01, SHORTEST_INTERIM_S = 0.25, LONGEST_INTERIM_S = 30;
 
 typedef struct {
+    const Gpus *gpus;
     Usage usage;
     double since_s, due_s;
     bool warned; /* a signal has come, which Slurm may follow with KILL */
@@ -32,8 +34,11 @@ static const struct {
 
 static NodeRun read_node(const char *name, json_t *said)
 {
-    NodeRun node = {
-        .name = g_strdup(name), .totals = TOTALS_UNKNOWN, .how = BY_DEFAULT, .gpus = json_array()};
+    NodeRun node = {.name = g_strdup(name),
+                    .totals = TOTALS_UNKNOWN,
+                    .how = BY_DEFAULT,
+                    .gpus = json_array(),
+                    .report = json_incref(said)};
     for (size_t i = 0; i < json_array_size(said); i++) {
         json_t *line = json_array_get(said, i);
         json_array_append(node.gpus, json_object_get(line, "gpu"));
@@ -74,7 +79,7 @@ Run *node_runs_measure(Agents *agents, Rig *rig, const RunSpec *spec, GError **e
     return run;
 }
 
-static void say_result(const Run *run, const Usage *usage, bool is_final)
+static void say_result(const Gpus *gpus, const Run *run, const Usage *usage, bool is_final)
 {
     const Rig *rig = usage->rig;
     for (guint i = 0; i < rig->gpus->len; i++) {
@@ -86,6 +91,7 @@ static void say_result(const Run *run, const Usage *usage, bool is_final)
         json_put(gpu, "mem_peak_mib", spread_max(&run->gpus[i].mem_used_mib));
         agents_say(json_pack("{so}", "gpu", gpu));
     }
+    node_records_say(gpus, run, usage, is_final);
     Totals totals = totals_of(run, usage);
     json_t *line =
         json_pack("{sb si si ss}", is_final ? "done" : "interim", true, "marks", totals.marks,
@@ -115,18 +121,18 @@ static bool say_interim(void *data, const Sampling *sampling)
         usage.gpus[i] = serving->usage.gpus[i];
     g_autoptr(Run) run = run_so_far(sampling);
     usage_add(&usage, run);
-    say_result(run, &usage, false);
+    say_result(serving->gpus, run, &usage, false);
     usage_clear(&usage);
     return true;
 }
 
-bool node_runs_serve(Rig *rig, Notify notify, GError **error)
+bool node_runs_serve(const Gpus *gpus, Rig *rig, Notify notify, GError **error)
 {
     /* With none allocated here, only the job's own processes can show that a GPU is the job's. */
     if (!g_getenv("SLURM_STEP_GPUS"))
         g_ptr_array_set_size(rig->visible, 0);
     rig_follow_slurm_job(rig, allocation_job());
-    Serving serving = {0};
+    Serving serving = {.gpus = gpus};
     usage_init(&serving.usage, rig);
     RunSpec spec = {.job = {(char *[]){STEP_WAIT_COMMAND, NULL}, STDIN_FILENO, STDOUT_FILENO,
                             STDERR_FILENO, .notify = notify},
@@ -141,7 +147,7 @@ bool node_runs_serve(Rig *rig, Notify notify, GError **error)
         /* If the wait was ended by a signal, it covers less than the job. */
         whole = run->outcome.status == 0;
         usage_add(&serving.usage, run);
-        say_result(run, &serving.usage, whole);
+        say_result(gpus, run, &serving.usage, whole);
     }
     usage_clear(&serving.usage);
     return !*error;

@@ -9,4 +9,4 @@
 Run *node_runs_measure(Agents *agents, Rig *rig, const RunSpec *spec, GError **error);
 
 /* An agent's side: measures its own node as often as it is asked. */
-bool node_runs_serve(Rig *rig, Notify notify, GError **error);
+bool node_runs_serve(const Gpus *gpus, Rig *rig, Notify notify, GError **error);

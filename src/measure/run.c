@@ -35,6 +35,7 @@ void run_free(Run *run)
     for (guint i = 0; i < run->nodes->len; i++) {
         g_free(g_array_index(run->nodes, NodeRun, i).name);
         json_decref(g_array_index(run->nodes, NodeRun, i).gpus);
+        json_decref(g_array_index(run->nodes, NodeRun, i).report);
     }
     g_array_unref(run->nodes);
     g_free(run->stderr_tail);

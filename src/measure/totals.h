@@ -54,7 +54,8 @@ typedef struct {
     Totals totals;
     Attribution how;
     Label covers;
-    json_t *gpus; /* those that it counted */
+    json_t *gpus;   /* those that it counted */
+    json_t *report; /* all the lines that this was read from */
 } NodeRun;
 
 /* A node on which the job was not seen, while it was seen elsewhere, has only its host's energy. */

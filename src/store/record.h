@@ -68,4 +68,6 @@ typedef struct {
     size_t metric_count;
     const GpuRunRecord *gpus;
     size_t gpu_count;
+    const GpuRecord *seen; /* for the experiment's list, if only a run can show them */
+    size_t seen_count;
 } RunRecord;

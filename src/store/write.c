@@ -67,6 +67,15 @@ static void add_gpu(Store *store, gint64 run_id, const GpuRunRecord *gpu)
             gpu->mem_peak_mib, gpu->power_step_s, series->str);
 }
 
+static void add_seen(Store *store, gint64 id, const GpuRecord *gpu)
+{
+    sql_run(store,
+            "INSERT INTO gpus SELECT ?1, (SELECT coalesce(max(position) + 1, 0) FROM gpus"
+            " WHERE experiment = ?1), ?2, ?3, ?4"
+            " WHERE NOT EXISTS (SELECT 1 FROM gpus WHERE experiment = ?1 AND uuid IS ?2)",
+            "ittt", id, gpu->uuid, gpu->name, gpu->driver);
+}
+
 bool store_add_run(Store *store, gint64 id, const RunRecord *run, GError **error)
 {
     g_autofree char *marks = spelling_of_marks(run->marks);
@@ -84,6 +93,8 @@ bool store_add_run(Store *store, gint64 id, const RunRecord *run, GError **error
                 run->metrics[i].name, run->metrics[i].value);
     for (size_t i = 0; i < run->gpu_count; i++)
         add_gpu(store, run_id, &run->gpus[i]);
+    for (size_t i = 0; i < run->seen_count; i++)
+        add_seen(store, id, &run->seen[i]);
     return sql_end(store, error);
 }
 

@@ -5,7 +5,9 @@ import os
 import shlex
 import shutil
 import signal
+import sqlite3
 import subprocess
+from contextlib import closing
 
 import pytest
 from cluster import Cluster
@@ -101,6 +103,17 @@ def test_login_nodes_gpu_is_not_taken_for_the_jobs(gpugauge, sim):
         assert "srun gpugauge" in gpugauge(*command, "--", "touch", "{x}", status=1).stderr
     assert not {"ran", "{x}", "gpugauge.db"} & set(os.listdir(gpugauge.folder))
     gpugauge(*sweep, "--gpus", 0, "--", "touch", "{x}")
+
+
+def test_stored_run_has_every_nodes_gpus(gpugauge, cluster):
+    app = f"srun sh -c '{WORK} --seconds 1.5 --gpu $SLURM_NODEID --power $((2 + SLURM_NODEID))00'"
+    cluster("salloc", "-N2", "--gres=gpu:2", *shlex.split(our(f"run --store gpugauge.db -- {app}")))
+    assert "with 2 x Simulated" in gpugauge("report", "last").stdout
+    with closing(sqlite3.connect(gpugauge.folder / "gpugauge.db")) as store:
+        query = "SELECT energy_j, power_w FROM run_gpus JOIN gpus USING (uuid) ORDER BY energy_j"
+        joules, traces = zip(*store.execute(query))
+    assert results(gpugauge, "gpu_energy_j") == [(pytest.approx(sum(joules)),)]
+    assert [max(filter(None, json.loads(trace))) for trace in traces] == [200, 300]
 
 
 def test_run_on_one_node_knows_what_srun_started(cluster):
