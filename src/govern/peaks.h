@@ -1,0 +1,44 @@
+/* What is known of each class of task on each model of card, and the memory to reserve for one. */
+#pragma once
+
+#include "base/units.h"
+#include "render/json.h"
+
+/* A figure that is a part of the card's total counts the tasks that shared it. The more of them,
+ * the less of other programs' memory is in it. */
+enum { PEAK_EXACT = 1000 };
+
+typedef struct {
+    double newer_mib, older_mib; /* two generations, so that an outlier is forgotten in time */
+    double live_mib;             /* of the tasks under way */
+    double guess_mib;
+    double length_s, length_x; /* how long a task takes, among how many; 0 until one has ended */
+    unsigned ended, shared_by;
+    bool was_adopted; /* it was running before the governor was */
+    guint64 used_at;
+    char *model, *app, *class_name;
+} Peak;
+
+/* X is lowered by the first and raised by the second, so that it rests between them. With nothing
+ * to go by they are 0 and infinite. */
+typedef struct {
+    double likely_mib, wary_mib;
+} Reserve;
+
+typedef struct Peaks Peaks;
+
+Peaks *peaks_new(const json_t *learnt);
+void peaks_free(Peaks *peaks);
+json_t *peaks_learnt(const Peaks *peaks);
+
+/* Made if missing. It lasts as long as `peaks`. */
+Peak *peaks_get(Peaks *peaks, const char *model, const char *app, const char *class_name);
+
+/* Takes in the most that a task used. Only one that ran to its end vouches for its class. */
+void peak_add(Peak *peak, double mib, unsigned shared_by, bool ran_to_end);
+void peak_add_length(Peak *peak, double length_s, double x);
+
+/* The longest that a task should take among `x`; unknown until one has ended. */
+double peak_length_s(const Peak *peak, unsigned x);
+
+Reserve peaks_reserve(const Peaks *peaks, const Peak *peak);
