@@ -17,6 +17,11 @@ static inline Slice slice_of(const char *text)
     return (Slice){text, strlen(text)};
 }
 
+static inline Slice slice_of_string(const GString *text)
+{
+    return (Slice){text->str, text->len};
+}
+
 static inline const char *slice_end(Slice slice)
 {
     return slice.at + slice.length;

@@ -8,9 +8,18 @@
 typedef enum { BOINC_NVIDIA = 1, BOINC_AMD = 2, BOINC_INTEL = 4, BOINC_OTHER_GPU = 8 } BoincVendors;
 
 typedef struct {
+    char *plan_class;
+    unsigned number;
+    BoincVendors vendor; /* 0 for a CPU version */
+    bool gpu_missing;    /* the client has no such GPU, and applies no share to it */
+    double gpu_usage, cpu_usage;
+} BoincVersion;
+
+typedef struct {
     char *project_url, *project_name, *name;
     BoincVendors vendors; /* of its GPU versions; 0 if it has none */
     double gpu_usage;     /* what a new task gets: the least among its GPU versions */
+    GArray *versions;     /* of BoincVersion */
 } BoincApp;
 
 typedef enum {
@@ -40,4 +49,16 @@ typedef struct {
     bool gpus_suspended; /* as while the user is active */
     GPtrArray *apps;     /* of BoincApp */
     GPtrArray *tasks;    /* of BoincTask, in order of arrival */
+    double cpus, gpus;   /* as the client counts them; GPUs of the most numerous kind */
 } BoincHost;
+
+static inline bool boinc_version_has_gpu(const BoincVersion *version)
+{
+    return version->vendor && !version->gpu_missing;
+}
+
+/* An empty array of BoincVersion that owns their text. */
+GArray *boinc_versions_new(void);
+
+/* NULL if the host has no such app. */
+const BoincApp *boinc_host_app(const BoincHost *host, const char *project_url, const char *name);

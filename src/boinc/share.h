@@ -7,6 +7,10 @@
 /* How many tasks the client fits on a GPU at this gpu_usage; at least 1. */
 unsigned share_x(double gpu_usage);
 
+/* The gpu_usage for `x` tasks: 1/x cut to six decimals, less one millionth where the client's sum
+ * of them would pass 1. */
+double share_usage(unsigned x);
+
 typedef enum {
     SHARE_AT_ONCE,
     SHARE_NEW_TASKS,     /* running ones keep theirs */
@@ -15,7 +19,8 @@ typedef enum {
 
 ShareEffect share_effect(const BoincHost *host);
 
-/* All that share_put_back needs, to be saved before the first change. It changes nothing. */
+/* All that share_put_back needs, to be saved before the first change. It changes nothing, but
+ * looks at the client, which ends the life of the last BoincHost. */
 json_t *share_remember(BoincClient *client, const char *project_url, const char *app,
                        GError **error);
 
@@ -31,5 +36,5 @@ bool share_put_back(BoincClient *client, const json_t *memory, const char *backu
                     GError **error);
 
 /* Why fewer than `x` tasks of the app may run on a GPU, such as max_concurrent or a large cpu_usage
- * in the file; NULL if it shows no reason. */
+ * in the file; NULL if it shows no reason. It goes by the last look, and makes no new one. */
 char *share_obstacle(BoincClient *client, const char *project_url, const char *app, unsigned x);
