@@ -3,7 +3,7 @@
 #include "boinc/app_config.h"
 #include "boinc/draft.h"
 
-#define NOWHERE SIZE_MAX
+#define NOWHERE G_MAXSIZE
 #define EMPTY_FILE "<app_config>\n</app_config>\n"
 #define LEAST_USAGE 1e-6      /* the client ignores a gpu_usage whose cpu_usage is 0 */
 #define REPLY_ROUNDING 5.1e-7 /* it reports six decimals */

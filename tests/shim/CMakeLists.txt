@@ -1,6 +1,7 @@
 add_library(amdgpu-sysfs MODULE amdgpu_sysfs.c)
 add_library(tracer MODULE tracer.c)
-foreach(shim amdgpu-sysfs tracer)
+add_executable(boinc-app boinc_app.c)
+foreach(shim amdgpu-sysfs tracer boinc-app)
   target_compile_options(${shim} PRIVATE -fno-sanitize=all -U_FORTIFY_SOURCE)
   target_link_options(${shim} PRIVATE -fno-sanitize=all)
 endforeach()
