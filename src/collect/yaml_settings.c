@@ -50,6 +50,15 @@ bool yaml_check_keys(const Yaml *map, const char *const *keys, GError **error)
         g_autofree char *typed = usual_spelling(key);
         /* After "password:secret" without a space, the key holds a value. */
         int shown = (int)strcspn(key->text, ":=");
+        if (key->text[shown] == ':')
+            return yaml_fail(key, error, "a space is missing after the colon of '%.*s'", shown,
+                             key->text);
+        /* In "{password: ab,cd}" the end of the value is a key. */
+        if (((const Yaml *)map->items->pdata[i])->kind == YAML_EMPTY &&
+            edit_distance(typed, nearest_key(typed, keys)) > strlen(typed) / 3)
+            return yaml_fail(key, error,
+                             "a word here is no setting, and has no value; quote a value that "
+                             "holds a comma");
         if (!g_strv_contains(keys, typed))
             return yaml_fail(key, error, "'%.*s' is not a setting here; the nearest is '%s'", shown,
                              key->text, nearest_key(typed, keys));

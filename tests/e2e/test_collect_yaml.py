@@ -83,3 +83,13 @@ def test_the_corpus(collect, corpus):
     ]
     done = collect("--collect", folder / "simulations.yaml", "simulations", "--dry-run")
     assert len(set(done.stdout.splitlines())) == 138
+
+
+@pytest.mark.parametrize(
+    "text, advice", [("password: ab,SECRET", "quote a value"), ("password:SECRET", "a space")]
+)
+def test_a_mistyped_password_is_not_shown(collect, text, advice):
+    collect.write("etc/secrets.yaml", f"mongodb: {{host: localhost, {text}}}")
+    collect.cases(1, upload_to_server=True)
+    told = collect("profiles", status=1).stderr
+    assert advice in told and "SECRET" not in told
