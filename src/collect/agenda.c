@@ -2,6 +2,7 @@
 
 #include "base/csv_writer.h"
 #include "base/io.h"
+#include "base/process.h"
 #include "base/replace.h"
 #include "base/sysfile.h"
 #include "base/text.h"
@@ -143,7 +144,16 @@ bool agenda_log(const Agenda *agenda, const Request *request, const char *stage,
     return written;
 }
 
-/* Under --no-trace the trace is the store's newest of the case, or else one that traceid/ lists. */
+static json_t *choose_trace(const json_t *rows)
+{
+    for (size_t i = json_array_size(rows); i-- > 0;)
+        if (!g_strcmp0(row_text(json_array_get(rows, i), "machine"), process_host_name()))
+            return json_array_get(rows, i);
+    return json_array_get(rows, json_array_size(rows) - 1);
+}
+
+/* Under --no-trace the trace is the store's newest of the case, this machine's if there is one, or
+ * else one that traceid/ lists. */
 static bool find_trace_id(const Agenda *agenda, Campaign *campaign, const Case *one, char **id,
                           GError **error)
 {
@@ -156,7 +166,7 @@ static bool find_trace_id(const Agenda *agenda, Campaign *campaign, const Case *
             shelf_find(campaign->place.store, SHELF_TRACES, json_copy(one->names), error);
         if (!rows)
             return false;
-        trace = json_incref(json_array_get(rows, json_array_size(rows) - 1));
+        trace = json_incref(choose_trace(rows));
     }
     *id = g_strdup(row_text(trace, "shared_id") ?: row_text(trace, "id"));
     if (!*id && campaign->request->no_trace && !(*id = trace_ids_find(one->names))) {

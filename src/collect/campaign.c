@@ -41,6 +41,7 @@ void campaign_free(Campaign *campaign)
     g_free(campaign->work);
     g_free(campaign->name);
     g_free(campaign->token);
+    g_free(campaign->cuda_version);
     g_free(campaign);
 }
 
@@ -52,6 +53,11 @@ const char *campaign_secrets_path(const Campaign *campaign)
 const char *campaign_store_path(const Campaign *campaign)
 {
     return campaign->request->store ?: STORE_DEFAULT_PATH;
+}
+
+bool campaign_is_here(const Campaign *campaign)
+{
+    return !campaign->request->sbatch_options && !campaign->request->task;
 }
 
 bool campaign_need_uploads(Campaign *campaign, const char *file, bool of_traces, GError **error)
@@ -90,13 +96,22 @@ bool campaign_begin(Campaign *campaign, const char *command, const char *path, G
     campaign->name = g_utf8_make_valid(name, -1);
     g_autoptr(json_t) rows = shelf_find(campaign->place.store, SHELF_CAMPAIGNS,
                                         json_pack("{ss}", "name", campaign->name), error);
-    const json_t *unfinished = request->fresh ? NULL : json_array_get(rows, 0);
-    if (unfinished && !request->token)
+    const json_t *unfinished =
+        request->fresh && !request->sbatch_options ? NULL : json_array_get(rows, 0);
+    if (unfinished && !request->token && !request->fresh)
         style_message("resuming what this command left unfinished; --fresh starts anew");
     campaign->token = g_strdup(request->token ?: row_text(unfinished, "token") ?: row_new_id().text);
     json_t *jobs = json_object_get(unfinished, "jobs");
     campaign->jobs = json_is_object(jobs) ? json_incref(jobs) : json_object();
     return rows && campaign_save_jobs(campaign, error);
+}
+
+bool campaign_renew(Campaign *campaign, GError **error)
+{
+    g_free(campaign->token);
+    campaign->token = g_strdup(row_new_id().text);
+    json_object_clear(campaign->jobs);
+    return campaign_save_jobs(campaign, error);
 }
 
 bool campaign_end(Campaign *campaign, GError **error)
@@ -110,10 +125,7 @@ bool campaign_end(Campaign *campaign, GError **error)
         return error_fail(error, "%zu failed; the same command tries only what is missing",
                           failures);
     if (unsent)
-        return error_fail(
-            error,
-            "%s; the results are kept, and 'gpugauge collect upload' or the next run sends them",
-            unsent->message);
+        return error_fail(error, "%s", unsent->message);
     return shelf_remove(campaign->place.store, SHELF_CAMPAIGNS,
                         json_pack("{ss}", "name", campaign->name), error);
 }
@@ -139,6 +151,21 @@ static const char *hash_of_program(Campaign *campaign, const char *word)
     return hash;
 }
 
+const char *campaign_hash_of_tool(Campaign *campaign, const char *path)
+{
+    g_autofree char *key = g_strconcat("\n", path, NULL);
+    char *hash = g_hash_table_lookup(campaign->hashes, key);
+    if (!hash) {
+        g_autofree char *bytes = NULL;
+        gsize size = 0;
+        if (campaign_is_here(campaign) && g_file_test(path, G_FILE_TEST_IS_REGULAR))
+            g_file_get_contents(path, &bytes, &size, NULL);
+        hash = g_compute_checksum_for_data(G_CHECKSUM_SHA256, (guchar *)bytes, size);
+        g_hash_table_insert(campaign->hashes, g_steal_pointer(&key), hash);
+    }
+    return hash;
+}
+
 char *campaign_stamp(Campaign *campaign, char *const *argv, const char *manner)
 {
     g_autoptr(GString) text = g_string_new(campaign->token);
@@ -153,11 +180,14 @@ bool campaign_recall(Campaign *campaign, Shelf shelf, const char *stamp, json_t 
 {
     g_autoptr(json_t) rows =
         shelf_find(campaign->place.store, shelf, json_pack("{ss}", "stamp", stamp), error);
-    const char *folder = row_text(json_array_get(rows, 0), "folder");
-    *row = folder && !g_file_test(folder, G_FILE_TEST_IS_DIR)
-               ? NULL
-               : json_incref(json_array_get(rows, 0));
-    return rows != NULL;
+    json_t *newest = json_array_get(rows, json_array_size(rows) - 1);
+    *row = row_has_lost_folder(newest) ? NULL : json_incref(newest);
+    const char *owed_to = row_text(*row, "owed_to");
+    if (!owed_to || !campaign->uploads || g_str_equal(owed_to, shared_name(campaign->shared)))
+        return rows != NULL;
+    return shelf_update(campaign->place.store, shelf,
+                        json_pack("{ss ss}", "stamp", stamp, "owed_to", owed_to),
+                        json_pack("{ss}", "owed_to", shared_name(campaign->shared)), error);
 }
 
 void campaign_seal(Campaign *campaign, json_t *row, const char *stamp, bool owed)
@@ -195,14 +225,24 @@ size_t campaign_count_failures(const Campaign *campaign)
     return json_array_size(json_object_get(campaign->results, "failures"));
 }
 
+static char *output_path(const Campaign *campaign, const char *what)
+{
+    g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, what, -1);
+    return g_strdup_printf("%s/mnt-collector/failures/%.12s.log", campaign->work, hash);
+}
+
+void campaign_drop_output(const Campaign *campaign, const char *what)
+{
+    g_autofree char *path = output_path(campaign, what);
+    remove(path);
+}
+
 void campaign_keep_output(Campaign *campaign, const char *log, const char *what, GError **error)
 {
     g_autofree char *line = errand_last_line(log);
     if (!line || !*error || signals_stop_was_asked())
         return;
-    g_autofree char *folder = g_build_filename(campaign->work, "mnt-collector", "failures", NULL);
-    g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, what, -1);
-    g_autofree char *path = g_strdup_printf("%s/%.12s.log", folder, hash);
+    g_autofree char *path = output_path(campaign, what), *folder = g_path_get_dirname(path);
     bool kept = folder_make(folder, NULL) && rename(log, path) == 0;
     g_autoptr(GError) cause = g_steal_pointer(error);
     /* Its end, since the cause may quote it without a prefix. */

@@ -30,7 +30,7 @@ static bool check(const Request *request, const Cases *cases, bool here, GError 
     return units_parse_duration("--min-time", request->min_time, &seconds, error);
 }
 
-static char *manner(const Cases *cases)
+static char *manner(G_GNUC_UNUSED Campaign *campaign, const Cases *cases)
 {
     g_autofree char *settings = settings_text(&cases->settings);
     return g_strdup_printf("%s %u %s", cases->profiler->name, cases->repeats, settings);

@@ -34,23 +34,47 @@ static void add_spread(json_t *profile)
     json_put(profile, "stdev_ns", count > 1 ? sqrt(squares / (double)(count - 1)) : NAN);
 }
 
-/* nsys comes first, since ncu flushes caches and runs kernels one at a time. */
+static bool is_on_its_machine(const json_t *profile, const json_t *simulation)
+{
+    return !g_strcmp0(row_text(profile, "machine"), row_text(simulation, "machine"));
+}
+
+/* nsys comes first, since ncu flushes caches and runs kernels one at a time. Slurm may have given
+ * the profile to one node and the trace to another like it. */
+static const json_t *choose_profile(const json_t *profiles, const json_t *simulation)
+{
+    const json_t *chosen = NULL;
+    int best = 0;
+    for (size_t i = 0; i < json_array_size(profiles); i++) {
+        const json_t *profile = json_array_get(profiles, i);
+        int rank = 2 * is_on_its_machine(profile, simulation) +
+                   !g_strcmp0(row_text(profile, "profiler"), "nsys");
+        if (known(row_number(profile, "cycles")) && rank >= best) {
+            chosen = profile;
+            best = rank;
+        }
+    }
+    return chosen;
+}
+
 static bool add_measured(json_t *simulation, Store *store, GError **error)
 {
-    g_autoptr(json_t) profiles =
-        shelf_find(store, SHELF_PROFILES, row_pick(simulation, ROW_CASE_KEYS), error);
+    json_t *filter = row_pick(simulation, ROW_CASE_KEYS);
+    json_object_del(filter, "machine");
+    g_autoptr(json_t) profiles = shelf_find(store, SHELF_PROFILES, filter, error);
     const json_t *shared = json_object_get(simulation, "shared_profile");
     double mhz = row_number(shared, "frequency");
     double cycles = mhz > IDLE_SHARE * fmax(row_number(shared, "max_frequency"), 0)
                         ? row_number(shared, "avg_nano_sec") * mhz / 1000
                         : NAN;
     const char *by = cycles > 0 ? "shared" : mhz > 0 ? "idle clock" : NULL;
-    for (size_t i = 0; i < json_array_size(profiles); i++) {
-        const json_t *profile = json_array_get(profiles, i);
-        if (known(row_number(profile, "cycles")) && g_strcmp0(by, "nsys") != 0) {
-            cycles = row_number(profile, "cycles");
-            by = row_text(profile, "profiler");
-        }
+    const json_t *chosen = choose_profile(profiles, simulation);
+    g_autofree char *elsewhere = NULL;
+    if (chosen && (is_on_its_machine(chosen, simulation) || !(cycles > 0))) {
+        cycles = row_number(chosen, "cycles");
+        by = row_text(chosen, "profiler");
+        if (!is_on_its_machine(chosen, simulation))
+            by = elsewhere = g_strdup_printf("%s on %s", by, row_text(chosen, "machine"));
     }
     cycles = cycles > 0 ? cycles : NAN;
     json_put(simulation, "measured_cycles", cycles);

@@ -89,6 +89,12 @@ char *row_label(const json_t *row)
                            row_text(row, "benchmark") ?: "-", *param ? " / " : "", param);
 }
 
+bool row_has_lost_folder(const json_t *row)
+{
+    const char *folder = row_text(row, "folder");
+    return folder && !g_file_test(folder, G_FILE_TEST_IS_DIR);
+}
+
 bool row_is_id(const char *text)
 {
     return text && strlen(text) == 24 && strspn(text, "0123456789abcdef") == 24;

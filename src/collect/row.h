@@ -30,3 +30,6 @@ char *row_label(const json_t *row);
 /* Whether it is 24 hex digits. */
 bool row_is_id(const char *text);
 Label row_new_id(void);
+
+/* Whether it names a trace's folder that is no longer there. */
+bool row_has_lost_folder(const json_t *row);

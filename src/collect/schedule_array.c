@@ -283,11 +283,40 @@ static bool work_through(const GPtrArray *arrays, Campaign *campaign, GError **e
     return true;
 }
 
-bool schedule_array_run(const GPtrArray *agendas, Campaign *campaign, GError **error)
+static GPtrArray *arrays_new(const GPtrArray *agendas, Campaign *campaign)
 {
-    g_autoptr(GPtrArray) arrays = g_ptr_array_new_with_free_func((GDestroyNotify)array_free);
+    GPtrArray *arrays = g_ptr_array_new_with_free_func((GDestroyNotify)array_free);
     for (guint i = 0; i < agendas->len; i++)
         g_ptr_array_add(arrays, array_new(agendas->pdata[i], campaign));
+    return arrays;
+}
+
+/* A trace that only a task's store names would otherwise stay on the disk for good. */
+static bool start_anew(const GPtrArray *agendas, Campaign *campaign, GError **error)
+{
+    g_autoptr(GPtrArray) arrays = arrays_new(agendas, campaign);
+    for (guint a = 0; a < arrays->len; a++) {
+        const Array *array = arrays->pdata[a];
+        guint cases = array->agenda->cases->all->len;
+        if (!find_active(array, error))
+            return false;
+        if (memchr(array->active, true, cases))
+            return error_fail(error,
+                              "earlier tasks of %s have not ended; end them with scancel, or "
+                              "leave out --fresh to wait for them",
+                              array->agenda->path);
+        for (guint i = 0; i < cases; i++)
+            take_in(array, i);
+    }
+    g_autofree char *folder = campaign_folder(campaign);
+    return folder_remove(folder, error) && campaign_renew(campaign, error);
+}
+
+bool schedule_array_run(const GPtrArray *agendas, Campaign *campaign, GError **error)
+{
+    if (campaign->request->fresh && !start_anew(agendas, campaign, error))
+        return false;
+    g_autoptr(GPtrArray) arrays = arrays_new(agendas, campaign);
     g_autofree char *folder = campaign_folder(campaign);
     return work_through(arrays, campaign, error) &&
            (campaign_count_failures(campaign) > 0 || folder_remove(folder, error));

@@ -198,6 +198,7 @@ static bool finish(Pool *pool, const Simulation *simulation, GError **error)
     if (!shelf_put(pool->campaign->place.store, SHELF_SIMULATIONS, row, error))
         return false;
     succeed(pool, simulation, row);
+    campaign_drop_output(pool->campaign, simulation->label);
     campaign_upload(pool->campaign);
     return keep_files(pool, simulation, row, error);
 }

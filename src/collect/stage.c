@@ -6,13 +6,25 @@
 #include "render/progress.h"
 #include "render/style.h"
 
+static const char *cuda_version(Campaign *campaign)
+{
+    const Request *request = campaign->request;
+    if (request->cuda_version || !campaign_is_here(campaign))
+        return request->cuda_version ?: "";
+    if (!campaign->cuda_version) {
+        g_autoptr(Gpus) gpus = gpus_open(request->sysroot);
+        campaign->cuda_version = station_cuda_version(gpus, request);
+    }
+    return campaign->cuda_version;
+}
+
 static char *stamp_of(const Stage *stage, Campaign *campaign, const Cases *cases, const Case *one)
 {
-    g_autofree char *own = stage->manner(cases), *label = row_label(one->names);
+    g_autofree char *own = stage->manner(campaign, cases), *label = row_label(one->names);
     const Request *request = campaign->request;
     g_autofree char *manner =
         g_strdup_printf("%s\n%s\n%u %s %s %d", own, label, cases->device_id, request->gpus ?: "",
-                        request->cuda_version ?: "", cases->uploads);
+                        cuda_version(campaign), cases->uploads);
     return campaign_stamp(campaign, one->argv, manner);
 }
 
@@ -36,14 +48,15 @@ static bool do_case(const Stage *stage, Campaign *campaign, Station *station, co
         g_propagate_error(error, g_steal_pointer(&failure));
         return false;
     }
+    g_autofree char *what = g_strconcat(stage->name, label, NULL);
     if (!row) {
-        g_autofree char *log = g_build_filename(folder, ERRAND_LOG, NULL),
-                        *what = g_strconcat(stage->name, label, NULL);
+        g_autofree char *log = g_build_filename(folder, ERRAND_LOG, NULL);
         campaign_keep_output(campaign, log, what, &failure);
         campaign_list_failure(campaign, stage->name, label, failure->message);
         progress_step(progress, true, "%s: %s", label, failure->message);
         return folder_remove(folder, error);
     }
+    campaign_drop_output(campaign, what);
     campaign_seal(campaign, row, stamp, cases->uploads && campaign->uploads);
     if (!stage->keep(campaign, row, error))
         return false;
@@ -88,9 +101,34 @@ bool stage_list(const Stage *stage, Campaign *campaign, const Cases *cases, GErr
     return true;
 }
 
+/* The store has one result for a case on a model of GPU, whichever campaign made it. */
+static bool list_replaced(const Stage *stage, Campaign *campaign, const Cases *cases,
+                          size_t failures_before, GError **error)
+{
+    static const char WHY[] = "another campaign has replaced or deleted its result meanwhile";
+    const json_t *failures = json_object_get(campaign->results, "failures");
+    g_autoptr(json_t) failed = json_object();
+    for (size_t i = failures_before; i < json_array_size(failures); i++)
+        json_object_set(failed, row_text(json_array_get(failures, i), "case"), json_true());
+    for (guint i = 0; i < cases->all->len; i++) {
+        const Case *one = cases->all->pdata[i];
+        g_autofree char *label = row_label(one->names);
+        g_autoptr(json_t) row = NULL;
+        if (!stage_recall(stage, campaign, cases, one, &row, error))
+            return false;
+        if (row || json_object_get(failed, label))
+            continue;
+        campaign_list_failure(campaign, stage->name, label, WHY);
+        style_message("%s: %s", label, WHY);
+    }
+    return true;
+}
+
 bool stage_run(const Stage *stage, Campaign *campaign, const Cases *cases, GError **error)
 {
-    bool done = do_missing(stage, campaign, cases, error);
+    size_t failures = campaign_count_failures(campaign);
+    bool done = do_missing(stage, campaign, cases, error) &&
+                list_replaced(stage, campaign, cases, failures, error);
     return stage_list(stage, campaign, cases, done ? error : NULL) && done;
 }
 

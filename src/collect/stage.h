@@ -14,7 +14,7 @@ typedef struct {
     bool (*check)(const Request *request, const Cases *cases, bool here, GError **error);
 
     /* All that shapes a result, apart from the case and the GPU. */
-    char *(*manner)(const Cases *cases);
+    char *(*manner)(Campaign *campaign, const Cases *cases);
 
     void (*print)(const Campaign *campaign, const Cases *cases, const Case *one, const char *uuid);
 

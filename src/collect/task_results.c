@@ -2,13 +2,16 @@
 
 #include "collect/row.h"
 
-/* Whether the campaign's store has this very result, or a later one. */
+/* Whether the campaign's store has this very result, or a later one in its place. */
 static bool is_taken(Campaign *campaign, Shelf shelf, const json_t *row, bool *taken,
                      GError **error)
 {
-    g_autoptr(json_t) rows =
-        shelf_find(campaign->place.store, shelf,
-                   json_pack("{ss}", "stamp", row_text(row, "stamp") ?: ""), error);
+    json_t *key = row_pick(row, ROW_CASE_KEYS);
+    json_object_set(key, "profiler", json_object_get(row, "profiler"));
+    json_object_set(key, "version", json_object_get(row, "version"));
+    if (shelf == SHELF_SIMULATIONS)
+        json_object_set(key, "s3_path", json_object_get(row, "s3_path"));
+    g_autoptr(json_t) rows = shelf_find(campaign->place.store, shelf, key, error);
     *taken = row_number(json_array_get(rows, 0), "saved_unix_s") >= row_number(row, "saved_unix_s");
     return rows != NULL;
 }
@@ -37,7 +40,7 @@ static bool take_shelf(Store *theirs, Shelf shelf, bool (*keep)(Campaign *, json
         bool taken;
         row_set_text(row, "owed_to", owed ? shared_name(campaign->shared) : NULL);
         if (!is_taken(campaign, shelf, row, &taken, error) ||
-            (!taken && !keep(campaign, row, error)))
+            (!taken && !row_has_lost_folder(row) && !keep(campaign, row, error)))
             return false;
     }
     return rows != NULL;

@@ -125,6 +125,13 @@ static char *find_list(const CacheEntry *entry, GError **error)
     return NULL;
 }
 
+bool trace_cache_has(const Workplace *workplace, const char *s3_path)
+{
+    g_autoptr(CacheEntry) entry = cache_entry_new(workplace->folder, s3_path, NULL);
+    g_autofree char *folder = entry ? find_list(entry, NULL) : NULL;
+    return folder != NULL;
+}
+
 CachedTrace *trace_cache_get(Shared *shared, const Workplace *workplace, const char *s3_path,
                              GError **error)
 {

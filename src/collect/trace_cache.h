@@ -11,6 +11,9 @@ typedef struct {
     double cache_bytes;
 } CachedTrace;
 
+/* Whether it is there and complete. */
+bool trace_cache_has(const Workplace *workplace, const char *s3_path);
+
 /* Downloads what is missing or differs, and evicts the traces that were used least recently.
  * Without `shared`, it gives only a trace that is complete in the cache. */
 CachedTrace *trace_cache_get(Shared *shared, const Workplace *workplace, const char *s3_path,

@@ -44,13 +44,24 @@ static json_t *find_shared(Campaign *campaign, const char *id, const json_t *our
     return trace;
 }
 
+/* With --local or without a secrets file, the copy of our own upload is taken as it is. */
+static bool is_cache_enough(const Campaign *campaign, const json_t *ours)
+{
+    return ours && !campaign->shared &&
+           (campaign->request->local ||
+            !g_file_test(campaign_secrets_path(campaign), G_FILE_TEST_EXISTS)) &&
+           trace_cache_has(&campaign->place, row_text(ours, "s3_path"));
+}
+
 TraceSource *trace_source_find(Campaign *campaign, const char *id, GError **error)
 {
     g_autoptr(json_t) ours = NULL;
     if (!find_here(campaign, id, &ours, error))
         return NULL;
     const char *shared_id = ours ? row_text(ours, "shared_id") : id;
-    json_t *trace = shared_id ? find_shared(campaign, shared_id, ours, error) : json_incref(ours);
+    json_t *trace = shared_id && !is_cache_enough(campaign, ours)
+                        ? find_shared(campaign, shared_id, ours, error)
+                        : json_incref(ours);
     TraceSource *source = trace ? g_new(TraceSource, 1) : NULL;
     if (source)
         *source = (TraceSource){trace, shared_id || row_text(ours, "owed_to"), NULL};
@@ -60,7 +71,7 @@ TraceSource *trace_source_find(Campaign *campaign, const char *id, GError **erro
 const char *trace_source_fetch(TraceSource *source, Campaign *campaign, GError **error)
 {
     const char *folder = row_text(source->trace, "folder");
-    if (folder && !g_file_test(folder, G_FILE_TEST_IS_DIR)) {
+    if (row_has_lost_folder(source->trace)) {
         error_set(error, ERROR_FAILED, "its folder %s has gone; trace the case again", folder);
         return NULL;
     }

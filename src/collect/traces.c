@@ -46,9 +46,11 @@ static bool check(const Request *request, const Cases *cases, bool here, GError 
     return work != NULL;
 }
 
-static char *manner(const Cases *cases)
+static char *manner(Campaign *campaign, const Cases *cases)
 {
-    return g_strdup_printf("%s %s", cases->tracer, cases->post_processor);
+    return g_strdup_printf("%s %s %s %s", cases->tracer,
+                           campaign_hash_of_tool(campaign, cases->tracer), cases->post_processor,
+                           campaign_hash_of_tool(campaign, cases->post_processor));
 }
 
 static char **tracer_variables(const Cases *cases, const char *folder)
@@ -146,7 +148,7 @@ static bool keep(Campaign *campaign, json_t *row, GError **error)
     Store *store = campaign->place.store;
     g_autoptr(json_t) rows = shelf_find(store, SHELF_TRACES, row_pick(row, ROW_CASE_KEYS), error);
     const json_t *old = json_array_get(rows, 0);
-    row_set_text(row, "id", row_text(old, "id") ?: row_new_id().text);
+    row_set_text(row, "id", row_text(old, "id") ?: row_text(row, "id") ?: row_new_id().text);
     const char *id = row_text(row, "id"), *old_folder = row_text(old, "folder");
     bool is_listed = !row_text(row, "owed_to") && !campaign->request->task;
     return rows &&

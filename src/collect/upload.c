@@ -44,7 +44,7 @@ static void add_failure(Failures *failures, const char *noun, const json_t *row,
         !g_hash_table_add(failures->causes, g_strdup(cause->message)))
         return;
     g_autofree char *label = row_label(row), *shown = text_printable(label, NULL);
-    g_string_append_printf(failures->lines, "\n  the %s of %s: %s", noun, shown, cause->message);
+    g_string_append_printf(failures->lines, "; the %s of %s: %s", noun, shown, cause->message);
 }
 
 static json_t *find_owed(const Shared *shared, const Workplace *workplace, Shelf shelf,
@@ -85,6 +85,32 @@ static bool send_stages(Shared *shared, const Workplace *workplace, Failures *fa
     return true;
 }
 
+bool upload_tell_others(const Shared *shared, const Workplace *workplace, GError **error)
+{
+    g_autoptr(json_t) counts = json_object();
+    for (size_t stage = 0; stage < G_N_ELEMENTS(STAGES); stage++) {
+        g_autoptr(json_t) rows =
+            shelf_find(workplace->store, STAGES[stage].shelf, json_object(), error);
+        if (!rows)
+            return false;
+        size_t i;
+        json_t *row;
+        json_array_foreach (rows, i, row) {
+            const char *file = row_text(row, "owed_to");
+            if (file && !g_str_equal(file, shared_name(shared)))
+                json_put(counts, file, json_number_value(json_object_get(counts, file)) + 1);
+        }
+    }
+    const char *file;
+    json_t *count;
+    json_object_foreach (counts, file, count)
+        workplace->notify("%.0f %s owed to the services of %s; name that file with --secret, or "
+                          "run the campaign again with this one",
+                          json_number_value(count),
+                          json_number_value(count) == 1 ? "result is" : "results are", file);
+    return true;
+}
+
 bool upload_owed(Shared *shared, const Workplace *workplace, GError **error)
 {
     g_auto(FileLock) lock = upload_lock(workplace, error);
@@ -100,8 +126,8 @@ bool upload_owed(Shared *shared, const Workplace *workplace, GError **error)
             cause->message);
     return !failures.count ||
            error_fail(error,
-                      "%u %s not uploaded; the store keeps what is owed, and `gpugauge collect "
-                      "upload` tries again%s",
+                      "%u %s not uploaded%s; the store keeps what is owed, and `gpugauge collect "
+                      "upload` tries again",
                       failures.count, failures.count == 1 ? "result was" : "results were",
                       lines->str);
 }

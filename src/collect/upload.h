@@ -10,5 +10,8 @@
  * line in traceid/, and its folder moves to the cache. What fails stays owed, and is the error. */
 bool upload_owed(Shared *shared, const Workplace *workplace, GError **error);
 
+/* Tells of results that `shared` does not get, since they are owed to another secrets file. */
+bool upload_tell_others(const Shared *shared, const Workplace *workplace, GError **error);
+
 /* Waits until no other program uploads from the store, and keeps them from it. */
 FileLock upload_lock(const Workplace *workplace, GError **error);

@@ -97,11 +97,19 @@ static char *publish(Shared *shared, const Workplace *workplace, const json_t *r
     return records_save(shared, RECORD_TRACE, key, fields, error);
 }
 
+/* Those of the trace that had this id until now, which was downloaded. Any that are owed are seen
+ * to in their turn. */
+static json_t *simulations_before(const char *shared_id)
+{
+    return json_pack("{sssn}", "trace_id", shared_id, "owed_to");
+}
+
 bool upload_trace(Shared *shared, const Workplace *workplace, const json_t *row, GError **error)
 {
     const char *folder = row_text(row, "folder"), *s3_path = row_text(row, "s3_path");
     g_autofree char *id = publish(shared, workplace, row, error);
     return id && leftovers_forget(shared, workplace->store, s3_path, error) &&
+           shelf_remove(workplace->store, SHELF_SIMULATIONS, simulations_before(id), error) &&
            trace_ids_note(row, id, row_text(row, "id"), error) &&
            (!folder || trace_cache_adopt(workplace, folder, s3_path, error)) &&
            shelf_update(workplace->store, SHELF_TRACES, upload_row_filter(row),

@@ -16,6 +16,7 @@ static int run_upload(const Invocation *call, GError **error)
     return (campaign->shared = shared_open(campaign_secrets_path(campaign), false, error)) &&
                    (campaign->place.store =
                         store_open(campaign_store_path(campaign), true, error)) &&
+                   upload_tell_others(campaign->shared, &campaign->place, error) &&
                    upload_owed(campaign->shared, &campaign->place, error)
                ? 0
                : ERROR_FAILED;
