@@ -28,6 +28,8 @@ set_target_properties(gpugauge-guardian PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PR
 install(TARGETS gpugauge-guardian RUNTIME DESTINATION libexec/gpugauge)
 install(PROGRAMS ${PROJECT_SOURCE_DIR}/packaging/slurm-epilog DESTINATION libexec/gpugauge)
 install(FILES ${PROJECT_SOURCE_DIR}/examples/nodeinfo.rules DESTINATION share/gpugauge)
+configure_file(${PROJECT_SOURCE_DIR}/packaging/gpugauge-govern.service.in gpugauge-govern.service)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/gpugauge-govern.service DESTINATION lib/systemd/system)
 
 # It pulls in TLS, so it is a program of its own, which gpugauge executes.
 if(COLLECT_FOUND)

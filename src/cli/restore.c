@@ -1,6 +1,7 @@
 #include "cli/command.h"
 #include "device/select.h"
 #include "experiment/recovery.h"
+#include "govern/undo.h"
 
 static char *slurm_job;
 
@@ -17,7 +18,9 @@ static int run_restore(const Invocation *call, GError **error)
         *error ? NULL : recovery_restore(*call->guardian, call->sysroot, list, slurm_job, error);
     if (!notes)
         return ERROR_FAILED;
-    if (call->json)
+    if (!call->gpus && !slurm_job)
+ undo_governors(notes);
+ if (call->json)
         json_print(json_pack("{sO}", "actions", notes), stdout);
     else
         recovery_print(notes, stdout);
@@ -26,7 +29,7 @@ static int run_restore(const Invocation *call, GError **error)
 
 const Command RESTORE_COMMAND = {
     .name = "restore",
-    .summary = "Put back the settings that a killed run left behind",
+    .summary = "Put back the settings that a killed run or a governor left behind",
     .examples = "  gpugauge restore\n"
                 "  gpugauge restore --gpus GPU-8f2a",
     .traits = USES_GPUS,

@@ -28,6 +28,7 @@ class Program:
             "PATH": f"{BUILD}:{BUILD / 'sim'}:{os.environ['PATH']}",
             "TZ": "UTC",
             "G_DEBUG": "fatal-criticals",
+            "XDG_STATE_HOME": str(folder / "user-state"),
             "GPUGAUGE_STATE_DIR": str(folder / "state"),
             "LD_LIBRARY_PATH": str(hidden),
             "ASAN_OPTIONS": f"exitcode={SANITIZER_EXIT}:verify_asan_link_order=0",

@@ -1,0 +1,58 @@
+#include "govern/overview.h"
+
+#include "govern/task_name.h"
+
+/* Gives how many tasks are in the state, up to `most`. */
+static unsigned list_dfs(Overview *overview, const Scene *scene, SceneState state, unsigned most, const char *tag, const char *key)
+{
+    json_t *list = json_array();
+    unsigned count = 0;
+    g_string_append(overview->dfs, " [");
+    for (size_t i = 0; i < scene->task_count && count < most; i++) {
+        if (scene->tasks[i].state != state)
+            continue;
+        int df = task_name_df(scene->tasks[i].name, tag);
+        g_string_append_printf(overview->dfs, "%s%s", count++ ? " " : "", task_name_df_label(df).text);
+        json_array_append_new(list, df == TASK_NAME_NO_DF ? json_null() : json_real(df / 100.0));
+    }
+    g_string_append(overview->dfs, count ? "]" : "na]");
+    json_object_set_new(overview->json, key, list);
+    return count;
+}
+
+static json_t *apps_json(const Survey *survey)
+{
+    json_t *apps = json_array();
+    for (guint i = 0; i < survey->apps->len; i++) {
+        const BoincApp *app = survey->app_sources->pdata[i];
+        json_array_append_new(apps, json_pack("{ss ss si}", "name", app->name, "project_url", app->project_url, "x", survey->scene.apps[i].x));
+    }
+    return apps;
+}
+
+Overview overview_of(const Survey *survey, const BoincHost *host, const char *tag, double ram_mib)
+{
+    const Scene *scene = &survey->scene;
+    Overview overview = {host->tasks->len, 0, NAN, NAN, NAN, g_string_new(""), json_pack("{ss}", "event", "report")};
+    double used_mib = NAN;
+    for (size_t i = 0; i < scene->card_count; i++) {
+        const SceneCard *card = &scene->cards[i];
+        if (survey->in_use && !(survey->in_use >> i & 1))
+            continue;
+        overview.vram_pct = fmax(overview.vram_pct, 100 * card->used_mib / card->total_mib);
+        overview.gtt_pct = fmax(overview.gtt_pct, 100 * ((const Gpu *)survey->gpus->pdata[i])->reading.value[METRIC_GTT_USED] / ram_mib);
+        used_mib = fmax(used_mib, card->used_mib);
+    }
+    unsigned cards = MAX(__builtin_popcount(survey->in_use), 1);
+    overview.x = list_dfs(&overview, scene, SCENE_RUNNING, G_MAXUINT, tag, "running_df_hz") / cards;
+    list_dfs(&overview, scene, SCENE_WAITING, G_MAXUINT, tag, "waiting_df_hz");
+    list_dfs(&overview, scene, SCENE_READY, cards, tag, "ready_df_hz");
+    overview.task_gib = overview.x ? used_mib / 1024 / overview.x : NAN;
+    json_put(overview.json, "queued", overview.queued);
+    json_put(overview.json, "vram_pct", overview.vram_pct);
+    json_put(overview.json, "gtt_pct", overview.gtt_pct);
+    json_put(overview.json, "task_gib", overview.task_gib);
+    json_put(overview.json, "x", overview.x);
+    json_object_set_new(overview.json, "apps", apps_json(survey));
+    return overview;
+}
