@@ -19,8 +19,8 @@ static int run_restore(const Invocation *call, GError **error)
     if (!notes)
         return ERROR_FAILED;
     if (!call->gpus && !slurm_job)
- undo_governors(notes);
- if (call->json)
+        undo_governors(notes);
+    if (call->json)
         json_print(json_pack("{sO}", "actions", notes), stdout);
     else
         recovery_print(notes, stdout);

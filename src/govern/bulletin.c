@@ -11,11 +11,13 @@
 #include <fcntl.h>
 #include <string.h>
 
-static const char HEADER[] = "date       time     | queued | VRAM% |  GTT% | taskGB |  X | DFs: [running] [waiting] [ready]";
+static const char HEADER[] =
+    "date       time     | queued | VRAM% |  GTT% | taskGB |  X | DFs: [running] [waiting] [ready]";
 
 void bulletin_init(Bulletin *bulletin, bool json)
 {
-    *bulletin = (Bulletin){json, .standing = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
+    *bulletin = (Bulletin){
+        json, .standing = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
 }
 
 void bulletin_clear(Bulletin *bulletin)
@@ -54,12 +56,16 @@ static void show(const Bulletin *bulletin, Style style, const char *text, json_t
     json_decref(object);
 }
 
-void bulletin_report(Bulletin *bulletin, const Survey *survey, const BoincHost *host, const Config *config, double ram_mib)
+void bulletin_report(Bulletin *bulletin, const Survey *survey, const BoincHost *host,
+                     const Xdf *config, double ram_mib)
 {
     Overview overview = overview_of(survey, host, config->gravtask_tag, ram_mib);
     g_autoptr(GString) line = g_string_new("");
-    g_string_printf(line, "%s | %6u | %5s | %5s | %6s | %2u |", clock_local_label(clock_unix_s()).text, overview.queued,
-                    units_fixed(overview.vram_pct, 0, "").text, units_fixed(overview.gtt_pct, 2, "").text, units_fixed(overview.task_gib, 2, "").text, overview.x);
+    g_string_printf(line, "%s | %6u | %5s | %5s | %6s | %2u |",
+                    clock_local_label(clock_unix_s()).text, overview.queued,
+                    units_fixed(overview.vram_pct, 0, "").text,
+                    units_fixed(overview.gtt_pct, 2, "").text,
+                    units_fixed(overview.task_gib, 2, "").text, overview.x);
     g_string_append(line, overview.dfs->str);
     if (!bulletin->has_header)
         show(bulletin, STYLE_BOLD, HEADER, NULL);
@@ -74,11 +80,15 @@ void bulletin_report(Bulletin *bulletin, const Survey *survey, const BoincHost *
     log_line(bulletin, line->str);
 }
 
-void bulletin_change(Bulletin *bulletin, const char *app, unsigned from_x, unsigned x, const char *reason)
+void bulletin_change(Bulletin *bulletin, const char *app, unsigned from_x, unsigned x,
+                     const char *reason)
 {
-    g_autofree char *line = g_strdup_printf("%s %s: X %u -> %u: %s", clock_local_label(clock_unix_s()).text, app, from_x, x, reason);
+    g_autofree char *line = g_strdup_printf(
+        "%s %s: X %u -> %u: %s", clock_local_label(clock_unix_s()).text, app, from_x, x, reason);
     log_line(bulletin, line);
-    show(bulletin, STYLE_GOOD, line, json_pack("{ss so si si so}", "event", "change", "app", json_text(app), "from_x", from_x, "x", x, "reason", json_text(reason)));
+    show(bulletin, STYLE_GOOD, line,
+         json_pack("{ss so si si so}", "event", "change", "app", json_text(app), "from_x", from_x,
+                   "x", x, "reason", json_text(reason)));
 }
 
 void bulletin_tell(Bulletin *bulletin, const char *format, ...)
@@ -106,15 +116,24 @@ bool bulletin_stand(Bulletin *bulletin, const char *subject, const char *message
 void bulletin_print_legend(void)
 {
     static const char *const LEGEND[] = {
-        "queued", "Tasks in the client, finished and CPU ones too",
-        "VRAM%", "Memory in use on the fullest card",
-        "GTT%", "The most system memory that an AMD card uses, as a share of all of it",
-        "taskGB", "GiB in use on the card that has most in use, divided by X; a desktop's too",
-        "X", "GPU tasks that are running, per card",
-        "DFs", "Delta frequencies of gravitational-wave tasks, which go with their size; na for others",
-        "[running]", "Those of the tasks that are running",
-        "[waiting]", "Those that were started and then pre-empted",
-        "[ready]", "Those that start next, one for each card",
+        "queued",
+        "Tasks in the client, finished and CPU ones too",
+        "VRAM%",
+        "Memory in use on the fullest card",
+        "GTT%",
+        "The most system memory that an AMD card uses, as a share of all of it",
+        "taskGB",
+        "GiB in use on the card that has most in use, divided by X; a desktop's too",
+        "X",
+        "GPU tasks that are running, per card",
+        "DFs",
+        "Delta frequencies of gravitational-wave tasks, which go with their size; na for others",
+        "[running]",
+        "Those of the tasks that are running",
+        "[waiting]",
+        "Those that were started and then pre-empted",
+        "[ready]",
+        "Those that start next, one for each card",
     };
     static const Column COLUMNS[] = {{NULL, COLUMN_LEFT}, {NULL, COLUMN_LEFT}};
     g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));

@@ -86,7 +86,9 @@ static void check_named_apps(Governor *governor, const BoincHost *host)
             if (app->vendors)
                 g_string_append_printf(others, " %s", app->name);
         }
-        g_autofree char *message = g_strdup_printf("the client has no GPU app %s to govern; it has:%s", *name, others->len ? others->str : " none");
+        g_autofree char *message =
+            g_strdup_printf("the client has no GPU app %s to govern; it has:%s", *name,
+                            others->len ? others->str : " none");
         bulletin_stand(&governor->bulletin, *name, is_there ? NULL : message);
     }
 }
@@ -95,19 +97,22 @@ static void restart(Governor *governor, const BoincTask *task, const char *why)
 {
     GError *error = NULL;
     if (holds_begin(&governor->holds, task, &error))
-        bulletin_tell(&governor->bulletin, "restarting %s from its checkpoint: it %s", task->name, why);
+        bulletin_tell(&governor->bulletin, "restarting %s from its checkpoint: it %s", task->name,
+                      why);
     complain(governor, "restart", error);
 }
 
 static void check_overdue(Governor *governor, const BoincHost *host)
 {
     const Mandate *mandate = governor->mandate;
-    bool restarts = (mandate->flags->auto_suspend || mandate->config.auto_suspend) && governor->state && !mandate_only_watches(mandate);
+    bool restarts = (mandate->flags->auto_suspend || mandate->config.auto_suspend) &&
+                    governor->state && !mandate_only_watches(mandate);
     for (guint i = 0; i < host->tasks->len && !(restarts && holds_any(&governor->holds)); i++) {
         const BoincTask *task = host->tasks->pdata[i];
         if (!task->vendor || task->state != BOINC_RUNNING || task->suspended)
             continue;
-        Label why = overdue_check(governor->overdue, task, mandate_most_task_s(mandate, task->name));
+        Label why =
+            overdue_check(governor->overdue, task, mandate_most_task_s(mandate, task->name));
         if (*why.text && restarts && mandate_allowed(mandate, task->app->name))
             restart(governor, task, why.text);
         else if (*why.text)
@@ -125,17 +130,26 @@ static void explain_shortfall(Governor *governor, unsigned place)
     for (const SceneTask *task = scene->tasks; task < scene->tasks + scene->task_count; task++) {
         running += task->app == place && task->state == SCENE_RUNNING;
         others += task->app != place && task->state == SCENE_RUNNING;
-        queued += task->app == place && (task->state == SCENE_READY || task->state == SCENE_WAITING);
+        queued +=
+            task->app == place && (task->state == SCENE_READY || task->state == SCENE_WAITING);
     }
-    bool is_short = queued > 0 && !scene->is_paused && running < app->x * __builtin_popcount(app->cards);
-    unsigned looks = is_short ? GPOINTER_TO_UINT(g_hash_table_lookup(governor->short_looks, app->name)) + 1 : 0;
+    bool is_short =
+        queued > 0 && !scene->is_paused && running < app->x * __builtin_popcount(app->cards);
+    unsigned looks =
+        is_short ? GPOINTER_TO_UINT(g_hash_table_lookup(governor->short_looks, app->name)) + 1 : 0;
     g_hash_table_insert(governor->short_looks, g_strdup(app->name), GUINT_TO_POINTER(looks));
     if (looks != SHORT_LOOKS)
         return;
-    g_autofree char *key = g_strconcat("short ", app->name, NULL), *name = g_strdup(source->name), *url = g_strdup(source->project_url);
+    g_autofree char *key = g_strconcat("short ", app->name, NULL), *name = g_strdup(source->name),
+                    *url = g_strdup(source->project_url);
     g_autofree char *obstacle = share_obstacle(governor->client, url, name, app->x);
-    const char *why = obstacle ?: others ? "other apps have shares of the GPUs" : scene->shares_linger ? "running tasks keep their old share until they end" : NULL;
-    g_autofree char *message = why ? g_strdup_printf("%s runs fewer tasks than its X allows: %s", name, why) : NULL;
+    const char *why = obstacle
+                          ?: others ? "other apps have shares of the GPUs"
+                         : scene->shares_linger
+                             ? "running tasks keep their old share until they end"
+                             : NULL;
+    g_autofree char *message =
+        why ? g_strdup_printf("%s runs fewer tasks than its X allows: %s", name, why) : NULL;
     bulletin_stand(&governor->bulletin, key, message);
 }
 
@@ -155,7 +169,8 @@ static void open_apps(Governor *governor)
         SceneApp *app = &g_array_index(survey->apps, SceneApp, i);
         const char *name = ((const BoincApp *)survey->app_sources->pdata[i])->name;
         guint32 allowed = mandate_allowed(governor->mandate, name);
-        g_autofree char *message = g_strdup_printf("%s is left alone: the memory of its GPU cannot be read; see 'gpugauge doctor'", name);
+        g_autofree char *message = g_strdup_printf(
+            "%s is left alone: the memory of its GPU cannot be read; see 'gpugauge doctor'", name);
         bulletin_stand(&governor->bulletin, app->name, allowed && !app->cards ? message : NULL);
         app->allowed = app->cards ? allowed : 0;
     }
@@ -175,13 +190,16 @@ static GPtrArray *decide(Governor *governor, const BoincHost *host)
         unsigned written_x = shares_written_x(governor->state, host, app);
         if (!scene->apps[i].allowed)
             continue;
-        g_hash_table_insert(governor->safe_xs, g_strdup(scene->apps[i].name), GUINT_TO_POINTER(orders[i].safe_x));
+        g_hash_table_insert(governor->safe_xs, g_strdup(scene->apps[i].name),
+                            GUINT_TO_POINTER(orders[i].safe_x));
         if (orders[i].restart >= 0 && !holds_any(&governor->holds))
-            restart(governor, survey->task_sources->pdata[orders[i].restart], "keeps its old share, and the card's memory is full");
+            restart(governor, survey->task_sources->pdata[orders[i].restart],
+                    "keeps its old share, and the card's memory is full");
         if (orders[i].x == written_x)
             continue;
         Change *change = g_new(Change, 1);
-        *change = (Change){g_strdup(scene->apps[i].name), g_strdup(app->project_url), g_strdup(app->name), written_x, orders[i]};
+        *change = (Change){g_strdup(scene->apps[i].name), g_strdup(app->project_url),
+                           g_strdup(app->name), written_x, orders[i]};
         g_ptr_array_add(changes, change);
     }
     return changes;
@@ -189,12 +207,17 @@ static GPtrArray *decide(Governor *governor, const BoincHost *host)
 
 static void carry_out(Governor *governor, const Change *change, ShareEffect effect)
 {
-    static const char *const WHEN[] = {[SHARE_AT_ONCE] = "", [SHARE_NEW_TASKS] = " (pending: this client applies it to new tasks only)",
-                                       [SHARE_AFTER_RESTART] = " (pending until the client is restarted)"};
+    static const char *const WHEN[] = {
+        [SHARE_AT_ONCE] = "",
+        [SHARE_NEW_TASKS] = " (pending: this client applies it to new tasks only)",
+        [SHARE_AFTER_RESTART] = " (pending until the client is restarted)"};
     GError *error = NULL;
     g_autofree char *subject = g_strconcat("set ", change->key, NULL);
-    g_autofree char *reason = g_strconcat(*change->order.reason ? change->order.reason : "the pending change is withdrawn", WHEN[effect], NULL);
-    if (shares_set(governor->state, governor->client, change->key, change->project_url, change->app, change->from_x, change->order.x, &error))
+    g_autofree char *reason = g_strconcat(*change->order.reason ? change->order.reason
+                                                                : "the pending change is withdrawn",
+                                          WHEN[effect], NULL);
+    if (shares_set(governor->state, governor->client, change->key, change->project_url, change->app,
+                   change->from_x, change->order.x, &error))
         bulletin_change(&governor->bulletin, change->app, change->from_x, change->order.x, reason);
     g_prefix_error(&error, "cannot change X of %s: ", change->app);
     complain(governor, subject, error);
@@ -203,7 +226,8 @@ static void carry_out(Governor *governor, const Change *change, ShareEffect effe
 static void govern(Governor *governor, const BoincHost *host)
 {
     GError *error = NULL;
-    if (holds_any(&governor->holds) && holds_are_due(&governor->holds, host, fmax(governor->mandate->config.sleep_t, 0))) {
+    if (holds_any(&governor->holds) &&
+        holds_are_due(&governor->holds, host, fmax(governor->mandate->config.sleep_t, 0))) {
         holds_end(&governor->holds, &error);
         complain(governor, "resume", error);
     }
@@ -214,7 +238,8 @@ static void govern(Governor *governor, const BoincHost *host)
             explain_shortfall(governor, i);
     for (guint i = 0; i < changes->len; i++)
         carry_out(governor, changes->pdata[i], effect);
-    if (!mandate_only_watches(governor->mandate) && (changes->len > 0 || clock_now_s() >= governor->save_at_s))
+    if (!mandate_only_watches(governor->mandate) &&
+        (changes->len > 0 || clock_now_s() >= governor->save_at_s))
         save(governor);
 }
 
@@ -225,7 +250,8 @@ static void report(Governor *governor, const BoincHost *host)
     if (clock_now_s() + mandate->interval_s / 2 < governor->report_at_s)
         return;
     governor->report_at_s = clock_now_s() + mandate_report_s(mandate);
-    bulletin_report(&governor->bulletin, governor->survey, host, &mandate->config, mandate->ram_mib);
+    bulletin_report(&governor->bulletin, governor->survey, host, &mandate->config,
+                    mandate->ram_mib);
 }
 
 static void cycle(Governor *governor)
@@ -255,11 +281,13 @@ static bool rest(Governor *governor, Ticker *ticker)
 {
     ticker_catch_up(ticker, clock_now_s());
     double until_s = ticker_due_s(ticker);
-    if (governor->state && holds_any(&governor->holds) && until_s > clock_now_s() + WATCH_HOLD_EVERY_S)
+    if (governor->state && holds_any(&governor->holds) &&
+        until_s > clock_now_s() + WATCH_HOLD_EVERY_S)
         until_s = clock_now_s() + WATCH_HOLD_EVERY_S;
     else
         ticker->number++;
-    for (bool meters = governor->mandate->goal.least_energy; signals_check(NULL) && clock_now_s() < until_s;) {
+    for (bool meters = governor->mandate->goal.least_energy;
+         signals_check(NULL) && clock_now_s() < until_s;) {
         signals_wait(meters ? fmin(until_s, clock_now_s() + POWER_EVERY_S) : until_s);
         if (meters)
             survey_read_energy(governor->survey);
@@ -280,16 +308,24 @@ static bool leave_office(Governor *governor, GError **error)
         unsigned from_x = state_count(record, "set_x"), x;
         unsigned safe_x = GPOINTER_TO_UINT(g_hash_table_lookup(governor->safe_xs, *key)) ?: from_x;
         SharesEnd end;
-        if (!shares_leave(state, governor->client, *key, safe_x, &x, &end, failure ? NULL : &failure) || end == SHARES_NOT_OURS)
+        if (!shares_leave(state, governor->client, *key, safe_x, &x, &end,
+                          failure ? NULL : &failure) ||
+            end == SHARES_NOT_OURS)
             continue;
         if (x != from_x)
-            bulletin_change(&governor->bulletin, app, from_x, x, end == SHARES_PUT_BACK ? "stopping, so it is as it was found" : "stopping, at the last safe X");
+            bulletin_change(&governor->bulletin, app, from_x, x,
+                            end == SHARES_PUT_BACK ? "stopping, so it is as it was found"
+                                                   : "stopping, at the last safe X");
         if (end == SHARES_KEPT_LOWER)
-            bulletin_tell(&governor->bulletin, "%s stays at X %u, since more may not fit; 'gpugauge restore' puts back the original", app, x);
+            bulletin_tell(&governor->bulletin,
+                          "%s stays at X %u, since more may not fit; 'gpugauge restore' puts back "
+                          "the original",
+                          app, x);
     }
     if (!mandate_only_watches(governor->mandate))
         save(governor);
-    return !failure || error_fail(error, "%s; run 'gpugauge restore' when the client is back", failure->message);
+    return !failure || error_fail(error, "%s; run 'gpugauge restore' when the client is back",
+                                  failure->message);
 }
 
 static bool run_until_stopped(Governor *governor, GError **error)
@@ -301,8 +337,10 @@ static bool run_until_stopped(Governor *governor, GError **error)
     g_autofree char *folder = state_folder();
     if (!mandate->flags->no_log && !mandate->flags->log && !*mandate->config.log_file)
         g_mkdir_with_parents(folder, 0700);
-    style_message("%s BOINC every %g s%s%s; Ctrl-C stops", mandate_only_watches(mandate) ? "only watching" : "governing",
-                  mandate->interval_s, mandate->config_path ? ", by " : "", mandate->config_path ?: "");
+    style_message("%s BOINC every %g s%s%s; Ctrl-C stops",
+                  mandate_only_watches(mandate) ? "only watching" : "governing",
+                  mandate->interval_s, mandate->config_path ? ", by " : "",
+                  mandate->config_path ?: "");
     Ticker ticker = {clock_now_s(), mandate->interval_s, 1};
     do
         cycle(governor);
@@ -322,11 +360,17 @@ bool governor_run(Mandate *mandate, GPtrArray *gpus, bool json, GError **error)
 {
     g_autoptr(BoincClient) client = boinc_client_new(mandate->data_folder, mandate->port);
     g_autoptr(GHashTable) safe_xs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    g_autoptr(GHashTable) short_looks = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    Governor governor = {mandate, client, survey_new(gpus, mandate->interval_s, mandate->base_power_w),
-                         .overdue = overdue_new(), .safe_xs = safe_xs, .short_looks = short_looks};
+    g_autoptr(GHashTable) short_looks =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    Governor governor = {mandate,
+                         client,
+                         survey_new(gpus, mandate->interval_s, mandate->base_power_w),
+                         .overdue = overdue_new(),
+                         .safe_xs = safe_xs,
+                         .short_looks = short_looks};
     bulletin_init(&governor.bulletin, json);
-    bool done = mandate->interval_s > 0 ? run_until_stopped(&governor, error) : report_once(&governor, error);
+    bool done = mandate->interval_s > 0 ? run_until_stopped(&governor, error)
+                                        : report_once(&governor, error);
     g_clear_pointer(&governor.policy, policy_free);
     g_clear_pointer(&governor.state, state_free);
     bulletin_clear(&governor.bulletin);

@@ -26,7 +26,8 @@ bool holds_are_due(const Holds *holds, const BoincHost *host, double least_s);
 /* Resumes all that the state lists, whoever suspended them. */
 bool holds_end(Holds *holds, GError **error);
 
-/* The watcher's whole life. It is told on stdin that all is well; the end of stdin says otherwise. */
+/* The watcher's whole life. It is told on stdin that all is well; the end of stdin says otherwise.
+ */
 bool holds_watch(const char *path, GError **error);
 
 /* The client that a state is of. */

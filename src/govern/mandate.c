@@ -25,10 +25,12 @@ static bool parse_bounds(Mandate *mandate, GError **error)
 {
     const GovernFlags *flags = mandate->flags;
     unsigned least = 1, most = SCENE_MOST_X;
-    if (!units_parse_count("--min-x", flags->min_x, 1, &least, error) || !units_parse_count("--max-x", flags->max_x, 1, &most, error))
+    if (!units_parse_count("--min-x", flags->min_x, 1, &least, error) ||
+        !units_parse_count("--max-x", flags->max_x, 1, &most, error))
         return false;
     if (least > most || most > SCENE_MOST_X)
-        return error_usage(error, "X lies from --min-x to --max-x, and is at most %d", SCENE_MOST_X);
+        return error_usage(error, "X lies from --min-x to --max-x, and is at most %d",
+                           SCENE_MOST_X);
     mandate->bounds = (2U << most) - (1U << least);
     return true;
 }
@@ -45,21 +47,24 @@ static bool parse_flags(Mandate *mandate, GError **error)
         return false;
     mandate->interval_s = flags->status ? 0 : mandate->interval_s;
     if (mandate->interval_s > 0 && mandate->interval_s < LEAST_INTERVAL_S)
-        return error_usage(error, "the interval is at least %g s, or 0 for one report", LEAST_INTERVAL_S);
-    return parse_bounds(mandate, error) && units_parse_count("--port", flags->port, 1, &mandate->port, error) &&
+        return error_usage(error, "the interval is at least %g s, or 0 for one report",
+                           LEAST_INTERVAL_S);
+    return parse_bounds(mandate, error) &&
+           units_parse_count("--port", flags->port, 1, &mandate->port, error) &&
            (mandate->port <= LAST_PORT || error_usage(error, "--port is at most %d", LAST_PORT)) &&
            units_parse_amount("--base-power", flags->base_power, &mandate->base_power_w, error) &&
            units_parse_duration("--patience", flags->patience, &mandate->goal.patience_s, error) &&
            units_parse_duration("--report-every", flags->report_every, &mandate->report_s, error) &&
-           units_parse_duration("--max-task-time", flags->max_task_time, &mandate->most_task_s, error);
+           units_parse_duration("--max-task-time", flags->max_task_time, &mandate->most_task_s,
+                                error);
 }
 
 bool mandate_refresh(Mandate *mandate, GError **error)
 {
     if (!mandate->config_path)
         return true;
-    g_autofree Config *config = g_new(Config, 1);
-    if (!config_read(mandate->config_path, config, error))
+    g_autofree Xdf *config = g_new(Xdf, 1);
+    if (!xdf_read(mandate->config_path, config, error))
         return false;
     if (config->xs && !(config->xs & mandate->bounds))
         return error_fail(error, "%s lists no X from --min-x to --max-x", mandate->config_path);
@@ -82,14 +87,16 @@ Mandate *mandate_new(const GovernFlags *flags, const char *sysroot, GError **err
     g_autoptr(Mandate) mandate = g_new(Mandate, 1);
     *mandate = (Mandate){
         .flags = flags,
-        .config_path = flags->config ?: g_file_test(CONFIG_DEFAULT_PATH, G_FILE_TEST_EXISTS) ? CONFIG_DEFAULT_PATH : NULL,
+        .config_path = flags->config
+                           ?: g_file_test(XDF_DEFAULT_PATH, G_FILE_TEST_EXISTS) ? XDF_DEFAULT_PATH
+                                                                                : NULL,
         .interval_s = DEFAULT_INTERVAL_S,
         .report_s = NAN,
         .most_task_s = NAN,
         .ram_mib = read_ram_mib(sysroot),
         .goal = {.most_used = NAN, .most_gtt_mib = NAN, .patience_s = POLICY_DEFAULT_PATIENCE_S},
     };
-    config_init(&mandate->config);
+    xdf_init(&mandate->config);
     if (!parse_flags(mandate, error) || !mandate_refresh(mandate, error))
         return NULL;
     mandate->data_folder = g_strdup(flags->data_folder) ?: data_folder_of(mandate->config.app_path);
@@ -105,7 +112,9 @@ const char *const *mandate_apps(const Mandate *mandate, const char *room[2])
 {
     room[0] = mandate->config.gravapp;
     room[1] = NULL;
-    return mandate->flags->apps ? (const char *const *)mandate->flags->apps : *room[0] ? room : NULL;
+    return mandate->flags->apps ? (const char *const *)mandate->flags->apps
+           : *room[0]           ? room
+                                : NULL;
 }
 
 guint32 mandate_allowed(const Mandate *mandate, const char *app)
@@ -120,8 +129,11 @@ guint32 mandate_allowed(const Mandate *mandate, const char *app)
 /* taskXDF counts cycles, which last a minute unless told otherwise. */
 double mandate_report_s(const Mandate *mandate)
 {
-    double cycles = known(mandate->config.report_int) ? mandate->config.report_int : DEFAULT_CYCLES_PER_REPORT;
-    return known(mandate->report_s) ? mandate->report_s : cycles * (mandate->flags->interval ? mandate->interval_s : 60);
+    double cycles =
+        known(mandate->config.report_int) ? mandate->config.report_int : DEFAULT_CYCLES_PER_REPORT;
+    return known(mandate->report_s)
+               ? mandate->report_s
+               : cycles * (mandate->flags->interval ? mandate->interval_s : 60);
 }
 
 double mandate_most_task_s(const Mandate *mandate, const char *task)

@@ -1,12 +1,13 @@
 /* What the governor is asked to do: its flags, and a taskXDF.cfg that may change while it runs. */
 #pragma once
 
-#include "govern/config.h"
 #include "govern/policy.h"
+#include "govern/xdf.h"
 
 /* The flags as typed. */
 typedef struct {
-    char *interval, *config, *data_folder, *port, *min_x, *max_x, *objective, *base_power, *patience;
+    char *interval, *config, *data_folder, *port, *min_x, *max_x, *objective, *base_power,
+        *patience;
     char *report_every, *max_task_time, *log;
     char **apps;
     gboolean status, monitor_only, auto_suspend, no_log;
@@ -15,7 +16,7 @@ typedef struct {
 typedef struct {
     const GovernFlags *flags;
     const char *config_path; /* or NULL */
-    Config config;
+    Xdf config;
     char *data_folder; /* or NULL */
     unsigned port;
     guint32 bounds; /* bit X for each that the flags allow */

@@ -3,7 +3,8 @@
 #include "govern/task_name.h"
 
 /* Gives how many tasks are in the state, up to `most`. */
-static unsigned list_dfs(Overview *overview, const Scene *scene, SceneState state, unsigned most, const char *tag, const char *key)
+static unsigned list_dfs(Overview *overview, const Scene *scene, SceneState state, unsigned most,
+                         const char *tag, const char *key)
 {
     json_t *list = json_array();
     unsigned count = 0;
@@ -12,7 +13,8 @@ static unsigned list_dfs(Overview *overview, const Scene *scene, SceneState stat
         if (scene->tasks[i].state != state)
             continue;
         int df = task_name_df(scene->tasks[i].name, tag);
-        g_string_append_printf(overview->dfs, "%s%s", count++ ? " " : "", task_name_df_label(df).text);
+        g_string_append_printf(overview->dfs, "%s%s", count++ ? " " : "",
+                               task_name_df_label(df).text);
         json_array_append_new(list, df == TASK_NAME_NO_DF ? json_null() : json_real(df / 100.0));
     }
     g_string_append(overview->dfs, count ? "]" : "na]");
@@ -25,7 +27,8 @@ static json_t *apps_json(const Survey *survey)
     json_t *apps = json_array();
     for (guint i = 0; i < survey->apps->len; i++) {
         const BoincApp *app = survey->app_sources->pdata[i];
-        json_array_append_new(apps, json_pack("{ss ss si}", "name", app->name, "project_url", app->project_url, "x", survey->scene.apps[i].x));
+        json_array_append_new(apps, json_pack("{ss ss si}", "name", app->name, "project_url",
+                                              app->project_url, "x", survey->scene.apps[i].x));
     }
     return apps;
 }
@@ -33,14 +36,17 @@ static json_t *apps_json(const Survey *survey)
 Overview overview_of(const Survey *survey, const BoincHost *host, const char *tag, double ram_mib)
 {
     const Scene *scene = &survey->scene;
-    Overview overview = {host->tasks->len, 0, NAN, NAN, NAN, g_string_new(""), json_pack("{ss}", "event", "report")};
+    Overview overview = {
+        host->tasks->len, 0, NAN, NAN, NAN, g_string_new(""), json_pack("{ss}", "event", "report")};
     double used_mib = NAN;
     for (size_t i = 0; i < scene->card_count; i++) {
         const SceneCard *card = &scene->cards[i];
         if (survey->in_use && !(survey->in_use >> i & 1))
             continue;
         overview.vram_pct = fmax(overview.vram_pct, 100 * card->used_mib / card->total_mib);
-        overview.gtt_pct = fmax(overview.gtt_pct, 100 * ((const Gpu *)survey->gpus->pdata[i])->reading.value[METRIC_GTT_USED] / ram_mib);
+        overview.gtt_pct = fmax(
+            overview.gtt_pct,
+            100 * ((const Gpu *)survey->gpus->pdata[i])->reading.value[METRIC_GTT_USED] / ram_mib);
         used_mib = fmax(used_mib, card->used_mib);
     }
     unsigned cards = MAX(__builtin_popcount(survey->in_use), 1);

@@ -11,7 +11,8 @@ char *shares_key(const BoincApp *app)
 static bool is_ours(const json_t *record, const BoincHost *host, const BoincApp *app)
 {
     unsigned x = share_x(app->gpu_usage);
-    return share_effect(host) == SHARE_AFTER_RESTART || x == state_count(record, "set_x") || x == state_count(record, "before_x");
+    return share_effect(host) == SHARE_AFTER_RESTART || x == state_count(record, "set_x") ||
+           x == state_count(record, "before_x");
 }
 
 unsigned shares_written_x(State *state, const BoincHost *host, const BoincApp *app)
@@ -30,21 +31,26 @@ static void put_count(json_t *record, const char *key, unsigned count)
     json_object_set_new(record, key, json_integer(count));
 }
 
-bool shares_set(State *state, BoincClient *client, const char *key, const char *project_url, const char *app, unsigned from_x, unsigned x, GError **error)
+bool shares_set(State *state, BoincClient *client, const char *key, const char *project_url,
+                const char *app, unsigned from_x, unsigned x, GError **error)
 {
     json_t *record = json_object_get(state->shares, key);
     bool is_first = !record;
     if (is_first) {
-        json_t *memory = boinc_client_authorise(client, error) ? share_remember(client, project_url, app, error) : NULL;
+        json_t *memory = boinc_client_authorise(client, error)
+                             ? share_remember(client, project_url, app, error)
+                             : NULL;
         if (!memory)
             return false;
-        record = json_pack("{ss ss si so}", "project_url", project_url, "app", app, "original_x", from_x, "memory", memory);
+        record = json_pack("{ss ss si so}", "project_url", project_url, "app", app, "original_x",
+                           from_x, "memory", memory);
         json_object_set_new(state->shares, key, record);
     }
     put_count(record, "before_x", from_x);
     put_count(record, "set_x", x);
     g_autofree char *backups = g_path_get_dirname(state->path);
-    bool is_set = state_save(state, error) && share_set(client, project_url, app, x, backups, error);
+    bool is_set =
+        state_save(state, error) && share_set(client, project_url, app, x, backups, error);
     put_count(record, is_set ? "before_x" : "set_x", is_set ? x : from_x);
     if (!is_set && is_first)
         json_object_del(state->shares, key);
@@ -63,16 +69,21 @@ static bool is_changed_since(BoincClient *client, const char *key, const json_t 
     return false;
 }
 
-bool shares_leave(State *state, BoincClient *client, const char *key, unsigned most_x, unsigned *x, SharesEnd *end, GError **error)
+bool shares_leave(State *state, BoincClient *client, const char *key, unsigned most_x, unsigned *x,
+                  SharesEnd *end, GError **error)
 {
     json_t *record = json_object_get(state->shares, key);
     unsigned original_x = state_count(record, "original_x"), set_x = state_count(record, "set_x");
     *x = MIN(original_x, most_x);
-    *end = is_changed_since(client, key, record) ? SHARES_NOT_OURS : *x < original_x ? SHARES_KEPT_LOWER : SHARES_PUT_BACK;
+    *end = is_changed_since(client, key, record) ? SHARES_NOT_OURS
+           : *x < original_x                     ? SHARES_KEPT_LOWER
+                                                 : SHARES_PUT_BACK;
     if (*end == SHARES_KEPT_LOWER)
-        return *x == set_x || shares_set(state, client, key, state_text(record, "project_url"), state_text(record, "app"), set_x, *x, error);
+        return *x == set_x || shares_set(state, client, key, state_text(record, "project_url"),
+                                         state_text(record, "app"), set_x, *x, error);
     g_autofree char *backups = g_path_get_dirname(state->path);
-    if (*end == SHARES_PUT_BACK && !share_put_back(client, json_object_get(record, "memory"), backups, error))
+    if (*end == SHARES_PUT_BACK &&
+        !share_put_back(client, json_object_get(record, "memory"), backups, error))
         return false;
     json_object_del(state->shares, key);
     return state_save(state, error);
@@ -82,7 +93,8 @@ char **shares_newest_first(const State *state)
 {
     size_t count = json_object_size(state->shares);
     char **keys = g_new0(char *, count + 1);
-    for (void *at = json_object_iter(state->shares); at; at = json_object_iter_next(state->shares, at))
+    for (void *at = json_object_iter(state->shares); at;
+         at = json_object_iter_next(state->shares, at))
         keys[--count] = g_strdup(json_object_iter_key(at));
     return keys;
 }

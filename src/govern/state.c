@@ -13,13 +13,15 @@ enum { FORMAT = 1 };
 char *state_folder(void)
 {
     const char *named = g_getenv("XDG_STATE_HOME");
-    return named && g_path_is_absolute(named) ? g_build_filename(named, "gpugauge", NULL)
-                                              : g_build_filename(g_get_home_dir(), ".local/state/gpugauge", NULL);
+    return named && g_path_is_absolute(named)
+               ? g_build_filename(named, "gpugauge", NULL)
+               : g_build_filename(g_get_home_dir(), ".local/state/gpugauge", NULL);
 }
 
 char *state_path(const BoincClient *client, unsigned port)
 {
-    g_autofree char *folder = state_folder(), *name = g_strdup_printf("%s %u", boinc_client_folder(client) ?: "", port);
+    g_autofree char *folder = state_folder(),
+                    *name = g_strdup_printf("%s %u", boinc_client_folder(client) ?: "", port);
     g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, name, -1);
     return g_strdup_printf("%s/govern-%.8s.json", folder, hash);
 }
@@ -48,13 +50,16 @@ static bool load(State *state, GError **error)
 {
     json_error_t cause = {.text = "a part is missing"};
     bool is_new = !g_file_test(state->path, G_FILE_TEST_EXISTS) && errno == ENOENT;
-    state->root = is_new ? json_pack("{si s{} s[]}", "format", FORMAT, "shares", "holds") : json_load_file(state->path, 0, &cause);
+    state->root = is_new ? json_pack("{si s{} s[]}", "format", FORMAT, "shares", "holds")
+                         : json_load_file(state->path, 0, &cause);
     if (state_count(state->root, "format") > FORMAT)
         return error_fail(error, "%s was written by a newer gpugauge; upgrade", state->path);
     state->shares = json_object_get(state->root, "shares");
     state->holds = json_object_get(state->root, "holds");
     return (json_is_object(state->shares) && json_is_array(state->holds)) ||
-           error_fail(error, "%s cannot be read (%s); check app_config.xml against the backups beside it, then delete it",
+           error_fail(error,
+                      "%s cannot be read (%s); check app_config.xml against the backups beside it, "
+                      "then delete it",
                       state->path, state->root ? "a part is missing" : cause.text);
 }
 
@@ -73,14 +78,17 @@ State *state_read(const char *path, GError **error)
 
 static bool lock(State *state, const char *data_folder, GError **error)
 {
-    g_autofree char *folder = g_path_get_dirname(state->path), *path = g_strconcat(state->path, ".lock", NULL);
-    if (g_mkdir_with_parents(folder, 0700) != 0 || (state->locks[0] = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
+    g_autofree char *folder = g_path_get_dirname(state->path),
+                    *path = g_strconcat(state->path, ".lock", NULL);
+    if (g_mkdir_with_parents(folder, 0700) != 0 ||
+        (state->locks[0] = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
         return error_errno(error, "set XDG_STATE_HOME to a folder that you may write: %s", folder);
     /* Another user's governor has another state folder. */
     state->locks[1] = data_folder ? sysfile_open("%s", data_folder) : -1;
     for (size_t i = 0; i < G_N_ELEMENTS(state->locks); i++) {
         if (flock(state->locks[i], LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-            error_set(error, STATE_BUSY, "a governor is already running for this BOINC client; stop it first");
+            error_set(error, (ErrorCode)STATE_BUSY,
+                      "a governor is already running for this BOINC client; stop it first");
             return false;
         }
     }
@@ -96,5 +104,6 @@ State *state_claim(const char *path, const char *data_folder, GError **error)
 bool state_save(const State *state, GError **error)
 {
     g_autofree char *text = json_dumps(state->root, JSON_INDENT(1));
-    return text ? replace_file(state->path, text, strlen(text), error) : error_fail(error, "cannot write %s", state->path);
+    return text ? replace_file(state->path, text, strlen(text), error)
+                : error_fail(error, "cannot write %s", state->path);
 }

@@ -24,7 +24,8 @@ GPtrArray *state_paths(void);
 /* A missing file is an empty state. Nothing is made or locked. */
 State *state_read(const char *path, GError **error);
 
-/* Reads it as its only writer, and as the only governor of the client in `data_folder`, which may be NULL. */
+/* Reads it as its only writer, and as the only governor of the client in `data_folder`, which may
+ * be NULL. */
 State *state_claim(const char *path, const char *data_folder, GError **error);
 
 void state_free(State *state);

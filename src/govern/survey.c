@@ -7,8 +7,9 @@
 #include "govern/task_name.h"
 
 static const MetricSet ENERGY = METRIC_BIT(METRIC_POWER) | METRIC_BIT(METRIC_ENERGY);
-static const MetricSet MEMORY = METRIC_BIT(METRIC_MEM_USED) | METRIC_BIT(METRIC_MEM_TOTAL) | METRIC_BIT(METRIC_GTT_USED) |
-                                METRIC_BIT(METRIC_GTT_TOTAL) | METRIC_BIT(METRIC_PROCESSES);
+static const MetricSet MEMORY = METRIC_BIT(METRIC_MEM_USED) | METRIC_BIT(METRIC_MEM_TOTAL) |
+                                METRIC_BIT(METRIC_GTT_USED) | METRIC_BIT(METRIC_GTT_TOTAL) |
+                                METRIC_BIT(METRIC_PROCESSES);
 
 /* Merely listing the GPUs takes a few MiB on each. */
 static const double TOUCHED_ONLY_MIB = 16;
@@ -66,7 +67,9 @@ static void take_card(SceneCard *card, const Gpu *gpu)
     card->model = gpu_name(gpu);
     card->total_mib = known(total_mib) ? total_mib : card->total_mib;
     card->used_mib = gpu->reading.state == GPU_ASLEEP ? 0
-                     : gpu->fresh ? value[METRIC_MEM_USED] + (is_apu ? fmax(value[METRIC_GTT_USED], 0) : 0) : NAN;
+                     : gpu->fresh
+                         ? value[METRIC_MEM_USED] + (is_apu ? fmax(value[METRIC_GTT_USED], 0) : 0)
+                         : NAN;
     card->gtt_mib = is_apu ? NAN : value[METRIC_GTT_USED];
 }
 
@@ -108,16 +111,20 @@ static unsigned place_of_app(Survey *survey, const BoincApp *app)
     return survey->apps->len - 1;
 }
 
-static void add_task(Survey *survey, const BoincTask *task, const Config *config)
+static void add_task(Survey *survey, const BoincTask *task, const Xdf *config)
 {
     static const SceneState STATES[] = {
-        [BOINC_DOWNLOADING] = SCENE_READY, [BOINC_READY] = SCENE_READY, [BOINC_RUNNING] = SCENE_RUNNING,
-        [BOINC_WAITING] = SCENE_WAITING,   [BOINC_DONE] = SCENE_DONE,   [BOINC_FAILED] = SCENE_FAILED};
+        [BOINC_DOWNLOADING] = SCENE_READY, [BOINC_READY] = SCENE_READY,
+        [BOINC_RUNNING] = SCENE_RUNNING,   [BOINC_WAITING] = SCENE_WAITING,
+        [BOINC_DONE] = SCENE_DONE,         [BOINC_FAILED] = SCENE_FAILED};
     int df = task_name_df(task->name, config->gravtask_tag);
     Label series = df == TASK_NAME_NO_DF ? units_label("%s", "") : task_name_series(task->name);
-    Label kind = df == TASK_NAME_NO_DF ? series : units_label(" %s DF %s", series.text, task_name_df_label(df).text);
-    g_autofree char *class_name = g_strdup_printf("%s %u %s%s", task->app->name, task->version, task->plan_class, kind.text);
-    double stated_mib = df >= 0 && df <= CONFIG_MOST_DF ? 1024 * config->df_gib[df] : NAN;
+    Label kind = df == TASK_NAME_NO_DF
+                     ? series
+                     : units_label(" %s DF %s", series.text, task_name_df_label(df).text);
+    g_autofree char *class_name =
+        g_strdup_printf("%s %u %s%s", task->app->name, task->version, task->plan_class, kind.text);
+    double stated_mib = df >= 0 && df <= XDF_MOST_DF ? 1024 * config->df_gib[df] : NAN;
     SceneTask entry = {
         .name = task->name,
         .class_name = g_string_chunk_insert_const(survey->texts, g_strchomp(class_name)),
@@ -144,7 +151,8 @@ static guint32 cards_for(const Survey *survey, BoincVendors vendors)
     for (BoincVendors vendor = BOINC_NVIDIA; vendor <= BOINC_AMD; vendor <<= 1) {
         guint32 theirs = 0;
         for (guint i = 0; i < survey->gpus->len && vendors & (vendor | BOINC_OTHER_GPU); i++)
-            if (((const Gpu *)survey->gpus->pdata[i])->backend == (vendor == BOINC_AMD ? &AMDGPU_BACKEND : &NVML_BACKEND))
+            if (((const Gpu *)survey->gpus->pdata[i])->backend ==
+                (vendor == BOINC_AMD ? &AMDGPU_BACKEND : &NVML_BACKEND))
                 theirs |= known(survey->cards[i].total_mib) ? 1U << i : 0;
         cards |= theirs & survey->seen ?: theirs;
     }
@@ -156,7 +164,7 @@ static int turn_of(const BoincTask *task)
     return task->state == BOINC_DOWNLOADING ? 2 : task->urgent ? 0 : 1;
 }
 
-void survey_take(Survey *survey, const BoincHost *host, const Config *config)
+void survey_take(Survey *survey, const BoincHost *host, const Xdf *config)
 {
     read_gpus(survey, ENERGY | MEMORY);
     g_array_set_size(survey->apps, 0);
@@ -169,13 +177,15 @@ void survey_take(Survey *survey, const BoincHost *host, const Config *config)
     for (int turn = 0; turn <= 2; turn++) {
         for (guint i = 0; i < host->tasks->len; i++) {
             const BoincTask *task = host->tasks->pdata[i];
-            if (task->vendor && turn_of(task) == turn && (!task->suspended || task->state == BOINC_RUNNING))
+            if (task->vendor && turn_of(task) == turn &&
+                (!task->suspended || task->state == BOINC_RUNNING))
                 add_task(survey, task, config);
         }
     }
     survey->in_use = 0;
     for (guint i = 0; i < survey->apps->len; i++)
-        survey->in_use |= g_array_index(survey->apps, SceneApp, i).cards = cards_for(survey, ((const BoincApp *)survey->app_sources->pdata[i])->vendors);
+        survey->in_use |= g_array_index(survey->apps, SceneApp, i).cards =
+            cards_for(survey, ((const BoincApp *)survey->app_sources->pdata[i])->vendors);
     survey->scene = (Scene){
         .now_s = clock_now_s(),
         .is_paused = host->gpus_suspended,
@@ -187,7 +197,8 @@ void survey_take(Survey *survey, const BoincHost *host, const Config *config)
         .app_count = survey->apps->len,
         .task_count = survey->tasks->len,
     };
-    double base_j = survey->base_power_w * survey->scene.now_s / MAX(__builtin_popcount(survey->in_use), 1);
+    double base_j =
+        survey->base_power_w * survey->scene.now_s / MAX(__builtin_popcount(survey->in_use), 1);
     for (guint i = 0; i < survey->gpus->len; i++) {
         survey->cards[i].energy_j = survey->energy[i].joules + base_j;
         survey->scene.is_stale |= survey->in_use >> i & 1 && !known(survey->cards[i].used_mib);

@@ -3,8 +3,8 @@
 
 #include "boinc/host.h"
 #include "device/gpus.h"
-#include "govern/config.h"
 #include "govern/scene.h"
+#include "govern/xdf.h"
 #include "measure/energy.h"
 
 typedef struct {
@@ -28,4 +28,4 @@ void survey_free(Survey *survey);
 void survey_read_energy(Survey *survey);
 
 /* Reads the GPUs. The scene lasts as long as `host`, and allows no change to any app yet. */
-void survey_take(Survey *survey, const BoincHost *host, const Config *config);
+void survey_take(Survey *survey, const BoincHost *host, const Xdf *config);

@@ -45,7 +45,8 @@ double task_name_reported_mib(const char *series, int df)
     static const struct {
         int up_to_df;
         double gib;
-    } O2MDF[] = {{15, 0.45}, {30, 0.8}, {35, 1.35}, {50, 1.45}, {60, 2.2}, {70, 2.4}, {90, 2.5}, {100, 2.6}};
+    } O2MDF[] = {{15, 0.45}, {30, 0.8}, {35, 1.35}, {50, 1.45},
+                 {60, 2.2},  {70, 2.4}, {90, 2.5},  {100, 2.6}};
     if (g_str_has_prefix(series, "O3AS") && !g_str_has_prefix(series, "O3ASHF"))
         return df >= 0 && df <= 30 ? 1.1 * 1024 : NAN;
     for (size_t i = 0; i < G_N_ELEMENTS(O2MDF) && df >= 0 && g_str_has_prefix(series, "O2MDF"); i++)

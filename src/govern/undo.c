@@ -6,7 +6,8 @@
 static void note(json_t *notes, const char *app, const char *action, const char *detail)
 {
     g_autofree char *subject = g_strjoin(" ", "BOINC", app, NULL);
-    json_array_append_new(notes, json_pack("{so ss so}", "gpu", json_text(subject), "action", action, "detail", json_text(detail)));
+    json_array_append_new(notes, json_pack("{so ss so}", "gpu", json_text(subject), "action",
+                                           action, "detail", json_text(detail)));
 }
 
 static void undo_shares(State *state, BoincClient *client, json_t *notes)

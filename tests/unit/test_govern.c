@@ -1,6 +1,6 @@
-#include "govern/config.h"
 #include "govern/overdue.h"
 #include "govern/task_name.h"
+#include "govern/xdf.h"
 #include "near.h"
 
 #include <string.h>
@@ -31,20 +31,23 @@ static void test_corpus_names(void)
     g_auto(GStrv) lines = g_strsplit(g_strchomp(text), "\n", -1);
     for (char **line = lines + 1; *line; line++) {
         g_auto(GStrv) cells = g_strsplit(*line, "\t", -1);
-        g_assert_cmpstr(task_name_df_label(task_name_df(cells[0], "h1_")).text, ==, cells[1] + (*cells[1] == '0'));
+        g_assert_cmpstr(task_name_df_label(task_name_df(cells[0], "h1_")).text, ==,
+                        cells[1] + (*cells[1] == '0'));
     }
 }
 
-static bool parse(const char *text, Config *config, GError **error)
+static bool parse(const char *text, Xdf *config, GError **error)
 {
-    return config_parse(text, strlen(text), "cfg", config, error);
+    return xdf_parse(text, strlen(text), "cfg", config, error);
 }
 
 static void test_config(void)
 {
-    Config config;
-    g_assert_true(parse("\ufeff# Mine\r\nX1=1\r\nexport x2 = 3 # three\r\n#X3=4\r\nX5=\r\n\r\ndf10=.45\rdf100=2,6\n"
-                        "Monitor_Only=\"YES\"\nlog_file='my log.txt'\nvpct_max=94%\ntimer_script=$(reboot)\n", &config, NULL));
+    Xdf config;
+    g_assert_true(parse(
+        "\ufeff# Mine\r\nX1=1\r\nexport x2 = 3 # three\r\n#X3=4\r\nX5=\r\n\r\ndf10=.45\rdf100=2,6\n"
+        "Monitor_Only=\"YES\"\nlog_file='my log.txt'\nvpct_max=94%\ntimer_script=$(reboot)\n",
+        &config, NULL));
     g_assert_cmpuint(config.xs, ==, 1 << 1 | 1 << 3);
     assert_near(config.df_gib[10], 0.45, 1e-12);
     assert_near(config.df_gib[100], 2.6, 1e-12);
@@ -68,8 +71,8 @@ static void test_bad_config_changes_nothing(void)
         {"reboot", "NAME=VALUE"},
         {"# nothing\n", "no settings"},
     };
-    Config config;
-    config_init(&config);
+    Xdf config;
+    xdf_init(&config);
     for (size_t i = 0; i < G_N_ELEMENTS(BAD); i++) {
         g_autoptr(GError) error = NULL;
         g_assert_false(parse(BAD[i][0], &config, &error));
