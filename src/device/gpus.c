@@ -223,7 +223,7 @@ Gpus *gpus_open(const char *sysroot)
     }
     /* Apart, so that a GPU which hangs on a reading is still known by name. */
     gpus_read(gpus->all, 0, ATTACH_PATIENCE_S);
-    gpus_read_surely(gpus->all, METRICS_ALL);
+    gpus_read_surely(gpus->all, METRICS_BASIC);
     return gpus;
 }
 

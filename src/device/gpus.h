@@ -30,14 +30,16 @@ typedef struct {
 /* A GPU that takes longer than this over one call counts as lost until it answers. */
 #define GPU_PATIENCE_S 3.0
 
-/* Finds the GPUs and reads each once in full. Never fails: each vendor's driver says what is wrong
- * with it. `sysroot` is "" for the real machine. */
+/* Finds the GPUs and reads their basic metrics once. Never fails: each vendor's driver says what is
+ * wrong with it. `sysroot` is "" for the real machine. */
 Gpus *gpus_open(const char *sysroot);
 void gpus_free(Gpus *gpus);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Gpus, gpus_free)
 
-/* Reads the wanted metrics of a list of Gpu. One that has not answered after `patience_s` is left
- * to finish, and a later call collects its reading. */
+/* Reads the wanted metrics of a list of Gpu. A slow metric is read in the background while calls
+ * keep asking for it, and is unknown until its first answer; so is a rate until its second. A GPU
+ * that has not answered after `patience_s` is left to finish, and a later call collects its
+ * reading. */
 void gpus_read(const GPtrArray *list, MetricSet wanted, double patience_s);
 
 /* Waits instead until each has given a reading that was begun now, or is hung. */

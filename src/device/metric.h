@@ -25,19 +25,44 @@ typedef enum {
     METRIC_PERSISTENCE,  /* 0 or 1 */
     METRIC_COMPUTE_MODE, /* a ComputeMode */
     METRIC_PROCESSES,    /* how many; unknown when they cannot be listed */
+    METRIC_MEM_TEMP,
+    METRIC_ENCODER_UTIL,
+    METRIC_DECODER_UTIL,
+    METRIC_ECC_CORRECTED,
+    METRIC_ECC_UNCORRECTED,
+    METRIC_PCIE_TX,
+    METRIC_PCIE_RX,
+    METRIC_NVLINK_TX,
+    METRIC_NVLINK_RX,
+    METRIC_SM_ACTIVE,
+    METRIC_TENSOR_ACTIVE,
+    METRIC_BUSY_PROCESSES, /* with METRIC_PROCESSES, it gives each process its util_pct */
+    METRIC_INSTANCES,      /* it fills in the reading's instances */
     METRIC_COUNT
 } Metric;
 
 typedef enum { COMPUTE_DEFAULT = 0, COMPUTE_PROHIBITED = 2, COMPUTE_EXCLUSIVE = 3 } ComputeMode;
 
-typedef enum { METRIC_QUANTITY, METRIC_SWITCH, METRIC_MODE, METRIC_REASONS } MetricKind;
+typedef enum {
+    METRIC_QUANTITY,
+    METRIC_TOTAL,
+    METRIC_SWITCH,
+    METRIC_MODE,
+    METRIC_REASONS
+} MetricKind;
 
 typedef struct {
     const char *key; /* in JSON; it carries the unit */
     const char *title;
     const char *unit;
     int decimals;
-    MetricKind kind;
+    MetricKind kind;                  /* a total only grows, until it is reset */
+    const char *series;               /* for Prometheus, without prefix and unit */
+    const char *nvidia, *amd, *intel; /* where it comes from, or NULL */
+    struct {
+        const char *name; /* dcgm-exporter's, or NULL */
+        double scale;     /* from our unit to its */
+    } dcgm;
 } MetricInfo;
 
 extern const MetricInfo METRICS[METRIC_COUNT];
@@ -45,6 +70,10 @@ extern const MetricInfo METRICS[METRIC_COUNT];
 typedef uint64_t MetricSet;
 #define METRIC_BIT(metric) ((MetricSet)1 << (metric))
 #define METRICS_ALL (METRIC_BIT(METRIC_COUNT) - 1)
+
+/* Those that are read when the GPUs are opened. The rest may be slow, and are read only on request.
+ */
+#define METRICS_BASIC (METRIC_BIT(METRIC_PROCESSES + 1) - 1)
 
 static inline bool metric_in(MetricSet set, Metric metric)
 {

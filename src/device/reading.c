@@ -34,7 +34,8 @@ GpuProcess *reading_process(Reading *reading, pid_t pid)
     for (guint i = 0; i < list->len; i++)
         if (g_array_index(list, GpuProcess, i).pid == pid)
             return &g_array_index(list, GpuProcess, i);
-    GpuProcess process = {.pid = pid, .mem_mib = NAN, .uid = UNKNOWN_UID};
+    GpuProcess process = {
+        .pid = pid, .mem_mib = NAN, .util_pct = NAN, .instance = -1, .uid = UNKNOWN_UID};
     g_array_append_val(list, process);
     return &g_array_index(list, GpuProcess, list->len - 1);
 }

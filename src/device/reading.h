@@ -34,18 +34,28 @@ typedef enum { GPU_OK, GPU_ASLEEP, GPU_LOST } GpuState;
 typedef struct {
     pid_t pid; /* as the driver gives it: in a container it may be the host's. Never signal it. */
     double mem_mib;
-    bool computes; /* false for a desktop or a game */
+    double util_pct; /* its share of the GPU's time; see METRIC_BUSY_PROCESSES */
+    int instance;    /* the id of its MIG instance, or -1 */
+    bool computes;   /* false for a desktop or a game */
     uid_t uid;
     char name[256]; /* already printable */
 } GpuProcess;
+
+/* A part of a card under MIG. */
+typedef struct {
+    int id;                     /* of its GPU instance */
+    const char *uuid, *profile; /* interned; the second is such as "1g.5gb" */
+    double mem_used_mib, mem_total_mib;
+} GpuInstance;
 
 typedef struct {
     GpuState state;
     const char *problem; /* why it is lost; static text */
     double at_s;         /* monotonic time at which power was read */
     double value[METRIC_COUNT];
-    GArray *processes; /* of GpuProcess */
-    gint *pulse;       /* while it is being read: see reading_beat */
+    GpuInstance instances[MAX_MIG_INSTANCES]; /* as many as METRIC_INSTANCES says */
+    GArray *processes;                        /* of GpuProcess */
+    gint *pulse;                              /* while it is being read: see reading_beat */
 } Reading;
 
 void reading_init(Reading *reading);

@@ -131,7 +131,7 @@ static EnergyTrack *watch_energy(const GPtrArray *list)
     double until_s = clock_now_s() + (has_counter ? WATCH_FOR_S : WATCH_STEP_S);
     for (bool last = list->len == 0; !last; g_usleep(last ? 0 : WATCH_STEP_S * G_USEC_PER_SEC)) {
         last = clock_now_s() >= until_s;
-        gpus_read_surely(list, METRICS_ALL);
+        gpus_read_surely(list, METRICS_BASIC);
         for (guint i = 0; i < list->len; i++)
             energy_track_add(&tracks[i], energy_sample_of(&((const Gpu *)list->pdata[i])->reading));
     }

@@ -105,7 +105,7 @@ static bool begin(Hold *hold, GError **error)
         return false;
     if (hold->guardian)
         recovery_run(hold->guardian, hold->rig->gpus, spec->notify);
-    gpus_read_surely(hold->rig->gpus, METRICS_ALL);
+    gpus_read_surely(hold->rig->gpus, METRICS_BASIC);
     EACH_GRIP (grip, hold) {
         if (is_only_one(hold, grip) && grip->gpu->reading.state != GPU_ASLEEP &&
             !take(hold, grip, error))

@@ -177,7 +177,7 @@ void status_view_print(const Gpus *gpus, const GPtrArray *list, FILE *out)
 
 static json_t *metric_json(Metric metric, double value)
 {
-    if (!known(value) || METRICS[metric].kind == METRIC_QUANTITY)
+    if (!known(value) || METRICS[metric].kind <= METRIC_TOTAL)
         return json_quantity(value);
     if (METRICS[metric].kind == METRIC_SWITCH)
         return json_boolean(value > 0);
