@@ -1,0 +1,212 @@
+"""The governor on a real BOINC client: what it reports, plans, restarts and leaves behind."""
+
+import json
+import os
+import re
+import signal
+from contextlib import contextmanager
+
+import pytest
+from boinc import CPU, GAMMA, GW, Boinc, Task, gw_tasks
+from control import processes
+from program import wait_until, write_tree
+
+
+def share(x):
+    usage = f"<gpu_usage>{10**6 // x / 10**6}</gpu_usage><cpu_usage>0.1</cpu_usage>"
+    app = f"<app><name>{GW}</name><gpu_versions>{usage}</gpu_versions></app>"
+    return f"<app_config>\n<!-- mine -->\n{app}\n</app_config>\n"
+
+
+def x_in_force(boinc, app=GW):
+    ((usage, _),) = boinc.shares(app).values()
+    return int(1 / usage)
+
+
+def configure(gpugauge, text):
+    (gpugauge.folder / "draft").write_text(text)
+    (gpugauge.folder / "draft").rename(gpugauge.folder / "taskXDF.cfg")
+
+
+def said(gpugauge):
+    return (gpugauge.folder / "said").read_text()
+
+
+@contextmanager
+def governing(gpugauge, boinc, *flags, status=0):
+    args = "govern", 0.2, "--patience", 1, *boinc.flags, *flags
+    with open(gpugauge.folder / "said", "w") as file:
+        with gpugauge.start(*args, stdout=file, stderr=file, start_new_session=True) as run:
+            try:
+                wait_until(lambda: "VRAM%" in said(gpugauge) or run.poll() is not None)
+                yield run
+            finally:
+                run.terminate()
+                print(said(gpugauge))
+            assert run.wait(60) == status, said(gpugauge)
+
+
+def test_status_of_a_mixed_queue_on_two_cards(gpugauge):
+    tasks = [
+        *gw_tasks(4, df=20, memory_mib=1024),
+        Task("LATeah4013L03_988.0_0_0.0_9010205_1", GAMMA),
+        *gw_tasks(2, df=65),
+        Task("LATeah1234F_1", CPU),
+    ]
+    write_tree(gpugauge.sysroot, {"proc/meminfo": "MemTotal:        4194304 kB"})
+    with Boinc(gpugauge, tasks, "amd", gpus=2, other_mib=512, app_config=share(2)) as boinc:
+        boinc.await_running(4)
+        (boinc.folder / "gui_rpc_auth.cfg").write_text("wrong")
+        wait_until(lambda: gpugauge.json("govern", 0, *boinc.flags)["task_gib"] == 1.25)
+        header, line = gpugauge("govern", "--status", *boinc.flags).stdout.splitlines()
+    cells = [cell.strip() for cell in line.split("|")[1:]]
+    assert cells == ["8", "31", "1.56", "1.25", "2", "[.20 .20 .20 .20] [na] [na .65]"]
+    assert gpugauge("govern", "--header").stdout.startswith(header)
+    assert not (gpugauge.folder / "user-state").exists()
+
+
+@pytest.mark.parametrize("vendor", ["nvidia", "amd"])
+def test_a_large_task_lowers_x_before_it_starts(gpugauge, vendor):
+    small = gw_tasks(12, df=10, memory_mib=900, seconds=4)
+    large = gw_tasks(3, df=60, memory_mib=4500)
+    configure(gpugauge, "X1=1\nX2=2\nX3=3\ndf10=.9\ndf60=4.4\n")
+    with Boinc(gpugauge, small + large, vendor, app_config=share(3)) as boinc:
+        boinc.await_running(3)
+        with governing(gpugauge, boinc):
+            peaks = []
+
+            def only_large_run():
+                sizes = [task.memory_mib for task in boinc.running()]
+                peaks.append(sum(sizes))
+                return sizes == [4500] and "-> 1" in said(gpugauge)
+
+            wait_until(only_large_run, 90)
+        assert max(peaks) < 8192 and sum(task.name in boinc.starts() for task in large) == 1
+        assert re.search(rf"{GW}: X [23] -> 1: \w", said(gpugauge))
+        assert x_in_force(boinc) == 1 and "stays at X 1" in said(gpugauge)
+        assert "X is 3 again" in gpugauge("restore").stdout
+        assert x_in_force(boinc) == 3 and boinc.config.read_text() == share(3)
+
+
+def test_peaks_are_kept_across_restarts(gpugauge):
+    tasks = [Task(f"LATeah_{i}", GAMMA, seconds=3, memory_mib=3000) for i in range(60)]
+    with Boinc(gpugauge, tasks) as boinc:
+        with governing(gpugauge, boinc):
+            boinc.await_running(2, 60)
+        assert x_in_force(boinc, GAMMA) == 1 and not boinc.config.exists()
+        (state,) = gpugauge.folder.glob("user-state/gpugauge/govern-*.json")
+        assert "3000" in json.dumps(json.loads(state.read_text())["learnt"])
+        assert f"{GAMMA}: X 1 -> 2" in (state.parent / "govern.log").read_text()
+        boinc.config.write_text(share(4).replace(GW, GAMMA))
+        boinc.command("--set_gpu_mode", "never")
+        boinc.await_running(0)
+        boinc.reread()
+        with governing(gpugauge, boinc):
+            wait_until(lambda: x_in_force(boinc, GAMMA) == 2)
+
+
+def test_the_file_is_followed_and_a_bad_edit_is_not(gpugauge):
+    configure(gpugauge, f"gravapp={GW}\nX1=2\nlog_file=my.log\nlog_all=no\nreport_int=1\n")
+    with Boinc(gpugauge, gw_tasks(6)) as boinc, governing(gpugauge, boinc):
+        boinc.await_running(2)
+        configure(gpugauge, "X1=3\nlog_file=$(touch ran)\n")
+        wait_until(lambda: "line 2" in said(gpugauge))
+        assert x_in_force(boinc) == 2
+        configure(gpugauge, "X1=4\nlog_file=my.log\nlog_all=no\n")
+        boinc.await_running(4)
+        assert "already running" in gpugauge("govern", *boinc.flags, status=1).stderr
+        assert "already running" in gpugauge("restore").stdout
+    log = (gpugauge.folder / "my.log").read_text()
+    assert log.count("last good settings") == 1 and "X 2 -> 4" in log and "|" not in log
+    assert not (gpugauge.folder / "ran").exists()
+
+
+def test_monitor_only_changes_nothing(gpugauge):
+    configure(gpugauge, "monitor_only=yes\nX1=3\nttime_max=0.01\nauto_suspend=yes\nsleep_t=0\n")
+    with Boinc(gpugauge, gw_tasks(4)) as boinc:
+        with governing(gpugauge, boinc, "--no-log", "--report-every", 0.2):
+            wait_until(lambda: "has run for more than" in said(gpugauge))
+            lines = said(gpugauge).count("\n")
+            wait_until(lambda: said(gpugauge).count("\n") > lines + 10)
+        assert len(boinc.starts()) == 1 and not boinc.config.exists()
+    assert not (gpugauge.folder / "user-state").exists()
+
+
+def test_an_overdue_task_is_restarted_once(gpugauge):
+    (task,) = gw_tasks(1)
+    configure(gpugauge, "X1=1\nttime_max=0.02\nsleep_t=0\nreport_int=1\n")
+    with Boinc(gpugauge, [task]) as boinc, governing(gpugauge, boinc):
+        wait_until(lambda: boinc.starts() == [task.name] * 2, 60)
+        lines = said(gpugauge).count("\n")
+        wait_until(lambda: said(gpugauge).count("\n") > lines + 15)
+        assert said(gpugauge).count("restarting") == 1 and not boinc.suspended()
+
+
+@pytest.mark.parametrize(
+    "victims", ["TERM", "KILL", "KILL all, then restore", "KILL all, then govern"]
+)
+def test_no_task_stays_suspended(gpugauge, victims):
+    configure(gpugauge, "X1=2\nttime_max=0.01\nsleep_t=600\n")
+    with Boinc(gpugauge, gw_tasks(4)) as boinc:
+        with governing(gpugauge, boinc, status=0 if victims == "TERM" else -9) as run:
+            wait_until(lambda: boinc.suspended() and x_in_force(boinc) == 2)
+            if "all" in victims:
+                (watcher,) = open(f"/proc/{run.pid}/task/{run.pid}/children").read().split()
+                os.kill(int(watcher), signal.SIGKILL)
+            if victims != "TERM":
+                os.killpg(run.pid, signal.SIGKILL)
+                run.wait()
+        if "restore" in victims:
+            assert "is resumed" in gpugauge("restore").stdout
+        if "govern" in victims:
+            configure(gpugauge, "X1=2\n")
+            with governing(gpugauge, boinc):
+                wait_until(lambda: not boinc.suspended())
+        wait_until(lambda: not boinc.suspended())
+        assert x_in_force(boinc) == (2 if victims == "KILL" else 1)
+    wait_until(lambda: not processes(gpugauge))
+
+
+def test_a_share_that_the_user_sets_is_left(gpugauge):
+    with Boinc(gpugauge, gw_tasks(4)) as boinc:
+        with governing(gpugauge, boinc, "--min-x", 2, "--max-x", 2, status=-9) as run:
+            boinc.await_running(2)
+            wait_until(lambda: "X 1 -> 2" in said(gpugauge))
+            run.kill()
+            run.wait()
+        boinc.config.write_text(share(3))
+        boinc.reread()
+        assert "changed its share since" in gpugauge("restore").stdout
+        assert boinc.config.read_text() == share(3)
+
+
+def test_a_lost_gpu_never_raises_x(gpugauge):
+    with Boinc(gpugauge, gw_tasks(40, memory_mib=100, seconds=1)) as boinc:
+        with governing(gpugauge, boinc, "--app", GW, "--app", "einstein_O9"):
+            boinc.sim.set("state=lost")
+            wait_until(lambda: len(boinc.starts()) > 6, 60)
+        assert "->" not in said(gpugauge) and "no GPU app einstein_O9" in said(gpugauge)
+
+
+def test_a_newer_state_is_left_alone(gpugauge):
+    with Boinc(gpugauge, gw_tasks(1)) as boinc:
+        with governing(gpugauge, boinc):
+            (state,) = gpugauge.folder.glob("user-state/gpugauge/govern-*.json")
+        state.write_text('{"format": 2}')
+        assert "newer" in gpugauge("govern", *boinc.flags, status=1).stderr
+        assert "newer" in gpugauge("restore", status=1).stdout
+    assert state.read_text() == '{"format": 2}'
+
+
+@pytest.mark.parametrize(
+    "flags, cause",
+    [
+        (["soon"], "the interval"),
+        (["--max-x", 17], "at most 16"),
+        (["--min-x", 3, "--max-x", 2], "--min-x"),
+        (["--objective", "fun"], "work or energy"),
+        (["--data-dir", "nowhere"], "not a folder"),
+    ],
+)
+def test_bad_usage(gpugauge, flags, cause):
+    assert cause in gpugauge("govern", *flags, status=2).stderr
