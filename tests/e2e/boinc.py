@@ -334,12 +334,19 @@ class Boinc:
         path = self.notes / f"hang-{name}"
         path.touch() if hung else path.unlink()
 
-    def as_user(self, command, *args, status=0):
-        """Runs gpugauge as an ordinary user who is not the client's."""
+    @staticmethod
+    def user_argv(command, *args):
         state = f"XDG_STATE_HOME={WORK}/second-state"
         flags = ["--data-dir", WORK / "boinc"] if command == "govern" else []
-        argv = "env", state, PROGRAMS / "gpugauge", "--sysroot", WORK / "sysroot", command, *flags
-        return self.machine("second", *argv, *args, status=status)
+        program = PROGRAMS / "gpugauge", "--sysroot", WORK / "sysroot"
+        return "second", "env", state, *program, command, *flags, *args
+
+    def as_user(self, *args, status=0):
+        """Runs gpugauge as an ordinary user who is not the client's."""
+        return self.machine(*self.user_argv(*args), status=status)
+
+    def start_as_user(self, *args, **options):
+        return self.machine.start(*self.user_argv(*args), **options)
 
     def close(self):
         self.stop(kill=True)
