@@ -217,7 +217,7 @@ char *share_obstacle(BoincClient *client, const char *project_url, const char *a
     const char *element = NULL;
     double limit = config ? app_config_limit(config_text(config), app, &element) : INFINITY;
     double tasks = x * fmax(host ? host->gpus : 1, 1);
-    if (limit < tasks)
+    if (config && limit < tasks)
         return g_strdup_printf("%s is %.0f in %s", element, limit, config->file.path);
     /* The client lets GPU tasks claim one CPU more than it has. */
     const BoincApp *found = host ? boinc_host_app(host, project_url, app) : NULL;
