@@ -262,7 +262,7 @@ class Boinc:
         with open(self.program.folder / "boinc.log", "a") as log:
             streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
             self.client = self.machine.start("first", *argv, *self.options, **streams)
-        wait_until(lambda: self.client.poll() is not None or "current mode" in self.status(), 60)
+        wait_until(lambda: self.client.poll() is not None or self.answers(), 60)
         assert self.client.poll() is None, self.log()
 
     def stop(self, kill=False):
@@ -275,13 +275,14 @@ class Boinc:
     def log(self):
         return (self.program.folder / "boinc.log").read_text(errors="replace")
 
-    def status(self):
-        return self.command("--get_cc_status")
+    def answers(self):
+        if "--gui_rpc_unix_domain" in self.options:
+            return (self.folder / "boinc_socket").exists()
+        return "current mode" in self.command("--get_cc_status")
 
     def command(self, *args):
         """Runs boinccmd, and gives what it prints."""
-        local = ["--unix_domain"] if "--gui_rpc_unix_domain" in self.options else []
-        argv = "env", "-C", WORK / "boinc", WORK / "boinccmd-program", *local, "--passwd", PASSWORD
+        argv = "env", "-C", WORK / "boinc", WORK / "boinccmd-program", "--passwd", PASSWORD
         with self.machine.start("first", *argv, *args) as process:
             return process.communicate(timeout=60)[0]
 
