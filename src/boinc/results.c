@@ -7,12 +7,26 @@ enum { RESULT_DOWNLOADED = 2, RESULT_UPLOADING = 4, RESULT_UPLOADED = 5 };
 enum { PROCESS_EXECUTING = 1, PROCESS_ABORTING = 5, PROCESS_QUITTING = 8, PROCESS_PAUSED = 9 };
 enum { SCHEDULED = 2 };
 
-#define FIELDS(F)                                                                                \
-    F(name)                                                                                      \
-    F(wu_name) F(project_url) F(plan_class) F(version_num) F(state) F(exit_status)               \
-        F(final_elapsed_time) F(suspended_via_gui) F(project_suspended_via_gui) F(edf_scheduled) \
-            F(active_task) F(active_task_state) F(scheduler_state) F(pid) F(fraction_done)       \
-                F(elapsed_time) F(current_cpu_time) F(checkpoint_cpu_time)
+#define FIELDS(F)                \
+    F(name)                      \
+    F(wu_name)                   \
+    F(project_url)               \
+    F(plan_class)                \
+    F(version_num)               \
+    F(state)                     \
+    F(exit_status)               \
+    F(final_elapsed_time)        \
+    F(suspended_via_gui)         \
+    F(project_suspended_via_gui) \
+    F(edf_scheduled)             \
+    F(active_task)               \
+    F(active_task_state)         \
+    F(scheduler_state)           \
+    F(pid)                       \
+    F(fraction_done)             \
+    F(elapsed_time)              \
+    F(current_cpu_time)          \
+    F(checkpoint_cpu_time)
 
 /* The insides of a result's elements. `at` is NULL for one that is absent. */
 typedef struct {

@@ -226,6 +226,21 @@ def test_restart_and_restore_while_the_client_is_down(gpugauge, forcing):
         assert boinc.shares() == {"GW": (1, 0.1)}
 
 
+def test_limits_that_hold_x_down_are_named(gpugauge, forcing):
+    with Boinc(gpugauge, gw_tasks(5)) as boinc:
+        for text, why in (
+            (
+                config().replace("</app>", "<max_concurrent>2</max_concurrent></app>"),
+                "max_concurrent is 2",
+            ),
+            (config(cpu="<cpu_usage>8</cpu_usage>"), "cpu_usage is 8, and the client has 16 CPUs"),
+        ):
+            put(boinc, text)
+            with forcing(boinc, 4) as governor:
+                governor.says(why)
+                boinc.await_running(2)
+
+
 def test_password(gpugauge, forcing):
     with Boinc(gpugauge, gw_tasks(3)) as boinc:
         secret = boinc.folder / "gui_rpc_auth.cfg"

@@ -6,9 +6,8 @@
 #define APP(name, inside) "<app><name>" name "</name>" inside "</app>"
 #define SHARES(gpu, cpu) \
     "<gpu_versions><gpu_usage>" gpu "</gpu_usage><cpu_usage>" cpu "</cpu_usage></gpu_versions>"
-#define VERSION(class, inside)                                                          \
-    "<app_version><app_name>a</app_name><plan_class>" class "</plan_class>" inside "</" \
-                                                                                   "app_version>"
+#define NAMES(plan) "<app_name>a</app_name><plan_class>" plan "</plan_class>"
+#define VERSION(plan, inside) "<app_version>" NAMES(plan) inside "</app_version>"
 
 static void add_version(GArray *versions, const char *plan_class, double gpu, double cpu)
 {

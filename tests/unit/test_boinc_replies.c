@@ -5,9 +5,8 @@
 
 #define URL "http://127.0.0.1:1/"
 #define COPROC(type, count) "<coproc><type>" type "</type><count>" count "</count></coproc>"
-#define VERSION(class, coproc)                                                          \
-    "<app_version><app_name>a</app_name><plan_class>" class "</plan_class>" coproc "</" \
-                                                                                   "app_version>"
+#define NAMES(plan) "<app_name>a</app_name><plan_class>" plan "</plan_class>"
+#define VERSION(plan, coproc) "<app_version>" NAMES(plan) coproc "</app_version>"
 #define BACKOFF(name) "<rsc_backoff_time><name>" name "</name></rsc_backoff_time>"
 #define ACTIVE(state)                                                           \
     "<active_task><active_task_state>" state "</active_task_state><pid>7</pid>" \
