@@ -82,7 +82,8 @@ static int dispatch(const Program *program, char **argv, GError **error)
                        program->name);
 }
 
-int program_main(const Program *program, char **argv)
+/* `program` is NULL for one that is `only` a command. */
+static int run(const Program *program, const Command *only, char **argv)
 {
     /* Only the character set, and always the same one: output does not follow the locale. */
     setlocale(LC_CTYPE, "C.UTF-8");
@@ -93,7 +94,9 @@ int program_main(const Program *program, char **argv)
             open("/dev/null", O_RDWR | O_CLOEXEC);
 
     g_autoptr(GError) error = NULL;
-    int status = caller_become(&error) ? dispatch(program, argv, &error) : ERROR_FAILED;
+    int status = !caller_become(&error) ? ERROR_FAILED
+                 : program              ? dispatch(program, argv, &error)
+                                        : command_invoke("gpugauge", only, argv, &error);
     if ((fflush(stdout) != 0 || ferror(stdout)) && !error)
         error_set_errno(&error, "cannot write the result");
     if (error) {
@@ -105,4 +108,14 @@ int program_main(const Program *program, char **argv)
     if (crew_is_busy())
         _exit(status);
     return status;
+}
+
+int program_main(const Program *program, char **argv)
+{
+    return run(program, NULL, argv);
+}
+
+int program_main_of(const Command *command, char **argv)
+{
+    return run(NULL, command, argv);
 }

@@ -11,3 +11,6 @@ typedef struct {
 } Program;
 
 int program_main(const Program *program, char **argv);
+
+/* For a program that gpugauge executes in place of one command. `argv` begins with the flags. */
+int program_main_of(const Command *command, char **argv);
