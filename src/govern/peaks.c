@@ -83,7 +83,7 @@ void peak_add_length(Peak *peak, double length_s, double x)
     peak->length_x += weight * (x - peak->length_x);
 }
 
-double peak_length_s(const Peak *peak, unsigned x)
+double peak_length_s(const Peak *peak, double x)
 {
     return peak->length_s > 0 ? peak->length_s * MAX(1, x / peak->length_x) : NAN;
 }

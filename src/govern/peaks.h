@@ -16,6 +16,7 @@ typedef struct {
     unsigned ended, shared_by;
     bool was_adopted; /* it was running before the governor was */
     guint64 used_at;
+    guint64 weighed_at; /* for a caller that visits each class once */
     char *model, *app, *class_name;
 } Peak;
 
@@ -39,6 +40,6 @@ void peak_add(Peak *peak, double mib, unsigned shared_by, bool ran_to_end);
 void peak_add_length(Peak *peak, double length_s, double x);
 
 /* The longest that a task should take among `x`; unknown until one has ended. */
-double peak_length_s(const Peak *peak, unsigned x);
+double peak_length_s(const Peak *peak, double x);
 
 Reserve peaks_reserve(const Peaks *peaks, const Peak *peak);

@@ -163,7 +163,7 @@ static void meet_apps(Policy *policy)
             pace->tasks_at_x = pace->watched_s = pace->progress_s = 0;
         }
         pace->seen_at = policy->steps;
-        pace->is_full = pace->has_old_shares = false;
+        pace->has_vacancy = pace->has_old_shares = false;
         pace->new_failures = 0;
     }
 }
@@ -191,6 +191,16 @@ static void make_fit(Policy *policy, PolicyOrder *orders, Outlook outlook)
     }
 }
 
+static void steer(Policy *policy, size_t app, PolicyOrder *orders)
+{
+    policy_back_off(policy, app, &orders[app]);
+    policy_choose_restart(policy, app, &orders[app]);
+    if (orders[app].x != policy->scene->apps[app].x)
+        policy_pace(policy, app)->on_trial = false;
+    else if (orders[app].restart < 0)
+        policy_climb(policy, app, orders);
+}
+
 void policy_step(Policy *policy, const PolicyGoal *goal, const Scene *scene, PolicyOrder *orders)
 {
     policy->goal = goal;
@@ -205,8 +215,7 @@ void policy_step(Policy *policy, const PolicyGoal *goal, const Scene *scene, Pol
 
     bool is_cheap = false;
     for (size_t app = 0; app < scene->app_count; app++) {
-        orders[app] = (PolicyOrder){
-            .x = scene->apps[app].x, .safe_x = policy_safe_x(policy, app), .restart = -1};
+        orders[app] = (PolicyOrder){.x = scene->apps[app].x, .restart = -1};
         enter_allowed(&scene->apps[app], &orders[app]);
         is_cheap |= policy_can_preempt_cheaply(policy, app);
     }
@@ -214,13 +223,8 @@ void policy_step(Policy *policy, const PolicyGoal *goal, const Scene *scene, Pol
     if (is_cheap)
         make_fit(policy, orders, OUTLOOK_SOON);
     for (size_t app = 0; app < scene->app_count; app++) {
-        if (!policy_above(&scene->apps[app], 0))
-            continue;
-        policy_back_off(policy, app, &orders[app]);
-        policy_choose_restart(policy, app, &orders[app]);
-        if (orders[app].x != scene->apps[app].x)
-            policy_pace(policy, app)->on_trial = false;
-        else if (orders[app].restart < 0)
-            policy_climb(policy, app, orders);
+        if (policy_above(&scene->apps[app], 0))
+            steer(policy, app, orders);
+        orders[app].safe_x = policy_safe_x(policy, app);
     }
 }

@@ -32,6 +32,11 @@ static const char *unit(const Climb *climb)
     return climb->cost == COST_ENERGY ? "kWh" : "hour";
 }
 
+static const char *fit_words(const Climb *climb, unsigned x)
+{
+    return x > climb->app->x ? ", and the next tasks fit in memory" : "";
+}
+
 /* A card without an energy counter is judged by time. */
 static Cost choose_cost(const Policy *policy, const SceneApp *app)
 {
@@ -47,7 +52,8 @@ static bool can_move(const Climb *climb, unsigned x)
         return policy_can_preempt_cheaply(climb->policy, climb->index);
     const Pace *pace = climb->pace;
     bool has_work = g_array_index(climb->policy->lines, Line, climb->index).count > 0;
-    if (!pace->is_full || !has_work || (pace->barred_x > 0 && x >= pace->barred_x))
+    bool is_full = !pace->has_vacancy && policy_youngest(climb->policy, climb->index);
+    if (!is_full || !has_work || (pace->barred_x > 0 && x >= pace->barred_x))
         return false;
     climb->orders[climb->index].x = x;
     Excess excess = policy_excess(climb->policy, climb->orders, OUTLOOK_RAISE, (int)climb->index);
@@ -103,9 +109,9 @@ static bool try_neighbour(const Climb *climb, unsigned x)
         now_s + ldexp(RETRY_ROUNDS * policy_round_s(climb->policy, pace), (int)pace->retries);
     pace->on_trial = true;
     policy_order(&climb->orders[climb->index], x,
-                 "trying whether %u does more work per %s, after %.0f tasks at %u; it fits in "
-                 "memory",
-                 x, unit(climb), ceil(pace->tasks_at_x), climb->app->x);
+                 "a trial: work per %s could change by %+.0f%% to %+.0f%%%s", unit(climb),
+                 100 * expm1(gain.mean - gain.error), 100 * expm1(gain.mean + gain.error),
+                 fit_words(climb, x));
     return true;
 }
 
@@ -116,8 +122,7 @@ static bool move_to_better(const Climb *climb, unsigned x)
     Gain gain = gain_at(climb, x);
     policy_order(&climb->orders[climb->index], x,
                  "work per %s is %+.1f%% at %u (standard error %.1f%%)%s", unit(climb),
-                 100 * expm1(gain.mean), x, 100 * gain.error,
-                 x > climb->app->x ? ", and the next tasks fit in memory" : "");
+                 100 * expm1(gain.mean), x, 100 * gain.error, fit_words(climb, x));
     climb->pace->on_trial = false;
     return true;
 }

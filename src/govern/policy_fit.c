@@ -62,11 +62,11 @@ static size_t count_starts(const Policy *policy, const PolicyOrder *orders, Outl
         policy_reaction_s(policy) +
         policy->goal->patience_s * (outlook == OUTLOOK_NOW ? NOW_PATIENCES : SOON_PATIENCES);
     guint32 cards = policy->scene->apps[app].cards;
-    int share = WHOLE / x_of(&orders[app]), vacant = 0, ending = 0, largest = share, slots = 0;
+    gint64 share = WHOLE / x_of(&orders[app]), vacant = 0, ending = 0, largest = share, slots = 0;
     for (size_t card = 0; card < policy->card_count; card++) {
         if (!policy_has_bit(cards, card))
             continue;
-        int spare = WHOLE;
+        gint64 spare = WHOLE;
         for (size_t i = 0; i < policy->running->len; i++) {
             const Track *track = policy->running->pdata[i];
             if (track->card != (int)card)
@@ -76,7 +76,7 @@ static size_t count_starts(const Policy *policy, const PolicyOrder *orders, Outl
             largest = MAX(largest, held);
             ending += policy_remaining_s(track) <= horizon_s ? held : 0;
         }
-        /* Tasks that a lower X pre-empts come back first, but perhaps to another card. */
+        /* Tasks that a lower X pre-empts come back first, unless another app's overtake them. */
         vacant += policy->paces->len == 1 ? spare : MAX(0, spare);
         slots += WHOLE / share;
     }
@@ -193,24 +193,37 @@ Excess policy_excess(Policy *policy, const PolicyOrder *orders, Outlook outlook,
     return (Excess){.app = -1};
 }
 
-/* If no task takes more of the budget than of the shares, every mix fits, in any order. */
-unsigned policy_safe_x(Policy *policy, size_t app)
+static double largest_mib(Policy *policy, size_t app, size_t card)
 {
     const Scene *scene = policy->scene;
-    double safe_x = SCENE_MOST_X;
+    Peak *peak = NULL;
+    double mib = 0;
+    policy->weighings++;
+    for (size_t i = 0; i < scene->task_count; i++) {
+        const SceneTask *task = &scene->tasks[i];
+        if (task->app != app || task->state == SCENE_DONE || task->state == SCENE_FAILED ||
+            (peak && g_str_equal(task->class_name, peak->class_name)))
+            continue;
+        peak = policy_peak(policy, card, task);
+        if (peak->weighed_at != policy->weighings)
+            mib = fmax(mib, peaks_reserve(policy->peaks, peak).likely_mib);
+        peak->weighed_at = policy->weighings;
+    }
+    return peak && mib == 0 ? NAN : mib;
+}
+
+/* If no task takes more of the budget than of the shares, every mix fits, in any order. With
+ * nothing to go by, the X in force is as safe as it was. */
+unsigned policy_safe_x(Policy *policy, size_t app)
+{
+    const SceneApp *seen = &policy->scene->apps[app];
+    const Pace *pace = policy_pace(policy, app);
+    double safe_x = pace->barred_x > 0 ? pace->barred_x - 1 : SCENE_MOST_X;
     for (size_t card = 0; card < policy->card_count; card++) {
-        const char *last_class = NULL;
-        for (size_t i = 0; i < scene->task_count && policy_has_bit(scene->apps[app].cards, card);
-             i++) {
-            const SceneTask *task = &scene->tasks[i];
-            if (task->app != app || task->state == SCENE_DONE || task->state == SCENE_FAILED ||
-                task->class_name == last_class)
-                continue;
-            last_class = task->class_name;
-            double mib = peaks_reserve(policy->peaks, policy_peak(policy, card, task)).likely_mib;
-            double x = policy->rooms[card].budget_mib / mib;
-            safe_x = MIN(safe_x, isfinite(x) ? x : scene->apps[app].x);
-        }
+        if (!policy_has_bit(seen->cards, card))
+            continue;
+        double x = policy->rooms[card].budget_mib / largest_mib(policy, app, card);
+        safe_x = MIN(safe_x, known(x) ? x : seen->x);
     }
     return (unsigned)MAX(1, safe_x);
 }

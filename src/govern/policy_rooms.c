@@ -72,7 +72,7 @@ static void read_memory(Policy *policy, size_t card)
         if (track->card != (int)card)
             continue;
         double mib = track->task->mem_mib;
-        if (known(mib)) {
+        if (mib > 0) {
             room->tells_tasks = true;
             told_mib += mib;
             note_task(policy, track, mib, PEAK_EXACT);
@@ -82,10 +82,15 @@ static void read_memory(Policy *policy, size_t card)
     }
     if (!known(used_mib))
         return;
-    if (untold == 0 || room->tells_tasks)
+    if (untold == 0 || room->tells_tasks) {
         note_others(policy, room, MAX(0, used_mib - told_mib),
                     untold == 0 && used_mib > room->limit_mib);
-    else if (used_mib > others_mib(room))
+        return;
+    }
+    /* Other programs were last seen while the card was idle, and may have gone since. */
+    if (used_mib < others_mib(room))
+        room->others_mib[0] = room->others_mib[1] = 0;
+    if (used_mib > others_mib(room))
         divide_total(policy, card, used_mib - others_mib(room));
 }
 

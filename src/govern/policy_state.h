@@ -29,7 +29,7 @@ typedef struct {
     double changed_s; /* when X last changed, or a change was last asked for by choice */
     double length_s;  /* of its latest whole task */
     double tasks_at_x;
-    bool is_full, has_old_shares, on_trial, was_raised;
+    bool reports_progress, has_vacancy, has_old_shares, on_trial, was_raised;
     double retry_s;
     unsigned retries;
     unsigned failures, new_failures;
@@ -70,7 +70,7 @@ struct Policy {
     GPtrArray *all_paces, *tracks;
     GHashTable *tracks_by_name;
     Room rooms[SCENE_MOST_CARDS];
-    guint64 steps;
+    guint64 steps, weighings;
     double last_s, interval_s, unsure_s, restarted_s;
 
     /* Valid during a step. */

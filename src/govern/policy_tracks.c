@@ -3,6 +3,7 @@
 static const double EARLIEST_END = 0.9;    /* some apps jump from here to the end */
 static const double LEAST_PROGRESS = 0.02; /* from which to foresee an end */
 static const double MOST_LOST = 0.2;       /* of a task's time, for it to count as a measurement */
+static const double STALLED = 2.5;         /* times the usual length */
 static const double CHEAP_LOSS = 0.02;     /* of a task's length */
 
 void policy_free_track(gpointer track)
@@ -69,6 +70,9 @@ static void note_progress(Policy *policy, const Track *track, double fraction_do
     double length_s = track->peak ? peak_length_s(track->peak, track->among) : NAN;
     if (track->state != SCENE_RUNNING || !known(length_s + policy->step_s + fraction_done))
         return;
+    track->pace->reports_progress |= track->fraction_done > 0;
+    if (!track->pace->reports_progress && track->run_s < STALLED * length_s)
+        return;
     track->pace->watched_s += policy->step_s;
     track->pace->progress_s += MAX(0, fraction_done - track->fraction_done) * length_s;
 }
@@ -86,9 +90,13 @@ static void measure(const Track *track)
                .cost = {card_s * kept / work, track->energy_j * kept / work}};
     for (size_t i = 0; i < SCENE_MOST_X; i++)
         lap.part[i] = track->card_s[i] / card_s;
-    throughput_add(track->pace->throughput, &lap);
-    peak_add_length(track->peak, track->run_s * kept, MAX(1, track->run_s / card_s));
-    track->pace->length_s = track->run_s * kept;
+    double length_s = track->run_s * kept, x = MAX(1, track->run_s / card_s);
+    /* A stall would be spread over every X that the task met, and outweigh all other tasks. */
+    double longest_s = STALLED * peak_length_s(track->peak, x);
+    if (!(length_s > longest_s))
+        throughput_add(track->pace->throughput, &lap);
+    track->pace->length_s = fmin(length_s, longest_s);
+    peak_add_length(track->peak, track->pace->length_s, x);
     track->pace->tasks_at_x += track->x == track->pace->x ? track->at_x_s / track->run_s : 0;
 }
 
@@ -220,7 +228,7 @@ static void count_company(Policy *policy)
             track->x = MAX(track->x, room->running);
         bool is_full = room->shares + 1.0 / track->pace->x > 1 + ROUNDING;
         track->is_at_x = is_full && track->x == track->pace->x;
-        track->pace->is_full |= is_full;
+        track->pace->has_vacancy |= !is_full;
         track->pace->has_old_shares |= track->x != track->pace->x;
     }
 }

@@ -75,6 +75,11 @@ static void bar(const Policy *policy, Pace *pace, unsigned x, const char *words)
         now_s + ldexp(BARRED_ROUNDS * policy_round_s(policy, pace), (int)pace->retreats);
     pace->retreats = MIN(pace->retreats + 1, MOST_DOUBLINGS);
     pace->failures = 0;
+    /* Tasks that met the trouble say nothing of the X at which they end. */
+    for (size_t i = 0; i < policy->tracks->len; i++) {
+        Track *track = policy->tracks->pdata[i];
+        track->is_whole &= track->pace != pace;
+    }
     g_strlcpy(pace->trouble, words, sizeof pace->trouble);
 }
 
@@ -84,11 +89,15 @@ static void obey_gtt_limit(const Policy *policy, size_t app, PolicyOrder *order)
     for (size_t card = 0; card < policy->card_count; card++) {
         if (!policy_has_bit(seen->cards, card) || !gtt_is_too_high(policy, card))
             continue;
-        policy_pace(policy, app)->changed_s = policy->scene->now_s;
-        if (policy_below(seen, order->x))
-            policy_order(order, policy_above(seen, 0), "GTT is %s on GPU %zu, over the limit of %s",
-                         mib_label(policy->scene->cards[card].gtt_mib).text, card,
-                         mib_label(policy->goal->most_gtt_mib).text);
+        Pace *pace = policy_pace(policy, app);
+        pace->changed_s = policy->scene->now_s;
+        if (!policy_below(seen, order->x))
+            continue;
+        policy_order(order, policy_above(seen, 0), "GTT is %s on GPU %zu, over the limit of %s",
+                     mib_label(policy->scene->cards[card].gtt_mib).text, card,
+                     mib_label(policy->goal->most_gtt_mib).text);
+        if (pace->barred_x == 0 || seen->x < pace->barred_x)
+            bar(policy, pace, seen->x, order->reason);
     }
 }
 
