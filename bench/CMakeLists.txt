@@ -9,6 +9,9 @@ target_link_libraries(store-writer PRIVATE core)
 add_executable(tune-replay tune.c tune_corpus.c)
 target_link_libraries(tune-replay PRIVATE core)
 
+add_executable(govern-replay govern.c)
+target_link_libraries(govern-replay PRIVATE core)
+
 if(TARGET collect)
   add_executable(nsys-reader nsys_reader.c)
   target_link_libraries(nsys-reader PRIVATE collect)

@@ -1,0 +1,633 @@
+#include "../../bench/govern_replay.h"
+#include "near.h"
+
+#define BIT(x) (1U << (x))
+
+/* Scenes written by hand: time passes, and nothing else happens unless a test does it. */
+
+enum { MOST_TASKS = 32, ANY_X = 0x1fe };
+
+typedef struct {
+    Policy *policy;
+    PolicyGoal goal;
+    SceneCard cards[2];
+    SceneApp apps[2];
+    SceneTask tasks[MOST_TASKS];
+    char names[MOST_TASKS][8];
+    double others_mib;
+    Scene scene;
+    PolicyOrder orders[2];
+} Stage;
+
+static void stage_free(Stage *stage)
+{
+    policy_free(stage->policy);
+    g_free(stage);
+}
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Stage, stage_free)
+
+/* The card has 7,600 MiB to plan with. Small tasks are known to take 1,000 and large ones 3,000. */
+static Stage *stage_new(unsigned x)
+{
+    g_autoptr(json_t) learnt = json_pack("{s:[]}", "peaks");
+    for (int i = 0; i < 8; i++)
+        json_array_append_new(json_object_get(learnt, "peaks"),
+                              json_pack("{s:s, s:s, s:s, s:i, s:i, s:i}", "model",
+                                        i & 1 ? "B" : "A", "app", i & 2 ? "other" : "app", "class",
+                                        i & 4 ? "large" : "small", "peak_mib", i & 4 ? 3000 : 1000,
+                                        "tasks", 5, "shared_by", 1000));
+    Stage *stage = g_new(Stage, 1);
+    *stage = (Stage){.policy = policy_new(learnt),
+                     .goal = {false, NAN, NAN, POLICY_DEFAULT_PATIENCE_S},
+                     .cards = {{"A", 8000, 0, 50, NAN}, {"B", 3000, 0, 50, NAN}},
+                     .apps = {{"app", x, ANY_X, 1}, {"other", 2, 0, 1}},
+                     .scene = {.card_count = 1, .app_count = 1}};
+    stage->scene.cards = stage->cards;
+    stage->scene.apps = stage->apps;
+    stage->scene.tasks = stage->tasks;
+    return stage;
+}
+
+/* Running if `mib` is not 0. Returns the first. */
+static SceneTask *add(Stage *stage, unsigned count, const char *class_name, double mib)
+{
+    SceneTask *first = &stage->tasks[stage->scene.task_count];
+    while (count-- > 0) {
+        size_t i = stage->scene.task_count++;
+        bool runs = mib != 0;
+        g_snprintf(stage->names[i], sizeof stage->names[i], "t%zu", i);
+        stage->tasks[i] = (SceneTask){.name = stage->names[i],
+                                      .class_name = class_name,
+                                      .state = runs ? SCENE_RUNNING : SCENE_READY,
+                                      .card = runs ? 0 : -1,
+                                      .mem_mib = runs ? mib : NAN,
+                                      .guess_mib = NAN,
+                                      .fraction_done = runs ? 0.3 : 0,
+                                      .elapsed_s = runs ? 600 : 0,
+                                      .since_checkpoint_s = runs ? 100 : 0,
+                                      .work = NAN};
+    }
+    return first;
+}
+
+static unsigned step(Stage *stage)
+{
+    stage->cards[0].used_mib = stage->others_mib;
+    stage->cards[1].used_mib = 0;
+    for (size_t i = 0; i < stage->scene.task_count; i++)
+        if (stage->tasks[i].state == SCENE_RUNNING && known(stage->tasks[i].mem_mib))
+            stage->cards[stage->tasks[i].card].used_mib += stage->tasks[i].mem_mib;
+    stage->scene.now_s += 10;
+    policy_step(stage->policy, &stage->goal, &stage->scene, stage->orders);
+    const PolicyOrder *order = &stage->orders[0];
+    g_assert_cmpint(order->reason[0] != 0, ==, order->x != stage->apps[0].x || order->restart >= 0);
+    g_assert_null(strchr(order->reason, '\n'));
+    return order->x;
+}
+
+static void assert_reason(const Stage *stage, const char *words)
+{
+    if (!strstr(stage->orders[0].reason, words))
+        g_error("\"%s\" lacks \"%s\"", stage->orders[0].reason, words);
+}
+
+static void test_large_task_ahead(void)
+{
+    g_autoptr(Stage) stage = stage_new(6);
+    add(stage, 6, "small", 1000);
+    SceneTask *next = add(stage, 2, "small", 0);
+    add(stage, 4, "large", 0);
+    g_assert_cmpuint(step(stage), ==, 6);
+    g_assert_cmpuint(stage->orders[0].safe_x, ==, 2);
+    next->class_name = "large";
+    g_assert_cmpuint(step(stage), ==, 5);
+    assert_reason(stage,
+                  "6 of the running and next tasks could need 7.8 GiB, and GPU 0 has 7.4 GiB");
+}
+
+static void test_tasks_that_end_together(void)
+{
+    g_autoptr(Stage) stage = stage_new(4);
+    SceneTask *running = add(stage, 4, "small", 1000);
+    add(stage, 4, "large", 0);
+    g_assert_cmpuint(step(stage), ==, 4);
+    for (size_t i = 0; i < 4; i++)
+        running[i].fraction_done = 0.99;
+    g_assert_cmpuint(step(stage), ==, 2);
+}
+
+static void test_lowering_waits_for_a_checkpoint_while_it_can(void)
+{
+    g_autoptr(Stage) stage = stage_new(4);
+    SceneTask *running = add(stage, 4, "small", 1000);
+    add(stage, 4, "large", 0);
+    running[0].fraction_done = running[1].fraction_done = 0.7;
+    running[3].elapsed_s = 500;
+    g_assert_cmpuint(step(stage), ==, 4);
+    running[3].since_checkpoint_s = 5;
+    g_assert_cmpuint(step(stage), ==, 3);
+}
+
+static void test_cpu_phase(void)
+{
+    g_autoptr(Stage) stage = stage_new(3);
+    add(stage, 3, "large", 100);
+    g_assert_cmpuint(step(stage), ==, 2);
+}
+
+static void test_unknown_classes_and_guesses(void)
+{
+    g_autoptr(Stage) stage = stage_new(6);
+    add(stage, 6, "small", 1000);
+    SceneTask *next = add(stage, 1, "new", 0);
+    g_assert_cmpuint(step(stage), <, 6);
+    next->guess_mib = 1000;
+    g_assert_cmpuint(step(stage), ==, 6);
+    next->guess_mib = 2500;
+    g_assert_cmpuint(step(stage), <, 6);
+    /* The table has been wrong by half for this app. */
+    next->guess_mib = 1500;
+    for (size_t i = 0; i < 6; i++)
+        stage->tasks[i].guess_mib = 500;
+    g_assert_cmpuint(step(stage), <, 6);
+}
+
+static void test_desktop(void)
+{
+    g_autoptr(Stage) stage = stage_new(7);
+    SceneTask *running = add(stage, 7, "small", 900);
+    g_assert_cmpuint(step(stage), ==, 7);
+    stage->others_mib = 1000;
+    g_assert_cmpuint(step(stage), ==, 7);
+    g_assert_cmpuint(step(stage), ==, 6);
+    stage->apps[0].x = 6;
+    running[6].state = SCENE_WAITING;
+    stage->others_mib = 0;
+    step(stage);
+    g_assert_cmpuint(stage->orders[0].safe_x, ==, 6);
+    for (int i = 0; i < 400; i++)
+        step(stage);
+    g_assert_cmpuint(stage->orders[0].safe_x, ==, 7);
+    stage->goal.most_used = 0.5;
+    g_assert_cmpuint(step(stage), ==, 4);
+}
+
+static void test_unlike_cards(void)
+{
+    g_autoptr(Stage) stage = stage_new(4);
+    stage->scene.card_count = 2;
+    add(stage, 4, "small", 1000);
+    add(stage, 8, "small", 0);
+    g_assert_cmpuint(step(stage), ==, 4);
+    stage->apps[0].cards = 3;
+    g_assert_cmpuint(step(stage), ==, 2);
+    assert_reason(stage, "GPU 1");
+}
+
+static void test_another_app(void)
+{
+    g_autoptr(Stage) stage = stage_new(6);
+    stage->scene.app_count = 2;
+    add(stage, 1, "large", 3000)->app = 1;
+    add(stage, 3, "small", 1000);
+    add(stage, 3, "small", 0);
+    g_assert_cmpuint(step(stage), ==, 6);
+    stage->tasks[0].mem_mib = 5000;
+    g_assert_cmpuint(step(stage), ==, 5);
+    g_assert_cmpuint(stage->orders[1].x, ==, 2);
+    /* Two of its tasks overcommit the card by themselves, and no X of ours helps with that. */
+    stage->apps[0].x = 5;
+    add(stage, 1, "large", 0)->app = 1;
+    g_assert_cmpuint(step(stage), ==, 5);
+    stage->apps[1].allowed = ANY_X;
+    step(stage);
+    g_assert_cmpuint(stage->orders[1].x, ==, 1);
+}
+
+static void test_allowed_sets(void)
+{
+    g_autoptr(Stage) stage = stage_new(5);
+    SceneTask *running = add(stage, 5, "small", 1000);
+    stage->apps[0].allowed = BIT(3) | BIT(6);
+    g_assert_cmpuint(step(stage), ==, 3);
+    assert_reason(stage, "5 is not among the allowed");
+    stage->apps[0].allowed = BIT(6) | BIT(12);
+    g_assert_cmpuint(step(stage), ==, 6);
+    stage->apps[0].x = 100;
+    g_assert_cmpuint(step(stage), ==, 12);
+    for (size_t i = 0; i < 5; i++)
+        running[i].class_name = "large";
+    stage->apps[0].x = 5;
+    stage->apps[0].allowed = BIT(1) | BIT(3) | BIT(5);
+    g_assert_cmpuint(step(stage), ==, 1);
+    stage->apps[0].allowed = BIT(3) | BIT(5);
+    g_assert_cmpuint(step(stage), ==, 3);
+    stage->apps[0].allowed = 0;
+    g_assert_cmpuint(step(stage), ==, 5);
+}
+
+static void test_gtt(void)
+{
+    g_autoptr(Stage) stage = stage_new(4);
+    add(stage, 4, "small", 1000);
+    stage->cards[0].gtt_mib = 3000;
+    g_assert_cmpuint(step(stage), ==, 4);
+    stage->cards[0].gtt_mib = 3200;
+    g_assert_cmpuint(step(stage), ==, 4);
+    stage->cards[0].gtt_mib = 4024;
+    for (int i = 0; i < 5; i++)
+        g_assert_cmpuint(step(stage), ==, 3);
+    assert_reason(stage, "GTT grew by 1.0 GiB");
+    g_assert_cmpuint(stage->orders[0].safe_x, ==, 3);
+    stage->goal.most_gtt_mib = 4000;
+    g_assert_cmpuint(step(stage), ==, 1);
+}
+
+static void test_compute_errors(void)
+{
+    g_autoptr(Stage) stage = stage_new(4);
+    add(stage, 4, "small", 1000);
+    SceneTask *queued = add(stage, 8, "small", 0);
+    queued[0].state = queued[1].state = SCENE_FAILED;
+    g_assert_cmpuint(step(stage), ==, 4);
+    queued[2].state = SCENE_FAILED;
+    g_assert_cmpuint(step(stage), ==, 4);
+    g_assert_cmpuint(step(stage), ==, 4);
+    queued[3].state = SCENE_FAILED;
+    g_assert_cmpuint(step(stage), ==, 3);
+    assert_reason(stage, "2 tasks ended with a compute error");
+}
+
+static void test_lingering_shares(void)
+{
+    g_autoptr(Stage) stage = stage_new(4);
+    stage->scene.shares_linger = true;
+    SceneTask *running = add(stage, 4, "small", 1000);
+    add(stage, 4, "large", 0);
+    for (size_t i = 0; i < 4; i++)
+        running[i].fraction_done = 0.99;
+    stage->apps[0].x = step(stage);
+    g_assert_cmpuint(stage->apps[0].x, ==, 2);
+    for (int i = 0; i < 100; i++) {
+        g_assert_cmpuint(step(stage), ==, 2);
+        g_assert_cmpint(stage->orders[0].restart, ==, -1);
+    }
+    stage->others_mib = 4000;
+    running[2].since_checkpoint_s = 1;
+    step(stage);
+    g_assert_cmpint(stage->orders[0].restart, ==, 2);
+    step(stage);
+    g_assert_cmpint(stage->orders[0].restart, ==, -1);
+}
+
+static void test_first_start(void)
+{
+    g_autoptr(Stage) stage = stage_new(3);
+    policy_free(stage->policy);
+    stage->policy = policy_new(NULL);
+    add(stage, 3, "new", 2400);
+    add(stage, 8, "new", 0);
+    for (size_t i = 0; i < stage->scene.task_count; i++)
+        stage->tasks[i].guess_mib = 2662;
+    for (int i = 0; i < 100; i++)
+        g_assert_cmpuint(step(stage), ==, 3);
+    g_assert_cmpuint(stage->orders[0].safe_x, ==, 3);
+}
+
+static void test_long_queue(void)
+{
+    enum { TASKS = 5000, CLASSES = 600, STEPS = 10 };
+    g_autoptr(Stage) stage = stage_new(4);
+    const SceneTask *running = add(stage, 1, "small", 1000), *ready = add(stage, 1, "small", 0);
+    g_autofree SceneTask *tasks = g_new(SceneTask, TASKS);
+    g_autoptr(GPtrArray) texts = g_ptr_array_new_with_free_func(g_free);
+    for (size_t i = 0; i < TASKS; i++) {
+        g_ptr_array_add(texts, g_strdup_printf("h1_%zu", i));
+        tasks[i] = i < CLASSES ? *running : *ready;
+        tasks[i].name = texts->pdata[i];
+        tasks[i].class_name = texts->pdata[i % CLASSES];
+    }
+    stage->scene.tasks = tasks;
+    stage->scene.task_count = TASKS;
+    policy_step(stage->policy, &stage->goal, &stage->scene, stage->orders);
+    for (size_t i = 4; i < CLASSES; i++)
+        tasks[i].state = SCENE_DONE;
+    clock_t began = clock();
+    for (int i = 0; i < STEPS; i++)
+        policy_step(stage->policy, &stage->goal, &stage->scene, stage->orders);
+    double step_s = (double)(clock() - began) / CLOCKS_PER_SEC / STEPS;
+    g_test_message("%.2f ms a step", 1000 * step_s);
+    g_assert_cmpfloat(step_s, <, 0.1);
+    g_autoptr(json_t) learnt = policy_learnt(stage->policy);
+    g_assert_cmpuint(json_array_size(json_object_get(learnt, "peaks")), ==, 512);
+}
+
+/* Whole days on the benchmark's host. */
+
+static QueueTask *task_at(const Queue *queue, size_t i)
+{
+    return &g_array_index(queue->tasks, QueueTask, i);
+}
+
+/* Tasks of ten minutes and 1,000 MiB on a headless card of 16 GiB. */
+static Queue plain_queue(unsigned best_x)
+{
+    Queue queue = queue_draw(1, (QueueKind){.is_steady = true});
+    queue_set_curve(&queue, best_x, 0.6, 0.08, 0.3);
+    queue.total_mib[0] = 16 * GIB;
+    memset(queue.desktop_mib, 0, sizeof queue.desktop_mib);
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    for (size_t i = 0; i < queue.tasks->len; i++) {
+        task_at(&queue, i)->class_index = 4;
+        task_at(&queue, i)->peak_mib = 1000;
+        task_at(&queue, i)->alone_s = 600 * draw_scatter(random, 0.02);
+    }
+    return queue;
+}
+
+static unsigned run_for(Replay *replay, double seconds)
+{
+    replay_run_until(replay, replay->host.now_s + seconds);
+    return replay->host.x[0];
+}
+
+static double learnt_peak_mib(const Replay *replay)
+{
+    g_autoptr(json_t) learnt = policy_learnt(replay->policy);
+    const json_t *peak = json_array_get(json_object_get(learnt, "peaks"), 0);
+    return json_number_value(json_object_get(peak, "peak_mib"));
+}
+
+static void test_finds_the_best_x_and_stays(void)
+{
+    for (unsigned best_x = 2; best_x <= 4; best_x++) {
+        g_auto(Queue) queue = plain_queue(best_x);
+        g_autoptr(Replay) replay = replay_new(&queue, 1);
+        g_assert_cmpuint(run_for(replay, DAY_S), ==, best_x);
+        g_assert_cmpuint(replay->host.tally.reversals, <=, 3);
+        assert_near(learnt_peak_mib(replay), 1000, 1);
+    }
+}
+
+static void test_comes_down_from_too_high_an_x(void)
+{
+    g_auto(Queue) queue = plain_queue(2);
+    g_autoptr(Replay) replay = replay_new(&queue, 4);
+    g_assert_cmpuint(run_for(replay, HOUR_S / 4.0), ==, 4);
+    g_assert_cmpuint(run_for(replay, DAY_S), ==, 2);
+}
+
+static void test_energy(void)
+{
+    g_auto(Queue) queue = plain_queue(4);
+    queue.power_w[3] = queue.power_w[4] = 300;
+    g_autoptr(Replay) replay = replay_new(&queue, 1);
+    replay->goal.least_energy = true;
+    g_assert_cmpuint(run_for(replay, DAY_S / 2.0), ==, 2);
+}
+
+static void test_mix_of_classes(void)
+{
+    g_auto(Queue) queue = plain_queue(2);
+    /* Each class is quicker than the last, which looks like a gain from each raise. */
+    for (size_t i = 0; i < queue.tasks->len; i++) {
+        task_at(&queue, i)->class_index = 4 + MIN(i / 5, 5);
+        task_at(&queue, i)->alone_s *= 3 * pow(0.8, task_at(&queue, i)->class_index - 4);
+    }
+    g_autoptr(Replay) replay = replay_new(&queue, 1);
+    while (replay->host.now_s < DAY_S)
+        g_assert_cmpuint(run_for(replay, 600), <=, 4);
+    g_assert_cmpuint(replay->host.x[0], ==, 2);
+}
+
+static void test_pauses_and_a_dry_queue(void)
+{
+    g_auto(Queue) queue = plain_queue(3);
+    g_autoptr(Replay) replay = replay_new(&queue, 1);
+    Host *host = &replay->host;
+    host->supply = 0;
+    for (int batch = 0; batch < 12; batch++) {
+        host->supply += 10;
+        unsigned x = run_for(replay, 1500);
+        host->is_paused = true;
+        g_assert_cmpuint(run_for(replay, 900), ==, x);
+        host->is_paused = false;
+        run_for(replay, 1.5 * HOUR_S);
+    }
+    g_assert_cmpuint(host->x[0], ==, 3);
+    g_assert_cmpuint(host->tally.reversals, <=, 3);
+}
+
+static void test_memory_from_the_total(void)
+{
+    g_auto(Queue) queue = plain_queue(6);
+    queue.total_mib[0] = 4 * GIB;
+    for (size_t i = 0; i < DESKTOP_CHANGES; i++)
+        queue.desktop_mib[i] = 300;
+    g_autoptr(Replay) replay = replay_new(&queue, 1);
+    replay->hides_task_memory = true;
+    g_assert_cmpuint(run_for(replay, 6 * HOUR_S), ==, 3);
+    g_assert_cmpfloat(replay->host.tally.overcommitted_s, ==, 0);
+    assert_near(learnt_peak_mib(replay), 1100, 60);
+}
+
+static void test_collapse(void)
+{
+    g_auto(Queue) queue = plain_queue(6);
+    for (unsigned x = 3; x <= SCENE_MOST_X; x++)
+        queue.rate[x] = 0.001;
+    g_autoptr(Replay) replay = replay_new(&queue, 1);
+    run_for(replay, DAY_S);
+    g_assert_cmpfloat(replay->host.tally.work_s, >, 0.9 * queue.rate[2] * DAY_S);
+    g_assert_cmpuint(replay->host.tally.reversals, <=, 12);
+}
+
+static void test_one_stalled_task(void)
+{
+    g_auto(Queue) queue = plain_queue(3);
+    task_at(&queue, 5)->alone_s *= 6;
+    g_autoptr(Replay) replay = replay_new(&queue, 1);
+    g_assert_cmpuint(run_for(replay, DAY_S / 2.0), ==, 3);
+    g_assert_cmpuint(replay->host.tally.reversals, <=, 2);
+}
+
+/* The order for the host as it is now, which nobody obeys. */
+static PolicyOrder ask(Replay *replay, double after_s, bool is_stale, bool is_paused)
+{
+    PolicyOrder order;
+    host_run_until(&replay->host, replay->host.now_s + after_s);
+    replay_look(replay);
+    replay->scene.is_stale = is_stale;
+    replay->scene.is_paused = is_paused;
+    policy_step(replay->policy, &replay->goal, &replay->scene, &order);
+    return order;
+}
+
+static void test_no_raise_while_unsure(void)
+{
+    for (int doubt = 0; doubt < 3; doubt++) {
+        g_auto(Queue) queue = plain_queue(4);
+        g_autoptr(Replay) replay = replay_new(&queue, 1);
+        replay->allowed = BIT(1);
+        run_for(replay, HOUR_S);
+        replay->allowed = ANY_X;
+        g_assert_cmpuint(ask(replay, doubt == 0 ? 1000 : 0, doubt == 1, doubt == 2).x, ==, 1);
+        for (int i = 1; i < 60; i++)
+            g_assert_cmpuint(ask(replay, 10, false, false).x, ==, 1);
+        g_assert_cmpuint(ask(replay, 10, false, false).x, ==, 2);
+    }
+}
+
+static void test_orders_without_effect(void)
+{
+    g_auto(Queue) queue = plain_queue(6);
+    g_autoptr(Replay) replay = replay_new(&queue, 1);
+    host_schedule(&replay->host);
+    unsigned raises = 0;
+    for (int i = 0; i < 3 * HOUR_S / 10; i++) {
+        unsigned x = ask(replay, 10, false, false).x;
+        g_assert_cmpuint(x, <=, 2);
+        raises += x == 2;
+    }
+    g_assert_cmpuint(raises, >, 0);
+    g_assert_cmpuint(raises, <=, 18);
+}
+
+static void test_fewer_run_than_allowed(void)
+{
+    g_auto(Queue) queue = plain_queue(6);
+    g_autoptr(Replay) replay = replay_new(&queue, 2);
+    host_schedule(&replay->host);
+    for (int i = 0; i < 6 * HOUR_S / 10; i++) {
+        PolicyOrder order;
+        host_run_until(&replay->host, replay->host.now_s + 10);
+        replay_look(replay);
+        replay->apps[0].x = 3;
+        policy_step(replay->policy, &replay->goal, &replay->scene, &order);
+        g_assert_cmpuint(order.x, ==, 3);
+    }
+}
+
+static void test_seconds_in_place_of_hours(void)
+{
+    for (int lingers = 0; lingers <= 1; lingers++) {
+        g_auto(Queue) queue = plain_queue(2);
+        for (unsigned x = 1; x <= SCENE_MOST_X; x++)
+            queue.rate[x] = x;
+        for (size_t i = 0; i < queue.tasks->len; i++) {
+            task_at(&queue, i)->alone_s = 3;
+            task_at(&queue, i)->class_index = i < 200 ? 4 : 18;
+            task_at(&queue, i)->peak_mib = i < 200 ? 800 : 2600;
+        }
+        g_autoptr(Replay) replay = replay_new(&queue, 1);
+        replay->host.shares_linger = lingers;
+        replay->goal.patience_s = 1;
+        replay->interval_s = 0.2;
+        replay->lag_s = 0.1;
+        g_assert_cmpuint(run_for(replay, 55), ==, 8);
+        g_assert_cmpuint(run_for(replay, 60), ==, 5);
+        g_assert_cmpfloat(replay->host.tally.overcommitted_s, ==, 0);
+    }
+}
+
+static void test_round_trip(void)
+{
+    g_auto(Queue) queue = plain_queue(4);
+    g_autoptr(Replay) replay = replay_new(&queue, 1);
+    run_for(replay, DAY_S / 2.0);
+    g_autoptr(json_t) learnt = policy_learnt(replay->policy);
+    g_autofree char *text = json_dumps(learnt, 0);
+    g_autoptr(json_t) loaded = json_loads(text, 0, NULL);
+
+    g_autoptr(Replay) next = replay_new(&queue, 1);
+    policy_free(next->policy);
+    next->policy = policy_new(loaded);
+    g_autoptr(json_t) again = policy_learnt(next->policy);
+    g_assert_true(json_equal(json_object_get(learnt, "peaks"), json_object_get(again, "peaks")));
+    g_assert_cmpuint(run_for(next, 700), ==, 4);
+    g_assert_cmpuint(next->host.tally.changes, ==, 1);
+}
+
+static void test_ill_formed_learning(void)
+{
+    static const char *const TEXTS[] = {
+        "[]",
+        "{\"peaks\": 3, \"apps\": [1, {\"name\": 2}, {\"name\": \"gravity\", \"tasks\": {}}]}",
+        "{\"peaks\": [null, {\"model\": \"first\", \"app\": \"gravity\", \"class\": \"DF 30\","
+        " \"peak_mib\": 1, \"tasks\": 1e300, \"shared_by\": -4, \"length_s\": -1, \"length_x\": "
+        "0}],"
+        " \"apps\": [{\"name\": \"gravity\", \"tasks\": [{\"kind\": -1, \"time_s\": 0},"
+        " {\"kind\": 1e99, \"time_s\": 1e308, \"by_x_pct\": [-5, 1e9, \"x\"]}]}]}",
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(TEXTS); i++) {
+        g_autoptr(json_t) learnt = json_loads(TEXTS[i], 0, NULL);
+        g_assert_nonnull(learnt);
+        g_auto(Queue) queue = plain_queue(2);
+        g_autoptr(Replay) replay = replay_new(&queue, 1);
+        policy_free(replay->policy);
+        replay->policy = policy_new(learnt);
+        g_assert_cmpuint(run_for(replay, 4 * HOUR_S), ==, 2);
+    }
+}
+
+static void test_drawn_queues(void)
+{
+    for (unsigned seed = 0; seed < 8; seed++) {
+        QueueKind kind = {
+            .has_small_card = true, .has_two_cards = seed & 1, .has_two_apps = seed & 2};
+        g_auto(Queue) queue = queue_draw(seed, kind);
+        g_autoptr(Replay) replay = replay_new(&queue, 1);
+        replay->host.shares_linger = seed & 4;
+        run_for(replay, DAY_S);
+        const Tally *tally = &replay->host.tally;
+        g_assert_cmpuint(tally->bad_plans, ==, 0);
+        g_assert_cmpfloat(tally->overcommitted_s, <, 60);
+        g_assert_cmpfloat(tally->lost_s, <, 0.005 * tally->work_s);
+    }
+}
+
+static void test_the_audit_can_fail(void)
+{
+    g_auto(Queue) queue = plain_queue(6);
+    queue.total_mib[0] = 3100;
+    g_autoptr(Replay) replay = replay_new(&queue, 3);
+    replay->allowed = BIT(3);
+    run_for(replay, HOUR_S);
+    g_assert_cmpuint(replay->host.tally.bad_plans, >, 0);
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    g_test_add_func("/policy/memory/large-task", test_large_task_ahead);
+    g_test_add_func("/policy/memory/ending-together", test_tasks_that_end_together);
+    g_test_add_func("/policy/memory/checkpoint", test_lowering_waits_for_a_checkpoint_while_it_can);
+    g_test_add_func("/policy/memory/cpu-phase", test_cpu_phase);
+    g_test_add_func("/policy/memory/unknown", test_unknown_classes_and_guesses);
+    g_test_add_func("/policy/memory/desktop", test_desktop);
+    g_test_add_func("/policy/memory/cards", test_unlike_cards);
+    g_test_add_func("/policy/memory/apps", test_another_app);
+    g_test_add_func("/policy/memory/total", test_memory_from_the_total);
+    g_test_add_func("/policy/allowed", test_allowed_sets);
+    g_test_add_func("/policy/trouble/gtt", test_gtt);
+    g_test_add_func("/policy/trouble/errors", test_compute_errors);
+    g_test_add_func("/policy/trouble/collapse", test_collapse);
+    g_test_add_func("/policy/wait/linger", test_lingering_shares);
+    g_test_add_func("/policy/wait/unsure", test_no_raise_while_unsure);
+    g_test_add_func("/policy/wait/ignored", test_orders_without_effect);
+    g_test_add_func("/policy/wait/fewer", test_fewer_run_than_allowed);
+    g_test_add_func("/policy/work/best", test_finds_the_best_x_and_stays);
+    g_test_add_func("/policy/work/too-high", test_comes_down_from_too_high_an_x);
+    g_test_add_func("/policy/work/energy", test_energy);
+    g_test_add_func("/policy/work/mix", test_mix_of_classes);
+    g_test_add_func("/policy/work/stall", test_one_stalled_task);
+    g_test_add_func("/policy/work/pauses", test_pauses_and_a_dry_queue);
+    g_test_add_func("/policy/first-start", test_first_start);
+    g_test_add_func("/policy/long-queue", test_long_queue);
+    g_test_add_func("/policy/seconds", test_seconds_in_place_of_hours);
+    g_test_add_func("/policy/learnt/round-trip", test_round_trip);
+    g_test_add_func("/policy/learnt/ill-formed", test_ill_formed_learning);
+    g_test_add_func("/policy/drawn", test_drawn_queues);
+    g_test_add_func("/policy/audit", test_the_audit_can_fail);
+    return g_test_run();
+}
