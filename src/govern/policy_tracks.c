@@ -190,6 +190,7 @@ static void seat(Policy *policy, Track *track, int card)
     policy->rooms[card].shares += 1.0 / track->x;
     Peak *peak = policy_peak(policy, card, track->task);
     if (track->peak && track->peak != peak) {
+        peak_add(track->peak, track->peak_mib, track->shared_by, false);
         track->is_whole &= track->shared_by != PEAK_EXACT;
         track->peak_mib = 0;
     }
