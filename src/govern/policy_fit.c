@@ -54,7 +54,7 @@ static unsigned held_x(const Policy *policy, const PolicyOrder *orders, const Tr
                                         : x_of(&orders[track->task->app]);
 }
 
-/* How many of an app's tasks could start within the outlook. One task may end unforeseen. */
+/* How many of an app's tasks could start within the outlook. */
 static size_t count_starts(const Policy *policy, const PolicyOrder *orders, Outlook outlook,
                            size_t app)
 {
@@ -83,7 +83,8 @@ static size_t count_starts(const Policy *policy, const PolicyOrder *orders, Outl
     double length_s = policy_pace(policy, app)->length_s;
     int rounds = length_s > 0 ? (int)MIN(horizon_s / length_s, MOST_ROUNDS) : 0;
     rounds += outlook == OUTLOOK_RAISE;
-    return MAX(0, vacant + MAX(ending, largest)) / share + rounds * slots;
+    gint64 unforeseen = outlook == OUTLOOK_NOW ? largest : 2 * largest;
+    return MAX(0, vacant + MAX(ending, unforeseen)) / share + rounds * slots;
 }
 
 static void add_item(Policy *policy, const Peak *peak, Outlook outlook, Item item)

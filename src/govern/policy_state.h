@@ -117,8 +117,8 @@ void policy_survey_rooms(Policy *policy);
 
 /* policy_fit.c: what could run together under the orders, and whether it fits. */
 typedef enum {
-    OUTLOOK_NOW,   /* the tasks that could start before another order acts */
-    OUTLOOK_SOON,  /* and those that could before another good moment to pre-empt */
+    OUTLOOK_NOW,   /* the next task, and any that could start before another order acts */
+    OUTLOOK_SOON,  /* the next two, and any that could before another cheap pre-emption */
     OUTLOOK_RAISE, /* a further round of tasks, at wary sizes */
 } Outlook;
 

@@ -105,6 +105,17 @@ static void test_large_task_ahead(void)
                   "6 of the running and next tasks could need 7.8 GiB, and GPU 0 has 7.4 GiB");
 }
 
+static void test_large_task_second_in_line(void)
+{
+    g_autoptr(Stage) stage = stage_new(6);
+    add(stage, 5, "small", 1000);
+    SceneTask *youngest = add(stage, 1, "small", 1000);
+    add(stage, 1, "small", 0);
+    add(stage, 1, "large", 0);
+    *youngest = (SceneTask){youngest->name, "small", 0, SCENE_RUNNING, 0, 1000, NAN, 0, 0, 0, NAN};
+    g_assert_cmpuint(step(stage), ==, 5);
+}
+
 static void test_tasks_that_end_together(void)
 {
     g_autoptr(Stage) stage = stage_new(4);
@@ -600,6 +611,7 @@ int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/policy/memory/large-task", test_large_task_ahead);
+    g_test_add_func("/policy/memory/second-in-line", test_large_task_second_in_line);
     g_test_add_func("/policy/memory/ending-together", test_tasks_that_end_together);
     g_test_add_func("/policy/memory/checkpoint", test_lowering_waits_for_a_checkpoint_while_it_can);
     g_test_add_func("/policy/memory/cpu-phase", test_cpu_phase);
