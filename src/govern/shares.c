@@ -35,8 +35,7 @@ bool shares_set(State *state, BoincClient *client, const char *key, const char *
                 const char *app, unsigned from_x, unsigned x, GError **error)
 {
     json_t *record = json_object_get(state->shares, key);
-    bool is_first = !record;
-    if (is_first) {
+    if (!record) {
         json_t *memory = boinc_client_authorise(client, error)
                              ? share_remember(client, project_url, app, error)
                              : NULL;
@@ -51,9 +50,9 @@ bool shares_set(State *state, BoincClient *client, const char *key, const char *
     g_autofree char *backups = g_path_get_dirname(state->path);
     bool is_set =
         state_save(state, error) && share_set(client, project_url, app, x, backups, error);
-    put_count(record, is_set ? "before_x" : "set_x", is_set ? x : from_x);
-    if (!is_set && is_first)
-        json_object_del(state->shares, key);
+    /* After a failure the file is as it was, but the client may have read it in between. */
+    put_count(record, "before_x", x);
+    put_count(record, "set_x", is_set ? x : from_x);
     state_save(state, NULL);
     return is_set;
 }
