@@ -71,6 +71,9 @@ static int dispatch(const Program *program, char **argv, GError **error)
     char **word = find_command_word(program, argv);
     if (!word && program->has_default)
         return command_invoke(program->name, *program->commands, argv, error);
+    if (!word && (g_strv_contains((const char *const *)argv, "-h") ||
+                  g_strv_contains((const char *const *)argv, "--help")))
+        return print_help(program);
     for (const Command *const *command = program->commands; word && *command; command++) {
         if (!g_str_equal(*word, (*command)->name))
             continue;

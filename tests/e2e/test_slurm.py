@@ -208,7 +208,8 @@ def test_node_that_is_killed_makes_the_total_partial(gpugauge, cluster):
     assert status == 0 and "partial" in result["marks"] and "node n2 was interrupted" in err
     assert [node["interrupted"] for node in result["nodes"]] == [False, True]
     whole, part = (node["gpu_energy_j"]["mean"] for node in result["nodes"])
-    assert 100 < part < whole - 200 and result["gpu_energy_j"]["mean"] == whole + part
+    assert 100 < part < whole - 200
+    assert result["gpu_energy_j"]["mean"] == pytest.approx(whole + part)
 
 
 @pytest.mark.parametrize("command", ["run", "monitor -i 0.1 -o a.csv"])

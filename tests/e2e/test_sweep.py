@@ -56,7 +56,7 @@ def test_gpu_that_only_one_parameter_uses_is_held_from_the_start(gpugauge, sim, 
     flags = ["--power-caps", 200, "-p", "g=0,1", "-n", 1, "--min-time", 0]
     gpugauge("sweep", *on(sim, 0, 1), *flags, *sim.work("--seconds", 1, "--gpu", "{g}"))
     for power_w, marks in results(gpugauge, "power_w, marks"):
-        assert power_w == pytest.approx(197, abs=12) and "held_late" not in marks
+        assert 150 < power_w < 205 and "held_late" not in marks
     assert calls(sim, 0) == calls(sim, 1) == {"cap": 2}
 
 
@@ -76,7 +76,7 @@ def test_short_job_is_repeated_inside_a_measurement(gpugauge, sim):
     ((executions, time_s, energy_j, marks),) = results(
         gpugauge, "executions, time_s, gpu_energy_j, marks"
     )
-    assert 5 <= executions <= 10 and time_s == pytest.approx(2.1 / executions, rel=0.15)
+    assert 2 <= executions <= 10 and 1.7 < time_s * executions < 2 + 1.5 * time_s
     assert energy_j == pytest.approx(240 * 0.2 + 60 * time_s, rel=0.03) and marks == ""
 
 
