@@ -34,6 +34,11 @@ if(NOT COLLECT_FOUND)
   message(STATUS "collect is left out: it needs libyaml, libcurl, libmongoc and libcrypto")
 endif()
 
+pkg_check_modules(MICROHTTPD IMPORTED_TARGET libmicrohttpd>=0.9.59)
+if(NOT MICROHTTPD_FOUND)
+  message(STATUS "serve is left out: it needs libmicrohttpd")
+endif()
+
 enable_testing()
 add_subdirectory(src)
 add_subdirectory(sim)

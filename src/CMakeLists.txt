@@ -2,6 +2,7 @@
 set(layers base render device control measure store logs slurm boinc view experiment tune study govern monitor doctor report)
 
 set(networked_layers remote collect)
+set(serving_layers serve)
 
 set(sources "")
 foreach(layer IN LISTS layers)
@@ -46,4 +47,18 @@ if(COLLECT_FOUND)
   target_link_libraries(gpugauge-collect PRIVATE collect)
   set_target_properties(gpugauge-collect PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
   install(TARGETS gpugauge-collect RUNTIME DESTINATION libexec/gpugauge)
+endif()
+
+# libmicrohttpd pulls in TLS too.
+if(MICROHTTPD_FOUND)
+  file(GLOB sources CONFIGURE_DEPENDS ${serving_layers}/*.c cli/serve/*.c)
+  add_executable(gpugauge-serve ${sources} cli/command.c cli/program.c)
+  target_link_libraries(gpugauge-serve PRIVATE core PkgConfig::MICROHTTPD)
+  target_link_options(gpugauge-serve PRIVATE -Wl,--as-needed)
+  set_target_properties(gpugauge-serve PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  install(TARGETS gpugauge-serve RUNTIME DESTINATION libexec/gpugauge)
+  configure_file(${PROJECT_SOURCE_DIR}/packaging/gpugauge-serve.service.in gpugauge-serve.service
+                 @ONLY)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/gpugauge-serve.service DESTINATION lib/systemd/system)
+  install(FILES ${PROJECT_SOURCE_DIR}/packaging/gpugauge-alerts.yml DESTINATION share/gpugauge)
 endif()

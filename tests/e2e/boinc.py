@@ -15,9 +15,8 @@ from collections import namedtuple
 from dataclasses import dataclass
 from pathlib import Path
 
-import pytest
 import sysfs
-from program import BUILD, wait_until, write_tree
+from program import BUILD, unpacked, wait_until, write_tree
 from simulator import Simulator
 from users import PROGRAMS, USERS, WORK, Machine
 
@@ -27,8 +26,6 @@ PASSWORD = "a-secret-of-the-tests"
 GW, GAMMA, CPU = "einstein_O3AS", "hsgamma_FGRPB1G", "hsgamma_FGRP5"
 PLATFORM = "x86_64-pc-linux-gnu"
 COPROCS = {"nvidia": "NVIDIA", "amd": "ATI"}
-CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
-UNPACKED = Path(os.environ.get("GPUGAUGE_BOINC", CACHE / "gpugauge/boinc")) / "usr/bin"
 
 Running = namedtuple("Running", "pid name device memory_mib owner")
 
@@ -71,10 +68,7 @@ def xml(tag, *children, **values):
 
 
 def find_client():
-    found = shutil.which("boinc", path=f"{UNPACKED}:{os.environ['PATH']}")
-    if not found:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("run scripts/install-boinc")
-    return Path(found)
+    return unpacked("boinc-client", "boinc")
 
 
 class Boinc:

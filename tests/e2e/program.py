@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -11,6 +12,8 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("GPUGAUGE_BUILD", ROOT / "build")).resolve()
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+UNPACKED = Path(os.environ.get("GPUGAUGE_UNPACKED", CACHE / "gpugauge/unpacked"))
 SANITIZER_EXIT = 99
 
 
@@ -88,3 +91,12 @@ def wait_until(condition, timeout_s=30):
 def require_root():
     if os.geteuid() != 0:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs root")
+
+
+def unpacked(package, program):
+    """A program from scripts/unpack-package, or else from PATH."""
+    found = shutil.which(program, path=f"{UNPACKED / 'usr/bin'}:{os.environ['PATH']}")
+    if not found:
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop(f"run scripts/unpack-package {package} {program}")
+    return Path(found)

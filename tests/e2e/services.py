@@ -21,9 +21,8 @@ from types import SimpleNamespace
 from urllib.parse import quote, unquote_plus
 
 import pytest
-from program import require_root, wait_until
+from program import CACHE, require_root, wait_until
 
-CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
 PROGRAMS = Path(os.environ.get("GPUGAUGE_SERVICES", CACHE / "gpugauge/services")) / "bin"
 CLONE_NEWNET = 0x40000000
 MIB = 1 << 20

@@ -1,0 +1,49 @@
+# Alerts on the series of `gpugauge serve`. Name this file under rule_files in prometheus.yml.
+groups:
+  - name: gpugauge
+    rules:
+      - alert: GpuLost
+        expr: gpugauge_state{state="lost"} == 1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.uuid }} on {{ $labels.instance }} does not answer."
+
+      - alert: GpuDriverDown
+        expr: gpugauge_driver_up == 0
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The {{ $labels.vendor }} driver on {{ $labels.instance }} cannot be used."
+
+      # A hot GPU goes in and out of throttling, so one scrape without it must not end the alert.
+      - alert: GpuThermalThrottling
+        expr: >
+          max without (reason)
+          (avg_over_time(gpugauge_throttled{reason=~"thermal|hw_thermal"}[5m])) > 0.25
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.uuid }} on {{ $labels.instance }} is slowed by heat."
+
+      - alert: GpuMemoryHeldWhileIdle
+        expr: gpugauge_memory_used_bytes > 2^30 and gpugauge_utilization_ratio < 0.01
+        for: 30m
+        labels:
+          severity: info
+        annotations:
+          summary: >-
+            {{ $labels.uuid }} on {{ $labels.instance }} holds {{ $value | humanize1024 }}B
+            and does no work.
+
+      # A text file outlives a gpugauge that was killed.
+      - alert: GpuMetricsStale
+        expr: timestamp(gpugauge_sample_timestamp_seconds) - gpugauge_sample_timestamp_seconds > 300
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The GPU metrics of {{ $labels.instance }} are no longer renewed."

@@ -1,0 +1,7 @@
+#include "cli/command.h"
+
+const Command SERVE_COMMAND = {
+    .name = "serve",
+    .summary = "Export metrics to Prometheus",
+    .program = "gpugauge-serve",
+};
