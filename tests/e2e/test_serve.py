@@ -112,7 +112,7 @@ def test_prometheus_gets_the_true_energy(gpugauge, sim, serve):
         for uuid, start in zip(UUIDS, before):
             truth = job["energy_j"] / 3 - 60 * job["duration_s"]
             assert joules_above_idle(uuid) - start == pytest.approx(truth, rel=0.1)
-        for name in "gpugauge_energy_from_hardware", "gpugauge_energy_counter_joules_total":
+        for name in "gpugauge_energy_from_hardware", "gpugauge_hardware_energy_joules_total":
             assert len(prometheus.query(f"{name} > 0")) == 1
         same = "sum(DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION) / sum(gpugauge_energy_joules_total)"
         assert prometheus.query(same) == [pytest.approx(1000, rel=1e-4)]
@@ -297,6 +297,7 @@ def test_alert_rules():
 
 def test_alerts_and_unit_name_what_exists(gpugauge, sim):
     page = gpugauge("serve", "--once").stdout
+    assert promtool("check", "metrics", text=page) == ""
     for name in re.findall(r"gpugauge_\w+", (ROOT / "packaging/gpugauge-alerts.yml").read_text()):
         assert f"# TYPE {name} " in page
     assert "/bin/gpugauge serve $ARGS\n" in (BUILD / "src/gpugauge-serve.service").read_text()
