@@ -18,6 +18,14 @@ typedef enum {
     UTIL,
     FIXED,
     POWER,
+    SM, /* this and the next seven are in the order of Flow */
+    TENSOR,
+    ENCODER,
+    DECODER,
+    PCIE_TX,
+    PCIE_RX,
+    NVLINK_TX,
+    NVLINK_RX,
     NOISE,
     SEED,
     PID_AS,
@@ -38,6 +46,14 @@ static const struct {
     [UTIL] = {"util", "PCT", 100, 0, 100, "Share of the GPU's time that it uses alone (100)"},
     [FIXED] = {"fixed", "FRACTION", 0.6, 0, 1, "Part of the time that ignores the clock (0.6)"},
     [POWER] = {"power", "W", 300, 0, 1e4, "Power while busy at the top clock (300)"},
+    [SM] = {"sm", "PCT", 80, 0, 100, "Share of the SMs that are active while it is busy (80)"},
+    [TENSOR] = {"tensor", "PCT", 0, 0, 100, "Tensor activity meanwhile"},
+    [ENCODER] = {"encoder", "PCT", 0, 0, 100, "Use of the video encoder meanwhile"},
+    [DECODER] = {"decoder", "PCT", 0, 0, 100, "Use of the video decoder meanwhile"},
+    [PCIE_TX] = {"pcie-tx", "MIB", 0, 0, 1e6, "Sent over PCIe in a busy second"},
+    [PCIE_RX] = {"pcie-rx", "MIB", 0, 0, 1e6, "Received over PCIe in one"},
+    [NVLINK_TX] = {"nvlink-tx", "MIB", 0, 0, 1e7, "Sent over NVLink in one"},
+    [NVLINK_RX] = {"nvlink-rx", "MIB", 0, 0, 1e7, "Received over NVLink in one"},
     [NOISE] = {"noise", "PCT", 0, 0, 100, "Deviation of time and power from run to run"},
     [SEED] = {"seed", "N", 0, 0, 1e15, "Seed of that noise"},
     [PID_AS] = {"pid-as", "PID", NAN, 0, INT32_MAX, "Be listed under this pid"},
@@ -118,7 +134,7 @@ static bool plan_steps(const double *value, Plan *plan, GError **error)
 }
 
 /* As CUDA does, it takes an index, or the start of the UUID of a GPU or of a MIG instance. */
-static SimGpu *find_gpu(const Visible *visible, const char *name)
+static SimGpu *find_gpu(const Visible *visible, const char *name, Client *client)
 {
     guint64 index;
     if (g_ascii_string_to_unsigned(name, 10, 0, MAX_GPUS, &index, NULL))
@@ -126,8 +142,10 @@ static SimGpu *find_gpu(const Visible *visible, const char *name)
     for (unsigned i = 0; *name && i < visible->count; i++)
         for (unsigned slot = 0; slot <= WHOLE_GPU; slot++) {
             Uuid uuid = machine_uuid(visible->gpus[i], slot);
-            if (machine_has_slot(visible->gpus[i], slot) && g_str_has_prefix(uuid.text, name))
+            if (machine_has_slot(visible->gpus[i], slot) && g_str_has_prefix(uuid.text, name)) {
+                client->slot = slot == WHOLE_GPU ? 0 : slot;
                 return visible->gpus[i];
+            }
         }
     return NULL;
 }
@@ -138,7 +156,7 @@ static bool plan_gpus(const char *option, Plan *plan, GError **error)
     const char *list = option ?: g_getenv("CUDA_VISIBLE_DEVICES") ?: "0";
     g_auto(GStrv) names = g_strsplit(list, ",", -1);
     for (unsigned i = 0; i == 0 || (option && names[i]); i++) {
-        SimGpu *gpu = names[i] ? find_gpu(&visible, g_strstrip(names[i])) : NULL;
+        SimGpu *gpu = names[i] ? find_gpu(&visible, g_strstrip(names[i]), &plan->client) : NULL;
         if (!gpu)
             return error_fail(error, "there is no GPU '%s'; check --gpu and CUDA_VISIBLE_DEVICES",
                               names[i] ?: "");
@@ -158,7 +176,7 @@ bool plan_parse(char **args, Plan *plan, GError **error)
         return false;
     *plan = (Plan){
         .client = {known(value[PID_AS]) ? (uint32_t)value[PID_AS] : (uint32_t)getpid(),
-                   options.graphics ? LIST_GRAPHICS : LIST_COMPUTE, value[MEMORY]},
+                   options.graphics ? LIST_GRAPHICS : LIST_COMPUTE, value[MEMORY], 0},
         .load = {.demand = value[UTIL] / 100, .fixed = value[FIXED], .power_w = value[POWER]},
         .seed = (uint64_t)value[SEED],
         .startup_s = value[STARTUP],
@@ -166,6 +184,8 @@ bool plan_parse(char **args, Plan *plan, GError **error)
         .buffered = options.buffered,
         .exit_status = (int)value[EXIT],
     };
+    for (Flow flow = 0; flow < FLOW_COUNT; flow++)
+        plan->load.flow[flow] = value[SM + flow];
     if (g_strcmp0(options.progress, "lines") == 0)
         plan->progress = PROGRESS_LINES;
     else if (g_strcmp0(options.progress, "bar") == 0)

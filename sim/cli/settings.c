@@ -122,7 +122,7 @@ static bool parse_process(G_GNUC_UNUSED const Key *key, const char *text, Draft 
     int list = find_choice("compute|graphics|both|mps", parts[2] ?: "compute");
     if (!known(pid) || !known(mib) || list < 0)
         return false;
-    config->fakes[config->fake_count++] = (Client){(uint32_t)pid, LISTS[list], mib};
+    config->fakes[config->fake_count++] = (Client){(uint32_t)pid, LISTS[list], mib, 0};
     return true;
 }
 
@@ -155,7 +155,12 @@ static const Key KEYS[] = {
     {"cap-max", "W", parse_number, AT(cap_max_w), 1, 1e4, "the highest power cap"},
     {"cap-default", "W", parse_number, AT(cap_default_w), 1, 1e4, "the factory's power cap"},
     {"mig", "off|on|unsupported", parse_choice, AT(mig), 0, 0,
-     "when on, instances 0, 2 and 5 exist and utilisation is unsupported"},
+     "when on, instances exist and utilisation is unsupported"},
+    {"mig-slots", "MASK", parse_mask, AT(mig_slots), 0, 0, "which of seven slots hold an instance"},
+    {"nvlink", "ok|none", parse_choice, AT(no_nvlink), 0, 0, "the NVLink counters"},
+    {"gpm", "ok|none", parse_choice, AT(no_gpm), 0, 0, "SM and tensor activity"},
+    {"video", "ok|none", parse_choice, AT(no_video), 0, 0, "the encoder and the decoder"},
+    {"ecc", "on|off", parse_choice, AT(no_ecc), 0, 0, "whether errors are counted"},
 
     {"lock", "none|MIN[,MAX]", parse_lock, AT(lock), 0, 0, "the clock lock, in MHz"},
     {"memory-lock", "none|MIN[,MAX]", parse_lock, AT(memory_lock), 0, 0, "the memory's clock lock"},
@@ -188,6 +193,11 @@ static const Key KEYS[] = {
     {"counter-j", "J", parse_number, AT(counter_j), 0, 1e12, "sets the counter; 0 is a reset"},
     {"memory", "ok|unsupported", parse_choice, AT(no_memory), 0, 0, "the memory calls"},
     {"temperature", "C|auto", parse_optional, AT(temperature_c), 0, 200, "auto follows the power"},
+    {"memory-warmer", "C|none", parse_optional, AT(memory_warmer_c), 0, 100,
+     "how far the memory is above that; without a sensor it reads 0"},
+    {"ecc-corrected", "N", parse_whole, AT(ecc_corrected), 0, 1e15, "errors since the driver loaded"},
+    {"ecc-uncorrected", "N", parse_whole, AT(ecc_uncorrected), 0, 1e15, "the same, uncorrected"},
+    {"pcie", "ok|unsupported|hung", parse_choice, AT(pcie), 0, 0, "the call for PCIe throughput"},
     {"fan", "PCT|none", parse_optional, AT(fan_pct), 0, 200, "the fan's speed"},
     {"throttle", "MASK", parse_mask, AT(throttle), 0, 0, "reasons to report besides the true ones"},
 
@@ -199,6 +209,8 @@ static const Key KEYS[] = {
      "so many more appear once a caller has been told the list's size"},
     {"process-memory", "ok|unknown", parse_choice, AT(no_process_memory), 0, 0,
      "the memory of each process"},
+    {"process-util", "ok|unsupported", parse_choice, AT(no_process_util), 0, 0,
+     "the utilisation of each process"},
     {"process-list", "ok|refused", parse_choice, AT(no_process_list), 0, 0, "the process lists"},
 };
 // clang-format on

@@ -23,6 +23,9 @@ void config_init(Config *config)
         .counter_j = 1e6,
         .temperature_c = NAN,
         .fan_pct = 30,
+        .memory_warmer_c = 6,
+        /* Real instances leave holes in the numbering too. */
+        .mig_slots = 1U << 0 | 1U << 2 | 1U << 5,
     };
 }
 
@@ -46,7 +49,7 @@ void config_add_fakes(Config *config, uint32_t count)
 {
     for (; count > 0 && config->fake_count < MAX_FAKE_PROCESSES; count--) {
         uint32_t next = config->fake_count;
-        config->fakes[next] = (Client){FIRST_FAKE_PID + next, LIST_COMPUTE, 100};
+        config->fakes[next] = (Client){FIRST_FAKE_PID + next, LIST_COMPUTE, 100, 0};
         __atomic_store_n(&config->fake_count, next + 1, __ATOMIC_RELEASE);
     }
 }

@@ -11,6 +11,7 @@ enum { HANG_ATTACH, HANG_READINGS };
 enum { COUNTER_OK, COUNTER_NONE, COUNTER_STUCK, COUNTER_WRONG_UNIT };
 enum { POWER_INSTANT, POWER_SHORT_WINDOW, POWER_MEAN_ONLY, POWER_OLD, POWER_NONE };
 enum { MIG_OFF, MIG_ON, MIG_UNSUPPORTED };
+enum { PCIE_OK, PCIE_UNSUPPORTED, PCIE_HUNG };
 enum { CONTROL_OK, CONTROL_UNSUPPORTED, CONTROL_IGNORED };
 enum { PERMIT_ROOT, PERMIT_ANYONE, PERMIT_NOBODY };
 enum {
@@ -34,6 +35,7 @@ typedef struct {
     uint32_t pid;
     uint32_t lists;
     double memory_mib;
+    unsigned slot; /* of its instance, under MIG */
 } Client;
 
 typedef struct {
@@ -43,6 +45,8 @@ typedef struct {
     double clock_min_mhz, clock_max_mhz, clock_step_mhz;
     double cap_min_w, cap_max_w, cap_default_w;
     int mig;
+    uint64_t mig_slots; /* a mask of those that hold an instance */
+    int no_nvlink, no_gpm, no_video, no_ecc;
 
     /* What the setters change. */
     ClockLock lock, memory_lock;
@@ -56,7 +60,9 @@ typedef struct {
 
     /* How the getters behave. */
     int state, hang, counter, power;
-    int no_sensors, no_memory, no_process_memory, no_process_list;
+    int no_sensors, no_memory, no_process_memory, no_process_list, no_process_util, pcie;
+    double ecc_corrected, ecc_uncorrected;
+    double memory_warmer_c; /* than the core; NAN without a sensor */
     double delay_ms, noise_pct, seed;
     double counter_j;     /* a value to give the counter; NAN once that is done */
     double temperature_c; /* NAN to follow the power */

@@ -60,6 +60,27 @@ Record sim_gpu_record(const SimGpu *gpu, const Job *job)
     return record;
 }
 
+Flows sim_gpu_flows(const SimGpu *gpu)
+{
+    Flows flows = gpu->flows[gpu->current];
+    for (Flow flow = 0; flow < FLOW_COUNT; flow++)
+        flows.total[flow] += flows.rate[flow] * (gpu->now_s - flows.since_s);
+    flows.since_s = gpu->now_s;
+    return flows;
+}
+
+static void update_flows(SimGpu *gpu, const Load *const *loads, unsigned count)
+{
+    Flows next = sim_gpu_flows(gpu);
+    for (Flow flow = 0; flow < FLOW_COUNT; flow++) {
+        next.rate[flow] = 0;
+        for (unsigned i = 0; i < count; i++)
+            next.rate[flow] += loads[i]->flow[flow] * loads[i]->demand * gpu->operation.pace;
+    }
+    gpu->flows[!gpu->current] = next;
+    __atomic_store_n(&gpu->current, !gpu->current, __ATOMIC_RELEASE);
+}
+
 void sim_gpu_update(SimGpu *gpu)
 {
     const Load *loads[MAX_JOBS];
@@ -71,6 +92,7 @@ void sim_gpu_update(SimGpu *gpu)
     }
     gpu->operation = physics_operate(&gpu->config, loads, count);
     history_add(&gpu->history, gpu->now_s, gpu->operation.power_w, gpu->operation.busy);
+    update_flows(gpu, loads, count);
     for (unsigned slot = 0; slot < MAX_JOBS; slot++) {
         Job *job = sim_gpu_job(gpu, slot);
         if (!job || !job->working)

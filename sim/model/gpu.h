@@ -49,6 +49,11 @@ typedef struct {
 } Job;
 
 typedef struct {
+    double since_s, rate[FLOW_COUNT];
+    double total[FLOW_COUNT]; /* the integral of the rate until then */
+} Flows;
+
+typedef struct {
     pthread_mutex_t mutex;
     unsigned index;
     double origin_s, now_s;
@@ -59,6 +64,8 @@ typedef struct {
     uint32_t job_mask;
     uint64_t record_count;
     Config config;
+    unsigned current; /* which of `flows` holds; the other is written first */
+    Flows flows[2];
     History history;
     Job jobs[MAX_JOBS];
     Record records[KEPT_RECORDS];
@@ -76,6 +83,9 @@ void sim_gpu_unlock(SimGpu *gpu);
 
 /* Makes a change to the settings or the jobs take effect. */
 void sim_gpu_update(SimGpu *gpu);
+
+/* The flows up to now. */
+Flows sim_gpu_flows(const SimGpu *gpu);
 
 /* The job in a slot below MAX_JOBS, or NULL. */
 Job *sim_gpu_job(SimGpu *gpu, unsigned slot);

@@ -11,9 +11,6 @@
 /* The size stands for a version: a file from a build with another layout is refused. */
 static const uint64_t FORMAT = 0x5151a7ed00000000 | sizeof(Machine);
 
-/* Real instances leave holes in the numbering too. */
-static const unsigned USED_MIG_SLOTS = 1U << 0 | 1U << 2 | 1U << 5;
-
 static Machine *map(int fd)
 {
     int flags = fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
@@ -82,7 +79,7 @@ Visible machine_visible(Machine *machine)
 bool machine_has_slot(const SimGpu *gpu, unsigned slot)
 {
     return slot == WHOLE_GPU ||
-           (gpu->config.mig == MIG_ON && slot < MIG_SLOTS && USED_MIG_SLOTS >> slot & 1);
+           (gpu->config.mig == MIG_ON && slot < MIG_SLOTS && gpu->config.mig_slots >> slot & 1);
 }
 
 Uuid machine_uuid(const SimGpu *gpu, unsigned slot)

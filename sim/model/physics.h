@@ -16,12 +16,26 @@ typedef struct {
     CurvePoint points[MAX_CURVE_POINTS];
 } Curve;
 
+/* What a load does besides drawing power. The first four are in percent, the rest in MiB/s. */
+typedef enum {
+    FLOW_SM,
+    FLOW_TENSOR,
+    FLOW_ENCODER,
+    FLOW_DECODER,
+    FLOW_PCIE_TX,
+    FLOW_PCIE_RX,
+    FLOW_NVLINK_TX,
+    FLOW_NVLINK_RX,
+    FLOW_COUNT
+} Flow;
+
 typedef struct {
-    double demand;      /* the fraction of the GPU's time that it would use alone */
-    double fixed;       /* the fraction of its time at the top clock that no clock shortens */
-    double power_w;     /* at the top clock */
-    double power_scale; /* this run's noise */
-    Curve curve;        /* if there is one, it stands for `fixed` and `power_w` */
+    double flow[FLOW_COUNT]; /* while it has the GPU */
+    double demand;           /* the fraction of the GPU's time that it would use alone */
+    double fixed;            /* the fraction of its time at the top clock that no clock shortens */
+    double power_w;          /* at the top clock */
+    double power_scale;      /* this run's noise */
+    Curve curve;             /* if there is one, it stands for `fixed` and `power_w` */
 } Load;
 
 typedef struct {

@@ -79,6 +79,24 @@ typedef struct {
     uint32_t sm_pct, memory_pct, encoder_pct, decoder_pct;
 } ProcessSample;
 
+typedef struct {
+    uint32_t version, supported;
+} GpmSupport;
+
+typedef struct {
+    uint32_t id;
+    Status status;
+    double value;
+    const char *short_name, *long_name, *unit;
+} GpmMetric;
+
+typedef struct {
+    uint32_t version, count;
+    const void *earlier, *later;
+    GpmMetric metrics[];
+} GpmQuery;
+
+_Static_assert(sizeof(GpmMetric) == 40 && sizeof(GpmQuery) == 24, "layout");
 _Static_assert(sizeof(PciInfo) == 68 && sizeof(Memory) == 24 && sizeof(Field) == 40, "layout");
 _Static_assert(sizeof(ProcessEntry) == 32 && sizeof(ProcessSample) == 32, "layout");
 _Static_assert(STRUCT_VERSION(MemoryV2, 2) == 0x02000028, "layout");

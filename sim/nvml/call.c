@@ -79,7 +79,7 @@ static bool is_handle(const Handle *handle)
     return offset < sizeof handles && offset % sizeof *handle == 0 && handle->gpu;
 }
 
-static void sleep_unlocked(SimGpu *gpu, double seconds)
+void call_sleep(SimGpu *gpu, double seconds)
 {
     sim_gpu_unlock(gpu);
     sim_sleep(seconds);
@@ -88,7 +88,7 @@ static void sleep_unlocked(SimGpu *gpu, double seconds)
 
 void call_pause(SimGpu *gpu)
 {
-    sleep_unlocked(gpu, POLL_S);
+    call_sleep(gpu, POLL_S);
 }
 
 static Status fault_of(const Handle *handle, CallKind kind)
@@ -119,7 +119,7 @@ Call call_begin(const Handle *handle, CallKind kind)
     gpu->attaches += kind == CALL_ATTACH;
     gpu->queries += kind != CALL_ATTACH && kind != CALL_SETTER;
     if (config->delay_ms > 0)
-        sleep_unlocked(gpu, config->delay_ms / 1000);
+        call_sleep(gpu, config->delay_ms / 1000);
     while (config->state == STATE_HUNG && (config->hang == HANG_ATTACH || kind > CALL_IDENTITY))
         call_pause(gpu);
     return (Call){fault_of(handle, kind), gpu};

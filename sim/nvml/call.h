@@ -15,6 +15,9 @@ typedef struct {
     unsigned slot;  /* of a MIG instance, or WHOLE_GPU */
 } Handle;
 
+/* As on an A100, the ids of the smallest instances begin at 7. */
+enum { FIRST_INSTANCE_ID = 7 };
+
 typedef enum {
     CALL_ATTACH,
     CALL_IDENTITY, /* these work on a GPU without sensors, and on one that hangs on readings */
@@ -46,7 +49,10 @@ void call_end(Call *call);
         return call.status;                                                  \
     __attribute__((unused)) SimGpu *gpu = call.gpu
 
-/* Lets go of a locked GPU for a moment, as one turn of a wait for its settings to change. */
+/* Lets go of a locked GPU for so long. */
+void call_sleep(SimGpu *gpu, double seconds);
+
+/* The same for a moment, as one turn of a wait for its settings to change. */
 void call_pause(SimGpu *gpu);
 
 bool call_is_privileged(const SimGpu *gpu);

@@ -9,6 +9,8 @@ enum { TYPE_U32 = 1, TYPE_U64 = 3 };
 enum {
     FIELD_MEMORY_TEMPERATURE = 82,
     FIELD_ENERGY = 83,
+    FIELD_NVLINK_TX = 138,
+    FIELD_NVLINK_RX,
     FIELD_MEAN_POWER = 185,
     FIELD_INSTANT_POWER,
     FIELD_MIN_CAP,
@@ -39,7 +41,8 @@ static double field_value(const SimGpu *gpu, uint32_t id)
         return NAN;
     switch (id) {
     case FIELD_MEMORY_TEMPERATURE:
-        return sensor_temperature_c(gpu);
+        return isnan(config->memory_warmer_c) ? 0
+                                              : sensor_temperature_c(gpu) + config->memory_warmer_c;
     case FIELD_ENERGY:
     case FIELD_SCOPED_ENERGY:
         return sensor_counter_j(gpu) * 1000;
@@ -61,14 +64,28 @@ static double field_value(const SimGpu *gpu, uint32_t id)
     }
 }
 
+/* In KiB. The scope is one of four links, or all ones for their sum. */
+static double nvlink_value(const SimGpu *gpu, const Field *field)
+{
+    enum { LINKS = 4 };
+    bool all = field->scope == UINT32_MAX;
+    if (DRIVER < 450 || gpu->config.no_nvlink || (!all && field->scope >= LINKS))
+        return NAN;
+    Flow flow = field->id == FIELD_NVLINK_TX ? FLOW_NVLINK_TX : FLOW_NVLINK_RX;
+    return sim_gpu_flows(gpu).total[flow] * 1024 / (all ? 1 : LINKS);
+}
+
 EXPORT Status nvmlDeviceGetFieldValues(const Handle *handle, int count, Field *fields)
 {
     ENTER(gpu, handle, CALL_READING);
     if (count <= 0 || !fields)
         return INVALID_ARGUMENT;
     for (Field *field = fields; field < fields + count; field++) {
-        double value = field->scope == 0 ? field_value(gpu, field->id) : NAN;
-        bool wide = field->id == FIELD_ENERGY || field->id == FIELD_SCOPED_ENERGY;
+        bool of_link = field->id == FIELD_NVLINK_TX || field->id == FIELD_NVLINK_RX;
+        double value = of_link             ? nvlink_value(gpu, field)
+                       : field->scope == 0 ? field_value(gpu, field->id)
+                                           : NAN;
+        bool wide = of_link || field->id == FIELD_ENERGY || field->id == FIELD_SCOPED_ENERGY;
         field->unix_us = call_unix_us();
         field->latency_us = 0;
         field->type = wide ? TYPE_U64 : TYPE_U32;
@@ -88,15 +105,6 @@ EXPORT Status nvmlDeviceGetUtilizationRates(const Handle *handle, Utilization *r
     double busy_pct = sensor_busy_pct(gpu);
     return give_u32(&rates->gpu_pct, busy_pct) ?: give_u32(&rates->memory_pct, 0.4 * busy_pct);
 }
-
-/* No workload uses the video engines. */
-EXPORT Status nvmlDeviceGetEncoderUtilization(const Handle *handle, uint32_t *pct,
-                                              uint32_t *period_us)
-{
-    ENTER(gpu, handle, CALL_READING);
-    return give_u32(pct, 0) ?: give_u32(period_us, 200000);
-}
-ALIAS(nvmlDeviceGetDecoderUtilization, nvmlDeviceGetEncoderUtilization);
 
 EXPORT Status nvmlDeviceGetTemperature(const Handle *handle, uint32_t sensor, uint32_t *celsius)
 {

@@ -126,7 +126,7 @@ EXPORT Status nvmlDeviceGetName(const Handle *handle, char *name, uint32_t size)
     ENTER(gpu, handle, CALL_IDENTITY);
     char text[2 * SIM_TEXT_SIZE];
     snprintf(text, sizeof text, "Simulated %s%s", gpu->config.name,
-             handle->slot == WHOLE_GPU ? "" : " MIG 1g");
+             handle->slot == WHOLE_GPU ? "" : " MIG 1g.5gb");
     return give_text(name, size, text);
 }
 
@@ -194,6 +194,13 @@ EXPORT Status nvmlDeviceGetMigDeviceHandleByIndex(const Handle *handle, uint32_t
         return NOT_FOUND;
     *answer = call_handle(handle->index, slot);
     return SUCCESS;
+}
+
+EXPORT Status nvmlDeviceGetGpuInstanceId(const Handle *handle, uint32_t *id)
+{
+    ENTER(gpu, handle, CALL_IDENTITY);
+    return give_u32(id,
+                    handle->slot == WHOLE_GPU ? NAN : (double)(FIRST_INSTANCE_ID + handle->slot));
 }
 
 EXPORT Status nvmlDeviceGetDeviceHandleFromMigDeviceHandle(const Handle *handle, Handle **answer)

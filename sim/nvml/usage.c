@@ -1,4 +1,4 @@
-/* Memory, and the processes that hold it. Under MIG they all live in the first instance. */
+/* Memory, and the processes that hold it. */
 #include "nvml/call.h"
 
 #include <math.h>
@@ -10,9 +10,23 @@ static bool is_forbidden(const Handle *handle)
            !call_is_privileged(handle->gpu);
 }
 
-static bool has_clients(const Handle *handle)
+static unsigned select_clients(const Handle *handle, uint32_t lists, Client *clients)
 {
-    return handle->slot == WHOLE_GPU || handle->slot == 0;
+    unsigned all = sim_gpu_clients(handle->gpu, clients), count = 0;
+    for (unsigned i = 0; i < all; i++)
+        if (clients[i].lists & lists &&
+            (handle->slot == WHOLE_GPU || handle->slot == clients[i].slot))
+            clients[count++] = clients[i];
+    return count;
+}
+
+static double used_mib(const Handle *handle)
+{
+    Client clients[MAX_CLIENTS];
+    double sum = 0;
+    for (unsigned i = select_clients(handle, UINT32_MAX, clients); i-- > 0;)
+        sum += clients[i].memory_mib;
+    return sum;
 }
 
 static Status read_memory(const Handle *handle, MemoryV2 *memory)
@@ -23,7 +37,7 @@ static Status read_memory(const Handle *handle, MemoryV2 *memory)
     if (is_forbidden(handle))
         return NO_PERMISSION;
     bool whole = handle->slot == WHOLE_GPU;
-    uint64_t used = has_clients(handle) ? (uint64_t)(sim_gpu_used_mib(gpu) * BYTES_PER_MIB) : 0;
+    uint64_t used = (uint64_t)(used_mib(handle) * BYTES_PER_MIB);
     memory->total = (uint64_t)(gpu->config.memory_mib * BYTES_PER_MIB) / (whole ? 1 : 8);
     memory->reserved = whole ? (uint64_t)(gpu->config.reserved_mib * BYTES_PER_MIB) : 0;
     uint64_t usable = memory->total - memory->reserved;
@@ -54,15 +68,6 @@ EXPORT Status nvmlDeviceGetMemoryInfo_v2(const Handle *handle, MemoryV2 *memory)
 }
 #endif
 
-static unsigned select_clients(const Handle *handle, uint32_t list, Client *clients)
-{
-    unsigned all = has_clients(handle) ? sim_gpu_clients(handle->gpu, clients) : 0, count = 0;
-    for (unsigned i = 0; i < all; i++)
-        if (clients[i].lists & list)
-            clients[count++] = clients[i];
-    return count;
-}
-
 static Status list_processes(const Handle *handle, uint32_t list, size_t entry_size,
                              uint32_t *count, char *entries)
 {
@@ -78,10 +83,11 @@ static Status list_processes(const Handle *handle, uint32_t list, size_t entry_s
         config->list_growth = 0;
     }
     for (unsigned i = 0; status == SUCCESS && i < found; i++) {
-        uint32_t instance = config->mig == MIG_ON ? 0 : UINT32_MAX;
+        bool split = config->mig == MIG_ON;
         uint64_t bytes = (uint64_t)(clients[i].memory_mib * BYTES_PER_MIB);
         ProcessEntry entry = {clients[i].pid, config->no_process_memory ? UINT64_MAX : bytes,
-                              instance, instance, 0};
+                              split ? FIRST_INSTANCE_ID + clients[i].slot : UINT32_MAX,
+                              split ? 0 : UINT32_MAX, 0};
         memcpy(entries + i * entry_size, &entry, entry_size);
     }
     return status;
@@ -128,7 +134,7 @@ EXPORT Status nvmlDeviceGetProcessUtilization(const Handle *handle, ProcessSampl
                                               uint32_t *count, uint64_t last_seen_us)
 {
     ENTER(gpu, handle, CALL_READING);
-    if (gpu->config.mig == MIG_ON)
+    if (gpu->config.mig == MIG_ON || gpu->config.no_process_util)
         return NOT_SUPPORTED;
     if (gpu->config.no_process_list)
         return NO_PERMISSION;
