@@ -130,4 +130,4 @@ static void amdgpu_close(void *state)
     g_free(amd);
 }
 
-const Backend AMDGPU_BACKEND = {"AMD", amdgpu_open, amdgpu_read, amdgpu_close, true};
+const Backend AMDGPU_BACKEND = {"AMD", amdgpu_open, amdgpu_read, amdgpu_close, true, 0, NULL};

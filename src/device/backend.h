@@ -1,5 +1,5 @@
 /* What a vendor provides. Every function but `close` runs on a worker thread and may block for
- * good. Calls for one GPU never overlap; calls for different GPUs may. */
+ * good. Calls for one GPU never overlap, `read_slow` aside; calls for different GPUs may. */
 #pragma once
 
 #include "device/reading.h"
@@ -31,6 +31,11 @@ typedef struct {
 
     /* Whether its process ids are those of the sysroot's /proc rather than the real one. */
     bool pids_in_sysroot;
+
+    /* The metrics whose calls block, which `read` leaves to `read_slow`. That sets the wanted ones
+     * in `value`. It runs only once `read` has found the GPU working, and beside later reads. */
+    MetricSet slow;
+    void (*read_slow)(void *state, unsigned index, MetricSet wanted, double *value);
 } Backend;
 
 extern const Backend NVML_BACKEND;

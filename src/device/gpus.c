@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "device/slow.h"
 
 #include <string.h>
 
@@ -10,6 +11,8 @@ static const Backend *const BACKENDS[] = {&NVML_BACKEND, &AMDGPU_BACKEND};
 
 /* Without persistence mode, loading a driver or attaching a GPU takes seconds. */
 static const double OPEN_PATIENCE_S = 10, ATTACH_PATIENCE_S = 4;
+
+static const double RATES_TAKE_S = 0.25, SLOW_PATIENCE_S = 2;
 
 /* What a worker touches while it reads one GPU. It is copied out when the worker is done. */
 struct Probe {
@@ -24,6 +27,7 @@ struct Probe {
     bool hung;
     GpuInfo info;
     Reading reading;
+    Slow *slow;
     GArray *named; /* of GpuProcess: the last list, whose names need not be looked up again */
 };
 
@@ -60,6 +64,17 @@ static void copy_processes(GArray *to, const GArray *from)
         g_array_index(to, GpuProcess, i) = g_array_index(from, GpuProcess, i);
 }
 
+static double count_busy(const GArray *processes)
+{
+    double count = processes->len ? NAN : 0;
+    for (guint i = 0; i < processes->len; i++) {
+        double util_pct = g_array_index(processes, GpuProcess, i).util_pct;
+        if (known(util_pct))
+            count = fmax(count, 0) + (util_pct > 0);
+    }
+    return count;
+}
+
 static void probe_read(void *data)
 {
     Probe *probe = data;
@@ -68,8 +83,13 @@ static void probe_read(void *data)
     reading_reset(reading);
     reading->at_s = clock_now_s();
     vendor->backend->read(vendor->driver.state, probe->index, probe->wanted, &probe->info, reading);
+    MetricSet slow = probe->wanted & vendor->backend->slow;
+    if (slow && reading->state == GPU_OK)
+        slow_take(probe->slow, slow, reading->value);
     if (!known(reading->value[METRIC_PROCESSES]))
         return;
+    if (metric_in(probe->wanted, METRIC_BUSY_PROCESSES))
+        reading->value[METRIC_BUSY_PROCESSES] = count_busy(reading->processes);
     for (guint i = 0; i < reading->processes->len; i++)
         name_process(probe, &g_array_index(reading->processes, GpuProcess, i));
     copy_processes(probe->named, reading->processes);
@@ -111,6 +131,8 @@ void gpus_ask(const GPtrArray *list, MetricSet wanted)
     Task **tasks = g_newa(Task *, list->len + 1);
     size_t count = 0;
     double now_s = clock_now_s();
+    if (metric_in(wanted, METRIC_BUSY_PROCESSES))
+        wanted |= METRIC_BIT(METRIC_PROCESSES);
     for (guint i = 0; i < list->len; i++) {
         Gpu *gpu = list->pdata[i];
         gpu->fresh = false;
@@ -160,6 +182,17 @@ void gpus_read_surely(const GPtrArray *list, MetricSet wanted)
     wait_for_all(list);
 }
 
+void gpus_read_settled(const GPtrArray *list, MetricSet wanted)
+{
+    gpus_read_surely(list, wanted);
+    double until_s = clock_now_s() + SLOW_PATIENCE_S;
+    g_usleep((gulong)(RATES_TAKE_S * G_USEC_PER_SEC));
+    for (guint i = 0; i < list->len; i++)
+        while (slow_is_pending(((Gpu *)list->pdata[i])->probe->slow) && clock_now_s() < until_s)
+            g_usleep(10000);
+    gpus_read_surely(list, wanted);
+}
+
 static void add_gpu(Gpus *gpus, const Vendor *vendor, unsigned index)
 {
     Probe *probe = g_new0(Probe, 1);
@@ -167,6 +200,7 @@ static void add_gpu(Gpus *gpus, const Vendor *vendor, unsigned index)
     probe->vendor = vendor;
     probe->index = index;
     probe->info.vendor_index = (int)index;
+    probe->slow = slow_new(vendor->backend, vendor->driver.state, index);
     probe->named = g_array_new(FALSE, FALSE, sizeof(GpuProcess));
     reading_init(&probe->reading);
     probe->reading.pulse = &probe->pulse;
@@ -233,6 +267,7 @@ static void gpu_free(void *data)
     reading_clear(&gpu->reading);
     reading_clear(&gpu->probe->reading);
     g_array_unref(gpu->probe->named);
+    slow_free(gpu->probe->slow);
     g_free(gpu->probe);
     g_free(gpu);
 }
@@ -254,7 +289,10 @@ void gpus_free(Gpus *gpus)
 {
     /* A worker inside a driver may still write to any of this, so it stays, and stays reachable. */
     static GSList *abandoned;
-    if (crew_is_busy()) {
+    bool busy = crew_is_busy();
+    for (guint i = 0; i < gpus->all->len; i++)
+        busy |= !slow_stop(((Gpu *)gpus->all->pdata[i])->probe->slow);
+    if (busy) {
         abandoned = g_slist_prepend(abandoned, gpus);
         return;
     }

@@ -45,6 +45,10 @@ void gpus_read(const GPtrArray *list, MetricSet wanted, double patience_s);
 /* Waits instead until each has given a reading that was begun now, or is hung. */
 void gpus_read_surely(const GPtrArray *list, MetricSet wanted);
 
+/* As gpus_read_surely, but it waits for the first values of rates and slow metrics too: a quarter
+ * of a second, and up to two for a slow driver. */
+void gpus_read_settled(const GPtrArray *list, MetricSet wanted);
+
 /* gpus_read in two halves, for a caller that has work to do meanwhile. */
 void gpus_ask(const GPtrArray *list, MetricSet wanted);
 void gpus_await(const GPtrArray *list, double patience_s);

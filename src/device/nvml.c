@@ -1,6 +1,7 @@
 /* The NVIDIA back end: the driver, why it may be of no use, and which GPUs are asleep. */
 #include "base/sysfile.h"
 #include "device/backend.h"
+#include "device/nvml_activity.h"
 #include "device/nvml_gpu.h"
 #include "device/pci.h"
 
@@ -135,16 +136,24 @@ static void nvml_read(void *state, unsigned index, MetricSet wanted, GpuInfo *in
         identify_from_bus(slot, info);
 }
 
+static void nvml_read_slow(void *state, unsigned index, MetricSet wanted, double *value)
+{
+    const Slot *slot = &((const Nvml *)state)->slots[index];
+    if (!pci_is_asleep(slot->runtime_fd))
+        nvml_activity_read_slow(&slot->gpu, wanted, value);
+}
+
 static void nvml_close(void *state)
 {
     Nvml *nvml = state;
     for (unsigned i = 0; i < nvml->count; i++) {
         sysfile_close(&nvml->slots[i].runtime_fd);
-        g_free(nvml->slots[i].gpu.entries);
+        nvml_gpu_clear(&nvml->slots[i].gpu);
     }
     nvml->api.shutdown();
     g_free(nvml->slots);
     g_free(nvml);
 }
 
-const Backend NVML_BACKEND = {"NVIDIA", nvml_open, nvml_read, nvml_close, false};
+const Backend NVML_BACKEND = {"NVIDIA", nvml_open,         nvml_read,     nvml_close,
+                              false,    NVML_SLOW_METRICS, nvml_read_slow};

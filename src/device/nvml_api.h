@@ -12,6 +12,7 @@ typedef enum {
     NVML_INVALID_ARGUMENT = 2,
     NVML_NOT_SUPPORTED = 3,
     NVML_NO_PERMISSION = 4,
+    NVML_NOT_FOUND = 6,
     NVML_INSUFFICIENT_SIZE = 7,
     NVML_INSUFFICIENT_POWER = 8,
     NVML_DRIVER_NOT_LOADED = 9,
@@ -26,12 +27,24 @@ typedef enum {
 } NvmlStatus;
 
 typedef enum { NVML_CLOCK_GRAPHICS, NVML_CLOCK_SM, NVML_CLOCK_MEMORY } NvmlClock;
-enum { NVML_FIELD_INSTANT_POWER = 186 };
+enum {
+    NVML_FIELD_MEMORY_TEMPERATURE = 82,
+    NVML_FIELD_NVLINK_TX_KIB = 138,
+    NVML_FIELD_NVLINK_RX_KIB = 139,
+    NVML_FIELD_INSTANT_POWER = 186,
+};
+enum { NVML_PCIE_TX, NVML_PCIE_RX };
+enum { NVML_ECC_CORRECTED, NVML_ECC_UNCORRECTED };
+enum { NVML_ECC_VOLATILE };
+enum { NVML_GPM_VERSION = 1, NVML_GPM_SM = 2, NVML_GPM_TENSOR = 5 };
 enum { NVML_ARCH_VOLTA = 5, NVML_ARCH_TURING, NVML_ARCH_AMPERE };
 
 #define NVML_STRUCT_VERSION(type, number) ((uint32_t)sizeof(type) | (number) << 24)
 
+#define NVML_ALL_LINKS UINT32_MAX
+
 typedef struct NvmlDeviceHandle *NvmlDevice;
+typedef struct NvmlGpmSampleHandle *NvmlGpmSample;
 
 typedef struct {
     char legacy_id[16];
@@ -71,45 +84,79 @@ typedef struct {
     } value;
 } NvmlField;
 
-/* How every version of a process entry begins; the entries are 16, 24 or 32 bytes apart. */
+/* The entries are 16, 24 or 32 bytes apart, and the shortest end before the instances. */
 typedef struct {
     uint32_t pid;
     uint64_t used_bytes;
+    uint32_t gpu_instance, compute_instance; /* all ones without MIG */
 } NvmlProcess;
+
+typedef struct {
+    uint32_t pid;
+    uint64_t unix_us;
+    uint32_t sm_pct, memory_pct, encoder_pct, decoder_pct;
+} NvmlProcessSample;
+
+typedef struct {
+    uint32_t version, supported;
+} NvmlGpmSupport;
+
+/* The array grows with each release; this has room for more than any so far. */
+typedef struct {
+    uint32_t version, count;
+    NvmlGpmSample earlier, later;
+    struct {
+        uint32_t id;
+        NvmlStatus status;
+        double value;
+        const char *names[3];
+    } metrics[512];
+} NvmlGpmQuery;
 
 typedef enum { NVML_COMPUTE_LIST, NVML_MPS_LIST, NVML_GRAPHICS_LIST, NVML_LIST_COUNT } NvmlList;
 
 /* X(member, symbol after "nvml", parameters) */
-#define NVML_FUNCTIONS(X)                                                              \
-    X(init, Init_v2, void)                                                             \
-    X(shutdown, Shutdown, void)                                                        \
-    X(driver_version, SystemGetDriverVersion, char *, uint32_t)                        \
-    X(cuda_version, SystemGetCudaDriverVersion, int *)                                 \
-    X(count, DeviceGetCount_v2, uint32_t *)                                            \
-    X(handle, DeviceGetHandleByIndex_v2, uint32_t, NvmlDevice *)                       \
-    X(name, DeviceGetName, NvmlDevice, char *, uint32_t)                               \
-    X(uuid, DeviceGetUUID, NvmlDevice, char *, uint32_t)                               \
-    X(pci, DeviceGetPciInfo_v3, NvmlDevice, NvmlPci *)                                 \
-    X(architecture, DeviceGetArchitecture, NvmlDevice, uint32_t *)                     \
-    X(memory, DeviceGetMemoryInfo, NvmlDevice, NvmlMemory *)                           \
-    X(memory_v2, DeviceGetMemoryInfo_v2, NvmlDevice, NvmlMemoryV2 *)                   \
-    X(utilization, DeviceGetUtilizationRates, NvmlDevice, NvmlUtilization *)           \
-    X(temperature, DeviceGetTemperature, NvmlDevice, uint32_t, uint32_t *)             \
-    X(temperature_v, DeviceGetTemperatureV, NvmlDevice, NvmlTemperature *)             \
-    X(power, DeviceGetPowerUsage, NvmlDevice, uint32_t *)                              \
-    X(fields, DeviceGetFieldValues, NvmlDevice, int, NvmlField *)                      \
-    X(energy, DeviceGetTotalEnergyConsumption, NvmlDevice, uint64_t *)                 \
-    X(enforced_cap, DeviceGetEnforcedPowerLimit, NvmlDevice, uint32_t *)               \
-    X(cap, DeviceGetPowerManagementLimit, NvmlDevice, uint32_t *)                      \
-    X(clock, DeviceGetClockInfo, NvmlDevice, NvmlClock, uint32_t *)                    \
-    X(top_clock, DeviceGetMaxClockInfo, NvmlDevice, NvmlClock, uint32_t *)             \
-    X(fan, DeviceGetFanSpeed, NvmlDevice, uint32_t *)                                  \
-    X(event_reasons, DeviceGetCurrentClocksEventReasons, NvmlDevice, uint64_t *)       \
-    X(throttle_reasons, DeviceGetCurrentClocksThrottleReasons, NvmlDevice, uint64_t *) \
-    X(persistence, DeviceGetPersistenceMode, NvmlDevice, uint32_t *)                   \
-    X(compute_mode, DeviceGetComputeMode, NvmlDevice, uint32_t *)                      \
-    X(mig_mode, DeviceGetMigMode, NvmlDevice, uint32_t *, uint32_t *)                  \
-    X(mig_count, DeviceGetMaxMigDeviceCount, NvmlDevice, uint32_t *)                   \
+#define NVML_FUNCTIONS(X)                                                                     \
+    X(init, Init_v2, void)                                                                    \
+    X(shutdown, Shutdown, void)                                                               \
+    X(driver_version, SystemGetDriverVersion, char *, uint32_t)                               \
+    X(cuda_version, SystemGetCudaDriverVersion, int *)                                        \
+    X(count, DeviceGetCount_v2, uint32_t *)                                                   \
+    X(handle, DeviceGetHandleByIndex_v2, uint32_t, NvmlDevice *)                              \
+    X(name, DeviceGetName, NvmlDevice, char *, uint32_t)                                      \
+    X(uuid, DeviceGetUUID, NvmlDevice, char *, uint32_t)                                      \
+    X(pci, DeviceGetPciInfo_v3, NvmlDevice, NvmlPci *)                                        \
+    X(architecture, DeviceGetArchitecture, NvmlDevice, uint32_t *)                            \
+    X(memory, DeviceGetMemoryInfo, NvmlDevice, NvmlMemory *)                                  \
+    X(memory_v2, DeviceGetMemoryInfo_v2, NvmlDevice, NvmlMemoryV2 *)                          \
+    X(utilization, DeviceGetUtilizationRates, NvmlDevice, NvmlUtilization *)                  \
+    X(temperature, DeviceGetTemperature, NvmlDevice, uint32_t, uint32_t *)                    \
+    X(temperature_v, DeviceGetTemperatureV, NvmlDevice, NvmlTemperature *)                    \
+    X(power, DeviceGetPowerUsage, NvmlDevice, uint32_t *)                                     \
+    X(fields, DeviceGetFieldValues, NvmlDevice, int, NvmlField *)                             \
+    X(energy, DeviceGetTotalEnergyConsumption, NvmlDevice, uint64_t *)                        \
+    X(enforced_cap, DeviceGetEnforcedPowerLimit, NvmlDevice, uint32_t *)                      \
+    X(cap, DeviceGetPowerManagementLimit, NvmlDevice, uint32_t *)                             \
+    X(clock, DeviceGetClockInfo, NvmlDevice, NvmlClock, uint32_t *)                           \
+    X(top_clock, DeviceGetMaxClockInfo, NvmlDevice, NvmlClock, uint32_t *)                    \
+    X(fan, DeviceGetFanSpeed, NvmlDevice, uint32_t *)                                         \
+    X(event_reasons, DeviceGetCurrentClocksEventReasons, NvmlDevice, uint64_t *)              \
+    X(throttle_reasons, DeviceGetCurrentClocksThrottleReasons, NvmlDevice, uint64_t *)        \
+    X(persistence, DeviceGetPersistenceMode, NvmlDevice, uint32_t *)                          \
+    X(compute_mode, DeviceGetComputeMode, NvmlDevice, uint32_t *)                             \
+    X(encoder, DeviceGetEncoderUtilization, NvmlDevice, uint32_t *, uint32_t *)               \
+    X(decoder, DeviceGetDecoderUtilization, NvmlDevice, uint32_t *, uint32_t *)               \
+    X(ecc_errors, DeviceGetTotalEccErrors, NvmlDevice, uint32_t, uint32_t, uint64_t *)        \
+    X(pcie, DeviceGetPcieThroughput, NvmlDevice, uint32_t, uint32_t *)                        \
+    X(process_samples, DeviceGetProcessUtilization, NvmlDevice, void *, uint32_t *, uint64_t) \
+    X(gpm_support, GpmQueryDeviceSupport, NvmlDevice, NvmlGpmSupport *)                       \
+    X(gpm_new, GpmSampleAlloc, NvmlGpmSample *)                                               \
+    X(gpm_free, GpmSampleFree, NvmlGpmSample)                                                 \
+    X(gpm_sample, GpmSampleGet, NvmlDevice, NvmlGpmSample)                                    \
+    X(gpm_metrics, GpmMetricsGet, NvmlGpmQuery *)                                             \
+    X(mig_id, DeviceGetGpuInstanceId, NvmlDevice, uint32_t *)                                 \
+    X(mig_mode, DeviceGetMigMode, NvmlDevice, uint32_t *, uint32_t *)                         \
+    X(mig_count, DeviceGetMaxMigDeviceCount, NvmlDevice, uint32_t *)                          \
     X(mig_handle, DeviceGetMigDeviceHandleByIndex, NvmlDevice, uint32_t, NvmlDevice *)
 
 typedef struct {

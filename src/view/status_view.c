@@ -50,6 +50,22 @@ static void add_state(Table *table, const Reading *reading)
     table_style(table, reading->state == GPU_LOST ? STYLE_BAD : STYLE_PLAIN);
 }
 
+static unsigned instance_count(const Reading *reading)
+{
+    return (unsigned)fmax(reading->value[METRIC_INSTANCES], 0);
+}
+
+static void add_instance(Table *table, const GpuInstance *instance)
+{
+    Label memory = units_label("%s / %s", units_fixed(instance->mem_used_mib, 0, "").text,
+                               units_fixed(instance->mem_total_mib, 0, "MiB").text);
+    Label name = units_label("  MIG %d: %s", instance->id, instance->profile);
+    const char *const cells[] = {
+        "", name.text, "", "", known(instance->mem_total_mib) ? memory.text : "-", "", "", ""};
+    for (size_t i = 0; i < G_N_ELEMENTS(cells); i++)
+        table_add(table, "%s", cells[i]);
+}
+
 static void print_load(const GPtrArray *list, FILE *out)
 {
     static const Column COLUMNS[] = {
@@ -72,6 +88,8 @@ static void print_load(const GPtrArray *list, FILE *out)
         table_add_label(table, metric_label(reading, METRIC_TEMP));
         bool has_rpm = known(reading->value[METRIC_FAN_RPM]);
         table_add_label(table, metric_label(reading, has_rpm ? METRIC_FAN_RPM : METRIC_FAN));
+        for (unsigned j = 0; j < instance_count(reading); j++)
+            add_instance(table, &reading->instances[j]);
     }
     table_print(table, out);
 }
@@ -116,11 +134,50 @@ static void print_settings(const GPtrArray *list, FILE *out)
     table_print(table, out);
 }
 
+static bool is_further(Metric metric)
+{
+    return !metric_in(METRICS_BASIC, metric) && metric != METRIC_BUSY_PROCESSES &&
+           metric != METRIC_INSTANCES;
+}
+
+/* A row for each metric that some GPU has, since there are too many for columns. */
+static void print_further(const GPtrArray *list, FILE *out)
+{
+    g_autoptr(Table) table = NULL;
+    for (Metric metric = 0; metric < METRIC_COUNT; metric++) {
+        bool any = false;
+        for (guint i = 0; i < list->len; i++)
+            any |= known(((const Gpu *)list->pdata[i])->reading.value[metric]);
+        if (!any || !is_further(metric))
+            continue;
+        table = table ?: table_new(NULL, 0);
+        table_put_text(table, (Heading){"METRIC", NULL, COLUMN_LEFT}, METRICS[metric].title);
+        for (guint i = 0; i < list->len; i++) {
+            const Gpu *gpu = list->pdata[i];
+            const char *title = g_intern_string(units_label("GPU %d", gpu->index).text);
+            table_put_text(table, (Heading){title, NULL, COLUMN_RIGHT},
+                           metric_label(&gpu->reading, metric).text);
+        }
+        table_end_row(table);
+    }
+    if (!table)
+        return;
+    table_print(table, out);
+    fputc('\n', out);
+}
+
+static double instance_of(const GpuProcess *process)
+{
+    return process->instance < 0 ? NAN : (double)process->instance;
+}
+
 static void print_processes(const GPtrArray *list, FILE *out)
 {
     static const Column COLUMNS[] = {
-        {"GPU", COLUMN_RIGHT}, {"PID", COLUMN_RIGHT},    {"USER", COLUMN_LEFT},
-        {"KIND", COLUMN_LEFT}, {"MEMORY", COLUMN_RIGHT}, {"PROCESS", COLUMN_LEFT},
+        {"GPU", COLUMN_RIGHT},    {"MIG", COLUMN_RIGHT | COLUMN_OPTIONAL},
+        {"PID", COLUMN_RIGHT},    {"USER", COLUMN_LEFT},
+        {"KIND", COLUMN_LEFT},    {"BUSY", COLUMN_RIGHT | COLUMN_OPTIONAL},
+        {"MEMORY", COLUMN_RIGHT}, {"PROCESS", COLUMN_LEFT},
     };
     g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));
     unsigned count = 0, unlisted = 0;
@@ -134,9 +191,11 @@ static void print_processes(const GPtrArray *list, FILE *out)
             const GpuProcess *process = PROCESS(&gpu->reading, j);
             g_autofree char *user = process_user_name(process->uid);
             table_add(table, "%d", gpu->index);
+            table_add_label(table, units_fixed(instance_of(process), 0, ""));
             table_add(table, "%d", process->pid);
             table_add(table, "%s", user ?: "-");
             table_add(table, "%s", process->computes ? "compute" : "graphics");
+            table_add_label(table, units_fixed(process->util_pct, 0, "%"));
             table_add_label(table, units_fixed(process->mem_mib, 0, "MiB"));
             table_add(table, "%s", *process->name ? process->name : "-");
         }
@@ -167,6 +226,7 @@ void status_view_print(const Gpus *gpus, const GPtrArray *list, FILE *out)
     fputc('\n', out);
     print_settings(list, out);
     fputc('\n', out);
+    print_further(list, out);
     print_processes(list, out);
     for (guint i = 0; i < list->len; i++) {
         const Gpu *gpu = list->pdata[i];
@@ -197,12 +257,29 @@ static json_t *processes_json(const Reading *reading)
         const GpuProcess *process = PROCESS(reading, i);
         g_autofree char *user = process_user_name(process->uid);
         json_array_append_new(processes,
-                              json_pack("{si so so so ss}", "pid", process->pid, "name",
+                              json_pack("{si so so so ss so so}", "pid", process->pid, "name",
                                         json_text(process->name), "user", json_text(user),
                                         "mem_mib", json_quantity(process->mem_mib), "kind",
-                                        process->computes ? "compute" : "graphics"));
+                                        process->computes ? "compute" : "graphics", "util_pct",
+                                        json_quantity(process->util_pct), "mig_instance",
+                                        json_quantity(instance_of(process))));
     }
     return processes;
+}
+
+static json_t *instances_json(const Reading *reading)
+{
+    json_t *instances = json_array();
+    for (unsigned i = 0; i < instance_count(reading); i++) {
+        const GpuInstance *instance = &reading->instances[i];
+        json_t *object =
+            json_pack("{si so so}", "id", instance->id, "uuid", json_text(instance->uuid),
+                      "profile", json_text(instance->profile));
+        json_put(object, "mem_used_mib", instance->mem_used_mib);
+        json_put(object, "mem_total_mib", instance->mem_total_mib);
+        json_array_append_new(instances, object);
+    }
+    return instances;
 }
 
 json_t *status_view_identity(const Gpu *gpu)
@@ -222,6 +299,7 @@ static json_t *gpu_json(const Gpu *gpu)
     for (Metric metric = 0; metric < METRIC_COUNT; metric++)
         json_object_set_new(object, METRICS[metric].key,
                             metric_json(metric, gpu->reading.value[metric]));
+    json_object_set_new(object, "mig_instances", instances_json(&gpu->reading));
     json_object_set_new(object, "processes", processes_json(&gpu->reading));
     return object;
 }
