@@ -14,9 +14,8 @@ typedef struct {
 
 typedef enum { POLICY, TASKXDF, TASKXDF_5, FIXED_SAFE, FIXED_ANY, RULES } Rule;
 
-static const char *const RULE_NAMES[RULES] = {
-    "gpugauge", "taskXDF, X up to 3 (its default)", "taskXDF, X up to 5",
-    "Best fixed X that never overcommits", "Best fixed X"};
+static const char *const RULE_NAMES[RULES] = {"gpugauge", "taskXDF, X up to 3 (its default)",
+                                              "taskXDF, X up to 5", "Safe fixed X", "Best fixed X"};
 
 typedef struct {
     GArray *work_pct;
