@@ -91,6 +91,37 @@ def test_choice_of_metrics_and_gpus(sim, serve):
     assert page("power_watts") is None and page("energy_joules_total") is not None
 
 
+def test_slow_metrics_wait_for_a_scrape(sim, serve):
+    sim.set("ecc-corrected=3")
+    with sim.start("--pcie-rx", 100, "--tensor", 25):
+        exporter = serve("--dcgm-names", "--processes")
+        wait_until(lambda: sim.truth()["gpus"][0]["queries"] > 100)
+        assert exporter.page()("ecc_corrected_errors_total") is None
+        wanted = {
+            "ecc_corrected_errors_total": 3,
+            "pcie_receive_bytes_per_second": 100 * MIB,
+            "DCGM_FI_PROF_PCIE_RX_BYTES": 100 * MIB,
+            "tensor_active_ratio": 0.25,
+            "DCGM_FI_PROF_PIPE_TENSOR_ACTIVE": 0.25,
+            "process_utilization_ratio": 1,
+        }
+        exporter.page(
+            lambda page: {key: page(key) for key in wanted} == pytest.approx(wanted, 0.02)
+        )
+
+
+def test_mig(sim, serve):
+    sim.set("mig=on")
+    part = Simulator.uuid(0, mig_slot=2)
+    with sim.start("--gpu", part) as job:
+        page = serve("--dcgm-names", "--processes").page(lambda page: page.find("mig_info"))
+    [labels] = page.labels("mig_info", uuid=UUIDS[0], mig_uuid=part, profile="1g.5gb")
+    assert page("mig_instances") == 3 and page("mig_memory_used_bytes", mig_uuid=part) == 1024 * MIB
+    assert page("process_info", pid=str(job.pid), mig_id=labels["mig_id"]) == 1
+    assert page("DCGM_FI_DEV_FB_USED", GPU_I_ID=labels["mig_id"], GPU_I_PROFILE="1g.5gb") == 1024
+    assert len(page.find("DCGM_FI_DEV_FB_USED")) == 3 and page("DCGM_FI_DEV_POWER_USAGE") > 0
+
+
 def test_prometheus_gets_the_true_energy(gpugauge, sim, serve):
     sim.init("gpus=3", "1.counter=none", "2.counter=stuck")
     prometheus = Prometheus(gpugauge.folder)
