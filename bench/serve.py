@@ -17,7 +17,7 @@ from pathlib import Path
 from common import GPUGAUGE, simulate
 from monitor import cpu_s, status_mib
 
-SCRAPES, PEER_SCRAPES, STALLED = 100_000, 2_000, 200
+SCRAPES, PEER_SCRAPES, STALLED = 100_000, 1_000, 200
 HOST = "127.0.0.1"
 
 
@@ -62,6 +62,7 @@ def running(*argv: str) -> Iterator[tuple[int, int]]:
 
 def measure(name: str, pid: int, port: int, count: int) -> tuple[float, float]:
     """Gives seconds of CPU per scrape, and peak MiB."""
+    time.sleep(3)  # the first scrape starts the slow metrics, which lengthen the page
     scrape(port, 1000)
     early_mib, before_s = status_mib(pid, "VmRSS"), cpu_s(pid)
     median_s, page = scrape(port, count)
