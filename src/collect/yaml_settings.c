@@ -1,5 +1,6 @@
 #include "collect/yaml_settings.h"
 
+#include "base/spelling.h"
 #include "base/units.h"
 
 #include <string.h>
@@ -7,35 +8,6 @@
 static char *usual_spelling(const Yaml *key)
 {
     return g_strdelimit(g_ascii_strdown(key->text, -1), "_ ", '-');
-}
-
-static unsigned edit_distance(const char *typed, const char *key)
-{
-    size_t length = strlen(key);
-    g_autofree unsigned *row = g_new(unsigned, length + 1);
-    for (size_t j = 0; j <= length; j++)
-        row[j] = j;
-    for (; *typed; typed++) {
-        unsigned diagonal = row[0]++;
-        for (size_t j = 1; j <= length; j++) {
-            unsigned replaced = diagonal + (*typed != key[j - 1]);
-            diagonal = row[j];
-            row[j] = MIN(replaced, MIN(row[j], row[j - 1]) + 1);
-        }
-    }
-    return row[length];
-}
-
-static const char *nearest_key(const char *typed, const char *const *keys)
-{
-    const char *nearest = *keys;
-    for (; *keys; keys++) {
-        if (g_str_has_prefix(*keys, typed))
-            return *keys;
-        if (edit_distance(typed, *keys) < edit_distance(typed, nearest))
-            nearest = *keys;
-    }
-    return nearest;
 }
 
 bool yaml_check_keys(const Yaml *map, const char *const *keys, GError **error)
@@ -55,13 +27,13 @@ bool yaml_check_keys(const Yaml *map, const char *const *keys, GError **error)
                              key->text);
         /* In "{password: ab,cd}" the end of the value is a key. */
         if (((const Yaml *)map->items->pdata[i])->kind == YAML_EMPTY &&
-            edit_distance(typed, nearest_key(typed, keys)) > strlen(typed) / 3)
+            spelling_distance(typed, spelling_nearest(typed, keys)) > strlen(typed) / 3)
             return yaml_fail(key, error,
                              "a word here is no setting, and has no value; quote a value that "
                              "holds a comma");
         if (!g_strv_contains(keys, typed))
             return yaml_fail(key, error, "'%.*s' is not a setting here; the nearest is '%s'", shown,
-                             key->text, nearest_key(typed, keys));
+                             key->text, spelling_nearest(typed, keys));
         if (!g_hash_table_add(seen, g_steal_pointer(&typed)))
             return yaml_fail(key, error, "'%s' is given twice", key->text);
     }
