@@ -45,7 +45,7 @@ static int run_govern(const Invocation *call, GError **error)
     flags.interval = call->args[0];
     g_autoptr(Mandate) mandate = mandate_new(&flags, call->sysroot, error);
     g_autoptr(Gpus) gpus = mandate ? gpus_open(call->sysroot) : NULL;
-    GPtrArray *list = gpus ? select_named(gpus, call->gpus, error) : NULL;
+    GPtrArray *list = gpus ? select_measured(gpus, call->gpus, error) : NULL;
     return list && governor_run(mandate, list, call->json, error) ? 0 : ERROR_FAILED;
 }
 

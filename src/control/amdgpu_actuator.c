@@ -3,7 +3,7 @@
 #include "base/sysfile.h"
 #include "control/actuator.h"
 #include "control/amdgpu_clocks.h"
-#include "device/amdgpu_card.h"
+#include "device/drm_card.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -29,15 +29,16 @@ static bool is_fenced_off(const char *folder)
 
 static void *amdgpu_open(const char *key, const char *sysroot, GError **error)
 {
-    g_autoptr(GPtrArray) folders = amdgpu_card_folders(sysroot);
+    g_autoptr(GPtrArray) folders = drm_card_folders(sysroot);
     for (guint i = 0; i < folders->len; i++) {
-        g_autofree char *address = amdgpu_card_uevent(folders->pdata[i], "PCI_SLOT_NAME");
-        g_autofree char *driver = amdgpu_card_uevent(folders->pdata[i], "DRIVER");
+        g_autofree char *address = drm_card_uevent(folders->pdata[i], "PCI_SLOT_NAME");
+        g_autofree char *driver = drm_card_uevent(folders->pdata[i], "DRIVER");
         if (g_strcmp0(address, key) != 0 || g_strcmp0(driver, "amdgpu") != 0 ||
             (!*sysroot && is_fenced_off(folders->pdata[i])))
             continue;
         Device *device = g_new(Device, 1);
-        *device = (Device){g_strdup(folders->pdata[i]), amdgpu_card_hwmon(folders->pdata[i])};
+        *device =
+            (Device){g_strdup(folders->pdata[i]), drm_card_hwmon(folders->pdata[i], "amdgpu")};
         return device;
     }
     error_set(error, ERROR_FAILED, "there is no amdgpu card at this address that this job may use");

@@ -1,22 +1,21 @@
 /* The AMD back end: which cards there are, and why there may be none. */
-#include "base/sysfile.h"
+#include "base/clock.h"
 #include "device/amdgpu_card.h"
 #include "device/amdgpu_kfd.h"
+#include "device/amdgpu_slow.h"
 #include "device/backend.h"
 #include "device/drm_clients.h"
 #include "device/pci.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 typedef struct {
     AmdgpuCard card;
     KfdGpu kfd;
-    GPtrArray *nodes;
+    DrmLoad *load;
 } Slot;
 
 typedef struct {
     char *sysroot;
+    GPtrArray *cards;
     GArray *slots;
     DrmClients *clients;
 } Amdgpu;
@@ -35,25 +34,13 @@ static void explain_other_driver(Driver *driver, const char *address, const char
                      : "Load the driver with 'sudo modprobe amdgpu'.");
 }
 
-/* The extra nodes of a partitioned MI300 have no PCI address, and are no cards. */
-static void consider(Amdgpu *amd, Driver *driver, const char *device)
+static void consider(Amdgpu *amd, Driver *driver, const DrmCard *card)
 {
-    g_autofree char *id = amdgpu_card_uevent(device, "PCI_ID");
-    g_autofree char *address = amdgpu_card_uevent(device, "PCI_SLOT_NAME");
-    g_autofree char *bound = amdgpu_card_uevent(device, "DRIVER");
-    if (!id || !address || !g_str_has_prefix(id, "1002:"))
-        return;
-    if (g_strcmp0(bound, "amdgpu") != 0) {
-        explain_other_driver(driver, address, bound ?: "");
+    if (!g_str_equal(card->driver, "amdgpu")) {
+        explain_other_driver(driver, card->pci_address, card->driver);
         return;
     }
-    g_autofree char *drm = g_build_filename(device, "drm", NULL);
-    Slot slot = {
-        .card = {.path = g_strdup(device), .device_id = strtoul(id + strlen("1002:"), NULL, 16)},
-        .kfd = amdgpu_kfd_find(amd->sysroot, address),
-        .nodes = sysfile_list(drm, "*[0-9]"),
-    };
-    g_strlcpy(slot.card.pci_address, address, sizeof slot.card.pci_address);
+    Slot slot = {{.drm = card}, amdgpu_kfd_find(amd->sysroot, card->pci_address), drm_load_new()};
     amdgpu_card_open(&slot.card);
     g_array_append_val(amd->slots, slot);
 }
@@ -73,28 +60,21 @@ static void explain_no_card(Driver *driver, const char *sysroot)
     driver->cure = g_strdup("If this machine has one, load the amdgpu driver.");
 }
 
-static int by_address(const void *a, const void *b)
-{
-    return strcmp(((const Slot *)a)->card.pci_address, ((const Slot *)b)->card.pci_address);
-}
-
 static void amdgpu_open(Driver *driver, const char *sysroot)
 {
     Amdgpu *amd = g_new(Amdgpu, 1);
-    *amd = (Amdgpu){g_strdup(sysroot), g_array_new(FALSE, FALSE, sizeof(Slot)),
-                    drm_clients_new(sysroot)};
-    g_autoptr(GPtrArray) folders = amdgpu_card_folders(sysroot);
-    for (guint i = 0; i < folders->len; i++)
-        consider(amd, driver, folders->pdata[i]);
-    g_array_sort(amd->slots, by_address);
+    *amd = (Amdgpu){g_strdup(sysroot), drm_card_list(sysroot, PCI_VENDOR_AMD),
+                    g_array_new(FALSE, FALSE, sizeof(Slot)), drm_clients_new(sysroot)};
+    for (guint i = 0; i < amd->cards->len; i++)
+        consider(amd, driver, amd->cards->pdata[i]);
 
     driver->state = amd;
     driver->gpu_count = amd->slots->len;
     if (driver->gpu_count == 0)
         explain_no_card(driver, sysroot);
-    else /* Only AMD's own package has a version; the kernel's driver has the kernel's. */
-        driver->version = sysfile_text("%s/sys/module/amdgpu/version", sysroot)
-                              ?: sysfile_text("%s/proc/sys/kernel/osrelease", sysroot);
+    else
+        driver->version =
+            drm_card_driver_version(g_array_index(amd->slots, Slot, 0).card.drm, sysroot);
 }
 
 static void amdgpu_read(void *state, unsigned index, MetricSet wanted, GpuInfo *info,
@@ -110,9 +90,18 @@ static void amdgpu_read(void *state, unsigned index, MetricSet wanted, GpuInfo *
     amdgpu_card_read(&slot->card, wanted, info, reading);
     if (reading->state == GPU_LOST || !metric_in(wanted, METRIC_PROCESSES))
         return;
-    drm_clients_read(amd->clients, slot->card.pci_address, slot->nodes, reading);
-    amdgpu_kfd_read(amd->sysroot, slot->kfd, reading);
+    g_autoptr(GArray) clients = drm_clients_read(amd->clients, slot->card.drm);
+    bool with_util = metric_in(wanted, METRIC_BUSY_PROCESSES);
+    if (with_util)
+        drm_load_update(slot->load, clients, clock_now_s());
+    drm_clients_list(clients, with_util ? slot->load : NULL, false, reading);
+    amdgpu_kfd_read(amd->sysroot, slot->kfd, with_util && reading->state == GPU_OK, reading);
     reading->value[METRIC_PROCESSES] = reading->processes->len;
+}
+
+static void amdgpu_read_slow(void *state, unsigned index, MetricSet wanted, double *value)
+{
+    amdgpu_slow_read(g_array_index(((Amdgpu *)state)->slots, Slot, index).card.drm, wanted, value);
 }
 
 static void amdgpu_close(void *state)
@@ -121,13 +110,14 @@ static void amdgpu_close(void *state)
     for (guint i = 0; i < amd->slots->len; i++) {
         Slot *slot = &g_array_index(amd->slots, Slot, i);
         amdgpu_card_close(&slot->card);
-        g_free(slot->card.path);
-        g_ptr_array_unref(slot->nodes);
+        drm_load_free(slot->load);
     }
     g_array_unref(amd->slots);
+    g_ptr_array_unref(amd->cards);
     drm_clients_free(amd->clients);
     g_free(amd->sysroot);
     g_free(amd);
 }
 
-const Backend AMDGPU_BACKEND = {"AMD", amdgpu_open, amdgpu_read, amdgpu_close, true, 0, NULL};
+const Backend AMDGPU_BACKEND = {"AMD", amdgpu_open,         amdgpu_read,     amdgpu_close,
+                                true,  AMDGPU_SLOW_METRICS, amdgpu_read_slow};

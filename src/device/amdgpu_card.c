@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static const struct {
     const char *name;
@@ -30,59 +29,18 @@ static const struct {
     [CARD_MCLK] = {"freq2_input", true},
     [CARD_FAN_RPM] = {"fan1_input", true},
     [CARD_FAN_PWM] = {"pwm1", true},
+    [CARD_VIDEO_BUSY] = {"vcn_busy_percent", false},
 };
-
-/* The edge sensor, or on a chip without one the first that it has. */
-static int open_temperature(const char *hwmon)
-{
-    int first = -1;
-    for (int sensor = 3; sensor >= 1; sensor--) {
-        int fd = sysfile_open("%s/temp%d_input", hwmon, sensor);
-        if (fd < 0)
-            continue;
-        sysfile_close(&first);
-        first = fd;
-        g_autofree char *label = sysfile_text("%s/temp%d_label", hwmon, sensor);
-        if (g_strcmp0(label, "edge") == 0)
-            break;
-    }
-    return first;
-}
-
-GPtrArray *amdgpu_card_folders(const char *sysroot)
-{
-    GPtrArray *folders = g_ptr_array_new_with_free_func(g_free);
-    g_autofree char *drm = g_strconcat(sysroot, "/sys/class/drm", NULL);
-    g_autoptr(GPtrArray) names = sysfile_list(drm, "card[0-9]*");
-    for (guint i = 0; i < names->len; i++)
-        if (!strchr(names->pdata[i], '-')) /* card0-DP-1 is a connector */
-            g_ptr_array_add(folders, g_build_filename(drm, names->pdata[i], "device", NULL));
-    return folders;
-}
-
-char *amdgpu_card_uevent(const char *folder, const char *key)
-{
-    g_autofree char *text = sysfile_text("%s/uevent", folder);
-    for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
-        if (g_str_equal(strsep(&line, "="), key) && line)
-            return g_strdup(g_strstrip(line));
-    return NULL;
-}
-
-char *amdgpu_card_hwmon(const char *folder)
-{
-    g_autofree char *parent = g_build_filename(folder, "hwmon", NULL);
-    g_autoptr(GPtrArray) names = sysfile_list(parent, "hwmon*");
-    return g_build_filename(parent, names->len ? names->pdata[0] : NULL, NULL);
-}
 
 void amdgpu_card_open(AmdgpuCard *card)
 {
-    g_autofree char *hwmon = amdgpu_card_hwmon(card->path);
+    g_autofree char *hwmon = drm_card_hwmon(card->drm->path, "amdgpu");
     for (CardFile file = 0; file < CARD_TEMP; file++)
         card->fds[file] =
-            sysfile_open("%s/%s", FILES[file].in_hwmon ? hwmon : card->path, FILES[file].name);
-    card->fds[CARD_TEMP] = open_temperature(hwmon);
+            sysfile_open("%s/%s", FILES[file].in_hwmon ? hwmon : card->drm->path, FILES[file].name);
+    int edge = drm_card_open_sensor(hwmon, "temp", "edge");
+    card->fds[CARD_TEMP] = edge >= 0 ? edge : drm_card_open_sensor(hwmon, "temp", NULL);
+    card->fds[CARD_MEM_TEMP] = drm_card_open_sensor(hwmon, "temp", "mem");
 }
 
 void amdgpu_card_close(AmdgpuCard *card)
@@ -94,27 +52,28 @@ void amdgpu_card_close(AmdgpuCard *card)
 /* libdrm's list, whose lines are "67DF,\tE7,\tRadeon RX 580 Series". Revisions differ in name. */
 static char *marketing_name(const AmdgpuCard *card)
 {
-    g_autofree char *revision = sysfile_text("%s/revision", card->path);
+    g_autofree char *revision = sysfile_text("%s/revision", card->drm->path);
     g_autofree char *ids = NULL;
     if (!revision || !g_file_get_contents("/usr/share/libdrm/amdgpu.ids", &ids, NULL, NULL))
         return NULL;
     g_autofree char *key =
-        g_strdup_printf("\n%04X,\t%02lX,\t", card->device_id, strtoul(revision, NULL, 16));
+        g_strdup_printf("\n%04X,\t%02lX,\t", card->drm->device_id, strtoul(revision, NULL, 16));
     const char *line = strstr(ids, key);
     return line ? g_strndup(line + strlen(key), strcspn(line + strlen(key), "\r\n")) : NULL;
 }
 
 void amdgpu_card_identify(const AmdgpuCard *card, GpuInfo *info)
 {
-    g_strlcpy(info->pci_address, card->pci_address, sizeof info->pci_address);
-    g_autofree char *serial = sysfile_text("%s/unique_id", card->path);
+    g_strlcpy(info->pci_address, card->drm->pci_address, sizeof info->pci_address);
+    g_autofree char *serial = sysfile_text("%s/unique_id", card->drm->path);
     if (serial && serial[strspn(serial, "0")])
         g_snprintf(info->uuid, sizeof info->uuid, "GPU-%s", serial);
 
-    g_autofree char *name = sysfile_text("%s/product_name", card->path) ?: marketing_name(card);
+    g_autofree char *name =
+        sysfile_text("%s/product_name", card->drm->path) ?: marketing_name(card);
     if (!name)
-        name = pci_device_name(PCI_VENDOR_AMD, card->device_id)
-                   ?: g_strdup_printf("GPU 1002:%04x", card->device_id);
+        name = pci_device_name(PCI_VENDOR_AMD, card->drm->device_id)
+                   ?: g_strdup_printf("GPU 1002:%04x", card->drm->device_id);
     g_snprintf(info->name, sizeof info->name, "%s%s", strstr(name, "AMD") ? "" : "AMD ", name);
 
     /* The firmware's averaging is not documented; a second covers what it is seen to take. */
@@ -196,6 +155,13 @@ static void read_sensors(AmdgpuCard *card, MetricSet wanted, GpuInfo *info, doub
         value[METRIC_FAN] = round(read_number(card, CARD_FAN_PWM) * 100 / 255);
     if (metric_in(wanted, METRIC_FAN_RPM))
         value[METRIC_FAN_RPM] = read_number(card, CARD_FAN_RPM);
+    if (metric_in(wanted, METRIC_MEM_TEMP)) {
+        double celsius = read_number(card, CARD_MEM_TEMP) / 1000;
+        value[METRIC_MEM_TEMP] = celsius > 0 ? celsius : NAN; /* 0 stands for no sensor */
+    }
+    if (metric_in(wanted, METRIC_ENCODER_UTIL) || metric_in(wanted, METRIC_DECODER_UTIL))
+        value[METRIC_ENCODER_UTIL] = value[METRIC_DECODER_UTIL] =
+            read_number(card, CARD_VIDEO_BUSY);
 }
 
 /* The kernel keeps these figures itself, so they can be read while the card sleeps. */
@@ -225,13 +191,13 @@ static bool has_any_value(const Reading *reading)
 
 void amdgpu_card_read(AmdgpuCard *card, MetricSet wanted, GpuInfo *info, Reading *reading)
 {
-    if (card->vanished && access(card->path, F_OK) == 0) {
+    if (card->vanished && drm_card_is_present(card->drm)) {
         amdgpu_card_close(card);
         amdgpu_card_open(card);
     }
     card->reading = reading;
     card->refused = false;
-    card->vanished = access(card->path, F_OK) != 0;
+    card->vanished = !drm_card_is_present(card->drm);
     /* Older kernels wake a sleeping card to read a sensor; newer ones refuse. */
     bool asleep = pci_is_asleep(card->fds[CARD_RUNTIME_STATUS]);
     if (!asleep)
@@ -240,5 +206,5 @@ void amdgpu_card_read(AmdgpuCard *card, MetricSet wanted, GpuInfo *info, Reading
         reading->state = GPU_ASLEEP;
     read_memory(card, wanted, reading->value);
     if (card->vanished)
-        reading_set_lost(reading, "it has left the bus; see 'sudo dmesg'");
+        drm_card_set_vanished(reading);
 }

@@ -1,7 +1,7 @@
 /* One AMD GPU's files in sysfs. */
 #pragma once
 
-#include "device/reading.h"
+#include "device/drm_card.h"
 
 typedef enum {
     CARD_RUNTIME_STATUS,
@@ -21,25 +21,18 @@ typedef enum {
     CARD_MCLK,
     CARD_FAN_RPM,
     CARD_FAN_PWM,
+    CARD_VIDEO_BUSY,
     CARD_TEMP,
+    CARD_MEM_TEMP,
     CARD_FILE_COUNT
 } CardFile;
 
 typedef struct {
-    char *path; /* .../class/drm/cardN/device */
-    char pci_address[32];
-    unsigned device_id;
+    const DrmCard *drm;
     int fds[CARD_FILE_COUNT]; /* -1 for a file that it lacks */
     const Reading *reading;   /* the one under way */
     bool refused, vanished;   /* of the reading under way: what its errors showed */
 } AmdgpuCard;
-
-/* The device folder of every graphics card, whatever its driver. */
-GPtrArray *amdgpu_card_folders(const char *sysroot);
-
-/* A value from such a folder's uevent, or NULL. */
-char *amdgpu_card_uevent(const char *folder, const char *key);
-char *amdgpu_card_hwmon(const char *folder);
 
 /* Opens the files, without reading a sensor. */
 void amdgpu_card_open(AmdgpuCard *card);

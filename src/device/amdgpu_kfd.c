@@ -31,11 +31,13 @@ KfdGpu amdgpu_kfd_find(const char *sysroot, const char *pci_address)
         g_autofree char *address =
             g_strdup_printf("%04lx:%02lx:%02lx.%lx", property(properties, "\ndomain "),
                             location >> 8, location >> 3 & 0x1f, location & 7);
+        double simds = (double)property(properties, "\nsimd_count ");
+        double per_unit = (double)property(properties, "\nsimd_per_cu ");
         if (g_ascii_strcasecmp(address, pci_address) == 0)
-            return (KfdGpu){gpu_id, ordinal};
+            return (KfdGpu){gpu_id, ordinal, per_unit > 0 ? simds / per_unit : 0};
         ordinal++;
     }
-    return (KfdGpu){0, 0};
+    return (KfdGpu){0};
 }
 
 static bool has_queue(const char *process, KfdGpu gpu)
@@ -50,7 +52,15 @@ static bool has_queue(const char *process, KfdGpu gpu)
     return false;
 }
 
-void amdgpu_kfd_read(const char *sysroot, KfdGpu gpu, Reading *reading)
+/* ROCm's work is not in fdinfo, so that file's zero says nothing of such a process. */
+static double read_util(const char *process, KfdGpu gpu, double by_fdinfo)
+{
+    g_autofree char *text = sysfile_text("%s/stats_%u/cu_occupancy", process, gpu.gpu_id);
+    double pct = text && gpu.units > 0 ? ceil(100 * units_parse_number(text) / gpu.units) : NAN;
+    return fmax(pct > 100 ? 100 : pct, by_fdinfo > 0 ? by_fdinfo : NAN);
+}
+
+void amdgpu_kfd_read(const char *sysroot, KfdGpu gpu, bool with_util, Reading *reading)
 {
     if (gpu.gpu_id == 0)
         return;
@@ -66,5 +76,7 @@ void amdgpu_kfd_read(const char *sysroot, KfdGpu gpu, Reading *reading)
         GpuProcess *process = reading_process(reading, (pid_t)strtol(pids->pdata[i], NULL, 10));
         process->computes |= computes;
         process->mem_mib = fmax(process->mem_mib, reading_mib(bytes));
+        if (with_util && computes)
+            process->util_pct = read_util(path, gpu, process->util_pct);
     }
 }

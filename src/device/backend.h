@@ -40,3 +40,4 @@ typedef struct {
 
 extern const Backend NVML_BACKEND;
 extern const Backend AMDGPU_BACKEND;
+extern const Backend INTEL_BACKEND;

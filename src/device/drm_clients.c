@@ -23,13 +23,6 @@ struct DrmClients {
     double scanned_s;
 };
 
-typedef struct {
-    char pci_address[32];
-    guint64 id; /* 0 where the kernel gives none */
-    double vram_bytes;
-    bool computes, draws;
-} Client;
-
 DrmClients *drm_clients_new(const char *sysroot)
 {
     DrmClients *clients = g_new0(DrmClients, 1);
@@ -48,44 +41,21 @@ void drm_clients_free(DrmClients *clients)
     g_free(clients);
 }
 
-static double parse_bytes(const char *text)
+bool drm_clients_are_all_seen(const DrmClients *clients)
 {
-    char *unit;
-    double count = g_ascii_strtod(text, &unit);
-    if (unit == text)
-        return NAN;
-    if (strstr(unit, "MiB"))
-        return count * BYTES_PER_MIB;
-    return strstr(unit, "KiB") || strstr(unit, "kB") ? count * 1024 : count;
+    /* The kernel's own threads show only outside a container, and their descriptors only to root.
+     */
+    g_autofree char *name = sysfile_text("%s/2/comm", clients->proc);
+    g_autofree char *fds = g_build_filename(clients->proc, "2/fd", NULL);
+    return g_strcmp0(name, "kthreadd") == 0 && euidaccess(fds, R_OK) == 0;
 }
 
-static void parse_pair(Client *client, const char *key, const char *value)
+static bool read_client(const char *proc, Descriptor descriptor, DrmClient *client)
 {
-    /* Three generations of name for the same bytes; a kernel may print more than one. */
-    static const char *const VRAM_KEYS[] = {"drm-resident-vram", "drm-memory-vram", "vram mem",
-                                            NULL};
-    if (g_str_equal(key, "drm-pdev") || g_str_equal(key, "pdev"))
-        g_strlcpy(client->pci_address, value, sizeof client->pci_address);
-    else if (g_str_equal(key, "drm-client-id") || (g_str_equal(key, "pasid") && !client->id))
-        client->id = g_ascii_strtoull(value, NULL, 10);
-    else if (g_strv_contains(VRAM_KEYS, key))
-        client->vram_bytes = fmax(client->vram_bytes, parse_bytes(value));
-    else if (g_str_equal(key, "drm-engine-compute"))
-        client->computes = g_ascii_strtod(value, NULL) > 0;
-    else if (g_str_equal(key, "drm-engine-gfx"))
-        client->draws = g_ascii_strtod(value, NULL) > 0;
-}
-
-static bool read_client(const char *proc, Descriptor descriptor, Client *client)
-{
-    *client = (Client){.vram_bytes = NAN};
     g_autofree char *text = sysfile_text("%s/%d/fdinfo/%d", proc, descriptor.pid, descriptor.fd);
-    for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
-        const char *key = g_strstrip(strsep(&line, ":"));
-        if (line)
-            parse_pair(client, key, g_strstrip(line));
-    }
-    return *client->pci_address;
+    bool found = drm_fdinfo_parse(text, client);
+    client->pid = descriptor.pid;
+    return found;
 }
 
 /* The link is far cheaper to read than the file, and rules out nearly every descriptor. */
@@ -129,12 +99,11 @@ static GArray *current_descriptors(DrmClients *clients)
 }
 
 /* dup and fork show one client under many descriptors and processes. The first has it. */
-static bool is_repeat(GArray *seen, guint64 id)
+static bool is_repeat(const GArray *found, guint64 id)
 {
-    for (guint i = 0; id && i < seen->len; i++)
-        if (g_array_index(seen, guint64, i) == id)
+    for (guint i = 0; id && i < found->len; i++)
+        if (g_array_index(found, DrmClient, i).id == id)
             return true;
-    g_array_append_val(seen, id);
     return false;
 }
 
@@ -145,26 +114,37 @@ static bool may_be_of_card(const Descriptor *descriptor, GPtrArray *nodes)
            g_ptr_array_find_with_equal_func(nodes, descriptor->node, g_str_equal, NULL);
 }
 
-void drm_clients_read(DrmClients *clients, const char *pci_address, GPtrArray *nodes,
-                      Reading *reading)
+GArray *drm_clients_read(DrmClients *clients, const DrmCard *card)
 {
     g_autoptr(GArray) descriptors = current_descriptors(clients);
-    g_autoptr(GArray) seen = g_array_new(FALSE, FALSE, sizeof(guint64));
+    GArray *found = g_array_new(FALSE, FALSE, sizeof(DrmClient));
     for (guint i = 0; i < descriptors->len; i++) {
         Descriptor descriptor = g_array_index(descriptors, Descriptor, i);
-        Client client;
-        if (!may_be_of_card(&descriptor, nodes) ||
-            !read_client(clients->proc, descriptor, &client) ||
-            g_ascii_strcasecmp(client.pci_address, pci_address) != 0 || is_repeat(seen, client.id))
-            continue;
-        GpuProcess *process = reading_process(reading, descriptor.pid);
-        /* Games and desktops use the compute queues too, but beside the graphics one. */
-        process->computes |= client.computes && !client.draws;
-        if (known(client.vram_bytes))
-            process->mem_mib = fmax(process->mem_mib, 0) + client.vram_bytes / BYTES_PER_MIB;
+        DrmClient client;
+        if (may_be_of_card(&descriptor, card->nodes) &&
+            read_client(clients->proc, descriptor, &client) &&
+            g_ascii_strcasecmp(client.pci_address, card->pci_address) == 0 &&
+            !is_repeat(found, client.id))
+            g_array_append_val(found, client);
+    }
+    return found;
+}
+
+void drm_clients_list(const GArray *found, const DrmLoad *load, bool in_host_memory,
+                      Reading *reading)
+{
+    for (guint i = 0; i < found->len; i++) {
+        const DrmClient *client = &g_array_index(found, DrmClient, i);
+        GpuProcess *process = reading_process(reading, client->pid);
+        process->computes |= drm_fdinfo_computes(client);
+        double bytes = in_host_memory ? client->host_bytes : client->vram_bytes;
+        if (known(bytes))
+            process->mem_mib = fmax(process->mem_mib, 0) + bytes / BYTES_PER_MIB;
     }
     for (guint i = 0; i < reading->processes->len; i++) {
         GpuProcess *process = &g_array_index(reading->processes, GpuProcess, i);
         process->mem_mib = ceil(process->mem_mib);
+        process->util_pct = load ? drm_load_of_process(load, process->pid) : NAN;
     }
+    reading->value[METRIC_PROCESSES] = reading->processes->len;
 }

@@ -2,7 +2,8 @@
  * root sees those of other users. */
 #pragma once
 
-#include "device/reading.h"
+#include "device/drm_card.h"
+#include "device/drm_load.h"
 
 typedef struct DrmClients DrmClients;
 
@@ -10,7 +11,13 @@ typedef struct DrmClients DrmClients;
 DrmClients *drm_clients_new(const char *sysroot);
 void drm_clients_free(DrmClients *clients);
 
-/* Adds the processes of the GPU at `pci_address` to the reading, with their video memory.
- * `nodes` has its names in /dev/dri, or is empty if they are not known. */
-void drm_clients_read(DrmClients *clients, const char *pci_address, GPtrArray *nodes,
+/* Whether no process of the machine is hidden from us, so that a sum over clients is the whole. */
+bool drm_clients_are_all_seen(const DrmClients *clients);
+
+/* The DrmClient of a card, each once. */
+GArray *drm_clients_read(DrmClients *clients, const DrmCard *card);
+
+/* Lists and counts their processes in the reading. `load` gives their utilisation; it may be NULL.
+ */
+void drm_clients_list(const GArray *found, const DrmLoad *load, bool in_host_memory,
                       Reading *reading);

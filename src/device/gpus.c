@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-static const Backend *const BACKENDS[] = {&NVML_BACKEND, &AMDGPU_BACKEND};
+static const Backend *const BACKENDS[] = {&NVML_BACKEND, &AMDGPU_BACKEND, &INTEL_BACKEND};
 
 /* Without persistence mode, loading a driver or attaching a GPU takes seconds. */
 static const double OPEN_PATIENCE_S = 10, ATTACH_PATIENCE_S = 4;

@@ -7,7 +7,7 @@
 typedef struct Probe Probe;
 
 typedef struct {
-    int index; /* NVIDIA's first, numbered as nvidia-smi does, then AMD's by PCI address */
+    int index; /* NVIDIA's first, numbered as nvidia-smi does, then AMD's, then Intel's */
     const Backend *backend;
     GpuInfo info;
     Reading reading;

@@ -25,6 +25,8 @@ typedef struct {
     const char *mig_uuids[MAX_MIG_INSTANCES]; /* interned; NULL after the last */
     double top_clock_mhz;                     /* 0 if it is not known */
     SensorLag power_lag;
+    bool in_package; /* Intel's integrated GPU: it has no meter, and RAPL's package contains it */
+    bool tiled;      /* its runtime may number each of several tiles as a GPU */
 } GpuInfo;
 
 typedef enum { GPU_OK, GPU_ASLEEP, GPU_LOST } GpuState;

@@ -106,6 +106,24 @@ GPtrArray *select_named(const Gpus *gpus, const char *list, GError **error)
     return g_steal_pointer(&chosen);
 }
 
+static void drop_bystanders(GPtrArray *list, const Gpus *gpus)
+{
+    bool any_other = false;
+    for (guint i = 0; i < gpus->all->len; i++)
+        any_other |= !((const Gpu *)gpus->all->pdata[i])->info.in_package;
+    for (guint i = list->len; any_other && i-- > 0;)
+        if (((const Gpu *)list->pdata[i])->info.in_package)
+            g_ptr_array_remove_index(list, i);
+}
+
+GPtrArray *select_measured(const Gpus *gpus, const char *list, GError **error)
+{
+    GPtrArray *chosen = select_named(gpus, list, error);
+    if (!list)
+        drop_bystanders(chosen, gpus);
+    return chosen;
+}
+
 /* An instance or a UUID that cannot be looked up may belong to any GPU that hides its own. */
 static bool add_possible_owners(GPtrArray *visible, const GPtrArray *list, const char *entry)
 {
@@ -173,6 +191,18 @@ static bool cuda_order_is_known(const GPtrArray *list, char **environment)
     return true;
 }
 
+/* Level Zero takes an empty mask for none. Tiles, as in "0.1", are numbered in several ways. */
+static GPtrArray *visible_intel(const Gpus *gpus, const char *mask)
+{
+    GPtrArray *list = of_vendor(gpus, &INTEL_BACKEND);
+    bool plain = mask && *mask && !mask[strspn(mask, "0123456789, ")];
+    for (guint i = 0; i < list->len; i++)
+        plain &= !((const Gpu *)list->pdata[i])->info.tiled;
+    apply(list, plain ? mask : NULL, true);
+    drop_bystanders(list, gpus);
+    return list;
+}
+
 GPtrArray *select_visible(const Gpus *gpus, char **environment)
 {
     GPtrArray *nvidia = of_vendor(gpus, &NVML_BACKEND);
@@ -186,7 +216,11 @@ GPtrArray *select_visible(const Gpus *gpus, char **environment)
     apply(amd, hip || nvidia->len > 0 ? hip : cuda, true);
     apply(nvidia, cuda, cuda_order_is_known(nvidia, environment));
 
+    g_autoptr(GPtrArray) intel =
+        visible_intel(gpus, g_environ_getenv(environment, "ZE_AFFINITY_MASK"));
+
     add_all(nvidia, amd);
+    add_all(nvidia, intel);
     g_ptr_array_sort(nvidia, by_index);
     return nvidia;
 }

@@ -178,7 +178,7 @@ GPtrArray *doctor_examine(const Gpus *gpus, const GPtrArray *list, Meters *meter
     for (guint i = 0; i < gpus->vendors->len; i++) {
         const Vendor *vendor = gpus->vendors->pdata[i];
         examine_vendor(findings, vendor, gpus->all->len > 0);
-        if (vendor->backend == &AMDGPU_BACKEND && vendor->driver.gpu_count > 0 && geteuid() != 0)
+        if (vendor->backend != &NVML_BACKEND && vendor->driver.gpu_count > 0 && geteuid() != 0)
             checklist_add(
                 findings, vendor->backend->vendor, VERDICT_LIMITED, NULL,
                 "other users' graphics processes are seen only by root itself, not under sudo");

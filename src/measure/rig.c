@@ -8,7 +8,7 @@ Rig *rig_new(const Gpus *gpus, const char *named, Meters *meters, char **figure_
              GError **error)
 {
     g_autoptr(Figures) figures = figures_new(figure_specs, error);
-    GPtrArray *sampled = figures ? select_named(gpus, named, error) : NULL;
+    GPtrArray *sampled = figures ? select_measured(gpus, named, error) : NULL;
     if (!sampled)
         return NULL;
     Rig *rig = g_new(Rig, 1);
@@ -44,6 +44,9 @@ void rig_warn(const Rig *rig, Notify notify)
         const Reading *reading = &gpu->reading;
         if (reading->state == GPU_LOST)
             notify("the energy of GPU %d cannot be measured: %s", gpu->index, reading->problem);
+        else if (gpu->info.in_package)
+            notify("GPU %d (%s) has no meter; its energy is part of the host's", gpu->index,
+                   gpu_name(gpu));
         else if (reading->state == GPU_OK && !known(reading->value[METRIC_POWER]) &&
                  !known(reading->value[METRIC_ENERGY]))
             notify("the energy of GPU %d (%s) cannot be measured: it reports no power", gpu->index,

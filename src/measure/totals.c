@@ -48,7 +48,7 @@ Mark totals_gpu_marks(const Run *run, const Usage *usage, guint gpu)
     const GpuInfo *info = &((const Gpu *)usage->rig->gpus->pdata[gpu])->info;
     const GpuRun *seen = &run->gpus[gpu];
     bool too_short = run->time_s * run->executions < ENOUGH_STEPS * info->power_lag.refresh_s;
-    return mark_if(seen->energy.partial, MARK_PARTIAL) |
+    return mark_if(seen->energy.partial && !info->in_package, MARK_PARTIAL) |
            mark_if(attribution_is_shared(seen->evidence, usage->how), MARK_SHARED) |
            mark_if(attribution_is_doubtful(seen->evidence, usage->how), MARK_UNKNOWN_PROCESS) |
            mark_if(seen->hot, MARK_THERMAL) | mark_if(too_short, MARK_TOO_SHORT) |

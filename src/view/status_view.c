@@ -186,7 +186,7 @@ static void print_processes(const GPtrArray *list, FILE *out)
         const Gpu *gpu = list->pdata[i];
         unlisted +=
             gpu->reading.state != GPU_ASLEEP && !known(gpu->reading.value[METRIC_PROCESSES]);
-        own_only |= gpu->backend == &AMDGPU_BACKEND && geteuid() != 0;
+        own_only |= gpu->backend != &NVML_BACKEND && geteuid() != 0;
         for (guint j = 0; j < gpu->reading.processes->len; j++, count++) {
             const GpuProcess *process = PROCESS(&gpu->reading, j);
             g_autofree char *user = process_user_name(process->uid);

@@ -1,6 +1,9 @@
-"""Made-up /sys and /proc trees for AMD GPUs and host meters."""
+"""Made-up /sys and /proc trees for AMD and Intel GPUs and host meters."""
 
 import struct
+import threading
+import time
+from contextlib import contextmanager
 
 from program import write_tree
 
@@ -64,6 +67,55 @@ def drm_client(client, kib, slot="0000:03:00.0", engine="gfx"):
         f"drm-memory-vram:\t{kib} KiB\ndrm-resident-vram:\t{kib} KiB\ndrm-memory-gtt: \t9000 KiB\n"
         f"drm-engine-{engine}:\t12345 ns"
     )
+
+
+def intel_card(root, driver, number=0, slot="0000:04:00.0", hwmon=None, **changes):
+    """`hwmon` has the sensors' files, and `changes` the rest. Gives the folder cardN."""
+    xe = driver == "xe"
+    clocks = "device/tile0/gt0/freq0/{}_freq" if xe else "gt_{}_freq_mhz"
+    throttle = "device/tile0/gt0/freq0/throttle/" if xe else "gt/gt0/throttle_"
+    reasons = changes.get("reasons", ())
+    files = {
+        "device/uevent": f"DRIVER={driver}\nPCI_ID=8086:56A0\nPCI_SLOT_NAME={slot}",
+        "device/power/runtime_status": changes.get("runtime_status", "active"),
+        clocks.format("act"): changes.get("clock", 2100),
+        throttle + ("status" if xe else "reason_status"): int(bool(reasons)),
+        **{f"{throttle}reason_{name}": 1 for name in reasons},
+        **{f"device/hwmon/hwmon3/{name}": value for name, value in (hwmon or {}).items()},
+    }
+    card = root / f"sys/class/drm/card{number}"
+    write_tree(card, files)
+    return card
+
+
+def intel_client(driver, client, slot="0000:04:00.0", **keys):
+    """`keys` are such as resident_vram0="2 MiB"."""
+    keys = {"driver": driver, "client_id": client, "pdev": slot, **keys}
+    return "\n".join(f"drm-{key.replace('_', '-')}:\t{value}" for key, value in keys.items())
+
+
+def show_all_processes(root):
+    """As root sees /proc outside a container."""
+    write_tree(root, {"proc/2/comm": "kthreadd", "proc/2/fd/.keep": ""})
+
+
+@contextmanager
+def counting(root, files_at):
+    """Keeps writing files_at(seconds so far), as the hardware would. No text may grow shorter."""
+    done, start = threading.Event(), time.monotonic()
+    write_tree(root, files_at(0))
+
+    def keep_writing():
+        while not done.wait(0.002):
+            write_tree(root, files_at(time.monotonic() - start))
+
+    writer = threading.Thread(target=keep_writing)
+    writer.start()
+    try:
+        yield
+    finally:
+        done.set()
+        writer.join()
 
 
 def rapl_zone(root, zone, name, energy_uj, range_uj=RAPL_RANGE_UJ):

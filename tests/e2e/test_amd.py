@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from program import write_tree
-from sysfs import MIB, amd_card, drm_client, gpu_metrics, place, process
+from sysfs import MIB, amd_card, counting, drm_client, gpu_metrics, place, process
 
 
 def only_gpu(gpugauge):
@@ -120,7 +120,9 @@ def test_repeated_drm_client_counts_once(gpugauge):
     process(root, 101, "./render-child", fd3=same)
     process(root, 102, "elsewhere", fd3=drm_client(9, 1024, slot="0000:99:00.0"))
     process(root, 103, "vulkan", uid=65534, fd3=drm_client(10, 2048, engine="compute"))
-    assert only_gpu(gpugauge)["processes"] == [
+    listed = only_gpu(gpugauge)["processes"]
+    assert [(p.pop("util_pct"), p.pop("mig_instance")) for p in listed] == [(None, None)] * 2
+    assert listed == [
         {"pid": 100, "name": "./render", "user": "root", "mem_mib": 150, "kind": "graphics"},
         {"pid": 103, "name": "vulkan", "user": "nobody", "mem_mib": 2, "kind": "compute"},
     ]
@@ -186,3 +188,53 @@ def test_snapshot(gpugauge, corpus, card):
     else:
         gpu = only_gpu(gpugauge)
         assert tuple(gpu[key] for key in KEYS.split()) == SNAPSHOTS[card]
+
+
+def test_further_readings(gpugauge):
+    files = {
+        "ras/umc_err_count": "ue: 1\nce: 20\nde: 5",
+        "ras/gfx_err_count": "ue: 0\nce: 3",
+        "pcie_bw": "8192 4096 256",
+        "vcn_busy_percent": 35,
+        "temp3_input": 66000,
+        "temp3_label": "mem",
+    }
+    amd_card(gpugauge.sysroot, **files)
+    expected = {
+        "ecc_corrected_errors": 23,
+        "ecc_uncorrected_errors": 1,
+        "pcie_rx_mib_per_s": 2,
+        "pcie_tx_mib_per_s": 1,
+        "encoder_util_pct": 35,
+        "mem_temp_c": 66,
+    }
+    (gpu,) = gpugauge.json("status", "--all")["gpus"]
+    assert {key: gpu[key] for key in expected} == expected
+    trace = gpugauge.trace("-e", "trace=read,pread64")
+    gpugauge("status")
+    assert "pcie_bw" not in trace.read_text() and "err_count" not in trace.read_text()
+
+
+def test_use_of_each_process(gpugauge):
+    root = gpugauge.sysroot
+    amd_card(root)
+    kfd = {
+        "topology/nodes/1/gpu_id": 77,
+        "topology/nodes/1/properties": "simd_count 240\nsimd_per_cu 4\nlocation_id 768\ndomain 0",
+        "proc/60/vram_77": 900 * MIB,
+        "proc/60/stats_77/cu_occupancy": 45,
+        "proc/70/vram_77": 900 * MIB,
+    }
+    write_tree(root / "sys/class/kfd/kfd", kfd)
+    process(root, 70, "rocm", fd3=drm_client(2, 100))
+
+    def files_at(seconds):
+        return {
+            "proc/50/fdinfo/3": drm_client(1, 100).replace("12345", f"{1e9 + 4e8 * seconds:.0f}")
+        }
+
+    with counting(root, files_at):
+        (gpu,) = gpugauge.json("status", "--all")["gpus"]
+    use = {p["pid"]: p["util_pct"] for p in gpu["processes"]}
+    assert use == {50: pytest.approx(40, abs=15), 60: 75, 70: None}
+    assert gpu["busy_process_count"] == 2

@@ -1,0 +1,33 @@
+/* A graphics card in /sys/class/drm, whatever its driver. Nothing here wakes one. */
+#pragma once
+
+#include "device/reading.h"
+
+typedef struct {
+    char *path; /* .../class/drm/cardN/device */
+    char pci_address[32];
+    unsigned device_id;
+    char driver[32];  /* "" if none is bound */
+    GPtrArray *nodes; /* its names in /dev/dri; empty if they are not known */
+} DrmCard;
+
+/* A vendor's cards, as DrmCard, in order of address. The list owns them. */
+GPtrArray *drm_card_list(const char *sysroot, unsigned vendor_id);
+
+/* The device folder of every card. */
+GPtrArray *drm_card_folders(const char *sysroot);
+
+/* A value from such a folder's uevent, or NULL. */
+char *drm_card_uevent(const char *folder, const char *key);
+
+/* The folder of sensors that has this name, or else the first. It need not exist. */
+char *drm_card_hwmon(const char *folder, const char *name);
+
+/* Opens KIND<N>_input for the sensor that has this label, or gives -1. NULL takes the first. */
+int drm_card_open_sensor(const char *hwmon, const char *kind, const char *label);
+
+/* The module's own version, which only a vendor's package has, or else the kernel's. */
+char *drm_card_driver_version(const DrmCard *card, const char *sysroot);
+
+bool drm_card_is_present(const DrmCard *card);
+void drm_card_set_vanished(Reading *reading);
