@@ -8,13 +8,14 @@
 
 #include <unistd.h>
 
-static char *duration_text, *interval_text, *output;
+static char *duration_text, *interval_text, *output, *fields_text;
 static gboolean show_status, analyze, no_wait, local;
 
 static const GOptionEntry OPTIONS[] = {
     OPTION_VALUE("duration", 'd', &duration_text, "TIME", "How long to log; 0 for no end (2h)"),
     OPTION_VALUE("interval", 'i', &interval_text, "TIME", "Time between samples, from 10ms (10s)"),
     OPTION_VALUE("output", 'o', &output, "FILE", "The log; - for stdout (gpu_demon.log)"),
+    OPTION_VALUE("fields", 0, &fields_text, "LIST", "More columns: metrics by key, or all"),
     OPTION_FLAG("status", 's', &show_status, "Only show the status"),
     OPTION_FLAG("analyze", 'a', &analyze, "Only summarise LOG (gpu_demon.log)"),
     OPTION_NO_WAIT(&no_wait),
@@ -59,7 +60,7 @@ static int record_all_nodes(const Invocation *call, const char *path, double dur
 {
     JobSpec job = command_job(call, call->json, no_wait);
     g_autoptr(json_t) result = NULL;
-    int status = node_logs_run(path, duration_s, interval_s, call->sysroot,
+    int status = node_logs_run(path, duration_s, interval_s, fields_text, call->sysroot,
                                call->args[0] ? &job : NULL, style_message, &result, error);
     if (result && call->json)
         json_print(json_incref(result), stdout);
@@ -71,7 +72,9 @@ static int record_all_nodes(const Invocation *call, const char *path, double dur
 static int record(const Invocation *call, const char *path, GError **error)
 {
     double duration_s, interval_s;
-    if (!parse_times(call, &duration_s, &interval_s, error))
+    MetricSet fields;
+    if (!parse_times(call, &duration_s, &interval_s, error) ||
+        !log_format_parse_fields(fields_text, &fields, error))
         return ERROR_USAGE;
     if (allocation_spans_nodes() && !local && !call->gpus)
         return record_all_nodes(call, path, duration_s, interval_s, error);
@@ -83,7 +86,7 @@ static int record(const Invocation *call, const char *path, GError **error)
     bool stdout_taken = log_on_stdout || call->json;
     FILE *out = stdout_taken || call->args[0] ? stderr : stdout;
     g_autoptr(Recorder) recorder =
-        list ? recorder_new(list, path, interval_s, out, style_message, error) : NULL;
+        list ? recorder_new(list, path, interval_s, fields, out, style_message, error) : NULL;
     if (!recorder)
         return ERROR_FAILED;
 
@@ -118,6 +121,7 @@ const Command MONITOR_COMMAND = {
     .summary = "Sample the GPUs into a CSV log",
     .examples = "  gpugauge monitor -d 1h -i 5\n"
                 "  gpugauge monitor -i 100ms -o train.csv -- python train.py\n"
+                "  gpugauge monitor -i 1 --fields sm_active_pct,pcie_rx_mib_per_s\n"
                 "  gpugauge monitor -d 0 -o gpus.csv",
     .traits = TAKES_COMMAND | USES_GPUS,
     .options = OPTIONS,

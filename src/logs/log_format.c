@@ -1,6 +1,7 @@
 #include "logs/log_format.h"
 
 #include "base/csv_writer.h"
+#include "base/spelling.h"
 #include "base/text.h"
 #include "device/throttle.h"
 
@@ -17,23 +18,73 @@ static const struct {
     {"sm_clock_mhz", METRIC_SM_CLOCK},
 };
 
-char *log_format_header(void)
+char *log_format_header(MetricSet fields)
 {
     GString *header = g_string_new("timestamp,gpu_idx,name,");
     for (size_t i = 0; i < G_N_ELEMENTS(READINGS); i++)
         csv_put_text(header, READINGS[i].name);
     g_string_append(header, "cpu_usage_pct,load_avg,processes,"
-                            "unix_time_s,host,gpu_uuid,energy_j,throttle_reasons\n");
+                            "unix_time_s,host,gpu_uuid,energy_j,throttle_reasons,");
+    for (Metric metric = 0; metric < METRIC_COUNT; metric++)
+        if (metric_in(fields, metric))
+            csv_put_text(header, METRICS[metric].key);
+    csv_end_row(header);
     return g_string_free(header, FALSE);
 }
 
-MetricSet log_format_metrics(void)
+static MetricSet standard_columns(void)
 {
-    MetricSet set =
-        METRIC_BIT(METRIC_PROCESSES) | METRIC_BIT(METRIC_ENERGY) | METRIC_BIT(METRIC_THROTTLE);
+    MetricSet set = METRIC_BIT(METRIC_THROTTLE);
     for (size_t i = 0; i < G_N_ELEMENTS(READINGS); i++)
         set |= METRIC_BIT(READINGS[i].metric);
     return set;
+}
+
+MetricSet log_format_metrics(MetricSet fields)
+{
+    return fields | standard_columns() | METRIC_BIT(METRIC_PROCESSES) | METRIC_BIT(METRIC_ENERGY);
+}
+
+static bool add_field(const char *name, MetricSet *fields, GError **error)
+{
+    const char *keys[METRIC_COUNT + 1] = {0};
+    MetricSet named = g_str_equal(name, "all") ? METRICS_ALL : 0;
+    for (Metric metric = 0; metric < METRIC_COUNT; metric++) {
+        keys[metric] = METRICS[metric].key;
+        named |= g_str_equal(name, keys[metric]) ? METRIC_BIT(metric) : 0;
+    }
+    *fields |= named & ~standard_columns();
+    g_autofree char *header = log_format_header(0);
+    g_auto(GStrv) columns = g_strsplit(g_strchomp(header), ",", -1);
+    if (named || g_strv_contains((const char *const *)columns, name))
+        return true;
+    return error_usage(
+        error,
+        "--fields: there is no metric '%s'; the nearest is %s, and 'gpugauge metrics' lists them",
+        name, spelling_nearest(name, keys));
+}
+
+bool log_format_parse_fields(const char *list, MetricSet *fields, GError **error)
+{
+    *fields = 0;
+    g_auto(GStrv) names = g_strsplit(list ?: "", ",", -1);
+    for (char **name = names; *name; name++)
+        if (*g_strstrip(*name) && !add_field(*name, fields, error))
+            return false;
+    return true;
+}
+
+static void append_fields(GString *out, MetricSet fields, const double *value)
+{
+    for (Metric metric = 0; fields >> metric; metric++) {
+        if (!metric_in(fields, metric))
+            continue;
+        g_string_append_c(out, ',');
+        if (METRICS[metric].kind == METRIC_MODE && known(value[metric]))
+            csv_append_text(out, metric_compute_mode_name((ComputeMode)value[metric]));
+        else
+            csv_append_number(out, value[metric], METRICS[metric].decimals);
+    }
 }
 
 static void put_processes(GString *out, const Gpu *gpu, GString *cell)
@@ -76,5 +127,6 @@ void log_format_row(GString *out, const LogTick *tick, const Gpu *gpu, double en
     csv_put_number(out, energy_j, 3);
     if (known(value[METRIC_THROTTLE]))
         throttle_append(out, (unsigned)value[METRIC_THROTTLE], "|");
+    append_fields(out, tick->fields, value);
     g_string_append_c(out, '\n');
 }

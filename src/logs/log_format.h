@@ -12,13 +12,18 @@ typedef struct {
     Label timestamp;
     const char *host;
     const Cpu *cpu;
+    MetricSet fields; /* the further columns */
     GString *scratch; /* kept, so that a row allocates nothing */
 } LogTick;
 
+/* The further columns that --fields asks for: keys of metrics or "all", with commas between. A
+ * column that every log has may be named, and adds nothing. NULL gives none. */
+bool log_format_parse_fields(const char *list, MetricSet *fields, GError **error);
+
 /* With its line end. */
-char *log_format_header(void);
+char *log_format_header(MetricSet fields);
 
 /* What a row needs from its GPU. */
-MetricSet log_format_metrics(void);
+MetricSet log_format_metrics(MetricSet fields);
 
 void log_format_row(GString *out, const LogTick *tick, const Gpu *gpu, double energy_j);

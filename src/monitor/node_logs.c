@@ -32,8 +32,9 @@ static int wait_for_end(const Agents *agents, double duration_s, const JobSpec *
     return 0;
 }
 
-int node_logs_run(const char *path, double duration_s, double interval_s, const char *sysroot,
-                  const JobSpec *job, Notify notify, json_t **result, GError **error)
+int node_logs_run(const char *path, double duration_s, double interval_s, const char *fields,
+                  const char *sysroot, const JobSpec *job, Notify notify, json_t **result,
+                  GError **error)
 {
     if (log_writer_is_stdout(path))
         return error_usage(error, "each node has a log of its own, so they cannot go to stdout; "
@@ -47,6 +48,8 @@ int node_logs_run(const char *path, double duration_s, double interval_s, const 
                        duration.text,
                        "--interval",
                        interval.text,
+                       "--fields",
+                       (char *)(fields ?: ""),
                        *sysroot ? "--sysroot" : NULL,
                        (char *)sysroot,
                        NULL};
@@ -94,11 +97,11 @@ void node_logs_print(json_t *result, FILE *out)
 }
 
 bool node_logs_serve(const Gpus *gpus, const char *path, double duration_s, double interval_s,
-                     Notify notify, GError **error)
+                     MetricSet fields, Notify notify, GError **error)
 {
     g_autoptr(GPtrArray) list = select_visible(gpus, environ);
     g_autofree char *own = log_writer_variant(path, process_host_name());
-    g_autoptr(Recorder) recorder = recorder_new(list, own, interval_s, NULL, notify, error);
+    g_autoptr(Recorder) recorder = recorder_new(list, own, interval_s, fields, NULL, notify, error);
     JobSpec wait = {(char *[]){STEP_WAIT_COMMAND, NULL}, STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO,
                     .notify = notify};
     if (!recorder || !agents_await_turn())

@@ -13,10 +13,10 @@ enum { SUMMARY_EVERY = 10 };
 /* The longest that the rows of a tick wait for a slow GPU. */
 static const double LONGEST_WAIT_S = 1;
 
-Recorder *recorder_new(const GPtrArray *gpus, const char *path, double interval_s, FILE *progress,
-                       Notify notify, GError **error)
+Recorder *recorder_new(const GPtrArray *gpus, const char *path, double interval_s, MetricSet fields,
+                       FILE *progress, Notify notify, GError **error)
 {
-    g_autofree char *header = log_format_header();
+    g_autofree char *header = log_format_header(fields);
     LogWriter *writer = log_writer_open(path, header, notify, error);
     if (!writer)
         return NULL;
@@ -30,12 +30,18 @@ Recorder *recorder_new(const GPtrArray *gpus, const char *path, double interval_
         .energy = g_new(EnergyTally, gpus->len),
         .states = g_new(GpuState, gpus->len),
         .lines = g_string_new(""),
-        .tick = {.host = process_host_name(), .cpu = &recorder->cpu, .scratch = g_string_new("")},
+        .tick = {.host = process_host_name(),
+                 .cpu = &recorder->cpu,
+                 .fields = fields,
+                 .scratch = g_string_new("")},
     };
     for (guint i = 0; i < gpus->len; i++) {
         energy_tally_init(&recorder->energy[i], fmax(4 * interval_s, WATCH_LONGEST_STEP_S));
         recorder->states[i] = ((const Gpu *)gpus->pdata[i])->reading.state;
     }
+    /* So that the first row has its rates too. */
+    if (fields & ~METRICS_BASIC)
+        gpus_read_settled(gpus, log_format_metrics(fields));
     tzset();
     cpu_open(&recorder->cpu);
     return recorder;
@@ -110,7 +116,7 @@ static void print_summary(const Recorder *recorder, const LogTick *tick)
 
 bool recorder_sample(Recorder *recorder, GError **error)
 {
-    gpus_ask(recorder->gpus, log_format_metrics());
+    gpus_ask(recorder->gpus, log_format_metrics(recorder->tick.fields));
     LogTick *tick = &recorder->tick;
     double unix_s = clock_unix_s();
     if ((gint64)unix_s != (gint64)tick->unix_s)
@@ -152,7 +158,7 @@ bool recorder_glance(Recorder *recorder, bool for_counter_only)
         if (needs_glance(recorder, i, for_counter_only))
             g_ptr_array_add(list, recorder->gpus->pdata[i]);
     /* All that a row needs, since a slow GPU's answer may be the one that the next row gets. */
-    gpus_read(list, log_format_metrics(), RECORDER_GLANCE_S / 2);
+    gpus_read(list, log_format_metrics(recorder->tick.fields), RECORDER_GLANCE_S / 2);
     for (guint i = 0; i < recorder->gpus->len; i++) {
         const Gpu *gpu = recorder->gpus->pdata[i];
         if (needs_glance(recorder, i, for_counter_only) && gpu->fresh)

@@ -21,8 +21,9 @@ typedef struct {
     guint64 samples;
 } Recorder;
 
-Recorder *recorder_new(const GPtrArray *gpus, const char *path, double interval_s, FILE *progress,
-                       Notify notify, GError **error);
+/* `fields` are the further columns. */
+Recorder *recorder_new(const GPtrArray *gpus, const char *path, double interval_s, MetricSet fields,
+                       FILE *progress, Notify notify, GError **error);
 void recorder_free(Recorder *recorder);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Recorder, recorder_free)
 

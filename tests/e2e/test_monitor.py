@@ -181,3 +181,51 @@ def test_slow_gpu_is_not_lost(gpugauge, sim):
     sim.init("delay-ms=300")
     assert "lost" not in gpugauge("monitor", "-d", 5, "-i", 0.5).stdout
     assert [row["power_w"] for row in rows(gpugauge)] == ["60.00"]
+
+
+def test_fields_are_further_columns(gpugauge, sim):
+    fields = "pcie_rx_mib_per_s,power_w, gr_clock_mhz,compute_mode,sm_active_pct"
+    with sim.start("--pcie-rx", 500, "--sm", 70):
+        gpugauge("monitor", "-d", 0.5, "-i", 0.1, "--fields", fields)
+    log = pandas.read_csv(gpugauge.folder / "gpu_demon.log")
+    assert list(log.columns) == COLUMNS + ["compute_mode", "pcie_rx_mib_per_s", "sm_active_pct"]
+    assert {tuple(row) for row in log.iloc[:, -3:].values} == {("default", 500, 70)}
+    summary = gpugauge.json("analyze", "gpu_demon.log")
+    assert summary["skipped_rows"] == 0 and summary["all"]["power_w"]["max"] == 300
+
+
+def test_log_with_all_fields_is_analysed(gpugauge, sim):
+    gpugauge("monitor", "-d", 0.3, "-i", 0.1, "--fields", "all")
+    summary = gpugauge.json("analyze", "gpu_demon.log")
+    assert summary["all"]["rows"] == len(rows(gpugauge)) > 0
+    assert summary["all"]["power_w"]["mean"] == 60 and rows(gpugauge)[0]["power_cap_w"] == "400"
+
+
+def test_unknown_field_gets_the_nearest(gpugauge, sim):
+    assert "nearest is mem_temp_c" in gpugauge("monitor", "--fields", "memtemp_c", status=2).stderr
+
+
+def test_hung_slow_call_delays_nothing_and_becomes_unknown(gpugauge, sim):
+    sim.init("gpus=2")
+    with gpugauge.start("monitor", "-i", 0.05, "--fields", "pcie_tx_mib_per_s") as monitor:
+        try:
+            wait_until(lambda: rows(gpugauge))
+            sim.set("0.pcie=hung")
+            wait_until(lambda: rows(gpugauge, 0)[-1]["pcie_tx_mib_per_s"] == "")
+            sim.set("0.pcie=ok")
+            wait_until(lambda: rows(gpugauge, 0)[-1]["pcie_tx_mib_per_s"] == "0.0")
+        finally:
+            stop(monitor)
+    assert {row["power_w"] for row in rows(gpugauge)} == {"60.00"}
+    assert {row["pcie_tx_mib_per_s"] for row in rows(gpugauge, 1)} == {"0.0"}
+    assert len(rows(gpugauge, 0)) > 30
+
+
+def test_instances_may_change_meanwhile(gpugauge, sim):
+    with gpugauge.start("monitor", "-i", 0.05, "--fields", "mig_instance_count") as monitor:
+        try:
+            for setting, count in ("mig=off", "0"), ("mig=on", "3"), ("mig-slots=0x42", "2"):
+                sim.set(setting)
+                wait_until(lambda: count in [r["mig_instance_count"] for r in rows(gpugauge)[-1:]])
+        finally:
+            stop(monitor)

@@ -239,8 +239,10 @@ def test_nodes_that_all_fail(gpugauge, cluster):
 
 @pytest.mark.parametrize("how", [f"-- srun {WORK} --seconds 1", "-d 1"])
 def test_monitor_logs_each_node_and_analyze_keeps_them_apart(gpugauge, cluster, how):
-    status, _, err = submit(cluster, "-N2 --gres=gpu:2", our(f"monitor -i 0.1 -o a.csv {how}"))()
+    command = our(f"monitor -i 0.1 -o a.csv --fields power_cap_w {how}")
+    status, _, err = submit(cluster, "-N2 --gres=gpu:2", command)()
     assert status == 0, err
+    assert (gpugauge.folder / "a.n2.csv").read_text().endswith(",400\n")
     gpus = gpugauge.json("analyze", "a.n1.csv", "a.n2.csv")["gpus"]
     assert [(gpu["host"], gpu["index"]) for gpu in gpus] == [
         (n, i) for n in ("n1", "n2") for i in (0, 1)
