@@ -1,6 +1,6 @@
 #include "collect/yaml_settings.h"
 
-#include "base/spelling.h"
+#include "base/typo.h"
 #include "base/units.h"
 
 #include <string.h>
@@ -27,13 +27,13 @@ bool yaml_check_keys(const Yaml *map, const char *const *keys, GError **error)
                              key->text);
         /* In "{password: ab,cd}" the end of the value is a key. */
         if (((const Yaml *)map->items->pdata[i])->kind == YAML_EMPTY &&
-            spelling_distance(typed, spelling_nearest(typed, keys)) > strlen(typed) / 3)
+            typo_distance(typed, typo_nearest(typed, keys)) > strlen(typed) / 3)
             return yaml_fail(key, error,
                              "a word here is no setting, and has no value; quote a value that "
                              "holds a comma");
         if (!g_strv_contains(keys, typed))
             return yaml_fail(key, error, "'%.*s' is not a setting here; the nearest is '%s'", shown,
-                             key->text, spelling_nearest(typed, keys));
+                             key->text, typo_nearest(typed, keys));
         if (!g_hash_table_add(seen, g_steal_pointer(&typed)))
             return yaml_fail(key, error, "'%s' is given twice", key->text);
     }

@@ -1,8 +1,8 @@
 #include "logs/log_format.h"
 
 #include "base/csv_writer.h"
-#include "base/spelling.h"
 #include "base/text.h"
+#include "base/typo.h"
 #include "device/throttle.h"
 
 #include <string.h>
@@ -61,7 +61,7 @@ static bool add_field(const char *name, MetricSet *fields, GError **error)
     return error_usage(
         error,
         "--fields: there is no metric '%s'; the nearest is %s, and 'gpugauge metrics' lists them",
-        name, spelling_nearest(name, keys));
+        name, typo_nearest(name, keys));
 }
 
 bool log_format_parse_fields(const char *list, MetricSet *fields, GError **error)

@@ -1,9 +1,9 @@
-#include "base/spelling.h"
+#include "base/typo.h"
 
 #include <glib.h>
 #include <string.h>
 
-unsigned spelling_distance(const char *typed, const char *key)
+unsigned typo_distance(const char *typed, const char *key)
 {
     size_t length = strlen(key);
     g_autofree unsigned *row = g_new(unsigned, length + 1);
@@ -20,13 +20,13 @@ unsigned spelling_distance(const char *typed, const char *key)
     return row[length];
 }
 
-const char *spelling_nearest(const char *typed, const char *const *keys)
+const char *typo_nearest(const char *typed, const char *const *keys)
 {
     const char *nearest = *keys;
     for (; *keys; keys++) {
         if (g_str_has_prefix(*keys, typed))
             return *keys;
-        if (spelling_distance(typed, *keys) < spelling_distance(typed, nearest))
+        if (typo_distance(typed, *keys) < typo_distance(typed, nearest))
             nearest = *keys;
     }
     return nearest;

@@ -2,7 +2,7 @@
 #pragma once
 
 /* How many letters must be added, dropped or replaced. */
-unsigned spelling_distance(const char *typed, const char *key);
+unsigned typo_distance(const char *typed, const char *key);
 
 /* The first key that begins with it, or else the closest. `keys` ends in NULL. */
-const char *spelling_nearest(const char *typed, const char *const *keys);
+const char *typo_nearest(const char *typed, const char *const *keys);
