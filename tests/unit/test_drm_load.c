@@ -4,7 +4,8 @@
 
 static void update(DrmLoad *load, double at_s, const char *engines)
 {
-    g_autofree char *text = g_strconcat("drm-driver: amdgpu\ndrm-pdev: a\ndrm-client-id: 1\n", engines, NULL);
+    g_autofree char *text =
+        g_strconcat("drm-driver: amdgpu\ndrm-pdev: a\ndrm-client-id: 1\n", engines, NULL);
     DrmClient client;
     g_assert_true(drm_fdinfo_parse(text, &client));
     client.pid = 5;
@@ -25,7 +26,9 @@ static void test_shares(void)
         {2.001, "drm-engine-gfx: 410000000 ns", 40},
         {3, "drm-engine-gfx: 100000000 ns", 0},
         {4, "drm-engine-gfx: 500000000 ns", 10},
-        {5, "drm-engine-gfx: 600000000 ns\ndrm-engine-dec: 600000000 ns\ndrm-engine-capacity-dec: 2", 30},
+        {5,
+         "drm-engine-gfx: 600000000 ns\ndrm-engine-dec: 600000000 ns\ndrm-engine-capacity-dec: 2",
+         30},
         {6, "drm-engine-gfx: 9000000000 ns", 100},
     };
     DrmLoad *load = drm_load_new();
