@@ -39,13 +39,14 @@ static const GpuProcess *find_named(const Probe *probe, pid_t pid)
     return NULL;
 }
 
-static void name_process(const Probe *probe, GpuProcess *process)
+/* Whether it is new. */
+static bool name_process(const Probe *probe, GpuProcess *process)
 {
     const GpuProcess *seen = find_named(probe, process->pid);
     if (seen) {
         process->uid = seen->uid;
         memcpy(process->name, seen->name, sizeof process->name);
-        return;
+        return false;
     }
     const char *sysroot = probe->vendor->backend->pids_in_sysroot ? probe->vendor->sysroot : "";
     process->uid = process_uid(sysroot, process->pid);
@@ -54,6 +55,7 @@ static void name_process(const Probe *probe, GpuProcess *process)
     const char *end;
     g_utf8_validate(name, MIN(strlen(name), sizeof process->name - 1), &end);
     g_strlcpy(process->name, name, end - name + 1);
+    return true;
 }
 
 static void copy_processes(GArray *to, const GArray *from)
@@ -90,9 +92,11 @@ static void probe_read(void *data)
         return;
     if (metric_in(probe->wanted, METRIC_BUSY_PROCESSES))
         reading->value[METRIC_BUSY_PROCESSES] = count_busy(reading->processes);
+    bool changed = reading->processes->len != probe->named->len;
     for (guint i = 0; i < reading->processes->len; i++)
-        name_process(probe, &g_array_index(reading->processes, GpuProcess, i));
-    copy_processes(probe->named, reading->processes);
+        changed |= name_process(probe, &g_array_index(reading->processes, GpuProcess, i));
+    if (changed)
+        copy_processes(probe->named, reading->processes);
 }
 
 static void publish(Gpu *gpu)
