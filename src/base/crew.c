@@ -43,11 +43,15 @@ static void *work(G_GNUC_UNUSED void *unused)
     return NULL;
 }
 
-/* A worker takes no signals: they are the main thread's to read. */
+/* A worker takes no signals: they are the main thread's to read. Its own faults are the exception,
+ * since one that is blocked ends the process without a handler's having run. */
 static bool hire(void)
 {
     sigset_t all, before;
     sigfillset(&all);
+    for (const int *fault = (const int[]){SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, 0}; *fault;
+         fault++)
+        sigdelset(&all, *fault);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
     bool hired = pthread_create(&thread, NULL, work, NULL) == 0;
