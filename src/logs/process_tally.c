@@ -5,11 +5,6 @@
 
 enum { LONGEST_NAME = 256 };
 
-typedef struct {
-    double pid, mem_mib;
-    Slice name, gpu_id;
-} Listing;
-
 static void process_free(void *data)
 {
     LogProcess *process = data;
@@ -36,7 +31,7 @@ void process_tally_free(ProcessTally *tally)
 }
 
 /* A name may hold commas, so the fields after it are found from the end. */
-static bool parse_listing(Slice text, Listing *listing)
+bool process_listing_parse(Slice text, ProcessListing *listing)
 {
     const char *first = memchr(text.at, ',', text.length);
     const char *last = memrchr(text.at, ',', text.length);
@@ -56,7 +51,7 @@ static bool parse_listing(Slice text, Listing *listing)
     return has_memory || number_is_missing(memory);
 }
 
-static LogProcess *find(ProcessTally *tally, const LogGpu *gpu, const Listing *listing)
+static LogProcess *find(ProcessTally *tally, const LogGpu *gpu, const ProcessListing *listing)
 {
     /* A row that names its GPU lists only that GPU's processes. */
     bool is_own = *gpu->id || listing->gpu_id.length == 0;
@@ -100,8 +95,8 @@ bool process_tally_add(ProcessTally *tally, const LogGpu *gpu, const LogRow *row
         return true;
     for (const char *at = row->processes.at, *end = slice_end(row->processes); at < end;) {
         const char *stop = memchr(at, ';', (size_t)(end - at)) ?: end;
-        Listing listing;
-        if (parse_listing(slice_trimmed(at, stop), &listing)) {
+        ProcessListing listing;
+        if (process_listing_parse(slice_trimmed(at, stop), &listing)) {
             LogProcess *process = find(tally, gpu, &listing);
             if (!process)
                 return false;
