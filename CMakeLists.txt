@@ -29,6 +29,11 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(SMARTCOLS REQUIRED IMPORTED_TARGET smartcols)
 pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3>=3.26)
 
+pkg_check_modules(NCURSES IMPORTED_TARGET ncursesw)
+if(NOT NCURSES_FOUND)
+  message(STATUS "top is left out: it needs ncursesw")
+endif()
+
 pkg_check_modules(COLLECT IMPORTED_TARGET yaml-0.1 libcurl libmongoc-1.0 libcrypto)
 if(NOT COLLECT_FOUND)
   message(STATUS "collect is left out: it needs libyaml, libcurl, libmongoc and libcrypto")

@@ -1,6 +1,7 @@
 # Lowest first. A folder includes only those before it, which scripts/lint checks.
 set(layers base render device control measure store logs slurm boinc view experiment tune study govern monitor doctor report)
 
+set(terminal_layers top)
 set(networked_layers remote collect)
 set(serving_layers serve)
 
@@ -31,6 +32,19 @@ install(PROGRAMS ${PROJECT_SOURCE_DIR}/packaging/slurm-epilog DESTINATION libexe
 install(FILES ${PROJECT_SOURCE_DIR}/examples/nodeinfo.rules DESTINATION share/gpugauge)
 configure_file(${PROJECT_SOURCE_DIR}/packaging/gpugauge-govern.service.in gpugauge-govern.service)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/gpugauge-govern.service DESTINATION lib/systemd/system)
+
+# A program of its own, so that a compute node needs no ncurses.
+if(NCURSES_FOUND)
+  file(GLOB sources CONFIGURE_DEPENDS ${terminal_layers}/*.c)
+  add_library(top STATIC ${sources})
+  target_link_libraries(top PUBLIC core PkgConfig::NCURSES)
+
+  add_executable(gpugauge-top cli/top/main.c cli/command.c cli/program.c)
+  target_link_libraries(gpugauge-top PRIVATE top)
+  target_link_options(gpugauge-top PRIVATE -Wl,--as-needed)
+  set_target_properties(gpugauge-top PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  install(TARGETS gpugauge-top RUNTIME DESTINATION libexec/gpugauge)
+endif()
 
 # It pulls in TLS, so it is a program of its own, which gpugauge executes.
 if(COLLECT_FOUND)
