@@ -187,7 +187,7 @@ static void draw_card(Canvas *canvas, const Plan *plan, int y, const Card *card)
 
 void gpu_table_draw_instance(Canvas *canvas, int y, const GpuInstance *instance)
 {
-    Label name = units_label("MIG %d  %s", instance->id, instance->profile ?: "");
+    Label name = units_label("MIG %-2d %s", instance->id, instance->profile ?: "");
     Label memory = units_label("%s/%s", units_fixed(instance->mem_used_mib, 0, "").text,
                                words_metric(METRIC_MEM_TOTAL, instance->mem_total_mib).text);
     canvas_put(canvas, 2, y, canvas->ascii ? '`' : U'└', INK_FAINT);

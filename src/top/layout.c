@@ -4,7 +4,7 @@ enum { CAPTIONED_BAND = 4, FEW_OCCUPANTS = 3 };
 
 static void plan_bands(Layout *layout, int rows, int gpus)
 {
-    int room = rows - (rows >= 12 ? MAX(FEW_OCCUPANTS + 1, rows / 4) : FEW_OCCUPANTS);
+    int room = rows - (rows >= 8 ? MAX(FEW_OCCUPANTS + 1, rows / 4) : FEW_OCCUPANTS);
     if (room < 2 || gpus == 0)
         return;
     layout->bands = room > gpus ? gpus : 1;

@@ -101,6 +101,18 @@ def test_sort_filter_pause_help_and_details(tmux, sim):
     tmux.wait(sim.uuid(0), "memory clock +1215 MHz")
 
 
+def test_further_metrics_and_mig_instances(tmux, sim):
+    sim.init("gpus=2", "1.mig=on", "permission=anyone")
+    with sim.start("--util", 40, "--pcie-rx", 1000) as job:
+        tmux.start(*LIVE)
+        tmux.wait(rf"{job.pid} .* MiB +40% ", r"^  1 +- .*\n  └ MIG 7 +1g.5gb +0/5120 MiB")
+        tmux.keys("Enter")
+        tmux.wait(r"PCIe received +[1-9]\d+ MiB/s", r"SM activity +[1-9]\d%")
+        tmux.keys("Enter")
+        tmux.resize(220, 30)
+        tmux.wait("SM ACTIVITY.*PCIE RECEIVED", r"^> 0 .* [1-9]\d+ MiB/s")
+
+
 def test_energy_is_that_of_the_time_shown(tmux, sim):
     tmux.start(*LIVE)
     screen = tmux.wait(r"J  in 0:00:0[2-9]", "quit")
