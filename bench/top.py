@@ -5,7 +5,6 @@ import os
 import pty
 import select
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -18,8 +17,8 @@ from pathlib import Path
 from common import GPUGAUGE, SIM, simulate
 from monitor import cpu_s, status_mib
 
-ROUNDS = 3
-WINDOW_S = 10
+FILL_S = 50
+WINDOW_S = 30
 SIZES = [(80, 24), (200, 60)]
 
 
@@ -38,38 +37,34 @@ def in_terminal(argv: list[str], size: tuple[int, int], home: Path) -> Iterator[
             os.close(ours)
 
 
-def drain(terminal: int, seconds: float) -> bytes:
-    output, end = b"", time.monotonic() + seconds
+def drain(terminals: list[int], seconds: float) -> dict[int, bytes]:
+    output, end = dict.fromkeys(terminals, b""), time.monotonic() + seconds
     while (left := end - time.monotonic()) > 0:
-        if select.select([terminal], [], [], left)[0]:
-            output += os.read(terminal, 65536)
+        for terminal in select.select(terminals, [], [], left)[0]:
+            output[terminal] += os.read(terminal, 65536)
     return output
 
 
-def steady_cost(argv: list[str], size: tuple[int, int], home: Path) -> tuple[float, float]:
-    """Percent of a core once started, and peak MiB."""
-    with in_terminal(argv, size, home) as (pid, terminal):
-        assert b"Simulated" in drain(terminal, 2), f"{argv[0]} does not show the simulated GPUs"
-        before = cpu_s(pid)
-        drain(terminal, WINDOW_S)
-        return (cpu_s(pid) - before) / WINDOW_S * 100, status_mib(pid, "VmHWM")
-
-
 def compare(folder: Path) -> None:
+    """They all run at once, since each needs a minute to fill its graphs."""
     tools = {"gpugauge": [GPUGAUGE, "top"]}
     if shutil.which("nvtop"):
         tools["nvtop"] = ["nvtop", "--delay", "10"]
     else:
         print("nvtop is not on PATH; it is in Debian's contrib", file=sys.stderr)
-    for size in SIZES:
-        rounds = [
-            {name: steady_cost(argv, size, folder) for name, argv in tools.items()}
-            for _ in range(ROUNDS)
-        ]
-        for name in tools:
-            percent = statistics.median(one[name][0] for one in rounds)
-            peak = max(one[name][1] for one in rounds)
-            print(f"{size[0]}x{size[1]} {name:9} {percent:.3f}% of a core, {peak:.1f} MiB")
+    with ExitStack() as stack:
+        views = {
+            f"{size[0]}x{size[1]} {name}": stack.enter_context(in_terminal(argv, size, folder))
+            for size in SIZES
+            for name, argv in tools.items()
+        }
+        terminals = [terminal for _, terminal in views.values()]
+        assert all(b"Simulated" in shown for shown in drain(terminals, FILL_S).values())
+        before = {pid: cpu_s(pid) for pid, _ in views.values()}
+        drain(terminals, WINDOW_S)
+        for name, (pid, _) in views.items():
+            percent = (cpu_s(pid) - before[pid]) / WINDOW_S * 100
+            print(f"{name:16} {percent:.3f}% of a core, {status_mib(pid, 'VmHWM'):.1f} MiB")
 
 
 def replay(folder: Path) -> None:
@@ -82,7 +77,7 @@ def replay(folder: Path) -> None:
         select.select([terminal], [], [])
         opened_s = time.perf_counter() - start
         os.write(terminal, b"]" * 10)
-        assert b"END" in drain(terminal, 2)
+        assert b"END" in drain([terminal], 2)[terminal]
         print(f"1M rows open in {opened_s:.2f} s, {status_mib(pid, 'VmHWM'):.1f} MiB")
 
 

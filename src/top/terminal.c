@@ -12,7 +12,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <termcap.h>
+#include <term.h>
 #include <termios.h>
 #include <unistd.h>
 
@@ -148,12 +148,27 @@ static void catch_signals(Terminal *terminal)
     pthread_sigmask(SIG_BLOCK, &set, &terminal->waiting_mask);
 }
 
+static bool can_move_cursor(void)
+{
+    int status;
+    if (setupterm(NULL, STDOUT_FILENO, &status) != OK)
+        return false;
+    bool can = capability("cup") != NULL;
+    del_curterm(cur_term);
+    return can;
+}
+
 bool terminal_check(GError **error)
 {
-    return isatty(STDOUT_FILENO) ||
+    if (!isatty(STDOUT_FILENO))
+        return error_fail(error,
+                          "top needs a terminal, and its output is not one; for a file or a pipe "
+                          "use 'gpugauge status' or 'gpugauge monitor', and with ssh add -t");
+    return can_move_cursor() ||
            error_fail(error,
-                      "top needs a terminal, and its output is not one; for a file or a pipe "
-                      "use 'gpugauge status' or 'gpugauge monitor', and with ssh add -t");
+                      "the terminal type '%s' is unknown or cannot move its cursor; try "
+                      "TERM=xterm-256color",
+                      g_getenv("TERM") ?: "");
 }
 
 Terminal *terminal_open(bool ascii, GError **error)
@@ -173,11 +188,8 @@ Terminal *terminal_open(bool ascii, GError **error)
     use_tioctl(TRUE);
     rescue_arm("");
     terminal->screen = newterm(NULL, stdout, terminal->input);
-    if (!terminal->screen || !capability("cup")) {
-        error_set(
-            error, ERROR_FAILED,
-            "the terminal type '%s' is unknown or cannot move its cursor; try TERM=xterm-256color",
-            g_getenv("TERM") ?: "");
+    if (!terminal->screen) {
+        error_set(error, ERROR_FAILED, "ncurses cannot start on this terminal");
         return NULL;
     }
     arm_rescue();
@@ -222,15 +234,28 @@ Canvas *terminal_begin(Terminal *terminal)
     return &terminal->next;
 }
 
-static void put_row(const Terminal *terminal, int y, const Cell *cells, int width)
+/* Hands ncurses each run of cells that differ from `before`, which may be NULL. */
+static void put_row(const Terminal *terminal, int y, const Cell *cells, const Cell *before,
+                    int width)
 {
-    cchar_t *row = g_newa(cchar_t, width);
-    int count = 0;
+    cchar_t *run = g_newa(cchar_t, width);
+    for (int x = 0; x < width; x++) {
+        int start = x, count = 0;
+        for (; x < width && (!before || memcmp(&cells[x], &before[x], sizeof *cells) != 0); x++)
+            if (cells[x].glyph)
+                setcchar(&run[count++], (wchar_t[]){(wchar_t)cells[x].glyph, 0},
+                         terminal->attributes[cells[x].ink], terminal->pairs[cells[x].ink], NULL);
+        if (count > 0)
+            mvadd_wchnstr(y, start, run, count);
+    }
+}
+
+static bool has_wide_glyph(const Cell *cells, int width)
+{
     for (int x = 0; x < width; x++)
-        if (cells[x].glyph)
-            setcchar(&row[count++], (wchar_t[]){(wchar_t)cells[x].glyph, 0},
-                     terminal->attributes[cells[x].ink], terminal->pairs[cells[x].ink], NULL);
-    mvadd_wchnstr(y, 0, row, count);
+        if (!cells[x].glyph)
+            return true;
+    return false;
 }
 
 void terminal_show(Terminal *terminal)
@@ -241,8 +266,12 @@ void terminal_show(Terminal *terminal)
     bool anew = next.width != shown.width || next.height != shown.height;
     for (int y = 0; y < next.height; y++) {
         const Cell *cells = &next.cells[y * next.width];
-        if (anew || memcmp(cells, &shown.cells[y * next.width], next.width * sizeof *cells) != 0)
-            put_row(terminal, y, cells, next.width);
+        const Cell *before = anew ? NULL : &shown.cells[y * next.width];
+        if (before && memcmp(cells, before, next.width * sizeof *cells) == 0)
+            continue;
+        bool whole =
+            !before || has_wide_glyph(cells, next.width) || has_wide_glyph(before, next.width);
+        put_row(terminal, y, cells, whole ? NULL : before, next.width);
     }
     refresh();
     terminal->shown = next;

@@ -7,7 +7,7 @@
 
 typedef struct Terminal Terminal;
 
-/* For an early error, before any slow work. */
+/* Whether there is a terminal that will do. Call it first, before any slow work. */
 bool terminal_check(GError **error);
 
 Terminal *terminal_open(bool ascii, GError **error);

@@ -223,7 +223,6 @@ def test_errors(tmux, gpugauge):
     tmux.start("top", "absent.log")
     tmux.wait("gpugauge: .*absent.log")
     assert tmux.given_back() == 1
-    sysfs.amd_card(gpugauge.sysroot)
     for term in "dumb", "no-such":
         tmux.start("top", env={"TERM": term})
         tmux.wait(f"terminal type '{term}'")
@@ -262,6 +261,15 @@ def test_replay_of_what_monitor_wrote(tmux, sim, gpugauge):
         gpugauge("monitor", "-d", "1", "-i", "0.1", "-o", "log")
     tmux.start("top", "log")
     tmux.wait("^END", "^  1 100% .* power cap", rf"^ +1 +{job.pid} .* 3000 MiB")
+
+
+def test_replay_lists_once_what_monitor_gpu_sh_repeats(tmux, gpugauge):
+    listing = '"12, python, GPU-aa, 100;13, solver, GPU-bb, 200"'
+    rows = "".join(f"2026-01-05 08:00:0{row // 2},{row % 2},50,{listing}\n" for row in range(4))
+    (gpugauge.folder / "log").write_text(f"timestamp,gpu_idx,power_w,processes\n{rows}")
+    tmux.start("top", "log")
+    screen = tmux.wait("^END", "^ +- +13 .* 200 MiB .* solver")
+    assert screen.count("python") == 1
 
 
 def test_replay_of_a_log_without_times(tmux, gpugauge):
