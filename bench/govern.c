@@ -19,7 +19,7 @@ static const char *const RULE_NAMES[RULES] = {"gpugauge", "taskXDF, X up to 3 (i
 
 typedef struct {
     GArray *work_pct;
-    Spread overcommitted_s, lost_pct, changes, reversals, restarts, bad_plans;
+    Spread overcommitted_s, crowded_s, lost_pct, changes, reversals, restarts, bad_plans;
 } Score;
 
 typedef struct {
@@ -138,6 +138,7 @@ static void replay_queue(const Setting *setting, guint32 seed, Outcome *outcome)
         double work_pct = 100 * yield(setting, tally) / best;
         g_array_append_val(score->work_pct, work_pct);
         spread_add(&score->overcommitted_s, tally->overcommitted_s);
+        spread_add(&score->crowded_s, tally->crowded_s);
         spread_add(&score->lost_pct, 100 * tally->lost_s / tally->work_s);
         spread_add(&score->changes, tally->changes);
         spread_add(&score->reversals, tally->reversals / 24.0);
@@ -184,22 +185,26 @@ static double tenth_work_pct(const Score *score)
 static void print_rules(const Outcome *outcome)
 {
     puts("| Rule | Work, % of the oracle's | 10th percentile | Overcommitted, s a day | "
-         "Work lost to pre-emption, % | Changes a day |\n|---|---|---|---|---|---|");
+         "With one task alone | With more than one | "
+         "Work lost to pre-emption, % | Changes a day |\n|---|---|---|---|---|---|---|---|");
     for (Rule rule = 0; rule < RULES; rule++) {
         const Score *score = &outcome->scores[rule];
-        printf("| %s | %.1f | %.1f | %.1f | %.2f | %.1f |\n", RULE_NAMES[rule],
+        printf("| %s | %.1f | %.1f | %.1f | %.1f | %.2f | %.2f | %.1f |\n", RULE_NAMES[rule],
                mean_work_pct(score), tenth_work_pct(score), spread_mean(&score->overcommitted_s),
-               spread_mean(&score->lost_pct), spread_mean(&score->changes));
+               spread_mean(&score->overcommitted_s) - spread_mean(&score->crowded_s),
+               spread_mean(&score->crowded_s), spread_mean(&score->lost_pct),
+               spread_mean(&score->changes));
     }
 }
 
 static void print_setting(const Setting *setting, const Outcome *outcome)
 {
     const Score *scores = outcome->scores, *ours = &scores[POLICY];
-    printf("| %s | %u | %.1f | %.1f | %.1f | %.1f | %.0f | %s | %.2f (%.2f) |\n", setting->name,
-           ours->work_pct->len, mean_work_pct(ours), mean_work_pct(&scores[TASKXDF]),
+    printf("| %s | %u | %.1f | %.1f | %.1f | %.1f (%.2f) | %.0f (%.0f) | %s | %.2f (%.2f) |\n",
+           setting->name, ours->work_pct->len, mean_work_pct(ours), mean_work_pct(&scores[TASKXDF]),
            mean_work_pct(&scores[FIXED_SAFE]), spread_mean(&ours->overcommitted_s),
-           spread_mean(&scores[TASKXDF].overcommitted_s),
+           spread_mean(&ours->crowded_s), spread_mean(&scores[TASKXDF].overcommitted_s),
+           spread_mean(&scores[TASKXDF].crowded_s),
            units_fixed(ours->bad_plans.count ? ours->bad_plans.sum : NAN, 0, "").text,
            spread_mean(&ours->reversals), spread_max(&ours->reversals));
     fflush(stdout);
@@ -230,7 +235,8 @@ int main(int argc, char **argv)
     }
     g_auto(Outcome) first = replay_setting(&FIRST_DAY, seed, queues);
     print_rules(&first);
-    puts("\n| Setting | Queues | Work | taskXDF's | Safe fixed X's | Overcommitted, s a day | "
+    puts("\n| Setting | Queues | Work | taskXDF's | Safe fixed X's | Overcommitted, s a day (with "
+         "more than one task) | "
          "taskXDF's | Plans past the budget | Reversals an hour (worst queue) |\n"
          "|---|---|---|---|---|---|---|---|---|");
     print_setting(&FIRST_DAY, &first);

@@ -21,7 +21,8 @@ typedef struct {
 } Slot;
 
 typedef struct {
-    double work_s, energy_j, overcommitted_s, lost_s;
+    double work_s, energy_j, lost_s;
+    double overcommitted_s, crowded_s; /* all of it; the part with more than one task on the card */
     unsigned changes, reversals, restarts, bad_plans;
 } Tally;
 
@@ -246,7 +247,7 @@ static inline void host_run_until(Host *host, double until_s)
     const Queue *queue = host->queue;
     while (host->now_s < until_s) {
         double speeds[MOST_CARDS] = {0}, power_w[MOST_CARDS] = {0};
-        bool is_over = false;
+        bool is_over = false, is_crowded = false;
         for (size_t card = 0; card < queue->card_count; card++) {
             unsigned running;
             bool is_full = host_demand_mib(host, card, &running) > queue->total_mib[card];
@@ -254,6 +255,7 @@ static inline void host_run_until(Host *host, double until_s)
                            (is_full ? HOST_COLLAPSE : 1);
             power_w[card] = queue->power_w[running];
             is_over |= is_full;
+            is_crowded |= is_full && running > 1;
         }
         double next_s = MIN(until_s, queue->desktop_until_s[host->desktop]);
         for (size_t i = 0; i < host->started; i++) {
@@ -265,6 +267,7 @@ static inline void host_run_until(Host *host, double until_s)
         double step_s = next_s - host->now_s;
         host->now_s = next_s;
         host->tally.overcommitted_s += is_over ? step_s : 0;
+        host->tally.crowded_s += is_crowded ? step_s : 0;
         for (size_t card = 0; card < queue->card_count; card++) {
             host->energy_j[card] += power_w[card] * step_s;
             host->tally.energy_j += power_w[card] * step_s;

@@ -125,7 +125,7 @@ void bulletin_print_legend(void)
         "taskGB",
         "GiB in use on the card that has most in use, divided by X; a desktop's too",
         "X",
-        "GPU tasks that are running, per card",
+        "GPU tasks that are running on the card that has most",
         "DFs",
         "Delta frequencies of gravitational-wave tasks, which go with their size; na for others",
         "[running]",

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/signals.h"
 #include "boinc/share.h"
-#include "govern/bulletin.h"
+#include "govern/advice.h"
 #include "govern/holds.h"
 #include "govern/overdue.h"
 #include "govern/shares.h"
@@ -12,27 +12,32 @@
 
 static const double SAVE_EVERY_S = 300, WATCH_HOLD_EVERY_S = 1, POWER_EVERY_S = 1;
 
-/* So many looks in a row with fewer tasks than X are worth a word. */
-enum { SHORT_LOOKS = 6 };
+/* Each try may rewrite the file twice, so the wait doubles after each failure, up to this. */
+static const double LONGEST_RETRY_S = 300;
 
 typedef struct {
     Mandate *mandate;
     BoincClient *client;
     Survey *survey;
     Bulletin bulletin;
+    Advice advice;
     Overdue *overdue;
     State *state; /* NULL until there is something to govern */
     Policy *policy;
     Holds holds;
-    GHashTable *safe_xs, *short_looks; /* by an app's key */
+    GHashTable *charges; /* by an app's key */
     double report_at_s, save_at_s;
 } Governor;
 
+/* An app that has been governed in this run. It outlives the scene, which a change ends. */
 typedef struct {
     char *key, *project_url, *app;
-    unsigned from_x;
-    PolicyOrder order;
-} Change;
+    unsigned x;        /* as last seen or set */
+    unsigned safe_x;   /* never below the lowest that is allowed */
+    PolicyOrder order; /* the latest */
+    unsigned failures; /* in a row, at that order's X */
+    double retry_s;
+} Charge;
 
 static bool take_office(Governor *governor, GError **error)
 {
@@ -74,25 +79,6 @@ static void follow_config(Governor *governor)
     governor->bulletin.logs_reports = governor->mandate->config.log_all;
 }
 
-static void check_named_apps(Governor *governor, const BoincHost *host)
-{
-    const char *room[2];
-    for (const char *const *name = mandate_apps(governor->mandate, room); name && *name; name++) {
-        g_autoptr(GString) others = g_string_new("");
-        bool is_there = false;
-        for (guint i = 0; i < host->apps->len; i++) {
-            const BoincApp *app = host->apps->pdata[i];
-            is_there |= app->vendors && g_str_equal(app->name, *name);
-            if (app->vendors)
-                g_string_append_printf(others, " %s", app->name);
-        }
-        g_autofree char *message =
-            g_strdup_printf("the client has no GPU app %s to govern; it has:%s", *name,
-                            others->len ? others->str : " none");
-        bulletin_stand(&governor->bulletin, *name, is_there ? NULL : message);
-    }
-}
-
 static void restart(Governor *governor, const BoincTask *task, const char *why)
 {
     GError *error = NULL;
@@ -121,45 +107,25 @@ static void check_overdue(Governor *governor, const BoincHost *host)
     overdue_forget_rest(governor->overdue, host);
 }
 
-static void explain_shortfall(Governor *governor, unsigned place)
+static void charge_free(void *data)
 {
-    const Scene *scene = &governor->survey->scene;
-    const SceneApp *app = &scene->apps[place];
-    const BoincApp *source = governor->survey->app_sources->pdata[place];
-    unsigned running = 0, others = 0, queued = 0;
-    for (const SceneTask *task = scene->tasks; task < scene->tasks + scene->task_count; task++) {
-        running += task->app == place && task->state == SCENE_RUNNING;
-        others += task->app != place && task->state == SCENE_RUNNING;
-        queued +=
-            task->app == place && (task->state == SCENE_READY || task->state == SCENE_WAITING);
-    }
-    bool is_short =
-        queued > 0 && !scene->is_paused && running < app->x * __builtin_popcount(app->cards);
-    unsigned looks =
-        is_short ? GPOINTER_TO_UINT(g_hash_table_lookup(governor->short_looks, app->name)) + 1 : 0;
-    g_hash_table_insert(governor->short_looks, g_strdup(app->name), GUINT_TO_POINTER(looks));
-    if (looks != SHORT_LOOKS)
-        return;
-    g_autofree char *key = g_strconcat("short ", app->name, NULL), *name = g_strdup(source->name),
-                    *url = g_strdup(source->project_url);
-    g_autofree char *obstacle = share_obstacle(governor->client, url, name, app->x);
-    const char *why = obstacle
-                          ?: others ? "other apps have shares of the GPUs"
-                         : scene->shares_linger
-                             ? "running tasks keep their old share until they end"
-                             : NULL;
-    g_autofree char *message =
-        why ? g_strdup_printf("%s runs fewer tasks than its X allows: %s", name, why) : NULL;
-    bulletin_stand(&governor->bulletin, key, message);
+    Charge *charge = data;
+    g_free(charge->key);
+    g_free(charge->project_url);
+    g_free(charge->app);
+    g_free(charge);
 }
 
-static void change_free(void *data)
+static Charge *charge_for(Governor *governor, const char *key, const char *project_url,
+                          const char *app)
 {
-    Change *change = data;
-    g_free(change->key);
-    g_free(change->project_url);
-    g_free(change->app);
-    g_free(change);
+    Charge *charge = g_hash_table_lookup(governor->charges, key);
+    if (!charge) {
+        charge = g_new(Charge, 1);
+        *charge = (Charge){g_strdup(key), g_strdup(project_url), .app = g_strdup(app)};
+        g_hash_table_insert(governor->charges, charge->key, charge);
+    }
+    return charge;
 }
 
 static void open_apps(Governor *governor)
@@ -176,7 +142,7 @@ static void open_apps(Governor *governor)
     }
 }
 
-/* Making a change ends the life of the scene, so they are listed first. */
+/* The charges whose X is to change now. */
 static GPtrArray *decide(Governor *governor, const BoincHost *host)
 {
     const Survey *survey = governor->survey;
@@ -184,42 +150,50 @@ static GPtrArray *decide(Governor *governor, const BoincHost *host)
     open_apps(governor);
     g_autofree PolicyOrder *orders = g_new0(PolicyOrder, scene->app_count);
     policy_step(governor->policy, &governor->mandate->goal, scene, orders);
-    GPtrArray *changes = g_ptr_array_new_with_free_func(change_free);
+    GPtrArray *changes = g_ptr_array_new();
     for (unsigned i = 0; i < scene->app_count; i++) {
         const BoincApp *app = survey->app_sources->pdata[i];
         unsigned written_x = shares_written_x(governor->state, host, app);
         if (!scene->apps[i].allowed)
             continue;
-        g_hash_table_insert(governor->safe_xs, g_strdup(scene->apps[i].name),
-                            GUINT_TO_POINTER(orders[i].safe_x));
         if (orders[i].restart >= 0 && !holds_any(&governor->holds))
             restart(governor, survey->task_sources->pdata[orders[i].restart],
                     "keeps its old share, and the card's memory is full");
-        if (orders[i].x == written_x)
-            continue;
-        Change *change = g_new(Change, 1);
-        *change = (Change){g_strdup(scene->apps[i].name), g_strdup(app->project_url),
-                           g_strdup(app->name), written_x, orders[i]};
-        g_ptr_array_add(changes, change);
+        Charge *charge = charge_for(governor, scene->apps[i].name, app->project_url, app->name);
+        if (orders[i].x != charge->order.x || orders[i].x == written_x)
+            charge->failures = 0;
+        charge->x = written_x;
+        charge->safe_x = MAX(orders[i].safe_x, (unsigned)__builtin_ctz(scene->apps[i].allowed));
+        charge->order = orders[i];
+        if (orders[i].x != written_x && (charge->failures == 0 || scene->now_s >= charge->retry_s))
+            g_ptr_array_add(changes, charge);
     }
     return changes;
 }
 
-static void carry_out(Governor *governor, const Change *change, ShareEffect effect)
+static void carry_out(Governor *governor, Charge *charge, ShareEffect effect)
 {
     static const char *const WHEN[] = {
         [SHARE_AT_ONCE] = "",
         [SHARE_NEW_TASKS] = " (pending: this client applies it to new tasks only)",
         [SHARE_AFTER_RESTART] = " (pending until the client is restarted)"};
     GError *error = NULL;
-    g_autofree char *subject = g_strconcat("set ", change->key, NULL);
-    g_autofree char *reason = g_strconcat(*change->order.reason ? change->order.reason
+    g_autofree char *subject = g_strconcat("set ", charge->key, NULL);
+    g_autofree char *reason = g_strconcat(*charge->order.reason ? charge->order.reason
                                                                 : "the pending change is withdrawn",
                                           WHEN[effect], NULL);
-    if (shares_set(governor->state, governor->client, change->key, change->project_url, change->app,
-                   change->from_x, change->order.x, &error))
-        bulletin_change(&governor->bulletin, change->app, change->from_x, change->order.x, reason);
-    g_prefix_error(&error, "cannot change X of %s: ", change->app);
+    /* The order was for another X, so the next look decides again. */
+    if (shares_moved(governor->state, governor->client, charge->key, charge->x))
+        return;
+    if (shares_set(governor->state, governor->client, charge->key, charge->project_url, charge->app,
+                   charge->x, charge->order.x, &error)) {
+        bulletin_change(&governor->bulletin, charge->app, charge->x, charge->order.x, reason);
+        charge->x = charge->order.x;
+    } else {
+        double wait_s = governor->mandate->interval_s * (exp2(charge->failures++) - 1);
+        charge->retry_s = clock_now_s() + fmin(wait_s, LONGEST_RETRY_S);
+    }
+    g_prefix_error(&error, "cannot change X of %s: ", charge->app);
     complain(governor, subject, error);
 }
 
@@ -235,7 +209,7 @@ static void govern(Governor *governor, const BoincHost *host)
     g_autoptr(GPtrArray) changes = decide(governor, host);
     for (unsigned i = 0; i < governor->survey->scene.app_count && changes->len == 0; i++)
         if (governor->survey->scene.apps[i].allowed)
-            explain_shortfall(governor, i);
+            advice_on_shortfall(&governor->advice, governor->survey, i);
     for (guint i = 0; i < changes->len; i++)
         carry_out(governor, changes->pdata[i], effect);
     if (!mandate_only_watches(governor->mandate) &&
@@ -270,7 +244,9 @@ static void cycle(Governor *governor)
     if (bulletin_stand(&governor->bulletin, "client", NULL))
         bulletin_tell(&governor->bulletin, "the client answers again");
     report(governor, host);
-    check_named_apps(governor, host);
+    advice_on_named_apps(&governor->advice, governor->mandate, host);
+    if (!mandate_only_watches(governor->mandate))
+        advice_on_password(&governor->advice);
     check_overdue(governor, host);
     if (governor->state)
         govern(governor, host);
@@ -295,35 +271,62 @@ static bool rest(Governor *governor, Ticker *ticker)
     return signals_check(NULL);
 }
 
+static void tell_parting(Governor *governor, const char *app, unsigned from_x, unsigned x,
+                         SharesEnd end)
+{
+    if (x != from_x && end != SHARES_NOT_OURS)
+        bulletin_change(&governor->bulletin, app, from_x, x,
+                        end == SHARES_PUT_BACK ? "stopping, so it is as it was found"
+                                               : "stopping, at the last safe X");
+    if (end == SHARES_KEPT_LOWER)
+        bulletin_tell(&governor->bulletin,
+                      "%s stays at X %u, since more may not fit; 'gpugauge restore' puts back "
+                      "the original",
+                      app, x);
+}
+
 /* An app that was never in sight in this run has no safer X than the one that it has. */
+static void leave_changed(Governor *governor, const char *key, GError **error)
+{
+    const json_t *record = json_object_get(governor->state->shares, key);
+    const Charge *charge = g_hash_table_lookup(governor->charges, key);
+    g_autofree char *app = g_strdup(state_text(record, "app"));
+    unsigned from_x = state_count(record, "set_x"), x;
+    SharesEnd end;
+    if (shares_leave(governor->state, governor->client, key, charge ? charge->safe_x : from_x, &x,
+                     &end, error))
+        tell_parting(governor, app, from_x, x, end);
+    g_hash_table_remove(governor->charges, key);
+}
+
+/* A large task may be far down the queue, where it has not called for a change yet. */
+static void leave_unchanged(Governor *governor, const Charge *charge)
+{
+    g_autoptr(GError) error = NULL;
+    if (charge->x <= charge->safe_x || !mandate_allowed(governor->mandate, charge->app) ||
+        shares_moved(governor->state, governor->client, charge->key, charge->x))
+        return;
+    if (shares_set(governor->state, governor->client, charge->key, charge->project_url, charge->app,
+                   charge->x, charge->safe_x, &error))
+        tell_parting(governor, charge->app, charge->x, charge->safe_x, SHARES_KEPT_LOWER);
+    else
+        bulletin_tell(&governor->bulletin, "%s stays at X %u, though only %u may fit: %s",
+                      charge->app, charge->x, charge->safe_x, error->message);
+}
+
 static bool leave_office(Governor *governor, GError **error)
 {
-    State *state = governor->state;
     g_autoptr(GError) failure = NULL;
     holds_end(&governor->holds, &failure);
-    g_auto(GStrv) keys = shares_newest_first(state);
-    for (char **key = keys; *key && !mandate_only_watches(governor->mandate); key++) {
-        const json_t *record = json_object_get(state->shares, *key);
-        g_autofree char *app = g_strdup(state_text(record, "app"));
-        unsigned from_x = state_count(record, "set_x"), x;
-        unsigned safe_x = GPOINTER_TO_UINT(g_hash_table_lookup(governor->safe_xs, *key)) ?: from_x;
-        SharesEnd end;
-        if (!shares_leave(state, governor->client, *key, safe_x, &x, &end,
-                          failure ? NULL : &failure) ||
-            end == SHARES_NOT_OURS)
-            continue;
-        if (x != from_x)
-            bulletin_change(&governor->bulletin, app, from_x, x,
-                            end == SHARES_PUT_BACK ? "stopping, so it is as it was found"
-                                                   : "stopping, at the last safe X");
-        if (end == SHARES_KEPT_LOWER)
-            bulletin_tell(&governor->bulletin,
-                          "%s stays at X %u, since more may not fit; 'gpugauge restore' puts back "
-                          "the original",
-                          app, x);
-    }
-    if (!mandate_only_watches(governor->mandate))
+    if (!mandate_only_watches(governor->mandate)) {
+        g_auto(GStrv) keys = shares_newest_first(governor->state);
+        for (char **key = keys; *key; key++)
+            leave_changed(governor, *key, failure ? NULL : &failure);
+        g_autoptr(GList) unchanged = g_hash_table_get_values(governor->charges);
+        for (GList *at = unchanged; at; at = at->next)
+            leave_unchanged(governor, at->data);
         save(governor);
+    }
     return !failure || error_fail(error, "%s; run 'gpugauge restore' when the client is back",
                                   failure->message);
 }
@@ -345,7 +348,10 @@ static bool run_until_stopped(Governor *governor, GError **error)
     do
         cycle(governor);
     while (rest(governor, &ticker));
-    return !governor->state || leave_office(governor, error);
+    bool has_left = !governor->state || leave_office(governor, error);
+    /* A reader that has gone, as tee does on Ctrl-C, is no failure of the governing. */
+    clearerr(stdout);
+    return has_left;
 }
 
 static bool report_once(Governor *governor, GError **error)
@@ -359,20 +365,18 @@ static bool report_once(Governor *governor, GError **error)
 bool governor_run(Mandate *mandate, GPtrArray *gpus, bool json, GError **error)
 {
     g_autoptr(BoincClient) client = boinc_client_new(mandate->data_folder, mandate->port);
-    g_autoptr(GHashTable) safe_xs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    g_autoptr(GHashTable) short_looks =
-        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    Governor governor = {mandate,
-                         client,
+    g_autoptr(GHashTable) charges =
+        g_hash_table_new_full(g_str_hash, g_str_equal, NULL, charge_free);
+    Governor governor = {mandate, client,
                          survey_new(gpus, mandate->interval_s, mandate->base_power_w),
-                         .overdue = overdue_new(),
-                         .safe_xs = safe_xs,
-                         .short_looks = short_looks};
+                         .overdue = overdue_new(), .charges = charges};
     bulletin_init(&governor.bulletin, json);
+    advice_init(&governor.advice, &governor.bulletin, client);
     bool done = mandate->interval_s > 0 ? run_until_stopped(&governor, error)
                                         : report_once(&governor, error);
     g_clear_pointer(&governor.policy, policy_free);
     g_clear_pointer(&governor.state, state_free);
+    advice_clear(&governor.advice);
     bulletin_clear(&governor.bulletin);
     overdue_free(governor.overdue);
     survey_free(governor.survey);

@@ -2,15 +2,17 @@
 
 #include "govern/task_name.h"
 
-/* Gives how many tasks are in the state, up to `most`. */
-static unsigned list_dfs(Overview *overview, const Scene *scene, SceneState state, unsigned most,
+/* Gives how many tasks are in the state, up to `most`. Those of other GPUs are left out. */
+static unsigned list_dfs(Overview *overview, const Survey *survey, SceneState state, unsigned most,
                          const char *tag, const char *key)
 {
+    const Scene *scene = &survey->scene;
     json_t *list = json_array();
     unsigned count = 0;
     g_string_append(overview->dfs, " [");
     for (size_t i = 0; i < scene->task_count && count < most; i++) {
-        if (scene->tasks[i].state != state)
+        if (scene->tasks[i].state != state ||
+            (survey->in_use && !scene->apps[scene->tasks[i].app].cards))
             continue;
         int df = task_name_df(scene->tasks[i].name, tag);
         g_string_append_printf(overview->dfs, "%s%s", count++ ? " " : "",
@@ -20,6 +22,15 @@ static unsigned list_dfs(Overview *overview, const Scene *scene, SceneState stat
     g_string_append(overview->dfs, count ? "]" : "na]");
     json_object_set_new(overview->json, key, list);
     return count;
+}
+
+static unsigned most_on_a_card(const Scene *scene)
+{
+    unsigned counts[SCENE_MOST_CARDS] = {0}, most = 0;
+    for (const SceneTask *task = scene->tasks; task < scene->tasks + scene->task_count; task++)
+        if (task->state == SCENE_RUNNING && task->card >= 0 && ++counts[task->card] > most)
+            most = counts[task->card];
+    return most;
 }
 
 static json_t *apps_json(const Survey *survey)
@@ -50,9 +61,10 @@ Overview overview_of(const Survey *survey, const BoincHost *host, const char *ta
         used_mib = fmax(used_mib, card->used_mib);
     }
     unsigned cards = MAX(__builtin_popcount(survey->in_use), 1);
-    overview.x = list_dfs(&overview, scene, SCENE_RUNNING, G_MAXUINT, tag, "running_df_hz") / cards;
-    list_dfs(&overview, scene, SCENE_WAITING, G_MAXUINT, tag, "waiting_df_hz");
-    list_dfs(&overview, scene, SCENE_READY, cards, tag, "ready_df_hz");
+    unsigned running = list_dfs(&overview, survey, SCENE_RUNNING, G_MAXUINT, tag, "running_df_hz");
+    overview.x = MAX(most_on_a_card(scene), (running + cards - 1) / cards);
+    list_dfs(&overview, survey, SCENE_WAITING, G_MAXUINT, tag, "waiting_df_hz");
+    list_dfs(&overview, survey, SCENE_READY, cards, tag, "ready_df_hz");
     overview.task_gib = overview.x ? used_mib / 1024 / overview.x : NAN;
     json_put(overview.json, "queued", overview.queued);
     json_put(overview.json, "vram_pct", overview.vram_pct);

@@ -72,7 +72,8 @@ Policy *policy_new(const json_t *learnt)
     policy->restarted_s = policy->unsure_s = -INFINITY;
     for (size_t i = 0; i < SCENE_MOST_CARDS; i++)
         policy->rooms[i] = (Room){.limit_mib = NAN,
-                                  .last_others_mib = NAN,
+                                  .least_others_mib = NAN,
+                                  .least_since_s = -INFINITY,
                                   .gtt_base_mib = NAN,
                                   .spilt_at_s = NAN,
                                   .energy_j = NAN};

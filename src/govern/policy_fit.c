@@ -109,6 +109,15 @@ static bool can_help(const Policy *policy, const PolicyOrder *orders, size_t app
                      : policy_below(&policy->scene->apps[app], orders[app].x) > 0;
 }
 
+static const SceneTask *latest_task(const Policy *policy, size_t app)
+{
+    const Line *line = &g_array_index(policy->lines, Line, app);
+    if (line->count > 0)
+        return line->tasks[line->count - 1];
+    const Track *youngest = policy_youngest(policy, app);
+    return youngest ? youngest->task : NULL;
+}
+
 static void gather(Policy *policy, const PolicyOrder *orders, Outlook outlook, int only,
                    size_t card)
 {
@@ -142,6 +151,10 @@ static void gather(Policy *policy, const PolicyOrder *orders, Outlook outlook, i
                 peak = policy_peak(policy, card, task);
             add_item(policy, peak, outlook, item);
         }
+        /* Tasks may arrive and start between two scenes. They are taken to be like the latest. */
+        const SceneTask *latest = line->count < starts ? latest_task(policy, app) : NULL;
+        for (size_t i = line->count; latest && i < MIN(starts, line->count + item.x); i++)
+            add_item(policy, policy_peak(policy, card, latest), outlook, item);
     }
 }
 
@@ -194,7 +207,8 @@ Excess policy_excess(Policy *policy, const PolicyOrder *orders, Outlook outlook,
     return (Excess){.app = -1};
 }
 
-static double largest_mib(Policy *policy, size_t app, size_t card)
+/* Of the tasks that have ended, or of the others; unknown if there is none to go by. */
+static double largest_mib(Policy *policy, size_t app, size_t card, bool ended)
 {
     const Scene *scene = policy->scene;
     Peak *peak = NULL;
@@ -202,7 +216,8 @@ static double largest_mib(Policy *policy, size_t app, size_t card)
     policy->weighings++;
     for (size_t i = 0; i < scene->task_count; i++) {
         const SceneTask *task = &scene->tasks[i];
-        if (task->app != app || task->state == SCENE_DONE || task->state == SCENE_FAILED ||
+        if (task->app != app ||
+            (task->state == SCENE_DONE || task->state == SCENE_FAILED) != ended ||
             (peak && g_str_equal(task->class_name, peak->class_name)))
             continue;
         peak = policy_peak(policy, card, task);
@@ -210,7 +225,7 @@ static double largest_mib(Policy *policy, size_t app, size_t card)
             mib = fmax(mib, peaks_reserve(policy->peaks, peak).likely_mib);
         peak->weighed_at = policy->weighings;
     }
-    return peak && mib == 0 ? NAN : mib;
+    return mib > 0 ? mib : NAN;
 }
 
 /* If no task takes more of the budget than of the shares, every mix fits, in any order. With
@@ -223,7 +238,10 @@ unsigned policy_safe_x(Policy *policy, size_t app)
     for (size_t card = 0; card < policy->card_count; card++) {
         if (!policy_has_bit(seen->cards, card))
             continue;
-        double x = policy->rooms[card].budget_mib / largest_mib(policy, app, card);
+        /* When the queue has run dry, its next tasks will be like its last. */
+        double mib = largest_mib(policy, app, card, false);
+        mib = known(mib) ? mib : largest_mib(policy, app, card, true);
+        double x = policy->rooms[card].budget_mib / mib;
         safe_x = MIN(safe_x, known(x) ? x : seen->x);
     }
     return (unsigned)MAX(1, safe_x);

@@ -12,15 +12,21 @@ static double others_mib(const Room *room)
 static void note_others(const Policy *policy, Room *room, double mib, bool is_urgent)
 {
     double now_s = policy->scene->now_s;
-    if (now_s - room->others_since_s > OTHERS_PATIENCES * policy->goal->patience_s) {
+    if (now_s - room->others_since_s >
+        OTHERS_PATIENCES * MAX(policy->goal->patience_s, POLICY_CLIENT_LAG_S)) {
         room->others_mib[1] = room->others_mib[0];
         room->others_mib[0] = 0;
         room->others_since_s = now_s;
     }
-    /* A task that is starting or leaving looks like another program for one reading. */
-    double sure_mib = is_urgent ? mib : fmin(mib, room->last_others_mib);
-    room->others_mib[0] = MAX(room->others_mib[0], sure_mib);
-    room->last_others_mib = mib;
+    /* A task that is starting or leaving looks like another program for a reading, or a moment. */
+    room->least_others_mib = fmin(room->least_others_mib, mib);
+    bool has_lasted = now_s - room->least_since_s >= POLICY_CLIENT_LAG_S;
+    if (is_urgent || has_lasted)
+        room->others_mib[0] = MAX(room->others_mib[0], is_urgent ? mib : room->least_others_mib);
+    if (has_lasted) {
+        room->least_others_mib = mib;
+        room->least_since_s = now_s;
+    }
 }
 
 static void note_task(const Policy *policy, Track *track, double mib, unsigned shared_by)

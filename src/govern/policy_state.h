@@ -12,7 +12,8 @@
 typedef struct {
     double limit_mib;  /* what all programs together may use; unknown until it has been read */
     double budget_mib; /* what of that is left for tasks */
-    double others_mib[2], others_since_s, last_others_mib;
+    double others_mib[2], others_since_s;
+    double least_others_mib, least_since_s;
     bool tells_tasks; /* its driver has given a task's memory */
     double gtt_base_mib, spilt_mib, spilt_at_s;
     double energy_j;

@@ -26,6 +26,25 @@ unsigned shares_written_x(State *state, const BoincHost *host, const BoincApp *a
     return share_x(app->gpu_usage);
 }
 
+/* An ordinary look may show a share that is most of a minute old. */
+static const BoincApp *app_afresh(BoincClient *client, const char *key)
+{
+    boinc_client_forget(client);
+    const BoincHost *host = boinc_client_look(client, NULL);
+    for (guint i = 0; host && i < host->apps->len; i++) {
+        g_autofree char *other = shares_key(host->apps->pdata[i]);
+        if (g_str_equal(key, other))
+            return host->apps->pdata[i];
+    }
+    return NULL;
+}
+
+bool shares_moved(State *state, BoincClient *client, const char *key, unsigned x)
+{
+    const BoincApp *app = app_afresh(client, key);
+    return app && shares_written_x(state, boinc_client_last_look(client), app) != x;
+}
+
 static void put_count(json_t *record, const char *key, unsigned count)
 {
     json_object_set_new(record, key, json_integer(count));
@@ -59,13 +78,8 @@ bool shares_set(State *state, BoincClient *client, const char *key, const char *
 
 static bool is_changed_since(BoincClient *client, const char *key, const json_t *record)
 {
-    const BoincHost *host = boinc_client_look(client, NULL);
-    for (guint i = 0; host && i < host->apps->len; i++) {
-        g_autofree char *other = shares_key(host->apps->pdata[i]);
-        if (g_str_equal(key, other))
-            return !is_ours(record, host, host->apps->pdata[i]);
-    }
-    return false;
+    const BoincApp *app = app_afresh(client, key);
+    return app && !is_ours(record, boinc_client_last_look(client), app);
 }
 
 bool shares_leave(State *state, BoincClient *client, const char *key, unsigned most_x, unsigned *x,

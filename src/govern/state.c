@@ -1,34 +1,46 @@
 #include "govern/state.h"
 
+#include "base/clock.h"
 #include "base/replace.h"
 #include "base/sysfile.h"
+#include "boinc/rpc.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 
 enum { FORMAT = 1 };
 
+/* A watcher or a restore has the locks only for a moment. */
+static const double LOCK_PATIENCE_S = 1, LOCK_PAUSE_S = 0.03;
+
+char *state_folder_in(const char *home)
+{
+    return g_build_filename(home, ".local/state/gpugauge", NULL);
+}
+
 char *state_folder(void)
 {
     const char *named = g_getenv("XDG_STATE_HOME");
-    return named && g_path_is_absolute(named)
-               ? g_build_filename(named, "gpugauge", NULL)
-               : g_build_filename(g_get_home_dir(), ".local/state/gpugauge", NULL);
+    return named && g_path_is_absolute(named) ? g_build_filename(named, "gpugauge", NULL)
+                                              : state_folder_in(g_get_home_dir());
 }
 
+/* One client has one state, however its folder and port are spelt. */
 char *state_path(const BoincClient *client, unsigned port)
 {
-    g_autofree char *folder = state_folder(),
-                    *name = g_strdup_printf("%s %u", boinc_client_folder(client) ?: "", port);
+    const char *data_folder = boinc_client_folder(client) ?: "";
+    g_autofree char *folder = state_folder(), *real = realpath(data_folder, NULL);
+    g_autofree char *name =
+        g_strdup_printf("%s %u", real ?: data_folder, port == RPC_USUAL_PORT ? 0 : port);
     g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, name, -1);
     return g_strdup_printf("%s/govern-%.8s.json", folder, hash);
 }
 
-GPtrArray *state_paths(void)
+GPtrArray *state_paths(const char *folder)
 {
-    g_autofree char *folder = state_folder();
     GPtrArray *paths = sysfile_list(folder, "govern-*.json");
     for (guint i = 0; i < paths->len; i++) {
         g_autofree char *name = paths->pdata[i];
@@ -76,6 +88,25 @@ State *state_read(const char *path, GError **error)
     return load(state, error) ? g_steal_pointer(&state) : NULL;
 }
 
+static bool stays_locked(int fd)
+{
+    double until_s = clock_now_s() + LOCK_PATIENCE_S;
+    while (flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+        if (clock_now_s() > until_s)
+            return true;
+        g_usleep(LOCK_PAUSE_S * G_USEC_PER_SEC);
+    }
+    return false;
+}
+
+bool state_is_governed(const char *data_folder)
+{
+    int fd = sysfile_open("%s", data_folder);
+    bool is_locked = stays_locked(fd);
+    sysfile_close(&fd);
+    return is_locked;
+}
+
 static bool lock(State *state, const char *data_folder, GError **error)
 {
     g_autofree char *folder = g_path_get_dirname(state->path),
@@ -86,7 +117,7 @@ static bool lock(State *state, const char *data_folder, GError **error)
     /* Another user's governor has another state folder. */
     state->locks[1] = data_folder ? sysfile_open("%s", data_folder) : -1;
     for (size_t i = 0; i < G_N_ELEMENTS(state->locks); i++) {
-        if (flock(state->locks[i], LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+        if (stays_locked(state->locks[i])) {
             error_set(error, (ErrorCode)STATE_BUSY,
                       "a governor is already running for this BOINC client; stop it first");
             return false;

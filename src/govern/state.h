@@ -16,10 +16,14 @@ typedef struct {
 } State;
 
 char *state_folder(void);
+char *state_folder_in(const char *home); /* unless XDG_STATE_HOME names another */
 char *state_path(const BoincClient *client, unsigned port);
 
 /* Those that exist. */
-GPtrArray *state_paths(void);
+GPtrArray *state_paths(const char *folder);
+
+/* By any user. */
+bool state_is_governed(const char *data_folder);
 
 /* A missing file is an empty state. Nothing is made or locked. */
 State *state_read(const char *path, GError **error);

@@ -159,6 +159,13 @@ static guint32 cards_for(const Survey *survey, BoincVendors vendors)
     return cards;
 }
 
+/* An app may have a version for a GPU that is not measured, such as Intel's. Its tasks must not be
+ * counted on the cards that are. */
+static bool is_elsewhere(const Survey *survey, const BoincTask *task)
+{
+    return !cards_for(survey, task->vendor) && cards_for(survey, task->app->vendors);
+}
+
 static int turn_of(const BoincTask *task)
 {
     return task->state == BOINC_DOWNLOADING ? 2 : task->urgent ? 0 : 1;
@@ -177,7 +184,7 @@ void survey_take(Survey *survey, const BoincHost *host, const Xdf *config)
     for (int turn = 0; turn <= 2; turn++) {
         for (guint i = 0; i < host->tasks->len; i++) {
             const BoincTask *task = host->tasks->pdata[i];
-            if (task->vendor && turn_of(task) == turn &&
+            if (task->vendor && turn_of(task) == turn && !is_elsewhere(survey, task) &&
                 (!task->suspended || task->state == BOINC_RUNNING))
                 add_task(survey, task, config);
         }

@@ -25,7 +25,7 @@ PROJECT = "127.0.0.1_1"
 PASSWORD = "a-secret-of-the-tests"
 GW, GAMMA, CPU = "einstein_O3AS", "hsgamma_FGRPB1G", "hsgamma_FGRP5"
 PLATFORM = "x86_64-pc-linux-gnu"
-COPROCS = {"nvidia": "NVIDIA", "amd": "ATI"}
+COPROCS = {"nvidia": "NVIDIA", "amd": "ATI", "intel": "intel_gpu"}
 
 Running = namedtuple("Running", "pid name device memory_mib owner")
 
@@ -38,6 +38,7 @@ class App:
     plan_class: str = "GW"
     gpu_usage: float = 1  # 0 for a CPU version
     cpu_usage: float = 0.1
+    vendor: str = ""  # by default, the host's
 
 
 APPS = App(GW), App(GAMMA, "FGRP"), App(CPU, "", 0, 1)
@@ -148,12 +149,9 @@ class Boinc:
 
     def write_files(self, tasks, app_config):
         devices = " ".join(map(str, range(self.gpus)))
-        coproc = xml(
-            "coproc",
-            type=COPROCS[self.vendor],
-            count=self.gpus,
-            device_nums=devices,
-            peak_flops=1e12,
+        coproc = "".join(
+            xml("coproc", type=COPROCS[name], count=self.gpus, device_nums=devices, peak_flops=1e12)
+            for name in sorted({app.vendor or self.vendor for app in self.apps})
         )
         files = {
             "cc_config.xml": xml(
@@ -195,7 +193,7 @@ class Boinc:
             parts.append(
                 xml(
                     "app_version",
-                    xml("coproc", type=COPROCS[self.vendor], count=app.gpu_usage)
+                    xml("coproc", type=COPROCS[app.vendor or self.vendor], count=app.gpu_usage)
                     if app.gpu_usage
                     else "",
                     xml("file_ref", "<main_program/>\n", file_name="boinc-app"),

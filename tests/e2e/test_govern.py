@@ -7,9 +7,11 @@ import signal
 from contextlib import contextmanager
 
 import pytest
-from boinc import CPU, GAMMA, GW, Boinc, Task, gw_tasks
+import sysfs
+from boinc import CPU, GAMMA, GW, App, Boinc, Task, gw_tasks
 from control import processes
 from program import wait_until, write_tree
+from users import PROGRAMS, WORK
 
 
 def share(x):
@@ -38,7 +40,7 @@ def governing(gpugauge, boinc, *flags, status=0):
     with open(gpugauge.folder / "said", "w") as file:
         with gpugauge.start(*args, stdout=file, stderr=file, start_new_session=True) as run:
             try:
-                wait_until(lambda: "VRAM%" in said(gpugauge) or run.poll() is not None)
+                wait_until(lambda: "queued" in said(gpugauge) or run.poll() is not None)
                 yield run
             finally:
                 run.terminate()
@@ -178,6 +180,129 @@ def test_a_share_that_the_user_sets_is_left(gpugauge):
         boinc.reread()
         assert "changed its share since" in gpugauge("restore").stdout
         assert boinc.config.read_text() == share(3)
+
+
+def test_a_share_set_just_before_the_stop_is_left(gpugauge):
+    with Boinc(gpugauge, gw_tasks(4)) as boinc:
+        with governing(gpugauge, boinc, "--min-x", 2, "--report-every", 0.2):
+            wait_until(lambda: "|  2 |" in said(gpugauge))
+            boinc.config.write_text(share(3))
+            boinc.reread()
+        assert boinc.config.read_text() == share(3) and x_in_force(boinc) == 3
+
+
+@pytest.mark.parametrize("least_x", [1, 2])
+def test_x_is_left_safe_for_a_large_task_far_down_the_queue(gpugauge, least_x):
+    tasks = gw_tasks(20, memory_mib=500) + gw_tasks(1, df=60)
+    configure(gpugauge, "df10=.5\ndf60=4.4\n")
+    with Boinc(gpugauge, tasks, app_config=share(3)) as boinc:
+        with governing(gpugauge, boinc, "--min-x", least_x, "--report-every", 0.2):
+            wait_until(lambda: said(gpugauge).count("|  3 |") > 1)
+            assert "->" not in said(gpugauge)
+        assert x_in_force(boinc) == least_x
+        gpugauge("restore")
+        assert boinc.config.read_text() == share(3)
+
+
+def test_a_wrong_password_is_told_at_the_start(gpugauge):
+    with Boinc(gpugauge, gw_tasks(2)) as boinc:
+        (boinc.folder / "gui_rpc_auth.cfg").write_text("wrong")
+        with governing(gpugauge, boinc, "--report-every", 0.2):
+            wait_until(lambda: said(gpugauge).count("\n") > 8)
+        assert said(gpugauge).count("refused the password") == 1
+
+
+def test_a_change_that_fails_is_tried_ever_more_seldom(gpugauge):
+    with Boinc(gpugauge, gw_tasks(2)) as boinc:
+        boinc.config.write_text(share(1))
+        boinc.config.chmod(0o600)
+        with governing(gpugauge, boinc, "--min-x", 2, "--report-every", 0.2):
+            wait_until(lambda: said(gpugauge).count("\n") > 25)
+        assert said(gpugauge).count("cannot change X") == 1
+        assert 2 <= boinc.log().count("Re-reading cc_config") <= 14
+        assert boinc.config.read_text() == share(1)
+
+
+def test_a_hold_ends_after_the_client_restarts(gpugauge):
+    configure(gpugauge, "X1=1\nttime_max=0.01\nsleep_t=600\n")
+    with Boinc(gpugauge, gw_tasks(1)) as boinc, governing(gpugauge, boinc):
+        wait_until(boinc.suspended)
+        boinc.stop()
+        configure(gpugauge, "X1=1\nsleep_t=0\n")
+        boinc.start()
+        wait_until(lambda: len(boinc.starts()) == 2 and not boinc.suspended())
+
+
+def test_one_client_has_one_state(gpugauge):
+    with Boinc(gpugauge, gw_tasks(1)) as boinc:
+        for flags in [], ["--data-dir", "./boinc/", "--port", 31416]:
+            with governing(gpugauge, boinc, *flags):
+                pass
+    assert len(list(gpugauge.folder.glob("user-state/gpugauge/govern-*.json"))) == 1
+
+
+def test_restore_points_to_another_users_governor(gpugauge):
+    with Boinc(gpugauge, gw_tasks(4)) as boinc:
+        script = (
+            "mount -t tmpfs none /var/lib; ln -s $0 /var/lib/boinc; "
+            "mount -t tmpfs none /home; install -d -o first /home/first"
+        )
+        boinc.machine("root", "sh", "-ec", script, WORK / "boinc")
+        program = PROGRAMS / "gpugauge", "--sysroot", WORK / "sysroot"
+        argv = "env", "-u", "XDG_STATE_HOME", "HOME=/home/first", *program
+        with boinc.machine.start("first", *argv, "govern", "0.2", "--min-x", "2") as run:
+            try:
+                boinc.await_running(2)
+                assert "a governor is running" in boinc.as_user("restore").stdout
+            finally:
+                run.kill()
+        assert "sudo -Hu first" in boinc.machine("root", *program, "restore").stdout
+        assert "X is 1 again" in boinc.machine("first", *argv, "restore").stdout
+        assert "nothing" in boinc.machine("root", *program, "restore").stdout
+
+
+@pytest.mark.parametrize("app", [GW, GAMMA])
+def test_tasks_on_an_intel_gpu_are_not_counted(gpugauge, app):
+    apps = App(GW), App(app, "other", vendor="intel")
+    tasks = [*gw_tasks(2, memory_mib=1024), Task("p2030_1", app, plan_class="other")]
+    with Boinc(gpugauge, tasks, "amd", apps=apps) as boinc:
+        wait_until(lambda: len(boinc.running()) == 2)
+        wait_until(lambda: gpugauge.json("govern", 0, *boinc.flags)["vram_pct"] > 0)
+        report = gpugauge.json("govern", 0, *boinc.flags)
+    assert (report["x"], report["task_gib"]) == (1, 1)
+
+
+@pytest.mark.parametrize("cards, x", [("unlike", 2), ("apu", 3)])
+def test_the_memory_that_bounds_x(gpugauge, cards, x):
+    tasks, gpus = gw_tasks(16, memory_mib=1500), 1 + (cards == "unlike")
+    configure(gpugauge, "df10=1.46\n")
+    with Boinc(gpugauge, tasks, "amd", gpus=gpus, app_config=share(4)) as boinc:
+        apu = {"gpu_metrics": sysfs.gpu_metrics((2, 1)), "mem_info_vram_total": 2048 << 20}
+        write_tree(boinc.cards[-1], apu if cards == "apu" else {"mem_info_vram_total": 4096 << 20})
+        boinc.await_running(4 * gpus)
+        with governing(gpugauge, boinc, "--json", "--objective", "energy"):
+            boinc.await_running(x * gpus)
+        events = [json.loads(line) for line in said(gpugauge).splitlines() if line[0] == "{"]
+        assert [event["x"] for event in events if event["event"] == "change"] == [x]
+
+
+def test_it_governs_with_nowhere_to_print(gpugauge):
+    with Boinc(gpugauge, gw_tasks(4)) as boinc:
+        with gpugauge.start("govern", 0.2, *boinc.flags, "--min-x", 2) as run:
+            try:
+                run.stdout.close()
+                boinc.await_running(2)
+            finally:
+                run.terminate()
+        assert run.returncode == 0 and not boinc.config.exists() and x_in_force(boinc) == 1
+
+
+def test_status_of_unevenly_filled_cards(gpugauge):
+    tasks = gw_tasks(3, memory_mib=1024)
+    with Boinc(gpugauge, tasks, gpus=2, app_config=share(2)) as boinc:
+        wait_until(lambda: sum(task.memory_mib for task in boinc.running()) == 3072)
+        wait_until(lambda: gpugauge.json("govern", 0, *boinc.flags)["task_gib"] == 1)
+        assert gpugauge.json("govern", 0, *boinc.flags)["x"] == 2
 
 
 def test_a_lost_gpu_never_raises_x(gpugauge):

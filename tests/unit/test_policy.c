@@ -139,6 +139,28 @@ static void test_lowering_waits_for_a_checkpoint_while_it_can(void)
     g_assert_cmpuint(step(stage), ==, 3);
 }
 
+static void test_a_dry_queue_is_planned_like_its_last_tasks(void)
+{
+    g_autoptr(Stage) stage = stage_new(6);
+    SceneTask *last = add(stage, 1, "large", 3000);
+    g_assert_cmpuint(step(stage), ==, 2);
+    last->state = SCENE_DONE;
+    step(stage);
+    g_assert_cmpuint(stage->orders[0].safe_x, ==, 2);
+}
+
+static void test_a_starting_task_is_no_desktop(void)
+{
+    g_autoptr(Stage) stage = stage_new(2);
+    add(stage, 2, "large", 3000)[1].mem_mib = NAN;
+    step(stage);
+    stage->others_mib = 3000;
+    for (int i = 0; i < 5; i++) {
+        stage->scene.now_s -= 9.8; /* a step of 0.2 s */
+        g_assert_cmpuint(step(stage), ==, 2);
+    }
+}
+
 static void test_cpu_phase(void)
 {
     g_autoptr(Stage) stage = stage_new(3);
@@ -222,10 +244,10 @@ static void test_allowed_sets(void)
     stage->apps[0].allowed = BIT(3) | BIT(6);
     g_assert_cmpuint(step(stage), ==, 3);
     assert_reason(stage, "5 is not among the allowed");
-    stage->apps[0].allowed = BIT(6) | BIT(12);
+    stage->apps[0].allowed = BIT(6) | BIT(7);
     g_assert_cmpuint(step(stage), ==, 6);
     stage->apps[0].x = 100;
-    g_assert_cmpuint(step(stage), ==, 12);
+    g_assert_cmpuint(step(stage), ==, 7);
     for (size_t i = 0; i < 5; i++)
         running[i].class_name = "large";
     stage->apps[0].x = 5;
@@ -614,6 +636,8 @@ int main(int argc, char **argv)
     g_test_add_func("/policy/memory/second-in-line", test_large_task_second_in_line);
     g_test_add_func("/policy/memory/ending-together", test_tasks_that_end_together);
     g_test_add_func("/policy/memory/checkpoint", test_lowering_waits_for_a_checkpoint_while_it_can);
+    g_test_add_func("/policy/memory/dry-queue", test_a_dry_queue_is_planned_like_its_last_tasks);
+    g_test_add_func("/policy/memory/starting", test_a_starting_task_is_no_desktop);
     g_test_add_func("/policy/memory/cpu-phase", test_cpu_phase);
     g_test_add_func("/policy/memory/unknown", test_unknown_classes_and_guesses);
     g_test_add_func("/policy/memory/desktop", test_desktop);
