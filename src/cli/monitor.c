@@ -15,7 +15,7 @@ static const GOptionEntry OPTIONS[] = {
     OPTION_VALUE("duration", 'd', &duration_text, "TIME", "How long to log; 0 for no end (2h)"),
     OPTION_VALUE("interval", 'i', &interval_text, "TIME", "Time between samples, from 10ms (10s)"),
     OPTION_VALUE("output", 'o', &output, "FILE", "The log; - for stdout (gpu_demon.log)"),
-    OPTION_VALUE("fields", 0, &fields_text, "LIST", "More columns: metrics by key, or all"),
+    OPTION_VALUE("fields", 0, &fields_text, "LIST", "More columns: keys of metrics, basic or all"),
     OPTION_FLAG("status", 's', &show_status, "Only show the status"),
     OPTION_FLAG("analyze", 'a', &analyze, "Only summarise LOG (gpu_demon.log)"),
     OPTION_NO_WAIT(&no_wait),

@@ -159,9 +159,8 @@ static void read_sensors(AmdgpuCard *card, MetricSet wanted, GpuInfo *info, doub
         double celsius = read_number(card, CARD_MEM_TEMP) / 1000;
         value[METRIC_MEM_TEMP] = celsius > 0 ? celsius : NAN; /* 0 stands for no sensor */
     }
-    if (metric_in(wanted, METRIC_ENCODER_UTIL) || metric_in(wanted, METRIC_DECODER_UTIL))
-        value[METRIC_ENCODER_UTIL] = value[METRIC_DECODER_UTIL] =
-            read_number(card, CARD_VIDEO_BUSY);
+    if (metric_in(wanted, METRIC_VIDEO_UTIL))
+        value[METRIC_VIDEO_UTIL] = read_number(card, CARD_VIDEO_BUSY);
 }
 
 /* The kernel keeps these figures itself, so they can be read while the card sleeps. */

@@ -33,8 +33,8 @@ static void read_pcie(const DrmCard *card, double *value)
     if (g_strv_length(words) != 3)
         return;
     double packet_mib = units_parse_number(words[2]) / BYTES_PER_MIB;
-    value[METRIC_PCIE_RX] = units_parse_number(words[0]) * packet_mib;
-    value[METRIC_PCIE_TX] = units_parse_number(words[1]) * packet_mib;
+    value[METRIC_PCIE_RX_BOUND] = units_parse_number(words[0]) * packet_mib;
+    value[METRIC_PCIE_TX_BOUND] = units_parse_number(words[1]) * packet_mib;
 }
 
 void amdgpu_slow_read(const DrmCard *card, MetricSet wanted, double *value)
@@ -46,6 +46,6 @@ void amdgpu_slow_read(const DrmCard *card, MetricSet wanted, double *value)
         return;
     if (metric_in(wanted, METRIC_ECC_CORRECTED) || metric_in(wanted, METRIC_ECC_UNCORRECTED))
         read_errors(card, value);
-    if (metric_in(wanted, METRIC_PCIE_TX) || metric_in(wanted, METRIC_PCIE_RX))
+    if (metric_in(wanted, METRIC_PCIE_TX_BOUND) || metric_in(wanted, METRIC_PCIE_RX_BOUND))
         read_pcie(card, value);
 }

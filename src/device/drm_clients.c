@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/sysfile.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -43,11 +44,16 @@ void drm_clients_free(DrmClients *clients)
 
 bool drm_clients_are_all_seen(const DrmClients *clients)
 {
-    /* The kernel's own threads show only outside a container, and their descriptors only to root.
-     */
+    /* The kernel's own threads show only outside a container. To list their descriptors takes one
+     * capability and to follow them another; access() would overlook both unless we are root. */
     g_autofree char *name = sysfile_text("%s/2/comm", clients->proc);
-    g_autofree char *fds = g_build_filename(clients->proc, "2/fd", NULL);
-    return g_strcmp0(name, "kthreadd") == 0 && euidaccess(fds, R_OK) == 0;
+    int folder = sysfile_open("%s/2/fd", clients->proc);
+    bool listed = folder >= 0;
+    sysfile_close(&folder);
+    g_autofree char *link = g_build_filename(clients->proc, "2/root", NULL);
+    char target[2];
+    bool refused = readlink(link, target, sizeof target) < 0 && errno == EACCES;
+    return g_strcmp0(name, "kthreadd") == 0 && listed && !refused;
 }
 
 static bool read_client(const char *proc, Descriptor descriptor, DrmClient *client)

@@ -8,8 +8,7 @@
 /* A card's power is the change of its counter, so its first reading is two, this far apart. */
 static const gulong FIRST_SPAN_US = 50000;
 
-static const MetricSet LOADS =
-    METRIC_BIT(METRIC_GPU_UTIL) | METRIC_BIT(METRIC_ENCODER_UTIL) | METRIC_BIT(METRIC_DECODER_UTIL);
+static const MetricSet LOADS = METRIC_BIT(METRIC_GPU_UTIL) | METRIC_BIT(METRIC_VIDEO_UTIL);
 
 typedef struct {
     IntelCard card;
@@ -74,8 +73,8 @@ static void read_clients(const Intel *intel, Slot *slot, MetricSet wanted, const
         drm_clients_list(clients, with_util ? slot->load : NULL, info->in_package, reading);
     if (metric_in(wanted, METRIC_GPU_UTIL))
         value[METRIC_GPU_UTIL] = drm_load_of_card(slot->load);
-    if (metric_in(wanted, METRIC_ENCODER_UTIL) || metric_in(wanted, METRIC_DECODER_UTIL))
-        value[METRIC_ENCODER_UTIL] = value[METRIC_DECODER_UTIL] = drm_load_of_video(slot->load);
+    if (metric_in(wanted, METRIC_VIDEO_UTIL))
+        value[METRIC_VIDEO_UTIL] = drm_load_of_video(slot->load);
     if (metric_in(wanted, METRIC_MEM_USED) && !info->in_package && !known(value[METRIC_MEM_USED]))
         value[METRIC_MEM_USED] = sum_memory(clients);
 }

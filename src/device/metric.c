@@ -1,5 +1,7 @@
 #include "device/metric.h"
 
+#include "base/error.h"
+#include "base/typo.h"
 #include "base/units.h"
 
 const MetricInfo METRICS[METRIC_COUNT] = {
@@ -7,7 +9,7 @@ const MetricInfo METRICS[METRIC_COUNT] = {
                       .nvidia = "instant power field, else GetPowerUsage", .amd = "hwmon power1",
                       .intel = "change of energy", .dcgm = {"DCGM_FI_DEV_POWER_USAGE", 1}},
     [METRIC_ENERGY] = {"energy_counter_j", "energy counter", "J", 3, METRIC_TOTAL,
-                       .series = "energy_counter", .nvidia = "GetTotalEnergyConsumption",
+                       .series = "hardware_energy", .nvidia = "GetTotalEnergyConsumption",
                        .amd = "gpu_metrics", .intel = "hwmon energy"},
     [METRIC_MEM_USED] = {"mem_used_mib", "memory", "MiB", 0, METRIC_QUANTITY,
                          .series = "memory_used",
@@ -68,14 +70,13 @@ const MetricInfo METRICS[METRIC_COUNT] = {
                          .dcgm = {"DCGM_FI_DEV_MEMORY_TEMP", 1}},
     [METRIC_ENCODER_UTIL] = {"encoder_util_pct", "encoder use", "%", 0, METRIC_QUANTITY,
                              .series = "encoder_utilization", .nvidia = "GetEncoderUtilization",
-                             .amd = "vcn_busy_percent, with decoding",
-                             .intel = "the sum of fdinfo, with decoding",
                              .dcgm = {"DCGM_FI_DEV_ENC_UTIL", 1}},
     [METRIC_DECODER_UTIL] = {"decoder_util_pct", "decoder use", "%", 0, METRIC_QUANTITY,
                              .series = "decoder_utilization", .nvidia = "GetDecoderUtilization",
-                             .amd = "vcn_busy_percent, with encoding",
-                             .intel = "the sum of fdinfo, with encoding",
                              .dcgm = {"DCGM_FI_DEV_DEC_UTIL", 1}},
+    [METRIC_VIDEO_UTIL] = {"video_util_pct", "video engine use", "%", 0, METRIC_QUANTITY,
+                           .series = "video_utilization", .amd = "vcn_busy_percent",
+                           .intel = "the sum of fdinfo"},
     [METRIC_ECC_CORRECTED] = {"ecc_corrected_errors", "corrected ECC errors", "", 0, METRIC_TOTAL,
                               .series = "ecc_corrected_errors",
                               .nvidia = "GetTotalEccErrors, volatile", .amd = "ras error counts",
@@ -86,12 +87,14 @@ const MetricInfo METRICS[METRIC_COUNT] = {
                                 .dcgm = {"DCGM_FI_DEV_ECC_DBE_VOL_TOTAL", 1}},
     [METRIC_PCIE_TX] = {"pcie_tx_mib_per_s", "PCIe sent", "MiB/s", 1, METRIC_QUANTITY,
                         .series = "pcie_transmit", .nvidia = "GetPcieThroughput",
-                        .amd = "pcie_bw, an upper bound",
                         .dcgm = {"DCGM_FI_PROF_PCIE_TX_BYTES", BYTES_PER_MIB}},
     [METRIC_PCIE_RX] = {"pcie_rx_mib_per_s", "PCIe received", "MiB/s", 1, METRIC_QUANTITY,
                         .series = "pcie_receive", .nvidia = "GetPcieThroughput",
-                        .amd = "pcie_bw, an upper bound",
                         .dcgm = {"DCGM_FI_PROF_PCIE_RX_BYTES", BYTES_PER_MIB}},
+    [METRIC_PCIE_TX_BOUND] = {"pcie_tx_bound_mib_per_s", "PCIe sent at most", "MiB/s", 1,
+                              METRIC_QUANTITY, .series = "pcie_transmit_bound", .amd = "pcie_bw"},
+    [METRIC_PCIE_RX_BOUND] = {"pcie_rx_bound_mib_per_s", "PCIe received at most", "MiB/s", 1,
+                              METRIC_QUANTITY, .series = "pcie_receive_bound", .amd = "pcie_bw"},
     [METRIC_NVLINK_TX] = {"nvlink_tx_mib_per_s", "NVLink sent", "MiB/s", 1, METRIC_QUANTITY,
                           .series = "nvlink_transmit", .nvidia = "change of the NVLink data field",
                           .dcgm = {"DCGM_FI_PROF_NVLINK_TX_BYTES", BYTES_PER_MIB}},
@@ -110,6 +113,38 @@ const MetricInfo METRICS[METRIC_COUNT] = {
     [METRIC_INSTANCES] = {"mig_instance_count", "MIG instances", "", 0, METRIC_QUANTITY,
                           .series = "mig_instances", .nvidia = "GetMigDeviceHandleByIndex"},
 };
+
+static bool add_field(const char *name, MetricSet *set, GError **error)
+{
+    const char *keys[METRIC_COUNT + 1] = {0};
+    MetricSet named = g_str_equal(name, "all")     ? METRICS_ALL
+                      : g_str_equal(name, "basic") ? METRICS_BASIC
+                                                   : 0;
+    for (Metric metric = 0; metric < METRIC_COUNT; metric++) {
+        keys[metric] = METRICS[metric].key;
+        named |= g_str_equal(name, keys[metric]) ? METRIC_BIT(metric) : 0;
+    }
+    *set |= named;
+    if (named)
+        return true;
+    return error_usage(
+        error,
+        "--fields: there is no metric '%s'; the nearest is %s, and 'gpugauge metrics' lists them",
+        name, typo_nearest(name, keys));
+}
+
+bool metric_parse_fields(const char *list, char **idle, MetricSet *set, GError **error)
+{
+    *set = 0;
+    g_auto(GStrv) names = g_strsplit(list, ",", -1);
+    for (char **name = names; *name; name++) {
+        if (!*g_strstrip(*name) || (idle && g_strv_contains((const char *const *)idle, *name)))
+            continue;
+        if (!add_field(*name, set, error))
+            return false;
+    }
+    return true;
+}
 
 const char *metric_compute_mode_name(ComputeMode mode)
 {

@@ -2,6 +2,7 @@
  * each back end that has it. */
 #pragma once
 
+#include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -28,10 +29,13 @@ typedef enum {
     METRIC_MEM_TEMP,
     METRIC_ENCODER_UTIL,
     METRIC_DECODER_UTIL,
+    METRIC_VIDEO_UTIL, /* where the driver does not tell those two apart */
     METRIC_ECC_CORRECTED,
     METRIC_ECC_UNCORRECTED,
     METRIC_PCIE_TX,
     METRIC_PCIE_RX,
+    METRIC_PCIE_TX_BOUND, /* where the driver counts packets, not bytes */
+    METRIC_PCIE_RX_BOUND,
     METRIC_NVLINK_TX,
     METRIC_NVLINK_RX,
     METRIC_SM_ACTIVE,
@@ -57,7 +61,7 @@ typedef struct {
     const char *unit;
     int decimals;
     MetricKind kind;                  /* a total only grows, until it is reset */
-    const char *series;               /* for Prometheus, without prefix and unit */
+    const char *series;               /* for Prometheus, without prefix, unit or type */
     const char *nvidia, *amd, *intel; /* where it comes from, or NULL */
     struct {
         const char *name; /* dcgm-exporter's, or NULL */
@@ -79,5 +83,9 @@ static inline bool metric_in(MetricSet set, Metric metric)
 {
     return set & METRIC_BIT(metric);
 }
+
+/* The value of --fields: keys, "basic" or "all", with commas between. The names in `idle`, if it is
+ * given, are allowed and add nothing. */
+bool metric_parse_fields(const char *list, char **idle, MetricSet *set, GError **error);
 
 const char *metric_compute_mode_name(ComputeMode mode);

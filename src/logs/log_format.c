@@ -2,7 +2,6 @@
 
 #include "base/csv_writer.h"
 #include "base/text.h"
-#include "base/typo.h"
 #include "device/throttle.h"
 
 #include <string.h>
@@ -45,33 +44,13 @@ MetricSet log_format_metrics(MetricSet fields)
     return fields | standard_columns() | METRIC_BIT(METRIC_PROCESSES) | METRIC_BIT(METRIC_ENERGY);
 }
 
-static bool add_field(const char *name, MetricSet *fields, GError **error)
-{
-    const char *keys[METRIC_COUNT + 1] = {0};
-    MetricSet named = g_str_equal(name, "all") ? METRICS_ALL : 0;
-    for (Metric metric = 0; metric < METRIC_COUNT; metric++) {
-        keys[metric] = METRICS[metric].key;
-        named |= g_str_equal(name, keys[metric]) ? METRIC_BIT(metric) : 0;
-    }
-    *fields |= named & ~standard_columns();
-    g_autofree char *header = log_format_header(0);
-    g_auto(GStrv) columns = g_strsplit(g_strchomp(header), ",", -1);
-    if (named || g_strv_contains((const char *const *)columns, name))
-        return true;
-    return error_usage(
-        error,
-        "--fields: there is no metric '%s'; the nearest is %s, and 'gpugauge metrics' lists them",
-        name, typo_nearest(name, keys));
-}
-
 bool log_format_parse_fields(const char *list, MetricSet *fields, GError **error)
 {
-    *fields = 0;
-    g_auto(GStrv) names = g_strsplit(list ?: "", ",", -1);
-    for (char **name = names; *name; name++)
-        if (*g_strstrip(*name) && !add_field(*name, fields, error))
-            return false;
-    return true;
+    g_autofree char *header = log_format_header(0);
+    g_auto(GStrv) columns = g_strsplit(g_strchomp(header), ",", -1);
+    bool parsed = metric_parse_fields(list ?: "", columns, fields, error);
+    *fields &= ~standard_columns();
+    return parsed;
 }
 
 static void append_fields(GString *out, MetricSet fields, const double *value)

@@ -16,8 +16,8 @@ typedef struct {
     GString *scratch; /* kept, so that a row allocates nothing */
 } LogTick;
 
-/* The further columns that --fields asks for: keys of metrics or "all", with commas between. A
- * column that every log has may be named, and adds nothing. NULL gives none. */
+/* The further columns that --fields asks for. A column that every log has may be named, and adds
+ * nothing. NULL gives none. */
 bool log_format_parse_fields(const char *list, MetricSet *fields, GError **error);
 
 /* With its line end. */

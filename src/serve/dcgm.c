@@ -14,6 +14,11 @@ static Label bus_id(const char *address)
     return units_label("%.*s%s", MAX(missing, 0), "00000000", capitals);
 }
 
+static bool is_nvidia(const Card *card)
+{
+    return g_str_equal(card->vendor, NVML_BACKEND.vendor);
+}
+
 static void add(Family *family, const Snapshot *snapshot, const Card *card, const GpuInstance *part,
                 double value)
 {
@@ -22,10 +27,9 @@ static void add(Family *family, const Snapshot *snapshot, const Card *card, cons
     Label index = units_label("%d", card->index), bus = bus_id(card->pci_address);
     Label device = units_label("nvidia%d", card->index);
     Label id = units_label("%d", part ? part->id : 0);
-    bool nvidia = g_str_equal(card->vendor, NVML_BACKEND.vendor);
     page_add(family,
              LABELS("gpu", index.text, "UUID", card->id, "pci_bus_id", bus.text, "device",
-                    nvidia ? device.text : NULL, "modelName", card->name, "GPU_I_PROFILE",
+                    is_nvidia(card) ? device.text : NULL, "modelName", card->name, "GPU_I_PROFILE",
                     part ? part->profile : NULL, "GPU_I_ID", part ? id.text : NULL, "Hostname",
                     snapshot->host, "DCGM_FI_DRIVER_VERSION", card->driver),
              value);
@@ -64,6 +68,9 @@ static void append_metric(GString *out, const Snapshot *snapshot, Metric metric)
     for (guint i = 0; i < snapshot->cards->len; i++) {
         const Card *card = snapshot_card(snapshot, i);
         double value = card->value[metric];
+        /* Dashboards draw no other clock, and other vendors' cores have only the one. */
+        if (metric == METRIC_SM_CLOCK && !is_nvidia(card))
+            value = card->value[METRIC_CLOCK];
         if (info->kind == METRIC_REASONS && known(value))
             value = (unsigned)value & THROTTLE_NVML;
         if (metric == METRIC_MEM_USED || metric == METRIC_MEM_TOTAL)

@@ -55,10 +55,8 @@ static void append_metric(GString *out, const Snapshot *snapshot, Metric metric)
     const MetricInfo *info = &METRICS[metric];
     const BaseUnit *unit = base_unit_of(info);
     bool counts = info->kind == METRIC_TOTAL;
-    /* Prometheus allows no type, such as "counter", in a name. */
-    const char *series = metric == METRIC_ENERGY ? "hardware_energy" : info->series;
     g_autofree char *name =
-        g_strconcat("gpugauge_", series, unit->suffix, counts ? "_total" : "", NULL);
+        g_strconcat("gpugauge_", info->series, unit->suffix, counts ? "_total" : "", NULL);
     g_autofree char *help = g_strdup_printf("The GPU's %s.", info->title);
     Family family = page_family(out, name, counts ? PAGE_COUNTER : PAGE_GAUGE, help);
     for (guint i = 0; i < snapshot->cards->len; i++) {

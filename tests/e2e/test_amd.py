@@ -203,9 +203,11 @@ def test_further_readings(gpugauge):
     expected = {
         "ecc_corrected_errors": 23,
         "ecc_uncorrected_errors": 1,
-        "pcie_rx_mib_per_s": 2,
-        "pcie_tx_mib_per_s": 1,
-        "encoder_util_pct": 35,
+        "pcie_rx_bound_mib_per_s": 2,
+        "pcie_tx_bound_mib_per_s": 1,
+        "pcie_rx_mib_per_s": None,
+        "video_util_pct": 35,
+        "encoder_util_pct": None,
         "mem_temp_c": 66,
     }
     (gpu,) = gpugauge.json("status", "--all")["gpus"]

@@ -1,8 +1,10 @@
 """Intel GPUs, on made-up sysfs trees."""
 
+import json
+
 import pandas
 import pytest
-from program import write_tree
+from program import require_root, write_tree
 from sysfs import (
     MIB,
     counting,
@@ -13,6 +15,7 @@ from sysfs import (
     show_all_processes,
     writing,
 )
+from users import PROGRAMS, Machine
 
 INTEGRATED = "0000:00:02.0"
 HWMON = "device/hwmon/hwmon3/"
@@ -117,8 +120,25 @@ def test_processes_give_totals_only_when_all_are_seen(gpugauge, sees_all):
         ("train", 300, 60, "compute"),
         ("ffmpeg", 2, 25, "graphics"),
     ]
-    totals = [gpu[key] for key in ("gpu_util_pct", "encoder_util_pct", "mem_used_mib")]
+    totals = [gpu[key] for key in ("gpu_util_pct", "video_util_pct", "mem_used_mib")]
     assert totals == ([60, 25, 302] if sees_all else [None] * 3)
+
+
+@pytest.mark.parametrize("capability, used", [("+dac_read_search", 0), ("-all", None)])
+def test_a_capability_is_as_good_as_root(gpugauge, capability, used):
+    require_root()
+    intel_card(gpugauge.sysroot, "xe")
+    show_all_processes(gpugauge.sysroot)
+    (gpugauge.sysroot / "proc/2/fd").chmod(0o500)
+    machine = Machine(gpugauge.folder, gpugauge.env)
+    grant = ["setpriv", "--reuid=first", f"--inh-caps={capability}", f"--ambient-caps={capability}"]
+    try:
+        out = machine(
+            "root", *grant, PROGRAMS / "gpugauge", "--sysroot", "sysroot", "--json"
+        ).stdout
+    finally:
+        machine.close()
+    assert json.loads(out)["gpus"][0]["mem_used_mib"] == used
 
 
 def test_integrated_gpu_uses_the_hosts_memory(gpugauge):

@@ -84,6 +84,19 @@ def test_dcgm_names(gpugauge, sim):
     assert page("energy_joules_total") is None and page("process_info") is None
 
 
+def test_other_vendors_figures_pass_for_no_more_than_they_are(gpugauge):
+    sysfs.amd_card(gpugauge.sysroot, pcie_bw="8192 4096 256", vcn_busy_percent=35)
+    page = Page(gpugauge("serve", "--once", "--dcgm-names").stdout)
+    wanted = {
+        "video_utilization_ratio": 0.35,
+        "pcie_receive_bound_bytes_per_second": 2 * MIB,
+        "DCGM_FI_DEV_SM_CLOCK": 2500,
+        "DCGM_FI_DEV_ENC_UTIL": None,
+        "DCGM_FI_PROF_PCIE_RX_BYTES": None,
+    }
+    assert {name: page(name) for name in wanted} == wanted
+
+
 def test_choice_of_metrics_and_gpus(sim, serve):
     sim.init("gpus=2")
     page = serve("--fields", "temp_c", "--gpus", UUIDS[1]).page()

@@ -23,27 +23,10 @@ static const GOptionEntry OPTIONS[] = {
     OPTION_END,
 };
 
-static MetricSet metrics_named(const char *word)
-{
-    for (Metric metric = 0; metric < METRIC_COUNT; metric++)
-        if (g_str_equal(word, METRICS[metric].key))
-            return METRIC_BIT(metric);
-    return g_str_equal(word, "all") ? METRICS_ALL : g_str_equal(word, "basic") ? METRICS_BASIC : 0;
-}
-
 static bool parse_fields(MetricSet *metrics, GError **error)
 {
-    g_auto(GStrv) words = g_strsplit(fields ?: "all", ",", -1);
-    for (char **word = words; *word; word++) {
-        MetricSet named = metrics_named(g_strstrip(*word));
-        *metrics |= named;
-        if (named)
-            continue;
-        g_autoptr(GString) keys = g_string_new("all, basic");
-        for (Metric metric = 0; metric < METRIC_COUNT; metric++)
-            g_string_append_printf(keys, ", %s", METRICS[metric].key);
-        return error_usage(error, "--fields: '%s' is not one of %s", *word, keys->str);
-    }
+    if (!metric_parse_fields(fields ?: "all", NULL, metrics, error))
+        return false;
     return *metrics || error_usage(error, "--fields needs at least one metric");
 }
 
