@@ -11,7 +11,7 @@ NVCC = f"#!/bin/sh\necho 'Cuda compilation tools, {CUDA}, V12.5.82'\n"
 
 
 class Campaign:
-    """A case of size N has kernels of 1,000 N and 2,000 N ns, and is simulated as 2,000 N cycles."""
+    """A case of size N has kernels of 1,000 N and 2,000 N ns, and simulates as 2,000 N cycles."""
 
     def __init__(self, gpugauge):
         self.program, self.folder = gpugauge, gpugauge.folder

@@ -27,7 +27,7 @@ def journal(gpugauge):
 
 
 def processes(gpugauge):
-    """{pid: command line} of all that this test has started, which have its folder in their environment."""
+    """{pid: command line} of what this test started, known by its folder in their environment."""
     found = {}
     for folder in Path("/proc").glob("[1-9]*"):
         try:

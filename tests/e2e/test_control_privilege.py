@@ -98,7 +98,8 @@ def test_guardian_opens_the_root_only_meter(gpugauge, sim, machine):
         "root",
         "sh",
         "-ec",
-        f"mount -t tmpfs none /sys/class; mkdir -p {zone}; cd {zone}; echo package-0 > name; echo 5 > energy_uj; chmod 400 energy_uj",
+        f"mount -t tmpfs none /sys/class; mkdir -p {zone}; cd {zone}; "
+        "echo package-0 > name; echo 5 > energy_uj; chmod 400 energy_uj",
     )
     out = machine(
         "first", GPUGAUGE[0], "run", "--json", *on(sim), "--power-cap", 200, "true"

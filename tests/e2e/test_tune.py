@@ -75,7 +75,8 @@ def test_base_power_takes_the_saving_away(gpugauge, sim):
 
 def test_host_meter_counts(gpugauge, sim):
     counter = rapl_zone(gpugauge.sysroot, "intel-rapl:0", "package-0", 1_000_000_000)
-    script = f"{shlex.join(sim.work('--seconds', 1))}; echo $(($(cat {counter}) + 100000000)) 1<> {counter}"
+    count = f"echo $(($(cat {counter}) + 100000000)) 1<> {counter}"
+    script = f"{shlex.join(sim.work('--seconds', 1))}; {count}"
     result = gpugauge.json("tune", *on(sim), "--min-time", 0, "--max-runs", 9, "sh", "-c", script)
     assert result["energy_covers"] == "GPU, CPU" and len(result["runs"]) <= 9
     assert all(
