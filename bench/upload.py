@@ -76,7 +76,7 @@ def upload(source: Path) -> Cost:
             " VALUES (?, ?, ?, ?, ?, 'bench', '{}')",
             [*row, os.path.realpath("etc/secrets.yaml")],
         )
-    return cost([GPUGAUGE, "collect", "upload", "--work", "tmp"])
+    return cost([GPUGAUGE, "collect", "upload", "--work-dir", "tmp"])
 
 
 def empty_bucket(rclone: str, source: Path) -> None:

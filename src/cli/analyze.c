@@ -1,27 +1,27 @@
-#include "cli/command.h"
+#include "cli/shared_flags.h"
 #include "logs/log_set.h"
 #include "render/style.h"
 #include "view/summary_page.h"
 #include "view/summary_view.h"
 
 static SummaryOptions options;
+static char **by;
 
 static const GOptionEntry OPTIONS[] = {
-    OPTION_VALUE("since", 0, &options.since, "TIME", "Start at this date, time or Unix time"),
-    OPTION_VALUE("until", 0, &options.until, "TIME", "End with this date, time or Unix time"),
-    OPTION_VALUE("by", 0, &options.by, "WHAT", "Break down by recording, day or process"),
-    OPTION_VALUE("columns", 0, &options.columns, "NAMES", "The columns of a log without a header"),
-    OPTION_VALUE("interval", 'i', &options.interval, "DURATION",
+    OPTION_REPEATED("by", 0, &by, "recording|day|process", "Add the figures of each"),
+    OPTION_VALUE("interval", 'i', &options.interval, "TIME",
                  "The spacing of a log whose times are absent or rounded"),
-    OPTION_VALUE("date-order", 0, &options.date_order, "dmy|mdy", "How to read 01/02/2026"),
-    OPTION_VALUE("decimal", 0, &options.decimal, "point|comma", "How to read 1,234 and 1.234"),
-    OPTION_VALUE("html", 0, &options.html, "FILE", "Also write a page with charts"),
+    OPTIONS_LOG(options),
+    OPTION_HTML(&options.html),
     OPTION_END,
 };
 
 static int run_analyze(const Invocation *call, GError **error)
 {
     SummaryQuery query;
+    if (by && by[1])
+        return error_usage(error, "--by takes one breakdown at a time, not also '%s'", by[1]);
+    options.by = by ? *by : NULL;
     if (!summary_query_parse(&options, &query, error))
         return ERROR_USAGE;
     if (!summary_page_check(options.html, call->args, error))

@@ -1,7 +1,7 @@
 /* The flags that the commands which measure and change GPUs share. */
 #pragma once
 
-#include "cli/command.h"
+#include "cli/shared_flags.h"
 #include "experiment/lab.h"
 
 extern SettingFlags setting_flags;

@@ -1,4 +1,4 @@
-#include "cli/command.h"
+#include "cli/shared_flags.h"
 #include "device/select.h"
 #include "govern/bulletin.h"
 #include "govern/governor.h"
@@ -13,11 +13,10 @@ static const GOptionEntry OPTIONS[] = {
     OPTION_FLAG("monitor-only", 0, &flags.monitor_only, "Keep reporting, and change nothing"),
     OPTION_REPEATED("app", 0, &flags.apps, "NAME", "Govern only this app (every GPU app)"),
     OPTION_VALUE("min-x", 0, &flags.min_x, "N", "The fewest tasks per GPU (1)"),
-    OPTION_VALUE("max-x", 0, &flags.max_x, "N", "The most (12)"),
+    OPTION_VALUE("max-x", 0, &flags.max_x, "N", "The most tasks per GPU (12)"),
     OPTION_VALUE("objective", 0, &flags.objective, "work|energy",
                  "Most work per hour, or per kWh (work)"),
-    OPTION_VALUE("base-power", 0, &flags.base_power, "W",
-                 "The rest of the machine's power, for energy (0)"),
+    OPTION_BASE_POWER(&flags.base_power),
     OPTION_VALUE("patience", 0, &flags.patience, "TIME",
                  "The least time at one X before a higher is tried (10m)"),
     OPTION_VALUE("max-task-time", 0, &flags.max_task_time, "TIME",
@@ -26,11 +25,12 @@ static const GOptionEntry OPTIONS[] = {
                 "Restart such a task, or one that has stalled"),
     OPTION_VALUE("config", 0, &flags.config, "FILE",
                  "taskXDF's settings (" XDF_DEFAULT_PATH ", if it is here)"),
-    OPTION_VALUE("report-every", 0, &flags.report_every, "TIME", "The time between reports"),
+    OPTION_VALUE("report-every", 0, &flags.report_every, "TIME",
+                 "Time between reports (5m, or 5 times SECONDS)"),
     OPTION_VALUE("log", 0, &flags.log, "FILE", "Where to append reports and changes"),
     OPTION_FLAG("no-log", 0, &flags.no_log, "Write no log"),
     OPTION_VALUE("data-dir", 0, &flags.data_folder, "DIR", "The client's data folder"),
-    OPTION_VALUE("port", 0, &flags.port, "N", "Its GUI RPC port (31416)"),
+    OPTION_VALUE("port", 0, &flags.port, "N", "The client's GUI RPC port (31416)"),
     OPTION_END,
 };
 

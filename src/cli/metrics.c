@@ -1,21 +1,22 @@
-#include "cli/command.h"
+#include "cli/shared_flags.h"
 #include "view/metrics_view.h"
 
-static gboolean markdown;
+static gboolean csv, markdown;
 
 static const GOptionEntry OPTIONS[] = {
-    OPTION_FLAG("markdown", 0, &markdown, "Print a Markdown table"),
+    OPTIONS_FORMAT(&csv, &markdown),
     OPTION_END,
 };
 
 static int run_metrics(const Invocation *call, GError **error)
 {
-    if (call->json && markdown)
-        return error_usage(error, "--json and --markdown are two formats; choose one");
+    TableFormat format;
+    if (!table_choose_format(csv, markdown, call->json, &format, error))
+        return ERROR_USAGE;
     if (call->json)
         json_print(metrics_view_json(), stdout);
     else
-        metrics_view_print(markdown ? TABLE_MARKDOWN : TABLE_TEXT, stdout);
+        metrics_view_print(format, stdout);
     return 0;
 }
 

@@ -1,8 +1,6 @@
 #include "base/replace.h"
-#include "cli/command.h"
+#include "cli/shared_flags.h"
 #include "view/nodes_view.h"
-
-#include <string.h>
 
 static InventoryRequest request;
 static NodesExtras extras;
@@ -10,9 +8,9 @@ static gboolean csv, markdown;
 static char *output;
 
 static const GOptionEntry OPTIONS[] = {
-    OPTION_VALUE("output", 'o', &output, "FILE", "Write the result to FILE as CSV"),
-    OPTION_FLAG("csv", 0, &csv, "Print the result as CSV"),
-    OPTION_FLAG("markdown", 0, &markdown, "Print the result as Markdown"),
+    OPTION_VALUE("output", 'o', &output, "FILE",
+                 "Write the result to FILE; as CSV, unless a format is named"),
+    OPTIONS_FORMAT(&csv, &markdown),
     OPTION_VALUE("rules", 0, &request.rules_path, "FILE", "The site's names and corrections"),
     OPTION_REPEATED("partition", 'p', &request.partitions, "LIST",
                     "Only the nodes in these partitions"),
@@ -28,8 +26,6 @@ static bool check_flags(const Invocation *call, GError **error)
 {
     if (call->args[0] && call->args[1])
         return error_usage(error, "nodes reads one file, not also '%s'", call->args[1]);
-    if (csv + markdown + call->json > 1)
-        return error_usage(error, "nodes prints one format at a time; choose one");
     if (csv && extras.total)
         return error_usage(error, "--total has no place in CSV; -o FILE --total gives both");
     for (const char **input = (const char *[]){request.path ?: "-", request.rules_path, NULL};
@@ -39,28 +35,48 @@ static bool check_flags(const Invocation *call, GError **error)
     return true;
 }
 
+static void print(const Inventory *inventory, bool json, TableFormat format, FILE *out)
+{
+    if (json)
+        nodes_view_print_json(inventory, out);
+    else
+        nodes_view_print(inventory, extras, format, out);
+}
+
+static bool save(const Inventory *inventory, bool json, TableFormat format, GError **error)
+{
+    g_autofree char *text = NULL;
+    size_t length = 0;
+    FILE *out = open_memstream(&text, &length);
+    if (out)
+        print(inventory, json, format, out);
+    if (!out || fclose(out) != 0)
+        return error_errno(error, "cannot write %s", output);
+    return replace_file(output, text, length, error);
+}
+
 static int run_nodes(const Invocation *call, GError **error)
 {
     request.path = call->args[0];
+    bool csv_by_default = output && !markdown && !call->json;
     if (g_strcmp0(output, "-") == 0) {
         g_clear_pointer(&output, g_free);
-        csv = TRUE;
+        csv |= csv_by_default;
     }
-    if (!check_flags(call, error))
+    TableFormat format;
+    if (!table_choose_format(csv || csv_by_default, markdown, call->json, &format, error) ||
+        !check_flags(call, error))
         return ERROR_USAGE;
     g_autoptr(Inventory) inventory = inventory_load(&request, error);
     if (!inventory)
         return ERROR_FAILED;
     nodes_view_note_omissions(inventory, style_message);
-    g_autofree char *rows = output || csv ? nodes_view_csv(inventory, extras) : NULL;
-    if (output && !replace_file(output, rows, strlen(rows), error))
+    if (!output)
+        print(inventory, call->json, format, stdout);
+    else if (!save(inventory, call->json, format, error))
         return ERROR_FAILED;
-    if (call->json)
-        nodes_view_print_json(inventory, stdout);
-    else if (csv)
-        fputs(rows, stdout);
-    else if (!output || markdown || extras.total)
-        nodes_view_print(inventory, extras, markdown ? TABLE_MARKDOWN : TABLE_TEXT, stdout);
+    else if (format == TABLE_CSV && extras.total)
+        print(inventory, false, TABLE_TEXT, stdout);
     return 0;
 }
 
@@ -71,6 +87,7 @@ const Command NODES_COMMAND = {
     .examples = "  gpugauge nodes --total                  ask the controller\n"
                 "  gpugauge nodes -p gpu --usage --hosts   where GPUs are free\n"
                 "  gpugauge nodes --rules site.rules -o nodeinfo.csv\n"
+                "  gpugauge nodes --total --markdown -o nodes.md\n"
                 "  ssh login scontrol -a -d show nodes | gpugauge nodes - --markdown",
     .traits = TAKES_FILES,
     .options = OPTIONS,

@@ -7,14 +7,11 @@ static ReportOptions options;
 static char *path;
 
 static const GOptionEntry OPTIONS[] = {
-    OPTION_VALUE("store", 0, &path, "FILE", "The store to read (" STORE_DEFAULT_PATH ")"),
-    OPTION_VALUE("format", 0, &options.format, "FORMAT", "text, csv, json or markdown (text)"),
-    OPTION_FLAG("csv", 0, &options.csv, "Print the result as CSV"),
-    OPTION_FLAG("markdown", 0, &options.markdown, "Print the result as Markdown"),
+    OPTION_STORE(&path),
+    OPTIONS_FORMAT(&options.csv, &options.markdown),
     OPTION_FLAG("runs", 0, &options.runs, "Give a row for each run"),
-    OPTION_VALUE("max-slowdown", 0, &options.max_slowdown, "PCT",
-                 "Also give the best setting within this slowdown"),
-    OPTION_VALUE("html", 0, &options.html, "FILE", "Also write a page with charts"),
+    OPTION_FURTHER_SLOWDOWN(&options.max_slowdown),
+    OPTION_HTML(&options.html),
     OPTION_VALUE("meter", 0, &options.meter_path, "FILE",
                  "Take the energy from this log of a facility's meters"),
     OPTION_VALUE("meter-table", 0, &options.meter.table, "NAME", "Its table, if it is SQLite"),

@@ -17,14 +17,13 @@ static gboolean take_slurm(G_GNUC_UNUSED const char *name, const char *value,
 
 static const GOptionEntry OPTIONS[] = {
     OPTION_VALUE("clocks", 0, &flags.clocks, "LIST", "MHz: numbers, FROM:TO:STEP, default or all"),
-    OPTION_VALUE("power-caps", 0, &flags.caps, "LIST", "Watts, in the same way"),
+    OPTION_VALUE("power-caps", 0, &flags.caps, "LIST", "W: numbers, FROM:TO:STEP, default or all"),
     OPTION_REPEATED("param", 'p', &flags.params, "NAME=A,B", "Values for {NAME} in the command"),
     OPTION_VALUE("runs", 'n', &flags.repeats, "N", "Measurements of each combination (3)"),
     OPTION_METRIC,
     OPTIONS_TRIAL(flags.trial),
-    OPTION_VALUE("store", 0, &store_path, "FILE",
-                 "Where to keep the results (" STORE_DEFAULT_PATH ")"),
-    OPTION_VALUE("html", 0, &html_path, "FILE", "Also write a page with charts"),
+    OPTION_STORE(&store_path),
+    OPTION_HTML(&html_path),
     OPTION_FLAG("fresh", 0, &flags.fresh, "Do not resume an unfinished sweep"),
     OPTION_FLAG("no-warmup", 0, &flags.no_warmup,
                 "Warm up only if that is needed to find the GPUs"),
@@ -86,8 +85,7 @@ static int run_sweep(const Invocation *call, GError **error)
                                         : run_here(call, sweep, &terms, &failures, error);
     if (!lab || (detach && !call->json))
         return 0;
-    if (!report_experiment(lab->store, lab->experiment, call->json ? REPORT_JSON : REPORT_TEXT,
-                           stdout, error) ||
+    if (!report_experiment(lab->store, lab->experiment, call->json, stdout, error) ||
         !report_save_html(lab->store, lab->experiment, html_path, error))
         return ERROR_FAILED;
     if (failures > 0)

@@ -55,7 +55,7 @@ bool errand_check_size(const Errand *errand, GError **error)
                           units_bytes(errand->most_bytes).text);
     if (bytes > LEAST_FREE_BYTES && statvfs(errand->folder, &disk) == 0 &&
         (double)disk.f_bavail * (double)disk.f_frsize < LEAST_FREE_BYTES)
-        return error_fail(error, "the trace nearly filled its disk; name another with --work");
+        return error_fail(error, "the trace nearly filled its disk; name another with --work-dir");
     return true;
 }
 

@@ -70,9 +70,9 @@ static void print_folders(const json_t *folders, FILE *out)
 
 void purge_view_print(const json_t *summary, FILE *out)
 {
-    static const Column COLUMNS[] = {{"Suite", COLUMN_LEFT},   {"Benchmark", COLUMN_LEFT},
-                                     {"Place", COLUMN_LEFT},   {"Profiles", COLUMN_RIGHT},
-                                     {"Traces", COLUMN_RIGHT}, {"Simulations", COLUMN_RIGHT}};
+    static const Column COLUMNS[] = {{"SUITE", COLUMN_LEFT},   {"BENCHMARK", COLUMN_LEFT},
+                                     {"PLACE", COLUMN_LEFT},   {"PROFILES", COLUMN_RIGHT},
+                                     {"TRACES", COLUMN_RIGHT}, {"SIMULATIONS", COLUMN_RIGHT}};
     g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));
     size_t i;
     json_t *line;

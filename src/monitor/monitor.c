@@ -126,7 +126,7 @@ json_t *monitor_result_json(const Recorder *recorder)
         json_t *gpu = status_view_identity(recorder->gpus->pdata[i]);
         json_put(gpu, "energy_j", energy_of(tally));
         json_object_set_new(gpu, "energy_source", json_text(energy_source_name(tally->source)));
-        json_object_set_new(gpu, "partial", json_boolean(tally->partial));
+        json_object_set_new(gpu, "energy_partial", json_boolean(tally->partial));
         json_array_append_new(gpus, gpu);
     }
     return json_pack("{so sI so so}", "log", json_text(log_writer_path(recorder->writer)),

@@ -80,7 +80,7 @@ static void append_summary(GString *out, const double *value, const Cpu *cpu)
         int decimals;
         const char *then;
     } parts[] = {
-        {value[METRIC_MEM_USED], 0, "MB/"},     {value[METRIC_MEM_TOTAL], 0, "MB, GPU:"},
+        {value[METRIC_MEM_USED], 0, "MiB/"},    {value[METRIC_MEM_TOTAL], 0, "MiB, GPU:"},
         {value[METRIC_GPU_UTIL], 0, "%, Mem:"}, {value[METRIC_MEM_UTIL], 0, "%, CPU:"},
         {cpu->usage_pct, 1, "%, Load:"},        {cpu->load_avg, 2, ", Power:"},
         {value[METRIC_POWER], 0, "W"},

@@ -296,6 +296,13 @@ static void write_html(const Table *table, FILE *out)
                 MOST_HTML_ROWS, rows);
 }
 
+bool table_choose_format(bool csv, bool markdown, bool json, TableFormat *format, GError **error)
+{
+    *format = csv ? TABLE_CSV : markdown ? TABLE_MARKDOWN : TABLE_TEXT;
+    return csv + markdown + json <= 1 ||
+           error_usage(error, "choose one format of --csv, --markdown and --json");
+}
+
 void table_write(const Table *table, TableFormat format, FILE *out)
 {
     if (format == TABLE_CSV)

@@ -53,6 +53,9 @@ void table_drop_rows(Table *table);
 
 typedef enum { TABLE_TEXT, TABLE_CSV, TABLE_MARKDOWN, TABLE_HTML } TableFormat;
 
+/* From --csv and --markdown. With --json, they exclude one another. */
+bool table_choose_format(bool csv, bool markdown, bool json, TableFormat *format, GError **error);
+
 /* CSV always has its header and its optional columns. HTML stops after 500 rows, and says so. */
 void table_write(const Table *table, TableFormat format, FILE *out);
 

@@ -6,25 +6,18 @@
 #include "report/report_json.h"
 #include "report/tables.h"
 
-static TableFormat table_format(ReportFormat format)
-{
-    return format == REPORT_CSV        ? TABLE_CSV
-           : format == REPORT_MARKDOWN ? TABLE_MARKDOWN
-                                       : TABLE_TEXT;
-}
-
-static bool print_list(Store *store, ReportFormat format, FILE *out, GError **error)
+static bool print_list(Store *store, const ReportRequest *request, FILE *out, GError **error)
 {
     g_autoptr(GPtrArray) experiments = store_list(store, error);
     if (!experiments)
         return false;
-    if (format == REPORT_JSON) {
+    if (request->json) {
         json_print(report_json_list(experiments), out);
-    } else if (experiments->len == 0 && format != REPORT_CSV) {
-        fputs("The store has no experiments.\n", out);
+    } else if (experiments->len == 0 && request->format != TABLE_CSV) {
+        fputs("The store has no experiments. Campaigns are in 'gpugauge collect report'.\n", out);
     } else {
         g_autoptr(Table) table = tables_experiments(experiments);
-        table_write(table, table_format(format), out);
+        table_write(table, request->format, out);
     }
     return true;
 }
@@ -32,20 +25,20 @@ static bool print_list(Store *store, ReportFormat format, FILE *out, GError **er
 bool report_print(Store *store, const ReportRequest *request, FILE *out, GError **error)
 {
     if (request->list)
-        return print_list(store, request->format, out, error);
+        return print_list(store, request, out, error);
     g_autoptr(StoredExperiment) experiment = store_load(store, request->id, error);
     if (!experiment || (request->meter_path &&
                         !facility_apply(experiment, request->meter_path, &request->meter, error)))
         return false;
     g_autoptr(Findings) findings = findings_new(experiment, request->max_slowdown_pct);
-    if (request->format == REPORT_JSON) {
+    if (request->json) {
         json_print(report_json_experiment(findings, request->runs), out);
-    } else if (request->runs || request->format == REPORT_CSV) {
+    } else if (request->runs || request->format == TABLE_CSV) {
         g_autoptr(Table) table =
             request->runs ? tables_runs(experiment) : tables_points(findings, NULL);
-        table_write(table, table_format(request->format), out);
+        table_write(table, request->format, out);
     } else {
-        page_print(findings, table_format(request->format), out);
+        page_print(findings, request->format, out);
     }
     return !request->html ||
            page_save(findings, request->max_slowdown_pct, request->runs, request->html, error);
@@ -66,8 +59,8 @@ bool report_save_html(Store *store, gint64 id, const char *path, GError **error)
     return findings && page_save(findings, NAN, false, path, error);
 }
 
-bool report_experiment(Store *store, gint64 id, ReportFormat format, FILE *out, GError **error)
+bool report_experiment(Store *store, gint64 id, bool json, FILE *out, GError **error)
 {
-    ReportRequest request = {.format = format, .id = id, .max_slowdown_pct = NAN};
+    ReportRequest request = {.format = TABLE_TEXT, .json = json, .id = id, .max_slowdown_pct = NAN};
     return report_print(store, &request, out, error);
 }

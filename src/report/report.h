@@ -2,14 +2,13 @@
 #pragma once
 
 #include "logs/meter_log.h"
+#include "render/table.h"
 #include "store/store.h"
 
 #include <stdio.h>
 
-typedef enum { REPORT_TEXT, REPORT_CSV, REPORT_JSON, REPORT_MARKDOWN } ReportFormat;
-
 /* One experiment, as `gpugauge report ID` prints it. */
-bool report_experiment(Store *store, gint64 id, ReportFormat format, FILE *out, GError **error);
+bool report_experiment(Store *store, gint64 id, bool json, FILE *out, GError **error);
 
 /* Refuses a page that cannot be written, or that would replace the store. */
 bool report_check_html(const char *path, const char *store_path, GError **error);
@@ -18,7 +17,8 @@ bool report_check_html(const char *path, const char *store_path, GError **error)
 bool report_save_html(Store *store, gint64 id, const char *path, GError **error);
 
 typedef struct {
-    ReportFormat format;
+    TableFormat format;
+    bool json;               /* in its place */
     bool list;               /* all experiments in brief; then the fields below do not matter */
     gint64 id;               /* or STORE_LAST */
     bool runs;               /* a row for each run */
@@ -32,7 +32,7 @@ bool report_print(Store *store, const ReportRequest *request, FILE *out, GError 
 
 /* The command line as it was typed. */
 typedef struct {
-    char *format, *max_slowdown, *html, *meter_path;
+    char *max_slowdown, *html, *meter_path;
     MeterLogOptions meter;
     gboolean json, csv, markdown, runs;
 } ReportOptions;

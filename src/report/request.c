@@ -3,38 +3,12 @@
 #include "report/report.h"
 #include "store/read.h"
 
-static bool parse_format(const ReportOptions *options, ReportFormat *format, GError **error)
-{
-    const struct {
-        const char *name;
-        bool flag;
-    } formats[] = {
-        [REPORT_TEXT] = {"text", false},
-        [REPORT_CSV] = {"csv", options->csv},
-        [REPORT_JSON] = {"json", options->json},
-        [REPORT_MARKDOWN] = {"markdown", options->markdown},
-    };
-    bool understood = !options->format;
-    int asked = 0;
-    for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
-        bool named = g_strcmp0(options->format, formats[i].name) == 0;
-        understood |= named;
-        if (named || formats[i].flag) {
-            *format = (ReportFormat)i;
-            asked++;
-        }
-    }
-    if (!understood)
-        return error_usage(error, "--format: '%s' is not text, csv, json or markdown",
-                           options->format);
-    return asked <= 1 || error_usage(error, "report prints one format at a time; choose one");
-}
-
 bool report_request_parse(const ReportOptions *options, char **args, ReportRequest *request,
                           GError **error)
 {
-    *request = (ReportRequest){REPORT_TEXT, !args[0],      STORE_LAST,          options->runs,
-                               NAN,         options->html, options->meter_path, options->meter};
+    *request = (ReportRequest){TABLE_TEXT,    options->json,       !args[0],
+                               STORE_LAST,    options->runs,       NAN,
+                               options->html, options->meter_path, options->meter};
     if (!args[0] &&
         (options->runs || options->max_slowdown || options->html || options->meter_path))
         return error_usage(error, "%s needs an experiment, as in 'gpugauge report last'",
@@ -51,6 +25,7 @@ bool report_request_parse(const ReportOptions *options, char **args, ReportReque
                            "with --store",
                            args[0]);
     const char *limit = g_strcmp0(options->max_slowdown, "none") ? options->max_slowdown : NULL;
-    return parse_format(options, &request->format, error) &&
+    return table_choose_format(options->csv, options->markdown, options->json, &request->format,
+                               error) &&
            units_parse_amount("--max-slowdown", limit, &request->max_slowdown_pct, error);
 }

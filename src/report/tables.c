@@ -184,7 +184,7 @@ static void put_point_findings(Table *table, const Findings *findings, const Gro
 {
     put_csv_number(table, "experiment", (double)findings->experiment->id);
     put_point(table, point->point, !group->params, names);
-    put_count(table, "N", "n", point->runs);
+    put_count(table, "RUNS", "n", point->runs);
     for (Quantity quantity = 0; quantity < QUANTITY_COUNT; quantity++) {
         if (QUANTITIES[quantity].title)
             put_shown_estimate(table, QUANTITIES[quantity].title, point->quantities[quantity],
@@ -238,7 +238,7 @@ Table *tables_metric(const Findings *findings, const Group *group, guint metric)
 
 Table *tables_choices(const Group *group)
 {
-    static const Column COLUMNS[] = {{"LIMIT", COLUMN_RIGHT},
+    static const Column COLUMNS[] = {{"WITHIN", COLUMN_RIGHT},
                                      {"BEST", COLUMN_LEFT},
                                      {"ENERGY SAVED", COLUMN_LEFT},
                                      {"SLOWDOWN", COLUMN_LEFT}};
@@ -247,7 +247,9 @@ Table *tables_choices(const Group *group)
         const Choice *choice = &g_array_index(group->choices, Choice, i);
         const PointFindings *winner = choice->winner;
         g_autofree char *words = winner ? words_point(winner->point, !group->params) : NULL;
-        table_add_label(table, words_limit(choice->max_slowdown_pct));
+        table_add_label(table, isinf(choice->max_slowdown_pct)
+                                   ? units_label("any")
+                                   : words_limit(choice->max_slowdown_pct));
         table_add(table, "%s", words ?: "-");
         if (!winner || winner->is_reference) {
             table_add(table, "%s", winner ? "none: it is the reference" : "-");

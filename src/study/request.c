@@ -19,7 +19,7 @@ static bool parse_metrics(const StudyOptions *options, StudyRequest *request, GE
     while (options->work &&
            g_ascii_strcasecmp(options->work, request->metric_names[request->work_metric]) != 0)
         if (++request->work_metric == request->metric_count)
-            return error_usage(error, "--work: '%s' is not the name of a metric, such as %s",
+            return error_usage(error, "--work-metric: '%s' is not the name of a metric, such as %s",
                                options->work, request->metric_names[0]);
     if (options->work_unit && own->len == 0)
         return error_usage(error, "--work-unit goes with --metric; Grid's unit is the TFlop");
@@ -52,6 +52,7 @@ bool study_request_parse(const StudyOptions *options, char **args, StudyRequest 
     SummaryQuery query;
     if (!summary_query_parse(&logs, &query, error))
         return false;
+    const char *limit = g_strcmp0(options->max_slowdown, "none") ? options->max_slowdown : NULL;
     request->gpu_hints = query.hints;
     request->interval_s = query.interval_s;
     return meter_log_query_parse(&meter, &request->meter, error) &&
@@ -59,8 +60,7 @@ bool study_request_parse(const StudyOptions *options, char **args, StudyRequest 
            units_parse_count("--gpus-per-node", options->gpus_per_node, 1, &request->gpus_per_node,
                              error) &&
            units_parse_amount("--price", options->price, &request->price_per_kwh, error) &&
-           units_parse_amount("--max-slowdown", options->max_slowdown, &request->max_slowdown_pct,
-                              error);
+           units_parse_amount("--max-slowdown", limit, &request->max_slowdown_pct, error);
 }
 
 void study_request_clear(StudyRequest *request)

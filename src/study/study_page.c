@@ -79,7 +79,7 @@ static void add_choices(const Study *study, FILE *out)
     static const Column COLUMNS[] = {
         {"FOR", COLUMN_LEFT},
         {"WITHIN", COLUMN_RIGHT},
-        {"CLOCK", COLUMN_RIGHT},
+        {"BEST", COLUMN_RIGHT},
         {"SLOWDOWN", COLUMN_RIGHT},
         {"SAVED", COLUMN_RIGHT},
         {"IN A YEAR", COLUMN_RIGHT},

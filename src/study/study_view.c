@@ -37,8 +37,8 @@ static void print_costs(const Study *study, FILE *out)
     fputs("#\n", out);
     style_line(out, STYLE_PLAIN, "# Energy per %s of %s, against %.0f MHz", request->work_unit,
                request->metric_names[request->work_metric], study->reference->clock_mhz);
-    fprintf(out, "# %9s %9s %10s %7s %10s %7s\n", "clock", "slowdown", "racks (J)", "saved",
-            "GPUs (J)", "saved");
+    fprintf(out, "# %9s %9s %10s %7s %10s %7s\n", "CLOCK", "SLOWDOWN", "RACKS (J)", "SAVED",
+            "GPUS (J)", "SAVED");
     for (guint i = 0; i < study->rows->len; i++) {
         const StudyRow *row = &g_array_index(study->rows, StudyRow, i);
         fprintf(out, "# %5.0f MHz %8.1f%%", row->clock_mhz, row->slowdown_pct);
@@ -56,8 +56,8 @@ static void print_choices(const Study *study, FILE *out)
     fprintf(out,
             "#\n# Best clock limit, and what it saves on a year of the work done at %.0f MHz\n",
             study->reference->clock_mhz);
-    fprintf(out, "# %-5s %6s %9s %9s %7s %11s%s\n", "for", "within", "clock", "slowdown", "saved",
-            "kWh a year", has_price ? "  cost a year" : "");
+    fprintf(out, "# %-5s %6s %9s %9s %7s %11s%s\n", "FOR", "WITHIN", "BEST", "SLOWDOWN", "SAVED",
+            "KWH A YEAR", has_price ? "  COST A YEAR" : "");
     for (guint i = 0; i < study->choices->len; i++) {
         const StudyChoice *choice = &g_array_index(study->choices, StudyChoice, i);
         Label limit = isinf(choice->max_slowdown_pct)
@@ -104,7 +104,7 @@ static json_t *row_json(const StudyRequest *request, const StudyRow *row)
 {
     json_t *object = json_object(), *metrics = json_object();
     json_put(object, "clock_mhz", row->clock_mhz);
-    json_put(object, "start_unix_s", row->window.from_s);
+    json_put(object, "started_unix_s", row->window.from_s);
     json_put(object, "duration_s", row->window.to_s - row->window.from_s);
     json_put(object, "job_count", row->jobs);
     json_put(object, "node_count", row->nodes);

@@ -123,7 +123,7 @@ static void print_runs(const Tune *tune, FILE *out)
         table_add_label(table, units_duration(run->time_s));
         table_add_label(table, units_significant(run->throughput));
         table_add_label(table, units_energy(run->totals.total_j));
-        table_add_label(table, units_fixed(run->totals.total_w, 0, "W"));
+        table_add_label(table, units_fixed(run->totals.total_w, 1, "W"));
         table_add(table, "%s", run->outcome == OUTCOME_OK ? "" : spelling_of_outcome(run->outcome));
     }
     table_print(table, out);

@@ -4,19 +4,21 @@
 
 void metrics_view_print(TableFormat format, FILE *out)
 {
-    static const Column COLUMNS[] = {
-        {"KEY", COLUMN_LEFT},   {"METRIC", COLUMN_LEFT}, {"UNIT", COLUMN_LEFT},
-        {"READ", COLUMN_LEFT},  {"NVIDIA", COLUMN_LEFT}, {"AMD", COLUMN_LEFT},
-        {"INTEL", COLUMN_LEFT},
+    static const Heading HEADINGS[] = {
+        {"KEY", "key", COLUMN_LEFT},       {"METRIC", "title", COLUMN_LEFT},
+        {"UNIT", "unit", COLUMN_LEFT},     {"READ", "read", COLUMN_LEFT},
+        {"NVIDIA", "nvidia", COLUMN_LEFT}, {"AMD", "amd", COLUMN_LEFT},
+        {"INTEL", "intel", COLUMN_LEFT},
     };
-    g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));
+    g_autoptr(Table) table = table_new(NULL, 0);
     for (Metric metric = 0; metric < METRIC_COUNT; metric++) {
         const MetricInfo *info = &METRICS[metric];
         const char *when = metric_in(METRICS_BASIC, metric) ? "always" : "on request";
         const char *const cells[] = {info->key,    info->title, info->unit, when,
                                      info->nvidia, info->amd,   info->intel};
         for (size_t i = 0; i < G_N_ELEMENTS(cells); i++)
-            table_add(table, "%s", cells[i] && *cells[i] ? cells[i] : "-");
+            table_put_text(table, HEADINGS[i], cells[i] && *cells[i] ? cells[i] : NULL);
+        table_end_row(table);
     }
     table_write(table, format, out);
 }

@@ -62,7 +62,7 @@ void run_view_print_nodes(const Series *series, FILE *out)
         table_add_label(table,
                         units_energy(estimate_of(series, node, offsetof(Totals, host_j)).mean));
         table_add_label(
-            table, units_fixed(estimate_of(series, node, offsetof(Totals, total_w)).mean, 0, "W"));
+            table, units_fixed(estimate_of(series, node, offsetof(Totals, total_w)).mean, 1, "W"));
         table_add_label(
             table,
             units_fixed(estimate_of(series, node, offsetof(Totals, clock_mhz)).mean, 0, "MHz"));

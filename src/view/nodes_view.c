@@ -165,23 +165,23 @@ static GArray *choose_columns(NodesExtras extras, bool csv)
 {
     const ColumnFlags left = COLUMN_LEFT | COLUMN_OPTIONAL, right = COLUMN_RIGHT | COLUMN_OPTIONAL;
     const GroupColumn all[] = {
-        {{"System", "System", left}, system_name, NULL, true},
-        {{"Nodes", NULL, right}, node_count, NULL, true},
-        {{"Cores", "Cores/Node", COLUMN_RIGHT}, cores, NULL, true},
-        {{"CPUs", NULL, COLUMN_RIGHT}, cpus, NULL, true},
-        {{"Memory", "Memory/Node", COLUMN_RIGHT}, memory, NULL, true},
-        {{"Hardware", "Specialty Hardware", left}, hardware, NULL, true},
-        {{"GPU memory", "GPU memory/Device", right}, NULL, gpu_memory, true},
-        {{"GPUs/node", "GPU devices/Node", right}, NULL, gpu_count, true},
+        {{"SYSTEM", "System", left}, system_name, NULL, true},
+        {{"NODES", NULL, right}, node_count, NULL, true},
+        {{"CORES", "Cores/Node", COLUMN_RIGHT}, cores, NULL, true},
+        {{"CPUS", NULL, COLUMN_RIGHT}, cpus, NULL, true},
+        {{"MEMORY", "Memory/Node", COLUMN_RIGHT}, memory, NULL, true},
+        {{"HARDWARE", "Specialty Hardware", left}, hardware, NULL, true},
+        {{"GPU MEMORY", "GPU memory/Device", right}, NULL, gpu_memory, true},
+        {{"GPUS/NODE", "GPU devices/Node", right}, NULL, gpu_count, true},
         {{NULL, "# of Nodes", right}, node_count, NULL, true},
-        {{"In use", "GPUs in use", COLUMN_RIGHT}, NULL, gpu_used, extras.use},
-        {{"Free", "GPUs free", COLUMN_RIGHT}, NULL, gpu_free, extras.use},
-        {{"Shared as", NULL, left}, shares, NULL, true},
-        {{"Model from", NULL, left}, NULL, gpu_model_origin, true},
-        {{"Size from", NULL, left}, NULL, gpu_memory_origin, true},
-        {{"Partitions", "Partitions", COLUMN_LEFT}, partitions, NULL, extras.partitions},
-        {{"States", "States", COLUMN_LEFT}, states, NULL, extras.states},
-        {{"Hosts", "Hosts", COLUMN_LEFT}, inventory_group_hosts, NULL, extras.hosts},
+        {{"IN USE", "GPUs in use", COLUMN_RIGHT}, NULL, gpu_used, extras.use},
+        {{"FREE", "GPUs free", COLUMN_RIGHT}, NULL, gpu_free, extras.use},
+        {{"SHARED AS", NULL, left}, shares, NULL, true},
+        {{"MODEL FROM", NULL, left}, NULL, gpu_model_origin, true},
+        {{"SIZE FROM", NULL, left}, NULL, gpu_memory_origin, true},
+        {{"PARTITIONS", "Partitions", COLUMN_LEFT}, partitions, NULL, extras.partitions},
+        {{"STATES", "States", COLUMN_LEFT}, states, NULL, extras.states},
+        {{"HOSTS", "Hosts", COLUMN_LEFT}, inventory_group_hosts, NULL, extras.hosts},
     };
     GArray *columns = g_array_new(FALSE, FALSE, sizeof(GroupColumn));
     for (size_t i = 0; i < G_N_ELEMENTS(all); i++)
@@ -202,10 +202,10 @@ static void print_gpu_totals(const InventoryTotal *total, bool use, TableFormat 
     for (guint i = 0; i < total->gpus->len; i++) {
         const NodeGpu *gpu = &g_array_index(total->gpus, NodeGpu, i);
         put_cell(table, (Heading){"GPU", NULL, COLUMN_LEFT}, gpu_name(gpu));
-        put_cell(table, (Heading){"Memory", NULL, COLUMN_RIGHT}, gpu_memory(gpu));
-        put_cell(table, (Heading){"Total", NULL, COLUMN_RIGHT}, gpu_count(gpu));
-        put_cell(table, (Heading){use ? "In use" : NULL, NULL, COLUMN_RIGHT}, gpu_used(gpu));
-        put_cell(table, (Heading){use ? "Free" : NULL, NULL, COLUMN_RIGHT}, gpu_free(gpu));
+        put_cell(table, (Heading){"MEMORY", NULL, COLUMN_RIGHT}, gpu_memory(gpu));
+        put_cell(table, (Heading){"TOTAL", NULL, COLUMN_RIGHT}, gpu_count(gpu));
+        put_cell(table, (Heading){use ? "IN USE" : NULL, NULL, COLUMN_RIGHT}, gpu_used(gpu));
+        put_cell(table, (Heading){use ? "FREE" : NULL, NULL, COLUMN_RIGHT}, gpu_free(gpu));
         table_end_row(table);
     }
     if (total->gpus->len > 0)
@@ -218,8 +218,14 @@ static void print_count(double count, const char *noun, FILE *out)
     fprintf(out, "%.0f %s%s", count, noun, count == 1 ? "" : "s");
 }
 
-static void end_sum(NodeSum sum, FILE *out)
+/* `text` is the sum over the nodes that state their `noun`. */
+static void print_sum(NodeSum sum, const char *text, const char *noun, FILE *out)
 {
+    if (sum.unknown_nodes > 0 && sum.known_sum == 0) {
+        fprintf(out, "%s unknown, ", noun);
+        return;
+    }
+    fputs(text, out);
     if (sum.unknown_nodes > 0) {
         fputs(" (unknown on ", out);
         print_count(sum.unknown_nodes, "node", out);
@@ -234,10 +240,10 @@ static void print_total(const Inventory *inventory, bool use, TableFormat format
     fputs("\nTotal: ", out);
     print_count(inventory->nodes->len, "node", out);
     fputs(", ", out);
-    print_count(total->cores.known_sum, "core", out);
-    end_sum(total->cores, out);
-    fprintf(out, "%.0fGB of memory", floor(total->memory_mib.known_sum / 1024));
-    end_sum(total->memory_mib, out);
+    double core_sum = total->cores.known_sum, memory_gb = floor(total->memory_mib.known_sum / 1024);
+    print_sum(total->cores, units_label("%.0f core%s", core_sum, core_sum == 1 ? "" : "s").text,
+              "cores", out);
+    print_sum(total->memory_mib, units_label("%.0fGB of memory", memory_gb).text, "memory", out);
     print_count(total->cards, "GPU", out);
     if (total->mig_slices > 0) {
         fputs(" and ", out);
@@ -247,7 +253,8 @@ static void print_total(const Inventory *inventory, bool use, TableFormat format
     print_gpu_totals(total, use, format, out);
 }
 
-void nodes_view_print(const Inventory *inventory, NodesExtras extras, TableFormat format, FILE *out)
+static void print_table(const Inventory *inventory, NodesExtras extras, TableFormat format,
+                        FILE *out)
 {
     g_autoptr(GPtrArray) groups = inventory_groups(inventory, ALIKE_IN_FULL);
     g_autoptr(GArray) columns = choose_columns(extras, false);
@@ -265,11 +272,11 @@ void nodes_view_print(const Inventory *inventory, NodesExtras extras, TableForma
 }
 
 /* Not a Table, whose CSV would guard the "-" of these columns as if it were a formula. */
-char *nodes_view_csv(const Inventory *inventory, NodesExtras extras)
+static void print_csv(const Inventory *inventory, NodesExtras extras, FILE *out)
 {
     g_autoptr(GPtrArray) groups = inventory_groups(inventory, ALIKE_IN_BRIEF);
     g_autoptr(GArray) columns = choose_columns(extras, true);
-    GString *csv = g_string_new(NULL);
+    g_autoptr(GString) csv = g_string_new(NULL);
     for (guint i = 0; i < columns->len; i++)
         csv_put_text(csv, g_array_index(columns, GroupColumn, i).heading.key);
     csv_end_row(csv);
@@ -285,7 +292,15 @@ char *nodes_view_csv(const Inventory *inventory, NodesExtras extras)
         }
         csv_end_row(csv);
     }
-    return g_string_free(csv, FALSE);
+    fputs(csv->str, out);
+}
+
+void nodes_view_print(const Inventory *inventory, NodesExtras extras, TableFormat format, FILE *out)
+{
+    if (format == TABLE_CSV)
+        print_csv(inventory, extras, out);
+    else
+        print_table(inventory, extras, format, out);
 }
 
 void nodes_view_note_omissions(const Inventory *inventory, Notify notify)

@@ -9,12 +9,9 @@ typedef struct {
     gboolean partitions, hosts, states, use, total;
 } NodesExtras;
 
-/* For text or Markdown. */
+/* CSV has nodeinfo.sh's seven columns, then those asked for, and no total. */
 void nodes_view_print(const Inventory *inventory, NodesExtras extras, TableFormat format,
                       FILE *out);
-
-/* The seven columns, then those asked for. There is no total. */
-char *nodes_view_csv(const Inventory *inventory, NodesExtras extras);
 
 void nodes_view_print_json(const Inventory *inventory, FILE *out);
 

@@ -35,7 +35,7 @@ static void put_load(json_t *object, const GpuRun *seen)
     json_object_set_new(object, "energy_source",
                         json_text(energy_source_name(seen->energy.source)));
     json_object_set_new(object, "mem_used_mib", stats_view_spread(&seen->mem_used_mib));
-    json_put(object, "job_mem_peak_mib", seen->job_mem_mib);
+    json_put(object, "job_peak_mem_mib", seen->job_mem_mib);
     json_object_set_new(object, "gpu_util_pct", stats_view_spread(&seen->util_pct));
     json_put(object, "clock_mhz", spread_mean(&seen->clock_mhz));
     json_object_set_new(object, "lost", json_boolean(seen->lost));
@@ -130,7 +130,7 @@ json_t *run_view_json(const Series *series, const RunContext *context)
     json_object_set_new(result, "setting", setting);
     for (size_t i = 0; i < G_N_ELEMENTS(TOTALS); i++)
         put_estimate(result, TOTALS[i].key, series, TOTALS[i].value, 0);
-    json_object_set_new(result, "total_covers", json_text(run_view_coverage(series).text));
+    json_object_set_new(result, "energy_covers", json_text(run_view_coverage(series).text));
     json_object_set_new(result, "host_covers", json_text(series->usage.rig->meters->covers));
 
     Estimate kwh = stats_scale(series_estimate(series, RUN_TOTAL_ENERGY, 0), 1 / JOULES_PER_KWH);

@@ -20,7 +20,7 @@ static void add_row(Table *table, const char *title, Estimate estimate, Label (*
     table_add(table, "%s", known(estimate.mean) ? format(estimate.mean).text : "unknown");
     table_style(table, STYLE_BOLD);
     double margin_pct = 100 * (estimate.high - estimate.mean) / fabs(estimate.mean);
-    table_add(table, "%s", isfinite(margin_pct) ? units_label("+/- %.2f%%", margin_pct).text : "");
+    table_add(table, "%s", isfinite(margin_pct) ? units_label("+/- %.1f%%", margin_pct).text : "");
     table_add(table, "%s", remark);
 }
 
@@ -131,7 +131,7 @@ static void print_gpus(const Series *series, bool used, const char *heading, FIL
     static const Column COLUMNS[] = {
         {"GPU", COLUMN_RIGHT},         {"NAME", COLUMN_LEFT},
         {"ENERGY", COLUMN_RIGHT},      {"POWER", COLUMN_RIGHT},
-        {"BUSY", COLUMN_RIGHT},        {"PEAK", COLUMN_RIGHT},
+        {"UTIL", COLUMN_RIGHT},        {"PEAK", COLUMN_RIGHT},
         {"PEAK MEMORY", COLUMN_RIGHT}, {"CLOCK", COLUMN_RIGHT | COLUMN_OPTIONAL},
         {"FROM", COLUMN_OPTIONAL},
     };
@@ -148,7 +148,7 @@ static void print_gpus(const Series *series, bool used, const char *heading, FIL
         table_add(table, "%s%s", gpu_name(gpu), seen.lost ? " (lost)" : "");
         table_add_label(table, units_energy(series_estimate(series, RUN_ONE_GPU_ENERGY, i).mean));
         table_add_label(table,
-                        units_fixed(series_estimate(series, RUN_ONE_GPU_POWER, i).mean, 0, "W"));
+                        units_fixed(series_estimate(series, RUN_ONE_GPU_POWER, i).mean, 1, "W"));
         table_add_label(table, units_fixed(spread_mean(&seen.util_pct), 0, "%"));
         table_add_label(table, units_fixed(spread_max(&seen.util_pct), 0, "%"));
         table_add_label(table, units_fixed(spread_max(&seen.mem_used_mib), 0, "MiB"));

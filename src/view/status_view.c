@@ -70,7 +70,7 @@ static void print_load(const GPtrArray *list, FILE *out)
 {
     static const Column COLUMNS[] = {
         {"GPU", COLUMN_RIGHT},      {"NAME", COLUMN_LEFT},
-        {"STATE", COLUMN_OPTIONAL}, {"BUSY", COLUMN_RIGHT},
+        {"STATE", COLUMN_OPTIONAL}, {"UTIL", COLUMN_RIGHT},
         {"MEMORY", COLUMN_RIGHT},   {"POWER", COLUMN_RIGHT},
         {"TEMP", COLUMN_RIGHT},     {"FAN", COLUMN_RIGHT | COLUMN_OPTIONAL},
     };
@@ -176,7 +176,7 @@ static void print_processes(const GPtrArray *list, FILE *out)
     static const Column COLUMNS[] = {
         {"GPU", COLUMN_RIGHT},    {"MIG", COLUMN_RIGHT | COLUMN_OPTIONAL},
         {"PID", COLUMN_RIGHT},    {"USER", COLUMN_LEFT},
-        {"KIND", COLUMN_LEFT},    {"BUSY", COLUMN_RIGHT | COLUMN_OPTIONAL},
+        {"KIND", COLUMN_LEFT},    {"SHARE", COLUMN_RIGHT | COLUMN_OPTIONAL},
         {"MEMORY", COLUMN_RIGHT}, {"PROCESS", COLUMN_LEFT},
     };
     g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));

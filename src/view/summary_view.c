@@ -100,7 +100,7 @@ static void print_overview(const Summary *summary, TableFormat format, FILE *out
     table_add(table, "%s%s", (char *)report->names->pdata[0],
               logs > 1 ? units_label(" and %u more", logs - 1).text : "");
     table_add(table, "Samples");
-    table_add(table, "%" G_GUINT64_FORMAT " of %u GPU%s in %u recording%s%s", all->rows, gpus,
+    table_add(table, "%" G_GUINT64_FORMAT " from %u GPU%s in %u recording%s%s", all->rows, gpus,
               gpus == 1 ? "" : "s", summary->recordings, summary->recordings == 1 ? "" : "s",
               report->bad_rows
                   ? units_label(", and %" G_GUINT64_FORMAT " skipped", report->bad_rows).text
@@ -154,10 +154,10 @@ static void add_cost(Table *table, const Totals *totals)
     table_add_label(table, units_fixed(totals_share_pct(&totals->throttled), 1, "%"));
 }
 
-#define LOAD_COLUMNS                                                \
-    {"MEMORY", FIGURE}, {"UTILISATION", FIGURE}, {"POWER", FIGURE}, \
-    {                                                               \
-        "CPU", FIGURE                                               \
+#define LOAD_COLUMNS                                         \
+    {"MEMORY", FIGURE}, {"UTIL", FIGURE}, {"POWER", FIGURE}, \
+    {                                                        \
+        "CPU", FIGURE                                        \
     }
 static const LogReading LOADS[] = {LOG_MEM_USED, LOG_GPU_UTIL, LOG_POWER, LOG_CPU};
 
@@ -297,13 +297,13 @@ static json_t *gpu_json(const LogGpu *gpu)
 
 static json_t *with_totals(json_t *object, const Totals *totals)
 {
-    static const char *const METHODS[] = {"counter", "trapezoid", "interval"};
+    static const char *const METHODS[] = {"counter", "power", "interval"};
     json_put(object, "rows", (double)totals->rows);
     put_time(object, "first_time", &totals->first);
     put_time(object, "last_time", &totals->last);
     json_put(object, "duration_s", totals_duration_s(totals));
     json_put(object, "energy_j", totals_energy_j(totals));
-    put_text(object, "energy_method", method_label(totals->methods, METHODS, "+").text);
+    put_text(object, "energy_source", method_label(totals->methods, METHODS, "+").text);
     json_object_set_new(object, "energy_partial", json_boolean(totals_is_partial(totals)));
     json_put(object, "idle_pct", totals_share_pct(&totals->idle));
     json_put(object, "throttled_pct", totals_share_pct(&totals->throttled));

@@ -306,7 +306,7 @@ class Site:
 
     def words(self, *args):
         self.secret_path.write_text(json.dumps(self.secrets, indent=1))
-        return "collect", *args, "--work", self.work
+        return "collect", *args, "--work-dir", self.work
 
     def start(self, *args, **options):
         return self.gpugauge.start(*self.words(*args), **options)

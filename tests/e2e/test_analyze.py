@@ -77,7 +77,7 @@ def test_figures_per_gpu_and_overall(gpugauge):
     total, (first, second) = result["all"], result["gpus"]
     assert (result["skipped_rows"], result["notes"], total["rows"]) == (0, [], 6)
     assert cost(total) == (21, 9450, False)
-    assert total["energy_method"] == "trapezoid"
+    assert total["energy_source"] == "power"
     assert total["mem_used_mib"] == {"mean": 3000, "min": 1000, "max": 4000}
     assert total["cpu_usage_pct"] == {"mean": 30, "min": 10, "max": 60}
     assert (first["index"], first["energy_j"], first["gpu_util_pct"]["mean"]) == (0, 3150, 20)
@@ -88,7 +88,7 @@ def test_figures_per_gpu_and_overall(gpugauge):
 def test_text_has_all_that_the_script_prints(gpugauge):
     lines = gpugauge("analyze", input=text(*TWO_GPUS)).stdout.splitlines()
     words = [" ".join(line.split()) for line in lines]
-    assert "Samples 6 of 2 GPUs in 1 recording" in words
+    assert "Samples 6 from 2 GPUs in 1 recording" in words
     assert "Energy 9.450 kJ (0.002625 kWh), from power over time" in words
     assert "Memory used 3000.0 MiB 1000 MiB 4000 MiB" in words
     assert "GPU utilisation 60.0% 0% 100%" in words
@@ -174,7 +174,7 @@ def test_counter_is_preferred_and_its_reset_starts_a_recording(gpugauge):
     rows = [own_row(second, energy, gpu) for second, energy in ticks for gpu in (0, 1)]
     result = analyze(gpugauge, [OWN_HEADER, *rows])
     assert cost(result["all"]) == (approx(0.03), 18, False)
-    assert (result["all"]["energy_method"], result["recording_count"]) == ("counter", 2)
+    assert (result["all"]["energy_source"], result["recording_count"]) == ("counter", 2)
     assert result["all"]["first_time"] == stamp(0)
 
 
@@ -213,7 +213,7 @@ def test_lost_gpu_makes_the_total_partial(gpugauge):
 def test_power_fills_in_for_a_missing_counter_once(gpugauge):
     rows = [own_row(0, 0), own_row(1, ""), own_row(2, 210), own_row(3, 300)]
     total = analyze(gpugauge, [OWN_HEADER, *rows])["all"]
-    assert (total["energy_j"], total["energy_method"]) == (300, "counter+trapezoid")
+    assert (total["energy_j"], total["energy_source"]) == (300, "counter+power")
 
 
 def test_rotated_files_in_any_order(gpugauge):

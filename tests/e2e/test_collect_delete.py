@@ -45,7 +45,7 @@ def test_only_a_yes_deletes(site):
 def test_what_came_while_the_question_stood_is_not_deleted(site):
     site.publish("traces/trace-1")
     with site.start(*DELETE, stdin=-1) as process:
-        assert "Suite" in process.stdout.readline()
+        assert "SUITE" in process.stdout.readline()
         site.publish("traces/trace-2", benchmark="bicg")
         assert "have changed" in process.communicate("y\n")[1]
     assert process.returncode == 1 and site.counts() == [1, 2, 2, 2]

@@ -50,7 +50,7 @@ def test_a_recording_without_kernels(collect, corpus):
 @pytest.mark.parametrize("profiler", READY)
 def test_an_awkward_folder_and_locale(collect, profiler):
     odd = collect.folder / "a b%p%%c%"
-    result = profile(collect, profiler, "--work", odd, env={"LC_ALL": "de_DE.UTF-8"})
+    result = profile(collect, profiler, "--work-dir", odd, env={"LC_ALL": "de_DE.UTF-8"})
     assert (result["profiler"], result["avg_nano_sec"]) == (profiler, 96000)
 
 

@@ -73,7 +73,7 @@ def test_cray_node_holds_all_else(gpugauge, sim):
     steps = {cray / "energy": "81147867 J 1700061211920464 us", cray / "cpu_energy": "200 J"}
     result = gpugauge.json("run", *writing({**steps, package: 90 * JOULE}))
     assert host_joules(result) == 500 == result["total_energy_j"]["mean"]
-    assert result["total_covers"] == "whole machine"
+    assert result["energy_covers"] == "whole machine"
 
 
 def test_acpi_meter_is_integrated(gpugauge, sim):

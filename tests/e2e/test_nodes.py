@@ -137,8 +137,8 @@ def listing(gpugauge):
 
 def test_table(gpugauge, listing):
     assert gpugauge("nodes", listing, "--usage", "--total").stdout.splitlines() == [
-        "Nodes  Cores  CPUs  Memory  Hardware            GPU memory  GPUs/node  In use  Free"
-        "  Shared as  Model from   Size from",
+        "NODES  CORES  CPUS  MEMORY  HARDWARE            GPU MEMORY  GPUS/NODE  IN USE  FREE"
+        "  SHARED AS  MODEL FROM   SIZE FROM",
         "    1     32    32       -  -                            -          -       -     -"
         "  -          -            -",
         "    3     32    32   375GB  GPU: T4                   16GB          4       3     5"
@@ -148,7 +148,7 @@ def test_table(gpugauge, listing):
         "",
         "Total: 5 nodes, 160 cores, 1500GB of memory (unknown on 1 node), 12 GPUs and 3 MIG slices",
         "",
-        "GPU            Memory  Total  In use  Free",
+        "GPU            MEMORY  TOTAL  IN USE  FREE",
         "T4               16GB     12       3     5",
         "2g.20gb (MIG)    20GB      3       0     3",
     ]
@@ -207,6 +207,20 @@ def test_output_file(gpugauge, listing):
     assert gpugauge("nodes", listing, "-o", path).stdout == ""
     assert path.read_text() == gpugauge("nodes", listing, "--csv").stdout
     assert path.read_text().startswith(HEADER + "\n") and path.stat().st_mode & 0o777 == 0o640
+
+
+@pytest.mark.parametrize("form", ["--markdown", "--json"])
+def test_output_file_has_the_format_that_is_named(gpugauge, listing, form):
+    printed = gpugauge("nodes", listing, form, "--total").stdout
+    assert gpugauge("nodes", listing, form, "--total", "-o", "page").stdout == ""
+    assert (gpugauge.folder / "page").read_text() == printed
+    assert gpugauge("nodes", listing, form, "--total", "-o", "-").stdout == printed
+
+
+def test_a_total_that_no_node_states_is_unknown(gpugauge):
+    node = "NodeName=n1 CoresPerSocket=4 CPUTot=4 Gres=(null) RealMemory=1 Sockets=1 State=IDLE\n"
+    text = gpugauge("nodes", "-", "--total", input=node).stdout
+    assert "Total: 1 node, 4 cores, memory unknown, 0 GPUs" in text
 
 
 @pytest.mark.parametrize(

@@ -240,8 +240,8 @@ def test_users_text_stays_text(lab):
     lab.run(None, 0, 10, 1000, ("p=b",), outcome="failed", message=f"{nasty}\n# title")
     lab.db.execute("UPDATE experiments SET command = ?, conclusion = x'ff'", [shlex.quote(nasty)])
     for view in [], ["last"], ["last", "--runs"]:
-        for form in "text", "csv", "json", "markdown":
-            assert "\x1b" not in lab.gpugauge("report", *view, "--format", form).stdout
+        for form in [], ["--csv"], ["--json"], ["--markdown"]:
+            assert "\x1b" not in lab.gpugauge("report", *view, *form).stdout
     assert lab.json()["command"] == [nasty] and lab.json()["points"][0]["params"] == {"p": nasty}
     assert lab.csv().param_p[0] == "'" + nasty.replace("\x1b", "\\x1b")
     markdown = lab.text("--markdown")
@@ -270,7 +270,6 @@ def test_list(lab, gpugauge):
         (["lab.db"], "--store"),
         (["0"], "'0'"),
         (["1", "2"], "one experiment"),
-        (["--format", "xml"], "'xml'"),
         (["--csv", "--json"], "one format"),
         (["--runs"], "needs an experiment"),
         (["last", "--max-slowdown", "much"], "--max-slowdown"),

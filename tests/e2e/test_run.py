@@ -41,7 +41,7 @@ def test_totals_only_the_gpus_used(gpugauge, sim):
     assert (indices(result), indices(result, "other_gpus")) == ([2], [0, 1])
     (gpu,) = result["gpus"]
     assert result["gpu_energy_j"] == gpu["energy_j"] and result["marks"] == []
-    assert gpu["mem_used_mib"]["max"] == gpu["job_mem_peak_mib"] == 4000
+    assert gpu["mem_used_mib"]["max"] == gpu["job_peak_mem_mib"] == 4000
     assert gpu["gpu_util_pct"]["max"] == 100 and gpu["clock_mhz"] > 1300
 
 
@@ -114,7 +114,7 @@ def test_gpu_without_sensors_is_announced_first(gpugauge, sim):
     err = gpugauge("run", "--json", "echo", "the job").stderr
     assert err.index("cannot be measured") < err.index("the job")
     result = gpugauge.json("run", "true")
-    assert result["gpu_energy_j"] is None and result["total_covers"] is None
+    assert result["gpu_energy_j"] is None and result["energy_covers"] is None
 
 
 @pytest.mark.parametrize("state", ["lost", "hung"])

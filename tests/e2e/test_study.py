@@ -46,7 +46,7 @@ def test_the_answer(gpugauge, study):
 
 def test_work_is_weighted_by_nodes_and_the_column_is_not(gpugauge, study):
     (study / "a600/log").write_text(f"{FULL}4e6\n{FULL}2e6\n")
-    row = gpugauge.json("study", *ARGS, "--work", "dhopeo")["limits"][0]
+    row = gpugauge.json("study", *ARGS, "--work-metric", "dhopeo")["limits"][0]
     assert (row["metrics"]["Dhop"]["mean"], row["work_per_s"]) == (6, 2 + 3 * 4)
 
 
@@ -212,7 +212,7 @@ def test_report_shows_a_stored_study(gpugauge, study):
         ([*ARGS, "--meter-unit", "kWh"], 2, "kW, MW"),
         ([*ARGS, "--meter-columns", "rack_1,"], 2, "empty name"),
         ([*ARGS, "--meter-columns", "rack_1,Rack 1"], 1, "twice"),
-        ([*ARGS, "--work", "speed"], 2, "Dhop"),
+        ([*ARGS, "--work-metric", "speed"], 2, "Dhop"),
         ([*ARGS, "--meter-columns", "rack_9"], 1, "timestamp, rack_1, rack_2"),
         (["jobs.db", "nope", "power.db", "power"], 1, "jobs.db: no such table: nope"),
         (["a.db", "power.db"], 1, "name the table"),

@@ -1,7 +1,7 @@
 /* The commands of gpugauge collect, and the flags that they share. */
 #pragma once
 
-#include "cli/command.h"
+#include "cli/shared_flags.h"
 #include "collect/campaign.h"
 
 extern const Command PROFILES_COMMAND, TRACES_COMMAND, SIMULATIONS_COMMAND, SCHEDULE_COMMAND,
@@ -14,15 +14,12 @@ extern Request request;
 #define OPTION_SECRET                                   \
     OPTION_VALUE("secret", 0, &request.secrets, "FILE", \
                  "The secrets file (" SHARED_DEFAULT_SECRETS ")")
-#define OPTION_STORE                                 \
-    OPTION_VALUE("store", 0, &request.store, "FILE", \
-                 "Where results are kept (" STORE_DEFAULT_PATH ")")
 #define OPTION_NO_UPLOADS \
     OPTION_FLAG("local", 0, &request.local, "Uploads off, whatever the YAML file says")
 
 #define OPTIONS_PLACES                                                               \
-    OPTION_SECRET, OPTION_STORE,                                                     \
-        OPTION_VALUE("work", 0, &request.work, "DIR",                                \
+    OPTION_SECRET, OPTION_STORE(&request.store),                                     \
+        OPTION_VALUE("work-dir", 0, &request.work, "DIR",                            \
                      "Where traces are kept and cached (" REQUEST_DEFAULT_WORK ")"), \
         OPTION_VALUE("cache-size", 0, &request.cache_size, "SIZE",                   \
                      "The most that the cache keeps (" REQUEST_DEFAULT_CACHE ")")
@@ -33,21 +30,23 @@ extern Request request;
         OPTION_FLAG("fresh", 0, &request.fresh, "Do not resume what was left unfinished"),       \
         OPTION_FLAG("dry-run", 0, &request.dry_run, "Only print each command line")
 
-#define OPTION_CUDA \
-    OPTION_VALUE("cuda-version", 0, &request.cuda_version, "TEXT", "As in 'release 12.5'")
+#define OPTION_CUDA                                                \
+    OPTION_VALUE("cuda-version", 0, &request.cuda_version, "TEXT", \
+                 "The CUDA version of the results, as in 'release 12.5'")
 
-#define OPTIONS_STATION                                                                            \
-    OPTION_CUDA,                                                                                   \
-        OPTION_VALUE("wait", 0, &request.wait, "TIME", "For someone else to leave the GPU (10m)"), \
-        OPTION_VALUE("persistence", 0, &request.settings.value[KNOB_PERSISTENCE], "on|off",        \
-                     "Hold persistence mode"),                                                     \
-        OPTION_VALUE("compute-mode", 0, &request.settings.value[KNOB_COMPUTE_MODE],                \
+#define OPTIONS_STATION                                                                     \
+    OPTION_CUDA,                                                                            \
+        OPTION_VALUE("wait", 0, &request.wait, "TIME",                                      \
+                     "How long to wait for the GPU to be free (10m)"),                      \
+        OPTION_VALUE("persistence", 0, &request.settings.value[KNOB_PERSISTENCE], "on|off", \
+                     "Hold persistence mode"),                                              \
+        OPTION_VALUE("compute-mode", 0, &request.settings.value[KNOB_COMPUTE_MODE],         \
                      "default|exclusive", "Hold the compute mode")
 
 #define OPTIONS_PROFILES                                                                           \
     OPTION_VALUE("profiler", 0, &request.profiler, "nsys|ncu", "Which profiler (nsys)"),           \
         OPTION_VALUE("clock", 0, &request.settings.value[KNOB_CLOCK], "MHZ",                       \
-                     "Lock the clock for the profiles"),                                           \
+                     "Hold the clock for the profiles"),                                           \
         OPTION_VALUE("restore-clock", 0, &request.settings.put_back[KNOB_CLOCK], "none|MIN[,MAX]", \
                      "The clock lock to put back"),                                                \
         OPTION_VALUE("min-time", 0, &request.min_time, "TIME",                                     \

@@ -14,7 +14,8 @@ static const GOptionEntry OPTIONS[] = {
     OPTION_FLAG("yes", 'y', &yes, "Do not ask"),
     OPTION_FLAG("dry-run", 0, &request.dry_run, "Only show what would go"),
     OPTION_FLAG("local", 0, &request.local, "Delete nothing from the shared services"),
-    OPTION_VALUE("collect", 0, &request.file, "FILE", "The same, if this file has uploads off"),
+    OPTION_VALUE("collect", 0, &request.file, "FILE",
+                 "As --local, if this YAML file has uploads off"),
     OPTIONS_PLACES,
     OPTION_END,
 };

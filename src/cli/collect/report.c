@@ -5,9 +5,8 @@
 static gboolean csv, markdown;
 
 static const GOptionEntry OPTIONS[] = {
-    OPTION_STORE,
-    OPTION_FLAG("csv", 0, &csv, "Print the table as CSV"),
-    OPTION_FLAG("markdown", 0, &markdown, "Print it as Markdown"),
+    OPTION_STORE(&request.store),
+    OPTIONS_FORMAT(&csv, &markdown),
     OPTION_END,
 };
 
@@ -15,6 +14,9 @@ static int run_report(const Invocation *call, GError **error)
 {
     static const char *const TABLES[] = {"profiles", "kernels", "traces", "simulations", NULL};
     const char *name = call->args[0], *path = request.store ?: STORE_DEFAULT_PATH;
+    TableFormat format;
+    if (!table_choose_format(csv, markdown, call->json, &format, error))
+        return ERROR_USAGE;
     if (name ? call->args[1] || !g_strv_contains(TABLES, name) : csv)
         return error_usage(error, "name one table: profiles, kernels, traces or simulations");
     if (!g_file_test(path, G_FILE_TEST_EXISTS))
@@ -26,11 +28,7 @@ static int run_report(const Invocation *call, GError **error)
         return ERROR_FAILED;
     if (call->json)
         json_print(g_steal_pointer(&results), stdout);
-    else if (!results_view_print(results, name,
-                                 csv        ? TABLE_CSV
-                                 : markdown ? TABLE_MARKDOWN
-                                            : TABLE_TEXT,
-                                 stdout))
+    else if (!results_view_print(results, name, format, stdout))
         style_message("%s has no %s", path, name ?: "results of a campaign");
     return 0;
 }

@@ -1,4 +1,5 @@
 #include "cli/program.h"
+#include "cli/shared_flags.h"
 #include "device/select.h"
 #include "render/style.h"
 #include "top/live.h"
@@ -13,16 +14,10 @@ static SummaryOptions log_options;
 static gboolean ascii;
 
 static const GOptionEntry OPTIONS[] = {
-    OPTION_VALUE("interval", 'i', &log_options.interval, "DURATION",
-                 "Time between samples (default 1); for a log, as in analyze"),
+    OPTION_VALUE("interval", 'i', &log_options.interval, "TIME",
+                 "Time between samples (1s); for a log, as in analyze"),
     OPTION_FLAG("ascii", 0, &ascii, "Draw with ASCII characters only"),
-    OPTION_VALUE("since", 0, &log_options.since, "TIME",
-                 "Replay from this date, time or Unix time"),
-    OPTION_VALUE("until", 0, &log_options.until, "TIME", "Replay up to this one"),
-    OPTION_VALUE("columns", 0, &log_options.columns, "NAMES",
-                 "The columns of a log without a header"),
-    OPTION_VALUE("date-order", 0, &log_options.date_order, "dmy|mdy", "How to read 01/02/2026"),
-    OPTION_VALUE("decimal", 0, &log_options.decimal, "point|comma", "How to read 1,234 and 1.234"),
+    OPTIONS_LOG(log_options),
     OPTION_END,
 };
 

@@ -1,0 +1,41 @@
+/* Flags that mean the same in several commands, so that they read the same. As a placeholder, TIME
+ * is a length of time and DATE is a moment. */
+#pragma once
+
+#include "cli/command.h"
+#include "store/store.h"
+
+/* With --json, these go to table_choose_format. */
+#define OPTIONS_FORMAT(csv, markdown)                      \
+    OPTION_FLAG("csv", 0, csv, "Print the result as CSV"), \
+        OPTION_FLAG("markdown", 0, markdown, "Print the result as Markdown")
+
+#define OPTION_HTML(path) OPTION_VALUE("html", 0, path, "FILE", "Also write a page with charts")
+
+#define OPTION_STORE(path) \
+    OPTION_VALUE("store", 0, path, "FILE", "The store of results (" STORE_DEFAULT_PATH ")")
+#define OPTION_STORE_IF_ASKED(path) \
+    OPTION_VALUE("store", 0, path, "FILE", "Also save the result in this store")
+
+#define OPTION_PRICE(text) \
+    OPTION_VALUE("price", 0, text, "PER_KWH", "Price of a kWh, in any currency")
+#define OPTION_BASE_POWER(text) \
+    OPTION_VALUE("base-power", 0, text, "W", "Power of the host that no meter sees (0)")
+#define OPTION_MAX_SLOWDOWN(text, help) OPTION_VALUE("max-slowdown", 0, text, "PCT|none", help)
+#define OPTION_FURTHER_SLOWDOWN(text) \
+    OPTION_MAX_SLOWDOWN(text, "Also give the best setting within this slowdown")
+
+/* For options that have a date_order and a decimal. */
+#define OPTIONS_SPELLING(options)                                                              \
+    OPTION_VALUE("date-order", 0, &(options).date_order, "dmy|mdy", "How to read 01/02/2026"), \
+        OPTION_VALUE("decimal", 0, &(options).decimal, "point|comma",                          \
+                     "How to read 1,234 and 1.234")
+
+/* For SummaryOptions. */
+#define OPTIONS_LOG(options)                                                                     \
+    OPTION_VALUE("since", 0, &(options).since, "DATE", "Start at this date, time or Unix time"), \
+        OPTION_VALUE("until", 0, &(options).until, "DATE",                                       \
+                     "End with this date, time or Unix time"),                                   \
+        OPTION_VALUE("columns", 0, &(options).columns, "NAMES",                                  \
+                     "The columns of a log without a header"),                                   \
+        OPTIONS_SPELLING(options)
