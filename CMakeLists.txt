@@ -3,6 +3,7 @@ project(gpugauge VERSION 0.1.0 LANGUAGES C)
 
 option(GPUGAUGE_WERROR "Treat compiler warnings as errors" OFF)
 option(GPUGAUGE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(GPUGAUGE_FUZZ "Build the target fuzzers with libFuzzer and both sanitizers; needs clang" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
@@ -16,10 +17,14 @@ add_compile_definitions(_GNU_SOURCE GLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_56
 if(GPUGAUGE_WERROR)
   add_compile_options(-Werror)
 endif()
-if(GPUGAUGE_SANITIZE)
+if(GPUGAUGE_SANITIZE OR GPUGAUGE_FUZZ)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
+endif()
+if(GPUGAUGE_FUZZ)
+  # Warnings are left to the other builds, as clang 14 gives false ones for g_autoptr.
+  add_compile_options(-fsanitize=fuzzer-no-link -O1 -gline-tables-only -w)
 endif()
 
 find_package(Threads REQUIRED)
@@ -48,5 +53,6 @@ enable_testing()
 add_subdirectory(src)
 add_subdirectory(sim)
 add_subdirectory(tests/unit)
+add_subdirectory(tests/fuzz)
 add_subdirectory(tests/shim)
 add_subdirectory(bench)

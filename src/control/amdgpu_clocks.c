@@ -31,9 +31,9 @@ bool amdgpu_clocks_parse_range(const char *bytes, size_t length, KnobState *stat
     const char *section = "";
     for (char **line = lines; *line; line++) {
         const char *rest = strchr(g_strstrip(*line), ':');
-        if (!rest++)
+        if (!rest)
             continue;
-        if (!*rest)
+        if (!*++rest)
             section = *line;
         else if (g_str_equal(section, "od_range:") && g_str_has_prefix(*line, "sclk:"))
             floor_mhz = take_mhz(&rest);

@@ -158,16 +158,9 @@ static bool unpack(json_t *json, Entry *entry)
     return unpack_changes(changes, entry);
 }
 
-bool journal_read(int folder, const char *gpu, Entry *entry, GError **error)
+bool journal_parse(const char *text, const char *gpu, Entry *entry, GError **error)
 {
     FileName name = file_name(gpu, "json");
-    int fd = openat(folder, name.text, O_RDONLY | SAFELY);
-    if (fd < 0 && errno == ENOENT)
-        return false;
-    char text[16384] = "";
-    if (fd >= 0 && is_roots_alone(fd, S_IFREG))
-        sysfile_read(fd, text, sizeof text);
-    sysfile_close(&fd);
     g_autoptr(json_t) json = json_loads(text, 0, NULL);
     json_int_t format = json_integer_value(json_object_get(json, "format"));
     if (format > FORMAT)
@@ -181,7 +174,19 @@ bool journal_read(int folder, const char *gpu, Entry *entry, GError **error)
     return true;
 }
 
-static json_t *pack(const Entry *entry)
+bool journal_read(int folder, const char *gpu, Entry *entry, GError **error)
+{
+    int fd = openat(folder, file_name(gpu, "json").text, O_RDONLY | SAFELY);
+    if (fd < 0 && errno == ENOENT)
+        return false;
+    char text[16384] = "";
+    if (fd >= 0 && is_roots_alone(fd, S_IFREG))
+        sysfile_read(fd, text, sizeof text);
+    sysfile_close(&fd);
+    return journal_parse(text, gpu, entry, error);
+}
+
+char *journal_format(const Entry *entry)
 {
     json_t *changes = json_object();
     for (Knob knob = 0; knob < KNOB_COUNT; knob++) {
@@ -193,19 +198,19 @@ static json_t *pack(const Entry *entry)
         json_object_set_new(changes, KNOBS[knob].key, change);
     }
     const Controller *controller = &entry->controller;
-    return json_pack("{si ss ss ss ss s{si sf sI ss ss} so}", "format", FORMAT, "boot", entry->boot,
-                     "vendor", entry->vendor, "gpu", entry->gpu, "sysroot", entry->sysroot,
-                     "controller", "pid", controller->pid, "started_s", controller->started_s,
-                     "uid", (json_int_t)controller->uid, "job", controller->job, "slurm_job",
-                     controller->slurm_job, "changes", changes);
+    g_autoptr(json_t) json = json_pack(
+        "{si ss ss ss ss s{si sf sI ss ss} so}", "format", FORMAT, "boot", entry->boot, "vendor",
+        entry->vendor, "gpu", entry->gpu, "sysroot", entry->sysroot, "controller", "pid",
+        controller->pid, "started_s", controller->started_s, "uid", (json_int_t)controller->uid,
+        "job", controller->job, "slurm_job", controller->slurm_job, "changes", changes);
+    return json_dumps(json, JSON_INDENT(1));
 }
 
 /* It is not synced: what a crash of the machine would lose, that crash has also undone. */
 bool journal_write(int folder, const Entry *entry, GError **error)
 {
     FileName draft = file_name(entry->gpu, "new"), name = file_name(entry->gpu, "json");
-    g_autoptr(json_t) json = pack(entry);
-    g_autofree char *text = json_dumps(json, JSON_INDENT(1));
+    g_autofree char *text = journal_format(entry);
     unlinkat(folder, draft.text, 0);
     int fd = openat(folder, draft.text, O_WRONLY | O_CREAT | O_EXCL | SAFELY, 0644);
     bool written = fd >= 0 && text && io_write(fd, text, strlen(text)) == strlen(text);

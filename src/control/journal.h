@@ -50,5 +50,9 @@ bool journal_read(int folder, const char *gpu, Entry *entry, GError **error);
 bool journal_write(int folder, const Entry *entry, GError **error);
 void journal_remove(int folder, const char *gpu);
 
+/* An entry from and to the text of its file. */
+bool journal_parse(const char *text, const char *gpu, Entry *entry, GError **error);
+char *journal_format(const Entry *entry);
+
 json_t *journal_pack_value(const KnobValue *value);
 bool journal_unpack_value(json_t *json, KnobValue *value);

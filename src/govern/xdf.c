@@ -144,7 +144,7 @@ bool xdf_parse(const char *text, size_t length, const char *path, Xdf *config, G
         char *end = rest + strcspn(rest, "\r\n");
         bool is_pair = g_str_has_prefix(end, "\r\n");
         char *line = g_strstrip(strsep(&rest, "\r\n"));
-        rest += is_pair;
+        rest = is_pair ? rest + 1 : rest;
         number++;
         if (!*line || *line == '#')
             continue;

@@ -1,0 +1,41 @@
+/* scontrol's text or JSON, with its gres and host lists; site rules; and partitions to show. */
+#include "fuzz.h"
+#include "view/nodes_view.h"
+
+static void check_groups(const Inventory *inventory, Likeness likeness)
+{
+    g_autoptr(GPtrArray) groups = inventory_groups(inventory, likeness);
+    guint members = 0;
+    for (guint i = 0; i < groups->len; i++)
+        members += ((const NodeGroup *)groups->pdata[i])->nodes->len;
+    g_assert_cmpuint(members, ==, inventory->nodes->len);
+}
+
+void fuzz_one(Slice input)
+{
+    InventoryRequest request = {.path = fuzz_file("nodes", fuzz_part(&input))};
+    Slice rules = fuzz_part(&input);
+    g_auto(GStrv) partitions = fuzz_lines(&input);
+    request.rules_path = rules.length > 0 ? fuzz_file("rules", rules) : NULL;
+    request.partitions = *partitions ? partitions : NULL;
+    GError *error = NULL;
+    g_autoptr(Inventory) inventory = inventory_load(&request, &error);
+    if (!fuzz_outcome(inventory, &error))
+        return;
+    check_groups(inventory, ALIKE_IN_BRIEF);
+    check_groups(inventory, ALIKE_IN_FULL);
+
+    NodesExtras everything = {TRUE, TRUE, TRUE, TRUE, TRUE};
+    FILE *terminal = fuzz_terminal_open();
+    nodes_view_print(inventory, everything, TABLE_TEXT, terminal);
+    fuzz_terminal_close(terminal);
+    g_free(nodes_view_csv(inventory, everything));
+
+    g_autofree char *text = NULL;
+    size_t length;
+    FILE *out = open_memstream(&text, &length);
+    nodes_view_print_json(inventory, out);
+    fclose(out);
+    g_autoptr(json_t) json = json_loads(text, 0, NULL);
+    g_assert_cmpuint(json_array_size(json_object_get(json, "nodes")), ==, inventory->nodes->len);
+}
