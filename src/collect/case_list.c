@@ -7,12 +7,14 @@
 
 #include <string.h>
 
+enum { MOST_WORDS = 2000000, MOST_MIB = 64 };
+
 static const char *const KEYS[] = {"title", "suite", "command", "args", "directory", NULL};
 
 typedef struct {
     GPtrArray *all;
     GHashTable *commands; /* by the names of a case */
-    double planned;
+    double planned, planned_words, planned_bytes;
     const char *suite, *title, *command;
     char **words; /* of the command */
 } Expansion;
@@ -62,6 +64,31 @@ static guint count_choices(const Yaml *value)
     return value->kind == YAML_LIST ? value->items->len : 1;
 }
 
+static double mean_length(const Yaml *value)
+{
+    if (value->kind != YAML_LIST)
+        return strlen(value->text);
+    double sum = 0;
+    for (guint i = 0; i < value->items->len; i++)
+        sum += mean_length(value->items->pdata[i]);
+    return sum / value->items->len;
+}
+
+/* Every case has its own copy of the text, so a small file can ask for much memory. */
+static bool check_size(Expansion *expansion, const Yaml *map, guint combinations, GError **error)
+{
+    double bytes = strlen(expansion->suite) + strlen(expansion->title) + strlen(expansion->command);
+    for (guint i = 0; i < map->keys->len; i++)
+        bytes += mean_length(map->keys->pdata[i]) + mean_length(map->items->pdata[i]);
+    expansion->planned_bytes += combinations * bytes;
+    expansion->planned_words +=
+        combinations * (g_strv_length(expansion->words) + 2.0 * map->keys->len);
+    return (expansion->planned_words <= MOST_WORDS && expansion->planned_bytes <= MOST_MIB << 20) ||
+           yaml_fail(map, error,
+                     "the runs' command lines pass the limit of %d words or %d MiB; split the file",
+                     MOST_WORDS, MOST_MIB);
+}
+
 static bool check_values(Expansion *expansion, const Yaml *map, guint *combinations, GError **error)
 {
     double product = 1;
@@ -88,7 +115,8 @@ static bool expand(Expansion *expansion, const Yaml *map, GError **error)
     guint combinations = 0;
     if (map->kind != YAML_MAP)
         return yaml_fail(map, error, "expected arguments such as '- size: 32'");
-    if (!check_values(expansion, map, &combinations, error))
+    if (!check_values(expansion, map, &combinations, error) ||
+        !check_size(expansion, map, combinations, error))
         return false;
     for (guint number = 0; number < combinations; number++) {
         g_autoptr(json_t) arguments = json_object();

@@ -12,6 +12,7 @@ typedef struct {
     double scale;
 } Unit;
 
+enum { MOST_KERNELS = 100000 };
 enum { TIME, CYCLES, QUANTITIES };
 
 static const struct {
@@ -140,7 +141,10 @@ static bool end_launch(Reading *reading, GError **error)
         return fail_at(slice_of(kernel), "ncu has no time for a launch of", error);
     kernel_tally_add(reading->tally, kernel, 1, reading->value[TIME]);
     reading->cycles += reading->value[CYCLES];
-    return true;
+    return g_hash_table_size(reading->tally) <= MOST_KERNELS ||
+           error_fail(error,
+                      "there are more kernel names than the limit of %d; profile a shorter run",
+                      MOST_KERNELS);
 }
 
 static bool take_launch(Reading *reading, GError **error)

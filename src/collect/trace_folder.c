@@ -3,6 +3,7 @@
 #include "base/folder.h"
 #include "base/replace.h"
 #include "base/sysfile.h"
+#include "base/whole_file.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -10,7 +11,7 @@
 
 #define FINAL_LIST "kernelslist.g"
 
-enum { FILES_PER_XZ = 500 };
+enum { MOST_LIST_MIB = 64, FILES_PER_XZ = 500 };
 
 static char *inside(const Errand *limits, const char *name)
 {
@@ -44,8 +45,10 @@ static bool lift(const Errand *limits, GError **error)
 /* Adds the lines of a list that are not blank. */
 static bool read_list(const Errand *limits, const char *name, GPtrArray *lines, GError **error)
 {
-    g_autofree char *path = inside(limits, name), *text = NULL;
-    if (!g_file_get_contents(path, &text, NULL, error))
+    g_autofree char *path = inside(limits, name),
+                    *text =
+                        whole_file_read(path, MOST_LIST_MIB, "trace fewer kernels", NULL, error);
+    if (!text)
         return false;
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
         if (*g_strstrip(line))

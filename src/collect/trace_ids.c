@@ -3,6 +3,7 @@
 #include "base/replace.h"
 #include "base/sysfile.h"
 #include "base/text.h"
+#include "base/whole_file.h"
 #include "collect/row.h"
 
 #include <fcntl.h>
@@ -11,11 +12,20 @@
 
 #define FOLDER "traceid"
 
+enum { MOST_MIB = 16 };
+
 static char *path_of(const json_t *row)
 {
     g_autofree char *name =
         g_strdup_printf("%s-%s.txt", row_text(row, "suite"), row_text(row, "benchmark"));
     return g_build_filename(FOLDER, g_strdelimit(name, "/", '_'), NULL);
+}
+
+static char *read_ids(const char *path, GError **error)
+{
+    return g_file_test(path, G_FILE_TEST_EXISTS)
+               ? whole_file_read(path, MOST_MIB, "move it away", NULL, error)
+               : g_strdup("");
 }
 
 static char *comment_of(const json_t *row)
@@ -32,8 +42,9 @@ char *trace_ids_line(const json_t *row, const char *id)
 
 static bool rewrite(const json_t *row, const char *id, const char *former_id, GError **error)
 {
-    g_autofree char *path = path_of(row), *text = NULL, *line = trace_ids_line(row, id);
-    if (g_file_test(path, G_FILE_TEST_EXISTS) && !g_file_get_contents(path, &text, NULL, error))
+    g_autofree char *path = path_of(row), *text = read_ids(path, error),
+                    *line = trace_ids_line(row, id);
+    if (!text)
         return false;
     g_autoptr(GString) kept = g_string_new("");
     bool listed = false;
@@ -60,8 +71,7 @@ bool trace_ids_note(const json_t *row, const char *id, const char *former_id, GE
 
 char *trace_ids_find(const json_t *row)
 {
-    g_autofree char *path = path_of(row), *text = sysfile_text("%s", path),
-                    *comment = comment_of(row);
+    g_autofree char *path = path_of(row), *text = read_ids(path, NULL), *comment = comment_of(row);
     char *found = NULL;
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
         char *id = strsep(&line, "#");

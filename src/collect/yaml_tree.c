@@ -4,13 +4,13 @@
 #include <string.h>
 #include <yaml.h>
 
-enum { MOST_KEYS = 1000 };
+enum { MOST_KEYS = 1000, MOST_VALUES = 2000000 };
 
 typedef struct {
     const char *path;
     yaml_parser_t parser;
     FILE *file;
-    size_t bytes;
+    size_t bytes, values;
     GPtrArray *owned;
     GHashTable *anchors;
 } Loader;
@@ -84,10 +84,20 @@ static bool add_pair(Yaml *map, Yaml *key, Yaml *value, GError **error)
     return true;
 }
 
-static bool merge(Yaml *map, const Yaml *from, GError **error)
+static bool count_values(Loader *loader, const Yaml *node, size_t more, GError **error)
+{
+    return (loader->values += more) <= MOST_VALUES ||
+           yaml_fail(node, error,
+                     "there are more keys and values than the limit of %d; split the file",
+                     MOST_VALUES);
+}
+
+static bool merge(Loader *loader, Yaml *map, const Yaml *from, GError **error)
 {
     if (from->kind != YAML_MAP)
         return yaml_fail(from, error, "'<<' needs a map, or a list of maps");
+    if (!count_values(loader, map, 2 * (size_t)from->keys->len, error))
+        return false;
     for (guint i = 0; i < from->keys->len; i++)
         if (!find_key(map, ((const Yaml *)from->keys->pdata[i])->text) &&
             !add_pair(map, from->keys->pdata[i], from->items->pdata[i], error))
@@ -96,7 +106,7 @@ static bool merge(Yaml *map, const Yaml *from, GError **error)
 }
 
 /* The map arrives as a list of keys and values in turn. */
-static bool pair_up(Yaml *map, GError **error)
+static bool pair_up(Loader *loader, Yaml *map, GError **error)
 {
     g_autoptr(GPtrArray) flat = map->items;
     map->keys = g_ptr_array_new();
@@ -114,9 +124,9 @@ static bool pair_up(Yaml *map, GError **error)
             return false;
     }
     if (!merged || merged->kind != YAML_LIST)
-        return !merged || merge(map, merged, error);
+        return !merged || merge(loader, map, merged, error);
     for (guint i = 0; i < merged->items->len; i++)
-        if (!merge(map, merged->items->pdata[i], error))
+        if (!merge(loader, map, merged->items->pdata[i], error))
             return false;
     return true;
 }
@@ -145,9 +155,9 @@ static bool fill_collection(Loader *loader, Yaml *node, int depth, GError **erro
         if (!next_event(loader, &event, error))
             return false;
         if (event.type == YAML_SEQUENCE_END_EVENT || event.type == YAML_MAPPING_END_EVENT)
-            return node->kind == YAML_LIST || pair_up(node, error);
+            return node->kind == YAML_LIST || pair_up(loader, node, error);
         Yaml *item = read_node(loader, &event, depth + 1, error);
-        if (!item)
+        if (!item || !count_values(loader, node, 1, error))
             return false;
         g_ptr_array_add(node->items, item);
     }

@@ -98,6 +98,11 @@ void journal_unlock(int folder, const char *gpu, int lock)
     close(lock);
 }
 
+static bool copy_whole(char *into, const char *text, size_t size)
+{
+    return g_strlcpy(into, text, size) < size;
+}
+
 json_t *journal_pack_value(const KnobValue *value)
 {
     return json_pack("[oos]", json_quantity(value->low), json_quantity(value->high), value->mode);
@@ -108,9 +113,9 @@ bool journal_unpack_value(json_t *json, KnobValue *value)
     json_t *low, *high;
     const char *mode;
     *value = KNOB_UNLOCKED;
-    if (json_unpack(json, "[oos!]", &low, &high, &mode) != 0)
+    if (json_unpack(json, "[oos!]", &low, &high, &mode) != 0 ||
+        !copy_whole(value->mode, mode, sizeof value->mode))
         return false;
-    g_strlcpy(value->mode, mode, sizeof value->mode);
     if (json_is_null(low) && json_is_null(high))
         return true;
     value->low = json_number_value(low);
@@ -140,22 +145,24 @@ static bool unpack(json_t *json, Entry *entry)
 {
     const char *boot, *vendor, *gpu, *sysroot, *job, *slurm_job;
     json_t *changes;
-    json_int_t uid;
+    json_int_t pid, uid;
     *entry = (Entry){0};
     Controller *controller = &entry->controller;
-    if (json_unpack(json, "{ss ss ss ss s{si sF sI ss ss} so}", "boot", &boot, "vendor", &vendor,
-                    "gpu", &gpu, "sysroot", &sysroot, "controller", "pid", &controller->pid,
-                    "started_s", &controller->started_s, "uid", &uid, "job", &job, "slurm_job",
-                    &slurm_job, "changes", &changes) != 0)
+    if (json_unpack(json, "{ss ss ss ss s{sI sF sI ss ss} so}", "boot", &boot, "vendor", &vendor,
+                    "gpu", &gpu, "sysroot", &sysroot, "controller", "pid", &pid, "started_s",
+                    &controller->started_s, "uid", &uid, "job", &job, "slurm_job", &slurm_job,
+                    "changes", &changes) != 0)
         return false;
+    controller->pid = (pid_t)pid;
     controller->uid = (uid_t)uid;
-    g_strlcpy(controller->job, job, sizeof controller->job);
-    g_strlcpy(controller->slurm_job, slurm_job, sizeof controller->slurm_job);
-    g_strlcpy(entry->boot, boot, sizeof entry->boot);
-    g_strlcpy(entry->vendor, vendor, sizeof entry->vendor);
-    g_strlcpy(entry->gpu, gpu, sizeof entry->gpu);
-    g_strlcpy(entry->sysroot, sysroot, sizeof entry->sysroot);
-    return unpack_changes(changes, entry);
+    return pid >= 0 && controller->pid == pid && controller->uid == uid &&
+           copy_whole(controller->job, job, sizeof controller->job) &&
+           copy_whole(controller->slurm_job, slurm_job, sizeof controller->slurm_job) &&
+           copy_whole(entry->boot, boot, sizeof entry->boot) &&
+           copy_whole(entry->vendor, vendor, sizeof entry->vendor) &&
+           copy_whole(entry->gpu, gpu, sizeof entry->gpu) &&
+           copy_whole(entry->sysroot, sysroot, sizeof entry->sysroot) &&
+           unpack_changes(changes, entry);
 }
 
 bool journal_parse(const char *text, const char *gpu, Entry *entry, GError **error)

@@ -12,9 +12,9 @@ static bool add_range(Axis *axis, Knob knob, char **parts)
     double from = settings_parse_number(knob, parts[0]), to = settings_parse_number(knob, parts[1]);
     double step = settings_parse_number(knob, parts[2] + (*parts[2] == '-'));
     double steps = floor(fabs(to - from) / step + 1e-9);
-    if (!(steps + axis->values->len < PLAN_MOST_RUNS))
+    if (!isfinite(steps))
         return false;
-    for (int i = 0; i <= (int)steps; i++)
+    for (int i = 0; i <= steps && axis->values->len <= PLAN_MOST_RUNS; i++)
         g_array_append_val(axis->values, (double){from + i * copysign(step, to - from)});
     return true;
 }
@@ -45,7 +45,9 @@ bool axis_parse(Axis *axis, Knob knob, const char *option, const char *text, dou
             return error_usage(error,
                                "%s: '%s' is not a number of %s, FROM:TO:STEP, default or all",
                                option, *entry, KNOBS[knob].unit);
-    return true;
+    return axis->values->len <= PLAN_MOST_RUNS ||
+           error_usage(error, "%s: there are more values than the limit of %d; take larger steps",
+                       option, PLAN_MOST_RUNS);
 }
 
 void axis_clear(Axis *axis)

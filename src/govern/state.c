@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/replace.h"
 #include "base/sysfile.h"
+#include "base/whole_file.h"
 #include "boinc/rpc.h"
 
 #include <errno.h>
@@ -11,7 +12,9 @@
 #include <string.h>
 #include <sys/file.h>
 
-enum { FORMAT = 1 };
+#define CURE "check app_config.xml against the backups beside it, then delete it"
+
+enum { FORMAT = 1, MOST_MIB = 16 };
 
 /* A watcher or a restore has the locks only for a moment. */
 static const double LOCK_PATIENCE_S = 1, LOCK_PAUSE_S = 0.03;
@@ -62,17 +65,20 @@ static bool load(State *state, GError **error)
 {
     json_error_t cause = {.text = "a part is missing"};
     bool is_new = !g_file_test(state->path, G_FILE_TEST_EXISTS) && errno == ENOENT;
+    size_t length = 0;
+    g_autofree char *text =
+        is_new ? NULL : whole_file_read(state->path, MOST_MIB, CURE, &length, error);
+    if (!is_new && !text)
+        return false;
     state->root = is_new ? json_pack("{si s{} s[]}", "format", FORMAT, "shares", "holds")
-                         : json_load_file(state->path, 0, &cause);
+                         : json_loadb(text, length, 0, &cause);
     if (state_count(state->root, "format") > FORMAT)
         return error_fail(error, "%s was written by a newer gpugauge; upgrade", state->path);
     state->shares = json_object_get(state->root, "shares");
     state->holds = json_object_get(state->root, "holds");
     return (json_is_object(state->shares) && json_is_array(state->holds)) ||
-           error_fail(error,
-                      "%s cannot be read (%s); check app_config.xml against the backups beside it, "
-                      "then delete it",
-                      state->path, state->root ? "a part is missing" : cause.text);
+           error_fail(error, "%s cannot be read (%s); " CURE, state->path,
+                      state->root ? "a part is missing" : cause.text);
 }
 
 static State *state_new(const char *path)

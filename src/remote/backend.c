@@ -4,6 +4,8 @@
 
 #define NO_ID "000000000000000000000000"
 
+enum { MOST_REPLY_MIB = 1 }; /* as a tree, JSON takes a hundred times its size */
+
 struct Backend {
     Http *http;
     const char *token;
@@ -68,6 +70,13 @@ static Attempt attempt_call(void *data, GError **error)
     Attempt outcome = http_try(backend->http, &request, &reply, error);
     if (outcome != ATTEMPT_DONE)
         return outcome;
+    if (reply.body->len > MOST_REPLY_MIB << 20) {
+        error_set(error, ERROR_FAILED,
+                  "%s: the reply is longer than the limit of %d MiB; check its address in the "
+                  "secrets file",
+                  backend_name(backend), MOST_REPLY_MIB);
+        return ATTEMPT_REFUSED;
+    }
     g_autoptr(json_t) answer = json_loadb(reply.body->str, reply.body->len, 0, NULL);
     if (reply.status == 200 && (is_health || json_is_object(answer))) {
         call->record = record_of(answer);

@@ -9,7 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MOST_REPLY_BYTES = 16 << 20, BUFFER_BYTES = 256 << 10, CLEANUP_S = 3, CONNECT_S = 10 };
+enum { MOST_REPLY_MIB = 16, MOST_HEADERS = 256 };
+enum { BUFFER_BYTES = 256 << 10, CLEANUP_S = 3, CONNECT_S = 10 };
 
 struct Http {
     char *name;
@@ -87,9 +88,11 @@ static size_t take_body(char *bytes, size_t size, size_t count, void *data)
     if (sink && reply->status == 200) {
         if (io_write(sink->fd, bytes, size * count) < size * count)
             error_set_errno(&exchange->own_failure, "cannot write %s", sink->path);
-    } else if (g_string_append_len(reply->body, bytes, size * count)->len > MOST_REPLY_BYTES) {
-        error_set(&exchange->own_failure, ERROR_FAILED, "%s: the reply is too long",
-                  exchange->http->name);
+    } else if (g_string_append_len(reply->body, bytes, size * count)->len > MOST_REPLY_MIB << 20) {
+        error_set(&exchange->own_failure, ERROR_FAILED,
+                  "%s: the reply is longer than the limit of %d MiB; check the address in the "
+                  "secrets file",
+                  exchange->http->name, MOST_REPLY_MIB);
     }
     return exchange->own_failure ? 0 : size * count;
 }
@@ -98,7 +101,7 @@ static size_t take_header(char *bytes, size_t size, size_t count, void *data)
 {
     g_autofree char *line = g_strndup(bytes, size * count);
     char *colon = strchr(line, ':');
-    if (colon)
+    if (colon && g_hash_table_size(data) < MOST_HEADERS)
         g_hash_table_insert(data, g_ascii_strdown(line, colon - line),
                             g_strdup(g_strstrip(colon + 1)));
     return size * count;

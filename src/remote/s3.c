@@ -1,5 +1,7 @@
 #include "remote/s3_call.h"
 
+enum { MOST_OBJECTS = 1000000, MOST_PAGES = 2000, MOST_KEY_BYTES = 1024 };
+
 static void object_free(void *data)
 {
     S3Object *object = data;
@@ -18,7 +20,8 @@ static bool add_page(S3 *s3, const json_t *page, const char *prefix, GPtrArray *
         *object = (S3Object){s3_listed_key(page, entry), s3_bare_etag(xml_text(entry, "ETag")),
                              g_ascii_strtoll(xml_text(entry, "Size") ?: "-1", NULL, 10)};
         g_ptr_array_add(objects, object);
-        if (!object->key || object->bytes < 0 || !g_str_has_prefix(object->key, prefix))
+        if (!object->key || object->bytes < 0 || !g_str_has_prefix(object->key, prefix) ||
+            strlen(object->key) > MOST_KEY_BYTES || strlen(object->etag) > MOST_KEY_BYTES)
             return error_fail(error, "%s lists something that is not an object under %s",
                               s3_name(s3), prefix);
     }
@@ -29,7 +32,7 @@ GPtrArray *s3_list(S3 *s3, const char *prefix, GError **error)
 {
     g_autoptr(GPtrArray) objects = g_ptr_array_new_with_free_func(object_free);
     g_autofree char *escaped = g_uri_escape_string(prefix, NULL, FALSE), *token = g_strdup("");
-    for (;;) {
+    for (int pages = 0; pages < MOST_PAGES && objects->len < MOST_OBJECTS; pages++) {
         g_autofree char *query =
             g_strconcat(*token ? "continuation-token=" : "", token, *token ? "&" : "",
                         "encoding-type=url&list-type=2&prefix=", escaped, NULL);
@@ -48,6 +51,10 @@ GPtrArray *s3_list(S3 *s3, const char *prefix, GError **error)
             return NULL;
         }
     }
+    error_set(error, ERROR_FAILED,
+              "%s lists more under %s than the limit of %d objects or %d pages; check that folder",
+              s3_name(s3), prefix, MOST_OBJECTS, MOST_PAGES);
+    return NULL;
 }
 
 bool s3_check(S3 *s3, GError **error)

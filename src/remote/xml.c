@@ -2,7 +2,7 @@
 
 #include <stdbool.h>
 
-enum { MOST_DEPTH = 16 };
+enum { MOST_DEPTH = 16, MOST_TAGS = 200000 };
 
 static json_t *innermost(json_t *open)
 {
@@ -36,10 +36,20 @@ static void take_text(G_GNUC_UNUSED GMarkupParseContext *context, const char *te
     json_object_set_new(innermost(open), "", json_stringn(text, length));
 }
 
+static size_t count_tags(const GString *text)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < text->len; i++)
+        count += text->str[i] == '<';
+    return count;
+}
+
 json_t *xml_parse(const GString *text)
 {
     static const GMarkupParser PARSER = {
         .start_element = begin, .end_element = end, .text = take_text};
+    if (count_tags(text) > MOST_TAGS)
+        return NULL;
     g_autoptr(json_t) open = json_array();
     g_autoptr(GMarkupParseContext) context =
         g_markup_parse_context_new(&PARSER, G_MARKUP_TREAT_CDATA_AS_TEXT, open, NULL);

@@ -4,7 +4,7 @@
 #include "render/json.h"
 
 /* An element is an object with its name under "<", its text under "", and an array for each name
- * among its children. NULL if it is not XML. */
+ * among its children. NULL if it is not XML, or has far more tags or levels than S3's. */
 json_t *xml_parse(const GString *text);
 
 /* The text of the first child of that name, or NULL. */

@@ -5,6 +5,7 @@
 #include "render/html.h"
 
 #include <libsmartcols.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { MOST_HTML_ROWS = 500 };
@@ -141,7 +142,8 @@ void table_print(const Table *table, FILE *out)
     struct libscols_table *layout = scols_new_table();
     scols_table_enable_colors(layout, style_enabled(out));
     scols_table_enable_noheadings(layout, g_strcmp0(table->columns[0].title, "") == 0);
-    scols_table_enable_noencoding(layout, TRUE);
+    /* Where the locale C.UTF-8 is missing, libsmartcols would loop for good on unescaped UTF-8. */
+    scols_table_enable_noencoding(layout, MB_CUR_MAX > 1);
     scols_table_set_column_separator(layout, "  ");
     /* A figure that is cut to fit the window would be a wrong figure. */
     scols_table_set_termforce(layout, SCOLS_TERMFORCE_NEVER);

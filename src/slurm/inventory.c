@@ -1,8 +1,11 @@
 #include "slurm/inventory.h"
 
+#include "base/whole_file.h"
 #include "slurm/gres.h"
 #include "slurm/node_gpus.h"
 #include "slurm/scontrol.h"
+
+enum { MOST_RULES_MIB = 1 };
 
 typedef struct {
     Inventory *inventory;
@@ -58,10 +61,11 @@ static void add_node(const NodeRecord *record, void *context)
 
 static bool load_rules(Inventory *inventory, const char *path, GError **error)
 {
-    g_autofree char *text = NULL;
     g_autoptr(GError) cause = NULL;
     size_t length;
-    if (!g_file_get_contents(path, &text, &length, &cause))
+    g_autofree char *text =
+        whole_file_read(path, MOST_RULES_MIB, "name a file of site rules", &length, &cause);
+    if (!text)
         return error_fail(error, "--rules: %s", cause->message);
     inventory->rules = site_rules_parse(text, length, path, error);
     return inventory->rules != NULL;

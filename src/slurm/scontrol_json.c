@@ -5,6 +5,13 @@
 
 #include <string.h>
 
+enum { MOST_VALUE_BYTES = 1 << 20 };
+
+typedef struct {
+    ScontrolInput *input;
+    size_t bytes;
+} Feeding;
+
 static int take_byte(ScontrolInput *input)
 {
     int c = getc_unlocked(input->in);
@@ -13,9 +20,10 @@ static int take_byte(ScontrolInput *input)
 }
 
 /* A byte at a time, so that Jansson takes nothing from beyond the value. */
-static size_t feed(void *buffer, G_GNUC_UNUSED size_t size, void *input)
+static size_t feed(void *buffer, G_GNUC_UNUSED size_t size, void *data)
 {
-    int c = take_byte(input);
+    Feeding *feeding = data;
+    int c = ++feeding->bytes > MOST_VALUE_BYTES ? EOF : take_byte(feeding->input);
     *(char *)buffer = (char)c;
     return c != EOF;
 }
@@ -54,10 +62,14 @@ static json_t *take_value(ScontrolInput *input, GError **error)
         return json_null();
     }
     json_error_t cause;
+    Feeding feeding = {input, 0};
     json_t *value =
-        json_load_callback(feed, input, JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, &cause);
+        json_load_callback(feed, &feeding, JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, &cause);
     if (!value)
-        fail(input, cause.text, error);
+        fail(input,
+             feeding.bytes > MOST_VALUE_BYTES ? "a node or value is larger than the limit of 1 MiB"
+                                              : cause.text,
+             error);
     return value;
 }
 
@@ -120,9 +132,7 @@ static bool take_node(ScontrolInput *input, GError **error)
         .cores = number(node, "sockets") * number(node, "cores"),
         .memory_mib = number(node, "real_memory"),
     };
-    input->sink(&record, input->context);
-    input->records++;
-    return true;
+    return scontrol_take_record(input, &record, error);
 }
 
 static bool take_nodes(ScontrolInput *input, GError **error)

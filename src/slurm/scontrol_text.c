@@ -99,8 +99,8 @@ static bool finish_record(ScontrolInput *input, Pending *pending, GError **error
         .cores = number(values[SOCKETS]) * number(values[CORES_PER_SOCKET]),
         .memory_mib = number(values[MEMORY]),
     };
-    input->sink(&record, input->context);
-    input->records++;
+    if (!scontrol_take_record(input, &record, error))
+        return false;
     g_string_chunk_clear(pending->text);
     *pending = (Pending){.text = pending->text, .margin = pending->margin};
     return true;
@@ -146,7 +146,7 @@ static bool take_opening_brace(FILE *in, char *line, size_t *length)
 
 bool scontrol_parse(FILE *in, const char *name, NodeSink sink, void *context, GError **error)
 {
-    ScontrolInput input = {in, name, 1, 0, sink, context};
+    ScontrolInput input = {in, name, .line = 1, .sink = sink, .context = context};
     g_auto(Pending) pending = {.text = g_string_chunk_new(1024)};
     g_autofree char *line = g_malloc(LINE_LIMIT);
     for (;; input.line++) {

@@ -4,6 +4,8 @@
 
 #define BLANKS " \t"
 
+enum { LONGEST_LINE_KIB = 64 };
+
 typedef enum { TEXT, COUNT, HOST_SIZE, GPU_SIZE, NOTHING } ValueKind;
 
 static const struct {
@@ -155,6 +157,19 @@ static bool take_rule(SiteRules *rules, const char *at, GError **error)
     return true;
 }
 
+static bool take_line(SiteRules *rules, const char *line, GError **error)
+{
+    if (strlen(line) > LONGEST_LINE_KIB << 10)
+        return error_fail(error, "the line is longer than the limit of %d KiB; split the rule",
+                          LONGEST_LINE_KIB);
+    /* This makes plain blanks of the no-break ones that come with pasted text. Its time grows with
+     * the square of the length. */
+    g_autofree char *normal = g_utf8_normalize(line, -1, G_NORMALIZE_NFKC);
+    const char *at = normal;
+    take(&at, "\xef\xbb\xbf");
+    return take_rule(rules, at, error);
+}
+
 SiteRules *site_rules_parse(const char *text, size_t length, const char *name, GError **error)
 {
     g_autoptr(SiteRules) rules = g_new(SiteRules, 1);
@@ -168,13 +183,12 @@ SiteRules *site_rules_parse(const char *text, size_t length, const char *name, G
         error_set(error, ERROR_FAILED, "%s:%zu: this is not UTF-8; save it as that", name, line);
         return NULL;
     }
-    /* This makes plain blanks of the no-break ones that come with pasted text. */
-    g_autofree char *normal = g_utf8_normalize(text, (gssize)length, G_NORMALIZE_NFKC);
-    g_auto(GStrv) lines = g_regex_split_simple("\\R", normal, 0, 0);
+    g_autofree char *copy = g_strndup(text, length);
+    /* As \R, which would have the rest of the text checked for UTF-8 again at every line. */
+    g_auto(GStrv) lines =
+        g_regex_split_simple("\r\n|[\n-\r]|\xc2\x85|\xe2\x80[\xa8\xa9]", copy, G_REGEX_RAW, 0);
     for (char **line = lines; *line; line++) {
-        const char *at = *line;
-        take(&at, "\xef\xbb\xbf");
-        if (!take_rule(rules, at, error)) {
+        if (!take_line(rules, *line, error)) {
             g_prefix_error(error, "%s:%td: ", name, line - lines + 1);
             return NULL;
         }

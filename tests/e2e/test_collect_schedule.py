@@ -50,7 +50,8 @@ def test_stages_log_and_report(collect, schedule):
 
 
 def test_old_ids_do_not_run(collect, schedule):
-    collect.write("traceid/poly-atax.txt", f"- {'ab' * 12} # poly / atax / -size: 9")
+    others = f"- {'cd' * 12} # poly / atax / -size: 7\n" * 200
+    collect.write("traceid/poly-atax.txt", f"{others}- {'ab' * 12} # poly / atax / -size: 9")
     collect.cases(1, name=FILE)
     assert cycles(schedule("--no-profile")) == [2000]
     assert [call["traced"] for call in collect.calls()] == [True]

@@ -209,7 +209,7 @@ def test_run_stores_only_when_asked(gpugauge, sim):
         ([], "nothing to sweep"),
         (["--clocks", "900,,1200"], "is not a number"),
         (["--clocks", "900:1200"], "FROM:TO:STEP"),
-        (["--power-caps", "1:1e9:1"], "FROM:TO:STEP"),
+        (["--power-caps", "1:1e9:1"], "limit of 100000"),
         (["-p", "x"], "NAME=VALUE"),
         (["-p", "y=1"], "{y} is not in the command"),
         (["-p", "x=1", "-p", "x=2"], "twice"),

@@ -4,15 +4,21 @@
 #include "base/io.h"
 
 #include <fcntl.h>
+#include <locale.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 static char *folder, *shown;
 static size_t shown_length;
 
+__attribute__((constructor)) static void set_up(void)
+{
+    setlocale(LC_CTYPE, "C.UTF-8");
+    g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL | G_LOG_LEVEL_WARNING);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {
-    g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL | G_LOG_LEVEL_WARNING);
     fuzz_one((Slice){length ? (const char *)bytes : "", length});
     return 0;
 }

@@ -79,6 +79,15 @@ static void test_bad_logs(void)
     }
 }
 
+static void test_too_many_kernels(void)
+{
+    g_autoptr(GString) log = g_string_new(DETAILS);
+    for (int i = 0; i <= 100000; i++)
+        g_string_append_printf(log, "'%d','5','k%d','Duration','ns','4',\n", i, i);
+    g_autoptr(Scratch) folder = with_log(log->str);
+    assert_unreadable(&NCU_PROFILER, folder, "more kernel names than the limit of 100000");
+}
+
 static void test_run(void)
 {
     g_autoptr(Scratch) folder = scratch_new("a %p%%b");
@@ -160,6 +169,7 @@ int main(int argc, char **argv)
     use_standins();
     g_test_add_func("/ncu/layouts", test_layouts);
     g_test_add_func("/ncu/bad-logs", test_bad_logs);
+    g_test_add_func("/ncu/too-many-kernels", test_too_many_kernels);
     g_test_add_func("/ncu/run", test_run);
     g_test_add_func("/ncu/failures", test_failures);
     g_test_add_func("/ncu/examine", test_examine);
