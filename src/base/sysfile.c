@@ -42,14 +42,22 @@ ssize_t sysfile_read(int fd, char *buffer, size_t size)
     return length;
 }
 
+double sysfile_parse_number(const char *text, char **end)
+{
+    char *stop;
+    double value = g_ascii_strtod(text, &stop);
+    if (end)
+        *end = stop;
+    return stop > text && fabs(value) <= 0x1p64 ? value : NAN;
+}
+
 double sysfile_number(int fd)
 {
     char buffer[64];
     if (sysfile_read(fd, buffer, sizeof buffer) < 0)
         return NAN;
-    char *end;
-    double value = g_ascii_strtod(buffer, &end);
-    if (end > buffer && isfinite(value))
+    double value = sysfile_parse_number(buffer, NULL);
+    if (!isnan(value))
         return value;
     errno = ENODATA;
     return NAN;

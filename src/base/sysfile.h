@@ -13,6 +13,10 @@ void sysfile_close(int *fd);
 /* Reads from the start and adds a NUL. Gives the length, or -1, also when fd is -1. */
 ssize_t sysfile_read(int fd, char *buffer, size_t size);
 
+/* The number with which the text begins; NAN if there is none that 64 bits could hold. `end` may
+ * be NULL. */
+double sysfile_parse_number(const char *text, char **end);
+
 /* The number with which the file begins, or NAN. */
 double sysfile_number(int fd);
 

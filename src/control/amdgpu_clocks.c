@@ -1,5 +1,7 @@
 #include "control/amdgpu_clocks.h"
 
+#include "base/sysfile.h"
+
 #include <string.h>
 
 /* Navi lists three lines at most, and its middle one is the present clock, not a level. */
@@ -17,7 +19,7 @@ static char **split_lines(const char *bytes, size_t length)
 static double take_mhz(const char **text)
 {
     char *end;
-    double mhz = g_ascii_strtod(*text, &end);
+    double mhz = sysfile_parse_number(*text, &end);
     if (end == *text || !g_str_has_prefix(end, "mhz"))
         return NAN;
     *text = end + strlen("mhz");

@@ -112,7 +112,7 @@ static double read_clock(AmdgpuCard *card, CardFile sensor, CardFile levels)
     if (!star || strchr(star + 1, '*'))
         return NAN;
     const char *colon = memrchr(text, ':', star - text);
-    return colon ? g_ascii_strtod(colon + 1, NULL) : NAN;
+    return colon ? sysfile_parse_number(colon + 1, NULL) : NAN;
 }
 
 static void read_metrics_file(AmdgpuCard *card, GpuInfo *info, double *value)

@@ -69,8 +69,9 @@ void amdgpu_kfd_read(const char *sysroot, KfdGpu gpu, bool with_util, Reading *r
     for (guint i = 0; i < pids->len; i++) {
         g_autofree char *path = g_build_filename(folder, pids->pdata[i], NULL);
         g_autofree char *text = sysfile_text("%s/vram_%u", path, gpu.gpu_id);
-        double bytes = text ? units_parse_number(text) : NAN;
+        double bytes = text ? sysfile_parse_number(text, NULL) : NAN;
         bool computes = bytes > RUNTIME_ALONE_BYTES || has_queue(path, gpu);
+        bytes = bytes < 0 ? NAN : bytes;
         if (!computes && !(bytes > 0))
             continue;
         GpuProcess *process = reading_process(reading, (pid_t)strtol(pids->pdata[i], NULL, 10));

@@ -10,7 +10,7 @@ static void add_count(double *sum, const char *text, const char *key)
 {
     const char *line = text ? strstr(text, key) : NULL;
     if (line)
-        *sum = fmax(*sum, 0) + g_ascii_strtod(line + strlen(key), NULL);
+        *sum = fmax(*sum, 0) + sysfile_parse_number(line + strlen(key), NULL);
 }
 
 /* Each block of the chip has its own counts. */
@@ -32,9 +32,9 @@ static void read_pcie(const DrmCard *card, double *value)
     g_auto(GStrv) words = g_strsplit(text ?: "", " ", -1);
     if (g_strv_length(words) != 3)
         return;
-    double packet_mib = units_parse_number(words[2]) / BYTES_PER_MIB;
-    value[METRIC_PCIE_RX_BOUND] = units_parse_number(words[0]) * packet_mib;
-    value[METRIC_PCIE_TX_BOUND] = units_parse_number(words[1]) * packet_mib;
+    double packet_mib = sysfile_parse_number(words[2], NULL) / BYTES_PER_MIB;
+    value[METRIC_PCIE_RX_BOUND] = sysfile_parse_number(words[0], NULL) * packet_mib;
+    value[METRIC_PCIE_TX_BOUND] = sysfile_parse_number(words[1], NULL) * packet_mib;
 }
 
 void amdgpu_slow_read(const DrmCard *card, MetricSet wanted, double *value)

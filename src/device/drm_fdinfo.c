@@ -1,5 +1,6 @@
 #include "device/drm_fdinfo.h"
 
+#include "base/sysfile.h"
 #include "base/units.h"
 
 #include <string.h>
@@ -7,8 +8,8 @@
 static double parse_bytes(const char *text)
 {
     char *unit;
-    double count = g_ascii_strtod(text, &unit);
-    if (unit == text)
+    double count = sysfile_parse_number(text, &unit);
+    if (!(count >= 0))
         return NAN;
     if (strstr(unit, "MiB"))
         return count * BYTES_PER_MIB;
@@ -43,7 +44,7 @@ static void parse_engine(DrmClient *client, const char *key, const char *value)
         *engine = (DrmEngine){.clock = NAN, .capacity = 1};
         g_strlcpy(engine->name, name, sizeof engine->name);
     }
-    double number = g_ascii_strtod(value, NULL);
+    double number = fmax(sysfile_parse_number(value, NULL), 0);
     if (capacity)
         engine->capacity = fmax(number, 1);
     else if (clock)

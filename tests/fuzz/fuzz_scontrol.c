@@ -28,8 +28,8 @@ void fuzz_one(Slice input)
     NodesExtras everything = {TRUE, TRUE, TRUE, TRUE, TRUE};
     FILE *terminal = fuzz_terminal_open();
     nodes_view_print(inventory, everything, TABLE_TEXT, terminal);
+    nodes_view_print(inventory, everything, TABLE_CSV, terminal);
     fuzz_terminal_close(terminal);
-    g_free(nodes_view_csv(inventory, everything));
 
     g_autofree char *text = NULL;
     size_t length;
