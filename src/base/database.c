@@ -72,7 +72,8 @@ bool database_fail(const Database *database, GError **error)
     return error_fail(error, "cannot read %s: %s", database->path, sqlite3_errmsg(database->db));
 }
 
-static char *only_table(Database *database, GError **error)
+/* Their names with commas between. */
+static char *list_tables(Database *database, int *count, GError **error)
 {
     g_autoptr(sqlite3_stmt) query = NULL;
     sqlite3_prepare_v2(database->db,
@@ -83,12 +84,29 @@ static char *only_table(Database *database, GError **error)
         database_fail(database, error);
         return NULL;
     }
-    const char *names = (const char *)sqlite3_column_text(query, 1);
-    if (sqlite3_column_int(query, 0) == 1)
-        return g_strdup(names);
+    *count = sqlite3_column_int(query, 0);
+    return g_strdup((const char *)sqlite3_column_text(query, 1) ?: "none");
+}
+
+static char *only_table(Database *database, GError **error)
+{
+    int count = 0;
+    g_autofree char *names = list_tables(database, &count, error);
+    if (!names || count == 1)
+        return g_steal_pointer(&names);
     error_set(error, ERROR_FAILED, "%s: name the table to read; it has %.200s", database->path,
-              names ?: "none");
+              names);
     return NULL;
+}
+
+static void fail_to_select(Database *database, GError **error)
+{
+    g_autofree char *cause = g_strdup(sqlite3_errmsg(database->db));
+    int count = 0;
+    g_autofree char *names =
+        g_str_has_prefix(cause, "no such table") ? list_tables(database, &count, NULL) : NULL;
+    error_set(error, ERROR_FAILED, "cannot read %s: %s%s%.200s", database->path, cause,
+              names ? "; it has " : "", names ?: "");
 }
 
 sqlite3_stmt *database_select(Database *database, const char *what, const char *table,
@@ -100,7 +118,7 @@ sqlite3_stmt *database_select(Database *database, const char *what, const char *
     char *sql = sqlite3_mprintf("SELECT %s FROM \"%w\"", what, name);
     sqlite3_stmt *query = NULL;
     if (sqlite3_prepare_v2(database->db, sql, -1, &query, NULL) != SQLITE_OK)
-        database_fail(database, error);
+        fail_to_select(database, error);
     sqlite3_free(sql);
     return query;
 }

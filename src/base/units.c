@@ -123,6 +123,16 @@ Label units_duration(double seconds)
     return units_label("%lld h %02lld min %02lld s", whole / 3600, whole / 60 % 60, whole % 60);
 }
 
+Label units_nanoseconds(double ns)
+{
+    static const char *const UNITS[] = {"ns", "us", "ms", "s"};
+    size_t unit = 0;
+    for (; ns >= 1000 && unit + 1 < G_N_ELEMENTS(UNITS); unit++)
+        ns /= 1000;
+    return known(ns) ? units_label("%s %s", units_significant(ns).text, UNITS[unit])
+                     : units_label("-");
+}
+
 Label units_energy(double joules)
 {
     static const char *const UNITS[] = {"J", "kJ", "MJ", "GJ"};

@@ -37,5 +37,6 @@ Label units_label(const char *format, ...) G_GNUC_PRINTF(1, 2);
 Label units_fixed(double value, int decimals, const char *unit); /* "41.0 W", "98%" */
 Label units_significant(double value); /* four digits, or all whole ones */
 Label units_duration(double seconds);  /* "12.35 s", "2 h 05 min 00 s" */
+Label units_nanoseconds(double ns);    /* "30.00 us" */
 Label units_energy(double joules);     /* "812.4 J", "3.120 kJ" */
 Label units_bytes(double bytes);       /* "512 B", "1.5 GiB" */

@@ -50,6 +50,12 @@ Lab *control_flags_open_lab(const Invocation *call, LabNeeds needs, GError **err
     return chosen && check_node(call, needs, error) ? lab_open(&spec, error) : NULL;
 }
 
+void control_flags_tell_saved(const Lab *lab, const char *store_path)
+{
+    if (lab->store && lab->experiment)
+        style_message(SAVED_MESSAGE, lab->experiment, store_path);
+}
+
 char *control_flags_as_typed(const Invocation *call)
 {
     g_autofree char *gpus = text_shell_words((char *[]){"--gpus", (char *)call->gpus, NULL});

@@ -54,5 +54,8 @@ typedef struct {
 
 Lab *control_flags_open_lab(const Invocation *call, LabNeeds needs, GError **error);
 
+/* Says where the runs are, if they were stored. */
+void control_flags_tell_saved(const Lab *lab, const char *store_path);
+
 /* --gpus and --restore-clock, for a command line that is suggested, each with a blank before it. */
 char *control_flags_as_typed(const Invocation *call);

@@ -43,6 +43,7 @@ static int run_run(const Invocation *call, GError **error)
         lab ? repeat_run(lab, &job, &settings, warmups, repeats, error) : NULL;
     if (!series)
         return ERROR_FAILED;
+    control_flags_tell_saved(lab, store_path);
     g_autofree char *held = lab->hold ? settings_text(&settings) : NULL;
     context.held = held;
     context.settings = settings.value;

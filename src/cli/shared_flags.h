@@ -16,6 +16,7 @@
     OPTION_VALUE("store", 0, path, "FILE", "The store of results (" STORE_DEFAULT_PATH ")")
 #define OPTION_STORE_IF_ASKED(path) \
     OPTION_VALUE("store", 0, path, "FILE", "Also save the result in this store")
+#define SAVED_MESSAGE "saved as experiment %" G_GINT64_FORMAT " in %s"
 
 #define OPTION_PRICE(text) \
     OPTION_VALUE("price", 0, text, "PER_KWH", "Price of a kWh, in any currency")

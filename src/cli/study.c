@@ -52,7 +52,7 @@ static int run_study(const Invocation *call, GError **error)
         return ERROR_FAILED;
     gint64 id;
     if (store_path && study_store(study, store_path, &id, error))
-        style_message("saved as experiment %" G_GINT64_FORMAT " in %s", id, store_path);
+        style_message(SAVED_MESSAGE, id, store_path);
     return study->failures->len > 0 ? ERROR_FAILED : 0;
 }
 

@@ -85,6 +85,8 @@ static int run_sweep(const Invocation *call, GError **error)
                                         : run_here(call, sweep, &terms, &failures, error);
     if (!lab || (detach && !call->json))
         return 0;
+    if (!detach)
+        control_flags_tell_saved(lab, store_path ?: STORE_DEFAULT_PATH);
     if (!report_experiment(lab->store, lab->experiment, call->json, stdout, error) ||
         !report_save_html(lab->store, lab->experiment, html_path, error))
         return ERROR_FAILED;

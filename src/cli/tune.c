@@ -48,6 +48,7 @@ static int run_tune(const Invocation *call, GError **error)
              : NULL;
     if (!lab || !tune_run(tune, lab, error))
         return ERROR_FAILED;
+    control_flags_tell_saved(lab, store_path ?: STORE_DEFAULT_PATH);
     g_autofree char *shared = control_flags_as_typed(call);
     if (call->json)
         json_print(tune_view_json(tune, shared), stdout);

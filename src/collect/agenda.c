@@ -37,9 +37,11 @@ static bool load_model(Agenda *agenda, const Request *request, GError **error)
                     *beside = g_build_filename(folder, TITLE_FILE, NULL);
     const char *title = g_file_test(above, G_FILE_TEST_EXISTS) ? above : beside;
     if (!g_file_test(title, G_FILE_TEST_EXISTS))
-        return error_fail(
-            error, "%s, which names the simulator, is missing; write it, or give --no-simulation",
-            above);
+        return error_fail(error,
+                          "there is no " TITLE_FILE
+                          " in %s or the folder above; write one that names the simulator under "
+                          "'experiment:', or give --no-simulation",
+                          folder);
     agenda->model = model_load(title, request, error);
     return agenda->model && (request->dry_run || simulations_check(agenda->model, error));
 }

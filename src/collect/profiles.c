@@ -180,7 +180,7 @@ static bool keep(Campaign *campaign, json_t *row, GError **error)
 
 static Label summary(const json_t *row)
 {
-    return units_label("%.0f ns in kernels", row_number(row, "avg_nano_sec"));
+    return units_label("%s in kernels", units_nanoseconds(row_number(row, "avg_nano_sec")).text);
 }
 
 const Stage PROFILES_STAGE = {"profiles", SHELF_PROFILES, true, check,  manner,

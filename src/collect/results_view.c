@@ -32,16 +32,6 @@ static Label as_error(double pct)
     return known(pct) ? units_label("%+.1f%%", pct) : units_label("-");
 }
 
-static Label as_time(double ns)
-{
-    static const char *const UNITS[] = {"ns", "us", "ms", "s"};
-    size_t unit = 0;
-    for (; ns >= 1000 && unit + 1 < G_N_ELEMENTS(UNITS); unit++)
-        ns /= 1000;
-    return known(ns) ? units_label("%s %s", units_significant(ns).text, UNITS[unit])
-                     : units_label("-");
-}
-
 /* People are shown the machine only where there are several. */
 static void put_case(Table *table, const json_t *row, bool with_machine)
 {
@@ -59,8 +49,8 @@ static void put_profile(Table *table, const json_t *row, bool with_machine)
     put_case(table, row, with_machine);
     put_text(table, row, "profiler", "BY");
     put_number(table, row, "repeat_times", "RUNS", as_whole);
-    put_number(table, row, "avg_nano_sec", "KERNEL TIME", as_time);
-    put_number(table, row, "stdev_ns", "SD", as_time);
+    put_number(table, row, "avg_nano_sec", "KERNEL TIME", units_nanoseconds);
+    put_number(table, row, "stdev_ns", "SD", units_nanoseconds);
     put_number(table, row, "frequency", "CLOCK", as_clock);
     put_number(table, row, "cycles", "CYCLES", as_whole);
     put_number(table, row, "time_s", "WALL TIME", units_duration);
@@ -78,7 +68,7 @@ static void put_kernels(Table *table, const json_t *row, bool with_machine)
         put_case(table, row, with_machine);
         put_text(table, row, "profiler", "BY");
         put_number(table, kernel, "launches", "LAUNCHES", as_whole);
-        put_number(table, kernel, "avg_nano_sec", "TIME", as_time);
+        put_number(table, kernel, "avg_nano_sec", "TIME", units_nanoseconds);
         put_text(table, kernel, "name", "KERNEL");
         table_end_row(table);
     }

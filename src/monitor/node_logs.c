@@ -70,8 +70,10 @@ int node_logs_run(const char *path, double duration_s, double interval_s, const 
         bool done = json_object_del(node, "done") == 0;
         json_object_set_new(node, "interrupted", json_boolean(!done));
         json_object_del(node, "interim");
+        json_object_del(node, "node");
+        json_object_set_new(node, "name", json_text(agents_node(agents, i)));
         json_array_append_new(
-            nodes, node ?: json_pack("{so sn}", "node", json_text(agents_node(agents, i)), "log"));
+            nodes, node ?: json_pack("{so sn}", "name", json_text(agents_node(agents, i)), "log"));
         status = status ?: done ? 0 : ERROR_FAILED;
     }
     *result = json_pack("{so}", "nodes", nodes);
@@ -83,7 +85,7 @@ void node_logs_print(json_t *result, FILE *out)
     json_t *nodes = json_object_get(result, "nodes");
     for (size_t i = 0; i < json_array_size(nodes); i++) {
         json_t *node = json_array_get(nodes, i);
-        const char *name = json_string_value(json_object_get(node, "node")),
+        const char *name = json_string_value(json_object_get(node, "name")),
                    *log = json_string_value(json_object_get(node, "log"));
         if (log && json_is_true(json_object_get(node, "interrupted")))
             style_line(out, STYLE_WARN, "%s: interrupted; its samples up to then are in %s", name,

@@ -5,7 +5,7 @@
 #include "device/gpus.h"
 #include "render/json.h"
 
-/* As monitor_run, with an agent on each node. `result` is {"nodes": [...]}, each with its "node"
+/* As monitor_run, with an agent on each node. `result` is {"nodes": [...]}, each with its "name"
  * and, unless it failed, its "log", "interrupted" and "samples". `fields` is the text of --fields,
  * or NULL. */
 int node_logs_run(const char *path, double duration_s, double interval_s, const char *fields,

@@ -166,6 +166,22 @@ static void append_cost(GString *text, const Group *group)
     g_string_append_printf(text, " (%s). There is no other setting to compare it with.", name);
 }
 
+char *conclusion_sentence(const Group *group, double max_slowdown_pct)
+{
+    g_autofree char *params = text_shell_words(group->params);
+    GString *text = g_string_new(NULL);
+    if (params)
+        g_string_printf(text, "With %s: ", params);
+    gsize start = text->len;
+    if (group->count > 1)
+        append_comparison(text, group, max_slowdown_pct);
+    else
+        append_cost(text, group);
+    if (params)
+        text->str[start] = g_ascii_tolower(text->str[start]);
+    return g_string_free(text, FALSE);
+}
+
 void conclusion_write(FILE *out, const Findings *findings, double max_slowdown_pct)
 {
     if (conclusion_is_stored(findings)) {
@@ -176,18 +192,8 @@ void conclusion_write(FILE *out, const Findings *findings, double max_slowdown_p
         html_lead(out, "No run has ended well, so there are no figures.");
     for (guint i = 0; i < findings->groups->len; i++) {
         const Group *group = &g_array_index(findings->groups, Group, i);
-        g_autofree char *params = text_shell_words(group->params);
-        g_autoptr(GString) text = g_string_new(NULL);
-        if (params)
-            g_string_printf(text, "With %s: ", params);
-        gsize start = text->len;
-        if (group->count > 1)
-            append_comparison(text, group, max_slowdown_pct);
-        else
-            append_cost(text, group);
-        if (params)
-            text->str[start] = g_ascii_tolower(text->str[start]);
-        html_lead(out, text->str);
+        g_autofree char *sentence = conclusion_sentence(group, max_slowdown_pct);
+        html_lead(out, sentence);
         const PointFindings *chosen = conclusion_choice(findings, group, max_slowdown_pct);
         if (findings->groups->len == 1 && chosen && group->has_energy) {
             g_autofree char *name = words_point(chosen->point, !group->params);

@@ -1,4 +1,4 @@
-/* What an experiment comes to, in plain words for the top of a page. A tune has drawn its own
+/* What an experiment comes to, in plain words. A tune has drawn its own
  * conclusion, from fresh runs and on its own terms, and nothing here picks another. */
 #pragma once
 
@@ -13,5 +13,8 @@ bool conclusion_is_stored(const Findings *findings);
 const PointFindings *conclusion_choice(const Findings *findings, const Group *group,
                                        double max_slowdown_pct);
 
-/* As HTML. `max_slowdown_pct` must be a limit that the findings have a choice for. */
+/* Here and below, `max_slowdown_pct` must be a limit that the findings have a choice for. */
+char *conclusion_sentence(const Group *group, double max_slowdown_pct);
+
+/* As HTML. */
 void conclusion_write(FILE *out, const Findings *findings, double max_slowdown_pct);

@@ -74,6 +74,13 @@ static bool is_study(const Findings *findings)
     return g_strcmp0(findings->experiment->record.kind, "study") == 0;
 }
 
+/* What other experiments store as their conclusion is a remark, such as where they ran. */
+static bool has_concluded(const Findings *findings)
+{
+    return findings->experiment->conclusion &&
+           (is_study(findings) || conclusion_is_stored(findings));
+}
+
 static void print_basis(const Page *page, const Findings *findings)
 {
     if (is_study(findings)) {
@@ -104,8 +111,14 @@ static void print_head(const Page *page, const Findings *findings)
             gpus ?: "no GPU", driver ? ", driver " : "", driver ?: "",
             words_progress(experiment).text,
             known(experiment->finished_unix_s) ? "" : ", unfinished");
-    if (experiment->conclusion)
+    if (has_concluded(findings))
         say(page, STYLE_GOOD, "Conclusion: %s", experiment->conclusion);
+    else if (experiment->conclusion)
+        say(page, STYLE_PLAIN, "Note: %s", experiment->conclusion);
+    if (has_concluded(findings) && !is_study(findings))
+        say(page, STYLE_PLAIN,
+            "That is from the tune's fresh pairs alone. The tables take in its other runs too, and "
+            "no base power, so they can differ.");
     if (findings->points->len == 0)
         say(page, STYLE_WARN, "No run has ended well, so there are no figures.");
     else
@@ -241,13 +254,27 @@ static void print_failures(const Page *page, const StoredExperiment *experiment)
     }
 }
 
-void page_print(const Findings *findings, TableFormat format, FILE *out)
+static void print_conclusions(const Page *page, const Findings *findings, double limit_pct)
+{
+    for (guint i = 0; i < findings->groups->len && !has_concluded(findings); i++) {
+        const Group *group = &g_array_index(findings->groups, Group, i);
+        if (group->count < 2 || !group->has_energy)
+            continue;
+        g_autofree char *sentence = conclusion_sentence(group, limit_pct);
+        gap(page);
+        say(page, STYLE_GOOD, "%s", sentence);
+    }
+}
+
+void page_print(const Findings *findings, double max_slowdown_pct, TableFormat format, FILE *out)
 {
     Page page = {format, out, false};
     print_head(&page, findings);
     for (guint i = 0; i < findings->groups->len; i++)
         print_group(&page, findings, &g_array_index(findings->groups, Group, i));
     print_notes(&page, findings);
+    print_conclusions(&page, findings,
+                      known(max_slowdown_pct) ? max_slowdown_pct : USUAL_LIMIT_PCT);
     print_failures(&page, findings->experiment);
 }
 

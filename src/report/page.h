@@ -4,10 +4,10 @@
 #include "render/table.h"
 #include "report/findings.h"
 
-/* `format` is text or Markdown. */
-void page_print(const Findings *findings, TableFormat format, FILE *out);
+/* `format` is text or Markdown. The conclusion holds within `max_slowdown_pct`, which the findings
+ * were made with; unknown is the usual 5%. */
+void page_print(const Findings *findings, double max_slowdown_pct, TableFormat format, FILE *out);
 
-/* As HTML, with its conclusion and charts. The conclusion holds within `max_slowdown_pct`, which
- * the findings were made with; unknown is the usual 5%. */
+/* The same as HTML, with charts. */
 bool page_save(const Findings *findings, double max_slowdown_pct, bool with_runs, const char *path,
                GError **error);

@@ -38,7 +38,7 @@ bool report_print(Store *store, const ReportRequest *request, FILE *out, GError 
             request->runs ? tables_runs(experiment) : tables_points(findings, NULL);
         table_write(table, request->format, out);
     } else {
-        page_print(findings, request->format, out);
+        page_print(findings, request->max_slowdown_pct, request->format, out);
     }
     return !request->html ||
            page_save(findings, request->max_slowdown_pct, request->runs, request->html, error);

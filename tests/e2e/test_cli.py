@@ -51,6 +51,18 @@ def test_bad_usage(gpugauge, sim, args, cause):
     assert not (gpugauge.folder / "ran").exists()
 
 
+@pytest.mark.parametrize("command", ["profiles", "traces", "simulations", "schedule"])
+def test_a_missing_default_file_names_the_flag(gpugauge, command):
+    assert "with --collect" in gpugauge("collect", command, status=1).stderr
+
+
+def test_a_stored_result_says_where_it_is(gpugauge, sim):
+    assert "saved as" not in gpugauge("run", "true").stderr
+    assert "saved as experiment 1 in a.db" in gpugauge("run", "--store", "a.db", "true").stderr
+    sweep = "sweep", "--store", "a.db", "-n", 1, "--min-time", 0, "-p", "x=1", "--", "echo", "{x}"
+    assert "saved as experiment 2 in a.db" in gpugauge(*sweep).stderr
+
+
 def test_status_is_the_default(gpugauge, sim):
     assert gpugauge().stdout == gpugauge("status").stdout == gpugauge("monitor", "-s").stdout
 

@@ -127,6 +127,22 @@ def test_text(lab):
     assert max(map(len, text.splitlines())) <= 100
 
 
+def test_text_ends_in_the_conclusion(lab):
+    lab.curve()
+    lab.db.execute("UPDATE experiments SET conclusion = 'Block 0 ran on n1.'")
+    text = " ".join(lab.text("--max-slowdown", 9).split())
+    assert "Note: Block 0 ran on n1." in text and "Conclusion" not in text
+    assert "Within a slowdown of 9%, 1200 MHz saves 20.0% of the energy and takes 8.0%" in text
+
+
+def test_a_tune_keeps_its_own_conclusion(lab):
+    lab.curve()
+    lab.db.execute("UPDATE experiments SET kind = 'tune', conclusion = 'No difference.'")
+    text = lab.text()
+    assert "Conclusion: No difference.\nThat is from the tune's fresh pairs alone." in text
+    assert "Within a slowdown" not in text
+
+
 def test_missing_a_costly_block_wins_nothing(lab):
     for block, drift in enumerate([1, 1, 2]):
         lab.run(1400, block, 10 * drift, 1000 * drift)

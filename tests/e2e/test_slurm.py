@@ -220,6 +220,7 @@ def test_cancelled_job_keeps_what_each_node_measured(gpugauge, cluster, command)
     cluster("scancel", 1)
     wait_until(lambda: not cluster("squeue", "-h").stdout, 60)
     result = json.loads((gpugauge.folder / "out").read_text())
+    assert [node["name"] for node in result["nodes"]] == ["n1", "n2"]
     for node in result["nodes"]:
         if command == "run":
             joules = 1200 + 60 * (result["time_s"]["mean"] - 4)

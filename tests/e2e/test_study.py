@@ -214,7 +214,7 @@ def test_report_shows_a_stored_study(gpugauge, study):
         ([*ARGS, "--meter-columns", "rack_1,Rack 1"], 1, "twice"),
         ([*ARGS, "--work-metric", "speed"], 2, "Dhop"),
         ([*ARGS, "--meter-columns", "rack_9"], 1, "timestamp, rack_1, rack_2"),
-        (["jobs.db", "nope", "power.db", "power"], 1, "jobs.db: no such table: nope"),
+        (["jobs.db", "nope", "power.db", "power"], 1, "jobs.db: no such table: nope; it has jobs"),
         (["a.db", "power.db"], 1, "name the table"),
         (["nope.db", "power.db"], 1, "cannot open nope.db"),
     ],

@@ -53,10 +53,21 @@ static int conclude(Campaign *campaign, bool went_on, bool only_cycles, GError *
     return 0;
 }
 
+static Campaign *open_campaign(const Invocation *call, GError **error)
+{
+    g_autoptr(Campaign) campaign = commands_campaign(call, error);
+    if (campaign && !request.file && !g_file_test(REQUEST_DEFAULT_FILE, G_FILE_TEST_EXISTS)) {
+        error_set(error, ERROR_FAILED,
+                  "there is no " REQUEST_DEFAULT_FILE "; name the YAML file with --collect");
+        return NULL;
+    }
+    return g_steal_pointer(&campaign);
+}
+
 static int run_stage(const Stage *stage, const Invocation *call, GError **error)
 {
     const char *path = request.file ?: REQUEST_DEFAULT_FILE;
-    g_autoptr(Campaign) campaign = commands_campaign(call, error);
+    g_autoptr(Campaign) campaign = open_campaign(call, error);
     g_autoptr(Cases) cases = campaign ? cases_load(path, &request, error) : NULL;
     if (!cases ||
         (cases->uploads && !campaign_need_uploads(campaign, path, stage == &TRACES_STAGE, error)) ||
@@ -82,7 +93,7 @@ static int run_traces(const Invocation *call, GError **error)
 static int run_simulations(const Invocation *call, GError **error)
 {
     const char *path = request.file ?: REQUEST_DEFAULT_FILE;
-    g_autoptr(Campaign) campaign = commands_campaign(call, error);
+    g_autoptr(Campaign) campaign = open_campaign(call, error);
     g_autoptr(Model) model = campaign ? model_load(path, &request, error) : NULL;
     if (!model || (model->uploads && !campaign_need_uploads(campaign, path, false, error)))
         return ERROR_FAILED;
@@ -100,7 +111,7 @@ static int run_schedule(const Invocation *call, GError **error)
 {
     static const char *const OURS[] = {"collect", "secret", "store", "fresh", "dry-run", NULL};
     g_auto(GStrv) task_flags = request.task_flags = command_respell(call, SCHEDULE_OPTIONS, OURS);
-    g_autoptr(Campaign) campaign = commands_campaign(call, error);
+    g_autoptr(Campaign) campaign = open_campaign(call, error);
     if (!campaign)
         return ERROR_USAGE;
     return conclude(campaign, schedule_run(campaign, request.file ?: REQUEST_DEFAULT_FILE, error),

@@ -12,6 +12,9 @@ static int run_upload(const Invocation *call, GError **error)
     if (!g_file_test(campaign_store_path(campaign), G_FILE_TEST_EXISTS))
         return error_fail(error, "there is no store at %s; name one with --store",
                           campaign_store_path(campaign));
+    if (!g_file_test(campaign_secrets_path(campaign), G_FILE_TEST_EXISTS))
+        return error_fail(error, "there is no secrets file %s; name one with --secret",
+                          campaign_secrets_path(campaign));
     signals_capture();
     return (campaign->shared = shared_open(campaign_secrets_path(campaign), false, error)) &&
                    (campaign->place.store =
