@@ -1,0 +1,73 @@
+"""The manual and --help name the same flags, and a flag is spelt alike in every command."""
+
+import re
+import subprocess
+from collections import defaultdict
+from functools import cache
+
+import pytest
+from program import BUILD, ROOT
+
+FLAG = r"(?<![\w-])--[a-z][a-z-]*[a-z]"
+# Beside conventions.md and the command's own page.
+PAGES = {
+    "doctor": ["status"],
+    "restore": ["control"],
+    "run": ["control"],
+    "report": ["study"],
+    "collect": ["collect-shared"],
+}
+
+
+@cache
+def help_text(command):
+    text = subprocess.check_output([BUILD / "gpugauge", *command.split(), "--help"], text=True)
+    return text.partition("Examples:")[0]
+
+
+def commands(parent=""):
+    names = re.findall(r"^  (\w+) ", help_text(parent).partition("Commands:")[2], re.MULTILINE)
+    return [leaf for name in names for leaf in commands(f"{parent} {name}".strip())] or [parent]
+
+
+def flags(command):
+    """{flag: its placeholder}"""
+    return dict(re.findall(rf"^ +(?:-\w, )?({FLAG})(?:\[?=(\S+))?", help_text(command), re.M))
+
+
+def manual(command):
+    name = command.split()[0]
+    paths = [ROOT / f"docs/{page}.md" for page in ["conventions", name, *PAGES.get(name, [])]]
+    return "\n".join(path.read_text() for path in paths if path.exists())
+
+
+@pytest.mark.parametrize("command", commands())
+def test_every_flag_is_in_the_manual(command):
+    assert "--help" in flags(command)
+    assert set(flags(command)) - set(re.findall(FLAG, manual(command))) == set()
+
+
+@pytest.mark.parametrize("command", commands())
+def test_command_lines_in_the_manual_have_real_flags(command):
+    for path in ROOT / "README.md", *ROOT.glob("docs/*.md"):
+        text = path.read_text().replace("\\\n", " ")
+        for line in re.findall(rf"gpugauge {command} ([^`|\n]*)", text):
+            ours = re.sub(r"'[^']*'|(^| )-- .*", "", line)
+            assert set(re.findall(FLAG, ours)) <= set(flags(command)), f"{path.name}: {line}"
+
+
+def test_option_tables_have_real_flags():
+    known = {flag for command in commands() for flag in flags(command)}
+    for path in set(ROOT.glob("docs/*.md")) - {ROOT / "docs/simulator.md"}:
+        for cell in re.findall(r"^\| (`-.*?) \|", path.read_text(), re.MULTILINE):
+            assert set(re.findall(FLAG, cell)) <= known, f"{path.name}: {cell}"
+
+
+def test_a_flag_has_one_placeholder():
+    seen = defaultdict(set)
+    for command in commands():
+        for flag, placeholder in flags(command).items():
+            seen[flag] |= {placeholder} - {""}
+    assert seen["--interval"] == {"TIME"}
+    # Each command has objectives of its own.
+    assert {flag for flag, spellings in seen.items() if len(spellings) > 1} == {"--objective"}
