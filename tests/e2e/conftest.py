@@ -1,6 +1,7 @@
 """Fixtures that every end-to-end test shares."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,16 @@ import services
 from campaign import Campaign
 from program import Program
 from simulator import Simulator
+
+
+def pytest_configure():
+    """Signals that nohup or a shell's & has us ignore would be ignored by what we start."""
+    for name in "HUP", "INT", "QUIT", "TERM", "TSTP", "TTIN", "TTOU", "USR1", "USR2":
+        number = signal.Signals[f"SIG{name}"]
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    os.umask(0o022)
 
 
 @pytest.fixture
