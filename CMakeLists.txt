@@ -25,6 +25,8 @@ endif()
 if(GPUGAUGE_FUZZ)
   # Warnings are left to the other builds, as clang 14 gives false ones for g_autoptr.
   add_compile_options(-fsanitize=fuzzer-no-link -O1 -gline-tables-only -w)
+  # The stack's depth differs from run to run, and so would the inputs of a seeded run.
+  add_compile_options(-fno-sanitize-coverage=stack-depth)
 endif()
 
 find_package(Threads REQUIRED)
