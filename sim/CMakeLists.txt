@@ -30,3 +30,6 @@ add_driver(driver-418 418.87.01 10010)
 file(GLOB cli CONFIGURE_DEPENDS cli/*.c)
 add_executable(gpugauge-sim ${cli})
 target_link_libraries(gpugauge-sim PRIVATE sim_model core)
+
+# For 'gpugauge demo'. The loader does not look there, so no other program can take it for a driver.
+install(TARGETS gpugauge-sim sim_driver_580 DESTINATION libexec/gpugauge/sim)

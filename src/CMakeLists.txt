@@ -1,9 +1,12 @@
 # Lowest first. A folder includes only those before it, which scripts/lint checks.
-set(layers base render device control measure store logs slurm boinc view experiment tune study govern monitor doctor report)
+set(layers base render device control measure store logs slurm boinc view experiment tune study govern monitor doctor report demo)
 
 set(terminal_layers top)
 set(networked_layers remote collect)
 set(serving_layers serve)
+set(building_layers manual)
+
+set(frame cli/command.c cli/describe.c cli/program.c)
 
 set(sources "")
 foreach(layer IN LISTS layers)
@@ -39,7 +42,7 @@ if(NCURSES_FOUND)
   add_library(top STATIC ${sources})
   target_link_libraries(top PUBLIC core PkgConfig::NCURSES)
 
-  add_executable(gpugauge-top cli/top/main.c cli/command.c cli/program.c)
+  add_executable(gpugauge-top cli/top/main.c ${frame})
   target_link_libraries(gpugauge-top PRIVATE top)
   target_link_options(gpugauge-top PRIVATE -Wl,--as-needed)
   set_target_properties(gpugauge-top PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
@@ -57,7 +60,7 @@ if(COLLECT_FOUND)
   target_link_libraries(collect PUBLIC core PkgConfig::COLLECT)
 
   file(GLOB commands CONFIGURE_DEPENDS cli/collect/*.c)
-  add_executable(gpugauge-collect ${commands} cli/command.c cli/program.c)
+  add_executable(gpugauge-collect ${commands} ${frame})
   target_link_libraries(gpugauge-collect PRIVATE collect)
   set_target_properties(gpugauge-collect PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
   install(TARGETS gpugauge-collect RUNTIME DESTINATION libexec/gpugauge)
@@ -66,7 +69,7 @@ endif()
 # libmicrohttpd pulls in TLS too.
 if(MICROHTTPD_FOUND)
   file(GLOB sources CONFIGURE_DEPENDS ${serving_layers}/*.c cli/serve/*.c)
-  add_executable(gpugauge-serve ${sources} cli/command.c cli/program.c)
+  add_executable(gpugauge-serve ${sources} ${frame})
   target_link_libraries(gpugauge-serve PRIVATE core PkgConfig::MICROHTTPD)
   target_link_options(gpugauge-serve PRIVATE -Wl,--as-needed)
   set_target_properties(gpugauge-serve PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
@@ -76,3 +79,26 @@ if(MICROHTTPD_FOUND)
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/gpugauge-serve.service DESTINATION lib/systemd/system)
   install(FILES ${PROJECT_SOURCE_DIR}/packaging/gpugauge-alerts.yml DESTINATION share/gpugauge)
 endif()
+
+# The manual pages and the completion scripts come from the built programs' own tables.
+file(GLOB sources CONFIGURE_DEPENDS ${building_layers}/*.c)
+add_executable(gpugauge-manual ${sources} cli/manual/main.c)
+target_link_libraries(gpugauge-manual PRIVATE core)
+set_target_properties(gpugauge-manual PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(described "")
+foreach(program gpugauge gpugauge-top gpugauge-collect gpugauge-serve)
+  if(TARGET ${program})
+    list(APPEND described ${program})
+  endif()
+endforeach()
+set(share ${PROJECT_BINARY_DIR}/share)
+add_custom_command(OUTPUT ${share}/man/man1/gpugauge.1
+                   COMMAND ${CMAKE_COMMAND} -E remove_directory ${share}
+                   COMMAND gpugauge-manual $<TARGET_FILE:gpugauge> ${PROJECT_SOURCE_DIR} ${share}
+                   DEPENDS gpugauge-manual ${described} VERBATIM)
+add_custom_target(manual ALL DEPENDS ${share}/man/man1/gpugauge.1)
+install(DIRECTORY ${share} DESTINATION .)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION share/doc/gpugauge)
+foreach(page README.md ARCHITECTURE.md CHANGELOG.md LICENSE)
+  install(FILES ${PROJECT_SOURCE_DIR}/${page} DESTINATION share/doc/gpugauge)
+endforeach()

@@ -20,20 +20,28 @@ static const GOptionEntry GPU_OPTIONS[] = {
     OPTION_END,
 };
 
+GPtrArray *command_options(const Command *command)
+{
+    GPtrArray *tables = g_ptr_array_new();
+    if (command->options)
+        g_ptr_array_add(tables, (void *)command->options);
+    if (command->traits & USES_GPUS)
+        g_ptr_array_add(tables, (void *)GPU_OPTIONS);
+    g_ptr_array_add(tables, (void *)COMMON_OPTIONS);
+    return tables;
+}
+
 static bool parse(const Command *command, char ***argv, GError **error)
 {
-
     g_autofree char *examples = g_strconcat("Examples:\n", command->examples, NULL);
 
     g_autoptr(GOptionContext) context = g_option_context_new(command->arguments);
     g_option_context_set_summary(context, command->summary);
     g_option_context_set_description(context, examples);
     g_option_context_set_strict_posix(context, (command->traits & TAKES_COMMAND) != 0);
-    if (command->options)
-        g_option_context_add_main_entries(context, command->options, NULL);
-    if (command->traits & USES_GPUS)
-        g_option_context_add_main_entries(context, GPU_OPTIONS, NULL);
-    g_option_context_add_main_entries(context, COMMON_OPTIONS, NULL);
+    g_autoptr(GPtrArray) tables = command_options(command);
+    for (guint i = 0; i < tables->len; i++)
+        g_option_context_add_main_entries(context, tables->pdata[i], NULL);
 
     g_autoptr(GError) cause = NULL;
     if (!g_option_context_parse_strv(context, argv, &cause))

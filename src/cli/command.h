@@ -71,7 +71,10 @@ typedef struct {
 extern const Command STATUS_COMMAND, TOP_COMMAND, MONITOR_COMMAND, ANALYZE_COMMAND, RUN_COMMAND,
     SWEEP_COMMAND, RESTORE_COMMAND, DOCTOR_COMMAND, METRICS_COMMAND;
 extern const Command REPORT_COMMAND, NODE_AGENT_COMMAND, TUNE_COMMAND, STUDY_COMMAND, NODES_COMMAND,
-    COLLECT_COMMAND, SERVE_COMMAND, GOVERN_COMMAND, GOVERN_WATCHER_COMMAND;
+    COLLECT_COMMAND, SERVE_COMMAND, GOVERN_COMMAND, GOVERN_WATCHER_COMMAND, DEMO_COMMAND;
+
+/* Its tables of options, the shared ones last. */
+GPtrArray *command_options(const Command *command);
 
 /* Parses the flags in `argv`, which begins after the command's name, and runs the command. */
 int command_invoke(const char *program, const Command *command, char **argv, GError **error);

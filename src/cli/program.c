@@ -4,7 +4,7 @@
 #include "base/crew.h"
 #include "base/program.h"
 #include "base/signals.h"
-
+#include "cli/describe.h"
 #include "render/style.h"
 
 #include <fcntl.h>
@@ -69,11 +69,11 @@ static int dispatch(const Program *program, char **argv, GError **error)
         return puts("gpugauge " GPUGAUGE_VERSION) == EOF;
 
     char **word = find_command_word(program, argv);
-    if (!word && program->has_default)
-        return command_invoke(program->name, *program->commands, argv, error);
     if (!word && (g_strv_contains((const char *const *)argv, "-h") ||
                   g_strv_contains((const char *const *)argv, "--help")))
         return print_help(program);
+    if (!word && program->has_default)
+        return command_invoke(program->name, *program->commands, argv, error);
     for (const Command *const *command = program->commands; word && *command; command++) {
         if (!g_str_equal(*word, (*command)->name))
             continue;
@@ -86,6 +86,16 @@ static int dispatch(const Program *program, char **argv, GError **error)
 }
 
 /* `program` is NULL for one that is `only` a command. */
+static int answer(const Program *program, const Command *only, char **argv, GError **error)
+{
+    if (g_strcmp0(*argv, "--describe") == 0) {
+        json_print(program ? describe_program(program) : describe_command("gpugauge", only),
+                   stdout);
+        return 0;
+    }
+    return program ? dispatch(program, argv, error) : command_invoke("gpugauge", only, argv, error);
+}
+
 static int run(const Program *program, const Command *only, char **argv)
 {
     /* Only the character set, and always the same one: output does not follow the locale. */
@@ -97,9 +107,7 @@ static int run(const Program *program, const Command *only, char **argv)
             open("/dev/null", O_RDWR | O_CLOEXEC);
 
     g_autoptr(GError) error = NULL;
-    int status = !caller_become(&error) ? ERROR_FAILED
-                 : program              ? dispatch(program, argv, &error)
-                                        : command_invoke("gpugauge", only, argv, &error);
+    int status = caller_become(&error) ? answer(program, only, argv, &error) : ERROR_FAILED;
     if ((fflush(stdout) != 0 || ferror(stdout)) && !error)
         error_set_errno(&error, "cannot write the result");
     if (error) {

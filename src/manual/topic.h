@@ -1,0 +1,36 @@
+/* A command as its --help describes it, with the commands under it. Manual pages and shell
+ * completion are written from this, while the project is built. */
+#pragma once
+
+#include "base/error.h"
+
+typedef struct {
+    char *name, letter; /* the letter is 0 if it has none */
+    char *value;        /* the placeholder; NULL for a flag */
+    char *help;
+    bool repeats, value_is_optional;
+    char *choices; /* the placeholder's literal words, with spaces between; may be empty */
+    bool is_file, is_folder;
+} TopicOption;
+
+typedef struct {
+    char *words; /* "gpugauge collect profiles" */
+    char *summary, *arguments, *examples;
+    bool takes_files, takes_command;
+    GPtrArray *options, *children;
+} Topic;
+
+/* Asks the built `program`, and the programs beside it that it executes. */
+Topic *topic_ask(const char *program, GError **error);
+
+void topic_free(Topic *topic);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Topic, topic_free)
+
+/* It, then all under it. The array does not own them. */
+GPtrArray *topic_all(Topic *topic);
+
+/* Its last word. */
+const char *topic_name(const Topic *topic);
+
+/* Its words with `joint` between. */
+char *topic_joined(const Topic *topic, char joint);
