@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <string.h>
 #include <sys/un.h>
+#include <unistd.h>
 
 enum { LARGEST_MESSAGE = 65536 };
 

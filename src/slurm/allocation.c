@@ -4,6 +4,7 @@
 #include "base/units.h"
 
 #include <string.h>
+#include <unistd.h>
 
 /* The shell of an interactive allocation is a step with one of the numbers from here up. */
 static const double SPECIAL_STEPS = 0xfffffff0;
