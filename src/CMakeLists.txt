@@ -63,7 +63,7 @@ if(COLLECT_FOUND)
   add_executable(gpugauge-collect ${commands} ${frame})
   target_link_libraries(gpugauge-collect PRIVATE collect)
   set_target_properties(gpugauge-collect PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-  install(TARGETS gpugauge-collect RUNTIME DESTINATION libexec/gpugauge)
+  install(TARGETS gpugauge-collect RUNTIME DESTINATION libexec/gpugauge COMPONENT network)
 endif()
 
 # libmicrohttpd pulls in TLS too.
@@ -73,11 +73,13 @@ if(MICROHTTPD_FOUND)
   target_link_libraries(gpugauge-serve PRIVATE core PkgConfig::MICROHTTPD)
   target_link_options(gpugauge-serve PRIVATE -Wl,--as-needed)
   set_target_properties(gpugauge-serve PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-  install(TARGETS gpugauge-serve RUNTIME DESTINATION libexec/gpugauge)
+  install(TARGETS gpugauge-serve RUNTIME DESTINATION libexec/gpugauge COMPONENT network)
   configure_file(${PROJECT_SOURCE_DIR}/packaging/gpugauge-serve.service.in gpugauge-serve.service
                  @ONLY)
-  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/gpugauge-serve.service DESTINATION lib/systemd/system)
-  install(FILES ${PROJECT_SOURCE_DIR}/packaging/gpugauge-alerts.yml DESTINATION share/gpugauge)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/gpugauge-serve.service DESTINATION lib/systemd/system
+          COMPONENT network)
+  install(FILES ${PROJECT_SOURCE_DIR}/packaging/gpugauge-alerts.yml DESTINATION share/gpugauge
+          COMPONENT network)
 endif()
 
 # The manual pages and the completion scripts come from the built programs' own tables.
@@ -97,7 +99,13 @@ add_custom_command(OUTPUT ${share}/man/man1/gpugauge.1
                    COMMAND gpugauge-manual $<TARGET_FILE:gpugauge> ${PROJECT_SOURCE_DIR} ${share}
                    DEPENDS gpugauge-manual ${described} VERBATIM)
 add_custom_target(manual ALL DEPENDS ${share}/man/man1/gpugauge.1)
-install(DIRECTORY ${share} DESTINATION .)
+install(DIRECTORY ${share} DESTINATION . PATTERN zsh EXCLUDE)
+# Debian's zsh has a folder of its own for what packages bring.
+set(zsh_folder site-functions)
+if(CMAKE_INSTALL_PREFIX STREQUAL "/usr" AND EXISTS /etc/debian_version)
+  set(zsh_folder vendor-completions)
+endif()
+install(FILES ${share}/zsh/site-functions/_gpugauge DESTINATION share/zsh/${zsh_folder})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION share/doc/gpugauge)
 foreach(page README.md ARCHITECTURE.md CHANGELOG.md LICENSE)
   install(FILES ${PROJECT_SOURCE_DIR}/${page} DESTINATION share/doc/gpugauge)

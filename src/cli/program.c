@@ -46,8 +46,10 @@ static int execute(const Command *command, char **argv, GError **error)
 {
     g_autofree char *path = program_of_ours(command->program);
     if (!path)
-        return error_fail(error, "%s needs the program %s, which is not installed", command->name,
-                          command->program);
+        return error_fail(error,
+                          "%s needs the program %s, which is not installed; docs/install.md says "
+                          "what provides it",
+                          command->name, command->program);
     *argv = path;
     signals_restore();
     caller_resume_root();

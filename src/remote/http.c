@@ -141,8 +141,10 @@ static void set_connection(CURL *curl, const Http *http)
 #endif
     if (http->url->is_loopback)
         curl_easy_setopt(curl, CURLOPT_PROXY, "");
-    if (http->link->ca_file)
-        curl_easy_setopt(curl, CURLOPT_CAINFO, http->link->ca_file);
+    /* libcurl, unlike the curl command and MongoDB's driver, overlooks this variable. */
+    const char *authorities = http->link->ca_file ?: g_getenv("SSL_CERT_FILE");
+    if (authorities && *authorities)
+        curl_easy_setopt(curl, CURLOPT_CAINFO, authorities);
 }
 
 static void set_exchange(CURL *curl, Exchange *exchange)

@@ -1,3 +1,4 @@
+#include "base/bundle.h"
 #include "cli/collect/commands.h"
 #include "cli/program.h"
 
@@ -30,5 +31,6 @@ int main(G_GNUC_UNUSED int argc, char **argv)
                     "  gpugauge collect report",
         .commands = COMMANDS,
     };
+    bundle_point_to_host();
     return program_main(&COLLECT, argv + 1);
 }

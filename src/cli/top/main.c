@@ -1,3 +1,4 @@
+#include "base/bundle.h"
 #include "cli/program.h"
 #include "cli/shared_flags.h"
 #include "device/select.h"
@@ -81,5 +82,6 @@ int main(G_GNUC_UNUSED int argc, char **argv)
         .options = OPTIONS,
         .run = run_top,
     };
+    bundle_point_to_host();
     return program_main_of(&TOP, argv + 1);
 }
