@@ -9,8 +9,12 @@
 static gboolean json;
 static char *sysroot, *gpus;
 
-static const GOptionEntry COMMON_OPTIONS[] = {
+static const GOptionEntry JSON_OPTIONS[] = {
     OPTION_FLAG("json", 0, &json, "Print the result as JSON"),
+    OPTION_END,
+};
+
+static const GOptionEntry SYSROOT_OPTIONS[] = {
     OPTION_VALUE("sysroot", 0, &sysroot, "DIR", "Read DIR/sys and DIR/proc for GPUs and meters"),
     OPTION_END,
 };
@@ -27,8 +31,19 @@ GPtrArray *command_options(const Command *command)
         g_ptr_array_add(tables, (void *)command->options);
     if (command->traits & USES_GPUS)
         g_ptr_array_add(tables, (void *)GPU_OPTIONS);
-    g_ptr_array_add(tables, (void *)COMMON_OPTIONS);
+    if (!(command->traits & HAS_NO_JSON))
+        g_ptr_array_add(tables, (void *)JSON_OPTIONS);
+    if (command->traits & (USES_GPUS | USES_METERS))
+        g_ptr_array_add(tables, (void *)SYSROOT_OPTIONS);
     return tables;
+}
+
+static void add_if_unlisted(GOptionContext *context, GPtrArray *listed, const GOptionEntry *option)
+{
+    GOptionEntry hidden[] = {*option, OPTION_END};
+    hidden->flags |= G_OPTION_FLAG_HIDDEN;
+    if (!g_ptr_array_find(listed, option, NULL))
+        g_option_context_add_main_entries(context, hidden, NULL);
 }
 
 static bool parse(const Command *command, char ***argv, GError **error)
@@ -42,6 +57,10 @@ static bool parse(const Command *command, char ***argv, GError **error)
     g_autoptr(GPtrArray) tables = command_options(command);
     for (guint i = 0; i < tables->len; i++)
         g_option_context_add_main_entries(context, tables->pdata[i], NULL);
+    /* Where --help leaves them out, the first is overlooked and the second is refused with a cure.
+     */
+    add_if_unlisted(context, tables, SYSROOT_OPTIONS);
+    add_if_unlisted(context, tables, JSON_OPTIONS);
 
     g_autoptr(GError) cause = NULL;
     if (!g_option_context_parse_strv(context, argv, &cause))
@@ -54,6 +73,8 @@ static bool check(const Command *command, const Invocation *call, GError **error
     if (call->args[0] && !(command->traits & (TAKES_FILES | TAKES_COMMAND)))
         return error_usage(error, "%s takes no argument such as '%s'; see '%s --help'",
                            command->name, call->args[0], g_get_prgname());
+    if (json && command->traits & HAS_NO_JSON)
+        return error_usage(error, "%s has no JSON; use 'gpugauge status --json'", command->name);
     if (sysroot && !g_file_test(sysroot, G_FILE_TEST_IS_DIR))
         return error_usage(error, "--sysroot: '%s' is not a folder", sysroot);
     return true;

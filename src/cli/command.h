@@ -20,6 +20,7 @@ typedef enum {
     TAKES_COMMAND = 2, /* flags end at its first word */
     USES_GPUS = 4,
     USES_METERS = 8,
+    HAS_NO_JSON = 16,
 } CommandTraits;
 
 typedef struct {

@@ -4,6 +4,7 @@
 #include "base/crew.h"
 #include "base/program.h"
 #include "base/signals.h"
+#include "base/typo.h"
 #include "cli/describe.h"
 #include "render/style.h"
 
@@ -57,6 +58,21 @@ static int execute(const Command *command, char **argv, GError **error)
     return error_errno(error, "cannot run %s", path);
 }
 
+static bool asks_for_help(const char *word)
+{
+    return g_strv_contains((const char *[]){"help", "--help", "-h", NULL}, word);
+}
+
+static int refuse(const Program *program, const char *word, GError **error)
+{
+    for (unsigned slips = 1; slips <= 2; slips++)
+        for (const Command *const *command = program->commands; *command; command++)
+            if ((*command)->summary && typo_distance(word, (*command)->name) == slips)
+                return error_usage(error, "'%s' is not a command; did you mean '%s'?", word,
+                                   (*command)->name);
+    return error_usage(error, "'%s' is not a command; see '%s --help'", word, program->name);
+}
+
 static int dispatch(const Program *program, char **argv, GError **error)
 {
     const char *first = *argv ?: "";
@@ -64,27 +80,25 @@ static int dispatch(const Program *program, char **argv, GError **error)
         return dispatch(program,
                         (char *[]){argv[1], argv[2] ?: "--help", argv[2] ? "--help" : NULL, NULL},
                         error);
-    if (g_strv_contains((const char *[]){"help", "--help", "-h", NULL}, first) ||
-        (!*argv && !program->has_default))
-        return print_help(program);
     if (g_str_equal(first, "--version") || g_str_equal(first, "-V"))
         return puts("gpugauge " GPUGAUGE_VERSION) == EOF;
 
     char **word = find_command_word(program, argv);
-    if (!word && (g_strv_contains((const char *const *)argv, "-h") ||
-                  g_strv_contains((const char *const *)argv, "--help")))
+    if (asks_for_help(first) || (!word && !program->has_default))
         return print_help(program);
-    if (!word && program->has_default)
+    for (char **flag = argv; !word && *flag; flag++)
+        if (asks_for_help(*flag))
+            return print_help(program);
+    if (!word)
         return command_invoke(program->name, *program->commands, argv, error);
-    for (const Command *const *command = program->commands; word && *command; command++) {
+    for (const Command *const *command = program->commands; *command; command++) {
         if (!g_str_equal(*word, (*command)->name))
             continue;
         memmove(argv + 1, argv, (size_t)(word - argv) * sizeof *argv);
         return (*command)->program ? execute(*command, argv, error)
                                    : command_invoke(program->name, *command, argv + 1, error);
     }
-    return error_usage(error, "'%s' is not a command; see '%s --help'", word ? *word : first,
-                       program->name);
+    return refuse(program, *word, error);
 }
 
 /* `program` is NULL for one that is `only` a command. */

@@ -24,6 +24,8 @@ def test_help_has_examples(gpugauge, command):
     "args, cause",
     [
         (["frobnicate"], "'frobnicate' is not a command"),
+        (["analyse"], "did you mean 'analyze'?"),
+        (["demo", "--json"], "demo has no JSON"),
         (["status", "--nonsense"], "--nonsense"),
         (["status", "extra"], "'extra'"),
         (["status", "--gpus", "7"], "no GPU '7'"),

@@ -42,8 +42,6 @@ static bool parse_interval(double *interval_s, GError **error)
 
 static int run_serve(const Invocation *call, GError **error)
 {
-    if (call->json)
-        return error_usage(error, "serve writes Prometheus's format; for JSON use 'status --json'");
     if (once && (address || interval_text))
         return error_usage(error, "--once goes with neither --listen nor --interval");
     bool listens = address || (!textfile && !once);
@@ -74,7 +72,7 @@ int main(G_GNUC_UNUSED int argc, char **argv)
         .examples = "  gpugauge serve\n"
                     "  gpugauge serve --listen :9400 --dcgm-names --jobs\n"
                     "  gpugauge serve --textfile /var/lib/prometheus/node-exporter/gpus.prom",
-        .traits = USES_GPUS | USES_METERS,
+        .traits = USES_GPUS | USES_METERS | HAS_NO_JSON,
         .options = OPTIONS,
         .run = run_serve,
     };

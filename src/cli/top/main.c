@@ -61,10 +61,6 @@ static bool replay(const Invocation *call, GError **error)
 
 static int run_top(const Invocation *call, GError **error)
 {
-    if (call->json) {
-        error_set(error, ERROR_USAGE, "top has no JSON; use 'gpugauge status --json'");
-        return ERROR_USAGE;
-    }
     return (call->args[0] ? replay(call, error) : watch(call, error)) ? 0 : ERROR_FAILED;
 }
 
@@ -78,7 +74,7 @@ int main(G_GNUC_UNUSED int argc, char **argv)
                     "  gpugauge top --gpus 0,1 -i 250ms\n"
                     "  gpugauge top node*.log --since '2026-01-05 08:00'\n"
                     "  zcat old.log.gz | gpugauge top -",
-        .traits = TAKES_FILES | USES_GPUS,
+        .traits = TAKES_FILES | USES_GPUS | HAS_NO_JSON,
         .options = OPTIONS,
         .run = run_top,
     };
