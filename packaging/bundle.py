@@ -99,6 +99,7 @@ def main(tree: Path, environment: Path) -> None:
         patchelf = environment / "bin/patchelf"
         subprocess.run([patchelf, "--force-rpath", "--set-rpath", rpath, path], check=True)
         forget_environment(path, environment)
+    shutil.copytree(environment / "share/terminfo", folder.parent / "terminfo", symlinks=True)
     copy_licences(set(libraries.values()), environment, tree / "share/doc/gpugauge/licences")
 
 

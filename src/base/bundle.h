@@ -1,6 +1,9 @@
-/* The tarball's libraries do not know where this host keeps its data. */
+/* The tarball's libraries do not know where their data is. In other builds these do nothing.
+ * Call them while there is one thread. */
 #pragma once
 
-/* Tells them of the certificates and the terminal descriptions, unless the user has. In other
- * builds it does nothing. Call it while there is one thread. */
-void bundle_point_to_host(void);
+/* The host's, unless the user has named others. */
+void bundle_find_certificates(void);
+
+/* The tarball's own, since its ncurses files them in another way than distributions do. */
+void bundle_find_terminals(void);

@@ -120,7 +120,7 @@ def test_the_tarball_for_an_ordinary_user(unpacked):
 
 
 def test_the_tarball_has_licences_and_no_path_of_its_maker(unpacked, clone):
-    assert (unpacked / "share/doc/gpugauge/licences/libglib/COPYING").stat().st_size > 1000
+    assert (unpacked / "share/doc/gpugauge/licences/libcurl/COPYING").stat().st_size > 1000
     for path in filter(Path.is_file, unpacked.rglob("*")):
         data = path.read_bytes()
         assert os.fsencode(TOOLS) not in data and os.fsencode(clone) not in data, path

@@ -31,6 +31,6 @@ int main(G_GNUC_UNUSED int argc, char **argv)
                     "  gpugauge collect report",
         .commands = COMMANDS,
     };
-    bundle_point_to_host();
+    bundle_find_certificates();
     return program_main(&COLLECT, argv + 1);
 }

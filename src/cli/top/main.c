@@ -78,6 +78,6 @@ int main(G_GNUC_UNUSED int argc, char **argv)
         .options = OPTIONS,
         .run = run_top,
     };
-    bundle_point_to_host();
+    bundle_find_terminals();
     return program_main_of(&TOP, argv + 1);
 }
