@@ -102,6 +102,7 @@ static CellsVerdict read_numbers(LogCells *parser, const CsvRow *cells, LogSampl
     else if (!known(values[LOG_POWER]))
         sample->value[LOG_POWER] = values[FIELD_POWER_AVERAGE];
     sample->counter_j = values[FIELD_COUNTER];
+    sample->elapsed_s = values[FIELD_ELAPSED];
     return CELLS_GOOD;
 }
 

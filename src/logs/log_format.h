@@ -9,6 +9,7 @@
 /* What the rows of one tick share. */
 typedef struct {
     double unix_s;
+    double elapsed_s; /* since the first tick, on a clock that cannot be set */
     Label timestamp;
     const char *host;
     const Cpu *cpu;

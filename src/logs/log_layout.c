@@ -12,6 +12,7 @@ const LogQuantity LOG_QUANTITIES[FIELD_NUMBER_COUNT] = {
     [FIELD_POWER_INSTANT] = {"instant power", "W", 0, 2e4, false},
     [FIELD_POWER_AVERAGE] = {"average power", "W", 0, 2e4, false},
     [FIELD_COUNTER] = {"energy", "J", 0, 1e15, false},
+    [FIELD_ELAPSED] = {"elapsed time", "s", 0, 1e15, false},
 };
 
 /* In lower case and without punctuation. Of two columns for one field, the name listed first
@@ -27,6 +28,7 @@ static const char *const NAMES[FIELD_REASON] = {
     [FIELD_POWER_INSTANT] = "powerdrawinstant",
     [FIELD_POWER_AVERAGE] = "powerdrawaverage",
     [FIELD_COUNTER] = "energyj",
+    [FIELD_ELAPSED] = "elapseds",
     [FIELD_TIMESTAMP] = "timestamp datetime time",
     [FIELD_DATE] = "date",
     [FIELD_UNIX_TIME] = "unixtimes unixtime epoch",
@@ -126,7 +128,7 @@ static size_t bind(const Slice *names, size_t count, LogLayout *layout)
         layout->cell[field] = (int)i;
         layout->has_reasons |= field >= FIELD_REASON;
         layout->ends_in_number = i + 1 == count && field < FIELD_NUMBER_COUNT;
-        has_reading |= field < FIELD_NUMBER_COUNT || field >= FIELD_THROTTLE;
+        has_reading |= field <= FIELD_COUNTER || field >= FIELD_THROTTLE;
         if (field < FIELD_NUMBER_COUNT)
             layout->scale[field] = unit.length ? log_layout_scale(field, unit) : 1;
     }
@@ -185,8 +187,8 @@ bool log_layout_from_monitor_row(const CsvLine *line, CsvRow *cells, LogLayout *
 {
     static const char SCRIPT_NAMES[] =
         "timestamp,index,name,memused,,gpuutil,,temp,power,pclk,,,cpuusage,,processes";
-    static const char OWN_NAMES[] = ",unixtime,host,uuid,energyj,throttlereasons";
-    enum { PROCESSES = 14, SCRIPT_CELLS = 15, OWN_CELLS = 20 };
+    static const char OWN_NAMES[] = ",unixtime,elapseds,host,uuid,energyj,throttlereasons";
+    enum { PROCESSES = 14, SCRIPT_CELLS = 15, OWN_CELLS = 21 };
     csv_split(line, ',', cells);
     if (cells->count != SCRIPT_CELLS && cells->count != OWN_CELLS)
         return false;

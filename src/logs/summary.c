@@ -96,7 +96,7 @@ static void watch_rhythm(GpuSummary *gpu, const Step *step)
     const double within_tick_s = 0.25;
     if (gpu->totals.rows == 0 || step->method == ENERGY_INTERVAL || !known(step->end_s))
         return;
-    double step_s = step->sample->time.time_s - gpu->last_s;
+    double step_s = step->clock_was_set ? step->seconds : step->sample->time.time_s - gpu->last_s;
     gpu->repeats += step_s == 0;
     gpu->bursts += gpu->totals.rows > 1 && gpu->last_step_s < within_tick_s &&
                    step_s > 8 * gpu->last_step_s + 0.04;
@@ -143,7 +143,7 @@ static void add_to_series(Pass *pass, GpuSummary *gpu, const Step *step)
     values[SERIES_THROTTLED] = totals_throttled(step->sample);
     /* The more GPUs, the less room each has on a page. */
     guint most = CLAMP(8192 / summary->gpus->len, 64, 512);
-    thin_add(&gpu->series, most, x, values, step->kind != STEP_JOINED);
+    thin_add(&gpu->series, most, x, values, step->kind != STEP_JOINED || step->clock_was_set);
 }
 
 static void take_step(const Step *step, void *data)

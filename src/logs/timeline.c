@@ -63,6 +63,22 @@ static bool is_under_new_header(const LogOrigin *before, const LogOrigin *now)
     return now->header > (now->file == before->file ? before->header : 0);
 }
 
+/* By how much the wall clock was set between two samples of a recording, where the log shows it. */
+static double clock_set_by_s(const LogSample *from, const LogSample *to)
+{
+    const double rounding_s = 0.01;
+    double passed_s = to->elapsed_s - from->elapsed_s;
+    double set_by_s = to->time.time_s - from->time.time_s - passed_s;
+    bool is_shown = passed_s > 0 && to->time.is_unix && to->origin.file == from->origin.file &&
+                    !(to->counter_j < from->counter_j);
+    return is_shown && fabs(set_by_s) > rounding_s ? set_by_s : 0;
+}
+
+static double seconds_between(const LogSample *from, const LogSample *to)
+{
+    return to->time.time_s - from->time.time_s - clock_set_by_s(from, to);
+}
+
 static bool starts_recording(const Track *track, const LogSample *sample)
 {
     const LogOrigin *before = &track->last.origin;
@@ -83,8 +99,8 @@ static double estimate_spacing(const Entry *entry, double step_s, double expecte
         const LogSample *from = &entry->sample, *to = &entry->next->sample;
         if (is_announced(&from->origin, &to->origin) || to->counter_j < from->counter_j)
             break;
-        if (to->time.time_s > from->time.time_s)
-            steps_s[count++] = to->time.time_s - from->time.time_s;
+        steps_s[count] = seconds_between(from, to);
+        count += steps_s[count] > 0;
     }
     return spacing_estimate(steps_s, count, expected_s);
 }
@@ -115,7 +131,7 @@ static StepKind classify(Track *track, const Entry *entry, double step_s)
 /* The usual step from the entry on; 0 if there is none to go by. */
 static double spacing_ahead(const Entry *entry)
 {
-    double step_s = entry->next ? entry->next->sample.time.time_s - entry->sample.time.time_s : 0;
+    double step_s = entry->next ? seconds_between(&entry->sample, &entry->next->sample) : 0;
     return step_s > 0 ? fmax(estimate_spacing(entry->next, step_s, NAN), 0) : 0;
 }
 
@@ -183,9 +199,10 @@ static void take_break(Timeline *timeline, Track *track, const Entry *entry, Ste
     stated_s = known(stated_s) ? stated_s : timeline->interval_s;
     track->expected_s = is_fresh || !known(usual_s) ? stated_s : usual_s;
     track->usual_s = track->counter_j = NAN;
-    if (step->kind == STEP_OVERLAP)
+    if (step->kind == STEP_OVERLAP || (is_fresh && track->shift_s < 0))
         track->shift_s = 0;
-    else if (track->started && sample->time.time_s + track->shift_s < track->end_s)
+    if (step->kind != STEP_OVERLAP && track->started &&
+        sample->time.time_s + track->shift_s < track->end_s)
         track->shift_s = track->end_s - sample->time.time_s;
 }
 
@@ -203,11 +220,14 @@ static void release(Timeline *timeline)
     const LogSample *sample = &entry->sample;
     Track *track = &timeline->tracks[entry->gpu->number];
     Host *host = &timeline->hosts[entry->gpu->host_number];
-    double step_s = sample->time.time_s - track->last.time.time_s;
+    double set_by_s = track->started ? clock_set_by_s(&track->last, sample) : 0;
+    double step_s = sample->time.time_s - track->last.time.time_s - set_by_s;
+    track->shift_s -= set_by_s;
 
     Step step = {entry->gpu, sample, sample, classify(track, entry, step_s), .energy_j = NAN};
     if (step.kind != STEP_JOINED)
         take_break(timeline, track, entry, &step);
+    step.clock_was_set = set_by_s != 0;
     step.recording = host->recording;
     step.end_s = sample->time.time_s + track->shift_s;
     if (goes_by_interval(timeline, track, entry)) {

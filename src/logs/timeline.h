@@ -1,6 +1,6 @@
 /* Joins each GPU's samples into steps, and steps into recordings. A step never spans the start of
- * a recording, a gap or a jump of the clock. Judging a step takes the samples after it, so they
- * come out in the order in which they went in, but later. */
+ * a recording, a gap, or a jump of the clock that the log cannot make good. Judging a step takes
+ * the samples after it, so they come out in the order in which they went in, but later. */
 #pragma once
 
 #include "logs/log_roster.h"
@@ -25,11 +25,12 @@ typedef struct {
     const LogSample *sample;
     const LogSample *before; /* the sample itself if the step does not reach back */
     StepKind kind;
-    bool echoes;     /* another GPU of the host has had this break already */
-    guint recording; /* from 0; the GPUs of a host share it */
-    double seconds;  /* 0 unless joined */
-    double end_s;    /* on a scale that does not go back where the log's clock does */
-    double energy_j; /* NAN if unknown */
+    bool clock_was_set; /* within a step that is joined all the same */
+    bool echoes;        /* another GPU of the host has had this break already */
+    guint recording;    /* from 0; the GPUs of a host share it */
+    double seconds;     /* 0 unless joined */
+    double end_s;       /* on a scale that does not go back where the log's clock does */
+    double energy_j;    /* NAN if unknown */
     EnergyMethod method;
 } Step;
 

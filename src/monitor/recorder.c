@@ -118,7 +118,10 @@ bool recorder_sample(Recorder *recorder, GError **error)
 {
     gpus_ask(recorder->gpus, log_format_metrics(recorder->tick.fields));
     LogTick *tick = &recorder->tick;
-    double unix_s = clock_unix_s();
+    double unix_s = clock_unix_s(), now_s = clock_now_s();
+    if (recorder->samples == 0)
+        recorder->first_tick_s = now_s;
+    tick->elapsed_s = now_s - recorder->first_tick_s;
     if ((gint64)unix_s != (gint64)tick->unix_s)
         tick->timestamp = clock_local_label(unix_s);
     tick->unix_s = unix_s;

@@ -12,7 +12,7 @@ typedef struct {
     LogWriter *writer;
     Notify notify;
     FILE *progress; /* gets a line per GPU at every tenth sample; may be NULL */
-    double interval_s;
+    double interval_s, first_tick_s;
     Cpu cpu;
     EnergyTally *energy; /* per GPU */
     GpuState *states;    /* per GPU, as last announced */

@@ -10,7 +10,7 @@ enum { MOST_OPEN = 32 };
 static const int FIELDS[] = {LOG_POWER,           FIELD_INDEX,     FIELD_POWER_INSTANT,
                              FIELD_POWER_AVERAGE, FIELD_COUNTER,   FIELD_TIMESTAMP,
                              FIELD_DATE,          FIELD_UNIX_TIME, FIELD_ID,
-                             FIELD_HOST};
+                             FIELD_HOST,          FIELD_ELAPSED};
 
 struct GpuLogs {
     const StudyRequest *request;

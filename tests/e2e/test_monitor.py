@@ -16,7 +16,7 @@ from sysfs import amd_card, drm_client, process
 COLUMNS = (
     "timestamp,gpu_idx,name,mem_used_mb,mem_total_mb,gpu_util_pct,mem_util_pct,temp_c,power_w,"
     "gr_clock_mhz,mem_clock_mhz,sm_clock_mhz,cpu_usage_pct,load_avg,processes,"
-    "unix_time_s,host,gpu_uuid,energy_j,throttle_reasons"
+    "unix_time_s,elapsed_s,host,gpu_uuid,energy_j,throttle_reasons"
 ).split(",")
 
 
