@@ -19,7 +19,8 @@
 struct Terminal {
     SCREEN *screen;
     FILE *input;
-    bool away; /* the terminal is the shell's for now */
+    bool away;         /* the terminal is the shell's for now */
+    bool may_have_key; /* waiting, or in ncurses's own queue */
     sigset_t waiting_mask;
     Canvas next, shown;
     attr_t attributes[INK_COUNT];
@@ -353,7 +354,8 @@ TerminalEvent terminal_wait(Terminal *terminal, double until_s, gunichar *key)
             start_afresh(terminal);
             return EVENT_REDRAW;
         }
-        if (!terminal->away && read_key(key))
+        /* ncurses times even a look by the wall clock, and waits out a step back in it. */
+        if (!terminal->away && terminal->may_have_key && (terminal->may_have_key = read_key(key)))
             return EVENT_KEY;
         double left_s = CLAMP(until_s - clock_now_s(), 0, terminal->away ? away_look_s : longest_s);
         if (waited && left_s == 0)
@@ -362,6 +364,7 @@ TerminalEvent terminal_wait(Terminal *terminal, double until_s, gunichar *key)
         struct pollfd ends[] = {{fileno(terminal->input), terminal->away ? 0 : POLLIN, 0},
                                 {STDOUT_FILENO, 0, 0}};
         int ready = ppoll(ends, G_N_ELEMENTS(ends), &left, &terminal->waiting_mask);
+        terminal->may_have_key |= (ends[0].revents & POLLIN) != 0;
         if ((ends[0].revents | ends[1].revents) & (POLLHUP | POLLERR | POLLNVAL))
             return EVENT_GONE;
         if (ready == 0 && clock_now_s() >= until_s)
