@@ -56,10 +56,12 @@ static bool describe(const Lease *lease, Knob knob, KnobState *state, GError **e
     return actuator_describe(lease->actuator, lease->device, knob, state, error);
 }
 
-static bool forget(Lease *lease, Knob knob, GError **error)
+/* A full disk must not make a failure of a restore that has worked. */
+static void forget(Lease *lease, Knob knob)
 {
     lease->entry.changed &= ~KNOB_BIT(knob);
-    return journal_write(lease->tenant->journal, &lease->entry, error);
+    if (!journal_write(lease->tenant->journal, &lease->entry, NULL) && !lease->entry.changed)
+        journal_remove(lease->tenant->journal, lease->entry.gpu);
 }
 
 /* A lock cannot be read, but a clock that stands elsewhere, and not merely at rest, is not ours. */
@@ -107,7 +109,8 @@ static bool restore_knob(Lease *lease, Knob knob, bool is_stale, GError **error)
             note(lease, "restored", "its %s, which a killed run had left changed, is back to %s",
                  KNOBS[knob].title, found.text);
     }
-    return forget(lease, knob, error);
+    forget(lease, knob);
+    return true;
 }
 
 /* In the reverse of the order of setting. A failure does not stop the other knobs being tried. */
@@ -130,7 +133,7 @@ void lease_cede_clock(Lease *lease)
     KnobState state;
     if (lease->entry.changed & KNOB_BIT(KNOB_CLOCK) && describe(lease, KNOB_CLOCK, &state, NULL) &&
         !*state.now.mode)
-        forget(lease, KNOB_CLOCK, NULL);
+        forget(lease, KNOB_CLOCK);
 }
 
 static bool is_anothers(const Lease *lease, const Entry *entry)
