@@ -3,7 +3,9 @@
 #include "base/signals.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
+#include <string.h>
 #include <unistd.h>
 
 size_t io_write(int fd, const void *bytes, size_t length)
@@ -19,6 +21,20 @@ size_t io_write(int fd, const void *bytes, size_t length)
             break;
     }
     return done;
+}
+
+bool io_append_line(const char *path, const char *line)
+{
+    int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0666);
+    if (fd < 0)
+        return false;
+    size_t length = strlen(line), written = io_write(fd, line, length);
+    int cause = errno;
+    if (written > 0 && written < length)
+        (void)!ftruncate(fd, lseek(fd, 0, SEEK_CUR) - (off_t)written);
+    close(fd);
+    errno = cause;
+    return written == length;
 }
 
 static bool is_ready_within(int fd, int ms)

@@ -7,6 +7,10 @@
 /* Gives how many bytes were written: all of them, or fewer with errno set. */
 size_t io_write(int fd, const void *bytes, size_t length);
 
+/* Adds a line to a file, which it creates if need be. After a failure, which sets errno, no part of
+ * the line is left. */
+bool io_append_line(const char *path, const char *line);
+
 /* Whether a write would begin at once, rather than wait for a reader or a paused terminal. */
 bool io_is_ready(int fd);
 

@@ -94,7 +94,8 @@ static int record(const Invocation *call, const char *path, GError **error)
     monitor_print_plan(recorder, duration_s, call->args[0] != NULL, out);
     JobSpec job = command_job(call, stdout_taken, no_wait);
     int status = monitor_run(recorder, duration_s, call->args[0] ? &job : NULL, error);
-    if (!*error)
+    /* What was measured before the log failed still stands. */
+    if (!*error || recorder->samples > 1)
         monitor_print_result(recorder, out);
     if (!*error && call->json)
         json_print(monitor_result_json(recorder), stdout);

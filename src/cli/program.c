@@ -85,6 +85,17 @@ static int dispatch(const Program *program, char **argv, GError **error)
                        program->name);
 }
 
+static void check_stdout(GError **error)
+{
+    /* A stream forgets why it failed, so it is made to fail once more. */
+    if (ferror(stdout))
+        putchar('\n');
+    if (fflush(stdout) != 0)
+        error_set_errno(error, "cannot write the result to stdout");
+    else if (ferror(stdout))
+        error_set(error, ERROR_FAILED, "stdout has lost a part of the result; try again");
+}
+
 /* `program` is NULL for one that is `only` a command. */
 static int run(const Program *program, const Command *only, char **argv)
 {
@@ -100,8 +111,7 @@ static int run(const Program *program, const Command *only, char **argv)
     int status = !caller_become(&error) ? ERROR_FAILED
                  : program              ? dispatch(program, argv, &error)
                                         : command_invoke("gpugauge", only, argv, &error);
-    if ((fflush(stdout) != 0 || ferror(stdout)) && !error)
-        error_set_errno(&error, "cannot write the result");
+    check_stdout(error ? NULL : &error);
     if (error) {
         style_message("%s", error->message);
         status = error_exit_status(error);

@@ -49,9 +49,12 @@ static int run_run(const Invocation *call, GError **error)
     context.settings = settings.value;
     if (call->json)
         json_print(run_view_json(series, &context), stdout);
-    else
-        run_view_print(series, &context, stderr);
-    return series->status;
+    /* Nothing else may hold the figures, so they go to stderr if stdout does not take them. */
+    if (call->json && fflush(stdout) == 0 && !ferror(stdout))
+        return series->status;
+    clearerr(stderr);
+    run_view_print(series, &context, stderr);
+    return series->status ?: ferror(stderr) ? ERROR_FAILED : 0;
 }
 
 const Command RUN_COMMAND = {

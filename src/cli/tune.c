@@ -54,12 +54,17 @@ static int run_tune(const Invocation *call, GError **error)
         json_print(tune_view_json(tune, shared), stdout);
     else
         tune_view_print(tune, shared, flags.live ? stderr : stdout);
+    bool is_told = call->json || !flags.live || !ferror(stderr);
     g_autoptr(GError) failure = NULL;
-    if (report_save_html(lab->store, lab->experiment, html_path, &failure))
-        return tune->status;
+    if (html_path && !lab->store)
+        error_set(&failure, ERROR_FAILED, "%s is not written, since it is made from the store",
+                  html_path);
+    else
+        report_save_html(lab->store, lab->experiment, html_path, &failure);
+    if (failure)
+        style_message("%s", failure->message);
     /* A live job's own status outweighs ours. */
-    style_message("%s", failure->message);
-    return tune->status ?: ERROR_FAILED;
+    return failure || !is_told ? tune->status ?: ERROR_FAILED : tune->status;
 }
 
 const Command TUNE_COMMAND = {

@@ -12,7 +12,6 @@
 #include "collect/yaml_settings.h"
 #include "render/style.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -139,11 +138,7 @@ bool agenda_log(const Agenda *agenda, const Request *request, const char *stage,
     csv_put_text(line, file);
     append_quoted(line, command);
     g_string_append_c(line, '\n');
-    int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-    bool written = (fd >= 0 && io_write(fd, line->str, line->len) == line->len) ||
-                   error_errno(error, "cannot write %s", path);
-    sysfile_close(&fd);
-    return written;
+    return io_append_line(path, line->str) || error_errno(error, "cannot write %s", path);
 }
 
 static json_t *choose_trace(const json_t *rows)

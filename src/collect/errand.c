@@ -2,11 +2,13 @@
 
 #include "base/clock.h"
 #include "base/folder.h"
+#include "base/io.h"
 #include "base/signals.h"
 #include "base/sysfile.h"
 #include "base/text.h"
 #include "render/style.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/statvfs.h>
@@ -59,13 +61,24 @@ bool errand_check_size(const Errand *errand, GError **error)
     return true;
 }
 
+bool errand_check_room(const Errand *errand, GError **error)
+{
+    g_autofree char *probe = g_build_filename(errand->folder, ".room", NULL);
+    bool has_room =
+        io_append_line(probe, "\n") || (errno != ENOSPC && errno != EDQUOT) ||
+        error_errno(error, "%s had no room for its output in %s", errand->argv[0], errand->folder);
+    unlink(probe);
+    return has_room;
+}
+
 bool errand_judge(const Errand *errand, const JobOutcome *outcome, bool timed_out, GError **error)
 {
     if (outcome->stop_signal) {
         error_set(error, 128 + outcome->stop_signal, "interrupted");
         return false;
     }
-    if (!signals_check(error) || !errand_check_size(errand, error))
+    if (!signals_check(error) || !errand_check_size(errand, error) ||
+        !errand_check_room(errand, error))
         return false;
     if (timed_out)
         return error_fail(error, "%s was ended after %s; raise timeout", errand->argv[0],

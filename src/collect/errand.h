@@ -20,6 +20,9 @@ void errand_close(JobSpec *spec);
 /* Whether the folder is within its limit, and the disk has room. */
 bool errand_check_size(const Errand *errand, GError **error);
 
+/* On a full disk a program may fail without a word, or cut its output short and succeed. */
+bool errand_check_room(const Errand *errand, GError **error);
+
 /* Whether it ended by itself and with success. An interruption is an error with the code 128 + N.
  */
 bool errand_judge(const Errand *errand, const JobOutcome *outcome, bool timed_out, GError **error);

@@ -98,7 +98,7 @@ static bool add_energy(Station *station, const Cases *cases, const Case *one, co
     Observed observed;
     g_autoptr(GError) failure = NULL;
     if (!station_run(station, one, &errand, min_time_s, &observed, &failure)) {
-        if (!signals_stop_was_asked()) {
+        if (!signals_stop_was_asked() && !station->broken && errand_check_room(&errand, NULL)) {
             style_message("the energy is unknown, since without the profiler: %s",
                           failure->message);
             return true;

@@ -195,8 +195,10 @@ static bool finish(Pool *pool, const Simulation *simulation, GError **error)
                       simulation->label);
     g_autofree char *stamp = stamp_of(pool->campaign, pool->model, trace);
     campaign_seal(pool->campaign, row, stamp, uploads && simulation->source->is_shared);
-    if (!shelf_put(pool->campaign->place.store, SHELF_SIMULATIONS, row, error))
+    if (!shelf_put(pool->campaign->place.store, SHELF_SIMULATIONS, row, error)) {
+        progress_step(&pool->progress, true, "%s: %.0f cycles", simulation->label, cycles);
         return false;
+    }
     succeed(pool, simulation, row);
     campaign_drop_output(pool->campaign, simulation->label);
     campaign_upload(pool->campaign);

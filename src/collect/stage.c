@@ -58,9 +58,10 @@ static bool do_case(const Stage *stage, Campaign *campaign, Station *station, co
     }
     campaign_drop_output(campaign, what);
     campaign_seal(campaign, row, stamp, cases->uploads && campaign->uploads);
-    if (!stage->keep(campaign, row, error))
+    bool kept = stage->keep(campaign, row, error);
+    progress_step(progress, !kept, "%s: %s", label, stage->summary(row).text);
+    if (!kept)
         return false;
-    progress_step(progress, false, "%s: %s", label, stage->summary(row).text);
     campaign_upload(campaign);
     return signals_check(error);
 }

@@ -230,7 +230,8 @@ static bool attempt(Station *station, const Case *one, Vigil *vigil, double min_
     if (!prepare_hold(station, one, errand, vigil, usage, error))
         return false;
     g_autoptr(Run) run = measure(station, vigil, min_time_s, &station->settings, usage, error);
-    if (!run || !errand_judge(errand, &run->outcome, run->timed_out, error))
+    station->broken = run && !lab_check_gpus(station->lab, run, usage, error);
+    if (!run || station->broken || !errand_judge(errand, &run->outcome, run->timed_out, error))
         return false;
     if (run->not_held)
         return error_fail(error, "the setting did not take hold: %s", run->not_held);

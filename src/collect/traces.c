@@ -151,10 +151,15 @@ static bool keep(Campaign *campaign, json_t *row, GError **error)
     row_set_text(row, "id", row_text(old, "id") ?: row_text(row, "id") ?: row_new_id().text);
     const char *id = row_text(row, "id"), *old_folder = row_text(old, "folder");
     bool is_listed = !row_text(row, "owed_to") && !campaign->request->task;
-    return rows &&
-           shelf_remove(store, SHELF_SIMULATIONS, json_pack("{ss}", "trace_id", id), error) &&
-           shelf_put(store, SHELF_TRACES, row, error) &&
-           (!old_folder || !strstr(old_folder, "/mnt-collector/traces/trace-") ||
+    if (!rows ||
+        !shelf_remove(store, SHELF_SIMULATIONS, json_pack("{ss}", "trace_id", id), error) ||
+        !shelf_put(store, SHELF_TRACES, row, error)) {
+        /* Nothing would ever find it, unless a task's store still lists it. */
+        if (!campaign->request->sbatch_options)
+            folder_remove(row_text(row, "folder"), NULL);
+        return false;
+    }
+    return (!old_folder || !strstr(old_folder, "/mnt-collector/traces/trace-") ||
             folder_remove(old_folder, error)) &&
            (!is_listed || trace_ids_note(row, id, NULL, error));
 }

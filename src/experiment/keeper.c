@@ -57,6 +57,7 @@ bool keeper_begin(Lab *lab, const Intent *intent, bool *resumed, GError **error)
 {
     if (!lab->store)
         return true;
+    lab->outlasts_store = intent->outlasts_store;
     /* Without a rig it is for a cluster to run, and may be resumed from any login node. */
     g_autoptr(GPtrArray) visible =
         lab->rig ? g_ptr_array_ref(lab->rig->visible) : g_ptr_array_new();
@@ -125,6 +126,19 @@ static GpuRunRecord gpu_record(const Gpu *gpu, const GpuRun *seen)
     };
 }
 
+static bool add_record(Lab *lab, const RunRecord *record, GError **error)
+{
+    g_autoptr(GError) failure = NULL;
+    if (store_add_run(lab->store, lab->experiment, record, lab->outlasts_store ? &failure : error))
+        return true;
+    if (!lab->outlasts_store)
+        return false;
+    lab->notify("%s. From this run on, results are only printed", failure->message);
+    g_clear_pointer(&lab->store, store_free);
+    lab->has_lost_store = true;
+    return true;
+}
+
 bool keeper_add(Lab *lab, const Place *place, const Run *run, const Usage *usage, GError **error)
 {
     if (!lab->store)
@@ -173,7 +187,7 @@ bool keeper_add(Lab *lab, const Place *place, const Run *run, const Usage *usage
         .seen = (const GpuRecord *)seen->data,
         .seen_count = seen->len,
     };
-    return store_add_run(lab->store, lab->experiment, &record, error);
+    return add_record(lab, &record, error);
 }
 
 bool keeper_add_failure(Lab *lab, const Place *place, const GError *failure, GError **error)
@@ -194,7 +208,7 @@ bool keeper_add_failure(Lab *lab, const Place *place, const GError *failure, GEr
         .total_energy_j = NAN,
         .measured_clock_mhz = NAN,
     };
-    return !lab->store || store_add_run(lab->store, lab->experiment, &record, error);
+    return !lab->store || add_record(lab, &record, error);
 }
 
 bool keeper_finish(Lab *lab, const char *conclusion, GError **error)

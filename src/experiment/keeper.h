@@ -10,6 +10,7 @@ typedef struct {
     GPtrArray *expansions; /* of the command, as char **, if it has placeholders; else NULL */
     double planned_runs;
     bool may_resume;
+    bool outlasts_store; /* if a run cannot be stored, the lab goes on without its store */
 } Intent;
 
 /* Of all that its command lines run, as the files are now. */

@@ -37,6 +37,10 @@ static bool open_parts(Lab *lab, const LabSpec *spec, GError **error)
     lab->rig = rig_new(lab->gpus, spec->gpus, spec->meters, spec->figure_specs, error);
     if (!lab->rig)
         return false;
+    lab->sound = g_ptr_array_new();
+    for (guint i = 0; i < lab->rig->gpus->len; i++)
+        if (((const Gpu *)lab->rig->gpus->pdata[i])->reading.state != GPU_LOST)
+            g_ptr_array_add(lab->sound, lab->rig->gpus->pdata[i]);
     if (allocation_job() && !allocation_is_in_step())
         rig_follow_slurm_job(lab->rig, allocation_job());
     if (spec->hold.knobs) {
@@ -68,6 +72,7 @@ void lab_free(Lab *lab)
 {
     g_clear_pointer(&lab->hold, hold_free);
     g_clear_pointer(&lab->store, store_free);
+    g_clear_pointer(&lab->sound, g_ptr_array_unref);
     g_clear_pointer(&lab->rig, rig_free);
     g_clear_pointer(&lab->meters, meters_free);
     g_clear_pointer(&lab->agents, agents_free);
@@ -87,6 +92,20 @@ Run *lab_measure(Lab *lab, const RunSpec *spec, const Settings *settings, const 
         return node_runs_measure(lab->agents, lab->rig, spec, error);
     return lab->hold ? hold_measure(lab->hold, spec, settings, usage, error)
                      : run_measure(lab->rig, spec, error);
+}
+
+bool lab_check_gpus(const Lab *lab, const Run *run, const Usage *usage, GError **error)
+{
+    for (guint i = 0; i < lab->rig->gpus->len; i++) {
+        const Gpu *gpu = lab->rig->gpus->pdata[i];
+        if (!usage->gpus[i].used || !run->gpus[i].lost || !g_ptr_array_find(lab->sound, gpu, NULL))
+            continue;
+        gpus_read_surely(lab->sound, METRIC_BIT(METRIC_POWER));
+        if (gpu->reading.state == GPU_LOST)
+            return error_fail(error, "GPU %d was lost in mid-run: %s", gpu->index,
+                              gpu->reading.problem);
+    }
+    return true;
 }
 
 bool lab_snap(const Lab *lab, Knob knob, double *wanted, GError **error)

@@ -19,11 +19,13 @@ typedef struct {
 typedef struct {
     Gpus *gpus;
     Rig *rig;
-    Hold *hold;     /* NULL if nothing is to be set */
-    Meters *meters; /* if they are not the caller's */
-    Agents *agents; /* if the nodes measure themselves; the rig is then empty */
+    GPtrArray *sound; /* the rig's GPUs that were not lost from the start */
+    Hold *hold;       /* NULL if nothing is to be set */
+    Meters *meters;   /* if they are not the caller's */
+    Agents *agents;   /* if the nodes measure themselves; the rig is then empty */
     Store *store;
-    gint64 experiment; /* its id in the store, once it has one */
+    gint64 experiment;                   /* its id in the store, once it has one */
+    bool outlasts_store, has_lost_store; /* see Intent */
     Notify notify;
 } Lab;
 
@@ -42,6 +44,9 @@ bool lab_restore(Lab *lab, GError **error);
 /* As hold_measure. */
 Run *lab_measure(Lab *lab, const RunSpec *spec, const Settings *settings, const Usage *usage,
                  GError **error);
+
+/* Fails if a GPU that the job uses was lost in this run or before it, and has not come back. */
+bool lab_check_gpus(const Lab *lab, const Run *run, const Usage *usage, GError **error);
 
 /* Makes `wanted` the nearest value that the job's GPU can take, if that GPU is known yet. */
 bool lab_snap(const Lab *lab, Knob knob, double *wanted, GError **error);

@@ -41,7 +41,11 @@ Series *repeat_run(Lab *lab, const JobSpec *job, Settings *settings, unsigned wa
     }
     g_autofree char *held = settings_text(settings),
                     *plan = g_strdup_printf("%u runs, %s", repeats, held);
-    Intent intent = {.kind = "run", .command = job->argv, .plan = plan, .planned_runs = repeats};
+    Intent intent = {.kind = "run",
+                     .command = job->argv,
+                     .plan = plan,
+                     .planned_runs = repeats,
+                     .outlasts_store = true};
     if (!keeper_begin(lab, &intent, NULL, error))
         return NULL;
 
@@ -62,5 +66,7 @@ Series *repeat_run(Lab *lab, const JobSpec *job, Settings *settings, unsigned wa
         lab->notify("%s", failure->message);
         series->status = error_exit_status(failure);
     }
+    if (lab->has_lost_store)
+        series->status = series->status ?: ERROR_FAILED;
     return g_steal_pointer(&series);
 }

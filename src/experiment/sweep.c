@@ -201,7 +201,8 @@ static bool begin(Work *work, bool *resumed, GError **error)
                      plan->str,
                      sweep->commands,
                      point_count(sweep) * sweep->repeats,
-                     !sweep->fresh};
+                     !sweep->fresh,
+                     false};
     return keeper_begin(work->lab, &intent, resumed, error);
 }
 

@@ -175,7 +175,8 @@ static bool begin(Array *array, GError **error)
     const ArraySpec *spec = array->spec;
     g_autofree char *flags = text_shell_words(spec->task_flags),
                     *plan = g_strconcat("slurm, ", flags, NULL);
-    Intent intent = {"sweep", sweep->run.job.argv, plan, sweep->commands, NAN, !sweep->fresh};
+    Intent intent = {"sweep", sweep->run.job.argv, plan, sweep->commands,
+                     NAN,     !sweep->fresh,       false};
     bool resumed;
     if (!keeper_begin(array->lab, &intent, &resumed, error) ||
         !(array->folder = merge_folder(array->lab->store, array->lab->experiment, error)))

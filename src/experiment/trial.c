@@ -79,7 +79,7 @@ bool trial_is_of_one_place(const GError *failure)
 }
 
 static void tell(Progress *progress, const Place *place, const Run *run, const Usage *usage,
-                 const GError *failure)
+                 const GError *failure, bool kept)
 {
     g_autofree char *settings = settings_text(&place->settings),
                     *params = place->params ? g_strjoinv(" ", place->params) : g_strdup("");
@@ -91,7 +91,7 @@ static void tell(Progress *progress, const Place *place, const Run *run, const U
         progress_step(progress, true, "%s: %s%s", where, run && !trouble ? "the setting did not take hold: " : "",
                       !run ? failure->message : trouble ?: run->not_held);
     else
-        progress_step(progress, false, "%s: %s, %s", where, units_duration(run->time_s).text,
+        progress_step(progress, !kept, "%s: %s, %s", where, units_duration(run->time_s).text,
                       units_energy(totals_of(run, usage).total_j).text);
 }
 
@@ -119,12 +119,14 @@ Run *trial_measure(Lab *lab, const RunSpec *spec, const Place *place, Usage *usa
     }
     if (run)
         usage_add(usage, run);
+    /* It is not stored, so that a sweep that is resumed makes it again. */
+    if (run && !lab_check_gpus(lab, run, usage, error))
+        return NULL;
     *outcome = run                               ? keeper_outcome(run)
                : failure->code == LEASE_NOT_HELD ? OUTCOME_NOT_HELD
                                                  : OUTCOME_FAILED;
-    if (run ? !keeper_add(lab, place, run, usage, error)
-            : !keeper_add_failure(lab, place, failure, error))
-        return NULL;
-    tell(progress, place, run, usage, failure);
-    return g_steal_pointer(&run);
+    bool kept = run ? keeper_add(lab, place, run, usage, error)
+                    : keeper_add_failure(lab, place, failure, error);
+    tell(progress, place, run, usage, failure, kept);
+    return kept ? g_steal_pointer(&run) : NULL;
 }

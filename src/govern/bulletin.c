@@ -2,14 +2,10 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "base/sysfile.h"
 #include "base/text.h"
 #include "govern/overview.h"
 #include "render/style.h"
 #include "render/table.h"
-
-#include <fcntl.h>
-#include <string.h>
 
 static const char HEADER[] =
     "date       time     | queued | VRAM% |  GTT% | taskGB |  X | DFs: [running] [waiting] [ready]";
@@ -32,11 +28,9 @@ static void log_line(Bulletin *bulletin, const char *text)
     if (!bulletin->log_path)
         return;
     g_autofree char *shown = text_printable(text, NULL), *line = g_strconcat(shown, "\n", NULL);
-    int fd = open(bulletin->log_path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     g_autoptr(GError) error = NULL;
-    if (fd < 0 || io_write(fd, line, strlen(line)) < strlen(line))
+    if (!io_append_line(bulletin->log_path, line))
         error_set_errno(&error, "cannot write the log %s", bulletin->log_path);
-    sysfile_close(&fd);
     if (error && !bulletin->log_failed)
         style_message("%s", error->message);
     bulletin->log_failed = error != NULL;

@@ -327,8 +327,8 @@ static bool leave_office(Governor *governor, GError **error)
             leave_unchanged(governor, at->data);
         save(governor);
     }
-    return !failure || error_fail(error, "%s; run 'gpugauge restore' when the client is back",
-                                  failure->message);
+    return !failure ||
+           error_fail(error, "%s; once that is mended, run 'gpugauge restore'", failure->message);
 }
 
 static bool run_until_stopped(Governor *governor, GError **error)

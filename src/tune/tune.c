@@ -119,17 +119,20 @@ bool tune_run(Tune *tune, Lab *lab, GError **error)
                                             common, units_fixed(tune->max_slowdown_pct, 2, "").text,
                                             tune->objective == SEARCH_EDP ? "edp" : "energy",
                                             tune->base_power_w, tune->progress ? ", live" : "");
-    Intent intent = {
-        .kind = "tune", .command = tune->run.job.argv, .plan = plan, .planned_runs = NAN};
+    Intent intent = {.kind = "tune",
+                     .command = tune->run.job.argv,
+                     .plan = plan,
+                     .planned_runs = NAN,
+                     .outlasts_store = true};
     if (!keeper_begin(lab, &intent, NULL, error) ||
         !(tune->progress ? tune_live : tune_repeated)(tune, lab, error))
         return false;
     g_autofree char *conclusion = tune_view_conclusion(tune);
     g_autoptr(GError) failure = NULL;
     /* The result stands, and a job's own failure outweighs ours. */
-    if (!lab_restore(lab, &failure) || !keeper_finish(lab, conclusion, &failure)) {
+    if (!lab_restore(lab, &failure) || !keeper_finish(lab, conclusion, &failure))
         lab->notify("%s", failure->message);
+    if (failure || lab->has_lost_store)
         tune->status = tune->status ?: ERROR_FAILED;
-    }
     return true;
 }

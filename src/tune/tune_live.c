@@ -212,6 +212,9 @@ static void conclude(Work *work, const Run *run, const Totals *totals)
     /* Without pairs there is only the search's forecast. */
     if (!known(result.job_saved_j.low))
         return;
+    /* Nor is there a share of a total that is not known. */
+    if (totals->marks & MARK_PARTIAL && work->failure)
+        return;
     double used_j =
         totals->gpu_j + (counts_host(work) ? totals->host_j : 0) + tune->base_power_w * run->time_s;
     double tuned_s = work->last_call_s - work->live_since_s;
@@ -227,8 +230,10 @@ static void keep(Work *work, Run *run)
     Tune *tune = work->tune;
     usage_add(&work->usage, run);
     Totals totals = totals_of(run, &work->usage);
+    bool is_sound =
+        lab_check_gpus(work->lab, run, &work->usage, work->failure ? NULL : &work->failure);
     conclude(work, run, &totals);
-    tune->status = run->outcome.status;
+    tune->status = run->outcome.status ?: is_sound ? 0 : ERROR_FAILED;
     double setting = tune->result.setting;
     run->marks |= work->live ? MARK_HELD_LATE : 0;
     TuneRun entry = {"live",      0,   tune->knob, setting, keeper_outcome(run),
@@ -236,9 +241,7 @@ static void keep(Work *work, Run *run)
     g_array_append_val(tune->runs, entry);
     Place place = {tune_settings(tune, known(setting) ? setting : SEARCH_BASELINE), NULL, "live",
                    0};
-    g_autoptr(GError) error = NULL;
-    if (!keeper_add(work->lab, &place, run, &work->usage, &error))
-        work->lab->notify("%s", error->message);
+    keeper_add(work->lab, &place, run, &work->usage, NULL); /* a tune outlasts its store */
 }
 
 bool tune_live(Tune *tune, Lab *lab, GError **error)
