@@ -1,6 +1,6 @@
 """A stand-in for the BOINC client's RPC, for broken replies and for versions that Debian lacks.
 
-It listens on a port that the kernel picks.
+By default it listens on a port that the kernel picks.
 """
 
 import hashlib
@@ -23,8 +23,8 @@ class Standin(socketserver.ThreadingTCPServer):
 
     daemon_threads = True
 
-    def __init__(self, gpugauge, version=(7, 20, 5), tasks=4, obeys=True):
-        super().__init__(("127.0.0.1", 0), Handler)
+    def __init__(self, gpugauge, version=(7, 20, 5), tasks=4, obeys=True, port=0):
+        super().__init__(("127.0.0.1", port), Handler)
         self.version, self.tasks, self.obeys = version, tasks, obeys
         self.gpu_usage, self.running, self.faults, self.asked = 1.0, 1, {}, []
         self.folder = gpugauge.folder / "boinc"
