@@ -1,6 +1,5 @@
 """A small file system that is a Program's working folder, in a mount namespace of its own."""
 
-import os
 import subprocess
 from contextlib import suppress
 from pathlib import Path

@@ -129,7 +129,7 @@ def test_sweep_resumes_after_the_disk_has_filled(gpugauge, scene):
 def test_campaign_tells_what_it_cannot_store(gpugauge, scene, stage, call, figure):
     work = COMMANDS[f"collect-{stage}"](scene)
     scene.at_call(call, scene.disk.fill_command)
-    said = gpugauge(*work.args, "--work", scene.outside / "work", status=1).stderr
+    said = gpugauge(*work.args, "--work-dir", scene.outside / "work", status=1).stderr
     assert_clear(said, work.writes, "full")
     assert figure in said and scene.stored(f"SELECT * FROM {stage}") == []
     assert not list(scene.outside.glob("work/mnt-collector/*/*"))
@@ -183,6 +183,18 @@ def test_settings_are_put_back_though_the_journals_disk_fills(gpugauge, scene):
     scene.at_call(1, scene.disk.fill_command)
     said = gpugauge("--store", scene.outside / "lab.db", *work.args, status=1).stderr
     assert_clear(said, "journal", "full")
+    assert scene.disk.snapshot() == {}
+
+
+@either_disk
+def test_restore_from_an_unusable_disk(gpugauge, scene, fault):
+    gpugauge.env["GPUGAUGE_STATE_DIR"] = str(scene.disk.path)
+    work = COMMANDS["restore"](scene)
+    spoil(scene.disk, fault)
+    if fault == "read-only":
+        assert_clear(gpugauge(*work.args, status=1).stdout, "journal", fault)
+        scene.disk.mend()
+    work.assert_right(gpugauge(*work.args))
     assert scene.disk.snapshot() == {}
 
 

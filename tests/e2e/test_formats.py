@@ -58,7 +58,7 @@ def test_store_is_read_and_added_to(gpugauge, sim):
 def assert_log_is_whole(summary):
     assert (summary["skipped_rows"], summary["notes"], summary["all"]["rows"]) == (0, [], 16)
     assert summary["all"]["duration_s"] == approx(3.01, abs=0.002)
-    assert [(gpu["host"], gpu["energy_j"], gpu["energy_method"]) for gpu in summary["gpus"]] == [
+    assert [(gpu["host"], gpu["energy_j"], gpu["energy_source"]) for gpu in summary["gpus"]] == [
         ("lab", 180.009, "counter"),
         ("lab", 880.518, "counter"),
     ]
