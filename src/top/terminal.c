@@ -308,6 +308,7 @@ static void start_afresh(Terminal *terminal)
     canvas_clear(&terminal->shown);
     erase();
     clearok(curscr, TRUE);
+    keypad(stdscr, TRUE);
 }
 
 /* After an escape: the rest of an unknown key's sequence must not count as keys of its own. */
