@@ -47,7 +47,9 @@ def german(tmp_path_factory):
     subprocess.run(["localedef", "-i", "de_DE", "-f", "UTF-8", folder / "de_DE.UTF-8"], check=True)
     env = {"LOCPATH": str(folder), "LC_ALL": "de_DE.UTF-8", "LANGUAGE": "de"}
     assert subprocess.check_output(["/usr/bin/printf", "%.1f", "1"], env=env) == b"1,0"
-    return env
+    # glibc's newlocale, which TLS libraries call, leaks its copy of LOCPATH.
+    (folder / "leaks").write_text("leak:__argz_add_sep\n")
+    return {**env, "LSAN_OPTIONS": f"suppressions={folder / 'leaks'}:print_suppressions=0"}
 
 
 def stepping(step_s):
