@@ -126,7 +126,7 @@ def test_sweep_resumes_after_the_disk_has_filled(gpugauge, scene):
 
 @pytest.mark.parametrize(
     "stage, call, figure",
-    [("profiles", 2, "30000 ns"), ("traces", 1, "2 kernels"), ("simulations", 2, "20000 cycles")],
+    [("profiles", 2, "30.00 us"), ("traces", 1, "2 kernels"), ("simulations", 2, "20000 cycles")],
 )
 def test_campaign_tells_what_it_cannot_store(gpugauge, scene, stage, call, figure):
     work = COMMANDS[f"collect-{stage}"](scene)
