@@ -101,6 +101,17 @@ static int dispatch(const Program *program, char **argv, GError **error)
     return refuse(program, *word, error);
 }
 
+static void check_stdout(GError **error)
+{
+    /* A stream forgets why it failed, so it is made to fail once more. */
+    if (ferror(stdout))
+        putchar('\n');
+    if (fflush(stdout) != 0)
+        error_set_errno(error, "cannot write the result to stdout");
+    else if (ferror(stdout))
+        error_set(error, ERROR_FAILED, "stdout has lost a part of the result; try again");
+}
+
 /* `program` is NULL for one that is `only` a command. */
 static int answer(const Program *program, const Command *only, char **argv, GError **error)
 {
@@ -124,8 +135,7 @@ static int run(const Program *program, const Command *only, char **argv)
 
     g_autoptr(GError) error = NULL;
     int status = caller_become(&error) ? answer(program, only, argv, &error) : ERROR_FAILED;
-    if ((fflush(stdout) != 0 || ferror(stdout)) && !error)
-        error_set_errno(&error, "cannot write the result");
+    check_stdout(error ? NULL : &error);
     if (error) {
         style_message("%s", error->message);
         status = error_exit_status(error);

@@ -286,6 +286,15 @@ def test_tls_is_verified(site):
     site("upload")
 
 
+def test_authorities_from_the_environment(site):
+    certificate = make_certificate(site.folder / "etc/ca.pem")
+    site.owe_profile()
+    backend = site.backend(certificate)
+    site.gpugauge.env["SSL_CERT_FILE"] = str(site.folder / "etc/ca.pem")
+    site("upload")
+    assert backend.records["profile"]
+
+
 def test_the_token_reaches_no_redirect_proxy_or_message(site):
     site.owe_profile()
     backend, elsewhere = site.backend(), site.gate()
