@@ -74,6 +74,7 @@ Policy *policy_new(const json_t *learnt)
         policy->rooms[i] = (Room){.limit_mib = NAN,
                                   .least_others_mib = NAN,
                                   .least_since_s = -INFINITY,
+                                  .thinned_s = -INFINITY,
                                   .gtt_base_mib = NAN,
                                   .spilt_at_s = NAN,
                                   .energy_j = NAN};

@@ -88,9 +88,14 @@ static void read_memory(Policy *policy, size_t card)
     }
     if (!known(used_mib))
         return;
+    /* The client calls a task pre-empted before it has given up its memory. */
+    if (room->running < room->ran)
+        room->thinned_s = policy->scene->now_s;
+    room->ran = room->running;
+    bool is_settled = untold == 0 && policy->scene->now_s - room->thinned_s >= POLICY_CLIENT_LAG_S;
     if (untold == 0 || room->tells_tasks) {
         note_others(policy, room, MAX(0, used_mib - told_mib),
-                    untold == 0 && used_mib > room->limit_mib);
+                    is_settled && used_mib > room->limit_mib);
         return;
     }
     /* Other programs were last seen while the card was idle, and may have gone since. */

@@ -17,7 +17,8 @@ typedef struct {
     bool tells_tasks; /* its driver has given a task's memory */
     double gtt_base_mib, spilt_mib, spilt_at_s;
     double energy_j;
-    unsigned running;
+    unsigned running, ran; /* in this scene, and at the last reading */
+    double thinned_s;      /* when fewer tasks last ran than before */
     double shares;
 } Room;
 

@@ -279,7 +279,8 @@ def test_the_memory_that_bounds_x(gpugauge, cards, x):
     with Boinc(gpugauge, tasks, "amd", gpus=gpus, app_config=share(4)) as boinc:
         apu = {"gpu_metrics": sysfs.gpu_metrics((2, 1)), "mem_info_vram_total": 2048 << 20}
         write_tree(boinc.cards[-1], apu if cards == "apu" else {"mem_info_vram_total": 4096 << 20})
-        boinc.await_running(4 * gpus)
+        used = [card / "mem_info_vram_used" for card in boinc.cards]
+        wait_until(lambda: all(int(path.read_text()) == 6000 << 20 for path in used))
         with governing(gpugauge, boinc, "--json", "--objective", "energy"):
             boinc.await_running(x * gpus)
         events = [json.loads(line) for line in said(gpugauge).splitlines() if line[0] == "{"]

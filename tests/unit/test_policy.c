@@ -161,6 +161,21 @@ static void test_a_starting_task_is_no_desktop(void)
     }
 }
 
+static void test_a_leaving_task_is_no_desktop(void)
+{
+    g_autoptr(Stage) stage = stage_new(4);
+    SceneTask *running = add(stage, 4, "large", 3000);
+    g_assert_cmpuint(step(stage), ==, 2);
+    stage->apps[0].x = 2;
+    running[2].state = running[3].state = SCENE_WAITING;
+    stage->others_mib = 6000;
+    for (int i = 0; i < 5; i++) {
+        stage->scene.now_s -= 9.8;
+        g_assert_cmpuint(step(stage), ==, 2);
+    }
+    g_assert_cmpuint(step(stage), ==, 1);
+}
+
 static void test_cpu_phase(void)
 {
     g_autoptr(Stage) stage = stage_new(3);
@@ -638,6 +653,7 @@ int main(int argc, char **argv)
     g_test_add_func("/policy/memory/checkpoint", test_lowering_waits_for_a_checkpoint_while_it_can);
     g_test_add_func("/policy/memory/dry-queue", test_a_dry_queue_is_planned_like_its_last_tasks);
     g_test_add_func("/policy/memory/starting", test_a_starting_task_is_no_desktop);
+    g_test_add_func("/policy/memory/leaving", test_a_leaving_task_is_no_desktop);
     g_test_add_func("/policy/memory/cpu-phase", test_cpu_phase);
     g_test_add_func("/policy/memory/unknown", test_unknown_classes_and_guesses);
     g_test_add_func("/policy/memory/desktop", test_desktop);
