@@ -23,7 +23,7 @@ char *log_format_header(MetricSet fields)
     for (size_t i = 0; i < G_N_ELEMENTS(READINGS); i++)
         csv_put_text(header, READINGS[i].name);
     g_string_append(header, "cpu_usage_pct,load_avg,processes,"
-                            "unix_time_s,elapsed_s,host,gpu_uuid,energy_j,throttle_reasons,");
+                            "unix_time_s,host,gpu_uuid,energy_j,throttle_reasons,elapsed_s,");
     for (Metric metric = 0; metric < METRIC_COUNT; metric++)
         if (metric_in(fields, metric))
             csv_put_text(header, METRICS[metric].key);
@@ -101,12 +101,13 @@ void log_format_row(GString *out, const LogTick *tick, const Gpu *gpu, double en
     csv_put_number(out, tick->cpu->load_avg, 2);
     put_processes(out, gpu, tick->scratch);
     csv_put_number(out, tick->unix_s, 3);
-    csv_put_number(out, tick->elapsed_s, 3);
     csv_put_text(out, tick->host);
     csv_put_text(out, gpu_id(gpu));
     csv_put_number(out, energy_j, 3);
     if (known(value[METRIC_THROTTLE]))
         throttle_append(out, (unsigned)value[METRIC_THROTTLE], "|");
+    g_string_append_c(out, ',');
+    csv_append_number(out, tick->elapsed_s, 3);
     append_fields(out, tick->fields, value);
     g_string_append_c(out, '\n');
 }

@@ -187,7 +187,7 @@ bool log_layout_from_monitor_row(const CsvLine *line, CsvRow *cells, LogLayout *
 {
     static const char SCRIPT_NAMES[] =
         "timestamp,index,name,memused,,gpuutil,,temp,power,pclk,,,cpuusage,,processes";
-    static const char OWN_NAMES[] = ",unixtime,elapseds,host,uuid,energyj,throttlereasons";
+    static const char OWN_NAMES[] = ",unixtime,host,uuid,energyj,throttlereasons,elapseds";
     enum { PROCESSES = 14, SCRIPT_CELLS = 15, OWN_CELLS = 21 };
     csv_split(line, ',', cells);
     if (cells->count != SCRIPT_CELLS && cells->count != OWN_CELLS)

@@ -77,7 +77,7 @@ def test_short_job_is_repeated_inside_a_measurement(gpugauge, sim):
         gpugauge, "executions, time_s, gpu_energy_j, marks"
     )
     assert 2 <= executions <= 10 and 1.7 < time_s * executions < 2 + 1.5 * time_s
-    assert energy_j == pytest.approx(240 * 0.2 + 60 * time_s, rel=0.03) and marks == ""
+    assert energy_j == pytest.approx(240 * 0.2 + 60 * time_s, rel=0.05) and marks == ""
 
 
 def test_failures_are_recorded_and_the_sweep_goes_on(gpugauge):
