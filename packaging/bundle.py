@@ -41,7 +41,9 @@ def forget_environment(path: Path, environment: Path) -> None:
     """Libraries would load settings and plug-ins from there, where any user might put some."""
     prefix = os.fsencode(environment)
     nowhere = b"/nonexistent".ljust(len(prefix), b"/")[: len(prefix)]
-    path.write_bytes(path.read_bytes().replace(prefix, nowhere))
+    data = path.read_bytes()
+    if prefix in data:
+        path.write_bytes(data.replace(prefix, nowhere))
 
 
 def copy_texts(package: dict[str, Any], environment: Path, folder: Path) -> None:
@@ -98,8 +100,9 @@ def main(tree: Path, environment: Path) -> None:
         rpath = f"$ORIGIN/{os.path.relpath(folder, path.parent)}"
         patchelf = environment / "bin/patchelf"
         subprocess.run([patchelf, "--force-rpath", "--set-rpath", rpath, path], check=True)
-        forget_environment(path, environment)
     shutil.copytree(environment / "share/terminfo", folder.parent / "terminfo", symlinks=True)
+    for path in filter(Path.is_file, folder.parent.rglob("*")):
+        forget_environment(path, environment)
     copy_licences(set(libraries.values()), environment, tree / "share/doc/gpugauge/licences")
 
 
