@@ -153,11 +153,12 @@ bool units_parse_bytes(const char *option, const char *text, double *bytes, GErr
     char *unit;
     double number = g_ascii_strtod(text, &unit);
     unit += strspn(unit, " ");
+    const char *prefix = *unit ? strchr(BYTE_PREFIXES, g_ascii_toupper(*unit)) : NULL;
+    number *= pow(1024, prefix ? (double)(prefix - BYTE_PREFIXES + 1) : 0);
     if (!g_ascii_isdigit(*text) || !isfinite(number) ||
         !g_regex_match_simple("^([kmgt]i?)?b?$", unit, G_REGEX_CASELESS | G_REGEX_RAW, 0))
         return error_usage(error, "%s: '%s' is not a size such as 500M or 20G", option, text);
-    const char *prefix = *unit ? strchr(BYTE_PREFIXES, g_ascii_toupper(*unit)) : NULL;
-    *bytes = number * pow(1024, prefix ? (double)(prefix - BYTE_PREFIXES + 1) : 0);
+    *bytes = number;
     return true;
 }
 
