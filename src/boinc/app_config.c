@@ -6,8 +6,10 @@ enum { LONGEST_CLIENT_TEXT = 255 };
 
 Slice app_config_unmarked(Slice text)
 {
-    size_t mark = slice_starts_with(text, APP_CONFIG_MARK) ? strlen(APP_CONFIG_MARK) : 0;
-    return (Slice){text.at + mark, text.length - mark};
+    const size_t mark = strlen(APP_CONFIG_MARK);
+    while (slice_starts_with(text, APP_CONFIG_MARK))
+        text = (Slice){text.at + mark, text.length - mark};
+    return text;
 }
 
 static bool fail_at(Slice text, const char *at, const char *why, GError **error)

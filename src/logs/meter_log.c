@@ -4,6 +4,7 @@
 #include "logs/summary_query.h"
 
 enum { TIME, DATE, FIRST_METER };
+static const double MOST_W = 1e11;
 
 static double watts_per(Slice unit)
 {
@@ -65,11 +66,9 @@ static bool read_power(MeterLog *log, Sheet *sheet, const MeterLogQuery *query, 
                                            : "mW, W, kW or MW; name a column of power with "
                                              "--meter-columns, or its unit with --meter-unit");
         log->assumes_watts |= !known(given) && !known(stated);
-        /* Meters write -1 and the like when they have no reading. */
-        sample->power_w += value < 0 ? NAN
-                                     : value * (known(given)    ? given
-                                                : known(stated) ? stated
-                                                                : 1);
+        double watts = value * (known(given) ? given : known(stated) ? stated : 1);
+        /* Meters write -1, 9.9E37 and the like when they have no reading. */
+        sample->power_w += watts >= 0 && watts <= MOST_W ? watts : NAN;
         sample->zeros += value == 0;
     }
     return true;

@@ -2,6 +2,7 @@
 
 #include "base/csv_reader.h"
 #include "base/number_text.h"
+#include "logs/log_layout.h"
 
 enum { LONGEST_NAME = 256 };
 
@@ -47,7 +48,10 @@ bool process_listing_parse(Slice text, ProcessListing *listing)
     Slice memory = slice_trimmed(last + 1, slice_end(text));
     Number number;
     bool has_memory = number_parse(memory, '.', &number);
-    listing->mem_mib = has_memory ? number.value : NAN;
+    listing->mem_mib =
+        has_memory && number.value >= 0 && number.value <= LOG_QUANTITIES[LOG_MEM_USED].most
+            ? number.value
+            : NAN;
     return has_memory || number_is_missing(memory);
 }
 

@@ -81,7 +81,7 @@ static double number(const json_t *node, const char *key)
         value = json_object_get(value, "number");
     double amount = json_is_number(value) ? json_number_value(value)
                                           : units_parse_number(json_string_value(value) ?: "");
-    return amount >= 0 ? amount : NAN;
+    return amount >= 0 && amount <= 0x1p63 ? amount : NAN;
 }
 
 /* Lists were strings before they became arrays. */
