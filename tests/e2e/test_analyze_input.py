@@ -206,7 +206,7 @@ def test_columns_name_a_log_without_a_header(gpugauge):
 
 
 def test_tail_of_a_monitor_log_needs_no_header(gpugauge):
-    rows = [own_row(s, joules).replace(",a,", f",{s},a,") for s, joules in [(5, 500), (6, 620)]]
+    rows = [f"{own_row(s, joules)},{s}" for s, joules in [(5, 500), (6, 620)]]
     assert analyze(gpugauge, rows)["all"]["energy_j"] == 120
     assert analyze(gpugauge, [script_row(5), script_row(6)])["all"]["energy_j"] == 100
 
