@@ -1,5 +1,7 @@
-/* A YAML file, as a list of benchmarks and as the secrets file. */
+/* A YAML file, as a list of benchmarks, a list of simulations and the secrets file. */
 #include "collect/cases.h"
+#include "collect/model.h"
+#include "collect/row.h"
 #include "collect/secrets.h"
 #include "fuzz.h"
 
@@ -13,6 +15,18 @@ static void check_cases(const char *path)
     const Case *last = cases->all->pdata[cases->all->len - 1];
     g_assert_nonnull(last->argv[0]);
     fuzz_check_json(json_incref(last->names));
+}
+
+static void check_model(const char *path)
+{
+    GError *error = NULL;
+    g_autoptr(Model) model = model_load(path, &(Request){0}, &error);
+    if (!fuzz_outcome(model, &error))
+        return;
+    for (guint i = 0; i < model->trace_ids->len; i++)
+        g_assert_true(row_is_id(model->trace_ids->pdata[i]));
+    g_auto(GStrv) words = model_command_line(model, "trace");
+    g_assert_cmpuint(g_strv_length(words), ==, model->args->len + 3);
 }
 
 /* These go into HTTP headers, where a line end would begin another. */
@@ -33,5 +47,6 @@ void fuzz_one(Slice input)
 {
     const char *path = fuzz_file("settings.yaml", input);
     check_cases(path);
+    check_model(path);
     check_secrets(path);
 }
