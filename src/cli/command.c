@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+char *slurm_flag;
 static gboolean json;
 static char *sysroot, *gpus;
 
@@ -23,6 +24,14 @@ static const GOptionEntry GPU_OPTIONS[] = {
     OPTION_VALUE("gpus", 0, &gpus, "LIST", "Only these GPUs: indices, UUIDs or PCI addresses"),
     OPTION_END,
 };
+
+gboolean command_take_slurm(G_GNUC_UNUSED const char *name, const char *value,
+                            G_GNUC_UNUSED void *data, G_GNUC_UNUSED GError **error)
+{
+    g_free(slurm_flag);
+    slurm_flag = g_strdup(value ?: "");
+    return TRUE;
+}
 
 GPtrArray *command_options(const Command *command)
 {
@@ -57,8 +66,7 @@ static bool parse(const Command *command, char ***argv, GError **error)
     g_autoptr(GPtrArray) tables = command_options(command);
     for (guint i = 0; i < tables->len; i++)
         g_option_context_add_main_entries(context, tables->pdata[i], NULL);
-    /* Where --help leaves them out, the first is overlooked and the second is refused with a cure.
-     */
+    /* Where --help leaves them out, the first is ignored and the second refused with a cure. */
     add_if_unlisted(context, tables, SYSROOT_OPTIONS);
     add_if_unlisted(context, tables, JSON_OPTIONS);
 

@@ -59,10 +59,10 @@ typedef struct {
                 "Do not wait for processes that the command leaves running")
 #define OPTION_LOCAL(gboolean_target) \
     OPTION_FLAG("local", 0, gboolean_target, "Only this node of a Slurm allocation")
-#define OPTION_SLURM(callback, help)                                                            \
+#define OPTION_SLURM(help)                                                                      \
     {                                                                                           \
         "slurm", 0, G_OPTION_FLAG_OPTIONAL_ARG | G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, \
-            callback, help, "\"SBATCH OPTIONS\""                                                \
+            command_take_slurm, help, "\"SBATCH OPTIONS\""                                      \
     }
 #define OPTION_END                      \
     {                                   \
@@ -70,9 +70,13 @@ typedef struct {
     }
 
 extern const Command STATUS_COMMAND, TOP_COMMAND, MONITOR_COMMAND, ANALYZE_COMMAND, RUN_COMMAND,
-    SWEEP_COMMAND, RESTORE_COMMAND, DOCTOR_COMMAND, METRICS_COMMAND;
-extern const Command REPORT_COMMAND, NODE_AGENT_COMMAND, TUNE_COMMAND, STUDY_COMMAND, NODES_COMMAND,
-    COLLECT_COMMAND, SERVE_COMMAND, GOVERN_COMMAND, GOVERN_WATCHER_COMMAND, DEMO_COMMAND;
+    SWEEP_COMMAND, RESTORE_COMMAND, DOCTOR_COMMAND, METRICS_COMMAND, REPORT_COMMAND,
+    NODE_AGENT_COMMAND, TUNE_COMMAND, STUDY_COMMAND, NODES_COMMAND, COLLECT_COMMAND, SERVE_COMMAND,
+    GOVERN_COMMAND, GOVERN_WATCHER_COMMAND, DEMO_COMMAND;
+
+/* The sbatch options of --slurm, which may be ""; NULL without that flag. */
+extern char *slurm_flag;
+gboolean command_take_slurm(const char *name, const char *value, void *data, GError **error);
 
 /* Its tables of options, the shared ones last. */
 GPtrArray *command_options(const Command *command);

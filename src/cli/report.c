@@ -4,7 +4,7 @@
 #include "store/merge.h"
 
 static ReportOptions options;
-static char *path;
+static char *path = STORE_DEFAULT_PATH;
 
 static const GOptionEntry OPTIONS[] = {
     OPTION_STORE(&path),
@@ -25,11 +25,9 @@ static int run_report(const Invocation *call, GError **error)
     options.json = call->json;
     if (!report_request_parse(&options, call->args, &request, error))
         return ERROR_USAGE;
-    if (!report_check_html(options.html, path ?: STORE_DEFAULT_PATH, error))
+    if (!report_check_html(options.html, path, error) || !merge_all(path, style_message, error))
         return ERROR_FAILED;
-    if (!merge_all(path ?: STORE_DEFAULT_PATH, style_message, error))
-        return ERROR_FAILED;
-    g_autoptr(Store) store = store_open(path ?: STORE_DEFAULT_PATH, false, error);
+    g_autoptr(Store) store = store_open(path, false, error);
     return store && report_print(store, &request, stdout, error) ? 0 : ERROR_FAILED;
 }
 

@@ -4,16 +4,8 @@
 #include "report/report.h"
 
 static SweepFlags flags;
-static char *store_path, *html_path, *sbatch_options;
+static char *store_path = STORE_DEFAULT_PATH, *html_path;
 static gboolean detach, dry_run;
-
-static gboolean take_slurm(G_GNUC_UNUSED const char *name, const char *value,
-                           G_GNUC_UNUSED void *data, G_GNUC_UNUSED GError **error)
-{
-    g_free(sbatch_options);
-    sbatch_options = g_strdup(value ?: "");
-    return TRUE;
-}
 
 static const GOptionEntry OPTIONS[] = {
     OPTION_VALUE("clocks", 0, &flags.clocks, "LIST", "MHz: numbers, FROM:TO:STEP, default or all"),
@@ -29,7 +21,7 @@ static const GOptionEntry OPTIONS[] = {
                 "Warm up only if that is needed to find the GPUs"),
     OPTIONS_HELD,
     OPTION_CONTROL,
-    OPTION_SLURM(take_slurm, "Submit a job array, one task for each block"),
+    OPTION_SLURM("Submit a job array, one task for each block"),
     OPTION_FLAG("detach", 0, &detach, "With --slurm, do not wait"),
     OPTION_FLAG("dry-run", 0, &dry_run, "With --slurm, only show the script"),
     {"block", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_FILENAME, &flags.block, "A task's one block",
@@ -39,7 +31,7 @@ static const GOptionEntry OPTIONS[] = {
 
 static bool changes_gpus(void)
 {
-    return !sbatch_options && (flags.clocks || flags.caps || control_flags_hold_any());
+    return !slurm_flag && (flags.clocks || flags.caps || control_flags_hold_any());
 }
 
 static Lab *run_on_cluster(const Invocation *call, const Sweep *sweep, unsigned *failures,
@@ -47,8 +39,7 @@ static Lab *run_on_cluster(const Invocation *call, const Sweep *sweep, unsigned 
 {
     const char *const OURS[] = {"store", "html", "fresh", "detach", "dry-run", NULL};
     g_auto(GStrv) task_flags = command_respell(call, OPTIONS, OURS);
-    ArraySpec spec = {sbatch_options, task_flags, store_path ?: STORE_DEFAULT_PATH, detach,
-                      style_message};
+    ArraySpec spec = {slurm_flag, task_flags, store_path, detach, style_message};
     if (!dry_run)
         return sweep_array_run(sweep, &spec, failures, error);
     g_autofree char *script = sweep_array_script(sweep, &spec, error);
@@ -59,8 +50,7 @@ static Lab *run_on_cluster(const Invocation *call, const Sweep *sweep, unsigned 
 static Lab *run_here(const Invocation *call, Sweep *sweep, const Terms *terms, unsigned *failures,
                      GError **error)
 {
-    LabNeeds needs = {sweep_knobs(sweep), false, true,
-                      &sweep->fixed,      terms, store_path ?: STORE_DEFAULT_PATH};
+    LabNeeds needs = {sweep_knobs(sweep), false, true, &sweep->fixed, terms, store_path};
     g_autoptr(Lab) lab = control_flags_open_lab(call, needs, error);
     return lab && sweep_run(sweep, lab, failures, error) ? g_steal_pointer(&lab) : NULL;
 }
@@ -72,21 +62,21 @@ static int run_sweep(const Invocation *call, GError **error)
     if (!call->args[0])
         return error_usage(error,
                            "sweep needs a command, as in 'gpugauge sweep --clocks all -- ./job'");
-    if ((detach || dry_run) && !sbatch_options)
+    if ((detach || dry_run) && !slurm_flag)
         return error_usage(error, "--detach and --dry-run go with --slurm");
     if (!settings_parse(&setting_flags, &fixed, &terms, error) ||
-        !report_check_html(html_path, store_path ?: STORE_DEFAULT_PATH, error))
+        !report_check_html(html_path, store_path, error))
         return ERROR_FAILED;
     g_autoptr(Sweep) sweep = sweep_new(&flags, &fixed, call->args, style_message, error);
     if (!sweep)
         return ERROR_USAGE;
     unsigned failures = 0;
-    g_autoptr(Lab) lab = sbatch_options ? run_on_cluster(call, sweep, &failures, error)
-                                        : run_here(call, sweep, &terms, &failures, error);
+    g_autoptr(Lab) lab = slurm_flag ? run_on_cluster(call, sweep, &failures, error)
+                                    : run_here(call, sweep, &terms, &failures, error);
     if (!lab || (detach && !call->json))
         return 0;
     if (!detach)
-        control_flags_tell_saved(lab, store_path ?: STORE_DEFAULT_PATH);
+        control_flags_tell_saved(lab, store_path);
     if (!report_experiment(lab->store, lab->experiment, call->json, stdout, error) ||
         !report_save_html(lab->store, lab->experiment, html_path, error))
         return ERROR_FAILED;

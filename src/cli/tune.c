@@ -4,7 +4,7 @@
 #include "tune/tune_view.h"
 
 static TuneFlags flags;
-static char *store_path, *html_path;
+static char *store_path = STORE_DEFAULT_PATH, *html_path;
 
 static const GOptionEntry OPTIONS[] = {
     OPTION_MAX_SLOWDOWN(&flags.max_slowdown, "How much slower the job may be (5)"),
@@ -36,19 +36,18 @@ static int run_tune(const Invocation *call, GError **error)
         return error_usage(error, "tune needs a command, as in 'gpugauge tune -- ./job'");
     if (!settings_parse(&setting_flags, &none, &terms, error))
         return ERROR_USAGE;
-    if (!report_check_html(html_path, store_path ?: STORE_DEFAULT_PATH, error))
+    if (!report_check_html(html_path, store_path, error))
         return ERROR_FAILED;
     JobSpec job = command_job(call, call->json, false);
     g_autoptr(Tune) tune = tune_new(&flags, &job, metric_flags, error);
     g_autoptr(Lab) lab =
-        tune ? control_flags_open_lab(call,
-                                      (LabNeeds){tune->knobs, !flags.knob, true, &none, &terms,
-                                                 store_path ?: STORE_DEFAULT_PATH},
-                                      error)
+        tune ? control_flags_open_lab(
+                   call, (LabNeeds){tune->knobs, !flags.knob, true, &none, &terms, store_path},
+                   error)
              : NULL;
     if (!lab || !tune_run(tune, lab, error))
         return ERROR_FAILED;
-    control_flags_tell_saved(lab, store_path ?: STORE_DEFAULT_PATH);
+    control_flags_tell_saved(lab, store_path);
     g_autofree char *shared = control_flags_as_typed(call);
     if (call->json)
         json_print(tune_view_json(tune, shared), stdout);

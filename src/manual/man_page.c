@@ -81,6 +81,8 @@ GString *man_page(const Topic *topic, const char *guide)
     append_options(out, topic);
     append_examples(out, topic);
     g_string_append(out, ".SH EXIT STATUS\n0 for success, 1 for a failure, 2 for bad usage.\n");
+    if (topic->takes_command)
+        append(out, "", "run, monitor and tune --live pass on the status of their command.", "\n");
     append(out, ".SH SEE ALSO\nThe full description is \\fI", guide, "\\fR, ");
     g_string_append(out, "under \\fIshare/doc/gpugauge\\fR.\n");
     if (strchr(topic->words, ' '))

@@ -12,19 +12,11 @@ static const GOptionEntry TRACES_OPTIONS[] = {OPTIONS_CAMPAIGN, OPTIONS_STATION,
                                               OPTION_END};
 static const GOptionEntry SIMULATIONS_OPTIONS[] = {OPTIONS_CAMPAIGN, OPTION_JOBS, OPTION_END};
 
-static gboolean take_slurm(G_GNUC_UNUSED const char *name, const char *value,
-                           G_GNUC_UNUSED void *data, G_GNUC_UNUSED GError **error)
-{
-    g_free(request.sbatch_options);
-    request.sbatch_options = g_strdup(value ?: "");
-    return TRUE;
-}
-
 static const GOptionEntry SCHEDULE_OPTIONS[] = {
     OPTION_FLAG("no-profile", 0, &request.no_profile, "Leave out the profiles"),
     OPTION_FLAG("no-trace", 0, &request.no_trace, "Leave out the traces"),
     OPTION_FLAG("no-simulation", 0, &request.no_simulation, "Leave out the simulations"),
-    OPTION_SLURM(take_slurm, "Submit a job array, one task for each case"),
+    OPTION_SLURM("Submit a job array, one task for each case"),
     OPTIONS_CAMPAIGN,
     OPTIONS_STATION,
     OPTIONS_PROFILES,
@@ -121,7 +113,7 @@ static int run_schedule(const Invocation *call, GError **error)
 /* Under sudo the guardian starts before the YAML file can be read. */
 static bool may_change_gpus(void)
 {
-    return !request.dry_run && !request.sbatch_options;
+    return !request.dry_run && !slurm_flag;
 }
 
 const Command PROFILES_COMMAND = {

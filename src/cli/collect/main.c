@@ -14,6 +14,7 @@ Campaign *commands_campaign(const Invocation *call, GError **error)
 {
     request.json = call->json;
     request.sysroot = call->sysroot;
+    request.sbatch_options = slurm_flag;
     request.gpus = call->gpus;
     request.meters = call->meters;
     request.guardian = call->guardian;
