@@ -12,8 +12,7 @@
 static const double PATIENCE_S = 15, LINGER_S = 600;
 enum { MOST_GPUS = 256 };
 
-/* Each GPU is worked on by a thread, so that a hung one cannot keep the others from being restored.
- */
+/* A thread works on each GPU, so that a hung one cannot keep the others from being restored. */
 typedef struct {
     char gpu[UUID_SIZE];
     Lease lease;
@@ -25,7 +24,6 @@ typedef struct {
 
 typedef struct {
     Tenant *tenant;
-
     GPtrArray *slots;
     bool begun;
 } Guard;
@@ -106,8 +104,6 @@ static json_t *refusal(const char *message)
 
 static json_t *outcome_of(Slot *slot)
 {
-    if (crew_collect(&slot->task) == TASK_BUSY)
-        return refusal("its driver does not answer; the guardian stays to restore it");
     json_t *reply = json_pack("{so}", "notes", slot->lease.notes);
     slot->lease.notes = json_array();
     if (slot->error) {
@@ -122,8 +118,12 @@ static json_t *work_on_gpu(Guard *guard, const json_t *request)
     Slot *slot = slot_of(guard, text_at(request, "gpu") ?: "");
     if (!slot)
         return refusal("that names no GPU");
-    if (start(slot, request))
+    bool started = start(slot, request);
+    if (started)
         crew_wait(PATIENCE_S);
+    /* The outcome of an earlier request, should that end just now, is no answer to this one. */
+    if (!started || crew_collect(&slot->task) == TASK_BUSY)
+        return refusal("its driver does not answer; the guardian stays to restore it");
     return outcome_of(slot);
 }
 

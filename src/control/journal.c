@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { FORMAT = 1 };
+enum { FORMAT = 1, ENTRY_SIZE = 16384 };
 static const int SAFELY = O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY;
 static const char *const VALUE_KEYS[CHANGE_VALUES] = {"found", "before", "latest"};
 
@@ -186,7 +186,7 @@ bool journal_read(int folder, const char *gpu, Entry *entry, GError **error)
     int fd = openat(folder, file_name(gpu, "json").text, O_RDONLY | SAFELY);
     if (fd < 0 && errno == ENOENT)
         return false;
-    char text[16384] = "";
+    char text[ENTRY_SIZE] = "";
     if (fd >= 0 && is_roots_alone(fd, S_IFREG))
         sysfile_read(fd, text, sizeof text);
     sysfile_close(&fd);
@@ -218,6 +218,11 @@ bool journal_write(int folder, const Entry *entry, GError **error)
 {
     FileName draft = file_name(entry->gpu, "new"), name = file_name(entry->gpu, "json");
     g_autofree char *text = journal_format(entry);
+    /* Escapes can make a sysroot that long, and what cannot be read back cannot be restored. */
+    if (text && strlen(text) >= ENTRY_SIZE)
+        return error_fail(
+            error, "the journal's %s would pass the limit of %d KiB; use a shorter --sysroot",
+            name.text, ENTRY_SIZE / 1024);
     unlinkat(folder, draft.text, 0);
     int fd = openat(folder, draft.text, O_WRONLY | O_CREAT | O_EXCL | SAFELY, 0644);
     bool written = fd >= 0 && text && io_write(fd, text, strlen(text)) == strlen(text);

@@ -37,8 +37,10 @@ G_GNUC_PRINTF(3, 4) static void note(Lease *lease, const char *action, const cha
 
 static bool open_device(Lease *lease, const char *vendor, GError **error)
 {
+    /* The vendor goes into the journal, and under another's name the GPU could not be restored. */
     if (lease->device)
-        return true;
+        return lease->actuator == actuator_of_vendor(vendor) ||
+               error_fail(error, "it is of another vendor");
     lease->actuator = actuator_of_vendor(vendor);
     if (!lease->actuator)
         return error_fail(error, "GPUs of this vendor cannot be changed");

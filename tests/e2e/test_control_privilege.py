@@ -18,7 +18,8 @@ import json, socket, subprocess, sys
 name = sys.argv[1] or subprocess.check_output(["sudo", "/mnt/build/gpugauge-guardian"]).decode()
 line = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
 line.connect("\\0" + name.strip())
-begin = {"do": "begin", "sysroot": "", "job": "00000000-0000-4000-8000-000000000000"}
+sysroot = "".join(sys.argv[3:])
+begin = {"do": "begin", "sysroot": sysroot, "job": "00000000-0000-4000-8000-000000000000"}
 for request in [begin, *json.loads(sys.argv[2])]:
     try:
         line.send(json.dumps(request).encode())
@@ -126,6 +127,17 @@ def test_guardian_refuses_what_gpugauge_would_not_ask(sim, machine):
     out = machine("first", sys.executable, "-c", CLIENT, "", json.dumps(requests)).stdout
     refused = ["error" in json.loads(line) for line in out.splitlines()[1:]]
     assert refused == [request is not take for request in requests] and calls(sim) == {}
+
+
+def test_guardian_writes_no_entry_that_it_could_not_restore_from(sim, machine):
+    def last_reply(requests, sysroot=""):
+        out = machine("first", sys.executable, "-c", CLIENT, "", json.dumps(requests), sysroot)
+        return json.loads(out.stdout.splitlines()[-1])
+
+    take = {"do": "take", "vendor": "NVIDIA", "gpu": sim.uuid(0)}
+    renamed = [take, {**take, "do": "release"}, {**take, "vendor": "AMD"}]
+    assert "another vendor" in last_reply(renamed)["error"]
+    assert "limit of 16 KiB" in last_reply([take], sysroot="\x01" * 4000)["error"]
 
 
 def test_guardian_serves_only_the_user_who_started_it(machine):
