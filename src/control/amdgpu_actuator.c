@@ -4,6 +4,7 @@
 #include "control/actuator.h"
 #include "control/amdgpu_clocks.h"
 #include "device/drm_card.h"
+#include "device/pci.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -29,16 +30,14 @@ static bool is_fenced_off(const char *folder)
 
 static void *amdgpu_open(const char *key, const char *sysroot, GError **error)
 {
-    g_autoptr(GPtrArray) folders = drm_card_folders(sysroot);
-    for (guint i = 0; i < folders->len; i++) {
-        g_autofree char *address = drm_card_uevent(folders->pdata[i], "PCI_SLOT_NAME");
-        g_autofree char *driver = drm_card_uevent(folders->pdata[i], "DRIVER");
-        if (g_strcmp0(address, key) != 0 || g_strcmp0(driver, "amdgpu") != 0 ||
-            (!*sysroot && is_fenced_off(folders->pdata[i])))
+    g_autoptr(GPtrArray) cards = drm_card_list(sysroot, PCI_VENDOR_AMD);
+    for (guint i = 0; i < cards->len; i++) {
+        const DrmCard *card = cards->pdata[i];
+        if (!g_str_equal(card->pci_address, key) || !g_str_equal(card->driver, "amdgpu") ||
+            (!*sysroot && is_fenced_off(card->path)))
             continue;
         Device *device = g_new(Device, 1);
-        *device =
-            (Device){g_strdup(folders->pdata[i]), drm_card_hwmon(folders->pdata[i], "amdgpu")};
+        *device = (Device){g_strdup(card->path), drm_card_hwmon(card->path, "amdgpu")};
         return device;
     }
     error_set(error, ERROR_FAILED, "there is no amdgpu card at this address that this job may use");
@@ -53,17 +52,19 @@ static void amdgpu_close(void *data)
     g_free(device);
 }
 
+/* If that is unknown, errno says why. */
 static double read_watts(const Device *device, const char *name)
 {
-    g_autofree char *text = sysfile_text("%s/%s", device->hwmon, name);
-    return units_parse_number(text ?: "") / 1e6;
+    int fd = sysfile_open("%s/%s", device->hwmon, name);
+    double microwatts = sysfile_number(fd);
+    sysfile_close(&fd);
+    return microwatts / 1e6;
 }
 
 static bool describe_cap(const Device *device, KnobState *state, GError **error)
 {
-    errno = 0;
     state->now.low = state->now.high = read_watts(device, "power1_cap");
-    if (errno == EBUSY || errno == EPERM)
+    if (!known(state->now.high) && (errno == EBUSY || errno == EPERM))
         return error_fail(error, "it is asleep");
     /* To some chips 0 means their default, so that is never written. */
     state->least = fmax(read_watts(device, "power1_cap_min"), 1);

@@ -8,7 +8,7 @@
 
 enum { MOST_SENSORS = 3 };
 
-GPtrArray *drm_card_folders(const char *sysroot)
+static GPtrArray *list_folders(const char *sysroot)
 {
     GPtrArray *folders = g_ptr_array_new_with_free_func(g_free);
     g_autofree char *drm = g_strconcat(sysroot, "/sys/class/drm", NULL);
@@ -19,7 +19,7 @@ GPtrArray *drm_card_folders(const char *sysroot)
     return folders;
 }
 
-char *drm_card_uevent(const char *folder, const char *key)
+static char *read_uevent(const char *folder, const char *key)
 {
     g_autofree char *text = sysfile_text("%s/uevent", folder);
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
@@ -44,18 +44,18 @@ static int by_address(const void *a, const void *b)
 GPtrArray *drm_card_list(const char *sysroot, unsigned vendor_id)
 {
     GPtrArray *cards = g_ptr_array_new_with_free_func(card_free);
-    g_autoptr(GPtrArray) folders = drm_card_folders(sysroot);
+    g_autoptr(GPtrArray) folders = list_folders(sysroot);
     for (guint i = 0; i < folders->len; i++) {
         const char *folder = folders->pdata[i];
-        g_autofree char *id = drm_card_uevent(folder, "PCI_ID");
+        g_autofree char *id = read_uevent(folder, "PCI_ID");
         char *colon;
         if (!id || strtoul(id, &colon, 16) != vendor_id || *colon != ':')
             continue;
         /* The extra nodes of a partitioned MI300 have no PCI address, and are no cards. */
-        g_autofree char *address = drm_card_uevent(folder, "PCI_SLOT_NAME");
+        g_autofree char *address = read_uevent(folder, "PCI_SLOT_NAME");
         if (!address)
             continue;
-        g_autofree char *driver = drm_card_uevent(folder, "DRIVER");
+        g_autofree char *driver = read_uevent(folder, "DRIVER");
         g_autofree char *drm = g_build_filename(folder, "drm", NULL);
         DrmCard *card = g_new(DrmCard, 1);
         *card = (DrmCard){g_strdup(folder), .device_id = strtoul(colon + 1, NULL, 16),

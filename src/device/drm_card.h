@@ -14,13 +14,7 @@ typedef struct {
 /* A vendor's cards, as DrmCard, in order of address. The list owns them. */
 GPtrArray *drm_card_list(const char *sysroot, unsigned vendor_id);
 
-/* The device folder of every card. */
-GPtrArray *drm_card_folders(const char *sysroot);
-
-/* A value from such a folder's uevent, or NULL. */
-char *drm_card_uevent(const char *folder, const char *key);
-
-/* The folder of sensors that has this name, or else the first. It need not exist. */
+/* The sensors that have this name in a card's folder, or else its first. They need not exist. */
 char *drm_card_hwmon(const char *folder, const char *name);
 
 /* Opens KIND<N>_input for the sensor that has this label, or gives -1. NULL takes the first. */

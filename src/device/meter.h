@@ -12,7 +12,7 @@ typedef enum {
 } MeterScope;
 
 typedef struct {
-    char *name; /* "rapl package-0", "cray node", "acpi power_meter" */
+    char *name; /* "rapl package-0", "cray node", "acpi machine" */
     MeterScope scope;
     bool counted; /* the host's energy is the sum of these; none of them contains another */
     SensorLag lag;

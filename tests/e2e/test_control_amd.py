@@ -34,6 +34,12 @@ def test_cap_is_put_back_as_found(gpugauge):
     assert cap.read_text() == "150000000\n"
 
 
+def test_cap_of_a_sleeping_card_is_not_called_unsupported(gpugauge):
+    cap = card(gpugauge) / place("power1_cap")
+    gpugauge.trace("-e", "inject=pread64:error=EBUSY", f"--trace-path={cap}")
+    assert "it is asleep" in gpugauge("run", *CARD, "--power-cap", 120, "true", status=1).stderr
+
+
 @pytest.mark.parametrize(
     "level, mhz, commands",
     [
