@@ -91,15 +91,15 @@ GArray *process_descendants(pid_t ancestor)
     return found;
 }
 
-bool process_has_variable(pid_t pid, const char *variable)
+char *process_variable(const char *sysroot, pid_t pid, const char *name)
 {
-    g_autofree char *path = g_strdup_printf("/proc/%d/environ", pid), *entries = NULL;
+    g_autofree char *path = g_strdup_printf("%s/proc/%d/environ", sysroot, pid), *entries = NULL;
     gsize length = 0;
     g_file_get_contents(path, &entries, &length, NULL);
     for (gsize at = 0; at < length; at += strlen(entries + at) + 1)
-        if (g_str_equal(entries + at, variable))
-            return true;
-    return false;
+        if (g_str_has_prefix(entries + at, name) && entries[at + strlen(name)] == '=')
+            return g_strdup(entries + at + strlen(name) + 1);
+    return NULL;
 }
 
 const char *process_host_name(void)

@@ -36,8 +36,8 @@ bool process_descends_from(pid_t pid, pid_t ancestor);
 /* The living descendants of a process, as pid_t. */
 GArray *process_descendants(pid_t ancestor);
 
-/* Whether it has NAME=VALUE in the environment that it started with. */
-bool process_has_variable(pid_t pid, const char *variable);
+/* The value of a variable in the environment that it started with, or NULL. */
+char *process_variable(const char *sysroot, pid_t pid, const char *name);
 
 /* This machine's name: Slurm's for it, if we are in a job. */
 const char *process_host_name(void);

@@ -1,5 +1,6 @@
 #include "base/process_home.h"
 
+#include "base/process.h"
 #include "base/sysfile.h"
 
 #include <string.h>
@@ -29,22 +30,13 @@ ProcessHome process_home_parse(const char *cgroups)
     return home;
 }
 
-/* Where Slurm tracks processes without cgroups, only their environment tells. */
-static void ask_environment(ProcessHome *home, const char *sysroot, pid_t pid)
-{
-    g_autofree char *path = g_strdup_printf("%s/proc/%d/environ", sysroot, pid), *entries = NULL;
-    gsize length = 0;
-    g_file_get_contents(path, &entries, &length, NULL);
-    for (gsize at = 0; at < length; at += strlen(entries + at) + 1)
-        if (g_str_has_prefix(entries + at, "SLURM_JOB_ID="))
-            take_job(home, entries + at + strlen("SLURM_JOB_ID="));
-}
-
 ProcessHome process_home(const char *sysroot, pid_t pid)
 {
     g_autofree char *cgroups = sysfile_text("%s/proc/%d/cgroup", sysroot, pid);
     ProcessHome home = process_home_parse(cgroups ?: "");
-    if (!*home.slurm_job)
-        ask_environment(&home, sysroot, pid);
+    /* Where Slurm tracks processes without cgroups, only their environment tells. */
+    g_autofree char *job = *home.slurm_job ? NULL : process_variable(sysroot, pid, "SLURM_JOB_ID");
+    if (job)
+        take_job(&home, job);
     return home;
 }

@@ -6,7 +6,6 @@
 
 #include <signal.h>
 #include <stdlib.h>
-
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -18,9 +17,12 @@ bool controller_is_alive(const Controller *controller)
     return process_is_alive(controller->pid, controller->started_s);
 }
 
-static bool is_of_job(pid_t pid, const Controller *controller, const char *mark)
+static bool is_of_job(pid_t pid, const Controller *controller)
 {
-    return process_uid("", pid) == controller->uid && process_has_variable(pid, mark);
+    if (process_uid("", pid) != controller->uid)
+        return false;
+    g_autofree char *job = process_variable("", pid, JOB_VARIABLE);
+    return g_strcmp0(job, controller->job) == 0;
 }
 
 /* The signal goes through the process's own folder, so that it cannot reach a later process which
@@ -35,13 +37,12 @@ static void signal_process(int folder, pid_t pid, int number)
 
 static unsigned signal_job(const Controller *controller, int number)
 {
-    g_autofree char *mark = g_strconcat(JOB_VARIABLE "=", controller->job, NULL);
     g_autoptr(GPtrArray) names = sysfile_list("/proc", "[1-9]*");
     unsigned count = 0;
     for (guint i = 0; i < names->len; i++) {
         pid_t pid = (pid_t)strtol(names->pdata[i], NULL, 10);
         int folder = sysfile_open("/proc/%d", pid);
-        if (folder >= 0 && pid != getpid() && is_of_job(pid, controller, mark)) {
+        if (folder >= 0 && pid != getpid() && is_of_job(pid, controller)) {
             signal_process(folder, pid, number);
             count++;
         }

@@ -29,7 +29,7 @@ void rig_free(Rig *rig)
     g_ptr_array_unref(rig->visible);
     figures_free(rig->figures);
     g_hash_table_unref(rig->origins.by_pid);
-    g_free(rig->origins.launches);
+    g_free(rig->origins.slurm_job);
     g_free(rig);
 }
 
@@ -56,5 +56,5 @@ void rig_warn(const Rig *rig, Notify notify)
 
 void rig_follow_slurm_job(Rig *rig, const char *id)
 {
-    rig->origins.launches = g_strconcat("SLURM_JOB_ID=", id, NULL);
+    rig->origins.slurm_job = g_strdup(id);
 }

@@ -4,7 +4,6 @@
 #include "base/process.h"
 #include "base/signals.h"
 #include "base/tap.h"
-
 #include "measure/ticker.h"
 #include "measure/totals.h"
 
@@ -24,6 +23,7 @@ typedef struct {
     Ticker ticker;
     guint64 next_full;
     bool aborted;
+    Tap *out, *err; /* of the execution under way, if its output is read */
     GString *tail;
 } Measuring;
 
@@ -98,19 +98,24 @@ static bool tap_stream(int *fd, TapListener listener, void *data, Tap **tap, GEr
     return *tap != NULL;
 }
 
+/* This waits for whoever reads our output, and then the figures and the tail are complete. */
+static void close_taps(Measuring *m)
+{
+    g_clear_pointer(&m->err, tap_free);
+    g_clear_pointer(&m->out, tap_free);
+}
+
 static bool execute(Measuring *m, GError **error)
 {
     Rig *rig = m->sampling.rig;
     JobSpec spec = m->spec->job;
-    g_autoptr(Tap) out = NULL;
-    g_autoptr(Tap) err = NULL;
     bool has_figures = rig->figures->all->len > 0;
     figures_forget(rig->figures);
     g_string_truncate(m->tail, 0);
     if ((has_figures &&
-         !tap_stream(&spec.stdout_fd, figures_read_line, rig->figures, &out, error)) ||
+         !tap_stream(&spec.stdout_fd, figures_read_line, rig->figures, &m->out, error)) ||
         ((has_figures || m->spec->keep_stderr) &&
-         !tap_stream(&spec.stderr_fd, hear_stderr, m, &err, error)))
+         !tap_stream(&spec.stderr_fd, hear_stderr, m, &m->err, error)))
         return false;
     if (rig->executions++ > 0 && rig->input_start >= 0)
         lseek(STDIN_FILENO, rig->input_start, SEEK_SET);
@@ -158,14 +163,18 @@ static bool measure(Measuring *m, GError **error)
     const Rig *rig = m->sampling.rig;
     run->started_unix_s = clock_unix_s();
     m->ticker = (Ticker){clock_now_s(), SAMPLING_FINE_STEP_S, 1};
-    do {
+    for (bool again = true; again;) {
         if (!execute(m, error))
             return false;
+        again = run_is_whole(run) && !m->aborted &&
+                run->outcome.ended_s - run->outcome.started_s < m->spec->min_time_s;
+        /* First, or a slow reader would put the last samples long after the job's end. */
+        if (!again)
+            sampling_settle(&m->sampling, &run->outcome);
+        close_taps(m);
         for (guint i = 0; i < rig->figures->all->len; i++)
             run->figures[i] += ((const Figure *)rig->figures->all->pdata[i])->value;
-    } while (run_is_whole(run) && !m->aborted &&
-             run->outcome.ended_s - run->outcome.started_s < m->spec->min_time_s);
-    sampling_settle(&m->sampling, &run->outcome);
+    }
     sampling_finish(&m->sampling, &run->outcome, run->gpus, run->meters);
     make_per_execution(run, rig);
     run->stderr_tail = m->tail->len ? g_strdup(m->tail->str) : NULL;
@@ -200,6 +209,7 @@ Run *run_measure(Rig *rig, const RunSpec *spec, GError **error)
     Measuring m = {.spec = spec, .run = run, .next_full = 1, .tail = tail};
     sampling_begin(&m.sampling, rig);
     bool measured = signals_check(error) && measure(&m, error);
+    close_taps(&m);
     sampling_clear(&m.sampling);
     return measured ? g_steal_pointer(&run) : NULL;
 }

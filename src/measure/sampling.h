@@ -27,6 +27,8 @@ void sampling_take(Sampling *sampling, bool full);
 
 void sampling_take_meters(Sampling *sampling);
 
+/* Call it as soon as the job is over. It samples until the sensors have caught up, and notes in
+ * `outcome` a request to stop that comes meanwhile. */
 void sampling_settle(Sampling *sampling, JobOutcome *outcome);
 
 /* Fills in one result for each of the rig's GPUs and meters. */

@@ -33,7 +33,9 @@ static Evidence trace(const Origins *origins, pid_t pid)
         return SEEN_PHANTOM;
     /* Slurm's daemon, not the job, is the parent of what srun starts. */
     bool is_new = stat.started_s >= origins->job_born_s - TICK_S;
-    if (is_new && origins->launches && process_has_variable(pid, origins->launches))
+    g_autofree char *slurm_job =
+        is_new && origins->slurm_job ? process_variable("", pid, "SLURM_JOB_ID") : NULL;
+    if (slurm_job && g_str_equal(slurm_job, origins->slurm_job))
         return SEEN_JOB;
     /* A container, or root's launcher, may run the job under another user; nothing else does. */
     uid_t uid = process_uid("", pid);
@@ -131,7 +133,8 @@ void watch_add(Watch *watch, const Reading *reading, Origins *origins, double en
         watch->ended = true;
         return;
     }
-    if (known(value[METRIC_PROCESSES]))
+    /* In a slow answer that outlasts the job, its own processes would pass for strangers'. */
+    if (known(value[METRIC_PROCESSES]) && isinf(ended_s))
         add_processes(&watch->run, reading, origins);
     if (origins->job)
         add_load(&watch->run, reading);
@@ -144,7 +147,7 @@ void watch_add(Watch *watch, const Reading *reading, Origins *origins, double en
     trace_add(&watch->run.trace, reading->at_s - watch->track.first.at_s, value[METRIC_POWER]);
 }
 
-GpuRun watch_finish(Watch *watch, const JobOutcome *outcome, SensorLag lag)
+GpuRun watch_finish(const Watch *watch, const JobOutcome *outcome, SensorLag lag)
 {
     GpuRun run = watch->run;
     if (run.clock_mhz.count == 0)

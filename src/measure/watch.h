@@ -24,7 +24,7 @@ typedef struct {
     GHashTable *by_pid; /* of Evidence */
     const Job *job;     /* NULL until it starts */
     double job_born_s;  /* by process_clock_s */
-    char *launches;     /* NAME=VALUE, which marks what a launcher starts for the job; or NULL */
+    char *slurm_job;    /* the id of the one whose new processes are the job's, or NULL */
 } Origins;
 
 typedef struct {
@@ -55,4 +55,4 @@ bool watch_is_busy(const Reading *reading);
 /* Whether a process is a stranger's, while no job is running. */
 bool watch_is_stranger(const GpuProcess *process, const Origins *origins);
 
-GpuRun watch_finish(Watch *watch, const JobOutcome *outcome, SensorLag lag);
+GpuRun watch_finish(const Watch *watch, const JobOutcome *outcome, SensorLag lag);

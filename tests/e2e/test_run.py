@@ -1,5 +1,6 @@
 """What run measures."""
 
+import json
 import shlex
 import sys
 import time
@@ -184,6 +185,19 @@ def test_counter_measures_a_gap_in_the_samples(gpugauge, sim):
     result = gpugauge.json("run", "sh", "-c", script)
     true_j = 60 * result["time_s"]["mean"] + 240 * 3.5
     assert result["gpu_energy_j"]["mean"] == pytest.approx(true_j, rel=0.02)
+
+
+def test_slow_reader_of_the_output_adds_no_energy(gpugauge, sim):
+    sim.init("counter=none")
+    # More than one pipe holds and less than two do, so the job ends while its output waits.
+    script = f"yes | head -c 80000; exec {shlex.join(sim.work('--seconds', 2))}"
+    with gpugauge.start("run", "--json", "--metric=n=([0-9]+) images,", "sh", "-c", script) as run:
+        wait_until(lambda: sim.truth()["workloads"])
+        time.sleep(3)
+        result = json.loads(run.communicate()[0])
+    (truth,) = sim.truth()["workloads"]
+    assert result["gpu_energy_j"]["mean"] == pytest.approx(truth["energy_j"], rel=0.1)
+    assert result["runs"][0]["metrics"] == {"n": 200}
 
 
 def test_slow_gpu_is_measured_whole(gpugauge, sim):
