@@ -150,8 +150,8 @@ bool units_parse_bytes(const char *option, const char *text, double *bytes, GErr
 {
     if (!text)
         return true;
-    char *unit;
-    double number = g_ascii_strtod(text, &unit);
+    const char *unit;
+    double number = parse_decimal(text, &unit);
     unit += strspn(unit, " ");
     const char *prefix = *unit ? strchr(BYTE_PREFIXES, g_ascii_toupper(*unit)) : NULL;
     number *= pow(1024, prefix ? (double)(prefix - BYTE_PREFIXES + 1) : 0);

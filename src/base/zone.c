@@ -28,11 +28,6 @@ static double offset_at(GTimeZone *zone, double unix_s)
     return g_time_zone_get_offset(zone, interval_at(zone, unix_s));
 }
 
-double zone_wall_s(GTimeZone *zone, double unix_s)
-{
-    return unix_s + offset_at(zone, unix_s);
-}
-
 Instants zone_instants(GTimeZone *zone, double wall_s)
 {
     double before_s = offset_at(zone, wall_s - SECONDS_PER_DAY);
@@ -46,6 +41,6 @@ Instants zone_instants(GTimeZone *zone, double wall_s)
 
 Label zone_label(GTimeZone *zone, double unix_s)
 {
-    return units_label("%s %s", date_time_label(zone_wall_s(zone, unix_s)).text,
+    return units_label("%s %s", date_time_label(unix_s + offset_at(zone, unix_s)).text,
                        g_time_zone_get_abbreviation(zone, interval_at(zone, unix_s)));
 }

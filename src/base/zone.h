@@ -15,7 +15,5 @@ typedef struct {
 
 Instants zone_instants(GTimeZone *zone, double wall_s);
 
-double zone_wall_s(GTimeZone *zone, double unix_s);
-
 /* "2026-01-05 08:00:00 CET" */
 Label zone_label(GTimeZone *zone, double unix_s);

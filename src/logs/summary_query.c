@@ -58,8 +58,7 @@ bool summary_query_parse(const SummaryOptions *options, SummaryQuery *query, GEr
         .keeps_series = options->html != NULL,
         .is_bounded = is_bounded,
     };
-    if (options->interval &&
-        !units_parse_duration("--interval", options->interval, &query->interval_s, error))
+    if (!units_parse_duration("--interval", options->interval, &query->interval_s, error))
         return false;
     if (query->interval_s < 1e-3)
         return error_usage(error, "--interval: '%s' is shorter than 1ms", options->interval);

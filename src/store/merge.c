@@ -19,8 +19,8 @@
 /* ?3 is added to the ids of the task's runs. */
 static const char *const COPY[] = {
     "INSERT INTO main.points SELECT NULL, ?1, clock_mhz, power_cap_w, mem_clock_mhz, params"
-    " FROM task.points t WHERE experiment = ?2 AND NOT EXISTS (SELECT 1 FROM main.points p "
-    "WHERE " SAME_POINT ")",
+    " FROM task.points t WHERE experiment = ?2"
+    " AND NOT EXISTS (SELECT 1 FROM main.points p WHERE " SAME_POINT ")",
 
     "INSERT OR IGNORE INTO main.params SELECT p.id, name, value FROM task.params"
     " JOIN task.points t ON t.id = point JOIN main.points p ON " SAME_POINT
@@ -28,8 +28,8 @@ static const char *const COPY[] = {
 
     "INSERT INTO main.runs SELECT r.id + ?3, ?1, p.id, role, block, outcome, exit_status, message,"
     " started_unix_s, span_s, executions, time_s, gpu_energy_j, host_energy_j, total_energy_j,"
-    " energy_covers, measured_clock_mhz, marks FROM task.runs r JOIN task.points t ON t.id = "
-    "r.point"
+    " energy_covers, measured_clock_mhz, marks"
+    " FROM task.runs r JOIN task.points t ON t.id = r.point"
     " JOIN main.points p ON " SAME_POINT " WHERE r.experiment = ?2",
 
     "INSERT INTO main.metrics SELECT run + ?3, name, value FROM task.metrics" OF_ITS_RUNS,
@@ -37,9 +37,9 @@ static const char *const COPY[] = {
     "INSERT INTO main.run_gpus SELECT run + ?3, uuid, energy_source, energy_j, clock_mhz, util_pct,"
     " mem_peak_mib, power_step_s, power_w FROM task.run_gpus" OF_ITS_RUNS,
 
-    "INSERT INTO main.gpus SELECT ?1, position + (SELECT coalesce(max(position) + 1, 0) FROM "
-    "main.gpus"
-    " WHERE experiment = ?1), uuid, name, driver FROM task.gpus t WHERE experiment = ?2"
+    "INSERT INTO main.gpus SELECT ?1,"
+    " position + (SELECT coalesce(max(position) + 1, 0) FROM main.gpus WHERE experiment = ?1),"
+    " uuid, name, driver FROM task.gpus t WHERE experiment = ?2"
     " AND NOT EXISTS (SELECT 1 FROM main.gpus WHERE experiment = ?1 AND uuid IS t.uuid)",
 };
 
@@ -97,10 +97,10 @@ static void copy_block(Store *store, gint64 id, gint64 theirs, unsigned block, u
     for (size_t i = 0; i < G_N_ELEMENTS(COPY); i++)
         sql_run(store, COPY[i], strstr(COPY[i], "?3") ? "iii" : "ii", id, theirs, offset);
     sql_run(store,
-            "UPDATE main.experiments SET (planned_runs, cpu, kernel, conclusion) = (SELECT "
-            "t.planned_runs * ?3,"
-            " t.cpu, t.kernel, coalesce(experiments.conclusion || ' ', '') || 'Block ' || ?4 || ' "
-            "ran on ' || t.host || '.'"
+            "UPDATE main.experiments SET (planned_runs, cpu, kernel, conclusion) ="
+            " (SELECT t.planned_runs * ?3, t.cpu, t.kernel,"
+            " coalesce(experiments.conclusion || ' ', '')"
+            " || 'Block ' || ?4 || ' ran on ' || t.host || '.'"
             " FROM task.experiments t WHERE t.id = ?2) WHERE id = ?1",
             "iiuu", id, theirs, blocks, block);
 }
@@ -168,7 +168,7 @@ static bool merge_experiment(Store *store, gint64 id, BlockState *states, Notify
         whole += state == BLOCK_WHOLE;
         if (states)
             states[block] = state;
-        else if (state == BLOCK_FOREIGN && notify)
+        else if (state == BLOCK_FOREIGN)
             notify("block %u of sweep %" G_GINT64_FORMAT " is left out: it did not run the program "
                    "that the others did; " MERGE_FOREIGN_CURE,
                    block, id);
@@ -201,7 +201,7 @@ bool merge_all(const char *path, Notify notify, GError **error)
         if (!merge_experiment(store, id, NULL, notify, &cause))
             notify("%s", cause->message);
     }
-    return store != NULL;
+    return store && sql_end(store, error);
 }
 
 static bool is_damaged(const char *path)

@@ -25,6 +25,15 @@ static void test_durations(void)
     }
 }
 
+static void test_sizes(void)
+{
+    double bytes = NAN;
+    g_assert_true(units_parse_bytes("--size", "1.5 KiB", &bytes, NULL));
+    g_assert_cmpfloat(bytes, ==, 1536);
+    for (const char **bad = (const char *[]){"", "-1", "0x10", "0x1B", "5X", NULL}; *bad; bad++)
+        g_assert_false(units_parse_bytes("--size", *bad, &bytes, NULL));
+}
+
 static void test_labels(void)
 {
     g_assert_cmpstr(units_energy(812.44).text, ==, "812.4 J");
@@ -81,6 +90,7 @@ int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/units/durations", test_durations);
+    g_test_add_func("/units/sizes", test_sizes);
     g_test_add_func("/units/labels", test_labels);
     g_test_add_func("/text/printable", test_printable);
     g_test_add_func("/csv/cells", test_csv_cells);
