@@ -1,5 +1,6 @@
 #include "experiment/sweep_array.h"
 
+#include "base/folder.h"
 #include "base/replace.h"
 #include "base/sysfile.h"
 #include "base/text.h"
@@ -11,7 +12,7 @@
 
 /* A controller serves a whole cluster, so it is asked ever less often. */
 static const double FIRST_POLL_S = 0.5, LONGEST_POLL_S = 30;
-enum { FAILED_POLLS_LIMIT = 10 };
+enum { FAILED_POLLS_LIMIT = 10, LOG_TAIL_BYTES = 4096 };
 
 typedef struct {
     const Sweep *sweep;
@@ -144,6 +145,22 @@ static bool follow(Array *array, GError **error)
     return true;
 }
 
+/* NULL if there is none. Only the end is read, since with --show-output a log has all that the job
+ * printed. A node that dies may leave NULs there. */
+static char *last_line(const char *log)
+{
+    char tail[LOG_TAIL_BYTES + 1];
+    int fd = sysfile_open("%s", log);
+    off_t size = lseek(fd, 0, SEEK_END);
+    ssize_t length = pread(fd, tail, LOG_TAIL_BYTES, MAX(size - LOG_TAIL_BYTES, 0));
+    sysfile_close(&fd);
+    for (ssize_t i = 0; i < length; i++)
+        tail[i] = tail[i] ?: '\n';
+    tail[MAX(length, 0)] = '\0';
+    const char *newline = strrchr(g_strchomp(tail), '\n');
+    return *tail ? g_strdup(newline ? newline + 1 : tail) : NULL;
+}
+
 static bool check_whole(const Array *array, GError **error)
 {
     g_autofree bool *missing = g_new(bool, array->sweep->repeats);
@@ -158,12 +175,8 @@ static bool check_whole(const Array *array, GError **error)
     g_autofree char *indices = batch_ranges(missing, array->sweep->repeats);
     g_autofree char *log =
         g_strdup_printf("%s/block-%.*s.log", array->folder, (int)strcspn(indices, ",-"), indices);
-    g_autofree char *text = NULL;
-    g_autofree char *ending = NULL;
-    if (g_file_get_contents(log, &text, NULL, NULL) && *g_strchomp(text)) {
-        const char *newline = strrchr(text, '\n');
-        ending = g_strdup_printf(". %s ends: %s", log, newline ? newline + 1 : text);
-    }
+    g_autofree char *line = last_line(log);
+    g_autofree char *ending = line ? g_strdup_printf(". %s ends: %s", log, line) : NULL;
     return error_fail(
         error, "the tasks of blocks %s ended early; the same command line submits them again%s",
         indices, ending ?: "");
@@ -182,8 +195,8 @@ static bool begin(Array *array, GError **error)
         !(array->folder = merge_folder(array->lab->store, array->lab->experiment, error)))
         return false;
     array->is_empty = !resumed;
-    if (g_mkdir_with_parents(array->folder, 0777) != 0)
-        return error_errno(error, "cannot make %s", array->folder);
+    if (!folder_make(array->folder, error))
+        return false;
     if (resumed)
         spec->notify("resuming sweep %" G_GINT64_FORMAT "; --fresh starts anew",
                      array->lab->experiment);

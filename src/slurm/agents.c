@@ -10,6 +10,9 @@
 /* For the first answer, which waits for srun and a driver; then for each further one. */
 static const double FIRST_WITHIN_S = 90, NEXT_WITHIN_S = 20, RESULT_WITHIN_S = 10;
 
+/* A report has under 2 KiB for each GPU. */
+enum { REPORT_LIMIT_MIB = 1 };
+
 static const char ROLL_CALL[] = "?\n";
 
 #define AGENT(agents, i) (&g_array_index((agents)->all, Agent, i))
@@ -87,6 +90,15 @@ const char *agents_node(const Agents *agents, guint index)
     return AGENT(agents, index)->name;
 }
 
+static char *next_line(const Agents *agents, Step *step, double until_s)
+{
+    g_autoptr(GError) error = NULL;
+    char *line = step_read_line(step, until_s, &error);
+    if (error)
+        agents->notify("%s", error->message);
+    return line;
+}
+
 /* Gives the agent whose line it is, unless that has failed. */
 static Agent *hear(const Agents *agents, const char *line)
 {
@@ -97,6 +109,15 @@ static Agent *hear(const Agents *agents, const char *line)
     Agent *agent = node ? g_hash_table_lookup(agents->by_name, node) : NULL;
     if (!agent || !agent->answering)
         return NULL;
+    agent->coming_bytes += object ? strlen(line) : 0;
+    if (agent->coming_bytes > REPORT_LIMIT_MIB << 20) {
+        agents->notify("node %s sent a report larger than the limit of %d MiB, so it is measured no "
+                       "further; see whether it runs this version of gpugauge",
+                       agent->name, REPORT_LIMIT_MIB);
+        agent->answering = false;
+        json_array_clear(agent->coming);
+        return NULL;
+    }
     agent->ready |= ready;
     agent->done |= json_object_get(object, "done") != NULL;
     json_array_append(agent->coming, object);
@@ -104,6 +125,7 @@ static Agent *hear(const Agents *agents, const char *line)
         json_decref(agent->report);
         agent->report = agent->coming;
         agent->coming = json_array();
+        agent->coming_bytes = 0;
     }
     return agent;
 }
@@ -126,7 +148,7 @@ static void gather(const Agents *agents, Step *step, bool at_end)
 {
     double within_s = at_end ? RESULT_WITHIN_S : FIRST_WITHIN_S, until_s = clock_now_s() + within_s;
     for (guint first = 0; any_is_awaited(agents, step, at_end, &first);) {
-        g_autofree char *line = step_read_line(step, until_s);
+        g_autofree char *line = next_line(agents, step, until_s);
         if (!line)
             break;
         /* Interim reports go on for as long as an agent does, so they earn no more time. */
@@ -169,7 +191,7 @@ bool agents_begin(Agents *agents)
 void agents_listen(Agents *agents)
 {
     for (guint i = 0; i < agents->steps->len; i++)
-        for (char *line; (line = step_read_line(agents->steps->pdata[i], 0)); g_free(line))
+        for (char *line; (line = next_line(agents, agents->steps->pdata[i], 0)); g_free(line))
             hear(agents, line);
 }
 

@@ -13,6 +13,7 @@ typedef struct {
     bool answering; /* one that has failed is not waited for again */
     bool ready, done;
     json_t *report, *coming; /* its last whole report, and what it has printed since */
+    size_t coming_bytes;
 } Agent;
 
 typedef struct {

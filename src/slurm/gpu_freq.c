@@ -5,6 +5,22 @@
 
 static const double START_WITHIN_S = 120;
 
+static bool await_start(Step *step, const char *option, GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    double until_s = clock_now_s() + START_WITHIN_S;
+    for (char *line; (line = step_read_line(step, until_s, &cause));) {
+        bool ready = g_str_has_prefix(line, "ready ");
+        g_free(line);
+        if (ready)
+            return true;
+    }
+    if (cause)
+        return error_fail(error, "%s", cause->message);
+    return error_fail(
+        error, "'srun %s' did not start a step; --control guardian uses sudo instead", option);
+}
+
 bool gpu_freq_set(GpuFreq *freq, double mhz, GError **error)
 {
     if (freq->step && mhz == freq->mhz && step_is_alive(freq->step))
@@ -26,14 +42,7 @@ bool gpu_freq_set(GpuFreq *freq, double mhz, GError **error)
                        NULL};
     freq->mhz = mhz;
     freq->step = step_start(options, (char *[]){STEP_WAIT_COMMAND, NULL}, variable.text, error);
-    double until_s = clock_now_s() + START_WITHIN_S;
-    for (char *line; freq->step && (line = step_read_line(freq->step, until_s));) {
-        bool ready = g_str_has_prefix(line, "ready ");
-        g_free(line);
-        if (ready)
-            return true;
-    }
-    return freq->step &&
-           error_fail(error, "'srun %s' did not start a step; --control guardian uses sudo instead",
-                      option.text);
+    if (freq->step && !await_start(freq->step, option.text, error))
+        g_clear_pointer(&freq->step, step_free);
+    return freq->step != NULL;
 }

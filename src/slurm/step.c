@@ -11,11 +11,14 @@
 #include <unistd.h>
 
 static const double END_WITHIN_S = 10;
+/* What may be read once the time is up. Without this, a step that never pauses would keep us. */
+enum { MOST_LATE_BYTES = 1 << 20 };
 
 struct Step {
     GPid srun;
     int input, output;
     GString *unread;
+    size_t late_bytes;
 };
 
 /* srun takes these as options, and they describe the job's own tasks. */
@@ -58,7 +61,7 @@ Step *step_start(char **srun_options, char **argv, const char *variable, GError 
             g_ptr_array_add(words, *word);
     g_ptr_array_add(words, NULL);
     g_auto(GStrv) environment = own_environment(variable);
-    g_autofree Step *step = g_new(Step, 1);
+    g_autofree Step *step = g_new0(Step, 1);
     if (!g_spawn_async_with_pipes(
             NULL, (char **)words->pdata, environment,
             G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CLOEXEC_PIPES, prepare_child,
@@ -68,16 +71,22 @@ Step *step_start(char **srun_options, char **argv, const char *variable, GError 
     return g_steal_pointer(&step);
 }
 
+static void cut_off(Step *step)
+{
+    if (step->output >= 0)
+        kill(step->srun, SIGKILL);
+    sysfile_close(&step->output);
+    g_string_truncate(step->unread, 0);
+}
+
 void step_free(Step *step)
 {
     sysfile_close(&step->input);
     double until_s = clock_now_s() + END_WITHIN_S;
-    for (char *line; (line = step_read_line(step, until_s));)
+    for (char *line; (line = step_read_line(step, until_s, NULL));)
         g_free(line);
-    if (step->output >= 0)
-        kill(step->srun, SIGKILL);
+    cut_off(step);
     waitpid(step->srun, NULL, 0);
-    sysfile_close(&step->output);
     g_string_free(step->unread, TRUE);
     g_free(step);
 }
@@ -87,28 +96,49 @@ void step_send(Step *step, const char *line)
     io_write(step->input, line, strlen(line));
 }
 
-char *step_read_line(Step *step, double until_s)
+/* False at the step's end, and once the time is up. */
+static bool read_more(Step *step, double until_s)
 {
-    const char *end;
-    while (!(end = strchr(step->unread->str, '\n'))) {
+    while (step->output >= 0) {
         double left_s = until_s - clock_now_s();
         int wait_ms = left_s > 0 ? (int)(1000 * MIN(left_s, 1)) + 1 : 0;
-        if (step->output < 0)
-            return NULL;
-        if (poll(&(struct pollfd){step->output, POLLIN, 0}, 1, wait_ms) <= 0) {
-            if (wait_ms == 0)
-                return NULL;
+        bool has_come = poll(&(struct pollfd){step->output, POLLIN, 0}, 1, wait_ms) > 0;
+        if (wait_ms == 0 && (!has_come || step->late_bytes > MOST_LATE_BYTES))
+            break;
+        if (!has_come)
             continue;
-        }
         char bytes[4096];
         ssize_t count = read(step->output, bytes, sizeof bytes);
-        if (count <= 0)
-            sysfile_close(&step->output);
-        else
+        if (count > 0) {
             g_string_append_len(step->unread, bytes, count);
+            step->late_bytes += wait_ms == 0 ? count : 0;
+            return true;
+        }
+        sysfile_close(&step->output);
     }
-    char *line = g_strndup(step->unread->str, end - step->unread->str);
-    g_string_erase(step->unread, 0, end + 1 - step->unread->str);
+    step->late_bytes = 0;
+    return false;
+}
+
+char *step_read_line(Step *step, double until_s, GError **error)
+{
+    const size_t longest = STEP_LINE_LIMIT_KIB << 10;
+    GString *unread = step->unread;
+    const char *end;
+    while (!(end = memchr(unread->str, '\n', MIN(unread->len, longest + 1)))) {
+        if (unread->len > longest) {
+            cut_off(step);
+            error_set(error, ERROR_FAILED,
+                      "srun sent a line longer than the limit of %d KiB, so its step is ended; see "
+                      "what the site's task prolog prints",
+                      STEP_LINE_LIMIT_KIB);
+            return NULL;
+        }
+        if (!read_more(step, until_s))
+            return NULL;
+    }
+    char *line = g_strndup(unread->str, end - unread->str);
+    g_string_erase(unread, 0, end + 1 - unread->str);
     return line;
 }
 

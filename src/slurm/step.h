@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 
+enum { STEP_LINE_LIMIT_KIB = 64 };
+
 typedef struct Step Step;
 
 /* Its tasks see all of the allocation's GPUs on their node. `variable` is NAME=VALUE, or NULL. */
@@ -17,8 +19,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Step, step_free)
 void step_send(Step *step, const char *line);
 
 /* The next line from any task; NULL at the step's end or if none has come by monotonic time
- * `until_s`. */
-char *step_read_line(Step *step, double until_s);
+ * `until_s`. A line past the limit is an error, and ends the step. */
+char *step_read_line(Step *step, double until_s, GError **error);
 
 bool step_is_alive(const Step *step);
 

@@ -11,7 +11,7 @@ from contextlib import closing
 
 import pytest
 from cluster import Cluster
-from control import guardian, processes, results
+from control import guardian, on, processes, results
 from program import BUILD, ROOT, wait_until
 
 WORK = "gpugauge-sim work"
@@ -369,15 +369,68 @@ def test_sbatch_options(gpugauge, options, ending):
     assert " ".join(words[:-2]).endswith(ending)
 
 
-def test_job_on_another_cluster_is_looked_for_there(gpugauge):
-    answers = {
-        "sbatch": "echo Welcome; echo '7;far'",
-        "squeue": '[ "$6" != --clusters=far ] || echo 7 0',
-    }
-    for name, script in answers.items():
+def stand_in(gpugauge, **scripts):
+    """Puts shell scripts in the place of Slurm's commands."""
+    for name, script in scripts.items():
         (gpugauge.folder / name).write_text(f"#!/bin/sh\n{script}\n")
         (gpugauge.folder / name).chmod(0o755)
     gpugauge.env["PATH"] = f"{gpugauge.folder}:{gpugauge.env['PATH']}"
+
+
+def one_node_elsewhere(gpugauge, srun):
+    stand_in(gpugauge, scontrol='[ "$2" != hostnames ] || echo n1', srun=srun)
+    gpugauge.env.update(SLURM_JOB_ID="7", SLURM_JOB_NUM_NODES="1")
+
+
+@pytest.mark.parametrize(
+    "srun, cause",
+    [
+        ("exec cat /dev/zero", "line longer than the limit of 64 KiB"),
+        ("printf '%65537s\\n'; exec sleep 600", "line longer than the limit of 64 KiB"),
+        ("""yes '{"node":"n1"}' | head -c 2M""", "n1 sent a report larger than the limit of 1 MiB"),
+    ],
+)
+def test_agents_output_past_its_limit_is_refused(gpugauge, srun, cause):
+    one_node_elsewhere(gpugauge, srun)
+    result = gpugauge("run", "--json", "--", "true")
+    assert cause in result.stderr and json.loads(result.stdout)["nodes"][0]["failed"]
+
+
+def test_agents_output_within_its_limits_is_heard(gpugauge):
+    srun = """printf '%65536s\\n'; for turn in 1 2; do read _; echo ready n1; done; read _
+        yes '{"node":"n1","interim":true}' | head -n 100000
+        echo '{"node":"n1","done":true,"gpu_j":5}'"""
+    one_node_elsewhere(gpugauge, srun)
+    assert gpugauge.json("run", "--", "true")["gpu_energy_j"]["mean"] == 5
+
+
+def test_step_that_never_stops_printing_is_left(gpugauge):
+    srun = "for turn in 1 2; do read _; echo ready n1; done; yes [] & read _; kill $!"
+    one_node_elsewhere(gpugauge, srun)
+    assert "n1 does not answer" in gpugauge("run", "--", "sleep", 0.3).stderr
+
+
+def test_clock_step_with_an_endless_line_is_refused(gpugauge, sim):
+    one_node_elsewhere(gpugauge, "exec cat /dev/zero")
+    gpugauge.env["SLURMD_NODENAME"] = "n1"
+    sweep = ["sweep", "--control", "slurm", *on(sim), "--clocks", 900, *QUICK, "--"]
+    assert "limit of 64 KiB" in gpugauge(*sweep, *WORK.split(), "--seconds", 0.3, status=1).stderr
+
+
+def test_only_the_end_of_a_blocks_log_is_read(gpugauge):
+    sbatch = """for folder; do :; done; log=$folder/block-0.log
+        truncate -s 8G "$log"; echo out of memory >> "$log"; truncate -s +100 "$log"; echo 7"""
+    stand_in(gpugauge, sbatch=sbatch, squeue="")
+    err = gpugauge("sweep", "--slurm", "--clocks", "all", "--", "true", status=1).stderr
+    assert err.endswith("block-0.log ends: out of memory\n")
+
+
+def test_job_on_another_cluster_is_looked_for_there(gpugauge):
+    stand_in(
+        gpugauge,
+        sbatch="echo Welcome; echo '7;far'",
+        squeue='[ "$6" != --clusters=far ] || echo 7 0',
+    )
     args = ["sweep", "--slurm=-M far", "--detach", "--clocks", "all", "--", "true"]
     assert "for 3 of the 3" in gpugauge(*args).stderr
     assert "for 2 of the 3" in gpugauge(*args).stderr
