@@ -32,6 +32,9 @@ bool grip_snap(const Grip *grip, Knob knob, double wanted, double *value, GError
 /* Takes in a fresh reading. */
 void grip_observe(Grip *grip);
 
+/* How long a GPU at work has to reach its top clock, when there has been no untouched run. */
+#define GRIP_REACH_TOP_WITHIN_S 3.0
+
 /* Whether it is known what to put back. A GPU that has reached its top clock has no ceiling to
  * lose. */
 bool grip_can_restore(Grip *grip, Knob knob);

@@ -1,7 +1,5 @@
-/* Holds settings on the GPUs that a job uses, and on no others.
- *
- * Which those are is known if the job can see only one, or from an untouched run. Failing that, a
- * GPU is changed as soon as the job is seen on it, and the run is marked as held late. */
+/* Holds settings on the GPUs that a job uses, and on no others. Which those are is known if the job
+ * can see only one, or from an untouched run. */
 #pragma once
 
 #include "experiment/grip.h"
@@ -46,13 +44,7 @@ GPtrArray *hold_grips(const Hold *hold);
 /* The first of them, or NULL. */
 Grip *hold_first(const Hold *hold);
 
-/* As run_measure, under `settings`, on the GPUs that `usage` shows the job to use.
- * A setting that is found not to have held is noted in the run;
- * one that reads back wrongly at once is an error with the code LEASE_NOT_HELD. */
-Run *hold_measure(Hold *hold, const RunSpec *spec, const Settings *settings, const Usage *usage,
-                  GError **error);
-
-/* For a caller that changes settings while a job runs, in place of hold_measure. After each sample
+/* For a caller that changes settings while a job runs, in place of hold_run.h. After each sample
  * it calls hold_watch, which fails if the guardian has gone or a stranger has come. */
 bool hold_watch(Hold *hold, const Sampling *sampling, GError **error);
 bool hold_steer(Hold *hold, const Settings *settings, GError **error);

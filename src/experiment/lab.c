@@ -1,5 +1,6 @@
 #include "experiment/lab.h"
 
+#include "experiment/hold_run.h"
 #include "experiment/node_runs.h"
 #include "slurm/allocation.h"
 
@@ -90,7 +91,7 @@ Run *lab_measure(Lab *lab, const RunSpec *spec, const Settings *settings, const 
 {
     if (lab->agents)
         return node_runs_measure(lab->agents, lab->rig, spec, error);
-    return lab->hold ? hold_measure(lab->hold, spec, settings, usage, error)
+    return lab->hold ? hold_run_measure(lab->hold, spec, settings, usage, error)
                      : run_measure(lab->rig, spec, error);
 }
 

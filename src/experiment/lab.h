@@ -41,7 +41,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Lab, lab_free)
 
 bool lab_restore(Lab *lab, GError **error);
 
-/* As hold_measure. */
+/* As hold_run_measure. */
 Run *lab_measure(Lab *lab, const RunSpec *spec, const Settings *settings, const Usage *usage,
                  GError **error);
 

@@ -5,8 +5,6 @@
 #include "tune/odometer.h"
 #include "tune/tune_steps.h"
 
-/* How long a GPU that makes progress has to reach its top clock. */
-static const double REACH_TOP_WITHIN_S = 3;
 static const double DOUBT_PATTERN_AFTER_S = 60;
 enum { SAMPLES_TO_JUDGE = 3 };
 
@@ -86,7 +84,7 @@ static bool prepare(Work *work, const Sampling *sampling, GError **error)
     for (guint i = 0; i < lab->rig->gpus->len; i++)
         if (work->usage.gpus[i].used)
             work->load_mhz = fmax(work->load_mhz, spread_max(&sampling->gpus[i].run.clock_mhz));
-    bool overdue = clock_now_s() > work->first_progress_s + REACH_TOP_WITHIN_S;
+    bool overdue = clock_now_s() > work->first_progress_s + GRIP_REACH_TOP_WITHIN_S;
     if (!known(work->load_mhz) || (work->usage.how == BY_DEFAULT && !overdue))
         return true;
     if (!hold_adopt(lab->hold, &work->usage, false, error) &&
