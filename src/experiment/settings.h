@@ -31,3 +31,7 @@ bool settings_parse(const SettingFlags *flags, Settings *settings, Terms *terms,
 
 /* A positive number, with or without the knob's unit; else unknown. */
 double settings_parse_number(Knob knob, const char *text);
+
+/* The text of --max-slowdown: "5", "5%", or "none", which is unknown. NULL leaves `pct` as it is.
+ */
+bool settings_parse_slowdown(const char *text, double *pct, GError **error);

@@ -1,5 +1,5 @@
 /* From the command line to a request. */
-#include "base/units.h"
+#include "experiment/settings.h"
 #include "report/report.h"
 #include "store/read.h"
 
@@ -24,8 +24,7 @@ bool report_request_parse(const ReportOptions *options, char **args, ReportReque
                            "'%s' is not an experiment's number or 'last'; a file is named "
                            "with --store",
                            args[0]);
-    const char *limit = g_strcmp0(options->max_slowdown, "none") ? options->max_slowdown : NULL;
     return table_choose_format(options->csv, options->markdown, options->json, &request->format,
                                error) &&
-           units_parse_amount("--max-slowdown", limit, &request->max_slowdown_pct, error);
+           settings_parse_slowdown(options->max_slowdown, &request->max_slowdown_pct, error);
 }

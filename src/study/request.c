@@ -1,5 +1,6 @@
 #include "study/request.h"
 
+#include "experiment/settings.h"
 #include "logs/summary_query.h"
 
 static bool parse_metrics(const StudyOptions *options, StudyRequest *request, GError **error)
@@ -52,7 +53,6 @@ bool study_request_parse(const StudyOptions *options, char **args, StudyRequest 
     SummaryQuery query;
     if (!summary_query_parse(&logs, &query, error))
         return false;
-    const char *limit = g_strcmp0(options->max_slowdown, "none") ? options->max_slowdown : NULL;
     request->gpu_hints = query.hints;
     request->interval_s = query.interval_s;
     return meter_log_query_parse(&meter, &request->meter, error) &&
@@ -60,7 +60,7 @@ bool study_request_parse(const StudyOptions *options, char **args, StudyRequest 
            units_parse_count("--gpus-per-node", options->gpus_per_node, 1, &request->gpus_per_node,
                              error) &&
            units_parse_amount("--price", options->price, &request->price_per_kwh, error) &&
-           units_parse_amount("--max-slowdown", limit, &request->max_slowdown_pct, error);
+           settings_parse_slowdown(options->max_slowdown, &request->max_slowdown_pct, error);
 }
 
 void study_request_clear(StudyRequest *request)

@@ -3,19 +3,6 @@
 #include "tune/tune_steps.h"
 #include "tune/tune_view.h"
 
-#include <string.h>
-
-static bool parse_slowdown(const char *text, double *pct, GError **error)
-{
-    g_autofree char *number =
-        text ? g_strndup(text, strlen(text) - g_str_has_suffix(text, "%")) : NULL;
-    if (number && !g_ascii_strcasecmp(number, "none")) {
-        *pct = NAN;
-        return true;
-    }
-    return units_parse_amount("--max-slowdown", number, pct, error);
-}
-
 static bool parse_choices(Tune *tune, const TuneFlags *flags, GError **error)
 {
     if (flags->knob && !g_ascii_strcasecmp(flags->knob, "clock"))
@@ -77,7 +64,7 @@ Tune *tune_new(const TuneFlags *flags, const JobSpec *job, char **metric_specs, 
         .job_slowdown_pct = unknown,
     };
     bool parsed =
-        parse_slowdown(flags->max_slowdown, &tune->max_slowdown_pct, error) &&
+        settings_parse_slowdown(flags->max_slowdown, &tune->max_slowdown_pct, error) &&
         parse_choices(tune, flags, error) &&
         units_parse_count("--max-runs", flags->max_runs, TUNER_LEAST_RUNS, &tune->max_runs,
                           error) &&

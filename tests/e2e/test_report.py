@@ -103,7 +103,7 @@ def test_means_and_intervals(lab):
 
 def test_front_and_best(lab):
     lab.curve()
-    report = lab.json("--max-slowdown", "9")
+    report = lab.json("--max-slowdown", "9%")
     assert [point["on_front"] for point in report["points"]] == [True] * 4 + [False]
     (comparison,) = report["comparisons"]
     expected = {0: None, 1: None, 2: 1400, 5: 1400, 9: 1200, 10: 1200, 20: 1200, None: 900}

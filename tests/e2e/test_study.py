@@ -34,7 +34,7 @@ def test_the_eight_columns(gpugauge, study):
 
 
 def test_the_answer(gpugauge, study):
-    result = gpugauge.json("study", *ARGS, "--price", "0.5", "--max-slowdown", "1")
+    result = gpugauge.json("study", *ARGS, "--price", "0.5", "--max-slowdown", "1%")
     assert [row["racks"]["energy_per_work_j"] for row in result["limits"]] == [56.25, 62.5, 90]
     assert [row["gpus"]["energy_per_work_j"] for row in result["limits"]] == [25, 31.25, 60]
     racks = [best for best in result["best"] if best["scope"] == "racks"]
