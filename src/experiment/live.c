@@ -372,14 +372,3 @@ LiveResult live_result(const Live *live)
         .job_slowdown_pct = share_pct(total.lost_s, live->now_s - live->began_s, -1),
     };
 }
-
-const char *live_phase_name(LivePhase phase)
-{
-    static const char *const NAMES[] = {
-        [LIVE_STARTING] = "starting",
-        [LIVE_SEARCHING] = "searching",
-        [LIVE_CONFIRMING] = "confirming",
-        [LIVE_HOLDING] = "holding",
-    };
-    return NAMES[phase];
-}

@@ -53,6 +53,3 @@ typedef struct {
 
 /* As of the last call, in whatever phase. */
 LiveResult live_result(const Live *live);
-
-/* "starting", "searching", "confirming" or "holding". */
-const char *live_phase_name(LivePhase phase);

@@ -17,7 +17,7 @@ static const char ROLL_CALL[] = "?\n";
 
 #define AGENT(agents, i) (&g_array_index((agents)->all, Agent, i))
 
-static bool start_group(Agents *agents, const NodeGroup *group, bool is_whole_job, char *self,
+static bool start_group(Agents *agents, const StepGroup *group, bool is_whole_job, char *self,
                         char **options, GError **error)
 {
     guint count = g_strv_length(group->nodes);
@@ -63,7 +63,7 @@ Agents *agents_start(char **options, Notify notify, GError **error)
                        g_ptr_array_new_with_free_func((GDestroyNotify)step_free),
                        g_hash_table_new(g_str_hash, g_str_equal), notify};
     for (guint i = 0; i < groups->len; i++)
-        if (!start_group(agents, &g_array_index(groups, NodeGroup, i), groups->len == 1, self,
+        if (!start_group(agents, &g_array_index(groups, StepGroup, i), groups->len == 1, self,
                          options, error))
             return NULL;
     g_array_sort(agents->all, by_name);
@@ -111,9 +111,10 @@ static Agent *hear(const Agents *agents, const char *line)
         return NULL;
     agent->coming_bytes += object ? strlen(line) : 0;
     if (agent->coming_bytes > REPORT_LIMIT_MIB << 20) {
-        agents->notify("node %s sent a report larger than the limit of %d MiB, so it is measured no "
-                       "further; see whether it runs this version of gpugauge",
-                       agent->name, REPORT_LIMIT_MIB);
+        agents->notify(
+            "node %s sent a report larger than the limit of %d MiB, so it is measured no "
+            "further; see whether it runs this version of gpugauge",
+            agent->name, REPORT_LIMIT_MIB);
         agent->answering = false;
         json_array_clear(agent->coming);
         return NULL;

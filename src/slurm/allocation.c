@@ -66,7 +66,7 @@ char *allocation_command(char **argv, GError **error)
 
 static void group_clear(void *group)
 {
-    g_strfreev(((NodeGroup *)group)->nodes);
+    g_strfreev(((StepGroup *)group)->nodes);
 }
 
 /* Slurm gives a line to each set of nodes with the same CPU and GPU numbers; a step needs only the
@@ -74,18 +74,18 @@ static void group_clear(void *group)
 static void add_nodes(GArray *groups, const char *hostlist, double gpus, double component)
 {
     for (guint i = 0; i < groups->len; i++) {
-        NodeGroup *group = &g_array_index(groups, NodeGroup, i);
+        StepGroup *group = &g_array_index(groups, StepGroup, i);
         if (group->gpus == gpus && (group->component == component || !known(component))) {
             g_autofree char *before = *group->nodes;
             *group->nodes = g_strconcat(before, ",", hostlist, NULL);
             return;
         }
     }
-    NodeGroup group = {g_strdupv((char *[]){(char *)hostlist, NULL}), gpus, component};
+    StepGroup group = {g_strdupv((char *[]){(char *)hostlist, NULL}), gpus, component};
     g_array_append_val(groups, group);
 }
 
-static bool expand(NodeGroup *group, GError **error)
+static bool expand(StepGroup *group, GError **error)
 {
     g_autofree char *names =
         allocation_command((char *[]){"scontrol", "show", "hostnames", *group->nodes, NULL}, error);
@@ -113,15 +113,15 @@ static double gpus_in(const char *line)
 static void split_uneven(GArray *groups)
 {
     for (guint i = 0, count = groups->len; i < count; i++) {
-        NodeGroup group = g_array_index(groups, NodeGroup, i);
+        StepGroup group = g_array_index(groups, StepGroup, i);
         double surplus = 0;
         for (guint j = 0; j < groups->len; j++) {
-            const NodeGroup *other = &g_array_index(groups, NodeGroup, j);
+            const StepGroup *other = &g_array_index(groups, StepGroup, j);
             if (other->component == group.component || !known(group.component))
                 surplus += (group.gpus - other->gpus) * g_strv_length(other->nodes);
         }
         for (char **node = group.nodes + 1; surplus > 0 && *group.nodes && *node; node++) {
-            NodeGroup alone = {g_new0(char *, 2), group.gpus, group.component};
+            StepGroup alone = {g_new0(char *, 2), group.gpus, group.component};
             *alone.nodes = g_steal_pointer(node);
             g_array_append_val(groups, alone);
         }
@@ -132,7 +132,7 @@ static void split_uneven(GArray *groups)
  * or is refused where they are spread unevenly. */
 GArray *allocation_groups(GError **error)
 {
-    g_autoptr(GArray) groups = g_array_new(FALSE, FALSE, sizeof(NodeGroup));
+    g_autoptr(GArray) groups = g_array_new(FALSE, FALSE, sizeof(StepGroup));
     g_array_set_clear_func(groups, group_clear);
     char *show[] = {"scontrol", "--details", "show", "job", (char *)allocation_job(), NULL};
     g_autofree char *details = allocation_command(show, NULL);
@@ -152,7 +152,7 @@ GArray *allocation_groups(GError **error)
     if (groups->len == 0)
         add_nodes(groups, NULL, NAN, NAN);
     for (guint i = 0; i < groups->len; i++)
-        if (!expand(&g_array_index(groups, NodeGroup, i), error))
+        if (!expand(&g_array_index(groups, StepGroup, i), error))
             return NULL;
     split_uneven(groups);
     return g_steal_pointer(&groups);
@@ -162,7 +162,7 @@ double allocation_gpus_here(void)
 {
     g_autoptr(GArray) groups = allocation_groups(NULL);
     for (guint i = 0; groups && i < groups->len; i++) {
-        const NodeGroup *group = &g_array_index(groups, NodeGroup, i);
+        const StepGroup *group = &g_array_index(groups, StepGroup, i);
         if (g_strv_contains((const char *const *)group->nodes, g_getenv("SLURMD_NODENAME") ?: ""))
             return group->gpus;
     }

@@ -20,9 +20,9 @@ typedef struct {
     char **nodes;
     double gpus;      /* on each of them, or unknown */
     double component; /* of a heterogeneous job; else unknown */
-} NodeGroup;
+} StepGroup;
 
-/* An array of NodeGroup that has every node once. */
+/* An array of StepGroup that has every node once. */
 GArray *allocation_groups(GError **error);
 
 /* How many GPUs it has on this node, or unknown. */

@@ -17,8 +17,8 @@ static bool await_start(Step *step, const char *option, GError **error)
     }
     if (cause)
         return error_fail(error, "%s", cause->message);
-    return error_fail(
-        error, "'srun %s' did not start a step; --control guardian uses sudo instead", option);
+    return error_fail(error, "'srun %s' did not start a step; --control guardian uses sudo instead",
+                      option);
 }
 
 bool gpu_freq_set(GpuFreq *freq, double mhz, GError **error)

@@ -163,7 +163,7 @@ static void test_settings_that_do_not_hold(void)
     job.refused_below = INFINITY;
     outcome = tune(job);
     g_assert_cmpint(outcome.result.tuned.reason, ==, TUNER_FAILED);
-    g_assert_cmpstr(live_phase_name(outcome.result.phase), ==, "holding");
+    g_assert_cmpint(outcome.result.phase, ==, LIVE_HOLDING);
     g_assert_cmpfloat(outcome.result.job_saved_j.mean, ==, 0);
 }
 
