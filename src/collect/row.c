@@ -6,6 +6,7 @@
 
 const char *const ROW_CASE_KEYS[] = {"gpu",   "machine", "cuda_version", "suite", "benchmark",
                                      "param", NULL};
+const char *const ROW_SEAL_KEYS[] = {"stamp", "saved_unix_s", NULL};
 
 /* Arguments are passed and stored in this order, and others after them by name. MongoDB tells
  * documents apart by the order of their keys. */

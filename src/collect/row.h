@@ -17,6 +17,9 @@ json_t *row_pick(const json_t *row, const char *const *keys);
 /* What names a run of a benchmark on a machine: from "gpu" to "param". */
 extern const char *const ROW_CASE_KEYS[];
 
+/* What tells a result from every other, also from one of the same case. */
+extern const char *const ROW_SEAL_KEYS[];
+
 /* A new object of strings in the order in which the shared database matches them, without empty
  * values. Numbers, which old records have, become text. */
 json_t *row_param(json_t *arguments);

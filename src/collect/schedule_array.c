@@ -13,7 +13,6 @@
 #include "slurm/batch.h"
 
 #include <string.h>
-#include <unistd.h>
 
 static const double FIRST_POLL_S = 0.5, LONGEST_POLL_S = 30;
 enum { FAILED_POLLS_LIMIT = 10 };
@@ -113,16 +112,10 @@ static bool find_lacking(const Array *array, guint index, const char **lacking, 
     return asked;
 }
 
-/* A store that its task left damaged holds nothing that cannot be made again. */
 static void take_in(const Array *array, guint index)
 {
     g_autofree char *path = g_strdup_printf("%s/case-%u.db", array->folder, index);
-    g_autoptr(GError) error = NULL;
-    if (task_results_take(path, array->agenda, array->campaign, &error))
-        return;
-    style_message("%s", error->message);
-    if (g_str_has_prefix(error->message, path))
-        unlink(path);
+    task_results_take(path, array->agenda, array->campaign);
 }
 
 static json_t *jobs_of(const Array *array)

@@ -1,6 +1,9 @@
 """Campaigns that go on after something has changed: the tools, the services, the node."""
 
 import shutil
+import sqlite3
+import time
+from contextlib import closing
 
 import pytest
 from campaign import CUDA, NVCC
@@ -125,6 +128,32 @@ def test_what_old_tasks_left_replaces_nothing_later(collect):
         collect.cases({"size": 2, "unless": "blocker"}, name=FILE)
         collect("schedule", *flags, FILE, status=1)
     assert [each["folder"] for each in collect.json("report")["traces"]] == [later["folder"]]
+
+
+def test_a_result_from_a_slower_clock_replaces_an_older_one(collect):
+    collect.model(name="etc/simulations-title.yaml")
+    args = "schedule", "--collect", collect.cases(1, name=FILE), "--slurm=-w n1"
+    tables = "profiles", "traces", "simulations"
+    with Cluster(collect.program):
+        collect(*args)
+        with closing(sqlite3.connect(collect.folder / "gpugauge.db")) as db, db:
+            for table in tables:
+                db.execute(f"UPDATE {table} SET saved_unix_s = saved_unix_s + 86400")
+        collect(*args)
+    report = collect.json("report")
+    assert [row["saved_unix_s"] < time.time() for t in tables for row in report[t]] == [True] * 3
+
+
+def test_a_task_makes_again_what_another_campaign_replaced(collect):
+    blocker = half_failing(collect)
+    flags = "--no-trace", "--no-simulation", "--slurm=-w n1", "--collect"
+    with Cluster(collect.program):
+        collect("schedule", *flags, FILE, status=1)
+        collect("schedule", *flags, collect.cases(1))
+        blocker.unlink()
+        collect.calls()
+        assert len(collect.json("schedule", *flags, FILE)["profiles"]) == 2
+    assert {call["args"][1] for call in collect.calls()} == {"1", "2"}
 
 
 def test_starting_anew_on_slurm_abandons_nothing(collect):
