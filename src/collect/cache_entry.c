@@ -47,7 +47,7 @@ void cache_entry_free(CacheEntry *entry)
     g_free(entry);
 }
 
-bool cache_entry_exists(const char *work_folder, const char *s3_path)
+static bool is_cached(const char *work_folder, const char *s3_path)
 {
     g_autofree char *folder = g_build_filename(work_folder, CACHE, s3_path, NULL);
     return bucket_folder_is_path(s3_path) && g_file_test(folder, G_FILE_TEST_IS_DIR);
@@ -55,7 +55,7 @@ bool cache_entry_exists(const char *work_folder, const char *s3_path)
 
 bool cache_entry_evict(const char *work_folder, const char *s3_path, GError **error)
 {
-    if (!cache_entry_exists(work_folder, s3_path))
+    if (!is_cached(work_folder, s3_path))
         return true;
     g_autoptr(CacheEntry) entry = cache_entry_new(work_folder, s3_path, error);
     if (!entry)

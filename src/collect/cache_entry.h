@@ -21,5 +21,3 @@ bool cache_entry_evict(const char *work_folder, const char *s3_path, GError **er
 
 /* Evicts idle traces, least recently used first, until all take no more than `most_bytes`. */
 void cache_entry_trim(const char *work_folder, double most_bytes);
-
-bool cache_entry_exists(const char *work_folder, const char *s3_path);

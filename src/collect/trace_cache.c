@@ -3,6 +3,7 @@
 #include "base/folder.h"
 #include "base/replace.h"
 #include "base/text.h"
+#include "base/whole_file.h"
 #include "collect/bucket_folder.h"
 #include "collect/cache_entry.h"
 #include "collect/file_lock.h"
@@ -14,6 +15,8 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <utime.h>
+
+enum { MOST_PROOFS_MIB = 64 }; /* a file takes about 110 bytes */
 
 typedef struct {
     S3 *s3;
@@ -51,6 +54,20 @@ static bool fetch_one(void *data, size_t index, GError **error)
     return is_here;
 }
 
+/* They only save time, so nothing stops for want of them. */
+static json_t *load_proofs(const Workplace *workplace, const char *path)
+{
+    if (!g_file_test(path, G_FILE_TEST_EXISTS))
+        return json_object();
+    g_autoptr(GError) error = NULL;
+    g_autofree char *text = whole_file_read(
+        path, MOST_PROOFS_MIB, "every file of the trace is checked again", NULL, &error);
+    if (!text)
+        workplace->notify("%s", error->message);
+    g_autoptr(json_t) proofs = text ? json_loads(text, 0, NULL) : NULL;
+    return json_is_object(proofs) ? g_steal_pointer(&proofs) : json_object();
+}
+
 static bool save_proofs(const Filling *filling, json_t *proofs, GError **error)
 {
     for (guint i = 0; i < filling->doubtful->len; i++) {
@@ -78,7 +95,7 @@ static bool fill(Shared *shared, const Workplace *workplace, const CacheEntry *e
     if (!objects)
         return false;
     g_autoptr(GPtrArray) doubtful = g_ptr_array_new();
-    g_autoptr(json_t) proofs = json_load_file(entry->proofs, 0, NULL) ?: json_object();
+    g_autoptr(json_t) proofs = load_proofs(workplace, entry->proofs);
     Filling filling = {shared->s3, entry, strlen(s3_path) + 1, doubtful};
     double bytes = 0;
     bool has_list = false;

@@ -24,7 +24,7 @@ typedef struct {
     const HttpRequest *request;
     HttpReply *reply;
     CURL *curl;
-    gint64 sent;
+    gint64 sent, stored; /* of the source, and in the sink */
     curl_off_t moved;
     double moved_at_s;
     GError *own_failure; /* which is not the server's */
@@ -79,15 +79,26 @@ static int rewind_body(void *data, curl_off_t offset, G_GNUC_UNUSED int origin)
     return CURL_SEEKFUNC_OK;
 }
 
+static void store_body(Exchange *exchange, const char *bytes, size_t length)
+{
+    const FileSpan *sink = exchange->request->sink;
+    exchange->stored += (gint64)length;
+    if (exchange->stored > sink->length)
+        error_set(&exchange->own_failure, ERROR_FAILED,
+                  "%s: %s is longer than the %" G_GINT64_FORMAT
+                  " bytes that were listed for it; if it has just been replaced, try again",
+                  exchange->http->name, exchange->request->target + 1, sink->length);
+    else if (io_write(sink->fd, bytes, length) < length)
+        error_set_errno(&exchange->own_failure, "cannot write %s", sink->path);
+}
+
 static size_t take_body(char *bytes, size_t size, size_t count, void *data)
 {
     Exchange *exchange = data;
-    const FileSpan *sink = exchange->request->sink;
     HttpReply *reply = exchange->reply;
     curl_easy_getinfo(exchange->curl, CURLINFO_RESPONSE_CODE, &reply->status);
-    if (sink && reply->status == 200) {
-        if (io_write(sink->fd, bytes, size * count) < size * count)
-            error_set_errno(&exchange->own_failure, "cannot write %s", sink->path);
+    if (exchange->request->sink && reply->status == 200) {
+        store_body(exchange, bytes, size * count);
     } else if (g_string_append_len(reply->body, bytes, size * count)->len > MOST_REPLY_MIB << 20) {
         error_set(&exchange->own_failure, ERROR_FAILED,
                   "%s: the reply is longer than the limit of %d MiB; check the address in the "

@@ -19,7 +19,7 @@ typedef struct {
     char *const *headers;   /* "name: value" */
     const char *text;       /* the body, or NULL */
     const FileSpan *source; /* the body, or NULL */
-    const FileSpan *sink;   /* the file that a reply of 200 replaces the contents of, or NULL */
+    const FileSpan *sink;   /* the file that a reply of 200 fills, up to its length; or NULL */
     bool is_cleanup;        /* is sent even after a signal to stop, but not waited for long */
 } HttpRequest;
 

@@ -93,6 +93,55 @@ def test_damaged_bytes_are_never_used(site, writer):
     assert cached(site)["big"] == data
 
 
+def test_a_download_ends_at_the_size_that_was_listed(site):
+    record, gate = site.publish(PATH), site.gate()
+    gate.meddle_once("GET", "/kernel-1.traceg", lambda answer: (200, {}, bytes(8 * MIB)))
+    said = simulate(site, record["_id"], status=1).stderr
+    assert f"{PATH}/kernel-1.traceg is longer than the 1000 bytes that were listed" in said
+    assert "kernel-1.traceg" not in cached(site)
+    simulate(site, record["_id"])
+
+
+def test_proofs_past_the_limit_are_made_anew(site):
+    record, gate = site.publish(PATH), site.gate()
+    simulate(site, record["_id"])
+    [proofs] = site.work.glob("mnt-traces/.notes/*/*,proofs")
+    sound = json.loads(proofs.read_text())
+    os.truncate(proofs, 8 << 30)
+    assert "limit of 64 MiB" in simulate(site, record["_id"]).stderr
+    assert (gate.count("GET", PATH), gate.count("HEAD")) == (3, 3)
+    assert json.loads(proofs.read_text()) == sound
+
+
+@pytest.mark.parametrize("place, status", [(256, 1), (257, 0)])
+def test_headers_after_the_256th_are_ignored(site, place, status):
+    record, gate = site.publish(PATH), site.gate()
+
+    def pad(request, answer):
+        if not request.path.endswith("/INFO"):
+            return answer()
+        padding = {f"x-{i}": "a" for i in range(place - 2)}  # after content-length
+        return 200, {**padding, "x-amz-meta-parts-md5": "0:wrong"}, answer()[2]
+
+    gate.meddle = pad
+    said = simulate(site, record["_id"], status=status).stderr
+    assert ("does not match its checksum" in said) == bool(status)
+
+
+def test_a_folder_of_over_a_million_objects_is_refused(site):
+    record, gate = site.publish(PATH), site.gate()
+    objects = f"<Contents><Key>{PATH}/k</Key><Size>1</Size></Contents>" * 25000
+
+    def page(*_):
+        more = f"<NextContinuationToken>{len(gate.requests)}</NextContinuationToken>"
+        text = f"<ListBucketResult><IsTruncated>true</IsTruncated>{more}{objects}</ListBucketResult>"
+        return 200, {}, text.encode()
+
+    gate.meddle = page
+    assert "limit of 1000000 objects" in simulate(site, record["_id"], status=1).stderr
+    assert gate.count("GET") == 40
+
+
 def test_a_key_cannot_leave_the_folder(site):
     record, gate = site.publish(PATH), site.gate()
 
