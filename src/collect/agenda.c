@@ -29,19 +29,25 @@ static void agenda_free(Agenda *agenda)
     g_free(agenda);
 }
 
+char *agenda_find_title(const char *path, GError **error)
+{
+    g_autofree char *folder = g_path_get_dirname(path);
+    for (const char *const *step = (const char *[]){"..", "", NULL}; *step; step++) {
+        g_autofree char *title = g_build_filename(folder, *step, TITLE_FILE, NULL);
+        if (g_file_test(title, G_FILE_TEST_EXISTS))
+            return g_steal_pointer(&title);
+    }
+    error_set(error, ERROR_FAILED,
+              "there is no " TITLE_FILE " in %s or the folder above; write one that names the "
+              "simulator under 'experiment:', or give schedule --no-simulation",
+              folder);
+    return NULL;
+}
+
 static bool load_model(Agenda *agenda, const Request *request, GError **error)
 {
-    g_autofree char *folder = g_path_get_dirname(agenda->path);
-    g_autofree char *above = g_build_filename(folder, "..", TITLE_FILE, NULL),
-                    *beside = g_build_filename(folder, TITLE_FILE, NULL);
-    const char *title = g_file_test(above, G_FILE_TEST_EXISTS) ? above : beside;
-    if (!g_file_test(title, G_FILE_TEST_EXISTS))
-        return error_fail(error,
-                          "there is no " TITLE_FILE
-                          " in %s or the folder above; write one that names the simulator under "
-                          "'experiment:', or give --no-simulation",
-                          folder);
-    agenda->model = model_load(title, request, error);
+    g_autofree char *title = agenda_find_title(agenda->path, error);
+    agenda->model = title ? model_load(title, request, error) : NULL;
     return agenda->model && (request->dry_run || simulations_check(agenda->model, error));
 }
 

@@ -16,6 +16,9 @@ typedef struct {
  * checked before any is run. */
 GPtrArray *agenda_load_all(Campaign *campaign, const char *path, GError **error);
 
+/* The path of the file that names the simulator for this file of cases. */
+char *agenda_find_title(const char *path, GError **error);
+
 /* Appends to STEM-log.csv. `status` is "start", "end" or "error". */
 bool agenda_log(const Agenda *agenda, const Request *request, const char *stage, const char *status,
                 GError **error);

@@ -1,7 +1,7 @@
 #include "collect/checkup.h"
 
+#include "collect/agenda.h"
 #include "collect/simulations.h"
-#include "collect/stage.h"
 #include "collect/yaml_settings.h"
 #include "view/checklist.h"
 
@@ -50,8 +50,11 @@ static void examine_tools(GPtrArray *findings, const Request *request, const Cas
     for (size_t i = 0; i < G_N_ELEMENTS(profilers); i++)
         profilers[i]->examine(findings, request->sysroot,
                               cases && cases->repeats && cases->profiler == profilers[i]);
-    examine_file(findings, "Tracer", cases ? cases->tracer : request->tracer ?: CASES_DEFAULT_TRACER, R_OK, "Traces need it: build it, or name it with --tracer.");
-    examine_file(findings, "Tracer", cases ? cases->post_processor : request->post_processor ?: CASES_DEFAULT_POST_PROCESSOR, X_OK,
+    const char *tracer = cases ? cases->tracer : request->tracer;
+    const char *post_processor = cases ? cases->post_processor : request->post_processor;
+    examine_file(findings, "Tracer", tracer ?: CASES_DEFAULT_TRACER, R_OK,
+                 "Traces need it: build it, or name it with --tracer.");
+    examine_file(findings, "Tracer", post_processor ?: CASES_DEFAULT_POST_PROCESSOR, X_OK,
                  "Traces need it: build it, or name it with --post-processor.");
     g_autofree char *xz = g_find_program_in_path("xz");
     checklist_add(findings, "Tracer", xz ? VERDICT_OK : VERDICT_ABSENT,
@@ -72,6 +75,28 @@ static void examine_commands(GPtrArray *findings, const char *path, const Cases 
             checklist_add(findings, "File", VERDICT_BROKEN, NULL,
                           "the command %s is missing or not executable", program);
     }
+}
+
+/* Gives whether the file has uploads on. */
+static bool examine_model(GPtrArray *findings, const char *path, const Request *request)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Model) model = model_load(path, request, &error);
+    if (model && simulations_check(model, &error))
+        checklist_add(findings, "Simulator", VERDICT_OK, NULL, "%s", model->runfile);
+    else
+        checklist_add(findings, "File", VERDICT_BROKEN, NULL, "%s", error->message);
+    return model && model->uploads;
+}
+
+/* Likewise. Only a schedule needs it, so it is no fault if there is none. */
+static bool examine_title(GPtrArray *findings, const char *cases_path, const Request *request)
+{
+    g_autoptr(GError) error = NULL;
+    g_autofree char *title = agenda_find_title(cases_path, &error);
+    if (!title)
+        checklist_add(findings, "Simulator", VERDICT_ABSENT, NULL, "%s", error->message);
+    return title && examine_model(findings, title, request);
 }
 
 static void examine_services(GPtrArray *findings, const Campaign *campaign, bool needed)
@@ -101,18 +126,17 @@ GPtrArray *checkup_run(const Campaign *campaign)
     g_autoptr(Yaml) root =
         request->file || g_file_test(path, G_FILE_TEST_EXISTS) ? yaml_load(path, &error) : NULL;
     bool simulates = yaml_get(root, "experiment");
-    g_autoptr(Model) model = simulates ? model_load(path, request, &error) : NULL;
     g_autoptr(Cases) cases = root && !simulates ? cases_load(path, request, &error) : NULL;
-    if (model && simulations_check(model, &error))
-        checklist_add(findings, "Simulator", VERDICT_OK, NULL, "%s", model->runfile);
-    if (cases)
+    bool uploads = simulates && examine_model(findings, path, request);
+    if (cases) {
         examine_commands(findings, path, cases);
+        uploads = examine_title(findings, path, request) || cases->uploads;
+    }
     if (error)
         checklist_add(findings, "File", VERDICT_BROKEN, NULL, "%s", error->message);
     if (!simulates)
         examine_tools(findings, request, cases);
     if (!request->local)
-        examine_services(findings, campaign,
-                         (cases && cases->uploads) || (model && model->uploads));
+        examine_services(findings, campaign, uploads);
     return findings;
 }

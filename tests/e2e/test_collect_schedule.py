@@ -80,6 +80,22 @@ def test_a_failed_case_is_logged(collect, schedule):
     assert [row[2] for row in log(collect)[1::2]] == ["error", "error", "end"]
 
 
+def test_doctor_tells_of_the_simulator_that_a_schedule_needs(collect):
+    def finding(word, **options):
+        checks = collect.json("doctor", "--collect", FILE, **options)["checks"]
+        [found] = [check for check in checks if word in check["detail"]]
+        return found["verdict"]
+
+    collect.cases(1, name=FILE)
+    assert finding("no simulations-title.yaml") == "absent"
+    collect.model(name="etc/poly/simulations-title.yaml")
+    assert finding("standins/simulator") == "ok"
+    title = collect.model(name="etc/simulations-title.yaml", upload_to_server=True)
+    assert finding("no secrets file", status=1) == "broken"
+    collect.write_yaml(title, {"experiment": {"version": "1", "runfile": "./unbuilt"}})
+    assert finding("unbuilt", status=1) == "broken"
+
+
 def test_dry_run_touches_nothing(collect, sim, schedule):
     collect.cases({"size": 1, "name": "a b"}, name=FILE, upload_to_server=True, clock=900)
     before = set(collect.folder.rglob("*"))
