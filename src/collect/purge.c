@@ -41,11 +41,8 @@ static bool remove_folders(const PurgePlan *plan, Shared *shared, const Workplac
 
 static bool remove_files(const Workplace *workplace, const json_t *row, GError **error)
 {
-    const char *folder = row_text(row, "folder");
-    /* A store may have come from anywhere. */
-    bool is_ours = folder && g_regex_match_simple("/mnt-collector/traces/trace-[0-9]+\\z", folder,
-                                                  G_REGEX_RAW, 0);
-    return (!is_ours || folder_remove(folder, error)) &&
+    const char *folder = row_own_folder(row);
+    return (!folder || folder_remove(folder, error)) &&
            cache_entry_evict(workplace->folder, row_text(row, "s3_path"), error);
 }
 

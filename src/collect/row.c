@@ -96,6 +96,14 @@ bool row_has_lost_folder(const json_t *row)
     return folder && !g_file_test(folder, G_FILE_TEST_IS_DIR);
 }
 
+const char *row_own_folder(const json_t *row)
+{
+    const char *folder = row_text(row, "folder");
+    bool is_ours = folder && g_regex_match_simple("/mnt-collector/traces/trace-[0-9]+\\z", folder,
+                                                  G_REGEX_RAW, 0);
+    return is_ours ? folder : NULL;
+}
+
 bool row_is_id(const char *text)
 {
     return text && strlen(text) == 24 && strspn(text, "0123456789abcdef") == 24;

@@ -36,3 +36,7 @@ Label row_new_id(void);
 
 /* Whether it names a trace's folder that is no longer there. */
 bool row_has_lost_folder(const json_t *row);
+
+/* A trace's folder if it may be removed, else NULL. A store may have come from anywhere, so that is
+ * only one with a name such as we give. */
+const char *row_own_folder(const json_t *row);

@@ -149,7 +149,7 @@ static bool keep(Campaign *campaign, json_t *row, GError **error)
     g_autoptr(json_t) rows = shelf_find(store, SHELF_TRACES, row_pick(row, ROW_CASE_KEYS), error);
     const json_t *old = json_array_get(rows, 0);
     row_set_text(row, "id", row_text(old, "id") ?: row_text(row, "id") ?: row_new_id().text);
-    const char *id = row_text(row, "id"), *old_folder = row_text(old, "folder");
+    const char *id = row_text(row, "id"), *old_folder = row_own_folder(old);
     bool is_listed = !row_text(row, "owed_to") && !campaign->request->task;
     if (!rows ||
         !shelf_remove(store, SHELF_SIMULATIONS, json_pack("{ss}", "trace_id", id), error) ||
@@ -159,8 +159,7 @@ static bool keep(Campaign *campaign, json_t *row, GError **error)
             folder_remove(row_text(row, "folder"), NULL);
         return false;
     }
-    return (!old_folder || !strstr(old_folder, "/mnt-collector/traces/trace-") ||
-            folder_remove(old_folder, error)) &&
+    return (!old_folder || folder_remove(old_folder, error)) &&
            (!is_listed || trace_ids_note(row, id, NULL, error));
 }
 

@@ -51,6 +51,14 @@ def test_a_result_that_another_campaign_replaced_is_a_failure(collect):
     assert failure["case"].endswith("-size: 1") and "another campaign" in failure["error"]
 
 
+def test_tracing_again_removes_no_folder_but_a_traces(collect):
+    [trace] = collect.json("traces", "--collect", collect.cases(1))["traces"]
+    theirs = collect.write("tmp/mnt-collector/traces/trace-notes/mine", "")
+    with closing(sqlite3.connect(collect.folder / "gpugauge.db")) as db, db:
+        db.execute("UPDATE traces SET folder = ?", [str(theirs.parent)])
+    assert collect.json("traces")["traces"][0]["id"] == trace["id"] and theirs.exists()
+
+
 def test_a_corrected_secrets_file_gets_what_the_first_was_owed(site, collect):
     collect.cases(1, upload_to_server=True)
     good = site.secrets["s3"]["bucket"]
