@@ -5,6 +5,7 @@
 #include "boinc/markup.h"
 
 #define APP_CONFIG_MARK "\xef\xbb\xbf" /* of byte order; the client ignores a file that has one */
+#define APP_CONFIG_EMPTY "<app_config>\n</app_config>\n"
 
 Slice app_config_unmarked(Slice text);
 

@@ -19,7 +19,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Config, config_free)
 
 static inline Slice config_text(const Config *config)
 {
-    return (Slice){config->text->str, config->text->len};
+    return slice_of_string(config->text);
 }
 
 /* It does nothing if the text is the same. Otherwise the old one is first saved in

@@ -4,7 +4,6 @@
 #include "boinc/draft.h"
 
 #define NOWHERE G_MAXSIZE
-#define EMPTY_FILE "<app_config>\n</app_config>\n"
 #define LEAST_USAGE 1e-6      /* the client ignores a gpu_usage whose cpu_usage is 0 */
 #define REPLY_ROUNDING 5.1e-7 /* it reports six decimals */
 
@@ -150,13 +149,13 @@ static GString *prepare(Slice text, size_t *root_place, GError **error)
     text = app_config_unmarked(text);
     g_autoptr(GString) out = g_string_new_len(text.at, text.length);
     if (markup_skip_filler(text).length == 0)
-        g_string_append(out, EMPTY_FILE);
+        g_string_append(out, APP_CONFIG_EMPTY);
     Element root;
     if (!app_config_root(slice_of_string(out), &root, error))
         return NULL;
     *root_place = (size_t)(root.whole.at - out->str);
     if (root.bare)
-        draft_replace(out, root.whole, markup_trim(slice_of(EMPTY_FILE)));
+        draft_replace(out, root.whole, markup_trim(slice_of(APP_CONFIG_EMPTY)));
     return g_steal_pointer(&out);
 }
 

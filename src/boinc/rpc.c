@@ -150,7 +150,7 @@ GString *rpc_exchange(Rpc *rpc, const char *operation, GError **error)
                      error_fail(error, "the request is too long for the BOINC client")) &&
                     send_all(rpc->fd, slice_of(request), deadline_s, error) &&
                     receive(rpc->fd, reply, deadline_s, error) &&
-                    (rpc_unwrap((Slice){reply->str, reply->len}, &body) ||
+                    (rpc_unwrap(slice_of_string(reply), &body) ||
                      error_fail(error, "the BOINC client sent a broken reply"));
     if (!answered) {
         rpc_close(rpc);

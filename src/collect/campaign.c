@@ -100,7 +100,8 @@ bool campaign_begin(Campaign *campaign, const char *command, const char *path, G
         request->fresh && !request->sbatch_options ? NULL : json_array_get(rows, 0);
     if (unfinished && !request->token && !request->fresh)
         style_message("resuming what this command left unfinished; --fresh starts anew");
-    campaign->token = g_strdup(request->token ?: row_text(unfinished, "token") ?: row_new_id().text);
+    const char *token = request->token ?: row_text(unfinished, "token");
+    campaign->token = g_strdup(token ?: row_new_id().text);
     json_t *jobs = json_object_get(unfinished, "jobs");
     campaign->jobs = json_is_object(jobs) ? json_incref(jobs) : json_object();
     return rows && campaign_save_jobs(campaign, error);

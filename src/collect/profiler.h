@@ -4,7 +4,7 @@
 #include "base/error.h"
 
 typedef struct {
-    char *name;
+    char *name; /* valid UTF-8 */
     double launches, nano_sec;
 } KernelTime;
 

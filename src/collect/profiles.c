@@ -46,7 +46,7 @@ static void print(const Campaign *campaign, const Cases *cases, const Case *one,
 
 static void add_kernel(json_t *kernels, const KernelTime *kernel, unsigned repeats)
 {
-    g_autofree char *name = g_utf8_make_valid(kernel->name, -1);
+    const char *name = kernel->name;
     json_t *sums = json_object_get(kernels, name);
     if (!sums)
         json_object_set_new(

@@ -97,7 +97,10 @@ static bool launch(Pool *pool, Simulation *simulation, GError **error)
     g_autofree char *result = g_build_filename(simulation->folder, RESULT_LOG, NULL);
     spec.stdout_fd = open(result, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
     spec.folder = simulation->folder;
-    simulation->job = job_start(&spec, error);
+    if (spec.stdout_fd < 0)
+        error_set_errno(error, "cannot write %s", result);
+    else
+        simulation->job = job_start(&spec, error);
     errand_close(&spec);
     simulation->until_s = errand.timeout_s > 0 ? clock_now_s() + errand.timeout_s : INFINITY;
     return simulation->job != NULL;

@@ -63,15 +63,15 @@ void advice_on_shortfall(Advice *advice, const Survey *survey, unsigned place)
     g_hash_table_insert(advice->short_looks, g_strdup(app->name), GUINT_TO_POINTER(looks));
     if (looks != SHORT_LOOKS)
         return;
-    g_autofree char *key = g_strconcat("short ", app->name, NULL), *name = g_strdup(source->name),
-                    *url = g_strdup(source->project_url);
-    g_autofree char *obstacle = share_obstacle(advice->client, url, name, app->x);
+    g_autofree char *key = g_strconcat("short ", app->name, NULL);
+    g_autofree char *obstacle =
+        share_obstacle(advice->client, source->project_url, source->name, app->x);
     const char *why = obstacle
                           ?: others ? "other apps have shares of the GPUs"
                          : scene->shares_linger
                              ? "running tasks keep their old share until they end"
                              : NULL;
     g_autofree char *message =
-        why ? g_strdup_printf("%s runs fewer tasks than its X allows: %s", name, why) : NULL;
+        why ? g_strdup_printf("%s runs fewer tasks than its X allows: %s", source->name, why) : NULL;
     bulletin_stand(advice->bulletin, key, message);
 }

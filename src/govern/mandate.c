@@ -120,10 +120,13 @@ const char *const *mandate_apps(const Mandate *mandate, const char *room[2])
 guint32 mandate_allowed(const Mandate *mandate, const char *app)
 {
     const char *room[2], *const *apps = mandate_apps(mandate, room);
-    guint32 usual = mandate->flags->max_x ? mandate->bounds : mandate->bounds & ((2U << DEFAULT_MOST_X) - 1) ?: mandate->bounds;
     if (mandate_only_watches(mandate) || (apps && !g_strv_contains(apps, app)))
         return 0;
-    return mandate->config.xs ? mandate->config.xs & mandate->bounds : usual;
+    if (mandate->config.xs)
+        return mandate->config.xs & mandate->bounds;
+    /* The default for --max-x gives way to a --min-x above it. */
+    guint32 usual = mandate->bounds & ((2U << DEFAULT_MOST_X) - 1);
+    return mandate->flags->max_x || !usual ? mandate->bounds : usual;
 }
 
 /* taskXDF counts cycles, which last a minute unless told otherwise. */
