@@ -43,4 +43,5 @@ typedef struct {
     const SceneApp *apps;
     const SceneTask *tasks; /* those that are ready come in the order in which they will start */
     size_t card_count, app_count, task_count;
+    int gpu_index[SCENE_MOST_CARDS]; /* each card's number as users know it, for reasons */
 } Scene;

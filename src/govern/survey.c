@@ -207,6 +207,7 @@ void survey_take(Survey *survey, const BoincHost *host, const Xdf *config)
     double base_j =
         survey->base_power_w * survey->scene.now_s / MAX(__builtin_popcount(survey->in_use), 1);
     for (guint i = 0; i < survey->gpus->len; i++) {
+        survey->scene.gpu_index[i] = ((const Gpu *)survey->gpus->pdata[i])->index;
         survey->cards[i].energy_j = survey->energy[i].joules + base_j;
         survey->scene.is_stale |= survey->in_use >> i & 1 && !known(survey->cards[i].used_mib);
     }

@@ -41,7 +41,7 @@ static Stage *stage_new(unsigned x)
                      .goal = {false, NAN, NAN, POLICY_DEFAULT_PATIENCE_S},
                      .cards = {{"A", 8000, 0, 50, NAN}, {"B", 3000, 0, 50, NAN}},
                      .apps = {{"app", x, ANY_X, 1}, {"other", 2, 0, 1}},
-                     .scene = {.card_count = 1, .app_count = 1}};
+                     .scene = {.card_count = 1, .app_count = 1, .gpu_index = {2, 5}}};
     stage->scene.cards = stage->cards;
     stage->scene.apps = stage->apps;
     stage->scene.tasks = stage->tasks;
@@ -102,7 +102,7 @@ static void test_large_task_ahead(void)
     next->class_name = "large";
     g_assert_cmpuint(step(stage), ==, 5);
     assert_reason(stage,
-                  "6 of the running and next tasks could need 7.8 GiB, and GPU 0 has 7.4 GiB");
+                  "6 of the running and next tasks could need 7.8 GiB, and GPU 2 has 7.4 GiB");
 }
 
 static void test_large_task_second_in_line(void)
@@ -229,7 +229,7 @@ static void test_unlike_cards(void)
     g_assert_cmpuint(step(stage), ==, 4);
     stage->apps[0].cards = 3;
     g_assert_cmpuint(step(stage), ==, 2);
-    assert_reason(stage, "GPU 1");
+    assert_reason(stage, "GPU 5");
 }
 
 static void test_another_app(void)
@@ -285,10 +285,11 @@ static void test_gtt(void)
     stage->cards[0].gtt_mib = 4024;
     for (int i = 0; i < 5; i++)
         g_assert_cmpuint(step(stage), ==, 3);
-    assert_reason(stage, "GTT grew by 1.0 GiB");
+    assert_reason(stage, "GTT grew by 1.0 GiB on GPU 2");
     g_assert_cmpuint(stage->orders[0].safe_x, ==, 3);
     stage->goal.most_gtt_mib = 4000;
     g_assert_cmpuint(step(stage), ==, 1);
+    assert_reason(stage, "on GPU 2, over the limit");
 }
 
 static void test_compute_errors(void)
@@ -324,6 +325,7 @@ static void test_lingering_shares(void)
     running[2].since_checkpoint_s = 1;
     step(stage);
     g_assert_cmpint(stage->orders[0].restart, ==, 2);
+    assert_reason(stage, "GPU 2 is overcommitted");
     step(stage);
     g_assert_cmpint(stage->orders[0].restart, ==, -1);
 }
