@@ -121,8 +121,7 @@ bool config_remove(Config *config, const char *backup_folder, GError **error)
 {
     FileOutcome outcome = config->exists ? project_file_remove(&config->file, error) : FILE_DONE;
     if (outcome == FILE_FORBIDDEN)
-        return config_write(config, slice_of(APP_CONFIG_EMPTY), backup_folder,
-                            error);
+        return config_write(config, slice_of(APP_CONFIG_EMPTY), backup_folder, error);
     if (outcome == FILE_DONE) {
         g_string_truncate(config->text, 0);
         config->exists = false;

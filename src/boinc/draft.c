@@ -18,8 +18,7 @@ static bool child_indent(const GString *text, Slice inner, Slice *indent)
 
 Draft draft_of(GString *text, size_t root)
 {
-    Draft draft = {text, markup_holds(slice_of_string(text), "\r\n") ? "\r\n" : "\n",
-                   "    "};
+    Draft draft = {text, markup_holds(slice_of_string(text), "\r\n") ? "\r\n" : "\n", "    "};
     Slice indent;
     if (child_indent(text, draft_element(&draft, root).inner, &indent))
         g_strlcpy(draft.step, indent.at, MIN(indent.length + 1, sizeof draft.step));

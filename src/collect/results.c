@@ -87,8 +87,7 @@ static bool add_measured(json_t *simulation, Store *store, GError **error)
 static bool complete(json_t *row, Shelf shelf, Store *store, GError **error)
 {
     /* It may have been uploaded since it was listed. */
-    g_autoptr(json_t) stored = shelf_find(
-        store, shelf, row_pick(row, ROW_SEAL_KEYS), error);
+    g_autoptr(json_t) stored = shelf_find(store, shelf, row_pick(row, ROW_SEAL_KEYS), error);
     json_object_update(row, json_array_get(stored, 0));
     json_object_set_new(row, "awaits_upload", json_boolean(row_text(row, "owed_to")));
     json_object_del(row, "owed_to");

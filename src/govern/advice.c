@@ -72,6 +72,7 @@ void advice_on_shortfall(Advice *advice, const Survey *survey, unsigned place)
                              ? "running tasks keep their old share until they end"
                              : NULL;
     g_autofree char *message =
-        why ? g_strdup_printf("%s runs fewer tasks than its X allows: %s", source->name, why) : NULL;
+        why ? g_strdup_printf("%s runs fewer tasks than its X allows: %s", source->name, why)
+            : NULL;
     bulletin_stand(advice->bulletin, key, message);
 }

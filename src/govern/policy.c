@@ -188,7 +188,8 @@ static void make_fit(Policy *policy, PolicyOrder *orders, Outlook outlook)
         double budget_mib = MAX(0, policy->rooms[excess.card].budget_mib);
         policy_order(order, policy_below(&policy->scene->apps[excess.app], order->x),
                      "%u of the running and next tasks could need %s, and GPU %d has %s for them",
-                     excess.tasks, units_bytes(excess.need_mib * BYTES_PER_MIB).text, policy->scene->gpu_index[excess.card],
+                     excess.tasks, units_bytes(excess.need_mib * BYTES_PER_MIB).text,
+                     policy->scene->gpu_index[excess.card],
                      units_bytes(budget_mib * BYTES_PER_MIB).text);
     }
 }

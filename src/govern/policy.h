@@ -5,8 +5,8 @@
 #include "render/json.h"
 
 typedef struct {
-    bool least_energy; /* work per kWh, in place of work per hour */
-    double most_used; /* the share of a card that may be planned; unknown for the default */
+    bool least_energy;   /* work per kWh, in place of work per hour */
+    double most_used;    /* the share of a card that may be planned; unknown for the default */
     double most_gtt_mib; /* GTT above this calls for the lowest X; may be unknown */
     double patience_s;   /* the least time at one X before a higher is tried */
 } PolicyGoal;

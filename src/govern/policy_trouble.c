@@ -94,8 +94,8 @@ static void obey_gtt_limit(const Policy *policy, size_t app, PolicyOrder *order)
         if (!policy_below(seen, order->x))
             continue;
         policy_order(order, policy_above(seen, 0), "GTT is %s on GPU %d, over the limit of %s",
-                     mib_label(policy->scene->cards[card].gtt_mib).text, policy->scene->gpu_index[card],
-                     mib_label(policy->goal->most_gtt_mib).text);
+                     mib_label(policy->scene->cards[card].gtt_mib).text,
+                     policy->scene->gpu_index[card], mib_label(policy->goal->most_gtt_mib).text);
         if (pace->barred_x == 0 || seen->x < pace->barred_x)
             bar(policy, pace, seen->x, order->reason);
     }
@@ -156,7 +156,8 @@ void policy_choose_restart(Policy *policy, size_t app, PolicyOrder *order)
     order->restart = (int)(chosen->task - scene->tasks);
     policy->restarted_s = scene->now_s;
     if (order->x == scene->apps[app].x)
-        policy_order(order, order->x, "GPU %d is overcommitted, with %s of %s in use", scene->gpu_index[chosen->card],
+        policy_order(order, order->x, "GPU %d is overcommitted, with %s of %s in use",
+                     scene->gpu_index[chosen->card],
                      mib_label(scene->cards[chosen->card].used_mib).text,
                      mib_label(scene->cards[chosen->card].total_mib).text);
 }

@@ -41,8 +41,8 @@ enum { S3_PART_BYTES = 16 << 20 };
 /* Frees the parts that killed programs left under `prefix`, as far as the server allows. */
 void s3_abort_uploads(S3 *s3, const char *prefix);
 
-/* Writes the file, never past the size that was listed, and proves it by the checksum that s3_upload
- * kept, else by the ETag where that is one, else by its size. */
+/* Writes the file, never past the size that was listed, and proves it by the checksum that
+ * s3_upload kept, else by the ETag where that is one, else by its size. */
 bool s3_download(S3 *s3, const S3Object *object, const char *path, GError **error);
 
 /* Whether a file that is here already passes that proof. */

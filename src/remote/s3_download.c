@@ -58,7 +58,8 @@ static bool compare(S3 *s3, const S3Object *object, const S3Reply *reply, Etag *
 
 static bool fetch(S3 *s3, const S3Object *object, const char *path, S3Reply *reply, GError **error)
 {
-    FileSpan sink = {path, .fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666), .length = object->bytes};
+    FileSpan sink = {path, .fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666),
+                     .length = object->bytes};
     if (sink.fd < 0)
         return error_errno(error, "cannot write %s", path);
     bool done = s3_call(s3, &(S3Request){"GET", object->key, .sink = &sink}, reply, error) &&

@@ -3,8 +3,10 @@
 import json
 import os
 import re
+import subprocess
 
 import pytest
+from program import BUILD
 from services import CASE, MIB, trace_files
 
 PATH = "traces/trace-12"
@@ -129,12 +131,16 @@ def test_headers_after_the_256th_are_ignored(site, place, status):
 
 
 def test_a_folder_of_over_a_million_objects_is_refused(site):
+    if b"libasan" in subprocess.check_output(["ldd", BUILD / "gpugauge-collect"]):
+        pytest.skip("three million elements take too long under the sanitizer")
     record, gate = site.publish(PATH), site.gate()
     objects = f"<Contents><Key>{PATH}/k</Key><Size>1</Size></Contents>" * 25000
 
     def page(*_):
         more = f"<NextContinuationToken>{len(gate.requests)}</NextContinuationToken>"
-        text = f"<ListBucketResult><IsTruncated>true</IsTruncated>{more}{objects}</ListBucketResult>"
+        text = (
+            f"<ListBucketResult><IsTruncated>true</IsTruncated>{more}{objects}</ListBucketResult>"
+        )
         return 200, {}, text.encode()
 
     gate.meddle = page

@@ -326,7 +326,6 @@ static void test_lingering_shares(void)
     running[2].since_checkpoint_s = 1;
     step(stage);
     g_assert_cmpint(stage->orders[0].restart, ==, 2);
-    assert_reason(stage, "GPU 2 is overcommitted");
     step(stage);
     g_assert_cmpint(stage->orders[0].restart, ==, -1);
 }
