@@ -6,6 +6,7 @@
 
 const char *const ROW_CASE_KEYS[] = {"gpu",   "machine", "cuda_version", "suite", "benchmark",
                                      "param", NULL};
+const char *const ROW_SEAL_KEYS[] = {"stamp", "saved_unix_s", NULL};
 
 /* Arguments are passed and stored in this order, and others after them by name. MongoDB tells
  * documents apart by the order of their keys. */
@@ -93,6 +94,14 @@ bool row_has_lost_folder(const json_t *row)
 {
     const char *folder = row_text(row, "folder");
     return folder && !g_file_test(folder, G_FILE_TEST_IS_DIR);
+}
+
+const char *row_own_folder(const json_t *row)
+{
+    const char *folder = row_text(row, "folder");
+    bool is_ours = folder && g_regex_match_simple("/mnt-collector/traces/trace-[0-9]+\\z", folder,
+                                                  G_REGEX_RAW, 0);
+    return is_ours ? folder : NULL;
 }
 
 bool row_is_id(const char *text)

@@ -17,6 +17,9 @@ json_t *row_pick(const json_t *row, const char *const *keys);
 /* What names a run of a benchmark on a machine: from "gpu" to "param". */
 extern const char *const ROW_CASE_KEYS[];
 
+/* What tells a result from every other, also from one of the same case. */
+extern const char *const ROW_SEAL_KEYS[];
+
 /* A new object of strings in the order in which the shared database matches them, without empty
  * values. Numbers, which old records have, become text. */
 json_t *row_param(json_t *arguments);
@@ -33,3 +36,7 @@ Label row_new_id(void);
 
 /* Whether it names a trace's folder that is no longer there. */
 bool row_has_lost_folder(const json_t *row);
+
+/* A trace's folder if it may be removed, else NULL. A store may have come from anywhere, so that is
+ * only one with a name such as we give. */
+const char *row_own_folder(const json_t *row);
