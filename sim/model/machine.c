@@ -24,7 +24,9 @@ static Machine *map(int fd)
 
 Machine *machine_create(int fd, unsigned gpu_count)
 {
-    Machine *machine = fd < 0 || ftruncate(fd, sizeof *machine) == 0 ? map(fd) : NULL;
+    /* A hole that a full disk cannot fill would end its writer by SIGBUS. */
+    errno = fd < 0 ? 0 : posix_fallocate(fd, 0, sizeof(Machine));
+    Machine *machine = errno == 0 ? map(fd) : NULL;
     if (!machine)
         return NULL;
     machine->format = FORMAT;

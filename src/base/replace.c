@@ -89,6 +89,17 @@ bool replace_check(const char *path, GError **error)
     return write_undisturbed(path, NULL, 0, error);
 }
 
+bool replace_finds(const char *path, const char *beginning)
+{
+    char bytes[64] = "";
+    int fd = g_file_test(path, G_FILE_TEST_IS_REGULAR) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (fd < 0)
+        return false;
+    ssize_t length = read(fd, bytes, sizeof bytes - 1);
+    close(fd);
+    return length > 0 && g_regex_match_simple(beginning, bytes, G_REGEX_RAW | G_REGEX_ANCHORED, 0);
+}
+
 bool replace_is_same(const char *path, const char *other)
 {
     struct stat a, b;

@@ -28,8 +28,7 @@ void memory_free(ShareMemory *memory)
 
 static double quantity(const json_t *object, const char *key)
 {
-    const json_t *value = json_object_get(object, key);
-    return json_is_number(value) ? json_number_value(value) : NAN;
+    return json_to_quantity(json_object_get(object, key));
 }
 
 static bool read_version(const json_t *json, GArray *versions)

@@ -1,14 +1,20 @@
 #include "cli/command.h"
 
 #include "base/caller.h"
+#include "base/replace.h"
 #include "render/style.h"
 
 #include <string.h>
 #include <unistd.h>
 
 char *slurm_flag;
-static gboolean json;
+static gboolean json, help;
 static char *sysroot, *gpus;
+
+static const GOptionEntry HELP_OPTIONS[] = {
+    OPTION_FLAG("help", 'h', &help, "Show these options"),
+    OPTION_END,
+};
 
 static const GOptionEntry JSON_OPTIONS[] = {
     OPTION_FLAG("json", 0, &json, "Print the result as JSON"),
@@ -55,6 +61,50 @@ static void add_if_unlisted(GOptionContext *context, GPtrArray *listed, const GO
         g_option_context_add_main_entries(context, hidden, NULL);
 }
 
+static const GOptionEntry *find_option(const GPtrArray *tables, const char *word)
+{
+    for (guint i = 0; i < tables->len; i++)
+        for (const GOptionEntry *entry = tables->pdata[i]; entry->long_name; entry++)
+            if (word[1] == '-' ? g_str_equal(word + 2, entry->long_name)
+                               : word[1] && word[1] == entry->short_name)
+                return entry;
+    return NULL;
+}
+
+/* The command's name and the words before "--", which GLib keeps or drops by what follows. It also
+ * takes "-n5" for two flags, so that is parted. */
+static char **words_for_glib(const Command *command, char ***argv)
+{
+    g_autoptr(GPtrArray) tables = command_options(command);
+    GPtrArray *words = g_ptr_array_new();
+    g_ptr_array_add(words, g_strdup(command->name));
+    bool is_value = false, is_job = false;
+    for (const char *word; (word = **argv) && !g_str_equal(word, "--"); ++*argv) {
+        is_job |= !is_value && *word != '-' && command->traits & TAKES_COMMAND;
+        const GOptionEntry *entry =
+            !is_value && !is_job && *word == '-' ? find_option(tables, word) : NULL;
+        is_value = entry && (entry->arg == G_OPTION_ARG_FILENAME ||
+                             entry->arg == G_OPTION_ARG_FILENAME_ARRAY);
+        if (is_value && word[1] != '-' && word[2] && word[2] != ' ') {
+            g_ptr_array_add(words, g_strndup(word, 2));
+            word += 2;
+            is_value = false;
+        }
+        g_ptr_array_add(words, g_strdup(word));
+    }
+    g_ptr_array_add(words, NULL);
+    return (char **)g_ptr_array_free(words, FALSE);
+}
+
+/* GLib's own would exit, whether or not stdout took it. */
+static void print_help(GOptionContext *context)
+{
+    g_autofree char *text = g_option_context_get_help(context, TRUE, NULL);
+    g_auto(GStrv) parts = g_strsplit(text, "…", -1);
+    g_autofree char *plain = g_strjoinv("...", parts);
+    fputs(plain, stdout);
+}
+
 static bool parse(const Command *command, char ***argv, GError **error)
 {
     g_autofree char *examples = g_strconcat("Examples:\n", command->examples, NULL);
@@ -63,22 +113,29 @@ static bool parse(const Command *command, char ***argv, GError **error)
     g_option_context_set_summary(context, command->summary);
     g_option_context_set_description(context, examples);
     g_option_context_set_strict_posix(context, (command->traits & TAKES_COMMAND) != 0);
+    g_option_context_set_help_enabled(context, FALSE);
     g_autoptr(GPtrArray) tables = command_options(command);
     for (guint i = 0; i < tables->len; i++)
         g_option_context_add_main_entries(context, tables->pdata[i], NULL);
+    g_option_context_add_main_entries(context, HELP_OPTIONS, NULL);
     /* Where --help leaves them out, the first is ignored and the second refused with a cure. */
     add_if_unlisted(context, tables, SYSROOT_OPTIONS);
     add_if_unlisted(context, tables, JSON_OPTIONS);
 
     g_autoptr(GError) cause = NULL;
     if (!g_option_context_parse_strv(context, argv, &cause))
-        return error_usage(error, "%s; see '%s --help'", cause->message, g_get_prgname());
+        return error_usage(
+            error, "%s; %ssee '%s --help'", cause->message,
+            slurm_flag && !*slurm_flag ? "if it is sbatch's, write --slurm=\"OPTIONS\", else " : "",
+            g_get_prgname());
+    if (help)
+        print_help(context);
     return true;
 }
 
 static bool check(const Command *command, const Invocation *call, GError **error)
 {
-    if (call->args[0] && !(command->traits & (TAKES_FILES | TAKES_COMMAND)))
+    if (call->args[0] && !(command->traits & (TAKES_FILES | TAKES_WORDS | TAKES_COMMAND)))
         return error_usage(error, "%s takes no argument such as '%s'; see '%s --help'",
                            command->name, call->args[0], g_get_prgname());
     if (json && command->traits & HAS_NO_JSON)
@@ -92,15 +149,11 @@ int command_invoke(const char *program, const Command *command, char **argv, GEr
 {
     g_autofree char *name = g_strjoin(" ", program, command->name, NULL);
     g_set_prgname(name);
-    /* GLib gets only what precedes "--", because it keeps or drops that word by what follows. */
-    GPtrArray *before = g_ptr_array_new();
-    g_ptr_array_add(before, g_strdup(command->name));
-    for (; *argv && strcmp(*argv, "--") != 0; argv++)
-        g_ptr_array_add(before, g_strdup(*argv));
-    g_ptr_array_add(before, NULL);
-    g_auto(GStrv) words = (char **)g_ptr_array_free(before, FALSE);
+    g_auto(GStrv) words = words_for_glib(command, &argv);
     if (!parse(command, &words, error))
         return ERROR_USAGE;
+    if (help)
+        return 0;
 
     g_autoptr(GPtrArray) args = g_ptr_array_new();
     for (char **word = words + 1; *word; word++)
@@ -136,6 +189,12 @@ JobSpec command_job(const Invocation *call, bool stdout_taken, bool no_wait)
         .leave_detached = no_wait,
         .notify = style_message,
     };
+}
+
+bool command_spare_data(const char *option, const char *path, GError **error)
+{
+    return !path || !replace_finds(path, "SQLite format 3|timestamp,gpu_idx,") ||
+           error_usage(error, "%s: %s is a store or a GPU log; name another file", option, path);
 }
 
 bool command_always(void)

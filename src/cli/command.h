@@ -21,6 +21,7 @@ typedef enum {
     USES_GPUS = 4,
     USES_METERS = 8,
     HAS_NO_JSON = 16,
+    TAKES_WORDS = 32, /* arguments that are no files */
 } CommandTraits;
 
 typedef struct {
@@ -86,6 +87,9 @@ int command_invoke(const char *program, const Command *command, char **argv, GEr
 
 /* The command that follows the flags. If stdout is `taken`, the command's goes to stderr. */
 JobSpec command_job(const Invocation *call, bool stdout_taken, bool no_wait);
+
+/* Refuses a store or a monitor log as the file that `option` writes. `path` may be NULL. */
+bool command_spare_data(const char *option, const char *path, GError **error);
 
 /* For `changes_gpus`. */
 bool command_always(void);

@@ -34,7 +34,10 @@ json_t *describe_program(const Program *program)
     for (const Command *const *command = program->commands; *command; command++)
         if ((*command)->summary)
             json_array_append_new(commands, describe_command(program->name, *command));
+    json_t *options = program->has_default ? describe_options(*program->commands) : json_array();
+    if (program->has_default)
+        json_array_append_new(options, json_pack("{ss si ss}", "name", "version", "letter", 'V',
+                                                 "help", "Print the version"));
     return json_pack("{ss ss ss so so}", "words", program->name, "summary", program->summary,
-                     "examples", program->examples, "commands", commands, "options",
-                     program->has_default ? describe_options(*program->commands) : json_array());
+                     "examples", program->examples, "commands", commands, "options", options);
 }

@@ -1,6 +1,7 @@
 #include "doctor/doctor.h"
 #include "cli/command.h"
 #include "device/select.h"
+#include "govern/undo.h"
 
 static int run_doctor(const Invocation *call, GError **error)
 {
@@ -9,6 +10,10 @@ static int run_doctor(const Invocation *call, GError **error)
     if (!list)
         return ERROR_USAGE;
     g_autoptr(GPtrArray) findings = doctor_examine(gpus, list, call->meters, call->sysroot);
+    if (undo_is_owed())
+        checklist_add(findings, "BOINC", VERDICT_LIMITED,
+                      "Run 'gpugauge restore', or 'gpugauge govern' to go on from there.",
+                      "a governor that has ended left changes");
     return checklist_print(findings, call->json, stdout) ? 0 : ERROR_FAILED;
 }
 

@@ -3,6 +3,7 @@
 #include "govern/bulletin.h"
 #include "govern/governor.h"
 #include "govern/holds.h"
+#include "view/status_view.h"
 
 static GovernFlags flags;
 static gboolean header;
@@ -36,6 +37,12 @@ static const GOptionEntry OPTIONS[] = {
 
 static int run_govern(const Invocation *call, GError **error)
 {
+    if (header && call->json)
+        return error_usage(error, "--header explains the columns of the text, and has no JSON");
+    if (flags.log && flags.no_log)
+        return error_usage(error, "give --log or --no-log, not both");
+    if (!command_spare_data("--log", flags.log, error))
+        return ERROR_USAGE;
     if (header) {
         bulletin_print_legend();
         return 0;
@@ -45,6 +52,8 @@ static int run_govern(const Invocation *call, GError **error)
     flags.interval = call->args[0];
     g_autoptr(Mandate) mandate = mandate_new(&flags, call->sysroot, error);
     g_autoptr(Gpus) gpus = mandate ? gpus_open(call->sysroot) : NULL;
+    if (gpus)
+        status_view_explain(gpus);
     GPtrArray *list = gpus ? select_measured(gpus, call->gpus, error) : NULL;
     return list && governor_run(mandate, list, call->json, error) ? 0 : ERROR_FAILED;
 }
@@ -56,7 +65,7 @@ const Command GOVERN_COMMAND = {
     .examples = "  gpugauge govern --status\n"
                 "  gpugauge govern\n"
                 "  gpugauge govern 60 --app einstein_O4AS --max-x 4 --objective energy",
-    .traits = TAKES_FILES | USES_GPUS,
+    .traits = TAKES_WORDS | USES_GPUS,
     .options = OPTIONS,
     .run = run_govern,
 };

@@ -109,6 +109,9 @@ static int run_monitor(const Invocation *call, GError **error)
         return STATUS_COMMAND.run(call, error);
     if (!analyze)
         return record(call, path, error);
+    /* Flags end at the first word, which here is no command. */
+    if (call->args[0] && call->args[1])
+        return command_invoke("gpugauge", &ANALYZE_COMMAND, call->args, error);
     Invocation of_log = *call;
     char *own_log[] = {path, NULL};
     if (!call->args[0])

@@ -32,7 +32,7 @@ static bool check_flags(const Invocation *call, GError **error)
          output && *input; input++)
         if (replace_is_same(output, *input))
             return error_usage(error, "-o would replace the input '%s'; name another file", *input);
-    return true;
+    return command_spare_data("-o", output, error);
 }
 
 static void print(const Inventory *inventory, bool json, TableFormat format, FILE *out)

@@ -84,11 +84,13 @@ static int dispatch(const Program *program, char **argv, GError **error)
         return puts("gpugauge " GPUGAUGE_VERSION) == EOF;
 
     char **word = find_command_word(program, argv);
-    if (asks_for_help(first) || (!word && !program->has_default))
+    if (asks_for_help(first))
         return print_help(program);
     for (char **flag = argv; !word && *flag; flag++)
         if (asks_for_help(*flag))
             return print_help(program);
+    if (!word && !program->has_default)
+        return error_usage(error, "name a command; '%s --help' lists them", program->name);
     if (!word)
         return command_invoke(program->name, *program->commands, argv, error);
     for (const Command *const *command = program->commands; *command; command++) {

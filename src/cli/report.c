@@ -41,7 +41,7 @@ const Command REPORT_COMMAND = {
         "  gpugauge report 4 --store lab.db --markdown > result.md\n"
         "  gpugauge report last --html result.html\n"
         "  gpugauge report last --runs --csv > runs.csv",
-    .traits = TAKES_FILES,
+    .traits = TAKES_WORDS,
     .options = OPTIONS,
     .run = run_report,
 };

@@ -20,6 +20,8 @@ static int run_restore(const Invocation *call, GError **error)
         return ERROR_FAILED;
     if (!call->gpus && !slurm_job)
         undo_governors(notes);
+    else if (!slurm_job)
+        undo_note_owed(notes);
     if (call->json)
         json_print(json_pack("{sO}", "actions", notes), stdout);
     else

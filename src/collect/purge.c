@@ -120,11 +120,12 @@ bool purge_run(const PurgeRequest *request, Shared *shared, const Workplace *wor
         return false;
     g_autoptr(json_t) summary = purge_view_json(plan);
     bool goes = !purge_plan_is_empty(plan) && !request->dry_run;
+    g_autofree char *versions = purge_plan_quote_keys(plan->versions);
     if (purge_plan_is_empty(plan))
         workplace->notify("nothing to delete: no result %s matches the machine '%s', the CUDA "
-                          "version '%s' (which is such as 'release 12.5') and the other filters",
+                          "version '%s' and the other filters; that machine has %s",
                           shared ? "here or in MongoDB" : "on this machine", request->machine,
-                          request->cuda_version);
+                          request->cuda_version, versions ?: "no results");
     if (!request->json || (goes && !request->yes))
         purge_view_print(summary, request->json ? stderr : stdout);
     if (goes && !request->yes && !is_confirmed()) {

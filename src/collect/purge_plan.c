@@ -17,6 +17,15 @@ static bool is_on_machine(const PurgeRequest *request, const json_t *row)
            admits(request->cuda_version, row, "cuda_version") && admits(request->gpu, row, "gpu");
 }
 
+static void note_versions(PurgePlan *plan, const PurgeRequest *request, const json_t *rows)
+{
+    size_t i;
+    json_t *row;
+    json_array_foreach (rows, i, row)
+        if (admits(request->machine, row, "machine") && row_text(row, "cuda_version"))
+            json_object_set(plan->versions, row_text(row, "cuda_version"), json_true());
+}
+
 static bool matches(const PurgeRequest *request, const json_t *row)
 {
     return is_on_machine(request, row) && admits(request->suite, row, "suite") &&
@@ -64,7 +73,7 @@ static json_t *find_records(Shared *shared, RecordKind kind, json_t *filter, GEr
     return mongo_find(shared->mongo, records_collection(kind), filter, error);
 }
 
-static bool find_environments(const PurgeRequest *request, Shared *shared, json_t *to,
+static bool find_environments(PurgePlan *plan, const PurgeRequest *request, Shared *shared,
                               GError **error)
 {
     if (!shared->mongo)
@@ -77,7 +86,8 @@ static bool find_environments(const PurgeRequest *request, Shared *shared, json_
     json_t *environment;
     json_array_foreach (all, i, environment)
         if (is_on_machine(request, environment))
-            json_array_append(to, environment);
+            json_array_append(plan->environments, environment);
+    note_versions(plan, request, all);
     return all;
 }
 
@@ -108,6 +118,7 @@ static bool find_local(PurgePlan *plan, const PurgeRequest *request, Store *stor
         g_autoptr(json_t) rows = shelf_find(store, SHELVES[kind], json_object(), error);
         if (!rows)
             return false;
+        note_versions(plan, request, rows);
         size_t i;
         json_t *row;
         json_array_foreach (rows, i, row)
@@ -117,6 +128,16 @@ static bool find_local(PurgePlan *plan, const PurgeRequest *request, Store *stor
     return true;
 }
 
+char *purge_plan_quote_keys(json_t *object)
+{
+    GString *keys = g_string_new("");
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
+        g_autofree char *key = text_printable(json_object_iter_key(at), NULL);
+        g_string_append_printf(keys, "%s'%s'", keys->len ? ", " : "", key);
+    }
+    return g_string_free(keys, keys->len == 0);
+}
+
 static bool check_one_gpu(const PurgePlan *plan, GError **error)
 {
     g_autoptr(json_t) models = index_by(json_object(), plan->environments, "gpu");
@@ -124,13 +145,9 @@ static bool check_one_gpu(const PurgePlan *plan, GError **error)
         index_by(models, plan->rows[kind], "gpu");
     if (json_object_size(models) < 2)
         return true;
-    g_autoptr(GString) names = g_string_new("");
-    for (void *at = json_object_iter(models); at; at = json_object_iter_next(models, at)) {
-        g_autofree char *name = text_printable(json_object_iter_key(at), NULL);
-        g_string_append_printf(names, "%s'%s'", names->len ? ", " : "", name);
-    }
+    g_autofree char *names = purge_plan_quote_keys(models);
     return error_fail(error, "that machine has results of several GPUs; choose with --gpu among %s",
-                      names->str);
+                      names);
 }
 
 static bool is_named_by_other(const PurgePlan *plan, const json_t *all_traces, const char *s3_path)
@@ -187,7 +204,7 @@ static bool find_folders(PurgePlan *plan, const PurgeRequest *request, Shared *s
 static bool fill(PurgePlan *plan, const PurgeRequest *request, Shared *shared, Store *store,
                  GError **error)
 {
-    if (shared && !find_environments(request, shared, plan->environments, error))
+    if (shared && !find_environments(plan, request, shared, error))
         return false;
     /* All of them, since any may name a folder of those that go. */
     g_autoptr(json_t) traces =
@@ -204,7 +221,8 @@ PurgePlan *purge_plan_new(const PurgeRequest *request, Shared *shared, const Wor
                           GError **error)
 {
     g_autoptr(PurgePlan) plan = g_new(PurgePlan, 1);
-    *plan = (PurgePlan){.environments = json_array(), .folders = json_array()};
+    *plan = (PurgePlan){
+        .environments = json_array(), .versions = json_object(), .folders = json_array()};
     for (PurgeKind kind = 0; kind < PURGE_KINDS; kind++) {
         plan->rows[kind] = json_array();
         plan->records[kind] = json_array();
@@ -219,6 +237,7 @@ void purge_plan_free(PurgePlan *plan)
         json_decref(plan->records[kind]);
     }
     json_decref(plan->environments);
+    json_decref(plan->versions);
     json_decref(plan->folders);
     g_free(plan);
 }

@@ -25,13 +25,12 @@ const char *row_text(const json_t *row, const char *key)
 
 double row_number(const json_t *row, const char *key)
 {
-    const json_t *value = json_object_get(row, key);
-    return json_is_number(value) ? json_number_value(value) : NAN;
+    return json_to_quantity(json_object_get(row, key));
 }
 
 void row_set_text(json_t *row, const char *key, const char *text)
 {
-    json_object_set_new(row, key, json_text(text));
+    json_put_text(row, key, text);
 }
 
 json_t *row_pick(const json_t *row, const char *const *keys)

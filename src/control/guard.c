@@ -107,7 +107,7 @@ static json_t *outcome_of(Slot *slot)
     json_t *reply = json_pack("{so}", "notes", slot->lease.notes);
     slot->lease.notes = json_array();
     if (slot->error) {
-        json_object_set_new(reply, "error", json_text(slot->error->message));
+        json_put_text(reply, "error", slot->error->message);
         json_object_set_new(reply, "code", json_integer(slot->error->code));
     }
     return reply;

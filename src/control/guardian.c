@@ -102,7 +102,7 @@ Guardian *guardian_start(const char *sysroot, GError **error)
     g_setenv(JOB_VARIABLE, job, TRUE);
     json_t *request =
         json_pack("{ss ss ss}", "do", "begin", "sysroot", root ?: sysroot, "job", job);
-    json_object_set_new(request, "slurm_job", json_text(g_getenv("SLURM_JOB_ID")));
+    json_put_text(request, "slurm_job", g_getenv("SLURM_JOB_ID"));
     return ask(guardian, request, NULL, error) ? g_steal_pointer(&guardian) : NULL;
 }
 
@@ -133,7 +133,7 @@ static json_t *request_on(const char *verb, const char *key)
 bool guardian_take(Guardian *guardian, const Gpu *gpu, GError **error)
 {
     json_t *request = request_on("take", actuator_key(gpu));
-    json_object_set_new(request, "vendor", json_text(gpu->backend->vendor));
+    json_put_text(request, "vendor", gpu->backend->vendor);
     return ask(guardian, request, NULL, error);
 }
 

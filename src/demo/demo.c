@@ -36,7 +36,8 @@ static bool run_line(const Tour *tour, const char *line, GError **error)
     g_auto(GStrv) argv = NULL;
     if (!g_shell_parse_argv(line, NULL, &argv, error))
         return false;
-    fflush(stdout);
+    if (fflush(stdout) != 0)
+        return error_errno(error, "cannot write the tour to stdout");
     JobSpec spec = {argv,
                     STDIN_FILENO,
                     STDOUT_FILENO,
@@ -124,9 +125,12 @@ bool demo_run(GError **error)
                                  "libexec/gpugauge/sim");
     g_autofree char *self = g_file_read_link("/proc/self/exe", error);
     signals_capture();
-    g_autofree char *folder = self ? g_dir_make_tmp("gpugauge-demo-XXXXXX", error) : NULL;
-    if (!folder)
+    if (!self)
         return false;
+    g_autofree char *folder = g_build_filename(g_get_tmp_dir(), "gpugauge-demo-XXXXXX", NULL);
+    if (!g_mkdtemp(folder))
+        return error_errno(error, "cannot make a folder in %s, which TMPDIR chooses",
+                           g_get_tmp_dir());
     g_autofree char *quoted = g_shell_quote(self), *absolute = folder_absolute(folder);
     Tour tour = {absolute, quoted};
     bool done = simulate(&tour, simulator, error) && visit_all(&tour, error);

@@ -78,10 +78,26 @@ static int by_vendor_index(const void *a, const void *b)
     return (*(Gpu *const *)a)->info.vendor_index - (*(Gpu *const *)b)->info.vendor_index;
 }
 
+/* Whether a GPU may be there that cannot be told by its name. */
+static bool may_hide_one(const Gpus *gpus)
+{
+    for (guint i = 0; i < gpus->all->len; i++) {
+        const Gpu *gpu = gpus->all->pdata[i];
+        if (gpu->reading.state == GPU_LOST && !*gpu->info.uuid)
+            return true;
+    }
+    return gpus->all->len == 0;
+}
+
 static bool add_named(GPtrArray *chosen, const Gpus *gpus, const char *entry, GError **error)
 {
     Gpu *gpu;
     unsigned count = find(gpus->all, is_named, entry, &gpu);
+    if (count == 0 && may_hide_one(gpus))
+        return error_fail(error,
+                          "--gpus: no GPU '%s' can be read, but it may be lost or without its "
+                          "driver; see 'gpugauge doctor'",
+                          entry);
     if (count == 0)
         return error_usage(error, "--gpus: there is no GPU '%s'; 'gpugauge doctor' lists them",
                            entry);

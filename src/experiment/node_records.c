@@ -41,27 +41,22 @@ static const char *text_at(const json_t *object, const char *key)
     return json_string_value(json_object_get(object, key));
 }
 
-static double number_of(const json_t *value)
-{
-    return json_is_number(value) ? json_number_value(value) : NAN;
-}
-
 static GpuRunRecord read_use(const json_t *record, const json_t *trace, GPtrArray *traces)
 {
     float *watts = g_new(float, json_array_size(trace));
     g_ptr_array_add(traces, watts);
     for (size_t i = 0; i < json_array_size(trace); i++)
-        watts[i] = (float)number_of(json_array_get(trace, i));
+        watts[i] = (float)json_to_quantity(json_array_get(trace, i));
     return (GpuRunRecord){
         .uuid = text_at(record, "uuid"),
         .energy_source = text_at(record, "source"),
-        .energy_j = number_of(json_object_get(record, "energy_j")),
-        .clock_mhz = number_of(json_object_get(record, "clock_mhz")),
-        .util_pct = number_of(json_object_get(record, "util_pct")),
-        .mem_peak_mib = number_of(json_object_get(record, "mem_peak_mib")),
+        .energy_j = json_to_quantity(json_object_get(record, "energy_j")),
+        .clock_mhz = json_to_quantity(json_object_get(record, "clock_mhz")),
+        .util_pct = json_to_quantity(json_object_get(record, "util_pct")),
+        .mem_peak_mib = json_to_quantity(json_object_get(record, "mem_peak_mib")),
         .power_w = watts,
         .power_count = json_array_size(trace),
-        .power_step_s = number_of(json_object_get(record, "step_s")),
+        .power_step_s = json_to_quantity(json_object_get(record, "step_s")),
     };
 }
 

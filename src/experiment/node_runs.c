@@ -48,8 +48,7 @@ static NodeRun read_node(const char *name, json_t *said)
         node.answered = true;
         for (size_t j = 0; j < G_N_ELEMENTS(FIGURES); j++) {
             json_t *value = json_object_get(line, FIGURES[j].key);
-            G_STRUCT_MEMBER(double, &node.totals, FIGURES[j].offset) =
-                json_is_number(value) ? json_number_value(value) : NAN;
+            G_STRUCT_MEMBER(double, &node.totals, FIGURES[j].offset) = json_to_quantity(value);
         }
         node.totals.marks = json_integer_value(json_object_get(line, "marks"));
         node.how = MIN((unsigned)json_integer_value(json_object_get(line, "how")), BY_DEFAULT);

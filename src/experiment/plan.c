@@ -31,14 +31,11 @@ static bool add_entry(Axis *axis, Knob knob, const char *entry)
     return known(value) || !g_ascii_strcasecmp(entry, "default");
 }
 
-bool axis_parse(Axis *axis, Knob knob, const char *option, const char *text, double otherwise,
-                GError **error)
+bool axis_parse(Axis *axis, Knob knob, const char *option, const char *text, GError **error)
 {
     *axis = (Axis){g_array_new(FALSE, FALSE, sizeof(double)), false};
-    if (!text) {
-        g_array_append_val(axis->values, otherwise);
-        return true;
-    }
+    if (!text)
+        text = "default";
     g_auto(GStrv) entries = g_strsplit(*text ? text : " ", ",", -1);
     for (char **entry = entries; *entry; entry++)
         if (!add_entry(axis, knob, g_strstrip(*entry)))

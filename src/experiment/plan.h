@@ -11,10 +11,8 @@ typedef struct {
     bool all;       /* and every value that the GPU has */
 } Axis;
 
-/* A list of numbers, ranges FROM:TO:STEP, "default" and "all". NULL gives the one value
- * `otherwise`. */
-bool axis_parse(Axis *axis, Knob knob, const char *option, const char *text, double otherwise,
-                GError **error);
+/* A list of numbers, ranges FROM:TO:STEP, "default" and "all". NULL is "default". */
+bool axis_parse(Axis *axis, Knob knob, const char *option, const char *text, GError **error);
 void axis_clear(Axis *axis);
 
 /* Whether it changes the knob at all. */

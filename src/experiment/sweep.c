@@ -30,8 +30,8 @@ Sweep *sweep_new(const SweepFlags *flags, const Settings *fixed, char **command,
     if (!units_parse_count("--runs", flags->repeats, 1, &sweep->repeats, error) ||
         !units_parse_count("--block", flags->block, 0, &sweep->first_block, error) ||
         !trial_parse(&flags->trial, command, notify, &sweep->run, error) ||
-        !axis_parse(&sweep->clocks, KNOB_CLOCK, "--clocks", flags->clocks, NAN, error) ||
-        !axis_parse(&sweep->caps, KNOB_POWER_CAP, "--power-caps", flags->caps, NAN, error) ||
+        !axis_parse(&sweep->clocks, KNOB_CLOCK, "--clocks", flags->clocks, error) ||
+        !axis_parse(&sweep->caps, KNOB_POWER_CAP, "--power-caps", flags->caps, error) ||
         !(sweep->param_sets = plan_parse_params(flags->params, command, error)))
         return NULL;
     if (!flags->clocks && !flags->caps && !flags->params) {

@@ -44,6 +44,20 @@ void advice_on_named_apps(Advice *advice, const Mandate *mandate, const BoincHos
     }
 }
 
+void advice_on_gpus(Advice *advice, const Survey *survey)
+{
+    for (guint i = 0; i < survey->gpus->len; i++) {
+        const Gpu *gpu = survey->gpus->pdata[i];
+        Label subject = units_label("GPU %d", gpu->index);
+        g_autofree char *message =
+            gpu->reading.state == GPU_LOST
+                ? g_strdup_printf("%s is lost: %s", subject.text, gpu->reading.problem)
+                : NULL;
+        if (bulletin_stand(advice->bulletin, subject.text, message))
+            bulletin_tell(advice->bulletin, "%s can be read again", subject.text);
+    }
+}
+
 void advice_on_shortfall(Advice *advice, const Survey *survey, unsigned place)
 {
     const Scene *scene = &survey->scene;

@@ -20,5 +20,8 @@ void advice_on_password(Advice *advice);
 
 void advice_on_named_apps(Advice *advice, const Mandate *mandate, const BoincHost *host);
 
+/* Of a GPU that is lost, and when it is back. */
+void advice_on_gpus(Advice *advice, const Survey *survey);
+
 /* Why the app at `place` in the scene runs fewer tasks than its X. It is asked at each look. */
 void advice_on_shortfall(Advice *advice, const Survey *survey, unsigned place);

@@ -46,7 +46,7 @@ static bool take_office(Governor *governor, GError **error)
     State *state = governor->state = state_claim(path, folder, error);
     if (!state)
         return false;
-    json_object_set_new(state->root, "data_folder", json_text(folder));
+    json_put_text(state->root, "data_folder", folder);
     json_put(state->root, "port", governor->mandate->port);
     governor->holds = (Holds){governor->client, state, .watcher = -1};
     governor->policy = policy_new(json_object_get(state->root, "learnt"));
@@ -221,6 +221,7 @@ static void report(Governor *governor, const BoincHost *host)
 {
     const Mandate *mandate = governor->mandate;
     survey_take(governor->survey, host, &mandate->config);
+    advice_on_gpus(&governor->advice, governor->survey);
     if (clock_now_s() + mandate->interval_s / 2 < governor->report_at_s)
         return;
     governor->report_at_s = clock_now_s() + mandate_report_s(mandate);

@@ -176,7 +176,7 @@ static void enter_allowed(const SceneApp *app, PolicyOrder *order)
         return;
     unsigned x = policy_below(app, app->x) ? policy_below(app, app->x) : policy_above(app, app->x);
     if (x > 0)
-        policy_order(order, x, "%u is not among the allowed values", app->x);
+        policy_order(order, x, "--min-x, --max-x or taskXDF.cfg rules out %u", app->x);
 }
 
 static void make_fit(Policy *policy, PolicyOrder *orders, Outlook outlook)

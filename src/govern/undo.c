@@ -103,3 +103,23 @@ void undo_governors(json_t *notes)
     if (caller && !(has_owner && caller->pw_uid == data.st_uid))
         point_to(caller, folder, notes);
 }
+
+bool undo_is_owed(void)
+{
+    g_autofree char *folder = state_folder();
+    g_autoptr(GPtrArray) paths = state_paths(folder);
+    for (guint i = 0; i < paths->len; i++) {
+        g_autoptr(State) state = state_read(paths->pdata[i], NULL);
+        if (state && has_changes(state) &&
+            !state_is_governed(state_text(state->root, "data_folder")))
+            return true;
+    }
+    return false;
+}
+
+void undo_note_owed(json_t *notes)
+{
+    if (undo_is_owed())
+        note(notes, NULL, "skipped",
+             "a governor has left changes, which are of no one GPU; run this without --gpus");
+}

@@ -94,7 +94,7 @@ static void watch_rhythm(GpuSummary *gpu, const Step *step)
 {
     /* nvidia-smi takes less than this to go from one GPU to the next. */
     const double within_tick_s = 0.25;
-    if (gpu->totals.rows == 0 || step->method == ENERGY_INTERVAL || !known(step->end_s))
+    if (gpu->totals.rows == 0 || step->method == METHOD_INTERVAL || !known(step->end_s))
         return;
     double step_s = step->clock_was_set ? step->seconds : step->sample->time.time_s - gpu->last_s;
     gpu->repeats += step_s == 0;
@@ -164,7 +164,7 @@ static void take_step(const Step *step, void *data)
 
     GpuSummary *gpu = find_gpu(summary, step->gpu);
     /* What led up to a GPU's first sample in the window lies outside it. */
-    bool has_step = (gpu->totals.rows > 0 || step->method == ENERGY_INTERVAL) &&
+    bool has_step = (gpu->totals.rows > 0 || step->method == METHOD_INTERVAL) &&
                     summary_query_selects(&summary->query, &step->before->time);
     watch_rhythm(gpu, step);
     gpu->last_s = step->sample->time.time_s;

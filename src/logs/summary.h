@@ -20,7 +20,7 @@ enum { SERIES_THROTTLED = LOG_CPU };
 
 typedef struct {
     const LogGpu *gpu;
-    Totals totals;
+    LogTotals totals;
     double last_s, last_step_s;
     guint64 repeats; /* samples with the same time as the one before */
     guint64 bursts;  /* long steps straight after very short ones */
@@ -31,7 +31,7 @@ typedef struct {
 typedef struct {
     gint64 key;       /* the recording's number, or the day's from 1970 */
     const char *host; /* of a recording; else "" */
-    Totals totals;
+    LogTotals totals;
     Coverage coverage;
 } Part;
 
@@ -51,7 +51,7 @@ typedef struct {
     SummaryQuery query;
     LogSet *logs;
     LogRoster *roster;
-    Totals all;
+    LogTotals all;
     GPtrArray *gpus;     /* of GpuSummary, by host and index */
     GPtrArray *parts;    /* of Part, in order; empty unless the query asks for them */
     ProcessTally *tally; /* empty unless the query asks for it */

@@ -55,11 +55,31 @@ static void note_times(const Summary *summary, GPtrArray *notes)
              log_time_label(&summary->gaps.time).text);
 }
 
+/* A few samples, or unevenly spaced ones, need not stand for the time between them. */
+static void note_average(const Summary *summary, GPtrArray *notes)
+{
+    const double tolerance = 0.1;
+    for (guint i = 0; i < summary->gpus->len; i++) {
+        const LogTotals *totals = &((const GpuSummary *)summary->gpus->pdata[i])->totals;
+        double over_time_w = totals_energy_j(totals) / totals_duration_s(totals);
+        double sampled_w = spread_mean(&totals->value[LOG_POWER]);
+        if (totals->methods == METHOD_COUNTER && !totals_is_partial(totals) &&
+            fabs(sampled_w - over_time_w) > tolerance * over_time_w) {
+            NOTE(notes,
+                 "averages are of the samples, which miss some of the load: one GPU's give "
+                 "%.0f W, and its energy %.0f W; log with a shorter -i",
+                 sampled_w, over_time_w);
+            return;
+        }
+    }
+}
+
 GPtrArray *summary_notes(const Summary *summary)
 {
     GPtrArray *notes = g_ptr_array_new_with_free_func(g_free);
     note_input(summary, notes);
     note_times(summary, notes);
+    note_average(summary, notes);
     if (summary->all.methods && summary->all.unmeasured_s > 0)
         NOTE(notes, "energy leaves out %s of GPU time in which power is unknown",
              units_duration(summary->all.unmeasured_s).text);

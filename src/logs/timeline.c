@@ -4,6 +4,8 @@
 
 enum { QUEUE_LENGTH = 2048, STEPS_AHEAD = 9 };
 
+static const double ROUNDING_S = 0.01;
+
 typedef struct Entry {
     LogSample sample;
     const LogGpu *gpu;
@@ -66,12 +68,11 @@ static bool is_under_new_header(const LogOrigin *before, const LogOrigin *now)
 /* By how much the wall clock was set between two samples of a recording, where the log shows it. */
 static double clock_set_by_s(const LogSample *from, const LogSample *to)
 {
-    const double rounding_s = 0.01;
     double passed_s = to->elapsed_s - from->elapsed_s;
     double set_by_s = to->time.time_s - from->time.time_s - passed_s;
     bool is_shown = passed_s > 0 && to->time.is_unix && to->origin.file == from->origin.file &&
                     !(to->counter_j < from->counter_j);
-    return is_shown && fabs(set_by_s) > rounding_s ? set_by_s : 0;
+    return is_shown && fabs(set_by_s) > ROUNDING_S ? set_by_s : 0;
 }
 
 static double seconds_between(const LogSample *from, const LogSample *to)
@@ -95,6 +96,7 @@ static double estimate_spacing(const Entry *entry, double step_s, double expecte
 {
     double steps_s[STEPS_AHEAD + 1] = {step_s};
     size_t count = 1;
+    bool opens_recording = fabs(entry->sample.elapsed_s - step_s) < ROUNDING_S;
     for (; entry->next && count < STEPS_AHEAD; entry = entry->next) {
         const LogSample *from = &entry->sample, *to = &entry->next->sample;
         if (is_announced(&from->origin, &to->origin) || to->counter_j < from->counter_j)
@@ -102,7 +104,8 @@ static double estimate_spacing(const Entry *entry, double step_s, double expecte
         steps_s[count] = seconds_between(from, to);
         count += steps_s[count] > 0;
     }
-    return spacing_estimate(steps_s, count, expected_s);
+    /* monitor's last step ends with its command, and so says nothing of the interval. */
+    return opens_recording && count <= 2 ? step_s : spacing_estimate(steps_s, count, expected_s);
 }
 
 static StepKind classify(Track *track, const Entry *entry, double step_s)
@@ -156,10 +159,10 @@ static void measure_joined(Track *track, Step *step)
     /* A counter that stands still while power is unknown has measured nothing. */
     if (growth_j > 0 || (growth_j == 0 && known(from_w + to_w))) {
         step->energy_j = MAX(0, growth_j - track->uncounted_j);
-        step->method = ENERGY_COUNTER;
+        step->method = METHOD_COUNTER;
     } else if (step->seconds > 0) {
         step->energy_j = (from_w + to_w) / 2 * step->seconds;
-        step->method = step->before == step->sample ? ENERGY_INTERVAL : ENERGY_TRAPEZOID;
+        step->method = step->before == step->sample ? METHOD_INTERVAL : METHOD_TRAPEZOID;
         track->uncounted_j += known(step->energy_j) ? step->energy_j : 0;
     }
 }
@@ -172,7 +175,7 @@ static void measure_jump(const Track *track, Step *step, double usual_s)
     if (growth_j > 0 && spacing_allows(usual_s, growth_j / most_w, true)) {
         step->before = &track->last;
         step->energy_j = growth_j;
-        step->method = ENERGY_COUNTER;
+        step->method = METHOD_COUNTER;
     }
 }
 

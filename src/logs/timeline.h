@@ -6,9 +6,9 @@
 #include "logs/log_roster.h"
 
 typedef enum {
-    ENERGY_COUNTER = 1,
-    ENERGY_TRAPEZOID = 2,
-    ENERGY_INTERVAL = 4, /* power times the interval that the user gave */
+    METHOD_COUNTER = 1,
+    METHOD_TRAPEZOID = 2,
+    METHOD_INTERVAL = 4, /* power times the interval that the user gave */
 } EnergyMethod;
 
 typedef enum {

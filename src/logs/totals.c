@@ -43,7 +43,7 @@ static inline void share_step(Share *share, Answer from, Answer to, double secon
     share->yes_s += (from.yes + to.yes) * seconds / 2;
 }
 
-static inline void widen(Totals *totals, const LogTime *first, const LogTime *last)
+static inline void widen(LogTotals *totals, const LogTime *first, const LogTime *last)
 {
     if (totals->rows == 0 || first->time_s < totals->first.time_s || !known(totals->first.time_s))
         totals->first = *first;
@@ -51,7 +51,7 @@ static inline void widen(Totals *totals, const LogTime *first, const LogTime *la
         totals->last = *last;
 }
 
-void totals_add_sample(Totals *totals, const LogSample *sample)
+void totals_add_sample(LogTotals *totals, const LogSample *sample)
 {
     widen(totals, &sample->time, &sample->time);
     totals->rows++;
@@ -62,7 +62,7 @@ void totals_add_sample(Totals *totals, const LogSample *sample)
     share_row(&totals->throttled, is_throttled(sample));
 }
 
-void totals_add_step(Totals *totals, const Step *step, double fraction)
+void totals_add_step(LogTotals *totals, const Step *step, double fraction)
 {
     double seconds = step->seconds * fraction;
     totals->seconds += seconds;
@@ -85,7 +85,7 @@ static void share_merge(Share *into, const Share *from)
     into->all_rows += from->all_rows;
 }
 
-void totals_merge(Totals *into, const Totals *from)
+void totals_merge(LogTotals *into, const LogTotals *from)
 {
     widen(into, &from->first, &from->last);
     into->rows += from->rows;
@@ -101,18 +101,18 @@ void totals_merge(Totals *into, const Totals *from)
     share_merge(&into->throttled, &from->throttled);
 }
 
-double totals_duration_s(const Totals *totals)
+double totals_duration_s(const LogTotals *totals)
 {
     /* Differences of Unix times carry noise below a microsecond. */
     return totals->seconds > 0 ? round(totals->seconds * 1e6) / 1e6 : NAN;
 }
 
-double totals_energy_j(const Totals *totals)
+double totals_energy_j(const LogTotals *totals)
 {
     return totals->methods ? totals->energy_j : NAN;
 }
 
-bool totals_is_partial(const Totals *totals)
+bool totals_is_partial(const LogTotals *totals)
 {
     return totals->methods && (totals->unmeasured_s > 0 || totals->breaks || totals->lacks_gpu);
 }

@@ -22,24 +22,24 @@ typedef struct {
     guint64 breaks;      /* gaps and clock jumps */
     bool lacks_gpu;      /* one of its GPUs has no energy at all */
     Share idle, throttled;
-} Totals;
+} LogTotals;
 
-void totals_add_sample(Totals *totals, const LogSample *sample);
+void totals_add_sample(LogTotals *totals, const LogSample *sample);
 
 /* Adds the given fraction of a step. */
-void totals_add_step(Totals *totals, const Step *step, double fraction);
+void totals_add_step(LogTotals *totals, const Step *step, double fraction);
 
 /* 1 or 0; NAN if the sample does not tell. */
 double totals_throttled(const LogSample *sample);
 
-void totals_merge(Totals *into, const Totals *from);
+void totals_merge(LogTotals *into, const LogTotals *from);
 
 /* NAN if unknown. */
-double totals_duration_s(const Totals *totals);
-double totals_energy_j(const Totals *totals);
+double totals_duration_s(const LogTotals *totals);
+double totals_energy_j(const LogTotals *totals);
 
 /* Whether the energy is known, but is that of only part of the time or of the GPUs. */
-bool totals_is_partial(const Totals *totals);
+bool totals_is_partial(const LogTotals *totals);
 
 /* Of the time, or of the rows where there are no times. */
 double totals_share_pct(const Share *share);

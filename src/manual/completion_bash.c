@@ -19,6 +19,7 @@ static const char END[] =
     "  esac\n"
     "  if [[ $word == -* ]]; then\n"
     "    mapfile -t COMPREPLY < <(compgen -W \"--help$options\" -- \"$word\")\n"
+    "    [[ ${COMPREPLY[*]} != *= ]] || compopt -o nospace\n"
     "  elif [[ $takes ]]; then\n"
     "    compopt -o default\n"
     "  else\n"
@@ -49,11 +50,13 @@ static void append_topic(GString *out, const Topic *topic)
     g_string_append_printf(out, "  '%s')\n    case $flag in\n", topic->words);
     for (guint i = 0; i < topic->options->len; i++) {
         const TopicOption *option = topic->options->pdata[i];
-        g_string_append_printf(names, " --%s", option->name);
+        g_string_append_printf(names, " --%s%s", option->name,
+                               option->value_is_optional ? "=" : "");
         if (option->value && !option->value_is_optional)
             append_value(out, option);
     }
-    g_string_append_printf(out, "    esac\n    options='%s' commands='", names->str);
+    g_string_append_printf(out, "    esac\n    options='%s' commands='%s", names->str,
+                           topic->choices);
     for (guint i = 0; i < topic->children->len; i++)
         g_string_append_printf(out, " %s", topic_name(topic->children->pdata[i]));
     g_string_append_printf(out, "'%s ;;\n",

@@ -62,6 +62,12 @@ static void append_topic(GString *out, const Topic *topic)
         start_rule(out, topic, "");
         append_option(out, topic->options->pdata[i]);
     }
+    start_rule(out, topic, "");
+    g_string_append(out, " -l help -d 'Show the options'");
+    if (*topic->choices) {
+        start_rule(out, topic, "");
+        append_quoted(out, " -a", topic->choices);
+    }
     if (topic->takes_files || topic->takes_command) {
         start_rule(out, topic, "");
         g_string_append(out, " -F");

@@ -81,6 +81,8 @@ static void append_topic(GString *out, const Topic *topic, bool is_first)
         append_commands(out, topic, function);
     else if (topic->takes_files || topic->takes_command)
         append_word(out, "*: :_files");
+    else if (*topic->choices)
+        g_string_append_printf(out, " ': :(%s)'", topic->choices);
     g_string_append(out, "\n}\n");
 }
 

@@ -69,6 +69,19 @@ static void append_examples(GString *out, const Topic *topic)
     g_string_append(out, ".EE\n");
 }
 
+static void append_description(GString *out, const Topic *topic, const char *guide)
+{
+    append(out, ".SH DESCRIPTION\n", topic->summary,
+           g_str_has_suffix(topic->summary, ".") ? "\n" : ".\n");
+    append(out, "The full description is \\fI", guide, "\\fR, ");
+    g_string_append(out, "under \\fIshare/doc/gpugauge\\fR.\n");
+    append(out, ".PP\n",
+           "Results go to stdout, and messages to stderr. An option's default is in brackets. "
+           "TIME is a length such as 90, 0.1, 500ms or 2h, and DATE a moment such as 2026-01-05 or "
+           "'2026-01-05 08:30'.",
+           "\n");
+}
+
 GString *man_page(const Topic *topic, const char *guide)
 {
     GString *out = g_string_new("");
@@ -77,15 +90,14 @@ GString *man_page(const Topic *topic, const char *guide)
     append(out, ".nh\n.ad l\n.SH NAME\n", name, " \\- ");
     append(out, "", topic->summary, "\n");
     append_synopsis(out, topic);
+    append_description(out, topic, guide);
     append_commands(out, topic);
     append_options(out, topic);
     append_examples(out, topic);
     g_string_append(out, ".SH EXIT STATUS\n0 for success, 1 for a failure, 2 for bad usage.\n");
     if (topic->takes_command)
         append(out, "", "run, monitor and tune --live pass on the status of their command.", "\n");
-    append(out, ".SH SEE ALSO\nThe full description is \\fI", guide, "\\fR, ");
-    g_string_append(out, "under \\fIshare/doc/gpugauge\\fR.\n");
     if (strchr(topic->words, ' '))
-        g_string_append(out, ".PP\n\\fBgpugauge\\fR(1)\n");
+        g_string_append(out, ".SH SEE ALSO\n\\fBgpugauge\\fR(1)\n");
     return out;
 }

@@ -19,7 +19,7 @@ static bool flag_of(const json_t *object, const char *key)
 static char *choices_of(const char *value)
 {
     GString *choices = g_string_new("");
-    g_auto(GStrv) words = g_strsplit(value ?: "", "|", -1);
+    g_auto(GStrv) words = g_strsplit_set(value ?: "", "[|]", -1);
     for (char **word = words; *word; word++)
         if (g_regex_match_simple("^[a-z][a-z0-9-]*$", *word, 0, 0))
             g_string_append_printf(choices, "%s%s", choices->len ? " " : "", *word);
@@ -85,6 +85,7 @@ static Topic *topic_new(const json_t *description, GError **error)
         .options = g_ptr_array_new_with_free_func((GDestroyNotify)option_free),
         .children = g_ptr_array_new_with_free_func((GDestroyNotify)topic_free),
     };
+    topic->choices = choices_of(topic->arguments);
     const json_t *options = json_object_get(description, "options");
     for (size_t i = 0; i < json_array_size(options); i++)
         g_ptr_array_add(topic->options, option_new(json_array_get(options, i)));
@@ -115,6 +116,7 @@ void topic_free(Topic *topic)
     g_free(topic->summary);
     g_free(topic->arguments);
     g_free(topic->examples);
+    g_free(topic->choices);
     g_ptr_array_unref(topic->options);
     g_ptr_array_unref(topic->children);
     g_free(topic);

@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
     char *words; /* "gpugauge collect profiles" */
     char *summary, *arguments, *examples;
+    char *choices; /* the literal words among its arguments, as for an option */
     bool takes_files, takes_command;
     GPtrArray *options, *children;
 } Topic;

@@ -15,7 +15,8 @@ const struct MarkInfo MARKS[MARK_COUNT] = {
     {"counter_rejected",
      "the energy counter stuck or disagreed with power, so power was integrated"},
     {"held_late", "the setting took hold only once the job was seen on the GPU"},
-    {"unverified", "the GPU was not seen under load, so the job may not have run at the setting"},
+    {"unverified",
+     "the GPU was not seen under load, so nothing shows at which clock or cap the job ran"},
     {"suspended", "the run was stopped and continued, and its time includes the pause"},
 };
 

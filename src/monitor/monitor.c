@@ -107,7 +107,7 @@ void monitor_print_result(const Recorder *recorder, FILE *out)
     if (!io_await(fileno(out)))
         return;
     for (guint i = 0; i < recorder->gpus->len; i++) {
-        const EnergyTally *tally = &recorder->energy[i];
+        const EnergyTally *tally = &recorder->logged[i];
         if (known(energy_of(tally)))
             fprintf(out, "GPU%d: %s from the first sample to the last (%s%s)\n",
                     ((const Gpu *)recorder->gpus->pdata[i])->index,
@@ -122,10 +122,10 @@ json_t *monitor_result_json(const Recorder *recorder)
 {
     json_t *gpus = json_array();
     for (guint i = 0; i < recorder->gpus->len; i++) {
-        const EnergyTally *tally = &recorder->energy[i];
+        const EnergyTally *tally = &recorder->logged[i];
         json_t *gpu = status_view_identity(recorder->gpus->pdata[i]);
         json_put(gpu, "energy_j", energy_of(tally));
-        json_object_set_new(gpu, "energy_source", json_text(energy_source_name(tally->source)));
+        json_put_text(gpu, "energy_source", energy_source_name(tally->source));
         json_object_set_new(gpu, "energy_partial", json_boolean(tally->partial));
         json_array_append_new(gpus, gpu);
     }

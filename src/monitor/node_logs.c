@@ -71,7 +71,7 @@ int node_logs_run(const char *path, double duration_s, double interval_s, const 
         json_object_set_new(node, "interrupted", json_boolean(!done));
         json_object_del(node, "interim");
         json_object_del(node, "node");
-        json_object_set_new(node, "name", json_text(agents_node(agents, i)));
+        json_put_text(node, "name", agents_node(agents, i));
         json_array_append_new(
             nodes, node ?: json_pack("{so sn}", "name", json_text(agents_node(agents, i)), "log"));
         status = status ?: done ? 0 : ERROR_FAILED;

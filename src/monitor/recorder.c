@@ -28,6 +28,7 @@ Recorder *recorder_new(const GPtrArray *gpus, const char *path, double interval_
         .progress = progress,
         .interval_s = interval_s,
         .energy = g_new(EnergyTally, gpus->len),
+        .logged = g_new(EnergyTally, gpus->len),
         .states = g_new(GpuState, gpus->len),
         .lines = g_string_new(""),
         .tick = {.host = process_host_name(),
@@ -37,6 +38,7 @@ Recorder *recorder_new(const GPtrArray *gpus, const char *path, double interval_
     };
     for (guint i = 0; i < gpus->len; i++) {
         energy_tally_init(&recorder->energy[i], fmax(4 * interval_s, WATCH_LONGEST_STEP_S));
+        recorder->logged[i] = recorder->energy[i];
         recorder->states[i] = ((const Gpu *)gpus->pdata[i])->reading.state;
     }
     /* So that the first row has its rates too. */
@@ -52,6 +54,7 @@ void recorder_free(Recorder *recorder)
     log_writer_free(recorder->writer);
     cpu_close(&recorder->cpu);
     g_free(recorder->energy);
+    g_free(recorder->logged);
     g_free(recorder->states);
     g_string_free(recorder->lines, TRUE);
     g_string_free(recorder->tick.scratch, TRUE);
@@ -135,6 +138,7 @@ bool recorder_sample(Recorder *recorder, GError **error)
             continue;
         EnergySample sample = energy_sample_of(&gpu->reading);
         energy_tally_add(&recorder->energy[i], sample);
+        recorder->logged[i] = recorder->energy[i];
         bool measured = known(sample.power_w) || known(sample.counter_j);
         log_format_row(recorder->lines, tick, gpu, measured ? recorder->energy[i].joules : NAN);
         announce_change(recorder, i, tick);

@@ -15,6 +15,7 @@ typedef struct {
     double interval_s, first_tick_s;
     Cpu cpu;
     EnergyTally *energy; /* per GPU */
+    EnergyTally *logged; /* the same, as it stood at the GPU's last row */
     GpuState *states;    /* per GPU, as last announced */
     LogTick tick;
     GString *lines;

@@ -10,14 +10,8 @@
 /* In "--html *.log" the first log is no input, yet it must not be lost. */
 static bool holds_something_else(const char *path)
 {
-    if (g_regex_match_simple("\\.html?\\z", path, G_REGEX_CASELESS | G_REGEX_RAW, 0))
-        return false;
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return false;
-    int first = fgetc(file);
-    fclose(file);
-    return first != EOF && first != '<';
+    return !g_regex_match_simple("\\.html?\\z", path, G_REGEX_CASELESS | G_REGEX_RAW, 0) &&
+           replace_finds(path, "(?!<)");
 }
 
 bool html_check_path(const char *path, const char *const *inputs, GError **error)

@@ -24,6 +24,16 @@ void json_put(json_t *object, const char *key, double value)
     json_object_set_new(object, key, json_quantity(value));
 }
 
+void json_put_text(json_t *object, const char *key, const char *text)
+{
+    json_object_set_new(object, key, json_text(text));
+}
+
+double json_to_quantity(const json_t *value)
+{
+    return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
 void json_print(json_t *value, FILE *out)
 {
     /* Thirteen digits hold a Unix time to the millisecond. */

@@ -14,6 +14,10 @@ json_t *json_quantity(double value);
 json_t *json_text(const char *text);
 
 void json_put(json_t *object, const char *key, double value);
+void json_put_text(json_t *object, const char *key, const char *text);
+
+/* NAN for anything but a number. */
+double json_to_quantity(const json_t *value);
 
 /* Prints the value and releases it. */
 void json_print(json_t *value, FILE *out);

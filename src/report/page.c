@@ -98,7 +98,7 @@ static void print_head(const Page *page, const Findings *findings)
 {
     const StoredExperiment *experiment = findings->experiment;
     const ExperimentRecord *record = &experiment->record;
-    g_autofree char *command = text_shell_words(record->command), *gpus = words_gpus(record);
+    g_autofree char *command = text_shell_words(record->command), *gpus = words_gpus(experiment);
     const char *driver = record->gpu_count ? record->gpus[0].driver : NULL;
     say(page, STYLE_BOLD, "Experiment %" G_GINT64_FORMAT " (%s): %s", experiment->id,
         record->kind ?: "-", command ?: "-");
@@ -316,7 +316,7 @@ static void print_method(const Page *page, const Findings *findings)
     if (is_study(findings))
         return;
 
-    g_autofree char *gpus = words_gpus(record);
+    g_autofree char *gpus = words_gpus(experiment);
     const Fact machine[] = {
         {"Host", record->host},
         {"GPUs", gpus ?: "none"},
@@ -334,7 +334,7 @@ bool page_save(const Findings *findings, double max_slowdown_pct, bool with_runs
     const StoredExperiment *experiment = findings->experiment;
     double limit_pct = known(max_slowdown_pct) ? max_slowdown_pct : USUAL_LIMIT_PCT;
     g_autofree char *command = text_shell_words(experiment->record.command);
-    g_autofree char *gpus = words_gpus(&experiment->record);
+    g_autofree char *gpus = words_gpus(experiment);
     g_autofree char *byline =
         g_strdup_printf("%s · %s", is_study(findings) ? "A saved study" : gpus ?: "No GPU", words_minute(experiment->started_unix_s).text);
     g_autoptr(Html) html =

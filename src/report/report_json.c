@@ -5,11 +5,6 @@
 #include "view/run_view.h"
 #include "view/stats_view.h"
 
-static void put_text(json_t *object, const char *key, const char *text)
-{
-    json_object_set_new(object, key, json_text(text));
-}
-
 static void put_estimate(json_t *object, const char *key, Estimate estimate)
 {
     json_object_set_new(object, key, stats_view_estimate(estimate));
@@ -45,13 +40,13 @@ static json_t *head_json(const StoredExperiment *experiment)
     json_object_set_new(head, "finished", json_boolean(known(experiment->finished_unix_s)));
     json_put(head, "runs_done", (double)experiment->runs_done);
     json_put(head, "runs_planned", record->planned_runs);
-    put_text(head, "conclusion", experiment->conclusion);
-    put_text(head, "folder", record->folder);
-    put_text(head, "executable_sha256", record->executable_sha256);
-    put_text(head, "host", record->host);
-    put_text(head, "cpu", record->cpu);
-    put_text(head, "kernel", record->kernel);
-    put_text(head, "version", record->version);
+    json_put_text(head, "conclusion", experiment->conclusion);
+    json_put_text(head, "folder", record->folder);
+    json_put_text(head, "executable_sha256", record->executable_sha256);
+    json_put_text(head, "host", record->host);
+    json_put_text(head, "cpu", record->cpu);
+    json_put_text(head, "kernel", record->kernel);
+    json_put_text(head, "version", record->version);
     json_t *gpus = put_array(head, "gpus");
     for (size_t i = 0; i < record->gpu_count; i++) {
         const GpuRecord *gpu = &record->gpus[i];
@@ -59,6 +54,10 @@ static json_t *head_json(const StoredExperiment *experiment)
                               json_pack("{so so so}", "uuid", json_text(gpu->uuid), "name",
                                         json_text(gpu->name), "driver", json_text(gpu->driver)));
     }
+    json_t *used = put_array(head, "used_gpus");
+    for (guint i = 0; i < experiment->used_gpus->len; i++)
+        json_array_append_new(
+            used, json_text(((const GpuRecord *)experiment->used_gpus->pdata[i])->uuid));
     return head;
 }
 
@@ -143,7 +142,7 @@ static json_t *group_json(const Group *group)
             continue;
         json_t *entry = place_json(choice->winner->point);
         json_put(entry, "max_slowdown_pct", choice->max_slowdown_pct);
-        put_text(entry, "verdict", verdict_name(group, choice->winner));
+        json_put_text(entry, "verdict", verdict_name(group, choice->winner));
         put_comparison(entry, choice->winner);
         json_array_append_new(best, entry);
     }
@@ -155,17 +154,17 @@ static json_t *run_json(const StoredExperiment *experiment, guint index)
     const StoredRun *run = &g_array_index(experiment->runs, StoredRun, index);
     json_t *object = place_json(&g_array_index(experiment->points, Point, run->point));
     json_put(object, "id", (double)run->id);
-    put_text(object, "role", run->role);
+    json_put_text(object, "role", run->role);
     json_put(object, "block", run->block);
-    put_text(object, "outcome", spelling_of_outcome(run->outcome));
+    json_put_text(object, "outcome", spelling_of_outcome(run->outcome));
     json_put(object, "exit_status", run->exit_status);
-    put_text(object, "message", run->message);
+    json_put_text(object, "message", run->message);
     json_put(object, "started_unix_s", run->started_unix_s);
     json_put(object, "span_s", run->span_s);
     json_put(object, "executions", run->executions);
     for (Quantity quantity = 0; quantity < QUANTITY_COUNT; quantity++)
         json_put(object, QUANTITY_KEYS[quantity], findings_quantity(run, quantity));
-    put_text(object, "energy_covers", run->energy_covers);
+    json_put_text(object, "energy_covers", run->energy_covers);
     json_t *metrics = put_object(object, "metrics");
     for (guint i = 0; i < experiment->metrics->len; i++) {
         const StoredMetric *metric = &g_array_index(experiment->metrics, StoredMetric, i);
@@ -179,7 +178,7 @@ json_t *report_json_experiment(const Findings *findings, bool with_runs)
 {
     const StoredExperiment *experiment = findings->experiment;
     json_t *result = head_json(experiment);
-    put_text(result, "energy_covers", findings->energy_covers);
+    json_put_text(result, "energy_covers", findings->energy_covers);
     json_t *points = put_array(result, "points"), *groups = put_array(result, "comparisons");
     for (guint i = 0; i < findings->points->len; i++)
         json_array_append_new(points, point_json(&g_array_index(findings->points, PointFindings, i),

@@ -85,7 +85,7 @@ static void put_marks(Table *table, unsigned marks)
 static void put_experiment(Table *table, const StoredExperiment *experiment)
 {
     const ExperimentRecord *record = &experiment->record;
-    g_autofree char *command = text_shell_words(record->command), *gpus = words_gpus(record);
+    g_autofree char *command = text_shell_words(record->command), *gpus = words_gpus(experiment);
     g_autofree char *brief = NULL;
     if (command && g_utf8_strlen(command, -1) > COMMAND_WIDTH) {
         g_autofree char *start = g_utf8_substring(command, 0, COMMAND_WIDTH - 3);

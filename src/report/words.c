@@ -25,12 +25,14 @@ char *words_point(const Point *point, bool with_params)
     return g_string_free(text, FALSE);
 }
 
-char *words_gpus(const ExperimentRecord *record)
+char *words_gpus(const StoredExperiment *experiment)
 {
+    const GpuRecord *const *gpus = (const GpuRecord *const *)experiment->used_gpus->pdata;
+    size_t count = experiment->used_gpus->len;
     GString *text = g_string_new(NULL);
-    for (size_t first = 0, end = 0; first < record->gpu_count; first = end) {
-        const char *name = record->gpus[first].name;
-        while (end < record->gpu_count && g_strcmp0(record->gpus[end].name, name) == 0)
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        const char *name = gpus[first]->name;
+        while (end < count && g_strcmp0(gpus[end]->name, name) == 0)
             end++;
         g_string_append(text, comma(text));
         if (end - first > 1)

@@ -6,8 +6,8 @@
 /* "1200 MHz, cap 250 W, batch=32", or "as found". */
 char *words_point(const Point *point, bool with_params);
 
-/* "2 x NVIDIA A100"; NULL if there is no GPU. */
-char *words_gpus(const ExperimentRecord *record);
+/* Those that were used, as "2 x NVIDIA A100"; NULL if there is no GPU. */
+char *words_gpus(const StoredExperiment *experiment);
 
 /* "12 of 20", or "12" if the plan has no size. */
 Label words_progress(const StoredExperiment *experiment);

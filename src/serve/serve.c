@@ -104,16 +104,27 @@ static Server *open_server(const ServePlan *plan, GError **error)
     return server;
 }
 
+static bool check_textfile(const ServePlan *plan, GError **error)
+{
+    if (!replace_check(plan->textfile, error))
+        return false;
+    if (g_str_has_suffix(plan->textfile, ".prom"))
+        return true;
+    if (replace_finds(plan->textfile, "(?!# HELP )"))
+        return error_usage(error, "--textfile: %s exists and holds no metrics; name another file",
+                           plan->textfile);
+    plan->sampling.notify("node_exporter reads only files whose names end in .prom");
+    return true;
+}
+
 bool serve_run(const ServePlan *plan, GError **error)
 {
     /* Before there are threads, which inherit the mask. */
     signals_capture();
     /* node_exporter runs as a user of its own. */
     umask(S_IWGRP | S_IWOTH);
-    if (plan->textfile && !replace_check(plan->textfile, error))
+    if (plan->textfile && !check_textfile(plan, error))
         return false;
-    if (plan->textfile && !g_str_has_suffix(plan->textfile, ".prom"))
-        plan->sampling.notify("node_exporter reads only files whose names end in .prom");
     g_autoptr(Server) server = plan->listens ? open_server(plan, error) : NULL;
     if (plan->listens && !server)
         return false;

@@ -226,7 +226,7 @@ bool agents_await_turn(void)
 /* srun keeps lines whole only up to a kilobyte, which is why there are several. */
 void agents_say(json_t *object)
 {
-    json_object_set_new(object, "node", json_text(g_getenv("SLURMD_NODENAME")));
+    json_put_text(object, "node", g_getenv("SLURMD_NODENAME"));
     json_dumpf(object, stdout, JSON_COMPACT | JSON_REAL_PRECISION(12));
     json_decref(object);
     putchar('\n');

@@ -30,6 +30,7 @@ void stored_experiment_free(StoredExperiment *experiment)
 {
     g_strfreev(experiment->record.command);
     g_free((GpuRecord *)experiment->record.gpus);
+    g_ptr_array_unref(experiment->used_gpus);
     g_array_unref(experiment->points);
     g_array_unref(experiment->runs);
     g_array_unref(experiment->metrics);
@@ -68,6 +69,26 @@ static void read_gpus(Store *store, StoredExperiment *experiment)
     experiment->record.gpus = (GpuRecord *)g_array_free(gpus, FALSE);
 }
 
+/* With one GPU there is nothing to narrow down, and with no sign of use nothing to go by. */
+static void read_used_gpus(Store *store, StoredExperiment *experiment)
+{
+    const ExperimentRecord *record = &experiment->record;
+    GPtrArray *used = experiment->used_gpus = g_ptr_array_new();
+    g_autoptr(Query) row =
+        record->gpu_count < 2
+            ? NULL
+            : sql_query(store,
+                        "SELECT uuid IN (SELECT u.uuid FROM runs r JOIN run_gpus u ON u.run = r.id"
+                        "  WHERE r.experiment = ?1)"
+                        " FROM gpus WHERE experiment = ?1 ORDER BY position",
+                        "i", experiment->id);
+    for (size_t i = 0; row && i < record->gpu_count && sql_next(store, row); i++)
+        if (sqlite3_column_int(row, 0))
+            g_ptr_array_add(used, (void *)&record->gpus[i]);
+    for (size_t i = 0, count = used->len ? 0 : record->gpu_count; i < count; i++)
+        g_ptr_array_add(used, (void *)&record->gpus[i]);
+}
+
 static StoredExperiment *read_experiment(Store *store, Query *row)
 {
     StoredExperiment *experiment = g_new0(StoredExperiment, 1);
@@ -96,6 +117,7 @@ static StoredExperiment *read_experiment(Store *store, Query *row)
     g_array_set_clear_func(experiment->points, point_clear);
     g_array_set_clear_func(experiment->metrics, metric_clear);
     read_gpus(store, experiment);
+    read_used_gpus(store, experiment);
     return experiment;
 }
 

@@ -27,6 +27,7 @@ typedef struct {
 typedef struct {
     gint64 id;
     ExperimentRecord record;
+    GPtrArray *used_gpus; /* those of the record's that any run used; failing that, all */
     const char *conclusion;
     double started_unix_s, finished_unix_s; /* the latter is unknown while it is unfinished */
     gint64 runs_done;                       /* a failed run that was made again counts once */

@@ -166,7 +166,7 @@ static void live_free(Source *source)
     g_free(live);
 }
 
-Source *live_new(const GPtrArray *gpus, const char *sysroot, double interval_s)
+Source *live_source_new(const GPtrArray *gpus, const char *sysroot, double interval_s)
 {
     Live *live = g_new(Live, 1);
     *live = (Live){

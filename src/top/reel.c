@@ -121,7 +121,7 @@ static void take_step(const Step *step, void *data)
         .at_s = step->end_s + pages->shift_s,
         .until_s = NAN,
         .wall_s = sample->time.wall_s,
-        .energy_j = step->method == ENERGY_INTERVAL ? step->energy_j : NAN,
+        .energy_j = step->method == METHOD_INTERVAL ? step->energy_j : NAN,
         .processes = clip,
         .throttle = sample->throttle,
         .has_date = sample->time.has_date,

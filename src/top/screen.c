@@ -33,7 +33,7 @@ static Label totals_label(const Scene *scene)
         lacks_watts |= !known(power_w);
         lacks_joules |= !known(card->energy_j) || card->energy_partial;
     }
-    return units_label("%s%s  %s", lacks_watts && known(watts) ? ">" : "",
+    return units_label("%s%s  %s", lacks_watts && known(watts) ? ">=" : "",
                        words_metric(METRIC_POWER, watts).text,
                        words_energy(joules, lacks_joules).text);
 }

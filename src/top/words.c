@@ -65,7 +65,7 @@ Ink words_throttle_ink(double mask)
 
 Label words_energy(double joules, bool partial)
 {
-    return units_label("%s%s", partial && known(joules) ? ">" : "", units_energy(joules).text);
+    return units_label("%s%s", partial && known(joules) ? ">=" : "", units_energy(joules).text);
 }
 
 Label words_elapsed(double seconds)

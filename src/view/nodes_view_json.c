@@ -16,19 +16,19 @@ static json_t *gpu_json(const NodeGpu *gpu)
 
 static void put_hardware(json_t *object, const Node *node)
 {
-    json_object_set_new(object, "system", json_text(node->system));
+    json_put_text(object, "system", node->system);
     json_put(object, "cpus", node->cpus);
     json_put(object, "cores", node->cores);
     json_put(object, "memory_mib", node->memory_mib);
-    json_object_set_new(object, "hardware", json_text(node->hardware));
+    json_put_text(object, "hardware", node->hardware);
     json_t *gpus = json_array();
     for (unsigned i = 0; i < node->gpu_kinds; i++) {
         const NodeGpu *gpu = &node->gpus[i];
         json_t *kind = gpu_json(gpu);
-        json_object_set_new(kind, "model", json_text(gpu->model));
-        json_object_set_new(kind, "type", json_text(gpu->type));
-        json_object_set_new(kind, "model_from", json_text(nodes_view_origin(gpu->model_from)));
-        json_object_set_new(kind, "memory_from", json_text(nodes_view_origin(gpu->memory_from)));
+        json_put_text(kind, "model", gpu->model);
+        json_put_text(kind, "type", gpu->type);
+        json_put_text(kind, "model_from", nodes_view_origin(gpu->model_from));
+        json_put_text(kind, "memory_from", nodes_view_origin(gpu->memory_from));
         json_array_append_new(gpus, kind);
     }
     json_object_set_new(object, "gpus", gpus);
@@ -46,7 +46,7 @@ static json_t *node_json(const Node *node)
         json_array_append_new(partitions, json_text(name));
     }
     json_object_set_new(object, "partitions", partitions);
-    json_object_set_new(object, "state", json_text(node->state));
+    json_put_text(object, "state", node->state);
     return object;
 }
 

@@ -32,8 +32,7 @@ json_t *run_view_marks_json(Mark marks)
 
 static void put_load(json_t *object, const GpuRun *seen)
 {
-    json_object_set_new(object, "energy_source",
-                        json_text(energy_source_name(seen->energy.source)));
+    json_put_text(object, "energy_source", energy_source_name(seen->energy.source));
     json_object_set_new(object, "mem_used_mib", stats_view_spread(&seen->mem_used_mib));
     json_put(object, "job_peak_mem_mib", seen->job_mem_mib);
     json_object_set_new(object, "gpu_util_pct", stats_view_spread(&seen->util_pct));
@@ -94,7 +93,7 @@ static json_t *run_json(const Series *series, const Run *run)
     for (size_t i = 0; i < G_N_ELEMENTS(TOTALS); i++)
         json_put(object, TOTALS[i].key, series_value(series, run, TOTALS[i].value, 0));
     json_put(object, "exit_status", run->outcome.status);
-    json_object_set_new(object, "not_held", json_text(run->not_held));
+    json_put_text(object, "not_held", run->not_held);
     json_object_set_new(object, "marks", run_view_marks_json(totals_of(run, &series->usage).marks));
     for (guint i = 0; i < rig->figures->all->len; i++)
         json_put(figures, ((const Figure *)rig->figures->all->pdata[i])->name, run->figures[i]);
@@ -130,8 +129,8 @@ json_t *run_view_json(const Series *series, const RunContext *context)
     json_object_set_new(result, "setting", setting);
     for (size_t i = 0; i < G_N_ELEMENTS(TOTALS); i++)
         put_estimate(result, TOTALS[i].key, series, TOTALS[i].value, 0);
-    json_object_set_new(result, "energy_covers", json_text(run_view_coverage(series).text));
-    json_object_set_new(result, "host_covers", json_text(series->usage.rig->meters->covers));
+    json_put_text(result, "energy_covers", run_view_coverage(series).text);
+    json_put_text(result, "host_covers", series->usage.rig->meters->covers);
 
     Estimate kwh = stats_scale(series_estimate(series, RUN_TOTAL_ENERGY, 0), 1 / JOULES_PER_KWH);
     json_object_set_new(result, "cost",

@@ -291,10 +291,10 @@ json_t *status_view_identity(const Gpu *gpu)
 static json_t *gpu_json(const Gpu *gpu)
 {
     json_t *object = status_view_identity(gpu);
-    json_object_set_new(object, "vendor", json_text(gpu->backend->vendor));
-    json_object_set_new(object, "pci_address", json_text(gpu->info.pci_address));
-    json_object_set_new(object, "state", json_text(reading_state_name(gpu->reading.state)));
-    json_object_set_new(object, "problem", json_text(gpu->reading.problem));
+    json_put_text(object, "vendor", gpu->backend->vendor);
+    json_put_text(object, "pci_address", gpu->info.pci_address);
+    json_put_text(object, "state", reading_state_name(gpu->reading.state));
+    json_put_text(object, "problem", gpu->reading.problem);
     json_object_set_new(object, "mig", json_boolean(gpu->info.mig));
     for (Metric metric = 0; metric < METRIC_COUNT; metric++)
         json_object_set_new(object, METRICS[metric].key,

@@ -41,7 +41,7 @@ static Label everyday_energy(double joules)
 
 static void write_conclusion(FILE *out, const Summary *summary)
 {
-    const Totals *all = &summary->all;
+    const LogTotals *all = &summary->all;
     bool is_one = summary->gpus->len == 1, is_partial = totals_is_partial(all);
     double energy_j = totals_energy_j(all), seconds = totals_duration_s(all);
     double idle_pct = totals_share_pct(&all->idle), held_pct = totals_share_pct(&all->throttled);
@@ -156,7 +156,7 @@ static void write_machine(FILE *out, const Summary *summary)
 
 bool summary_page_save(const Summary *summary, const char *path, GError **error)
 {
-    const Totals *all = &summary->all;
+    const LogTotals *all = &summary->all;
     const GPtrArray *names = log_set_report(summary->logs)->names;
     g_autofree char *logs =
         g_strconcat(names->pdata[0],

@@ -73,7 +73,7 @@ static void add_share(Table *table, const char *title, const Share *share)
                   share->all_s > 0 ? "time" : "samples");
 }
 
-static void add_total_energy(Table *table, const Totals *all)
+static void add_total_energy(Table *table, const LogTotals *all)
 {
     static const char *const METHODS[] = {"the log's energy column", "power over time",
                                           "power times --interval"};
@@ -93,7 +93,7 @@ static void print_overview(const Summary *summary, TableFormat format, FILE *out
 {
     static const Column COLUMNS[] = {{NULL, COLUMN_LEFT}, {NULL, COLUMN_LEFT}};
     g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));
-    const Totals *all = &summary->all;
+    const LogTotals *all = &summary->all;
     const LogSetReport *report = log_set_report(summary->logs);
     guint logs = report->names->len, gpus = summary->gpus->len;
     table_add(table, "Log");
@@ -118,7 +118,7 @@ static void print_overview(const Summary *summary, TableFormat format, FILE *out
     table_write(table, format, out);
 }
 
-static void print_readings(const Totals *all, TableFormat format, FILE *out)
+static void print_readings(const LogTotals *all, TableFormat format, FILE *out)
 {
     static const Column COLUMNS[] = {{"READING", COLUMN_LEFT},
                                      {"AVERAGE", COLUMN_RIGHT},
@@ -143,7 +143,7 @@ static void print_readings(const Totals *all, TableFormat format, FILE *out)
         "THROTTLED", FIGURE                                                                \
     }
 
-static void add_cost(Table *table, const Totals *totals)
+static void add_cost(Table *table, const LogTotals *totals)
 {
     bool partial = totals_is_partial(totals);
     table_add(table, "%" G_GUINT64_FORMAT, totals->rows);
@@ -161,7 +161,7 @@ static void add_cost(Table *table, const Totals *totals)
     }
 static const LogReading LOADS[] = {LOG_MEM_USED, LOG_GPU_UTIL, LOG_POWER, LOG_CPU};
 
-static void add_load(Table *table, const Totals *totals)
+static void add_load(Table *table, const LogTotals *totals)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(LOADS); i++) {
         const Spread *spread = &totals->value[LOADS[i]];
@@ -276,26 +276,21 @@ void summary_view_explain(const Summary *summary)
         style_message("%s", (char *)notes->pdata[i]);
 }
 
-static void put_text(json_t *object, const char *key, const char *text)
-{
-    json_object_set_new(object, key, json_text(text));
-}
-
 static void put_time(json_t *object, const char *key, const LogTime *time)
 {
-    put_text(object, key, known(time->wall_s) ? log_time_label(time).text : NULL);
+    json_put_text(object, key, known(time->wall_s) ? log_time_label(time).text : NULL);
 }
 
 static json_t *gpu_json(const LogGpu *gpu)
 {
     json_t *object = json_object();
     json_put(object, "index", gpu->index >= 0 ? gpu->index : NAN);
-    put_text(object, "host", gpu->host);
-    put_text(object, "uuid", gpu->id);
+    json_put_text(object, "host", gpu->host);
+    json_put_text(object, "uuid", gpu->id);
     return object;
 }
 
-static json_t *with_totals(json_t *object, const Totals *totals)
+static json_t *with_totals(json_t *object, const LogTotals *totals)
 {
     static const char *const METHODS[] = {"counter", "power", "interval"};
     json_put(object, "rows", (double)totals->rows);
@@ -303,7 +298,7 @@ static json_t *with_totals(json_t *object, const Totals *totals)
     put_time(object, "last_time", &totals->last);
     json_put(object, "duration_s", totals_duration_s(totals));
     json_put(object, "energy_j", totals_energy_j(totals));
-    put_text(object, "energy_source", method_label(totals->methods, METHODS, "+").text);
+    json_put_text(object, "energy_source", method_label(totals->methods, METHODS, "+").text);
     json_object_set_new(object, "energy_partial", json_boolean(totals_is_partial(totals)));
     json_put(object, "idle_pct", totals_share_pct(&totals->idle));
     json_put(object, "throttled_pct", totals_share_pct(&totals->throttled));
@@ -328,9 +323,9 @@ static void put_parts(json_t *root, const Summary *summary)
         const Part *part = summary->parts->pdata[i];
         json_t *object = json_object();
         if (by_day)
-            put_text(object, "day", date_day_label(part->totals.first.wall_s).text);
+            json_put_text(object, "day", date_day_label(part->totals.first.wall_s).text);
         else
-            put_text(object, "host", part->host);
+            json_put_text(object, "host", part->host);
         json_array_append_new(list, with_totals(object, &part->totals));
     }
 }
@@ -340,10 +335,10 @@ static json_t *process_json(const LogProcess *process)
     const LogGpu *gpu = process->first_gpu;
     json_t *object = json_object();
     json_put(object, "pid", process->pid);
-    put_text(object, "name", process->name);
-    put_text(object, "host", gpu->host);
+    json_put_text(object, "name", process->name);
+    json_put_text(object, "host", gpu->host);
     json_put(object, "gpu_index", process->gpu_is_certain && gpu->index >= 0 ? gpu->index : NAN);
-    put_text(object, "gpu_uuid", process->gpu_id);
+    json_put_text(object, "gpu_uuid", process->gpu_id);
     json_put(object, "samples", (double)process->samples);
     put_time(object, "first_time", &process->first);
     put_time(object, "last_time", &process->last);
@@ -374,7 +369,7 @@ json_t *summary_view_json(const Summary *summary)
     for (guint i = 0; i < summary->gpus->len; i++) {
         const GpuSummary *gpu = summary->gpus->pdata[i];
         json_t *object = gpu_json(gpu->gpu);
-        put_text(object, "name", gpu->gpu->name);
+        json_put_text(object, "name", gpu->gpu->name);
         json_array_append_new(list, with_totals(object, &gpu->totals));
     }
     if (summary->query.by == BY_PROCESS) {

@@ -373,3 +373,22 @@ def test_log_longer_than_every_buffer(gpugauge):
     result = analyze(gpugauge, [SCRIPT_HEADER, *rows])
     assert (result["all"]["rows"], result["recording_count"]) == (24000, 6)
     assert cost(result["all"]) == (5994, 5994 * 400, True)
+
+
+@pytest.mark.parametrize("seconds", [(0, 10, 10.01), (0, 10, 12), (0, 7200, 7300), (0, 5400)])
+def test_the_step_that_ends_with_the_command_sets_no_spacing(gpugauge, seconds):
+    rows = [
+        f"{own_row(start + s, 100 * s, gpu)},{s}"
+        for start in (0, 20000)
+        for s in seconds
+        for gpu in (0, 1)
+    ]
+    log = gpugauge.json("analyze", "-", input=text(OWN_HEADER + ",elapsed_s", *rows))
+    assert log["all"]["duration_s"] == approx(2 * seconds[-1]) and not log["notes"]
+    assert log["all"]["energy_j"] == approx(400 * seconds[-1]) and log["recording_count"] == 2
+
+
+def test_an_average_that_the_energy_belies_is_noted(gpugauge):
+    rows = [own_row(s, 300 * s, power=w) for s, w in [(0, 60), (10, 300), (20, 300)]]
+    (note,) = gpugauge.json("analyze", "-", input=text(OWN_HEADER, *rows))["notes"]
+    assert "220 W, and its energy 300 W" in note

@@ -17,7 +17,7 @@ def commands():
 @pytest.mark.parametrize("command", commands())
 def test_help_has_examples(gpugauge, command):
     text = gpugauge(command, "-h").stdout
-    assert "Examples:\n  " in text and f"gpugauge {command}" in text
+    assert "Examples:\n  " in text and f"gpugauge {command}" in text and text.isascii()
 
 
 @pytest.mark.parametrize(
@@ -38,6 +38,11 @@ def test_help_has_examples(gpugauge, command):
         (["analyze", "--by", "day", "--by", "process"], "one breakdown"),
         (["metrics", "--csv", "--markdown"], "one format"),
         (["collect", "report", "traces", "--csv", "--json"], "one format"),
+        (["collect"], "name a command"),
+        (["govern", "--header", "--json"], "no JSON"),
+        (["govern", "--log", "a", "--no-log"], "not both"),
+        (["sweep", "--slurm", "-p gpu", "--", "true"], '--slurm="OPTIONS"'),
+        (["sweep", "--slurm", "--time=5", "--", "true"], '--slurm="OPTIONS"'),
         (["run"], "needs a command"),
         (["run", "-n", "0", "true"], "whole number"),
         (["run", "--price", "0,30", "true"], "decimal point"),
@@ -72,6 +77,30 @@ def test_status_is_the_default(gpugauge, sim):
 def test_full_stdout_is_a_failure(gpugauge, sim):
     with open("/dev/full", "w") as full:
         assert "No space left" in gpugauge("status", stdout=full, status=1).stderr
+        assert "No space left" in gpugauge("run", "--help", stdout=full, status=1).stderr
+
+
+def test_a_value_may_touch_its_letter(gpugauge, sim):
+    assert gpugauge("run", "-n2", "echo", "x", "-n3").stdout.count("x -n3\n") >= 2
+    assert len(gpugauge.json("run", "-n2", "true")["runs"]) == 2
+    assert gpugauge.json("monitor", "-d0.1", "-o", "-i5")["log"] == "-i5"
+
+
+@pytest.mark.parametrize("victim", ["a.db", "a.csv"])
+@pytest.mark.parametrize(
+    "args", [["serve", "--once", "--textfile"], ["nodes", "-", "-o"], ["govern", "--log"]]
+)
+def test_a_store_or_log_is_not_taken_for_output(gpugauge, sim, args, victim):
+    gpugauge("run", "--store", "a.db", "true")
+    gpugauge("monitor", "-d", 0.1, "-o", "a.csv")
+    before = (gpugauge.folder / victim).read_bytes()
+    assert "name another file" in gpugauge(*args, victim, status=2).stderr
+    assert (gpugauge.folder / victim).read_bytes() == before
+
+
+def test_metrics_are_replaced_under_any_name(gpugauge, sim):
+    for _ in range(2):
+        assert "end in .prom" in gpugauge("serve", "--once", "--textfile", "gpus.txt").stderr
 
 
 def test_output_ignores_the_locale(gpugauge, sim):

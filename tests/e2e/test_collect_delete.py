@@ -25,6 +25,8 @@ def test_filters_spare_neighbours_and_then_the_environment_goes(site):
     assert "poly atax shared 1 1 1" in " ".join(shown.split()) and "1009 files" in shown
     assert folders(site) == {"traces/trace-123", "traces/trace-1"}
     assert site.counts() == [2, 2, 2, 2]
+    other = site(*DELETE, "--cuda-version", "release 1.0").stderr
+    assert "that machine has 'release " in other
     site(*DELETE, "--yes")
     assert folders(site) == {"traces/trace-1"} and site.counts() == [1, 1, 1, 1]
     assert site.db.experiments.count_documents({}) == 1

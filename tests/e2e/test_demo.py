@@ -2,7 +2,9 @@
 
 import signal
 
+import pytest
 import sysfs
+from disk import Disk
 from program import wait_until
 from users import PROGRAMS, WORK, Machine
 
@@ -34,3 +36,16 @@ def test_an_interrupted_tour_leaves_nothing(gpugauge):
         out, _ = tour.communicate()
     assert tour.returncode in (128 + signal.SIGTERM, -signal.SIGTERM) and "tune" not in out
     assert not list(gpugauge.folder.glob("gpugauge-demo-*"))
+
+
+@pytest.mark.parametrize(
+    "spoil, cause", [(Disk.fill, "No space left"), (Disk.make_read_only, "TMPDIR")]
+)
+def test_an_unusable_temporary_folder_is_named(gpugauge, spoil, cause):
+    disk = Disk(gpugauge)
+    try:
+        spoil(disk)
+        said = gpugauge("demo", env={"TMPDIR": str(disk.path)}, status=1).stderr
+        assert cause in said and str(disk.path) in said
+    finally:
+        disk.close()

@@ -312,6 +312,21 @@ def test_a_lost_gpu_never_raises_x(gpugauge):
             boinc.sim.set("state=lost")
             wait_until(lambda: len(boinc.starts()) > 6, 60)
         assert "->" not in said(gpugauge) and "no GPU app einstein_O9" in said(gpugauge)
+        assert said(gpugauge).count("GPU 0 is lost") == 1
+        assert "GPU 0 is lost" in gpugauge("govern", "--status", *boinc.flags).stderr
+
+
+def test_what_a_killed_governor_left_is_pointed_out(gpugauge):
+    with Boinc(gpugauge, gw_tasks(4)) as boinc:
+        with governing(gpugauge, boinc, "--min-x", 2, status=-signal.SIGKILL) as run:
+            boinc.await_running(2)
+            assert "left changes" not in gpugauge("doctor").stdout
+            run.kill()
+            run.wait()
+        assert "left changes" in gpugauge("doctor").stdout
+        assert "without --gpus" in gpugauge("restore", "--gpus", 0).stdout
+        assert "X is 1 again" in gpugauge("restore").stdout
+        assert "left changes" not in gpugauge("doctor").stdout
 
 
 def test_a_newer_state_is_left_alone(gpugauge):

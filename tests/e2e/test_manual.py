@@ -26,6 +26,10 @@ SHELLS = {
 TYPED = {
     "anal": "analyze",
     "--js": "--json",
+    "--vers": "--version",
+    "nodes --he": "nodes --help",
+    "report la": "report last",
+    "collect report ker": "collect report kernels",
     "collect sim": "collect simulations",
     "collect profiles --profiler nc": "collect profiles --profiler ncu",
     "tune --knob=po": "tune --knob=power-cap",

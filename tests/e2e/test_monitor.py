@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import shlex
 import signal
 import socket
@@ -230,3 +231,10 @@ def test_instances_may_change_meanwhile(gpugauge, sim):
                 wait_until(lambda: count in [r["mig_instance_count"] for r in rows(gpugauge)[-1:]])
         finally:
             stop(monitor)
+
+
+def test_the_closing_energy_is_that_of_the_log(gpugauge, sim):
+    (told,) = gpugauge.json("monitor", "-d", 1, "-i", 0.5, "-o", "a.csv")["gpus"]
+    logged = gpugauge.json("monitor", "-a", "a.csv")["all"]
+    assert told["energy_j"] == pytest.approx(logged["energy_j"], abs=0.1)
+    assert json.loads(gpugauge("monitor", "-a", "a.csv", "--json").stdout)["all"] == logged

@@ -115,6 +115,12 @@ def test_one_dead_gpu_hides_no_other(gpugauge, sim, fault, problem):
     assert problem in found[1]["problem"] and found[2]["uuid"] == sim.uuid(2)
 
 
+def test_naming_a_lost_gpu_is_no_bad_usage(gpugauge, sim):
+    assert "there is no GPU" in gpugauge("status", "--gpus", sim.uuid(1), status=2).stderr
+    sim.init("gpus=2", "1.state=lost")
+    assert "may be lost" in gpugauge("serve", "--once", "--gpus", sim.uuid(1), status=1).stderr
+
+
 def test_gpu_that_hangs_on_a_reading_keeps_its_name(gpugauge, sim):
     sim.init("state=hung", "hang=readings")
     (gpu,) = gpus(gpugauge)

@@ -293,3 +293,13 @@ def test_list(lab, gpugauge):
 )
 def test_bad_usage(gpugauge, args, cause):
     assert cause in gpugauge("report", *args, status=2).stderr
+
+
+def test_only_the_gpus_that_were_used_are_named(gpugauge, sim):
+    sim.init("gpus=3")
+    gpugauge("run", "--store", "a.db", "--", "gpugauge-sim", "work", "--gpu", 1, "--seconds", 1)
+    found = gpugauge.json("report", "last", "--store", "a.db")
+    assert len(found["gpus"]) == 3 and found["used_gpus"] == [sim.uuid(1)]
+    for args in [], ["last"]:
+        shown = gpugauge("report", *args, "--store", "a.db").stdout
+        assert "Simulated" in shown and " x Simulated" not in shown

@@ -59,7 +59,7 @@ static void check_sweep(char *text)
     if (fuzz_outcome(knob_parse_lock(KNOB_CLOCK, text, &lock, &error), &error))
         g_assert_false(lock.low > lock.high);
     Axis axis = {0};
-    if (fuzz_outcome(axis_parse(&axis, KNOB_CLOCK, "--clocks", text, NAN, &error), &error))
+    if (fuzz_outcome(axis_parse(&axis, KNOB_CLOCK, "--clocks", text, &error), &error))
         g_assert_cmpuint(axis.values->len, <=, PLAN_MOST_RUNS);
     axis_clear(&axis);
     char *command[] = {"job", "{n}", text, NULL};

@@ -5,7 +5,7 @@
 static void assert_axis(const char *text, const KnobState *state, const char *expected)
 {
     Axis axis;
-    g_assert_true(axis_parse(&axis, KNOB_POWER_CAP, "--power-caps", text, NAN, NULL));
+    g_assert_true(axis_parse(&axis, KNOB_POWER_CAP, "--power-caps", text, NULL));
     axis_expand(&axis, KNOB_POWER_CAP, state);
     axis_drop_repeats(&axis);
     g_autoptr(GString) values = g_string_new("");

@@ -39,7 +39,7 @@ const Command RESULTS_COMMAND = {
     .summary = "Show the results, with predicted against measured cycles",
     .examples = "  gpugauge collect report\n"
                 "  gpugauge collect report simulations --csv",
-    .traits = TAKES_FILES,
+    .traits = TAKES_WORDS,
     .options = OPTIONS,
     .run = run_report,
 };

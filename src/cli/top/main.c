@@ -41,7 +41,7 @@ static bool watch(const Invocation *call, GError **error)
     g_autoptr(GPtrArray) list = select_named(gpus, call->gpus, error);
     if (!list || list->len == 0)
         return false;
-    g_autoptr(Source) source = live_new(list, call->sysroot, interval_s);
+    g_autoptr(Source) source = live_source_new(list, call->sysroot, interval_s);
     return top_run(source, ascii, error);
 }
 
