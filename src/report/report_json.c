@@ -55,9 +55,8 @@ static json_t *head_json(const StoredExperiment *experiment)
                                         json_text(gpu->name), "driver", json_text(gpu->driver)));
     }
     json_t *used = put_array(head, "used_gpus");
-    for (guint i = 0; i < experiment->used_gpus->len; i++)
-        json_array_append_new(
-            used, json_text(((const GpuRecord *)experiment->used_gpus->pdata[i])->uuid));
+    for (size_t i = 0; i < experiment->used_gpu_count; i++)
+        json_array_append_new(used, json_text(experiment->used_gpus[i].uuid));
     return head;
 }
 

@@ -27,12 +27,12 @@ char *words_point(const Point *point, bool with_params)
 
 char *words_gpus(const StoredExperiment *experiment)
 {
-    const GpuRecord *const *gpus = (const GpuRecord *const *)experiment->used_gpus->pdata;
-    size_t count = experiment->used_gpus->len;
+    const GpuRecord *gpus = experiment->used_gpus;
+    size_t count = experiment->used_gpu_count;
     GString *text = g_string_new(NULL);
     for (size_t first = 0, end = 0; first < count; first = end) {
-        const char *name = gpus[first]->name;
-        while (end < count && g_strcmp0(gpus[end]->name, name) == 0)
+        const char *name = gpus[first].name;
+        while (end < count && g_strcmp0(gpus[end].name, name) == 0)
             end++;
         g_string_append(text, comma(text));
         if (end - first > 1)

@@ -30,7 +30,7 @@ void stored_experiment_free(StoredExperiment *experiment)
 {
     g_strfreev(experiment->record.command);
     g_free((GpuRecord *)experiment->record.gpus);
-    g_ptr_array_unref(experiment->used_gpus);
+    g_free(experiment->used_gpus);
     g_array_unref(experiment->points);
     g_array_unref(experiment->runs);
     g_array_unref(experiment->metrics);
@@ -73,7 +73,7 @@ static void read_gpus(Store *store, StoredExperiment *experiment)
 static void read_used_gpus(Store *store, StoredExperiment *experiment)
 {
     const ExperimentRecord *record = &experiment->record;
-    GPtrArray *used = experiment->used_gpus = g_ptr_array_new();
+    GArray *used = g_array_new(FALSE, FALSE, sizeof(GpuRecord));
     g_autoptr(Query) row =
         record->gpu_count < 2
             ? NULL
@@ -84,9 +84,11 @@ static void read_used_gpus(Store *store, StoredExperiment *experiment)
                         "i", experiment->id);
     for (size_t i = 0; row && i < record->gpu_count && sql_next(store, row); i++)
         if (sqlite3_column_int(row, 0))
-            g_ptr_array_add(used, (void *)&record->gpus[i]);
-    for (size_t i = 0, count = used->len ? 0 : record->gpu_count; i < count; i++)
-        g_ptr_array_add(used, (void *)&record->gpus[i]);
+            g_array_append_vals(used, &record->gpus[i], 1);
+    if (used->len == 0)
+        g_array_append_vals(used, record->gpus, record->gpu_count);
+    experiment->used_gpu_count = used->len;
+    experiment->used_gpus = (GpuRecord *)g_array_free(used, FALSE);
 }
 
 static StoredExperiment *read_experiment(Store *store, Query *row)

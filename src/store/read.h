@@ -27,7 +27,8 @@ typedef struct {
 typedef struct {
     gint64 id;
     ExperimentRecord record;
-    GPtrArray *used_gpus; /* those of the record's that any run used; failing that, all */
+    GpuRecord *used_gpus; /* those of the record's that any run used; failing that, all */
+    size_t used_gpu_count;
     const char *conclusion;
     double started_unix_s, finished_unix_s; /* the latter is unknown while it is unfinished */
     gint64 runs_done;                       /* a failed run that was made again counts once */

@@ -259,7 +259,7 @@ static void test_allowed_sets(void)
     SceneTask *running = add(stage, 5, "small", 1000);
     stage->apps[0].allowed = BIT(3) | BIT(6);
     g_assert_cmpuint(step(stage), ==, 3);
-    assert_reason(stage, "5 is not among the allowed");
+    assert_reason(stage, "rules out 5");
     stage->apps[0].allowed = BIT(6) | BIT(7);
     g_assert_cmpuint(step(stage), ==, 6);
     stage->apps[0].x = 100;
