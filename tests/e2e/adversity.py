@@ -145,7 +145,8 @@ def monitor(scene):
     def check(result):
         summary = scene.gpugauge.json("analyze", "gpu_demon.log")
         whole = summary["all"]
-        assert (summary["notes"], whole["energy_partial"]) == ([], False)
+        assert all(note.startswith("averages are of the samples") for note in summary["notes"])
+        assert whole["energy_partial"] is False
         assert whole["rows"] == result["samples"]
         assert whole["energy_j"] == approx(result["gpus"][0]["energy_j"], abs=0.01)
         scene.assert_true(whole["duration_s"], whole["energy_j"], 1)

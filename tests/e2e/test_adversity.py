@@ -48,7 +48,7 @@ def german(tmp_path_factory):
     env = {"LOCPATH": str(folder), "LC_ALL": "de_DE.UTF-8", "LANGUAGE": "de"}
     assert subprocess.check_output(["/usr/bin/printf", "%.1f", "1"], env=env) == b"1,0"
     # glibc's newlocale, which TLS libraries call, leaks its copy of LOCPATH.
-    (folder / "leaks").write_text("leak:__argz_add_sep\n")
+    (folder / "leaks").write_text("leak:argz_add_sep\n")
     return {**env, "LSAN_OPTIONS": f"suppressions={folder / 'leaks'}:print_suppressions=0"}
 
 
