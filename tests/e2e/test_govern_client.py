@@ -92,7 +92,10 @@ def test_each_x_is_what_really_runs(gpugauge, forcing):
         for x in [*range(2, 13), 1]:
             with forcing(boinc, x):
                 boinc.await_running(x)
-            assert len(set(boinc.starts())) == 1 + (x if x > 1 else 12)
+            # The client calls a task running before the task has noted its start.
+            started = 1 + (x if x > 1 else 12)
+            wait_until(lambda: len(set(boinc.starts())) >= started)
+            assert len(set(boinc.starts())) == started
         assert owner_and_mode(boinc.config) == (USERS["first"], USERS["first"], 0o644)
         change(forcing, boinc, 3)
         gpugauge("restore")
