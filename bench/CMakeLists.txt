@@ -10,7 +10,7 @@ add_executable(tune-replay tune.c tune_corpus.c)
 target_link_libraries(tune-replay PRIVATE core)
 
 add_executable(govern-replay govern.c)
-target_link_libraries(govern-replay PRIVATE core)
+target_link_libraries(govern-replay PRIVATE commands)
 
 if(TARGET collect)
   add_executable(nsys-reader nsys_reader.c)

@@ -1,6 +1,6 @@
 /* Replays the governor's policy on made-up queues beside its rivals, and prints Markdown tables. */
 #include "govern_replay.h"
-#include "measure/stats.h"
+#include "optimize/stats.h"
 
 #include <stdio.h>
 

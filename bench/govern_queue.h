@@ -1,7 +1,7 @@
 /* A made-up BOINC host and its queue, drawn from a seed. docs/govern-method.md describes it. */
 #pragma once
 
-#include "govern/scene.h"
+#include "commands/govern/scene.h"
 
 enum { DF_COUNT = 19, GAMMA_CLASS = DF_COUNT, CLASS_COUNT, MOST_CARDS = 2, MOST_APPS = 2 };
 enum { GIB = 1024, HOUR_S = 3600, DAY_S = 24 * HOUR_S, DESKTOP_CHANGES = 128 };

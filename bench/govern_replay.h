@@ -1,7 +1,7 @@
 /* Puts the policy in charge of a Host, and audits its plans from what the scenes have shown. */
 #pragma once
 
-#include "govern/policy.h"
+#include "commands/govern/policy.h"
 #include "govern_host.h"
 
 enum { AUDIT_TASKS = 20 }; /* the policy promises to remember so many of a class */

@@ -2,7 +2,7 @@
  * The benchmark and the unit tests share this. */
 #pragma once
 
-#include "experiment/tuner.h"
+#include "optimize/tuner.h"
 
 enum { CURVE_MOST_SETTINGS = 256 };
 

@@ -2,7 +2,7 @@
  * The benchmark and the unit tests share this. */
 #pragma once
 
-#include "experiment/live.h"
+#include "optimize/live.h"
 #include "tune_curve.h"
 
 /* Fields that are left 0 do nothing. Times are those at the baseline. */

@@ -1,6 +1,6 @@
 #include "cli/command.h"
 
-#include "base/caller.h"
+#include "process/privilege.h"
 #include "base/replace.h"
 #include "render/style.h"
 

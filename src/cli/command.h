@@ -1,8 +1,8 @@
 /* A command is one constant: its help, its flags and the function that runs it. */
 #pragma once
 
-#include "base/job.h"
-#include "control/guardian.h"
+#include "process/job.h"
+#include "control/client.h"
 #include "device/meter.h"
 
 /* The flags that commands share, and what follows the flags. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/shared_flags.h"
-#include "experiment/lab.h"
+#include "experiment/experiment.h"
 
 extern SettingFlags setting_flags;
 extern char **metric_flags, *control_flag;

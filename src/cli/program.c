@@ -1,7 +1,7 @@
 #include "cli/program.h"
 
-#include "base/caller.h"
-#include "base/crew.h"
+#include "process/privilege.h"
+#include "base/worker_pool.h"
 #include "base/program.h"
 #include "base/signals.h"
 #include "base/typo.h"

@@ -1,7 +1,7 @@
 #include "device/gpus.h"
 
 #include "base/clock.h"
-#include "base/process.h"
+#include "process/proc.h"
 #include "base/text.h"
 #include "device/slow.h"
 

@@ -1,7 +1,7 @@
 /* The machine's GPUs, of every vendor. No call here waits for good, whatever a driver does. */
 #pragma once
 
-#include "base/crew.h"
+#include "base/worker_pool.h"
 #include "device/backend.h"
 
 typedef struct Probe Probe;

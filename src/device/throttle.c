@@ -1,6 +1,6 @@
 #include "device/throttle.h"
 
-#include "base/csv_writer.h"
+#include "tabular/csv_writer.h"
 
 const char *const THROTTLE_NAMES[THROTTLE_REASON_COUNT] = {
     "idle",    "app_clocks", "power_cap",   "hw_slowdown", "sync_boost",

@@ -1,7 +1,7 @@
 /* What the store keeps of a node's GPUs, on its way there from the node's agent. */
 #pragma once
 
-#include "measure/totals.h"
+#include "job/totals.h"
 #include "store/record.h"
 
 /* In an agent: a line for each GPU that the job saw or used; if final, with its power trace. */

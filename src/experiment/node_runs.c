@@ -5,7 +5,7 @@
 #include "base/signals.h"
 #include "experiment/node_records.h"
 #include "slurm/allocation.h"
-#include "view/status_view.h"
+#include "results/status_view.h"
 
 #include <unistd.h>
 

@@ -1,7 +1,7 @@
 /* A measurement over all the nodes of an allocation. */
 #pragma once
 
-#include "measure/totals.h"
+#include "job/totals.h"
 #include "slurm/agents.h"
 
 /* As run_measure, on a rig that has no GPUs or meters of its own. The run has one entry per node.

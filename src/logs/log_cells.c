@@ -1,6 +1,6 @@
 #include "logs/log_cells.h"
 
-#include "base/number_text.h"
+#include "tabular/number_text.h"
 
 /* Every time zone is a whole number of these from UTC. */
 static const double QUARTER_HOUR_S = 900;

@@ -1,6 +1,6 @@
 #include "logs/log_evidence.h"
 
-#include "base/number_text.h"
+#include "tabular/number_text.h"
 #include "logs/log_cells.h"
 
 static bool next_row(CsvReader *ahead, const LogLayout *layout, CsvRow *cells)

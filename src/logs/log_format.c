@@ -1,6 +1,6 @@
 #include "logs/log_format.h"
 
-#include "base/csv_writer.h"
+#include "tabular/csv_writer.h"
 #include "base/text.h"
 #include "device/throttle.h"
 

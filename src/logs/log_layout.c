@@ -1,6 +1,6 @@
 #include "logs/log_layout.h"
 
-#include "base/number_text.h"
+#include "tabular/number_text.h"
 
 const LogQuantity LOG_QUANTITIES[FIELD_NUMBER_COUNT] = {
     [LOG_MEM_USED] = {"memory used", "MiB", 0, 1e8, true},

@@ -2,7 +2,7 @@
  * nvidia-smi and dmon give them, whatever their letter case, spacing and punctuation. */
 #pragma once
 
-#include "base/csv_reader.h"
+#include "tabular/csv_reader.h"
 #include "device/throttle.h"
 #include "logs/log_sample.h"
 

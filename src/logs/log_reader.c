@@ -1,6 +1,6 @@
 #include "logs/log_reader.h"
 
-#include "base/number_text.h"
+#include "tabular/number_text.h"
 #include "logs/log_cells.h"
 #include "logs/log_evidence.h"
 

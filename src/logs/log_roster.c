@@ -1,6 +1,6 @@
 #include "logs/log_roster.h"
 
-#include "base/csv_reader.h"
+#include "tabular/csv_reader.h"
 
 enum { LONGEST_LABEL = 256 };
 

@@ -1,7 +1,7 @@
 /* One row of a GPU log, whichever program wrote it. What the row does not say is NAN or empty. */
 #pragma once
 
-#include "base/date_text.h"
+#include "tabular/date_text.h"
 
 typedef enum {
     LOG_MEM_USED,

@@ -2,7 +2,7 @@
 
 #include "logs/log_format.h"
 
-#include "base/csv_reader.h"
+#include "tabular/csv_reader.h"
 
 #include <sys/stat.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 #include "logs/log_writer.h"
 
-#include "base/caller.h"
+#include "process/privilege.h"
 #include "base/io.h"
 #include "base/sysfile.h"
 #include "base/units.h"

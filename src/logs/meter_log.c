@@ -1,6 +1,6 @@
 #include "logs/meter_log.h"
 
-#include "base/csv_reader.h"
+#include "tabular/csv_reader.h"
 #include "logs/summary_query.h"
 
 enum { TIME, DATE, FIRST_METER };

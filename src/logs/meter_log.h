@@ -3,7 +3,7 @@
  * and neither is one in which a meter has dropped out to zero. */
 #pragma once
 
-#include "base/sheet.h"
+#include "tabular/table_reader.h"
 #include "logs/coverage.h"
 
 #define METER_LOG_DEFAULT_COLUMNS "rack_1,rack_2"

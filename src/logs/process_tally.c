@@ -1,7 +1,7 @@
 #include "logs/process_tally.h"
 
-#include "base/csv_reader.h"
-#include "base/number_text.h"
+#include "tabular/csv_reader.h"
+#include "tabular/number_text.h"
 #include "logs/log_layout.h"
 
 enum { LONGEST_NAME = 256 };

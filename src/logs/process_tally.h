@@ -2,7 +2,7 @@
 #pragma once
 
 #include "logs/log_roster.h"
-#include "measure/stats.h"
+#include "optimize/stats.h"
 
 enum { PROCESS_TALLY_LIMIT = 20000 };
 

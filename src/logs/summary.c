@@ -1,6 +1,6 @@
 #include "logs/summary.h"
 
-#include "base/relay.h"
+#include "base/batch_queue.h"
 
 #include <stdatomic.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "logs/timeline.h"
-#include "measure/stats.h"
+#include "optimize/stats.h"
 
 /* How often something was so, among the samples that could tell. */
 typedef struct {

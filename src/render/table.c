@@ -1,6 +1,6 @@
 #include "render/table.h"
 
-#include "base/csv_writer.h"
+#include "tabular/csv_writer.h"
 #include "base/text.h"
 #include "render/html.h"
 

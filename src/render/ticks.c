@@ -1,6 +1,6 @@
 #include "render/ticks.h"
 
-#include "base/date_text.h"
+#include "tabular/date_text.h"
 
 #define HOUR 3600.0
 #define DAY SECONDS_PER_DAY

@@ -1,6 +1,6 @@
 #include "store/schema.h"
 
-#include "store/shelf_schema.h"
+#include "store/campaign_schema.h"
 
 /* The comments are kept in the file, where ".schema" shows them. */
 static const char TABLES[] =

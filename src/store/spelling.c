@@ -1,6 +1,6 @@
 #include "store/spelling.h"
 
-#include "measure/totals.h"
+#include "job/totals.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* Adding experiments and runs to a store, and finding where an interrupted one stopped. */
 #include "base/clock.h"
-#include "base/csv_writer.h"
+#include "tabular/csv_writer.h"
 #include "store/spelling.h"
 #include "store/transaction.h"
 

@@ -4,7 +4,7 @@ endif()
 
 # Without GPUGAUGE_FUZZ a target is a test that replays its seeds and past findings.
 add_library(fuzz OBJECT fuzz.c)
-target_link_libraries(fuzz PUBLIC collect)
+target_link_libraries(fuzz PUBLIC collect commands)
 if(GPUGAUGE_FUZZ)
   target_link_options(fuzz PUBLIC -fsanitize=fuzzer)
 else()

@@ -1,8 +1,8 @@
 /* The BOINC client's replies to get_state and get_results. */
-#include "boinc/results.h"
-#include "boinc/rpc.h"
+#include "commands/govern/boinc/results.h"
+#include "commands/govern/boinc/rpc.h"
 #include "fuzz.h"
-#include "govern/task_name.h"
+#include "commands/govern/task_name.h"
 
 static Slice take_reply(Slice *input)
 {

@@ -1,8 +1,8 @@
 /* What comes with a job: its environment and --gpus, its cgroups, and a line of its output. */
-#include "base/process_home.h"
+#include "process/process_home.h"
 #include "device/select.h"
 #include "fuzz.h"
-#include "measure/figure.h"
+#include "job/user_metric.h"
 
 static Gpu cards[] = {
     {0, &NVML_BACKEND, .info = {"GPU-8f2a-01", "0000:0c:00.0", "A", 0}},

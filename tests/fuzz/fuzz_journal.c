@@ -1,5 +1,5 @@
 /* An entry of the journal, which root reads and acts on. */
-#include "control/journal.h"
+#include "guardian/journal.h"
 #include "fuzz.h"
 
 void fuzz_one(Slice input)

@@ -1,7 +1,7 @@
 /* A GPU log, analyze's options, and a second log. */
 #include "fuzz.h"
-#include "view/summary_page.h"
-#include "view/summary_view.h"
+#include "commands/analyze/summary_page.h"
+#include "commands/analyze/summary_view.h"
 
 static void check_summary(const Summary *summary)
 {

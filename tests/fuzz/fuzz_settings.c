@@ -1,10 +1,10 @@
 /* What users type: taskXDF.cfg, and each of its lines as a flag's value or a cell. */
-#include "base/date_text.h"
-#include "base/number_text.h"
-#include "experiment/plan.h"
+#include "tabular/date_text.h"
+#include "tabular/number_text.h"
+#include "commands/sweep/plan.h"
 #include "fuzz.h"
-#include "govern/scene.h"
-#include "govern/xdf.h"
+#include "commands/govern/scene.h"
+#include "commands/govern/xdf.h"
 
 enum { MOST_VALUES = 8 };
 

@@ -1,9 +1,9 @@
 /* A governor's state: what it puts back, and what it has learnt. */
-#include "boinc/edit.h"
-#include "boinc/memory.h"
+#include "commands/govern/boinc/edit.h"
+#include "commands/govern/boinc/memory.h"
 #include "fuzz.h"
-#include "govern/policy.h"
-#include "govern/state.h"
+#include "commands/govern/policy.h"
+#include "commands/govern/state.h"
 
 enum { MOST_X = 8, STEPS = 12, STEP_S = 400, TASKS = 4 };
 

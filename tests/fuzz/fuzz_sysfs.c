@@ -2,7 +2,7 @@
  * on one line, then its contents. */
 #include "base/folder.h"
 #include "base/sysfile.h"
-#include "control/amdgpu_clocks.h"
+#include "guardian/amdgpu_clocks.h"
 #include "device/backend.h"
 #include "device/cpu.h"
 #include "device/meter.h"

@@ -1,7 +1,7 @@
 file(GLOB tests CONFIGURE_DEPENDS test_*.c)
 foreach(source IN LISTS tests)
   get_filename_component(name ${source} NAME_WE)
-  set(library core)
+  set(library commands)
   if(name MATCHES "^test_(collect|remote)_")
     set(library collect)
   elseif(name MATCHES "^test_top_")

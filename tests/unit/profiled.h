@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/folder.h"
-#include "collect/profiler.h"
-#include "view/checklist.h"
+#include "commands/collect/profiler.h"
+#include "results/checklist.h"
 
 #include <string.h>
 #include <sys/wait.h>

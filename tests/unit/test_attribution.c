@@ -1,4 +1,4 @@
-#include "measure/attribution.h"
+#include "job/attribution.h"
 
 #include <glib.h>
 

@@ -1,6 +1,6 @@
-#include "boinc/app_config.h"
-#include "boinc/edit.h"
-#include "boinc/share.h"
+#include "commands/govern/boinc/app_config.h"
+#include "commands/govern/boinc/edit.h"
+#include "commands/govern/boinc/share.h"
 
 #define ROOT(inside) "<app_config>" inside "</app_config>"
 #define APP(name, inside) "<app><name>" name "</name>" inside "</app>"

@@ -1,7 +1,7 @@
-#include "boinc/data_folder.h"
-#include "boinc/markup.h"
-#include "boinc/results.h"
-#include "boinc/rpc.h"
+#include "commands/govern/boinc/data_folder.h"
+#include "commands/govern/boinc/markup.h"
+#include "commands/govern/boinc/results.h"
+#include "commands/govern/boinc/rpc.h"
 
 #define URL "http://127.0.0.1:1/"
 #define COPROC(type, count) "<coproc><type>" type "</type><count>" count "</count></coproc>"

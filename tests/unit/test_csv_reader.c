@@ -1,4 +1,4 @@
-#include "base/csv_reader.h"
+#include "tabular/csv_reader.h"
 
 #include <glib/gstdio.h>
 #include <unistd.h>

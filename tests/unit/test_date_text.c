@@ -1,4 +1,4 @@
-#include "base/date_text.h"
+#include "tabular/date_text.h"
 
 /* 2026-01-25 20:30:15 */
 static const double EVENING_S = 1769373015;

@@ -1,5 +1,5 @@
 /* A job with a known energy, seen through models of real sensors. */
-#include "measure/energy.h"
+#include "sample/energy.h"
 #include "near.h"
 
 typedef enum {

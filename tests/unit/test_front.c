@@ -1,4 +1,4 @@
-#include "measure/front.h"
+#include "optimize/pareto.h"
 
 static void test_front_matches_its_definition(void)
 {

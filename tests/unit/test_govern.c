@@ -1,6 +1,6 @@
-#include "govern/overdue.h"
-#include "govern/task_name.h"
-#include "govern/xdf.h"
+#include "commands/govern/overdue.h"
+#include "commands/govern/task_name.h"
+#include "commands/govern/xdf.h"
 #include "near.h"
 
 #include <string.h>

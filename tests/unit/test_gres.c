@@ -1,5 +1,5 @@
-#include "slurm/gres.h"
-#include "slurm/node_gpus.h"
+#include "commands/nodes/gres.h"
+#include "commands/nodes/node_gpus.h"
 
 static void test_entries(void)
 {

@@ -1,4 +1,4 @@
-#include "slurm/hostlist.h"
+#include "commands/nodes/hostlist.h"
 
 #include <glib.h>
 

@@ -1,4 +1,4 @@
-#include "base/number_text.h"
+#include "tabular/number_text.h"
 
 static void test_spellings(void)
 {

@@ -1,5 +1,5 @@
-#include "experiment/plan.h"
-#include "measure/trace.h"
+#include "commands/sweep/plan.h"
+#include "job/trace.h"
 #include "near.h"
 
 static void assert_axis(const char *text, const KnobState *state, const char *expected)

@@ -1,6 +1,6 @@
 /* The policy on scenes written one by one: time passes, and nothing else happens unless a test
  * does it. */
-#include "govern/policy.h"
+#include "commands/govern/policy.h"
 
 #include <time.h>
 

@@ -1,4 +1,4 @@
-#include "base/process_home.h"
+#include "process/process_home.h"
 
 #include <glib.h>
 

@@ -1,4 +1,4 @@
-#include "base/relay.h"
+#include "base/batch_queue.h"
 
 static void expect_next(const void *item, void *data)
 {

@@ -1,4 +1,4 @@
-#include "remote/s3.h"
+#include "commands/collect/remote/s3.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "slurm/scontrol.h"
+#include "commands/nodes/scontrol.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "slurm/site_rules.h"
+#include "commands/nodes/site_rules.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
-#include "measure/stats.h"
-#include "measure/ticker.h"
+#include "optimize/stats.h"
+#include "sample/ticker.h"
 #include "near.h"
 
 static void test_t_points(void)

@@ -1,4 +1,4 @@
-#include "measure/totals.h"
+#include "job/totals.h"
 #include "store/read.h"
 #include "store/sql.h"
 

@@ -1,4 +1,4 @@
-#include "base/csv_writer.h"
+#include "tabular/csv_writer.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "device/cpu.h"

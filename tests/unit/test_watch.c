@@ -1,4 +1,4 @@
-#include "measure/watch.h"
+#include "job/accumulator.h"
 
 /* What is made of a computing process in a reading from time 1 that comes while no job runs. */
 static Evidence evidence_of_a_process(double ended_s)

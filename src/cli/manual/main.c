@@ -1,7 +1,7 @@
 /* A step of the build. Usage: gpugauge-manual PROGRAM SOURCE_FOLDER SHARE_FOLDER */
 #include "base/folder.h"
-#include "manual/completion.h"
-#include "manual/man_page.h"
+#include "cli/manual/completion.h"
+#include "cli/manual/man_page.h"
 #include "render/style.h"
 
 static bool write_text(const char *share, const char *name, GString *text, GError **error)

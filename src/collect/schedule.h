@@ -1,6 +1,0 @@
-/* Profiles, traces and simulations in turn, for one file of cases or a folder of them. */
-#pragma once
-
-#include "collect/campaign.h"
-
-bool schedule_run(Campaign *campaign, const char *path, GError **error);

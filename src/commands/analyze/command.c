@@ -1,0 +1,56 @@
+#include "cli/shared_flags.h"
+#include "logs/log_set.h"
+#include "render/style.h"
+#include "commands/analyze/summary_page.h"
+#include "commands/analyze/summary_view.h"
+
+static SummaryOptions options;
+static char **by;
+
+static const GOptionEntry OPTIONS[] = {
+    OPTION_REPEATED("by", 0, &by, "recording|day|process", "Add the figures of each"),
+    OPTION_VALUE("interval", 'i', &options.interval, "TIME",
+                 "The spacing of a log whose times are absent or rounded"),
+    OPTIONS_LOG(options),
+    OPTION_HTML(&options.html),
+    OPTION_END,
+};
+
+static int run_analyze(const Invocation *call, GError **error)
+{
+    SummaryQuery query;
+    if (by && by[1])
+        return error_usage(error, "--by takes one breakdown at a time, not also '%s'", by[1]);
+    options.by = by ? *by : NULL;
+    if (!summary_query_parse(&options, &query, error))
+        return ERROR_USAGE;
+    if (!summary_page_check(options.html, call->args, error))
+        return ERROR_FAILED;
+    g_autoptr(Summary) summary = summary_read(call->args, &query, error);
+    if (!summary)
+        return ERROR_FAILED;
+    if (call->json)
+        json_print(summary_view_json(summary), stdout);
+    else
+        summary_view_write(summary, TABLE_TEXT, stdout);
+    /* The notes belong below the figures, also when both streams go into one pipe. */
+    fflush(stdout);
+    summary_view_explain(summary);
+    log_set_hint(call->args, style_message);
+    return !options.html || summary_page_save(summary, options.html, error) ? 0 : ERROR_FAILED;
+}
+
+const Command ANALYZE_COMMAND = {
+    .name = "analyze",
+    .arguments = "[LOG...]",
+    .summary = "Summarise logs of gpugauge, monitor_gpu.sh, nvidia-smi or dmon",
+    .examples = "  gpugauge analyze                       gpu_demon.log, or what is piped in\n"
+                "  gpugauge analyze node*.log --by day --since 2026-01-05\n"
+                "  gpugauge analyze --by process --json\n"
+                "  gpugauge analyze --html usage.html\n"
+                "  gpugauge analyze bare.csv --columns timestamp,index,power.draw\n"
+                "  nvidia-smi dmon -c 60 | gpugauge analyze --interval 1",
+    .traits = TAKES_FILES,
+    .options = OPTIONS,
+    .run = run_analyze,
+};

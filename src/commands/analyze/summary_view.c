@@ -1,0 +1,392 @@
+#include "commands/analyze/summary_view.h"
+
+#include "logs/summary_notes.h"
+#include "render/html.h"
+#include "results/stats_view.h"
+
+#define FIGURE (COLUMN_RIGHT | COLUMN_OPTIONAL)
+
+static const struct {
+    const char *key, *title, *unit;
+    int decimals;
+} READINGS[LOG_READING_COUNT] = {
+    [LOG_MEM_USED] = {"mem_used_mib", "Memory used", "MiB", 0},
+    [LOG_GPU_UTIL] = {"gpu_util_pct", "GPU utilisation", "%", 0},
+    [LOG_TEMP] = {"temp_c", "Temperature", "C", 0},
+    [LOG_POWER] = {"power_w", "Power per GPU", "W", 1},
+    [LOG_CLOCK] = {"clock_mhz", "Clock", "MHz", 0},
+    [LOG_CPU] = {"cpu_usage_pct", "CPU usage", "%", 1},
+};
+
+static Label reading_label(LogReading reading, double value)
+{
+    return units_fixed(value, READINGS[reading].decimals, READINGS[reading].unit);
+}
+
+/* The names of the methods with `glue` between them. */
+static Label method_label(unsigned methods, const char *const names[3], const char *glue)
+{
+    Label label = {""};
+    for (int bit = 0; bit < 3; bit++)
+        if (methods & 1U << bit)
+            label = units_label("%s%s%s", label.text, *label.text ? glue : "", names[bit]);
+    return label;
+}
+
+static bool has_hosts(const Summary *summary)
+{
+    const GpuSummary *first = summary->gpus->pdata[0];
+    const GpuSummary *last = summary->gpus->pdata[summary->gpus->len - 1];
+    return first->gpu->host_number != last->gpu->host_number;
+}
+
+char *summary_view_gpu(const Summary *summary, const LogGpu *gpu)
+{
+    const char *host = has_hosts(summary) ? gpu->host : "";
+    Label own = gpu->index >= 0 ? units_label("%d", gpu->index) : units_label("%.16s", gpu->id);
+    return g_strconcat(host, *host ? " " : "", *own.text ? own.text : "-", NULL);
+}
+
+static void add_gpu(Table *table, const Summary *summary, const LogGpu *gpu)
+{
+    g_autofree char *name = summary_view_gpu(summary, gpu);
+    table_add(table, "%s", name);
+}
+
+static void print_table(const Table *table, const char *title, TableFormat format, FILE *out)
+{
+    fputc('\n', out);
+    if (title && format == TABLE_HTML)
+        html_say(out, STYLE_BOLD, title);
+    else if (title)
+        style_line(out, STYLE_BOLD, "%s", title);
+    table_write(table, format, out);
+}
+
+static void add_share(Table *table, const char *title, const Share *share)
+{
+    table_add(table, "%s", title);
+    if (share->all_rows == 0)
+        table_add(table, "unknown");
+    else
+        table_add(table, "%.1f%% of the %s", totals_share_pct(share),
+                  share->all_s > 0 ? "time" : "samples");
+}
+
+static void add_total_energy(Table *table, const LogTotals *all)
+{
+    static const char *const METHODS[] = {"the log's energy column", "power over time",
+                                          "power times --interval"};
+    table_add(table, "Energy");
+    if (!all->methods) {
+        table_add(table, "unknown");
+        return;
+    }
+    bool partial = totals_is_partial(all);
+    table_add(table, "%s (%s kWh)%s, from %s", units_energy(all->energy_j).text,
+              units_significant(all->energy_j / JOULES_PER_KWH).text, partial ? ", partial" : "",
+              method_label(all->methods, METHODS, " and ").text);
+    table_style(table, partial ? STYLE_WARN : STYLE_BOLD);
+}
+
+static void print_overview(const Summary *summary, TableFormat format, FILE *out)
+{
+    static const Column COLUMNS[] = {{NULL, COLUMN_LEFT}, {NULL, COLUMN_LEFT}};
+    g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));
+    const LogTotals *all = &summary->all;
+    const LogSetReport *report = log_set_report(summary->logs);
+    guint logs = report->names->len, gpus = summary->gpus->len;
+    table_add(table, "Log");
+    table_add(table, "%s%s", (char *)report->names->pdata[0],
+              logs > 1 ? units_label(" and %u more", logs - 1).text : "");
+    table_add(table, "Samples");
+    table_add(table, "%" G_GUINT64_FORMAT " from %u GPU%s in %u recording%s%s", all->rows, gpus,
+              gpus == 1 ? "" : "s", summary->recordings, summary->recordings == 1 ? "" : "s",
+              report->bad_rows
+                  ? units_label(", and %" G_GUINT64_FORMAT " skipped", report->bad_rows).text
+                  : "");
+    if (known(all->first.wall_s)) {
+        table_add(table, "Period");
+        table_add(table, "%s to %s", log_time_label(&all->first).text,
+                  log_time_label(&all->last).text);
+    }
+    table_add(table, "Duration");
+    table_add(table, "%s", all->seconds > 0 ? units_duration(all->seconds).text : "unknown");
+    add_total_energy(table, all);
+    add_share(table, "Idle", &all->idle);
+    add_share(table, "Throttled", &all->throttled);
+    table_write(table, format, out);
+}
+
+static void print_readings(const LogTotals *all, TableFormat format, FILE *out)
+{
+    static const Column COLUMNS[] = {{"READING", COLUMN_LEFT},
+                                     {"AVERAGE", COLUMN_RIGHT},
+                                     {"LOWEST", COLUMN_RIGHT},
+                                     {"PEAK", COLUMN_RIGHT}};
+    g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));
+    for (LogReading reading = 0; reading < LOG_READING_COUNT; reading++) {
+        const Spread *spread = &all->value[reading];
+        if (!READINGS[reading].title || spread->count == 0)
+            continue;
+        table_add(table, "%s", READINGS[reading].title);
+        table_add_label(table, units_fixed(spread_mean(spread), 1, READINGS[reading].unit));
+        table_add_label(table, reading_label(reading, spread->min));
+        table_add_label(table, reading_label(reading, spread->max));
+    }
+    print_table(table, NULL, format, out);
+}
+
+#define COST_COLUMNS                                                                       \
+    {"SAMPLES", COLUMN_RIGHT}, {"DURATION", FIGURE}, {"ENERGY", FIGURE}, {"IDLE", FIGURE}, \
+    {                                                                                      \
+        "THROTTLED", FIGURE                                                                \
+    }
+
+static void add_cost(Table *table, const LogTotals *totals)
+{
+    bool partial = totals_is_partial(totals);
+    table_add(table, "%" G_GUINT64_FORMAT, totals->rows);
+    table_add_label(table, units_duration(totals_duration_s(totals)));
+    table_add(table, "%s%s", partial ? ">= " : "", units_energy(totals_energy_j(totals)).text);
+    table_style(table, partial ? STYLE_WARN : STYLE_PLAIN);
+    table_add_label(table, units_fixed(totals_share_pct(&totals->idle), 1, "%"));
+    table_add_label(table, units_fixed(totals_share_pct(&totals->throttled), 1, "%"));
+}
+
+#define LOAD_COLUMNS                                         \
+    {"MEMORY", FIGURE}, {"UTIL", FIGURE}, {"POWER", FIGURE}, \
+    {                                                        \
+        "CPU", FIGURE                                        \
+    }
+static const LogReading LOADS[] = {LOG_MEM_USED, LOG_GPU_UTIL, LOG_POWER, LOG_CPU};
+
+static void add_load(Table *table, const LogTotals *totals)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(LOADS); i++) {
+        const Spread *spread = &totals->value[LOADS[i]];
+        if (spread->count == 0)
+            table_add(table, "-");
+        else
+            table_add(table, "%.1f / %s", spread_mean(spread),
+                      reading_label(LOADS[i], spread->max).text);
+    }
+}
+
+static void print_gpus(const Summary *summary, TableFormat format, FILE *out)
+{
+    static const Column COST[] = {{"GPU", COLUMN_RIGHT}, {"NAME", COLUMN_OPTIONAL}, COST_COLUMNS};
+    static const Column LOAD[] = {{"GPU", COLUMN_RIGHT}, LOAD_COLUMNS};
+    g_autoptr(Table) cost = table_new(COST, G_N_ELEMENTS(COST));
+    g_autoptr(Table) load = table_new(LOAD, G_N_ELEMENTS(LOAD));
+    for (guint i = 0; i < summary->gpus->len; i++) {
+        const GpuSummary *gpu = summary->gpus->pdata[i];
+        add_gpu(cost, summary, gpu->gpu);
+        table_add(cost, "%s", gpu->gpu->name);
+        add_cost(cost, &gpu->totals);
+        add_gpu(load, summary, gpu->gpu);
+        add_load(load, &gpu->totals);
+    }
+    print_table(cost, NULL, format, out);
+    if (summary->gpus->len > 1)
+        print_table(load, "Average / peak", format, out);
+}
+
+static void print_parts(const Summary *summary, TableFormat format, FILE *out)
+{
+    bool by_day = summary->query.by == BY_DAY;
+    const char *title = by_day ? "DAY" : "RECORDING";
+    const Column cost_columns[] = {{title, COLUMN_LEFT}, {"HOST", COLUMN_OPTIONAL}, COST_COLUMNS};
+    const Column load_columns[] = {{title, COLUMN_LEFT}, LOAD_COLUMNS};
+    g_autoptr(Table) cost = table_new(cost_columns, G_N_ELEMENTS(cost_columns));
+    g_autoptr(Table) load = table_new(load_columns, G_N_ELEMENTS(load_columns));
+    for (guint i = 0; i < summary->parts->len; i++) {
+        const Part *part = summary->parts->pdata[i];
+        Label label = by_day
+                          ? date_day_label(part->totals.first.wall_s)
+                          : units_label("%u  %s", i + 1, log_time_label(&part->totals.first).text);
+        table_add_label(cost, label);
+        table_add(cost, "%s", has_hosts(summary) ? part->host : "");
+        add_cost(cost, &part->totals);
+        table_add_label(load, label);
+        add_load(load, &part->totals);
+    }
+    print_table(cost, NULL, format, out);
+    print_table(load, "Average / peak", format, out);
+}
+
+static void print_processes(const Summary *summary, TableFormat format, FILE *out)
+{
+    static const Column COLUMNS[] = {
+        {"PID", COLUMN_RIGHT},     {"GPU", COLUMN_RIGHT},           {"PEAK MEMORY", COLUMN_RIGHT},
+        {"SAMPLES", COLUMN_RIGHT}, {"FIRST SEEN", COLUMN_OPTIONAL}, {"SEEN FOR", FIGURE},
+        {"PROCESS", COLUMN_LEFT},
+    };
+    g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));
+    const GPtrArray *processes = summary->tally->processes;
+    for (guint i = 0; i < processes->len; i++) {
+        const LogProcess *process = processes->pdata[i];
+        LogGpu gpu = *process->first_gpu;
+        if (!process->gpu_is_certain) {
+            gpu.index = -1;
+            gpu.id = process->gpu_id;
+        }
+        table_add(table, "%d", process->pid);
+        add_gpu(table, summary, &gpu);
+        table_add_label(table, reading_label(LOG_MEM_USED, spread_max(&process->mem_mib)));
+        table_add(table, "%" G_GUINT64_FORMAT, process->samples);
+        table_add_label(table, log_time_label(&process->first));
+        table_add_label(table, units_duration(process->last.time_s - process->first.time_s));
+        table_add(table, "%s", process->name);
+    }
+    print_table(table, processes->len ? NULL : "The log lists no processes.", format, out);
+}
+
+static void print_recent(const Summary *summary, TableFormat format, FILE *out)
+{
+    static const Column COLUMNS[] = {{"TIME", COLUMN_OPTIONAL}, {"GPU", FIGURE}, LOAD_COLUMNS};
+    g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));
+    for (size_t i = 0; i < summary->recent_count; i++) {
+        const LogSample *sample = &summary->recent[i].sample;
+        table_add_label(table, log_time_label(&sample->time));
+        add_gpu(table, summary, summary->recent[i].gpu);
+        for (size_t j = 0; j < G_N_ELEMENTS(LOADS); j++)
+            table_add_label(table, reading_label(LOADS[j], sample->value[LOADS[j]]));
+    }
+    print_table(table, "Last samples", format, out);
+}
+
+void summary_view_write(const Summary *summary, TableFormat format, FILE *out)
+{
+    print_overview(summary, format, out);
+    print_readings(&summary->all, format, out);
+    print_gpus(summary, format, out);
+    if (summary->query.by == BY_PROCESS)
+        print_processes(summary, format, out);
+    else if (summary->query.by != BY_NOTHING)
+        print_parts(summary, format, out);
+    if (format == TABLE_TEXT)
+        print_recent(summary, format, out);
+}
+
+void summary_view_explain(const Summary *summary)
+{
+    g_autoptr(GPtrArray) notes = summary_notes(summary);
+    for (guint i = 0; i < notes->len; i++)
+        style_message("%s", (char *)notes->pdata[i]);
+}
+
+static void put_time(json_t *object, const char *key, const LogTime *time)
+{
+    json_put_text(object, key, known(time->wall_s) ? log_time_label(time).text : NULL);
+}
+
+static json_t *gpu_json(const LogGpu *gpu)
+{
+    json_t *object = json_object();
+    json_put(object, "index", gpu->index >= 0 ? gpu->index : NAN);
+    json_put_text(object, "host", gpu->host);
+    json_put_text(object, "uuid", gpu->id);
+    return object;
+}
+
+static json_t *with_totals(json_t *object, const LogTotals *totals)
+{
+    static const char *const METHODS[] = {"counter", "power", "interval"};
+    json_put(object, "rows", (double)totals->rows);
+    put_time(object, "first_time", &totals->first);
+    put_time(object, "last_time", &totals->last);
+    json_put(object, "duration_s", totals_duration_s(totals));
+    json_put(object, "energy_j", totals_energy_j(totals));
+    json_put_text(object, "energy_source", method_label(totals->methods, METHODS, "+").text);
+    json_object_set_new(object, "energy_partial", json_boolean(totals_is_partial(totals)));
+    json_put(object, "idle_pct", totals_share_pct(&totals->idle));
+    json_put(object, "throttled_pct", totals_share_pct(&totals->throttled));
+    for (int reading = 0; reading < LOG_READING_COUNT; reading++)
+        json_object_set_new(object, READINGS[reading].key,
+                            stats_view_spread(&totals->value[reading]));
+    return object;
+}
+
+static json_t *add_array(json_t *object, const char *key)
+{
+    json_t *array = json_array();
+    json_object_set_new(object, key, array);
+    return array;
+}
+
+static void put_parts(json_t *root, const Summary *summary)
+{
+    bool by_day = summary->query.by == BY_DAY;
+    json_t *list = add_array(root, by_day ? "days" : "recordings");
+    for (guint i = 0; i < summary->parts->len; i++) {
+        const Part *part = summary->parts->pdata[i];
+        json_t *object = json_object();
+        if (by_day)
+            json_put_text(object, "day", date_day_label(part->totals.first.wall_s).text);
+        else
+            json_put_text(object, "host", part->host);
+        json_array_append_new(list, with_totals(object, &part->totals));
+    }
+}
+
+static json_t *process_json(const LogProcess *process)
+{
+    const LogGpu *gpu = process->first_gpu;
+    json_t *object = json_object();
+    json_put(object, "pid", process->pid);
+    json_put_text(object, "name", process->name);
+    json_put_text(object, "host", gpu->host);
+    json_put(object, "gpu_index", process->gpu_is_certain && gpu->index >= 0 ? gpu->index : NAN);
+    json_put_text(object, "gpu_uuid", process->gpu_id);
+    json_put(object, "samples", (double)process->samples);
+    put_time(object, "first_time", &process->first);
+    put_time(object, "last_time", &process->last);
+    json_put(object, "peak_mem_mib", spread_max(&process->mem_mib));
+    json_put(object, "mean_mem_mib", spread_mean(&process->mem_mib));
+    return object;
+}
+
+json_t *summary_view_json(const Summary *summary)
+{
+    const LogSetReport *report = log_set_report(summary->logs);
+    json_t *root = json_object();
+    json_put(root, "skipped_rows", (double)report->bad_rows);
+    json_object_set_new(root, "first_skipped",
+                        report->bad_rows == 0
+                            ? json_null()
+                            : json_pack("{so sI so}", "file", json_text(report->first_bad_name),
+                                        "line", (json_int_t)report->first_bad_line, "cause",
+                                        json_text(report->first_bad_cause)));
+    g_autoptr(GPtrArray) notes = summary_notes(summary);
+    json_t *list = add_array(root, "notes");
+    for (guint i = 0; i < notes->len; i++)
+        json_array_append_new(list, json_text(notes->pdata[i]));
+    json_put(root, "recording_count", summary->recordings);
+    json_object_set_new(root, "all", with_totals(json_object(), &summary->all));
+
+    list = add_array(root, "gpus");
+    for (guint i = 0; i < summary->gpus->len; i++) {
+        const GpuSummary *gpu = summary->gpus->pdata[i];
+        json_t *object = gpu_json(gpu->gpu);
+        json_put_text(object, "name", gpu->gpu->name);
+        json_array_append_new(list, with_totals(object, &gpu->totals));
+    }
+    if (summary->query.by == BY_PROCESS) {
+        list = add_array(root, "processes");
+        for (guint i = 0; i < summary->tally->processes->len; i++)
+            json_array_append_new(list, process_json(summary->tally->processes->pdata[i]));
+    } else if (summary->query.by != BY_NOTHING) {
+        put_parts(root, summary);
+    }
+    list = add_array(root, "recent");
+    for (size_t i = 0; i < summary->recent_count; i++) {
+        const LogSample *sample = &summary->recent[i].sample;
+        json_t *object = gpu_json(summary->recent[i].gpu);
+        put_time(object, "time", &sample->time);
+        for (int reading = 0; reading < LOG_READING_COUNT; reading++)
+            json_put(object, READINGS[reading].key, sample->value[reading]);
+        json_array_append_new(list, object);
+    }
+    return root;
+}

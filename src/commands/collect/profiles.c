@@ -1,0 +1,187 @@
+/* Kernel times under a profiler, and the energy of a run without one. */
+#include "base/signals.h"
+#include "base/text.h"
+#include "commands/collect/row.h"
+#include "commands/collect/stage.h"
+#include "render/style.h"
+#include "store/spelling.h"
+
+static const double DEFAULT_MIN_TIME_S = 2;
+
+/* These doubts are of energy, which the profiled runs do not give. */
+static const Mark ENERGY_MARKS = MARK_PARTIAL | MARK_TOO_SHORT | MARK_COUNTER_REJECTED | MARK_MIG;
+
+typedef struct {
+    json_t *nano_secs, *kernels; /* the second by name */
+    Spread nano_sec, cycles, busy_mhz;
+    double resident_mhz;
+    Mark marks;
+} Tally;
+
+static bool check(const Request *request, const Cases *cases, bool here, GError **error)
+{
+    double seconds;
+    g_autofree char *program = g_find_program_in_path(cases->profiler->name);
+    if (cases->repeats == 0)
+        return yaml_fail(cases->root, error, "profiles need 'repeat-times', of 1 or more");
+    if (here && !program)
+        return error_fail(error, "%s is not on PATH; it comes with the CUDA toolkit",
+                          cases->profiler->name);
+    return units_parse_duration("--min-time", request->min_time, &seconds, error);
+}
+
+static char *manner(G_GNUC_UNUSED Campaign *campaign, const Cases *cases)
+{
+    g_autofree char *settings = settings_text(&cases->settings);
+    return g_strdup_printf("%s %u %s", cases->profiler->name, cases->repeats, settings);
+}
+
+static void print(const Campaign *campaign, const Cases *cases, const Case *one, const char *uuid)
+{
+    g_autofree char *folder = g_build_filename(campaign->work, "mnt-collector", "scratch", NULL);
+    g_auto(GStrv) argv = cases->profiler->command_line(folder, one->argv);
+    g_auto(GStrv) variables = station_variables(uuid, cases->profiler->variables);
+    errand_print(&(Errand){argv, .variables = variables});
+}
+
+static void add_kernel(json_t *kernels, const KernelTime *kernel, unsigned repeats)
+{
+    const char *name = kernel->name;
+    json_t *sums = json_object_get(kernels, name);
+    if (!sums)
+        json_object_set_new(
+            kernels, name,
+            sums = json_pack("{ss si si}", "name", name, "launches", 0, "avg_nano_sec", 0));
+    json_put(sums, "launches", row_number(sums, "launches") + kernel->launches / repeats);
+    json_put(sums, "avg_nano_sec", row_number(sums, "avg_nano_sec") + kernel->nano_sec / repeats);
+}
+
+static void add_clocks(Tally *tally, const Observed *observed)
+{
+    spread_merge(&tally->busy_mhz, &observed->busy_mhz);
+    tally->resident_mhz = fmax(tally->resident_mhz, observed->resident_mhz);
+}
+
+static bool repeat(Station *station, const Cases *cases, const Case *one, const char *folder,
+                   Tally *tally, GError **error)
+{
+    const Profiler *profiler = cases->profiler;
+    g_auto(GStrv) argv = profiler->command_line(folder, one->argv);
+    Errand errand = {argv, profiler->variables, folder, .timeout_s = cases->timeout_s};
+    Observed observed;
+    if (!station_run(station, one, &errand, 0, &observed, error)) {
+        g_autofree char *cause = profiler->explain(folder);
+        if (cause)
+            g_prefix_error(error, "%s; ", cause);
+        return false;
+    }
+    g_autoptr(KernelTimes) times = profiler->read(folder, error);
+    if (!times)
+        return false;
+    json_array_append_new(tally->nano_secs, json_quantity(times->nano_sec));
+    spread_add(&tally->nano_sec, times->nano_sec);
+    spread_add(&tally->cycles, times->cycles);
+    for (guint i = 0; i < times->kernels->len; i++)
+        add_kernel(tally->kernels, times->kernels->pdata[i], cases->repeats);
+    add_clocks(tally, &observed);
+    tally->marks |= observed.totals.marks & ~ENERGY_MARKS;
+    return true;
+}
+
+/* Kernel times that took long to get are worth keeping without it. */
+static bool add_energy(Station *station, const Cases *cases, const Case *one, const char *folder,
+                       Tally *tally, json_t *row, GError **error)
+{
+    double min_time_s = DEFAULT_MIN_TIME_S;
+    units_parse_duration("--min-time", station->request->min_time, &min_time_s, NULL);
+    Errand errand = {one->argv, .folder = folder, .timeout_s = cases->timeout_s};
+    Observed observed;
+    g_autoptr(GError) failure = NULL;
+    if (!station_run(station, one, &errand, min_time_s, &observed, &failure)) {
+        if (!signals_stop_was_asked() && !station->broken && errand_check_room(&errand, NULL)) {
+            style_message("the energy is unknown, since without the profiler: %s",
+                          failure->message);
+            return true;
+        }
+        g_propagate_error(error, g_steal_pointer(&failure));
+        return false;
+    }
+    json_put(row, "time_s", observed.time_s);
+    json_put(row, "gpu_energy_j", observed.totals.gpu_j);
+    json_put(row, "host_energy_j", observed.totals.host_j);
+    tally->marks |= observed.totals.marks & ~MARK_UNVERIFIED;
+    if (tally->busy_mhz.count == 0)
+        add_clocks(tally, &observed);
+    return true;
+}
+
+static int compare_longest_first(const void *left, const void *right)
+{
+    double one = row_number(*(json_t *const *)left, "avg_nano_sec"),
+           other = row_number(*(json_t *const *)right, "avg_nano_sec");
+    return (one < other) - (one > other);
+}
+
+static json_t *longest_first(json_t *kernels)
+{
+    g_autoptr(GPtrArray) list = g_ptr_array_new();
+    for (void *at = json_object_iter(kernels); at; at = json_object_iter_next(kernels, at))
+        g_ptr_array_add(list, json_object_iter_value(at));
+    g_ptr_array_sort(list, compare_longest_first);
+    json_t *array = json_array();
+    for (guint i = 0; i < list->len; i++)
+        json_array_append(array, list->pdata[i]);
+    return array;
+}
+
+/* Kernels of microseconds never show as load. The clock rises as soon as a program has the GPU. */
+static void put_times(json_t *row, Tally *tally)
+{
+    double nano_sec = spread_mean(&tally->nano_sec), cycles = spread_mean(&tally->cycles);
+    double mhz = known(cycles) ? 1000 * cycles / nano_sec : spread_mean(&tally->busy_mhz);
+    tally->marks = known(mhz) ? tally->marks & ~MARK_UNVERIFIED : tally->marks | MARK_UNVERIFIED;
+    mhz = round(known(mhz) ? mhz : tally->resident_mhz);
+    json_put(row, "avg_nano_sec", nano_sec);
+    json_put(row, "frequency", mhz);
+    json_put(row, "cycles", known(cycles) ? cycles : nano_sec * mhz / 1000);
+    json_object_set(row, "nano_secs", tally->nano_secs);
+    json_object_set_new(row, "kernels", longest_first(tally->kernels));
+    g_autofree char *marks = spelling_of_marks(tally->marks);
+    row_set_text(row, "marks", marks);
+}
+
+static json_t *make(G_GNUC_UNUSED Campaign *campaign, Station *station, const Cases *cases,
+                    const Case *one, const char *folder, GError **error)
+{
+    g_autoptr(json_t) nano_secs = json_array();
+    g_autoptr(json_t) kernels = json_object();
+    g_autoptr(json_t) row = station_row(station, one);
+    Tally tally = {nano_secs, kernels, .resident_mhz = NAN};
+    for (unsigned i = 0; i < cases->repeats; i++)
+        if (!repeat(station, cases, one, folder, &tally, error))
+            return NULL;
+    if (!add_energy(station, cases, one, folder, &tally, row, error))
+        return NULL;
+    g_autofree char *command = text_shell_words(one->argv);
+    row_set_text(row, "command", command);
+    row_set_text(row, "profiler", cases->profiler->name);
+    row_set_text(row, "gpu_uuid", station->uuid);
+    json_put(row, "repeat_times", cases->repeats);
+    json_put(row, "max_frequency", station->top_mhz);
+    json_put(row, "locked_mhz", station->settings.value[KNOB_CLOCK]);
+    put_times(row, &tally);
+    return g_steal_pointer(&row);
+}
+
+static bool keep(Campaign *campaign, json_t *row, GError **error)
+{
+    return shelf_put(campaign->place.store, SHELF_PROFILES, row, error);
+}
+
+static Label summary(const json_t *row)
+{
+    return units_label("%s in kernels", units_nanoseconds(row_number(row, "avg_nano_sec")).text);
+}
+
+const Stage PROFILES_STAGE = {"profiles", SHELF_PROFILES, true, check,  manner,
+                              print,      make,           keep, summary};

@@ -1,0 +1,231 @@
+#include "commands/collect/remote/mongo.h"
+
+#include "base/signals.h"
+#include "commands/collect/remote/mongo_json.h"
+#include "commands/collect/remote/retry.h"
+
+#include <mongoc/mongoc.h>
+
+enum { CONNECT_MS = 10000, DUPLICATE_KEY = 11000, GLANCE_US = 50000 };
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Mongo, mongo_free)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(mongoc_collection_t, mongoc_collection_destroy)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(mongoc_cursor_t, mongoc_cursor_destroy)
+
+typedef enum { FIND, REMOVE, PUT } Verb;
+
+/* The driver's calls cannot be interrupted, so a thread makes them. If it is abandoned, it keeps
+ * all this for good; no call begins after a signal to stop. */
+struct Mongo {
+    mongoc_uri_t *uri;
+    char *name, *database;
+    mongoc_client_t *client;
+    Retry retry;
+    GAsyncQueue *finished;
+    bool is_abandoned;
+
+    Verb verb;
+    const char *collection;
+    bson_t *filter, *update;
+    json_t *found;
+    bson_error_t failure;
+};
+
+static bool check_uri(const mongoc_uri_t *uri, GError **error)
+{
+    static const char *const UNVERIFIED[] = {"tlsinsecure", "tlsallowinvalidcertificates",
+                                             "tlsallowinvalidhostnames"};
+    for (size_t i = 0; i < G_N_ELEMENTS(UNVERIFIED); i++)
+        if (mongoc_uri_get_option_as_bool(uri, UNVERIFIED[i], false))
+            return error_fail(error, "TLS is always verified; name the authority in 'ca-file'");
+    /* These ask a cloud's metadata service for credentials. */
+    if (g_regex_match_simple("AWS|OIDC", mongoc_uri_get_auth_mechanism(uri) ?: "",
+                             G_REGEX_CASELESS | G_REGEX_RAW, 0))
+        return error_fail(error, "a cloud's own logins are not used; give 'user' and 'password'");
+    return true;
+}
+
+static void set_options(mongoc_uri_t *uri, const Link *link)
+{
+    int timeout_ms = (int)CLAMP(link->timeout_s * 1000, 1, G_MAXINT32);
+    mongoc_uri_set_option_as_int32(uri, "sockettimeoutms", timeout_ms);
+    mongoc_uri_set_option_as_int32(uri, "connecttimeoutms", MIN(timeout_ms, CONNECT_MS));
+    if (link->ca_file && mongoc_uri_get_tls(uri) &&
+        !mongoc_uri_get_option_as_utf8(uri, "tlscafile", NULL))
+        mongoc_uri_set_option_as_utf8(uri, "tlscafile", link->ca_file);
+    mongoc_write_concern_t *concern = mongoc_write_concern_copy(mongoc_uri_get_write_concern(uri));
+    mongoc_write_concern_set_journal(concern, true);
+    mongoc_uri_set_write_concern(uri, concern);
+    mongoc_write_concern_destroy(concern);
+}
+
+static bool configure(Mongo *mongo, const MongoSettings *settings, const Link *link, GError **error)
+{
+    mongoc_uri_t *uri = mongo->uri = mongoc_uri_new_with_error(settings->uri, NULL);
+    if (!uri)
+        return error_fail(error, "the address is not one of MongoDB; a password with '@', ':' or "
+                                 "'/' goes under 'password'");
+    if (settings->user)
+        mongoc_uri_set_username(uri, settings->user);
+    if (settings->password)
+        mongoc_uri_set_password(uri, settings->password);
+    mongo->database = g_strdup(settings->database ?: mongoc_uri_get_database(uri));
+    if (!mongo->database)
+        return error_fail(error, "'database' is missing");
+    const mongoc_host_list_t *hosts = mongoc_uri_get_hosts(uri);
+    mongo->name = g_strconcat(
+        "MongoDB at ", hosts ? hosts->host_and_port : mongoc_uri_get_srv_hostname(uri), NULL);
+    set_options(uri, link);
+    return check_uri(uri, error);
+}
+
+Mongo *mongo_new(const MongoSettings *settings, const Link *link, GError **error)
+{
+    mongoc_log_set_handler(NULL, NULL);
+    mongoc_init();
+    g_autoptr(Mongo) mongo = g_new0(Mongo, 1);
+    mongo->finished = g_async_queue_new();
+    return configure(mongo, settings, link, error) ? g_steal_pointer(&mongo) : NULL;
+}
+
+void mongo_free(Mongo *mongo)
+{
+    /* Destroying a client says goodbye to the server, which may be silent. */
+    static Mongo *volatile left_behind G_GNUC_UNUSED;
+    if (signals_stop_was_asked()) {
+        left_behind = mongo;
+        return;
+    }
+    g_clear_pointer(&mongo->client, mongoc_client_destroy);
+    g_clear_pointer(&mongo->uri, mongoc_uri_destroy);
+    g_async_queue_unref(mongo->finished);
+    retry_clear(&mongo->retry);
+    g_free(mongo->name);
+    g_free(mongo->database);
+    g_free(mongo);
+}
+
+const char *mongo_name(const Mongo *mongo)
+{
+    return mongo->name;
+}
+
+static bool find_all(Mongo *mongo, mongoc_collection_t *collection)
+{
+    g_autoptr(bson_t) options = BCON_NEW("sort", "{", "_id", BCON_INT32(1), "}");
+    g_autoptr(mongoc_cursor_t) cursor =
+        mongoc_collection_find_with_opts(collection, mongo->filter, options, NULL);
+    json_array_clear(mongo->found);
+    for (const bson_t *document; mongoc_cursor_next(cursor, &document);)
+        json_array_append_new(mongo->found, mongo_json_from_bson(document));
+    return !mongoc_cursor_error(cursor, &mongo->failure);
+}
+
+static bool operate(Mongo *mongo)
+{
+    if (!mongo->client) {
+        /* This is where SRV records are looked up. */
+        mongo->client = mongoc_client_new_from_uri(mongo->uri);
+        if (!mongo->client) {
+            bson_set_error(&mongo->failure, MONGOC_ERROR_STREAM, 0, "cannot find its servers");
+            return false;
+        }
+        mongoc_client_set_error_api(mongo->client, MONGOC_ERROR_API_VERSION_2);
+    }
+    g_autoptr(mongoc_collection_t) collection =
+        mongoc_client_get_collection(mongo->client, mongo->database, mongo->collection);
+    if (mongo->verb == FIND)
+        return find_all(mongo, collection);
+    if (mongo->verb == REMOVE)
+        return mongoc_collection_delete_many(collection, mongo->filter, NULL, NULL,
+                                             &mongo->failure);
+    g_autoptr(bson_t) options = BCON_NEW("upsert", BCON_BOOL(true));
+    return mongoc_collection_update_one(collection, mongo->filter, mongo->update, options, NULL,
+                                        &mongo->failure);
+}
+
+static bool may_pass(const bson_error_t *failure)
+{
+    /* A race of two upserts, then the codes of a server that shuts down or is no longer primary. */
+    static const uint32_t CODES[] = {DUPLICATE_KEY, 91, 189, 10107, 11600, 11602, 13435, 13436};
+    for (size_t i = 0; i < G_N_ELEMENTS(CODES); i++)
+        if (failure->code == CODES[i])
+            return true;
+    return failure->domain == MONGOC_ERROR_STREAM ||
+           failure->domain == MONGOC_ERROR_SERVER_SELECTION;
+}
+
+static void *work(void *data)
+{
+    Mongo *mongo = data;
+    bool done = operate(mongo);
+    /* A client would shun a server that failed for five seconds. */
+    if (!done)
+        g_clear_pointer(&mongo->client, mongoc_client_destroy);
+    g_async_queue_push(mongo->finished, mongo);
+    return GINT_TO_POINTER(done);
+}
+
+static Attempt attempt_call(void *data, GError **error)
+{
+    Mongo *mongo = data;
+    GThread *thread = g_thread_new("mongo", work, mongo);
+    while (!g_async_queue_timeout_pop(mongo->finished, GLANCE_US))
+        if (!retry_pause(0, error)) {
+            mongo->is_abandoned = true;
+            g_thread_unref(thread);
+            return ATTEMPT_REFUSED;
+        }
+    if (g_thread_join(thread))
+        return ATTEMPT_DONE;
+    const char *password = mongoc_uri_get_password(mongo->uri);
+    const char *secrets[] = {password && *password ? password : NULL, NULL};
+    g_autofree char *quoted = retry_quote(mongo->failure.message, secrets);
+    bool is_passing = may_pass(&mongo->failure);
+    error_set(error, ERROR_FAILED, "%s: %s%s", mongo->name, quoted,
+              is_passing ? "" : "; check 'mongodb' in the secrets file");
+    return is_passing ? ATTEMPT_UNLUCKY : ATTEMPT_REFUSED;
+}
+
+/* Gives what was found. It takes over `filter` and `update`. */
+static json_t *perform(Mongo *mongo, Verb verb, const char *collection, json_t *filter,
+                       json_t *update, GError **error)
+{
+    g_autoptr(json_t) own_filter = filter, own_update = update;
+    /* json_pack gives NULL for text that is not UTF-8, which must not come to mean "all". */
+    if (!filter)
+        error_set(error, ERROR_FAILED, "%s: a name is not UTF-8 text", mongo->name);
+    if (!filter || !retry_pause(0, error))
+        return NULL;
+    mongo->verb = verb;
+    mongo->collection = g_intern_string(collection);
+    mongo->filter = mongo_json_to_bson(own_filter);
+    mongo->update = mongo_json_to_bson(own_update);
+    mongo->found = json_array();
+    bool done = retry_run(&mongo->retry, attempt_call, mongo, error);
+    if (mongo->is_abandoned)
+        return NULL;
+    bson_destroy(mongo->filter);
+    bson_destroy(mongo->update);
+    g_autoptr(json_t) found = mongo->found;
+    return done ? g_steal_pointer(&found) : NULL;
+}
+
+json_t *mongo_find(Mongo *mongo, const char *collection, json_t *filter, GError **error)
+{
+    return perform(mongo, FIND, collection, filter, NULL, error);
+}
+
+bool mongo_remove(Mongo *mongo, const char *collection, json_t *filter, GError **error)
+{
+    g_autoptr(json_t) done = perform(mongo, REMOVE, collection, filter, NULL, error);
+    return done;
+}
+
+bool mongo_put(Mongo *mongo, const char *collection, const char *id, json_t *members,
+               GError **error)
+{
+    g_autoptr(json_t) done = perform(mongo, PUT, collection, json_pack("{ss}", "id", id),
+                                     json_pack("{sO}", "$set", members), error);
+    return done;
+}

@@ -1,0 +1,27 @@
+/* One file of a schedule, and the files that are kept beside it. */
+#pragma once
+
+#include "commands/collect/model.h"
+#include "commands/collect/stage.h"
+
+typedef struct {
+    char *path;
+    char *stem; /* the path without ".yaml" */
+    Cases *cases;
+    Model *model;           /* NULL under --no-simulation */
+    const Stage *stages[3]; /* those that were not left out; NULL after the last */
+} Agenda;
+
+/* A list of Agenda for a file, or for those in and below a folder that have cases. Every file is
+ * checked before any is run. */
+GPtrArray *agenda_load_all(Campaign *campaign, const char *path, GError **error);
+
+/* The path of the file that names the simulator for this file of cases. */
+char *agenda_find_title(const char *path, GError **error);
+
+/* Appends to STEM-log.csv. `status` is "start", "end" or "error". */
+bool agenda_log(const Agenda *agenda, const Request *request, const char *stage, const char *status,
+                GError **error);
+
+/* The ids of its cases' traces, which it writes to STEM-simulations.yaml. */
+GPtrArray *agenda_trace_ids(const Agenda *agenda, Campaign *campaign, GError **error);

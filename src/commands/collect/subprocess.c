@@ -1,0 +1,131 @@
+#include "commands/collect/subprocess.h"
+
+#include "base/clock.h"
+#include "base/folder.h"
+#include "base/io.h"
+#include "base/signals.h"
+#include "base/sysfile.h"
+#include "base/text.h"
+#include "render/style.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+static const double CHECK_EVERY_S = 0.1;
+
+/* Other people need the disk too. */
+static const double LEAST_FREE_BYTES = 256 * BYTES_PER_MIB;
+
+enum { TAIL_BYTES = 400 };
+
+bool errand_open(const Errand *errand, JobSpec *spec, GError **error)
+{
+    g_autofree char *path = g_build_filename(errand->folder, ERRAND_LOG, NULL);
+    int log = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    if (log < 0)
+        return error_errno(error, "cannot write %s", path);
+    *spec = (JobSpec){.argv = errand->argv,
+                      .variables = errand->variables,
+                      .stdin_fd = sysfile_open("/dev/null"),
+                      .stdout_fd = log,
+                      .stderr_fd = log,
+                      .bound = true,
+                      .fails_whole = true,
+                      .notify = style_message};
+    return true;
+}
+
+void errand_close(JobSpec *spec)
+{
+    if (spec->stdout_fd != spec->stderr_fd)
+        sysfile_close(&spec->stdout_fd);
+    sysfile_close(&spec->stderr_fd);
+    sysfile_close(&spec->stdin_fd);
+}
+
+bool errand_check_size(const Errand *errand, GError **error)
+{
+    struct statvfs disk;
+    if (!(errand->most_bytes > 0))
+        return true;
+    double bytes = folder_bytes(errand->folder);
+    if (bytes > errand->most_bytes)
+        return error_fail(error, "the trace grew past %s; raise max-trace-size",
+                          units_bytes(errand->most_bytes).text);
+    if (bytes > LEAST_FREE_BYTES && statvfs(errand->folder, &disk) == 0 &&
+        (double)disk.f_bavail * (double)disk.f_frsize < LEAST_FREE_BYTES)
+        return error_fail(error, "the trace nearly filled its disk; name another with --work-dir");
+    return true;
+}
+
+bool errand_check_room(const Errand *errand, GError **error)
+{
+    g_autofree char *probe = g_build_filename(errand->folder, ".room", NULL);
+    bool has_room =
+        io_append_line(probe, "\n") || (errno != ENOSPC && errno != EDQUOT) ||
+        error_errno(error, "%s had no room for its output in %s", errand->argv[0], errand->folder);
+    unlink(probe);
+    return has_room;
+}
+
+bool errand_judge(const Errand *errand, const JobOutcome *outcome, bool timed_out, GError **error)
+{
+    if (outcome->stop_signal) {
+        error_set(error, 128 + outcome->stop_signal, "interrupted");
+        return false;
+    }
+    if (!signals_check(error) || !errand_check_size(errand, error) ||
+        !errand_check_room(errand, error))
+        return false;
+    if (timed_out)
+        return error_fail(error, "%s was ended after %s; raise timeout", errand->argv[0],
+                          units_duration(errand->timeout_s).text);
+    return outcome->status == 0 ||
+           error_fail(error, "%s failed with exit status %d", errand->argv[0], outcome->status);
+}
+
+bool errand_run(const Errand *errand, GError **error)
+{
+    JobSpec spec;
+    if (!signals_check(error) || !errand_open(errand, &spec, error))
+        return false;
+    g_autoptr(Job) job = job_start(&spec, error);
+    errand_close(&spec);
+    if (!job)
+        return false;
+    double until_s = errand->timeout_s > 0 ? clock_now_s() + errand->timeout_s : INFINITY;
+    bool timed_out = false;
+    while (!job_wait(job, clock_now_s() + CHECK_EVERY_S)) {
+        timed_out |= clock_now_s() > until_s;
+        if (timed_out || job_outcome(job).stop_signal || !errand_check_size(errand, NULL))
+            job_end(job);
+    }
+    JobOutcome outcome = job_outcome(job);
+    return errand_judge(errand, &outcome, timed_out, error);
+}
+
+void errand_print(const Errand *errand)
+{
+    g_autoptr(GString) line = g_string_new("");
+    for (char **variable = errand->variables; variable && *variable; variable++) {
+        int name = (int)strcspn(*variable, "=") + 1;
+        g_autofree char *value = text_shell_words((char *[]){*variable + name, NULL});
+        g_string_append_printf(line, "%.*s%s ", name, *variable, value);
+    }
+    g_autofree char *words = text_shell_words(errand->argv);
+    style_line(stdout, STYLE_PLAIN, "%s%s", line->str, words);
+}
+
+char *errand_last_line(const char *path)
+{
+    char tail[TAIL_BYTES + 1] = "";
+    int fd = sysfile_open("%s", path);
+    off_t size = lseek(fd, 0, SEEK_END);
+    ssize_t length = pread(fd, tail, TAIL_BYTES, MAX(size - TAIL_BYTES, 0));
+    sysfile_close(&fd);
+    char *newline = strrchr(g_strchomp(tail), '\n');
+    return length > 0 && *tail ? g_strdup(g_strchug(newline ?: tail)) : NULL;
+}

@@ -1,0 +1,191 @@
+#include "commands/collect/trace_cache.h"
+
+#include "base/folder.h"
+#include "base/replace.h"
+#include "base/text.h"
+#include "base/whole_file.h"
+#include "commands/collect/bucket_folder.h"
+#include "commands/collect/cache_entry.h"
+#include "commands/collect/file_lock.h"
+#include "commands/collect/row.h"
+#include "commands/collect/shared_services.h"
+#include "commands/collect/remote/parallel.h"
+
+#include <stdint.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <utime.h>
+
+enum { MOST_PROOFS_MIB = 64 }; /* a file takes about 110 bytes */
+
+typedef struct {
+    S3 *s3;
+    const CacheEntry *entry;
+    size_t prefix_length;
+    GPtrArray *doubtful; /* of S3Object */
+} Filling;
+
+static char *path_of(const Filling *filling, const S3Object *object)
+{
+    return g_strconcat(filling->entry->folder, "/", object->key + filling->prefix_length, NULL);
+}
+
+/* It changes if the object or its copy does. */
+static char *proof_of(const Filling *filling, const S3Object *object)
+{
+    g_autofree char *path = path_of(filling, object);
+    struct stat copy = {0};
+    lstat(path, &copy);
+    return g_strdup_printf("%s %jd %jd.%09ld", object->etag, (intmax_t)copy.st_size,
+                           (intmax_t)copy.st_mtim.tv_sec, copy.st_mtim.tv_nsec);
+}
+
+static bool fetch_one(void *data, size_t index, GError **error)
+{
+    const Filling *filling = data;
+    const S3Object *object = filling->doubtful->pdata[index];
+    g_autofree char *path = path_of(filling, object), *parent = g_path_get_dirname(path),
+                    *partial = g_strdup_printf("%s/%zu", filling->entry->partial, index);
+    if (s3_is_copy(filling->s3, object, path))
+        return true;
+    bool is_here = s3_download(filling->s3, object, partial, error) && folder_make(parent, error) &&
+                   (rename(partial, path) == 0 || error_errno(error, "cannot write %s", path));
+    remove(partial);
+    return is_here;
+}
+
+/* They only save time, so nothing stops for want of them. */
+static json_t *load_proofs(const Workplace *workplace, const char *path)
+{
+    if (!g_file_test(path, G_FILE_TEST_EXISTS))
+        return json_object();
+    g_autoptr(GError) error = NULL;
+    g_autofree char *text = whole_file_read(
+        path, MOST_PROOFS_MIB, "every file of the trace is checked again", NULL, &error);
+    if (!text)
+        workplace->notify("%s", error->message);
+    g_autoptr(json_t) proofs = text ? json_loads(text, 0, NULL) : NULL;
+    return json_is_object(proofs) ? g_steal_pointer(&proofs) : json_object();
+}
+
+static bool save_proofs(const Filling *filling, json_t *proofs, GError **error)
+{
+    for (guint i = 0; i < filling->doubtful->len; i++) {
+        const S3Object *object = filling->doubtful->pdata[i];
+        g_autofree char *proof = proof_of(filling, object);
+        row_set_text(proofs, object->key, proof);
+    }
+    g_autofree char *text = json_dumps(proofs, JSON_COMPACT);
+    return replace_file(filling->entry->proofs, text, strlen(text), error);
+}
+
+static bool check_confined(const Filling *filling, const S3Object *object, GError **error)
+{
+    if (!g_regex_match_simple("(^|/)\\.{0,2}(/|\\z)", object->key, G_REGEX_RAW, 0))
+        return true;
+    g_autofree char *key = text_printable(object->key, NULL);
+    return error_fail(error, "%s: the key %s is no path within the trace's folder",
+                      s3_name(filling->s3), key);
+}
+
+static bool fill(Shared *shared, const Workplace *workplace, const CacheEntry *entry,
+                 const char *s3_path, GError **error)
+{
+    g_autoptr(GPtrArray) objects = bucket_folder_list(shared, s3_path, error);
+    if (!objects)
+        return false;
+    g_autoptr(GPtrArray) doubtful = g_ptr_array_new();
+    g_autoptr(json_t) proofs = load_proofs(workplace, entry->proofs);
+    Filling filling = {shared->s3, entry, strlen(s3_path) + 1, doubtful};
+    double bytes = 0;
+    bool has_list = false;
+    for (guint i = 0; i < objects->len; i++) {
+        S3Object *object = objects->pdata[i];
+        if (g_str_has_suffix(object->key, "/")) /* how consoles mark a folder */
+            continue;
+        if (!check_confined(&filling, object, error))
+            return false;
+        g_autofree char *proof = proof_of(&filling, object);
+        if (g_strcmp0(proof, row_text(proofs, object->key)) != 0)
+            g_ptr_array_add(doubtful, object);
+        bytes += object->bytes;
+        has_list |= g_str_has_suffix(object->key, "/" BUCKET_FOLDER_LIST);
+    }
+    if (!has_list)
+        return error_fail(error, "%s has no " BUCKET_FOLDER_LIST " under %s; trace the case again",
+                          s3_name(shared->s3), s3_path);
+    if (!doubtful->len)
+        return folder_remove(entry->partial, error);
+    double lacking = MAX(bytes - folder_bytes(entry->folder), 0);
+    if (lacking > 0)
+        workplace->notify("downloading %s (%s)", s3_path, units_bytes(lacking).text);
+    cache_entry_trim(workplace->folder, workplace->cache_bytes - lacking);
+    return folder_make(entry->partial, error) && folder_make(entry->folder, error) &&
+           parallel_each(doubtful->len, fetch_one, &filling, error) &&
+           save_proofs(&filling, proofs, error) && folder_remove(entry->partial, error);
+}
+
+/* Some old traces have their files one folder down. */
+static char *find_list(const CacheEntry *entry, GError **error)
+{
+    static const char *const PLACES[] = {"traces", ""};
+    for (size_t i = 0; i < G_N_ELEMENTS(PLACES); i++) {
+        g_autofree char *list =
+            g_build_filename(entry->folder, PLACES[i], BUCKET_FOLDER_LIST, NULL);
+        if (g_file_test(list, G_FILE_TEST_IS_REGULAR) &&
+            !g_file_test(entry->partial, G_FILE_TEST_EXISTS))
+            return g_path_get_dirname(list);
+    }
+    error_set(error, ERROR_FAILED,
+              "%s holds no whole trace; with a secrets file and without --local, it is downloaded",
+              entry->folder);
+    return NULL;
+}
+
+bool trace_cache_has(const Workplace *workplace, const char *s3_path)
+{
+    g_autoptr(CacheEntry) entry = cache_entry_new(workplace->folder, s3_path, NULL);
+    g_autofree char *folder = entry ? find_list(entry, NULL) : NULL;
+    return folder != NULL;
+}
+
+CachedTrace *trace_cache_get(Shared *shared, const Workplace *workplace, const char *s3_path,
+                             GError **error)
+{
+    g_autoptr(CacheEntry) entry = cache_entry_new(workplace->folder, s3_path, error);
+    if (!entry)
+        return NULL;
+    g_autoptr(CachedTrace) trace = g_new(CachedTrace, 1);
+    *trace = (CachedTrace){NULL, file_lock_take(entry->use_lock, LOCK_SH, error),
+                           g_strdup(workplace->folder), workplace->cache_bytes};
+    g_auto(FileLock) alone =
+        trace->lock < 0 ? -1 : file_lock_take(entry->fill_lock, LOCK_EX, error);
+    if (alone < 0 || (shared && !fill(shared, workplace, entry, s3_path, error)))
+        return NULL;
+    utime(entry->folder, NULL);
+    trace->folder = find_list(entry, error);
+    return trace->folder ? g_steal_pointer(&trace) : NULL;
+}
+
+void trace_cache_release(CachedTrace *trace)
+{
+    if (trace->lock >= 0)
+        file_lock_release(trace->lock);
+    cache_entry_trim(trace->work_folder, trace->cache_bytes);
+    g_free(trace->work_folder);
+    g_free(trace->folder);
+    g_free(trace);
+}
+
+bool trace_cache_adopt(const Workplace *workplace, const char *folder, const char *s3_path,
+                       GError **error)
+{
+    g_autoptr(CacheEntry) entry = cache_entry_new(workplace->folder, s3_path, error);
+    if (!entry)
+        return false;
+    if (rename(folder, entry->folder) != 0)
+        return folder_remove(folder, error);
+    utime(entry->folder, NULL);
+    cache_entry_trim(workplace->folder, workplace->cache_bytes);
+    return true;
+}

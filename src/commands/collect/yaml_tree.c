@@ -1,0 +1,233 @@
+#include "commands/collect/yaml_tree.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <yaml.h>
+
+enum { MOST_KEYS = 1000, MOST_VALUES = 2000000 };
+
+typedef struct {
+    const char *path;
+    yaml_parser_t parser;
+    FILE *file;
+    size_t bytes, values;
+    GPtrArray *owned;
+    GHashTable *anchors;
+} Loader;
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(yaml_event_t, yaml_event_delete)
+
+bool yaml_fail(const Yaml *node, GError **error, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    g_autofree char *cause = g_strdup_vprintf(format, args);
+    va_end(args);
+    return error_fail(error, "%s, line %zu: %s", node->path, node->line, cause);
+}
+
+static void node_free(void *data)
+{
+    Yaml *node = data;
+    g_free(node->text);
+    g_clear_pointer(&node->keys, g_ptr_array_unref);
+    g_clear_pointer(&node->items, g_ptr_array_unref);
+    g_free(node);
+}
+
+void yaml_tree_free(Yaml *root)
+{
+    g_ptr_array_unref(root->owned);
+}
+
+static int read_some(void *data, unsigned char *buffer, size_t size, size_t *length)
+{
+    Loader *loader = data;
+    *length = fread(buffer, 1, size, loader->file);
+    loader->bytes += *length;
+    return !ferror(loader->file) && loader->bytes <= (size_t)YAML_MOST_MIB << 20;
+}
+
+static bool next_event(Loader *loader, yaml_event_t *event, GError **error)
+{
+    const yaml_parser_t *parser = &loader->parser;
+    if (yaml_parser_parse(&loader->parser, event))
+        return true;
+    if (ferror(loader->file))
+        return error_errno(error, "cannot read %s", loader->path);
+    if (loader->bytes > (size_t)YAML_MOST_MIB << 20)
+        return error_fail(error, "%s is larger than %d MiB; split it", loader->path, YAML_MOST_MIB);
+    if (parser->error == YAML_READER_ERROR)
+        return error_fail(error, "%s, byte %zu: %s; save it as UTF-8 text", loader->path,
+                          parser->problem_offset + 1, parser->problem);
+    int next = parser->buffer.pointer < parser->buffer.last ? *parser->buffer.pointer : 0;
+    return error_fail(error, "%s, line %zu: %s", loader->path, parser->problem_mark.line + 1,
+                      next == '\t'  ? "YAML allows no tab here; indent with spaces"
+                      : next == '`' ? "remove the backquotes"
+                                    : parser->problem);
+}
+
+static const Yaml *find_key(const Yaml *map, const char *text)
+{
+    for (guint i = 0; i < map->keys->len; i++)
+        if (g_str_equal(((const Yaml *)map->keys->pdata[i])->text, text))
+            return map->keys->pdata[i];
+    return NULL;
+}
+
+static bool add_pair(Yaml *map, Yaml *key, Yaml *value, GError **error)
+{
+    if (map->keys->len == MOST_KEYS)
+        return yaml_fail(key, error, "a map has more than %d keys", MOST_KEYS);
+    g_ptr_array_add(map->keys, key);
+    g_ptr_array_add(map->items, value);
+    return true;
+}
+
+static bool count_values(Loader *loader, const Yaml *node, size_t more, GError **error)
+{
+    return (loader->values += more) <= MOST_VALUES ||
+           yaml_fail(node, error,
+                     "there are more keys and values than the limit of %d; split the file",
+                     MOST_VALUES);
+}
+
+static bool merge(Loader *loader, Yaml *map, const Yaml *from, GError **error)
+{
+    if (from->kind != YAML_MAP)
+        return yaml_fail(from, error, "'<<' needs a map, or a list of maps");
+    if (!count_values(loader, map, 2 * (size_t)from->keys->len, error))
+        return false;
+    for (guint i = 0; i < from->keys->len; i++)
+        if (!find_key(map, ((const Yaml *)from->keys->pdata[i])->text) &&
+            !add_pair(map, from->keys->pdata[i], from->items->pdata[i], error))
+            return false;
+    return true;
+}
+
+/* The map arrives as a list of keys and values in turn. */
+static bool pair_up(Loader *loader, Yaml *map, GError **error)
+{
+    g_autoptr(GPtrArray) flat = map->items;
+    map->keys = g_ptr_array_new();
+    map->items = g_ptr_array_new();
+    const Yaml *merged = NULL;
+    for (guint i = 0; i + 1 < flat->len; i += 2) {
+        Yaml *key = flat->pdata[i];
+        if (key->kind != YAML_TEXT)
+            return yaml_fail(key, error, "a key must be a word");
+        if (find_key(map, key->text))
+            return yaml_fail(key, error, "'%s' is given twice; is a '-' missing?", key->text);
+        if (g_str_equal(key->text, "<<"))
+            merged = flat->pdata[i + 1];
+        else if (!add_pair(map, key, flat->pdata[i + 1], error))
+            return false;
+    }
+    if (!merged || merged->kind != YAML_LIST)
+        return !merged || merge(loader, map, merged, error);
+    for (guint i = 0; i < merged->items->len; i++)
+        if (!merge(loader, map, merged->items->pdata[i], error))
+            return false;
+    return true;
+}
+
+static bool fill_scalar(Yaml *node, const yaml_event_t *event, GError **error)
+{
+    static const char *const NOTHING[] = {"", "~", "null", "Null", "NULL", NULL};
+    node->text = g_strdup((const char *)event->data.scalar.value);
+    bool is_plain = event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
+    node->kind = is_plain && g_strv_contains(NOTHING, node->text) ? YAML_EMPTY : YAML_TEXT;
+    if (is_plain && strstr(node->text, ":\u00a0"))
+        return yaml_fail(node, error, "a no-break space follows a colon; type a plain space");
+    return strlen(node->text) == event->data.scalar.length ||
+           yaml_fail(node, error, "a value holds a zero byte");
+}
+
+static Yaml *read_node(Loader *loader, const yaml_event_t *event, int depth, GError **error);
+
+static bool fill_collection(Loader *loader, Yaml *node, int depth, GError **error)
+{
+    if (depth > YAML_MOST_DEPTH)
+        return yaml_fail(node, error, "it is nested more than %d deep", YAML_MOST_DEPTH);
+    node->items = g_ptr_array_new();
+    for (;;) {
+        g_auto(yaml_event_t) event = {0};
+        if (!next_event(loader, &event, error))
+            return false;
+        if (event.type == YAML_SEQUENCE_END_EVENT || event.type == YAML_MAPPING_END_EVENT)
+            return node->kind == YAML_LIST || pair_up(loader, node, error);
+        Yaml *item = read_node(loader, &event, depth + 1, error);
+        if (!item || !count_values(loader, node, 1, error))
+            return false;
+        g_ptr_array_add(node->items, item);
+    }
+}
+
+static Yaml *read_node(Loader *loader, const yaml_event_t *event, int depth, GError **error)
+{
+    Yaml *node = g_new(Yaml, 1);
+    *node = (Yaml){.kind = event->type == YAML_MAPPING_START_EVENT ? YAML_MAP : YAML_LIST,
+                   .path = loader->path,
+                   .line = event->start_mark.line + 1};
+    g_ptr_array_add(loader->owned, node);
+    if (event->type == YAML_ALIAS_EVENT) {
+        Yaml *named = g_hash_table_lookup(loader->anchors, event->data.alias.anchor);
+        if (!named)
+            yaml_fail(node, error, "a value that begins with '*' names no anchor; quote it");
+        return named;
+    }
+    bool is_scalar = event->type == YAML_SCALAR_EVENT;
+    if (is_scalar ? !fill_scalar(node, event, error) : !fill_collection(loader, node, depth, error))
+        return NULL;
+    const yaml_char_t *anchor = is_scalar                ? event->data.scalar.anchor
+                                : node->kind == YAML_MAP ? event->data.mapping_start.anchor
+                                                         : event->data.sequence_start.anchor;
+    if (anchor)
+        g_hash_table_insert(loader->anchors, g_strdup((const char *)anchor), node);
+    return node;
+}
+
+static bool read_root(Loader *loader, Yaml **root, GError **error)
+{
+    for (;;) {
+        g_auto(yaml_event_t) event = {0};
+        if (!next_event(loader, &event, error))
+            return false;
+        if (event.type == YAML_STREAM_END_EVENT)
+            return *root || error_fail(error, "%s has no settings", loader->path);
+        if (event.type < YAML_ALIAS_EVENT)
+            continue;
+        Yaml *node = read_node(loader, &event, 0, error);
+        if (!node)
+            return false;
+        if (node->kind == YAML_EMPTY)
+            continue;
+        if (node->kind != YAML_MAP)
+            return yaml_fail(node, error, "expected settings, each as 'key: value'");
+        if (*root)
+            return yaml_fail(node, error, "a second document begins; give it a file of its own");
+        *root = node;
+    }
+}
+
+Yaml *yaml_load(const char *path, GError **error)
+{
+    Loader loader = {.path = g_intern_string(path), .file = fopen(path, "re")};
+    if (!loader.file) {
+        error_set_errno(error, "cannot read %s", path);
+        return NULL;
+    }
+    g_autoptr(GPtrArray) owned = loader.owned = g_ptr_array_new_with_free_func(node_free);
+    g_autoptr(GHashTable) anchors = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    loader.anchors = anchors;
+    yaml_parser_initialize(&loader.parser);
+    yaml_parser_set_input(&loader.parser, read_some, &loader);
+    Yaml *root = NULL;
+    bool read = read_root(&loader, &root, error);
+    yaml_parser_delete(&loader.parser);
+    fclose(loader.file);
+    if (!read || !root)
+        return NULL;
+    root->owned = g_ptr_array_ref(owned);
+    return root;
+}

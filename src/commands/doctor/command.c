@@ -1,0 +1,27 @@
+#include "commands/doctor/doctor.h"
+#include "cli/command.h"
+#include "device/select.h"
+#include "commands/govern/undo.h"
+
+static int run_doctor(const Invocation *call, GError **error)
+{
+    g_autoptr(Gpus) gpus = gpus_open(call->sysroot);
+    g_autoptr(GPtrArray) list = select_named(gpus, call->gpus, error);
+    if (!list)
+        return ERROR_USAGE;
+    g_autoptr(GPtrArray) findings = doctor_examine(gpus, list, call->meters, call->sysroot);
+    if (undo_is_owed())
+        checklist_add(findings, "BOINC", VERDICT_LIMITED,
+                      "Run 'gpugauge restore', or 'gpugauge govern' to go on from there.",
+                      "a governor that has ended left changes");
+    return checklist_print(findings, call->json, stdout) ? 0 : ERROR_FAILED;
+}
+
+const Command DOCTOR_COMMAND = {
+    .name = "doctor",
+    .summary = "Say what works on this machine, what does not, and the cure",
+    .examples = "  gpugauge doctor\n"
+                "  sudo gpugauge doctor --json",
+    .traits = USES_GPUS | USES_METERS,
+    .run = run_doctor,
+};

@@ -1,0 +1,194 @@
+#include "commands/doctor/doctor.h"
+
+#include "base/clock.h"
+#include "base/program.h"
+#include "control/client.h"
+#include "job/accumulator.h"
+#include "results/status_view.h"
+
+#include <unistd.h>
+
+/* Long enough for a counter to be found stuck. */
+static const double WATCH_FOR_S = 1.3, WATCH_STEP_S = 0.05;
+
+static void examine_vendor(GPtrArray *findings, const Vendor *vendor, bool any_gpu)
+{
+    const Driver *driver = &vendor->driver;
+    const char *subject = vendor->backend->vendor;
+    g_autofree char *version = status_view_driver(vendor);
+    if (driver->gpu_count > 0)
+        checklist_add(findings, subject, VERDICT_OK, NULL, "%s; %u GPU%s", version,
+                      driver->gpu_count, driver->gpu_count > 1 ? "s" : "");
+    if (driver->problem && driver->absent && any_gpu)
+        checklist_add(findings, subject, VERDICT_ABSENT, NULL, "no GPU");
+    else if (driver->problem)
+        checklist_add(findings, subject, driver->absent ? VERDICT_ABSENT : VERDICT_BROKEN,
+                      driver->cure, "%s", driver->problem);
+}
+
+static void examine_sensors(GPtrArray *findings, const char *subject, const Gpu *gpu)
+{
+    static const Metric EXPECTED[] = {METRIC_MEM_USED, METRIC_GPU_UTIL,  METRIC_TEMP,
+                                      METRIC_POWER,    METRIC_POWER_CAP, METRIC_CLOCK,
+                                      METRIC_THROTTLE, METRIC_PROCESSES};
+    g_autoptr(GString) missing = g_string_new("");
+    for (size_t i = 0; i < G_N_ELEMENTS(EXPECTED); i++)
+        if (!known(gpu->reading.value[EXPECTED[i]]))
+            g_string_append_printf(missing, "%s%s", missing->len ? ", " : "",
+                                   METRICS[EXPECTED[i]].title);
+    if (missing->len > 0)
+        checklist_add(findings, subject, VERDICT_LIMITED, NULL, "it does not report: %s",
+                      missing->str);
+    if (gpu->info.mig)
+        checklist_add(findings, subject, VERDICT_LIMITED, NULL,
+                      "MIG is on: power and energy are of the whole card");
+    if (gpu->reading.value[METRIC_PERSISTENCE] == 0)
+        checklist_add(findings, subject, VERDICT_LIMITED,
+                      "Turn it on with 'sudo nvidia-smi -pm 1'.",
+                      "persistence mode is off, so programs start slowly");
+}
+
+static void examine_energy(GPtrArray *findings, const char *subject, const Gpu *gpu,
+                           const EnergyTrack *track)
+{
+    Energy energy =
+        energy_between(track, track, track->first.at_s, track->last.at_s, gpu->info.power_lag);
+    const char *sensor = gpu->info.power_lag.window_s < 1 ? "instant power" : "its mean power";
+    if (energy.source == ENERGY_UNKNOWN)
+        checklist_add(findings, subject, VERDICT_LIMITED, NULL, "energy cannot be measured");
+    else if (energy.source == ENERGY_COUNTER)
+        checklist_add(findings, subject, VERDICT_OK, NULL, "energy from its counter%s",
+                      known(energy.integral_j) ? ", which agrees with its power" : "");
+    else
+        checklist_add(findings, subject, VERDICT_OK, NULL, "energy by integrating %s; %s", sensor,
+                      energy.counter_rejected ? "its counter is stuck or disagrees"
+                                              : "it has no counter");
+}
+
+static void examine_knobs(GPtrArray *findings, const char *subject, const Gpu *gpu,
+                          const char *sysroot)
+{
+    static const Knob TUNABLE[] = {KNOB_CLOCK, KNOB_POWER_CAP};
+    for (size_t i = 0; i < G_N_ELEMENTS(TUNABLE); i++) {
+        const struct KnobInfo *knob = &KNOBS[TUNABLE[i]];
+        KnobState state;
+        g_autoptr(GError) error = NULL;
+        if (actuator_inspect(gpu, sysroot, TUNABLE[i], &state, &error))
+            checklist_add(findings, subject, VERDICT_OK, NULL, "its %s ranges from %g to %g %s",
+                          knob->title, state.least, state.most, knob->unit);
+        else
+            checklist_add(findings, subject, VERDICT_LIMITED, NULL, "its %s cannot be set: %s",
+                          knob->title, error->message);
+    }
+}
+
+static void examine_control(GPtrArray *findings)
+{
+    g_autofree char *path = guardian_path();
+    g_autofree char *line = guardian_sudoers_line();
+    g_autofree char *cure =
+        g_strdup_printf("If sudo refuses, this sudoers line allows just that: %s", line);
+    if (!path)
+        checklist_add(findings, "Control", VERDICT_LIMITED, "Install it with 'cmake --install'.",
+                      "gpugauge-guardian is missing, so no setting can be changed");
+    else if (geteuid() != 0)
+        checklist_add(findings, "Control", VERDICT_OK, cure,
+                      "settings are changed by a guardian that sudo starts");
+    g_autoptr(GPtrArray) left = guardian_abandoned_gpus();
+    for (guint i = 0; i < left->len; i++)
+        checklist_add(findings, "Control", VERDICT_BROKEN, "Run 'gpugauge restore'.",
+                      "a run that has ended left %s changed", (char *)left->pdata[i]);
+}
+
+static void examine_gpu(GPtrArray *findings, const Gpu *gpu, const EnergyTrack *track,
+                        const char *sysroot)
+{
+    Label subject = units_label("GPU %d", gpu->index);
+    checklist_add(findings, subject.text,
+                  gpu->reading.state == GPU_LOST ? VERDICT_BROKEN : VERDICT_OK, NULL, "%s  %s",
+                  gpu_name(gpu), gpu_id(gpu));
+    if (gpu->reading.state == GPU_LOST) {
+        checklist_add(findings, subject.text, VERDICT_BROKEN, NULL, "lost: %s",
+                      gpu->reading.problem);
+    } else if (gpu->reading.state == GPU_ASLEEP) {
+        checklist_add(findings, subject.text, VERDICT_OK, NULL,
+                      "asleep; it is read once a job wakes it");
+    } else {
+        examine_energy(findings, subject.text, gpu, track);
+        examine_sensors(findings, subject.text, gpu);
+        examine_knobs(findings, subject.text, gpu, sysroot);
+    }
+}
+
+static EnergyTrack *watch_energy(const GPtrArray *list)
+{
+    EnergyTrack *tracks = g_new(EnergyTrack, list->len);
+    bool has_counter = false;
+    for (guint i = 0; i < list->len; i++) {
+        energy_track_init(&tracks[i], WATCH_LONGEST_STEP_S);
+        has_counter |= known(((const Gpu *)list->pdata[i])->reading.value[METRIC_ENERGY]);
+    }
+    double until_s = clock_now_s() + (has_counter ? WATCH_FOR_S : WATCH_STEP_S);
+    for (bool last = list->len == 0; !last; g_usleep(last ? 0 : WATCH_STEP_S * G_USEC_PER_SEC)) {
+        last = clock_now_s() >= until_s;
+        gpus_read_surely(list, METRICS_BASIC);
+        for (guint i = 0; i < list->len; i++)
+            energy_track_add(&tracks[i], energy_sample_of(&((const Gpu *)list->pdata[i])->reading));
+    }
+    return tracks;
+}
+
+static void examine_meters(GPtrArray *findings, const Meters *meters)
+{
+    g_autoptr(GString) names = g_string_new("");
+    for (guint i = 0; i < meters->all->len; i++) {
+        const Meter *meter = meters->all->pdata[i];
+        if (meter->counted)
+            g_string_append_printf(names, "%s%s", names->len ? ", " : "", meter->name);
+    }
+    if (meters->covers)
+        checklist_add(findings, "Host", VERDICT_OK, NULL, "energy of the %s: %s", meters->covers,
+                      names->str);
+    if (meters->problem)
+        checklist_add(findings, "Host", VERDICT_LIMITED, meters->cure, "%s", meters->problem);
+    else if (!meters->covers)
+        checklist_add(
+            findings, "Host", VERDICT_ABSENT,
+            "On a physical machine try 'sudo modprobe intel_rapl_msr', also for AMD CPUs.",
+            "no RAPL, Cray or ACPI meter, so host energy is unknown");
+}
+
+static void examine_campaigns(GPtrArray *findings)
+{
+    g_autofree char *path = program_of_ours("gpugauge-collect");
+    if (path)
+        checklist_add(findings, "Campaigns", VERDICT_OK, NULL,
+                      "'gpugauge collect doctor' checks profilers, tracer and services");
+    else
+        checklist_add(findings, "Campaigns", VERDICT_ABSENT, NULL,
+                      "gpugauge-collect is not installed");
+}
+
+GPtrArray *doctor_examine(const Gpus *gpus, const GPtrArray *list, Meters *meters,
+                          const char *sysroot)
+{
+    GPtrArray *findings = checklist_new();
+    if (gpus->all->len == 0)
+        checklist_add(findings, "GPUs", VERDICT_BROKEN, NULL, "no GPU can be read");
+    for (guint i = 0; i < gpus->vendors->len; i++) {
+        const Vendor *vendor = gpus->vendors->pdata[i];
+        examine_vendor(findings, vendor, gpus->all->len > 0);
+        if (vendor->backend != &NVML_BACKEND && vendor->driver.gpu_count > 0 && geteuid() != 0)
+            checklist_add(
+                findings, vendor->backend->vendor, VERDICT_LIMITED, NULL,
+                "other users' graphics processes are seen only by root itself, not under sudo");
+    }
+    g_autofree EnergyTrack *tracks = watch_energy(list);
+    for (guint i = 0; i < list->len; i++)
+        examine_gpu(findings, list->pdata[i], &tracks[i], sysroot);
+    examine_meters(findings, meters);
+    if (list->len > 0)
+        examine_control(findings);
+    examine_campaigns(findings);
+    return findings;
+}

@@ -1,0 +1,275 @@
+#include "commands/govern/boinc/client.h"
+
+#include "base/clock.h"
+#include "commands/govern/boinc/data_folder.h"
+#include "commands/govern/boinc/markup.h"
+#include "commands/govern/boinc/results.h"
+#include "commands/govern/boinc/rpc.h"
+
+enum { CATALOG_LIFE_S = 45, MOST_TRIES = 3, CPU_THROTTLE_REASON = 64 };
+
+struct BoincClient {
+    char *folder;
+    Rpc rpc;
+    bool authorised; /* this connection */
+    Catalog *catalog;
+    double catalog_until_s;
+    BoincHost host;
+};
+
+BoincClient *boinc_client_new(const char *data_folder, unsigned port)
+{
+    BoincClient *client = g_new0(BoincClient, 1);
+    client->folder = data_folder_find(data_folder);
+    client->rpc = (Rpc){.folder = client->folder, .port = port, .fd = -1};
+    return client;
+}
+
+void boinc_client_free(BoincClient *client)
+{
+    if (!client)
+        return;
+    rpc_close(&client->rpc);
+    g_clear_pointer(&client->host.tasks, g_ptr_array_unref);
+    g_clear_pointer(&client->catalog, catalog_free);
+    g_free(client->folder);
+    g_free(client);
+}
+
+const char *boinc_client_folder(const BoincClient *client)
+{
+    return client->folder;
+}
+
+void boinc_client_forget(BoincClient *client)
+{
+    client->catalog_until_s = 0;
+}
+
+bool boinc_client_is_down(const BoincClient *client)
+{
+    return client->rpc.down;
+}
+
+const BoincHost *boinc_client_last_look(const BoincClient *client)
+{
+    return client->host.tasks ? &client->host : NULL;
+}
+
+/* A new connection may lead to a new client. */
+static bool reach(BoincClient *client, GError **error)
+{
+    if (rpc_is_open(&client->rpc))
+        return true;
+    client->authorised = false;
+    boinc_client_forget(client);
+    return rpc_connect(&client->rpc, error);
+}
+
+/* The text of the error that a reply is, or NULL. Old clients leave its element open. */
+static char *complaint(const GString *reply)
+{
+    if (g_str_has_prefix(reply->str, "<unauthorized"))
+        return g_strdup("it wants a password");
+    return g_str_has_prefix(reply->str, "<error>")
+               ? markup_text(slice_of(reply->str + strlen("<error>")))
+               : NULL;
+}
+
+static bool fail_refused(const char *operation, const GString *reply, GError **error)
+{
+    g_autofree char *why = complaint(reply);
+    int length = (int)strcspn(operation + 1, "/>");
+    if (why)
+        return error_fail(error, "the BOINC client refused %.*s: %s", length, operation + 1, why);
+    return error_fail(error, "the BOINC client sent a broken reply to %.*s", length, operation + 1);
+}
+
+static GString *ask(BoincClient *client, const char *operation, GError **error)
+{
+    g_autoptr(GString) reply = rpc_exchange(&client->rpc, operation, error);
+    g_autofree char *why = reply ? complaint(reply) : NULL;
+    return !why || fail_refused(operation, reply, error) ? g_steal_pointer(&reply) : NULL;
+}
+
+static bool read_status(BoincClient *client, GError **error)
+{
+    const char *operation = "<get_cc_status/>";
+    g_autoptr(GString) reply = ask(client, operation, error);
+    Element status;
+    if (!reply)
+        return false;
+    if (!markup_find(slice_of_string(reply), "cc_status", &status))
+        return fail_refused(operation, reply, error);
+    unsigned all = catalog_count(markup_child_number(status.inner, "task_suspend_reason"));
+    client->host.gpus_suspended = markup_child_number(status.inner, "gpu_suspend_reason") > 0 ||
+                                  (all && all != CPU_THROTTLE_REASON);
+    return true;
+}
+
+static bool read_catalog(BoincClient *client, GError **error)
+{
+    if (clock_now_s() < client->catalog_until_s)
+        return true;
+    g_autoptr(GString) reply = ask(client, "<get_state/>", error);
+    Catalog *catalog = reply ? catalog_parse(slice_of_string(reply), error) : NULL;
+    if (!catalog)
+        return false;
+    g_clear_pointer(&client->catalog, catalog_free);
+    client->catalog = catalog;
+    client->catalog_until_s = clock_now_s() + CATALOG_LIFE_S;
+    client->host.version = catalog->version;
+    client->host.apps = catalog->apps;
+    client->host.cpus = catalog->cpus;
+    client->host.gpus = catalog->gpus;
+    return true;
+}
+
+/* Tasks may arrive between the two questions. */
+static bool read_tasks(BoincClient *client, GError **error)
+{
+    for (int tries = 0; tries < MOST_TRIES; tries++) {
+        g_clear_pointer(&client->host.tasks, g_ptr_array_unref);
+        if (!read_catalog(client, error))
+            return false;
+        g_autoptr(GString) reply = ask(client, "<get_results/>", error);
+        unsigned strangers;
+        if (!reply || !(client->host.tasks = results_parse(slice_of_string(reply), client->catalog,
+                                                           &strangers, error)))
+            return false;
+        if (strangers == 0)
+            return true;
+        boinc_client_forget(client);
+    }
+    return error_fail(error, "the BOINC client lists tasks without their apps");
+}
+
+const BoincHost *boinc_client_look(BoincClient *client, GError **error)
+{
+    if (reach(client, error) && read_tasks(client, error) && read_status(client, error))
+        return &client->host;
+    g_clear_pointer(&client->host.tasks, g_ptr_array_unref);
+    rpc_close(&client->rpc);
+    return NULL;
+}
+
+static GString *offer_password(BoincClient *client, const char *password, GError **error)
+{
+    g_autoptr(GString) challenge = ask(client, "<auth1/>", error);
+    if (!challenge)
+        return NULL;
+    g_autofree char *nonce = markup_child_text(slice_of_string(challenge), "nonce");
+    if (!*nonce) {
+        fail_refused("<auth1/>", challenge, error);
+        return NULL;
+    }
+    g_autofree char *secret = g_strconcat(nonce, password, NULL);
+    g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_MD5, secret, -1);
+    g_autofree char *answer =
+        g_strdup_printf("<auth2>\n<nonce_hash>%s</nonce_hash>\n</auth2>", hash);
+    return rpc_exchange(&client->rpc, answer, error);
+}
+
+bool boinc_client_authorise(BoincClient *client, GError **error)
+{
+    if (!reach(client, error))
+        return false;
+    if (client->authorised)
+        return true;
+    /* Debian's password is blank, in a file that only the group boinc may read. */
+    g_autoptr(GError) unread = NULL;
+    g_autofree char *password = data_folder_password(client->folder, &unread);
+    g_autoptr(GString) verdict = offer_password(client, password ?: "", error);
+    client->authorised = verdict && markup_find(slice_of_string(verdict), "authorized", NULL);
+    if (client->authorised)
+        return true;
+    rpc_close(&client->rpc);
+    if (!verdict)
+        return false;
+    if (!markup_find(slice_of_string(verdict), "unauthorized", NULL))
+        return fail_refused("<auth2>", verdict, error);
+    if (unread)
+        return error_fail(error,
+                          "the BOINC client wants its password, but %s; name its folder with "
+                          "--data-dir, and run as a member of its group, usually boinc",
+                          unread->message);
+    return error_fail(error,
+                      "the BOINC client refused the password in %s/gui_rpc_auth.cfg; restart the "
+                      "client if that file has changed, or name its folder with --data-dir",
+                      client->folder);
+}
+
+static GString *ask_authorised(BoincClient *client, const char *operation, GError **error)
+{
+    return boinc_client_authorise(client, error) ? rpc_exchange(&client->rpc, operation, error)
+                                                 : NULL;
+}
+
+/* A complaint that starts with `harmless`, if any, is a success too. */
+static bool order(BoincClient *client, const char *operation, const char *harmless, GError **error)
+{
+    g_autoptr(GString) reply = ask_authorised(client, operation, error);
+    if (!reply)
+        return false;
+    g_autofree char *why = complaint(reply);
+    if (why ? harmless && slice_starts_with(slice_of(why), harmless)
+            : markup_find(slice_of_string(reply), "success", NULL))
+        return true;
+    rpc_close(&client->rpc);
+    return fail_refused(operation, reply, error);
+}
+
+/* The client knows fewer escapes than g_markup_escape_text writes. */
+static char *escaped(const char *text)
+{
+    GString *out = g_string_new(NULL);
+    for (; *text; text++) {
+        if (*text == '&' || *text == '<')
+            g_string_append(out, *text == '&' ? "&amp;" : "&lt;");
+        else
+            g_string_append_c(out, *text);
+    }
+    return g_string_free(out, FALSE);
+}
+
+bool boinc_client_suspend(BoincClient *client, const char *project_url, const char *task,
+                          bool suspended, GError **error)
+{
+    const char *verb = suspended ? "suspend_result" : "resume_result";
+    g_autofree char *url = escaped(project_url), *name = escaped(task);
+    g_autofree char *operation = g_strdup_printf(
+        "<%s>\n<project_url>%s</project_url>\n<name>%s</name>\n</%s>", verb, url, name, verb);
+    return order(client, operation, suspended ? NULL : "no such", error);
+}
+
+bool boinc_client_reread(BoincClient *client, GError **error)
+{
+    boinc_client_forget(client);
+    return order(client, "<read_cc_config/>", NULL, error);
+}
+
+bool boinc_client_get_config(BoincClient *client, const char *project_url, GString **text,
+                             GError **error)
+{
+    g_autofree char *url = escaped(project_url);
+    g_autofree char *operation =
+        g_strdup_printf("<get_app_config>\n<url>%s</url>\n</get_app_config>", url);
+    g_autoptr(GString) reply = ask_authorised(client, operation, error);
+    if (!reply)
+        return false;
+    g_autofree char *why = complaint(reply);
+    if (why)
+        return strstr(why, "not found") || fail_refused(operation, reply, error);
+    *text = g_steal_pointer(&reply);
+    return true;
+}
+
+bool boinc_client_set_config(BoincClient *client, const char *project_url, Slice element,
+                             GError **error)
+{
+    g_autofree char *url = escaped(project_url);
+    g_autofree char *operation =
+        g_strdup_printf("<set_app_config>\n<url>%s</url>\n%.*s\n</set_app_config>", url,
+                        (int)element.length, element.at);
+    return order(client, operation, NULL, error);
+}

@@ -1,0 +1,33 @@
+/* A project's app_config.xml, by the best way that this user has: replaced at once, else rewritten
+ * in place, else written by the client if that loses nothing. */
+#pragma once
+
+#include "commands/govern/boinc/client.h"
+#include "commands/govern/boinc/project_file.h"
+
+typedef struct {
+    BoincClient *client;
+    char *project_url;
+    ProjectFile file;
+    GString *text; /* as last read or written; empty if there is no file */
+    bool exists;
+} Config;
+
+Config *config_read(BoincClient *client, const char *project_url, GError **error);
+void config_free(Config *config);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Config, config_free)
+
+static inline Slice config_text(const Config *config)
+{
+    return slice_of_string(config->text);
+}
+
+/* It does nothing if the text is the same. Otherwise the old one is first saved in
+ * `backup_folder`: as PROJECT.first.xml unless that is there, and as PROJECT.last.xml. */
+bool config_write(Config *config, Slice text, const char *backup_folder, GError **error);
+
+/* Where the file cannot be removed, it is left without settings. */
+bool config_remove(Config *config, const char *backup_folder, GError **error);
+
+/* Removes the backups if the file is again as it first was. */
+void config_drop_backups(const Config *config, const char *backup_folder);

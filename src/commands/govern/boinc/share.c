@@ -1,0 +1,231 @@
+#include "commands/govern/boinc/share.h"
+
+#include "commands/govern/boinc/app_config.h"
+#include "commands/govern/boinc/config.h"
+#include "commands/govern/boinc/edit.h"
+#include "commands/govern/boinc/memory.h"
+
+#define MILLIONTH 1e-6
+
+enum { MOST_X = 1000 };
+
+/* The client adds shares up, so rounding can cost it the last task. */
+unsigned share_x(double gpu_usage)
+{
+    unsigned x = 0;
+    double used = gpu_usage;
+    for (; gpu_usage > 0 && used <= 1 && x < MOST_X; x++)
+        used += gpu_usage;
+    return MAX(x, 1);
+}
+
+double share_usage(unsigned x)
+{
+    x = CLAMP(x, 1, MOST_X);
+    double millionths = floor(1e6 / x);
+    return (share_x(millionths / 1e6) < x ? millionths - 1 : millionths) / 1e6;
+}
+
+ShareEffect share_effect(const BoincHost *host)
+{
+    if (host->version >= 80209)
+        return SHARE_NEW_TASKS;
+    return host->version >= 80200 && host->version <= 80202 ? SHARE_AFTER_RESTART : SHARE_AT_ONCE;
+}
+
+static const BoincHost *look_afresh(BoincClient *client, GError **error)
+{
+    boinc_client_forget(client);
+    return boinc_client_look(client, error);
+}
+
+static const BoincApp *gpu_app(BoincClient *client, const char *project_url, const char *name,
+                               GError **error)
+{
+    const BoincHost *host = look_afresh(client, error);
+    const BoincApp *app = host ? boinc_host_app(host, project_url, name) : NULL;
+    if (app && app->vendors)
+        return app;
+    if (host)
+        error_set(error, ERROR_FAILED, "the BOINC client has no GPU version of %s", name);
+    return NULL;
+}
+
+/* Whether each GPU version has `usage`, or with NAN the usage of its like among `old`. */
+static bool in_force(const BoincApp *app, double usage, const GArray *old)
+{
+    for (unsigned i = 0; app && i < app->versions->len; i++) {
+        const BoincVersion *version = &g_array_index(app->versions, BoincVersion, i);
+        double wanted = usage;
+        for (unsigned j = 0; old && j < old->len; j++) {
+            const BoincVersion *like = &g_array_index(old, BoincVersion, j);
+            if (boinc_version_has_gpu(like) && g_str_equal(like->plan_class, version->plan_class))
+                wanted = like->gpu_usage;
+        }
+        if (boinc_version_has_gpu(version) && fabs(version->gpu_usage - wanted) > MILLIONTH / 2)
+            return false;
+    }
+    return true;
+}
+
+static bool fail_ignored(const Config *config, const char *app, GError **error)
+{
+    g_autoptr(GString) seen = NULL;
+    if (boinc_client_get_config(config->client, config->project_url, &seen, NULL) && !seen)
+        return error_fail(error,
+                          "the BOINC client cannot read %s; try chmod a+r on it, and check that "
+                          "--data-dir names this client's folder",
+                          config->file.path);
+    return error_fail(error,
+                      "the BOINC client did not take the share of %s from %s; its event log may "
+                      "say why",
+                      app, config->file.path);
+}
+
+/* *taken is false after a success only with a client that waits for its restart. */
+static bool enforce(const Config *config, const char *app, double usage, const GArray *old,
+                    bool *taken, GError **error)
+{
+    if (!boinc_client_reread(config->client, error))
+        return false;
+    const BoincHost *host = boinc_client_look(config->client, error);
+    if (!host)
+        return false;
+    *taken = in_force(boinc_host_app(host, config->project_url, app), usage, old);
+    return *taken || share_effect(host) == SHARE_AFTER_RESTART || fail_ignored(config, app, error);
+}
+
+static bool fail_in_file(const Config *config, GError **error)
+{
+    g_autoptr(GError) why = error ? g_steal_pointer(error) : NULL;
+    return error_fail(error, "%s, %s; mend or remove the file", config->file.path,
+                      why ? why->message : "");
+}
+
+static bool write_or_remove(Config *config, bool exists, Slice text, const char *backup_folder,
+                            GError **error)
+{
+    return exists ? config_write(config, text, backup_folder, error)
+                  : config_remove(config, backup_folder, error);
+}
+
+json_t *share_remember(BoincClient *client, const char *project_url, const char *app,
+                       GError **error)
+{
+    g_autofree char *name = g_strdup(app);
+    g_autoptr(Config) config = config_read(client, project_url, error);
+    const BoincApp *found = config ? gpu_app(client, config->project_url, name, error) : NULL;
+    if (!found)
+        return NULL;
+    /* What cannot be edited is not worth going back to. */
+    g_autoptr(GString) trial = edit_pin_shares(config_text(config), name, found->versions, error);
+    if (!trial) {
+        fail_in_file(config, error);
+        return NULL;
+    }
+    return memory_to_json(found, config->exists, config_text(config));
+}
+
+bool share_set(BoincClient *client, const char *project_url, const char *app, unsigned x,
+               const char *backup_folder, GError **error)
+{
+    /* The caller's text may belong to the last BoincHost. */
+    g_autofree char *url = g_strdup(project_url), *name = g_strdup(app);
+    const BoincApp *found =
+        boinc_client_authorise(client, error) ? gpu_app(client, url, name, error) : NULL;
+    g_autoptr(Config) config = found ? config_read(client, url, error) : NULL;
+    if (!config)
+        return false;
+    double usage = share_usage(x);
+    g_autoptr(GString) text =
+        edit_set_share(config_text(config), name, found->versions, usage, error);
+    if (!text)
+        return fail_in_file(config, error);
+    g_autoptr(GString) before = g_string_new_len(config->text->str, config->text->len);
+    bool existed = config->exists, taken;
+    if (!config_write(config, slice_of_string(text), backup_folder, error))
+        return false;
+    if (enforce(config, name, usage, NULL, &taken, error))
+        return true;
+    if (write_or_remove(config, existed, slice_of_string(before), backup_folder, NULL))
+        boinc_client_reread(client, NULL);
+    return false;
+}
+
+/* The client keeps a share, even over a restart, until a file states another. So it first reads a
+ * text that states the old one, and that text stays if it cannot do so now. */
+static bool go_back(Config *config, const ShareMemory *memory, const BoincHost *host,
+                    const char *backup_folder, GError **error)
+{
+    g_autoptr(GString) last = edit_undo(config_text(config), slice_of_string(memory->file),
+                                        memory->app, memory->versions, error);
+    g_autoptr(GString) pinned =
+        last ? edit_pin_shares(slice_of_string(last), memory->app, memory->versions, error) : NULL;
+    if (!pinned)
+        return fail_in_file(config, error);
+    if (!host)
+        return config_write(config, slice_of_string(pinned), backup_folder, error);
+    const BoincApp *app = boinc_host_app(host, memory->project_url, memory->app);
+    bool taken = in_force(app, NAN, memory->versions);
+    if (taken && g_string_equal(last, config->text))
+        return true;
+    if (!boinc_client_authorise(config->client, error) ||
+        (app && !(config_write(config, slice_of_string(pinned), backup_folder, error) &&
+                  enforce(config, memory->app, NAN, memory->versions, &taken, error))))
+        return false;
+    if (!taken || g_string_equal(last, config->text))
+        return true;
+    bool exists = last->len > 0 || (memory->had_file && memory->file->len == 0);
+    return write_or_remove(config, exists, slice_of_string(last), backup_folder, error) &&
+           boinc_client_reread(config->client, error);
+}
+
+static bool has_project(const BoincHost *host, const char *project_url)
+{
+    for (unsigned i = 0; i < host->apps->len; i++)
+        if (g_str_equal(((const BoincApp *)host->apps->pdata[i])->project_url, project_url))
+            return true;
+    return false;
+}
+
+bool share_put_back(BoincClient *client, const json_t *memory, const char *backup_folder,
+                    GError **error)
+{
+    g_autoptr(ShareMemory) old = memory_from_json(memory, error);
+    if (!old)
+        return false;
+    g_autoptr(GError) unseen = NULL;
+    const BoincHost *host = look_afresh(client, &unseen);
+    if (!host && !boinc_client_is_down(client))
+        return error_fail(error, "%s", unseen->message);
+    g_autoptr(GError) unread = NULL;
+    g_autoptr(Config) config = config_read(client, old->project_url, &unread);
+    /* A project that was removed took its folder with it. */
+    if (!config)
+        return (host && !has_project(host, old->project_url)) ||
+               error_fail(error, "%s", unread->message);
+    if (!go_back(config, old, host, backup_folder, error))
+        return false;
+    config_drop_backups(config, backup_folder);
+    return true;
+}
+
+char *share_obstacle(BoincClient *client, const char *project_url, const char *app, unsigned x)
+{
+    const BoincHost *host = boinc_client_last_look(client);
+    g_autoptr(Config) config = config_read(client, project_url, NULL);
+    const char *element = NULL;
+    double limit = config ? app_config_limit(config_text(config), app, &element) : INFINITY;
+    double tasks = x * fmax(host ? host->gpus : 1, 1);
+    if (config && limit < tasks)
+        return g_strdup_printf("%s is %.0f in %s", element, limit, config->file.path);
+    /* The client lets GPU tasks claim one CPU more than it has. */
+    const BoincApp *found = host ? boinc_host_app(host, project_url, app) : NULL;
+    for (unsigned i = 0; found && i < found->versions->len; i++) {
+        const BoincVersion *version = &g_array_index(found->versions, BoincVersion, i);
+        if (boinc_version_has_gpu(version) && version->cpu_usage * tasks > host->cpus + 1)
+            return g_strdup_printf("cpu_usage is %g, and the client has %.0f CPUs",
+                                   version->cpu_usage, host->cpus);
+    }
+    return NULL;
+}

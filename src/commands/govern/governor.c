@@ -1,0 +1,385 @@
+#include "commands/govern/governor.h"
+
+#include "base/clock.h"
+#include "base/signals.h"
+#include "commands/govern/boinc/share.h"
+#include "commands/govern/advice.h"
+#include "commands/govern/holds.h"
+#include "commands/govern/overdue.h"
+#include "commands/govern/shares.h"
+#include "sample/ticker.h"
+#include "render/style.h"
+
+static const double SAVE_EVERY_S = 300, WATCH_HOLD_EVERY_S = 1, POWER_EVERY_S = 1;
+
+/* Each try may rewrite the file twice, so the wait doubles after each failure, up to this. */
+static const double LONGEST_RETRY_S = 300;
+
+typedef struct {
+    Mandate *mandate;
+    BoincClient *client;
+    Survey *survey;
+    Bulletin bulletin;
+    Advice advice;
+    Overdue *overdue;
+    State *state; /* NULL until there is something to govern */
+    Policy *policy;
+    Holds holds;
+    GHashTable *charges; /* by an app's key */
+    double report_at_s, save_at_s;
+} Governor;
+
+/* An app that has been governed in this run. It outlives the scene, which a change ends. */
+typedef struct {
+    char *key, *project_url, *app;
+    unsigned x;        /* as last seen or set */
+    unsigned safe_x;   /* never below the lowest that is allowed */
+    PolicyOrder order; /* the latest */
+    unsigned failures; /* in a row, at that order's X */
+    double retry_s;
+} Charge;
+
+static bool take_office(Governor *governor, GError **error)
+{
+    const char *folder = boinc_client_folder(governor->client);
+    g_autofree char *path = state_path(governor->client, governor->mandate->port);
+    State *state = governor->state = state_claim(path, folder, error);
+    if (!state)
+        return false;
+    json_put_text(state->root, "data_folder", folder);
+    json_put(state->root, "port", governor->mandate->port);
+    governor->holds = (Holds){governor->client, state, .watcher = -1};
+    governor->policy = policy_new(json_object_get(state->root, "learnt"));
+    return state_save(state, error);
+}
+
+static void complain(Governor *governor, const char *subject, GError *error)
+{
+    bulletin_stand(&governor->bulletin, subject, error ? error->message : NULL);
+    g_clear_error(&error);
+}
+
+static void save(Governor *governor)
+{
+    GError *error = NULL;
+    json_object_set_new(governor->state->root, "learnt", policy_learnt(governor->policy));
+    state_save(governor->state, &error);
+    complain(governor, "state", error);
+    governor->save_at_s = clock_now_s() + SAVE_EVERY_S;
+}
+
+static void follow_config(Governor *governor)
+{
+    g_autoptr(GError) error = NULL;
+    if (!mandate_refresh(governor->mandate, &error))
+        g_prefix_error(&error, "the last good settings stay: ");
+    complain(governor, "config", g_steal_pointer(&error));
+    g_free(governor->bulletin.log_path);
+    governor->bulletin.log_path = mandate_log_path(governor->mandate);
+    governor->bulletin.logs_reports = governor->mandate->config.log_all;
+}
+
+static void restart(Governor *governor, const BoincTask *task, const char *why)
+{
+    GError *error = NULL;
+    if (holds_begin(&governor->holds, task, &error))
+        bulletin_tell(&governor->bulletin, "restarting %s from its checkpoint: it %s", task->name,
+                      why);
+    complain(governor, "restart", error);
+}
+
+static void check_overdue(Governor *governor, const BoincHost *host)
+{
+    const Mandate *mandate = governor->mandate;
+    bool restarts = (mandate->flags->auto_suspend || mandate->config.auto_suspend) &&
+                    governor->state && !mandate_only_watches(mandate);
+    for (guint i = 0; i < host->tasks->len && !(restarts && holds_any(&governor->holds)); i++) {
+        const BoincTask *task = host->tasks->pdata[i];
+        if (!task->vendor || task->state != BOINC_RUNNING || task->suspended)
+            continue;
+        Label why =
+            overdue_check(governor->overdue, task, mandate_most_task_s(mandate, task->name));
+        if (*why.text && restarts && mandate_allowed(mandate, task->app->name))
+            restart(governor, task, why.text);
+        else if (*why.text)
+            bulletin_tell(&governor->bulletin, "%s %s", task->name, why.text);
+    }
+    overdue_forget_rest(governor->overdue, host);
+}
+
+static void charge_free(void *data)
+{
+    Charge *charge = data;
+    g_free(charge->key);
+    g_free(charge->project_url);
+    g_free(charge->app);
+    g_free(charge);
+}
+
+static Charge *charge_for(Governor *governor, const char *key, const char *project_url,
+                          const char *app)
+{
+    Charge *charge = g_hash_table_lookup(governor->charges, key);
+    if (!charge) {
+        charge = g_new(Charge, 1);
+        *charge = (Charge){g_strdup(key), g_strdup(project_url), .app = g_strdup(app)};
+        g_hash_table_insert(governor->charges, charge->key, charge);
+    }
+    return charge;
+}
+
+static void open_apps(Governor *governor)
+{
+    Survey *survey = governor->survey;
+    for (guint i = 0; i < survey->apps->len; i++) {
+        SceneApp *app = &g_array_index(survey->apps, SceneApp, i);
+        const char *name = ((const BoincApp *)survey->app_sources->pdata[i])->name;
+        guint32 allowed = mandate_allowed(governor->mandate, name);
+        g_autofree char *message = g_strdup_printf(
+            "%s is left alone: the memory of its GPU cannot be read; see 'gpugauge doctor'", name);
+        bulletin_stand(&governor->bulletin, app->name, allowed && !app->cards ? message : NULL);
+        app->allowed = app->cards ? allowed : 0;
+    }
+}
+
+/* The charges whose X is to change now. */
+static GPtrArray *decide(Governor *governor, const BoincHost *host)
+{
+    const Survey *survey = governor->survey;
+    const Scene *scene = &survey->scene;
+    open_apps(governor);
+    g_autofree PolicyOrder *orders = g_new0(PolicyOrder, scene->app_count);
+    policy_step(governor->policy, &governor->mandate->goal, scene, orders);
+    GPtrArray *changes = g_ptr_array_new();
+    for (unsigned i = 0; i < scene->app_count; i++) {
+        const BoincApp *app = survey->app_sources->pdata[i];
+        unsigned written_x = shares_written_x(governor->state, host, app);
+        if (!scene->apps[i].allowed)
+            continue;
+        if (orders[i].restart >= 0 && !holds_any(&governor->holds))
+            restart(governor, survey->task_sources->pdata[orders[i].restart],
+                    "keeps its old share, and the card's memory is full");
+        Charge *charge = charge_for(governor, scene->apps[i].name, app->project_url, app->name);
+        if (orders[i].x != charge->order.x || orders[i].x == written_x)
+            charge->failures = 0;
+        charge->x = written_x;
+        charge->safe_x = MAX(orders[i].safe_x, (unsigned)__builtin_ctz(scene->apps[i].allowed));
+        charge->order = orders[i];
+        if (orders[i].x != written_x && (charge->failures == 0 || scene->now_s >= charge->retry_s))
+            g_ptr_array_add(changes, charge);
+    }
+    return changes;
+}
+
+static void carry_out(Governor *governor, Charge *charge, ShareEffect effect)
+{
+    static const char *const WHEN[] = {
+        [SHARE_AT_ONCE] = "",
+        [SHARE_NEW_TASKS] = " (pending: this client applies it to new tasks only)",
+        [SHARE_AFTER_RESTART] = " (pending until the client is restarted)"};
+    GError *error = NULL;
+    g_autofree char *subject = g_strconcat("set ", charge->key, NULL);
+    g_autofree char *reason = g_strconcat(*charge->order.reason ? charge->order.reason
+                                                                : "the pending change is withdrawn",
+                                          WHEN[effect], NULL);
+    /* The order was for another X, so the next look decides again. */
+    if (shares_moved(governor->state, governor->client, charge->key, charge->x))
+        return;
+    if (shares_set(governor->state, governor->client, charge->key, charge->project_url, charge->app,
+                   charge->x, charge->order.x, &error)) {
+        bulletin_change(&governor->bulletin, charge->app, charge->x, charge->order.x, reason);
+        charge->x = charge->order.x;
+    } else {
+        double wait_s = governor->mandate->interval_s * (exp2(charge->failures++) - 1);
+        charge->retry_s = clock_now_s() + fmin(wait_s, LONGEST_RETRY_S);
+    }
+    g_prefix_error(&error, "cannot change X of %s: ", charge->app);
+    complain(governor, subject, error);
+}
+
+static void govern(Governor *governor, const BoincHost *host)
+{
+    GError *error = NULL;
+    if (holds_any(&governor->holds) &&
+        holds_are_due(&governor->holds, host, fmax(governor->mandate->config.sleep_t, 0))) {
+        holds_end(&governor->holds, &error);
+        complain(governor, "resume", error);
+    }
+    ShareEffect effect = share_effect(host);
+    g_autoptr(GPtrArray) changes = decide(governor, host);
+    for (unsigned i = 0; i < governor->survey->scene.app_count && changes->len == 0; i++)
+        if (governor->survey->scene.apps[i].allowed)
+            advice_on_shortfall(&governor->advice, governor->survey, i);
+    for (guint i = 0; i < changes->len; i++)
+        carry_out(governor, changes->pdata[i], effect);
+    if (!mandate_only_watches(governor->mandate) &&
+        (changes->len > 0 || clock_now_s() >= governor->save_at_s))
+        save(governor);
+}
+
+static void report(Governor *governor, const BoincHost *host)
+{
+    const Mandate *mandate = governor->mandate;
+    survey_take(governor->survey, host, &mandate->config);
+    advice_on_gpus(&governor->advice, governor->survey);
+    if (clock_now_s() + mandate->interval_s / 2 < governor->report_at_s)
+        return;
+    governor->report_at_s = clock_now_s() + mandate_report_s(mandate);
+    bulletin_report(&governor->bulletin, governor->survey, host, &mandate->config,
+                    mandate->ram_mib);
+}
+
+static void cycle(Governor *governor)
+{
+    GError *error = NULL;
+    follow_config(governor);
+    if (!governor->state && !mandate_only_watches(governor->mandate)) {
+        take_office(governor, &error);
+        complain(governor, "state", g_steal_pointer(&error));
+    }
+    const BoincHost *host = boinc_client_look(governor->client, &error);
+    if (!host) {
+        complain(governor, "client", error);
+        return;
+    }
+    if (bulletin_stand(&governor->bulletin, "client", NULL))
+        bulletin_tell(&governor->bulletin, "the client answers again");
+    report(governor, host);
+    advice_on_named_apps(&governor->advice, governor->mandate, host);
+    if (!mandate_only_watches(governor->mandate))
+        advice_on_password(&governor->advice);
+    check_overdue(governor, host);
+    if (governor->state)
+        govern(governor, host);
+}
+
+/* False when it is asked to stop. */
+static bool rest(Governor *governor, Ticker *ticker)
+{
+    ticker_catch_up(ticker, clock_now_s());
+    double until_s = ticker_due_s(ticker);
+    if (governor->state && holds_any(&governor->holds) &&
+        until_s > clock_now_s() + WATCH_HOLD_EVERY_S)
+        until_s = clock_now_s() + WATCH_HOLD_EVERY_S;
+    else
+        ticker->number++;
+    for (bool meters = governor->mandate->goal.least_energy;
+         signals_check(NULL) && clock_now_s() < until_s;) {
+        signals_wait(meters ? fmin(until_s, clock_now_s() + POWER_EVERY_S) : until_s);
+        if (meters)
+            survey_read_energy(governor->survey);
+    }
+    return signals_check(NULL);
+}
+
+static void tell_parting(Governor *governor, const char *app, unsigned from_x, unsigned x,
+                         SharesEnd end)
+{
+    if (x != from_x && end != SHARES_NOT_OURS)
+        bulletin_change(&governor->bulletin, app, from_x, x,
+                        end == SHARES_PUT_BACK ? "stopping, so it is as it was found"
+                                               : "stopping, at the last safe X");
+    if (end == SHARES_KEPT_LOWER)
+        bulletin_tell(&governor->bulletin,
+                      "%s stays at X %u, since more may not fit; 'gpugauge restore' puts back "
+                      "the original",
+                      app, x);
+}
+
+/* An app that was never in sight in this run has no safer X than the one that it has. */
+static void leave_changed(Governor *governor, const char *key, GError **error)
+{
+    const json_t *record = json_object_get(governor->state->shares, key);
+    const Charge *charge = g_hash_table_lookup(governor->charges, key);
+    g_autofree char *app = g_strdup(state_text(record, "app"));
+    unsigned from_x = state_count(record, "set_x"), x;
+    SharesEnd end;
+    if (shares_leave(governor->state, governor->client, key, charge ? charge->safe_x : from_x, &x,
+                     &end, error))
+        tell_parting(governor, app, from_x, x, end);
+    g_hash_table_remove(governor->charges, key);
+}
+
+/* A large task may be far down the queue, where it has not called for a change yet. */
+static void leave_unchanged(Governor *governor, const Charge *charge)
+{
+    g_autoptr(GError) error = NULL;
+    if (charge->x <= charge->safe_x || !mandate_allowed(governor->mandate, charge->app) ||
+        shares_moved(governor->state, governor->client, charge->key, charge->x))
+        return;
+    if (shares_set(governor->state, governor->client, charge->key, charge->project_url, charge->app,
+                   charge->x, charge->safe_x, &error))
+        tell_parting(governor, charge->app, charge->x, charge->safe_x, SHARES_KEPT_LOWER);
+    else
+        bulletin_tell(&governor->bulletin, "%s stays at X %u, though only %u may fit: %s",
+                      charge->app, charge->x, charge->safe_x, error->message);
+}
+
+static bool leave_office(Governor *governor, GError **error)
+{
+    g_autoptr(GError) failure = NULL;
+    holds_end(&governor->holds, &failure);
+    if (!mandate_only_watches(governor->mandate)) {
+        g_auto(GStrv) keys = shares_newest_first(governor->state);
+        for (char **key = keys; *key; key++)
+            leave_changed(governor, *key, failure ? NULL : &failure);
+        g_autoptr(GList) unchanged = g_hash_table_get_values(governor->charges);
+        for (GList *at = unchanged; at; at = at->next)
+            leave_unchanged(governor, at->data);
+        save(governor);
+    }
+    return !failure ||
+           error_fail(error, "%s; once that is mended, run 'gpugauge restore'", failure->message);
+}
+
+static bool run_until_stopped(Governor *governor, GError **error)
+{
+    const Mandate *mandate = governor->mandate;
+    signals_capture();
+    if (!mandate_only_watches(mandate) && !take_office(governor, error))
+        return false;
+    g_autofree char *folder = state_folder();
+    if (!mandate->flags->no_log && !mandate->flags->log && !*mandate->config.log_file)
+        g_mkdir_with_parents(folder, 0700);
+    style_message("%s BOINC every %g s%s%s; Ctrl-C stops",
+                  mandate_only_watches(mandate) ? "only watching" : "governing",
+                  mandate->interval_s, mandate->config_path ? ", by " : "",
+                  mandate->config_path ?: "");
+    Ticker ticker = {clock_now_s(), mandate->interval_s, 1};
+    do
+        cycle(governor);
+    while (rest(governor, &ticker));
+    bool has_left = !governor->state || leave_office(governor, error);
+    /* A reader that has gone, as tee does on Ctrl-C, is no failure of the governing. */
+    clearerr(stdout);
+    return has_left;
+}
+
+static bool report_once(Governor *governor, GError **error)
+{
+    const BoincHost *host = boinc_client_look(governor->client, error);
+    if (host)
+        report(governor, host);
+    return host != NULL;
+}
+
+bool governor_run(Mandate *mandate, GPtrArray *gpus, bool json, GError **error)
+{
+    g_autoptr(BoincClient) client = boinc_client_new(mandate->data_folder, mandate->port);
+    g_autoptr(GHashTable) charges =
+        g_hash_table_new_full(g_str_hash, g_str_equal, NULL, charge_free);
+    Governor governor = {mandate, client,
+                         survey_new(gpus, mandate->interval_s, mandate->base_power_w),
+                         .overdue = overdue_new(), .charges = charges};
+    bulletin_init(&governor.bulletin, json);
+    advice_init(&governor.advice, &governor.bulletin, client);
+    bool done = mandate->interval_s > 0 ? run_until_stopped(&governor, error)
+                                        : report_once(&governor, error);
+    g_clear_pointer(&governor.policy, policy_free);
+    g_clear_pointer(&governor.state, state_free);
+    advice_clear(&governor.advice);
+    bulletin_clear(&governor.bulletin);
+    overdue_free(governor.overdue);
+    survey_free(governor.survey);
+    return done;
+}

@@ -1,0 +1,56 @@
+#include "commands/govern/task_name.h"
+
+#include <string.h>
+
+enum { MOST_DF = 10000 };
+
+/* The next number that has two decimals, in hundredths; or -1. */
+static gint64 next_frequency(const char **at)
+{
+    for (const char *text = *at; *text; text++) {
+        size_t digits = strspn(text, G_CSET_DIGITS);
+        const char *dot = text + digits;
+        if (digits > 0 && digits < 10 && *dot == '.' && strspn(dot + 1, G_CSET_DIGITS) >= 2) {
+            *at = dot + 3;
+            return 100 * g_ascii_strtoll(text, NULL, 10) + (10 * (dot[1] - '0') + (dot[2] - '0'));
+        }
+        text += digits ? digits - 1 : 0;
+    }
+    return -1;
+}
+
+int task_name_df(const char *name, const char *tag)
+{
+    const char *at = name;
+    gint64 first = next_frequency(&at), second = next_frequency(&at);
+    bool is_sound = first >= 0 && second >= first && second - first < MOST_DF;
+    return is_sound && strstr(name, tag) ? (int)(second - first) : TASK_NAME_NO_DF;
+}
+
+Label task_name_df_label(int df)
+{
+    if (df == TASK_NAME_NO_DF)
+        return units_label("na");
+    return df < 100 ? units_label(".%02d", df) : units_label("%d.%02d", df / 100, df % 100);
+}
+
+Label task_name_series(const char *name)
+{
+    const char *mark = strstr(name, "__"), *series = mark ? mark + 2 : "";
+    return units_label("%.*s", (int)MIN(strcspn(series, "_"), 32), series);
+}
+
+double task_name_reported_mib(const char *series, int df)
+{
+    static const struct {
+        int up_to_df;
+        double gib;
+    } O2MDF[] = {{15, 0.45}, {30, 0.8}, {35, 1.35}, {50, 1.45},
+                 {60, 2.2},  {70, 2.4}, {90, 2.5},  {100, 2.6}};
+    if (g_str_has_prefix(series, "O3AS") && !g_str_has_prefix(series, "O3ASHF"))
+        return df >= 0 && df <= 30 ? 1.1 * 1024 : NAN;
+    for (size_t i = 0; i < G_N_ELEMENTS(O2MDF) && df >= 0 && g_str_has_prefix(series, "O2MDF"); i++)
+        if (df <= O2MDF[i].up_to_df)
+            return O2MDF[i].gib * 1024;
+    return NAN;
+}

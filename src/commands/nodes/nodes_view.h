@@ -1,0 +1,22 @@
+/* A cluster's inventory as a table, as JSON, and as nodeinfo.sh's CSV. */
+#pragma once
+
+#include "render/table.h"
+#include "commands/nodes/inventory_groups.h"
+
+/* What to show beside the hardware. JSON always has all of it. */
+typedef struct {
+    gboolean partitions, hosts, states, use, total;
+} NodesExtras;
+
+/* CSV has nodeinfo.sh's seven columns, then those asked for, and no total. */
+void nodes_view_print(const Inventory *inventory, NodesExtras extras, TableFormat format,
+                      FILE *out);
+
+void nodes_view_print_json(const Inventory *inventory, FILE *out);
+
+/* Says which records of the input the result leaves out, if any. */
+void nodes_view_note_omissions(const Inventory *inventory, Notify notify);
+
+/* NULL for an unknown origin. */
+const char *nodes_view_origin(Origin origin);

@@ -1,0 +1,13 @@
+/* A study as text and as JSON, which docs/study.md describes. */
+#pragma once
+
+#include "render/json.h"
+#include "commands/study/study.h"
+
+/* Every line but the rows begins with '#', so that gnuplot reads the rows alone. */
+void study_view_print(const Study *study, FILE *out);
+
+json_t *study_view_json(const Study *study);
+
+/* Tells the notes and the failures on stderr. */
+void study_view_explain(const Study *study);

@@ -1,0 +1,309 @@
+#include "commands/sweep/sweep.h"
+
+#include <unistd.h>
+
+/* So many in a row show that the GPU ignores its settings. */
+enum { NOT_HELD_LIMIT = 3 };
+
+typedef struct {
+    Sweep *sweep;
+    Lab *lab;
+    Usage *usages; /* per set of parameters, which may choose the GPUs */
+    GArray *turns; /* of Turn */
+    unsigned failures;
+} Work;
+
+typedef struct {
+    unsigned block, point;
+} Turn;
+
+Sweep *sweep_new(const SweepFlags *flags, const Settings *fixed, char **command, Notify notify,
+                 GError **error)
+{
+    g_autoptr(Sweep) sweep = g_new(Sweep, 1);
+    *sweep = (Sweep){.fixed = *fixed,
+                     .repeats = 3,
+                     .fresh = flags->fresh,
+                     .is_task = flags->block != NULL,
+                     .warm_up = !flags->no_warmup,
+                     .commands = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev)};
+    if (!units_parse_count("--runs", flags->repeats, 1, &sweep->repeats, error) ||
+        !units_parse_count("--block", flags->block, 0, &sweep->first_block, error) ||
+        !trial_parse(&flags->trial, command, notify, &sweep->run, error) ||
+        !axis_parse(&sweep->clocks, KNOB_CLOCK, "--clocks", flags->clocks, error) ||
+        !axis_parse(&sweep->caps, KNOB_POWER_CAP, "--power-caps", flags->caps, error) ||
+        !(sweep->param_sets = plan_parse_params(flags->params, command, error)))
+        return NULL;
+    if (!flags->clocks && !flags->caps && !flags->params) {
+        error_set(error, ERROR_USAGE,
+                  "there is nothing to sweep; give --clocks, --power-caps or --param");
+        return NULL;
+    }
+    if (flags->block)
+        sweep->repeats = 1;
+    for (guint i = 0; i < sweep->param_sets->len; i++)
+        g_ptr_array_add(sweep->commands, plan_expand(command, sweep->param_sets->pdata[i]));
+    return g_steal_pointer(&sweep);
+}
+
+void sweep_free(Sweep *sweep)
+{
+    axis_clear(&sweep->clocks);
+    axis_clear(&sweep->caps);
+    g_clear_pointer(&sweep->param_sets, g_ptr_array_unref);
+    g_ptr_array_unref(sweep->commands);
+    g_free(sweep);
+}
+
+KnobSet sweep_knobs(const Sweep *sweep)
+{
+    return settings_knobs(&sweep->fixed) |
+           (axis_is_set(&sweep->clocks) ? KNOB_BIT(KNOB_CLOCK) : 0) |
+           (axis_is_set(&sweep->caps) ? KNOB_BIT(KNOB_POWER_CAP) : 0);
+}
+
+static double point_count(const Sweep *sweep)
+{
+    return (double)sweep->clocks.values->len * sweep->caps.values->len * sweep->param_sets->len;
+}
+
+static Place place_of(const Sweep *sweep, Turn turn)
+{
+    Place place = {sweep->fixed, sweep->param_sets->pdata[turn.point % sweep->param_sets->len],
+                   "measure", turn.block};
+    unsigned setting = turn.point / sweep->param_sets->len;
+    place.settings.value[KNOB_CLOCK] =
+        g_array_index(sweep->clocks.values, double, setting % sweep->clocks.values->len);
+    place.settings.value[KNOB_POWER_CAP] =
+        g_array_index(sweep->caps.values, double, setting / sweep->clocks.values->len);
+    return place;
+}
+
+static RunSpec spec_of(const Sweep *sweep, guint set)
+{
+    RunSpec spec = sweep->run;
+    spec.job.argv = sweep->commands->pdata[set];
+    return spec;
+}
+
+static bool fit_axis(const Lab *lab, Axis *axis, Knob knob, GError **error)
+{
+    if (!lab->hold || !hold_first(lab->hold) || !axis_is_set(axis))
+        return true;
+    g_autoptr(GPtrArray) grips = hold_grips(lab->hold);
+    KnobState common = hold_first(lab->hold)->found[knob];
+    for (guint i = 1; i < grips->len; i++) {
+        const KnobState *state = &((const Grip *)grips->pdata[i])->found[knob];
+        common.now.high = fmin(common.now.high, state->now.high);
+        common.least = fmax(common.least, state->least);
+    }
+    axis_expand(axis, knob, &common);
+    unsigned moved = 0;
+    for (guint i = 0; i < axis->values->len; i++) {
+        double *value = &g_array_index(axis->values, double, i), wanted = *value;
+        if (!lab_snap(lab, knob, value, error))
+            return false;
+        moved += known(wanted) && *value != wanted;
+    }
+    if (moved)
+        lab->notify("%u of the values for the %s moved to the nearest that the GPU can take", moved,
+                    KNOBS[knob].title);
+    return true;
+}
+
+static bool fit_to_gpu(Sweep *sweep, const Lab *lab, GError **error)
+{
+    if (!fit_axis(lab, &sweep->clocks, KNOB_CLOCK, error) ||
+        !fit_axis(lab, &sweep->caps, KNOB_POWER_CAP, error) ||
+        !lab_snap(lab, KNOB_MEM_CLOCK, &sweep->fixed.value[KNOB_MEM_CLOCK], error))
+        return false;
+    axis_drop_repeats(&sweep->clocks);
+    axis_drop_repeats(&sweep->caps);
+    return point_count(sweep) * sweep->repeats <= PLAN_MOST_RUNS ||
+           error_usage(error, "that is %.0f measurements; the limit is %d",
+                       point_count(sweep) * sweep->repeats, PLAN_MOST_RUNS);
+}
+
+/* Whether the set of parameters succeeded; if not, `trouble` says why. */
+static bool warm_up_set(Work *work, guint set, double *measurement_s, char **trouble,
+                        GError **error)
+{
+    RunSpec spec = spec_of(work->sweep, set);
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(Run) run = trial_warm_up(work->lab, &spec, &work->usages[set], &failure);
+    if (!run && (work->sweep->commands->len == 1 || !trial_is_of_one_place(failure))) {
+        g_propagate_error(error, g_steal_pointer(&failure));
+        return false;
+    }
+    if (!run || !run_is_whole(run)) {
+        g_free(*trouble);
+        *trouble = run ? trial_failure_text(run) : g_strconcat("failed: ", failure->message, NULL);
+        return false;
+    }
+    *measurement_s = trial_measurement_s(&spec, run);
+    return !work->lab->hold || hold_adopt(work->lab->hold, &work->usages[set], true, error);
+}
+
+/* One warm-up will do, unless it fails to show what must be known, or parameters could choose among
+ * several GPUs. It gives the time of a measurement, if it has seen one. */
+static bool warm_up(Work *work, double *measurement_s, GError **error)
+{
+    Hold *hold = work->lab->hold;
+    if (!work->sweep->warm_up && (!hold || hold_is_ready(hold)))
+        return true;
+    work->lab->notify("warming up%s", hold ? ", with the GPUs untouched" : "");
+    g_autofree char *trouble = NULL;
+    for (guint set = 0; set < work->sweep->commands->len; set++) {
+        if (!warm_up_set(work, set, measurement_s, &trouble, error) && *error)
+            return false;
+        if (!hold || (work->lab->rig->visible->len == 1 && hold_is_ready(hold)))
+            return true;
+    }
+    return hold_is_ready(hold) || error_fail(error, "the warm-up %s", trouble);
+}
+
+/* Runs "as found" under another cap would not be comparable. */
+static void append_caps_found(GString *plan, const Lab *lab)
+{
+    gpus_read_surely(lab->rig->visible, METRIC_BIT(METRIC_POWER_CAP));
+    g_autoptr(GPtrArray) grips = lab->hold ? hold_grips(lab->hold) : NULL;
+    for (guint i = 0; i < (grips ?: lab->rig->visible)->len; i++) {
+        const Gpu *gpu = grips ? ((const Grip *)grips->pdata[i])->gpu : lab->rig->visible->pdata[i];
+        g_string_append_printf(plan, ", found %s",
+                               units_fixed(gpu->reading.value[METRIC_POWER_CAP], 0, "W").text);
+    }
+}
+
+static void append_axis(GString *plan, const char *title, const Axis *axis)
+{
+    g_string_append_printf(plan, ", %s", title);
+    for (guint i = 0; i < axis->values->len; i++) {
+        double value = g_array_index(axis->values, double, i);
+        g_string_append_printf(plan, " %s",
+                               known(value) ? units_label("%g", value).text : "default");
+    }
+}
+
+static bool begin(Work *work, bool *resumed, GError **error)
+{
+    const Sweep *sweep = work->sweep;
+    g_autofree char *common = trial_plan(work->lab, &sweep->run, &sweep->fixed);
+    g_autoptr(GString) plan = g_string_new(common);
+    g_string_append_printf(plan, ", runs %u", sweep->repeats);
+    append_caps_found(plan, work->lab);
+    append_axis(plan, "clocks", &sweep->clocks);
+    append_axis(plan, "caps", &sweep->caps);
+    for (guint i = 0; i < sweep->param_sets->len; i++)
+        for (char **param = sweep->param_sets->pdata[i]; *param; param++)
+            g_string_append_printf(plan, ", %s", *param);
+    Intent intent = {"sweep",
+                     sweep->run.job.argv,
+                     plan->str,
+                     sweep->commands,
+                     point_count(sweep) * sweep->repeats,
+                     !sweep->fresh,
+                     false};
+    return keeper_begin(work->lab, &intent, resumed, error);
+}
+
+static bool list_turns(Work *work, bool resumed, GError **error)
+{
+    const Lab *lab = work->lab;
+    unsigned points = (unsigned)point_count(work->sweep);
+    /* That is the machine's fault and not the point's, and it may have been cured since. */
+    if (resumed && !store_forget_not_held(lab->store, lab->experiment, error))
+        return false;
+    for (unsigned block = 0; block < work->sweep->repeats; block++) {
+        g_autofree unsigned *order = plan_shuffle(points, g_random_int());
+        for (unsigned i = 0; i < points; i++) {
+            Turn turn = {work->sweep->first_block + block, order[i]};
+            Place place = place_of(work->sweep, turn);
+            Point point = keeper_point(&place);
+            int outcome = -1;
+            if (resumed &&
+                !store_find_run(lab->store, lab->experiment, &point, turn.block, &outcome, error))
+                return false;
+            if (outcome < 0)
+                g_array_append_val(work->turns, turn);
+            work->failures += outcome > OUTCOME_OK;
+        }
+    }
+    unsigned planned = points * work->sweep->repeats;
+    if (resumed)
+        lab->notify("resuming sweep %" G_GINT64_FORMAT
+                    ": %u of %u measurements are done; --fresh starts anew",
+                    lab->experiment, planned - work->turns->len, planned);
+    return true;
+}
+
+static bool take_turns(Work *work, double measurement_s, GError **error)
+{
+    const Sweep *sweep = work->sweep;
+    g_auto(Progress) progress = progress_start(work->turns->len, measurement_s,
+                                               sweep->run.job.stdout_fd != STDERR_FILENO, false);
+    unsigned not_held = 0;
+    for (guint i = 0; i < work->turns->len; i++) {
+        Turn turn = g_array_index(work->turns, Turn, i);
+        guint set = turn.point % sweep->param_sets->len;
+        Place place = place_of(sweep, turn);
+        RunSpec spec = spec_of(sweep, set);
+        Outcome outcome;
+        g_autoptr(Run) run =
+            trial_measure(work->lab, &spec, &place, &work->usages[set], &outcome, &progress, error);
+        if (*error)
+            return false;
+        work->failures += outcome != OUTCOME_OK;
+        not_held = outcome == OUTCOME_NOT_HELD ? not_held + 1 : 0;
+        if (not_held == NOT_HELD_LIMIT && i + 1 < work->turns->len)
+            return error_fail(error,
+                              "%d settings in a row did not take hold, so the GPU ignores them: %s",
+                              NOT_HELD_LIMIT, run ? run->not_held : "try --clocks");
+    }
+    return true;
+}
+
+static char *hash_if_task(const Sweep *sweep)
+{
+    return sweep->is_task ? keeper_hash_programs(&(Intent){.expansions = sweep->commands}) : NULL;
+}
+
+/* Nobody watches a task, and once it is finished its block is merged as one program's. */
+static bool take_turns_of_one_program(Work *work, double measurement_s, GError **error)
+{
+    g_autofree char *before = hash_if_task(work->sweep);
+    if (!take_turns(work, measurement_s, error))
+        return false;
+    g_autofree char *after = hash_if_task(work->sweep);
+    return !g_strcmp0(before, after) ||
+           (store_forget_program(work->lab->store, work->lab->experiment, error) &&
+            error_fail(error, "the program changed while the block ran, so the block is void"));
+}
+
+static bool work_through(Work *work, GError **error)
+{
+    double measurement_s = NAN;
+    bool resumed;
+    return fit_to_gpu(work->sweep, work->lab, error) && warm_up(work, &measurement_s, error) &&
+           fit_to_gpu(work->sweep, work->lab, error) && begin(work, &resumed, error) &&
+           list_turns(work, resumed, error) &&
+           take_turns_of_one_program(work, measurement_s, error) &&
+           keeper_finish_held(work->lab, &work->sweep->fixed, error) &&
+           lab_restore(work->lab, error);
+}
+
+bool sweep_run(Sweep *sweep, Lab *lab, unsigned *failures, GError **error)
+{
+    guint sets = sweep->param_sets->len;
+    g_autofree Usage *usages = g_new(Usage, sets);
+    g_autoptr(GArray) turns = g_array_new(FALSE, FALSE, sizeof(Turn));
+    for (guint i = 0; i < sets; i++)
+        usage_init(&usages[i], lab->rig);
+    Work work = {sweep, lab, usages, turns, 0};
+    bool done = work_through(&work, error);
+    for (guint i = 0; i < sets; i++)
+        usage_clear(&usages[i]);
+    if (!done && lab->experiment)
+        lab->notify("what has been measured is kept, and the same command line resumes the sweep");
+    *failures = work.failures;
+    return done;
+}

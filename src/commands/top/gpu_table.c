@@ -1,0 +1,226 @@
+#include "commands/top/gpu_table.h"
+
+#include "commands/top/graphs.h"
+#include "commands/top/words.h"
+
+#include <string.h>
+
+/* Each is shown from the width of window at which it no longer squeezes the gauges. */
+static const struct {
+    Metric metric;
+    int from_width;
+} EXTRAS[] = {
+    {METRIC_FAN, 140},       {METRIC_SM_ACTIVE, 165},    {METRIC_TENSOR_ACTIVE, 185},
+    {METRIC_PCIE_RX, 200},   {METRIC_PCIE_TX, 215},      {METRIC_NVLINK_RX, 235},
+    {METRIC_NVLINK_TX, 250}, {METRIC_ENCODER_UTIL, 265}, {METRIC_VIDEO_UTIL, 265},
+};
+
+enum {
+    INDEX,
+    NAME,
+    GAUGES,
+    TEMP = GAUGES + TRACE_COUNT,
+    EXTRA,
+    ENERGY = EXTRA + G_N_ELEMENTS(EXTRAS),
+    THROTTLE,
+    COLUMN_COUNT
+};
+
+enum { WIDE = 132, SHORTEST_GAUGE = 4 };
+
+typedef struct {
+    Column columns[COLUMN_COUNT];
+    bool wide; /* values come with their limits and units */
+    int value_width[TRACE_COUNT];
+} Plan;
+
+static int count_instances(const Scene *scene, int *most)
+{
+    int all = 0;
+    *most = 0;
+    for (guint i = 0; i < scene->cards->len; i++) {
+        all += scene_card(scene, i)->instance_count;
+        *most = MAX(*most, scene_card(scene, i)->instance_count);
+    }
+    return all;
+}
+
+static bool shows_all_instances(const Scene *scene, int window_height)
+{
+    int most;
+    return (int)scene->cards->len + count_instances(scene, &most) <= window_height / 2;
+}
+
+int gpu_table_rows(const Scene *scene, int window_height)
+{
+    int most, all = count_instances(scene, &most);
+    return 1 + (int)scene->cards->len + (shows_all_instances(scene, window_height) ? all : most);
+}
+
+MetricSet gpu_table_metrics(int width)
+{
+    MetricSet set = METRIC_BIT(METRIC_TEMP) | METRIC_BIT(METRIC_THROTTLE);
+    for (size_t i = 0; i < G_N_ELEMENTS(EXTRAS); i++)
+        set |= width >= EXTRAS[i].from_width ? METRIC_BIT(EXTRAS[i].metric) : 0;
+    return set | METRIC_BIT(METRIC_INSTANCES);
+}
+
+static Label gauge_label(const Card *card, Trace trace, bool wide)
+{
+    Metric metric = TRACE_METRICS[trace];
+    double limit = trace == TRACE_MEMORY
+                       ? card->value[METRIC_MEM_TOTAL]
+                       : (trace == TRACE_POWER ? card->value[METRIC_POWER_CAP] : NAN);
+    Label number = units_fixed(card->value[metric], 0, "");
+    if (wide && known(limit))
+        return units_label("%s/%s", number.text, words_metric(metric, limit).text);
+    return wide || trace == TRACE_UTIL ? words_metric(metric, card->value[metric]) : number;
+}
+
+static bool any_has(const Scene *scene, Metric metric)
+{
+    for (guint i = 0; i < scene->cards->len; i++)
+        if (known(scene_card(scene, i)->value[metric]))
+            return true;
+    return false;
+}
+
+static Plan plan_columns(const Canvas *canvas, const Scene *scene, int width)
+{
+    static const int VALUE_WIDTHS[2][TRACE_COUNT] = {{4, 5, 4, 4}, {4, 15, 9, 8}};
+    static const int RANKS[TRACE_COUNT] = {0, 1, 2, 5};
+    Plan plan = {.wide = width >= WIDE};
+    Column *columns = plan.columns;
+    int name_width = 4;
+    memcpy(plan.value_width, VALUE_WIDTHS[plan.wide], sizeof plan.value_width);
+    for (guint i = 0; i < scene->cards->len; i++) {
+        const Card *card = scene_card(scene, i);
+        name_width = MAX(name_width, canvas_measure(canvas, card->name));
+        for (Trace trace = 0; trace < TRACE_COUNT; trace++) {
+            int length = (int)strlen(gauge_label(card, trace, plan.wide).text);
+            plan.value_width[trace] = MAX(plan.value_width[trace], length);
+        }
+    }
+    columns[INDEX] = (Column){.least = 3};
+    columns[NAME] = (Column){.least = width >= 100 ? MIN(name_width, width / 8) : 0,
+                             .most = MIN(name_width, 32),
+                             .rank = 7};
+    for (Trace trace = 0; trace < TRACE_COUNT; trace++) {
+        int least = plan.value_width[trace] + 1 + SHORTEST_GAUGE;
+        int titled = (int)strlen(METRICS[TRACE_METRICS[trace]].title);
+        columns[GAUGES + trace] =
+            (Column){.least = MAX(least, titled), .most = width, .rank = RANKS[trace]};
+    }
+    columns[TEMP] = (Column){.least = 5, .rank = 4};
+    for (size_t i = 0; i < G_N_ELEMENTS(EXTRAS); i++)
+        if (width >= EXTRAS[i].from_width && any_has(scene, EXTRAS[i].metric)) {
+            const MetricInfo *info = &METRICS[EXTRAS[i].metric];
+            int least =
+                (int)MAX(strlen(info->title), *info->unit == '%' ? 4 : 7 + strlen(info->unit));
+            columns[EXTRA + i] = (Column){.least = least, .rank = 8};
+        }
+    columns[ENERGY] = (Column){.least = 9, .rank = 6};
+    columns[THROTTLE] = (Column){.least = 11, .most = plan.wide ? 18 : 11, .rank = 3};
+    layout_columns(columns, COLUMN_COUNT, width);
+    return plan;
+}
+
+static void left(Canvas *canvas, const Column *column, int y, const char *text, Ink ink)
+{
+    canvas_text(canvas, column->x, y, column->width, text, ink);
+}
+
+static void right(Canvas *canvas, const Column *column, int y, const char *text, Ink ink)
+{
+    canvas_text_right(canvas, column->x, y, column->width, text, ink);
+}
+
+static void draw_heading(Canvas *canvas, const Plan *plan, int y)
+{
+    const Column *columns = plan->columns;
+    canvas_fill(canvas, 0, y, canvas->width, ' ', INK_BAR);
+    right(canvas, &columns[INDEX], y, "GPU", INK_BAR);
+    left(canvas, &columns[NAME], y, "NAME", INK_BAR);
+    for (Trace trace = 0; trace < TRACE_COUNT; trace++)
+        left(canvas, &columns[GAUGES + trace], y,
+             words_heading(TRACE_METRICS[trace], !plan->wide && trace != TRACE_UTIL).text, INK_BAR);
+    right(canvas, &columns[TEMP], y, "TEMP", INK_BAR);
+    for (size_t i = 0; i < G_N_ELEMENTS(EXTRAS); i++)
+        right(canvas, &columns[EXTRA + i], y, words_heading(EXTRAS[i].metric, false).text, INK_BAR);
+    right(canvas, &columns[ENERGY], y, "ENERGY", INK_BAR);
+    left(canvas, &columns[THROTTLE], y, "THROTTLE", INK_BAR);
+}
+
+static void draw_card(Canvas *canvas, const Plan *plan, int y, const Card *card)
+{
+    const Column *columns = plan->columns;
+    const double *value = card->value;
+    right(canvas, &columns[INDEX], y, words_index(card->index).text, INK_STRONG);
+    left(canvas, &columns[NAME], y, *card->name ? card->name : "-", INK_PLAIN);
+    right(canvas, &columns[ENERGY], y, words_energy(card->energy_j, card->energy_partial).text,
+          INK_PLAIN);
+    if (card->absence) {
+        int x = columns[GAUGES].x,
+            end = columns[ENERGY].width ? columns[ENERGY].x - 1 : canvas->width;
+        x += canvas_text(canvas, x, y, end - x, card->absence, card->cause ? INK_BAD : INK_FAINT) +
+             2;
+        canvas_text(canvas, x, y, end - x, card->cause ?: "", INK_PLAIN);
+        return;
+    }
+    for (Trace trace = 0; trace < TRACE_COUNT; trace++) {
+        const Column *column = &columns[GAUGES + trace];
+        int taken = MIN(plan->value_width[trace], column->width);
+        canvas_text_right(canvas, column->x, y, taken, gauge_label(card, trace, plan->wide).text,
+                          INK_PLAIN);
+        double now = value[TRACE_METRICS[trace]];
+        graphs_gauge(canvas, column->x + taken + 1, y, column->width - taken - 1,
+                     now == 0 ? 0 : now / card->scale[trace], graphs_ink(trace));
+    }
+    right(canvas, &columns[TEMP], y, words_metric(METRIC_TEMP, value[METRIC_TEMP]).text, INK_PLAIN);
+    for (size_t i = 0; i < G_N_ELEMENTS(EXTRAS); i++)
+        if (columns[EXTRA + i].width)
+            right(canvas, &columns[EXTRA + i], y,
+                  words_metric(EXTRAS[i].metric, value[EXTRAS[i].metric]).text, INK_PLAIN);
+    left(canvas, &columns[THROTTLE], y, words_throttle(value[METRIC_THROTTLE]).text,
+         words_throttle_ink(value[METRIC_THROTTLE]));
+}
+
+void gpu_table_draw_instance(Canvas *canvas, int y, const GpuInstance *instance)
+{
+    Label name = units_label("MIG %-2d %s", instance->id, instance->profile ?: "");
+    Label memory = units_label("%s/%s", units_fixed(instance->mem_used_mib, 0, "").text,
+                               words_metric(METRIC_MEM_TOTAL, instance->mem_total_mib).text);
+    canvas_put(canvas, 2, y, canvas->ascii ? '`' : U'└', INK_FAINT);
+    canvas_text(canvas, 4, y, 18, name.text, INK_PLAIN);
+    canvas_text_right(canvas, 22, y, 16, memory.text, INK_PLAIN);
+    graphs_gauge(canvas, 39, y, 12, instance->mem_used_mib / instance->mem_total_mib, INK_MEMORY);
+    canvas_text(canvas, 53, y, canvas->width, instance->uuid ?: "", INK_FAINT);
+}
+
+void gpu_table_draw(Canvas *canvas, Box box, const Scene *scene, Controls *controls)
+{
+    Plan plan = plan_columns(canvas, scene, box.width);
+    int top = box.y + (box.height > 1), end = box.y + box.height;
+    if (box.height > 1)
+        draw_heading(canvas, &plan, box.y);
+    bool all = shows_all_instances(scene, canvas->height);
+    int rows = gpu_table_rows(scene, canvas->height) - 1, cursor = controls->card;
+    for (int i = 0; all && i < controls->card; i++)
+        cursor += scene_card(scene, i)->instance_count;
+    controls->first_card_row = layout_scroll(controls->first_card_row, cursor, rows, end - top);
+
+    int y = top - controls->first_card_row;
+    for (int i = 0; i < (int)scene->cards->len && y < end; i++) {
+        const Card *card = scene_card(scene, i);
+        if (y >= top)
+            draw_card(canvas, &plan, y, card);
+        if (y >= top && i == controls->card && controls->occupant < 0) {
+            canvas_put(canvas, 0, y, '>', INK_CURSOR);
+            canvas_tint(canvas, 0, y, plan.columns[INDEX].width, INK_CURSOR);
+        }
+        y++;
+        for (int k = 0; (all || i == controls->card) && k < card->instance_count; k++, y++)
+            if (y >= top && y < end)
+                gpu_table_draw_instance(canvas, y, &card->instances[k]);
+    }
+}

@@ -1,0 +1,83 @@
+#include "base/bundle.h"
+#include "cli/program.h"
+#include "cli/shared_flags.h"
+#include "device/select.h"
+#include "render/style.h"
+#include "commands/top/live.h"
+#include "commands/top/replay.h"
+#include "commands/top/terminal.h"
+#include "commands/top/top.h"
+#include "results/status_view.h"
+
+static const double SHORTEST_INTERVAL_S = 0.05;
+
+static SummaryOptions log_options;
+static gboolean ascii;
+
+static const GOptionEntry OPTIONS[] = {
+    OPTION_VALUE("interval", 'i', &log_options.interval, "TIME",
+                 "Time between samples (1s); for a log, as in analyze"),
+    OPTION_FLAG("ascii", 0, &ascii, "Draw with ASCII characters only"),
+    OPTIONS_LOG(log_options),
+    OPTION_END,
+};
+
+static bool watch(const Invocation *call, GError **error)
+{
+    if (log_options.since || log_options.until || log_options.columns || log_options.date_order ||
+        log_options.decimal)
+        return error_usage(error, "--since, --until, --columns, --date-order and --decimal are for "
+                                  "a log; name one, or '-' for standard input");
+    double interval_s = 1;
+    if (!units_parse_duration("--interval", log_options.interval, &interval_s, error))
+        return false;
+    if (interval_s < SHORTEST_INTERVAL_S)
+        return error_usage(error, "--interval: '%s' is shorter than 50ms", log_options.interval);
+    if (!terminal_check(error))
+        return false;
+
+    g_autoptr(Gpus) gpus = gpus_open(call->sysroot);
+    status_view_explain(gpus);
+    g_autoptr(GPtrArray) list = select_named(gpus, call->gpus, error);
+    if (!list || list->len == 0)
+        return false;
+    g_autoptr(Source) source = live_source_new(list, call->sysroot, interval_s);
+    return top_run(source, ascii, error);
+}
+
+static bool replay(const Invocation *call, GError **error)
+{
+    if (call->gpus)
+        return error_usage(error, "--gpus chooses among this machine's GPUs, not those of a log");
+    SummaryQuery query;
+    if (!summary_query_parse(&log_options, &query, error) || !terminal_check(error))
+        return false;
+    g_autoptr(Reel) reel = reel_read(call->args, &query, style_message, error);
+    if (!reel)
+        return false;
+    g_autoptr(Source) source = replay_new(reel);
+    return top_run(source, ascii, error);
+}
+
+static int run_top(const Invocation *call, GError **error)
+{
+    return (call->args[0] ? replay(call, error) : watch(call, error)) ? 0 : ERROR_FAILED;
+}
+
+int main(G_GNUC_UNUSED int argc, char **argv)
+{
+    static const Command TOP = {
+        .name = "top",
+        .arguments = "[LOG...]",
+        .summary = "Watch the GPUs and their processes, or replay a log. Press ? for the keys.",
+        .examples = "  gpugauge top\n"
+                    "  gpugauge top --gpus 0,1 -i 250ms\n"
+                    "  gpugauge top node*.log --since '2026-01-05 08:00'\n"
+                    "  zcat old.log.gz | gpugauge top -",
+        .traits = TAKES_FILES | USES_GPUS | HAS_NO_JSON,
+        .options = OPTIONS,
+        .run = run_top,
+    };
+    bundle_find_terminals();
+    return program_main_of(&TOP, argv + 1);
+}

@@ -1,0 +1,374 @@
+#include "commands/top/terminal.h"
+
+#include "base/clock.h"
+#include "render/style.h"
+#include "commands/top/controls.h"
+#include "commands/top/tty_restore.h"
+
+#define NCURSES_WIDECHAR 1
+#include <curses.h>
+#include <langinfo.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <term.h>
+#include <termios.h>
+#include <unistd.h>
+
+struct Terminal {
+    SCREEN *screen;
+    FILE *input;
+    bool away;         /* the terminal is the shell's for now */
+    bool may_have_key; /* waiting, or in ncurses's own queue */
+    sigset_t waiting_mask;
+    Canvas next, shown;
+    attr_t attributes[INK_COUNT];
+    short pairs[INK_COUNT];
+};
+
+typedef struct {
+    short text, ground;
+} Colours;
+
+/* For no colours, 8 and 256. The last are mid tones, which show on dark and on light grounds. */
+static const struct {
+    attr_t plain, coloured;
+    Colours few, many;
+} INKS[INK_COUNT] = {
+    [INK_PLAIN] = {A_NORMAL, A_NORMAL, {-1, -1}, {-1, -1}},
+    [INK_FAINT] = {A_NORMAL, A_NORMAL, {-1, -1}, {244, -1}},
+    [INK_STRONG] = {A_BOLD, A_BOLD, {-1, -1}, {-1, -1}},
+    [INK_BAR] = {A_REVERSE, A_NORMAL, {COLOR_BLACK, COLOR_WHITE}, {253, 238}},
+    [INK_CURSOR] = {A_REVERSE | A_BOLD, A_NORMAL, {COLOR_BLACK, COLOR_CYAN}, {16, 110}},
+    [INK_WARN] = {A_BOLD, A_NORMAL, {COLOR_YELLOW, -1}, {172, -1}},
+    [INK_BAD] = {A_BOLD, A_BOLD, {COLOR_RED, -1}, {203, -1}},
+    [INK_UTIL] = {A_NORMAL, A_NORMAL, {COLOR_GREEN, -1}, {71, -1}},
+    [INK_MEMORY] = {A_NORMAL, A_NORMAL, {COLOR_CYAN, -1}, {68, -1}},
+    [INK_POWER] = {A_NORMAL, A_NORMAL, {COLOR_YELLOW, -1}, {173, -1}},
+    [INK_CLOCK] = {A_NORMAL, A_NORMAL, {COLOR_MAGENTA, -1}, {140, -1}},
+};
+
+static const struct {
+    wint_t code;
+    gunichar key;
+} KEYS[] = {
+    {KEY_UP, PRESS_UP},
+    {KEY_DOWN, PRESS_DOWN},
+    {KEY_LEFT, PRESS_LEFT},
+    {KEY_RIGHT, PRESS_RIGHT},
+    {KEY_PPAGE, PRESS_PAGE_UP},
+    {KEY_NPAGE, PRESS_PAGE_DOWN},
+    {KEY_HOME, PRESS_HOME},
+    {KEY_END, PRESS_END},
+    {KEY_ENTER, PRESS_ENTER},
+    {KEY_BACKSPACE, PRESS_ERASE},
+    {KEY_F(1), '?'},
+    {KEY_F(10), 'q'},
+};
+
+/* Terminals send these whatever TERM says, above all through tmux and ssh. */
+static const struct {
+    const char *sequence;
+    int code;
+} COMMON_KEYS[] = {
+    {"\033[1~", KEY_HOME}, {"\033[4~", KEY_END},   {"\033[H", KEY_HOME},
+    {"\033[F", KEY_END},   {"\033[5~", KEY_PPAGE}, {"\033[6~", KEY_NPAGE},
+};
+
+static volatile sig_atomic_t suspends, disturbed;
+static GString *farewell;
+
+/* The program's own character set is always UTF-8, and says nothing of the user's. */
+static bool shows_blocks(void)
+{
+    const char *locale = "", *term = g_getenv("TERM") ?: "";
+    for (const char *const *name = (const char *[]){"LC_ALL", "LC_CTYPE", "LANG", NULL};
+         *name && !*locale; name++)
+        locale = g_getenv(*name) ?: "";
+    return (strcasestr(locale, "utf-8") || strcasestr(locale, "utf8")) &&
+           g_str_equal(nl_langinfo(CODESET), "UTF-8") && !g_str_has_prefix(term, "vt") &&
+           !g_str_equal(term, "linux");
+}
+
+static void choose_inks(Terminal *terminal)
+{
+    bool coloured =
+        style_enabled(stdout) && has_colors() && start_color() == OK && use_default_colors() == OK;
+    for (int ink = 0; ink < INK_COUNT; ink++) {
+        terminal->attributes[ink] = coloured ? INKS[ink].coloured : INKS[ink].plain;
+        Colours colours = COLORS >= 256 ? INKS[ink].many : INKS[ink].few;
+        if (coloured && colours.text >= 0 &&
+            init_pair((short)ink, colours.text, colours.ground) == OK)
+            terminal->pairs[ink] = (short)ink;
+    }
+}
+
+static const char *capability(const char *name)
+{
+    const char *text = tigetstr(name);
+    return text == (const char *)-1 ? NULL : text;
+}
+
+static int add_to_farewell(int byte)
+{
+    if (byte)
+        g_string_append_c(farewell, (char)byte);
+    return byte;
+}
+
+/* What endwin would write, which a signal handler may not call. */
+static void arm_rescue(void)
+{
+    farewell = g_string_new("");
+    tputs(tiparm(capability("cup"), LINES - 1, 0), 1, add_to_farewell);
+    for (const char *const *name = (const char *[]){"sgr0", "el", "cnorm", "rmkx", "rmcup", NULL};
+         *name; name++)
+        if (capability(*name))
+            tputs(capability(*name), 1, add_to_farewell);
+    rescue_arm(farewell->str);
+    g_string_free(farewell, TRUE);
+}
+
+static void note_signal(int number)
+{
+    suspends |= number == SIGTSTP;
+    disturbed = true;
+}
+
+/* They come only while waiting, and ncurses leaves alone those that have a handler. */
+static void catch_signals(Terminal *terminal)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    for (const int *number = (const int[]){SIGTSTP, SIGCONT, SIGWINCH, 0}; *number; number++) {
+        sigaddset(&set, *number);
+        if (signal(*number, note_signal) == SIG_IGN && *number == SIGTSTP)
+            signal(SIGTSTP, SIG_IGN);
+    }
+    pthread_sigmask(SIG_BLOCK, &set, &terminal->waiting_mask);
+}
+
+static bool can_move_cursor(void)
+{
+    int status;
+    if (setupterm(NULL, STDOUT_FILENO, &status) != OK)
+        return false;
+    bool can = capability("cup") != NULL;
+    del_curterm(cur_term);
+    return can;
+}
+
+bool terminal_check(GError **error)
+{
+    if (!isatty(STDOUT_FILENO))
+        return error_fail(error,
+                          "top needs a terminal, and its output is not one; for a file or a pipe "
+                          "use 'gpugauge status' or 'gpugauge monitor', and with ssh add -t");
+    return can_move_cursor() ||
+           error_fail(error,
+                      "the terminal type '%s' is unknown or cannot move its cursor; try "
+                      "TERM=xterm-256color",
+                      g_getenv("TERM") ?: "");
+}
+
+Terminal *terminal_open(bool ascii, GError **error)
+{
+    g_autoptr(Terminal) terminal = g_new0(Terminal, 1);
+    terminal->input = isatty(STDIN_FILENO) ? stdin : fopen("/dev/tty", "re");
+    if (!terminal->input) {
+        error_set_errno(error, "top needs a terminal to read keys from: /dev/tty");
+        return NULL;
+    }
+    /* In the background this waits for "fg", so that the modes noted are not those of a prompt. */
+    tcdrain(STDOUT_FILENO);
+    rescue_install(STDOUT_FILENO);
+    catch_signals(terminal);
+    /* LINES and COLUMNS would pin the size. */
+    use_env(FALSE);
+    use_tioctl(TRUE);
+    rescue_arm("");
+    terminal->screen = newterm(NULL, stdout, terminal->input);
+    if (!terminal->screen) {
+        error_set(error, ERROR_FAILED, "ncurses cannot start on this terminal");
+        return NULL;
+    }
+    arm_rescue();
+    terminal->next.ascii = terminal->shown.ascii = ascii || !shows_blocks();
+    choose_inks(terminal);
+    cbreak();
+    noecho();
+    curs_set(0);
+    keypad(stdscr, TRUE);
+    for (size_t i = 0; i < G_N_ELEMENTS(COMMON_KEYS); i++)
+        define_key(COMMON_KEYS[i].sequence, COMMON_KEYS[i].code);
+    nodelay(stdscr, TRUE);
+    leaveok(stdscr, TRUE);
+    typeahead(-1);
+    set_escdelay(50);
+    return g_steal_pointer(&terminal);
+}
+
+static void step_away(Terminal *terminal)
+{
+    if (terminal->screen && !terminal->away)
+        endwin();
+    rescue_arm(NULL);
+    terminal->away = true;
+}
+
+void terminal_close(Terminal *terminal)
+{
+    step_away(terminal);
+    if (terminal->screen)
+        delscreen(terminal->screen);
+    if (terminal->input && terminal->input != stdin)
+        fclose(terminal->input);
+    canvas_clear(&terminal->next);
+    canvas_clear(&terminal->shown);
+    g_free(terminal);
+}
+
+Canvas *terminal_begin(Terminal *terminal)
+{
+    canvas_reset(&terminal->next, COLS, LINES);
+    return &terminal->next;
+}
+
+/* Hands ncurses each run of cells that differ from `before`, which may be NULL. */
+static void put_row(const Terminal *terminal, int y, const Cell *cells, const Cell *before,
+                    int width)
+{
+    cchar_t *run = g_newa(cchar_t, width);
+    for (int x = 0; x < width; x++) {
+        int start = x, count = 0;
+        for (; x < width && (!before || memcmp(&cells[x], &before[x], sizeof *cells) != 0); x++)
+            if (cells[x].glyph)
+                setcchar(&run[count++], (wchar_t[]){(wchar_t)cells[x].glyph, 0},
+                         terminal->attributes[cells[x].ink], terminal->pairs[cells[x].ink], NULL);
+        if (count > 0)
+            mvadd_wchnstr(y, start, run, count);
+    }
+}
+
+static bool has_wide_glyph(const Cell *cells, int width)
+{
+    for (int x = 0; x < width; x++)
+        if (!cells[x].glyph)
+            return true;
+    return false;
+}
+
+void terminal_show(Terminal *terminal)
+{
+    if (terminal->away)
+        return;
+    Canvas next = terminal->next, shown = terminal->shown;
+    bool anew = next.width != shown.width || next.height != shown.height;
+    for (int y = 0; y < next.height; y++) {
+        const Cell *cells = &next.cells[y * next.width];
+        const Cell *before = anew ? NULL : &shown.cells[y * next.width];
+        if (before && memcmp(cells, before, next.width * sizeof *cells) == 0)
+            continue;
+        bool whole =
+            !before || has_wide_glyph(cells, next.width) || has_wide_glyph(before, next.width);
+        put_row(terminal, y, cells, whole ? NULL : before, next.width);
+    }
+    refresh();
+    terminal->shown = next;
+    terminal->next = shown;
+}
+
+static void suspend(Terminal *terminal)
+{
+    step_away(terminal);
+    sigset_t before;
+    signal(SIGTSTP, SIG_DFL);
+    pthread_sigmask(SIG_SETMASK, &terminal->waiting_mask, &before);
+    raise(SIGTSTP);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    signal(SIGTSTP, note_signal);
+}
+
+static bool is_in_background(void)
+{
+    pid_t foreground = tcgetpgrp(STDOUT_FILENO);
+    return foreground > 0 && foreground != getpgrp();
+}
+
+static void start_afresh(Terminal *terminal)
+{
+    terminal->away = false;
+    arm_rescue();
+    reset_prog_mode();
+    struct winsize size;
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row > 0 && size.ws_col > 0)
+        resize_term(size.ws_row, size.ws_col);
+    arm_rescue(); /* again, for the new last line */
+    canvas_clear(&terminal->shown);
+    erase();
+    clearok(curscr, TRUE);
+    keypad(stdscr, TRUE);
+}
+
+/* After an escape: the rest of an unknown key's sequence must not count as keys of its own. */
+static bool skip_sequence(void)
+{
+    int next = getch();
+    if (next != '[' && next != 'O') {
+        if (next != ERR)
+            ungetch(next);
+        return false;
+    }
+    do
+        next = getch();
+    while (next >= ' ' && next < '@');
+    return true;
+}
+
+static bool read_key(gunichar *key)
+{
+    wint_t code;
+    int kind = get_wch(&code);
+    *key = kind == OK && !(code == PRESS_ESCAPE && skip_sequence()) ? code : PRESS_NONE;
+    for (size_t i = 0; kind == KEY_CODE_YES && i < G_N_ELEMENTS(KEYS); i++)
+        *key = code == KEYS[i].code ? KEYS[i].key : *key;
+    *key = *key == '\b' ? PRESS_ERASE : (*key == '\r' ? PRESS_ENTER : *key);
+    disturbed |= *key == ('l' & 0x1f);
+    return *key != PRESS_NONE || (kind != ERR && read_key(key));
+}
+
+TerminalEvent terminal_wait(Terminal *terminal, double until_s, gunichar *key)
+{
+    /* A shell does not tell a running job that it has been brought to the foreground. */
+    const double away_look_s = 0.25, longest_s = 3600;
+    for (bool waited = false;; waited = true) {
+        if (suspends) {
+            suspends = false;
+            suspend(terminal);
+        }
+        if (is_in_background()) {
+            rescue_arm(NULL);
+            terminal->away = true;
+        } else if (disturbed || terminal->away) {
+            disturbed = false;
+            start_afresh(terminal);
+            return EVENT_REDRAW;
+        }
+        /* ncurses times even a look by the wall clock, and waits out a step back in it. */
+        if (!terminal->away && terminal->may_have_key && (terminal->may_have_key = read_key(key)))
+            return EVENT_KEY;
+        double left_s = CLAMP(until_s - clock_now_s(), 0, terminal->away ? away_look_s : longest_s);
+        if (waited && left_s == 0)
+            return EVENT_TIME;
+        struct timespec left = {(time_t)left_s, (long)(fmod(left_s, 1) * 1e9)};
+        struct pollfd ends[] = {{fileno(terminal->input), terminal->away ? 0 : POLLIN, 0},
+                                {STDOUT_FILENO, 0, 0}};
+        int ready = ppoll(ends, G_N_ELEMENTS(ends), &left, &terminal->waiting_mask);
+        terminal->may_have_key |= (ends[0].revents & POLLIN) != 0;
+        if ((ends[0].revents | ends[1].revents) & (POLLHUP | POLLERR | POLLNVAL))
+            return EVENT_GONE;
+        if (ready == 0 && clock_now_s() >= until_s)
+            return EVENT_TIME;
+    }
+}

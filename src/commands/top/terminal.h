@@ -1,0 +1,24 @@
+/* The one user of ncurses. It takes the terminal, and gives it back at the end, for the time that
+ * the program is suspended or in the background, and on any fatal signal that can be caught. */
+#pragma once
+
+#include "base/error.h"
+#include "commands/top/canvas.h"
+
+typedef struct Terminal Terminal;
+
+/* Whether there is a terminal that will do. Call it first, before any slow work. */
+bool terminal_check(GError **error);
+
+Terminal *terminal_open(bool ascii, GError **error);
+void terminal_close(Terminal *terminal);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Terminal, terminal_close)
+
+/* A blank canvas of the window's size, to draw on and then show. */
+Canvas *terminal_begin(Terminal *terminal);
+void terminal_show(Terminal *terminal);
+
+typedef enum { EVENT_TIME, EVENT_KEY, EVENT_REDRAW, EVENT_GONE } TerminalEvent;
+
+/* Waits at most until monotonic time `until_s`. Keys are as controls.h has them. */
+TerminalEvent terminal_wait(Terminal *terminal, double until_s, gunichar *key);

@@ -1,0 +1,84 @@
+#include "commands/top/words.h"
+
+#include "device/throttle.h"
+
+static const struct {
+    unsigned mask;
+    const char *words;
+} REASONS[] = {
+    {THROTTLE_HEAT, "too hot"},
+    {THROTTLE_POWER_BRAKE, "power brake"},
+    {THROTTLE_HW_SLOWDOWN, "hw slowdown"},
+    {THROTTLE_CURRENT, "current cap"},
+    {THROTTLE_POWER_CAP, "power cap"},
+    {THROTTLE_APP_CLOCKS, "set clock"},
+    {THROTTLE_SYNC_BOOST, "sync boost"},
+    {THROTTLE_DISPLAY, "display"},
+    {THROTTLE_IDLE, "idle"},
+};
+
+Label words_index(int index)
+{
+    return index < 0 ? units_label("-") : units_label("%d", index);
+}
+
+Label words_metric(Metric metric, double value)
+{
+    if (!known(value))
+        return units_label("-");
+    switch (METRICS[metric].kind) {
+    case METRIC_SWITCH:
+        return units_label("%s", value ? "on" : "off");
+    case METRIC_MODE:
+        return units_label("%s", metric_compute_mode_name((ComputeMode)value));
+    case METRIC_REASONS:
+        return words_throttle(value);
+    default:
+        return units_fixed(value, 0, METRICS[metric].unit);
+    }
+}
+
+Label words_heading(Metric metric, bool with_unit)
+{
+    Label label = units_label("%s", METRICS[metric].title);
+    for (char *at = label.text; *at; at++)
+        *at = g_ascii_toupper(*at);
+    return with_unit ? units_label("%s %s", label.text, METRICS[metric].unit) : label;
+}
+
+Label words_throttle(double mask)
+{
+    if (!known(mask))
+        return units_label("-");
+    Label label = {""};
+    for (size_t i = 0; i < G_N_ELEMENTS(REASONS); i++)
+        if ((unsigned)mask & REASONS[i].mask)
+            label = units_label("%s%s%s", label.text, *label.text ? ", " : "", REASONS[i].words);
+    return *label.text ? label : units_label("none");
+}
+
+Ink words_throttle_ink(double mask)
+{
+    unsigned slowing = known(mask) ? (unsigned)mask & THROTTLE_SLOWING : 0;
+    return slowing & ~THROTTLE_POWER_CAP ? INK_BAD : (slowing ? INK_WARN : INK_FAINT);
+}
+
+Label words_energy(double joules, bool partial)
+{
+    return units_label("%s%s", partial && known(joules) ? ">=" : "", units_energy(joules).text);
+}
+
+Label words_elapsed(double seconds)
+{
+    double whole = floor(seconds + 1e-3);
+    return units_label("%.0f:%02.0f:%02.0f", floor(whole / 3600), floor(fmod(whole, 3600) / 60),
+                       fmod(whole, 60));
+}
+
+Label words_span(double seconds)
+{
+    if (seconds < 120)
+        return units_fixed(seconds, seconds < 3, "s");
+    return seconds < 7200 ? units_fixed(seconds / 60, 0, "min")
+                          : units_fixed(seconds / 3600, 0, "h");
+}

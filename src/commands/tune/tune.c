@@ -1,0 +1,125 @@
+#include "commands/tune/tune.h"
+
+#include "commands/tune/tune_steps.h"
+#include "commands/tune/tune_view.h"
+
+static bool parse_choices(Tune *tune, const TuneFlags *flags, GError **error)
+{
+    if (flags->knob && !g_ascii_strcasecmp(flags->knob, "clock"))
+        tune->knobs = KNOB_BIT(KNOB_CLOCK);
+    else if (flags->knob && !g_ascii_strcasecmp(flags->knob, "power-cap"))
+        tune->knobs = KNOB_BIT(KNOB_POWER_CAP);
+    else if (flags->knob)
+        return error_usage(error, "--knob: '%s' is not clock or power-cap", flags->knob);
+    if (flags->objective && !g_ascii_strcasecmp(flags->objective, "edp"))
+        tune->objective = SEARCH_EDP;
+    else if (flags->objective && g_ascii_strcasecmp(flags->objective, "energy") != 0)
+        return error_usage(error, "--objective: '%s' is not energy or edp", flags->objective);
+    return true;
+}
+
+static bool check_throughput(const char *name, char **metric_specs, GError **error)
+{
+    g_autofree char *prefix = g_strconcat(name ?: "", "=", NULL);
+    for (; name && metric_specs && *metric_specs; metric_specs++)
+        if (g_str_has_prefix(*metric_specs, prefix))
+            return true;
+    return !name || error_usage(error, "--throughput: there is no --metric %sREGEX", prefix);
+}
+
+static bool parse_live(Tune *tune, const TuneFlags *flags, char **metric_specs, GError **error)
+{
+    if (!flags->live)
+        return !(flags->progress || flags->window) ||
+               error_usage(error, "--progress and --window go with --live");
+    if (!flags->progress || !g_utf8_validate(flags->progress, -1, NULL))
+        return error_usage(error,
+                           "--live needs --progress REGEX, such as --progress 'step ([0-9]+)'");
+    if (flags->max_runs || flags->trial.min_time || flags->trial.timeout || metric_specs)
+        return error_usage(error, "--live runs the job once, so it takes no --max-runs, "
+                                  "--min-time, --timeout or --metric");
+    g_autoptr(GError) cause = NULL;
+    tune->progress = g_regex_new(flags->progress, G_REGEX_OPTIMIZE, G_REGEX_MATCH_NOTEMPTY, &cause);
+    return tune->progress ? units_parse_duration("--window", flags->window, &tune->window_s, error)
+                          : error_usage(error, "--progress: %s", cause->message);
+}
+
+Tune *tune_new(const TuneFlags *flags, const JobSpec *job, char **metric_specs, GError **error)
+{
+    const Estimate unknown = {NAN, NAN, NAN};
+    g_autoptr(Tune) tune = g_new(Tune, 1);
+    *tune = (Tune){
+        .knobs = KNOB_BIT(KNOB_CLOCK) | KNOB_BIT(KNOB_POWER_CAP),
+        .max_slowdown_pct = 5,
+        .window_s = NAN,
+        .max_runs = TUNER_DEFAULT_RUNS,
+        .throughput = flags->throughput,
+        .run = {.job = *job, .always_fine = true},
+        .knob = KNOB_COUNT,
+        .result = tuner_result_without_pairs(TUNER_UNFINISHED),
+        .runs = g_array_new(FALSE, FALSE, sizeof(TuneRun)),
+        .gpus = g_ptr_array_new(),
+        .job_saved_j = unknown,
+        .job_saved_pct = unknown,
+        .job_slowdown_pct = unknown,
+    };
+    bool parsed =
+        settings_parse_slowdown(flags->max_slowdown, &tune->max_slowdown_pct, error) &&
+        parse_choices(tune, flags, error) &&
+        units_parse_count("--max-runs", flags->max_runs, TUNER_LEAST_RUNS, &tune->max_runs,
+                          error) &&
+        units_parse_amount("--base-power", flags->base_power, &tune->base_power_w, error) &&
+        check_throughput(flags->throughput, metric_specs, error) &&
+        parse_live(tune, flags, metric_specs, error) &&
+        (flags->live || trial_parse(&flags->trial, job->argv, job->notify, &tune->run, error));
+    return parsed ? g_steal_pointer(&tune) : NULL;
+}
+
+void tune_free(Tune *tune)
+{
+    g_clear_pointer(&tune->progress, g_regex_unref);
+    g_array_unref(tune->runs);
+    g_ptr_array_unref(tune->gpus);
+    g_free(tune->trouble);
+    g_free(tune);
+}
+
+static bool has_energy(const Rig *rig)
+{
+    for (guint i = 0; i < rig->visible->len; i++) {
+        const Reading *reading = &((const Gpu *)rig->visible->pdata[i])->reading;
+        if (reading->state == GPU_ASLEEP || known(reading->value[METRIC_POWER]) ||
+            known(reading->value[METRIC_ENERGY]))
+            return true;
+    }
+    return rig->meters->includes_gpus;
+}
+
+bool tune_run(Tune *tune, Lab *lab, GError **error)
+{
+    if (!has_energy(lab->rig))
+        return error_fail(error,
+                          "the GPU's energy cannot be measured, so there is nothing to tune by");
+    Settings none = settings_as_found();
+    g_autofree char *common = trial_plan(lab, &tune->run, &none);
+    g_autofree char *plan = g_strdup_printf("%s, max-slowdown %s, objective %s, base-power %g%s",
+                                            common, units_fixed(tune->max_slowdown_pct, 2, "").text,
+                                            tune->objective == SEARCH_EDP ? "edp" : "energy",
+                                            tune->base_power_w, tune->progress ? ", live" : "");
+    Intent intent = {.kind = "tune",
+                     .command = tune->run.job.argv,
+                     .plan = plan,
+                     .planned_runs = NAN,
+                     .outlasts_store = true};
+    if (!keeper_begin(lab, &intent, NULL, error) ||
+        !(tune->progress ? tune_live : tune_repeated)(tune, lab, error))
+        return false;
+    g_autofree char *conclusion = tune_view_conclusion(tune);
+    g_autoptr(GError) failure = NULL;
+    /* The result stands, and a job's own failure outweighs ours. */
+    if (!lab_restore(lab, &failure) || !keeper_finish(lab, conclusion, &failure))
+        lab->notify("%s", failure->message);
+    if (failure || lab->has_lost_store)
+        tune->status = tune->status ?: ERROR_FAILED;
+    return true;
+}

@@ -1,0 +1,53 @@
+/* Finds the setting at which a job costs least: by repeated runs, or inside one. */
+#pragma once
+
+#include "experiment/trial.h"
+#include "optimize/tuner.h"
+
+/* The flags as typed. */
+typedef struct {
+    char *max_slowdown, *knob, *objective, *max_runs, *base_power, *throughput, *progress, *window;
+    gboolean live;
+    TrialFlags trial;
+} TuneFlags;
+
+/* A measurement, for the result to list. */
+typedef struct {
+    const char *role; /* "warmup", "search", "confirm" or "live" */
+    unsigned pair;
+    Knob knob;
+    double setting; /* unknown is as found */
+    Outcome outcome;
+    double time_s, throughput;
+    double working_w; /* the total power while its GPUs were at work */
+    Totals totals;
+} TuneRun;
+
+typedef struct {
+    /* What was asked. */
+    KnobSet knobs; /* to choose from */
+    double max_slowdown_pct, base_power_w, window_s;
+    SearchObjective objective;
+    unsigned max_runs;
+    const char *throughput; /* the metric that stands in for time, or NULL */
+    GRegex *progress;       /* not NULL for a live tune */
+    RunSpec run;
+
+    /* What came of it. */
+    Knob knob;
+    TunerResult result;
+    GArray *runs;    /* of TuneRun */
+    GPtrArray *gpus; /* of Gpu: those that were tuned */
+    Label covers;    /* the measured energy that was minimised */
+    char *trouble;   /* why it failed or stopped early, or NULL */
+    Estimate job_saved_j, job_saved_pct, job_slowdown_pct; /* of a live tune */
+    int status;                                            /* to exit with */
+} Tune;
+
+/* `job` is the command as a live tune runs it. */
+Tune *tune_new(const TuneFlags *flags, const JobSpec *job, char **metric_specs, GError **error);
+void tune_free(Tune *tune);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Tune, tune_free)
+
+/* Measures into the lab's store, and restores the GPUs. */
+bool tune_run(Tune *tune, Lab *lab, GError **error);

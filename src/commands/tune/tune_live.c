@@ -1,0 +1,273 @@
+/* Drives the live tuner. Whatever goes wrong here restores the GPUs and lets the job run on. */
+#include "base/clock.h"
+#include "base/signals.h"
+#include "optimize/live.h"
+#include "job/progress_parser.h"
+#include "commands/tune/tune_steps.h"
+
+static const double DOUBT_PATTERN_AFTER_S = 60;
+enum { SAMPLES_TO_JUDGE = 3 };
+
+typedef struct {
+    Tune *tune;
+    Lab *lab;
+    Odometer *odometer;
+    Usage usage;
+    Live *live; /* NULL until the job's GPUs and the knob are known */
+    LiveOrder order;
+    double load_mhz, doubt_at_s, first_progress_s, live_since_s, last_call_s;
+    bool has_held;
+    GError *failure;
+} Work;
+
+/* A meter of the whole machine is too slow for windows of a second, and an APU is in its package.
+ */
+static bool counts_host(const Work *work)
+{
+    bool apart = !work->lab->rig->meters->includes_gpus;
+    for (guint i = 0; i < work->tune->gpus->len; i++)
+        apart &= !((const Gpu *)work->tune->gpus->pdata[i])->info.includes_cpu;
+    return apart && work->lab->rig->meters->covers;
+}
+
+/* Integrated power, since a counter's steps are too coarse for a window. */
+static double energy_so_far(const Work *work, const Sampling *sampling, double now_s)
+{
+    const Rig *rig = work->lab->rig;
+    double joules = work->tune->base_power_w * (now_s - work->live_since_s);
+    for (guint i = 0; i < rig->gpus->len; i++) {
+        const EnergyTrack *track = &sampling->gpus[i].track;
+        if (!g_ptr_array_find(work->tune->gpus, rig->gpus->pdata[i], NULL))
+            continue;
+        if (track->integral_s > 0)
+            joules += track->integral_j + track->last.power_w * (now_s - track->last.at_s);
+        else
+            joules += known(track->last.counter_j) ? track->counter_j : NAN;
+    }
+    for (guint i = 0; counts_host(work) && i < rig->meters->all->len; i++)
+        if (((const Meter *)rig->meters->all->pdata[i])->counted)
+            joules += sampling->meters[i].track.counter_j;
+    return joules;
+}
+
+static bool start_tuner(Work *work, GError **error)
+{
+    Tune *tune = work->tune;
+    SearchGoal goal;
+    g_autoptr(GArray) settings = tune_choose(tune, work->lab, work->load_mhz, &goal, error);
+    if (!settings)
+        return false;
+    LiveTiming timing = {tune->window_s, 0};
+    for (guint i = 0; i < tune->gpus->len; i++) {
+        SensorLag lag = ((const Gpu *)tune->gpus->pdata[i])->info.power_lag;
+        timing.lag_s = fmax(timing.lag_s, (lag.window_s + lag.refresh_s) / 2);
+    }
+    g_clear_pointer(&work->live, live_free);
+    work->last_call_s = work->live_since_s = clock_now_s();
+    work->live = live_new(&goal, timing, work->live_since_s);
+    work->order = (LiveOrder){SEARCH_BASELINE, LIVE_STARTING};
+    tune->covers = counts_host(work) ? units_label("GPU, %s", work->lab->rig->meters->covers)
+                                     : units_label("GPU");
+    return true;
+}
+
+/* The job's own start is its untouched warm-up. */
+static bool prepare(Work *work, const Sampling *sampling, GError **error)
+{
+    Lab *lab = work->lab;
+    if (!known(work->first_progress_s))
+        return true;
+    for (guint i = 0; i < lab->rig->gpus->len; i++)
+        work->usage.gpus[i].evidence = sampling->gpus[i].run.evidence;
+    work->usage.how = attribution_decide(work->usage.gpus, lab->rig->gpus->len);
+    work->load_mhz = NAN;
+    for (guint i = 0; i < lab->rig->gpus->len; i++)
+        if (work->usage.gpus[i].used)
+            work->load_mhz = fmax(work->load_mhz, spread_max(&sampling->gpus[i].run.clock_mhz));
+    bool overdue = clock_now_s() > work->first_progress_s + GRIP_REACH_TOP_WITHIN_S;
+    if (!known(work->load_mhz) || (work->usage.how == BY_DEFAULT && !overdue))
+        return true;
+    if (!hold_adopt(lab->hold, &work->usage, false, error) &&
+        (overdue || (*error)->code != GRIP_NEEDS_STATEMENT))
+        return false;
+    g_clear_error(error);
+    bool awaits_top = work->tune->knobs & hold_first(lab->hold)->usable & KNOB_BIT(KNOB_CLOCK) &&
+                      !tune_can_use(lab, KNOB_CLOCK);
+    return (awaits_top && !overdue) ||
+           (hold_watch(lab->hold, sampling, error) && start_tuner(work, error));
+}
+
+static void announce(const Work *work, LiveOrder order)
+{
+    if (order.phase == work->order.phase || order.phase == LIVE_STARTING)
+        return;
+    Settings settings = tune_settings(work->tune, order.setting);
+    g_autofree char *text = settings_text(&settings);
+    if (order.phase == LIVE_HOLDING)
+        work->lab->notify("holding the GPU %s%s", order.setting == SEARCH_BASELINE ? "" : "at ",
+                          text);
+    else
+        work->lab->notify("%s the %s",
+                          order.phase == LIVE_SEARCHING ? "searching for the best value of"
+                                                        : "confirming that value of",
+                          KNOBS[work->tune->knob].title);
+}
+
+static bool obey(Work *work, LiveOrder order, GError **error);
+
+static bool reject(Work *work, const char *why, GError **error)
+{
+    if (!work->has_held) {
+        Settings untouched = settings_as_found();
+        if (!tune_drop_clock(work->tune, work->lab, why))
+            return error_fail(error, "%s", why);
+        return hold_steer(work->lab->hold, &untouched, error) && start_tuner(work, error);
+    }
+    work->last_call_s = clock_now_s();
+    return obey(work, live_reject(work->live, work->last_call_s), error);
+}
+
+static bool obey(Work *work, LiveOrder order, GError **error)
+{
+    announce(work, order);
+    bool changes = order.setting != work->order.setting;
+    work->order = order;
+    Settings settings = tune_settings(work->tune, order.setting);
+    g_autoptr(GError) failure = NULL;
+    if (!changes || hold_steer(work->lab->hold, &settings, &failure))
+        return true;
+    if (order.setting != SEARCH_BASELINE &&
+        (failure->code == ACTUATOR_REFUSED || failure->code == LEASE_NOT_HELD))
+        return reject(work, failure->message, error);
+    g_propagate_error(error, g_steal_pointer(&failure));
+    return false;
+}
+
+static bool check_setting(Work *work, GError **error)
+{
+    Hold *hold = work->lab->hold;
+    if (work->order.setting == SEARCH_BASELINE ||
+        hold_first(hold)->clock_mhz.count < SAMPLES_TO_JUDGE)
+        return true;
+    g_autofree char *complaint = hold_complaint(hold);
+    work->has_held |= !complaint;
+    return !complaint || reject(work, complaint, error);
+}
+
+static bool steer(Work *work, const Sampling *sampling, const GArray *milestones, GError **error)
+{
+    if (!hold_watch(work->lab->hold, sampling, error))
+        return false;
+    if (!work->live)
+        return prepare(work, sampling, error);
+    for (guint i = 0; i < milestones->len; i++) {
+        Milestone milestone = g_array_index(milestones, Milestone, i);
+        work->last_call_s = fmax(work->last_call_s, milestone.at_s);
+        if (!obey(work, live_progress(work->live, work->last_call_s, milestone.count), error))
+            return false;
+    }
+    double now_s = work->last_call_s = clock_now_s();
+    return obey(work, live_energy(work->live, now_s, energy_so_far(work, sampling, now_s)),
+                error) &&
+           check_setting(work, error);
+}
+
+static bool observe(void *data, const Sampling *sampling)
+{
+    Work *work = data;
+    g_autoptr(GArray) milestones = odometer_take(work->odometer);
+    if (milestones->len > 0 && !known(work->first_progress_s))
+        work->first_progress_s = clock_now_s();
+    if (clock_now_s() > work->doubt_at_s && odometer_doubt(work->odometer)) {
+        work->doubt_at_s = INFINITY;
+        work->lab->notify("so far %s", odometer_doubt(work->odometer));
+    }
+    if (work->failure || steer(work, sampling, milestones, &work->failure))
+        return true;
+    work->lab->notify("tuning has stopped, and the job runs on: %s", work->failure->message);
+    g_autoptr(GError) error = NULL;
+    if (!lab_restore(work->lab, &error))
+        work->lab->notify("%s", error->message);
+    return true;
+}
+
+/* The tuner saw the job only from when it was ready, so its shares are of less than the whole. */
+static void conclude(Work *work, const Run *run, const Totals *totals)
+{
+    Tune *tune = work->tune;
+    if (work->failure)
+        tune->trouble = g_strdup(work->failure->message);
+    else if (!work->live)
+        tune->trouble = g_strdup(known(work->first_progress_s)
+                                     ? "the job ended before it was seen at work on a GPU"
+                                     : odometer_doubt(work->odometer) ?: "the job ended at once");
+    if (!work->live)
+        return;
+    LiveResult result = live_result(work->live);
+    tune->result = result.tuned;
+    if (result.tuned.reason == TUNER_UNFINISHED && !tune->trouble)
+        tune->trouble = g_strdup(odometer_doubt(work->odometer));
+    /* Without pairs there is only the search's forecast. */
+    if (!known(result.job_saved_j.low))
+        return;
+    /* Nor is there a share of a total that is not known. */
+    if (totals->marks & MARK_PARTIAL && work->failure)
+        return;
+    double used_j =
+        totals->gpu_j + (counts_host(work) ? totals->host_j : 0) + tune->base_power_w * run->time_s;
+    double tuned_s = work->last_call_s - work->live_since_s;
+    double baseline_s = tuned_s / (1 + result.job_slowdown_pct.mean / 100);
+    tune->job_saved_j = result.job_saved_j;
+    tune->job_saved_pct = stats_scale(result.job_saved_j, 100 / (used_j + result.job_saved_j.mean));
+    tune->job_slowdown_pct =
+        stats_scale(result.job_slowdown_pct, baseline_s / (run->time_s - tuned_s + baseline_s));
+}
+
+static void keep(Work *work, Run *run)
+{
+    Tune *tune = work->tune;
+    usage_add(&work->usage, run);
+    Totals totals = totals_of(run, &work->usage);
+    bool is_sound =
+        lab_check_gpus(work->lab, run, &work->usage, work->failure ? NULL : &work->failure);
+    conclude(work, run, &totals);
+    tune->status = run->outcome.status ?: is_sound ? 0 : ERROR_FAILED;
+    double setting = tune->result.setting;
+    run->marks |= work->live ? MARK_HELD_LATE : 0;
+    TuneRun entry = {"live",      0,   tune->knob, setting, keeper_outcome(run),
+                     run->time_s, NAN, NAN,        totals};
+    g_array_append_val(tune->runs, entry);
+    Place place = {tune_settings(tune, known(setting) ? setting : SEARCH_BASELINE), NULL, "live",
+                   0};
+    keeper_add(work->lab, &place, run, &work->usage, NULL); /* a tune outlasts its store */
+}
+
+bool tune_live(Tune *tune, Lab *lab, GError **error)
+{
+    guardian_spare_jobs();
+    signals_capture();
+    RunSpec spec = tune->run;
+    g_autoptr(Odometer) odometer = odometer_new(tune->progress, &spec.job, error);
+    if (!odometer)
+        return false;
+    Work work = {.tune = tune,
+                 .lab = lab,
+                 .odometer = odometer,
+                 .first_progress_s = NAN,
+                 .doubt_at_s = clock_now_s() + DOUBT_PATTERN_AFTER_S};
+    usage_init(&work.usage, lab->rig);
+    spec.observe = observe;
+    spec.data = &work;
+    g_autoptr(Run) run = run_measure(lab->rig, &spec, error);
+    if (run)
+        keep(&work, run);
+    g_autoptr(GError) loss = NULL;
+    if (!odometer_finish(odometer, &loss)) {
+        lab->notify("%s", loss->message);
+        tune->status = tune->status ?: ERROR_FAILED;
+    }
+    usage_clear(&work.usage);
+    g_clear_pointer(&work.live, live_free);
+    g_clear_error(&work.failure);
+    return run != NULL;
+}

@@ -1,0 +1,173 @@
+/* Drives the tuner of repeated runs. */
+#include "commands/tune/tune_steps.h"
+
+#include <unistd.h>
+
+typedef struct {
+    Tune *tune;
+    Lab *lab;
+    Usage usage;
+    Progress progress;
+    TunerRun warm_up;
+    double load_mhz;
+    bool has_held; /* some setting of the present knob */
+} Work;
+
+static double throughput_of(const Work *work, const Run *run)
+{
+    const GPtrArray *figures = work->lab->rig->figures->all;
+    for (guint i = 0; run && i < figures->len; i++)
+        if (!g_strcmp0(((const Figure *)figures->pdata[i])->name, work->tune->throughput))
+            return run->figures[i];
+    return NAN;
+}
+
+/* A job's own rate leaves out its start-up and its end, so the power beside it must too. */
+static double working_power(const Work *work, const Run *run, double total_w)
+{
+    for (guint i = 0; run && i < work->lab->rig->gpus->len; i++)
+        if (work->usage.gpus[i].used)
+            total_w += fmax(run->gpus[i].working_w - run->gpus[i].energy.mean_w, 0);
+    return total_w;
+}
+
+/* With a throughput, these are the time and energy of one unit of its work. */
+static TunerRun cost_of(const Tune *tune, const TuneRun *run)
+{
+    double time_s = tune->throughput ? 1 / run->throughput : run->time_s;
+    bool sound =
+        run->outcome == OUTCOME_OK && !(run->totals.marks & MARK_PARTIAL) && isfinite(time_s);
+    double power_w = tune->throughput ? run->working_w : run->totals.total_w;
+    return (TunerRun){sound ? time_s : NAN, (power_w + tune->base_power_w) * time_s};
+}
+
+static TunerRun note(Work *work, const Place *place, const Run *run, Outcome outcome)
+{
+    Tune *tune = work->tune;
+    TuneRun entry = {
+        .role = place->role,
+        .pair = g_str_equal(place->role, "confirm") ? place->block + 1 : 0,
+        .knob = tune->knob,
+        .setting = tune->knob < KNOB_COUNT ? place->settings.value[tune->knob] : NAN,
+        .outcome = outcome,
+        .time_s = run ? run->time_s : NAN,
+        .throughput = throughput_of(work, run),
+        .totals = run ? totals_of(run, &work->usage) : TOTALS_UNKNOWN,
+    };
+    entry.working_w = working_power(work, run, entry.totals.total_w);
+    g_array_append_val(tune->runs, entry);
+    return cost_of(tune, &entry);
+}
+
+static bool was_busy(const Work *work, const Run *run)
+{
+    for (guint i = 0; i < work->lab->rig->gpus->len; i++)
+        if (work->usage.gpus[i].used && !(spread_max(&run->gpus[i].util_pct) == 0))
+            return true;
+    return false;
+}
+
+static bool warm_up(Work *work, double *measurement_s, GError **error)
+{
+    Tune *tune = work->tune;
+    work->lab->notify("warming up, with the GPUs untouched");
+    g_autoptr(Run) run = trial_warm_up(work->lab, &tune->run, &work->usage, error);
+    if (!run)
+        return false;
+    if (!run_is_whole(run)) {
+        g_autofree char *trouble = trial_failure_text(run);
+        return error_fail(error, "the warm-up %s", trouble);
+    }
+    if (work->usage.how == BY_DEFAULT && !was_busy(work, run))
+        return error_fail(error,
+                          "the command was not seen to use a GPU, so there is nothing to tune");
+    work->warm_up = note(work, &(Place){settings_as_found(), NULL, "warmup", 0}, run, OUTCOME_OK);
+    if (tune->throughput && !(throughput_of(work, run) > 0))
+        return error_fail(error, "the warm-up printed no positive number for the metric '%s'",
+                          tune->throughput);
+    Totals totals = totals_of(run, &work->usage);
+    if (!known(totals.total_j) || totals.marks & MARK_PARTIAL)
+        return error_fail(error, "not all of the warm-up's energy could be measured; leave out a "
+                                 "lost GPU with --gpus, and see 'gpugauge doctor'");
+    work->load_mhz = totals.clock_mhz;
+    tune->covers = totals_coverage(run, &work->usage);
+    *measurement_s = trial_measurement_s(&tune->run, run);
+    return hold_adopt(work->lab->hold, &work->usage, true, error);
+}
+
+static void keep_trouble(Tune *tune, const Run *run, Outcome outcome)
+{
+    g_free(tune->trouble);
+    g_autofree char *failure = run && !run_is_whole(run) ? trial_failure_text(run) : NULL;
+    if (outcome == OUTCOME_NOT_HELD)
+        tune->trouble =
+            g_strdup_printf("the %s did not take hold%s%s%s", KNOBS[tune->knob].title,
+                            run ? ": " : "", run ? run->not_held : "",
+                            tune->knob == KNOB_CLOCK && tune->knobs & KNOB_BIT(KNOB_POWER_CAP)
+                                ? "; try --knob power-cap"
+                                : "");
+    else
+        tune->trouble = g_strdup_printf("a run %s", failure ?: "could not be measured in full");
+}
+
+/* False with no error if the knob has been changed, and the search must begin again. */
+static bool take_step(Work *work, Tuner *tuner, const TunerStep *step, GError **error)
+{
+    Tune *tune = work->tune;
+    bool confirms = step->role == TUNER_CONFIRM, is_setting = step->setting != SEARCH_BASELINE;
+    Place place = {tune_settings(tune, step->setting), NULL, confirms ? "confirm" : "search",
+                   confirms ? step->pair - 1 : 0};
+    Outcome outcome;
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(Run) run = trial_measure(work->lab, &tune->run, &place, &work->usage, &outcome,
+                                       &work->progress, &failure);
+    if (failure) {
+        if (work->has_held || failure->code != ACTUATOR_REFUSED ||
+            !tune_drop_clock(tune, work->lab, failure->message))
+            g_propagate_error(error, g_steal_pointer(&failure));
+        return false;
+    }
+    TunerRun cost = note(work, &place, run, outcome);
+    if (outcome == OUTCOME_NOT_HELD && !work->has_held &&
+        tune->runs->len + TUNER_LEAST_RUNS <= tune->max_runs + 1 &&
+        tune_drop_clock(tune, work->lab, "the GPU ignores a clock lock"))
+        return false;
+    work->has_held |= is_setting && outcome == OUTCOME_OK;
+    if (!(cost.time_s > 0))
+        keep_trouble(tune, run, outcome);
+    tuner_record(tuner, cost);
+    return true;
+}
+
+static bool search(Work *work, GError **error)
+{
+    Tune *tune = work->tune;
+    SearchGoal goal;
+    g_autoptr(GArray) settings = tune_choose(tune, work->lab, work->load_mhz, &goal, error);
+    if (!settings)
+        return false;
+    unsigned budget = MAX(tune->max_runs - (tune->runs->len - 1), TUNER_LEAST_RUNS);
+    g_autoptr(Tuner) tuner = tuner_new(&goal, budget, work->warm_up);
+    for (TunerStep step; tuner_next(tuner, &step);)
+        if (!take_step(work, tuner, &step, error))
+            return !*error && search(work, error);
+    tune->result = tuner_result(tuner);
+    tune->status = tune->result.reason == TUNER_FAILED ? ERROR_FAILED : 0;
+    return true;
+}
+
+bool tune_repeated(Tune *tune, Lab *lab, GError **error)
+{
+    Work work = {.tune = tune, .lab = lab};
+    usage_init(&work.usage, lab->rig);
+    double measurement_s;
+    bool done = warm_up(&work, &measurement_s, error);
+    if (done) {
+        work.progress = progress_start(tune->max_runs - 1, measurement_s,
+                                       tune->run.job.stdout_fd != STDERR_FILENO, true);
+        done = search(&work, error);
+        progress_end(&work.progress);
+    }
+    usage_clear(&work.usage);
+    return done;
+}

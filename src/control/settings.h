@@ -1,0 +1,37 @@
+/* What a user asks to have held, and on which terms. */
+#pragma once
+
+#include "guardian/knob.h"
+
+/* A value for each knob; unknown leaves it as found. */
+typedef struct {
+    double value[KNOB_COUNT];
+} Settings;
+
+Settings settings_as_found(void);
+KnobSet settings_knobs(const Settings *settings);
+
+/* "clock 1200 MHz, power cap 250 W", or "as found". */
+char *settings_text(const Settings *settings);
+
+typedef struct {
+    bool allow_shared;
+    KnobSet stated; /* the knobs for which the user has said what to put back */
+    KnobValue put_back[KNOB_COUNT];
+} Terms;
+
+/* The flags as typed; NULL for one that was not given. */
+typedef struct {
+    char *value[KNOB_COUNT];
+    char *put_back[KNOB_COUNT];
+    gboolean allow_shared;
+} SettingFlags;
+
+bool settings_parse(const SettingFlags *flags, Settings *settings, Terms *terms, GError **error);
+
+/* A positive number, with or without the knob's unit; else unknown. */
+double settings_parse_number(Knob knob, const char *text);
+
+/* The text of --max-slowdown: "5", "5%", or "none", which is unknown. NULL leaves `pct` as it is.
+ */
+bool settings_parse_slowdown(const char *text, double *pct, GError **error);

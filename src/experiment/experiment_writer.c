@@ -1,0 +1,227 @@
+#include "experiment/experiment_writer.h"
+
+#include "base/clock.h"
+#include "process/proc.h"
+#include "base/program.h"
+#include "base/sysfile.h"
+#include "base/text.h"
+#include "experiment/node_records.h"
+
+#include <string.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+char *keeper_hash_programs(const Intent *intent)
+{
+    g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    if (!intent->expansions)
+        program_hash(sum, intent->command, seen);
+    for (guint i = 0; intent->expansions && i < intent->expansions->len; i++)
+        program_hash(sum, intent->expansions->pdata[i], seen);
+    return g_strdup(g_checksum_get_string(sum));
+}
+
+static char *cpu_model(void)
+{
+    g_autofree char *info = sysfile_text("/proc/cpuinfo");
+    const char *line = info ? strstr(info, "model name") : NULL;
+    const char *name = line ? strstr(line, ": ") : NULL;
+    return name ? g_strndup(name + 2, strcspn(name + 2, "\n")) : NULL;
+}
+
+/* "BOOT PID START" */
+static char *owner_of(pid_t pid)
+{
+    ProcessStat stat;
+    g_autofree char *boot = sysfile_text("/proc/sys/kernel/random/boot_id");
+    return process_stat(pid, &stat) && !stat.ended
+               ? g_strdup_printf("%s %d %.2f", boot ?: "-", pid, stat.started_s)
+               : NULL;
+}
+
+static bool owner_is_alive(const char *owner)
+{
+    const char *pid = owner ? strchr(owner, ' ') : NULL;
+    g_autofree char *now = pid ? owner_of((pid_t)g_ascii_strtoll(pid, NULL, 10)) : NULL;
+    return now && g_str_equal(now, owner);
+}
+
+static char *whole_plan(const Intent *intent)
+{
+    g_autofree char *command = text_shell_words(intent->command);
+    return g_strconcat(intent->plan, " -- ", command, NULL);
+}
+
+bool keeper_begin(Lab *lab, const Intent *intent, bool *resumed, GError **error)
+{
+    if (!lab->store)
+        return true;
+    lab->outlasts_store = intent->outlasts_store;
+    /* Without a rig it is for a cluster to run, and may be resumed from any login node. */
+    g_autoptr(GPtrArray) visible =
+        lab->rig ? g_ptr_array_ref(lab->rig->visible) : g_ptr_array_new();
+    g_autofree GpuRecord *gpus = g_new(GpuRecord, visible->len);
+    for (guint i = 0; i < visible->len; i++)
+        gpus[i] = (GpuRecord){gpu_id(visible->pdata[i]), gpu_name(visible->pdata[i]),
+                              gpus_driver_of(lab->gpus, visible->pdata[i])};
+    struct utsname system;
+    uname(&system);
+    g_autofree char *plan = whole_plan(intent), *folder = g_get_current_dir(),
+                    *hash = keeper_hash_programs(intent);
+    g_autofree char *cpu = cpu_model(), *owner = owner_of(getpid());
+    ExperimentRecord record = {
+        .kind = intent->kind,
+        .command = intent->command,
+        .plan = plan,
+        .folder = folder,
+        .executable_sha256 = hash,
+        .host = lab->rig ? process_host_name() : "Slurm",
+        .cpu = cpu,
+        .kernel = system.release,
+        .version = GPUGAUGE_VERSION,
+        .owner = lab->rig ? owner : NULL,
+        .any_gpus = !lab->rig,
+        .gpus = gpus,
+        .gpu_count = visible->len,
+        .planned_runs = intent->planned_runs,
+    };
+    const char *obstacle = NULL;
+    if (intent->may_resume && !store_resume_experiment(lab->store, &record, owner_is_alive,
+                                                       &lab->experiment, &obstacle, error))
+        return false;
+    if (obstacle && !lab->experiment)
+        lab->notify("an unfinished %s with this command line is not resumed: %s", intent->kind,
+                    obstacle);
+    if (resumed)
+        *resumed = lab->experiment != 0;
+    return lab->experiment || store_begin_experiment(lab->store, &record, &lab->experiment, error);
+}
+
+Point keeper_point(const Place *place)
+{
+    const double *value = place->settings.value;
+    return (Point){value[KNOB_CLOCK], value[KNOB_POWER_CAP], value[KNOB_MEM_CLOCK], place->params};
+}
+
+Outcome keeper_outcome(const Run *run)
+{
+    if (!run_is_whole(run))
+        return run->timed_out ? OUTCOME_TIMEOUT : OUTCOME_FAILED;
+    return run->not_held ? OUTCOME_NOT_HELD : OUTCOME_OK;
+}
+
+static GpuRunRecord gpu_record(const Gpu *gpu, const GpuRun *seen)
+{
+    return (GpuRunRecord){
+        .uuid = gpu_id(gpu),
+        .energy_source = energy_source_name(seen->energy.source),
+        .energy_j = seen->energy.joules,
+        .clock_mhz = spread_mean(&seen->clock_mhz),
+        .util_pct = spread_mean(&seen->util_pct),
+        .mem_peak_mib = spread_max(&seen->mem_used_mib),
+        .power_w = seen->trace.mean_w,
+        .power_count = seen->trace.length,
+        .power_step_s = seen->trace.step_s,
+    };
+}
+
+static bool add_record(Lab *lab, const RunRecord *record, GError **error)
+{
+    g_autoptr(GError) failure = NULL;
+    if (store_add_run(lab->store, lab->experiment, record, lab->outlasts_store ? &failure : error))
+        return true;
+    if (!lab->outlasts_store)
+        return false;
+    lab->notify("%s. From this run on, results are only printed", failure->message);
+    g_clear_pointer(&lab->store, store_free);
+    lab->has_lost_store = true;
+    return true;
+}
+
+bool keeper_add(Lab *lab, const Place *place, const Run *run, const Usage *usage, GError **error)
+{
+    if (!lab->store)
+        return true;
+    const Rig *rig = lab->rig;
+    const GPtrArray *figures = rig->figures->all;
+    g_autofree MetricRecord *metrics = g_new(MetricRecord, figures->len);
+    for (guint i = 0; i < figures->len; i++)
+        metrics[i] = (MetricRecord){((const Figure *)figures->pdata[i])->name, run->figures[i]};
+    g_autoptr(GArray) seen = g_array_new(FALSE, FALSE, sizeof(GpuRecord));
+    g_autoptr(GArray) used = g_array_new(FALSE, FALSE, sizeof(GpuRunRecord));
+    g_autoptr(GPtrArray) traces = g_ptr_array_new_with_free_func(g_free);
+    for (guint i = 0; i < rig->gpus->len; i++) {
+        GpuRunRecord gpu = gpu_record(rig->gpus->pdata[i], &run->gpus[i]);
+        if (usage->gpus[i].used)
+            g_array_append_val(used, gpu);
+    }
+    node_records_read(run, seen, used, traces);
+
+    Totals totals = totals_of(run, usage);
+    Label covers = totals_coverage(run, usage);
+    Outcome outcome = keeper_outcome(run);
+    RunRecord record = {
+        .point = keeper_point(place),
+        .role = place->role,
+        .block = place->block,
+        .outcome = outcome,
+        .exit_status = run->outcome.status,
+        .message = outcome == OUTCOME_OK         ? NULL
+                   : outcome == OUTCOME_NOT_HELD ? run->not_held
+                                                 : run->stderr_tail,
+        .started_unix_s = run->started_unix_s,
+        .span_s = run->outcome.ended_s - run->outcome.started_s,
+        .executions = run->executions,
+        .time_s = run->time_s,
+        .gpu_energy_j = totals.gpu_j,
+        .host_energy_j = totals.host_j,
+        .total_energy_j = totals.total_j,
+        .energy_covers = *covers.text ? covers.text : NULL,
+        .measured_clock_mhz = totals.clock_mhz,
+        .marks = totals.marks,
+        .metrics = metrics,
+        .metric_count = figures->len,
+        .gpus = (const GpuRunRecord *)used->data,
+        .gpu_count = used->len,
+        .seen = (const GpuRecord *)seen->data,
+        .seen_count = seen->len,
+    };
+    return add_record(lab, &record, error);
+}
+
+bool keeper_add_failure(Lab *lab, const Place *place, const GError *failure, GError **error)
+{
+    bool not_held = failure->code == LEASE_NOT_HELD;
+    RunRecord record = {
+        .point = keeper_point(place),
+        .role = place->role,
+        .block = place->block,
+        .outcome = not_held ? OUTCOME_NOT_HELD : OUTCOME_FAILED,
+        .exit_status = not_held ? 0 : failure->code,
+        .message = failure->message,
+        .started_unix_s = clock_unix_s(),
+        .span_s = NAN,
+        .time_s = NAN,
+        .gpu_energy_j = NAN,
+        .host_energy_j = NAN,
+        .total_energy_j = NAN,
+        .measured_clock_mhz = NAN,
+    };
+    return !lab->store || add_record(lab, &record, error);
+}
+
+bool keeper_finish(Lab *lab, const char *conclusion, GError **error)
+{
+    return !lab->store || store_finish_experiment(lab->store, lab->experiment, conclusion, error);
+}
+
+bool keeper_finish_held(Lab *lab, const Settings *held, GError **error)
+{
+    Settings modes = settings_as_found();
+    modes.value[KNOB_PERSISTENCE] = held->value[KNOB_PERSISTENCE];
+    modes.value[KNOB_COMPUTE_MODE] = held->value[KNOB_COMPUTE_MODE];
+    g_autofree char *text = settings_text(&modes),
+                    *conclusion = g_strdup_printf("All runs had %s.", text);
+    return keeper_finish(lab, settings_knobs(&modes) ? conclusion : NULL, error);
+}

@@ -1,0 +1,41 @@
+/* Puts an experiment and its runs into the lab's store. Without a store it does nothing. */
+#pragma once
+
+#include "experiment/experiment.h"
+
+typedef struct {
+    const char *kind;
+    char **command;
+    const char *plan;      /* the options that shape the runs; the command is added to it */
+    GPtrArray *expansions; /* of the command, as char **, if it has placeholders; else NULL */
+    double planned_runs;
+    bool may_resume;
+    bool outlasts_store; /* if a run cannot be stored, the lab goes on without its store */
+} Intent;
+
+/* Of all that its command lines run, as the files are now. */
+char *keeper_hash_programs(const Intent *intent);
+
+/* `resumed` may be NULL. */
+bool keeper_begin(Lab *lab, const Intent *intent, bool *resumed, GError **error);
+
+/* Where a run belongs. */
+typedef struct {
+    Settings settings;
+    char **params;
+    const char *role;
+    unsigned block;
+} Place;
+
+Point keeper_point(const Place *place);
+
+Outcome keeper_outcome(const Run *run);
+bool keeper_add(Lab *lab, const Place *place, const Run *run, const Usage *usage, GError **error);
+
+/* For a measurement that could not be made at all. */
+bool keeper_add_failure(Lab *lab, const Place *place, const GError *failure, GError **error);
+
+bool keeper_finish(Lab *lab, const char *conclusion, GError **error);
+
+/* With a conclusion that names the modes in `held`, for which a Point has no place. */
+bool keeper_finish_held(Lab *lab, const Settings *held, GError **error);

@@ -1,0 +1,215 @@
+#include "guardian/server.h"
+
+#include "base/clock.h"
+#include "base/sysfile.h"
+#include "guardian/controller.h"
+#include "guardian/protocol.h"
+
+#include <poll.h>
+#include <string.h>
+
+/* How long a request waits for a driver, and how long a hung GPU is waited for in the end. */
+static const double PATIENCE_S = 15, LINGER_S = 600;
+enum { MOST_GPUS = 256 };
+
+/* A thread works on each GPU, so that a hung one cannot keep the others from being restored. */
+typedef struct {
+    char gpu[UUID_SIZE];
+    Lease lease;
+    Task task;
+    json_t *request;
+    GError *error;
+    bool released;
+} Slot;
+
+typedef struct {
+    Tenant *tenant;
+    GPtrArray *slots;
+    bool begun;
+} Guard;
+
+static const char *text_at(const json_t *request, const char *key)
+{
+    return json_string_value(json_object_get(request, key));
+}
+
+static bool is_request(const json_t *request, const char *verb)
+{
+    return g_strcmp0(text_at(request, "do"), verb) == 0;
+}
+
+static void set_knob(Slot *slot)
+{
+    Knob knob = knob_named(text_at(slot->request, "knob"));
+    json_t *number = json_object_get(slot->request, "value");
+    json_t *stated = json_object_get(slot->request, "put_back");
+    KnobValue put_back;
+    if (knob == KNOB_COUNT || (stated && !journal_unpack_value(stated, &put_back)))
+        error_set(&slot->error, ERROR_FAILED, "the request is not understood");
+    else if (json_is_number(number))
+        lease_set(&slot->lease, knob, json_number_value(number), stated ? &put_back : NULL,
+                  &slot->error);
+    else
+        lease_restore(&slot->lease, KNOB_BIT(knob), &slot->error);
+}
+
+static void perform(void *data)
+{
+    Slot *slot = data;
+    if (is_request(slot->request, "take"))
+        lease_take(&slot->lease, text_at(slot->request, "vendor") ?: "", &slot->error);
+    else if (is_request(slot->request, "recover"))
+        lease_take(&slot->lease, NULL, &slot->error);
+    else if (is_request(slot->request, "cede"))
+        lease_cede_clock(&slot->lease);
+    else if (is_request(slot->request, "set"))
+        set_knob(slot);
+    else
+        lease_release(&slot->lease, &slot->error);
+}
+
+static Slot *slot_of(Guard *guard, const char *gpu)
+{
+    for (guint i = 0; i < guard->slots->len; i++) {
+        Slot *slot = guard->slots->pdata[i];
+        if (g_str_equal(slot->gpu, gpu))
+            return slot;
+    }
+    if (!journal_is_key(gpu) || guard->slots->len == MOST_GPUS)
+        return NULL;
+    Slot *slot = g_new0(Slot, 1);
+    g_strlcpy(slot->gpu, gpu, sizeof slot->gpu);
+    lease_init(&slot->lease, guard->tenant, gpu);
+    slot->task = (Task){.work = perform, .data = slot};
+    g_ptr_array_add(guard->slots, slot);
+    return slot;
+}
+
+/* False while the slot's worker is still at an earlier request. */
+static bool start(Slot *slot, const json_t *request)
+{
+    if (crew_collect(&slot->task) == TASK_BUSY)
+        return false;
+    json_decref(slot->request);
+    slot->request = json_deep_copy(request);
+    g_clear_error(&slot->error);
+    crew_start(&(Task *){&slot->task}, 1);
+    return true;
+}
+
+static json_t *refusal(const char *message)
+{
+    return json_pack("{so si}", "error", json_text(message), "code", ERROR_FAILED);
+}
+
+static json_t *outcome_of(Slot *slot)
+{
+    json_t *reply = json_pack("{so}", "notes", slot->lease.notes);
+    slot->lease.notes = json_array();
+    if (slot->error) {
+        json_put_text(reply, "error", slot->error->message);
+        json_object_set_new(reply, "code", json_integer(slot->error->code));
+    }
+    return reply;
+}
+
+static json_t *work_on_gpu(Guard *guard, const json_t *request)
+{
+    Slot *slot = slot_of(guard, text_at(request, "gpu") ?: "");
+    if (!slot)
+        return refusal("that names no GPU");
+    bool started = start(slot, request);
+    if (started)
+        crew_wait(PATIENCE_S);
+    /* The outcome of an earlier request, should that end just now, is no answer to this one. */
+    if (!started || crew_collect(&slot->task) == TASK_BUSY)
+        return refusal("its driver does not answer; the guardian stays to restore it");
+    return outcome_of(slot);
+}
+
+static json_t *begin(Guard *guard, const json_t *request)
+{
+    Tenant *tenant = guard->tenant;
+    const char *sysroot = text_at(request, "sysroot"), *job = text_at(request, "job");
+    if (!is_request(request, "begin") || !sysroot || strlen(sysroot) >= sizeof tenant->sysroot ||
+        !job || !g_uuid_string_is_valid(job))
+        return refusal("the request is not understood");
+    g_strlcpy(tenant->sysroot, sysroot, sizeof tenant->sysroot);
+    g_strlcpy(tenant->controller.job, job, sizeof tenant->controller.job);
+    const char *slurm_job = text_at(request, "slurm_job") ?: "";
+    if (!slurm_job[strspn(slurm_job, G_CSET_DIGITS)])
+        g_strlcpy(tenant->controller.slurm_job, slurm_job, sizeof tenant->controller.slurm_job);
+    guard->begun = true;
+    return json_object();
+}
+
+/* A RAPL counter is the only file that is ever handed out. */
+static int open_meter(const Tenant *tenant, const char *zone)
+{
+    if (!zone || *tenant->sysroot ||
+        !g_regex_match_simple("^intel-rapl(-mmio)?(:[0-9a-f]{1,4}){1,2}\\z", zone, 0, 0))
+        return -1;
+    return sysfile_open("/sys/class/powercap/%s/energy_uj", zone);
+}
+
+static bool answer(Guard *guard, const json_t *request, int socket)
+{
+    int fd = -1;
+    json_t *reply;
+    if (!guard->begun)
+        reply = begin(guard, request);
+    else if (is_request(request, "meter"))
+        reply = (fd = open_meter(guard->tenant, text_at(request, "zone"))) >= 0
+                    ? json_object()
+                    : refusal("no such meter");
+    else
+        reply = work_on_gpu(guard, request);
+    bool sent = wire_send(socket, reply, fd);
+    sysfile_close(&fd);
+    return sent;
+}
+
+/* Gives how many GPUs have yet to finish. */
+static unsigned release_all(Guard *guard)
+{
+    g_autoptr(json_t) request = json_pack("{ss}", "do", "release");
+    unsigned left = 0;
+    for (guint i = 0; i < guard->slots->len; i++) {
+        Slot *slot = guard->slots->pdata[i];
+        if (!slot->released && (slot->released = start(slot, request)))
+            crew_wait(0.05);
+        left += !slot->released || crew_collect(&slot->task) == TASK_BUSY;
+    }
+    return left;
+}
+
+static void slot_free(void *data)
+{
+    Slot *slot = data;
+    lease_clear(&slot->lease);
+    json_decref(slot->request);
+    g_clear_error(&slot->error);
+    g_free(slot);
+}
+
+void guard_serve(Tenant *tenant, int socket, int stop_fd)
+{
+    Guard guard = {tenant, g_ptr_array_new_with_free_func(slot_free), false};
+    struct pollfd watched[] = {{socket, POLLIN, 0}, {stop_fd, POLLIN, 0}};
+    bool dismissed = false;
+    for (bool serving = true; serving;) {
+        if (poll(watched, G_N_ELEMENTS(watched), -1) < 0)
+            continue;
+        g_autoptr(json_t) request = watched[1].revents ? NULL : wire_receive(socket, NULL);
+        dismissed = is_request(request, "end");
+        serving = request && !dismissed && answer(&guard, request, socket);
+    }
+    release_all(&guard);
+    /* Told to end itself, it leaves a living controller to deal with its own job. */
+    if (!dismissed && !watched[1].revents)
+        controller_end_job(&tenant->controller);
+    for (double until_s = clock_now_s() + LINGER_S; release_all(&guard) > 0; g_usleep(20000))
+        if (clock_now_s() > until_s)
+            return;
+    g_ptr_array_unref(guard.slots);
+}

@@ -1,0 +1,42 @@
+#include "cli/program.h"
+
+const Command TOP_COMMAND = {
+    .name = "top",
+    .summary = "Watch the GPUs and their processes, or replay a log",
+    .program = "gpugauge-top",
+};
+
+const Command SERVE_COMMAND = {
+    .name = "serve",
+    .summary = "Export metrics to Prometheus",
+    .program = "gpugauge-serve",
+};
+
+const Command COLLECT_COMMAND = {
+    .name = "collect",
+    .summary = "Run benchmark campaigns: profiles, traces and simulations",
+    .program = "gpugauge-collect",
+};
+
+static const Command *const COMMANDS[] = {
+    &STATUS_COMMAND, &TOP_COMMAND,        &MONITOR_COMMAND,        &ANALYZE_COMMAND,
+    &RUN_COMMAND,    &TUNE_COMMAND,       &SWEEP_COMMAND,          &RESTORE_COMMAND,
+    &REPORT_COMMAND, &STUDY_COMMAND,      &NODES_COMMAND,          &COLLECT_COMMAND,
+    &GOVERN_COMMAND, &SERVE_COMMAND,      &DOCTOR_COMMAND,         &METRICS_COMMAND,
+    &DEMO_COMMAND,   &NODE_AGENT_COMMAND, &GOVERN_WATCHER_COMMAND, NULL,
+};
+
+int main(G_GNUC_UNUSED int argc, char **argv)
+{
+    static const Program GPUGAUGE = {
+        .name = "gpugauge",
+        .summary = "Shows what GPUs are doing, and what a job costs in time and energy.",
+        .examples = "  gpugauge                          the same as 'gpugauge status'\n"
+                    "  gpugauge run -- python train.py   time and energy of a job\n"
+                    "  gpugauge monitor --help           the options of one command\n"
+                    "  gpugauge --version",
+        .commands = COMMANDS,
+        .has_default = true,
+    };
+    return program_main(&GPUGAUGE, argv + 1);
+}

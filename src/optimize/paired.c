@@ -1,0 +1,39 @@
+#include "optimize/paired.h"
+
+static double mean_of(const BlockValue *from, const BlockValue *to)
+{
+    Spread spread = {0};
+    for (; from < to; from++)
+        if (from->value > 0)
+            spread_add(&spread, from->value);
+    return spread_mean(&spread);
+}
+
+/* The mean of a block, which *at moves past. */
+static double take_block(const BlockValue **at, const BlockValue *end, guint64 block)
+{
+    while (*at < end && (*at)->block < block)
+        ++*at;
+    const BlockValue *first = *at;
+    while (*at < end && (*at)->block == block)
+        ++*at;
+    return mean_of(first, *at);
+}
+
+Estimate paired_ratio(const BlockValue *values, size_t count, const BlockValue *reference,
+                      size_t reference_count, guint *blocks)
+{
+    const BlockValue *end = values + count, *reference_end = reference + reference_count;
+    g_autofree double *logs = g_new(double, count);
+    *blocks = 0;
+    for (const BlockValue *ours = values, *theirs = reference; ours < end;) {
+        guint64 block = ours->block;
+        double ratio = take_block(&ours, end, block) / take_block(&theirs, reference_end, block);
+        if (known(ratio))
+            logs[(*blocks)++] = log(ratio);
+    }
+    if (*blocks == 0)
+        return (Estimate){mean_of(values, end) / mean_of(reference, reference_end), NAN, NAN};
+    Estimate logarithm = stats_estimate(logs, *blocks);
+    return (Estimate){exp(logarithm.mean), exp(logarithm.low), exp(logarithm.high)};
+}

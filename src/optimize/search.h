@@ -1,0 +1,53 @@
+/* Which setting to measure next, and which looks best so far. The same measurements always give
+ * the same answers. What it predicts is for choosing; a figure to quote needs fresh runs. */
+#pragma once
+
+#include "optimize/search_goal.h"
+
+typedef struct Search Search;
+
+/* The settings are copied. */
+Search *search_new(const SearchGoal *goal);
+void search_free(Search *search);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Search, search_free)
+
+/* A setting is SEARCH_BASELINE or one that this search named. Times and energies are positive. */
+void search_add(Search *search, double setting, double time_s, double energy_j);
+
+/* A run of the baseline that may have been slow, because it was the first. */
+void search_add_warm_up(Search *search, double time_s, double energy_j);
+
+/* The setting is not named again, nor are its untried close neighbours. */
+void search_exclude(Search *search, double setting);
+
+/* Drops the measurements and keeps the exclusions. */
+void search_forget(Search *search);
+
+/* Whether there is any setting left to choose. */
+bool search_has_choice(const Search *search);
+
+typedef struct {
+    double setting; /* may be SEARCH_BASELINE, or one that was measured before */
+    double worth;   /* the share of the objective that measuring it is expected to gain */
+} SearchProbe;
+
+/* It goes down from the lowest setting so far by a bounded step. With `last` set it measures the
+ * winner, if that has not been measured. */
+SearchProbe search_probe(const Search *search, bool last);
+
+/* SEARCH_BASELINE if nothing promises a saving. */
+double search_winner(const Search *search);
+
+/* Ratios to the baseline. */
+typedef struct {
+    double time, energy;
+} SearchForecast;
+
+SearchForecast search_forecast(const Search *search, double setting);
+
+/* The share of the objective that is expected to be lost because so many pairs of the baseline
+ * and `setting` fail to prove a saving that is there. */
+double search_risk(const Search *search, double setting, unsigned pairs);
+
+/* The relative scatter of one run, as far as the measurements show it. */
+double search_noise(const Search *search);

@@ -1,0 +1,59 @@
+#include "optimize/stats.h"
+
+void spread_merge(Spread *into, const Spread *from)
+{
+    if (from->count == 0)
+        return;
+    into->min = fmin(spread_min(into), from->min);
+    into->max = fmax(spread_max(into), from->max);
+    into->sum += from->sum;
+    into->count += from->count;
+}
+
+double spread_mean(const Spread *spread)
+{
+    return spread->count ? spread->sum / (double)spread->count : NAN;
+}
+
+double spread_min(const Spread *spread)
+{
+    return spread->count ? spread->min : NAN;
+}
+
+double spread_max(const Spread *spread)
+{
+    return spread->count ? spread->max : NAN;
+}
+
+double stats_t95(size_t degrees_of_freedom)
+{
+    static const double EXACT[] = {NAN,      12.706205, 4.302653, 3.182446, 2.776445,
+                                   2.570582, 2.446912,  2.364624, 2.306004, 2.262157};
+    if (degrees_of_freedom < G_N_ELEMENTS(EXACT))
+        return EXACT[degrees_of_freedom];
+    /* The Cornish-Fisher series about the normal point; good to five digits from here on. */
+    double r = 1.0 / (double)degrees_of_freedom;
+    return 1.959964 + r * (2.372272 + r * (2.822499 + r * (2.555850 + r * 1.589534)));
+}
+
+Estimate stats_estimate(const double *values, size_t count)
+{
+    Spread spread = {0};
+    for (size_t i = 0; i < count; i++)
+        spread_add(&spread, values[i]);
+    double mean = spread_mean(&spread);
+    if (spread.count < 2)
+        return (Estimate){mean, NAN, NAN};
+
+    double squares = 0, n = (double)spread.count;
+    for (size_t i = 0; i < count; i++)
+        if (known(values[i]))
+            squares += (values[i] - mean) * (values[i] - mean);
+    double half = stats_t95(spread.count - 1) * sqrt(squares / (n - 1) / n);
+    return (Estimate){mean, mean - half, mean + half};
+}
+
+Estimate stats_scale(Estimate estimate, double factor)
+{
+    return (Estimate){estimate.mean * factor, estimate.low * factor, estimate.high * factor};
+}

@@ -1,0 +1,45 @@
+/* Tuning by repeated runs: a short search, then fresh pairs of its winner and the baseline.
+ *
+ *     Tuner *tuner = tuner_new(&goal, max_runs, warm_up);
+ *     for (TunerStep step; tuner_next(tuner, &step);)
+ *         measure step.setting, then tuner_record() or tuner_fail();
+ *     TunerResult result = tuner_result(tuner);
+ */
+#pragma once
+
+#include "optimize/tuner_pairs.h"
+
+enum {
+    TUNER_DEFAULT_RUNS = 15,
+    TUNER_LEAST_RUNS = 9, /* the warm-up, the baseline, one setting and three pairs */
+    TUNER_MOST_SEARCH_RUNS = 8,
+};
+
+typedef struct Tuner Tuner;
+
+typedef enum { TUNER_SEARCH, TUNER_CONFIRM } TunerRole;
+
+typedef struct {
+    double setting; /* or SEARCH_BASELINE */
+    TunerRole role;
+    unsigned pair, pairs; /* this pair, from 1, and how many there will be; 0 in the search */
+} TunerStep;
+
+/* `max_runs` is at least TUNER_LEAST_RUNS. It counts failed runs, and the caller's one warm-up of
+ * the baseline, whose figures may be unknown. The goal is copied. */
+Tuner *tuner_new(const SearchGoal *goal, unsigned max_runs, TunerRun warm_up);
+void tuner_free(Tuner *tuner);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Tuner, tuner_free)
+
+/* False when it is over. The step stays the same until one of the next two answers it. */
+bool tuner_next(const Tuner *tuner, TunerStep *step);
+
+/* A time or energy that is not a positive number counts as a failure. */
+void tuner_record(Tuner *tuner, TunerRun run);
+
+/* The run failed, or its setting did not hold. That setting is dropped; if it was the winner, the
+ * pairs begin again with the next best while three still fit. A failed baseline ends the tuning. */
+void tuner_fail(Tuner *tuner);
+
+/* TUNER_UNFINISHED while there is a next step. */
+TunerResult tuner_result(const Tuner *tuner);

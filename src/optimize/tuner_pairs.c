@@ -1,0 +1,106 @@
+#include "optimize/tuner_pairs.h"
+
+/* Rounding must not decide a verdict when runs repeat exactly. */
+#define ROUNDING_PCT 1e-6
+
+typedef struct {
+    Estimate difference; /* the candidate's level less the baseline's */
+    double baseline;
+} Fit;
+
+/* Least squares of a level for each side and one straight drift, on the logarithm of
+ * time^of_time * energy^of_energy. Differences within pairs would leave three pairs two degrees
+ * of freedom, and one pair's worth of drift; this leaves three, and none. */
+static Fit fit(const TunerPairs *pairs, double of_time, double of_energy)
+{
+    unsigned count = pairs->count / 2;
+    double values[2 * TUNER_MOST_PAIRS], level[2] = {0}, when[2] = {0};
+    for (unsigned i = 0; i < 2 * count; i++) {
+        values[i] = of_time * log(pairs->runs[i].time_s) + of_energy * log(pairs->runs[i].energy_j);
+        level[tuner_pairs_is_candidate(i)] += values[i] / count;
+        when[tuner_pairs_is_candidate(i)] += (double)i / count;
+    }
+    double xx = 0, xy = 0, yy = 0;
+    for (unsigned i = 0; i < 2 * count; i++) {
+        double x = i - when[tuner_pairs_is_candidate(i)];
+        double y = values[i] - level[tuner_pairs_is_candidate(i)];
+        xx += x * x;
+        xy += x * y;
+        yy += y * y;
+    }
+    double drift = xy / xx, later = when[1] - when[0];
+    double variance = fmax(yy - drift * xy, 0) / tuner_pairs_freedom(count);
+    double mean = level[1] - level[0] - drift * later;
+    double half =
+        stats_t95(tuner_pairs_freedom(count)) * sqrt(variance * (2.0 / count + later * later / xx));
+    return (Fit){{mean, mean - half, mean + half}, level[0]};
+}
+
+static Estimate gained_pct(Estimate logarithm)
+{
+    return (Estimate){100 * expm1(logarithm.mean), 100 * expm1(logarithm.low),
+                      100 * expm1(logarithm.high)};
+}
+
+static Estimate saved_pct(Estimate logarithm)
+{
+    Estimate gained = gained_pct(logarithm);
+    return (Estimate){0 - gained.mean, 0 - gained.high, 0 - gained.low};
+}
+
+static double break_even_w(Fit time, Fit energy, SearchObjective objective)
+{
+    double exponent = search_time_exponent(objective), slowdown = time.difference.mean;
+    if (100 * slowdown < ROUNDING_PCT)
+        return INFINITY;
+    double saving = -expm1(energy.difference.mean + (exponent - 1) * slowdown);
+    return exp(energy.baseline - time.baseline) * saving / expm1(exponent * slowdown);
+}
+
+TunerResult tuner_pairs_judge(const TunerPairs *pairs, double candidate, TunerStandard standard)
+{
+    Fit time = fit(pairs, 1, 0), energy = fit(pairs, 0, 1);
+    TunerResult result = tuner_result_without_pairs(TUNER_NOT_SIGNIFICANT);
+    result.candidate = candidate;
+    result.pairs = pairs->count / 2;
+    result.energy_saved_pct = saved_pct(energy.difference);
+    result.slowdown_pct = gained_pct(time.difference);
+    result.edp_saved_pct = saved_pct(fit(pairs, 1, 1).difference);
+
+    Estimate saved =
+        standard.objective == SEARCH_EDP ? result.edp_saved_pct : result.energy_saved_pct;
+    if (result.slowdown_pct.low > standard.max_slowdown_pct + ROUNDING_PCT ||
+        result.slowdown_pct.mean > standard.max_slowdown_pct + TUNER_OVERRUN_PCT) {
+        result.reason = TUNER_OVER_LIMIT;
+    } else if (saved.low > standard.least_saved_pct + ROUNDING_PCT) {
+        result.verdict = TUNER_SAVES;
+        result.reason = TUNER_CONFIRMED;
+        result.setting = candidate;
+        result.break_even_w = break_even_w(time, energy, standard.objective);
+    }
+    return result;
+}
+
+TunerResult tuner_result_without_pairs(TunerReason reason)
+{
+    Estimate unknown = {NAN, NAN, NAN};
+    return (TunerResult){TUNER_NO_DIFFERENCE, reason, NAN, NAN, 0, unknown, unknown, unknown, NAN};
+}
+
+const char *tuner_verdict_name(TunerVerdict verdict)
+{
+    return verdict == TUNER_SAVES ? "saves" : "no-difference";
+}
+
+const char *tuner_reason_name(TunerReason reason)
+{
+    static const char *const NAMES[] = {
+        [TUNER_CONFIRMED] = "confirmed",
+        [TUNER_NOTHING_PROMISING] = "nothing-promising",
+        [TUNER_NOT_SIGNIFICANT] = "not-significant",
+        [TUNER_OVER_LIMIT] = "over-limit",
+        [TUNER_FAILED] = "failed",
+        [TUNER_UNFINISHED] = "unfinished",
+    };
+    return NAMES[reason];
+}

@@ -1,0 +1,215 @@
+#include "process/job.h"
+
+#include "base/clock.h"
+#include "process/proc.h"
+#include "process/job_reaper.h"
+#include "base/signals.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* After the command itself has ended: when to say that we wait, and how long once told to stop. */
+static const double EXPLAIN_AFTER_S = 2, GRACE_S = 2;
+
+/* A signal that the shepherd hears about when we do was sent to the whole process group. It
+ * may be a little later than we are, and we may be late by a slow sample. */
+static const double SAME_SIGNAL_S = 0.05, SIGNAL_DELAY_S = 1;
+
+struct Job {
+    pid_t shepherd; /* 0 once it has been reaped */
+    ShepherdNotes *notes;
+    Notify notify;
+    bool bound, fails_whole;
+    bool lingering; /* the command has ended, and we have seen that */
+    int stop_signal;
+    SignalEvent owed; /* for what the command leaves behind */
+    bool cut_short, suspended;
+    double explain_at_s, give_up_at_s;
+};
+
+static void dismiss_shepherd(Job *job)
+{
+    if (job->shepherd <= 0)
+        return;
+    kill(job->shepherd, SIGKILL);
+    waitpid(job->shepherd, NULL, 0);
+    job->shepherd = 0;
+}
+
+void job_free(Job *job)
+{
+    dismiss_shepherd(job);
+    if (job->notes != MAP_FAILED)
+        munmap(job->notes, sizeof *job->notes);
+    g_free(job);
+}
+
+Job *job_start(const JobSpec *spec, GError **error)
+{
+    g_autoptr(Job) job = g_new(Job, 1);
+    *job = (Job){.notify = spec->notify,
+                 .bound = spec->bound,
+                 .fails_whole = spec->fails_whole,
+                 .explain_at_s = INFINITY,
+                 .give_up_at_s = INFINITY};
+    job->notes =
+        mmap(NULL, sizeof *job->notes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (job->notes == MAP_FAILED || (job->shepherd = shepherd_start(spec, job->notes)) < 0) {
+        error_set_errno(error, "cannot start %s", spec->argv[0]);
+        return NULL;
+    }
+    int cause = job->notes->start_errno;
+    if (cause) {
+        error_set(error, cause == ENOENT ? ERROR_NO_SUCH_COMMAND : ERROR_CANNOT_EXECUTE,
+                  "cannot run %s: %s", spec->argv[0], g_strerror(cause));
+        return NULL;
+    }
+    return g_steal_pointer(&job);
+}
+
+/* Not to a process that has had it already: to many jobs a second signal means "abort". */
+static void forward(pid_t pid, SignalEvent event)
+{
+    if (event.number && !event.from_terminal && !(event.to_group && getpgid(pid) == getpgrp()))
+        kill(pid, event.number);
+}
+
+static void signal_leftovers(const Job *job, SignalEvent event)
+{
+    g_autoptr(GArray) pids = process_descendants(job->shepherd);
+    for (guint i = 0; i < pids->len; i++)
+        forward(g_array_index(pids, pid_t, i), event);
+}
+
+static bool went_to_group(const Job *job, int number)
+{
+    double now_s = clock_now_s();
+    while (job->notes->heard_s[number] < now_s - SIGNAL_DELAY_S) {
+        if (clock_now_s() > now_s + SAME_SIGNAL_S)
+            return false;
+        g_usleep(2000);
+    }
+    return true;
+}
+
+static void explain_wait(Job *job)
+{
+    job->explain_at_s = INFINITY;
+    g_autoptr(GArray) pids = process_descendants(job->shepherd);
+    if (pids->len == 0)
+        return;
+    pid_t first = g_array_index(pids, pid_t, 0);
+    g_autofree char *name = process_name("", first);
+    job->notify("the command has ended; waiting for what it left running: %s (pid %d)%s. "
+                "Ctrl-C%s ends the wait",
+                name ?: "a process", first, pids->len > 1 ? " and others" : "",
+                job->fails_whole ? "" : " or --no-wait");
+}
+
+static void pass_on(Job *job, SignalEvent event)
+{
+    event.to_group = event.from_terminal || went_to_group(job, event.number);
+    if (signals_ask_to_stop(event.number)) {
+        job->stop_signal = event.number;
+        job->owed = event;
+        job->cut_short = job->lingering;
+        if (job->lingering)
+            job->give_up_at_s = fmin(job->give_up_at_s, clock_now_s() + GRACE_S);
+    }
+    if (job->lingering)
+        signal_leftovers(job, event);
+    else if (!job->notes->command_ended)
+        forward(job->notes->command, event);
+}
+
+void job_end(Job *job)
+{
+    job->give_up_at_s = job->explain_at_s = INFINITY;
+    if (job->shepherd)
+        kill(job->shepherd, SHEPHERD_END_JOB);
+}
+
+static void give_up(Job *job)
+{
+    if (job->bound) {
+        job_end(job);
+        return;
+    }
+    dismiss_shepherd(job);
+    job->notes->ended_s = clock_now_s();
+}
+
+/* A shell that dies of a signal does not hand it to its children, so they get it from us. */
+static void begin_lingering(Job *job)
+{
+    job->lingering = true;
+    if (job->owed.number)
+        signal_leftovers(job, job->owed);
+    if (job->stop_signal)
+        job->give_up_at_s = clock_now_s() + GRACE_S;
+    else if (job->fails_whole && job->notes->wait_status != 0)
+        job_end(job);
+    else
+        job->explain_at_s = clock_now_s() + EXPLAIN_AFTER_S;
+}
+
+static void look_at_shepherd(Job *job)
+{
+    if (waitpid(job->shepherd, NULL, WNOHANG) != 0)
+        job->shepherd = 0;
+    else if (job->notes->command_ended && !job->lingering)
+        begin_lingering(job);
+}
+
+bool job_is_over(Job *job)
+{
+    if (job->shepherd)
+        look_at_shepherd(job);
+    return !job->shepherd;
+}
+
+bool job_wait(Job *job, double until_s)
+{
+    while (job->shepherd) {
+        SignalEvent event = signals_wait(fmin(until_s, fmin(job->explain_at_s, job->give_up_at_s)));
+        if (event.number == SIGCHLD)
+            look_at_shepherd(job);
+        else if (event.number == SIGCONT)
+            job->suspended = true;
+        else if (event.number)
+            pass_on(job, event);
+        else if (clock_now_s() >= job->explain_at_s)
+            explain_wait(job);
+        else if (clock_now_s() >= job->give_up_at_s)
+            give_up(job);
+        else if (clock_now_s() >= until_s)
+            return false;
+    }
+    job->suspended |= signals_is_waiting(SIGCONT);
+    return true;
+}
+
+JobOutcome job_outcome(const Job *job)
+{
+    const ShepherdNotes *notes = job->notes;
+    JobOutcome outcome = {notes->started_s, notes->ended_s, 0, job->stop_signal,
+                          job->suspended && !job->stop_signal};
+    if (!notes->command_ended) { /* someone killed the shepherd, so the end is not known */
+        outcome.ended_s = clock_now_s();
+        outcome.status = 128 + SIGKILL;
+    } else if (job->cut_short)
+        outcome.status = 128 + job->stop_signal;
+    else if (WIFSIGNALED(notes->wait_status))
+        outcome.status = 128 + WTERMSIG(notes->wait_status);
+    else
+        outcome.status = WEXITSTATUS(notes->wait_status);
+    return outcome;
+}
+
+bool job_owns(const Job *job, pid_t pid)
+{
+    return pid == job->notes->command ||
+           (job->shepherd && process_descends_from(pid, job->shepherd));
+}

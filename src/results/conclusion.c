@@ -1,0 +1,203 @@
+#include "results/conclusion.h"
+
+#include "base/text.h"
+#include "render/html.h"
+#include "results/facility.h"
+#include "results/words.h"
+
+bool conclusion_is_stored(const Findings *findings)
+{
+    return g_strcmp0(findings->experiment->record.kind, "tune") == 0 &&
+           g_strcmp0(findings->energy_covers, FACILITY_COVERS) != 0;
+}
+
+typedef struct {
+    double setting;
+    bool is_clock;
+    Estimate saved_pct, slowdown_pct;
+} Advice;
+
+/* The store keeps a tune's result as a sentence, and only one that recommends has this form. */
+static bool read_advice(const StoredExperiment *experiment, Advice *advice)
+{
+    g_auto(GStrv) parts = g_regex_split_simple(
+        "^A .+ of (\\S+) (MHz|W) saves (\\S+)% \\((\\S+) to (\\S+)\\) of the energy and takes "
+        "(\\S+)% \\((\\S+) to (\\S+)\\)",
+        experiment->conclusion ?: "", 0, 0);
+    double number[9];
+    if (g_strv_length(parts) < G_N_ELEMENTS(number))
+        return false;
+    for (size_t i = 0; i < G_N_ELEMENTS(number); i++)
+        number[i] = units_parse_number(parts[i]);
+    *advice = (Advice){number[1],
+                       g_str_equal(parts[2], "MHz"),
+                       {number[3], number[4], number[5]},
+                       {number[6], number[7], number[8]}};
+    return true;
+}
+
+/* Without energy there is only the fastest, whatever the limit. */
+static const PointFindings *winner_within(const Group *group, double limit_pct)
+{
+    for (guint i = 0; i < group->choices->len; i++) {
+        const Choice *choice = &g_array_index(group->choices, Choice, i);
+        if (choice->max_slowdown_pct >= limit_pct)
+            return choice->winner;
+    }
+    return NULL;
+}
+
+static bool may_save(const PointFindings *point)
+{
+    return point && !point->is_reference && point->energy_saved_pct.mean > 0 &&
+           findings_verdict(point->energy_saved_pct) != VERDICT_NO_DIFFERENCE;
+}
+
+const PointFindings *conclusion_choice(const Findings *findings, const Group *group,
+                                       double max_slowdown_pct)
+{
+    if (!conclusion_is_stored(findings)) {
+        const PointFindings *winner = winner_within(group, max_slowdown_pct);
+        return !group->has_energy || may_save(winner) ? winner : NULL;
+    }
+    Advice advice;
+    if (!read_advice(findings->experiment, &advice))
+        return NULL;
+    for (guint i = 0; i < group->count; i++) {
+        const Point *point = group->points[i].point;
+        if (fabs((advice.is_clock ? point->clock_mhz : point->power_cap_w) - advice.setting) < 0.01)
+            return &group->points[i];
+    }
+    return NULL;
+}
+
+static Tile percent_tile(const char *title, Estimate pct)
+{
+    return (Tile){title, units_fixed(pct.mean, 1, "%"),
+                  known(pct.low) ? units_label("95%% interval %.1f to %.1f", pct.low, pct.high)
+                                 : units_label("no interval: too few runs")};
+}
+
+static void write_saving(FILE *out, const char *name, Estimate saved_pct, Estimate slowdown_pct)
+{
+    const Tile tiles[] = {
+        {"Chosen setting", units_label("%s", name), {""}},
+        percent_tile("Energy saved", saved_pct),
+        percent_tile("Slowdown", slowdown_pct),
+    };
+    /* A name that a tile would cut short is in the sentence already. */
+    bool fits = g_str_equal(tiles[0].value.text, name);
+    html_tiles(out, tiles + !fits, G_N_ELEMENTS(tiles) - !fits);
+}
+
+static void write_stored(FILE *out, const StoredExperiment *experiment)
+{
+    Advice advice;
+    html_lead(out, experiment->conclusion ?: "No result: this tune has not finished.");
+    if (read_advice(experiment, &advice))
+        write_saving(out, units_label("%g %s", advice.setting, advice.is_clock ? "MHz" : "W").text,
+                     advice.saved_pct, advice.slowdown_pct);
+}
+
+static void append_saving(GString *text, const Group *group, const PointFindings *point)
+{
+    g_autofree char *name = words_point(point->point, !group->params);
+    double slowdown_pct = point->slowdown_pct.mean;
+    g_string_append_printf(text, "%s saves %.1f%% of the energy and takes %.1f%% %s time", name,
+                           point->energy_saved_pct.mean, fabs(slowdown_pct),
+                           slowdown_pct < 0 ? "less" : "more");
+}
+
+/* The point within the limit that saves most, of those whose saving is clear; or NULL. */
+static const PointFindings *clearest_saver(const Group *group, double limit_pct)
+{
+    const PointFindings *best = NULL;
+    for (const PointFindings *point = group->points; point < group->points + group->count; point++)
+        if (point->slowdown_pct.mean <= limit_pct &&
+            findings_verdict(point->energy_saved_pct) == VERDICT_POSITIVE &&
+            (!best || point->energy_saved_pct.mean > best->energy_saved_pct.mean))
+            best = point;
+    return best;
+}
+
+static void append_comparison(GString *text, const Group *group, double limit_pct)
+{
+    const PointFindings *winner = winner_within(group, limit_pct);
+    g_autofree char *reference = words_point(group->reference->point, !group->params);
+    const char *whose = g_str_equal(reference, "as found") ? "the GPU " : "";
+    if (!group->has_energy) {
+        g_autofree char *name = words_point((winner ?: group->reference)->point, !group->params);
+        g_string_append_printf(text, "The fastest is %s. No energy was measured in full.", name);
+        return;
+    }
+    g_string_append_printf(text, "Within a slowdown of %g%%, ", limit_pct);
+    const PointFindings *clear = clearest_saver(group, limit_pct);
+    if (may_save(winner)) {
+        append_saving(text, group, winner);
+        g_string_append_printf(text, ", against %s%s.", whose, reference);
+        if (findings_verdict(winner->energy_saved_pct) == VERDICT_UNTESTED)
+            g_string_append(text, " With so few runs, that may be noise.");
+    } else if (winner && clear) {
+        g_autofree char *name = words_point(winner->point, !group->params);
+        g_string_append_printf(text, "the saving at %s is the largest but may be noise; ", name);
+        append_saving(text, group, clear);
+        g_string_append_printf(text, ", against %s%s.", whose, reference);
+    } else {
+        g_string_append_printf(text, "nothing clearly uses less energy than %s%s%s.", whose,
+                               reference, group->params ? "" : ", which is the fastest");
+    }
+    const PointFindings *least = winner_within(group, INFINITY);
+    if (least != winner && may_save(least)) {
+        g_string_append(text, " If time does not matter, ");
+        append_saving(text, group, least);
+        g_string_append_c(text, '.');
+    }
+}
+
+static void append_cost(GString *text, const Group *group)
+{
+    const Estimate *figures = group->points->quantities;
+    g_autofree char *name = words_point(group->points->point, !group->params);
+    g_string_append_printf(text, "One run takes %s",
+                           units_duration(figures[QUANTITY_TIME].mean).text);
+    if (known(figures[QUANTITY_ENERGY].mean))
+        g_string_append_printf(text, " and uses %s%s", group->has_energy ? "" : "at least ",
+                               units_energy(figures[QUANTITY_ENERGY].mean).text);
+    g_string_append_printf(text, " (%s). There is no other setting to compare it with.", name);
+}
+
+char *conclusion_sentence(const Group *group, double max_slowdown_pct)
+{
+    g_autofree char *params = text_shell_words(group->params);
+    GString *text = g_string_new(NULL);
+    if (params)
+        g_string_printf(text, "With %s: ", params);
+    gsize start = text->len;
+    if (group->count > 1)
+        append_comparison(text, group, max_slowdown_pct);
+    else
+        append_cost(text, group);
+    if (params)
+        text->str[start] = g_ascii_tolower(text->str[start]);
+    return g_string_free(text, FALSE);
+}
+
+void conclusion_write(FILE *out, const Findings *findings, double max_slowdown_pct)
+{
+    if (conclusion_is_stored(findings)) {
+        write_stored(out, findings->experiment);
+        return;
+    }
+    if (findings->groups->len == 0)
+        html_lead(out, "No run has ended well, so there are no figures.");
+    for (guint i = 0; i < findings->groups->len; i++) {
+        const Group *group = &g_array_index(findings->groups, Group, i);
+        g_autofree char *sentence = conclusion_sentence(group, max_slowdown_pct);
+        html_lead(out, sentence);
+        const PointFindings *chosen = conclusion_choice(findings, group, max_slowdown_pct);
+        if (findings->groups->len == 1 && chosen && group->has_energy) {
+            g_autofree char *name = words_point(chosen->point, !group->params);
+            write_saving(out, name, chosen->energy_saved_pct, chosen->slowdown_pct);
+        }
+    }
+}

@@ -1,0 +1,304 @@
+#include "results/findings.h"
+
+#include "optimize/pareto.h"
+#include "job/totals.h"
+#include "results/order.h"
+#include "optimize/paired.h"
+
+const char *const QUANTITY_KEYS[QUANTITY_COUNT] = {
+    [QUANTITY_CLOCK] = "measured_clock_mhz",  [QUANTITY_TIME] = "time_s",
+    [QUANTITY_ENERGY] = "total_energy_j",     [QUANTITY_GPU_ENERGY] = "gpu_energy_j",
+    [QUANTITY_HOST_ENERGY] = "host_energy_j", [QUANTITY_POWER] = "power_w",
+};
+
+static const double USUAL_LIMITS_PCT[] = {0, 1, 2, 5, 10, 20, INFINITY};
+
+/* A run that counts. */
+typedef struct {
+    guint64 block; /* with its role, since each role numbers its own blocks */
+    guint index;   /* in the experiment's runs */
+    bool whole;
+    const StoredRun *run;
+} Sample;
+
+/* The runs that count at one point, in order of block. */
+typedef struct {
+    const Point *point;
+    GArray *samples;
+    bool any_whole;
+} Pile;
+
+double findings_quantity(const StoredRun *run, Quantity quantity)
+{
+    switch (quantity) {
+    case QUANTITY_CLOCK:
+        return run->measured_clock_mhz;
+    case QUANTITY_TIME:
+        return run->time_s;
+    case QUANTITY_ENERGY:
+        return run->total_energy_j;
+    case QUANTITY_GPU_ENERGY:
+        return run->gpu_energy_j;
+    case QUANTITY_HOST_ENERGY:
+        return run->host_energy_j;
+    default:
+        return run->time_s > 0 ? run->total_energy_j / run->time_s : NAN;
+    }
+}
+
+Verdict findings_verdict(Estimate difference)
+{
+    if (!known(difference.low))
+        return VERDICT_UNTESTED;
+    if (difference.low > 0)
+        return VERDICT_POSITIVE;
+    return difference.high < 0 ? VERDICT_NEGATIVE : VERDICT_NO_DIFFERENCE;
+}
+
+static bool has_all_its_energy(const StoredRun *run)
+{
+    return run->outcome == OUTCOME_OK && !(run->marks & MARK_PARTIAL) && run->total_energy_j > 0;
+}
+
+/* It can differ between runs, as when a sweep is resumed under sudo and gains the CPU's meter. */
+static const char *commonest_coverage(const GArray *runs)
+{
+    g_autoptr(GHashTable) counts = g_hash_table_new(NULL, NULL);
+    const char *commonest = NULL;
+    guint most = 0;
+    for (guint i = 0; i < runs->len; i++) {
+        const StoredRun *run = &g_array_index(runs, StoredRun, i);
+        if (most == 0 && run->outcome == OUTCOME_OK && known(run->total_energy_j))
+            commonest = run->energy_covers;
+        if (!has_all_its_energy(run))
+            continue;
+        guint count = GPOINTER_TO_UINT(g_hash_table_lookup(counts, run->energy_covers)) + 1;
+        g_hash_table_insert(counts, (void *)run->energy_covers, GUINT_TO_POINTER(count));
+        if (count > most) {
+            most = count;
+            commonest = run->energy_covers;
+        }
+    }
+    return commonest;
+}
+
+static int compare_samples(const void *a, const void *b)
+{
+    guint64 first = ((const Sample *)a)->block, second = ((const Sample *)b)->block;
+    return (first > second) - (first < second);
+}
+
+static int compare_piles(const void *a, const void *b)
+{
+    const Point *first = ((const Pile *)a)->point, *second = ((const Pile *)b)->point;
+    return order_by_params(first, second) ?: order_by_setting(first, second);
+}
+
+static void pile_clear(void *pile)
+{
+    g_array_unref(((Pile *)pile)->samples);
+}
+
+/* The piles that are not empty, in the order in which points are listed. */
+static GArray *sort_into_piles(Findings *findings)
+{
+    const StoredExperiment *experiment = findings->experiment;
+    g_autofree Pile *all = g_new0(Pile, experiment->points->len);
+    for (guint i = 0; i < experiment->runs->len; i++) {
+        const StoredRun *run = &g_array_index(experiment->runs, StoredRun, i);
+        if (run->outcome != OUTCOME_OK)
+            continue;
+        bool complete = has_all_its_energy(run);
+        Sample sample = {(guint64)g_str_hash(run->role ?: "") << 32 | run->block, i,
+                         complete && run->energy_covers == findings->energy_covers, run};
+        findings->runs_covering_other += complete && !sample.whole;
+        Pile *pile = &all[run->point];
+        pile->samples = pile->samples ?: g_array_new(FALSE, FALSE, sizeof sample);
+        pile->any_whole |= sample.whole;
+        g_array_append_val(pile->samples, sample);
+    }
+    GArray *piles = g_array_new(FALSE, FALSE, sizeof(Pile));
+    g_array_set_clear_func(piles, pile_clear);
+    for (guint i = 0; i < experiment->points->len; i++) {
+        if (!all[i].samples)
+            continue;
+        all[i].point = &g_array_index(experiment->points, Point, i);
+        g_array_sort(all[i].samples, compare_samples);
+        g_array_append_val(piles, all[i]);
+    }
+    g_array_sort(piles, compare_piles);
+    return piles;
+}
+
+/* The mean of a quantity; or, with a metric, of the metric divided by it. QUANTITY_COUNT is 1. */
+static Estimate estimate(const Pile *pile, const StoredMetric *metric, Quantity quantity)
+{
+    bool whole_only = pile->any_whole && quantity >= QUANTITY_ENERGY && quantity < QUANTITY_COUNT;
+    g_autofree double *values = g_new(double, pile->samples->len);
+    size_t count = 0;
+    for (guint i = 0; i < pile->samples->len; i++) {
+        const Sample *sample = &g_array_index(pile->samples, Sample, i);
+        double value = quantity < QUANTITY_COUNT ? findings_quantity(sample->run, quantity) : 1;
+        if (metric)
+            value = metric->values[sample->index] / value;
+        if (isfinite(value) && (sample->whole || !whole_only))
+            values[count++] = value;
+    }
+    return stats_estimate(values, count);
+}
+
+static PointFindings summarise(const Pile *pile, const GArray *metrics)
+{
+    PointFindings point = {.point = pile->point,
+                           .runs = pile->samples->len,
+                           .has_whole_energy = pile->any_whole,
+                           .metrics = g_new(MetricFindings, metrics->len)};
+    for (guint i = 0; i < point.runs; i++)
+        point.marks |= g_array_index(pile->samples, Sample, i).run->marks;
+    for (Quantity quantity = 0; quantity < QUANTITY_COUNT; quantity++)
+        point.quantities[quantity] = estimate(pile, NULL, quantity);
+    if (!pile->any_whole && point.quantities[QUANTITY_ENERGY].mean > 0)
+        point.marks |= MARK_PARTIAL;
+    for (guint i = 0; i < metrics->len; i++) {
+        const StoredMetric *metric = &g_array_index(metrics, StoredMetric, i);
+        point.metrics[i] = (MetricFindings){estimate(pile, metric, QUANTITY_COUNT),
+                                            estimate(pile, metric, QUANTITY_ENERGY),
+                                            estimate(pile, metric, QUANTITY_POWER)};
+    }
+    return point;
+}
+
+static BlockValue *block_values(const Pile *pile, Quantity quantity)
+{
+    BlockValue *values = g_new(BlockValue, pile->samples->len);
+    for (guint i = 0; i < pile->samples->len; i++) {
+        const Sample *sample = &g_array_index(pile->samples, Sample, i);
+        bool counts = quantity == QUANTITY_TIME || sample->whole;
+        values[i] =
+            (BlockValue){sample->block, counts ? findings_quantity(sample->run, quantity) : NAN};
+    }
+    return values;
+}
+
+/* Gives each point's cost: the reference's, times their ratio within blocks. Plain means would
+ * favour a point that missed a slow block. */
+static Cost *compare_with_reference(Group *group, const Pile *piles)
+{
+    const PointFindings *reference = group->reference;
+    const Pile *base = &piles[reference - group->points];
+    g_autofree BlockValue *base_times = block_values(base, QUANTITY_TIME);
+    g_autofree BlockValue *base_energies = block_values(base, QUANTITY_ENERGY);
+    Cost *costs = g_new(Cost, group->count);
+    for (guint i = 0; i < group->count; i++) {
+        PointFindings *point = &group->points[i];
+        g_autofree BlockValue *times = block_values(&piles[i], QUANTITY_TIME);
+        g_autofree BlockValue *energies = block_values(&piles[i], QUANTITY_ENERGY);
+        Estimate time =
+            paired_ratio(times, point->runs, base_times, reference->runs, &point->paired_blocks);
+        Estimate energy =
+            paired_ratio(energies, point->runs, base_energies, reference->runs, &(guint){0});
+        point->is_reference = point == reference;
+        point->slowdown_pct =
+            (Estimate){100 * (time.mean - 1), 100 * (time.low - 1), 100 * (time.high - 1)};
+        point->energy_saved_pct =
+            (Estimate){100 * (1 - energy.mean), 100 * (1 - energy.high), 100 * (1 - energy.low)};
+        costs[i] = (Cost){reference->quantities[QUANTITY_TIME].mean * time.mean,
+                          reference->quantities[QUANTITY_ENERGY].mean * energy.mean};
+        if (!base->any_whole && piles[i].any_whole)
+            costs[i].energy_j = point->quantities[QUANTITY_ENERGY].mean;
+        group->has_energy |= piles[i].any_whole;
+    }
+    return costs;
+}
+
+static void add_choice(Group *group, const Cost *costs, double limit_pct)
+{
+    gssize best = front_best(costs, group->count, group->reference->quantities[QUANTITY_TIME].mean,
+                             limit_pct);
+    Choice choice = {limit_pct, best < 0 ? NULL : &group->points[best]};
+    g_array_append_val(group->choices, choice);
+}
+
+static void choose(Group *group, const Pile *piles, double extra_limit_pct)
+{
+    g_autofree Cost *costs = compare_with_reference(group, piles);
+    for (guint i = 0; !group->has_energy && i < group->count; i++)
+        costs[i].energy_j = 0;
+    g_autofree bool *on_front = g_new(bool, group->count);
+    front_find(costs, group->count, on_front);
+    for (guint i = 0; i < group->count; i++)
+        group->points[i].on_front = on_front[i];
+
+    group->choices = g_array_new(FALSE, FALSE, sizeof(Choice));
+    for (size_t i = 0; group->count > 1 && i < G_N_ELEMENTS(USUAL_LIMITS_PCT); i++) {
+        double limit_pct = USUAL_LIMITS_PCT[i];
+        if (group->has_energy && i > 0 && extra_limit_pct > USUAL_LIMITS_PCT[i - 1] &&
+            extra_limit_pct < limit_pct)
+            add_choice(group, costs, extra_limit_pct);
+        if (group->has_energy || isinf(limit_pct))
+            add_choice(group, costs, limit_pct);
+    }
+}
+
+static bool settings_vary(const GArray *points)
+{
+    for (guint i = 1; i < points->len; i++)
+        if (order_by_setting(&g_array_index(points, Point, 0), &g_array_index(points, Point, i)))
+            return true;
+    return false;
+}
+
+static const PointFindings *fastest(const Group *group)
+{
+    const PointFindings *best = group->points;
+    for (const PointFindings *point = best; point < group->points + group->count; point++)
+        if (point->quantities[QUANTITY_TIME].mean < best->quantities[QUANTITY_TIME].mean ||
+            !known(best->quantities[QUANTITY_TIME].mean))
+            best = point;
+    return best;
+}
+
+static void form_groups(Findings *findings, const GArray *piles, double extra_limit_pct)
+{
+    bool by_params = settings_vary(findings->experiment->points);
+    PointFindings *points = (PointFindings *)findings->points->data;
+    for (guint first = 0, end = 0; first < piles->len; first = end) {
+        while (end < piles->len &&
+               !(by_params && order_by_params(points[first].point, points[end].point)))
+            end++;
+        Group group = {.params = by_params ? points[first].point->params : NULL,
+                       .points = &points[first],
+                       .count = end - first};
+        group.reference = by_params ? group.points : fastest(&group);
+        choose(&group, &g_array_index(piles, Pile, first), extra_limit_pct);
+        g_array_append_val(findings->groups, group);
+    }
+}
+
+Findings *findings_new(const StoredExperiment *experiment, double max_slowdown_pct)
+{
+    Findings *findings = g_new(Findings, 1);
+    *findings = (Findings){.experiment = experiment,
+                           .points = g_array_new(FALSE, FALSE, sizeof(PointFindings)),
+                           .groups = g_array_new(FALSE, FALSE, sizeof(Group)),
+                           .energy_covers = commonest_coverage(experiment->runs)};
+    g_autoptr(GArray) piles = sort_into_piles(findings);
+    for (guint i = 0; i < piles->len; i++) {
+        PointFindings point = summarise(&g_array_index(piles, Pile, i), experiment->metrics);
+        findings->marks |= point.marks;
+        g_array_append_val(findings->points, point);
+    }
+    form_groups(findings, piles, max_slowdown_pct);
+    return findings;
+}
+
+void findings_free(Findings *findings)
+{
+    for (guint i = 0; i < findings->points->len; i++)
+        g_free(g_array_index(findings->points, PointFindings, i).metrics);
+    for (guint i = 0; i < findings->groups->len; i++)
+        g_array_unref(g_array_index(findings->groups, Group, i).choices);
+    g_array_unref(findings->points);
+    g_array_unref(findings->groups);
+    g_free(findings);
+}

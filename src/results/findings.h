@@ -1,0 +1,83 @@
+/* What an experiment's runs show. Every format is drawn from this, and it is a pure function of
+ * the runs. Only runs that ended well count.
+ *
+ * A run's energy is "whole" unless the run is marked partial or covers other meters than most runs
+ * do. Energy that is not whole is never compared, and is averaged only at a point with no other. */
+#pragma once
+
+#include "optimize/stats.h"
+#include "store/read.h"
+
+typedef enum {
+    QUANTITY_CLOCK,
+    QUANTITY_TIME,
+    QUANTITY_ENERGY, /* the total; this and those below it rest on energy */
+    QUANTITY_GPU_ENERGY,
+    QUANTITY_HOST_ENERGY,
+    QUANTITY_POWER,
+    QUANTITY_COUNT,
+} Quantity;
+
+/* Their names in JSON and CSV. */
+extern const char *const QUANTITY_KEYS[QUANTITY_COUNT];
+
+double findings_quantity(const StoredRun *run, Quantity quantity);
+
+typedef struct {
+    Estimate value, per_joule, per_watt;
+} MetricFindings;
+
+typedef struct {
+    const Point *point;
+    guint runs;
+    unsigned marks;        /* of any of its runs */
+    bool has_whole_energy; /* in any of its runs */
+    Estimate quantities[QUANTITY_COUNT];
+    MetricFindings *metrics; /* one for each of the experiment's */
+
+    /* Against its group's reference, within blocks. */
+    Estimate slowdown_pct, energy_saved_pct;
+    guint paired_blocks;
+    bool is_reference, on_front;
+} PointFindings;
+
+typedef struct {
+    double max_slowdown_pct;     /* INFINITY for no limit */
+    const PointFindings *winner; /* NULL if no point with whole energy is within the limit */
+} Choice;
+
+/* Points that do the same work, and so can be compared. */
+typedef struct {
+    char **params; /* those that they share; NULL if parameters are what is being compared */
+    PointFindings *points;
+    guint count;
+    const PointFindings *reference;
+
+    /* If not, there is only time to compare, and the one choice is the fastest. */
+    bool has_energy;
+    GArray *choices; /* of Choice, by ascending limit; empty if there is only one point */
+} Group;
+
+typedef struct {
+    const StoredExperiment *experiment;
+    GArray *points;            /* of PointFindings: those with a run that ended well, by group */
+    GArray *groups;            /* of Group */
+    const char *energy_covers; /* NULL if unknown */
+    guint runs_covering_other;
+    unsigned marks;
+} Findings;
+
+/* `experiment` must outlive the result. `max_slowdown_pct`, if known, joins the usual limits. */
+Findings *findings_new(const StoredExperiment *experiment, double max_slowdown_pct);
+void findings_free(Findings *findings);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Findings, findings_free)
+
+typedef enum {
+    VERDICT_UNTESTED, /* there is no interval */
+    VERDICT_NO_DIFFERENCE,
+    VERDICT_POSITIVE,
+    VERDICT_NEGATIVE,
+} Verdict;
+
+/* Where the interval of a difference lies. */
+Verdict findings_verdict(Estimate difference);

@@ -1,0 +1,101 @@
+/* The nodes of a run over a whole allocation. */
+#include "render/table.h"
+#include "results/run_view.h"
+#include "results/stats_view.h"
+
+static const NodeRun *node_of(const Series *series, guint run, guint node)
+{
+    return &g_array_index(((const Run *)series->runs->pdata[run])->nodes, NodeRun, node);
+}
+
+static guint node_count(const Series *series)
+{
+    return ((const Run *)series->runs->pdata[0])->nodes->len;
+}
+
+static Estimate estimate_of(const Series *series, guint node, size_t offset)
+{
+    g_autofree double *values = g_new(double, series->counted);
+    for (guint i = 0; i < series->counted; i++) {
+        Totals totals = totals_of_node(series->runs->pdata[i], node);
+        values[i] = G_STRUCT_MEMBER(double, &totals, offset);
+    }
+    return stats_estimate(values, series->counted);
+}
+
+static bool has_failed(const Series *series, guint node)
+{
+    return !node_of(series, series->counted - 1, node)->answered;
+}
+
+static bool was_interrupted(const Series *series, guint node)
+{
+    return node_of(series, series->counted - 1, node)->interrupted;
+}
+
+static json_t *gpus_of(const Series *series, guint node)
+{
+    const Run *first = series->runs->pdata[0];
+    return known(totals_of_node(first, node).gpu_j) ? json_incref(node_of(series, 0, node)->gpus)
+                                                    : json_array();
+}
+
+void run_view_print_nodes(const Series *series, FILE *out)
+{
+    static const Column COLUMNS[] = {
+        {"NODE", COLUMN_LEFT},        {"GPUS", COLUMN_LEFT},
+        {"GPU ENERGY", COLUMN_RIGHT}, {"HOST ENERGY", COLUMN_RIGHT | COLUMN_OPTIONAL},
+        {"POWER", COLUMN_RIGHT},      {"CLOCK", COLUMN_RIGHT | COLUMN_OPTIONAL},
+        {"STATE", COLUMN_OPTIONAL},
+    };
+    if (node_count(series) == 0)
+        return;
+    g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));
+    for (guint node = 0; node < node_count(series); node++) {
+        g_autoptr(json_t) gpus = gpus_of(series, node);
+        const char *model = json_string_value(json_object_get(json_array_get(gpus, 0), "name"));
+        table_add(table, "%s", node_of(series, 0, node)->name);
+        table_add(table, "%s",
+                  model ? units_label("%zu x %s", json_array_size(gpus), model).text : "-");
+        table_add_label(table,
+                        units_energy(estimate_of(series, node, offsetof(Totals, gpu_j)).mean));
+        table_add_label(table,
+                        units_energy(estimate_of(series, node, offsetof(Totals, host_j)).mean));
+        table_add_label(
+            table, units_fixed(estimate_of(series, node, offsetof(Totals, total_w)).mean, 1, "W"));
+        table_add_label(
+            table,
+            units_fixed(estimate_of(series, node, offsetof(Totals, clock_mhz)).mean, 0, "MHz"));
+        table_add(table, "%s",
+                  has_failed(series, node)        ? "failed"
+                  : was_interrupted(series, node) ? "interrupted"
+                                                  : "");
+        table_style(table, STYLE_BAD);
+    }
+    bool unsure = totals_attribution(series->runs->pdata[0], &series->usage) == BY_DEFAULT &&
+                  known(totals_of(series->runs->pdata[0], &series->usage).gpu_j);
+    fputs(
+        unsure
+            ? "\nCannot tell which GPUs the job used, so all that it was allocated are totalled:\n"
+            : "\n",
+        out);
+    table_print(table, out);
+}
+
+json_t *run_view_nodes_json(const Series *series)
+{
+    json_t *nodes = json_array();
+    for (guint node = 0; node < node_count(series); node++)
+        json_array_append_new(
+            nodes,
+            json_pack("{so sb sb so so so so}", "name", json_text(node_of(series, 0, node)->name),
+                      "failed", has_failed(series, node), "interrupted",
+                      was_interrupted(series, node), "gpu_energy_j",
+                      stats_view_estimate(estimate_of(series, node, offsetof(Totals, gpu_j))),
+                      "host_energy_j",
+                      stats_view_estimate(estimate_of(series, node, offsetof(Totals, host_j))),
+                      "total_energy_j",
+                      stats_view_estimate(estimate_of(series, node, offsetof(Totals, total_j))),
+                      "gpus", gpus_of(series, node)));
+    return nodes;
+}

@@ -1,0 +1,369 @@
+#include "results/page.h"
+
+#include "job/totals.h"
+#include "render/html.h"
+#include "results/charts.h"
+#include "results/conclusion.h"
+#include "results/tables.h"
+#include "results/words.h"
+#include "store/spelling.h"
+
+#include <string.h>
+
+enum { PAGE_WIDTH = 100, USUAL_LIMIT_PCT = 5 };
+
+typedef struct {
+    TableFormat format;
+    FILE *out;
+    bool defers; /* to a stored conclusion, and so picks no winner of its own */
+} Page;
+
+static void print_wrapped(const Page *page, Style style, const char *text)
+{
+    while (strlen(text) > PAGE_WIDTH) {
+        const char *space = memrchr(text, ' ', PAGE_WIDTH + 1);
+        if (!space)
+            break;
+        style_line(page->out, style, "%.*s", (int)(space - text), text);
+        text = space + 1;
+    }
+    style_line(page->out, style, "%s", text);
+}
+
+/* A paragraph. The format begins with our own words, since Markdown reads a line's start too. */
+G_GNUC_PRINTF(3, 4) static void say(const Page *page, Style style, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    g_autofree char *text = g_strdup_vprintf(format, args);
+    va_end(args);
+    if (page->format == TABLE_MARKDOWN) {
+        g_autofree char *escaped = table_markdown_text(text);
+        fprintf(page->out, "%s%s\n\n", style == STYLE_BOLD ? "## " : "", escaped);
+    } else if (page->format == TABLE_HTML) {
+        html_say(page->out, style, text);
+    } else {
+        print_wrapped(page, style, text);
+    }
+}
+
+/* In Markdown every block ends in a blank line already. */
+static void gap(const Page *page)
+{
+    if (page->format != TABLE_MARKDOWN)
+        fputc('\n', page->out);
+}
+
+static void end_block(const Page *page)
+{
+    if (page->format == TABLE_MARKDOWN)
+        fputc('\n', page->out);
+}
+
+/* Frees the table. */
+static void show(const Page *page, Table *table)
+{
+    table_write(table, page->format, page->out);
+    table_free(table);
+    end_block(page);
+}
+
+/* A study's runs are worked out from logs: it has no GPUs, executions or blocks of its own. */
+static bool is_study(const Findings *findings)
+{
+    return g_strcmp0(findings->experiment->record.kind, "study") == 0;
+}
+
+/* What other experiments store as their conclusion is a remark, such as where they ran. */
+static bool has_concluded(const Findings *findings)
+{
+    return findings->experiment->conclusion &&
+           (is_study(findings) || conclusion_is_stored(findings));
+}
+
+static void print_basis(const Page *page, const Findings *findings)
+{
+    if (is_study(findings)) {
+        say(page, STYLE_PLAIN,
+            "Each run is the time and rack energy that a clock limit needs for the work that the "
+            "highest did in its window.");
+        return;
+    }
+    say(page, STYLE_PLAIN, "Means per execution; +/- is the 95%% interval.%s%s%s",
+        findings->energy_covers ? " Energy covers: " : "", findings->energy_covers ?: "",
+        findings->energy_covers ? "." : "");
+}
+
+static void print_head(const Page *page, const Findings *findings)
+{
+    const StoredExperiment *experiment = findings->experiment;
+    const ExperimentRecord *record = &experiment->record;
+    g_autofree char *command = text_shell_words(record->command), *gpus = words_gpus(experiment);
+    const char *driver = record->gpu_count ? record->gpus[0].driver : NULL;
+    say(page, STYLE_BOLD, "Experiment %" G_GINT64_FORMAT " (%s): %s", experiment->id,
+        record->kind ?: "-", command ?: "-");
+    if (is_study(findings))
+        say(page, STYLE_PLAIN, "Saved %s. Clock limits: %s.",
+            words_minute(experiment->started_unix_s).text, words_progress(experiment).text);
+    else
+        say(page, STYLE_PLAIN, "Started %s on %s, with %s%s%s. Runs: %s%s.",
+            words_minute(experiment->started_unix_s).text, record->host ?: "an unknown host",
+            gpus ?: "no GPU", driver ? ", driver " : "", driver ?: "",
+            words_progress(experiment).text,
+            known(experiment->finished_unix_s) ? "" : ", unfinished");
+    if (has_concluded(findings))
+        say(page, STYLE_GOOD, "Conclusion: %s", experiment->conclusion);
+    else if (experiment->conclusion)
+        say(page, STYLE_PLAIN, "Note: %s", experiment->conclusion);
+    if (has_concluded(findings) && !is_study(findings))
+        say(page, STYLE_PLAIN,
+            "That is from the tune's fresh pairs alone. The tables take in its other runs too, and "
+            "no base power, so they can differ.");
+    if (findings->points->len == 0)
+        say(page, STYLE_WARN, "No run has ended well, so there are no figures.");
+    else
+        print_basis(page, findings);
+}
+
+static void print_choices(const Page *page, const Group *group)
+{
+    g_autofree char *reference = words_point(group->reference->point, !group->params);
+    gap(page);
+    if (group->has_energy) {
+        say(page, STYLE_PLAIN,
+            "Least energy within each limit on the slowdown, against %s%s:", reference,
+            group->params ? "" : " (the fastest)");
+        show(page, tables_choices(group));
+        return;
+    }
+    const PointFindings *winner = g_array_index(group->choices, Choice, 0).winner;
+    g_autofree char *fastest = winner ? words_point(winner->point, !group->params) : NULL;
+    say(page, STYLE_PLAIN, "No energy was measured in full, so only time is compared. Fastest: %s.",
+        fastest ?: "unknown");
+}
+
+static bool has_metric(const Group *group, guint metric)
+{
+    for (guint i = 0; i < group->count; i++)
+        if (known(group->points[i].metrics[metric].value.mean))
+            return true;
+    return false;
+}
+
+static void print_group(const Page *page, const Findings *findings, const Group *group)
+{
+    g_autofree char *params = text_shell_words(group->params);
+    gap(page);
+    if (params)
+        say(page, STYLE_BOLD, "With %s", params);
+    show(page, tables_points(findings, group));
+    for (guint i = 0; i < findings->experiment->metrics->len; i++) {
+        gap(page);
+        if (has_metric(group, i))
+            show(page, tables_metric(findings, group, i));
+        else
+            say(page, STYLE_WARN, "The metric %s was found in no run's output.",
+                g_array_index(findings->experiment->metrics, StoredMetric, i).name);
+    }
+    if (group->choices->len && !page->defers)
+        print_choices(page, group);
+}
+
+static void print_notes(const Page *page, const Findings *findings)
+{
+    bool compared = findings->points->len > findings->groups->len && !page->defers;
+    bool untested = false;
+    for (guint i = 0; i < findings->points->len; i++)
+        untested |= g_array_index(findings->points, PointFindings, i).paired_blocks < 2;
+    if (compared || findings->marks || findings->runs_covering_other)
+        gap(page);
+    if (compared && !is_study(findings))
+        say(page, STYLE_PLAIN,
+            "Comparisons are made within blocks, with 95%% intervals in brackets. A winner that is "
+            "picked from the same runs looks better than it is: confirm it with new runs.");
+    if (compared && untested)
+        say(page, STYLE_WARN, "A difference without an interval rests on one %s, and may be noise.",
+            is_study(findings) ? "window" : "block at most");
+    for (int bit = 0; bit < MARK_COUNT; bit++)
+        if (findings->marks & 1U << bit)
+            say(page, STYLE_WARN, "Note (%s): %s.", MARKS[bit].name, MARKS[bit].meaning);
+    if (findings->runs_covering_other)
+        say(page, STYLE_WARN, "Runs whose energy covers other meters, and counts as partial: %u.",
+            findings->runs_covering_other);
+}
+
+static Label fate(const StoredRun *run)
+{
+    if (run->outcome == OUTCOME_FAILED)
+        return units_label("failed with exit status %d", run->exit_status);
+    return units_label(run->outcome == OUTCOME_TIMEOUT ? "timed out" : "the setting did not hold");
+}
+
+/* Four spaces make a block of code in Markdown, in which nothing is markup. */
+static void print_message(const Page *page, const char *message)
+{
+    g_auto(GStrv) lines = g_strsplit_set(message ?: "", "\r\n", -1);
+    for (char **line = lines; *line; line++) {
+        if (!*g_strchomp(g_strdelimit(*line, "\t", ' ')))
+            continue;
+        if (page->format == TABLE_HTML)
+            html_printf(page->out, "<pre>%s</pre>", *line);
+        else
+            style_line(page->out, STYLE_PLAIN, "    %s", *line);
+    }
+    end_block(page);
+}
+
+static guint failure_hash(const void *run)
+{
+    return ((const StoredRun *)run)->point ^ g_direct_hash(((const StoredRun *)run)->message);
+}
+
+static gboolean failures_equal(const void *a, const void *b)
+{
+    const StoredRun *first = a, *second = b;
+    return first->point == second->point && first->outcome == second->outcome &&
+           first->exit_status == second->exit_status && first->message == second->message;
+}
+
+/* A point that fails in every block in the same way is told of once. */
+static void print_failures(const Page *page, const StoredExperiment *experiment)
+{
+    g_autoptr(GHashTable) counts = g_hash_table_new(failure_hash, failures_equal);
+    g_autoptr(GPtrArray) distinct = g_ptr_array_new();
+    for (guint i = 0; i < experiment->runs->len; i++) {
+        StoredRun *run = &g_array_index(experiment->runs, StoredRun, i);
+        if (run->outcome == OUTCOME_OK)
+            continue;
+        guint count = GPOINTER_TO_UINT(g_hash_table_lookup(counts, run)) + 1;
+        if (g_hash_table_insert(counts, run, GUINT_TO_POINTER(count)))
+            g_ptr_array_add(distinct, run);
+    }
+    if (distinct->len == 0)
+        return;
+    gap(page);
+    say(page, STYLE_BOLD, "Runs that are left out");
+    for (guint i = 0; i < distinct->len; i++) {
+        const StoredRun *run = distinct->pdata[i];
+        guint more = GPOINTER_TO_UINT(g_hash_table_lookup(counts, run)) - 1;
+        g_autofree char *point =
+            words_point(&g_array_index(experiment->points, Point, run->point), true);
+        say(page, STYLE_BAD, "Run %" G_GINT64_FORMAT "%s (%s): %s.", run->id,
+            more ? units_label(" and %u more", more).text : "", point, fate(run).text);
+        print_message(page, run->message);
+    }
+}
+
+static void print_conclusions(const Page *page, const Findings *findings, double limit_pct)
+{
+    for (guint i = 0; i < findings->groups->len && !has_concluded(findings); i++) {
+        const Group *group = &g_array_index(findings->groups, Group, i);
+        if (group->count < 2 || !group->has_energy)
+            continue;
+        g_autofree char *sentence = conclusion_sentence(group, limit_pct);
+        gap(page);
+        say(page, STYLE_GOOD, "%s", sentence);
+    }
+}
+
+void page_print(const Findings *findings, double max_slowdown_pct, TableFormat format, FILE *out)
+{
+    Page page = {format, out, false};
+    print_head(&page, findings);
+    for (guint i = 0; i < findings->groups->len; i++)
+        print_group(&page, findings, &g_array_index(findings->groups, Group, i));
+    print_notes(&page, findings);
+    print_conclusions(&page, findings,
+                      known(max_slowdown_pct) ? max_slowdown_pct : USUAL_LIMIT_PCT);
+    print_failures(&page, findings->experiment);
+}
+
+static void print_charts(const Page *page, const Findings *findings, double limit_pct)
+{
+    for (guint i = 0; i < findings->groups->len; i++) {
+        const Group *group = &g_array_index(findings->groups, Group, i);
+        g_autofree char *params = text_shell_words(group->params);
+        if (params)
+            say(page, STYLE_BOLD, "With %s", params);
+        Label chosen = page->defers        ? units_label("Chosen")
+                       : group->has_energy ? units_label("Best within %g%%", limit_pct)
+                                           : units_label("Fastest");
+        charts_draw(page->out, group, conclusion_choice(findings, group, limit_pct), chosen.text);
+    }
+}
+
+static void print_method(const Page *page, const Findings *findings)
+{
+    const StoredExperiment *experiment = findings->experiment;
+    const ExperimentRecord *record = &experiment->record;
+    html_section(page->out, "Method");
+    print_basis(page, findings);
+    if (page->defers)
+        say(page, STYLE_PLAIN,
+            "The conclusion rests only on fresh pairs of measurements, at the setting that the "
+            "search found and with the GPU as found. The charts and the table show every stored "
+            "run as it was measured, without any base power, so their ratios can differ from it.");
+    else if (experiment->conclusion)
+        say(page, STYLE_PLAIN, "%s", experiment->conclusion);
+    print_notes(page, findings);
+    Label id = units_label("%" G_GINT64_FORMAT, experiment->id), runs = words_progress(experiment);
+    const Fact method[] = {
+        {"Experiment", id.text},    {"Runs", runs.text},           {"Plan", record->plan},
+        {"Folder", record->folder}, {"gpugauge", record->version},
+    };
+    html_facts(page->out, method, G_N_ELEMENTS(method));
+    print_failures(page, experiment);
+    if (is_study(findings))
+        return;
+
+    g_autofree char *gpus = words_gpus(experiment);
+    const Fact machine[] = {
+        {"Host", record->host},
+        {"GPUs", gpus ?: "none"},
+        {"Driver", record->gpu_count ? record->gpus[0].driver : NULL},
+        {"CPU", record->cpu},
+        {"Kernel", record->kernel},
+    };
+    html_section(page->out, "Machine");
+    html_facts(page->out, machine, G_N_ELEMENTS(machine));
+}
+
+bool page_save(const Findings *findings, double max_slowdown_pct, bool with_runs, const char *path,
+               GError **error)
+{
+    const StoredExperiment *experiment = findings->experiment;
+    double limit_pct = known(max_slowdown_pct) ? max_slowdown_pct : USUAL_LIMIT_PCT;
+    g_autofree char *command = text_shell_words(experiment->record.command);
+    g_autofree char *gpus = words_gpus(experiment);
+    g_autofree char *byline =
+        g_strdup_printf("%s · %s", is_study(findings) ? "A saved study" : gpus ?: "No GPU", words_minute(experiment->started_unix_s).text);
+    g_autoptr(Html) html =
+        html_new(is_study(findings) ? "Energy of a facility against the GPU clock"
+                                    : "Time and energy of a job",
+                 command, byline);
+    Page page = {TABLE_HTML, html->out, conclusion_is_stored(findings)};
+    conclusion_write(page.out, findings, limit_pct);
+    if (!known(experiment->finished_unix_s))
+        say(&page, STYLE_WARN, "This experiment is unfinished. Runs: %s.",
+            words_progress(experiment).text);
+    if (experiment->runs->len &&
+        g_strcmp0(g_array_index(experiment->runs, StoredRun, 0).role, "live") == 0)
+        say(&page, STYLE_PLAIN,
+            "The job was tuned as it ran, so the figures below are those of one whole run, with "
+            "its trials of other settings.");
+    if (findings->marks)
+        say(&page, STYLE_WARN, "Some runs give reason for doubt: see the notes under Method.");
+    if (findings->groups->len) {
+        html_section(page.out, "Charts");
+        print_charts(&page, findings, limit_pct);
+        html_section(page.out, "Figures");
+    }
+    for (guint i = 0; i < findings->groups->len; i++)
+        print_group(&page, findings, &g_array_index(findings->groups, Group, i));
+    if (with_runs) {
+        html_section(page.out, "Runs");
+        show(&page, tables_runs(experiment));
+    }
+    print_method(&page, findings);
+    return html_save(html, path, error);
+}

@@ -1,0 +1,210 @@
+#include "results/run_view.h"
+
+#include "base/text.h"
+#include "render/table.h"
+
+static bool is_measured(const Series *series, RunValue which)
+{
+    return known(series_estimate(series, which, 0).mean);
+}
+
+Label run_view_coverage(const Series *series)
+{
+    return totals_coverage(series->runs->pdata[0], &series->usage);
+}
+
+static void add_row(Table *table, const char *title, Estimate estimate, Label (*format)(double),
+                    const char *remark)
+{
+    table_add(table, "%s", title);
+    table_add(table, "%s", known(estimate.mean) ? format(estimate.mean).text : "unknown");
+    table_style(table, STYLE_BOLD);
+    double margin_pct = 100 * (estimate.high - estimate.mean) / fabs(estimate.mean);
+    table_add(table, "%s", isfinite(margin_pct) ? units_label("+/- %.1f%%", margin_pct).text : "");
+    table_add(table, "%s", remark);
+}
+
+static void add_energy(Table *table, const Series *series, const char *title, RunValue energy,
+                       RunValue power, const char *remark)
+{
+    double watts = series_estimate(series, power, 0).mean;
+    g_autofree char *text =
+        known(watts) ? g_strdup_printf("mean %.1f W%s%s", watts, *remark ? "; " : "", remark)
+                     : g_strdup(remark);
+    add_row(table, title, series_estimate(series, energy, 0), units_energy, text);
+}
+
+/* Of a node that failed, nobody knows what it has. */
+static const char *absence(const Series *series, const char *otherwise)
+{
+    const GArray *nodes = ((const Run *)series->runs->pdata[0])->nodes;
+    guint failed = 0;
+    for (guint i = 0; i < nodes->len; i++)
+        failed += !g_array_index(nodes, NodeRun, i).answered;
+    return failed == 0            ? otherwise
+           : failed == nodes->len ? "no node answered"
+                                  : "not every node answered";
+}
+
+static const char *gpu_remark(const Series *series)
+{
+    const Rig *rig = series->usage.rig;
+    if (rig->gpus->len == 0)
+        return is_measured(series, RUN_GPU_ENERGY) ? "" : absence(series, "no GPU");
+    for (guint i = 0; i < rig->gpus->len; i++)
+        if (series->usage.gpus[i].used && ((const Gpu *)rig->gpus->pdata[i])->info.includes_cpu)
+            return "includes the CPU on the same chip";
+    return "";
+}
+
+static const char *host_remark(const Series *series)
+{
+    const Meters *meters = series->usage.rig->meters;
+    if (meters->covers)
+        return meters->covers;
+    return meters->cure ? "the meter needs root: use sudo gpugauge" : absence(series, "no meter");
+}
+
+static Label grams(double value)
+{
+    return units_label("%s g", units_significant(value).text);
+}
+
+static void add_tariff(Table *table, const Series *series, const RunContext *context)
+{
+    Estimate kwh = stats_scale(series_estimate(series, RUN_TOTAL_ENERGY, 0), 1 / JOULES_PER_KWH);
+    Label basis = units_label("for %s kWh (%s)", units_significant(kwh.mean).text,
+                              run_view_coverage(series).text);
+    const char *remark = known(kwh.mean) ? basis.text : "";
+    if (known(context->price_per_kwh))
+        add_row(table, "Cost", stats_scale(kwh, context->price_per_kwh), units_significant, remark);
+    if (known(context->carbon_g_per_kwh))
+        add_row(table, "CO2e", stats_scale(kwh, context->carbon_g_per_kwh), grams, remark);
+}
+
+static void add_figure(Table *table, const Series *series, guint item)
+{
+    const Figure *figure = series->usage.rig->figures->all->pdata[item];
+    Estimate value = series_estimate(series, RUN_FIGURE, item);
+    double per_joule = series_estimate(series, RUN_FIGURE_PER_JOULE, item).mean;
+    double per_watt = series_estimate(series, RUN_FIGURE_PER_WATT, item).mean;
+    g_autofree char *remark = NULL;
+    unsigned found = series_count(series, RUN_FIGURE, item);
+    if (found > 0 && found < series->counted)
+        remark = g_strdup_printf("found in only %u of the %u runs", found, series->counted);
+    else if (known(per_joule))
+        remark =
+            g_strdup_printf("%s per J; if it is a rate, %s per W",
+                            units_significant(per_joule).text, units_significant(per_watt).text);
+    else if (figure->rejected)
+        remark = g_strdup_printf("'%.40s' is not a number; put brackets round the number in the "
+                                 "pattern",
+                                 figure->rejected);
+    add_row(table, figure->name, value, units_significant,
+            remark
+                ?: known(value.mean) ? ""
+                                     : "no line of the output matches");
+}
+
+static void print_totals(const Series *series, const RunContext *context, FILE *out)
+{
+    static const Column COLUMNS[] = {
+        {NULL, COLUMN_LEFT}, {NULL, COLUMN_RIGHT}, {NULL, COLUMN_OPTIONAL}, {NULL, COLUMN_LEFT}};
+    const Rig *rig = series->usage.rig;
+    g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));
+    add_row(table, "Time", series_estimate(series, RUN_TIME, 0), units_duration, "");
+    add_energy(table, series, "GPU energy", RUN_GPU_ENERGY, RUN_GPU_POWER, gpu_remark(series));
+    add_energy(table, series, "Host energy", RUN_HOST_ENERGY, RUN_HOST_POWER,
+               is_measured(series, RUN_HOST_ENERGY) && !rig->meters->covers ? ""
+                                                                            : host_remark(series));
+    if (is_measured(series, RUN_GPU_ENERGY) && is_measured(series, RUN_HOST_ENERGY))
+        add_energy(table, series, "Total energy", RUN_TOTAL_ENERGY, RUN_TOTAL_POWER,
+                   run_view_coverage(series).text);
+    add_tariff(table, series, context);
+    for (guint i = 0; i < rig->figures->all->len; i++)
+        add_figure(table, series, i);
+    table_print(table, out);
+}
+
+static void print_gpus(const Series *series, bool used, const char *heading, FILE *out)
+{
+    static const Column COLUMNS[] = {
+        {"GPU", COLUMN_RIGHT},         {"NAME", COLUMN_LEFT},
+        {"ENERGY", COLUMN_RIGHT},      {"POWER", COLUMN_RIGHT},
+        {"UTIL", COLUMN_RIGHT},        {"PEAK", COLUMN_RIGHT},
+        {"PEAK MEMORY", COLUMN_RIGHT}, {"CLOCK", COLUMN_RIGHT | COLUMN_OPTIONAL},
+        {"FROM", COLUMN_OPTIONAL},
+    };
+    const Rig *rig = series->usage.rig;
+    g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));
+    bool any = false;
+    for (guint i = 0; i < rig->gpus->len; i++) {
+        const GpuUse *use = &series->usage.gpus[i];
+        if (use->used != used || !(use->used || use->visible))
+            continue;
+        const Gpu *gpu = rig->gpus->pdata[i];
+        GpuRun seen = series_gpu(series, i);
+        table_add(table, "%d", gpu->index);
+        table_add(table, "%s%s", gpu_name(gpu), seen.lost ? " (lost)" : "");
+        table_add_label(table, units_energy(series_estimate(series, RUN_ONE_GPU_ENERGY, i).mean));
+        table_add_label(table,
+                        units_fixed(series_estimate(series, RUN_ONE_GPU_POWER, i).mean, 1, "W"));
+        table_add_label(table, units_fixed(spread_mean(&seen.util_pct), 0, "%"));
+        table_add_label(table, units_fixed(spread_max(&seen.util_pct), 0, "%"));
+        table_add_label(table, units_fixed(spread_max(&seen.mem_used_mib), 0, "MiB"));
+        table_add_label(table, units_fixed(spread_mean(&seen.clock_mhz), 0, "MHz"));
+        table_add(table, "%s", energy_source_name(seen.energy.source) ?: "-");
+        any = true;
+    }
+    if (!any)
+        return;
+    fprintf(out, "\n%s\n", heading);
+    table_print(table, out);
+}
+
+void run_view_print_marks(Mark marks, FILE *out)
+{
+    for (int bit = 0; bit < MARK_COUNT; bit++)
+        if (marks & 1U << bit)
+            style_line(out, STYLE_WARN, "Note (%s): %s.", MARKS[bit].name, MARKS[bit].meaning);
+}
+
+static void print_notes(const Series *series, FILE *out)
+{
+    Mark marks = series_marks(series);
+    const Run *run = series->runs->pdata[series->runs->len - 1];
+    const JobOutcome *last = &run->outcome;
+    if (marks || run->not_held || last->status || last->stop_signal)
+        fputc('\n', out);
+    run_view_print_marks(marks, out);
+    const char *fate =
+        series->counted < series->runs->len ? "; that run is left out of the means" : "";
+    if (run->not_held)
+        style_line(out, STYLE_BAD, "The setting did not take hold: %s%s.", run->not_held, fate);
+    if (last->stop_signal)
+        style_line(out, STYLE_BAD, "The command was interrupted%s.", fate);
+    else if (last->status)
+        style_line(out, STYLE_BAD, "The command failed with exit status %d%s.", last->status, fate);
+}
+
+void run_view_print(const Series *series, const RunContext *context, FILE *out)
+{
+    static const char *const HEADINGS[] = {
+        [BY_PROCESS] = "Used by the job:",
+        [BY_ACTIVITY] = "Used by the job, judging by their activity:",
+        [BY_DEFAULT] = "Cannot tell which GPUs the job used, so all that it can see are totalled:",
+    };
+    g_autofree char *command = text_shell_words(context->argv);
+    fputc('\n', out);
+    style_line(out, STYLE_BOLD, "%s", command);
+    if (context->held && !((const Run *)series->runs->pdata[0])->not_held)
+        fprintf(out, "With %s.\n", context->held);
+    if (series->counted > 1)
+        fprintf(out, "Means of %u runs with 95%% intervals%s.\n", series->counted,
+                series->warmups ? ", after warming up" : "");
+    print_totals(series, context, out);
+    print_gpus(series, true, HEADINGS[series->usage.how], out);
+    print_gpus(series, false, "Not used, and not in the total:", out);
+    run_view_print_nodes(series, out);
+    print_notes(series, out);
+}

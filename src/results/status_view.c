@@ -1,0 +1,323 @@
+#include "results/status_view.h"
+
+#include "process/proc.h"
+#include "device/throttle.h"
+#include "render/table.h"
+
+#include <unistd.h>
+
+#define PROCESS(reading, i) (&g_array_index((reading)->processes, GpuProcess, i))
+
+char *status_view_driver(const Vendor *vendor)
+{
+    const Driver *driver = &vendor->driver;
+    GString *text = g_string_new(vendor->backend->vendor);
+    g_string_append(text, " driver");
+    if (driver->version)
+        g_string_append_printf(text, " %s", driver->version);
+    if (driver->cuda_version)
+        g_string_append_printf(text, ", CUDA %s", driver->cuda_version);
+    return g_string_free(text, FALSE);
+}
+
+void status_view_explain(const Gpus *gpus)
+{
+    if (gpus->all->len == 0)
+        style_message("no GPU can be read");
+    for (guint i = 0; i < gpus->vendors->len; i++) {
+        const Driver *driver = &((const Vendor *)gpus->vendors->pdata[i])->driver;
+        if (driver->problem && (!driver->absent || gpus->all->len == 0))
+            style_message("%s. %s", driver->problem, driver->cure);
+    }
+}
+
+static Label metric_label(const Reading *reading, Metric metric)
+{
+    return units_fixed(reading->value[metric], 0, METRICS[metric].unit);
+}
+
+static Label share_label(const Reading *reading, Metric used, Metric limit)
+{
+    if (!known(reading->value[limit]))
+        return metric_label(reading, used);
+    return units_label("%s / %s", units_fixed(reading->value[used], 0, "").text,
+                       metric_label(reading, limit).text);
+}
+
+static void add_state(Table *table, const Reading *reading)
+{
+    table_add(table, "%s", reading->state == GPU_OK ? "" : reading_state_name(reading->state));
+    table_style(table, reading->state == GPU_LOST ? STYLE_BAD : STYLE_PLAIN);
+}
+
+static unsigned instance_count(const Reading *reading)
+{
+    return (unsigned)fmax(reading->value[METRIC_INSTANCES], 0);
+}
+
+static void add_instance(Table *table, const GpuInstance *instance)
+{
+    Label memory = units_label("%s / %s", units_fixed(instance->mem_used_mib, 0, "").text,
+                               units_fixed(instance->mem_total_mib, 0, "MiB").text);
+    Label name = units_label("  MIG %d: %s", instance->id, instance->profile);
+    const char *const cells[] = {
+        "", name.text, "", "", known(instance->mem_total_mib) ? memory.text : "-", "", "", ""};
+    for (size_t i = 0; i < G_N_ELEMENTS(cells); i++)
+        table_add(table, "%s", cells[i]);
+}
+
+static void print_load(const GPtrArray *list, FILE *out)
+{
+    static const Column COLUMNS[] = {
+        {"GPU", COLUMN_RIGHT},      {"NAME", COLUMN_LEFT},
+        {"STATE", COLUMN_OPTIONAL}, {"UTIL", COLUMN_RIGHT},
+        {"MEMORY", COLUMN_RIGHT},   {"POWER", COLUMN_RIGHT},
+        {"TEMP", COLUMN_RIGHT},     {"FAN", COLUMN_RIGHT | COLUMN_OPTIONAL},
+    };
+    g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));
+    for (guint i = 0; i < list->len; i++) {
+        const Gpu *gpu = list->pdata[i];
+        const Reading *reading = &gpu->reading;
+        table_add(table, "%d", gpu->index);
+        table_add(table, "%s", gpu_name(gpu));
+        add_state(table, reading);
+        table_add_label(table, metric_label(reading, METRIC_GPU_UTIL));
+        table_style(table, reading->value[METRIC_GPU_UTIL] > 0 ? STYLE_GOOD : STYLE_PLAIN);
+        table_add_label(table, share_label(reading, METRIC_MEM_USED, METRIC_MEM_TOTAL));
+        table_add_label(table, share_label(reading, METRIC_POWER, METRIC_POWER_CAP));
+        table_add_label(table, metric_label(reading, METRIC_TEMP));
+        bool has_rpm = known(reading->value[METRIC_FAN_RPM]);
+        table_add_label(table, metric_label(reading, has_rpm ? METRIC_FAN_RPM : METRIC_FAN));
+        for (unsigned j = 0; j < instance_count(reading); j++)
+            add_instance(table, &reading->instances[j]);
+    }
+    table_print(table, out);
+}
+
+static void add_throttle(Table *table, double mask)
+{
+    g_autoptr(GString) text = g_string_new(known(mask) ? "" : "-");
+    if (known(mask))
+        throttle_append(text, (unsigned)mask, ", ");
+    table_add(table, "%s", g_strdelimit(text->str, "_", ' '));
+    if (known(mask) && (unsigned)mask & THROTTLE_SLOWING)
+        table_style(table, (unsigned)mask & THROTTLE_HEAT ? STYLE_BAD : STYLE_WARN);
+}
+
+static void print_settings(const GPtrArray *list, FILE *out)
+{
+    static const Column COLUMNS[] = {
+        {"GPU", COLUMN_RIGHT},
+        {"CLOCK", COLUMN_RIGHT},
+        {"MEM CLOCK", COLUMN_RIGHT | COLUMN_OPTIONAL},
+        {"GTT", COLUMN_RIGHT | COLUMN_OPTIONAL},
+        {"THROTTLE", COLUMN_OPTIONAL},
+        {"PERSISTENCE", COLUMN_OPTIONAL},
+        {"COMPUTE MODE", COLUMN_OPTIONAL},
+        {"MIG", COLUMN_OPTIONAL},
+    };
+    g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));
+    for (guint i = 0; i < list->len; i++) {
+        const Gpu *gpu = list->pdata[i];
+        const Reading *reading = &gpu->reading;
+        double persistence = reading->value[METRIC_PERSISTENCE];
+        double mode = reading->value[METRIC_COMPUTE_MODE];
+        table_add(table, "%d", gpu->index);
+        table_add_label(table, metric_label(reading, METRIC_CLOCK));
+        table_add_label(table, metric_label(reading, METRIC_MEM_CLOCK));
+        table_add_label(table, share_label(reading, METRIC_GTT_USED, METRIC_GTT_TOTAL));
+        add_throttle(table, reading->value[METRIC_THROTTLE]);
+        table_add(table, "%s", !known(persistence) ? "-" : persistence > 0 ? "on" : "off");
+        table_add(table, "%s", known(mode) ? metric_compute_mode_name((ComputeMode)mode) : "-");
+        table_add(table, "%s", gpu->info.mig ? "on" : "-");
+    }
+    table_print(table, out);
+}
+
+static bool is_further(Metric metric)
+{
+    return !metric_in(METRICS_BASIC, metric) && metric != METRIC_BUSY_PROCESSES &&
+           metric != METRIC_INSTANCES;
+}
+
+/* A row for each metric that some GPU has, since there are too many for columns. */
+static void print_further(const GPtrArray *list, FILE *out)
+{
+    g_autoptr(Table) table = NULL;
+    for (Metric metric = 0; metric < METRIC_COUNT; metric++) {
+        bool any = false;
+        for (guint i = 0; i < list->len; i++)
+            any |= known(((const Gpu *)list->pdata[i])->reading.value[metric]);
+        if (!any || !is_further(metric))
+            continue;
+        table = table ?: table_new(NULL, 0);
+        table_put_text(table, (Heading){"METRIC", NULL, COLUMN_LEFT}, METRICS[metric].title);
+        for (guint i = 0; i < list->len; i++) {
+            const Gpu *gpu = list->pdata[i];
+            const char *title = g_intern_string(units_label("GPU %d", gpu->index).text);
+            table_put_text(table, (Heading){title, NULL, COLUMN_RIGHT},
+                           metric_label(&gpu->reading, metric).text);
+        }
+        table_end_row(table);
+    }
+    if (!table)
+        return;
+    table_print(table, out);
+    fputc('\n', out);
+}
+
+static double instance_of(const GpuProcess *process)
+{
+    return process->instance < 0 ? NAN : (double)process->instance;
+}
+
+static void print_processes(const GPtrArray *list, FILE *out)
+{
+    static const Column COLUMNS[] = {
+        {"GPU", COLUMN_RIGHT},    {"MIG", COLUMN_RIGHT | COLUMN_OPTIONAL},
+        {"PID", COLUMN_RIGHT},    {"USER", COLUMN_LEFT},
+        {"KIND", COLUMN_LEFT},    {"SHARE", COLUMN_RIGHT | COLUMN_OPTIONAL},
+        {"MEMORY", COLUMN_RIGHT}, {"PROCESS", COLUMN_LEFT},
+    };
+    g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));
+    unsigned count = 0, unlisted = 0;
+    bool own_only = false;
+    for (guint i = 0; i < list->len; i++) {
+        const Gpu *gpu = list->pdata[i];
+        unlisted +=
+            gpu->reading.state != GPU_ASLEEP && !known(gpu->reading.value[METRIC_PROCESSES]);
+        own_only |= gpu->backend != &NVML_BACKEND && geteuid() != 0;
+        for (guint j = 0; j < gpu->reading.processes->len; j++, count++) {
+            const GpuProcess *process = PROCESS(&gpu->reading, j);
+            g_autofree char *user = process_user_name(process->uid);
+            table_add(table, "%d", gpu->index);
+            table_add_label(table, units_fixed(instance_of(process), 0, ""));
+            table_add(table, "%d", process->pid);
+            table_add(table, "%s", user ?: "-");
+            table_add(table, "%s", process->computes ? "compute" : "graphics");
+            table_add_label(table, units_fixed(process->util_pct, 0, "%"));
+            table_add_label(table, units_fixed(process->mem_mib, 0, "MiB"));
+            table_add(table, "%s", *process->name ? process->name : "-");
+        }
+    }
+    table_print(table, out);
+    if (unlisted > 0)
+        fprintf(out, "The processes of %u GPU%s cannot be listed.\n", unlisted,
+                unlisted > 1 ? "s" : "");
+    else if (own_only)
+        fprintf(out, "%sOther users' graphics processes cannot be seen.\n",
+                count ? "" : "None found. ");
+    else if (count == 0)
+        fputs("No processes.\n", out);
+}
+
+void status_view_print(const Gpus *gpus, const GPtrArray *list, FILE *out)
+{
+    g_autoptr(GString) heading = g_string_new(g_get_host_name());
+    for (guint i = 0; i < gpus->vendors->len; i++) {
+        const Vendor *vendor = gpus->vendors->pdata[i];
+        g_autofree char *driver = status_view_driver(vendor);
+        if (vendor->driver.gpu_count > 0)
+            g_string_append_printf(heading, "   %s", driver);
+    }
+    style_line(out, STYLE_PLAIN, "%s", heading->str);
+    fputc('\n', out);
+    print_load(list, out);
+    fputc('\n', out);
+    print_settings(list, out);
+    fputc('\n', out);
+    print_further(list, out);
+    print_processes(list, out);
+    for (guint i = 0; i < list->len; i++) {
+        const Gpu *gpu = list->pdata[i];
+        if (gpu->reading.state == GPU_LOST)
+            style_line(out, STYLE_BAD, "GPU %d is lost: %s.", gpu->index, gpu->reading.problem);
+    }
+}
+
+static json_t *metric_json(Metric metric, double value)
+{
+    if (!known(value) || METRICS[metric].kind <= METRIC_TOTAL)
+        return json_quantity(value);
+    if (METRICS[metric].kind == METRIC_SWITCH)
+        return json_boolean(value > 0);
+    if (METRICS[metric].kind == METRIC_MODE)
+        return json_string(metric_compute_mode_name((ComputeMode)value));
+    json_t *reasons = json_array();
+    for (int bit = 0; bit < THROTTLE_REASON_COUNT; bit++)
+        if ((unsigned)value & 1U << bit)
+            json_array_append_new(reasons, json_string(THROTTLE_NAMES[bit]));
+    return reasons;
+}
+
+static json_t *processes_json(const Reading *reading)
+{
+    json_t *processes = json_array();
+    for (guint i = 0; i < reading->processes->len; i++) {
+        const GpuProcess *process = PROCESS(reading, i);
+        g_autofree char *user = process_user_name(process->uid);
+        json_array_append_new(processes,
+                              json_pack("{si so so so ss so so}", "pid", process->pid, "name",
+                                        json_text(process->name), "user", json_text(user),
+                                        "mem_mib", json_quantity(process->mem_mib), "kind",
+                                        process->computes ? "compute" : "graphics", "util_pct",
+                                        json_quantity(process->util_pct), "mig_instance",
+                                        json_quantity(instance_of(process))));
+    }
+    return processes;
+}
+
+static json_t *instances_json(const Reading *reading)
+{
+    json_t *instances = json_array();
+    for (unsigned i = 0; i < instance_count(reading); i++) {
+        const GpuInstance *instance = &reading->instances[i];
+        json_t *object =
+            json_pack("{si so so}", "id", instance->id, "uuid", json_text(instance->uuid),
+                      "profile", json_text(instance->profile));
+        json_put(object, "mem_used_mib", instance->mem_used_mib);
+        json_put(object, "mem_total_mib", instance->mem_total_mib);
+        json_array_append_new(instances, object);
+    }
+    return instances;
+}
+
+json_t *status_view_identity(const Gpu *gpu)
+{
+    return json_pack("{si so so}", "index", gpu->index, "uuid", json_text(gpu_id(gpu)), "name",
+                     json_text(gpu->info.name));
+}
+
+static json_t *gpu_json(const Gpu *gpu)
+{
+    json_t *object = status_view_identity(gpu);
+    json_put_text(object, "vendor", gpu->backend->vendor);
+    json_put_text(object, "pci_address", gpu->info.pci_address);
+    json_put_text(object, "state", reading_state_name(gpu->reading.state));
+    json_put_text(object, "problem", gpu->reading.problem);
+    json_object_set_new(object, "mig", json_boolean(gpu->info.mig));
+    for (Metric metric = 0; metric < METRIC_COUNT; metric++)
+        json_object_set_new(object, METRICS[metric].key,
+                            metric_json(metric, gpu->reading.value[metric]));
+    json_object_set_new(object, "mig_instances", instances_json(&gpu->reading));
+    json_object_set_new(object, "processes", processes_json(&gpu->reading));
+    return object;
+}
+
+json_t *status_view_json(const Gpus *gpus, const GPtrArray *list)
+{
+    json_t *drivers = json_array(), *rows = json_array();
+    for (guint i = 0; i < gpus->vendors->len; i++) {
+        const Vendor *vendor = gpus->vendors->pdata[i];
+        const Driver *driver = &vendor->driver;
+        json_array_append_new(
+            drivers,
+            json_pack("{ss so so so so}", "vendor", vendor->backend->vendor, "version",
+                      json_text(driver->version), "cuda_version", json_text(driver->cuda_version),
+                      "problem", json_text(driver->problem), "cure", json_text(driver->cure)));
+    }
+    for (guint i = 0; i < list->len; i++)
+        json_array_append_new(rows, gpu_json(list->pdata[i]));
+    return json_pack("{so so so}", "host", json_text(g_get_host_name()), "drivers", drivers, "gpus",
+                     rows);
+}

@@ -1,0 +1,323 @@
+#include "results/tables.h"
+
+#include "results/words.h"
+#include "store/spelling.h"
+
+#include <string.h>
+
+#define FIGURE (COLUMN_RIGHT | COLUMN_OPTIONAL)
+
+enum { COMMAND_WIDTH = 24 };
+
+/* A row that is added and dropped again gives a table its columns before it has any data. */
+static const Point NO_POINT = {.params = (char *[]){NULL}};
+
+static Label count_label(double value)
+{
+    return units_fixed(value, 0, "");
+}
+
+static Label megahertz(double value)
+{
+    return units_fixed(value, 0, "MHz");
+}
+
+static Label watts(double value)
+{
+    return units_fixed(value, 1, "W");
+}
+
+static const struct {
+    const char *title;
+    Label (*format)(double);
+} QUANTITIES[QUANTITY_COUNT] = {
+    [QUANTITY_CLOCK] = {"MEASURED", megahertz},    [QUANTITY_TIME] = {"TIME", units_duration},
+    [QUANTITY_ENERGY] = {"ENERGY", units_energy},  [QUANTITY_GPU_ENERGY] = {NULL, units_energy},
+    [QUANTITY_HOST_ENERGY] = {NULL, units_energy}, [QUANTITY_POWER] = {"POWER", watts},
+};
+
+static void put_count(Table *table, const char *title, const char *key, double value)
+{
+    table_put_number(table, (Heading){title, key, COLUMN_RIGHT}, value, count_label(value));
+}
+
+static void put_csv_number(Table *table, const char *key, double value)
+{
+    table_put_number(table, (Heading){.key = key}, value, (Label){""});
+}
+
+static void put_csv_text(Table *table, const char *key, const char *text)
+{
+    table_put_text(table, (Heading){.key = key}, text);
+}
+
+static void put_csv_flag(Table *table, const char *key, bool flag)
+{
+    put_csv_text(table, key, flag ? "true" : "false");
+}
+
+static void put_csv_estimate(Table *table, const char *name, const char *suffix, Estimate estimate)
+{
+    static const char *const PARTS[] = {"", "_low", "_high"};
+    const double values[] = {estimate.mean, estimate.low, estimate.high};
+    for (size_t i = 0; i < G_N_ELEMENTS(PARTS); i++) {
+        g_autofree char *key = g_strconcat(name, suffix, PARTS[i], NULL);
+        put_csv_number(table, key, values[i]);
+    }
+}
+
+static void put_shown_estimate(Table *table, const char *title, Estimate estimate,
+                               Label (*format)(double))
+{
+    double margin_pct = 100 * (estimate.high - estimate.mean) / fabs(estimate.mean);
+    table_put_number(table, (Heading){title, NULL, FIGURE}, estimate.mean, format(estimate.mean));
+    table_put_number(table, (Heading){"+/-", NULL, FIGURE}, margin_pct,
+                     units_fixed(margin_pct, 1, "%"));
+}
+
+static void put_marks(Table *table, unsigned marks)
+{
+    g_autofree char *names = spelling_of_marks(marks);
+    table_put_text(table, (Heading){"MARKS", "marks", COLUMN_OPTIONAL}, names);
+    table_style(table, STYLE_WARN);
+}
+
+static void put_experiment(Table *table, const StoredExperiment *experiment)
+{
+    const ExperimentRecord *record = &experiment->record;
+    g_autofree char *command = text_shell_words(record->command), *gpus = words_gpus(experiment);
+    g_autofree char *brief = NULL;
+    if (command && g_utf8_strlen(command, -1) > COMMAND_WIDTH) {
+        g_autofree char *start = g_utf8_substring(command, 0, COMMAND_WIDTH - 3);
+        brief = g_strconcat(start, "...", NULL);
+    }
+    bool finished = known(experiment->finished_unix_s);
+    put_count(table, "ID", "id", (double)experiment->id);
+    table_put_number(table, (Heading){"STARTED", "started_unix_s", COLUMN_LEFT},
+                     experiment->started_unix_s, words_minute(experiment->started_unix_s));
+    table_put_text(table, (Heading){"KIND", "kind", COLUMN_LEFT}, record->kind);
+    table_put_text(table, (Heading){.title = "COMMAND"}, brief ?: command);
+    put_csv_text(table, "command", command);
+    table_put_text(table, (Heading){"GPU", "gpu", COLUMN_LEFT}, gpus);
+    table_put_number(table, (Heading){"RUNS", "runs_done", COLUMN_RIGHT},
+                     (double)experiment->runs_done, words_progress(experiment));
+    put_csv_number(table, "runs_planned", record->planned_runs);
+    table_put_text(table, (Heading){.title = "FINISHED"}, finished ? "yes" : "no");
+    put_csv_flag(table, "finished", finished);
+    table_end_row(table);
+}
+
+Table *tables_experiments(const GPtrArray *experiments)
+{
+    Table *table = table_new(NULL, 0);
+    put_experiment(table, &(StoredExperiment){0});
+    table_drop_rows(table);
+    for (guint i = 0; i < experiments->len; i++)
+        put_experiment(table, experiments->pdata[i]);
+    return table;
+}
+
+/* In the order in which they were declared. */
+static GPtrArray *param_names(const StoredExperiment *experiment)
+{
+    GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
+    for (guint i = 0; i < experiment->points->len; i++) {
+        for (char **param = g_array_index(experiment->points, Point, i).params; *param; param++) {
+            g_autofree char *name = g_strndup(*param, strcspn(*param, "="));
+            if (!g_ptr_array_find_with_equal_func(names, name, g_str_equal, NULL))
+                g_ptr_array_add(names, g_steal_pointer(&name));
+        }
+    }
+    return names;
+}
+
+static const char *param_value(const Point *point, const char *name)
+{
+    for (char **param = point->params; *param; param++)
+        if (g_str_has_prefix(*param, name) && (*param)[strlen(name)] == '=')
+            return *param + strlen(name) + 1;
+    return NULL;
+}
+
+/* People get the point in words, and CSV gets a column for each of its parts. */
+static void put_point(Table *table, const Point *point, bool show_params, const GPtrArray *names)
+{
+    g_autofree char *words = words_point(point, show_params);
+    table_put_text(table, (Heading){.title = "SETTING"}, words);
+    put_csv_number(table, "clock_mhz", point->clock_mhz);
+    put_csv_number(table, "power_cap_w", point->power_cap_w);
+    put_csv_number(table, "mem_clock_mhz", point->mem_clock_mhz);
+    for (guint i = 0; names && i < names->len; i++) {
+        g_autofree char *key = g_strconcat("param_", names->pdata[i], NULL);
+        put_csv_text(table, key, param_value(point, names->pdata[i]));
+    }
+}
+
+static void put_standing(Table *table, const Group *group, const PointFindings *point)
+{
+    /* Where there is no table of choices, the comparison of times goes here. */
+    const char *slowdown = NULL;
+    Label difference = words_difference(point->slowdown_pct);
+    if (!group->has_energy && group->count > 1)
+        slowdown = point->is_reference ? "reference" : difference.text;
+    table_put_text(table, (Heading){"SLOWDOWN", NULL, COLUMN_OPTIONAL}, slowdown);
+    put_csv_estimate(table, "slowdown_pct", "", point->slowdown_pct);
+    put_csv_estimate(table, "energy_saved_pct", "", point->energy_saved_pct);
+    put_csv_flag(table, "reference", point->is_reference);
+    put_csv_flag(table, "on_front", point->on_front);
+    table_put_text(table, (Heading){"FRONT", NULL, COLUMN_OPTIONAL},
+                   point->on_front && group->has_energy && group->count > 1 ? "yes" : "");
+    table_style(table, STYLE_GOOD);
+
+    g_autoptr(GString) wins = g_string_new(NULL);
+    for (guint i = 0; group->choices && i < group->choices->len; i++) {
+        const Choice *choice = &g_array_index(group->choices, Choice, i);
+        if (choice->winner == point)
+            g_string_append_printf(wins, "%s%s", wins->len ? " " : "",
+                                   words_limit(choice->max_slowdown_pct).text);
+    }
+    put_csv_text(table, "best_at_limits", wins->str);
+}
+
+static void put_point_findings(Table *table, const Findings *findings, const Group *group,
+                               const PointFindings *point, const GPtrArray *names)
+{
+    put_csv_number(table, "experiment", (double)findings->experiment->id);
+    put_point(table, point->point, !group->params, names);
+    put_count(table, "RUNS", "n", point->runs);
+    for (Quantity quantity = 0; quantity < QUANTITY_COUNT; quantity++) {
+        if (QUANTITIES[quantity].title)
+            put_shown_estimate(table, QUANTITIES[quantity].title, point->quantities[quantity],
+                               QUANTITIES[quantity].format);
+        put_csv_estimate(table, QUANTITY_KEYS[quantity], "", point->quantities[quantity]);
+    }
+    put_csv_text(table, "energy_covers", findings->energy_covers);
+    const GArray *metrics = findings->experiment->metrics;
+    for (guint i = 0; i < metrics->len; i++) {
+        MetricFindings metric = point->metrics ? point->metrics[i] : (MetricFindings){0};
+        g_autofree char *key =
+            g_strconcat("metric_", g_array_index(metrics, StoredMetric, i).name, NULL);
+        put_csv_estimate(table, key, "", metric.value);
+        put_csv_estimate(table, key, "_per_joule", metric.per_joule);
+        put_csv_estimate(table, key, "_per_watt", metric.per_watt);
+    }
+    put_standing(table, group, point);
+    put_marks(table, point->marks);
+    table_end_row(table);
+}
+
+Table *tables_points(const Findings *findings, const Group *group)
+{
+    g_autoptr(GPtrArray) names = param_names(findings->experiment);
+    Table *table = table_new(NULL, 0);
+    put_point_findings(table, findings, &(Group){0}, &(PointFindings){.point = &NO_POINT}, names);
+    table_drop_rows(table);
+    const Group *groups = group ?: (const Group *)findings->groups->data;
+    for (guint i = 0; i < (group ? 1 : findings->groups->len); i++)
+        for (guint j = 0; j < groups[i].count; j++)
+            put_point_findings(table, findings, &groups[i], &groups[i].points[j], names);
+    return table;
+}
+
+Table *tables_metric(const Findings *findings, const Group *group, guint metric)
+{
+    const char *name = g_array_index(findings->experiment->metrics, StoredMetric, metric).name;
+    Table *table = table_new(NULL, 0);
+    for (guint i = 0; i < group->count; i++) {
+        const MetricFindings *found = &group->points[i].metrics[metric];
+        if (!known(found->value.mean))
+            continue;
+        put_point(table, group->points[i].point, !group->params, NULL);
+        put_shown_estimate(table, name, found->value, units_significant);
+        put_shown_estimate(table, "PER JOULE", found->per_joule, units_significant);
+        put_shown_estimate(table, "PER WATT, IF A RATE", found->per_watt, units_significant);
+        table_end_row(table);
+    }
+    return table;
+}
+
+Table *tables_choices(const Group *group)
+{
+    static const Column COLUMNS[] = {{"WITHIN", COLUMN_RIGHT},
+                                     {"BEST", COLUMN_LEFT},
+                                     {"ENERGY SAVED", COLUMN_LEFT},
+                                     {"SLOWDOWN", COLUMN_LEFT}};
+    Table *table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));
+    for (guint i = 0; i < group->choices->len; i++) {
+        const Choice *choice = &g_array_index(group->choices, Choice, i);
+        const PointFindings *winner = choice->winner;
+        g_autofree char *words = winner ? words_point(winner->point, !group->params) : NULL;
+        table_add_label(table, isinf(choice->max_slowdown_pct)
+                                   ? units_label("any")
+                                   : words_limit(choice->max_slowdown_pct));
+        table_add(table, "%s", words ?: "-");
+        if (!winner || winner->is_reference) {
+            table_add(table, "%s", winner ? "none: it is the reference" : "-");
+            table_add(table, "-");
+            continue;
+        }
+        table_add_label(table, words_difference(winner->energy_saved_pct));
+        if (findings_verdict(winner->energy_saved_pct) == VERDICT_POSITIVE)
+            table_style(table, STYLE_GOOD);
+        table_add_label(table, words_difference(winner->slowdown_pct));
+    }
+    return table;
+}
+
+/* Its metrics are left to the caller. */
+static void put_run(Table *table, gint64 id, const StoredRun *run, const Point *point,
+                    const GPtrArray *names)
+{
+    put_csv_number(table, "experiment", (double)id);
+    put_count(table, "RUN", "run", (double)run->id);
+    put_csv_text(table, "role", run->role);
+    table_put_text(table, (Heading){"ROLE", NULL, COLUMN_OPTIONAL},
+                   g_strcmp0(run->role, "measure") ? run->role : NULL);
+    put_count(table, "BLOCK", "block", run->block);
+    put_point(table, point, true, names);
+    table_put_text(table, (Heading){"OUTCOME", "outcome", COLUMN_LEFT},
+                   spelling_of_outcome(run->outcome));
+    table_style(table, run->outcome == OUTCOME_OK ? STYLE_PLAIN : STYLE_BAD);
+    put_csv_number(table, "exit_status", run->exit_status);
+    put_csv_number(table, "started_unix_s", run->started_unix_s);
+    put_csv_number(table, "span_s", run->span_s);
+    put_csv_number(table, "executions", run->executions);
+    for (Quantity quantity = 0; quantity < QUANTITY_COUNT; quantity++) {
+        double value = findings_quantity(run, quantity);
+        table_put_number(table,
+                         (Heading){QUANTITIES[quantity].title, QUANTITY_KEYS[quantity], FIGURE},
+                         value, QUANTITIES[quantity].format(value));
+    }
+    put_csv_text(table, "energy_covers", run->energy_covers);
+}
+
+/* The row for the columns alone if `index` is negative. */
+static void put_run_row(Table *table, const StoredExperiment *experiment, gssize index,
+                        const GPtrArray *names)
+{
+    static const StoredRun NO_RUN;
+    const StoredRun *run = index < 0 ? &NO_RUN : &g_array_index(experiment->runs, StoredRun, index);
+    put_run(table, experiment->id, run,
+            index < 0 ? &NO_POINT : &g_array_index(experiment->points, Point, run->point), names);
+    for (guint i = 0; i < experiment->metrics->len; i++) {
+        const StoredMetric *metric = &g_array_index(experiment->metrics, StoredMetric, i);
+        g_autofree char *key = g_strconcat("metric_", metric->name, NULL);
+        double value = index < 0 ? NAN : metric->values[index];
+        table_put_number(table, (Heading){metric->name, key, FIGURE}, value,
+                         units_significant(value));
+    }
+    put_marks(table, run->marks);
+    put_csv_text(table, "message", run->message);
+    table_end_row(table);
+}
+
+Table *tables_runs(const StoredExperiment *experiment)
+{
+    g_autoptr(GPtrArray) names = param_names(experiment);
+    Table *table = table_new(NULL, 0);
+    put_run_row(table, experiment, -1, names);
+    table_drop_rows(table);
+    for (guint i = 0; i < experiment->runs->len; i++)
+        put_run_row(table, experiment, i, names);
+    return table;
+}

@@ -1,8 +1,0 @@
-/* Summaries as JSON. One that has no values is null. */
-#pragma once
-
-#include "measure/stats.h"
-#include "render/json.h"
-
-json_t *stats_view_spread(const Spread *spread);
-json_t *stats_view_estimate(Estimate estimate);
