@@ -10,29 +10,29 @@ typedef struct {
     max_align_t items[];
 } Batch;
 
-struct Relay {
+struct BatchQueue {
     size_t item_size;
-    RelaySink *sink;
+    BatchSink *sink;
     void *data;
     Batch *filling;
     GAsyncQueue *full, *empty;
     GThread *thread; /* NULL if none could be started; then the maker does its work too */
 };
 
-static void *item_of(const Relay *relay, Batch *batch, size_t place)
+static void *item_of(const BatchQueue *queue, Batch *batch, size_t place)
 {
-    return (char *)batch->items + place * relay->item_size;
+    return (char *)batch->items + place * queue->item_size;
 }
 
 /* Whether more are to come: only the last batch is short. */
-static gboolean deliver_next(const Relay *relay)
+static gboolean deliver_next(const BatchQueue *queue)
 {
-    Batch *batch = g_async_queue_pop(relay->full);
+    Batch *batch = g_async_queue_pop(queue->full);
     size_t count = batch->count;
     for (size_t i = 0; i < count; i++)
-        relay->sink(item_of(relay, batch, i), relay->data);
+        queue->sink(item_of(queue, batch, i), queue->data);
     batch->count = 0;
-    g_async_queue_push(relay->empty, batch);
+    g_async_queue_push(queue->empty, batch);
     return count == BATCH_LENGTH;
 }
 
@@ -43,43 +43,43 @@ static void *deliver_all(void *data)
     return NULL;
 }
 
-Relay *relay_new(size_t item_size, RelaySink *sink, void *data)
+BatchQueue *batch_queue_new(size_t item_size, BatchSink *sink, void *data)
 {
-    Relay *relay = g_new(Relay, 1);
-    *relay = (Relay){item_size, sink, data, .full = g_async_queue_new(),
-                     .empty = g_async_queue_new_full(g_free)};
+    BatchQueue *queue = g_new(BatchQueue, 1);
+    *queue = (BatchQueue){item_size, sink, data, .full = g_async_queue_new(),
+                          .empty = g_async_queue_new_full(g_free)};
     for (int i = 0; i < BATCH_COUNT; i++)
-        g_async_queue_push(relay->empty, g_malloc0(sizeof(Batch) + BATCH_LENGTH * item_size));
-    relay->filling = g_async_queue_pop(relay->empty);
-    relay->thread = g_thread_try_new("relay", deliver_all, relay, NULL);
-    return relay;
+        g_async_queue_push(queue->empty, g_malloc0(sizeof(Batch) + BATCH_LENGTH * item_size));
+    queue->filling = g_async_queue_pop(queue->empty);
+    queue->thread = g_thread_try_new("relay", deliver_all, queue, NULL);
+    return queue;
 }
 
-static void hand_over(Relay *relay)
+static void hand_over(BatchQueue *queue)
 {
-    g_async_queue_push(relay->full, relay->filling);
-    if (!relay->thread)
-        deliver_next(relay);
+    g_async_queue_push(queue->full, queue->filling);
+    if (!queue->thread)
+        deliver_next(queue);
 }
 
-void *relay_add(Relay *relay)
+void *batch_queue_add(BatchQueue *queue)
 {
-    if (relay->filling->count == BATCH_LENGTH) {
-        hand_over(relay);
-        relay->filling = g_async_queue_pop(relay->empty);
+    if (queue->filling->count == BATCH_LENGTH) {
+        hand_over(queue);
+        queue->filling = g_async_queue_pop(queue->empty);
     }
-    return item_of(relay, relay->filling, relay->filling->count++);
+    return item_of(queue, queue->filling, queue->filling->count++);
 }
 
-void relay_finish(Relay *relay)
+void batch_queue_finish(BatchQueue *queue)
 {
     /* One item more, taken back at once, makes sure that the last batch is short. */
-    relay_add(relay);
-    relay->filling->count--;
-    hand_over(relay);
-    if (relay->thread)
-        g_thread_join(relay->thread);
-    g_async_queue_unref(relay->full);
-    g_async_queue_unref(relay->empty);
-    g_free(relay);
+    batch_queue_add(queue);
+    queue->filling->count--;
+    hand_over(queue);
+    if (queue->thread)
+        g_thread_join(queue->thread);
+    g_async_queue_unref(queue->full);
+    g_async_queue_unref(queue->empty);
+    g_free(queue);
 }

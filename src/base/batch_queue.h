@@ -4,13 +4,13 @@
 
 #include <glib.h>
 
-typedef struct Relay Relay;
-typedef void RelaySink(const void *item, void *data);
+typedef struct BatchQueue BatchQueue;
+typedef void BatchSink(const void *item, void *data);
 
-Relay *relay_new(size_t item_size, RelaySink *sink, void *data);
+BatchQueue *batch_queue_new(size_t item_size, BatchSink *sink, void *data);
 
 /* Room for the next item, to be filled in before the next call. */
-void *relay_add(Relay *relay);
+void *batch_queue_add(BatchQueue *queue);
 
 /* Waits until the sink has had every item, and frees the relay. */
-void relay_finish(Relay *relay);
+void batch_queue_finish(BatchQueue *queue);

@@ -12,32 +12,32 @@ static struct {
     GCond work_waits, round_done;
     GQueue queue;
     unsigned idle_workers, busy_tasks;
-    guint64 round;     /* counts the calls of crew_start */
+    guint64 round;     /* counts the calls of worker_pool_start */
     size_t round_left; /* tasks of the last one that are not done */
-} crew;
+} pool;
 
 static void *work(G_GNUC_UNUSED void *unused)
 {
-    g_mutex_lock(&crew.lock);
+    g_mutex_lock(&pool.lock);
     for (;;) {
-        GList *link = g_queue_pop_head_link(&crew.queue);
+        GList *link = g_queue_pop_head_link(&pool.queue);
         if (!link) {
-            g_cond_wait(&crew.work_waits, &crew.lock);
+            g_cond_wait(&pool.work_waits, &pool.lock);
             continue;
         }
         Task *task = link->data;
-        crew.idle_workers--;
-        g_mutex_unlock(&crew.lock);
+        pool.idle_workers--;
+        g_mutex_unlock(&pool.lock);
         task->work(task->data);
-        g_mutex_lock(&crew.lock);
-        crew.idle_workers++;
+        g_mutex_lock(&pool.lock);
+        pool.idle_workers++;
         task->state = TASK_DONE;
-        crew.busy_tasks--;
-        if (task->round == crew.round && --crew.round_left == 0) {
+        pool.busy_tasks--;
+        if (task->round == pool.round && --pool.round_left == 0) {
             /* Signalled without the lock, so that the waiter does not wake only to block on it. */
-            g_mutex_unlock(&crew.lock);
-            g_cond_signal(&crew.round_done);
-            g_mutex_lock(&crew.lock);
+            g_mutex_unlock(&pool.lock);
+            g_cond_signal(&pool.round_done);
+            g_mutex_lock(&pool.lock);
         }
     }
     return NULL;
@@ -58,79 +58,79 @@ static bool hire(void)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (hired) {
         pthread_detach(thread);
-        crew.idle_workers++;
+        pool.idle_workers++;
     }
     return hired;
 }
 
 static void call_workers(unsigned wanted)
 {
-    while (crew.idle_workers < wanted && hire()) {
+    while (pool.idle_workers < wanted && hire()) {
     }
-    g_mutex_unlock(&crew.lock);
+    g_mutex_unlock(&pool.lock);
     for (unsigned i = 0; i < wanted; i++)
-        g_cond_signal(&crew.work_waits);
-    g_mutex_lock(&crew.lock);
+        g_cond_signal(&pool.work_waits);
+    g_mutex_lock(&pool.lock);
 }
 
 static bool wait_for_round(double seconds)
 {
     gint64 until_us = g_get_monotonic_time() + (gint64)(seconds * G_USEC_PER_SEC);
-    while (crew.round_left > 0 && g_cond_wait_until(&crew.round_done, &crew.lock, until_us)) {
+    while (pool.round_left > 0 && g_cond_wait_until(&pool.round_done, &pool.lock, until_us)) {
     }
-    return crew.round_left == 0;
+    return pool.round_left == 0;
 }
 
-void crew_start(Task *const *tasks, size_t count)
+void worker_pool_start(Task *const *tasks, size_t count)
 {
-    g_mutex_lock(&crew.lock);
-    crew.round++;
-    crew.round_left = count;
-    crew.busy_tasks += count;
+    g_mutex_lock(&pool.lock);
+    pool.round++;
+    pool.round_left = count;
+    pool.busy_tasks += count;
     for (size_t i = 0; i < count; i++) {
         tasks[i]->state = TASK_BUSY;
-        tasks[i]->round = crew.round;
+        tasks[i]->round = pool.round;
         tasks[i]->link = (GList){.data = tasks[i]};
-        g_queue_push_tail_link(&crew.queue, &tasks[i]->link);
+        g_queue_push_tail_link(&pool.queue, &tasks[i]->link);
     }
     call_workers(count > 0);
-    g_mutex_unlock(&crew.lock);
+    g_mutex_unlock(&pool.lock);
 }
 
-void crew_wait(double patience_s)
+void worker_pool_wait(double patience_s)
 {
-    g_mutex_lock(&crew.lock);
+    g_mutex_lock(&pool.lock);
     if (!wait_for_round(MIN(patience_s * HELP_AFTER_SHARE, HELP_AT_LATEST_S))) {
-        call_workers(crew.queue.length);
+        call_workers(pool.queue.length);
         size_t left;
         do
-            left = crew.round_left;
-        while (!wait_for_round(patience_s) && crew.round_left < left);
+            left = pool.round_left;
+        while (!wait_for_round(patience_s) && pool.round_left < left);
     }
-    g_mutex_unlock(&crew.lock);
+    g_mutex_unlock(&pool.lock);
 }
 
-TaskState crew_collect(Task *task)
+TaskState worker_pool_collect(Task *task)
 {
-    g_mutex_lock(&crew.lock);
+    g_mutex_lock(&pool.lock);
     TaskState state = task->state;
     if (state == TASK_DONE)
         task->state = TASK_IDLE;
-    g_mutex_unlock(&crew.lock);
+    g_mutex_unlock(&pool.lock);
     return state;
 }
 
-bool crew_is_busy(void)
+bool worker_pool_is_busy(void)
 {
-    g_mutex_lock(&crew.lock);
-    bool busy = crew.busy_tasks > 0;
-    g_mutex_unlock(&crew.lock);
+    g_mutex_lock(&pool.lock);
+    bool busy = pool.busy_tasks > 0;
+    g_mutex_unlock(&pool.lock);
     return busy;
 }
 
-bool crew_call(Task *task, double patience_s)
+bool worker_pool_call(Task *task, double patience_s)
 {
-    crew_start(&task, 1);
-    crew_wait(patience_s);
-    return crew_collect(task) == TASK_DONE;
+    worker_pool_start(&task, 1);
+    worker_pool_wait(patience_s);
+    return worker_pool_collect(task) == TASK_DONE;
 }

@@ -20,17 +20,17 @@ typedef struct {
 } Task;
 
 /* The tasks must be idle. One thread at a time may start and wait. */
-void crew_start(Task *const *tasks, size_t count);
+void worker_pool_start(Task *const *tasks, size_t count);
 
 /* Waits until the tasks that were started last are done, or a whole `patience_s` passes in which
  * none finishes. */
-void crew_wait(double patience_s);
+void worker_pool_wait(double patience_s);
 
 /* Gives the task's state. One that is done becomes idle, so that is reported once. */
-TaskState crew_collect(Task *task);
+TaskState worker_pool_collect(Task *task);
 
 /* Whether any task is still under way. */
-bool crew_is_busy(void);
+bool worker_pool_is_busy(void);
 
 /* Starts one task and waits for it. If it is not done in time, the crew keeps it for good. */
-bool crew_call(Task *task, double patience_s);
+bool worker_pool_call(Task *task, double patience_s);

@@ -1,7 +1,7 @@
 #include "cli/command.h"
 
-#include "process/privilege.h"
 #include "base/replace.h"
+#include "process/privilege.h"
 #include "render/style.h"
 
 #include <string.h>
@@ -169,14 +169,15 @@ int command_invoke(const char *program, const Command *command, char **argv, GEr
     Invocation call = {json, sysroot ?: "", gpus, (char **)args->pdata, NULL, &guardian};
     if (!check(command, &call, error))
         return ERROR_USAGE;
-    g_autoptr(Meters) meters =
-        command->traits & USES_METERS ? meters_open(call.sysroot, caller_open_meter, NULL) : NULL;
+    g_autoptr(Meters) meters = command->traits & USES_METERS
+                                   ? meters_open(call.sysroot, privilege_open_meter, NULL)
+                                   : NULL;
     call.meters = meters;
     /* Under sudo it must start now, before root is given up. */
-    if (caller_name() && command->changes_gpus && command->changes_gpus() &&
+    if (privilege_sudo_user() && command->changes_gpus && command->changes_gpus() &&
         !(guardian = guardian_start(call.sysroot, error)))
         return ERROR_FAILED;
-    return caller_settle(error) ? command->run(&call, error) : ERROR_FAILED;
+    return privilege_give_up(error) ? command->run(&call, error) : ERROR_FAILED;
 }
 
 JobSpec command_job(const Invocation *call, bool stdout_taken, bool no_wait)

@@ -1,9 +1,9 @@
 /* A command is one constant: its help, its flags and the function that runs it. */
 #pragma once
 
-#include "process/job.h"
 #include "control/client.h"
 #include "device/meter.h"
+#include "process/job.h"
 
 /* The flags that commands share, and what follows the flags. */
 typedef struct {

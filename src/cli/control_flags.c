@@ -17,7 +17,7 @@ bool control_flags_hold_any(void)
 }
 
 /* Under salloc the job runs elsewhere, so an idle GPU here would pass for the job's. */
-static bool check_node(const Invocation *call, LabNeeds needs, GError **error)
+static bool check_node(const Invocation *call, ExperimentNeeds needs, GError **error)
 {
     bool on_login_node = allocation_spans_nodes() && !allocation_is_here();
     if (!on_login_node || call->gpus || local_flag || !(needs.is_experiment || needs.knobs))
@@ -29,31 +29,32 @@ static bool check_node(const Invocation *call, LabNeeds needs, GError **error)
                       allocation_job());
 }
 
-Lab *control_flags_open_lab(const Invocation *call, LabNeeds needs, GError **error)
+Experiment *control_flags_open_experiment(const Invocation *call, ExperimentNeeds needs,
+                                          GError **error)
 {
-    LabSpec spec = {
+    ExperimentSpec spec = {
         .gpus = call->gpus,
         .meters = call->meters,
         .guardian = call->guardian,
-        .figure_specs = metric_flags,
-        .hold = {.sysroot = call->sysroot,
-                 .named = call->gpus != NULL,
-                 .knobs = needs.knobs,
-                 .either = needs.either,
-                 .fixed = *needs.fixed,
-                 .terms = *needs.terms,
-                 .notify = style_message},
+        .metric_specs = metric_flags,
+        .session = {.sysroot = call->sysroot,
+                    .named = call->gpus != NULL,
+                    .knobs = needs.knobs,
+                    .either = needs.either,
+                    .fixed = *needs.fixed,
+                    .terms = *needs.terms,
+                    .notify = style_message},
         .store_path = needs.store_path,
         .all_nodes = !needs.is_experiment && !local_flag,
     };
-    bool chosen = !needs.is_experiment || lab_choose_control(&spec, control_flag, error);
-    return chosen && check_node(call, needs, error) ? lab_open(&spec, error) : NULL;
+    bool chosen = !needs.is_experiment || experiment_choose_control(&spec, control_flag, error);
+    return chosen && check_node(call, needs, error) ? experiment_open(&spec, error) : NULL;
 }
 
-void control_flags_tell_saved(const Lab *lab, const char *store_path)
+void control_flags_tell_saved(const Experiment *experiment, const char *store_path)
 {
-    if (lab->store && lab->experiment)
-        style_message(SAVED_MESSAGE, lab->experiment, store_path);
+    if (experiment->store && experiment->id)
+        style_message(SAVED_MESSAGE, experiment->id, store_path);
 }
 
 char *control_flags_as_typed(const Invocation *call)

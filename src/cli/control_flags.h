@@ -45,17 +45,18 @@ bool control_flags_hold_any(void);
 
 typedef struct {
     KnobSet knobs;
-    bool either;        /* as in HoldSpec */
+    bool either;        /* as in SessionSpec */
     bool is_experiment; /* it stays on one node, where Slurm may set its clock */
     const Settings *fixed;
     const Terms *terms;
     const char *store_path;
-} LabNeeds;
+} ExperimentNeeds;
 
-Lab *control_flags_open_lab(const Invocation *call, LabNeeds needs, GError **error);
+Experiment *control_flags_open_experiment(const Invocation *call, ExperimentNeeds needs,
+                                          GError **error);
 
 /* Says where the runs are, if they were stored. */
-void control_flags_tell_saved(const Lab *lab, const char *store_path);
+void control_flags_tell_saved(const Experiment *experiment, const char *store_path);
 
 /* --gpus and --restore-clock, for a command line that is suggested, each with a blank before it. */
 char *control_flags_as_typed(const Invocation *call);

@@ -1,11 +1,11 @@
 #include "cli/program.h"
 
-#include "process/privilege.h"
-#include "base/worker_pool.h"
 #include "base/program.h"
 #include "base/signals.h"
 #include "base/typo.h"
+#include "base/worker_pool.h"
 #include "cli/describe.h"
+#include "process/privilege.h"
 #include "render/style.h"
 
 #include <fcntl.h>
@@ -53,7 +53,7 @@ static int execute(const Command *command, char **argv, GError **error)
                           command->name, command->program);
     *argv = path;
     signals_restore();
-    caller_resume_root();
+    privilege_resume_root();
     execv(path, argv);
     return error_errno(error, "cannot run %s", path);
 }
@@ -136,7 +136,7 @@ static int run(const Program *program, const Command *only, char **argv)
             open("/dev/null", O_RDWR | O_CLOEXEC);
 
     g_autoptr(GError) error = NULL;
-    int status = caller_become(&error) ? answer(program, only, argv, &error) : ERROR_FAILED;
+    int status = privilege_drop(&error) ? answer(program, only, argv, &error) : ERROR_FAILED;
     check_stdout(error ? NULL : &error);
     if (error) {
         style_message("%s", error->message);
@@ -144,7 +144,7 @@ static int run(const Program *program, const Command *only, char **argv)
     }
     signals_die_if_interrupted(status);
     /* A driver's exit handlers would wait for the call that is stuck inside it. */
-    if (crew_is_busy())
+    if (worker_pool_is_busy())
         _exit(status);
     return status;
 }

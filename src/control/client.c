@@ -1,12 +1,12 @@
 #include "control/client.h"
 
-#include "process/privilege.h"
-#include "process/proc.h"
 #include "base/program.h"
 #include "base/signals.h"
 #include "base/sysfile.h"
 #include "guardian/controller.h"
 #include "guardian/protocol.h"
+#include "process/privilege.h"
+#include "process/proc.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -32,7 +32,7 @@ char *guardian_sudoers_line(void)
 static void prepare_child(G_GNUC_UNUSED void *unused)
 {
     signals_restore();
-    caller_resume_root();
+    privilege_resume_root();
 }
 
 /* Gives the name of its socket. What it or sudo has to say goes straight to stderr. */
@@ -44,7 +44,7 @@ static char *launch(GError **error)
                   "gpugauge-guardian is missing; it is installed in libexec/gpugauge");
         return NULL;
     }
-    bool direct = caller_has_root();
+    bool direct = privilege_has_root();
     char *argv[] = {"sudo", path, NULL};
     g_auto(GStrv) environment = g_environ_unsetenv(g_get_environ(), JOB_VARIABLE);
     g_autofree char *name = NULL;
@@ -68,8 +68,9 @@ static char *launch(GError **error)
 
 static bool ask(Guardian *guardian, json_t *request, int *fd, GError **error)
 {
-    g_autoptr(json_t) reply =
-        wire_send(guardian->socket, request, -1) ? wire_receive(guardian->socket, fd) : NULL;
+    g_autoptr(json_t) reply = protocol_send(guardian->socket, request, -1)
+                                  ? protocol_receive(guardian->socket, fd)
+                                  : NULL;
     if (!reply) {
         sysfile_close(&guardian->socket);
         return error_fail(error, "the guardian has gone");
@@ -91,9 +92,9 @@ Guardian *guardian_start(const char *sysroot, GError **error)
     if (!name)
         return NULL;
     g_autoptr(Guardian) guardian = g_new(Guardian, 1);
-    *guardian = (Guardian){wire_connect(name), json_array()};
+    *guardian = (Guardian){protocol_connect(name), json_array()};
     struct ucred peer;
-    if (!wire_peer(guardian->socket, &peer) || peer.uid != 0) {
+    if (!protocol_peer(guardian->socket, &peer) || peer.uid != 0) {
         error_set(error, ERROR_FAILED, "the guardian cannot be reached");
         return NULL;
     }
@@ -113,7 +114,7 @@ void guardian_spare_jobs(void)
 
 void guardian_free(Guardian *guardian)
 {
-    wire_send(guardian->socket, json_pack("{ss}", "do", "end"), -1);
+    protocol_send(guardian->socket, json_pack("{ss}", "do", "end"), -1);
     sysfile_close(&guardian->socket);
     json_decref(guardian->notes);
     g_free(guardian);

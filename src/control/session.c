@@ -1,57 +1,61 @@
 #include "control/session.h"
 
-#include "control/session_state.h"
 #include "control/recovery.h"
+#include "control/session_state.h"
 
-#define EACH_GRIP(grip, hold) \
-    for (Grip *grip = (hold)->grips; grip < (hold)->grips + (hold)->rig->gpus->len; grip++)
+#define EACH_CONTROL(control, session)              \
+    for (GpuControl *control = (session)->controls; \
+         control < (session)->controls + (session)->sensors->gpus->len; control++)
 
-static bool is_visible(const Hold *hold, const Grip *grip)
+static bool is_visible(const ControlSession *session, const GpuControl *control)
 {
-    return g_ptr_array_find(hold->rig->visible, grip->gpu, NULL);
+    return g_ptr_array_find(session->sensors->visible, control->gpu, NULL);
 }
 
-bool hold_is_only_one(const Hold *hold, const Grip *grip)
+bool session_is_only_one(const ControlSession *session, const GpuControl *control)
 {
-    return hold->rig->visible->len == 1 && is_visible(hold, grip);
+    return session->sensors->visible->len == 1 && is_visible(session, control);
 }
 
-bool hold_check_alone(const Hold *hold, const Grip *grip, GError **error)
+bool session_check_alone(const ControlSession *session, const GpuControl *control, GError **error)
 {
-    const GArray *processes = grip->gpu->reading.processes;
-    for (guint i = 0; i < processes->len && !hold->spec.terms.allow_shared; i++) {
+    const GArray *processes = control->gpu->reading.processes;
+    for (guint i = 0; i < processes->len && !session->spec.terms.allow_shared; i++) {
         const GpuProcess *process = &g_array_index(processes, GpuProcess, i);
-        if (watch_is_stranger(process, &hold->rig->origins))
+        if (watch_is_stranger(process, &session->sensors->origins))
             return error_fail(
                        error,
                        "someone else is computing on it (pid %d%s%s); wait, or give --allow-shared",
                        process->pid, *process->name ? ", " : "", process->name) ||
-                   grip_blame(grip, error);
+                   gpu_control_blame(control, error);
     }
     return true;
 }
 
-static bool check_knobs(const Hold *hold, Grip *grip, GError **error)
+static bool check_knobs(const ControlSession *session, GpuControl *control, GError **error)
 {
-    if (!grip_inspect(grip, hold->spec.sysroot, hold->spec.knobs, hold->spec.either, error))
+    if (!gpu_control_inspect(control, session->spec.sysroot, session->spec.knobs,
+                             session->spec.either, error))
         return false;
     for (Knob knob = 0; knob < KNOB_COUNT; knob++) {
-        double wanted = hold->spec.fixed.value[knob], value;
-        if (known(wanted) && !grip_snap(grip, knob, wanted, &value, error))
+        double wanted = session->spec.fixed.value[knob], value;
+        if (known(wanted) && !gpu_control_snap(control, knob, wanted, &value, error))
             return false;
     }
     return true;
 }
 
 /* The first GPU's failure stands for all. */
-static bool check_any(Hold *hold, bool (*check)(const Hold *, Grip *, GError **), GError **error)
+static bool check_any(ControlSession *session,
+                      bool (*check)(const ControlSession *, GpuControl *, GError **),
+                      GError **error)
 {
     g_autoptr(GError) first = NULL;
-    EACH_GRIP (grip, hold) {
+    EACH_CONTROL (control, session) {
         g_autoptr(GError) cause = NULL;
-        if (!is_visible(hold, grip))
+        if (!is_visible(session, control))
             continue;
-        if (grip->gpu->reading.state == GPU_ASLEEP || check(hold, grip, &cause))
+        if (control->gpu->reading.state == GPU_ASLEEP || check(session, control, &cause))
             return true;
         first = first ?: g_steal_pointer(&cause);
     }
@@ -62,220 +66,228 @@ static bool check_any(Hold *hold, bool (*check)(const Hold *, Grip *, GError **)
     return false;
 }
 
-static bool check_free(const Hold *hold, Grip *grip, GError **error)
+static bool check_free(const ControlSession *session, GpuControl *control, GError **error)
 {
-    return hold_check_alone(hold, grip, error);
+    return session_check_alone(session, control, error);
 }
 
-bool hold_take(Hold *hold, Grip *grip, GError **error)
+bool session_take(ControlSession *session, GpuControl *control, GError **error)
 {
-    if (grip->taken)
+    if (control->taken)
         return true;
-    grip->taken = hold->spec.by_slurm || guardian_take(hold->guardian, grip->gpu, error);
-    return grip->taken ? check_knobs(hold, grip, error) : grip_blame(grip, error);
+    control->taken =
+        session->spec.by_slurm || guardian_take(session->guardian, control->gpu, error);
+    return control->taken ? check_knobs(session, control, error)
+                          : gpu_control_blame(control, error);
 }
 
-static bool begin(Hold *hold, GError **error)
+static bool begin(ControlSession *session, GError **error)
 {
-    const HoldSpec *spec = &hold->spec;
-    if (!check_any(hold, check_knobs, error) ||
-        (!spec->by_slurm && !hold->guardian &&
-         !(hold->guardian = guardian_start(spec->sysroot, error))))
+    const SessionSpec *spec = &session->spec;
+    if (!check_any(session, check_knobs, error) ||
+        (!spec->by_slurm && !session->guardian &&
+         !(session->guardian = guardian_start(spec->sysroot, error))))
         return false;
-    if (hold->guardian)
-        recovery_run(hold->guardian, hold->rig->gpus, spec->notify);
-    gpus_read_surely(hold->rig->gpus, METRICS_BASIC);
-    EACH_GRIP (grip, hold) {
-        if (hold_is_only_one(hold, grip) && grip->gpu->reading.state != GPU_ASLEEP &&
-            !hold_take(hold, grip, error))
+    if (session->guardian)
+        recovery_run(session->guardian, session->sensors->gpus, spec->notify);
+    gpus_read_surely(session->sensors->gpus, METRICS_BASIC);
+    EACH_CONTROL (control, session) {
+        if (session_is_only_one(session, control) && control->gpu->reading.state != GPU_ASLEEP &&
+            !session_take(session, control, error))
             return false;
-        if (grip->taken)
-            grip_observe(grip);
+        if (control->taken)
+            gpu_control_observe(control);
     }
-    if (!check_any(hold, check_free, error))
+    if (!check_any(session, check_free, error))
         return false;
     /* No run could show what a memory lock was, so there is no reason to wait for one. */
     if (spec->knobs & ~spec->terms.stated & KNOB_BIT(KNOB_MEM_CLOCK))
-        EACH_GRIP (grip, hold)
-            if (is_visible(hold, grip) && !grip_demand_statement(grip, KNOB_MEM_CLOCK, true, error))
+        EACH_CONTROL (control, session)
+            if (is_visible(session, control) &&
+                !gpu_control_demand_statement(control, KNOB_MEM_CLOCK, true, error))
                 return false;
     return true;
 }
 
-Hold *hold_new(Rig *rig, const HoldSpec *spec, Guardian *guardian, GError **error)
+ControlSession *session_new(SensorSet *sensors, const SessionSpec *spec, Guardian *guardian,
+                            GError **error)
 {
-    Hold *hold = g_new(Hold, 1);
-    *hold = (Hold){
-        .rig = rig, .spec = *spec, .guardian = guardian, .grips = g_new(Grip, rig->gpus->len)};
+    ControlSession *session = g_new(ControlSession, 1);
+    *session = (ControlSession){.sensors = sensors,
+                                .spec = *spec,
+                                .guardian = guardian,
+                                .controls = g_new(GpuControl, sensors->gpus->len)};
     /* What is put back is then for Slurm to know. */
-    hold->spec.terms.stated |= spec->by_slurm ? KNOB_BIT(KNOB_CLOCK) : 0;
-    for (guint i = 0; i < rig->gpus->len; i++)
-        grip_init(&hold->grips[i], rig->gpus->pdata[i], &hold->spec.terms);
-    if (begin(hold, error))
-        return hold;
-    hold_free(hold);
+    session->spec.terms.stated |= spec->by_slurm ? KNOB_BIT(KNOB_CLOCK) : 0;
+    for (guint i = 0; i < sensors->gpus->len; i++)
+        gpu_control_init(&session->controls[i], sensors->gpus->pdata[i], &session->spec.terms);
+    if (begin(session, error))
+        return session;
+    session_free(session);
     return NULL;
 }
 
 /* The journal outlives a guardian, so a new one can finish for it. */
-static bool replace_guardian(Hold *hold, GError **error)
+static bool replace_guardian(ControlSession *session, GError **error)
 {
-    Guardian *next = guardian_start(hold->spec.sysroot, error);
+    Guardian *next = guardian_start(session->spec.sysroot, error);
     if (!next) {
         g_prefix_error(error, "the GPU may still be changed, so run 'gpugauge restore': ");
         return false;
     }
-    guardian_free(hold->guardian);
-    hold->guardian = next;
-    return recovery_run(next, hold->rig->gpus, hold->spec.notify) ||
+    guardian_free(session->guardian);
+    session->guardian = next;
+    return recovery_run(next, session->sensors->gpus, session->spec.notify) ||
            error_fail(error, "the GPU is still changed; run 'gpugauge restore'");
 }
 
-bool hold_release(Hold *hold, GError **error)
+bool session_release(ControlSession *session, GError **error)
 {
     bool any = false;
     g_autoptr(GError) failure = NULL;
-    gpu_freq_set(&hold->freq, NAN, NULL);
-    EACH_GRIP (grip, hold) {
-        grip->taken &= !hold->spec.by_slurm;
+    gpu_freq_set(&session->freq, NAN, NULL);
+    EACH_CONTROL (control, session) {
+        control->taken &= !session->spec.by_slurm;
         g_autoptr(GError) cause = NULL;
-        if (grip->taken && grip_is_overruled(grip))
-            guardian_cede_clock(hold->guardian, actuator_key(grip->gpu));
-        if (grip->taken && !guardian_release(hold->guardian, actuator_key(grip->gpu), &cause) &&
-            !failure) {
-            grip_blame(grip, &cause);
+        if (control->taken && gpu_control_is_overruled(control))
+            guardian_cede_clock(session->guardian, actuator_key(control->gpu));
+        if (control->taken &&
+            !guardian_release(session->guardian, actuator_key(control->gpu), &cause) && !failure) {
+            gpu_control_blame(control, &cause);
             failure = g_steal_pointer(&cause);
         }
-        any |= grip->taken;
-        grip->taken = false;
-        grip->applied = settings_as_found();
+        any |= control->taken;
+        control->taken = false;
+        control->applied = settings_as_found();
     }
     if (!any)
         return true;
-    recovery_tell(hold->guardian, hold->spec.notify);
-    if (failure && !guardian_is_alive(hold->guardian))
-        return replace_guardian(hold, error);
+    recovery_tell(session->guardian, session->spec.notify);
+    if (failure && !guardian_is_alive(session->guardian))
+        return replace_guardian(session, error);
     if (!failure)
         return true;
     g_propagate_error(error, g_steal_pointer(&failure));
     return false;
 }
 
-Guardian *hold_hand_over(Hold *hold)
+Guardian *session_hand_over(ControlSession *session)
 {
     g_autoptr(GError) error = NULL;
-    if (!hold_release(hold, &error))
-        hold->spec.notify("%s", error->message);
-    return g_steal_pointer(&hold->guardian);
+    if (!session_release(session, &error))
+        session->spec.notify("%s", error->message);
+    return g_steal_pointer(&session->guardian);
 }
 
-void hold_free(Hold *hold)
+void session_free(ControlSession *session)
 {
-    Guardian *guardian = hold_hand_over(hold);
+    Guardian *guardian = session_hand_over(session);
     g_clear_pointer(&guardian, guardian_free);
-    g_free(hold->grips);
-    g_free(hold);
+    g_free(session->controls);
+    g_free(session);
 }
 
-Guardian *hold_guardian(const Hold *hold)
+Guardian *session_guardian(const ControlSession *session)
 {
-    return hold->guardian;
+    return session->guardian;
 }
 
-GPtrArray *hold_grips(const Hold *hold)
+GPtrArray *session_controls(const ControlSession *session)
 {
-    GPtrArray *grips = g_ptr_array_new();
-    EACH_GRIP (grip, hold)
-        if (grip->taken)
-            g_ptr_array_add(grips, grip);
-    return grips;
+    GPtrArray *controls = g_ptr_array_new();
+    EACH_CONTROL (control, session)
+        if (control->taken)
+            g_ptr_array_add(controls, control);
+    return controls;
 }
 
-Grip *hold_first(const Hold *hold)
+GpuControl *session_first(const ControlSession *session)
 {
-    EACH_GRIP (grip, hold)
-        if (grip->taken)
-            return grip;
+    EACH_CONTROL (control, session)
+        if (control->taken)
+            return control;
     return NULL;
 }
 
-bool hold_lacks_statement(const Hold *hold, Grip *grip)
+bool session_lacks_statement(const ControlSession *session, GpuControl *control)
 {
-    return hold->spec.knobs & KNOB_BIT(KNOB_CLOCK) && !hold->spec.either &&
-           !grip_can_restore(grip, KNOB_CLOCK);
+    return session->spec.knobs & KNOB_BIT(KNOB_CLOCK) && !session->spec.either &&
+           !gpu_control_can_restore(control, KNOB_CLOCK);
 }
 
-bool hold_is_ready(Hold *hold)
+bool session_is_ready(ControlSession *session)
 {
-    EACH_GRIP (grip, hold)
-        if (grip->taken && hold_lacks_statement(hold, grip))
+    EACH_CONTROL (control, session)
+        if (control->taken && session_lacks_statement(session, control))
             return false;
-    return hold_first(hold) != NULL;
+    return session_first(session) != NULL;
 }
 
-bool hold_adopt(Hold *hold, const Usage *usage, bool may_ask, GError **error)
+bool session_adopt(ControlSession *session, const Usage *usage, bool may_ask, GError **error)
 {
-    if (usage->how == BY_DEFAULT && hold->rig->visible->len > 1 && !hold->spec.named)
+    if (usage->how == BY_DEFAULT && session->sensors->visible->len > 1 && !session->spec.named)
         return error_fail(
             error, "the warm-up did not show which GPUs the job uses; name them with --gpus");
-    for (guint i = 0; i < hold->rig->gpus->len; i++) {
-        Grip *grip = &hold->grips[i];
+    for (guint i = 0; i < session->sensors->gpus->len; i++) {
+        GpuControl *control = &session->controls[i];
         if (!usage->gpus[i].used)
             continue;
-        if (!hold_take(hold, grip, error) ||
-            (hold_lacks_statement(hold, grip) &&
-             !grip_demand_statement(grip, KNOB_CLOCK, may_ask, error)))
+        if (!session_take(session, control, error) ||
+            (session_lacks_statement(session, control) &&
+             !gpu_control_demand_statement(control, KNOB_CLOCK, may_ask, error)))
             return false;
     }
     return true;
 }
 
-bool hold_is_intruded(const Hold *hold, Evidence evidence)
+bool session_is_intruded(const ControlSession *session, Evidence evidence)
 {
-    return !hold->spec.terms.allow_shared &&
+    return !session->spec.terms.allow_shared &&
            attribution_is_shared(evidence, evidence & SEEN_JOB ? BY_PROCESS : BY_ACTIVITY);
 }
 
-bool hold_ask_slurm(Hold *hold, const Settings *settings, GError **error)
+bool session_ask_slurm(ControlSession *session, const Settings *settings, GError **error)
 {
-    return !hold->spec.by_slurm || gpu_freq_set(&hold->freq, settings->value[KNOB_CLOCK], error);
+    return !session->spec.by_slurm ||
+           gpu_freq_set(&session->freq, settings->value[KNOB_CLOCK], error);
 }
 
-char *hold_complaint_about(const Hold *hold, const Grip *grip)
+char *session_complaint_about(const ControlSession *session, const GpuControl *control)
 {
-    g_autofree char *complaint = grip_complaint(grip);
-    return complaint && hold->spec.by_slurm ? g_strconcat(complaint, ". ", GPU_FREQ_ADVICE, NULL)
-                                            : g_steal_pointer(&complaint);
+    g_autofree char *complaint = gpu_control_complaint(control);
+    return complaint && session->spec.by_slurm ? g_strconcat(complaint, ". ", GPU_FREQ_ADVICE, NULL)
+                                               : g_steal_pointer(&complaint);
 }
 
-bool hold_watch(Hold *hold, const Sampling *sampling, GError **error)
+bool session_watch(ControlSession *session, const Sampling *sampling, GError **error)
 {
-    for (guint i = 0; i < hold->rig->gpus->len; i++) {
-        Grip *grip = &hold->grips[i];
-        if (grip->gpu->fresh)
-            grip_observe(grip);
-        if (grip->taken &&
-            (hold_is_intruded(hold, sampling->gpus[i].run.evidence) || grip_is_overruled(grip)))
-            return error_fail(error, "someone else is using it") || grip_blame(grip, error);
+    for (guint i = 0; i < session->sensors->gpus->len; i++) {
+        GpuControl *control = &session->controls[i];
+        if (control->gpu->fresh)
+            gpu_control_observe(control);
+        if (control->taken && (session_is_intruded(session, sampling->gpus[i].run.evidence) ||
+                               gpu_control_is_overruled(control)))
+            return error_fail(error, "someone else is using it") ||
+                   gpu_control_blame(control, error);
     }
-    return !hold->guardian || guardian_is_alive(hold->guardian) ||
+    return !session->guardian || guardian_is_alive(session->guardian) ||
            error_fail(error, "the guardian has gone");
 }
 
-bool hold_steer(Hold *hold, const Settings *settings, GError **error)
+bool session_steer(ControlSession *session, const Settings *settings, GError **error)
 {
-    if (!hold_ask_slurm(hold, settings, error))
+    if (!session_ask_slurm(session, settings, error))
         return false;
-    EACH_GRIP (grip, hold)
-        if (grip->taken && !grip_apply(grip, hold->guardian, settings, error))
+    EACH_CONTROL (control, session)
+        if (control->taken && !gpu_control_apply(control, session->guardian, settings, error))
             return false;
     return true;
 }
 
-char *hold_complaint(const Hold *hold)
+char *session_complaint(const ControlSession *session)
 {
     char *complaint = NULL;
-    EACH_GRIP (grip, hold)
-        complaint = complaint ?: hold_complaint_about(hold, grip);
+    EACH_CONTROL (control, session)
+        complaint = complaint ?: session_complaint_about(session, control);
     return complaint;
 }

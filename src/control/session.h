@@ -14,40 +14,41 @@ typedef struct {
     Settings fixed; /* those values that are known already, to check early */
     Terms terms;
     Notify notify;
-} HoldSpec;
+} SessionSpec;
 
-typedef struct Hold Hold;
+typedef struct ControlSession ControlSession;
 
 /* Stops early, having changed nothing, if no GPU can be controlled. Then it takes over `guardian`,
  * or with NULL starts one, and finishes what killed runs have left. */
-Hold *hold_new(Rig *rig, const HoldSpec *spec, Guardian *guardian, GError **error);
+ControlSession *session_new(SensorSet *sensors, const SessionSpec *spec, Guardian *guardian,
+                            GError **error);
 
 /* Restores all. It can be called again. */
-bool hold_release(Hold *hold, GError **error);
-void hold_free(Hold *hold);
+bool session_release(ControlSession *session, GError **error);
+void session_free(ControlSession *session);
 
 /* Restores all, and gives up the guardian, for another hold to take over. */
-Guardian *hold_hand_over(Hold *hold);
+Guardian *session_hand_over(ControlSession *session);
 
 /* NULL if Slurm sets the clock. */
-Guardian *hold_guardian(const Hold *hold);
+Guardian *session_guardian(const ControlSession *session);
 
 /* Whether settings could be applied before the job starts. */
-bool hold_is_ready(Hold *hold);
+bool session_is_ready(ControlSession *session);
 
 /* Takes the GPUs that untouched runs were seen to use. */
-bool hold_adopt(Hold *hold, const Usage *usage, bool may_ask, GError **error);
+bool session_adopt(ControlSession *session, const Usage *usage, bool may_ask, GError **error);
 
 /* The GPUs that have been taken, as a list of Grip. */
-GPtrArray *hold_grips(const Hold *hold);
+GPtrArray *session_controls(const ControlSession *session);
 
 /* The first of them, or NULL. */
-Grip *hold_first(const Hold *hold);
+GpuControl *session_first(const ControlSession *session);
 
 /* For a caller that changes settings while a job runs, in place of hold_run.h. After each sample
- * it calls hold_watch, which fails if the guardian has gone or a stranger has come. */
-bool hold_watch(Hold *hold, const Sampling *sampling, GError **error);
-bool hold_steer(Hold *hold, const Settings *settings, GError **error);
+ * it calls session_watch, which fails if the guardian has gone or a stranger has come. */
+bool session_watch(ControlSession *session, const Sampling *sampling, GError **error);
+bool session_steer(ControlSession *session, const Settings *settings, GError **error);
 
 /* Why the settings are seen not to hold, or NULL. */
-char *hold_complaint(const Hold *hold);
+char *session_complaint(const ControlSession *session);

@@ -6,7 +6,7 @@
 typedef enum { STAGE_UNUSED, STAGE_WAITING, STAGE_APPLIED } Stage;
 
 typedef struct {
-    Hold *hold;
+    ControlSession *session;
     const RunSpec *spec;
     const Settings *wanted;
     bool changes;  /* they are not all as found */
@@ -16,64 +16,64 @@ typedef struct {
     GError *failure;
 } Work;
 
-static bool shows_job(const Hold *hold, const Grip *grip, Evidence evidence)
+static bool shows_job(const ControlSession *session, const GpuControl *control, Evidence evidence)
 {
     /* Under Docker the job's processes cannot be told from others', so the user must have said
      * where. */
     return evidence & SEEN_JOB ||
-           (hold_is_only_one(hold, grip) && grip->gpu->reading.state == GPU_OK) ||
-           (hold->spec.named && evidence & (SEEN_PHANTOM | SEEN_OUTSIDER));
+           (session_is_only_one(session, control) && control->gpu->reading.state == GPU_OK) ||
+           (session->spec.named && evidence & (SEEN_PHANTOM | SEEN_OUTSIDER));
 }
 
 static bool apply_late(Work *work, guint i, Evidence evidence, GError **error)
 {
-    Hold *hold = work->hold;
-    Grip *grip = &hold->grips[i];
-    if (work->stages[i] == STAGE_UNUSED && !shows_job(hold, grip, evidence))
+    ControlSession *session = work->session;
+    GpuControl *control = &session->controls[i];
+    if (work->stages[i] == STAGE_UNUSED && !shows_job(session, control, evidence))
         return true;
     work->stages[i] = STAGE_WAITING;
-    if (evidence & SEEN_STRANGER && !hold->spec.terms.allow_shared)
+    if (evidence & SEEN_STRANGER && !session->spec.terms.allow_shared)
         return error_fail(error, "someone else is computing on it; wait, or give --allow-shared") ||
-               grip_blame(grip, error);
-    if (!hold_take(hold, grip, error))
+               gpu_control_blame(control, error);
+    if (!session_take(session, control, error))
         return false;
-    if (hold_lacks_statement(hold, grip))
-        return !(clock_now_s() > grip->first_busy_s + GRIP_REACH_TOP_WITHIN_S) ||
-               grip_demand_statement(grip, KNOB_CLOCK, false, error);
+    if (session_lacks_statement(session, control))
+        return !(clock_now_s() > control->first_busy_s + GPU_CONTROL_REACH_TOP_WITHIN_S) ||
+               gpu_control_demand_statement(control, KNOB_CLOCK, false, error);
     work->stages[i] = STAGE_APPLIED;
     work->late = true;
-    return grip_apply(grip, hold->guardian, work->wanted, error);
+    return gpu_control_apply(control, session->guardian, work->wanted, error);
 }
 
-static bool give_way(Work *work, const Grip *grip, GError **error)
+static bool give_way(Work *work, const GpuControl *control, GError **error)
 {
-    Hold *hold = work->hold;
+    ControlSession *session = work->session;
     work->given_up =
-        grip_is_overruled(grip)
+        gpu_control_is_overruled(control)
             ? g_strdup_printf("someone else has locked the clock of GPU %d, so it is left to them",
-                              grip->gpu->index)
+                              control->gpu->index)
             : g_strdup_printf("someone else began to compute on GPU %d, so it was restored",
-                              grip->gpu->index);
-    hold->spec.notify("%s", work->given_up);
-    return hold_release(hold, error);
+                              control->gpu->index);
+    session->spec.notify("%s", work->given_up);
+    return session_release(session, error);
 }
 
 static bool tend(Work *work, const Watch *watches, GError **error)
 {
-    Hold *hold = work->hold;
-    if (hold_first(hold) && hold->guardian && !guardian_is_alive(hold->guardian))
+    ControlSession *session = work->session;
+    if (session_first(session) && session->guardian && !guardian_is_alive(session->guardian))
         return error_fail(error, "the guardian has gone");
-    for (guint i = 0; i < hold->rig->gpus->len && !work->given_up; i++) {
-        Grip *grip = &hold->grips[i];
+    for (guint i = 0; i < session->sensors->gpus->len && !work->given_up; i++) {
+        GpuControl *control = &session->controls[i];
         Evidence evidence = watches[i].run.evidence;
-        if (grip->gpu->fresh)
-            grip_observe(grip);
+        if (control->gpu->fresh)
+            gpu_control_observe(control);
         if (work->changes && work->stages[i] != STAGE_APPLIED &&
             !apply_late(work, i, evidence, error))
             return false;
         if (work->changes && work->stages[i] == STAGE_APPLIED &&
-            (hold_is_intruded(hold, evidence) || grip_is_overruled(grip)))
-            return give_way(work, grip, error);
+            (session_is_intruded(session, evidence) || gpu_control_is_overruled(control)))
+            return give_way(work, control, error);
     }
     return true;
 }
@@ -87,22 +87,24 @@ static bool observe(void *data, const Sampling *sampling)
 
 static bool apply_early(Work *work, const Usage *usage, GError **error)
 {
-    Hold *hold = work->hold;
+    ControlSession *session = work->session;
     const Settings untouched = settings_as_found();
-    if (!hold_ask_slurm(hold, work->wanted, error))
+    if (!session_ask_slurm(session, work->wanted, error))
         return false;
     if (work->changes)
-        gpus_read_surely(hold->rig->gpus, METRIC_BIT(METRIC_PROCESSES));
-    for (guint i = 0; i < hold->rig->gpus->len; i++) {
-        Grip *grip = &hold->grips[i];
+        gpus_read_surely(session->sensors->gpus, METRIC_BIT(METRIC_PROCESSES));
+    for (guint i = 0; i < session->sensors->gpus->len; i++) {
+        GpuControl *control = &session->controls[i];
         Stage *stage = &work->stages[i];
-        if (grip->taken && (usage->gpus[i].used || hold_is_only_one(hold, grip)))
-            *stage =
-                work->changes && hold_lacks_statement(hold, grip) ? STAGE_WAITING : STAGE_APPLIED;
-        if (*stage != STAGE_UNUSED && work->changes && !hold_check_alone(hold, grip, error))
+        if (control->taken && (usage->gpus[i].used || session_is_only_one(session, control)))
+            *stage = work->changes && session_lacks_statement(session, control) ? STAGE_WAITING
+                                                                                : STAGE_APPLIED;
+        if (*stage != STAGE_UNUSED && work->changes &&
+            !session_check_alone(session, control, error))
             return false;
-        if (grip->taken && !grip_apply(grip, hold->guardian,
-                                       *stage == STAGE_APPLIED ? work->wanted : &untouched, error))
+        if (control->taken &&
+            !gpu_control_apply(control, session->guardian,
+                               *stage == STAGE_APPLIED ? work->wanted : &untouched, error))
             return false;
     }
     return true;
@@ -110,27 +112,28 @@ static bool apply_early(Work *work, const Usage *usage, GError **error)
 
 static bool judge(Work *work, Run *run, GError **error)
 {
-    Hold *hold = work->hold;
+    ControlSession *session = work->session;
     bool applied = false;
     run->marks |= work->late ? MARK_HELD_LATE : 0;
     run->gave_way = work->given_up != NULL;
     run->not_held = g_steal_pointer(&work->given_up);
-    for (guint i = 0; i < hold->rig->gpus->len && !run->not_held; i++) {
-        Grip *grip = &hold->grips[i];
+    for (guint i = 0; i < session->sensors->gpus->len && !run->not_held; i++) {
+        GpuControl *control = &session->controls[i];
         if (work->stages[i] == STAGE_WAITING && run_is_whole(run))
-            return grip_demand_statement(grip, KNOB_CLOCK, false, error);
+            return gpu_control_demand_statement(control, KNOB_CLOCK, false, error);
         if (work->stages[i] != STAGE_APPLIED)
             continue;
         applied = true;
         /* There was nothing to restore, but it is no baseline to compare with. */
-        if (!work->changes && hold_is_intruded(hold, run->gpus[i].evidence)) {
+        if (!work->changes && session_is_intruded(session, run->gpus[i].evidence)) {
             run->gave_way = true;
             run->not_held =
-                g_strdup_printf("someone else began to compute on GPU %d", grip->gpu->index);
+                g_strdup_printf("someone else began to compute on GPU %d", control->gpu->index);
             break;
         }
-        run->not_held = hold_complaint_about(hold, grip) ?: grip_reread(grip, hold->spec.sysroot);
-        run->marks |= work->changes && grip->clock_mhz.count == 0 ? MARK_UNVERIFIED : 0;
+        run->not_held = session_complaint_about(session, control)
+                            ?: gpu_control_reread(control, session->spec.sysroot);
+        run->marks |= work->changes && control->clock_mhz.count == 0 ? MARK_UNVERIFIED : 0;
     }
     if (work->changes && !applied && !run->not_held)
         run->not_held = g_strdup(
@@ -139,17 +142,18 @@ static bool judge(Work *work, Run *run, GError **error)
     return true;
 }
 
-Run *hold_run_measure(Hold *hold, const RunSpec *spec, const Settings *settings, const Usage *usage,
-                      GError **error)
+Run *session_measure(ControlSession *session, const RunSpec *spec, const Settings *settings,
+                     const Usage *usage, GError **error)
 {
-    g_autofree Stage *stages = g_new0(Stage, hold->rig->gpus->len);
-    Work work = {hold, spec, settings, .changes = settings_knobs(settings) != 0, .stages = stages};
+    g_autofree Stage *stages = g_new0(Stage, session->sensors->gpus->len);
+    Work work = {session, spec, settings, .changes = settings_knobs(settings) != 0,
+                 .stages = stages};
     RunSpec watched = *spec;
     watched.job.bound = true;
     watched.observe = observe;
     watched.data = &work;
     g_autoptr(Run) run =
-        apply_early(&work, usage, error) ? run_measure(hold->rig, &watched, error) : NULL;
+        apply_early(&work, usage, error) ? run_measure(session->sensors, &watched, error) : NULL;
     if (run && !work.failure)
         return judge(&work, run, error) ? g_steal_pointer(&run) : NULL;
     g_free(work.given_up);

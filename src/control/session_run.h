@@ -7,5 +7,5 @@
 /* As run_measure, under `settings`, on the GPUs that `usage` shows the job to use. A setting that
  * is found not to have held is noted in the run; one that reads back wrongly at once is an error
  * with the code LEASE_NOT_HELD. */
-Run *hold_run_measure(Hold *hold, const RunSpec *spec, const Settings *settings, const Usage *usage,
-                      GError **error);
+Run *session_measure(ControlSession *session, const RunSpec *spec, const Settings *settings,
+                     const Usage *usage, GError **error);

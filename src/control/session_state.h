@@ -5,28 +5,28 @@
 #include "control/session.h"
 #include "slurm/gpu_freq.h"
 
-struct Hold {
-    Rig *rig;
-    HoldSpec spec;
+struct ControlSession {
+    SensorSet *sensors;
+    SessionSpec spec;
     Guardian *guardian;
     GpuFreq freq;
-    Grip *grips; /* one for each of the rig's GPUs */
+    GpuControl *controls; /* one for each of the rig's GPUs */
 };
 
 /* Whether the job can see this GPU and no other. */
-bool hold_is_only_one(const Hold *hold, const Grip *grip);
+bool session_is_only_one(const ControlSession *session, const GpuControl *control);
 
 /* Both look for strangers, unless sharing is allowed: in the last reading, and in a run. */
-bool hold_check_alone(const Hold *hold, const Grip *grip, GError **error);
-bool hold_is_intruded(const Hold *hold, Evidence evidence);
+bool session_check_alone(const ControlSession *session, const GpuControl *control, GError **error);
+bool session_is_intruded(const ControlSession *session, Evidence evidence);
 
-bool hold_take(Hold *hold, Grip *grip, GError **error);
+bool session_take(ControlSession *session, GpuControl *control, GError **error);
 
 /* Whether its clock is to be set, while it is not known what to put back. */
-bool hold_lacks_statement(const Hold *hold, Grip *grip);
+bool session_lacks_statement(const ControlSession *session, GpuControl *control);
 
 /* It does nothing unless Slurm sets the clock. */
-bool hold_ask_slurm(Hold *hold, const Settings *settings, GError **error);
+bool session_ask_slurm(ControlSession *session, const Settings *settings, GError **error);
 
-/* As grip_complaint, with what to do about it if that is known. */
-char *hold_complaint_about(const Hold *hold, const Grip *grip);
+/* As gpu_control_complaint, with what to do about it if that is known. */
+char *session_complaint_about(const ControlSession *session, const GpuControl *control);

@@ -1,9 +1,9 @@
 #include "device/gpus.h"
 
 #include "base/clock.h"
-#include "process/proc.h"
 #include "base/text.h"
 #include "device/slow.h"
+#include "process/proc.h"
 
 #include <string.h>
 
@@ -112,7 +112,7 @@ static void publish(Gpu *gpu)
 static TaskState collect(Gpu *gpu)
 {
     Probe *probe = gpu->probe;
-    TaskState state = crew_collect(&probe->task);
+    TaskState state = worker_pool_collect(&probe->task);
     /* A reading that a hang cut in two is of no one moment. */
     if (state == TASK_DONE && !probe->hung)
         publish(gpu);
@@ -140,7 +140,7 @@ void gpus_ask(const GPtrArray *list, MetricSet wanted)
     for (guint i = 0; i < list->len; i++) {
         Gpu *gpu = list->pdata[i];
         gpu->fresh = false;
-        TaskState state = crew_collect(&gpu->probe->task);
+        TaskState state = worker_pool_collect(&gpu->probe->task);
         if (state == TASK_BUSY)
             continue;
         /* A late answer stands in, should the next be late too. */
@@ -152,12 +152,12 @@ void gpus_ask(const GPtrArray *list, MetricSet wanted)
         gpu->probe->hung = false;
         tasks[count++] = &gpu->probe->task;
     }
-    crew_start(tasks, count);
+    worker_pool_start(tasks, count);
 }
 
 void gpus_await(const GPtrArray *list, double patience_s)
 {
-    crew_wait(patience_s);
+    worker_pool_wait(patience_s);
     for (guint i = 0; i < list->len; i++)
         collect(list->pdata[i]);
 }
@@ -171,7 +171,7 @@ void gpus_read(const GPtrArray *list, MetricSet wanted, double patience_s)
 /* Until each has answered or is hung. */
 static void wait_for_all(const GPtrArray *list)
 {
-    crew_wait(0.05);
+    worker_pool_wait(0.05);
     for (guint i = 0; i < list->len; i++) {
         Gpu *gpu = list->pdata[i];
         while (collect(gpu) == TASK_BUSY && !gpu->probe->hung)
@@ -247,13 +247,13 @@ Gpus *gpus_open(const char *sysroot)
     Task *tasks[G_N_ELEMENTS(BACKENDS)];
     for (size_t i = 0; i < G_N_ELEMENTS(BACKENDS); i++)
         tasks[i] = &vendor_new(BACKENDS[i], sysroot)->opening;
-    crew_start(tasks, G_N_ELEMENTS(tasks));
-    crew_wait(OPEN_PATIENCE_S);
+    worker_pool_start(tasks, G_N_ELEMENTS(tasks));
+    worker_pool_wait(OPEN_PATIENCE_S);
 
     Gpus *gpus = g_new(Gpus, 1);
     *gpus = (Gpus){g_ptr_array_new(), g_ptr_array_new()};
     for (size_t i = 0; i < G_N_ELEMENTS(BACKENDS); i++) {
-        bool answered = crew_collect(tasks[i]) == TASK_DONE;
+        bool answered = worker_pool_collect(tasks[i]) == TASK_DONE;
         Vendor *vendor = answered ? tasks[i]->data : vendor_new_hung(BACKENDS[i]);
         g_ptr_array_add(gpus->vendors, vendor);
         for (unsigned index = 0; index < vendor->driver.gpu_count; index++)
@@ -293,7 +293,7 @@ void gpus_free(Gpus *gpus)
 {
     /* A worker inside a driver may still write to any of this, so it stays, and stays reachable. */
     static GSList *abandoned;
-    bool busy = crew_is_busy();
+    bool busy = worker_pool_is_busy();
     for (guint i = 0; i < gpus->all->len; i++)
         busy |= !slow_stop(((Gpu *)gpus->all->pdata[i])->probe->slow);
     if (busy) {

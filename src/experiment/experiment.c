@@ -6,102 +6,108 @@
 
 #include <unistd.h>
 
-bool lab_choose_control(LabSpec *spec, const char *choice, GError **error)
+bool experiment_choose_control(ExperimentSpec *spec, const char *choice, GError **error)
 {
-    HoldSpec *hold = &spec->hold;
+    SessionSpec *session = &spec->session;
     bool asked = !g_strcmp0(choice, "slurm");
-    bool possible = allocation_is_here() && (hold->either || hold->knobs == KNOB_BIT(KNOB_CLOCK));
+    bool possible =
+        allocation_is_here() && (session->either || session->knobs == KNOB_BIT(KNOB_CLOCK));
     if (choice && !asked && !g_str_equal(choice, "guardian"))
         return error_usage(error, "--control: '%s' is not guardian or slurm", choice);
     if (asked && !possible)
         return error_usage(
             error, "--control slurm sets only the clock, and only on a node of a Slurm job");
-    hold->by_slurm = asked || (!choice && possible && getuid() != 0 && !*spec->guardian);
-    if (hold->by_slurm)
-        hold->knobs = KNOB_BIT(KNOB_CLOCK);
+    session->by_slurm = asked || (!choice && possible && getuid() != 0 && !*spec->guardian);
+    if (session->by_slurm)
+        session->knobs = KNOB_BIT(KNOB_CLOCK);
     return true;
 }
 
-static bool start_agents(Lab *lab, const char *sysroot, GError **error)
+static bool start_agents(Experiment *experiment, const char *sysroot, GError **error)
 {
-    g_ptr_array_set_size(lab->rig->gpus, 0);
-    g_ptr_array_set_size(lab->rig->visible, 0);
-    lab->rig->meters = lab->meters = meters_none();
-    lab->agents = agents_start((char *[]){*sysroot ? "--sysroot" : NULL, (char *)sysroot, NULL},
-                               lab->notify, error);
-    return lab->agents != NULL;
+    g_ptr_array_set_size(experiment->sensors->gpus, 0);
+    g_ptr_array_set_size(experiment->sensors->visible, 0);
+    experiment->sensors->meters = experiment->meters = meters_none();
+    experiment->agents =
+        agents_start((char *[]){*sysroot ? "--sysroot" : NULL, (char *)sysroot, NULL},
+                     experiment->notify, error);
+    return experiment->agents != NULL;
 }
 
-static bool open_parts(Lab *lab, const LabSpec *spec, GError **error)
+static bool open_parts(Experiment *experiment, const ExperimentSpec *spec, GError **error)
 {
-    lab->gpus = gpus_open(spec->hold.sysroot);
-    lab->rig = rig_new(lab->gpus, spec->gpus, spec->meters, spec->figure_specs, error);
-    if (!lab->rig)
+    experiment->gpus = gpus_open(spec->session.sysroot);
+    experiment->sensors =
+        sensor_set_new(experiment->gpus, spec->gpus, spec->meters, spec->metric_specs, error);
+    if (!experiment->sensors)
         return false;
-    lab->sound = g_ptr_array_new();
-    for (guint i = 0; i < lab->rig->gpus->len; i++)
-        if (((const Gpu *)lab->rig->gpus->pdata[i])->reading.state != GPU_LOST)
-            g_ptr_array_add(lab->sound, lab->rig->gpus->pdata[i]);
+    experiment->sound = g_ptr_array_new();
+    for (guint i = 0; i < experiment->sensors->gpus->len; i++)
+        if (((const Gpu *)experiment->sensors->gpus->pdata[i])->reading.state != GPU_LOST)
+            g_ptr_array_add(experiment->sound, experiment->sensors->gpus->pdata[i]);
     if (allocation_job() && !allocation_is_in_step())
-        rig_follow_slurm_job(lab->rig, allocation_job());
-    if (spec->hold.knobs) {
-        lab->hold = hold_new(lab->rig, &spec->hold, g_steal_pointer(spec->guardian), error);
-        if (!lab->hold)
+        sensor_set_follow_slurm_job(experiment->sensors, allocation_job());
+    if (spec->session.knobs) {
+        experiment->session = session_new(experiment->sensors, &spec->session,
+                                          g_steal_pointer(spec->guardian), error);
+        if (!experiment->session)
             return false;
     }
-    if (lab->hold && hold_guardian(lab->hold) && spec->meters->cure)
-        lab->rig->meters = lab->meters =
-            meters_open(spec->hold.sysroot, guardian_open_meter, hold_guardian(lab->hold));
-    if (spec->store_path && !(lab->store = store_open(spec->store_path, true, error)))
+    if (experiment->session && session_guardian(experiment->session) && spec->meters->cure)
+        experiment->sensors->meters = experiment->meters = meters_open(
+            spec->session.sysroot, guardian_open_meter, session_guardian(experiment->session));
+    if (spec->store_path && !(experiment->store = store_open(spec->store_path, true, error)))
         return false;
-    if (allocation_spans_nodes() && spec->all_nodes && !spec->gpus && !lab->hold)
-        return start_agents(lab, spec->hold.sysroot, error);
+    if (allocation_spans_nodes() && spec->all_nodes && !spec->gpus && !experiment->session)
+        return start_agents(experiment, spec->session.sysroot, error);
     if (allocation_spans_nodes())
-        lab->notify("only this node is measured, not the rest of the allocation");
-    rig_warn(lab->rig, lab->notify);
+        experiment->notify("only this node is measured, not the rest of the allocation");
+    sensor_set_warn(experiment->sensors, experiment->notify);
     return true;
 }
 
-Lab *lab_open(const LabSpec *spec, GError **error)
+Experiment *experiment_open(const ExperimentSpec *spec, GError **error)
 {
-    g_autoptr(Lab) lab = g_new0(Lab, 1);
-    lab->notify = spec->hold.notify;
-    return open_parts(lab, spec, error) ? g_steal_pointer(&lab) : NULL;
+    g_autoptr(Experiment) experiment = g_new0(Experiment, 1);
+    experiment->notify = spec->session.notify;
+    return open_parts(experiment, spec, error) ? g_steal_pointer(&experiment) : NULL;
 }
 
-void lab_free(Lab *lab)
+void experiment_free(Experiment *experiment)
 {
-    g_clear_pointer(&lab->hold, hold_free);
-    g_clear_pointer(&lab->store, store_free);
-    g_clear_pointer(&lab->sound, g_ptr_array_unref);
-    g_clear_pointer(&lab->rig, rig_free);
-    g_clear_pointer(&lab->meters, meters_free);
-    g_clear_pointer(&lab->agents, agents_free);
-    g_clear_pointer(&lab->gpus, gpus_free);
-    g_free(lab);
+    g_clear_pointer(&experiment->session, session_free);
+    g_clear_pointer(&experiment->store, store_free);
+    g_clear_pointer(&experiment->sound, g_ptr_array_unref);
+    g_clear_pointer(&experiment->sensors, sensor_set_free);
+    g_clear_pointer(&experiment->meters, meters_free);
+    g_clear_pointer(&experiment->agents, agents_free);
+    g_clear_pointer(&experiment->gpus, gpus_free);
+    g_free(experiment);
 }
 
-bool lab_restore(Lab *lab, GError **error)
+bool experiment_restore(Experiment *experiment, GError **error)
 {
-    return !lab->hold || hold_release(lab->hold, error);
+    return !experiment->session || session_release(experiment->session, error);
 }
 
-Run *lab_measure(Lab *lab, const RunSpec *spec, const Settings *settings, const Usage *usage,
-                 GError **error)
+Run *experiment_measure(Experiment *experiment, const RunSpec *spec, const Settings *settings,
+                        const Usage *usage, GError **error)
 {
-    if (lab->agents)
-        return node_runs_measure(lab->agents, lab->rig, spec, error);
-    return lab->hold ? hold_run_measure(lab->hold, spec, settings, usage, error)
-                     : run_measure(lab->rig, spec, error);
+    if (experiment->agents)
+        return node_runs_measure(experiment->agents, experiment->sensors, spec, error);
+    return experiment->session ? session_measure(experiment->session, spec, settings, usage, error)
+                               : run_measure(experiment->sensors, spec, error);
 }
 
-bool lab_check_gpus(const Lab *lab, const Run *run, const Usage *usage, GError **error)
+bool experiment_check_gpus(const Experiment *experiment, const Run *run, const Usage *usage,
+                           GError **error)
 {
-    for (guint i = 0; i < lab->rig->gpus->len; i++) {
-        const Gpu *gpu = lab->rig->gpus->pdata[i];
-        if (!usage->gpus[i].used || !run->gpus[i].lost || !g_ptr_array_find(lab->sound, gpu, NULL))
+    for (guint i = 0; i < experiment->sensors->gpus->len; i++) {
+        const Gpu *gpu = experiment->sensors->gpus->pdata[i];
+        if (!usage->gpus[i].used || !run->gpus[i].lost ||
+            !g_ptr_array_find(experiment->sound, gpu, NULL))
             continue;
-        gpus_read_surely(lab->sound, METRIC_BIT(METRIC_POWER));
+        gpus_read_surely(experiment->sound, METRIC_BIT(METRIC_POWER));
         if (gpu->reading.state == GPU_LOST)
             return error_fail(error, "GPU %d was lost in mid-run: %s", gpu->index,
                               gpu->reading.problem);
@@ -109,13 +115,14 @@ bool lab_check_gpus(const Lab *lab, const Run *run, const Usage *usage, GError *
     return true;
 }
 
-bool lab_snap(const Lab *lab, Knob knob, double *wanted, GError **error)
+bool experiment_snap(const Experiment *experiment, Knob knob, double *wanted, GError **error)
 {
-    g_autoptr(GPtrArray) grips =
-        lab->hold && known(*wanted) ? hold_grips(lab->hold) : g_ptr_array_new();
+    g_autoptr(GPtrArray) controls = experiment->session && known(*wanted)
+                                        ? session_controls(experiment->session)
+                                        : g_ptr_array_new();
     double asked = *wanted;
-    for (guint i = grips->len; i-- > 0;)
-        if (!grip_snap(grips->pdata[i], knob, asked, wanted, error))
+    for (guint i = controls->len; i-- > 0;)
+        if (!gpu_control_snap(controls->pdata[i], knob, asked, wanted, error))
             return false;
     return true;
 }

@@ -1,17 +1,17 @@
 #include "experiment/experiment_writer.h"
 
 #include "base/clock.h"
-#include "process/proc.h"
 #include "base/program.h"
 #include "base/sysfile.h"
 #include "base/text.h"
 #include "experiment/node_records.h"
+#include "process/proc.h"
 
 #include <string.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
-char *keeper_hash_programs(const Intent *intent)
+char *experiment_hash_programs(const Intent *intent)
 {
     g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
@@ -53,22 +53,22 @@ static char *whole_plan(const Intent *intent)
     return g_strconcat(intent->plan, " -- ", command, NULL);
 }
 
-bool keeper_begin(Lab *lab, const Intent *intent, bool *resumed, GError **error)
+bool experiment_begin(Experiment *experiment, const Intent *intent, bool *resumed, GError **error)
 {
-    if (!lab->store)
+    if (!experiment->store)
         return true;
-    lab->outlasts_store = intent->outlasts_store;
+    experiment->outlasts_store = intent->outlasts_store;
     /* Without a rig it is for a cluster to run, and may be resumed from any login node. */
     g_autoptr(GPtrArray) visible =
-        lab->rig ? g_ptr_array_ref(lab->rig->visible) : g_ptr_array_new();
+        experiment->sensors ? g_ptr_array_ref(experiment->sensors->visible) : g_ptr_array_new();
     g_autofree GpuRecord *gpus = g_new(GpuRecord, visible->len);
     for (guint i = 0; i < visible->len; i++)
         gpus[i] = (GpuRecord){gpu_id(visible->pdata[i]), gpu_name(visible->pdata[i]),
-                              gpus_driver_of(lab->gpus, visible->pdata[i])};
+                              gpus_driver_of(experiment->gpus, visible->pdata[i])};
     struct utsname system;
     uname(&system);
     g_autofree char *plan = whole_plan(intent), *folder = g_get_current_dir(),
-                    *hash = keeper_hash_programs(intent);
+                    *hash = experiment_hash_programs(intent);
     g_autofree char *cpu = cpu_model(), *owner = owner_of(getpid());
     ExperimentRecord record = {
         .kind = intent->kind,
@@ -76,35 +76,36 @@ bool keeper_begin(Lab *lab, const Intent *intent, bool *resumed, GError **error)
         .plan = plan,
         .folder = folder,
         .executable_sha256 = hash,
-        .host = lab->rig ? process_host_name() : "Slurm",
+        .host = experiment->sensors ? process_host_name() : "Slurm",
         .cpu = cpu,
         .kernel = system.release,
         .version = GPUGAUGE_VERSION,
-        .owner = lab->rig ? owner : NULL,
-        .any_gpus = !lab->rig,
+        .owner = experiment->sensors ? owner : NULL,
+        .any_gpus = !experiment->sensors,
         .gpus = gpus,
         .gpu_count = visible->len,
         .planned_runs = intent->planned_runs,
     };
     const char *obstacle = NULL;
-    if (intent->may_resume && !store_resume_experiment(lab->store, &record, owner_is_alive,
-                                                       &lab->experiment, &obstacle, error))
+    if (intent->may_resume && !store_resume_experiment(experiment->store, &record, owner_is_alive,
+                                                       &experiment->id, &obstacle, error))
         return false;
-    if (obstacle && !lab->experiment)
-        lab->notify("an unfinished %s with this command line is not resumed: %s", intent->kind,
-                    obstacle);
+    if (obstacle && !experiment->id)
+        experiment->notify("an unfinished %s with this command line is not resumed: %s",
+                           intent->kind, obstacle);
     if (resumed)
-        *resumed = lab->experiment != 0;
-    return lab->experiment || store_begin_experiment(lab->store, &record, &lab->experiment, error);
+        *resumed = experiment->id != 0;
+    return experiment->id ||
+           store_begin_experiment(experiment->store, &record, &experiment->id, error);
 }
 
-Point keeper_point(const Place *place)
+Point place_point(const Place *place)
 {
     const double *value = place->settings.value;
     return (Point){value[KNOB_CLOCK], value[KNOB_POWER_CAP], value[KNOB_MEM_CLOCK], place->params};
 }
 
-Outcome keeper_outcome(const Run *run)
+Outcome run_outcome(const Run *run)
 {
     if (!run_is_whole(run))
         return run->timed_out ? OUTCOME_TIMEOUT : OUTCOME_FAILED;
@@ -126,33 +127,35 @@ static GpuRunRecord gpu_record(const Gpu *gpu, const GpuRun *seen)
     };
 }
 
-static bool add_record(Lab *lab, const RunRecord *record, GError **error)
+static bool add_record(Experiment *experiment, const RunRecord *record, GError **error)
 {
     g_autoptr(GError) failure = NULL;
-    if (store_add_run(lab->store, lab->experiment, record, lab->outlasts_store ? &failure : error))
+    if (store_add_run(experiment->store, experiment->id, record,
+                      experiment->outlasts_store ? &failure : error))
         return true;
-    if (!lab->outlasts_store)
+    if (!experiment->outlasts_store)
         return false;
-    lab->notify("%s. From this run on, results are only printed", failure->message);
-    g_clear_pointer(&lab->store, store_free);
-    lab->has_lost_store = true;
+    experiment->notify("%s. From this run on, results are only printed", failure->message);
+    g_clear_pointer(&experiment->store, store_free);
+    experiment->has_lost_store = true;
     return true;
 }
 
-bool keeper_add(Lab *lab, const Place *place, const Run *run, const Usage *usage, GError **error)
+bool experiment_add_run(Experiment *experiment, const Place *place, const Run *run,
+                        const Usage *usage, GError **error)
 {
-    if (!lab->store)
+    if (!experiment->store)
         return true;
-    const Rig *rig = lab->rig;
-    const GPtrArray *figures = rig->figures->all;
-    g_autofree MetricRecord *metrics = g_new(MetricRecord, figures->len);
-    for (guint i = 0; i < figures->len; i++)
-        metrics[i] = (MetricRecord){((const Figure *)figures->pdata[i])->name, run->figures[i]};
+    const SensorSet *sensors = experiment->sensors;
+    const GPtrArray *wanted = sensors->metrics->all;
+    g_autofree MetricRecord *metrics = g_new(MetricRecord, wanted->len);
+    for (guint i = 0; i < wanted->len; i++)
+        metrics[i] = (MetricRecord){((const UserMetric *)wanted->pdata[i])->name, run->metrics[i]};
     g_autoptr(GArray) seen = g_array_new(FALSE, FALSE, sizeof(GpuRecord));
     g_autoptr(GArray) used = g_array_new(FALSE, FALSE, sizeof(GpuRunRecord));
     g_autoptr(GPtrArray) traces = g_ptr_array_new_with_free_func(g_free);
-    for (guint i = 0; i < rig->gpus->len; i++) {
-        GpuRunRecord gpu = gpu_record(rig->gpus->pdata[i], &run->gpus[i]);
+    for (guint i = 0; i < sensors->gpus->len; i++) {
+        GpuRunRecord gpu = gpu_record(sensors->gpus->pdata[i], &run->gpus[i]);
         if (usage->gpus[i].used)
             g_array_append_val(used, gpu);
     }
@@ -160,9 +163,9 @@ bool keeper_add(Lab *lab, const Place *place, const Run *run, const Usage *usage
 
     Totals totals = totals_of(run, usage);
     Label covers = totals_coverage(run, usage);
-    Outcome outcome = keeper_outcome(run);
+    Outcome outcome = run_outcome(run);
     RunRecord record = {
-        .point = keeper_point(place),
+        .point = place_point(place),
         .role = place->role,
         .block = place->block,
         .outcome = outcome,
@@ -181,20 +184,21 @@ bool keeper_add(Lab *lab, const Place *place, const Run *run, const Usage *usage
         .measured_clock_mhz = totals.clock_mhz,
         .marks = totals.marks,
         .metrics = metrics,
-        .metric_count = figures->len,
+        .metric_count = wanted->len,
         .gpus = (const GpuRunRecord *)used->data,
         .gpu_count = used->len,
         .seen = (const GpuRecord *)seen->data,
         .seen_count = seen->len,
     };
-    return add_record(lab, &record, error);
+    return add_record(experiment, &record, error);
 }
 
-bool keeper_add_failure(Lab *lab, const Place *place, const GError *failure, GError **error)
+bool experiment_add_failure(Experiment *experiment, const Place *place, const GError *failure,
+                            GError **error)
 {
     bool not_held = failure->code == LEASE_NOT_HELD;
     RunRecord record = {
-        .point = keeper_point(place),
+        .point = place_point(place),
         .role = place->role,
         .block = place->block,
         .outcome = not_held ? OUTCOME_NOT_HELD : OUTCOME_FAILED,
@@ -208,20 +212,21 @@ bool keeper_add_failure(Lab *lab, const Place *place, const GError *failure, GEr
         .total_energy_j = NAN,
         .measured_clock_mhz = NAN,
     };
-    return !lab->store || add_record(lab, &record, error);
+    return !experiment->store || add_record(experiment, &record, error);
 }
 
-bool keeper_finish(Lab *lab, const char *conclusion, GError **error)
+bool experiment_finish(Experiment *experiment, const char *conclusion, GError **error)
 {
-    return !lab->store || store_finish_experiment(lab->store, lab->experiment, conclusion, error);
+    return !experiment->store ||
+           store_finish_experiment(experiment->store, experiment->id, conclusion, error);
 }
 
-bool keeper_finish_held(Lab *lab, const Settings *held, GError **error)
+bool experiment_finish_held(Experiment *experiment, const Settings *held, GError **error)
 {
     Settings modes = settings_as_found();
     modes.value[KNOB_PERSISTENCE] = held->value[KNOB_PERSISTENCE];
     modes.value[KNOB_COMPUTE_MODE] = held->value[KNOB_COMPUTE_MODE];
     g_autofree char *text = settings_text(&modes),
                     *conclusion = g_strdup_printf("All runs had %s.", text);
-    return keeper_finish(lab, settings_knobs(&modes) ? conclusion : NULL, error);
+    return experiment_finish(experiment, settings_knobs(&modes) ? conclusion : NULL, error);
 }

@@ -14,10 +14,10 @@ typedef struct {
 } Intent;
 
 /* Of all that its command lines run, as the files are now. */
-char *keeper_hash_programs(const Intent *intent);
+char *experiment_hash_programs(const Intent *intent);
 
 /* `resumed` may be NULL. */
-bool keeper_begin(Lab *lab, const Intent *intent, bool *resumed, GError **error);
+bool experiment_begin(Experiment *experiment, const Intent *intent, bool *resumed, GError **error);
 
 /* Where a run belongs. */
 typedef struct {
@@ -27,15 +27,17 @@ typedef struct {
     unsigned block;
 } Place;
 
-Point keeper_point(const Place *place);
+Point place_point(const Place *place);
 
-Outcome keeper_outcome(const Run *run);
-bool keeper_add(Lab *lab, const Place *place, const Run *run, const Usage *usage, GError **error);
+Outcome run_outcome(const Run *run);
+bool experiment_add_run(Experiment *experiment, const Place *place, const Run *run,
+                        const Usage *usage, GError **error);
 
 /* For a measurement that could not be made at all. */
-bool keeper_add_failure(Lab *lab, const Place *place, const GError *failure, GError **error);
+bool experiment_add_failure(Experiment *experiment, const Place *place, const GError *failure,
+                            GError **error);
 
-bool keeper_finish(Lab *lab, const char *conclusion, GError **error);
+bool experiment_finish(Experiment *experiment, const char *conclusion, GError **error);
 
 /* With a conclusion that names the modes in `held`, for which a Point has no place. */
-bool keeper_finish_held(Lab *lab, const Settings *held, GError **error);
+bool experiment_finish_held(Experiment *experiment, const Settings *held, GError **error);

@@ -15,8 +15,8 @@ static void say_trace(const Trace *trace)
 
 void node_records_say(const Gpus *gpus, const Run *run, const Usage *usage, bool is_final)
 {
-    for (guint i = 0; i < usage->rig->gpus->len; i++) {
-        const Gpu *gpu = usage->rig->gpus->pdata[i];
+    for (guint i = 0; i < usage->sensors->gpus->len; i++) {
+        const Gpu *gpu = usage->sensors->gpus->pdata[i];
         const GpuRun *seen = &run->gpus[i];
         bool used = usage->gpus[i].used;
         if (!used && !usage->gpus[i].visible)

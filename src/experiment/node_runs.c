@@ -4,8 +4,8 @@
 #include "base/io.h"
 #include "base/signals.h"
 #include "experiment/node_records.h"
-#include "slurm/allocation.h"
 #include "results/status_view.h"
+#include "slurm/allocation.h"
 
 #include <unistd.h>
 
@@ -63,13 +63,13 @@ static bool listen_to(void *agents, G_GNUC_UNUSED const Sampling *sampling)
     return true;
 }
 
-Run *node_runs_measure(Agents *agents, Rig *rig, const RunSpec *spec, GError **error)
+Run *node_runs_measure(Agents *agents, SensorSet *sensors, const RunSpec *spec, GError **error)
 {
     RunSpec listening = *spec;
     listening.observe = listen_to;
     listening.data = agents;
     agents_begin(agents);
-    Run *run = run_measure(rig, &listening, error);
+    Run *run = run_measure(sensors, &listening, error);
     g_autoptr(json_t) said = agents_end(agents);
     for (guint i = 0; run && i < agents->all->len; i++) {
         NodeRun node = read_node(agents_node(agents, i), json_array_get(said, i));
@@ -80,11 +80,11 @@ Run *node_runs_measure(Agents *agents, Rig *rig, const RunSpec *spec, GError **e
 
 static void say_result(const Gpus *gpus, const Run *run, const Usage *usage, bool is_final)
 {
-    const Rig *rig = usage->rig;
-    for (guint i = 0; i < rig->gpus->len; i++) {
+    const SensorSet *sensors = usage->sensors;
+    for (guint i = 0; i < sensors->gpus->len; i++) {
         if (!usage->gpus[i].used)
             continue;
-        json_t *gpu = status_view_identity(rig->gpus->pdata[i]);
+        json_t *gpu = status_view_identity(sensors->gpus->pdata[i]);
         json_put(gpu, "energy_j", run->gpus[i].energy.joules);
         json_put(gpu, "gpu_util_pct", spread_mean(&run->gpus[i].util_pct));
         json_put(gpu, "mem_peak_mib", spread_max(&run->gpus[i].mem_used_mib));
@@ -115,8 +115,8 @@ static bool say_interim(void *data, const Sampling *sampling)
                                    LONGEST_INTERIM_S);
     /* What half a run suggests about the job's GPUs is not kept. */
     Usage usage;
-    usage_init(&usage, sampling->rig);
-    for (guint i = 0; i < sampling->rig->gpus->len; i++)
+    usage_init(&usage, sampling->sensors);
+    for (guint i = 0; i < sampling->sensors->gpus->len; i++)
         usage.gpus[i] = serving->usage.gpus[i];
     g_autoptr(Run) run = run_so_far(sampling);
     usage_add(&usage, run);
@@ -125,14 +125,14 @@ static bool say_interim(void *data, const Sampling *sampling)
     return true;
 }
 
-bool node_runs_serve(const Gpus *gpus, Rig *rig, Notify notify, GError **error)
+bool node_runs_serve(const Gpus *gpus, SensorSet *sensors, Notify notify, GError **error)
 {
     /* With none allocated here, only the job's own processes can show that a GPU is the job's. */
     if (!g_getenv("SLURM_STEP_GPUS"))
-        g_ptr_array_set_size(rig->visible, 0);
-    rig_follow_slurm_job(rig, allocation_job());
+        g_ptr_array_set_size(sensors->visible, 0);
+    sensor_set_follow_slurm_job(sensors, allocation_job());
     Serving serving = {.gpus = gpus};
-    usage_init(&serving.usage, rig);
+    usage_init(&serving.usage, sensors);
     RunSpec spec = {.job = {(char *[]){STEP_WAIT_COMMAND, NULL}, STDIN_FILENO, STDOUT_FILENO,
                             STDERR_FILENO, .notify = notify},
                     .observe = say_interim,
@@ -140,7 +140,7 @@ bool node_runs_serve(const Gpus *gpus, Rig *rig, Notify notify, GError **error)
     for (bool whole = true; whole && agents_await_turn();) {
         serving.since_s = clock_now_s();
         serving.due_s = serving.since_s + SHORTEST_INTERIM_S;
-        g_autoptr(Run) run = run_measure(rig, &spec, error);
+        g_autoptr(Run) run = run_measure(sensors, &spec, error);
         if (!run)
             break;
         /* If the wait was ended by a signal, it covers less than the job. */

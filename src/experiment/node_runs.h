@@ -6,7 +6,7 @@
 
 /* As run_measure, on a rig that has no GPUs or meters of its own. The run has one entry per node.
  */
-Run *node_runs_measure(Agents *agents, Rig *rig, const RunSpec *spec, GError **error);
+Run *node_runs_measure(Agents *agents, SensorSet *sensors, const RunSpec *spec, GError **error);
 
 /* An agent's side: measures its own node as often as it is asked. */
-bool node_runs_serve(const Gpus *gpus, Rig *rig, Notify notify, GError **error);
+bool node_runs_serve(const Gpus *gpus, SensorSet *sensors, Notify notify, GError **error);

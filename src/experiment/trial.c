@@ -33,16 +33,16 @@ bool trial_parse(const TrialFlags *flags, char **argv, Notify notify, RunSpec *s
            units_parse_duration("--timeout", flags->timeout, &spec->timeout_s, error);
 }
 
-char *trial_plan(const Lab *lab, const RunSpec *spec, const Settings *fixed)
+char *trial_plan(const Experiment *experiment, const RunSpec *spec, const Settings *fixed)
 {
     g_autofree char *held = settings_text(fixed);
     GString *plan = g_string_new("");
     g_string_printf(plan, "min-time %g, timeout %g, otherwise %s", spec->min_time_s,
                     spec->timeout_s, held);
-    for (guint i = 0; i < lab->rig->figures->all->len; i++) {
-        const Figure *figure = lab->rig->figures->all->pdata[i];
-        g_string_append_printf(plan, ", metric %s=%s", figure->name,
-                               g_regex_get_pattern(figure->pattern));
+    for (guint i = 0; i < experiment->sensors->metrics->all->len; i++) {
+        const UserMetric *metric = experiment->sensors->metrics->all->pdata[i];
+        g_string_append_printf(plan, ", metric %s=%s", metric->name,
+                               g_regex_get_pattern(metric->pattern));
     }
     return g_string_free(plan, FALSE);
 }
@@ -55,12 +55,12 @@ char *trial_failure_text(const Run *run)
     return g_strdup_printf("%s%s%s", fate.text, tail ? ": " : "", newline ? newline + 1 : tail ?: "");
 }
 
-Run *trial_warm_up(Lab *lab, const RunSpec *spec, Usage *usage, GError **error)
+Run *trial_warm_up(Experiment *experiment, const RunSpec *spec, Usage *usage, GError **error)
 {
     RunSpec brief = *spec;
     brief.min_time_s = MIN(spec->min_time_s, WARM_UP_S);
     Settings untouched = settings_as_found();
-    g_autoptr(Run) run = lab_measure(lab, &brief, &untouched, usage, error);
+    g_autoptr(Run) run = experiment_measure(experiment, &brief, &untouched, usage, error);
     if (!run || !signals_check(error))
         return NULL;
     usage_add(usage, run);
@@ -95,17 +95,17 @@ static void tell(Progress *progress, const Place *place, const Run *run, const U
                       units_energy(totals_of(run, usage).total_j).text);
 }
 
-Run *trial_measure(Lab *lab, const RunSpec *spec, const Place *place, Usage *usage,
+Run *trial_measure(Experiment *experiment, const RunSpec *spec, const Place *place, Usage *usage,
                    Outcome *outcome, Progress *progress, GError **error)
 {
     g_autoptr(GError) failure = NULL;
-    g_autoptr(Run) run = lab_measure(lab, spec, &place->settings, usage, &failure);
+    g_autoptr(Run) run = experiment_measure(experiment, spec, &place->settings, usage, &failure);
     /* It was suspended, or used a GPU that it had not used before, which is now held from the
      * start. */
     if (run && run_is_whole(run) && (run->marks & MARK_HELD_LATE || run->outcome.suspended)) {
         usage_add(usage, run);
         run_free(run);
-        run = lab_measure(lab, spec, &place->settings, usage, &failure);
+        run = experiment_measure(experiment, spec, &place->settings, usage, &failure);
     }
     if (!run && !(failure && trial_is_of_one_place(failure))) {
         g_propagate_error(error, g_steal_pointer(&failure));
@@ -120,13 +120,13 @@ Run *trial_measure(Lab *lab, const RunSpec *spec, const Place *place, Usage *usa
     if (run)
         usage_add(usage, run);
     /* It is not stored, so that a sweep that is resumed makes it again. */
-    if (run && !lab_check_gpus(lab, run, usage, error))
+    if (run && !experiment_check_gpus(experiment, run, usage, error))
         return NULL;
-    *outcome = run                               ? keeper_outcome(run)
+    *outcome = run                               ? run_outcome(run)
                : failure->code == LEASE_NOT_HELD ? OUTCOME_NOT_HELD
                                                  : OUTCOME_FAILED;
-    bool kept = run ? keeper_add(lab, place, run, usage, error)
-                    : keeper_add_failure(lab, place, failure, error);
+    bool kept = run ? experiment_add_run(experiment, place, run, usage, error)
+                    : experiment_add_failure(experiment, place, failure, error);
     tell(progress, place, run, usage, failure, kept);
     return kept ? g_steal_pointer(&run) : NULL;
 }

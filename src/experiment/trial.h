@@ -15,10 +15,10 @@ bool trial_parse(const TrialFlags *flags, char **argv, Notify notify, RunSpec *s
                  GError **error);
 
 /* The options that shape its measurements, for an Intent's plan. */
-char *trial_plan(const Lab *lab, const RunSpec *spec, const Settings *fixed);
+char *trial_plan(const Experiment *experiment, const RunSpec *spec, const Settings *fixed);
 
 /* An untouched run, which is not kept. It is added to `usage`. An interruption is an error. */
-Run *trial_warm_up(Lab *lab, const RunSpec *spec, Usage *usage, GError **error);
+Run *trial_warm_up(Experiment *experiment, const RunSpec *spec, Usage *usage, GError **error);
 
 /* Whether an error says nothing of other settings and parameters. */
 bool trial_is_of_one_place(const GError *failure);
@@ -28,7 +28,7 @@ double trial_measurement_s(const RunSpec *spec, const Run *run);
 
 /* One measurement, which is kept, whatever its outcome. It gives NULL with no error if none could
  * be made at this place, and an error only if the experiment must stop. */
-Run *trial_measure(Lab *lab, const RunSpec *spec, const Place *place, Usage *usage,
+Run *trial_measure(Experiment *experiment, const RunSpec *spec, const Place *place, Usage *usage,
                    Outcome *outcome, Progress *progress, GError **error);
 
 /* "failed with exit status 3: its last line", for a run that is not whole. */

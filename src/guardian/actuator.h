@@ -2,8 +2,8 @@
  * anything or needs root, and only the guardian calls it. Errors give the cause, not the GPU. */
 #pragma once
 
-#include "guardian/knob.h"
 #include "device/gpus.h"
+#include "guardian/knob.h"
 
 typedef struct {
     const Backend *backend;

@@ -1,10 +1,10 @@
 /* It never writes "r" to the overdrive table, nor any voltage: that would erase an undervolt. */
 #include "base/io.h"
 #include "base/sysfile.h"
-#include "guardian/actuator.h"
-#include "guardian/amdgpu_clocks.h"
 #include "device/drm_card.h"
 #include "device/pci.h"
+#include "guardian/actuator.h"
+#include "guardian/amdgpu_clocks.h"
 
 #include <errno.h>
 #include <fcntl.h>

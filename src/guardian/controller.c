@@ -1,8 +1,8 @@
 #include "guardian/controller.h"
 
 #include "base/clock.h"
-#include "process/proc.h"
 #include "base/sysfile.h"
+#include "process/proc.h"
 
 #include <signal.h>
 #include <stdlib.h>

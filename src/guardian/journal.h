@@ -2,8 +2,8 @@
  * describes. Nothing in its folder is ever followed as a link. */
 #pragma once
 
-#include "guardian/knob.h"
 #include "device/reading.h"
+#include "guardian/knob.h"
 #include "render/json.h"
 
 #define JOURNAL_FOLDER "/run/gpugauge"

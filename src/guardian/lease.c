@@ -1,8 +1,8 @@
 #include "guardian/lease.h"
 
 #include "base/clock.h"
-#include "process/proc.h"
 #include "guardian/controller.h"
+#include "process/proc.h"
 
 /* How long another guardian is given to finish restoring for a controller that has died. */
 static const double HANDOVER_S = 6;

@@ -1,10 +1,10 @@
 /* gpugauge-guardian: the only program that keeps root. It takes no arguments, prints the name of a
  * socket, detaches, and serves the one user who started it. */
 #include "base/clock.h"
-#include "process/proc.h"
 #include "base/sysfile.h"
-#include "guardian/server.h"
 #include "guardian/protocol.h"
+#include "guardian/server.h"
+#include "process/proc.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -51,7 +51,7 @@ static int accept_caller(int listener, Controller *controller)
         int socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
         struct ucred peer;
         ProcessStat stat;
-        if (socket >= 0 && wire_peer(socket, &peer) && peer.uid == controller->uid &&
+        if (socket >= 0 && protocol_peer(socket, &peer) && peer.uid == controller->uid &&
             process_stat(peer.pid, &stat)) {
             controller->pid = peer.pid;
             controller->started_s = stat.started_s;
@@ -78,7 +78,7 @@ static void serve(Tenant *tenant, int listener, const char *name, int detached)
     int socket = chdir("/") == 0 ? accept_caller(listener, &tenant->controller) : -1;
     close(listener);
     if (socket >= 0)
-        guard_serve(tenant, socket, signalfd(-1, &stops, SFD_CLOEXEC));
+        guardian_serve(tenant, socket, signalfd(-1, &stops, SFD_CLOEXEC));
 }
 
 static bool start(GError **error)
@@ -93,7 +93,7 @@ static bool start(GError **error)
     if (tenant.journal < 0)
         return false;
     char name[16];
-    int listener = wire_listen(name), detached[2];
+    int listener = protocol_listen(name), detached[2];
     pid_t child = listener >= 0 && pipe2(detached, O_CLOEXEC) == 0 ? fork() : -1;
     if (child < 0)
         return error_errno(error, "cannot start");
@@ -115,7 +115,7 @@ int main(int argc, G_GNUC_UNUSED char **argv)
     if (error)
         fprintf(stderr, "gpugauge-guardian: %s\n", error->message);
     /* A driver's exit handlers would wait for the call that is stuck inside it. */
-    if (crew_is_busy())
+    if (worker_pool_is_busy())
         _exit(ERROR_FAILED);
     return error ? error->code : 0;
 }

@@ -1,6 +1,6 @@
-#include "guardian/actuator.h"
 #include "device/nvml_api.h"
 #include "device/throttle.h"
+#include "guardian/actuator.h"
 
 #include <stdlib.h>
 

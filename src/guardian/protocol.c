@@ -15,7 +15,7 @@ typedef union {
     char room[CMSG_SPACE(sizeof(int))];
 } Enclosure;
 
-int wire_listen(char name[16])
+int protocol_listen(char name[16])
 {
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -28,7 +28,7 @@ int wire_listen(char name[16])
     return fd;
 }
 
-int wire_connect(const char *name)
+int protocol_connect(const char *name)
 {
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -39,13 +39,13 @@ int wire_connect(const char *name)
     return fd;
 }
 
-bool wire_peer(int socket, struct ucred *peer)
+bool protocol_peer(int socket, struct ucred *peer)
 {
     return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, peer, &(socklen_t){sizeof *peer}) == 0;
 }
 
 /* It does not wait, so a peer that never reads cannot hold up a restore. */
-bool wire_send(int socket, json_t *message, int fd)
+bool protocol_send(int socket, json_t *message, int fd)
 {
     g_autofree char *text = json_dumps(message, JSON_COMPACT);
     json_decref(message);
@@ -64,7 +64,7 @@ bool wire_send(int socket, json_t *message, int fd)
     return sendmsg(socket, &packet, MSG_NOSIGNAL | MSG_DONTWAIT) > 0;
 }
 
-json_t *wire_receive(int socket, int *fd)
+json_t *protocol_receive(int socket, int *fd)
 {
     g_autofree char *text = g_malloc(LARGEST_MESSAGE);
     Enclosure enclosure = {.room = {0}};

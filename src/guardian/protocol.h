@@ -8,14 +8,14 @@
 #include <sys/socket.h>
 
 /* A socket with a name of the kernel's choosing, outside the file system; or -1. */
-int wire_listen(char name[16]);
-int wire_connect(const char *name);
+int protocol_listen(char name[16]);
+int protocol_connect(const char *name);
 
 /* Who is at the other end, by the kernel's word. */
-bool wire_peer(int socket, struct ucred *peer);
+bool protocol_peer(int socket, struct ucred *peer);
 
 /* Releases the message. `fd` may be -1. */
-bool wire_send(int socket, json_t *message, int fd);
+bool protocol_send(int socket, json_t *message, int fd);
 
 /* NULL at the end, or for anything but an object. With a NULL `fd`, no descriptor is taken in. */
-json_t *wire_receive(int socket, int *fd);
+json_t *protocol_receive(int socket, int *fd);

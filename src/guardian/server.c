@@ -26,7 +26,7 @@ typedef struct {
     Tenant *tenant;
     GPtrArray *slots;
     bool begun;
-} Guard;
+} Server;
 
 static const char *text_at(const json_t *request, const char *key)
 {
@@ -68,32 +68,32 @@ static void perform(void *data)
         lease_release(&slot->lease, &slot->error);
 }
 
-static Slot *slot_of(Guard *guard, const char *gpu)
+static Slot *slot_of(Server *server, const char *gpu)
 {
-    for (guint i = 0; i < guard->slots->len; i++) {
-        Slot *slot = guard->slots->pdata[i];
+    for (guint i = 0; i < server->slots->len; i++) {
+        Slot *slot = server->slots->pdata[i];
         if (g_str_equal(slot->gpu, gpu))
             return slot;
     }
-    if (!journal_is_key(gpu) || guard->slots->len == MOST_GPUS)
+    if (!journal_is_key(gpu) || server->slots->len == MOST_GPUS)
         return NULL;
     Slot *slot = g_new0(Slot, 1);
     g_strlcpy(slot->gpu, gpu, sizeof slot->gpu);
-    lease_init(&slot->lease, guard->tenant, gpu);
+    lease_init(&slot->lease, server->tenant, gpu);
     slot->task = (Task){.work = perform, .data = slot};
-    g_ptr_array_add(guard->slots, slot);
+    g_ptr_array_add(server->slots, slot);
     return slot;
 }
 
 /* False while the slot's worker is still at an earlier request. */
 static bool start(Slot *slot, const json_t *request)
 {
-    if (crew_collect(&slot->task) == TASK_BUSY)
+    if (worker_pool_collect(&slot->task) == TASK_BUSY)
         return false;
     json_decref(slot->request);
     slot->request = json_deep_copy(request);
     g_clear_error(&slot->error);
-    crew_start(&(Task *){&slot->task}, 1);
+    worker_pool_start(&(Task *){&slot->task}, 1);
     return true;
 }
 
@@ -113,23 +113,23 @@ static json_t *outcome_of(Slot *slot)
     return reply;
 }
 
-static json_t *work_on_gpu(Guard *guard, const json_t *request)
+static json_t *work_on_gpu(Server *server, const json_t *request)
 {
-    Slot *slot = slot_of(guard, text_at(request, "gpu") ?: "");
+    Slot *slot = slot_of(server, text_at(request, "gpu") ?: "");
     if (!slot)
         return refusal("that names no GPU");
     bool started = start(slot, request);
     if (started)
-        crew_wait(PATIENCE_S);
+        worker_pool_wait(PATIENCE_S);
     /* The outcome of an earlier request, should that end just now, is no answer to this one. */
-    if (!started || crew_collect(&slot->task) == TASK_BUSY)
+    if (!started || worker_pool_collect(&slot->task) == TASK_BUSY)
         return refusal("its driver does not answer; the guardian stays to restore it");
     return outcome_of(slot);
 }
 
-static json_t *begin(Guard *guard, const json_t *request)
+static json_t *begin(Server *server, const json_t *request)
 {
-    Tenant *tenant = guard->tenant;
+    Tenant *tenant = server->tenant;
     const char *sysroot = text_at(request, "sysroot"), *job = text_at(request, "job");
     if (!is_request(request, "begin") || !sysroot || strlen(sysroot) >= sizeof tenant->sysroot ||
         !job || !g_uuid_string_is_valid(job))
@@ -139,7 +139,7 @@ static json_t *begin(Guard *guard, const json_t *request)
     const char *slurm_job = text_at(request, "slurm_job") ?: "";
     if (!slurm_job[strspn(slurm_job, G_CSET_DIGITS)])
         g_strlcpy(tenant->controller.slurm_job, slurm_job, sizeof tenant->controller.slurm_job);
-    guard->begun = true;
+    server->begun = true;
     return json_object();
 }
 
@@ -152,33 +152,33 @@ static int open_meter(const Tenant *tenant, const char *zone)
     return sysfile_open("/sys/class/powercap/%s/energy_uj", zone);
 }
 
-static bool answer(Guard *guard, const json_t *request, int socket)
+static bool answer(Server *server, const json_t *request, int socket)
 {
     int fd = -1;
     json_t *reply;
-    if (!guard->begun)
-        reply = begin(guard, request);
+    if (!server->begun)
+        reply = begin(server, request);
     else if (is_request(request, "meter"))
-        reply = (fd = open_meter(guard->tenant, text_at(request, "zone"))) >= 0
+        reply = (fd = open_meter(server->tenant, text_at(request, "zone"))) >= 0
                     ? json_object()
                     : refusal("no such meter");
     else
-        reply = work_on_gpu(guard, request);
-    bool sent = wire_send(socket, reply, fd);
+        reply = work_on_gpu(server, request);
+    bool sent = protocol_send(socket, reply, fd);
     sysfile_close(&fd);
     return sent;
 }
 
 /* Gives how many GPUs have yet to finish. */
-static unsigned release_all(Guard *guard)
+static unsigned release_all(Server *server)
 {
     g_autoptr(json_t) request = json_pack("{ss}", "do", "release");
     unsigned left = 0;
-    for (guint i = 0; i < guard->slots->len; i++) {
-        Slot *slot = guard->slots->pdata[i];
+    for (guint i = 0; i < server->slots->len; i++) {
+        Slot *slot = server->slots->pdata[i];
         if (!slot->released && (slot->released = start(slot, request)))
-            crew_wait(0.05);
-        left += !slot->released || crew_collect(&slot->task) == TASK_BUSY;
+            worker_pool_wait(0.05);
+        left += !slot->released || worker_pool_collect(&slot->task) == TASK_BUSY;
     }
     return left;
 }
@@ -192,24 +192,24 @@ static void slot_free(void *data)
     g_free(slot);
 }
 
-void guard_serve(Tenant *tenant, int socket, int stop_fd)
+void guardian_serve(Tenant *tenant, int socket, int stop_fd)
 {
-    Guard guard = {tenant, g_ptr_array_new_with_free_func(slot_free), false};
+    Server server = {tenant, g_ptr_array_new_with_free_func(slot_free), false};
     struct pollfd watched[] = {{socket, POLLIN, 0}, {stop_fd, POLLIN, 0}};
     bool dismissed = false;
     for (bool serving = true; serving;) {
         if (poll(watched, G_N_ELEMENTS(watched), -1) < 0)
             continue;
-        g_autoptr(json_t) request = watched[1].revents ? NULL : wire_receive(socket, NULL);
+        g_autoptr(json_t) request = watched[1].revents ? NULL : protocol_receive(socket, NULL);
         dismissed = is_request(request, "end");
-        serving = request && !dismissed && answer(&guard, request, socket);
+        serving = request && !dismissed && answer(&server, request, socket);
     }
-    release_all(&guard);
+    release_all(&server);
     /* Told to end itself, it leaves a living controller to deal with its own job. */
     if (!dismissed && !watched[1].revents)
         controller_end_job(&tenant->controller);
-    for (double until_s = clock_now_s() + LINGER_S; release_all(&guard) > 0; g_usleep(20000))
+    for (double until_s = clock_now_s() + LINGER_S; release_all(&server) > 0; g_usleep(20000))
         if (clock_now_s() > until_s)
             return;
-    g_ptr_array_unref(guard.slots);
+    g_ptr_array_unref(server.slots);
 }

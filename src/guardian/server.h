@@ -6,4 +6,4 @@
 
 /* Returns when all is restored, or has been left in the journal. `stop_fd` becomes readable when
  * the guardian is told to end. */
-void guard_serve(Tenant *tenant, int socket, int stop_fd);
+void guardian_serve(Tenant *tenant, int socket, int stop_fd);

@@ -1,7 +1,7 @@
 #include "job/accumulator.h"
 
-#include "process/proc.h"
 #include "device/throttle.h"
+#include "process/proc.h"
 
 #include <unistd.h>
 

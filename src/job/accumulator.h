@@ -1,11 +1,11 @@
 /* What one GPU shows during one run of a job, gathered reading by reading. */
 #pragma once
 
-#include "process/job.h"
 #include "job/attribution.h"
-#include "sample/energy.h"
-#include "optimize/stats.h"
 #include "job/trace.h"
+#include "optimize/stats.h"
+#include "process/job.h"
+#include "sample/energy.h"
 
 typedef struct {
     Energy energy;

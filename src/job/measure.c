@@ -1,11 +1,11 @@
 #include "job/measure.h"
 
 #include "base/clock.h"
-#include "process/proc.h"
 #include "base/signals.h"
+#include "job/totals.h"
+#include "process/proc.h"
 #include "process/tap.h"
 #include "sample/ticker.h"
-#include "job/totals.h"
 
 #include <unistd.h>
 
@@ -31,7 +31,7 @@ void run_free(Run *run)
 {
     g_free(run->gpus);
     g_free(run->meters);
-    g_free(run->figures);
+    g_free(run->metrics);
     for (guint i = 0; i < run->nodes->len; i++) {
         g_free(g_array_index(run->nodes, NodeRun, i).name);
         json_decref(g_array_index(run->nodes, NodeRun, i).gpus);
@@ -82,7 +82,7 @@ static void follow(Measuring *m, Job *job)
 static void hear_stderr(const char *line, void *data)
 {
     Measuring *m = data;
-    figures_read_line(line, m->sampling.rig->figures);
+    user_metrics_read_line(line, m->sampling.sensors->metrics);
     g_string_append_printf(m->tail, "%s%s", m->tail->len ? "\n" : "", line);
     if (m->tail->len > TAIL_BYTES)
         g_string_erase(m->tail, 0,
@@ -107,25 +107,25 @@ static void close_taps(Measuring *m)
 
 static bool execute(Measuring *m, GError **error)
 {
-    Rig *rig = m->sampling.rig;
+    SensorSet *sensors = m->sampling.sensors;
     JobSpec spec = m->spec->job;
-    bool has_figures = rig->figures->all->len > 0;
-    figures_forget(rig->figures);
+    bool has_metrics = sensors->metrics->all->len > 0;
+    user_metrics_forget(sensors->metrics);
     g_string_truncate(m->tail, 0);
-    if ((has_figures &&
-         !tap_stream(&spec.stdout_fd, figures_read_line, rig->figures, &m->out, error)) ||
-        ((has_figures || m->spec->keep_stderr) &&
+    if ((has_metrics &&
+         !tap_stream(&spec.stdout_fd, user_metrics_read_line, sensors->metrics, &m->out, error)) ||
+        ((has_metrics || m->spec->keep_stderr) &&
          !tap_stream(&spec.stderr_fd, hear_stderr, m, &m->err, error)))
         return false;
-    if (rig->executions++ > 0 && rig->input_start >= 0)
-        lseek(STDIN_FILENO, rig->input_start, SEEK_SET);
-    rig->origins.job_born_s = process_clock_s();
+    if (sensors->executions++ > 0 && sensors->input_start >= 0)
+        lseek(STDIN_FILENO, sensors->input_start, SEEK_SET);
+    sensors->origins.job_born_s = process_clock_s();
     g_autoptr(Job) job = job_start(&spec, error);
     if (!job)
         return false;
-    rig->origins.job = job;
+    sensors->origins.job = job;
     follow(m, job);
-    rig->origins.job = NULL;
+    sensors->origins.job = NULL;
 
     JobOutcome outcome = job_outcome(job);
     Run *run = m->run;
@@ -145,22 +145,22 @@ static void scale(Energy *energy, double share)
 }
 
 /* The moments between executions are left out of the energy, as they are of the time. */
-static void make_per_execution(Run *run, const Rig *rig)
+static void make_per_execution(Run *run, const SensorSet *sensors)
 {
     run->time_s /= run->executions;
     double share = run->time_s / (run->outcome.ended_s - run->outcome.started_s);
-    for (guint i = 0; i < rig->gpus->len; i++)
+    for (guint i = 0; i < sensors->gpus->len; i++)
         scale(&run->gpus[i].energy, share);
-    for (guint i = 0; i < rig->meters->all->len; i++)
+    for (guint i = 0; i < sensors->meters->all->len; i++)
         scale(&run->meters[i], share);
-    for (guint i = 0; i < rig->figures->all->len; i++)
-        run->figures[i] /= run->executions;
+    for (guint i = 0; i < sensors->metrics->all->len; i++)
+        run->metrics[i] /= run->executions;
 }
 
 static bool measure(Measuring *m, GError **error)
 {
     Run *run = m->run;
-    const Rig *rig = m->sampling.rig;
+    const SensorSet *sensors = m->sampling.sensors;
     run->started_unix_s = clock_unix_s();
     m->ticker = (Ticker){clock_now_s(), SAMPLING_FINE_STEP_S, 1};
     for (bool again = true; again;) {
@@ -172,42 +172,42 @@ static bool measure(Measuring *m, GError **error)
         if (!again)
             sampling_settle(&m->sampling, &run->outcome);
         close_taps(m);
-        for (guint i = 0; i < rig->figures->all->len; i++)
-            run->figures[i] += ((const Figure *)rig->figures->all->pdata[i])->value;
+        for (guint i = 0; i < sensors->metrics->all->len; i++)
+            run->metrics[i] += ((const UserMetric *)sensors->metrics->all->pdata[i])->value;
     }
     sampling_finish(&m->sampling, &run->outcome, run->gpus, run->meters);
-    make_per_execution(run, rig);
+    make_per_execution(run, sensors);
     run->stderr_tail = m->tail->len ? g_strdup(m->tail->str) : NULL;
     return true;
 }
 
-static Run *run_new(const Rig *rig)
+static Run *run_new(const SensorSet *sensors)
 {
     Run *run = g_new0(Run, 1);
     run->nodes = g_array_new(FALSE, FALSE, sizeof(NodeRun));
-    run->gpus = g_new(GpuRun, rig->gpus->len);
-    run->meters = g_new(Energy, rig->meters->all->len);
-    run->figures = g_new0(double, rig->figures->all->len);
+    run->gpus = g_new(GpuRun, sensors->gpus->len);
+    run->meters = g_new(Energy, sensors->meters->all->len);
+    run->metrics = g_new0(double, sensors->metrics->all->len);
     return run;
 }
 
 Run *run_so_far(const Sampling *sampling)
 {
-    Run *run = run_new(sampling->rig);
-    run->outcome = job_outcome(sampling->rig->origins.job);
+    Run *run = run_new(sampling->sensors);
+    run->outcome = job_outcome(sampling->sensors->origins.job);
     run->time_s = run->outcome.ended_s - run->outcome.started_s;
     run->executions = 1;
     sampling_finish(sampling, &run->outcome, run->gpus, run->meters);
     return run;
 }
 
-Run *run_measure(Rig *rig, const RunSpec *spec, GError **error)
+Run *run_measure(SensorSet *sensors, const RunSpec *spec, GError **error)
 {
     signals_capture();
-    g_autoptr(Run) run = run_new(rig);
+    g_autoptr(Run) run = run_new(sensors);
     g_autoptr(GString) tail = g_string_new("");
     Measuring m = {.spec = spec, .run = run, .next_full = 1, .tail = tail};
-    sampling_begin(&m.sampling, rig);
+    sampling_begin(&m.sampling, sensors);
     bool measured = signals_check(error) && measure(&m, error);
     close_taps(&m);
     sampling_clear(&m.sampling);

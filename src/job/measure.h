@@ -12,7 +12,7 @@ typedef struct {
     bool timed_out;
     GpuRun *gpus;
     Energy *meters;
-    double *figures;
+    double *metrics;
     GArray *nodes;     /* of NodeRun, for a run that other nodes measured */
     char *stderr_tail; /* if it was asked for */
     /* These are for whoever holds a setting to fill in. */
@@ -42,7 +42,7 @@ typedef struct {
 /* Runs the job, then samples on until the sensors have caught up. Each execution reads a file on
  * stdin from the same place. A job that fails is still a run; only one that cannot be started, or
  * is interrupted before that, is an error. */
-Run *run_measure(Rig *rig, const RunSpec *spec, GError **error);
+Run *run_measure(SensorSet *sensors, const RunSpec *spec, GError **error);
 
 /* For an observer: the run as if its job, in its only execution, had ended now. */
 Run *run_so_far(const Sampling *sampling);

@@ -14,7 +14,7 @@ enum { STREAMS = 2, MOST_WAITING = 4096 };
 enum { CROWD = 20 };
 static const double WAIT_S = 0.005;
 
-struct Odometer {
+struct ProgressParser {
     GRegex *pattern;
     int nothing;
     Tap *taps[STREAMS];
@@ -28,23 +28,23 @@ struct Odometer {
 
 static void hear(const char *line, void *data)
 {
-    Odometer *odometer = data;
+    ProgressParser *parser = data;
     g_autoptr(GMatchInfo) match = NULL;
-    if (!g_regex_match(odometer->pattern, line, 0, &match))
+    if (!g_regex_match(parser->pattern, line, 0, &match))
         return;
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&odometer->lock);
-    Milestone milestone = {clock_now_s(),
-                           g_match_info_get_match_count(match) > 1 ? figure_of_match(match) : NAN};
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&parser->lock);
+    Milestone milestone = {
+        clock_now_s(), g_match_info_get_match_count(match) > 1 ? user_metric_of_match(match) : NAN};
     for (bool counts = !known(milestone.count); counts && g_match_info_matches(match);
          g_match_info_next(match, NULL))
-        milestone.count = ++odometer->matches;
-    odometer->reports++;
-    odometer->moves += milestone.count != odometer->last.count;
-    odometer->waits += milestone.at_s - odometer->last.at_s > WAIT_S;
-    odometer->last = milestone;
+        milestone.count = ++parser->matches;
+    parser->reports++;
+    parser->moves += milestone.count != parser->last.count;
+    parser->waits += milestone.at_s - parser->last.at_s > WAIT_S;
+    parser->last = milestone;
     /* The count is cumulative, so of a flood the last will do. */
-    g_array_set_size(odometer->milestones, MIN(odometer->milestones->len, MOST_WAITING));
-    g_array_append_val(odometer->milestones, milestone);
+    g_array_set_size(parser->milestones, MIN(parser->milestones->len, MOST_WAITING));
+    g_array_append_val(parser->milestones, milestone);
 }
 
 static bool is_same_file(int fd, int other_fd)
@@ -54,14 +54,14 @@ static bool is_same_file(int fd, int other_fd)
            one.st_ino == other.st_ino;
 }
 
-Odometer *odometer_new(GRegex *pattern, JobSpec *spec, GError **error)
+ProgressParser *progress_parser_new(GRegex *pattern, JobSpec *spec, GError **error)
 {
-    g_autoptr(Odometer) odometer = g_new(Odometer, 1);
-    *odometer = (Odometer){.pattern = pattern,
-                           .nothing = open("/dev/null", O_WRONLY | O_CLOEXEC),
-                           .bypasses = {BYPASS_NONE, BYPASS_NONE},
-                           .milestones = g_array_new(FALSE, FALSE, sizeof(Milestone))};
-    g_mutex_init(&odometer->lock);
+    g_autoptr(ProgressParser) parser = g_new(ProgressParser, 1);
+    *parser = (ProgressParser){.pattern = pattern,
+                               .nothing = open("/dev/null", O_WRONLY | O_CLOEXEC),
+                               .bypasses = {BYPASS_NONE, BYPASS_NONE},
+                               .milestones = g_array_new(FALSE, FALSE, sizeof(Milestone))};
+    g_mutex_init(&parser->lock);
     /* Python and Fortran hold back what they write to a pipe, unless told not to. */
     g_setenv("PYTHONUNBUFFERED", "1", FALSE);
     g_setenv("GFORTRAN_UNBUFFERED_PRECONNECTED", "y", FALSE);
@@ -69,54 +69,54 @@ Odometer *odometer_new(GRegex *pattern, JobSpec *spec, GError **error)
     bool together = is_same_file(spec->stdout_fd, spec->stderr_fd);
     int *streams[STREAMS] = {&spec->stdout_fd, &spec->stderr_fd};
     for (int i = 0; i < (together ? 1 : STREAMS); i++) {
-        odometer->taps[i] = tap_new(odometer->nothing, hear, odometer, error);
-        if (!odometer->taps[i] ||
-            !bypass_open(&odometer->bypasses[i], *streams[i], tap_fd(odometer->taps[i]), error))
+        parser->taps[i] = tap_new(parser->nothing, hear, parser, error);
+        if (!parser->taps[i] ||
+            !bypass_open(&parser->bypasses[i], *streams[i], tap_fd(parser->taps[i]), error))
             return NULL;
-        *streams[i] = odometer->bypasses[i].fd;
+        *streams[i] = parser->bypasses[i].fd;
     }
     if (together)
         spec->stderr_fd = spec->stdout_fd;
-    return g_steal_pointer(&odometer);
+    return g_steal_pointer(&parser);
 }
 
-void odometer_free(Odometer *odometer)
+void progress_parser_free(ProgressParser *parser)
 {
     for (int i = 0; i < STREAMS; i++) {
-        bypass_close(&odometer->bypasses[i]);
-        g_clear_pointer(&odometer->taps[i], tap_free);
+        bypass_close(&parser->bypasses[i]);
+        g_clear_pointer(&parser->taps[i], tap_free);
     }
-    sysfile_close(&odometer->nothing);
-    g_array_unref(odometer->milestones);
-    g_mutex_clear(&odometer->lock);
-    g_free(odometer);
+    sysfile_close(&parser->nothing);
+    g_array_unref(parser->milestones);
+    g_mutex_clear(&parser->lock);
+    g_free(parser);
 }
 
-GArray *odometer_take(Odometer *odometer)
+GArray *progress_parser_take(ProgressParser *parser)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&odometer->lock);
-    GArray *taken = odometer->milestones;
-    odometer->milestones = g_array_new(FALSE, FALSE, sizeof(Milestone));
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&parser->lock);
+    GArray *taken = parser->milestones;
+    parser->milestones = g_array_new(FALSE, FALSE, sizeof(Milestone));
     return taken;
 }
 
-const char *odometer_doubt(Odometer *odometer)
+const char *progress_parser_doubt(ProgressParser *parser)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&odometer->lock);
-    if (odometer->reports == 0)
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&parser->lock);
+    if (parser->reports == 0)
         return "no line of the output matched --progress";
-    if (odometer->reports > CROWD * MAX(odometer->moves, 1))
+    if (parser->reports > CROWD * MAX(parser->moves, 1))
         return "the number that --progress finds hardly moves; put its group around the step";
-    if (odometer->reports > CROWD * MAX(odometer->waits, 1) && odometer->waits < CROWD * CROWD)
+    if (parser->reports > CROWD * MAX(parser->waits, 1) && parser->waits < CROWD * CROWD)
         return "the job's output came in a few large blocks; start it with 'stdbuf -oL'";
     return NULL;
 }
 
-bool odometer_finish(Odometer *odometer, GError **error)
+bool progress_parser_finish(ProgressParser *parser, GError **error)
 {
     int failure = 0;
     for (int i = 0; i < STREAMS; i++)
-        failure = bypass_close(&odometer->bypasses[i]) ?: failure;
+        failure = bypass_close(&parser->bypasses[i]) ?: failure;
     return !failure || error_fail(error, "some of the job's output could not be written: %s",
                                   g_strerror(failure));
 }

@@ -9,19 +9,19 @@ typedef struct {
     double at_s, count;
 } Milestone;
 
-typedef struct Odometer Odometer;
+typedef struct ProgressParser ProgressParser;
 
 /* Puts itself between the job and the streams in `spec`. The count is the number in the pattern's
  * group, or without a group the number of matches. */
-Odometer *odometer_new(GRegex *pattern, JobSpec *spec, GError **error);
-void odometer_free(Odometer *odometer);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Odometer, odometer_free)
+ProgressParser *progress_parser_new(GRegex *pattern, JobSpec *spec, GError **error);
+void progress_parser_free(ProgressParser *parser);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(ProgressParser, progress_parser_free)
 
 /* The Milestones since the last call. */
-GArray *odometer_take(Odometer *odometer);
+GArray *progress_parser_take(ProgressParser *parser);
 
 /* Why the output so far is hard to count by, and the cure; or NULL. */
-const char *odometer_doubt(Odometer *odometer);
+const char *progress_parser_doubt(ProgressParser *parser);
 
 /* Lets the rest of the output pass. It fails if some could not be written. */
-bool odometer_finish(Odometer *odometer, GError **error);
+bool progress_parser_finish(ProgressParser *parser, GError **error);

@@ -11,18 +11,18 @@
 
 static void take_in_gpus(Sampling *sampling)
 {
-    Rig *rig = sampling->rig;
-    for (guint i = 0; i < rig->gpus->len; i++) {
-        const Gpu *gpu = rig->gpus->pdata[i];
+    SensorSet *sensors = sampling->sensors;
+    for (guint i = 0; i < sensors->gpus->len; i++) {
+        const Gpu *gpu = sensors->gpus->pdata[i];
         if (gpu->fresh)
-            watch_add(&sampling->gpus[i], &gpu->reading, &rig->origins, sampling->ended_s);
+            watch_add(&sampling->gpus[i], &gpu->reading, &sensors->origins, sampling->ended_s);
     }
 }
 
 /* A meter's counter keeps counting through a read that fails, so such a read is no gap. */
 void sampling_take_meters(Sampling *sampling)
 {
-    Meters *meters = sampling->rig->meters;
+    Meters *meters = sampling->sensors->meters;
     meters_read(meters);
     double now_s = clock_now_s();
     for (guint i = 0; i < meters->all->len; i++) {
@@ -33,17 +33,17 @@ void sampling_take_meters(Sampling *sampling)
     }
 }
 
-void sampling_begin(Sampling *sampling, Rig *rig)
+void sampling_begin(Sampling *sampling, SensorSet *sensors)
 {
-    const GPtrArray *meters = rig->meters->all;
-    *sampling =
-        (Sampling){rig, g_new(Watch, rig->gpus->len), g_new(MeterWatch, meters->len), INFINITY};
-    for (guint i = 0; i < rig->gpus->len; i++)
+    const GPtrArray *meters = sensors->meters->all;
+    *sampling = (Sampling){sensors, g_new(Watch, sensors->gpus->len),
+                           g_new(MeterWatch, meters->len), INFINITY};
+    for (guint i = 0; i < sensors->gpus->len; i++)
         watch_init(&sampling->gpus[i]);
-    gpus_read_surely(rig->gpus, RUN_METRICS);
+    gpus_read_surely(sensors->gpus, RUN_METRICS);
     take_in_gpus(sampling);
     /* The job should start right after a sample of power, which a slow GPU's is no longer. */
-    gpus_read_surely(rig->gpus, ENERGY_METRICS);
+    gpus_read_surely(sensors->gpus, ENERGY_METRICS);
     take_in_gpus(sampling);
     for (guint i = 0; i < meters->len; i++)
         energy_track_init(&sampling->meters[i].track, METER_LONGEST_STEP_S);
@@ -60,15 +60,15 @@ void sampling_clear(Sampling *sampling)
 
 void sampling_take(Sampling *sampling, bool full)
 {
-    gpus_read(sampling->rig->gpus, full ? RUN_METRICS : ENERGY_METRICS, SAMPLING_FINE_STEP_S);
+    gpus_read(sampling->sensors->gpus, full ? RUN_METRICS : ENERGY_METRICS, SAMPLING_FINE_STEP_S);
     take_in_gpus(sampling);
 }
 
 static double settling_time_s(const Sampling *sampling)
 {
     double longest_s = 0;
-    for (guint i = 0; i < sampling->rig->gpus->len; i++) {
-        SensorLag lag = ((const Gpu *)sampling->rig->gpus->pdata[i])->info.power_lag;
+    for (guint i = 0; i < sampling->sensors->gpus->len; i++) {
+        SensorLag lag = ((const Gpu *)sampling->sensors->gpus->pdata[i])->info.power_lag;
         if (known(sampling->gpus[i].track.last.power_w))
             longest_s = fmax(longest_s, lag.window_s + lag.refresh_s + SAMPLING_FINE_STEP_S);
     }
@@ -86,22 +86,22 @@ void sampling_settle(Sampling *sampling, JobOutcome *outcome)
         if (signals_ask_to_stop(event.number))
             outcome->stop_signal = event.number;
     }
-    gpus_read_surely(sampling->rig->gpus, ENERGY_METRICS);
+    gpus_read_surely(sampling->sensors->gpus, ENERGY_METRICS);
     take_in_gpus(sampling);
 }
 
 void sampling_finish(const Sampling *sampling, const JobOutcome *outcome, GpuRun *gpus,
                      Energy *meters)
 {
-    const Rig *rig = sampling->rig;
-    for (guint i = 0; i < rig->gpus->len; i++)
+    const SensorSet *sensors = sampling->sensors;
+    for (guint i = 0; i < sensors->gpus->len; i++)
         gpus[i] = watch_finish(&sampling->gpus[i], outcome,
-                               ((const Gpu *)rig->gpus->pdata[i])->info.power_lag);
-    for (guint i = 0; i < rig->meters->all->len; i++) {
+                               ((const Gpu *)sensors->gpus->pdata[i])->info.power_lag);
+    for (guint i = 0; i < sensors->meters->all->len; i++) {
         const MeterWatch *watch = &sampling->meters[i];
         meters[i] = energy_between(&watch->track, &watch->track, outcome->started_s,
                                    outcome->ended_s, (SensorLag){0});
         meters[i].partial |=
-            ((const Meter *)rig->meters->all->pdata[i])->resets != watch->resets_before;
+            ((const Meter *)sensors->meters->all->pdata[i])->resets != watch->resets_before;
     }
 }

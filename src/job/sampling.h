@@ -12,14 +12,14 @@ typedef struct {
 } MeterWatch;
 
 typedef struct {
-    Rig *rig;
+    SensorSet *sensors;
     Watch *gpus;
     MeterWatch *meters;
     double ended_s;
 } Sampling;
 
 /* Takes the sample from before the job. */
-void sampling_begin(Sampling *sampling, Rig *rig);
+void sampling_begin(Sampling *sampling, SensorSet *sensors);
 void sampling_clear(Sampling *sampling);
 
 /* Unless it is `full`, it is of the GPUs' power and energy alone. */

@@ -4,43 +4,43 @@
 
 #include <unistd.h>
 
-Rig *rig_new(const Gpus *gpus, const char *named, Meters *meters, char **figure_specs,
-             GError **error)
+SensorSet *sensor_set_new(const Gpus *gpus, const char *named, Meters *meters, char **metric_specs,
+                          GError **error)
 {
-    g_autoptr(Figures) figures = figures_new(figure_specs, error);
-    GPtrArray *sampled = figures ? select_measured(gpus, named, error) : NULL;
+    g_autoptr(UserMetrics) metrics = user_metrics_new(metric_specs, error);
+    GPtrArray *sampled = metrics ? select_measured(gpus, named, error) : NULL;
     if (!sampled)
         return NULL;
-    Rig *rig = g_new(Rig, 1);
-    *rig = (Rig){
+    SensorSet *sensors = g_new(SensorSet, 1);
+    *sensors = (SensorSet){
         .gpus = sampled,
         .visible = named ? g_ptr_array_ref(sampled) : select_visible(gpus, environ),
         .meters = meters,
-        .figures = g_steal_pointer(&figures),
+        .metrics = g_steal_pointer(&metrics),
         .input_start = lseek(STDIN_FILENO, 0, SEEK_CUR),
         .origins.by_pid = g_hash_table_new(NULL, NULL),
     };
-    return rig;
+    return sensors;
 }
 
-void rig_free(Rig *rig)
+void sensor_set_free(SensorSet *sensors)
 {
-    g_ptr_array_unref(rig->gpus);
-    g_ptr_array_unref(rig->visible);
-    figures_free(rig->figures);
-    g_hash_table_unref(rig->origins.by_pid);
-    g_free(rig->origins.slurm_job);
-    g_free(rig);
+    g_ptr_array_unref(sensors->gpus);
+    g_ptr_array_unref(sensors->visible);
+    user_metrics_free(sensors->metrics);
+    g_hash_table_unref(sensors->origins.by_pid);
+    g_free(sensors->origins.slurm_job);
+    g_free(sensors);
 }
 
-void rig_warn(const Rig *rig, Notify notify)
+void sensor_set_warn(const SensorSet *sensors, Notify notify)
 {
-    if (rig->gpus->len == 0)
+    if (sensors->gpus->len == 0)
         notify("GPU energy cannot be measured: no GPU can be read; 'gpugauge doctor' says why");
-    else if (rig->visible->len == 0)
+    else if (sensors->visible->len == 0)
         notify("CUDA_VISIBLE_DEVICES or its AMD kin hides every GPU from the job");
-    for (guint i = 0; i < rig->visible->len; i++) {
-        const Gpu *gpu = rig->visible->pdata[i];
+    for (guint i = 0; i < sensors->visible->len; i++) {
+        const Gpu *gpu = sensors->visible->pdata[i];
         const Reading *reading = &gpu->reading;
         if (reading->state == GPU_LOST)
             notify("the energy of GPU %d cannot be measured: %s", gpu->index, reading->problem);
@@ -54,7 +54,7 @@ void rig_warn(const Rig *rig, Notify notify)
     }
 }
 
-void rig_follow_slurm_job(Rig *rig, const char *id)
+void sensor_set_follow_slurm_job(SensorSet *sensors, const char *id)
 {
-    rig->origins.slurm_job = g_strdup(id);
+    sensors->origins.slurm_job = g_strdup(id);
 }

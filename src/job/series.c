@@ -1,9 +1,9 @@
 #include "job/series.h"
 
-Series *series_new(const Rig *rig)
+Series *series_new(const SensorSet *sensors)
 {
     Series *series = g_new0(Series, 1);
-    usage_init(&series->usage, rig);
+    usage_init(&series->usage, sensors);
     series->runs = g_ptr_array_new_with_free_func((GDestroyNotify)run_free);
     return series;
 }
@@ -58,12 +58,12 @@ double series_value(const Series *series, const Run *run, RunValue which, guint 
         return run->gpus[item].energy.mean_w;
     case RUN_METER_ENERGY:
         return run->meters[item].joules;
-    case RUN_FIGURE:
-        return run->figures[item];
-    case RUN_FIGURE_PER_JOULE:
-        return totals.total_j > 0 ? run->figures[item] / totals.total_j : NAN;
-    case RUN_FIGURE_PER_WATT:
-        return totals.total_j > 0 ? run->figures[item] / totals.total_w : NAN;
+    case RUN_METRIC:
+        return run->metrics[item];
+    case RUN_METRIC_PER_JOULE:
+        return totals.total_j > 0 ? run->metrics[item] / totals.total_j : NAN;
+    case RUN_METRIC_PER_WATT:
+        return totals.total_j > 0 ? run->metrics[item] / totals.total_w : NAN;
     }
     return NAN;
 }

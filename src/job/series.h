@@ -12,7 +12,7 @@ typedef struct {
     int status; /* to exit with */
 } Series;
 
-Series *series_new(const Rig *rig);
+Series *series_new(const SensorSet *sensors);
 void series_free(Series *series);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Series, series_free)
 
@@ -31,9 +31,9 @@ typedef enum {
     RUN_ONE_GPU_ENERGY,
     RUN_ONE_GPU_POWER,
     RUN_METER_ENERGY,
-    RUN_FIGURE,
-    RUN_FIGURE_PER_JOULE,
-    RUN_FIGURE_PER_WATT,
+    RUN_METRIC,
+    RUN_METRIC_PER_JOULE,
+    RUN_METRIC_PER_WATT,
 } RunValue;
 
 /* `item` picks the GPU, meter or figure. */

@@ -20,11 +20,11 @@ const struct MarkInfo MARKS[MARK_COUNT] = {
     {"suspended", "the run was stopped and continued, and its time includes the pause"},
 };
 
-void usage_init(Usage *usage, const Rig *rig)
+void usage_init(Usage *usage, const SensorSet *sensors)
 {
-    *usage = (Usage){rig, g_new0(GpuUse, rig->gpus->len), BY_DEFAULT};
-    for (guint i = 0; i < rig->gpus->len; i++)
-        usage->gpus[i].visible = g_ptr_array_find(rig->visible, rig->gpus->pdata[i], NULL);
+    *usage = (Usage){sensors, g_new0(GpuUse, sensors->gpus->len), BY_DEFAULT};
+    for (guint i = 0; i < sensors->gpus->len; i++)
+        usage->gpus[i].visible = g_ptr_array_find(sensors->visible, sensors->gpus->pdata[i], NULL);
 }
 
 void usage_clear(Usage *usage)
@@ -34,9 +34,9 @@ void usage_clear(Usage *usage)
 
 void usage_add(Usage *usage, const Run *run)
 {
-    for (guint i = 0; i < usage->rig->gpus->len; i++)
+    for (guint i = 0; i < usage->sensors->gpus->len; i++)
         usage->gpus[i].evidence |= run->gpus[i].evidence;
-    usage->how = attribution_decide(usage->gpus, usage->rig->gpus->len);
+    usage->how = attribution_decide(usage->gpus, usage->sensors->gpus->len);
 }
 
 static Mark mark_if(bool condition, Mark mark)
@@ -46,7 +46,7 @@ static Mark mark_if(bool condition, Mark mark)
 
 Mark totals_gpu_marks(const Run *run, const Usage *usage, guint gpu)
 {
-    const GpuInfo *info = &((const Gpu *)usage->rig->gpus->pdata[gpu])->info;
+    const GpuInfo *info = &((const Gpu *)usage->sensors->gpus->pdata[gpu])->info;
     const GpuRun *seen = &run->gpus[gpu];
     bool too_short = run->time_s * run->executions < ENOUGH_STEPS * info->power_lag.refresh_s;
     return mark_if(seen->energy.partial && !info->in_package, MARK_PARTIAL) |
@@ -122,14 +122,14 @@ static void add_nodes(Totals *totals, const Run *run, Spread *clock_mhz)
 
 Totals totals_of(const Run *run, const Usage *usage)
 {
-    const Rig *rig = usage->rig;
+    const SensorSet *sensors = usage->sensors;
     Totals totals = TOTALS_UNKNOWN;
     totals.marks = run->marks | mark_if(run->outcome.suspended, MARK_SUSPENDED);
     Spread clock_mhz = {0};
-    add_host(&totals, run, rig->meters);
+    add_host(&totals, run, sensors->meters);
     totals.total_j = totals.host_j;
     totals.total_w = totals.host_w;
-    for (guint i = 0; i < rig->gpus->len; i++) {
+    for (guint i = 0; i < sensors->gpus->len; i++) {
         const GpuUse *use = &usage->gpus[i];
         /* Whether the job used a GPU that cannot be read is unknown too. */
         totals.marks |= mark_if(use->visible && run->gpus[i].lost, MARK_PARTIAL);
@@ -139,8 +139,8 @@ Totals totals_of(const Run *run, const Usage *usage)
         spread_merge(&clock_mhz, &run->gpus[i].clock_mhz);
         add_known(&totals.gpu_j, run->gpus[i].energy.joules);
         add_known(&totals.gpu_w, run->gpus[i].energy.mean_w);
-        bool in_host =
-            rig->meters->includes_gpus || ((const Gpu *)rig->gpus->pdata[i])->info.includes_cpu;
+        bool in_host = sensors->meters->includes_gpus ||
+                       ((const Gpu *)sensors->gpus->pdata[i])->info.includes_cpu;
         if (in_host && known(totals.host_j))
             continue;
         add_known(&totals.total_j, run->gpus[i].energy.joules);
@@ -156,7 +156,7 @@ Label totals_coverage(const Run *run, const Usage *usage)
     for (guint i = 0; i < run->nodes->len; i++)
         if (*g_array_index(run->nodes, NodeRun, i).covers.text)
             return g_array_index(run->nodes, NodeRun, i).covers;
-    const Meters *meters = usage->rig->meters;
+    const Meters *meters = usage->sensors->meters;
     Totals totals = totals_of(run, usage);
     bool gpu = known(totals.gpu_j), host = known(totals.host_j);
     if (host && gpu && !meters->includes_gpus)

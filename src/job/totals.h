@@ -27,12 +27,12 @@ extern const struct MarkInfo {
 
 /* Which of a rig's GPUs a job uses, from all the runs that have been added. */
 typedef struct {
-    const Rig *rig;
+    const SensorSet *sensors;
     GpuUse *gpus;
     Attribution how;
 } Usage;
 
-void usage_init(Usage *usage, const Rig *rig);
+void usage_init(Usage *usage, const SensorSet *sensors);
 void usage_clear(Usage *usage);
 void usage_add(Usage *usage, const Run *run);
 

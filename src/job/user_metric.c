@@ -4,57 +4,57 @@
 
 static void figure_free(void *data)
 {
-    Figure *figure = data;
-    g_free(figure->name);
-    g_free(figure->rejected);
-    g_regex_unref(figure->pattern);
-    g_free(figure);
+    UserMetric *metric = data;
+    g_free(metric->name);
+    g_free(metric->rejected);
+    g_regex_unref(metric->pattern);
+    g_free(metric);
 }
 
-static bool add_figure(Figures *figures, const char *spec, GError **error)
+static bool add_figure(UserMetrics *metrics, const char *spec, GError **error)
 {
     const char *equals = strchr(spec, '=');
     if (!equals || equals == spec || !equals[1] || !g_utf8_validate(spec, -1, NULL))
         return error_usage(
             error, "--metric: '%s' is not NAME=REGEX, such as 'images=([0-9]+) images'", spec);
     g_autofree char *name = g_strndup(spec, equals - spec);
-    for (guint i = 0; i < figures->all->len; i++)
-        if (g_str_equal(((const Figure *)figures->all->pdata[i])->name, name))
+    for (guint i = 0; i < metrics->all->len; i++)
+        if (g_str_equal(((const UserMetric *)metrics->all->pdata[i])->name, name))
             return error_usage(error, "--metric: the name '%s' is given twice", name);
     g_autoptr(GError) cause = NULL;
     GRegex *pattern = g_regex_new(equals + 1, 0, 0, &cause);
     if (!pattern)
         return error_usage(error, "--metric %s: %s", name, cause->message);
-    Figure *figure = g_new(Figure, 1);
-    *figure = (Figure){g_steal_pointer(&name), pattern, NAN, NULL};
-    g_ptr_array_add(figures->all, figure);
+    UserMetric *metric = g_new(UserMetric, 1);
+    *metric = (UserMetric){g_steal_pointer(&name), pattern, NAN, NULL};
+    g_ptr_array_add(metrics->all, metric);
     return true;
 }
 
-Figures *figures_new(char **specs, GError **error)
+UserMetrics *user_metrics_new(char **specs, GError **error)
 {
-    g_autoptr(Figures) figures = g_new(Figures, 1);
-    figures->all = g_ptr_array_new_with_free_func(figure_free);
-    g_mutex_init(&figures->lock);
+    g_autoptr(UserMetrics) metrics = g_new(UserMetrics, 1);
+    metrics->all = g_ptr_array_new_with_free_func(figure_free);
+    g_mutex_init(&metrics->lock);
     for (; specs && *specs; specs++)
-        if (!add_figure(figures, *specs, error))
+        if (!add_figure(metrics, *specs, error))
             return NULL;
-    return g_steal_pointer(&figures);
+    return g_steal_pointer(&metrics);
 }
 
-void figures_free(Figures *figures)
+void user_metrics_free(UserMetrics *metrics)
 {
-    g_ptr_array_unref(figures->all);
-    g_mutex_clear(&figures->lock);
-    g_free(figures);
+    g_ptr_array_unref(metrics->all);
+    g_mutex_clear(&metrics->lock);
+    g_free(metrics);
 }
 
-void figures_forget(Figures *figures)
+void user_metrics_forget(UserMetrics *metrics)
 {
-    for (guint i = 0; i < figures->all->len; i++) {
-        Figure *figure = figures->all->pdata[i];
-        figure->value = NAN;
-        g_clear_pointer(&figure->rejected, g_free);
+    for (guint i = 0; i < metrics->all->len; i++) {
+        UserMetric *metric = metrics->all->pdata[i];
+        metric->value = NAN;
+        g_clear_pointer(&metric->rejected, g_free);
     }
 }
 
@@ -78,24 +78,24 @@ static char *fetch_figure(const GMatchInfo *match)
     return g_match_info_fetch(match, 0);
 }
 
-double figure_of_match(const GMatchInfo *match)
+double user_metric_of_match(const GMatchInfo *match)
 {
     g_autofree char *text = fetch_figure(match);
     return parse_figure(text);
 }
 
-void figures_read_line(const char *line, void *data)
+void user_metrics_read_line(const char *line, void *data)
 {
-    Figures *figures = data;
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&figures->lock);
-    for (guint i = 0; i < figures->all->len; i++) {
-        Figure *figure = figures->all->pdata[i];
+    UserMetrics *metrics = data;
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&metrics->lock);
+    for (guint i = 0; i < metrics->all->len; i++) {
+        UserMetric *metric = metrics->all->pdata[i];
         g_autoptr(GMatchInfo) match = NULL;
-        if (!g_regex_match(figure->pattern, line, 0, &match))
+        if (!g_regex_match(metric->pattern, line, 0, &match))
             continue;
         g_autofree char *text = fetch_figure(match);
-        figure->value = parse_figure(text);
-        g_free(figure->rejected);
-        figure->rejected = known(figure->value) ? NULL : g_steal_pointer(&text);
+        metric->value = parse_figure(text);
+        g_free(metric->rejected);
+        metric->rejected = known(metric->value) ? NULL : g_steal_pointer(&text);
     }
 }

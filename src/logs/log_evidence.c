@@ -1,7 +1,7 @@
 #include "logs/log_evidence.h"
 
-#include "tabular/number_text.h"
 #include "logs/log_cells.h"
+#include "tabular/number_text.h"
 
 static bool next_row(CsvReader *ahead, const LogLayout *layout, CsvRow *cells)
 {

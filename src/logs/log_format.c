@@ -1,8 +1,8 @@
 #include "logs/log_format.h"
 
-#include "tabular/csv_writer.h"
 #include "base/text.h"
 #include "device/throttle.h"
+#include "tabular/csv_writer.h"
 
 #include <string.h>
 

@@ -2,9 +2,9 @@
  * nvidia-smi and dmon give them, whatever their letter case, spacing and punctuation. */
 #pragma once
 
-#include "tabular/csv_reader.h"
 #include "device/throttle.h"
 #include "logs/log_sample.h"
+#include "tabular/csv_reader.h"
 
 /* These continue LogReading, so that a reading is also a field. */
 typedef enum {

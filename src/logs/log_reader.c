@@ -1,8 +1,8 @@
 #include "logs/log_reader.h"
 
-#include "tabular/number_text.h"
 #include "logs/log_cells.h"
 #include "logs/log_evidence.h"
+#include "tabular/number_text.h"
 
 enum { MOST_LINES_ABOVE_HEADER = 1000 };
 

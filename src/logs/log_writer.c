@@ -1,9 +1,9 @@
 #include "logs/log_writer.h"
 
-#include "process/privilege.h"
 #include "base/io.h"
 #include "base/sysfile.h"
 #include "base/units.h"
+#include "process/privilege.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -29,8 +29,8 @@ static bool fail_on(const char *action, const char *path, GError **error)
     g_autofree char *cure = NULL;
     if (cause == ENOSPC || cause == EDQUOT || cause == EFBIG)
         cure = g_strdup("; free some space, or log elsewhere with -o");
-    else if (cause == EACCES && caller_name())
-        cure = g_strdup_printf("; under sudo, files are opened as %s", caller_name());
+    else if (cause == EACCES && privilege_sudo_user())
+        cure = g_strdup_printf("; under sudo, files are opened as %s", privilege_sudo_user());
     else if (cause != EPIPE && cause != EINTR)
         cure = g_strdup("; name another file with -o");
     return error_fail(error, "cannot %s %s: %s%s", action, g_str_equal(path, "-") ? "stdout" : path,

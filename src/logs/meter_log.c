@@ -1,7 +1,7 @@
 #include "logs/meter_log.h"
 
-#include "tabular/csv_reader.h"
 #include "logs/summary_query.h"
+#include "tabular/csv_reader.h"
 
 enum { TIME, DATE, FIRST_METER };
 static const double MOST_W = 1e11;

@@ -3,8 +3,8 @@
  * and neither is one in which a meter has dropped out to zero. */
 #pragma once
 
-#include "tabular/table_reader.h"
 #include "logs/coverage.h"
+#include "tabular/table_reader.h"
 
 #define METER_LOG_DEFAULT_COLUMNS "rack_1,rack_2"
 

@@ -1,8 +1,8 @@
 #include "logs/process_tally.h"
 
+#include "logs/log_layout.h"
 #include "tabular/csv_reader.h"
 #include "tabular/number_text.h"
-#include "logs/log_layout.h"
 
 enum { LONGEST_NAME = 256 };
 

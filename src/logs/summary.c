@@ -194,7 +194,7 @@ static void take_sample(const void *item, void *timeline)
 }
 
 /* Leaves the number of the log that it read last in `file`. */
-static void read_rows(Pass *pass, Relay *relay, guint *file, GError **error)
+static void read_rows(Pass *pass, BatchQueue *queue, guint *file, GError **error)
 {
     /* Copies, because the other thread keeps writing next to the originals. */
     const SummaryQuery query = pass->summary->query;
@@ -217,7 +217,7 @@ static void read_rows(Pass *pass, Relay *relay, guint *file, GError **error)
                    !process_tally_add(tally, gpu, row)) {
             pass->passed = &PROCESSES;
         } else {
-            GpuSample *item = relay_add(relay);
+            GpuSample *item = batch_queue_add(queue);
             item->gpu = gpu;
             item->sample = row->sample;
         }
@@ -227,11 +227,11 @@ static void read_rows(Pass *pass, Relay *relay, guint *file, GError **error)
 static bool make_pass(Pass *pass, GError **error)
 {
     g_autoptr(Timeline) timeline = timeline_new(pass->summary->query.interval_s, take_step, pass);
-    Relay *relay = relay_new(sizeof(GpuSample), take_sample, timeline);
+    BatchQueue *queue = batch_queue_new(sizeof(GpuSample), take_sample, timeline);
     GError *failure = NULL;
     guint file = 0;
-    read_rows(pass, relay, &file, &failure);
-    relay_finish(relay);
+    read_rows(pass, queue, &file, &failure);
+    batch_queue_finish(queue);
     if (failure) {
         g_propagate_error(error, failure);
         return false;

@@ -16,7 +16,7 @@ static int faster_first(const void *a, const void *b)
     return (first->energy_j > second->energy_j) - (first->energy_j < second->energy_j);
 }
 
-void front_find(const Cost *costs, size_t count, bool *on_front)
+void pareto_find(const Cost *costs, size_t count, bool *on_front)
 {
     g_autoptr(GPtrArray) order = g_ptr_array_new();
     for (size_t i = 0; i < count; i++) {
@@ -35,7 +35,7 @@ void front_find(const Cost *costs, size_t count, bool *on_front)
     }
 }
 
-gssize front_best(const Cost *costs, size_t count, double reference_s, double max_slowdown_pct)
+gssize pareto_best(const Cost *costs, size_t count, double reference_s, double max_slowdown_pct)
 {
     double limit_s =
         isinf(max_slowdown_pct) ? INFINITY : reference_s * (1 + max_slowdown_pct / 100 + ROUNDING);

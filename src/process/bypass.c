@@ -1,9 +1,9 @@
 #include "process/bypass.h"
 
 #include "base/clock.h"
-#include "process/forked.h"
 #include "base/io.h"
 #include "base/sysfile.h"
+#include "process/forked.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,9 +1,9 @@
 #include "process/job.h"
 
 #include "base/clock.h"
-#include "process/proc.h"
-#include "process/job_reaper.h"
 #include "base/signals.h"
+#include "process/job_reaper.h"
+#include "process/proc.h"
 
 #include <errno.h>
 #include <sys/mman.h>
@@ -18,8 +18,8 @@ static const double EXPLAIN_AFTER_S = 2, GRACE_S = 2;
 static const double SAME_SIGNAL_S = 0.05, SIGNAL_DELAY_S = 1;
 
 struct Job {
-    pid_t shepherd; /* 0 once it has been reaped */
-    ShepherdNotes *notes;
+    pid_t reaper; /* 0 once it has been reaped */
+    ReaperState *notes;
     Notify notify;
     bool bound, fails_whole;
     bool lingering; /* the command has ended, and we have seen that */
@@ -29,18 +29,18 @@ struct Job {
     double explain_at_s, give_up_at_s;
 };
 
-static void dismiss_shepherd(Job *job)
+static void dismiss_reaper(Job *job)
 {
-    if (job->shepherd <= 0)
+    if (job->reaper <= 0)
         return;
-    kill(job->shepherd, SIGKILL);
-    waitpid(job->shepherd, NULL, 0);
-    job->shepherd = 0;
+    kill(job->reaper, SIGKILL);
+    waitpid(job->reaper, NULL, 0);
+    job->reaper = 0;
 }
 
 void job_free(Job *job)
 {
-    dismiss_shepherd(job);
+    dismiss_reaper(job);
     if (job->notes != MAP_FAILED)
         munmap(job->notes, sizeof *job->notes);
     g_free(job);
@@ -56,7 +56,7 @@ Job *job_start(const JobSpec *spec, GError **error)
                  .give_up_at_s = INFINITY};
     job->notes =
         mmap(NULL, sizeof *job->notes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (job->notes == MAP_FAILED || (job->shepherd = shepherd_start(spec, job->notes)) < 0) {
+    if (job->notes == MAP_FAILED || (job->reaper = job_reaper_start(spec, job->notes)) < 0) {
         error_set_errno(error, "cannot start %s", spec->argv[0]);
         return NULL;
     }
@@ -78,7 +78,7 @@ static void forward(pid_t pid, SignalEvent event)
 
 static void signal_leftovers(const Job *job, SignalEvent event)
 {
-    g_autoptr(GArray) pids = process_descendants(job->shepherd);
+    g_autoptr(GArray) pids = process_descendants(job->reaper);
     for (guint i = 0; i < pids->len; i++)
         forward(g_array_index(pids, pid_t, i), event);
 }
@@ -97,7 +97,7 @@ static bool went_to_group(const Job *job, int number)
 static void explain_wait(Job *job)
 {
     job->explain_at_s = INFINITY;
-    g_autoptr(GArray) pids = process_descendants(job->shepherd);
+    g_autoptr(GArray) pids = process_descendants(job->reaper);
     if (pids->len == 0)
         return;
     pid_t first = g_array_index(pids, pid_t, 0);
@@ -127,8 +127,8 @@ static void pass_on(Job *job, SignalEvent event)
 void job_end(Job *job)
 {
     job->give_up_at_s = job->explain_at_s = INFINITY;
-    if (job->shepherd)
-        kill(job->shepherd, SHEPHERD_END_JOB);
+    if (job->reaper)
+        kill(job->reaper, REAPER_END_JOB);
 }
 
 static void give_up(Job *job)
@@ -137,7 +137,7 @@ static void give_up(Job *job)
         job_end(job);
         return;
     }
-    dismiss_shepherd(job);
+    dismiss_reaper(job);
     job->notes->ended_s = clock_now_s();
 }
 
@@ -155,27 +155,27 @@ static void begin_lingering(Job *job)
         job->explain_at_s = clock_now_s() + EXPLAIN_AFTER_S;
 }
 
-static void look_at_shepherd(Job *job)
+static void look_at_reaper(Job *job)
 {
-    if (waitpid(job->shepherd, NULL, WNOHANG) != 0)
-        job->shepherd = 0;
+    if (waitpid(job->reaper, NULL, WNOHANG) != 0)
+        job->reaper = 0;
     else if (job->notes->command_ended && !job->lingering)
         begin_lingering(job);
 }
 
 bool job_is_over(Job *job)
 {
-    if (job->shepherd)
-        look_at_shepherd(job);
-    return !job->shepherd;
+    if (job->reaper)
+        look_at_reaper(job);
+    return !job->reaper;
 }
 
 bool job_wait(Job *job, double until_s)
 {
-    while (job->shepherd) {
+    while (job->reaper) {
         SignalEvent event = signals_wait(fmin(until_s, fmin(job->explain_at_s, job->give_up_at_s)));
         if (event.number == SIGCHLD)
-            look_at_shepherd(job);
+            look_at_reaper(job);
         else if (event.number == SIGCONT)
             job->suspended = true;
         else if (event.number)
@@ -193,7 +193,7 @@ bool job_wait(Job *job, double until_s)
 
 JobOutcome job_outcome(const Job *job)
 {
-    const ShepherdNotes *notes = job->notes;
+    const ReaperState *notes = job->notes;
     JobOutcome outcome = {notes->started_s, notes->ended_s, 0, job->stop_signal,
                           job->suspended && !job->stop_signal};
     if (!notes->command_ended) { /* someone killed the shepherd, so the end is not known */
@@ -210,6 +210,5 @@ JobOutcome job_outcome(const Job *job)
 
 bool job_owns(const Job *job, pid_t pid)
 {
-    return pid == job->notes->command ||
-           (job->shepherd && process_descends_from(pid, job->shepherd));
+    return pid == job->notes->command || (job->reaper && process_descends_from(pid, job->reaper));
 }

@@ -1,8 +1,8 @@
 #include "process/job_reaper.h"
 
 #include "base/clock.h"
-#include "process/forked.h"
 #include "base/signals.h"
+#include "process/forked.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,7 +19,7 @@ typedef struct {
 } Ending;
 
 G_GNUC_NORETURN static void become_command(const JobSpec *spec, char **environment,
-                                           ShepherdNotes *notes)
+                                           ReaperState *notes)
 {
     signals_restore();
     if (spec->bound)
@@ -58,7 +58,7 @@ static void end_if_ours(int pid, int folder, void *data)
 }
 
 /* False once there is no child left. */
-static bool reap(ShepherdNotes *notes, pid_t parent)
+static bool reap(ReaperState *notes, pid_t parent)
 {
     int status;
     pid_t pid;
@@ -74,7 +74,7 @@ static bool reap(ShepherdNotes *notes, pid_t parent)
     return pid == 0;
 }
 
-static void tend(const JobSpec *spec, ShepherdNotes *notes, pid_t parent, const sigset_t *all)
+static void tend(const JobSpec *spec, ReaperState *notes, pid_t parent, const sigset_t *all)
 {
     Ending ending = {.kill_at_s = INFINITY};
     while (reap(notes, parent)) {
@@ -84,20 +84,20 @@ static void tend(const JobSpec *spec, ShepherdNotes *notes, pid_t parent, const 
         else if (notes->command_ended && spec->leave_detached)
             return;
         int number = sigtimedwait(all, NULL, is_ending ? &(struct timespec){0, 20000000} : NULL);
-        if (number == SHEPHERD_END_JOB && !is_ending)
+        if (number == REAPER_END_JOB && !is_ending)
             ending.kill_at_s = clock_now_s() + KILL_AFTER_S;
         else if (number > 0 && number < (int)G_N_ELEMENTS(notes->heard_s))
             notes->heard_s[number] = clock_now_s();
     }
 }
 
-G_GNUC_NORETURN static void become_shepherd(const JobSpec *spec, char **environment,
-                                            ShepherdNotes *notes, pid_t parent)
+G_GNUC_NORETURN static void become_reaper(const JobSpec *spec, char **environment,
+                                          ReaperState *notes, pid_t parent)
 {
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
-    prctl(PR_SET_PDEATHSIG, spec->bound ? SHEPHERD_END_JOB : SIGKILL);
+    prctl(PR_SET_PDEATHSIG, spec->bound ? REAPER_END_JOB : SIGKILL);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 
     notes->started_s = clock_now_s();
@@ -107,7 +107,7 @@ G_GNUC_NORETURN static void become_shepherd(const JobSpec *spec, char **environm
     notes->command = command;
     if (command < 0)
         notes->start_errno = errno;
-    forked_rename("job-shepherd");
+    forked_rename("job-reaper");
     forked_close_all_but((int[]){-1});
     tend(spec, notes, parent, &all);
     _exit(0);
@@ -123,16 +123,16 @@ static char **environment_of(const JobSpec *spec)
     return environment;
 }
 
-pid_t shepherd_start(const JobSpec *spec, ShepherdNotes *notes)
+pid_t job_reaper_start(const JobSpec *spec, ReaperState *notes)
 {
     g_auto(GStrv) environment = environment_of(spec);
     /* The pipe ends when the command has been executed, or has given up. */
     int started[2];
     if (pipe2(started, O_CLOEXEC) != 0)
         return -1;
-    pid_t parent = getpid(), shepherd = fork();
-    if (shepherd == 0)
-        become_shepherd(spec, environment, notes, parent);
+    pid_t parent = getpid(), reaper = fork();
+    if (reaper == 0)
+        become_reaper(spec, environment, notes, parent);
     int cause = errno;
     close(started[1]);
     char byte;
@@ -140,5 +140,5 @@ pid_t shepherd_start(const JobSpec *spec, ShepherdNotes *notes)
     }
     close(started[0]);
     errno = cause;
-    return shepherd;
+    return reaper;
 }

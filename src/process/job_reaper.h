@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 
 /* Asks it to end the job: TERM to each process, and KILL a second later. */
-#define SHEPHERD_END_JOB SIGRTMIN
+#define REAPER_END_JOB SIGRTMIN
 
 /* In memory that both processes share. The shepherd sends SIGCHLD when it sets `command_ended`. */
 typedef struct {
@@ -19,8 +19,8 @@ typedef struct {
     atomic_bool command_ended;
     /* When it was last sent each signal. That shows one sent to the whole process group. */
     _Atomic double heard_s[SIGSYS];
-} ShepherdNotes;
+} ReaperState;
 
 /* Gives the shepherd's pid once the command runs or has failed to; -1 with errno if there is none.
  * It exits when the job is over, or when we do. */
-pid_t shepherd_start(const JobSpec *spec, ShepherdNotes *notes);
+pid_t job_reaper_start(const JobSpec *spec, ReaperState *notes);

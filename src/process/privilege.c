@@ -23,7 +23,7 @@ static void adopt_environment(const struct passwd *user)
     g_setenv("SHELL", user->pw_shell, TRUE);
 }
 
-bool caller_become(GError **error)
+bool privilege_drop(GError **error)
 {
     guint64 uid, gid;
     if (geteuid() != 0 || !g_getenv("SUDO_UID"))
@@ -45,7 +45,7 @@ bool caller_become(GError **error)
     return true;
 }
 
-int caller_open_meter(const char *path, G_GNUC_UNUSED void *unused)
+int privilege_open_meter(const char *path, G_GNUC_UNUSED void *unused)
 {
     const int flags = O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
     int fd = open(path, flags);
@@ -57,7 +57,7 @@ int caller_open_meter(const char *path, G_GNUC_UNUSED void *unused)
         return -1;
     }
     fd = open(path, flags | O_NOFOLLOW);
-    /* Root can always return to its real user, and caller_settle checks the outcome. */
+    /* Root can always return to its real user, and privilege_give_up checks the outcome. */
     if (seteuid(getuid()) != 0 && fd >= 0) {
         close(fd);
         fd = -1;
@@ -65,18 +65,18 @@ int caller_open_meter(const char *path, G_GNUC_UNUSED void *unused)
     return fd;
 }
 
-bool caller_has_root(void)
+bool privilege_has_root(void)
 {
     return root_in_reserve || geteuid() == 0;
 }
 
-void caller_resume_root(void)
+void privilege_resume_root(void)
 {
     if (root_in_reserve && setresuid(0, 0, 0) == 0 && setresgid(0, 0, 0) == 0)
         setgroups(0, NULL);
 }
 
-bool caller_settle(GError **error)
+bool privilege_give_up(GError **error)
 {
     if (root_in_reserve && setresuid(getuid(), getuid(), getuid()) != 0)
         return error_errno(error, "cannot give up root");
@@ -84,7 +84,7 @@ bool caller_settle(GError **error)
     return true;
 }
 
-const char *caller_name(void)
+const char *privilege_sudo_user(void)
 {
     return name;
 }

@@ -6,20 +6,20 @@
 #include "base/error.h"
 
 /* Acts as the caller from now on. Call it first, while there is one thread. */
-bool caller_become(GError **error);
+bool privilege_drop(GError **error);
 
 /* Opens a regular file for reading, as root if the caller may not. The last part of `path` must
  * be a constant and is not followed as a link, so the caller cannot aim it at another file. */
-int caller_open_meter(const char *path, void *unused);
+int privilege_open_meter(const char *path, void *unused);
 
 /* Whether we are root, or can still become it. */
-bool caller_has_root(void);
+bool privilege_has_root(void);
 
 /* In a forked child: becomes root again if that is still in reserve. */
-void caller_resume_root(void);
+void privilege_resume_root(void);
 
 /* Gives up root for good. */
-bool caller_settle(GError **error);
+bool privilege_give_up(GError **error);
 
 /* The user that sudo's root has become, or NULL. */
-const char *caller_name(void);
+const char *privilege_sudo_user(void);

@@ -1,7 +1,7 @@
 #include "process/process_home.h"
 
-#include "process/proc.h"
 #include "base/sysfile.h"
+#include "process/proc.h"
 
 #include <string.h>
 

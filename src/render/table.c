@@ -1,8 +1,8 @@
 #include "render/table.h"
 
-#include "tabular/csv_writer.h"
 #include "base/text.h"
 #include "render/html.h"
+#include "tabular/csv_writer.h"
 
 #include <libsmartcols.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "results/charts.h"
 
-#include "results/words.h"
 #include "results/cost_charts.h"
+#include "results/words.h"
 
 #include <string.h>
 

@@ -1,9 +1,9 @@
 #include "results/findings.h"
 
-#include "optimize/pareto.h"
 #include "job/totals.h"
-#include "results/order.h"
 #include "optimize/paired.h"
+#include "optimize/pareto.h"
+#include "results/order.h"
 
 const char *const QUANTITY_KEYS[QUANTITY_COUNT] = {
     [QUANTITY_CLOCK] = "measured_clock_mhz",  [QUANTITY_TIME] = "time_s",
@@ -213,8 +213,8 @@ static Cost *compare_with_reference(Group *group, const Pile *piles)
 
 static void add_choice(Group *group, const Cost *costs, double limit_pct)
 {
-    gssize best = front_best(costs, group->count, group->reference->quantities[QUANTITY_TIME].mean,
-                             limit_pct);
+    gssize best = pareto_best(costs, group->count, group->reference->quantities[QUANTITY_TIME].mean,
+                              limit_pct);
     Choice choice = {limit_pct, best < 0 ? NULL : &group->points[best]};
     g_array_append_val(group->choices, choice);
 }
@@ -225,7 +225,7 @@ static void choose(Group *group, const Pile *piles, double extra_limit_pct)
     for (guint i = 0; !group->has_energy && i < group->count; i++)
         costs[i].energy_j = 0;
     g_autofree bool *on_front = g_new(bool, group->count);
-    front_find(costs, group->count, on_front);
+    pareto_find(costs, group->count, on_front);
     for (guint i = 0; i < group->count; i++)
         group->points[i].on_front = on_front[i];
 

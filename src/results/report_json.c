@@ -1,9 +1,9 @@
 #include "results/report_json.h"
 
 #include "job/totals.h"
-#include "store/spelling.h"
 #include "results/run_view.h"
 #include "results/stats_view.h"
+#include "store/spelling.h"
 
 static void put_estimate(json_t *object, const char *key, Estimate estimate)
 {

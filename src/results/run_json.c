@@ -42,13 +42,13 @@ static void put_load(json_t *object, const GpuRun *seen)
 
 static json_t *gpus_json(const Series *series, bool used)
 {
-    const Rig *rig = series->usage.rig;
+    const SensorSet *sensors = series->usage.sensors;
     json_t *list = json_array();
-    for (guint i = 0; i < rig->gpus->len; i++) {
+    for (guint i = 0; i < sensors->gpus->len; i++) {
         const GpuUse *use = &series->usage.gpus[i];
         if (use->used != used || !(use->used || use->visible))
             continue;
-        json_t *object = status_view_identity(rig->gpus->pdata[i]);
+        json_t *object = status_view_identity(sensors->gpus->pdata[i]);
         put_estimate(object, "energy_j", series, RUN_ONE_GPU_ENERGY, i);
         put_estimate(object, "power_w", series, RUN_ONE_GPU_POWER, i);
         GpuRun seen = series_gpu(series, i);
@@ -60,7 +60,7 @@ static json_t *gpus_json(const Series *series, bool used)
 
 static json_t *meters_json(const Series *series)
 {
-    const GPtrArray *meters = series->usage.rig->meters->all;
+    const GPtrArray *meters = series->usage.sensors->meters->all;
     json_t *list = json_array();
     for (guint i = 0; i < meters->len; i++) {
         const Meter *meter = meters->pdata[i];
@@ -74,34 +74,35 @@ static json_t *meters_json(const Series *series)
 
 static json_t *figures_json(const Series *series)
 {
-    const GPtrArray *figures = series->usage.rig->figures->all;
+    const GPtrArray *metrics = series->usage.sensors->metrics->all;
     json_t *by_name = json_object();
-    for (guint i = 0; i < figures->len; i++) {
+    for (guint i = 0; i < metrics->len; i++) {
         json_t *object = json_object();
-        put_estimate(object, "value", series, RUN_FIGURE, i);
-        put_estimate(object, "per_joule", series, RUN_FIGURE_PER_JOULE, i);
-        put_estimate(object, "per_watt", series, RUN_FIGURE_PER_WATT, i);
-        json_object_set_new(by_name, ((const Figure *)figures->pdata[i])->name, object);
+        put_estimate(object, "value", series, RUN_METRIC, i);
+        put_estimate(object, "per_joule", series, RUN_METRIC_PER_JOULE, i);
+        put_estimate(object, "per_watt", series, RUN_METRIC_PER_WATT, i);
+        json_object_set_new(by_name, ((const UserMetric *)metrics->pdata[i])->name, object);
     }
     return by_name;
 }
 
 static json_t *run_json(const Series *series, const Run *run)
 {
-    const Rig *rig = series->usage.rig;
-    json_t *object = json_object(), *gpus = json_array(), *figures = json_object();
+    const SensorSet *sensors = series->usage.sensors;
+    json_t *object = json_object(), *gpus = json_array(), *metrics = json_object();
     for (size_t i = 0; i < G_N_ELEMENTS(TOTALS); i++)
         json_put(object, TOTALS[i].key, series_value(series, run, TOTALS[i].value, 0));
     json_put(object, "exit_status", run->outcome.status);
     json_put_text(object, "not_held", run->not_held);
     json_object_set_new(object, "marks", run_view_marks_json(totals_of(run, &series->usage).marks));
-    for (guint i = 0; i < rig->figures->all->len; i++)
-        json_put(figures, ((const Figure *)rig->figures->all->pdata[i])->name, run->figures[i]);
-    json_object_set_new(object, "metrics", figures);
-    for (guint i = 0; i < rig->gpus->len; i++) {
+    for (guint i = 0; i < sensors->metrics->all->len; i++)
+        json_put(metrics, ((const UserMetric *)sensors->metrics->all->pdata[i])->name,
+                 run->metrics[i]);
+    json_object_set_new(object, "metrics", metrics);
+    for (guint i = 0; i < sensors->gpus->len; i++) {
         if (!series->usage.gpus[i].used)
             continue;
-        json_t *gpu = status_view_identity(rig->gpus->pdata[i]);
+        json_t *gpu = status_view_identity(sensors->gpus->pdata[i]);
         json_put(gpu, "energy_j", run->gpus[i].energy.joules);
         json_put(gpu, "counter_energy_j", run->gpus[i].energy.counter_j);
         json_put(gpu, "integrated_energy_j", run->gpus[i].energy.integral_j);
@@ -130,7 +131,7 @@ json_t *run_view_json(const Series *series, const RunContext *context)
     for (size_t i = 0; i < G_N_ELEMENTS(TOTALS); i++)
         put_estimate(result, TOTALS[i].key, series, TOTALS[i].value, 0);
     json_put_text(result, "energy_covers", run_view_coverage(series).text);
-    json_put_text(result, "host_covers", series->usage.rig->meters->covers);
+    json_put_text(result, "host_covers", series->usage.sensors->meters->covers);
 
     Estimate kwh = stats_scale(series_estimate(series, RUN_TOTAL_ENERGY, 0), 1 / JOULES_PER_KWH);
     json_object_set_new(result, "cost",

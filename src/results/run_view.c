@@ -48,18 +48,18 @@ static const char *absence(const Series *series, const char *otherwise)
 
 static const char *gpu_remark(const Series *series)
 {
-    const Rig *rig = series->usage.rig;
-    if (rig->gpus->len == 0)
+    const SensorSet *sensors = series->usage.sensors;
+    if (sensors->gpus->len == 0)
         return is_measured(series, RUN_GPU_ENERGY) ? "" : absence(series, "no GPU");
-    for (guint i = 0; i < rig->gpus->len; i++)
-        if (series->usage.gpus[i].used && ((const Gpu *)rig->gpus->pdata[i])->info.includes_cpu)
+    for (guint i = 0; i < sensors->gpus->len; i++)
+        if (series->usage.gpus[i].used && ((const Gpu *)sensors->gpus->pdata[i])->info.includes_cpu)
             return "includes the CPU on the same chip";
     return "";
 }
 
 static const char *host_remark(const Series *series)
 {
-    const Meters *meters = series->usage.rig->meters;
+    const Meters *meters = series->usage.sensors->meters;
     if (meters->covers)
         return meters->covers;
     return meters->cure ? "the meter needs root: use sudo gpugauge" : absence(series, "no meter");
@@ -84,23 +84,23 @@ static void add_tariff(Table *table, const Series *series, const RunContext *con
 
 static void add_figure(Table *table, const Series *series, guint item)
 {
-    const Figure *figure = series->usage.rig->figures->all->pdata[item];
-    Estimate value = series_estimate(series, RUN_FIGURE, item);
-    double per_joule = series_estimate(series, RUN_FIGURE_PER_JOULE, item).mean;
-    double per_watt = series_estimate(series, RUN_FIGURE_PER_WATT, item).mean;
+    const UserMetric *metric = series->usage.sensors->metrics->all->pdata[item];
+    Estimate value = series_estimate(series, RUN_METRIC, item);
+    double per_joule = series_estimate(series, RUN_METRIC_PER_JOULE, item).mean;
+    double per_watt = series_estimate(series, RUN_METRIC_PER_WATT, item).mean;
     g_autofree char *remark = NULL;
-    unsigned found = series_count(series, RUN_FIGURE, item);
+    unsigned found = series_count(series, RUN_METRIC, item);
     if (found > 0 && found < series->counted)
         remark = g_strdup_printf("found in only %u of the %u runs", found, series->counted);
     else if (known(per_joule))
         remark =
             g_strdup_printf("%s per J; if it is a rate, %s per W",
                             units_significant(per_joule).text, units_significant(per_watt).text);
-    else if (figure->rejected)
+    else if (metric->rejected)
         remark = g_strdup_printf("'%.40s' is not a number; put brackets round the number in the "
                                  "pattern",
-                                 figure->rejected);
-    add_row(table, figure->name, value, units_significant,
+                                 metric->rejected);
+    add_row(table, metric->name, value, units_significant,
             remark
                 ?: known(value.mean) ? ""
                                      : "no line of the output matches");
@@ -110,18 +110,19 @@ static void print_totals(const Series *series, const RunContext *context, FILE *
 {
     static const Column COLUMNS[] = {
         {NULL, COLUMN_LEFT}, {NULL, COLUMN_RIGHT}, {NULL, COLUMN_OPTIONAL}, {NULL, COLUMN_LEFT}};
-    const Rig *rig = series->usage.rig;
+    const SensorSet *sensors = series->usage.sensors;
     g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));
     add_row(table, "Time", series_estimate(series, RUN_TIME, 0), units_duration, "");
     add_energy(table, series, "GPU energy", RUN_GPU_ENERGY, RUN_GPU_POWER, gpu_remark(series));
     add_energy(table, series, "Host energy", RUN_HOST_ENERGY, RUN_HOST_POWER,
-               is_measured(series, RUN_HOST_ENERGY) && !rig->meters->covers ? ""
-                                                                            : host_remark(series));
+               is_measured(series, RUN_HOST_ENERGY) && !sensors->meters->covers
+                   ? ""
+                   : host_remark(series));
     if (is_measured(series, RUN_GPU_ENERGY) && is_measured(series, RUN_HOST_ENERGY))
         add_energy(table, series, "Total energy", RUN_TOTAL_ENERGY, RUN_TOTAL_POWER,
                    run_view_coverage(series).text);
     add_tariff(table, series, context);
-    for (guint i = 0; i < rig->figures->all->len; i++)
+    for (guint i = 0; i < sensors->metrics->all->len; i++)
         add_figure(table, series, i);
     table_print(table, out);
 }
@@ -135,14 +136,14 @@ static void print_gpus(const Series *series, bool used, const char *heading, FIL
         {"PEAK MEMORY", COLUMN_RIGHT}, {"CLOCK", COLUMN_RIGHT | COLUMN_OPTIONAL},
         {"FROM", COLUMN_OPTIONAL},
     };
-    const Rig *rig = series->usage.rig;
+    const SensorSet *sensors = series->usage.sensors;
     g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));
     bool any = false;
-    for (guint i = 0; i < rig->gpus->len; i++) {
+    for (guint i = 0; i < sensors->gpus->len; i++) {
         const GpuUse *use = &series->usage.gpus[i];
         if (use->used != used || !(use->used || use->visible))
             continue;
-        const Gpu *gpu = rig->gpus->pdata[i];
+        const Gpu *gpu = sensors->gpus->pdata[i];
         GpuRun seen = series_gpu(series, i);
         table_add(table, "%d", gpu->index);
         table_add(table, "%s%s", gpu_name(gpu), seen.lost ? " (lost)" : "");

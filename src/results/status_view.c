@@ -1,7 +1,7 @@
 #include "results/status_view.h"
 
-#include "process/proc.h"
 #include "device/throttle.h"
+#include "process/proc.h"
 #include "render/table.h"
 
 #include <unistd.h>

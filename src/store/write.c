@@ -1,8 +1,8 @@
 /* Adding experiments and runs to a store, and finding where an interrupted one stopped. */
 #include "base/clock.h"
-#include "tabular/csv_writer.h"
 #include "store/spelling.h"
 #include "store/transaction.h"
+#include "tabular/csv_writer.h"
 
 bool store_begin_experiment(Store *store, const ExperimentRecord *experiment, gint64 *id,
                             GError **error)

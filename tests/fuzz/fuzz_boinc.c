@@ -1,8 +1,8 @@
 /* The BOINC client's replies to get_state and get_results. */
 #include "commands/govern/boinc/results.h"
 #include "commands/govern/boinc/rpc.h"
-#include "fuzz.h"
 #include "commands/govern/task_name.h"
+#include "fuzz.h"
 
 static Slice take_reply(Slice *input)
 {

@@ -1,8 +1,8 @@
 /* What comes with a job: its environment and --gpus, its cgroups, and a line of its output. */
-#include "process/process_home.h"
 #include "device/select.h"
 #include "fuzz.h"
 #include "job/user_metric.h"
+#include "process/process_home.h"
 
 static Gpu cards[] = {
     {0, &NVML_BACKEND, .info = {"GPU-8f2a-01", "0000:0c:00.0", "A", 0}},
@@ -47,12 +47,12 @@ static void check_home(const char *cgroups)
 
 static void check_figures(const char *bytes)
 {
-    g_autoptr(Figures) figures =
-        figures_new((char *[]){"rate=(\\S+) images|rate: (.*)", "any=[-+.,0-9e]+", NULL}, NULL);
+    g_autoptr(UserMetrics) figures = user_metrics_new(
+        (char *[]){"rate=(\\S+) images|rate: (.*)", "any=[-+.,0-9e]+", NULL}, NULL);
     g_autofree char *line = g_utf8_make_valid(bytes, -1);
-    figures_read_line(line, figures);
+    user_metrics_read_line(line, figures);
     for (guint i = 0; i < figures->all->len; i++) {
-        const Figure *figure = figures->all->pdata[i];
+        const UserMetric *figure = figures->all->pdata[i];
         g_assert_false(isinf(figure->value) || (known(figure->value) && figure->rejected));
     }
 }

@@ -1,6 +1,6 @@
 /* An entry of the journal, which root reads and acts on. */
-#include "guardian/journal.h"
 #include "fuzz.h"
+#include "guardian/journal.h"
 
 void fuzz_one(Slice input)
 {

@@ -1,7 +1,7 @@
 /* A GPU log, analyze's options, and a second log. */
-#include "fuzz.h"
 #include "commands/analyze/summary_page.h"
 #include "commands/analyze/summary_view.h"
+#include "fuzz.h"
 
 static void check_summary(const Summary *summary)
 {

@@ -1,7 +1,7 @@
 /* S3's replies, each as a status, a line of headers "name=value;...", and a body. The linker puts
  * them in the place of HTTP, so that nothing is sent. */
-#include "fuzz.h"
 #include "commands/collect/remote/s3.h"
+#include "fuzz.h"
 
 #include <stdlib.h>
 #include <unistd.h>

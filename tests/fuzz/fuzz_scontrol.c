@@ -1,6 +1,6 @@
 /* scontrol's text or JSON, with its gres and host lists; site rules; and partitions to show. */
-#include "fuzz.h"
 #include "commands/nodes/nodes_view.h"
+#include "fuzz.h"
 
 static void check_groups(const Inventory *inventory, Likeness likeness)
 {

@@ -1,10 +1,10 @@
 /* What users type: taskXDF.cfg, and each of its lines as a flag's value or a cell. */
-#include "tabular/date_text.h"
-#include "tabular/number_text.h"
-#include "commands/sweep/plan.h"
-#include "fuzz.h"
 #include "commands/govern/scene.h"
 #include "commands/govern/xdf.h"
+#include "commands/sweep/plan.h"
+#include "fuzz.h"
+#include "tabular/date_text.h"
+#include "tabular/number_text.h"
 
 enum { MOST_VALUES = 8 };
 

@@ -1,9 +1,9 @@
 /* A governor's state: what it puts back, and what it has learnt. */
 #include "commands/govern/boinc/edit.h"
 #include "commands/govern/boinc/memory.h"
-#include "fuzz.h"
 #include "commands/govern/policy.h"
 #include "commands/govern/state.h"
+#include "fuzz.h"
 
 enum { MOST_X = 8, STEPS = 12, STEP_S = 400, TASKS = 4 };
 

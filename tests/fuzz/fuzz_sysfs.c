@@ -2,11 +2,11 @@
  * on one line, then its contents. */
 #include "base/folder.h"
 #include "base/sysfile.h"
-#include "guardian/amdgpu_clocks.h"
 #include "device/backend.h"
 #include "device/cpu.h"
 #include "device/meter.h"
 #include "fuzz.h"
+#include "guardian/amdgpu_clocks.h"
 
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 /* A job with a known energy, seen through models of real sensors. */
-#include "sample/energy.h"
 #include "near.h"
+#include "sample/energy.h"
 
 typedef enum {
     COUNTER_SOUND,

@@ -1,6 +1,6 @@
+#include "near.h"
 #include "optimize/stats.h"
 #include "sample/ticker.h"
-#include "near.h"
 
 static void test_t_points(void)
 {

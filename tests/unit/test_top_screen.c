@@ -1,8 +1,8 @@
-#include "device/throttle.h"
 #include "commands/top/graphs.h"
 #include "commands/top/occupant_table.h"
 #include "commands/top/screen.h"
 #include "commands/top/words.h"
+#include "device/throttle.h"
 
 #include <locale.h>
 #include <string.h>

@@ -1,7 +1,7 @@
-#include "tabular/csv_writer.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "device/cpu.h"
+#include "tabular/csv_writer.h"
 
 static void test_durations(void)
 {

@@ -1,8 +1,8 @@
 #include "cli/shared_flags.h"
-#include "logs/log_set.h"
-#include "render/style.h"
 #include "commands/analyze/summary_page.h"
 #include "commands/analyze/summary_view.h"
+#include "logs/log_set.h"
+#include "render/style.h"
 
 static SummaryOptions options;
 static char **by;

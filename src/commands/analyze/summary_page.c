@@ -1,9 +1,9 @@
 #include "commands/analyze/summary_page.h"
 
+#include "commands/analyze/summary_view.h"
 #include "logs/summary_notes.h"
 #include "render/chart.h"
 #include "render/html.h"
-#include "commands/analyze/summary_view.h"
 
 /* The buckets of all lanes together bound the size of the page. */
 enum { MOST_LANES = 16, ALL_BUCKETS = 2048 };

@@ -1,9 +1,9 @@
 #include "commands/collect/bucket_folder.h"
 
 #include "base/text.h"
+#include "commands/collect/remote/parallel.h"
 #include "commands/collect/row.h"
 #include "commands/collect/shared_services.h"
-#include "commands/collect/remote/parallel.h"
 
 #include <string.h>
 #include <sys/stat.h>

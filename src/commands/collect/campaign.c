@@ -2,12 +2,12 @@
 
 #include "base/clock.h"
 #include "base/folder.h"
-#include "process/proc.h"
 #include "base/program.h"
 #include "base/signals.h"
-#include "commands/collect/subprocess.h"
 #include "commands/collect/row.h"
+#include "commands/collect/subprocess.h"
 #include "commands/collect/upload.h"
+#include "process/proc.h"
 #include "render/style.h"
 
 #include <string.h>

@@ -2,10 +2,10 @@
 
 #include "base/clock.h"
 #include "base/folder.h"
-#include "process/proc.h"
 #include "base/signals.h"
 #include "commands/collect/row.h"
 #include "device/select.h"
+#include "process/proc.h"
 #include "render/style.h"
 #include "slurm/allocation.h"
 
@@ -63,21 +63,21 @@ char *station_cuda_version(const Gpus *gpus, const Request *request)
     return g_strdup("unknown");
 }
 
-static const GpuProcess *find_stranger(const Rig *rig)
+static const GpuProcess *find_stranger(const SensorSet *sensors)
 {
-    gpus_read_surely(rig->gpus, METRIC_BIT(METRIC_PROCESSES));
-    const GArray *processes = ((const Gpu *)rig->gpus->pdata[0])->reading.processes;
+    gpus_read_surely(sensors->gpus, METRIC_BIT(METRIC_PROCESSES));
+    const GArray *processes = ((const Gpu *)sensors->gpus->pdata[0])->reading.processes;
     for (guint i = 0; i < processes->len; i++)
-        if (watch_is_stranger(&g_array_index(processes, GpuProcess, i), &rig->origins))
+        if (watch_is_stranger(&g_array_index(processes, GpuProcess, i), &sensors->origins))
             return &g_array_index(processes, GpuProcess, i);
     return NULL;
 }
 
-static bool await_turn(const Station *station, const Rig *rig, GError **error)
+static bool await_turn(const Station *station, const SensorSet *sensors, GError **error)
 {
     double until_s = clock_now_s() + station->wait_s;
     const GpuProcess *stranger;
-    for (bool told = false; (stranger = find_stranger(rig)); told = true) {
+    for (bool told = false; (stranger = find_stranger(sensors)); told = true) {
         if (clock_now_s() >= until_s)
             return error_fail(error,
                               "someone else is computing on GPU %d (pid %d); try later, or wait "
@@ -109,8 +109,9 @@ static bool identify(Station *station, const Cases *cases, GError **error)
     row_set_text(station->names, "gpu", gpu_name(gpu));
     row_set_text(station->names, "machine", process_host_name());
     row_set_text(station->names, "cuda_version", cuda);
-    g_autoptr(Rig) rig = rig_new(gpus, station->uuid, request->meters, NULL, error);
-    return rig && await_turn(station, rig, error);
+    g_autoptr(SensorSet) sensors =
+        sensor_set_new(gpus, station->uuid, request->meters, NULL, error);
+    return sensors && await_turn(station, sensors, error);
 }
 
 Station *station_open(const Request *request, const Cases *cases, bool timed, GError **error)
@@ -125,25 +126,25 @@ Station *station_open(const Request *request, const Cases *cases, bool timed, GE
     if (!units_parse_duration("--wait", request->wait, &station->wait_s, error) ||
         !identify(station, cases, error))
         return NULL;
-    LabSpec spec = {.gpus = station->uuid,
-                    .meters = request->meters,
-                    .guardian = request->guardian,
-                    .hold = {.sysroot = request->sysroot,
-                             .named = true,
-                             .knobs = settings_knobs(&station->settings),
-                             .fixed = station->settings,
-                             .terms = cases->terms,
-                             .notify = style_message}};
-    station->lab = lab_open(&spec, error);
-    return station->lab ? g_steal_pointer(&station) : NULL;
+    ExperimentSpec spec = {.gpus = station->uuid,
+                           .meters = request->meters,
+                           .guardian = request->guardian,
+                           .session = {.sysroot = request->sysroot,
+                                       .named = true,
+                                       .knobs = settings_knobs(&station->settings),
+                                       .fixed = station->settings,
+                                       .terms = cases->terms,
+                                       .notify = style_message}};
+    station->experiment = experiment_open(&spec, error);
+    return station->experiment ? g_steal_pointer(&station) : NULL;
 }
 
 void station_free(Station *station)
 {
     /* The next station may need the guardian, and under sudo none can be started any more. */
-    if (station->lab && station->lab->hold)
-        *station->request->guardian = hold_hand_over(station->lab->hold);
-    g_clear_pointer(&station->lab, lab_free);
+    if (station->experiment && station->experiment->session)
+        *station->request->guardian = session_hand_over(station->experiment->session);
+    g_clear_pointer(&station->experiment, experiment_free);
     json_decref(station->names);
     g_free(station->uuid);
     g_free(station);
@@ -195,12 +196,12 @@ static Run *measure(Station *station, Vigil *vigil, double min_time_s, const Set
     if (!folder_remove(errand.folder, error) || !folder_make(errand.folder, error) ||
         !errand_open(&errand, &spec.job, error))
         return NULL;
-    Run *run = lab_measure(station->lab, &spec, settings, usage, error);
+    Run *run = experiment_measure(station->experiment, &spec, settings, usage, error);
     errand_close(&spec.job);
     if (run)
         usage_add(usage, run);
     /* One that is still there when the job has gone was never the job's. */
-    vigil->intruded |= (run && run->gave_way) || find_stranger(station->lab->rig);
+    vigil->intruded |= (run && run->gave_way) || find_stranger(station->experiment->sensors);
     return run;
 }
 
@@ -208,8 +209,8 @@ static Run *measure(Station *station, Vigil *vigil, double min_time_s, const Set
 static bool prepare_hold(Station *station, const Case *one, const Errand *errand, Vigil *vigil,
                          Usage *usage, GError **error)
 {
-    Lab *lab = station->lab;
-    if (lab->hold && !hold_is_ready(lab->hold)) {
+    Experiment *experiment = station->experiment;
+    if (experiment->session && !session_is_ready(experiment->session)) {
         Errand plain = {one->argv, .folder = errand->folder, .timeout_s = errand->timeout_s};
         Vigil warming = {&plain, 0, false};
         Settings untouched = settings_as_found();
@@ -217,10 +218,10 @@ static bool prepare_hold(Station *station, const Case *one, const Errand *errand
         vigil->intruded = warming.intruded;
         if (!run || !errand_judge(&plain, &run->outcome, run->timed_out, error))
             return false;
-        station->broken = !hold_adopt(lab->hold, usage, true, error);
+        station->broken = !session_adopt(experiment->session, usage, true, error);
     }
     return !station->broken &&
-           lab_snap(lab, KNOB_CLOCK, &station->settings.value[KNOB_CLOCK], error);
+           experiment_snap(experiment, KNOB_CLOCK, &station->settings.value[KNOB_CLOCK], error);
 }
 
 static bool attempt(Station *station, const Case *one, Vigil *vigil, double min_time_s,
@@ -230,7 +231,7 @@ static bool attempt(Station *station, const Case *one, Vigil *vigil, double min_
     if (!prepare_hold(station, one, errand, vigil, usage, error))
         return false;
     g_autoptr(Run) run = measure(station, vigil, min_time_s, &station->settings, usage, error);
-    station->broken = run && !lab_check_gpus(station->lab, run, usage, error);
+    station->broken = run && !experiment_check_gpus(station->experiment, run, usage, error);
     if (!run || station->broken || !errand_judge(errand, &run->outcome, run->timed_out, error))
         return false;
     if (run->not_held)
@@ -244,11 +245,11 @@ bool station_run(Station *station, const Case *one, const Errand *errand, double
                  Observed *observed, GError **error)
 {
     for (int tried = 1; tried <= TRIES; tried++) {
-        if ((station->broken = !await_turn(station, station->lab->rig, error)))
+        if ((station->broken = !await_turn(station, station->experiment->sensors, error)))
             return false;
         Vigil vigil = {errand, 0, false};
         Usage usage;
-        usage_init(&usage, station->lab->rig);
+        usage_init(&usage, station->experiment->sensors);
         g_autoptr(GError) failure = NULL;
         bool done = attempt(station, one, &vigil, min_time_s, &usage, observed, &failure);
         usage_clear(&usage);

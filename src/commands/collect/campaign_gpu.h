@@ -7,7 +7,7 @@
 
 typedef struct {
     const Request *request;
-    Lab *lab;
+    Experiment *experiment;
     Settings settings;
     json_t *names; /* "gpu", "machine" and "cuda_version" */
     char *uuid;

@@ -1,5 +1,5 @@
-#include "commands/collect/commands.h"
 #include "commands/collect/checkup.h"
+#include "commands/collect/commands.h"
 #include "results/checklist.h"
 
 static const GOptionEntry OPTIONS[] = {

@@ -1,6 +1,6 @@
-#include "commands/collect/upload.h"
 #include "base/signals.h"
 #include "commands/collect/commands.h"
+#include "commands/collect/upload.h"
 
 static const GOptionEntry OPTIONS[] = {OPTIONS_PLACES, OPTION_END};
 

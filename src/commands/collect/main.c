@@ -1,6 +1,6 @@
 #include "base/bundle.h"
-#include "commands/collect/commands.h"
 #include "cli/program.h"
+#include "commands/collect/commands.h"
 
 Request request;
 

@@ -1,7 +1,7 @@
 #include "base/sysfile.h"
-#include "commands/collect/subprocess.h"
 #include "commands/collect/ncu_csv.h"
 #include "commands/collect/profiler_program.h"
+#include "commands/collect/subprocess.h"
 #include "results/checklist.h"
 
 #include <linux/capability.h>

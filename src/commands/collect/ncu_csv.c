@@ -1,9 +1,9 @@
 #include "commands/collect/ncu_csv.h"
 
-#include "tabular/csv_reader.h"
-#include "tabular/number_text.h"
 #include "base/text.h"
 #include "commands/collect/kernel_times.h"
+#include "tabular/csv_reader.h"
+#include "tabular/number_text.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
-#include "commands/collect/subprocess.h"
 #include "commands/collect/nsys_export.h"
 #include "commands/collect/profiler_program.h"
+#include "commands/collect/subprocess.h"
 
 #include <string.h>
 

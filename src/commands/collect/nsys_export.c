@@ -1,7 +1,7 @@
 #include "commands/collect/nsys_export.h"
 
-#include "tabular/database.h"
 #include "commands/collect/kernel_times.h"
+#include "tabular/database.h"
 
 #include <math.h>
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "control/client.h"
-#include "device/meter.h"
 #include "control/settings.h"
+#include "device/meter.h"
 
 #define REQUEST_DEFAULT_FILE "etc/collects.yaml"
 #define REQUEST_DEFAULT_WORK "tmp"

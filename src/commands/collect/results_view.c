@@ -2,8 +2,8 @@
 
 #include "commands/collect/row.h"
 #include "optimize/stats.h"
-#include "store/spelling.h"
 #include "results/run_view.h"
+#include "store/spelling.h"
 
 static void put_text(Table *table, const json_t *row, const char *key, const char *title)
 {

@@ -1,8 +1,6 @@
 #include "commands/collect/schedule_file.h"
 
-#include "tabular/csv_writer.h"
 #include "base/io.h"
-#include "process/proc.h"
 #include "base/replace.h"
 #include "base/sysfile.h"
 #include "base/text.h"
@@ -10,7 +8,9 @@
 #include "commands/collect/simulations.h"
 #include "commands/collect/trace_ids.h"
 #include "commands/collect/yaml_settings.h"
+#include "process/proc.h"
 #include "render/style.h"
+#include "tabular/csv_writer.h"
 
 #include <string.h>
 #include <unistd.h>

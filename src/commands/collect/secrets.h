@@ -1,9 +1,9 @@
 /* The secrets file, read and checked. No message quotes a value of it. */
 #pragma once
 
-#include "commands/collect/yaml_tree.h"
 #include "commands/collect/remote/mongo.h"
 #include "commands/collect/remote/s3.h"
+#include "commands/collect/yaml_tree.h"
 
 typedef struct {
     char *path; /* absolute */

@@ -1,9 +1,9 @@
 /* What is behind a Shared, for the files that send, fetch and delete results. */
 #pragma once
 
+#include "commands/collect/remote/backend.h"
 #include "commands/collect/secrets.h"
 #include "commands/collect/shared.h"
-#include "commands/collect/remote/backend.h"
 
 /* A service that the secrets file does not name is NULL. */
 struct Shared {

@@ -87,7 +87,7 @@ static bool do_missing(const Stage *stage, Campaign *campaign, const Cases *case
     for (guint i = 0; i < missing->len; i++)
         if (!do_case(stage, campaign, station, cases, missing->pdata[i], &progress, error))
             return false;
-    return lab_restore(station->lab, error);
+    return experiment_restore(station->experiment, error);
 }
 
 bool stage_list(const Stage *stage, Campaign *campaign, const Cases *cases, GError **error)

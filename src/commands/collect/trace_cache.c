@@ -7,9 +7,9 @@
 #include "commands/collect/bucket_folder.h"
 #include "commands/collect/cache_entry.h"
 #include "commands/collect/file_lock.h"
+#include "commands/collect/remote/parallel.h"
 #include "commands/collect/row.h"
 #include "commands/collect/shared_services.h"
-#include "commands/collect/remote/parallel.h"
 
 #include <stdint.h>
 #include <string.h>

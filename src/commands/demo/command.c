@@ -1,5 +1,5 @@
-#include "commands/demo/demo.h"
 #include "cli/command.h"
+#include "commands/demo/demo.h"
 
 static int run_demo(G_GNUC_UNUSED const Invocation *call, GError **error)
 {

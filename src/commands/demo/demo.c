@@ -1,9 +1,9 @@
 #include "commands/demo/demo.h"
 
 #include "base/folder.h"
-#include "process/job.h"
 #include "base/program.h"
 #include "base/signals.h"
+#include "process/job.h"
 #include "render/style.h"
 
 #include <math.h>

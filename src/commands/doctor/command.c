@@ -1,7 +1,7 @@
-#include "commands/doctor/doctor.h"
 #include "cli/command.h"
-#include "device/select.h"
+#include "commands/doctor/doctor.h"
 #include "commands/govern/undo.h"
+#include "device/select.h"
 
 static int run_doctor(const Invocation *call, GError **error)
 {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "commands/govern/boinc/client.h"
-#include "commands/govern/event_log.h"
 #include "commands/govern/config.h"
+#include "commands/govern/event_log.h"
 
 typedef struct {
     Bulletin *bulletin;

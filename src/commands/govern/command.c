@@ -1,8 +1,8 @@
 #include "cli/shared_flags.h"
-#include "device/select.h"
 #include "commands/govern/event_log.h"
 #include "commands/govern/governor.h"
 #include "commands/govern/holds.h"
+#include "device/select.h"
 #include "results/status_view.h"
 
 static GovernFlags flags;

@@ -2,13 +2,13 @@
 
 #include "base/clock.h"
 #include "base/signals.h"
-#include "commands/govern/boinc/share.h"
 #include "commands/govern/advice.h"
+#include "commands/govern/boinc/share.h"
 #include "commands/govern/holds.h"
 #include "commands/govern/overdue.h"
 #include "commands/govern/shares.h"
-#include "sample/ticker.h"
 #include "render/style.h"
+#include "sample/ticker.h"
 
 static const double SAVE_EVERY_S = 300, WATCH_HOLD_EVERY_S = 1, POWER_EVERY_S = 1;
 

@@ -1,10 +1,10 @@
 #include "commands/govern/holds.h"
 
 #include "base/clock.h"
-#include "process/forked.h"
 #include "base/io.h"
 #include "base/signals.h"
 #include "base/sysfile.h"
+#include "process/forked.h"
 
 #include <sys/wait.h>
 #include <unistd.h>

@@ -1,10 +1,10 @@
 #include "commands/govern/observe.h"
 
 #include "base/clock.h"
-#include "process/proc.h"
 #include "commands/govern/boinc/share.h"
 #include "commands/govern/shares.h"
 #include "commands/govern/task_name.h"
+#include "process/proc.h"
 
 static const MetricSet ENERGY = METRIC_BIT(METRIC_POWER) | METRIC_BIT(METRIC_ENERGY);
 static const MetricSet MEMORY = METRIC_BIT(METRIC_MEM_USED) | METRIC_BIT(METRIC_MEM_TOTAL) |

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "commands/govern/boinc/host.h"
-#include "device/gpus.h"
 #include "commands/govern/scene.h"
 #include "commands/govern/xdf.h"
+#include "device/gpus.h"
 #include "sample/energy.h"
 
 typedef struct {

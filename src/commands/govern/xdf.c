@@ -1,8 +1,8 @@
 #include "commands/govern/xdf.h"
 
-#include "tabular/number_text.h"
 #include "base/sysfile.h"
 #include "commands/govern/scene.h"
+#include "tabular/number_text.h"
 
 #include <string.h>
 #include <unistd.h>

@@ -1,10 +1,10 @@
-#include "commands/monitor/monitor.h"
 #include "cli/command.h"
-#include "device/select.h"
+#include "commands/monitor/monitor.h"
 #include "commands/monitor/node_logs.h"
+#include "device/select.h"
 #include "render/style.h"
-#include "slurm/allocation.h"
 #include "results/status_view.h"
+#include "slurm/allocation.h"
 
 #include <unistd.h>
 

@@ -3,9 +3,9 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/signals.h"
-#include "sample/ticker.h"
 #include "render/style.h"
 #include "results/status_view.h"
+#include "sample/ticker.h"
 
 /* The first row's CPU use is over this time. */
 static const double LEAD_IN_S = 0.1;

@@ -1,8 +1,8 @@
 /* Records for a set time, or for as long as a command runs. */
 #pragma once
 
-#include "process/job.h"
 #include "commands/monitor/recorder.h"
+#include "process/job.h"
 #include "render/json.h"
 
 #define MONITOR_SHORTEST_INTERVAL_S 0.01

@@ -1,10 +1,10 @@
 #include "commands/monitor/node_logs.h"
 
 #include "base/clock.h"
-#include "process/proc.h"
 #include "base/signals.h"
-#include "device/select.h"
 #include "commands/monitor/monitor.h"
+#include "device/select.h"
+#include "process/proc.h"
 #include "render/style.h"
 #include "slurm/agents.h"
 

@@ -1,8 +1,8 @@
 /* A log on each node of an allocation. */
 #pragma once
 
-#include "process/job.h"
 #include "device/gpus.h"
+#include "process/job.h"
 #include "render/json.h"
 
 /* As monitor_run, with an agent on each node. `result` is {"nodes": [...]}, each with its "name"

@@ -1,10 +1,10 @@
 #include "commands/monitor/recorder.h"
 
 #include "base/clock.h"
-#include "tabular/csv_writer.h"
 #include "base/io.h"
-#include "process/proc.h"
 #include "job/accumulator.h"
+#include "process/proc.h"
+#include "tabular/csv_writer.h"
 
 #include <time.h>
 

@@ -1,7 +1,7 @@
 #include "commands/nodes/nodes_view.h"
 
-#include "tabular/csv_writer.h"
 #include "base/text.h"
+#include "tabular/csv_writer.h"
 
 #include <string.h>
 

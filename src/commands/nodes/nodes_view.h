@@ -1,8 +1,8 @@
 /* A cluster's inventory as a table, as JSON, and as nodeinfo.sh's CSV. */
 #pragma once
 
-#include "render/table.h"
 #include "commands/nodes/inventory_groups.h"
+#include "render/table.h"
 
 /* What to show beside the hardware. JSON always has all of it. */
 typedef struct {

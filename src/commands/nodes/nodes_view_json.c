@@ -1,7 +1,7 @@
 /* Groups and nodes are written one at a time, a line each: a tree of them all would be too big. */
-#include "render/json.h"
 #include "commands/nodes/gres.h"
 #include "commands/nodes/nodes_view.h"
+#include "render/json.h"
 
 static json_t *gpu_json(const NodeGpu *gpu)
 {

@@ -1,7 +1,7 @@
 /* A whole document would take gigabytes as a tree. So the outer object and its list of nodes are
  * walked here, and Jansson parses one value at a time. */
-#include "render/json.h"
 #include "commands/nodes/scontrol_input.h"
+#include "render/json.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
-#include "results/report.h"
 #include "cli/meter_flags.h"
 #include "render/style.h"
+#include "results/report.h"
 #include "store/merge.h"
 
 static ReportOptions options;

@@ -1,7 +1,7 @@
 #include "cli/command.h"
-#include "device/select.h"
-#include "control/recovery.h"
 #include "commands/govern/undo.h"
+#include "control/recovery.h"
+#include "device/select.h"
 
 static char *slurm_job;
 

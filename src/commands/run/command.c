@@ -35,16 +35,17 @@ static int run_run(const Invocation *call, GError **error)
     if (!call->args[0])
         return error_usage(error, "run needs a command, as in 'gpugauge run -- ./job'");
 
-    g_autoptr(Lab) lab = control_flags_open_lab(
-        call, (LabNeeds){settings_knobs(&settings), false, false, &settings, &terms, store_path},
+    g_autoptr(Experiment) experiment = control_flags_open_experiment(
+        call,
+        (ExperimentNeeds){settings_knobs(&settings), false, false, &settings, &terms, store_path},
         error);
     JobSpec job = command_job(call, call->json, no_wait);
     g_autoptr(Series) series =
-        lab ? repeat_run(lab, &job, &settings, warmups, repeats, error) : NULL;
+        experiment ? repeat_run(experiment, &job, &settings, warmups, repeats, error) : NULL;
     if (!series)
         return ERROR_FAILED;
-    control_flags_tell_saved(lab, store_path);
-    g_autofree char *held = lab->hold ? settings_text(&settings) : NULL;
+    control_flags_tell_saved(experiment, store_path);
+    g_autofree char *held = experiment->session ? settings_text(&settings) : NULL;
     context.held = held;
     context.settings = settings.value;
     if (call->json)

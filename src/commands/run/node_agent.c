@@ -1,7 +1,7 @@
 #include "cli/command.h"
+#include "commands/monitor/node_logs.h"
 #include "experiment/node_runs.h"
 #include "logs/log_format.h"
-#include "commands/monitor/node_logs.h"
 #include "render/style.h"
 
 static char *log_path, *duration_text, *interval_text, *fields_text;
@@ -26,8 +26,8 @@ static int run_agent(const Invocation *call, GError **error)
     if (log_path)
         return !node_logs_serve(gpus, log_path, duration_s, interval_s, fields, style_message,
                                 error);
-    g_autoptr(Rig) rig = rig_new(gpus, NULL, call->meters, NULL, error);
-    return !node_runs_serve(gpus, rig, style_message, error);
+    g_autoptr(SensorSet) sensors = sensor_set_new(gpus, NULL, call->meters, NULL, error);
+    return !node_runs_serve(gpus, sensors, style_message, error);
 }
 
 /* It has no summary, and so is not listed: run and monitor start it through srun. */

@@ -1,8 +1,8 @@
 #include "commands/serve/dcgm.h"
 
+#include "commands/serve/page.h"
 #include "device/backend.h"
 #include "device/throttle.h"
-#include "commands/serve/page.h"
 
 #include <string.h>
 

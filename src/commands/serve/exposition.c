@@ -1,9 +1,9 @@
 #include "commands/serve/exposition.h"
 
-#include "device/throttle.h"
 #include "commands/serve/dcgm.h"
 #include "commands/serve/occupants.h"
 #include "commands/serve/page.h"
+#include "device/throttle.h"
 
 typedef struct {
     const char *ours, *suffix;

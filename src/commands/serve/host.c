@@ -1,8 +1,8 @@
 #include "commands/serve/host.h"
 
 #include "base/clock.h"
-#include "sample/energy.h"
 #include "job/accumulator.h"
+#include "sample/energy.h"
 
 struct Host {
     Meters *meters;

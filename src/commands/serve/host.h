@@ -1,8 +1,8 @@
 /* The host's meters as counters: those that give only power are integrated. */
 #pragma once
 
-#include "device/meter.h"
 #include "commands/serve/snapshot.h"
+#include "device/meter.h"
 
 typedef struct Host Host;
 

@@ -1,7 +1,7 @@
 #include "cli/program.h"
-#include "render/style.h"
 #include "commands/serve/listener.h"
 #include "commands/serve/serve.h"
+#include "render/style.h"
 
 /* The longest keeps the host's meters from wrapping unseen. */
 static const double SHORTEST_INTERVAL_S = 0.1, LONGEST_INTERVAL_S = METER_LONGEST_STEP_S / 2;

@@ -50,7 +50,7 @@ void scout_free(Scout *scout)
 {
     /* A worker may still write to it. */
     static GSList *abandoned;
-    if (crew_is_busy())
+    if (worker_pool_is_busy())
         abandoned = g_slist_prepend(abandoned, scout);
     else
         g_free(scout);
@@ -62,12 +62,12 @@ bool scout_sees_more(Scout *scout, const Gpus *gpus)
     for (guint i = 0; i < scout->count; i++) {
         Look *look = &scout->looks[i];
         const Vendor *vendor = gpus->vendors->pdata[i];
-        TaskState state = crew_collect(&look->task);
+        TaskState state = worker_pool_collect(&look->task);
         more |= state == TASK_DONE && look->gpu_count > vendor->driver.gpu_count;
         /* NVML counts its GPUs once. The kernel's drivers take up one card after another. */
         bool complete = look->backend == &NVML_BACKEND && vendor->driver.gpu_count > 0;
         if (due && state == TASK_IDLE && !complete)
-            crew_start((Task *[]){&look->task}, 1);
+            worker_pool_start((Task *[]){&look->task}, 1);
     }
     if (due || more) {
         scout->pause_s = more ? FIRST_PAUSE_S : MIN(scout->pause_s * PAUSE_GROWTH, LONGEST_PAUSE_S);

@@ -1,11 +1,11 @@
 #include "commands/serve/sampler.h"
 
 #include "base/clock.h"
-#include "process/proc.h"
-#include "device/select.h"
 #include "commands/serve/host.h"
 #include "commands/serve/rescan.h"
 #include "commands/serve/tracker.h"
+#include "device/select.h"
+#include "process/proc.h"
 
 static const double LONGEST_WAIT_S = 1;
 

@@ -2,8 +2,8 @@
  * later. */
 #pragma once
 
-#include "device/meter.h"
 #include "commands/serve/snapshot.h"
+#include "device/meter.h"
 
 typedef struct {
     const char *sysroot;

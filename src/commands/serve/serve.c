@@ -3,9 +3,9 @@
 #include "base/clock.h"
 #include "base/replace.h"
 #include "base/signals.h"
-#include "sample/ticker.h"
 #include "commands/serve/listener.h"
 #include "commands/serve/server.h"
+#include "sample/ticker.h"
 
 #include <stdio.h>
 #include <stdlib.h>

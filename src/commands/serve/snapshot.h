@@ -1,8 +1,8 @@
 /* All that one page of metrics says. Plain values: no device behind them. */
 #pragma once
 
-#include "process/process_home.h"
 #include "device/reading.h"
+#include "process/process_home.h"
 
 /* A process on a GPU. Text that is not known is "". */
 typedef struct {

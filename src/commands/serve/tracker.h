@@ -1,9 +1,9 @@
 /* Follows one GPU: its energy, and its last whole reading for as long as that is fresh. */
 #pragma once
 
+#include "commands/serve/snapshot.h"
 #include "device/gpus.h"
 #include "sample/energy.h"
-#include "commands/serve/snapshot.h"
 
 typedef struct {
     const Gpu *gpu;

@@ -1,9 +1,9 @@
 #include "cli/meter_flags.h"
-#include "render/html.h"
-#include "render/style.h"
 #include "commands/study/study_page.h"
 #include "commands/study/study_store.h"
 #include "commands/study/study_view.h"
+#include "render/html.h"
+#include "render/style.h"
 
 static StudyOptions options;
 static char *store_path, *html_path;

@@ -1,8 +1,8 @@
 #include "commands/study/gpu_log.h"
 
-#include "tabular/database.h"
 #include "logs/log_cells.h"
 #include "logs/log_set.h"
+#include "tabular/database.h"
 
 enum { MOST_OPEN = 32 };
 

@@ -2,9 +2,9 @@
  * stand for all the job's nodes. */
 #pragma once
 
+#include "commands/study/jobs.h"
 #include "logs/timeline.h"
 #include "optimize/stats.h"
-#include "commands/study/jobs.h"
 
 /* The GPUs of one node. */
 typedef struct {

@@ -1,7 +1,7 @@
 #include "commands/study/program_log.h"
 
-#include "tabular/csv_reader.h"
 #include "commands/study/notes.h"
+#include "tabular/csv_reader.h"
 
 static const double MFLOP_PER_TFLOP = 1e6;
 
@@ -60,13 +60,13 @@ bool program_log_read(const char *path, const StudyRequest *request, double *met
     bool is_grid = study_request_is_grid(request);
     GridLines found = {0};
     GError *failure = NULL;
-    figures_forget(request->figures);
+    user_metrics_forget(request->figures);
     for (CsvLine line; csv_reader_next(reader, &line, &failure);) {
         g_autofree char *text = g_utf8_make_valid(line.text.at, (gssize)line.text.length);
         if (is_grid)
             read_grid_line(text, &found);
         else
-            figures_read_line(text, request->figures);
+            user_metrics_read_line(text, request->figures);
     }
     if (failure) {
         g_propagate_error(error, failure);
@@ -77,7 +77,7 @@ bool program_log_read(const char *path, const StudyRequest *request, double *met
         return false;
     for (size_t i = 0; i < request->metric_count; i++) {
         if (!is_grid)
-            metrics[i] = ((const Figure *)request->figures->all->pdata[i])->value;
+            metrics[i] = ((const UserMetric *)request->figures->all->pdata[i])->value;
         if (!(metrics[i] > 0))
             return error_fail(error, "%s is ill-formed: it gives no number above zero for %s", path,
                               request->metric_names[i]);

@@ -5,7 +5,7 @@
 
 static bool parse_metrics(const StudyOptions *options, StudyRequest *request, GError **error)
 {
-    if (!(request->figures = figures_new(options->metrics, error)))
+    if (!(request->figures = user_metrics_new(options->metrics, error)))
         return false;
     const GPtrArray *own = request->figures->all;
     if (own->len > STUDY_METRIC_LIMIT)
@@ -15,7 +15,7 @@ static bool parse_metrics(const StudyOptions *options, StudyRequest *request, GE
     request->metric_names[1] = "DhopEO";
     request->metric_count = own->len ?: 2;
     for (guint i = 0; i < own->len; i++)
-        request->metric_names[i] = ((const Figure *)own->pdata[i])->name;
+        request->metric_names[i] = ((const UserMetric *)own->pdata[i])->name;
 
     while (options->work &&
            g_ascii_strcasecmp(options->work, request->metric_names[request->work_metric]) != 0)
@@ -66,5 +66,5 @@ bool study_request_parse(const StudyOptions *options, char **args, StudyRequest 
 void study_request_clear(StudyRequest *request)
 {
     meter_log_query_clear(&request->meter);
-    g_clear_pointer(&request->figures, figures_free);
+    g_clear_pointer(&request->figures, user_metrics_free);
 }

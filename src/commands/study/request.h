@@ -1,9 +1,9 @@
 /* What the user asks of a study. */
 #pragma once
 
+#include "job/user_metric.h"
 #include "logs/log_sample.h"
 #include "logs/meter_log.h"
-#include "job/user_metric.h"
 
 enum { STUDY_METRIC_LIMIT = 16 };
 
@@ -24,7 +24,7 @@ typedef struct {
     double interval_s;      /* of GPU logs, or NAN */
     unsigned gpus_per_node; /* for logs that do not tell their GPUs apart, or 0 */
 
-    Figures *figures; /* the user's metrics; none means Grid's two */
+    UserMetrics *figures; /* the user's metrics; none means Grid's two */
     const char *metric_names[STUDY_METRIC_LIMIT];
     size_t metric_count;
     size_t work_metric;    /* the one that measures work */

@@ -2,8 +2,8 @@
  * racks' meters, the jobs' GPU logs and their programs' logs. The result is plain data. */
 #pragma once
 
-#include "optimize/stats.h"
 #include "commands/study/request.h"
+#include "optimize/stats.h"
 
 typedef enum { STUDY_RACKS, STUDY_GPUS, STUDY_SCOPE_COUNT } StudyScope;
 

@@ -1,9 +1,9 @@
 #include "commands/study/study_page.h"
 
-#include "render/html.h"
-#include "render/table.h"
 #include "commands/study/notes.h"
 #include "commands/study/verdict.h"
+#include "render/html.h"
+#include "render/table.h"
 #include "results/cost_charts.h"
 
 static const char *const SCOPES[STUDY_SCOPE_COUNT] = {"Racks", "GPUs"};

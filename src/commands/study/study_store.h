@@ -4,7 +4,7 @@
  * time and energy that its limit needs for the work of the reference's window. */
 #pragma once
 
-#include "store/store.h"
 #include "commands/study/study.h"
+#include "store/store.h"
 
 bool study_store(const Study *study, const char *path, gint64 *id, GError **error);

@@ -1,8 +1,8 @@
 #include "commands/study/study_view.h"
 
-#include "render/style.h"
 #include "commands/study/notes.h"
 #include "commands/study/verdict.h"
+#include "render/style.h"
 #include "results/stats_view.h"
 
 static const char *const SCOPE_KEYS[STUDY_SCOPE_COUNT] = {"racks", "gpus"};

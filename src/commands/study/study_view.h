@@ -1,8 +1,8 @@
 /* A study as text and as JSON, which docs/study.md describes. */
 #pragma once
 
-#include "render/json.h"
 #include "commands/study/study.h"
+#include "render/json.h"
 
 /* Every line but the rows begins with '#', so that gnuplot reads the rows alone. */
 void study_view_print(const Study *study, FILE *out);

@@ -7,7 +7,7 @@ static const double USUAL_LIMITS_PCT[] = {5, 10, INFINITY}, HEADLINE_LIMIT_PCT =
 
 static void choose(Study *study, StudyScope scope, const Cost *costs, double limit_pct)
 {
-    gssize best = front_best(costs, study->rows->len, 1 / study->reference->work_per_s, limit_pct);
+    gssize best = pareto_best(costs, study->rows->len, 1 / study->reference->work_per_s, limit_pct);
     const StudyRow *row = &g_array_index(study->rows, StudyRow, best);
     double year_kwh = study->reference->cost[scope].power_w * SECONDS_PER_YEAR / JOULES_PER_KWH;
     double saved_kwh = year_kwh * row->cost[scope].saved_pct / 100;
@@ -25,7 +25,7 @@ static void weigh(Study *study, StudyScope scope)
     g_autofree bool *on_front = g_new(bool, count);
     for (guint i = 0; i < count; i++)
         costs[i] = (Cost){1 / rows[i].work_per_s, rows[i].cost[scope].power_w / rows[i].work_per_s};
-    front_find(costs, count, on_front);
+    pareto_find(costs, count, on_front);
     for (guint i = 0; i < count; i++) {
         rows[i].slowdown_pct = 100 * (study->reference->work_per_s / rows[i].work_per_s - 1);
         rows[i].cost[scope] = (StudyCost){rows[i].cost[scope].power_w, costs[i].energy_j,

@@ -34,8 +34,8 @@ static bool changes_gpus(void)
     return !slurm_flag && (flags.clocks || flags.caps || control_flags_hold_any());
 }
 
-static Lab *run_on_cluster(const Invocation *call, const Sweep *sweep, unsigned *failures,
-                           GError **error)
+static Experiment *run_on_cluster(const Invocation *call, const Sweep *sweep, unsigned *failures,
+                                  GError **error)
 {
     const char *const OURS[] = {"store", "html", "fresh", "detach", "dry-run", NULL};
     g_auto(GStrv) task_flags = command_respell(call, OPTIONS, OURS);
@@ -47,12 +47,14 @@ static Lab *run_on_cluster(const Invocation *call, const Sweep *sweep, unsigned 
     return NULL;
 }
 
-static Lab *run_here(const Invocation *call, Sweep *sweep, const Terms *terms, unsigned *failures,
-                     GError **error)
+static Experiment *run_here(const Invocation *call, Sweep *sweep, const Terms *terms,
+                            unsigned *failures, GError **error)
 {
-    LabNeeds needs = {sweep_knobs(sweep), false, true, &sweep->fixed, terms, store_path};
-    g_autoptr(Lab) lab = control_flags_open_lab(call, needs, error);
-    return lab && sweep_run(sweep, lab, failures, error) ? g_steal_pointer(&lab) : NULL;
+    ExperimentNeeds needs = {sweep_knobs(sweep), false, true, &sweep->fixed, terms, store_path};
+    g_autoptr(Experiment) experiment = control_flags_open_experiment(call, needs, error);
+    return experiment && sweep_run(sweep, experiment, failures, error)
+               ? g_steal_pointer(&experiment)
+               : NULL;
 }
 
 static int run_sweep(const Invocation *call, GError **error)
@@ -71,14 +73,14 @@ static int run_sweep(const Invocation *call, GError **error)
     if (!sweep)
         return ERROR_USAGE;
     unsigned failures = 0;
-    g_autoptr(Lab) lab = slurm_flag ? run_on_cluster(call, sweep, &failures, error)
-                                    : run_here(call, sweep, &terms, &failures, error);
-    if (!lab || (detach && !call->json))
+    g_autoptr(Experiment) experiment = slurm_flag ? run_on_cluster(call, sweep, &failures, error)
+                                                  : run_here(call, sweep, &terms, &failures, error);
+    if (!experiment || (detach && !call->json))
         return 0;
     if (!detach)
-        control_flags_tell_saved(lab, store_path);
-    if (!report_experiment(lab->store, lab->experiment, call->json, stdout, error) ||
-        !report_save_html(lab->store, lab->experiment, html_path, error))
+        control_flags_tell_saved(experiment, store_path);
+    if (!report_experiment(experiment->store, experiment->id, call->json, stdout, error) ||
+        !report_save_html(experiment->store, experiment->id, html_path, error))
         return ERROR_FAILED;
     if (failures > 0)
         return error_fail(error, "%u of the measurements failed or did not hold their setting",

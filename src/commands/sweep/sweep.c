@@ -7,7 +7,7 @@ enum { NOT_HELD_LIMIT = 3 };
 
 typedef struct {
     Sweep *sweep;
-    Lab *lab;
+    Experiment *experiment;
     Usage *usages; /* per set of parameters, which may choose the GPUs */
     GArray *turns; /* of Turn */
     unsigned failures;
@@ -86,14 +86,14 @@ static RunSpec spec_of(const Sweep *sweep, guint set)
     return spec;
 }
 
-static bool fit_axis(const Lab *lab, Axis *axis, Knob knob, GError **error)
+static bool fit_axis(const Experiment *experiment, Axis *axis, Knob knob, GError **error)
 {
-    if (!lab->hold || !hold_first(lab->hold) || !axis_is_set(axis))
+    if (!experiment->session || !session_first(experiment->session) || !axis_is_set(axis))
         return true;
-    g_autoptr(GPtrArray) grips = hold_grips(lab->hold);
-    KnobState common = hold_first(lab->hold)->found[knob];
-    for (guint i = 1; i < grips->len; i++) {
-        const KnobState *state = &((const Grip *)grips->pdata[i])->found[knob];
+    g_autoptr(GPtrArray) controls = session_controls(experiment->session);
+    KnobState common = session_first(experiment->session)->found[knob];
+    for (guint i = 1; i < controls->len; i++) {
+        const KnobState *state = &((const GpuControl *)controls->pdata[i])->found[knob];
         common.now.high = fmin(common.now.high, state->now.high);
         common.least = fmax(common.least, state->least);
     }
@@ -101,21 +101,21 @@ static bool fit_axis(const Lab *lab, Axis *axis, Knob knob, GError **error)
     unsigned moved = 0;
     for (guint i = 0; i < axis->values->len; i++) {
         double *value = &g_array_index(axis->values, double, i), wanted = *value;
-        if (!lab_snap(lab, knob, value, error))
+        if (!experiment_snap(experiment, knob, value, error))
             return false;
         moved += known(wanted) && *value != wanted;
     }
     if (moved)
-        lab->notify("%u of the values for the %s moved to the nearest that the GPU can take", moved,
-                    KNOBS[knob].title);
+        experiment->notify("%u of the values for the %s moved to the nearest that the GPU can take",
+                           moved, KNOBS[knob].title);
     return true;
 }
 
-static bool fit_to_gpu(Sweep *sweep, const Lab *lab, GError **error)
+static bool fit_to_gpu(Sweep *sweep, const Experiment *experiment, GError **error)
 {
-    if (!fit_axis(lab, &sweep->clocks, KNOB_CLOCK, error) ||
-        !fit_axis(lab, &sweep->caps, KNOB_POWER_CAP, error) ||
-        !lab_snap(lab, KNOB_MEM_CLOCK, &sweep->fixed.value[KNOB_MEM_CLOCK], error))
+    if (!fit_axis(experiment, &sweep->clocks, KNOB_CLOCK, error) ||
+        !fit_axis(experiment, &sweep->caps, KNOB_POWER_CAP, error) ||
+        !experiment_snap(experiment, KNOB_MEM_CLOCK, &sweep->fixed.value[KNOB_MEM_CLOCK], error))
         return false;
     axis_drop_repeats(&sweep->clocks);
     axis_drop_repeats(&sweep->caps);
@@ -130,7 +130,7 @@ static bool warm_up_set(Work *work, guint set, double *measurement_s, char **tro
 {
     RunSpec spec = spec_of(work->sweep, set);
     g_autoptr(GError) failure = NULL;
-    g_autoptr(Run) run = trial_warm_up(work->lab, &spec, &work->usages[set], &failure);
+    g_autoptr(Run) run = trial_warm_up(work->experiment, &spec, &work->usages[set], &failure);
     if (!run && (work->sweep->commands->len == 1 || !trial_is_of_one_place(failure))) {
         g_propagate_error(error, g_steal_pointer(&failure));
         return false;
@@ -141,34 +141,37 @@ static bool warm_up_set(Work *work, guint set, double *measurement_s, char **tro
         return false;
     }
     *measurement_s = trial_measurement_s(&spec, run);
-    return !work->lab->hold || hold_adopt(work->lab->hold, &work->usages[set], true, error);
+    return !work->experiment->session ||
+           session_adopt(work->experiment->session, &work->usages[set], true, error);
 }
 
 /* One warm-up will do, unless it fails to show what must be known, or parameters could choose among
  * several GPUs. It gives the time of a measurement, if it has seen one. */
 static bool warm_up(Work *work, double *measurement_s, GError **error)
 {
-    Hold *hold = work->lab->hold;
-    if (!work->sweep->warm_up && (!hold || hold_is_ready(hold)))
+    ControlSession *session = work->experiment->session;
+    if (!work->sweep->warm_up && (!session || session_is_ready(session)))
         return true;
-    work->lab->notify("warming up%s", hold ? ", with the GPUs untouched" : "");
+    work->experiment->notify("warming up%s", session ? ", with the GPUs untouched" : "");
     g_autofree char *trouble = NULL;
     for (guint set = 0; set < work->sweep->commands->len; set++) {
         if (!warm_up_set(work, set, measurement_s, &trouble, error) && *error)
             return false;
-        if (!hold || (work->lab->rig->visible->len == 1 && hold_is_ready(hold)))
+        if (!session || (work->experiment->sensors->visible->len == 1 && session_is_ready(session)))
             return true;
     }
-    return hold_is_ready(hold) || error_fail(error, "the warm-up %s", trouble);
+    return session_is_ready(session) || error_fail(error, "the warm-up %s", trouble);
 }
 
 /* Runs "as found" under another cap would not be comparable. */
-static void append_caps_found(GString *plan, const Lab *lab)
+static void append_caps_found(GString *plan, const Experiment *experiment)
 {
-    gpus_read_surely(lab->rig->visible, METRIC_BIT(METRIC_POWER_CAP));
-    g_autoptr(GPtrArray) grips = lab->hold ? hold_grips(lab->hold) : NULL;
-    for (guint i = 0; i < (grips ?: lab->rig->visible)->len; i++) {
-        const Gpu *gpu = grips ? ((const Grip *)grips->pdata[i])->gpu : lab->rig->visible->pdata[i];
+    gpus_read_surely(experiment->sensors->visible, METRIC_BIT(METRIC_POWER_CAP));
+    g_autoptr(GPtrArray) controls =
+        experiment->session ? session_controls(experiment->session) : NULL;
+    for (guint i = 0; i < (controls ?: experiment->sensors->visible)->len; i++) {
+        const Gpu *gpu = controls ? ((const GpuControl *)controls->pdata[i])->gpu
+                                  : experiment->sensors->visible->pdata[i];
         g_string_append_printf(plan, ", found %s",
                                units_fixed(gpu->reading.value[METRIC_POWER_CAP], 0, "W").text);
     }
@@ -187,10 +190,10 @@ static void append_axis(GString *plan, const char *title, const Axis *axis)
 static bool begin(Work *work, bool *resumed, GError **error)
 {
     const Sweep *sweep = work->sweep;
-    g_autofree char *common = trial_plan(work->lab, &sweep->run, &sweep->fixed);
+    g_autofree char *common = trial_plan(work->experiment, &sweep->run, &sweep->fixed);
     g_autoptr(GString) plan = g_string_new(common);
     g_string_append_printf(plan, ", runs %u", sweep->repeats);
-    append_caps_found(plan, work->lab);
+    append_caps_found(plan, work->experiment);
     append_axis(plan, "clocks", &sweep->clocks);
     append_axis(plan, "caps", &sweep->caps);
     for (guint i = 0; i < sweep->param_sets->len; i++)
@@ -203,25 +206,25 @@ static bool begin(Work *work, bool *resumed, GError **error)
                      point_count(sweep) * sweep->repeats,
                      !sweep->fresh,
                      false};
-    return keeper_begin(work->lab, &intent, resumed, error);
+    return experiment_begin(work->experiment, &intent, resumed, error);
 }
 
 static bool list_turns(Work *work, bool resumed, GError **error)
 {
-    const Lab *lab = work->lab;
+    const Experiment *experiment = work->experiment;
     unsigned points = (unsigned)point_count(work->sweep);
     /* That is the machine's fault and not the point's, and it may have been cured since. */
-    if (resumed && !store_forget_not_held(lab->store, lab->experiment, error))
+    if (resumed && !store_forget_not_held(experiment->store, experiment->id, error))
         return false;
     for (unsigned block = 0; block < work->sweep->repeats; block++) {
         g_autofree unsigned *order = plan_shuffle(points, g_random_int());
         for (unsigned i = 0; i < points; i++) {
             Turn turn = {work->sweep->first_block + block, order[i]};
             Place place = place_of(work->sweep, turn);
-            Point point = keeper_point(&place);
+            Point point = place_point(&place);
             int outcome = -1;
-            if (resumed &&
-                !store_find_run(lab->store, lab->experiment, &point, turn.block, &outcome, error))
+            if (resumed && !store_find_run(experiment->store, experiment->id, &point, turn.block,
+                                           &outcome, error))
                 return false;
             if (outcome < 0)
                 g_array_append_val(work->turns, turn);
@@ -230,9 +233,9 @@ static bool list_turns(Work *work, bool resumed, GError **error)
     }
     unsigned planned = points * work->sweep->repeats;
     if (resumed)
-        lab->notify("resuming sweep %" G_GINT64_FORMAT
-                    ": %u of %u measurements are done; --fresh starts anew",
-                    lab->experiment, planned - work->turns->len, planned);
+        experiment->notify("resuming sweep %" G_GINT64_FORMAT
+                           ": %u of %u measurements are done; --fresh starts anew",
+                           experiment->id, planned - work->turns->len, planned);
     return true;
 }
 
@@ -248,8 +251,8 @@ static bool take_turns(Work *work, double measurement_s, GError **error)
         Place place = place_of(sweep, turn);
         RunSpec spec = spec_of(sweep, set);
         Outcome outcome;
-        g_autoptr(Run) run =
-            trial_measure(work->lab, &spec, &place, &work->usages[set], &outcome, &progress, error);
+        g_autoptr(Run) run = trial_measure(work->experiment, &spec, &place, &work->usages[set],
+                                           &outcome, &progress, error);
         if (*error)
             return false;
         work->failures += outcome != OUTCOME_OK;
@@ -264,7 +267,8 @@ static bool take_turns(Work *work, double measurement_s, GError **error)
 
 static char *hash_if_task(const Sweep *sweep)
 {
-    return sweep->is_task ? keeper_hash_programs(&(Intent){.expansions = sweep->commands}) : NULL;
+    return sweep->is_task ? experiment_hash_programs(&(Intent){.expansions = sweep->commands})
+                          : NULL;
 }
 
 /* Nobody watches a task, and once it is finished its block is merged as one program's. */
@@ -275,7 +279,7 @@ static bool take_turns_of_one_program(Work *work, double measurement_s, GError *
         return false;
     g_autofree char *after = hash_if_task(work->sweep);
     return !g_strcmp0(before, after) ||
-           (store_forget_program(work->lab->store, work->lab->experiment, error) &&
+           (store_forget_program(work->experiment->store, work->experiment->id, error) &&
             error_fail(error, "the program changed while the block ran, so the block is void"));
 }
 
@@ -283,27 +287,29 @@ static bool work_through(Work *work, GError **error)
 {
     double measurement_s = NAN;
     bool resumed;
-    return fit_to_gpu(work->sweep, work->lab, error) && warm_up(work, &measurement_s, error) &&
-           fit_to_gpu(work->sweep, work->lab, error) && begin(work, &resumed, error) &&
+    return fit_to_gpu(work->sweep, work->experiment, error) &&
+           warm_up(work, &measurement_s, error) &&
+           fit_to_gpu(work->sweep, work->experiment, error) && begin(work, &resumed, error) &&
            list_turns(work, resumed, error) &&
            take_turns_of_one_program(work, measurement_s, error) &&
-           keeper_finish_held(work->lab, &work->sweep->fixed, error) &&
-           lab_restore(work->lab, error);
+           experiment_finish_held(work->experiment, &work->sweep->fixed, error) &&
+           experiment_restore(work->experiment, error);
 }
 
-bool sweep_run(Sweep *sweep, Lab *lab, unsigned *failures, GError **error)
+bool sweep_run(Sweep *sweep, Experiment *experiment, unsigned *failures, GError **error)
 {
     guint sets = sweep->param_sets->len;
     g_autofree Usage *usages = g_new(Usage, sets);
     g_autoptr(GArray) turns = g_array_new(FALSE, FALSE, sizeof(Turn));
     for (guint i = 0; i < sets; i++)
-        usage_init(&usages[i], lab->rig);
-    Work work = {sweep, lab, usages, turns, 0};
+        usage_init(&usages[i], experiment->sensors);
+    Work work = {sweep, experiment, usages, turns, 0};
     bool done = work_through(&work, error);
     for (guint i = 0; i < sets; i++)
         usage_clear(&usages[i]);
-    if (!done && lab->experiment)
-        lab->notify("what has been measured is kept, and the same command line resumes the sweep");
+    if (!done && experiment->id)
+        experiment->notify(
+            "what has been measured is kept, and the same command line resumes the sweep");
     *failures = work.failures;
     return done;
 }

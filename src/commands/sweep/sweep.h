@@ -30,4 +30,4 @@ KnobSet sweep_knobs(const Sweep *sweep);
 
 /* Runs it, or what is left of it, into the lab's store, and restores the GPUs. `failures` counts
  * the measurements that are no data points, those from before it was resumed too. */
-bool sweep_run(Sweep *sweep, Lab *lab, unsigned *failures, GError **error);
+bool sweep_run(Sweep *sweep, Experiment *experiment, unsigned *failures, GError **error);

@@ -17,7 +17,7 @@ enum { FAILED_POLLS_LIMIT = 10, LOG_TAIL_BYTES = 4096 };
 typedef struct {
     const Sweep *sweep;
     const ArraySpec *spec;
-    Lab *lab;
+    Experiment *experiment;
     char *folder;
     BlockState *states; /* per block */
     bool *active;       /* per block */
@@ -73,15 +73,15 @@ static bool take_stock(Array *array, GError **error)
 {
     g_autofree char *text = sysfile_text("%s/jobs", array->folder);
     g_auto(GStrv) jobs = g_strsplit(text ?: "", "\n", -1);
-    Lab *lab = array->lab;
+    Experiment *experiment = array->experiment;
     if (text && !batch_find_active(jobs, array->active, array->sweep->repeats, error))
         return false;
-    if (merge_blocks(lab->store, lab->experiment, array->states, NULL))
+    if (merge_blocks(experiment->store, experiment->id, array->states, NULL))
         return true;
     for (unsigned block = 0; block < array->sweep->repeats; block++)
         if (!is_whole(array, block) && !array->active[block])
-            merge_set_aside_damaged(array->folder, block, lab->notify);
-    return merge_blocks(lab->store, lab->experiment, array->states, error);
+            merge_set_aside_damaged(array->folder, block, experiment->notify);
+    return merge_blocks(experiment->store, experiment->id, array->states, error);
 }
 
 static unsigned list_missing(const Array *array, bool *missing)
@@ -115,7 +115,7 @@ static bool submit(Array *array, GError **error)
 
 static bool poll_stock(Array *array, GError **error)
 {
-    g_auto(StoreLock) lock = store_lock(array->lab->store, error);
+    g_auto(StoreLock) lock = store_lock(array->experiment->store, error);
     return lock >= 0 && take_stock(array, error);
 }
 
@@ -191,15 +191,15 @@ static bool begin(Array *array, GError **error)
     Intent intent = {"sweep", sweep->run.job.argv, plan, sweep->commands,
                      NAN,     !sweep->fresh,       false};
     bool resumed;
-    if (!keeper_begin(array->lab, &intent, &resumed, error) ||
-        !(array->folder = merge_folder(array->lab->store, array->lab->experiment, error)))
+    if (!experiment_begin(array->experiment, &intent, &resumed, error) ||
+        !(array->folder = merge_folder(array->experiment->store, array->experiment->id, error)))
         return false;
     array->is_empty = !resumed;
     if (!folder_make(array->folder, error))
         return false;
     if (resumed)
         spec->notify("resuming sweep %" G_GINT64_FORMAT "; --fresh starts anew",
-                     array->lab->experiment);
+                     array->experiment->id);
     return put_file(array, "blocks", units_label("%u\n", sweep->repeats).text, error);
 }
 
@@ -212,13 +212,13 @@ static void discard(const Array *array)
     g_autofree char *parent = g_path_get_dirname(array->folder);
     rmdir(array->folder);
     rmdir(parent);
-    merge_discard(array->lab->store, array->lab->experiment);
+    merge_discard(array->experiment->store, array->experiment->id);
 }
 
 /* One submitter at a time, or each would find the same blocks missing. */
 static bool submit_missing(Array *array, GError **error)
 {
-    g_auto(StoreLock) lock = store_lock(array->lab->store, error);
+    g_auto(StoreLock) lock = store_lock(array->experiment->store, error);
     bool done =
         lock >= 0 && begin(array, error) && take_stock(array, error) && submit(array, error);
     if (array->is_empty)
@@ -233,19 +233,21 @@ static bool work_through(Array *array, GError **error)
         return false;
     spec->notify("%s'gpugauge report %" G_GINT64_FORMAT "' shows the blocks that are done",
                  spec->detach ? "" : "waiting; after Ctrl-C the tasks go on, and ",
-                 array->lab->experiment);
+                 array->experiment->id);
     return spec->detach || (follow(array, error) && check_whole(array, error));
 }
 
-Lab *sweep_array_run(const Sweep *sweep, const ArraySpec *spec, unsigned *failures, GError **error)
+Experiment *sweep_array_run(const Sweep *sweep, const ArraySpec *spec, unsigned *failures,
+                            GError **error)
 {
-    g_autoptr(Lab) lab = g_new(Lab, 1);
-    *lab = (Lab){.store = store_open(spec->store_path, true, error), .notify = spec->notify};
+    g_autoptr(Experiment) experiment = g_new(Experiment, 1);
+    *experiment =
+        (Experiment){.store = store_open(spec->store_path, true, error), .notify = spec->notify};
     g_autofree BlockState *states = g_new0(BlockState, sweep->repeats);
     g_autofree bool *active = g_new0(bool, sweep->repeats);
-    Array array = {sweep, spec, lab, NULL, states, active, false};
-    bool done = lab->store && work_through(&array, error) &&
-                merge_count_failures(lab->store, lab->experiment, failures, error);
+    Array array = {sweep, spec, experiment, NULL, states, active, false};
+    bool done = experiment->store && work_through(&array, error) &&
+                merge_count_failures(experiment->store, experiment->id, failures, error);
     g_free(array.folder);
-    return done ? g_steal_pointer(&lab) : NULL;
+    return done ? g_steal_pointer(&experiment) : NULL;
 }

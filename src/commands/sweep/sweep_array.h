@@ -17,4 +17,5 @@ char *sweep_array_script(const Sweep *sweep, const ArraySpec *spec, GError **err
 
 /* Submits the blocks that are neither whole nor under way. Unless detached it waits for them, and
  * fails if any is then missing. It gives a lab that has only the store and the experiment. */
-Lab *sweep_array_run(const Sweep *sweep, const ArraySpec *spec, unsigned *failures, GError **error);
+Experiment *sweep_array_run(const Sweep *sweep, const ArraySpec *spec, unsigned *failures,
+                            GError **error);

@@ -1,11 +1,11 @@
 #include "commands/top/live.h"
 
 #include "base/clock.h"
-#include "process/proc.h"
+#include "commands/top/process_info.h"
 #include "device/cpu.h"
+#include "process/proc.h"
 #include "sample/energy.h"
 #include "sample/ticker.h"
-#include "commands/top/process_info.h"
 
 #include <string.h>
 

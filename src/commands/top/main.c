@@ -1,12 +1,12 @@
 #include "base/bundle.h"
 #include "cli/program.h"
 #include "cli/shared_flags.h"
-#include "device/select.h"
-#include "render/style.h"
 #include "commands/top/live.h"
 #include "commands/top/replay.h"
 #include "commands/top/terminal.h"
 #include "commands/top/top.h"
+#include "device/select.h"
+#include "render/style.h"
 #include "results/status_view.h"
 
 static const double SHORTEST_INTERVAL_S = 0.05;

@@ -1,9 +1,9 @@
 #include "commands/top/process_info.h"
 
 #include "base/clock.h"
+#include "base/sysfile.h"
 #include "process/proc.h"
 #include "process/process_home.h"
-#include "base/sysfile.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -98,7 +98,7 @@ Census *census_new(const char *sysroot)
 /* Whether the worker is free. */
 static bool collect(Census *census)
 {
-    if (crew_collect(&census->task) == TASK_BUSY)
+    if (worker_pool_collect(&census->task) == TASK_BUSY)
         return false;
     for (guint i = 0; i < census->batch->len; i++) {
         Papers *papers = &g_array_index(census->batch, Papers, i);
@@ -166,8 +166,8 @@ void census_take(Census *census, const GPtrArray *gpus)
     }
     g_hash_table_foreach_remove(census->residents, has_left, &now_s);
     if (may_ask && census->batch->len > 0) {
-        crew_start((Task *[]){&census->task}, 1);
-        crew_wait(PATIENCE_S);
+        worker_pool_start((Task *[]){&census->task}, 1);
+        worker_pool_wait(PATIENCE_S);
         collect(census);
     }
 }

@@ -3,8 +3,8 @@
  * afar. */
 #pragma once
 
-#include "device/gpus.h"
 #include "commands/top/scene.h"
+#include "device/gpus.h"
 
 typedef struct Census Census;
 

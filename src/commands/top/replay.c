@@ -1,9 +1,9 @@
 #include "commands/top/replay.h"
 
 #include "base/clock.h"
+#include "logs/process_tally.h"
 #include "tabular/csv_reader.h"
 #include "tabular/number_text.h"
-#include "logs/process_tally.h"
 
 static const double SHORTEST_FRAME_S = 0.1, LONGEST_FRAME_S = 1, GAP_PLAYS_S = 3;
 

@@ -1,9 +1,9 @@
 #include "commands/top/replay_index.h"
 
+#include "commands/top/tempfile.h"
 #include "logs/log_set.h"
 #include "logs/spacing.h"
 #include "logs/timeline.h"
-#include "commands/top/tempfile.h"
 
 typedef struct {
     double first_s;

@@ -1,9 +1,9 @@
 #include "commands/top/terminal.h"
 
 #include "base/clock.h"
-#include "render/style.h"
 #include "commands/top/controls.h"
 #include "commands/top/tty_restore.h"
+#include "render/style.h"
 
 #define NCURSES_WIDECHAR 1
 #include <curses.h>

@@ -1,7 +1,7 @@
 #include "cli/control_flags.h"
+#include "commands/tune/tune_view.h"
 #include "render/style.h"
 #include "results/report.h"
-#include "commands/tune/tune_view.h"
 
 static TuneFlags flags;
 static char *store_path = STORE_DEFAULT_PATH, *html_path;
@@ -40,14 +40,15 @@ static int run_tune(const Invocation *call, GError **error)
         return ERROR_FAILED;
     JobSpec job = command_job(call, call->json, false);
     g_autoptr(Tune) tune = tune_new(&flags, &job, metric_flags, error);
-    g_autoptr(Lab) lab =
-        tune ? control_flags_open_lab(
-                   call, (LabNeeds){tune->knobs, !flags.knob, true, &none, &terms, store_path},
+    g_autoptr(Experiment) experiment =
+        tune ? control_flags_open_experiment(
+                   call,
+                   (ExperimentNeeds){tune->knobs, !flags.knob, true, &none, &terms, store_path},
                    error)
              : NULL;
-    if (!lab || !tune_run(tune, lab, error))
+    if (!experiment || !tune_run(tune, experiment, error))
         return ERROR_FAILED;
-    control_flags_tell_saved(lab, store_path);
+    control_flags_tell_saved(experiment, store_path);
     g_autofree char *shared = control_flags_as_typed(call);
     if (call->json)
         json_print(tune_view_json(tune, shared), stdout);
@@ -55,11 +56,11 @@ static int run_tune(const Invocation *call, GError **error)
         tune_view_print(tune, shared, flags.live ? stderr : stdout);
     bool is_told = call->json || !flags.live || !ferror(stderr);
     g_autoptr(GError) failure = NULL;
-    if (html_path && !lab->store)
+    if (html_path && !experiment->store)
         error_set(&failure, ERROR_FAILED, "%s is not written, since it is made from the store",
                   html_path);
     else
-        report_save_html(lab->store, lab->experiment, html_path, &failure);
+        report_save_html(experiment->store, experiment->id, html_path, &failure);
     if (failure)
         style_message("%s", failure->message);
     /* A live job's own status outweighs ours. */

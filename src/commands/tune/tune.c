@@ -84,24 +84,24 @@ void tune_free(Tune *tune)
     g_free(tune);
 }
 
-static bool has_energy(const Rig *rig)
+static bool has_energy(const SensorSet *sensors)
 {
-    for (guint i = 0; i < rig->visible->len; i++) {
-        const Reading *reading = &((const Gpu *)rig->visible->pdata[i])->reading;
+    for (guint i = 0; i < sensors->visible->len; i++) {
+        const Reading *reading = &((const Gpu *)sensors->visible->pdata[i])->reading;
         if (reading->state == GPU_ASLEEP || known(reading->value[METRIC_POWER]) ||
             known(reading->value[METRIC_ENERGY]))
             return true;
     }
-    return rig->meters->includes_gpus;
+    return sensors->meters->includes_gpus;
 }
 
-bool tune_run(Tune *tune, Lab *lab, GError **error)
+bool tune_run(Tune *tune, Experiment *experiment, GError **error)
 {
-    if (!has_energy(lab->rig))
+    if (!has_energy(experiment->sensors))
         return error_fail(error,
                           "the GPU's energy cannot be measured, so there is nothing to tune by");
     Settings none = settings_as_found();
-    g_autofree char *common = trial_plan(lab, &tune->run, &none);
+    g_autofree char *common = trial_plan(experiment, &tune->run, &none);
     g_autofree char *plan = g_strdup_printf("%s, max-slowdown %s, objective %s, base-power %g%s",
                                             common, units_fixed(tune->max_slowdown_pct, 2, "").text,
                                             tune->objective == SEARCH_EDP ? "edp" : "energy",
@@ -111,15 +111,16 @@ bool tune_run(Tune *tune, Lab *lab, GError **error)
                      .plan = plan,
                      .planned_runs = NAN,
                      .outlasts_store = true};
-    if (!keeper_begin(lab, &intent, NULL, error) ||
-        !(tune->progress ? tune_live : tune_repeated)(tune, lab, error))
+    if (!experiment_begin(experiment, &intent, NULL, error) ||
+        !(tune->progress ? tune_live : tune_repeated)(tune, experiment, error))
         return false;
     g_autofree char *conclusion = tune_view_conclusion(tune);
     g_autoptr(GError) failure = NULL;
     /* The result stands, and a job's own failure outweighs ours. */
-    if (!lab_restore(lab, &failure) || !keeper_finish(lab, conclusion, &failure))
-        lab->notify("%s", failure->message);
-    if (failure || lab->has_lost_store)
+    if (!experiment_restore(experiment, &failure) ||
+        !experiment_finish(experiment, conclusion, &failure))
+        experiment->notify("%s", failure->message);
+    if (failure || experiment->has_lost_store)
         tune->status = tune->status ?: ERROR_FAILED;
     return true;
 }

@@ -50,4 +50,4 @@ void tune_free(Tune *tune);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Tune, tune_free)
 
 /* Measures into the lab's store, and restores the GPUs. */
-bool tune_run(Tune *tune, Lab *lab, GError **error);
+bool tune_run(Tune *tune, Experiment *experiment, GError **error);

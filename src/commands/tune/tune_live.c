@@ -1,17 +1,17 @@
 /* Drives the live tuner. Whatever goes wrong here restores the GPUs and lets the job run on. */
 #include "base/clock.h"
 #include "base/signals.h"
-#include "optimize/live.h"
-#include "job/progress_parser.h"
 #include "commands/tune/tune_steps.h"
+#include "job/progress_parser.h"
+#include "optimize/live.h"
 
 static const double DOUBT_PATTERN_AFTER_S = 60;
 enum { SAMPLES_TO_JUDGE = 3 };
 
 typedef struct {
     Tune *tune;
-    Lab *lab;
-    Odometer *odometer;
+    Experiment *experiment;
+    ProgressParser *parser;
     Usage usage;
     Live *live; /* NULL until the job's GPUs and the knob are known */
     LiveOrder order;
@@ -24,28 +24,28 @@ typedef struct {
  */
 static bool counts_host(const Work *work)
 {
-    bool apart = !work->lab->rig->meters->includes_gpus;
+    bool apart = !work->experiment->sensors->meters->includes_gpus;
     for (guint i = 0; i < work->tune->gpus->len; i++)
         apart &= !((const Gpu *)work->tune->gpus->pdata[i])->info.includes_cpu;
-    return apart && work->lab->rig->meters->covers;
+    return apart && work->experiment->sensors->meters->covers;
 }
 
 /* Integrated power, since a counter's steps are too coarse for a window. */
 static double energy_so_far(const Work *work, const Sampling *sampling, double now_s)
 {
-    const Rig *rig = work->lab->rig;
+    const SensorSet *sensors = work->experiment->sensors;
     double joules = work->tune->base_power_w * (now_s - work->live_since_s);
-    for (guint i = 0; i < rig->gpus->len; i++) {
+    for (guint i = 0; i < sensors->gpus->len; i++) {
         const EnergyTrack *track = &sampling->gpus[i].track;
-        if (!g_ptr_array_find(work->tune->gpus, rig->gpus->pdata[i], NULL))
+        if (!g_ptr_array_find(work->tune->gpus, sensors->gpus->pdata[i], NULL))
             continue;
         if (track->integral_s > 0)
             joules += track->integral_j + track->last.power_w * (now_s - track->last.at_s);
         else
             joules += known(track->last.counter_j) ? track->counter_j : NAN;
     }
-    for (guint i = 0; counts_host(work) && i < rig->meters->all->len; i++)
-        if (((const Meter *)rig->meters->all->pdata[i])->counted)
+    for (guint i = 0; counts_host(work) && i < sensors->meters->all->len; i++)
+        if (((const Meter *)sensors->meters->all->pdata[i])->counted)
             joules += sampling->meters[i].track.counter_j;
     return joules;
 }
@@ -54,7 +54,7 @@ static bool start_tuner(Work *work, GError **error)
 {
     Tune *tune = work->tune;
     SearchGoal goal;
-    g_autoptr(GArray) settings = tune_choose(tune, work->lab, work->load_mhz, &goal, error);
+    g_autoptr(GArray) settings = tune_choose(tune, work->experiment, work->load_mhz, &goal, error);
     if (!settings)
         return false;
     LiveTiming timing = {tune->window_s, 0};
@@ -66,35 +66,37 @@ static bool start_tuner(Work *work, GError **error)
     work->last_call_s = work->live_since_s = clock_now_s();
     work->live = live_new(&goal, timing, work->live_since_s);
     work->order = (LiveOrder){SEARCH_BASELINE, LIVE_STARTING};
-    tune->covers = counts_host(work) ? units_label("GPU, %s", work->lab->rig->meters->covers)
-                                     : units_label("GPU");
+    tune->covers = counts_host(work)
+                       ? units_label("GPU, %s", work->experiment->sensors->meters->covers)
+                       : units_label("GPU");
     return true;
 }
 
 /* The job's own start is its untouched warm-up. */
 static bool prepare(Work *work, const Sampling *sampling, GError **error)
 {
-    Lab *lab = work->lab;
+    Experiment *experiment = work->experiment;
     if (!known(work->first_progress_s))
         return true;
-    for (guint i = 0; i < lab->rig->gpus->len; i++)
+    for (guint i = 0; i < experiment->sensors->gpus->len; i++)
         work->usage.gpus[i].evidence = sampling->gpus[i].run.evidence;
-    work->usage.how = attribution_decide(work->usage.gpus, lab->rig->gpus->len);
+    work->usage.how = attribution_decide(work->usage.gpus, experiment->sensors->gpus->len);
     work->load_mhz = NAN;
-    for (guint i = 0; i < lab->rig->gpus->len; i++)
+    for (guint i = 0; i < experiment->sensors->gpus->len; i++)
         if (work->usage.gpus[i].used)
             work->load_mhz = fmax(work->load_mhz, spread_max(&sampling->gpus[i].run.clock_mhz));
-    bool overdue = clock_now_s() > work->first_progress_s + GRIP_REACH_TOP_WITHIN_S;
+    bool overdue = clock_now_s() > work->first_progress_s + GPU_CONTROL_REACH_TOP_WITHIN_S;
     if (!known(work->load_mhz) || (work->usage.how == BY_DEFAULT && !overdue))
         return true;
-    if (!hold_adopt(lab->hold, &work->usage, false, error) &&
-        (overdue || (*error)->code != GRIP_NEEDS_STATEMENT))
+    if (!session_adopt(experiment->session, &work->usage, false, error) &&
+        (overdue || (*error)->code != GPU_CONTROL_NEEDS_STATEMENT))
         return false;
     g_clear_error(error);
-    bool awaits_top = work->tune->knobs & hold_first(lab->hold)->usable & KNOB_BIT(KNOB_CLOCK) &&
-                      !tune_can_use(lab, KNOB_CLOCK);
+    bool awaits_top =
+        work->tune->knobs & session_first(experiment->session)->usable & KNOB_BIT(KNOB_CLOCK) &&
+        !tune_can_use(experiment, KNOB_CLOCK);
     return (awaits_top && !overdue) ||
-           (hold_watch(lab->hold, sampling, error) && start_tuner(work, error));
+           (session_watch(experiment->session, sampling, error) && start_tuner(work, error));
 }
 
 static void announce(const Work *work, LiveOrder order)
@@ -104,13 +106,13 @@ static void announce(const Work *work, LiveOrder order)
     Settings settings = tune_settings(work->tune, order.setting);
     g_autofree char *text = settings_text(&settings);
     if (order.phase == LIVE_HOLDING)
-        work->lab->notify("holding the GPU %s%s", order.setting == SEARCH_BASELINE ? "" : "at ",
-                          text);
+        work->experiment->notify("holding the GPU %s%s",
+                                 order.setting == SEARCH_BASELINE ? "" : "at ", text);
     else
-        work->lab->notify("%s the %s",
-                          order.phase == LIVE_SEARCHING ? "searching for the best value of"
-                                                        : "confirming that value of",
-                          KNOBS[work->tune->knob].title);
+        work->experiment->notify("%s the %s",
+                                 order.phase == LIVE_SEARCHING ? "searching for the best value of"
+                                                               : "confirming that value of",
+                                 KNOBS[work->tune->knob].title);
 }
 
 static bool obey(Work *work, LiveOrder order, GError **error);
@@ -119,9 +121,10 @@ static bool reject(Work *work, const char *why, GError **error)
 {
     if (!work->has_held) {
         Settings untouched = settings_as_found();
-        if (!tune_drop_clock(work->tune, work->lab, why))
+        if (!tune_drop_clock(work->tune, work->experiment, why))
             return error_fail(error, "%s", why);
-        return hold_steer(work->lab->hold, &untouched, error) && start_tuner(work, error);
+        return session_steer(work->experiment->session, &untouched, error) &&
+               start_tuner(work, error);
     }
     work->last_call_s = clock_now_s();
     return obey(work, live_reject(work->live, work->last_call_s), error);
@@ -134,7 +137,7 @@ static bool obey(Work *work, LiveOrder order, GError **error)
     work->order = order;
     Settings settings = tune_settings(work->tune, order.setting);
     g_autoptr(GError) failure = NULL;
-    if (!changes || hold_steer(work->lab->hold, &settings, &failure))
+    if (!changes || session_steer(work->experiment->session, &settings, &failure))
         return true;
     if (order.setting != SEARCH_BASELINE &&
         (failure->code == ACTUATOR_REFUSED || failure->code == LEASE_NOT_HELD))
@@ -145,18 +148,18 @@ static bool obey(Work *work, LiveOrder order, GError **error)
 
 static bool check_setting(Work *work, GError **error)
 {
-    Hold *hold = work->lab->hold;
+    ControlSession *session = work->experiment->session;
     if (work->order.setting == SEARCH_BASELINE ||
-        hold_first(hold)->clock_mhz.count < SAMPLES_TO_JUDGE)
+        session_first(session)->clock_mhz.count < SAMPLES_TO_JUDGE)
         return true;
-    g_autofree char *complaint = hold_complaint(hold);
+    g_autofree char *complaint = session_complaint(session);
     work->has_held |= !complaint;
     return !complaint || reject(work, complaint, error);
 }
 
 static bool steer(Work *work, const Sampling *sampling, const GArray *milestones, GError **error)
 {
-    if (!hold_watch(work->lab->hold, sampling, error))
+    if (!session_watch(work->experiment->session, sampling, error))
         return false;
     if (!work->live)
         return prepare(work, sampling, error);
@@ -175,19 +178,19 @@ static bool steer(Work *work, const Sampling *sampling, const GArray *milestones
 static bool observe(void *data, const Sampling *sampling)
 {
     Work *work = data;
-    g_autoptr(GArray) milestones = odometer_take(work->odometer);
+    g_autoptr(GArray) milestones = progress_parser_take(work->parser);
     if (milestones->len > 0 && !known(work->first_progress_s))
         work->first_progress_s = clock_now_s();
-    if (clock_now_s() > work->doubt_at_s && odometer_doubt(work->odometer)) {
+    if (clock_now_s() > work->doubt_at_s && progress_parser_doubt(work->parser)) {
         work->doubt_at_s = INFINITY;
-        work->lab->notify("so far %s", odometer_doubt(work->odometer));
+        work->experiment->notify("so far %s", progress_parser_doubt(work->parser));
     }
     if (work->failure || steer(work, sampling, milestones, &work->failure))
         return true;
-    work->lab->notify("tuning has stopped, and the job runs on: %s", work->failure->message);
+    work->experiment->notify("tuning has stopped, and the job runs on: %s", work->failure->message);
     g_autoptr(GError) error = NULL;
-    if (!lab_restore(work->lab, &error))
-        work->lab->notify("%s", error->message);
+    if (!experiment_restore(work->experiment, &error))
+        work->experiment->notify("%s", error->message);
     return true;
 }
 
@@ -200,13 +203,13 @@ static void conclude(Work *work, const Run *run, const Totals *totals)
     else if (!work->live)
         tune->trouble = g_strdup(known(work->first_progress_s)
                                      ? "the job ended before it was seen at work on a GPU"
-                                     : odometer_doubt(work->odometer) ?: "the job ended at once");
+                                     : progress_parser_doubt(work->parser) ?: "the job ended at once");
     if (!work->live)
         return;
     LiveResult result = live_result(work->live);
     tune->result = result.tuned;
     if (result.tuned.reason == TUNER_UNFINISHED && !tune->trouble)
-        tune->trouble = g_strdup(odometer_doubt(work->odometer));
+        tune->trouble = g_strdup(progress_parser_doubt(work->parser));
     /* Without pairs there is only the search's forecast. */
     if (!known(result.job_saved_j.low))
         return;
@@ -228,42 +231,43 @@ static void keep(Work *work, Run *run)
     Tune *tune = work->tune;
     usage_add(&work->usage, run);
     Totals totals = totals_of(run, &work->usage);
-    bool is_sound =
-        lab_check_gpus(work->lab, run, &work->usage, work->failure ? NULL : &work->failure);
+    bool is_sound = experiment_check_gpus(work->experiment, run, &work->usage,
+                                          work->failure ? NULL : &work->failure);
     conclude(work, run, &totals);
     tune->status = run->outcome.status ?: is_sound ? 0 : ERROR_FAILED;
     double setting = tune->result.setting;
     run->marks |= work->live ? MARK_HELD_LATE : 0;
-    TuneRun entry = {"live",      0,   tune->knob, setting, keeper_outcome(run),
+    TuneRun entry = {"live",      0,   tune->knob, setting, run_outcome(run),
                      run->time_s, NAN, NAN,        totals};
     g_array_append_val(tune->runs, entry);
     Place place = {tune_settings(tune, known(setting) ? setting : SEARCH_BASELINE), NULL, "live",
                    0};
-    keeper_add(work->lab, &place, run, &work->usage, NULL); /* a tune outlasts its store */
+    experiment_add_run(work->experiment, &place, run, &work->usage,
+                       NULL); /* a tune outlasts its store */
 }
 
-bool tune_live(Tune *tune, Lab *lab, GError **error)
+bool tune_live(Tune *tune, Experiment *experiment, GError **error)
 {
     guardian_spare_jobs();
     signals_capture();
     RunSpec spec = tune->run;
-    g_autoptr(Odometer) odometer = odometer_new(tune->progress, &spec.job, error);
-    if (!odometer)
+    g_autoptr(ProgressParser) parser = progress_parser_new(tune->progress, &spec.job, error);
+    if (!parser)
         return false;
     Work work = {.tune = tune,
-                 .lab = lab,
-                 .odometer = odometer,
+                 .experiment = experiment,
+                 .parser = parser,
                  .first_progress_s = NAN,
                  .doubt_at_s = clock_now_s() + DOUBT_PATTERN_AFTER_S};
-    usage_init(&work.usage, lab->rig);
+    usage_init(&work.usage, experiment->sensors);
     spec.observe = observe;
     spec.data = &work;
-    g_autoptr(Run) run = run_measure(lab->rig, &spec, error);
+    g_autoptr(Run) run = run_measure(experiment->sensors, &spec, error);
     if (run)
         keep(&work, run);
     g_autoptr(GError) loss = NULL;
-    if (!odometer_finish(odometer, &loss)) {
-        lab->notify("%s", loss->message);
+    if (!progress_parser_finish(parser, &loss)) {
+        experiment->notify("%s", loss->message);
         tune->status = tune->status ?: ERROR_FAILED;
     }
     usage_clear(&work.usage);

@@ -5,7 +5,7 @@
 
 typedef struct {
     Tune *tune;
-    Lab *lab;
+    Experiment *experiment;
     Usage usage;
     Progress progress;
     TunerRun warm_up;
@@ -15,17 +15,17 @@ typedef struct {
 
 static double throughput_of(const Work *work, const Run *run)
 {
-    const GPtrArray *figures = work->lab->rig->figures->all;
-    for (guint i = 0; run && i < figures->len; i++)
-        if (!g_strcmp0(((const Figure *)figures->pdata[i])->name, work->tune->throughput))
-            return run->figures[i];
+    const GPtrArray *metrics = work->experiment->sensors->metrics->all;
+    for (guint i = 0; run && i < metrics->len; i++)
+        if (!g_strcmp0(((const UserMetric *)metrics->pdata[i])->name, work->tune->throughput))
+            return run->metrics[i];
     return NAN;
 }
 
 /* A job's own rate leaves out its start-up and its end, so the power beside it must too. */
 static double working_power(const Work *work, const Run *run, double total_w)
 {
-    for (guint i = 0; run && i < work->lab->rig->gpus->len; i++)
+    for (guint i = 0; run && i < work->experiment->sensors->gpus->len; i++)
         if (work->usage.gpus[i].used)
             total_w += fmax(run->gpus[i].working_w - run->gpus[i].energy.mean_w, 0);
     return total_w;
@@ -61,7 +61,7 @@ static TunerRun note(Work *work, const Place *place, const Run *run, Outcome out
 
 static bool was_busy(const Work *work, const Run *run)
 {
-    for (guint i = 0; i < work->lab->rig->gpus->len; i++)
+    for (guint i = 0; i < work->experiment->sensors->gpus->len; i++)
         if (work->usage.gpus[i].used && !(spread_max(&run->gpus[i].util_pct) == 0))
             return true;
     return false;
@@ -70,8 +70,8 @@ static bool was_busy(const Work *work, const Run *run)
 static bool warm_up(Work *work, double *measurement_s, GError **error)
 {
     Tune *tune = work->tune;
-    work->lab->notify("warming up, with the GPUs untouched");
-    g_autoptr(Run) run = trial_warm_up(work->lab, &tune->run, &work->usage, error);
+    work->experiment->notify("warming up, with the GPUs untouched");
+    g_autoptr(Run) run = trial_warm_up(work->experiment, &tune->run, &work->usage, error);
     if (!run)
         return false;
     if (!run_is_whole(run)) {
@@ -92,7 +92,7 @@ static bool warm_up(Work *work, double *measurement_s, GError **error)
     work->load_mhz = totals.clock_mhz;
     tune->covers = totals_coverage(run, &work->usage);
     *measurement_s = trial_measurement_s(&tune->run, run);
-    return hold_adopt(work->lab->hold, &work->usage, true, error);
+    return session_adopt(work->experiment->session, &work->usage, true, error);
 }
 
 static void keep_trouble(Tune *tune, const Run *run, Outcome outcome)
@@ -119,18 +119,18 @@ static bool take_step(Work *work, Tuner *tuner, const TunerStep *step, GError **
                    confirms ? step->pair - 1 : 0};
     Outcome outcome;
     g_autoptr(GError) failure = NULL;
-    g_autoptr(Run) run = trial_measure(work->lab, &tune->run, &place, &work->usage, &outcome,
+    g_autoptr(Run) run = trial_measure(work->experiment, &tune->run, &place, &work->usage, &outcome,
                                        &work->progress, &failure);
     if (failure) {
         if (work->has_held || failure->code != ACTUATOR_REFUSED ||
-            !tune_drop_clock(tune, work->lab, failure->message))
+            !tune_drop_clock(tune, work->experiment, failure->message))
             g_propagate_error(error, g_steal_pointer(&failure));
         return false;
     }
     TunerRun cost = note(work, &place, run, outcome);
     if (outcome == OUTCOME_NOT_HELD && !work->has_held &&
         tune->runs->len + TUNER_LEAST_RUNS <= tune->max_runs + 1 &&
-        tune_drop_clock(tune, work->lab, "the GPU ignores a clock lock"))
+        tune_drop_clock(tune, work->experiment, "the GPU ignores a clock lock"))
         return false;
     work->has_held |= is_setting && outcome == OUTCOME_OK;
     if (!(cost.time_s > 0))
@@ -143,7 +143,7 @@ static bool search(Work *work, GError **error)
 {
     Tune *tune = work->tune;
     SearchGoal goal;
-    g_autoptr(GArray) settings = tune_choose(tune, work->lab, work->load_mhz, &goal, error);
+    g_autoptr(GArray) settings = tune_choose(tune, work->experiment, work->load_mhz, &goal, error);
     if (!settings)
         return false;
     unsigned budget = MAX(tune->max_runs - (tune->runs->len - 1), TUNER_LEAST_RUNS);
@@ -156,10 +156,10 @@ static bool search(Work *work, GError **error)
     return true;
 }
 
-bool tune_repeated(Tune *tune, Lab *lab, GError **error)
+bool tune_repeated(Tune *tune, Experiment *experiment, GError **error)
 {
-    Work work = {.tune = tune, .lab = lab};
-    usage_init(&work.usage, lab->rig);
+    Work work = {.tune = tune, .experiment = experiment};
+    usage_init(&work.usage, experiment->sensors);
     double measurement_s;
     bool done = warm_up(&work, &measurement_s, error);
     if (done) {

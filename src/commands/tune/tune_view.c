@@ -2,10 +2,10 @@
 
 #include "base/text.h"
 #include "render/table.h"
-#include "store/spelling.h"
 #include "results/run_view.h"
 #include "results/stats_view.h"
 #include "results/status_view.h"
+#include "store/spelling.h"
 
 static Label setting_label(Knob knob, double value)
 {

@@ -12,10 +12,10 @@ static void test_every_item_arrives_in_order(void)
     static const int COUNTS[] = {0, 1, 2047, 2048, 2049, 65536, 100001};
     for (size_t i = 0; i < G_N_ELEMENTS(COUNTS); i++) {
         int arrived = 0;
-        Relay *relay = relay_new(sizeof(int), expect_next, &arrived);
+        BatchQueue *queue = batch_queue_new(sizeof(int), expect_next, &arrived);
         for (int item = 0; item < COUNTS[i]; item++)
-            *(int *)relay_add(relay) = item;
-        relay_finish(relay);
+            *(int *)batch_queue_add(queue) = item;
+        batch_queue_finish(queue);
         g_assert_cmpint(arrived, ==, COUNTS[i]);
     }
 }

@@ -11,7 +11,7 @@ static void test_front_matches_its_definition(void)
         for (int i = 0; i < COUNT; i++)
             costs[i] =
                 (Cost){g_rand_int_range(random, 1, 7), g_rand_int_range(random, 0, 7) ?: NAN};
-        front_find(costs, COUNT, on_front);
+        pareto_find(costs, COUNT, on_front);
         for (int i = 0; i < COUNT; i++) {
             bool beaten = false;
             for (int j = 0; j < COUNT; j++)
@@ -27,12 +27,12 @@ static void test_best(void)
 {
     const Cost costs[] = {{3, 100}, {3.1, 95}, {3.6, 80}, {5, 70}, {4, 70}, {2, NAN}, {NAN, 1}};
     size_t count = G_N_ELEMENTS(costs);
-    g_assert_cmpint(front_best(costs, count, 3, 0), ==, 0);
-    g_assert_cmpint(front_best(costs, count, 3, 19.99), ==, 1);
-    g_assert_cmpint(front_best(costs, count, 3, 20), ==, 2);
-    g_assert_cmpint(front_best(costs, count, 3, INFINITY), ==, 4);
-    g_assert_cmpint(front_best(costs, count, 2, 10), ==, -1);
-    g_assert_cmpint(front_best(costs, 0, 3, INFINITY), ==, -1);
+    g_assert_cmpint(pareto_best(costs, count, 3, 0), ==, 0);
+    g_assert_cmpint(pareto_best(costs, count, 3, 19.99), ==, 1);
+    g_assert_cmpint(pareto_best(costs, count, 3, 20), ==, 2);
+    g_assert_cmpint(pareto_best(costs, count, 3, INFINITY), ==, 4);
+    g_assert_cmpint(pareto_best(costs, count, 2, 10), ==, -1);
+    g_assert_cmpint(pareto_best(costs, 0, 3, INFINITY), ==, -1);
 }
 
 int main(int argc, char **argv)
