@@ -19,6 +19,35 @@ static inline bool known(double value)
     return !isnan(value);
 }
 
+/* Comparisons that hold only if both sides are known. */
+static inline bool is_above(double value, double limit)
+{
+    return value > limit;
+}
+
+static inline bool is_below(double value, double limit)
+{
+    return value < limit;
+}
+
+/* These leave out a side that is unknown. The result is unknown only if both are. */
+static inline double sum_known(double a, double b)
+{
+    if (!known(a))
+        return b;
+    return known(b) ? a + b : a;
+}
+
+static inline double max_known(double a, double b)
+{
+    return fmax(a, b);
+}
+
+static inline double min_known(double a, double b)
+{
+    return fmin(a, b);
+}
+
 /* The finite decimal number that is the whole of `text`, blanks aside; else NAN. */
 double units_parse_number(const char *text);
 
