@@ -38,6 +38,12 @@ typedef struct {
     /* Gives the exit status. If it sets `error`, the error's code is the status instead. */
     int (*run)(const Invocation *call, GError **error);
 
+    /* For a command that can leave changes other than GPU settings behind; else NULL. The first
+     * adds them to doctor's checklist. The second undoes them and adds to restore's notes, or only
+     * mentions them if restore was given `only_some_gpus`. */
+    void (*check_leftovers)(GPtrArray *findings);
+    void (*undo_leftovers)(json_t *notes, bool only_some_gpus);
+
     /* In place of all that, a program of ours that gets the rest of the command line. */
     const char *program;
 } Command;

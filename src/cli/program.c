@@ -13,6 +13,13 @@
 #include <string.h>
 #include <unistd.h>
 
+static const Command *const *commands;
+
+const Command *const *program_commands(void)
+{
+    return commands;
+}
+
 static int print_help(const Program *program)
 {
     printf("Usage: %s %s [OPTION...]\n\n%s\n\nCommands:\n", program->name,
@@ -151,6 +158,7 @@ static int run(const Program *program, const Command *only, char **argv)
 
 int program_main(const Program *program, char **argv)
 {
+    commands = program->commands;
     return run(program, NULL, argv);
 }
 

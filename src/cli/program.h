@@ -12,5 +12,8 @@ typedef struct {
 
 int program_main(const Program *program, char **argv);
 
+/* The table that program_main was given. */
+const Command *const *program_commands(void);
+
 /* For a program that gpugauge executes in place of one command. `argv` begins with the flags. */
 int program_main_of(const Command *command, char **argv);

@@ -1,6 +1,5 @@
-#include "cli/command.h"
+#include "cli/program.h"
 #include "commands/doctor/doctor.h"
-#include "commands/govern/undo.h"
 #include "device/select.h"
 
 static int run_doctor(const Invocation *call, GError **error)
@@ -10,16 +9,15 @@ static int run_doctor(const Invocation *call, GError **error)
     if (!list)
         return ERROR_USAGE;
     g_autoptr(GPtrArray) findings = doctor_examine(gpus, list, call->meters, call->sysroot);
-    if (undo_is_owed())
-        checklist_add(findings, "BOINC", VERDICT_LIMITED,
-                      "Run 'gpugauge restore', or 'gpugauge govern' to go on from there.",
-                      "a governor that has ended left changes");
+    for (const Command *const *command = program_commands(); *command; command++)
+        if ((*command)->check_leftovers)
+            (*command)->check_leftovers(findings);
     return checklist_print(findings, call->json, stdout) ? 0 : ERROR_FAILED;
 }
 
 const Command DOCTOR_COMMAND = {
     .name = "doctor",
-    .summary = "Say what works on this machine, what does not, and the cure",
+    .summary = "Say what works on this machine, what does not, and how to fix it",
     .examples = "  gpugauge doctor\n"
                 "  sudo gpugauge doctor --json",
     .traits = USES_GPUS | USES_METERS,

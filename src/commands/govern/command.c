@@ -2,6 +2,7 @@
 #include "commands/govern/event_log.h"
 #include "commands/govern/governor.h"
 #include "commands/govern/holds.h"
+#include "commands/govern/undo.h"
 #include "device/select.h"
 #include "results/status_view.h"
 
@@ -68,6 +69,8 @@ const Command GOVERN_COMMAND = {
     .traits = TAKES_WORDS | USES_GPUS,
     .options = OPTIONS,
     .run = run_govern,
+    .check_leftovers = undo_check,
+    .undo_leftovers = undo_governors,
 };
 
 static int run_watcher(const Invocation *call, GError **error)

@@ -4,6 +4,7 @@
 #include "commands/govern/boinc/data_folder.h"
 #include "commands/govern/holds.h"
 #include "commands/govern/shares.h"
+#include "results/checklist.h"
 
 #include <pwd.h>
 #include <sys/stat.h>
@@ -82,7 +83,7 @@ static void point_to(const struct passwd *user, const char *own_folder, json_t *
     note(notes, NULL, "skipped", detail);
 }
 
-void undo_governors(json_t *notes)
+static void undo_all(json_t *notes)
 {
     g_autofree char *folder = state_folder(), *data_folder = data_folder_find(NULL);
     g_autoptr(GPtrArray) paths = state_paths(folder);
@@ -104,7 +105,7 @@ void undo_governors(json_t *notes)
         point_to(caller, folder, notes);
 }
 
-bool undo_is_owed(void)
+static bool has_leftovers(void)
 {
     g_autofree char *folder = state_folder();
     g_autoptr(GPtrArray) paths = state_paths(folder);
@@ -117,9 +118,19 @@ bool undo_is_owed(void)
     return false;
 }
 
-void undo_note_owed(json_t *notes)
+void undo_check(GPtrArray *findings)
 {
-    if (undo_is_owed())
+    if (has_leftovers())
+        checklist_add(findings, "BOINC", VERDICT_LIMITED,
+                      "Run 'gpugauge restore', or 'gpugauge govern' to go on from there.",
+                      "a governor that has ended left changes");
+}
+
+void undo_governors(json_t *notes, bool only_some_gpus)
+{
+    if (!only_some_gpus)
+        undo_all(notes);
+    else if (has_leftovers())
         note(notes, NULL, "skipped",
              "a governor has left changes, which are of no one GPU; run this without --gpus");
 }

@@ -1,5 +1,4 @@
-#include "cli/command.h"
-#include "commands/govern/undo.h"
+#include "cli/program.h"
 #include "control/recovery.h"
 #include "device/select.h"
 
@@ -18,10 +17,9 @@ static int run_restore(const Invocation *call, GError **error)
         *error ? NULL : recovery_restore(*call->guardian, call->sysroot, list, slurm_job, error);
     if (!notes)
         return ERROR_FAILED;
-    if (!call->gpus && !slurm_job)
-        undo_governors(notes);
-    else if (!slurm_job)
-        undo_note_owed(notes);
+    for (const Command *const *command = program_commands(); *command; command++)
+        if ((*command)->undo_leftovers && !slurm_job)
+            (*command)->undo_leftovers(notes, call->gpus != NULL);
     if (call->json)
         json_print(json_pack("{sO}", "actions", notes), stdout);
     else
