@@ -380,6 +380,7 @@ def test_clock_is_stepped(gpugauge, scene, name, step_s):
     work.assert_right(gpugauge(*work.args, env=stepping(step_s)))
 
 
+@pytest.mark.realtime
 @pytest.mark.parametrize("step_s", [0.3, -0.05, 3600, -3600])
 def test_log_of_a_stepped_clock_is_analysed_unmoved(gpugauge, sim, step_s):
     sim.init("gpus=2")
@@ -437,6 +438,7 @@ def test_serve_is_unmoved(scene, strange):
     assert pages[-1]("energy_joules_total") < IDLE_W * (time.monotonic() - scene.started_s)
 
 
+@pytest.mark.realtime
 def test_top_is_unmoved(gpugauge, sim, strange):
     started_s = time.monotonic()
     with closing(Tmux(gpugauge)) as tmux:

@@ -146,6 +146,7 @@ def test_rocm_memory_is_not_added_to_fdinfo(gpugauge):
     assert (listed["pid"], listed["mem_mib"], listed["kind"]) == (200, 1000, "compute")
 
 
+@pytest.mark.realtime
 def test_counter_that_stands_still(gpugauge):
     stuck = gpu_metrics(e=(24, "Q", round(16.43 * 65536)))
     amd_card(gpugauge.sysroot, power1_input=35_000_000, gpu_metrics=stuck)
@@ -217,6 +218,7 @@ def test_further_readings(gpugauge):
     assert "pcie_bw" not in trace.read_text() and "err_count" not in trace.read_text()
 
 
+@pytest.mark.realtime
 def test_use_of_each_process(gpugauge):
     root = gpugauge.sysroot
     amd_card(root)

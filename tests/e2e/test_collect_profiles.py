@@ -8,6 +8,7 @@ from control import calls, on, processes, settings
 from program import require_root, wait_until
 
 
+@pytest.mark.realtime
 def test_kernel_times_energy_and_clock(collect, sim):
     sim.init("gpus=2")
     collect.cases({"size": 32, "seconds": 1.5}, repeat_times=2, device_id=1)
@@ -93,6 +94,7 @@ def test_a_lock_that_cannot_be_had_gives_no_result(collect, sim, fault, cause):
     assert collect.json("report")["profiles"] == [] and settings(sim) == found
 
 
+@pytest.mark.realtime
 @pytest.mark.parametrize("exclusive", [False, True])
 def test_a_stranger_voids_the_run(collect, sim, exclusive):
     if exclusive:
@@ -137,6 +139,7 @@ def test_what_a_failed_command_leaves_is_ended(collect):
     assert not processes(collect.program)
 
 
+@pytest.mark.realtime
 def test_time_limit_and_interruption_leave_nothing(collect, sim):
     collect.cases({"size": 1, "seconds": 60}, timeout="1s")
     assert "raise timeout" in collect("profiles", status=1).stderr

@@ -41,6 +41,7 @@ def test_every_knob_is_held_and_put_back_as_found(gpugauge, sim):
     assert settings(sim) == before and "reset_lock" not in calls(sim)
 
 
+@pytest.mark.realtime
 def test_gpu_that_reaches_its_top_needs_no_statement_and_the_job_runs_once(gpugauge, sim):
     result = gpugauge.json("run", *on(sim), "--clock", 1020, *sim.work("--seconds", 2))
     assert result["setting"] == {"clock_mhz": 1020} and result["marks"] == ["held_late"]
@@ -137,6 +138,7 @@ def test_lock_without_effect_is_reported(gpugauge, sim, util):
     assert "did not take hold: GPU 0 ran at 1410 MHz" in err and "With clock" not in err
 
 
+@pytest.mark.realtime
 def test_clock_that_the_cap_lowers_is_reported_as_measured(gpugauge, sim):
     sim.init("cap=200")
     result = gpugauge.json("run", *on(sim), "--clock", 1395, *NO_LOCK, *sim.work("--seconds", 1))

@@ -67,6 +67,7 @@ def test_status_of_a_mixed_queue_on_two_cards(gpugauge):
     assert not (gpugauge.folder / "user-state").exists()
 
 
+@pytest.mark.realtime
 @pytest.mark.parametrize("vendor", ["nvidia", "amd"])
 def test_a_large_task_lowers_x_before_it_starts(gpugauge, vendor):
     small = gw_tasks(12, df=10, memory_mib=900, seconds=4)
@@ -134,6 +135,7 @@ def test_monitor_only_changes_nothing(gpugauge):
     assert not (gpugauge.folder / "user-state").exists()
 
 
+@pytest.mark.realtime
 def test_an_overdue_task_is_restarted_once(gpugauge):
     (task,) = gw_tasks(1)
     configure(gpugauge, "X1=1\nttime_max=0.02\nsleep_t=0\nreport_int=1\n")
@@ -212,6 +214,7 @@ def test_a_wrong_password_is_told_at_the_start(gpugauge):
         assert said(gpugauge).count("refused the password") == 1
 
 
+@pytest.mark.realtime
 def test_a_change_that_fails_is_tried_ever_more_seldom(gpugauge):
     with Boinc(gpugauge, gw_tasks(2)) as boinc:
         boinc.config.write_text(share(1))

@@ -74,6 +74,7 @@ def test_xe(gpugauge, sensors, key, value):
     assert only_gpu(gpugauge, "--all")[key] == value
 
 
+@pytest.mark.realtime
 def test_power_and_energy_come_from_the_counter(gpugauge):
     card = intel_card(gpugauge.sysroot, "xe")
     with counting(card, lambda s: {HWMON + "energy1_input": int(1e9 + 120e6 * s)}):

@@ -76,6 +76,7 @@ def test_cray_node_holds_all_else(gpugauge, sim):
     assert result["energy_covers"] == "whole machine"
 
 
+@pytest.mark.realtime
 def test_acpi_meter_is_integrated(gpugauge, sim):
     files = {"name": "power_meter", "power1_average": 450 * JOULE, "power1_average_interval": 2000}
     write_tree(gpugauge.sysroot / "sys/class/hwmon/hwmon2/device", files)

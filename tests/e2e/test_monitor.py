@@ -61,6 +61,7 @@ def test_defaults_and_order_of_output(gpugauge, sim):
     assert lines[-1].endswith("Total samples: 1")
 
 
+@pytest.mark.realtime
 def test_ticks_do_not_drift_behind_a_slow_gpu(gpugauge, sim):
     sim.init("delay-ms=4")
     out = gpugauge("monitor", "--duration", 6, "--interval", 0.25).stdout
@@ -70,6 +71,7 @@ def test_ticks_do_not_drift_behind_a_slow_gpu(gpugauge, sim):
     assert times.diff().median() == pytest.approx(0.25, abs=0.01)
 
 
+@pytest.mark.realtime
 def test_cpu_use_counts_system_time(gpugauge, sim):
     cores = int(subprocess.check_output(["getconf", "_NPROCESSORS_ONLN"]))
     burn = ["timeout", 1, "dd", "if=/dev/zero", "of=/dev/null", "bs=1M"]
@@ -77,6 +79,7 @@ def test_cpu_use_counts_system_time(gpugauge, sim):
     assert 80 / cores < float(rows(gpugauge)[-1]["cpu_usage_pct"]) <= 100
 
 
+@pytest.mark.realtime
 @pytest.mark.parametrize("counter, source", [("ok", "counter"), ("stuck", "power")])
 def test_energy_so_far(gpugauge, sim, counter, source):
     sim.init(f"counter={counter}")
@@ -89,6 +92,7 @@ def test_energy_so_far(gpugauge, sim, counter, source):
     assert log.energy_j.max() == pytest.approx(300 * span, abs=45)
 
 
+@pytest.mark.realtime
 @pytest.mark.parametrize("state", ["lost", "hung"])
 def test_gpu_fails_and_returns(gpugauge, sim, state):
     sim.init("gpus=3")
@@ -160,6 +164,7 @@ def test_analyze_reads_what_monitor_wrote(gpugauge, sim):
     assert summary["all"]["energy_j"] == pytest.approx(sum(energies), abs=0.01)
 
 
+@pytest.mark.realtime
 @pytest.mark.parametrize("counter", ["ok", "none", "wrong-unit"])
 def test_bursts_between_samples_are_not_missed(gpugauge, sim, counter):
     sim.init(f"counter={counter}")
@@ -170,6 +175,7 @@ def test_bursts_between_samples_are_not_missed(gpugauge, sim, counter):
     assert float(last["energy_j"]) == pytest.approx(60 * span + 240 * 3, rel=0.06)
 
 
+@pytest.mark.realtime
 def test_proven_counter_is_believed_over_long_intervals(gpugauge, sim):
     with gpugauge.start("monitor", "-d", 5.1, "-i", 5) as monitor:
         wait_until(lambda: rows(gpugauge))
@@ -179,6 +185,7 @@ def test_proven_counter_is_believed_over_long_intervals(gpugauge, sim):
     assert float(rows(gpugauge)[1]["energy_j"]) == pytest.approx(60 * 5 + 240, abs=25)
 
 
+@pytest.mark.realtime
 def test_slow_gpu_is_not_lost(gpugauge, sim):
     sim.init("delay-ms=300")
     assert "lost" not in gpugauge("monitor", "-d", 5, "-i", 0.5).stdout
@@ -207,6 +214,7 @@ def test_unknown_field_gets_the_nearest(gpugauge, sim):
     assert "nearest is mem_temp_c" in gpugauge("monitor", "--fields", "memtemp_c", status=2).stderr
 
 
+@pytest.mark.realtime
 def test_hung_slow_call_delays_nothing_and_becomes_unknown(gpugauge, sim):
     sim.init("gpus=2")
     with gpugauge.start("monitor", "-i", 0.05, "--fields", "pcie_tx_mib_per_s") as monitor:

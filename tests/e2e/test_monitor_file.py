@@ -134,6 +134,7 @@ def test_dev_stdout_is_stdout(gpugauge, log):
     assert_whole(log)
 
 
+@pytest.mark.realtime
 def test_stalled_reader_stops_neither_the_log_nor_its_end(gpugauge, log):
     with gpugauge.start("monitor", "-d", 0, "-i", "10ms", pipesize=4096) as monitor:
         wait_until(lambda: len(lines(log)) > 700)

@@ -195,6 +195,7 @@ def test_card_under_nouveau_is_named(gpugauge):
     assert "0000:01:00.0 uses the driver nouveau" in gpugauge(status=1).stderr
 
 
+@pytest.mark.realtime
 def test_doctor_checks_each_counter(gpugauge, sim):
     sim.init("gpus=4", "1.counter=stuck", "2.counter=none", "3.sensors=none")
     text = findings(gpugauge)

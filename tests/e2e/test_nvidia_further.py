@@ -16,6 +16,7 @@ def first_gpu(gpugauge, *flags):
     return gpugauge.json("status", *flags)["gpus"][0]
 
 
+@pytest.mark.realtime
 def test_every_further_reading(gpugauge, sim):
     sim.init("temperature=70", "ecc-corrected=12", "ecc-uncorrected=1", "process=5000001:10")
     with sim.start(*LOAD.split(), "--nvlink-tx", 20000) as job:

@@ -13,6 +13,7 @@ def indices(result, key="gpus"):
     return [gpu["index"] for gpu in result[key]]
 
 
+@pytest.mark.realtime
 def test_energy_is_within_one_percent_by_every_sensor(gpugauge, sim):
     kinds = [
         (power, counter)
@@ -34,6 +35,7 @@ def test_energy_is_within_one_percent_by_every_sensor(gpugauge, sim):
     assert result["gpu_energy_j"]["ci95"] is None and result["host_energy_j"] is None
 
 
+@pytest.mark.realtime
 def test_totals_only_the_gpus_used(gpugauge, sim):
     sim.init("gpus=3")
     with sim.start("--gpu", 0):
@@ -88,6 +90,7 @@ def test_marks(gpugauge, sim, setting, marks):
     assert gpugauge.json("run", *sim.work("--seconds", 1.2))["marks"] == marks
 
 
+@pytest.mark.realtime
 def test_stranger_who_comes_later(gpugauge, sim):
     sim.init("gpus=2")
     with gpugauge.start("run", *sim.work("--seconds", 3)) as run:
@@ -98,6 +101,7 @@ def test_stranger_who_comes_later(gpugauge, sim):
     assert "Note (shared)" in err and "Not used" in err
 
 
+@pytest.mark.realtime
 def test_short_window_is_flagged_and_never_zero(gpugauge, sim):
     result = gpugauge.json("run", "-n", 5, "sleep", 0.02)
     for run in result["runs"]:
@@ -118,6 +122,7 @@ def test_gpu_without_sensors_is_announced_first(gpugauge, sim):
     assert result["gpu_energy_j"] is None and result["energy_covers"] is None
 
 
+@pytest.mark.realtime
 @pytest.mark.parametrize("state", ["lost", "hung"])
 def test_gpu_that_fails_in_mid_run_makes_the_total_partial(gpugauge, sim, state):
     sim.init("gpus=2")
@@ -179,6 +184,7 @@ def test_metric_leaves_output_unchanged(gpugauge):
     assert "5.000" in err
 
 
+@pytest.mark.realtime
 def test_counter_measures_a_gap_in_the_samples(gpugauge, sim):
     hang, wake = (shlex.join(sim.argv("set", f"state={state}")) for state in ("hung", "ok"))
     script = f"sleep 1; {hang}; {shlex.join(sim.work('--seconds', 3.5))}; {wake}; sleep 1"
@@ -187,6 +193,7 @@ def test_counter_measures_a_gap_in_the_samples(gpugauge, sim):
     assert result["gpu_energy_j"]["mean"] == pytest.approx(true_j, rel=0.02)
 
 
+@pytest.mark.realtime
 def test_slow_reader_of_the_output_adds_no_energy(gpugauge, sim):
     sim.init("counter=none")
     # More than one pipe holds and less than two do, so the job ends while its output waits.
@@ -200,6 +207,7 @@ def test_slow_reader_of_the_output_adds_no_energy(gpugauge, sim):
     assert result["runs"][0]["metrics"] == {"n": 200}
 
 
+@pytest.mark.realtime
 def test_slow_gpu_is_measured_whole(gpugauge, sim):
     sim.init("delay-ms=30")
     result = gpugauge.json("run", *sim.work("--seconds", 4))

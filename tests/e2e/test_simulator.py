@@ -157,6 +157,7 @@ def test_process_lists_and_their_faults(load, sim):
     assert gpu.call("GetComputeRunningProcesses_v3", byref(c_uint()), None) == 4
 
 
+@pytest.mark.realtime
 def test_power_sensors_lag(load, sim):
     gpu = Gpu(load())
     before_s = time.monotonic()

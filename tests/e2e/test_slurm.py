@@ -56,6 +56,7 @@ def our(command):
     return f"gpugauge --sysroot sysroot {command}"
 
 
+@pytest.mark.realtime
 @pytest.mark.parametrize(
     "options",
     [
@@ -105,6 +106,7 @@ def test_login_nodes_gpu_is_not_taken_for_the_jobs(gpugauge, sim):
     gpugauge(*sweep, "--gpus", 0, "--", "touch", "{x}")
 
 
+@pytest.mark.realtime
 def test_stored_run_has_every_nodes_gpus(gpugauge, cluster):
     app = f"srun sh -c '{WORK} --seconds 1.5 --gpu $SLURM_NODEID --power $((2 + SLURM_NODEID))00'"
     cluster("salloc", "-N2", "--gres=gpu:2", *shlex.split(our(f"run --store gpugauge.db -- {app}")))
@@ -121,6 +123,7 @@ def test_run_on_one_node_knows_what_srun_started(cluster):
     assert json.loads(out)["gpus_found_by"] == "process" and json.loads(out)["marks"] == []
 
 
+@pytest.mark.realtime
 def test_wait_for_a_slow_node_is_not_counted(cluster):
     with open(cluster.folder / "task-prolog", "r+") as prolog:
         first, rest = prolog.read().split("\n", 1)
@@ -132,6 +135,7 @@ def test_wait_for_a_slow_node_is_not_counted(cluster):
     assert joules == pytest.approx([450 + 60 * (result["time_s"]["mean"] - 1.5)] * 2, rel=0.07)
 
 
+@pytest.mark.realtime
 @pytest.mark.parametrize("name", ["USR1", "TERM"])
 def test_signal_for_the_program_leaves_it_measured(cluster, name):
     app = f"srun sh -c \"trap '' {name}; {WORK} --seconds 0.2; touch begun; {WORK} --seconds 1.8\""
@@ -175,6 +179,7 @@ def test_gpus_spread_unevenly_over_several_nodes(gpugauge):
     assert sorted(len(log["gpus"]) for log in logs) == [1, 4, 4]
 
 
+@pytest.mark.realtime
 def test_run_covers_a_heterogeneous_job(cluster):
     app = f"srun --het-group=0,1 {WORK} --seconds 1.5"
     status, out, err = submit(
@@ -194,6 +199,7 @@ def test_array_task_measures_its_own_nodes(cluster):
         assert len(cluster.program.json("analyze", *logs)["gpus"]) == 2
 
 
+@pytest.mark.realtime
 def test_node_that_is_killed_makes_the_total_partial(gpugauge, cluster):
     app = f"srun sh -c '{WORK} --seconds 1; touch begun; {WORK} --seconds 2'"
     finish = submit(cluster, "-N2 --gres=gpu:1", our(f"run --json -- {app}"))
@@ -212,6 +218,7 @@ def test_node_that_is_killed_makes_the_total_partial(gpugauge, cluster):
     assert result["gpu_energy_j"]["mean"] == pytest.approx(whole + part)
 
 
+@pytest.mark.realtime
 @pytest.mark.parametrize("command", ["run", "monitor -i 0.1 -o a.csv"])
 def test_cancelled_job_keeps_what_each_node_measured(gpugauge, cluster, command):
     app = f"srun sh -c '{WORK} --seconds 4; touch begun; sleep 600'"
@@ -238,6 +245,7 @@ def test_nodes_that_all_fail(gpugauge, cluster):
     assert "no node answered" in err and "no GPU" not in err
 
 
+@pytest.mark.realtime
 @pytest.mark.parametrize("how", [f"-- srun {WORK} --seconds 1", "-d 1"])
 def test_monitor_logs_each_node_and_analyze_keeps_them_apart(gpugauge, cluster, how):
     command = our(f"monitor -i 0.1 -o a.csv --fields power_cap_w {how}")

@@ -19,6 +19,7 @@ def root():
     require_root()
 
 
+@pytest.mark.realtime
 def test_clocks_give_the_simulators_curve(gpugauge, sim, root):
     flags = [
         "--clocks",
@@ -51,6 +52,7 @@ def test_all_caps_stay_under_the_one_found_and_only_the_jobs_gpu_changes(gpugaug
     assert calls(sim, 0) == {} and settings(sim, 1)["cap_w"] == 160
 
 
+@pytest.mark.realtime
 def test_gpu_that_only_one_parameter_uses_is_held_from_the_start(gpugauge, sim, root):
     sim.init("gpus=2")
     flags = ["--power-caps", 200, "-p", "g=0,1", "-n", 1, "--min-time", 0]
@@ -70,6 +72,7 @@ def test_parameters_run_in_shuffled_blocks(gpugauge):
     assert len(set(blocks)) > 1
 
 
+@pytest.mark.realtime
 def test_short_job_is_repeated_inside_a_measurement(gpugauge, sim):
     job = sim.work("--steps", 1, "--step-time", "{t}")
     gpugauge("sweep", "-p", "t=0.2", "-n", 1, "--min-time", 2, *job)
@@ -233,6 +236,7 @@ def test_missing_program_is_one_failure(gpugauge):
     assert sorted(results(gpugauge, "outcome, exit_status")) == [("failed", 127), ("ok", 0)]
 
 
+@pytest.mark.realtime
 def test_suspended_measurement_is_made_again(gpugauge, sim):
     args = ["-p", "t=1", "-n", 1, *QUICK, *sim.work("--seconds", "{t}")]
     with gpugauge.start("sweep", *args, start_new_session=True) as sweep:

@@ -113,6 +113,7 @@ def test_further_metrics_and_mig_instances(tmux, sim):
         tmux.wait("SM ACTIVITY.*PCIE RECEIVED", r"^> 0 .* [1-9]\d+ MiB/s")
 
 
+@pytest.mark.realtime
 def test_energy_is_that_of_the_time_shown(tmux, sim):
     tmux.start(*LIVE)
     screen = tmux.wait(r"J  in 0:00:0[2-9]", "quit")

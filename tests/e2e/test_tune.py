@@ -18,6 +18,7 @@ def tune(gpugauge, sim, *flags, job=(), **options):
     return gpugauge.json("tune", *on(sim), "--min-time", 0, *flags, *job, **options)
 
 
+@pytest.mark.realtime
 def test_finds_the_saving_and_quotes_it_from_the_pairs(gpugauge, sim):
     found = settings(sim)
     result = tune(gpugauge, sim, "--max-slowdown", "none")
@@ -37,6 +38,7 @@ def test_finds_the_saving_and_quotes_it_from_the_pairs(gpugauge, sim):
     assert gpugauge.json("report", "last")["conclusion"] == result["conclusion"]
 
 
+@pytest.mark.realtime
 def test_lines_that_apply_the_result(gpugauge, sim):
     job = sim.work("--seconds", 1.5)
     text = gpugauge("tune", *on(sim), "--min-time", 0, "--max-slowdown", "25%", *job).stdout
@@ -47,6 +49,7 @@ def test_lines_that_apply_the_result(gpugauge, sim):
     assert f"With clock {mhz} MHz" in gpugauge(*shlex.split(ours)[1:]).stderr
 
 
+@pytest.mark.realtime
 @pytest.mark.parametrize(
     "fault", ["lock=210,1395", "clock-control=unsupported", "clock-control=ignored"]
 )
@@ -67,6 +70,7 @@ def test_clock_that_is_asked_for_needs_the_statement(gpugauge, sim):
     assert "--restore-clock" in err and calls(sim) == {}
 
 
+@pytest.mark.realtime
 def test_base_power_takes_the_saving_away(gpugauge, sim):
     result = tune(gpugauge, sim, "--base-power", 20000, "--max-slowdown", "none")
     assert (result["verdict"], result["setting"], result["apply"]) == ("no-difference", None, [])
@@ -84,6 +88,7 @@ def test_host_meter_counts(gpugauge, sim):
     )
 
 
+@pytest.mark.realtime
 def test_throughput_stands_in_for_time(gpugauge, sim):
     """Half of this job's wall time is a start-up that its own rate leaves out."""
     flags = ["--max-slowdown", 25, "-m", r"rate=([\d.]+) images/s", "--throughput", "rate"]

@@ -33,6 +33,7 @@ def steps(sim, count, *more):
     return sim.work("--steps", count, "--step-time", 0.04, "--progress", "lines", *more)
 
 
+@pytest.mark.realtime
 def test_two_thousand_steps_with_a_slow_start(gpugauge, sim):
     job = steps(sim, 2000, "--startup", 2, "--exit", 5)
     done = gpugauge(*live(sim), "--json", "--max-slowdown", 10, *job, status=5)
@@ -84,6 +85,7 @@ def test_the_job_sees_streams_like_its_own(gpugauge, sim):
     assert "could not be written: No space left" in err
 
 
+@pytest.mark.realtime
 @pytest.mark.parametrize(
     "pattern, more, cure",
     [(r"step \d+/(\d+)", [], "hardly moves"), (r"step (\d+)", ["--buffered"], "stdbuf -oL")],
@@ -94,6 +96,7 @@ def test_output_that_cannot_be_counted_is_explained(gpugauge, sim, pattern, more
     assert cure in result["problem"] and result["job_saved_j"] is None
 
 
+@pytest.mark.realtime
 @pytest.mark.parametrize("failure", ["killed", "crashed", "guardian killed", "stranger"])
 def test_failure_restores_the_gpu_and_the_job_runs_on(gpugauge, sim, failure):
     out = gpugauge.folder / "out"
