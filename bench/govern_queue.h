@@ -1,7 +1,7 @@
 /* A made-up BOINC host and its queue, drawn from a seed. docs/govern-method.md describes it. */
 #pragma once
 
-#include "commands/govern/scene.h"
+#include "commands/govern/observation.h"
 
 enum { DF_COUNT = 19, GAMMA_CLASS = DF_COUNT, CLASS_COUNT, MOST_CARDS = 2, MOST_APPS = 2 };
 enum { GIB = 1024, HOUR_S = 3600, DAY_S = 24 * HOUR_S, DESKTOP_CHANGES = 128 };
@@ -23,7 +23,7 @@ typedef struct {
 typedef struct {
     size_t card_count, app_count;
     double total_mib[MOST_CARDS], speed[MOST_CARDS];
-    double rate[SCENE_MOST_X + 1], power_w[SCENE_MOST_X + 1]; /* by the tasks on a card */
+    double rate[GOVERN_MAX_X + 1], power_w[GOVERN_MAX_X + 1]; /* by the tasks on a card */
     double checkpoint_s;
     double desktop_mib[DESKTOP_CHANGES], desktop_until_s[DESKTOP_CHANGES]; /* on the first card */
     char class_names[CLASS_COUNT][12];
@@ -53,7 +53,7 @@ static inline void queue_set_curve(Queue *queue, unsigned best_x, double gain, d
 {
     queue->rate[0] = 0;
     queue->power_w[0] = 20;
-    for (unsigned x = 1; x <= SCENE_MOST_X; x++) {
+    for (unsigned x = 1; x <= GOVERN_MAX_X; x++) {
         double way = MIN(1, (x - 1.0) / (best_x - 1));
         queue->rate[x] = (1 + gain * way * (2 - way)) * pow(1 - fall, x - MIN(x, best_x));
         queue->power_w[x] = 150 * (1 + power_gain * way);

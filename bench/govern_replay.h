@@ -1,4 +1,5 @@
-/* Puts the policy in charge of a Host, and audits its plans from what the scenes have shown. */
+/* Puts the policy in charge of a Host, and audits its plans from what the observations have shown.
+ */
 #pragma once
 
 #include "commands/govern/policy.h"
@@ -15,16 +16,16 @@ typedef struct {
     Host host; /* first, so that the host's callback can find the rest */
     Policy *policy;
     PolicyGoal goal;
-    double interval_s, lag_s; /* between scenes; from a scene until its orders act */
+    double interval_s, lag_s; /* between observations; from an observation until its orders act */
     bool hides_task_memory;
     guint32 allowed;
     Sighting sightings[MOST_CARDS][CLASS_COUNT][AUDIT_TASKS]; /* the latest first */
-    double desktop_mib[2];                                    /* in the last two scenes */
-    SceneCard cards[MOST_CARDS];
-    SceneApp apps[MOST_APPS];
-    SceneTask tasks[HOST_MOST_TASKS];
+    double desktop_mib[2];                                    /* in the last two observations */
+    ObservedCard cards[MOST_CARDS];
+    ObservedApp apps[MOST_APPS];
+    ObservedTask tasks[HOST_MOST_TASKS];
     const QueueTask *sources[HOST_MOST_TASKS];
-    Scene scene;
+    Observation observation;
 } Replay;
 
 static inline void replay_audit(Host *host, size_t card)
@@ -62,22 +63,23 @@ static inline bool replay_sight(Replay *replay, const QueueTask *task, int card,
     return true;
 }
 
-static inline SceneTask replay_task(const Replay *replay, const Slot *slot)
+static inline ObservedTask replay_task(const Replay *replay, const Slot *slot)
 {
     unsigned class_index = slot->task->class_index;
     bool is_running = slot->card >= 0;
-    SceneState idle = slot->has_started ? SCENE_WAITING : SCENE_READY;
-    return (SceneTask){.name = slot->task->name,
-                       .class_name = replay->host.queue->class_names[class_index],
-                       .app = slot_app(slot),
-                       .state = is_running ? SCENE_RUNNING : idle,
-                       .card = slot->card,
-                       .mem_mib = is_running && !replay->hides_task_memory ? slot_mib(slot) : NAN,
-                       .guess_mib = class_index < DF_COUNT ? GIB * TABLE_GIB[class_index] : NAN,
-                       .fraction_done = slot->has_started ? slot_fraction(slot) : 0,
-                       .elapsed_s = slot->elapsed_s,
-                       .since_checkpoint_s = slot->elapsed_s - slot->saved_s,
-                       .work = 1};
+    TaskPhase idle = slot->has_started ? PHASE_WAITING : PHASE_READY;
+    return (ObservedTask){.name = slot->task->name,
+                          .class_name = replay->host.queue->class_names[class_index],
+                          .app = slot_app(slot),
+                          .state = is_running ? PHASE_RUNNING : idle,
+                          .card = slot->card,
+                          .mem_mib =
+                              is_running && !replay->hides_task_memory ? slot_mib(slot) : NAN,
+                          .guess_mib = class_index < DF_COUNT ? GIB * TABLE_GIB[class_index] : NAN,
+                          .fraction_done = slot->has_started ? slot_fraction(slot) : 0,
+                          .elapsed_s = slot->elapsed_s,
+                          .since_checkpoint_s = slot->elapsed_s - slot->saved_s,
+                          .work = 1};
 }
 
 static inline void replay_look(Replay *replay)
@@ -87,26 +89,27 @@ static inline void replay_look(Replay *replay)
     for (size_t card = 0; card < queue->card_count; card++) {
         unsigned running;
         double total_mib = queue->total_mib[card], mib = host_demand_mib(host, card, &running);
-        replay->cards[card] = (SceneCard){card ? "second" : "first", total_mib, MIN(mib, total_mib),
-                                          host_gtt_mib(host, card), host->energy_j[card]};
+        replay->cards[card] =
+            (ObservedCard){card ? "second" : "first", total_mib, MIN(mib, total_mib),
+                           host_gtt_mib(host, card), host->energy_j[card]};
     }
     for (size_t app = 0; app < queue->app_count; app++)
-        replay->apps[app] = (SceneApp){app ? "gamma" : "gravity", host->x[app], replay->allowed,
-                                       (1U << queue->card_count) - 1};
+        replay->apps[app] = (ObservedApp){app ? "gamma" : "gravity", host->x[app], replay->allowed,
+                                          (1U << queue->card_count) - 1};
     for (size_t i = 0; i < host->count; i++) {
         if (i < host->started || replay->sources[i] != host->slots[i].task)
             replay->tasks[i] = replay_task(replay, &host->slots[i]);
         replay->sources[i] = host->slots[i].task;
     }
-    replay->scene = (Scene){.now_s = host->now_s,
-                            .is_paused = host->is_paused,
-                            .shares_linger = host->shares_linger,
-                            .cards = replay->cards,
-                            .apps = replay->apps,
-                            .tasks = replay->tasks,
-                            .card_count = queue->card_count,
-                            .app_count = queue->app_count,
-                            .task_count = host->count};
+    replay->observation = (Observation){.now_s = host->now_s,
+                                        .is_paused = host->is_paused,
+                                        .shares_linger = host->shares_linger,
+                                        .cards = replay->cards,
+                                        .apps = replay->apps,
+                                        .tasks = replay->tasks,
+                                        .card_count = queue->card_count,
+                                        .app_count = queue->app_count,
+                                        .task_count = host->count};
 }
 
 static inline void replay_obey(Replay *replay, const PolicyOrder *orders, double desktop_mib)
@@ -115,7 +118,8 @@ static inline void replay_obey(Replay *replay, const PolicyOrder *orders, double
     bool has_changed = false, has_learnt = replay->desktop_mib[1] != desktop_mib;
     replay->desktop_mib[1] = replay->desktop_mib[0];
     replay->desktop_mib[0] = desktop_mib;
-    for (size_t i = 0; i < replay->scene.task_count && replay->tasks[i].state != SCENE_READY; i++)
+    for (size_t i = 0; i < replay->observation.task_count && replay->tasks[i].state != PHASE_READY;
+         i++)
         if (known(replay->tasks[i].mem_mib))
             has_learnt |= replay_sight(replay, replay->sources[i], replay->tasks[i].card,
                                        replay->tasks[i].mem_mib);
@@ -145,7 +149,7 @@ static inline void replay_run_until(Replay *replay, double until_s)
         PolicyOrder orders[MOST_APPS];
         double now_s = host->now_s, desktop_mib = host_desktop_mib(host, 0);
         replay_look(replay);
-        policy_step(replay->policy, &replay->goal, &replay->scene, orders);
+        policy_step(replay->policy, &replay->goal, &replay->observation, orders);
         host_run_until(host, now_s + replay->lag_s);
         replay_obey(replay, orders, desktop_mib);
         host_run_until(host, now_s + replay->interval_s);

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 
 static const char *const TABLES[] = {
-    [SHELF_PROFILES] = "profiles",       [SHELF_TRACES] = "traces",
-    [SHELF_SIMULATIONS] = "simulations", [SHELF_LEFTOVERS] = "leftovers",
-    [SHELF_CAMPAIGNS] = "campaigns",
+    [TABLE_PROFILES] = "profiles",       [TABLE_TRACES] = "traces",
+    [TABLE_SIMULATIONS] = "simulations", [TABLE_LEFTOVERS] = "leftovers",
+    [TABLE_CAMPAIGNS] = "campaigns",
 };
 
 static void bind_value(Query *query, int place, const json_t *value)
@@ -63,10 +63,10 @@ static bool execute(Store *store, const GString *sql, json_t *first, json_t *sec
     return sql_end(store, error);
 }
 
-bool shelf_put(Store *store, Shelf shelf, json_t *row, GError **error)
+bool campaign_store_put(Store *store, CampaignTable table, json_t *row, GError **error)
 {
     g_autoptr(GString) sql = g_string_new("");
-    g_string_printf(sql, "INSERT OR REPLACE INTO %s (", TABLES[shelf]);
+    g_string_printf(sql, "INSERT OR REPLACE INTO %s (", TABLES[table]);
     append_columns(sql, row, "", ", ");
     for (size_t i = 0; i < json_object_size(row); i++)
         g_string_append(sql, i ? ", ?" : ") VALUES (?");
@@ -82,10 +82,10 @@ static json_t *column_value(Query *query, int column)
     return json_string(sql_text(query, column)) ?: json_null();
 }
 
-json_t *shelf_find(Store *store, Shelf shelf, json_t *filter, GError **error)
+json_t *campaign_store_find(Store *store, CampaignTable table, json_t *filter, GError **error)
 {
     g_autoptr(GString) sql = g_string_new("");
-    g_string_printf(sql, "SELECT * FROM %s", TABLES[shelf]);
+    g_string_printf(sql, "SELECT * FROM %s", TABLES[table]);
     transaction_read(store);
     append_filter(store, sql, filter);
     Query *query = prepare(store, g_string_append(sql, " ORDER BY rowid"), filter, NULL);
@@ -101,10 +101,11 @@ json_t *shelf_find(Store *store, Shelf shelf, json_t *filter, GError **error)
     return sql_end(store, error) ? g_steal_pointer(&rows) : NULL;
 }
 
-bool shelf_update(Store *store, Shelf shelf, json_t *filter, json_t *changes, GError **error)
+bool campaign_store_update(Store *store, CampaignTable table, json_t *filter, json_t *changes,
+                           GError **error)
 {
     g_autoptr(GString) sql = g_string_new("");
-    g_string_printf(sql, "UPDATE %s SET ", TABLES[shelf]);
+    g_string_printf(sql, "UPDATE %s SET ", TABLES[table]);
     append_columns(sql, changes, " = ?", ", ");
     append_filter(store, sql, filter);
     bool done = execute(store, sql, changes, filter, error);
@@ -113,10 +114,10 @@ bool shelf_update(Store *store, Shelf shelf, json_t *filter, json_t *changes, GE
     return done;
 }
 
-bool shelf_remove(Store *store, Shelf shelf, json_t *filter, GError **error)
+bool campaign_store_remove(Store *store, CampaignTable table, json_t *filter, GError **error)
 {
     g_autoptr(GString) sql = g_string_new("");
-    g_string_printf(sql, "DELETE FROM %s", TABLES[shelf]);
+    g_string_printf(sql, "DELETE FROM %s", TABLES[table]);
     append_filter(store, sql, filter);
     bool done = execute(store, sql, filter, NULL, error);
     json_decref(filter);

@@ -6,20 +6,21 @@
 #include "store/store.h"
 
 typedef enum {
-    SHELF_PROFILES,
-    SHELF_TRACES,
-    SHELF_SIMULATIONS,
-    SHELF_LEFTOVERS,
-    SHELF_CAMPAIGNS,
-} Shelf;
+    TABLE_PROFILES,
+    TABLE_TRACES,
+    TABLE_SIMULATIONS,
+    TABLE_LEFTOVERS,
+    TABLE_CAMPAIGNS,
+} CampaignTable;
 
 /* It replaces the row that has the same key. A column that it lacks is null. */
-bool shelf_put(Store *store, Shelf shelf, json_t *row, GError **error);
+bool campaign_store_put(Store *store, CampaignTable table, json_t *row, GError **error);
 
 /* A filter matches the rows that equal it in all its members, so {} matches all. These calls take
  * over `filter` and `changes`, for json_pack to be written in their place. */
 
 /* An array, oldest first. */
-json_t *shelf_find(Store *store, Shelf shelf, json_t *filter, GError **error);
-bool shelf_update(Store *store, Shelf shelf, json_t *filter, json_t *changes, GError **error);
-bool shelf_remove(Store *store, Shelf shelf, json_t *filter, GError **error);
+json_t *campaign_store_find(Store *store, CampaignTable table, json_t *filter, GError **error);
+bool campaign_store_update(Store *store, CampaignTable table, json_t *filter, json_t *changes,
+                           GError **error);
+bool campaign_store_remove(Store *store, CampaignTable table, json_t *filter, GError **error);

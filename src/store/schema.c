@@ -104,6 +104,6 @@ void schema_create(Store *store)
                                              SCHEMA_APPLICATION_ID, SCHEMA_VERSION);
     sql_script(store, stamp);
     sql_script(store, TABLES);
-    sql_script(store, SHELF_TABLES);
+    sql_script(store, CAMPAIGN_TABLES);
     sql_script(store, VIEWS);
 }

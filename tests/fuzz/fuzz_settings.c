@@ -1,5 +1,5 @@
 /* What users type: taskXDF.cfg, and each of its lines as a flag's value or a cell. */
-#include "commands/govern/scene.h"
+#include "commands/govern/observation.h"
 #include "commands/govern/xdf.h"
 #include "commands/sweep/plan.h"
 #include "fuzz.h"
@@ -17,7 +17,7 @@ static void check_xdf(Slice text)
         g_assert_true(!config.xs && !config.auto_suspend && !known(config.vpct_max));
         return;
     }
-    g_assert_true(config.xs % 2 == 0 && config.xs < 2U << SCENE_MOST_X);
+    g_assert_true(config.xs % 2 == 0 && config.xs < 2U << GOVERN_MAX_X);
     g_assert_false(config.vpct_max < 10 || config.vpct_max > 100 || config.report_int < 1);
     g_assert_null(strpbrk(config.app_path, "$`"));
 }

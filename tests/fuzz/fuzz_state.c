@@ -23,26 +23,27 @@ static void check_learnt(const json_t *learnt, bool least_energy)
 {
     g_autoptr(Policy) policy = policy_new(learnt);
     PolicyGoal goal = {least_energy, NAN, NAN, POLICY_DEFAULT_PATIENCE_S};
-    SceneApp app = {"wave", 1, (2U << MOST_X) - 2, 1};
+    ObservedApp app = {"wave", 1, (2U << MOST_X) - 2, 1};
     for (unsigned step = 0; step < STEPS; step++) {
         double now_s = (double)step * STEP_S;
         unsigned running = MIN(app.x, TASKS);
-        SceneCard card = {"card", 8192, 200 + running * 1000.0, NAN, 100 * now_s};
-        SceneTask tasks[TASKS];
+        ObservedCard card = {"card", 8192, 200 + running * 1000.0, NAN, 100 * now_s};
+        ObservedTask tasks[TASKS];
         for (unsigned i = 0; i < TASKS; i++)
-            tasks[i] = (SceneTask){.name = (const char *[]){"a", "b", "c", "d"}[i],
-                                   .class_name = "small",
-                                   .state = i < running ? SCENE_RUNNING : SCENE_READY,
-                                   .card = i < running ? 0 : -1,
-                                   .mem_mib = i < running ? 1000 : NAN,
-                                   .guess_mib = NAN,
-                                   .fraction_done = (double)step / STEPS,
-                                   .elapsed_s = now_s,
-                                   .work = 1};
-        Scene scene = {now_s,           .cards = &card, .apps = &app,       .tasks = tasks,
-                       .card_count = 1, .app_count = 1, .task_count = TASKS};
+            tasks[i] = (ObservedTask){.name = (const char *[]){"a", "b", "c", "d"}[i],
+                                      .class_name = "small",
+                                      .state = i < running ? PHASE_RUNNING : PHASE_READY,
+                                      .card = i < running ? 0 : -1,
+                                      .mem_mib = i < running ? 1000 : NAN,
+                                      .guess_mib = NAN,
+                                      .fraction_done = (double)step / STEPS,
+                                      .elapsed_s = now_s,
+                                      .work = 1};
+        Observation observation = {
+            now_s,           .cards = &card, .apps = &app,       .tasks = tasks,
+            .card_count = 1, .app_count = 1, .task_count = TASKS};
         PolicyOrder order;
-        policy_step(policy, &goal, &scene, &order);
+        policy_step(policy, &goal, &observation, &order);
         g_assert_true(order.x >= 1 && order.x <= MOST_X && order.safe_x >= 1);
         app.x = order.x;
     }

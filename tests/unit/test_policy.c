@@ -1,5 +1,5 @@
-/* The policy on scenes written one by one: time passes, and nothing else happens unless a test
- * does it. */
+/* The policy on observations written one by one: time passes, and nothing else happens unless a
+ * test does it. */
 #include "commands/govern/policy.h"
 
 #include <time.h>
@@ -11,12 +11,12 @@ enum { MOST_TASKS = 32, ANY_X = 0x1fe };
 typedef struct {
     Policy *policy;
     PolicyGoal goal;
-    SceneCard cards[2];
-    SceneApp apps[2];
-    SceneTask tasks[MOST_TASKS];
+    ObservedCard cards[2];
+    ObservedApp apps[2];
+    ObservedTask tasks[MOST_TASKS];
     char names[MOST_TASKS][8];
     double others_mib;
-    Scene scene;
+    Observation observation;
     PolicyOrder orders[2];
 } Stage;
 
@@ -42,31 +42,31 @@ static Stage *stage_new(unsigned x)
                      .goal = {false, NAN, NAN, POLICY_DEFAULT_PATIENCE_S},
                      .cards = {{"A", 8000, 0, 50, NAN}, {"B", 3000, 0, 50, NAN}},
                      .apps = {{"app", x, ANY_X, 1}, {"other", 2, 0, 1}},
-                     .scene = {.card_count = 1, .app_count = 1, .gpu_index = {2, 5}}};
-    stage->scene.cards = stage->cards;
-    stage->scene.apps = stage->apps;
-    stage->scene.tasks = stage->tasks;
+                     .observation = {.card_count = 1, .app_count = 1, .gpu_index = {2, 5}}};
+    stage->observation.cards = stage->cards;
+    stage->observation.apps = stage->apps;
+    stage->observation.tasks = stage->tasks;
     return stage;
 }
 
 /* Running if `mib` is not 0. Returns the first. */
-static SceneTask *add(Stage *stage, unsigned count, const char *class_name, double mib)
+static ObservedTask *add(Stage *stage, unsigned count, const char *class_name, double mib)
 {
-    SceneTask *first = &stage->tasks[stage->scene.task_count];
+    ObservedTask *first = &stage->tasks[stage->observation.task_count];
     while (count-- > 0) {
-        size_t i = stage->scene.task_count++;
+        size_t i = stage->observation.task_count++;
         bool runs = mib != 0;
         g_snprintf(stage->names[i], sizeof stage->names[i], "t%zu", i);
-        stage->tasks[i] = (SceneTask){.name = stage->names[i],
-                                      .class_name = class_name,
-                                      .state = runs ? SCENE_RUNNING : SCENE_READY,
-                                      .card = runs ? 0 : -1,
-                                      .mem_mib = runs ? mib : NAN,
-                                      .guess_mib = NAN,
-                                      .fraction_done = runs ? 0.3 : 0,
-                                      .elapsed_s = runs ? 600 : 0,
-                                      .since_checkpoint_s = runs ? 100 : 0,
-                                      .work = NAN};
+        stage->tasks[i] = (ObservedTask){.name = stage->names[i],
+                                         .class_name = class_name,
+                                         .state = runs ? PHASE_RUNNING : PHASE_READY,
+                                         .card = runs ? 0 : -1,
+                                         .mem_mib = runs ? mib : NAN,
+                                         .guess_mib = NAN,
+                                         .fraction_done = runs ? 0.3 : 0,
+                                         .elapsed_s = runs ? 600 : 0,
+                                         .since_checkpoint_s = runs ? 100 : 0,
+                                         .work = NAN};
     }
     return first;
 }
@@ -75,11 +75,11 @@ static unsigned step(Stage *stage)
 {
     stage->cards[0].used_mib = stage->others_mib;
     stage->cards[1].used_mib = 0;
-    for (size_t i = 0; i < stage->scene.task_count; i++)
-        if (stage->tasks[i].state == SCENE_RUNNING && known(stage->tasks[i].mem_mib))
+    for (size_t i = 0; i < stage->observation.task_count; i++)
+        if (stage->tasks[i].state == PHASE_RUNNING && known(stage->tasks[i].mem_mib))
             stage->cards[stage->tasks[i].card].used_mib += stage->tasks[i].mem_mib;
-    stage->scene.now_s += 10;
-    policy_step(stage->policy, &stage->goal, &stage->scene, stage->orders);
+    stage->observation.now_s += 10;
+    policy_step(stage->policy, &stage->goal, &stage->observation, stage->orders);
     const PolicyOrder *order = &stage->orders[0];
     g_assert_cmpint(order->reason[0] != 0, ==, order->x != stage->apps[0].x || order->restart >= 0);
     g_assert_null(strchr(order->reason, '\n'));
@@ -96,7 +96,7 @@ static void test_large_task_ahead(void)
 {
     g_autoptr(Stage) stage = stage_new(6);
     add(stage, 6, "small", 1000);
-    SceneTask *next = add(stage, 2, "small", 0);
+    ObservedTask *next = add(stage, 2, "small", 0);
     add(stage, 4, "large", 0);
     g_assert_cmpuint(step(stage), ==, 6);
     g_assert_cmpuint(stage->orders[0].safe_x, ==, 2);
@@ -110,17 +110,18 @@ static void test_large_task_second_in_line(void)
 {
     g_autoptr(Stage) stage = stage_new(6);
     add(stage, 5, "small", 1000);
-    SceneTask *youngest = add(stage, 1, "small", 1000);
+    ObservedTask *youngest = add(stage, 1, "small", 1000);
     add(stage, 1, "small", 0);
     add(stage, 1, "large", 0);
-    *youngest = (SceneTask){youngest->name, "small", 0, SCENE_RUNNING, 0, 1000, NAN, 0, 0, 0, NAN};
+    *youngest =
+        (ObservedTask){youngest->name, "small", 0, PHASE_RUNNING, 0, 1000, NAN, 0, 0, 0, NAN};
     g_assert_cmpuint(step(stage), ==, 5);
 }
 
 static void test_tasks_that_end_together(void)
 {
     g_autoptr(Stage) stage = stage_new(4);
-    SceneTask *running = add(stage, 4, "small", 1000);
+    ObservedTask *running = add(stage, 4, "small", 1000);
     add(stage, 4, "large", 0);
     g_assert_cmpuint(step(stage), ==, 4);
     for (size_t i = 0; i < 4; i++)
@@ -131,7 +132,7 @@ static void test_tasks_that_end_together(void)
 static void test_lowering_waits_for_a_checkpoint_while_it_can(void)
 {
     g_autoptr(Stage) stage = stage_new(4);
-    SceneTask *running = add(stage, 4, "small", 1000);
+    ObservedTask *running = add(stage, 4, "small", 1000);
     add(stage, 4, "large", 0);
     running[0].fraction_done = running[1].fraction_done = 0.7;
     running[3].elapsed_s = 500;
@@ -143,9 +144,9 @@ static void test_lowering_waits_for_a_checkpoint_while_it_can(void)
 static void test_a_dry_queue_is_planned_like_its_last_tasks(void)
 {
     g_autoptr(Stage) stage = stage_new(6);
-    SceneTask *last = add(stage, 1, "large", 3000);
+    ObservedTask *last = add(stage, 1, "large", 3000);
     g_assert_cmpuint(step(stage), ==, 2);
-    last->state = SCENE_DONE;
+    last->state = PHASE_DONE;
     step(stage);
     g_assert_cmpuint(stage->orders[0].safe_x, ==, 2);
 }
@@ -157,7 +158,7 @@ static void test_a_starting_task_is_no_desktop(void)
     step(stage);
     stage->others_mib = 3000;
     for (int i = 0; i < 5; i++) {
-        stage->scene.now_s -= 9.8; /* a step of 0.2 s */
+        stage->observation.now_s -= 9.8; /* a step of 0.2 s */
         g_assert_cmpuint(step(stage), ==, 2);
     }
 }
@@ -165,13 +166,13 @@ static void test_a_starting_task_is_no_desktop(void)
 static void test_a_leaving_task_is_no_desktop(void)
 {
     g_autoptr(Stage) stage = stage_new(4);
-    SceneTask *running = add(stage, 4, "large", 3000);
+    ObservedTask *running = add(stage, 4, "large", 3000);
     g_assert_cmpuint(step(stage), ==, 2);
     stage->apps[0].x = 2;
-    running[2].state = running[3].state = SCENE_WAITING;
+    running[2].state = running[3].state = PHASE_WAITING;
     stage->others_mib = 6000;
     for (int i = 0; i < 5; i++) {
-        stage->scene.now_s -= 9.8;
+        stage->observation.now_s -= 9.8;
         g_assert_cmpuint(step(stage), ==, 2);
     }
     g_assert_cmpuint(step(stage), ==, 1);
@@ -188,7 +189,7 @@ static void test_unknown_classes_and_guesses(void)
 {
     g_autoptr(Stage) stage = stage_new(6);
     add(stage, 6, "small", 1000);
-    SceneTask *next = add(stage, 1, "new", 0);
+    ObservedTask *next = add(stage, 1, "new", 0);
     g_assert_cmpuint(step(stage), <, 6);
     next->guess_mib = 1000;
     g_assert_cmpuint(step(stage), ==, 6);
@@ -204,13 +205,13 @@ static void test_unknown_classes_and_guesses(void)
 static void test_desktop(void)
 {
     g_autoptr(Stage) stage = stage_new(7);
-    SceneTask *running = add(stage, 7, "small", 900);
+    ObservedTask *running = add(stage, 7, "small", 900);
     g_assert_cmpuint(step(stage), ==, 7);
     stage->others_mib = 1000;
     g_assert_cmpuint(step(stage), ==, 7);
     g_assert_cmpuint(step(stage), ==, 6);
     stage->apps[0].x = 6;
-    running[6].state = SCENE_WAITING;
+    running[6].state = PHASE_WAITING;
     stage->others_mib = 0;
     step(stage);
     g_assert_cmpuint(stage->orders[0].safe_x, ==, 6);
@@ -224,7 +225,7 @@ static void test_desktop(void)
 static void test_unlike_cards(void)
 {
     g_autoptr(Stage) stage = stage_new(4);
-    stage->scene.card_count = 2;
+    stage->observation.card_count = 2;
     add(stage, 4, "small", 1000);
     add(stage, 8, "small", 0);
     g_assert_cmpuint(step(stage), ==, 4);
@@ -236,7 +237,7 @@ static void test_unlike_cards(void)
 static void test_another_app(void)
 {
     g_autoptr(Stage) stage = stage_new(6);
-    stage->scene.app_count = 2;
+    stage->observation.app_count = 2;
     add(stage, 1, "large", 3000)->app = 1;
     add(stage, 3, "small", 1000);
     add(stage, 3, "small", 0);
@@ -256,7 +257,7 @@ static void test_another_app(void)
 static void test_allowed_sets(void)
 {
     g_autoptr(Stage) stage = stage_new(5);
-    SceneTask *running = add(stage, 5, "small", 1000);
+    ObservedTask *running = add(stage, 5, "small", 1000);
     stage->apps[0].allowed = BIT(3) | BIT(6);
     g_assert_cmpuint(step(stage), ==, 3);
     assert_reason(stage, "rules out 5");
@@ -297,13 +298,13 @@ static void test_compute_errors(void)
 {
     g_autoptr(Stage) stage = stage_new(4);
     add(stage, 4, "small", 1000);
-    SceneTask *queued = add(stage, 8, "small", 0);
-    queued[0].state = queued[1].state = SCENE_FAILED;
+    ObservedTask *queued = add(stage, 8, "small", 0);
+    queued[0].state = queued[1].state = PHASE_FAILED;
     g_assert_cmpuint(step(stage), ==, 4);
-    queued[2].state = SCENE_FAILED;
+    queued[2].state = PHASE_FAILED;
     g_assert_cmpuint(step(stage), ==, 4);
     g_assert_cmpuint(step(stage), ==, 4);
-    queued[3].state = SCENE_FAILED;
+    queued[3].state = PHASE_FAILED;
     g_assert_cmpuint(step(stage), ==, 3);
     assert_reason(stage, "2 tasks ended with a compute error");
 }
@@ -311,8 +312,8 @@ static void test_compute_errors(void)
 static void test_lingering_shares(void)
 {
     g_autoptr(Stage) stage = stage_new(4);
-    stage->scene.shares_linger = true;
-    SceneTask *running = add(stage, 4, "small", 1000);
+    stage->observation.shares_linger = true;
+    ObservedTask *running = add(stage, 4, "small", 1000);
     add(stage, 4, "large", 0);
     for (size_t i = 0; i < 4; i++)
         running[i].fraction_done = 0.99;
@@ -337,7 +338,7 @@ static void test_first_start(void)
     stage->policy = policy_new(NULL);
     add(stage, 3, "new", 2400);
     add(stage, 8, "new", 0);
-    for (size_t i = 0; i < stage->scene.task_count; i++)
+    for (size_t i = 0; i < stage->observation.task_count; i++)
         stage->tasks[i].guess_mib = 2662;
     for (int i = 0; i < 100; i++)
         g_assert_cmpuint(step(stage), ==, 3);
@@ -348,8 +349,8 @@ static void test_long_queue(void)
 {
     enum { TASKS = 5000, CLASSES = 600, STEPS = 10 };
     g_autoptr(Stage) stage = stage_new(4);
-    const SceneTask *running = add(stage, 1, "small", 1000), *ready = add(stage, 1, "small", 0);
-    g_autofree SceneTask *tasks = g_new(SceneTask, TASKS);
+    const ObservedTask *running = add(stage, 1, "small", 1000), *ready = add(stage, 1, "small", 0);
+    g_autofree ObservedTask *tasks = g_new(ObservedTask, TASKS);
     g_autoptr(GPtrArray) texts = g_ptr_array_new_with_free_func(g_free);
     for (size_t i = 0; i < TASKS; i++) {
         g_ptr_array_add(texts, g_strdup_printf("h1_%zu", i));
@@ -357,14 +358,14 @@ static void test_long_queue(void)
         tasks[i].name = texts->pdata[i];
         tasks[i].class_name = texts->pdata[i % CLASSES];
     }
-    stage->scene.tasks = tasks;
-    stage->scene.task_count = TASKS;
-    policy_step(stage->policy, &stage->goal, &stage->scene, stage->orders);
+    stage->observation.tasks = tasks;
+    stage->observation.task_count = TASKS;
+    policy_step(stage->policy, &stage->goal, &stage->observation, stage->orders);
     for (size_t i = 4; i < CLASSES; i++)
-        tasks[i].state = SCENE_DONE;
+        tasks[i].state = PHASE_DONE;
     clock_t began = clock();
     for (int i = 0; i < STEPS; i++)
-        policy_step(stage->policy, &stage->goal, &stage->scene, stage->orders);
+        policy_step(stage->policy, &stage->goal, &stage->observation, stage->orders);
     double step_s = (double)(clock() - began) / CLOCKS_PER_SEC / STEPS;
     g_test_message("%.2f ms a step", 1000 * step_s);
     g_assert_cmpfloat(step_s, <, 0.1);

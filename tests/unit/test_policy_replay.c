@@ -116,7 +116,7 @@ static void test_memory_from_the_total(void)
 static void test_collapse(void)
 {
     g_auto(Queue) queue = plain_queue(6);
-    for (unsigned x = 3; x <= SCENE_MOST_X; x++)
+    for (unsigned x = 3; x <= GOVERN_MAX_X; x++)
         queue.rate[x] = 0.001;
     g_autoptr(Replay) replay = replay_new(&queue, 1);
     run_for(replay, DAY_S);
@@ -139,9 +139,9 @@ static PolicyOrder ask(Replay *replay, double after_s, bool is_stale, bool is_pa
     PolicyOrder order;
     host_run_until(&replay->host, replay->host.now_s + after_s);
     replay_look(replay);
-    replay->scene.is_stale = is_stale;
-    replay->scene.is_paused = is_paused;
-    policy_step(replay->policy, &replay->goal, &replay->scene, &order);
+    replay->observation.is_stale = is_stale;
+    replay->observation.is_paused = is_paused;
+    policy_step(replay->policy, &replay->goal, &replay->observation, &order);
     return order;
 }
 
@@ -185,7 +185,7 @@ static void test_fewer_run_than_allowed(void)
         host_run_until(&replay->host, replay->host.now_s + 10);
         replay_look(replay);
         replay->apps[0].x = 3;
-        policy_step(replay->policy, &replay->goal, &replay->scene, &order);
+        policy_step(replay->policy, &replay->goal, &replay->observation, &order);
         g_assert_cmpuint(order.x, ==, 3);
     }
 }
@@ -194,7 +194,7 @@ static void test_seconds_in_place_of_hours(void)
 {
     for (int lingers = 0; lingers <= 1; lingers++) {
         g_auto(Queue) queue = plain_queue(2);
-        for (unsigned x = 1; x <= SCENE_MOST_X; x++)
+        for (unsigned x = 1; x <= GOVERN_MAX_X; x++)
             queue.rate[x] = x;
         for (size_t i = 0; i < queue.tasks->len; i++) {
             task_at(&queue, i)->alone_s = 3;

@@ -80,7 +80,7 @@ bool campaign_save_jobs(Campaign *campaign, GError **error)
 {
     g_autoptr(json_t) row = json_pack("{ss ss sO}", "name", campaign->name, "token",
                                       campaign->token, "jobs", campaign->jobs);
-    return shelf_put(campaign->place.store, SHELF_CAMPAIGNS, row, error);
+    return campaign_store_put(campaign->place.store, TABLE_CAMPAIGNS, row, error);
 }
 
 bool campaign_begin(Campaign *campaign, const char *command, const char *path, GError **error)
@@ -94,8 +94,8 @@ bool campaign_begin(Campaign *campaign, const char *command, const char *path, G
         g_strdup_printf("%s %s on %s", command, real ?: path,
                         request->sbatch_options ? "Slurm" : process_host_name());
     campaign->name = g_utf8_make_valid(name, -1);
-    g_autoptr(json_t) rows = shelf_find(campaign->place.store, SHELF_CAMPAIGNS,
-                                        json_pack("{ss}", "name", campaign->name), error);
+    g_autoptr(json_t) rows = campaign_store_find(campaign->place.store, TABLE_CAMPAIGNS,
+                                                 json_pack("{ss}", "name", campaign->name), error);
     const json_t *unfinished =
         request->fresh && !request->sbatch_options ? NULL : json_array_get(rows, 0);
     if (unfinished && !request->token && !request->fresh)
@@ -127,8 +127,8 @@ bool campaign_end(Campaign *campaign, GError **error)
                           failures);
     if (unsent)
         return error_fail(error, "%s", unsent->message);
-    return shelf_remove(campaign->place.store, SHELF_CAMPAIGNS,
-                        json_pack("{ss}", "name", campaign->name), error);
+    return campaign_store_remove(campaign->place.store, TABLE_CAMPAIGNS,
+                                 json_pack("{ss}", "name", campaign->name), error);
 }
 
 char *campaign_scratch(Campaign *campaign, const char *name, GError **error)
@@ -176,19 +176,19 @@ char *campaign_stamp(Campaign *campaign, char *const *argv, const char *manner)
     return g_compute_checksum_for_string(G_CHECKSUM_SHA256, text->str, -1);
 }
 
-bool campaign_recall(Campaign *campaign, Shelf shelf, const char *stamp, json_t **row,
+bool campaign_recall(Campaign *campaign, CampaignTable table, const char *stamp, json_t **row,
                      GError **error)
 {
     g_autoptr(json_t) rows =
-        shelf_find(campaign->place.store, shelf, json_pack("{ss}", "stamp", stamp), error);
+        campaign_store_find(campaign->place.store, table, json_pack("{ss}", "stamp", stamp), error);
     json_t *newest = json_array_get(rows, json_array_size(rows) - 1);
     *row = row_has_lost_folder(newest) ? NULL : json_incref(newest);
     const char *owed_to = row_text(*row, "owed_to");
     if (!owed_to || !campaign->uploads || g_str_equal(owed_to, shared_name(campaign->shared)))
         return rows != NULL;
-    return shelf_update(campaign->place.store, shelf,
-                        json_pack("{ss ss}", "stamp", stamp, "owed_to", owed_to),
-                        json_pack("{ss}", "owed_to", shared_name(campaign->shared)), error);
+    return campaign_store_update(
+        campaign->place.store, table, json_pack("{ss ss}", "stamp", stamp, "owed_to", owed_to),
+        json_pack("{ss}", "owed_to", shared_name(campaign->shared)), error);
 }
 
 void campaign_seal(Campaign *campaign, json_t *row, const char *stamp, bool owed)
@@ -240,7 +240,7 @@ void campaign_drop_output(const Campaign *campaign, const char *what)
 
 void campaign_keep_output(Campaign *campaign, const char *log, const char *what, GError **error)
 {
-    g_autofree char *line = errand_last_line(log);
+    g_autofree char *line = subprocess_last_line(log);
     if (!line || !*error || signals_stop_was_asked())
         return;
     g_autofree char *path = output_path(campaign, what), *folder = g_path_get_dirname(path);

@@ -57,7 +57,7 @@ char *campaign_stamp(Campaign *campaign, char *const *argv, const char *manner);
 
 /* Gives the newest result with this stamp in *row, or NULL; Slurm's nodes may each have made one.
  * If it is still owed, that is from now on to the services that this run names. */
-bool campaign_recall(Campaign *campaign, Shelf shelf, const char *stamp, json_t **row,
+bool campaign_recall(Campaign *campaign, CampaignTable table, const char *stamp, json_t **row,
                      GError **error);
 
 /* Stamps a new result, and says whether it is owed. */

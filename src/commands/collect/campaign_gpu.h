@@ -13,36 +13,38 @@ typedef struct {
     char *uuid;
     int index;
     double top_mhz, wait_s;
-    bool broken; /* the last error would befall every other case too */
-} Station;
+    bool broken; /* the last error would also fail every other case */
+} CampaignGpu;
 
 /* The NVIDIA GPU that --gpus or the file's device-id means. */
-Gpu *station_choose(const Gpus *gpus, const Request *request, unsigned device_id, GError **error);
+Gpu *campaign_gpu_choose(const Gpus *gpus, const Request *request, unsigned device_id,
+                         GError **error);
 
 /* As nvcc words it: "release 12.5". Without nvcc it is the driver's: "driver 12.4". */
-char *station_cuda_version(const Gpus *gpus, const Request *request);
+char *campaign_gpu_cuda_version(const Gpus *gpus, const Request *request);
 
 /* Unless it is `timed`, only modes are held, and no clock. */
-Station *station_open(const Request *request, const Cases *cases, bool timed, GError **error);
+CampaignGpu *campaign_gpu_open(const Request *request, const Cases *cases, bool timed,
+                               GError **error);
 
 /* Restores the GPU. */
-void station_free(Station *station);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Station, station_free)
+void campaign_gpu_free(CampaignGpu *gpu);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(CampaignGpu, campaign_gpu_free)
 
-/* The names of a case on this station, as a new row. */
-json_t *station_row(const Station *station, const Case *one);
+/* The names of a case on this GPU, as a new row. */
+json_t *campaign_gpu_row(const CampaignGpu *gpu, const Case *one);
 
 typedef struct {
     Totals totals;
     double time_s;
     Spread busy_mhz;
     double resident_mhz;
-} Observed;
+} CaseMeasurement;
 
-/* Runs an errand of a case until `min_time_s` has passed. If a stranger computes meanwhile, the
- * folder is emptied and it is tried again, a few times. */
-bool station_run(Station *station, const Case *one, const Errand *errand, double min_time_s,
-                 Observed *observed, GError **error);
+/* Runs a subprocess of a case until `min_time_s` has passed. If another process computes meanwhile,
+ * the folder is emptied and it is tried again, a few times. */
+bool campaign_gpu_run(CampaignGpu *gpu, const Case *one, const Subprocess *child, double min_time_s,
+                      CaseMeasurement *measured, GError **error);
 
-/* The errand's variables and the one that shows it this GPU alone. */
-char **station_variables(const char *uuid, char *const *variables);
+/* The subprocess's variables and the one that shows it this GPU alone. */
+char **campaign_gpu_variables(const char *uuid, char *const *variables);

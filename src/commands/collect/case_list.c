@@ -40,7 +40,7 @@ static char **command_line(char **words, json_t *param)
     return (char **)g_ptr_array_free(argv, FALSE);
 }
 
-static bool add_case(Expansion *expansion, const Yaml *map, json_t *arguments, GError **error)
+static bool add_case(Expansion *expansion, const YamlNode *map, json_t *arguments, GError **error)
 {
     json_t *param = row_param(arguments);
     g_autoptr(json_t) names = json_pack("{ss ss so}", "suite", expansion->suite, "benchmark",
@@ -59,12 +59,12 @@ static bool add_case(Expansion *expansion, const Yaml *map, json_t *arguments, G
     return true;
 }
 
-static guint count_choices(const Yaml *value)
+static guint count_choices(const YamlNode *value)
 {
     return value->kind == YAML_LIST ? value->items->len : 1;
 }
 
-static double mean_length(const Yaml *value)
+static double mean_length(const YamlNode *value)
 {
     if (value->kind != YAML_LIST)
         return strlen(value->text);
@@ -75,7 +75,8 @@ static double mean_length(const Yaml *value)
 }
 
 /* Every case has its own copy of the text, so a small file can ask for much memory. */
-static bool check_size(Expansion *expansion, const Yaml *map, guint combinations, GError **error)
+static bool check_size(Expansion *expansion, const YamlNode *map, guint combinations,
+                       GError **error)
 {
     double bytes = strlen(expansion->suite) + strlen(expansion->title) + strlen(expansion->command);
     for (guint i = 0; i < map->keys->len; i++)
@@ -89,16 +90,17 @@ static bool check_size(Expansion *expansion, const Yaml *map, guint combinations
                      MOST_WORDS, MOST_MIB);
 }
 
-static bool check_values(Expansion *expansion, const Yaml *map, guint *combinations, GError **error)
+static bool check_values(Expansion *expansion, const YamlNode *map, guint *combinations,
+                         GError **error)
 {
     double product = 1;
     for (guint i = 0; i < map->keys->len; i++) {
-        const Yaml *key = map->keys->pdata[i], *value = map->items->pdata[i];
+        const YamlNode *key = map->keys->pdata[i], *value = map->items->pdata[i];
         if (strchr(key->text, ':'))
             return yaml_fail(key, error, "a space is missing after the colon in '%s'", key->text);
         bool is_flat = value->kind != YAML_MAP && count_choices(value) > 0;
         for (guint k = 0; value->kind == YAML_LIST && k < value->items->len; k++)
-            is_flat &= ((const Yaml *)value->items->pdata[k])->text != NULL;
+            is_flat &= ((const YamlNode *)value->items->pdata[k])->text != NULL;
         if (!is_flat)
             return yaml_fail(key, error, "'%s' takes a value, or a list of values", key->text);
         product *= count_choices(value);
@@ -110,7 +112,7 @@ static bool check_values(Expansion *expansion, const Yaml *map, guint *combinati
 }
 
 /* The last key changes fastest. */
-static bool expand(Expansion *expansion, const Yaml *map, GError **error)
+static bool expand(Expansion *expansion, const YamlNode *map, GError **error)
 {
     guint combinations = 0;
     if (map->kind != YAML_MAP)
@@ -121,13 +123,14 @@ static bool expand(Expansion *expansion, const Yaml *map, GError **error)
     for (guint number = 0; number < combinations; number++) {
         g_autoptr(json_t) arguments = json_object();
         for (guint i = map->keys->len, rest = number; i-- > 0;) {
-            const Yaml *value = map->items->pdata[i];
+            const YamlNode *value = map->items->pdata[i];
             guint choices = count_choices(value);
-            const Yaml *chosen =
+            const YamlNode *chosen =
                 value->kind == YAML_LIST ? value->items->pdata[rest % choices] : value;
             rest /= choices;
             if (chosen->kind == YAML_TEXT)
-                row_set_text(arguments, ((const Yaml *)map->keys->pdata[i])->text, chosen->text);
+                row_set_text(arguments, ((const YamlNode *)map->keys->pdata[i])->text,
+                             chosen->text);
         }
         if (!add_case(expansion, map, arguments, error))
             return false;
@@ -135,7 +138,7 @@ static bool expand(Expansion *expansion, const Yaml *map, GError **error)
     return true;
 }
 
-static bool read_case(Expansion *expansion, const Yaml *map, GError **error)
+static bool read_case(Expansion *expansion, const YamlNode *map, GError **error)
 {
     if (!yaml_check_keys(map, KEYS, error) ||
         !yaml_need_text(map, "title", &expansion->title, error) ||
@@ -157,7 +160,7 @@ static bool read_case(Expansion *expansion, const Yaml *map, GError **error)
     return true;
 }
 
-GPtrArray *case_list_read(const Yaml *root, GError **error)
+GPtrArray *case_list_read(const YamlNode *root, GError **error)
 {
     g_autoptr(GPtrArray) all = g_ptr_array_new_with_free_func(case_free);
     g_autoptr(GHashTable) commands = g_hash_table_new_full(g_str_hash, g_str_equal, free, NULL);

@@ -13,4 +13,4 @@ typedef struct {
 } Case;
 
 /* A list of Case that is not empty, and borrows from the tree. */
-GPtrArray *case_list_read(const Yaml *root, GError **error);
+GPtrArray *case_list_read(const YamlNode *root, GError **error);

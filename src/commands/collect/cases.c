@@ -40,7 +40,7 @@ static bool read_profiler(Cases *cases, const Request *request, GError **error)
 
 static bool read_settings(Cases *cases, const Request *request, GError **error)
 {
-    const Yaml *root = cases->root;
+    const YamlNode *root = cases->root;
     const char *clock = NULL;
     bool exclusive = false, persistent = false;
     if (!yaml_get_flag(root, "exclusive-mode", &exclusive, error) ||
@@ -72,7 +72,7 @@ static bool read_limits(Cases *cases, const Request *request, GError **error)
 /* "enable" has never had an effect, and files rely on that. */
 static bool read_all(Cases *cases, const Request *request, GError **error)
 {
-    const Yaml *root = cases->root, *profiling = yaml_get(root, "profile-collect");
+    const YamlNode *root = cases->root, *profiling = yaml_get(root, "profile-collect");
     if (yaml_get(root, "experiment"))
         return yaml_fail(root, error, "this file is for 'gpugauge collect simulations'");
     bool read = yaml_check_keys(root, KEYS, error) &&

@@ -9,7 +9,7 @@
 #define CASES_DEFAULT_POST_PROCESSOR "lib/post-traces-processing"
 
 typedef struct {
-    Yaml *root; /* owns the texts */
+    YamlNode *root; /* owns the texts */
     unsigned device_id;
     unsigned repeats; /* 0 if the file does not say */
     bool uploads;

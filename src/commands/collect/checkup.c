@@ -11,13 +11,13 @@ static void examine_gpu(GPtrArray *findings, const Request *request, unsigned de
 {
     g_autoptr(GError) error = NULL;
     g_autoptr(Gpus) gpus = gpus_open(request->sysroot);
-    const Gpu *gpu = station_choose(gpus, request, device_id, &error);
+    const Gpu *gpu = campaign_gpu_choose(gpus, request, device_id, &error);
     if (!gpu || gpu->reading.state == GPU_LOST) {
         checklist_add(findings, "GPU", VERDICT_BROKEN, NULL, "%s",
                       gpu ? gpu->reading.problem : error->message);
         return;
     }
-    g_autofree char *cuda = station_cuda_version(gpus, request);
+    g_autofree char *cuda = campaign_gpu_cuda_version(gpus, request);
     checklist_add(findings, "GPU", VERDICT_OK, NULL, "%d: %s  %s", gpu->index, gpu_name(gpu),
                   gpu_id(gpu));
     for (guint i = 0; i < gpu->reading.processes->len; i++) {
@@ -123,7 +123,7 @@ GPtrArray *checkup_run(const Campaign *campaign)
     GPtrArray *findings = checklist_new();
     const char *path = request->file ?: REQUEST_DEFAULT_FILE;
     g_autoptr(GError) error = NULL;
-    g_autoptr(Yaml) root =
+    g_autoptr(YamlNode) root =
         request->file || g_file_test(path, G_FILE_TEST_EXISTS) ? yaml_load(path, &error) : NULL;
     bool simulates = yaml_get(root, "experiment");
     g_autoptr(Cases) cases = root && !simulates ? cases_load(path, request, &error) : NULL;

@@ -6,9 +6,9 @@
 #include "commands/collect/simulations.h"
 #include "commands/collect/stage.h"
 
-static const GOptionEntry PROFILES_OPTIONS[] = {OPTIONS_CAMPAIGN, OPTIONS_STATION, OPTIONS_PROFILES,
+static const GOptionEntry PROFILES_OPTIONS[] = {OPTIONS_CAMPAIGN, OPTIONS_GPU, OPTIONS_PROFILES,
                                                 OPTION_END};
-static const GOptionEntry TRACES_OPTIONS[] = {OPTIONS_CAMPAIGN, OPTIONS_STATION, OPTIONS_TRACES,
+static const GOptionEntry TRACES_OPTIONS[] = {OPTIONS_CAMPAIGN, OPTIONS_GPU, OPTIONS_TRACES,
                                               OPTION_END};
 static const GOptionEntry SIMULATIONS_OPTIONS[] = {OPTIONS_CAMPAIGN, OPTION_JOBS, OPTION_END};
 
@@ -18,7 +18,7 @@ static const GOptionEntry SCHEDULE_OPTIONS[] = {
     OPTION_FLAG("no-simulation", 0, &request.no_simulation, "Leave out the simulations"),
     OPTION_SLURM("Submit a job array, one task for each case"),
     OPTIONS_CAMPAIGN,
-    OPTIONS_STATION,
+    OPTIONS_GPU,
     OPTIONS_PROFILES,
     OPTIONS_TRACES,
     OPTION_JOBS,

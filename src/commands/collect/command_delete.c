@@ -29,7 +29,7 @@ static bool open_shared(Campaign *campaign, GError **error)
 {
     const char *secrets = campaign_secrets_path(campaign);
     bool uploads = !request.file;
-    g_autoptr(Yaml) file = request.file ? yaml_load(request.file, error) : NULL;
+    g_autoptr(YamlNode) file = request.file ? yaml_load(request.file, error) : NULL;
     if (request.file && (!file || !yaml_get_flag(file, "upload-to-server", &uploads, error)))
         return false;
     if (request.local || !uploads ||

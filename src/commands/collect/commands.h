@@ -34,7 +34,7 @@ extern Request request;
     OPTION_VALUE("cuda-version", 0, &request.cuda_version, "TEXT", \
                  "The CUDA version of the results, as in 'release 12.5'")
 
-#define OPTIONS_STATION                                                                     \
+#define OPTIONS_GPU                                                                         \
     OPTION_CUDA,                                                                            \
         OPTION_VALUE("wait", 0, &request.wait, "TIME",                                      \
                      "How long to wait for the GPU to be free (10m)"),                      \

@@ -17,12 +17,12 @@ bool leftovers_note(Shared *shared, Store *store, const char *s3_path, const jso
 {
     g_autoptr(json_t) row = key_of(shared, s3_path);
     json_object_set_new(row, "trace", row_pick(trace, ROW_CASE_KEYS));
-    return shelf_put(store, SHELF_LEFTOVERS, row, error);
+    return campaign_store_put(store, TABLE_LEFTOVERS, row, error);
 }
 
 bool leftovers_forget(Shared *shared, Store *store, const char *s3_path, GError **error)
 {
-    return shelf_remove(store, SHELF_LEFTOVERS, key_of(shared, s3_path), error);
+    return campaign_store_remove(store, TABLE_LEFTOVERS, key_of(shared, s3_path), error);
 }
 
 /* The records that name the folder. The backend can be asked only for that of its own case. */
@@ -62,7 +62,7 @@ static bool sweep_one(Shared *shared, const Workplace *workplace, const json_t *
     const char *s3_path = row_text(row, "s3_path");
     const json_t *trace = json_object_get(row, "trace");
     g_autoptr(json_t) owed =
-        shelf_find(workplace->store, SHELF_TRACES, key_of(shared, s3_path), error);
+        campaign_store_find(workplace->store, TABLE_TRACES, key_of(shared, s3_path), error);
     if (!owed || json_array_size(owed))
         return owed;
     g_autoptr(json_t) owners = find_owners(shared, s3_path, trace, error);
@@ -75,8 +75,9 @@ static bool sweep_one(Shared *shared, const Workplace *workplace, const json_t *
 
 bool leftovers_sweep(Shared *shared, const Workplace *workplace, GError **error)
 {
-    g_autoptr(json_t) rows = shelf_find(workplace->store, SHELF_LEFTOVERS,
-                                        json_pack("{ss}", "owed_to", shared_name(shared)), error);
+    g_autoptr(json_t) rows =
+        campaign_store_find(workplace->store, TABLE_LEFTOVERS,
+                            json_pack("{ss}", "owed_to", shared_name(shared)), error);
     bool is_clean = rows;
     size_t i;
     json_t *row;

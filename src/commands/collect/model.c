@@ -18,10 +18,10 @@ void model_free(Model *model)
     g_free(model);
 }
 
-static bool add_options(GPtrArray *words, const Yaml *map, GError **error)
+static bool add_options(GPtrArray *words, const YamlNode *map, GError **error)
 {
     for (guint i = 0; i < map->keys->len; i++) {
-        const Yaml *key = map->keys->pdata[i], *value = map->items->pdata[i];
+        const YamlNode *key = map->keys->pdata[i], *value = map->items->pdata[i];
         if (!value->text)
             return yaml_fail(key, error, "'%s' takes one value", key->text);
         g_ptr_array_add(words, g_strconcat(*key->text == '-' ? "" : "-", key->text, NULL));
@@ -32,7 +32,7 @@ static bool add_options(GPtrArray *words, const Yaml *map, GError **error)
 }
 
 /* One line of words, a list of words, or a map of options. */
-static bool read_args(Model *model, const Yaml *args, GError **error)
+static bool read_args(Model *model, const YamlNode *args, GError **error)
 {
     if (args && args->kind == YAML_TEXT) {
         g_auto(GStrv) words = *args->text ? yaml_command_words(args, error) : g_new0(char *, 1);
@@ -42,7 +42,7 @@ static bool read_args(Model *model, const Yaml *args, GError **error)
     }
     g_autoptr(GPtrArray) items = yaml_as_list(args);
     for (guint i = 0; i < items->len; i++) {
-        const Yaml *item = items->pdata[i];
+        const YamlNode *item = items->pdata[i];
         if (item->kind == YAML_LIST)
             return yaml_fail(item, error, "expected one word");
         if (item->kind == YAML_TEXT)
@@ -55,7 +55,7 @@ static bool read_args(Model *model, const Yaml *args, GError **error)
 
 static bool read_experiment(Model *model, GError **error)
 {
-    const Yaml *experiment = yaml_get(model->root, "experiment");
+    const YamlNode *experiment = yaml_get(model->root, "experiment");
     const char *runfile;
     if (!experiment)
         return yaml_fail(model->root, error, "'experiment' is missing");
@@ -74,7 +74,7 @@ static bool read_ids(Model *model, GError **error)
     g_autoptr(GPtrArray) items = yaml_as_list(yaml_get(model->root, "trace-id"));
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
     for (guint i = 0; i < items->len; i++) {
-        const Yaml *item = items->pdata[i];
+        const YamlNode *item = items->pdata[i];
         g_autofree char *id = g_ascii_strdown(item->text ?: "", -1);
         if (!row_is_id(id))
             return yaml_fail(item, error,
@@ -89,7 +89,7 @@ static bool read_ids(Model *model, GError **error)
 
 static bool read_all(Model *model, const Request *request, GError **error)
 {
-    const Yaml *root = model->root;
+    const YamlNode *root = model->root;
     if (yaml_get(root, "cases"))
         return yaml_fail(root, error,
                          "this file lists cases, and not simulations; for all three "

@@ -5,7 +5,7 @@
 #include "commands/collect/yaml_tree.h"
 
 typedef struct {
-    Yaml *root; /* owns the texts */
+    YamlNode *root; /* owns the texts */
     bool uploads;
     const char *version, *message;
     char *runfile;   /* absolute, since it runs in another folder */

@@ -29,7 +29,7 @@ static char **command_line(const char *folder, char *const *command)
 static char *find_message(const char *folder, const char *text)
 {
     return profiler_program_said(folder, LOG, text)
-               ?: profiler_program_said(folder, ERRAND_LOG, text);
+               ?: profiler_program_said(folder, SUBPROCESS_LOG, text);
 }
 
 static char *explain_refusal(const char *folder)
@@ -44,8 +44,8 @@ static char *explain(const char *folder)
     if (refusal)
         return refusal;
     const char *mark = "==ERROR== ";
-    g_autofree char *said =
-        profiler_program_said(folder, ERRAND_LOG, mark) ?: profiler_program_said(folder, LOG, mark);
+    g_autofree char *said = profiler_program_said(folder, SUBPROCESS_LOG, mark)
+                                ?: profiler_program_said(folder, LOG, mark);
     /* The command's own failure is no news to the caller. */
     if (!said || !g_str_has_prefix(said, mark) || strstr(said, "returned an error code"))
         return NULL;

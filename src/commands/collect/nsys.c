@@ -24,9 +24,9 @@ static bool make_export(const char *folder, const char *export, GError **error)
 {
     g_autofree char *report = g_build_filename(folder, REPORT ".nsys-rep", NULL);
     if (!g_file_test(report, G_FILE_TEST_EXISTS)) {
-        g_autofree char *said = profiler_program_said(folder, ERRAND_LOG, "Failed to create");
+        g_autofree char *said = profiler_program_said(folder, SUBPROCESS_LOG, "Failed to create");
         return error_fail(error, "nsys left no report in %s: %s", folder,
-                          said ?: "see " ERRAND_LOG " there");
+                          said ?: "see " SUBPROCESS_LOG " there");
     }
     g_autofree char *output = g_strconcat("--output=", export, NULL);
     g_autofree char *out = profiler_program_run(
@@ -45,12 +45,12 @@ static KernelTimes *read_folder(const char *folder, GError **error)
 static char *explain(const char *folder)
 {
     g_autofree char *option =
-        profiler_program_said(folder, ERRAND_LOG, "unrecognised option '--cuda-graph-trace");
+        profiler_program_said(folder, SUBPROCESS_LOG, "unrecognised option '--cuda-graph-trace");
     if (option)
         return g_strdup("this nsys cannot trace the kernels inside CUDA graphs; install Nsight "
                         "Systems 2023.1 or later");
     g_autofree char *missing = profiler_program_said(
-        folder, ERRAND_LOG, "not found in current directory or standard search paths");
+        folder, SUBPROCESS_LOG, "not found in current directory or standard search paths");
     return missing ? g_strdup("nsys did not find the program; check the case's command") : NULL;
 }
 

@@ -40,8 +40,8 @@ static void print(const Campaign *campaign, const Cases *cases, const Case *one,
 {
     g_autofree char *folder = g_build_filename(campaign->work, "mnt-collector", "scratch", NULL);
     g_auto(GStrv) argv = cases->profiler->command_line(folder, one->argv);
-    g_auto(GStrv) variables = station_variables(uuid, cases->profiler->variables);
-    errand_print(&(Errand){argv, .variables = variables});
+    g_auto(GStrv) variables = campaign_gpu_variables(uuid, cases->profiler->variables);
+    subprocess_print(&(Subprocess){argv, .variables = variables});
 }
 
 static void add_kernel(json_t *kernels, const KernelTime *kernel, unsigned repeats)
@@ -56,20 +56,20 @@ static void add_kernel(json_t *kernels, const KernelTime *kernel, unsigned repea
     json_put(sums, "avg_nano_sec", row_number(sums, "avg_nano_sec") + kernel->nano_sec / repeats);
 }
 
-static void add_clocks(Tally *tally, const Observed *observed)
+static void add_clocks(Tally *tally, const CaseMeasurement *measured)
 {
-    spread_merge(&tally->busy_mhz, &observed->busy_mhz);
-    tally->resident_mhz = fmax(tally->resident_mhz, observed->resident_mhz);
+    spread_merge(&tally->busy_mhz, &measured->busy_mhz);
+    tally->resident_mhz = fmax(tally->resident_mhz, measured->resident_mhz);
 }
 
-static bool repeat(Station *station, const Cases *cases, const Case *one, const char *folder,
+static bool repeat(CampaignGpu *gpu, const Cases *cases, const Case *one, const char *folder,
                    Tally *tally, GError **error)
 {
     const Profiler *profiler = cases->profiler;
     g_auto(GStrv) argv = profiler->command_line(folder, one->argv);
-    Errand errand = {argv, profiler->variables, folder, .timeout_s = cases->timeout_s};
-    Observed observed;
-    if (!station_run(station, one, &errand, 0, &observed, error)) {
+    Subprocess child = {argv, profiler->variables, folder, .timeout_s = cases->timeout_s};
+    CaseMeasurement measured;
+    if (!campaign_gpu_run(gpu, one, &child, 0, &measured, error)) {
         g_autofree char *cause = profiler->explain(folder);
         if (cause)
             g_prefix_error(error, "%s; ", cause);
@@ -83,22 +83,22 @@ static bool repeat(Station *station, const Cases *cases, const Case *one, const 
     spread_add(&tally->cycles, times->cycles);
     for (guint i = 0; i < times->kernels->len; i++)
         add_kernel(tally->kernels, times->kernels->pdata[i], cases->repeats);
-    add_clocks(tally, &observed);
-    tally->marks |= observed.totals.marks & ~ENERGY_MARKS;
+    add_clocks(tally, &measured);
+    tally->marks |= measured.totals.marks & ~ENERGY_MARKS;
     return true;
 }
 
 /* Kernel times that took long to get are worth keeping without it. */
-static bool add_energy(Station *station, const Cases *cases, const Case *one, const char *folder,
+static bool add_energy(CampaignGpu *gpu, const Cases *cases, const Case *one, const char *folder,
                        Tally *tally, json_t *row, GError **error)
 {
     double min_time_s = DEFAULT_MIN_TIME_S;
-    units_parse_duration("--min-time", station->request->min_time, &min_time_s, NULL);
-    Errand errand = {one->argv, .folder = folder, .timeout_s = cases->timeout_s};
-    Observed observed;
+    units_parse_duration("--min-time", gpu->request->min_time, &min_time_s, NULL);
+    Subprocess child = {one->argv, .folder = folder, .timeout_s = cases->timeout_s};
+    CaseMeasurement measured;
     g_autoptr(GError) failure = NULL;
-    if (!station_run(station, one, &errand, min_time_s, &observed, &failure)) {
-        if (!signals_stop_was_asked() && !station->broken && errand_check_room(&errand, NULL)) {
+    if (!campaign_gpu_run(gpu, one, &child, min_time_s, &measured, &failure)) {
+        if (!signals_stop_was_asked() && !gpu->broken && subprocess_check_disk(&child, NULL)) {
             style_message("the energy is unknown, since without the profiler: %s",
                           failure->message);
             return true;
@@ -106,12 +106,12 @@ static bool add_energy(Station *station, const Cases *cases, const Case *one, co
         g_propagate_error(error, g_steal_pointer(&failure));
         return false;
     }
-    json_put(row, "time_s", observed.time_s);
-    json_put(row, "gpu_energy_j", observed.totals.gpu_j);
-    json_put(row, "host_energy_j", observed.totals.host_j);
-    tally->marks |= observed.totals.marks & ~MARK_UNVERIFIED;
+    json_put(row, "time_s", measured.time_s);
+    json_put(row, "gpu_energy_j", measured.totals.gpu_j);
+    json_put(row, "host_energy_j", measured.totals.host_j);
+    tally->marks |= measured.totals.marks & ~MARK_UNVERIFIED;
     if (tally->busy_mhz.count == 0)
-        add_clocks(tally, &observed);
+        add_clocks(tally, &measured);
     return true;
 }
 
@@ -150,32 +150,32 @@ static void put_times(json_t *row, Tally *tally)
     row_set_text(row, "marks", marks);
 }
 
-static json_t *make(G_GNUC_UNUSED Campaign *campaign, Station *station, const Cases *cases,
+static json_t *make(G_GNUC_UNUSED Campaign *campaign, CampaignGpu *gpu, const Cases *cases,
                     const Case *one, const char *folder, GError **error)
 {
     g_autoptr(json_t) nano_secs = json_array();
     g_autoptr(json_t) kernels = json_object();
-    g_autoptr(json_t) row = station_row(station, one);
+    g_autoptr(json_t) row = campaign_gpu_row(gpu, one);
     Tally tally = {nano_secs, kernels, .resident_mhz = NAN};
     for (unsigned i = 0; i < cases->repeats; i++)
-        if (!repeat(station, cases, one, folder, &tally, error))
+        if (!repeat(gpu, cases, one, folder, &tally, error))
             return NULL;
-    if (!add_energy(station, cases, one, folder, &tally, row, error))
+    if (!add_energy(gpu, cases, one, folder, &tally, row, error))
         return NULL;
     g_autofree char *command = text_shell_words(one->argv);
     row_set_text(row, "command", command);
     row_set_text(row, "profiler", cases->profiler->name);
-    row_set_text(row, "gpu_uuid", station->uuid);
+    row_set_text(row, "gpu_uuid", gpu->uuid);
     json_put(row, "repeat_times", cases->repeats);
-    json_put(row, "max_frequency", station->top_mhz);
-    json_put(row, "locked_mhz", station->settings.value[KNOB_CLOCK]);
+    json_put(row, "max_frequency", gpu->top_mhz);
+    json_put(row, "locked_mhz", gpu->settings.value[KNOB_CLOCK]);
     put_times(row, &tally);
     return g_steal_pointer(&row);
 }
 
 static bool keep(Campaign *campaign, json_t *row, GError **error)
 {
-    return shelf_put(campaign->place.store, SHELF_PROFILES, row, error);
+    return campaign_store_put(campaign->place.store, TABLE_PROFILES, row, error);
 }
 
 static Label summary(const json_t *row)
@@ -183,5 +183,5 @@ static Label summary(const json_t *row)
     return units_label("%s in kernels", units_nanoseconds(row_number(row, "avg_nano_sec")).text);
 }
 
-const Stage PROFILES_STAGE = {"profiles", SHELF_PROFILES, true, check,  manner,
+const Stage PROFILES_STAGE = {"profiles", TABLE_PROFILES, true, check,  manner,
                               print,      make,           keep, summary};

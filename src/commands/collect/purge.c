@@ -46,13 +46,14 @@ static bool remove_files(const Workplace *workplace, const json_t *row, GError *
            cache_entry_evict(workplace->folder, row_text(row, "s3_path"), error);
 }
 
-static bool remove_rows(const Workplace *workplace, Shelf shelf, const json_t *rows, GError **error)
+static bool remove_rows(const Workplace *workplace, CampaignTable table, const json_t *rows,
+                        GError **error)
 {
     size_t i;
     json_t *row;
     json_array_foreach (rows, i, row)
         if (!remove_files(workplace, row, error) ||
-            !shelf_remove(workplace->store, shelf, upload_row_filter(row), error))
+            !campaign_store_remove(workplace->store, table, upload_row_filter(row), error))
             return false;
     return true;
 }
@@ -63,9 +64,9 @@ static bool carry_out(const PurgePlan *plan, Shared *shared, const Workplace *wo
 {
     const json_t *traces = plan->records[PURGE_TRACES];
     return remove_folders(plan, shared, workplace, error) &&
-           remove_rows(workplace, SHELF_SIMULATIONS, plan->rows[PURGE_SIMULATIONS], error) &&
-           remove_rows(workplace, SHELF_PROFILES, plan->rows[PURGE_PROFILES], error) &&
-           remove_rows(workplace, SHELF_TRACES, plan->rows[PURGE_TRACES], error) &&
+           remove_rows(workplace, TABLE_SIMULATIONS, plan->rows[PURGE_SIMULATIONS], error) &&
+           remove_rows(workplace, TABLE_PROFILES, plan->rows[PURGE_PROFILES], error) &&
+           remove_rows(workplace, TABLE_TRACES, plan->rows[PURGE_TRACES], error) &&
            remove_records(shared, RECORD_SIMULATION, "trace_id", traces, error) &&
            remove_records(shared, RECORD_PROFILE, "id", plan->records[PURGE_PROFILES], error) &&
            remove_records(shared, RECORD_TRACE, "id", traces, error) &&

@@ -109,13 +109,13 @@ static bool find_shared(PurgePlan *plan, const PurgeRequest *request, Shared *sh
 
 static bool find_local(PurgePlan *plan, const PurgeRequest *request, Store *store, GError **error)
 {
-    static const Shelf SHELVES[] = {SHELF_PROFILES, SHELF_TRACES, SHELF_SIMULATIONS};
+    static const CampaignTable SHELVES[] = {TABLE_PROFILES, TABLE_TRACES, TABLE_SIMULATIONS};
     for (PurgeKind kind = 0; kind < PURGE_KINDS; kind++) {
         /* A simulation of a trace that came from the backend does not know its machine. */
         g_autoptr(json_t) doomed = index_by(json_object(), plan->records[PURGE_TRACES], "id");
         index_by(index_by(doomed, plan->rows[PURGE_TRACES], "id"), plan->rows[PURGE_TRACES],
                  "shared_id");
-        g_autoptr(json_t) rows = shelf_find(store, SHELVES[kind], json_object(), error);
+        g_autoptr(json_t) rows = campaign_store_find(store, SHELVES[kind], json_object(), error);
         if (!rows)
             return false;
         note_versions(plan, request, rows);
@@ -188,8 +188,8 @@ static bool find_folders(PurgePlan *plan, const PurgeRequest *request, Shared *s
                          const json_t *all_traces, GError **error)
 {
     g_autoptr(json_t) leftovers =
-        store ? shelf_find(store, SHELF_LEFTOVERS,
-                           json_pack("{ss}", "owed_to", shared_name(shared)), error)
+        store ? campaign_store_find(store, TABLE_LEFTOVERS,
+                                    json_pack("{ss}", "owed_to", shared_name(shared)), error)
               : json_array();
     g_autoptr(json_t) owners = json_object();
     size_t i;

@@ -23,7 +23,7 @@ const char *records_collection(RecordKind kind)
 
 const char *records_place(const Shared *shared)
 {
-    return shared->backend ? backend_name(shared->backend) : mongo_name(shared->mongo);
+    return shared->backend ? rest_api_name(shared->backend) : mongo_name(shared->mongo);
 }
 
 json_t *records_environment_key(const json_t *row)
@@ -96,7 +96,7 @@ json_t *records_find(Shared *shared, RecordKind kind, json_t *key, GError **erro
 {
     if (!shared->backend)
         return find_in_mongo(shared, kind, key, error);
-    return check_param(shared, backend_search(shared->backend, KINDS[kind].route, key, error), key,
+    return check_param(shared, rest_api_search(shared->backend, KINDS[kind].route, key, error), key,
                        error);
 }
 
@@ -105,7 +105,7 @@ json_t *records_get(Shared *shared, RecordKind kind, const char *id, GError **er
     if (!row_is_id(id))
         return json_null();
     if (shared->backend)
-        return backend_get(shared->backend, KINDS[kind].route, id, error);
+        return rest_api_get(shared->backend, KINDS[kind].route, id, error);
     g_autoptr(json_t) key = json_pack("{ss}", "id", id),
                       found = mongo_find(shared->mongo, KINDS[kind].collection, json_incref(key),
                                          error);
@@ -128,10 +128,10 @@ static char *save_in_backend(Shared *shared, RecordKind kind, json_t *key, json_
 {
     const char *route = KINDS[kind].route;
     g_autoptr(json_t) record =
-        check_param(shared, backend_add(shared->backend, route, key, whole, error), key, error);
+        check_param(shared, rest_api_add(shared->backend, route, key, whole, error), key, error);
     const char *id = row_text(record, "id");
     bool is_saved = record && (!KINDS[kind].has_put || has_fields(record, fields) ||
-                               backend_replace(shared->backend, route, id, whole, error));
+                               rest_api_replace(shared->backend, route, id, whole, error));
     return is_saved ? g_strdup(id) : NULL;
 }
 

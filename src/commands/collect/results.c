@@ -7,14 +7,14 @@
 static const double IDLE_SHARE = 0.3;
 
 static const char *const NAMES[] = {
-    [SHELF_PROFILES] = "profiles", [SHELF_TRACES] = "traces", [SHELF_SIMULATIONS] = "simulations"};
+    [TABLE_PROFILES] = "profiles", [TABLE_TRACES] = "traces", [TABLE_SIMULATIONS] = "simulations"};
 
 json_t *results_read(Store *store, GError **error)
 {
     g_autoptr(json_t) results = json_object();
-    for (Shelf shelf = 0; shelf < G_N_ELEMENTS(NAMES); shelf++)
-        if (json_object_set_new(results, NAMES[shelf],
-                                shelf_find(store, shelf, json_object(), error)) != 0)
+    for (CampaignTable table = 0; table < G_N_ELEMENTS(NAMES); table++)
+        if (json_object_set_new(results, NAMES[table],
+                                campaign_store_find(store, table, json_object(), error)) != 0)
             return NULL;
     return g_steal_pointer(&results);
 }
@@ -61,7 +61,7 @@ static bool add_measured(json_t *simulation, Store *store, GError **error)
 {
     json_t *filter = row_pick(simulation, ROW_CASE_KEYS);
     json_object_del(filter, "machine");
-    g_autoptr(json_t) profiles = shelf_find(store, SHELF_PROFILES, filter, error);
+    g_autoptr(json_t) profiles = campaign_store_find(store, TABLE_PROFILES, filter, error);
     const json_t *shared = json_object_get(simulation, "shared_profile");
     double mhz = row_number(shared, "frequency");
     double cycles = mhz > IDLE_SHARE * fmax(row_number(shared, "max_frequency"), 0)
@@ -84,25 +84,26 @@ static bool add_measured(json_t *simulation, Store *store, GError **error)
     return profiles != NULL;
 }
 
-static bool complete(json_t *row, Shelf shelf, Store *store, GError **error)
+static bool complete(json_t *row, CampaignTable table, Store *store, GError **error)
 {
     /* It may have been uploaded since it was listed. */
-    g_autoptr(json_t) stored = shelf_find(store, shelf, row_pick(row, ROW_SEAL_KEYS), error);
+    g_autoptr(json_t) stored =
+        campaign_store_find(store, table, row_pick(row, ROW_SEAL_KEYS), error);
     json_object_update(row, json_array_get(stored, 0));
     json_object_set_new(row, "awaits_upload", json_boolean(row_text(row, "owed_to")));
     json_object_del(row, "owed_to");
     json_object_del(row, "stamp");
-    if (shelf == SHELF_PROFILES)
+    if (table == TABLE_PROFILES)
         add_spread(row);
-    return stored && (shelf != SHELF_SIMULATIONS || add_measured(row, store, error));
+    return stored && (table != TABLE_SIMULATIONS || add_measured(row, store, error));
 }
 
 bool results_complete(json_t *results, Store *store, GError **error)
 {
-    for (Shelf shelf = 0; shelf < G_N_ELEMENTS(NAMES); shelf++) {
-        const json_t *rows = json_object_get(results, NAMES[shelf]);
+    for (CampaignTable table = 0; table < G_N_ELEMENTS(NAMES); table++) {
+        const json_t *rows = json_object_get(results, NAMES[table]);
         for (size_t i = 0; i < json_array_size(rows); i++)
-            if (!complete(json_array_get(rows, i), shelf, store, error))
+            if (!complete(json_array_get(rows, i), table, store, error))
                 return false;
     }
     return true;

@@ -90,7 +90,7 @@ static bool is_of_cases(const char *path)
 {
     if (!g_regex_match_simple("/[^./][^/]*\\.ya?ml$", path, G_REGEX_CASELESS | G_REGEX_RAW, 0))
         return false;
-    g_autoptr(Yaml) root = yaml_load(path, NULL);
+    g_autoptr(YamlNode) root = yaml_load(path, NULL);
     return !yaml_get(root, "experiment") && !yaml_get(root, "s3") &&
            !yaml_get(root, "mnt-backend") && !yaml_get(root, "mongodb");
 }
@@ -166,7 +166,7 @@ static bool find_trace_id(const Agenda *agenda, Campaign *campaign, const Case *
             return false;
     } else {
         g_autoptr(json_t) rows =
-            shelf_find(campaign->place.store, SHELF_TRACES, json_copy(one->names), error);
+            campaign_store_find(campaign->place.store, TABLE_TRACES, json_copy(one->names), error);
         if (!rows)
             return false;
         trace = json_incref(choose_trace(rows));

@@ -11,11 +11,11 @@
 #define DEFAULT_TIMEOUT_S 60.0
 
 /* A value that goes into a header or an address. */
-static bool get_word(const Yaml *map, const char *key, const char **word, GError **error)
+static bool get_word(const YamlNode *map, const char *key, const char **word, GError **error)
 {
     if (!yaml_get_text(map, key, word, error))
         return false;
-    const Yaml *value = yaml_get(map, key);
+    const YamlNode *value = yaml_get(map, key);
     for (const char *at = value ? g_strstrip(value->text) : ""; *at; at++)
         if (!g_ascii_isgraph(*at))
             return yaml_fail(value, error, "'%s' holds a space or a character that is not ASCII",
@@ -25,13 +25,13 @@ static bool get_word(const Yaml *map, const char *key, const char **word, GError
     return true;
 }
 
-static bool need_word(const Yaml *map, const char *key, const char **word, GError **error)
+static bool need_word(const YamlNode *map, const char *key, const char **word, GError **error)
 {
     return get_word(map, key, word, error) &&
            (*word || yaml_fail(map, error, "'%s' is missing", key));
 }
 
-static bool check_exposure(const Yaml *map, const Url *url, bool has_token, GError **error)
+static bool check_exposure(const YamlNode *map, const Url *url, bool has_token, GError **error)
 {
     bool is_allowed = false;
     return yaml_get_flag(map, "allow-plain-http", &is_allowed, error) &&
@@ -50,7 +50,7 @@ static char *join_host(const char *scheme, const char *host, const char *port, c
                        path + strspn(path, "/"), NULL);
 }
 
-static bool read_backend(Secrets *secrets, const Yaml *map, GError **error)
+static bool read_backend(Secrets *secrets, const YamlNode *map, GError **error)
 {
     const char *url = NULL, *scheme = NULL, *host = NULL, *port = NULL, *base = NULL;
     if (!yaml_check_keys(map,
@@ -73,7 +73,7 @@ static bool read_backend(Secrets *secrets, const Yaml *map, GError **error)
            check_exposure(map, secrets->backend, true, error);
 }
 
-static bool read_s3(Secrets *secrets, const Yaml *map, GError **error)
+static bool read_s3(Secrets *secrets, const YamlNode *map, GError **error)
 {
     const char *bucket = NULL, *endpoint = NULL;
     S3Account *account = &secrets->account;
@@ -101,7 +101,7 @@ static bool read_s3(Secrets *secrets, const Yaml *map, GError **error)
     return check_exposure(map, secrets->bucket, account->session_token, error);
 }
 
-static bool read_mongo(Secrets *secrets, const Yaml *map, GError **error)
+static bool read_mongo(Secrets *secrets, const YamlNode *map, GError **error)
 {
     const char *host = NULL, *port = NULL;
     MongoSettings *mongo = &secrets->mongo;
@@ -152,7 +152,7 @@ Secrets *secrets_load(const char *path, GError **error)
         error_set_errno(error, "cannot read %s", path);
         return NULL;
     }
-    const Yaml *tree = secrets->tree = yaml_load(secrets->path, error);
+    const YamlNode *tree = secrets->tree = yaml_load(secrets->path, error);
     bool is_sound =
         tree &&
         yaml_check_keys(tree, KEYS("mnt-backend", "s3", "mongodb", "ca-file", "timeout"), error) &&

@@ -6,8 +6,8 @@
 #include "commands/collect/yaml_tree.h"
 
 typedef struct {
-    char *path; /* absolute */
-    Yaml *tree; /* owns the texts below */
+    char *path;     /* absolute */
+    YamlNode *tree; /* owns the texts below */
     Link link;
     Url *backend; /* NULL if none is named, as are `bucket` and `mongo.uri` */
     const char *token;

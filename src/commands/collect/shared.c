@@ -16,7 +16,7 @@ static bool make_services(Shared *shared, GError **error)
 {
     const Secrets *secrets = shared->secrets;
     if (secrets->backend)
-        shared->backend = backend_new(secrets->backend, secrets->token, &secrets->link);
+        shared->backend = rest_api_new(secrets->backend, secrets->token, &secrets->link);
     if (secrets->bucket)
         shared->s3 = s3_new(secrets->bucket, &secrets->account, &secrets->link);
     if (!secrets->mongo.uri)
@@ -40,7 +40,7 @@ Shared *shared_open(const char *secrets_path, bool for_traces, GError **error)
 
 void shared_free(Shared *shared)
 {
-    g_clear_pointer(&shared->backend, backend_free);
+    g_clear_pointer(&shared->backend, rest_api_free);
     g_clear_pointer(&shared->mongo, mongo_free);
     g_clear_pointer(&shared->s3, s3_free);
     g_clear_pointer(&shared->secrets, secrets_free);
@@ -95,8 +95,8 @@ void shared_examine(Shared *shared, GPtrArray *findings)
                       "every user may read %s", shared_name(shared));
     GError *cause = NULL;
     if (shared->backend)
-        backend_check(shared->backend, &cause);
-    add_service(findings, "backend", shared->backend ? backend_name(shared->backend) : NULL,
+        rest_api_check(shared->backend, &cause);
+    add_service(findings, "backend", shared->backend ? rest_api_name(shared->backend) : NULL,
                 &cause);
     if (shared->mongo)
         json_decref(mongo_find(shared->mongo, records_collection(RECORD_ENVIRONMENT),

@@ -8,7 +8,7 @@
 /* A service that the secrets file does not name is NULL. */
 struct Shared {
     Secrets *secrets;
-    Backend *backend;
+    RestApi *backend;
     Mongo *mongo;
     S3 *s3;
 };

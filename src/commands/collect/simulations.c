@@ -58,7 +58,7 @@ bool simulations_check(const Model *model, GError **error)
 void simulations_print(const Model *model, const char *trace_name)
 {
     g_auto(GStrv) argv = model_command_line(model, trace_name);
-    errand_print(&(Errand){.argv = argv});
+    subprocess_print(&(Subprocess){.argv = argv});
 }
 
 static char *stamp_of(Campaign *campaign, const Model *model, const json_t *trace)
@@ -73,13 +73,13 @@ bool simulations_recall(Campaign *campaign, const Model *model, const json_t *tr
                         GError **error)
 {
     g_autofree char *stamp = stamp_of(campaign, model, trace);
-    return campaign_recall(campaign, SHELF_SIMULATIONS, stamp, row, error);
+    return campaign_recall(campaign, TABLE_SIMULATIONS, stamp, row, error);
 }
 
-static Errand errand_of(const Pool *pool, const Simulation *simulation)
+static Subprocess subprocess_of(const Pool *pool, const Simulation *simulation)
 {
-    return (Errand){simulation->argv, .folder = simulation->folder,
-                    .timeout_s = pool->model->timeout_s};
+    return (Subprocess){simulation->argv, .folder = simulation->folder,
+                        .timeout_s = pool->model->timeout_s};
 }
 
 static bool launch(Pool *pool, Simulation *simulation, GError **error)
@@ -90,9 +90,9 @@ static bool launch(Pool *pool, Simulation *simulation, GError **error)
               pool->campaign, units_label("simulation-%u", simulation->place).text, error)))
         return false;
     simulation->argv = model_command_line(pool->model, trace_folder);
-    Errand errand = errand_of(pool, simulation);
+    Subprocess child = subprocess_of(pool, simulation);
     JobSpec spec;
-    if (!errand_open(&errand, &spec, error))
+    if (!subprocess_open(&child, &spec, error))
         return false;
     g_autofree char *result = g_build_filename(simulation->folder, RESULT_LOG, NULL);
     spec.stdout_fd = open(result, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
@@ -101,8 +101,8 @@ static bool launch(Pool *pool, Simulation *simulation, GError **error)
         error_set_errno(error, "cannot write %s", result);
     else
         simulation->job = job_start(&spec, error);
-    errand_close(&spec);
-    simulation->until_s = errand.timeout_s > 0 ? clock_now_s() + errand.timeout_s : INFINITY;
+    subprocess_close(&spec);
+    simulation->until_s = child.timeout_s > 0 ? clock_now_s() + child.timeout_s : INFINITY;
     return simulation->job != NULL;
 }
 
@@ -143,13 +143,13 @@ static bool start(Pool *pool, guint place, const char *id, GError **error)
 
 static double read_cycles(const Pool *pool, const Simulation *simulation, GError **error)
 {
-    Errand errand = errand_of(pool, simulation);
+    Subprocess child = subprocess_of(pool, simulation);
     JobOutcome outcome = job_outcome(simulation->job);
     g_autofree char *result = g_build_filename(simulation->folder, RESULT_LOG, NULL),
-                    *log = g_build_filename(simulation->folder, ERRAND_LOG, NULL);
-    g_autofree char *line = errand_last_line(result), *complaint = errand_last_line(log);
+                    *log = g_build_filename(simulation->folder, SUBPROCESS_LOG, NULL);
+    g_autofree char *line = subprocess_last_line(result), *complaint = subprocess_last_line(log);
     double cycles = line ? units_parse_number(line) : NAN;
-    if (errand_judge(&errand, &outcome, simulation->timed_out, error) &&
+    if (subprocess_check_outcome(&child, &outcome, simulation->timed_out, error) &&
         (cycles >= 1 ||
          error_fail(error, "the simulator's last line on stdout is not a number of cycles")))
         return trunc(cycles);
@@ -161,7 +161,7 @@ static double read_cycles(const Pool *pool, const Simulation *simulation, GError
 static bool keep_files(const Pool *pool, const Simulation *simulation, const json_t *row,
                        GError **error)
 {
-    static const char *const LOGS[] = {ERRAND_LOG, RESULT_LOG, "logfile.log", NULL};
+    static const char *const LOGS[] = {SUBPROCESS_LOG, RESULT_LOG, "logfile.log", NULL};
     g_autoptr(GPtrArray) names = sysfile_list(simulation->folder, "*");
     bool has_more = false;
     for (guint i = 0; i < names->len; i++)
@@ -198,7 +198,7 @@ static bool finish(Pool *pool, const Simulation *simulation, GError **error)
                       simulation->label);
     g_autofree char *stamp = stamp_of(pool->campaign, pool->model, trace);
     campaign_seal(pool->campaign, row, stamp, uploads && simulation->source->is_shared);
-    if (!shelf_put(pool->campaign->place.store, SHELF_SIMULATIONS, row, error)) {
+    if (!campaign_store_put(pool->campaign->place.store, TABLE_SIMULATIONS, row, error)) {
         progress_step(&pool->progress, true, "%s: %.0f cycles", simulation->label, cycles);
         return false;
     }

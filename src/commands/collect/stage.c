@@ -13,7 +13,7 @@ static const char *cuda_version(Campaign *campaign)
         return request->cuda_version ?: "";
     if (!campaign->cuda_version) {
         g_autoptr(Gpus) gpus = gpus_open(request->sysroot);
-        campaign->cuda_version = station_cuda_version(gpus, request);
+        campaign->cuda_version = campaign_gpu_cuda_version(gpus, request);
     }
     return campaign->cuda_version;
 }
@@ -32,10 +32,10 @@ bool stage_recall(const Stage *stage, Campaign *campaign, const Cases *cases, co
                   json_t **row, GError **error)
 {
     g_autofree char *stamp = stamp_of(stage, campaign, cases, one);
-    return campaign_recall(campaign, stage->shelf, stamp, row, error);
+    return campaign_recall(campaign, stage->table, stamp, row, error);
 }
 
-static bool do_case(const Stage *stage, Campaign *campaign, Station *station, const Cases *cases,
+static bool do_case(const Stage *stage, Campaign *campaign, CampaignGpu *gpu, const Cases *cases,
                     const Case *one, Progress *progress, GError **error)
 {
     g_autofree char *label = row_label(one->names), *stamp = stamp_of(stage, campaign, cases, one);
@@ -43,14 +43,14 @@ static bool do_case(const Stage *stage, Campaign *campaign, Station *station, co
     if (!folder)
         return false;
     g_autoptr(GError) failure = NULL;
-    g_autoptr(json_t) row = stage->make(campaign, station, cases, one, folder, &failure);
-    if (!row && (station->broken || signals_stop_was_asked())) {
+    g_autoptr(json_t) row = stage->make(campaign, gpu, cases, one, folder, &failure);
+    if (!row && (gpu->broken || signals_stop_was_asked())) {
         g_propagate_error(error, g_steal_pointer(&failure));
         return false;
     }
     g_autofree char *what = g_strconcat(stage->name, label, NULL);
     if (!row) {
-        g_autofree char *log = g_build_filename(folder, ERRAND_LOG, NULL);
+        g_autofree char *log = g_build_filename(folder, SUBPROCESS_LOG, NULL);
         campaign_keep_output(campaign, log, what, &failure);
         campaign_list_failure(campaign, stage->name, label, failure->message);
         progress_step(progress, true, "%s: %s", label, failure->message);
@@ -78,16 +78,16 @@ static bool do_missing(const Stage *stage, Campaign *campaign, const Cases *case
     }
     if (missing->len == 0)
         return true;
-    g_autoptr(Station) station = station_open(campaign->request, cases, stage->timed, error);
-    if (!station)
+    g_autoptr(CampaignGpu) gpu = campaign_gpu_open(campaign->request, cases, stage->timed, error);
+    if (!gpu)
         return false;
     style_message("%s of %u case%s on GPU %d (%s)", stage->name, missing->len,
-                  missing->len > 1 ? "s" : "", station->index, row_text(station->names, "gpu"));
+                  missing->len > 1 ? "s" : "", gpu->index, row_text(gpu->names, "gpu"));
     g_auto(Progress) progress = progress_start(missing->len, NAN, true, false);
     for (guint i = 0; i < missing->len; i++)
-        if (!do_case(stage, campaign, station, cases, missing->pdata[i], &progress, error))
+        if (!do_case(stage, campaign, gpu, cases, missing->pdata[i], &progress, error))
             return false;
-    return experiment_restore(station->experiment, error);
+    return experiment_restore(gpu->experiment, error);
 }
 
 bool stage_list(const Stage *stage, Campaign *campaign, const Cases *cases, GError **error)
@@ -136,7 +136,7 @@ bool stage_run(const Stage *stage, Campaign *campaign, const Cases *cases, GErro
 void stage_print(const Stage *stage, const Campaign *campaign, const Cases *cases)
 {
     g_autoptr(Gpus) gpus = gpus_open(campaign->request->sysroot);
-    const Gpu *gpu = station_choose(gpus, campaign->request, cases->device_id, NULL);
+    const Gpu *gpu = campaign_gpu_choose(gpus, campaign->request, cases->device_id, NULL);
     Label number = units_label("%u", cases->device_id);
     for (guint i = 0; i < cases->all->len; i++)
         stage->print(campaign, cases, cases->all->pdata[i], gpu ? gpu_id(gpu) : number.text);

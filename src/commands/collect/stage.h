@@ -6,8 +6,8 @@
 
 typedef struct {
     const char *name;
-    Shelf shelf;
-    bool timed; /* as for station_open */
+    CampaignTable table;
+    bool timed; /* as for campaign_gpu_open */
 
     /* Whether the file and the flags say enough; and, if it is to run `here`, its programs are
      * there. */
@@ -19,7 +19,7 @@ typedef struct {
     void (*print)(const Campaign *campaign, const Cases *cases, const Case *one, const char *uuid);
 
     /* Makes a row, working in the empty `folder`. */
-    json_t *(*make)(Campaign *campaign, Station *station, const Cases *cases, const Case *one,
+    json_t *(*make)(Campaign *campaign, CampaignGpu *gpu, const Cases *cases, const Case *one,
                     const char *folder, GError **error);
 
     /* Puts a sealed row into the store, and adds to it what the store decides. */

@@ -3,35 +3,36 @@
 
 #include "process/job.h"
 
-#define ERRAND_LOG "output.log"
+#define SUBPROCESS_LOG "output.log"
 
 typedef struct {
     char **argv;
     char **variables;   /* NAME=VALUE; may be NULL */
-    const char *folder; /* gets ERRAND_LOG, and is what `most_bytes` limits */
+    const char *folder; /* gets SUBPROCESS_LOG, and is what `most_bytes` limits */
     double timeout_s;   /* 0 for none */
     double most_bytes;  /* likewise */
-} Errand;
+} Subprocess;
 
 /* It reads nothing, and its stdout and stderr are appended to the log. */
-bool errand_open(const Errand *errand, JobSpec *spec, GError **error);
-void errand_close(JobSpec *spec);
+bool subprocess_open(const Subprocess *child, JobSpec *spec, GError **error);
+void subprocess_close(JobSpec *spec);
 
 /* Whether the folder is within its limit, and the disk has room. */
-bool errand_check_size(const Errand *errand, GError **error);
+bool subprocess_check_size(const Subprocess *child, GError **error);
 
 /* On a full disk a program may fail without a word, or cut its output short and succeed. */
-bool errand_check_room(const Errand *errand, GError **error);
+bool subprocess_check_disk(const Subprocess *child, GError **error);
 
 /* Whether it ended by itself and with success. An interruption is an error with the code 128 + N.
  */
-bool errand_judge(const Errand *errand, const JobOutcome *outcome, bool timed_out, GError **error);
+bool subprocess_check_outcome(const Subprocess *child, const JobOutcome *outcome, bool timed_out,
+                              GError **error);
 
-/* Runs an errand that needs no GPU. */
-bool errand_run(const Errand *errand, GError **error);
+/* Runs a subprocess that needs no GPU. */
+bool subprocess_run(const Subprocess *child, GError **error);
 
 /* Prints it as a line for a shell. */
-void errand_print(const Errand *errand);
+void subprocess_print(const Subprocess *child);
 
 /* The last line of a file that is not blank, or NULL. */
-char *errand_last_line(const char *path);
+char *subprocess_last_line(const char *path);

@@ -13,12 +13,12 @@
 
 enum { MOST_LIST_MIB = 64, FILES_PER_XZ = 500 };
 
-static char *inside(const Errand *limits, const char *name)
+static char *inside(const Subprocess *limits, const char *name)
 {
     return g_build_filename(limits->folder, name, NULL);
 }
 
-static bool has(const Errand *limits, const char *pattern)
+static bool has(const Subprocess *limits, const char *pattern)
 {
     g_autoptr(GPtrArray) names = sysfile_list(limits->folder, pattern);
     return names->len > 0;
@@ -29,7 +29,7 @@ static bool move(const char *from, const char *to, GError **error)
     return rename(from, to) == 0 || error_errno(error, "cannot move %s", from);
 }
 
-static bool lift(const Errand *limits, GError **error)
+static bool lift(const Subprocess *limits, GError **error)
 {
     g_autofree char *inner = inside(limits, "traces");
     g_autoptr(GPtrArray) names = sysfile_list(inner, "*");
@@ -43,7 +43,7 @@ static bool lift(const Errand *limits, GError **error)
 }
 
 /* Adds the lines of a list that are not blank. */
-static bool read_list(const Errand *limits, const char *name, GPtrArray *lines, GError **error)
+static bool read_list(const Subprocess *limits, const char *name, GPtrArray *lines, GError **error)
 {
     g_autofree char *path = inside(limits, name),
                     *text =
@@ -61,16 +61,16 @@ static bool is_kernel(const char *line)
     return g_str_has_prefix(line, "kernel") && !strchr(line, '/');
 }
 
-static bool run(const Errand *limits, char **argv, GError **error)
+static bool run(const Subprocess *limits, char **argv, GError **error)
 {
-    Errand errand = *limits;
-    errand.argv = argv;
-    errand.variables = NULL;
-    return errand_run(&errand, error);
+    Subprocess child = *limits;
+    child.argv = argv;
+    child.variables = NULL;
+    return subprocess_run(&child, error);
 }
 
 /* Simulators read plain text only. The lines lose their ".xz". */
-static bool decompress(const Errand *limits, GPtrArray *lines, GError **error)
+static bool decompress(const Subprocess *limits, GPtrArray *lines, GError **error)
 {
     for (guint i = 0; i < lines->len;) {
         g_autoptr(GPtrArray) argv = g_ptr_array_new_with_free_func(g_free);
@@ -91,7 +91,7 @@ static bool decompress(const Errand *limits, GPtrArray *lines, GError **error)
 }
 
 /* There is a list for each CUDA context; they become one. */
-static unsigned join_lists(const Errand *limits, GError **error)
+static unsigned join_lists(const Subprocess *limits, GError **error)
 {
     g_autoptr(GPtrArray) names = sysfile_list(limits->folder, "kernelslist*");
     g_autoptr(GPtrArray) lines = g_ptr_array_new_with_free_func(g_free);
@@ -121,7 +121,7 @@ static unsigned join_lists(const Errand *limits, GError **error)
 }
 
 /* The newest writes zstd unless it gets --text, and older ones refuse that option. */
-static bool post_process(const Errand *limits, const char *program, GError **error)
+static bool post_process(const Subprocess *limits, const char *program, GError **error)
 {
     static const char *needs_text;
     g_autofree char *list = inside(limits, TRACE_FOLDER_LIST),
@@ -137,7 +137,7 @@ static bool post_process(const Errand *limits, const char *program, GError **err
     return !has(limits, TRACE_FOLDER_LIST ".g") || move(old_style, final, error);
 }
 
-static bool check_outputs(const Errand *limits, unsigned kernels, GError **error)
+static bool check_outputs(const Subprocess *limits, unsigned kernels, GError **error)
 {
     g_autoptr(GPtrArray) lines = g_ptr_array_new_with_free_func(g_free);
     if (!has(limits, FINAL_LIST))
@@ -149,7 +149,7 @@ static bool check_outputs(const Errand *limits, unsigned kernels, GError **error
         const char *name = lines->pdata[i];
         if (!is_kernel(name))
             continue;
-        g_autofree char *path = inside(limits, name), *last = errand_last_line(path);
+        g_autofree char *path = inside(limits, name), *last = subprocess_last_line(path);
         if (!g_str_has_suffix(name, ".traceg") || g_strcmp0(last, "#END_TB") != 0)
             return error_fail(
                 error, "the post-processor's %s is missing, cut short or not plain text", name);
@@ -159,7 +159,7 @@ static bool check_outputs(const Errand *limits, unsigned kernels, GError **error
            error_fail(error, "the post-processor gave %u of the %u kernels", listed, kernels);
 }
 
-static bool remove_the_rest(const Errand *limits, GError **error)
+static bool remove_the_rest(const Subprocess *limits, GError **error)
 {
     g_autoptr(GPtrArray) names = sysfile_list(limits->folder, "*");
     for (guint i = 0; i < names->len; i++) {
@@ -171,7 +171,7 @@ static bool remove_the_rest(const Errand *limits, GError **error)
     return true;
 }
 
-unsigned trace_folder_process(const Errand *limits, const char *post_processor, GError **error)
+unsigned trace_folder_process(const Subprocess *limits, const char *post_processor, GError **error)
 {
     unsigned kernels = lift(limits, error) ? join_lists(limits, error) : 0;
     bool done = kernels > 0 && post_process(limits, post_processor, error) &&

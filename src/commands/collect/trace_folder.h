@@ -7,4 +7,4 @@
 #define TRACE_FOLDER_LIST "kernelslist_processed"
 
 /* `limits` has the folder and the limits. Gives the number of kernels, or 0 on a failure. */
-unsigned trace_folder_process(const Errand *limits, const char *post_processor, GError **error);
+unsigned trace_folder_process(const Subprocess *limits, const char *post_processor, GError **error);

@@ -12,8 +12,8 @@ void trace_source_free(TraceSource *source)
 static bool find_here(const Campaign *campaign, const char *id, json_t **row, GError **error)
 {
     for (const char *const *key = (const char *[]){"id", "shared_id", NULL}; *key && !*row; key++) {
-        g_autoptr(json_t) rows =
-            shelf_find(campaign->place.store, SHELF_TRACES, json_pack("{ss}", *key, id), error);
+        g_autoptr(json_t) rows = campaign_store_find(campaign->place.store, TABLE_TRACES,
+                                                     json_pack("{ss}", *key, id), error);
         if (!rows)
             return false;
         *row = json_incref(json_array_get(rows, 0));

@@ -69,12 +69,12 @@ static void print(const Campaign *campaign, const Cases *cases, const Case *one,
     g_autofree char *folder = g_build_filename(work, "mnt-collector", "scratch", NULL),
                     *list = g_build_filename(folder, TRACE_FOLDER_LIST, NULL);
     g_auto(GStrv) own = tracer_variables(cases, folder);
-    g_auto(GStrv) variables = station_variables(uuid, own);
-    errand_print(&(Errand){one->argv, .variables = variables});
-    errand_print(&(Errand){.argv = (char *[]){(char *)cases->post_processor, list, NULL}});
+    g_auto(GStrv) variables = campaign_gpu_variables(uuid, own);
+    subprocess_print(&(Subprocess){one->argv, .variables = variables});
+    subprocess_print(&(Subprocess){.argv = (char *[]){(char *)cases->post_processor, list, NULL}});
 }
 
-static bool write_info(const char *folder, const Station *station, const Case *one, GError **error)
+static bool write_info(const char *folder, const CampaignGpu *gpu, const Case *one, GError **error)
 {
     g_autoptr(GString) text = g_string_new("");
     g_string_printf(text, "Title: %s\nSuite: %s\nCommand: %s\nParams: ",
@@ -84,9 +84,8 @@ static bool write_info(const char *folder, const Station *station, const Case *o
         g_string_append_printf(text, "-%s %s ", json_object_iter_key(at),
                                json_string_value(json_object_iter_value(at)));
     g_string_append_printf(text, "\nDeviceID: %d\nHostName: %s\nDeviceName: %s\nCudaVersion: %s\n",
-                           station->index, row_text(station->names, "machine"),
-                           row_text(station->names, "gpu"),
-                           row_text(station->names, "cuda_version"));
+                           gpu->index, row_text(gpu->names, "machine"), row_text(gpu->names, "gpu"),
+                           row_text(gpu->names, "cuda_version"));
     g_autofree char *path = g_build_filename(folder, "INFO", NULL);
     return replace_file(path, text->str, text->len, error);
 }
@@ -102,18 +101,18 @@ static Label size_label(double bytes)
                         : units_label("%.0f%c", ceil(bytes), *unit);
 }
 
-static json_t *shelve(const Campaign *campaign, const Station *station, const Case *one,
+static json_t *shelve(const Campaign *campaign, const CampaignGpu *gpu, const Case *one,
                       const char *folder, GError **error)
 {
     g_autofree char *parent = g_build_filename(campaign->work, "mnt-collector", "traces", NULL);
     g_autofree char *home =
-        write_info(folder, station, one, error) ? folder_make_new(parent, "trace-", error) : NULL;
+        write_info(folder, gpu, one, error) ? folder_make_new(parent, "trace-", error) : NULL;
     if (!home ||
         (rename(folder, home) != 0 && !error_errno(error, "cannot move the trace to %s", home)))
         return NULL;
     g_autofree char *s3_path = g_strconcat("traces", strrchr(home, '/'), NULL);
     double bytes = folder_bytes(home);
-    json_t *row = station_row(station, one);
+    json_t *row = campaign_gpu_row(gpu, one);
     row_set_text(row, "folder", home);
     row_set_text(row, "s3_path", s3_path);
     row_set_text(row, "size", size_label(bytes).text);
@@ -121,7 +120,7 @@ static json_t *shelve(const Campaign *campaign, const Station *station, const Ca
     return row;
 }
 
-static json_t *make(Campaign *campaign, Station *station, const Cases *cases, const Case *one,
+static json_t *make(Campaign *campaign, CampaignGpu *gpu, const Cases *cases, const Case *one,
                     const char *scratch, GError **error)
 {
     g_autofree char *folder = plain_path(scratch, error),
@@ -129,14 +128,14 @@ static json_t *make(Campaign *campaign, Station *station, const Cases *cases, co
     if (!folder)
         return NULL;
     g_auto(GStrv) variables = tracer_variables(cases, folder);
-    Errand errand = {one->argv, variables, folder,
-                     known(cases->timeout_s) ? cases->timeout_s : DEFAULT_TIMEOUT_S,
-                     cases->most_trace_bytes};
-    Observed observed;
-    unsigned kernels = station_run(station, one, &errand, 0, &observed, error)
-                           ? trace_folder_process(&errand, post_processor, error)
+    Subprocess child = {one->argv, variables, folder,
+                        known(cases->timeout_s) ? cases->timeout_s : DEFAULT_TIMEOUT_S,
+                        cases->most_trace_bytes};
+    CaseMeasurement measured;
+    unsigned kernels = campaign_gpu_run(gpu, one, &child, 0, &measured, error)
+                           ? trace_folder_process(&child, post_processor, error)
                            : 0;
-    json_t *row = kernels ? shelve(campaign, station, one, folder, error) : NULL;
+    json_t *row = kernels ? shelve(campaign, gpu, one, folder, error) : NULL;
     if (row)
         json_put(row, "kernel_count", kernels);
     return row;
@@ -146,14 +145,16 @@ static json_t *make(Campaign *campaign, Station *station, const Cases *cases, co
 static bool keep(Campaign *campaign, json_t *row, GError **error)
 {
     Store *store = campaign->place.store;
-    g_autoptr(json_t) rows = shelf_find(store, SHELF_TRACES, row_pick(row, ROW_CASE_KEYS), error);
+    g_autoptr(json_t) rows =
+        campaign_store_find(store, TABLE_TRACES, row_pick(row, ROW_CASE_KEYS), error);
     const json_t *old = json_array_get(rows, 0);
     row_set_text(row, "id", row_text(old, "id") ?: row_text(row, "id") ?: row_new_id().text);
     const char *id = row_text(row, "id"), *old_folder = row_own_folder(old);
     bool is_listed = !row_text(row, "owed_to") && !campaign->request->task;
     if (!rows ||
-        !shelf_remove(store, SHELF_SIMULATIONS, json_pack("{ss}", "trace_id", id), error) ||
-        !shelf_put(store, SHELF_TRACES, row, error)) {
+        !campaign_store_remove(store, TABLE_SIMULATIONS, json_pack("{ss}", "trace_id", id),
+                               error) ||
+        !campaign_store_put(store, TABLE_TRACES, row, error)) {
         /* Nothing would ever find it, unless a task's store still lists it. */
         if (!campaign->request->sbatch_options)
             folder_remove(row_text(row, "folder"), NULL);
@@ -170,5 +171,5 @@ static Label summary(const json_t *row)
                        units_bytes(row_number(row, "bytes")).text);
 }
 
-const Stage TRACES_STAGE = {"traces", SHELF_TRACES, false, check,  manner,
+const Stage TRACES_STAGE = {"traces", TABLE_TRACES, false, check,  manner,
                             print,    make,         keep,  summary};

@@ -11,13 +11,13 @@ enum { MOST_CAUSES = 5 };
 
 /* Traces go before the simulations that refer to them. */
 static const struct {
-    Shelf shelf;
+    CampaignTable table;
     const char *noun;
     bool (*send)(Shared *shared, const Workplace *workplace, const json_t *row, GError **error);
 } STAGES[] = {
-    {SHELF_PROFILES, "profile", upload_profile},
-    {SHELF_TRACES, "trace", upload_trace},
-    {SHELF_SIMULATIONS, "simulation", upload_simulation},
+    {TABLE_PROFILES, "profile", upload_profile},
+    {TABLE_TRACES, "trace", upload_trace},
+    {TABLE_SIMULATIONS, "simulation", upload_simulation},
 };
 
 typedef struct {
@@ -47,19 +47,19 @@ static void add_failure(Failures *failures, const char *noun, const json_t *row,
     g_string_append_printf(failures->lines, "; the %s of %s: %s", noun, shown, cause->message);
 }
 
-static json_t *find_owed(const Shared *shared, const Workplace *workplace, Shelf shelf,
+static json_t *find_owed(const Shared *shared, const Workplace *workplace, CampaignTable table,
                          GError **error)
 {
-    return shelf_find(workplace->store, shelf, json_pack("{ss}", "owed_to", shared_name(shared)),
-                      error);
+    return campaign_store_find(workplace->store, table,
+                               json_pack("{ss}", "owed_to", shared_name(shared)), error);
 }
 
 /* A trace that is replaced loses its folder, which is no failure. */
-static bool was_replaced(const Workplace *workplace, Shelf shelf, const json_t *row)
+static bool was_replaced(const Workplace *workplace, CampaignTable table, const json_t *row)
 {
     json_t *filter = upload_row_filter(row);
     json_object_del(filter, "owed_to");
-    g_autoptr(json_t) rows = shelf_find(workplace->store, shelf, filter, NULL);
+    g_autoptr(json_t) rows = campaign_store_find(workplace->store, table, filter, NULL);
     return rows && !json_array_size(rows);
 }
 
@@ -67,7 +67,7 @@ static bool send_stages(Shared *shared, const Workplace *workplace, Failures *fa
                         GError **error)
 {
     for (size_t stage = 0; stage < G_N_ELEMENTS(STAGES); stage++) {
-        g_autoptr(json_t) rows = find_owed(shared, workplace, STAGES[stage].shelf, error);
+        g_autoptr(json_t) rows = find_owed(shared, workplace, STAGES[stage].table, error);
         if (!rows)
             return false;
         size_t i;
@@ -78,7 +78,7 @@ static bool send_stages(Shared *shared, const Workplace *workplace, Failures *fa
                 continue;
             if (signals_stop_was_asked())
                 return signals_check(error) && error_fail(error, "interrupted");
-            if (!was_replaced(workplace, STAGES[stage].shelf, row))
+            if (!was_replaced(workplace, STAGES[stage].table, row))
                 add_failure(failures, STAGES[stage].noun, row, cause);
         }
     }
@@ -90,7 +90,7 @@ bool upload_tell_others(const Shared *shared, const Workplace *workplace, GError
     g_autoptr(json_t) counts = json_object();
     for (size_t stage = 0; stage < G_N_ELEMENTS(STAGES); stage++) {
         g_autoptr(json_t) rows =
-            shelf_find(workplace->store, STAGES[stage].shelf, json_object(), error);
+            campaign_store_find(workplace->store, STAGES[stage].table, json_object(), error);
         if (!rows)
             return false;
         size_t i;

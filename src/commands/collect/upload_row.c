@@ -19,10 +19,11 @@ json_t *upload_row_filter(const json_t *row)
     return filter;
 }
 
-static bool settle(const Workplace *workplace, Shelf shelf, const json_t *row, GError **error)
+static bool settle(const Workplace *workplace, CampaignTable table, const json_t *row,
+                   GError **error)
 {
-    return shelf_update(workplace->store, shelf, upload_row_filter(row),
-                        json_pack("{sn}", "owed_to"), error);
+    return campaign_store_update(workplace->store, table, upload_row_filter(row),
+                                 json_pack("{sn}", "owed_to"), error);
 }
 
 static json_t *make_case_key(Shared *shared, const json_t *row, GError **error)
@@ -55,7 +56,7 @@ bool upload_profile(Shared *shared, const Workplace *workplace, const json_t *ro
     json_object_set_new(fields, "frequency", as_integer(row, "frequency"));
     json_object_set_new(fields, "max_frequency", as_integer(row, "max_frequency"));
     g_autofree char *id = records_save(shared, RECORD_PROFILE, key, fields, error);
-    return id && settle(workplace, SHELF_PROFILES, row, error);
+    return id && settle(workplace, TABLE_PROFILES, row, error);
 }
 
 /* It comes before the record changes: afterwards, old simulations cannot be told from new ones. */
@@ -109,11 +110,13 @@ bool upload_trace(Shared *shared, const Workplace *workplace, const json_t *row,
     const char *folder = row_text(row, "folder"), *s3_path = row_text(row, "s3_path");
     g_autofree char *id = publish(shared, workplace, row, error);
     return id && leftovers_forget(shared, workplace->store, s3_path, error) &&
-           shelf_remove(workplace->store, SHELF_SIMULATIONS, simulations_before(id), error) &&
+           campaign_store_remove(workplace->store, TABLE_SIMULATIONS, simulations_before(id),
+                                 error) &&
            trace_ids_note(row, id, row_text(row, "id"), error) &&
            (!folder || trace_cache_adopt(workplace, folder, s3_path, error)) &&
-           shelf_update(workplace->store, SHELF_TRACES, upload_row_filter(row),
-                        json_pack("{sssnsn}", "shared_id", id, "folder", "owed_to"), error);
+           campaign_store_update(workplace->store, TABLE_TRACES, upload_row_filter(row),
+                                 json_pack("{sssnsn}", "shared_id", id, "folder", "owed_to"),
+                                 error);
 }
 
 static bool save_simulation(Shared *shared, const json_t *row, const char *trace_id, GError **error)
@@ -134,7 +137,7 @@ bool upload_simulation(Shared *shared, const Workplace *workplace, const json_t 
 {
     const char *id = row_text(row, "trace_id") ?: "", *s3_path = row_text(row, "s3_path");
     g_autoptr(json_t) rows =
-        shelf_find(workplace->store, SHELF_TRACES, json_pack("{ss}", "id", id), error);
+        campaign_store_find(workplace->store, TABLE_TRACES, json_pack("{ss}", "id", id), error);
     if (!rows)
         return false;
     const json_t *local = json_array_get(rows, 0);
@@ -142,7 +145,7 @@ bool upload_simulation(Shared *shared, const Workplace *workplace, const json_t 
         if (row_text(local, "owed_to"))
             return error_fail(error, "its trace has not been uploaded yet");
         if (row_text(local, "folder"))
-            return settle(workplace, SHELF_SIMULATIONS, row, error) &&
+            return settle(workplace, TABLE_SIMULATIONS, row, error) &&
                    error_fail(error,
                               "its trace was made with uploads off, so it stays in the store "
                               "alone; trace the case with uploads on");
@@ -157,5 +160,5 @@ bool upload_simulation(Shared *shared, const Workplace *workplace, const json_t 
                           id);
     else if (!save_simulation(shared, row, id, error))
         return false;
-    return settle(workplace, SHELF_SIMULATIONS, row, error);
+    return settle(workplace, TABLE_SIMULATIONS, row, error);
 }

@@ -5,12 +5,12 @@
 
 #include <string.h>
 
-static char *usual_spelling(const Yaml *key)
+static char *usual_spelling(const YamlNode *key)
 {
     return g_strdelimit(g_ascii_strdown(key->text, -1), "_ ", '-');
 }
 
-bool yaml_check_keys(const Yaml *map, const char *const *keys, GError **error)
+bool yaml_check_keys(const YamlNode *map, const char *const *keys, GError **error)
 {
     if (!map)
         return true;
@@ -18,7 +18,7 @@ bool yaml_check_keys(const Yaml *map, const char *const *keys, GError **error)
         return yaml_fail(map, error, "expected settings such as '%s: ...'", *keys);
     g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (guint i = 0; i < map->keys->len; i++) {
-        const Yaml *key = map->keys->pdata[i];
+        const YamlNode *key = map->keys->pdata[i];
         g_autofree char *typed = usual_spelling(key);
         /* After "password:secret" without a space, the key holds a value. */
         int shown = (int)strcspn(key->text, ":=");
@@ -26,7 +26,7 @@ bool yaml_check_keys(const Yaml *map, const char *const *keys, GError **error)
             return yaml_fail(key, error, "a space is missing after the colon of '%.*s'", shown,
                              key->text);
         /* In "{password: ab,cd}" the end of the value is a key. */
-        if (((const Yaml *)map->items->pdata[i])->kind == YAML_EMPTY &&
+        if (((const YamlNode *)map->items->pdata[i])->kind == YAML_EMPTY &&
             typo_distance(typed, typo_nearest(typed, keys)) > strlen(typed) / 3)
             return yaml_fail(key, error,
                              "a word here is no setting, and has no value; quote a value that "
@@ -40,20 +40,20 @@ bool yaml_check_keys(const Yaml *map, const char *const *keys, GError **error)
     return true;
 }
 
-const Yaml *yaml_get(const Yaml *map, const char *key)
+const YamlNode *yaml_get(const YamlNode *map, const char *key)
 {
     for (guint i = 0; map && map->kind == YAML_MAP && i < map->keys->len; i++) {
         g_autofree char *typed = usual_spelling(map->keys->pdata[i]);
-        const Yaml *value = map->items->pdata[i];
+        const YamlNode *value = map->items->pdata[i];
         if (g_str_equal(typed, key))
             return value->kind == YAML_EMPTY ? NULL : value;
     }
     return NULL;
 }
 
-bool yaml_get_text(const Yaml *map, const char *key, const char **text, GError **error)
+bool yaml_get_text(const YamlNode *map, const char *key, const char **text, GError **error)
 {
-    const Yaml *value = yaml_get(map, key);
+    const YamlNode *value = yaml_get(map, key);
     if (value && value->kind != YAML_TEXT)
         return yaml_fail(value, error, "'%s' takes one value", key);
     if (value && *value->text)
@@ -61,7 +61,7 @@ bool yaml_get_text(const Yaml *map, const char *key, const char **text, GError *
     return true;
 }
 
-bool yaml_need_text(const Yaml *map, const char *key, const char **text, GError **error)
+bool yaml_need_text(const YamlNode *map, const char *key, const char **text, GError **error)
 {
     *text = NULL;
     if (!yaml_get_text(map, key, text, error))
@@ -69,7 +69,7 @@ bool yaml_need_text(const Yaml *map, const char *key, const char **text, GError 
     return *text || yaml_fail(map, error, "'%s' is missing", key);
 }
 
-bool yaml_get_flag(const Yaml *map, const char *key, bool *flag, GError **error)
+bool yaml_get_flag(const YamlNode *map, const char *key, bool *flag, GError **error)
 {
     static const char *const YES[] = {"true", "yes", "on", "y", "1", NULL};
     static const char *const NO[] = {"false", "no", "off", "n", "0", NULL};
@@ -84,7 +84,7 @@ bool yaml_get_flag(const Yaml *map, const char *key, bool *flag, GError **error)
            yaml_fail(yaml_get(map, key), error, "'%s' must be true or false", key);
 }
 
-bool yaml_get_count(const Yaml *map, const char *key, unsigned least, unsigned *count,
+bool yaml_get_count(const YamlNode *map, const char *key, unsigned least, unsigned *count,
                     GError **error)
 {
     const char *text = NULL;
@@ -94,18 +94,18 @@ bool yaml_get_count(const Yaml *map, const char *key, unsigned least, unsigned *
             yaml_fail(yaml_get(map, key), error, "%s", cause->message));
 }
 
-GPtrArray *yaml_as_list(const Yaml *node)
+GPtrArray *yaml_as_list(const YamlNode *node)
 {
     GPtrArray *list = g_ptr_array_new();
     if (node && node->kind != YAML_LIST)
-        g_ptr_array_add(list, (Yaml *)node);
+        g_ptr_array_add(list, (YamlNode *)node);
     for (guint i = 0; node && node->kind == YAML_LIST && i < node->items->len; i++)
-        if (((const Yaml *)node->items->pdata[i])->kind != YAML_EMPTY)
+        if (((const YamlNode *)node->items->pdata[i])->kind != YAML_EMPTY)
             g_ptr_array_add(list, node->items->pdata[i]);
     return list;
 }
 
-bool yaml_get_quantity(const Yaml *map, const char *key,
+bool yaml_get_quantity(const YamlNode *map, const char *key,
                        bool (*parse)(const char *, const char *, double *, GError **),
                        double *quantity, GError **error)
 {
@@ -116,7 +116,7 @@ bool yaml_get_quantity(const Yaml *map, const char *key,
             yaml_fail(yaml_get(map, key), error, "%s", cause->message));
 }
 
-char **yaml_command_words(const Yaml *node, GError **error)
+char **yaml_command_words(const YamlNode *node, GError **error)
 {
     char **words = NULL;
     g_autoptr(GError) cause = NULL;

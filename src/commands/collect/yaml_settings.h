@@ -4,27 +4,27 @@
 #include "commands/collect/yaml_tree.h"
 
 /* Proves that `map` is a map, or NULL, with none but these keys; the error names the nearest. */
-bool yaml_check_keys(const Yaml *map, const char *const *keys, GError **error);
+bool yaml_check_keys(const YamlNode *map, const char *const *keys, GError **error);
 
 /* NULL if `map` is NULL, or the key is missing or has no value. */
-const Yaml *yaml_get(const Yaml *map, const char *key);
+const YamlNode *yaml_get(const YamlNode *map, const char *key);
 
 /* Each of these leaves the result as it is if there is no value. The text belongs to the tree. */
-bool yaml_get_text(const Yaml *map, const char *key, const char **text, GError **error);
-bool yaml_get_flag(const Yaml *map, const char *key, bool *flag, GError **error);
-bool yaml_get_count(const Yaml *map, const char *key, unsigned least, unsigned *count,
+bool yaml_get_text(const YamlNode *map, const char *key, const char **text, GError **error);
+bool yaml_get_flag(const YamlNode *map, const char *key, bool *flag, GError **error);
+bool yaml_get_count(const YamlNode *map, const char *key, unsigned least, unsigned *count,
                     GError **error);
 
 /* The same for a key that must have a value. */
-bool yaml_need_text(const Yaml *map, const char *key, const char **text, GError **error);
+bool yaml_need_text(const YamlNode *map, const char *key, const char **text, GError **error);
 
-/* A list of Yaml: the items of a list, or any other node alone, or none for NULL. */
-GPtrArray *yaml_as_list(const Yaml *node);
+/* A list of YamlNode: the items of a list, or any other node alone, or none for NULL. */
+GPtrArray *yaml_as_list(const YamlNode *node);
 
 /* A duration or a size, by one of the parsers of base/units.h. */
-bool yaml_get_quantity(const Yaml *map, const char *key,
+bool yaml_get_quantity(const YamlNode *map, const char *key,
                        bool (*parse)(const char *, const char *, double *, GError **),
                        double *quantity, GError **error);
 
 /* A text as one word if it names a file, and else split as a shell would, with nothing expanded. */
-char **yaml_command_words(const Yaml *node, GError **error);
+char **yaml_command_words(const YamlNode *node, GError **error);

@@ -17,7 +17,7 @@ typedef struct {
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(yaml_event_t, yaml_event_delete)
 
-bool yaml_fail(const Yaml *node, GError **error, const char *format, ...)
+bool yaml_fail(const YamlNode *node, GError **error, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
@@ -28,14 +28,14 @@ bool yaml_fail(const Yaml *node, GError **error, const char *format, ...)
 
 static void node_free(void *data)
 {
-    Yaml *node = data;
+    YamlNode *node = data;
     g_free(node->text);
     g_clear_pointer(&node->keys, g_ptr_array_unref);
     g_clear_pointer(&node->items, g_ptr_array_unref);
     g_free(node);
 }
 
-void yaml_tree_free(Yaml *root)
+void yaml_tree_free(YamlNode *root)
 {
     g_ptr_array_unref(root->owned);
 }
@@ -67,15 +67,15 @@ static bool next_event(Loader *loader, yaml_event_t *event, GError **error)
                                     : parser->problem);
 }
 
-static const Yaml *find_key(const Yaml *map, const char *text)
+static const YamlNode *find_key(const YamlNode *map, const char *text)
 {
     for (guint i = 0; i < map->keys->len; i++)
-        if (g_str_equal(((const Yaml *)map->keys->pdata[i])->text, text))
+        if (g_str_equal(((const YamlNode *)map->keys->pdata[i])->text, text))
             return map->keys->pdata[i];
     return NULL;
 }
 
-static bool add_pair(Yaml *map, Yaml *key, Yaml *value, GError **error)
+static bool add_pair(YamlNode *map, YamlNode *key, YamlNode *value, GError **error)
 {
     if (map->keys->len == MOST_KEYS)
         return yaml_fail(key, error, "a map has more than %d keys", MOST_KEYS);
@@ -84,7 +84,7 @@ static bool add_pair(Yaml *map, Yaml *key, Yaml *value, GError **error)
     return true;
 }
 
-static bool count_values(Loader *loader, const Yaml *node, size_t more, GError **error)
+static bool count_values(Loader *loader, const YamlNode *node, size_t more, GError **error)
 {
     return (loader->values += more) <= MOST_VALUES ||
            yaml_fail(node, error,
@@ -92,28 +92,28 @@ static bool count_values(Loader *loader, const Yaml *node, size_t more, GError *
                      MOST_VALUES);
 }
 
-static bool merge(Loader *loader, Yaml *map, const Yaml *from, GError **error)
+static bool merge(Loader *loader, YamlNode *map, const YamlNode *from, GError **error)
 {
     if (from->kind != YAML_MAP)
         return yaml_fail(from, error, "'<<' needs a map, or a list of maps");
     if (!count_values(loader, map, 2 * (size_t)from->keys->len, error))
         return false;
     for (guint i = 0; i < from->keys->len; i++)
-        if (!find_key(map, ((const Yaml *)from->keys->pdata[i])->text) &&
+        if (!find_key(map, ((const YamlNode *)from->keys->pdata[i])->text) &&
             !add_pair(map, from->keys->pdata[i], from->items->pdata[i], error))
             return false;
     return true;
 }
 
 /* The map arrives as a list of keys and values in turn. */
-static bool pair_up(Loader *loader, Yaml *map, GError **error)
+static bool pair_up(Loader *loader, YamlNode *map, GError **error)
 {
     g_autoptr(GPtrArray) flat = map->items;
     map->keys = g_ptr_array_new();
     map->items = g_ptr_array_new();
-    const Yaml *merged = NULL;
+    const YamlNode *merged = NULL;
     for (guint i = 0; i + 1 < flat->len; i += 2) {
-        Yaml *key = flat->pdata[i];
+        YamlNode *key = flat->pdata[i];
         if (key->kind != YAML_TEXT)
             return yaml_fail(key, error, "a key must be a word");
         if (find_key(map, key->text))
@@ -131,7 +131,7 @@ static bool pair_up(Loader *loader, Yaml *map, GError **error)
     return true;
 }
 
-static bool fill_scalar(Yaml *node, const yaml_event_t *event, GError **error)
+static bool fill_scalar(YamlNode *node, const yaml_event_t *event, GError **error)
 {
     static const char *const NOTHING[] = {"", "~", "null", "Null", "NULL", NULL};
     node->text = g_strdup((const char *)event->data.scalar.value);
@@ -143,9 +143,9 @@ static bool fill_scalar(Yaml *node, const yaml_event_t *event, GError **error)
            yaml_fail(node, error, "a value holds a zero byte");
 }
 
-static Yaml *read_node(Loader *loader, const yaml_event_t *event, int depth, GError **error);
+static YamlNode *read_node(Loader *loader, const yaml_event_t *event, int depth, GError **error);
 
-static bool fill_collection(Loader *loader, Yaml *node, int depth, GError **error)
+static bool fill_collection(Loader *loader, YamlNode *node, int depth, GError **error)
 {
     if (depth > YAML_MOST_DEPTH)
         return yaml_fail(node, error, "it is nested more than %d deep", YAML_MOST_DEPTH);
@@ -156,22 +156,22 @@ static bool fill_collection(Loader *loader, Yaml *node, int depth, GError **erro
             return false;
         if (event.type == YAML_SEQUENCE_END_EVENT || event.type == YAML_MAPPING_END_EVENT)
             return node->kind == YAML_LIST || pair_up(loader, node, error);
-        Yaml *item = read_node(loader, &event, depth + 1, error);
+        YamlNode *item = read_node(loader, &event, depth + 1, error);
         if (!item || !count_values(loader, node, 1, error))
             return false;
         g_ptr_array_add(node->items, item);
     }
 }
 
-static Yaml *read_node(Loader *loader, const yaml_event_t *event, int depth, GError **error)
+static YamlNode *read_node(Loader *loader, const yaml_event_t *event, int depth, GError **error)
 {
-    Yaml *node = g_new(Yaml, 1);
-    *node = (Yaml){.kind = event->type == YAML_MAPPING_START_EVENT ? YAML_MAP : YAML_LIST,
-                   .path = loader->path,
-                   .line = event->start_mark.line + 1};
+    YamlNode *node = g_new(YamlNode, 1);
+    *node = (YamlNode){.kind = event->type == YAML_MAPPING_START_EVENT ? YAML_MAP : YAML_LIST,
+                       .path = loader->path,
+                       .line = event->start_mark.line + 1};
     g_ptr_array_add(loader->owned, node);
     if (event->type == YAML_ALIAS_EVENT) {
-        Yaml *named = g_hash_table_lookup(loader->anchors, event->data.alias.anchor);
+        YamlNode *named = g_hash_table_lookup(loader->anchors, event->data.alias.anchor);
         if (!named)
             yaml_fail(node, error, "a value that begins with '*' names no anchor; quote it");
         return named;
@@ -187,7 +187,7 @@ static Yaml *read_node(Loader *loader, const yaml_event_t *event, int depth, GEr
     return node;
 }
 
-static bool read_root(Loader *loader, Yaml **root, GError **error)
+static bool read_root(Loader *loader, YamlNode **root, GError **error)
 {
     for (;;) {
         g_auto(yaml_event_t) event = {0};
@@ -197,7 +197,7 @@ static bool read_root(Loader *loader, Yaml **root, GError **error)
             return *root || error_fail(error, "%s has no settings", loader->path);
         if (event.type < YAML_ALIAS_EVENT)
             continue;
-        Yaml *node = read_node(loader, &event, 0, error);
+        YamlNode *node = read_node(loader, &event, 0, error);
         if (!node)
             return false;
         if (node->kind == YAML_EMPTY)
@@ -210,7 +210,7 @@ static bool read_root(Loader *loader, Yaml **root, GError **error)
     }
 }
 
-Yaml *yaml_load(const char *path, GError **error)
+YamlNode *yaml_load(const char *path, GError **error)
 {
     Loader loader = {.path = g_intern_string(path), .file = fopen(path, "re")};
     if (!loader.file) {
@@ -222,7 +222,7 @@ Yaml *yaml_load(const char *path, GError **error)
     loader.anchors = anchors;
     yaml_parser_initialize(&loader.parser);
     yaml_parser_set_input(&loader.parser, read_some, &loader);
-    Yaml *root = NULL;
+    YamlNode *root = NULL;
     bool read = read_root(&loader, &root, error);
     yaml_parser_delete(&loader.parser);
     fclose(loader.file);

@@ -6,22 +6,23 @@
 #include "commands/govern/event_log.h"
 
 typedef struct {
-    Bulletin *bulletin;
+    EventLog *events;
     BoincClient *client;
     GHashTable *short_looks; /* by an app's key */
     bool tried_password;
 } Advice;
 
-void advice_init(Advice *advice, Bulletin *bulletin, BoincClient *client);
+void advice_init(Advice *advice, EventLog *events, BoincClient *client);
 void advice_clear(Advice *advice);
 
 /* Once, so that a refusal shows at the start, and not hours later when X must fall. */
 void advice_on_password(Advice *advice);
 
-void advice_on_named_apps(Advice *advice, const Mandate *mandate, const BoincHost *host);
+void advice_on_named_apps(Advice *advice, const GovernConfig *config, const BoincHost *host);
 
 /* Of a GPU that is lost, and when it is back. */
-void advice_on_gpus(Advice *advice, const Survey *survey);
+void advice_on_gpus(Advice *advice, const Observer *observer);
 
-/* Why the app at `place` in the scene runs fewer tasks than its X. It is asked at each look. */
-void advice_on_shortfall(Advice *advice, const Survey *survey, unsigned place);
+/* Why the app at `place` in the observation runs fewer tasks than its X. It is asked at each look.
+ */
+void advice_on_shortfall(Advice *advice, const Observer *observer, unsigned place);

@@ -45,18 +45,18 @@ static int run_govern(const Invocation *call, GError **error)
     if (!command_spare_data("--log", flags.log, error))
         return ERROR_USAGE;
     if (header) {
-        bulletin_print_legend();
+        event_log_print_legend();
         return 0;
     }
     if (call->args[0] && call->args[1])
         return error_usage(error, "govern takes one interval, as in 'gpugauge govern 60'");
     flags.interval = call->args[0];
-    g_autoptr(Mandate) mandate = mandate_new(&flags, call->sysroot, error);
-    g_autoptr(Gpus) gpus = mandate ? gpus_open(call->sysroot) : NULL;
+    g_autoptr(GovernConfig) config = config_new(&flags, call->sysroot, error);
+    g_autoptr(Gpus) gpus = config ? gpus_open(call->sysroot) : NULL;
     if (gpus)
         status_view_explain(gpus);
     GPtrArray *list = gpus ? select_measured(gpus, call->gpus, error) : NULL;
-    return list && governor_run(mandate, list, call->json, error) ? 0 : ERROR_FAILED;
+    return list && governor_run(config, list, call->json, error) ? 0 : ERROR_FAILED;
 }
 
 const Command GOVERN_COMMAND = {

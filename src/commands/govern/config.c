@@ -8,10 +8,10 @@
 static const double DEFAULT_INTERVAL_S = 10, LEAST_INTERVAL_S = 0.1;
 enum { DEFAULT_MOST_X = 12, DEFAULT_CYCLES_PER_REPORT = 5, LAST_PORT = 65535 };
 
-void mandate_free(Mandate *mandate)
+void config_free(GovernConfig *config)
 {
-    g_free(mandate->data_folder);
-    g_free(mandate);
+    g_free(config->data_folder);
+    g_free(config);
 }
 
 static double read_ram_mib(const char *sysroot)
@@ -21,56 +21,56 @@ static double read_ram_mib(const char *sysroot)
     return total ? g_ascii_strtod(total + strlen("MemTotal:"), NULL) / 1024 : NAN;
 }
 
-static bool parse_bounds(Mandate *mandate, GError **error)
+static bool parse_bounds(GovernConfig *config, GError **error)
 {
-    const GovernFlags *flags = mandate->flags;
-    unsigned least = 1, most = SCENE_MOST_X;
+    const GovernFlags *flags = config->flags;
+    unsigned least = 1, most = GOVERN_MAX_X;
     if (!units_parse_count("--min-x", flags->min_x, 1, &least, error) ||
         !units_parse_count("--max-x", flags->max_x, 1, &most, error))
         return false;
-    if (least > most || most > SCENE_MOST_X)
+    if (least > most || most > GOVERN_MAX_X)
         return error_usage(error, "X lies from --min-x to --max-x, and is at most %d",
-                           SCENE_MOST_X);
-    mandate->bounds = (2U << most) - (1U << least);
+                           GOVERN_MAX_X);
+    config->bounds = (2U << most) - (1U << least);
     return true;
 }
 
-static bool parse_flags(Mandate *mandate, GError **error)
+static bool parse_flags(GovernConfig *config, GError **error)
 {
-    const GovernFlags *flags = mandate->flags;
-    mandate->goal.least_energy = !g_strcmp0(flags->objective, "energy");
-    if (flags->objective && !mandate->goal.least_energy && !g_str_equal(flags->objective, "work"))
+    const GovernFlags *flags = config->flags;
+    config->goal.least_energy = !g_strcmp0(flags->objective, "energy");
+    if (flags->objective && !config->goal.least_energy && !g_str_equal(flags->objective, "work"))
         return error_usage(error, "--objective: '%s' is not work or energy", flags->objective);
     if (flags->data_folder && !g_file_test(flags->data_folder, G_FILE_TEST_IS_DIR))
         return error_usage(error, "--data-dir: '%s' is not a folder", flags->data_folder);
-    if (!units_parse_duration("the interval", flags->interval, &mandate->interval_s, error))
+    if (!units_parse_duration("the interval", flags->interval, &config->interval_s, error))
         return false;
-    mandate->interval_s = flags->status ? 0 : mandate->interval_s;
-    if (mandate->interval_s > 0 && mandate->interval_s < LEAST_INTERVAL_S)
+    config->interval_s = flags->status ? 0 : config->interval_s;
+    if (config->interval_s > 0 && config->interval_s < LEAST_INTERVAL_S)
         return error_usage(error, "the interval is at least %g s, or 0 for one report",
                            LEAST_INTERVAL_S);
-    return parse_bounds(mandate, error) &&
-           units_parse_count("--port", flags->port, 1, &mandate->port, error) &&
-           (mandate->port <= LAST_PORT || error_usage(error, "--port is at most %d", LAST_PORT)) &&
-           units_parse_amount("--base-power", flags->base_power, &mandate->base_power_w, error) &&
-           units_parse_duration("--patience", flags->patience, &mandate->goal.patience_s, error) &&
-           units_parse_duration("--report-every", flags->report_every, &mandate->report_s, error) &&
-           units_parse_duration("--max-task-time", flags->max_task_time, &mandate->most_task_s,
+    return parse_bounds(config, error) &&
+           units_parse_count("--port", flags->port, 1, &config->port, error) &&
+           (config->port <= LAST_PORT || error_usage(error, "--port is at most %d", LAST_PORT)) &&
+           units_parse_amount("--base-power", flags->base_power, &config->base_power_w, error) &&
+           units_parse_duration("--patience", flags->patience, &config->goal.patience_s, error) &&
+           units_parse_duration("--report-every", flags->report_every, &config->report_s, error) &&
+           units_parse_duration("--max-task-time", flags->max_task_time, &config->most_task_s,
                                 error);
 }
 
-bool mandate_refresh(Mandate *mandate, GError **error)
+bool config_refresh(GovernConfig *config, GError **error)
 {
-    if (!mandate->config_path)
+    if (!config->config_path)
         return true;
-    g_autofree Xdf *config = g_new(Xdf, 1);
-    if (!xdf_read(mandate->config_path, config, error))
+    g_autofree Xdf *xdf = g_new(Xdf, 1);
+    if (!xdf_read(config->config_path, xdf, error))
         return false;
-    if (config->xs && !(config->xs & mandate->bounds))
-        return error_fail(error, "%s lists no X from --min-x to --max-x", mandate->config_path);
-    mandate->config = *config;
-    mandate->goal.most_used = config->vpct_max / 100;
-    mandate->goal.most_gtt_mib = config->gpct_max / 100 * mandate->ram_mib;
+    if (xdf->xs && !(xdf->xs & config->bounds))
+        return error_fail(error, "%s lists no X from --min-x to --max-x", config->config_path);
+    config->xdf = *xdf;
+    config->goal.most_used = xdf->vpct_max / 100;
+    config->goal.most_gtt_mib = xdf->gpct_max / 100 * config->ram_mib;
     return true;
 }
 
@@ -82,10 +82,10 @@ static char *data_folder_of(const char *app_path)
     return folder && g_file_test(folder, G_FILE_TEST_IS_DIR) ? g_steal_pointer(&folder) : NULL;
 }
 
-Mandate *mandate_new(const GovernFlags *flags, const char *sysroot, GError **error)
+GovernConfig *config_new(const GovernFlags *flags, const char *sysroot, GError **error)
 {
-    g_autoptr(Mandate) mandate = g_new(Mandate, 1);
-    *mandate = (Mandate){
+    g_autoptr(GovernConfig) config = g_new(GovernConfig, 1);
+    *config = (GovernConfig){
         .flags = flags,
         .config_path = flags->config
                            ?: g_file_test(XDF_DEFAULT_PATH, G_FILE_TEST_EXISTS) ? XDF_DEFAULT_PATH
@@ -96,63 +96,60 @@ Mandate *mandate_new(const GovernFlags *flags, const char *sysroot, GError **err
         .ram_mib = read_ram_mib(sysroot),
         .goal = {.most_used = NAN, .most_gtt_mib = NAN, .patience_s = POLICY_DEFAULT_PATIENCE_S},
     };
-    xdf_init(&mandate->config);
-    if (!parse_flags(mandate, error) || !mandate_refresh(mandate, error))
+    xdf_init(&config->xdf);
+    if (!parse_flags(config, error) || !config_refresh(config, error))
         return NULL;
-    mandate->data_folder = g_strdup(flags->data_folder) ?: data_folder_of(mandate->config.app_path);
-    return g_steal_pointer(&mandate);
+    config->data_folder = g_strdup(flags->data_folder) ?: data_folder_of(config->xdf.app_path);
+    return g_steal_pointer(&config);
 }
 
-bool mandate_only_watches(const Mandate *mandate)
+bool config_is_monitor_only(const GovernConfig *config)
 {
-    return mandate->flags->monitor_only || mandate->config.monitor_only;
+    return config->flags->monitor_only || config->xdf.monitor_only;
 }
 
-const char *const *mandate_apps(const Mandate *mandate, const char *room[2])
+const char *const *config_apps(const GovernConfig *config, const char *room[2])
 {
-    room[0] = mandate->config.gravapp;
+    room[0] = config->xdf.gravapp;
     room[1] = NULL;
-    return mandate->flags->apps ? (const char *const *)mandate->flags->apps
-           : *room[0]           ? room
-                                : NULL;
+    return config->flags->apps ? (const char *const *)config->flags->apps : *room[0] ? room : NULL;
 }
 
-guint32 mandate_allowed(const Mandate *mandate, const char *app)
+guint32 config_allowed(const GovernConfig *config, const char *app)
 {
-    const char *room[2], *const *apps = mandate_apps(mandate, room);
-    if (mandate_only_watches(mandate) || (apps && !g_strv_contains(apps, app)))
+    const char *room[2], *const *apps = config_apps(config, room);
+    if (config_is_monitor_only(config) || (apps && !g_strv_contains(apps, app)))
         return 0;
-    if (mandate->config.xs)
-        return mandate->config.xs & mandate->bounds;
+    if (config->xdf.xs)
+        return config->xdf.xs & config->bounds;
     /* The default for --max-x gives way to a --min-x above it. */
-    guint32 usual = mandate->bounds & ((2U << DEFAULT_MOST_X) - 1);
-    return mandate->flags->max_x || !usual ? mandate->bounds : usual;
+    guint32 usual = config->bounds & ((2U << DEFAULT_MOST_X) - 1);
+    return config->flags->max_x || !usual ? config->bounds : usual;
 }
 
 /* taskXDF counts cycles, which last a minute unless told otherwise. */
-double mandate_report_s(const Mandate *mandate)
+double config_report_s(const GovernConfig *config)
 {
     double cycles =
-        known(mandate->config.report_int) ? mandate->config.report_int : DEFAULT_CYCLES_PER_REPORT;
-    return known(mandate->report_s)
-               ? mandate->report_s
-               : cycles * (mandate->flags->interval ? mandate->interval_s : 60);
+        known(config->xdf.report_int) ? config->xdf.report_int : DEFAULT_CYCLES_PER_REPORT;
+    return known(config->report_s) ? config->report_s
+                                   : cycles * (config->flags->interval ? config->interval_s : 60);
 }
 
-double mandate_most_task_s(const Mandate *mandate, const char *task)
+double config_max_task_s(const GovernConfig *config, const char *task)
 {
-    if (known(mandate->most_task_s))
-        return mandate->most_task_s;
-    return strstr(task, mandate->config.gravtask_tag) ? 60 * mandate->config.ttime_max : NAN;
+    if (known(config->most_task_s))
+        return config->most_task_s;
+    return strstr(task, config->xdf.gravtask_tag) ? 60 * config->xdf.ttime_max : NAN;
 }
 
-char *mandate_log_path(const Mandate *mandate)
+char *config_log_path(const GovernConfig *config)
 {
-    const char *named = mandate->config.log_file;
-    if (mandate->flags->no_log || mandate->flags->log)
-        return mandate->flags->no_log ? NULL : g_strdup(mandate->flags->log);
+    const char *named = config->xdf.log_file;
+    if (config->flags->no_log || config->flags->log)
+        return config->flags->no_log ? NULL : g_strdup(config->flags->log);
     if (g_path_is_absolute(named))
         return g_strdup(named);
-    g_autofree char *folder = *named ? g_path_get_dirname(mandate->config_path) : state_folder();
+    g_autofree char *folder = *named ? g_path_get_dirname(config->config_path) : state_folder();
     return g_build_filename(folder, *named ? named : "govern.log", NULL);
 }

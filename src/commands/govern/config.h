@@ -16,33 +16,33 @@ typedef struct {
 typedef struct {
     const GovernFlags *flags;
     const char *config_path; /* or NULL */
-    Xdf config;
+    Xdf xdf;
     char *data_folder; /* or NULL */
     unsigned port;
     guint32 bounds; /* bit X for each that the flags allow */
     double interval_s, base_power_w, report_s, most_task_s, ram_mib;
     PolicyGoal goal;
-} Mandate;
+} GovernConfig;
 
-Mandate *mandate_new(const GovernFlags *flags, const char *sysroot, GError **error);
-void mandate_free(Mandate *mandate);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Mandate, mandate_free)
+GovernConfig *config_new(const GovernFlags *flags, const char *sysroot, GError **error);
+void config_free(GovernConfig *config);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(GovernConfig, config_free)
 
 /* Reads the file again. A failure leaves the settings as they were. */
-bool mandate_refresh(Mandate *mandate, GError **error);
+bool config_refresh(GovernConfig *config, GError **error);
 
-bool mandate_only_watches(const Mandate *mandate);
+bool config_is_monitor_only(const GovernConfig *config);
 
 /* The apps that were named, or NULL for all. */
-const char *const *mandate_apps(const Mandate *mandate, const char *room[2]);
+const char *const *config_apps(const GovernConfig *config, const char *room[2]);
 
-/* As SceneApp.allowed. */
-guint32 mandate_allowed(const Mandate *mandate, const char *app);
+/* As ObservedApp.allowed. */
+guint32 config_allowed(const GovernConfig *config, const char *app);
 
-double mandate_report_s(const Mandate *mandate);
+double config_report_s(const GovernConfig *config);
 
 /* For how long this task may run; it may be unknown. */
-double mandate_most_task_s(const Mandate *mandate, const char *task);
+double config_max_task_s(const GovernConfig *config, const char *task);
 
 /* NULL for none. */
-char *mandate_log_path(const Mandate *mandate);
+char *config_log_path(const GovernConfig *config);

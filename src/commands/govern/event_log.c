@@ -10,50 +10,50 @@
 static const char HEADER[] =
     "date       time     | queued | VRAM% |  GTT% | taskGB |  X | DFs: [running] [waiting] [ready]";
 
-void bulletin_init(Bulletin *bulletin, bool json)
+void event_log_init(EventLog *events, bool json)
 {
-    *bulletin = (Bulletin){
-        json, .standing = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
+    *events = (EventLog){json, .conditions =
+                                   g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
 }
 
-void bulletin_clear(Bulletin *bulletin)
+void event_log_clear(EventLog *events)
 {
-    g_free(bulletin->log_path);
-    g_hash_table_unref(bulletin->standing);
+    g_free(events->log_path);
+    g_hash_table_unref(events->conditions);
 }
 
 /* It is opened for each line, so that it can be rotated. Governing goes on without it. */
-static void log_line(Bulletin *bulletin, const char *text)
+static void log_line(EventLog *events, const char *text)
 {
-    if (!bulletin->log_path)
+    if (!events->log_path)
         return;
     g_autofree char *shown = text_printable(text, NULL), *line = g_strconcat(shown, "\n", NULL);
     g_autoptr(GError) error = NULL;
-    if (!io_append_line(bulletin->log_path, line))
-        error_set_errno(&error, "cannot write the log %s", bulletin->log_path);
-    if (error && !bulletin->log_failed)
+    if (!io_append_line(events->log_path, line))
+        error_set_errno(&error, "cannot write the log %s", events->log_path);
+    if (error && !events->log_failed)
         style_message("%s", error->message);
-    bulletin->log_failed = error != NULL;
+    events->log_failed = error != NULL;
 }
 
 /* A paused terminal must not stop the governing. It takes over `object`. */
-static void show(const Bulletin *bulletin, Style style, const char *text, json_t *object)
+static void show(const EventLog *events, Style style, const char *text, json_t *object)
 {
     json_put(object, "time_unix_s", round(clock_unix_s()));
-    if (bulletin->json && object && io_is_ready(fileno(stdout))) {
+    if (events->json && object && io_is_ready(fileno(stdout))) {
         json_dumpf(object, stdout, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6));
         putchar('\n');
-    } else if (!bulletin->json && io_is_ready(fileno(stdout))) {
+    } else if (!events->json && io_is_ready(fileno(stdout))) {
         style_line(stdout, style, "%s", text);
     }
     fflush(stdout);
     json_decref(object);
 }
 
-void bulletin_report(Bulletin *bulletin, const Survey *survey, const BoincHost *host,
-                     const Xdf *config, double ram_mib)
+void event_log_report(EventLog *events, const Observer *observer, const BoincHost *host,
+                      const Xdf *xdf, double ram_mib)
 {
-    Overview overview = overview_of(survey, host, config->gravtask_tag, ram_mib);
+    Overview overview = overview_of(observer, host, xdf->gravtask_tag, ram_mib);
     g_autoptr(GString) line = g_string_new("");
     g_string_printf(line, "%s | %6u | %5s | %5s | %6s | %2u |",
                     clock_local_label(clock_unix_s()).text, overview.queued,
@@ -61,53 +61,53 @@ void bulletin_report(Bulletin *bulletin, const Survey *survey, const BoincHost *
                     units_fixed(overview.gtt_pct, 2, "").text,
                     units_fixed(overview.task_gib, 2, "").text, overview.x);
     g_string_append(line, overview.dfs->str);
-    if (!bulletin->has_header)
-        show(bulletin, STYLE_BOLD, HEADER, NULL);
-    show(bulletin, STYLE_PLAIN, line->str, overview.json);
-    bulletin->has_header = true;
+    if (!events->has_header)
+        show(events, STYLE_BOLD, HEADER, NULL);
+    show(events, STYLE_PLAIN, line->str, overview.json);
+    events->has_header = true;
     g_string_free(overview.dfs, TRUE);
-    if (!bulletin->logs_reports)
+    if (!events->logs_reports)
         return;
-    if (!bulletin->log_has_header)
-        log_line(bulletin, HEADER);
-    bulletin->log_has_header = true;
-    log_line(bulletin, line->str);
+    if (!events->log_has_header)
+        log_line(events, HEADER);
+    events->log_has_header = true;
+    log_line(events, line->str);
 }
 
-void bulletin_change(Bulletin *bulletin, const char *app, unsigned from_x, unsigned x,
-                     const char *reason)
+void event_log_change(EventLog *events, const char *app, unsigned from_x, unsigned x,
+                      const char *reason)
 {
     g_autofree char *line = g_strdup_printf(
         "%s %s: X %u -> %u: %s", clock_local_label(clock_unix_s()).text, app, from_x, x, reason);
-    log_line(bulletin, line);
-    show(bulletin, STYLE_GOOD, line,
+    log_line(events, line);
+    show(events, STYLE_GOOD, line,
          json_pack("{ss so si si so}", "event", "change", "app", json_text(app), "from_x", from_x,
                    "x", x, "reason", json_text(reason)));
 }
 
-void bulletin_tell(Bulletin *bulletin, const char *format, ...)
+void event_log_message(EventLog *events, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
     g_autofree char *text = g_strdup_vprintf(format, args);
     va_end(args);
     g_autofree char *line = g_strdup_printf("%s %s", clock_local_label(clock_unix_s()).text, text);
-    log_line(bulletin, line);
+    log_line(events, line);
     if (io_is_ready(fileno(stderr)))
         style_line(stderr, STYLE_WARN, "%s", line);
 }
 
-bool bulletin_stand(Bulletin *bulletin, const char *subject, const char *message)
+bool event_log_condition(EventLog *events, const char *subject, const char *message)
 {
     if (!message)
-        return g_hash_table_remove(bulletin->standing, subject);
-    if (g_strcmp0(g_hash_table_lookup(bulletin->standing, subject), message) != 0)
-        bulletin_tell(bulletin, "%s", message);
-    g_hash_table_insert(bulletin->standing, g_strdup(subject), g_strdup(message));
+        return g_hash_table_remove(events->conditions, subject);
+    if (g_strcmp0(g_hash_table_lookup(events->conditions, subject), message) != 0)
+        event_log_message(events, "%s", message);
+    g_hash_table_insert(events->conditions, g_strdup(subject), g_strdup(message));
     return false;
 }
 
-void bulletin_print_legend(void)
+void event_log_print_legend(void)
 {
     static const char *const LEGEND[] = {
         "queued",

@@ -16,10 +16,10 @@ static const double SAVE_EVERY_S = 300, WATCH_HOLD_EVERY_S = 1, POWER_EVERY_S = 
 static const double LONGEST_RETRY_S = 300;
 
 typedef struct {
-    Mandate *mandate;
+    GovernConfig *config;
     BoincClient *client;
-    Survey *survey;
-    Bulletin bulletin;
+    Observer *observer;
+    EventLog events;
     Advice advice;
     Overdue *overdue;
     State *state; /* NULL until there is something to govern */
@@ -29,7 +29,7 @@ typedef struct {
     double report_at_s, save_at_s;
 } Governor;
 
-/* An app that has been governed in this run. It outlives the scene, which a change ends. */
+/* An app that has been governed in this run. It outlives the observation, which a change ends. */
 typedef struct {
     char *key, *project_url, *app;
     unsigned x;        /* as last seen or set */
@@ -42,12 +42,12 @@ typedef struct {
 static bool take_office(Governor *governor, GError **error)
 {
     const char *folder = boinc_client_folder(governor->client);
-    g_autofree char *path = state_path(governor->client, governor->mandate->port);
+    g_autofree char *path = state_path(governor->client, governor->config->port);
     State *state = governor->state = state_claim(path, folder, error);
     if (!state)
         return false;
     json_put_text(state->root, "data_folder", folder);
-    json_put(state->root, "port", governor->mandate->port);
+    json_put(state->root, "port", governor->config->port);
     governor->holds = (Holds){governor->client, state, .watcher = -1};
     governor->policy = policy_new(json_object_get(state->root, "learnt"));
     return state_save(state, error);
@@ -55,7 +55,7 @@ static bool take_office(Governor *governor, GError **error)
 
 static void complain(Governor *governor, const char *subject, GError *error)
 {
-    bulletin_stand(&governor->bulletin, subject, error ? error->message : NULL);
+    event_log_condition(&governor->events, subject, error ? error->message : NULL);
     g_clear_error(&error);
 }
 
@@ -71,38 +71,37 @@ static void save(Governor *governor)
 static void follow_config(Governor *governor)
 {
     g_autoptr(GError) error = NULL;
-    if (!mandate_refresh(governor->mandate, &error))
+    if (!config_refresh(governor->config, &error))
         g_prefix_error(&error, "the last good settings stay: ");
     complain(governor, "config", g_steal_pointer(&error));
-    g_free(governor->bulletin.log_path);
-    governor->bulletin.log_path = mandate_log_path(governor->mandate);
-    governor->bulletin.logs_reports = governor->mandate->config.log_all;
+    g_free(governor->events.log_path);
+    governor->events.log_path = config_log_path(governor->config);
+    governor->events.logs_reports = governor->config->xdf.log_all;
 }
 
 static void restart(Governor *governor, const BoincTask *task, const char *why)
 {
     GError *error = NULL;
     if (holds_begin(&governor->holds, task, &error))
-        bulletin_tell(&governor->bulletin, "restarting %s from its checkpoint: it %s", task->name,
-                      why);
+        event_log_message(&governor->events, "restarting %s from its checkpoint: it %s", task->name,
+                          why);
     complain(governor, "restart", error);
 }
 
 static void check_overdue(Governor *governor, const BoincHost *host)
 {
-    const Mandate *mandate = governor->mandate;
-    bool restarts = (mandate->flags->auto_suspend || mandate->config.auto_suspend) &&
-                    governor->state && !mandate_only_watches(mandate);
+    const GovernConfig *config = governor->config;
+    bool restarts = (config->flags->auto_suspend || config->xdf.auto_suspend) && governor->state &&
+                    !config_is_monitor_only(config);
     for (guint i = 0; i < host->tasks->len && !(restarts && holds_any(&governor->holds)); i++) {
         const BoincTask *task = host->tasks->pdata[i];
         if (!task->vendor || task->state != BOINC_RUNNING || task->suspended)
             continue;
-        Label why =
-            overdue_check(governor->overdue, task, mandate_most_task_s(mandate, task->name));
-        if (*why.text && restarts && mandate_allowed(mandate, task->app->name))
+        Label why = overdue_check(governor->overdue, task, config_max_task_s(config, task->name));
+        if (*why.text && restarts && config_allowed(config, task->app->name))
             restart(governor, task, why.text);
         else if (*why.text)
-            bulletin_tell(&governor->bulletin, "%s %s", task->name, why.text);
+            event_log_message(&governor->events, "%s %s", task->name, why.text);
     }
     overdue_forget_rest(governor->overdue, host);
 }
@@ -130,14 +129,14 @@ static Charge *charge_for(Governor *governor, const char *key, const char *proje
 
 static void open_apps(Governor *governor)
 {
-    Survey *survey = governor->survey;
-    for (guint i = 0; i < survey->apps->len; i++) {
-        SceneApp *app = &g_array_index(survey->apps, SceneApp, i);
-        const char *name = ((const BoincApp *)survey->app_sources->pdata[i])->name;
-        guint32 allowed = mandate_allowed(governor->mandate, name);
+    Observer *observer = governor->observer;
+    for (guint i = 0; i < observer->apps->len; i++) {
+        ObservedApp *app = &g_array_index(observer->apps, ObservedApp, i);
+        const char *name = ((const BoincApp *)observer->app_sources->pdata[i])->name;
+        guint32 allowed = config_allowed(governor->config, name);
         g_autofree char *message = g_strdup_printf(
             "%s is left alone: the memory of its GPU cannot be read; see 'gpugauge doctor'", name);
-        bulletin_stand(&governor->bulletin, app->name, allowed && !app->cards ? message : NULL);
+        event_log_condition(&governor->events, app->name, allowed && !app->cards ? message : NULL);
         app->allowed = app->cards ? allowed : 0;
     }
 }
@@ -145,27 +144,30 @@ static void open_apps(Governor *governor)
 /* The charges whose X is to change now. */
 static GPtrArray *decide(Governor *governor, const BoincHost *host)
 {
-    const Survey *survey = governor->survey;
-    const Scene *scene = &survey->scene;
+    const Observer *observer = governor->observer;
+    const Observation *observation = &observer->observation;
     open_apps(governor);
-    g_autofree PolicyOrder *orders = g_new0(PolicyOrder, scene->app_count);
-    policy_step(governor->policy, &governor->mandate->goal, scene, orders);
+    g_autofree PolicyOrder *orders = g_new0(PolicyOrder, observation->app_count);
+    policy_step(governor->policy, &governor->config->goal, observation, orders);
     GPtrArray *changes = g_ptr_array_new();
-    for (unsigned i = 0; i < scene->app_count; i++) {
-        const BoincApp *app = survey->app_sources->pdata[i];
+    for (unsigned i = 0; i < observation->app_count; i++) {
+        const BoincApp *app = observer->app_sources->pdata[i];
         unsigned written_x = shares_written_x(governor->state, host, app);
-        if (!scene->apps[i].allowed)
+        if (!observation->apps[i].allowed)
             continue;
         if (orders[i].restart >= 0 && !holds_any(&governor->holds))
-            restart(governor, survey->task_sources->pdata[orders[i].restart],
+            restart(governor, observer->task_sources->pdata[orders[i].restart],
                     "keeps its old share, and the card's memory is full");
-        Charge *charge = charge_for(governor, scene->apps[i].name, app->project_url, app->name);
+        Charge *charge =
+            charge_for(governor, observation->apps[i].name, app->project_url, app->name);
         if (orders[i].x != charge->order.x || orders[i].x == written_x)
             charge->failures = 0;
         charge->x = written_x;
-        charge->safe_x = MAX(orders[i].safe_x, (unsigned)__builtin_ctz(scene->apps[i].allowed));
+        charge->safe_x =
+            MAX(orders[i].safe_x, (unsigned)__builtin_ctz(observation->apps[i].allowed));
         charge->order = orders[i];
-        if (orders[i].x != written_x && (charge->failures == 0 || scene->now_s >= charge->retry_s))
+        if (orders[i].x != written_x &&
+            (charge->failures == 0 || observation->now_s >= charge->retry_s))
             g_ptr_array_add(changes, charge);
     }
     return changes;
@@ -187,10 +189,10 @@ static void carry_out(Governor *governor, Charge *charge, ShareEffect effect)
         return;
     if (shares_set(governor->state, governor->client, charge->key, charge->project_url, charge->app,
                    charge->x, charge->order.x, &error)) {
-        bulletin_change(&governor->bulletin, charge->app, charge->x, charge->order.x, reason);
+        event_log_change(&governor->events, charge->app, charge->x, charge->order.x, reason);
         charge->x = charge->order.x;
     } else {
-        double wait_s = governor->mandate->interval_s * (exp2(charge->failures++) - 1);
+        double wait_s = governor->config->interval_s * (exp2(charge->failures++) - 1);
         charge->retry_s = clock_now_s() + fmin(wait_s, LONGEST_RETRY_S);
     }
     g_prefix_error(&error, "cannot change X of %s: ", charge->app);
@@ -201,39 +203,38 @@ static void govern(Governor *governor, const BoincHost *host)
 {
     GError *error = NULL;
     if (holds_any(&governor->holds) &&
-        holds_are_due(&governor->holds, host, fmax(governor->mandate->config.sleep_t, 0))) {
+        holds_are_due(&governor->holds, host, fmax(governor->config->xdf.sleep_t, 0))) {
         holds_end(&governor->holds, &error);
         complain(governor, "resume", error);
     }
     ShareEffect effect = share_effect(host);
     g_autoptr(GPtrArray) changes = decide(governor, host);
-    for (unsigned i = 0; i < governor->survey->scene.app_count && changes->len == 0; i++)
-        if (governor->survey->scene.apps[i].allowed)
-            advice_on_shortfall(&governor->advice, governor->survey, i);
+    for (unsigned i = 0; i < governor->observer->observation.app_count && changes->len == 0; i++)
+        if (governor->observer->observation.apps[i].allowed)
+            advice_on_shortfall(&governor->advice, governor->observer, i);
     for (guint i = 0; i < changes->len; i++)
         carry_out(governor, changes->pdata[i], effect);
-    if (!mandate_only_watches(governor->mandate) &&
+    if (!config_is_monitor_only(governor->config) &&
         (changes->len > 0 || clock_now_s() >= governor->save_at_s))
         save(governor);
 }
 
 static void report(Governor *governor, const BoincHost *host)
 {
-    const Mandate *mandate = governor->mandate;
-    survey_take(governor->survey, host, &mandate->config);
-    advice_on_gpus(&governor->advice, governor->survey);
-    if (clock_now_s() + mandate->interval_s / 2 < governor->report_at_s)
+    const GovernConfig *config = governor->config;
+    observer_update(governor->observer, host, &config->xdf);
+    advice_on_gpus(&governor->advice, governor->observer);
+    if (clock_now_s() + config->interval_s / 2 < governor->report_at_s)
         return;
-    governor->report_at_s = clock_now_s() + mandate_report_s(mandate);
-    bulletin_report(&governor->bulletin, governor->survey, host, &mandate->config,
-                    mandate->ram_mib);
+    governor->report_at_s = clock_now_s() + config_report_s(config);
+    event_log_report(&governor->events, governor->observer, host, &config->xdf, config->ram_mib);
 }
 
 static void cycle(Governor *governor)
 {
     GError *error = NULL;
     follow_config(governor);
-    if (!governor->state && !mandate_only_watches(governor->mandate)) {
+    if (!governor->state && !config_is_monitor_only(governor->config)) {
         take_office(governor, &error);
         complain(governor, "state", g_steal_pointer(&error));
     }
@@ -242,11 +243,11 @@ static void cycle(Governor *governor)
         complain(governor, "client", error);
         return;
     }
-    if (bulletin_stand(&governor->bulletin, "client", NULL))
-        bulletin_tell(&governor->bulletin, "the client answers again");
+    if (event_log_condition(&governor->events, "client", NULL))
+        event_log_message(&governor->events, "the client answers again");
     report(governor, host);
-    advice_on_named_apps(&governor->advice, governor->mandate, host);
-    if (!mandate_only_watches(governor->mandate))
+    advice_on_named_apps(&governor->advice, governor->config, host);
+    if (!config_is_monitor_only(governor->config))
         advice_on_password(&governor->advice);
     check_overdue(governor, host);
     if (governor->state)
@@ -263,11 +264,11 @@ static bool rest(Governor *governor, Ticker *ticker)
         until_s = clock_now_s() + WATCH_HOLD_EVERY_S;
     else
         ticker->number++;
-    for (bool meters = governor->mandate->goal.least_energy;
+    for (bool meters = governor->config->goal.least_energy;
          signals_check(NULL) && clock_now_s() < until_s;) {
         signals_wait(meters ? fmin(until_s, clock_now_s() + POWER_EVERY_S) : until_s);
         if (meters)
-            survey_read_energy(governor->survey);
+            observer_read_energy(governor->observer);
     }
     return signals_check(NULL);
 }
@@ -276,14 +277,14 @@ static void tell_parting(Governor *governor, const char *app, unsigned from_x, u
                          SharesEnd end)
 {
     if (x != from_x && end != SHARES_NOT_OURS)
-        bulletin_change(&governor->bulletin, app, from_x, x,
-                        end == SHARES_PUT_BACK ? "stopping, so it is as it was found"
-                                               : "stopping, at the last safe X");
+        event_log_change(&governor->events, app, from_x, x,
+                         end == SHARES_PUT_BACK ? "stopping, so it is as it was found"
+                                                : "stopping, at the last safe X");
     if (end == SHARES_KEPT_LOWER)
-        bulletin_tell(&governor->bulletin,
-                      "%s stays at X %u, since more may not fit; 'gpugauge restore' puts back "
-                      "the original",
-                      app, x);
+        event_log_message(&governor->events,
+                          "%s stays at X %u, since more may not fit; 'gpugauge restore' puts back "
+                          "the original",
+                          app, x);
 }
 
 /* An app that was never in sight in this run has no safer X than the one that it has. */
@@ -304,22 +305,22 @@ static void leave_changed(Governor *governor, const char *key, GError **error)
 static void leave_unchanged(Governor *governor, const Charge *charge)
 {
     g_autoptr(GError) error = NULL;
-    if (charge->x <= charge->safe_x || !mandate_allowed(governor->mandate, charge->app) ||
+    if (charge->x <= charge->safe_x || !config_allowed(governor->config, charge->app) ||
         shares_moved(governor->state, governor->client, charge->key, charge->x))
         return;
     if (shares_set(governor->state, governor->client, charge->key, charge->project_url, charge->app,
                    charge->x, charge->safe_x, &error))
         tell_parting(governor, charge->app, charge->x, charge->safe_x, SHARES_KEPT_LOWER);
     else
-        bulletin_tell(&governor->bulletin, "%s stays at X %u, though only %u may fit: %s",
-                      charge->app, charge->x, charge->safe_x, error->message);
+        event_log_message(&governor->events, "%s stays at X %u, though only %u may fit: %s",
+                          charge->app, charge->x, charge->safe_x, error->message);
 }
 
 static bool leave_office(Governor *governor, GError **error)
 {
     g_autoptr(GError) failure = NULL;
     holds_end(&governor->holds, &failure);
-    if (!mandate_only_watches(governor->mandate)) {
+    if (!config_is_monitor_only(governor->config)) {
         g_auto(GStrv) keys = shares_newest_first(governor->state);
         for (char **key = keys; *key; key++)
             leave_changed(governor, *key, failure ? NULL : &failure);
@@ -334,18 +335,18 @@ static bool leave_office(Governor *governor, GError **error)
 
 static bool run_until_stopped(Governor *governor, GError **error)
 {
-    const Mandate *mandate = governor->mandate;
+    const GovernConfig *config = governor->config;
     signals_capture();
-    if (!mandate_only_watches(mandate) && !take_office(governor, error))
+    if (!config_is_monitor_only(config) && !take_office(governor, error))
         return false;
     g_autofree char *folder = state_folder();
-    if (!mandate->flags->no_log && !mandate->flags->log && !*mandate->config.log_file)
+    if (!config->flags->no_log && !config->flags->log && !*config->xdf.log_file)
         g_mkdir_with_parents(folder, 0700);
     style_message("%s BOINC every %g s%s%s; Ctrl-C stops",
-                  mandate_only_watches(mandate) ? "only watching" : "governing",
-                  mandate->interval_s, mandate->config_path ? ", by " : "",
-                  mandate->config_path ?: "");
-    Ticker ticker = {clock_now_s(), mandate->interval_s, 1};
+                  config_is_monitor_only(config) ? "only watching" : "governing",
+                  config->interval_s, config->config_path ? ", by " : "",
+                  config->config_path ?: "");
+    Ticker ticker = {clock_now_s(), config->interval_s, 1};
     do
         cycle(governor);
     while (rest(governor, &ticker));
@@ -363,23 +364,23 @@ static bool report_once(Governor *governor, GError **error)
     return host != NULL;
 }
 
-bool governor_run(Mandate *mandate, GPtrArray *gpus, bool json, GError **error)
+bool governor_run(GovernConfig *config, GPtrArray *gpus, bool json, GError **error)
 {
-    g_autoptr(BoincClient) client = boinc_client_new(mandate->data_folder, mandate->port);
+    g_autoptr(BoincClient) client = boinc_client_new(config->data_folder, config->port);
     g_autoptr(GHashTable) charges =
         g_hash_table_new_full(g_str_hash, g_str_equal, NULL, charge_free);
-    Governor governor = {mandate, client,
-                         survey_new(gpus, mandate->interval_s, mandate->base_power_w),
+    Governor governor = {config, client,
+                         observer_new(gpus, config->interval_s, config->base_power_w),
                          .overdue = overdue_new(), .charges = charges};
-    bulletin_init(&governor.bulletin, json);
-    advice_init(&governor.advice, &governor.bulletin, client);
-    bool done = mandate->interval_s > 0 ? run_until_stopped(&governor, error)
-                                        : report_once(&governor, error);
+    event_log_init(&governor.events, json);
+    advice_init(&governor.advice, &governor.events, client);
+    bool done = config->interval_s > 0 ? run_until_stopped(&governor, error)
+                                       : report_once(&governor, error);
     g_clear_pointer(&governor.policy, policy_free);
     g_clear_pointer(&governor.state, state_free);
     advice_clear(&governor.advice);
-    bulletin_clear(&governor.bulletin);
+    event_log_clear(&governor.events);
     overdue_free(governor.overdue);
-    survey_free(governor.survey);
+    observer_free(governor.observer);
     return done;
 }

@@ -6,4 +6,4 @@
 
 /* Gives one report if the interval is 0, and else runs until it is asked to stop. `gpus` is a list
  * of Gpu, which it takes over. */
-bool governor_run(Mandate *mandate, GPtrArray *gpus, bool json, GError **error);
+bool governor_run(GovernConfig *config, GPtrArray *gpus, bool json, GError **error);

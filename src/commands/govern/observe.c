@@ -14,70 +14,72 @@ static const MetricSet MEMORY = METRIC_BIT(METRIC_MEM_USED) | METRIC_BIT(METRIC_
 /* Merely listing the GPUs takes a few MiB on each. */
 static const double TOUCHED_ONLY_MIB = 16;
 
-Survey *survey_new(GPtrArray *gpus, double interval_s, double base_power_w)
+Observer *observer_new(GPtrArray *gpus, double interval_s, double base_power_w)
 {
-    Survey *survey = g_new(Survey, 1);
-    g_ptr_array_set_size(gpus, (int)MIN(gpus->len, SCENE_MOST_CARDS));
-    *survey = (Survey){.gpus = gpus,
-                       .base_power_w = base_power_w,
-                       .apps = g_array_new(FALSE, FALSE, sizeof(SceneApp)),
-                       .tasks = g_array_new(FALSE, FALSE, sizeof(SceneTask)),
-                       .app_sources = g_ptr_array_new(),
-                       .task_sources = g_ptr_array_new(),
-                       .texts = g_string_chunk_new(4096)};
+    Observer *observer = g_new(Observer, 1);
+    g_ptr_array_set_size(gpus, (int)MIN(gpus->len, GOVERN_MAX_CARDS));
+    *observer = (Observer){.gpus = gpus,
+                           .base_power_w = base_power_w,
+                           .apps = g_array_new(FALSE, FALSE, sizeof(ObservedApp)),
+                           .tasks = g_array_new(FALSE, FALSE, sizeof(ObservedTask)),
+                           .app_sources = g_ptr_array_new(),
+                           .task_sources = g_ptr_array_new(),
+                           .texts = g_string_chunk_new(4096)};
     for (guint i = 0; i < gpus->len; i++) {
-        energy_tally_init(&survey->energy[i], 2 * interval_s + 2 * GPU_PATIENCE_S);
-        survey->cards[i].total_mib = NAN;
+        energy_tally_init(&observer->energy[i], 2 * interval_s + 2 * GPU_PATIENCE_S);
+        observer->cards[i].total_mib = NAN;
     }
-    return survey;
+    return observer;
 }
 
-void survey_free(Survey *survey)
+void observer_free(Observer *observer)
 {
-    g_ptr_array_unref(survey->gpus);
-    g_array_unref(survey->apps);
-    g_array_unref(survey->tasks);
-    g_ptr_array_unref(survey->app_sources);
-    g_ptr_array_unref(survey->task_sources);
-    g_string_chunk_free(survey->texts);
-    g_free(survey);
+    g_ptr_array_unref(observer->gpus);
+    g_array_unref(observer->apps);
+    g_array_unref(observer->tasks);
+    g_ptr_array_unref(observer->app_sources);
+    g_ptr_array_unref(observer->task_sources);
+    g_string_chunk_free(observer->texts);
+    g_free(observer);
 }
 
-static void read_gpus(Survey *survey, MetricSet wanted)
+static void read_gpus(Observer *observer, MetricSet wanted)
 {
-    gpus_read(survey->gpus, wanted, GPU_PATIENCE_S);
-    for (guint i = 0; i < survey->gpus->len; i++) {
-        const Gpu *gpu = survey->gpus->pdata[i];
+    gpus_read(observer->gpus, wanted, GPU_PATIENCE_S);
+    for (guint i = 0; i < observer->gpus->len; i++) {
+        const Gpu *gpu = observer->gpus->pdata[i];
         if (gpu->fresh)
-            energy_tally_add(&survey->energy[i], energy_sample_of(&gpu->reading));
+            energy_tally_add(&observer->energy[i], energy_sample_of(&gpu->reading));
     }
 }
 
-void survey_read_energy(Survey *survey)
+void observer_read_energy(Observer *observer)
 {
-    read_gpus(survey, ENERGY);
+    read_gpus(observer, ENERGY);
 }
 
-/* An APU's own memory is a small part of the system's, and it works from the rest as well. */
-static void take_card(SceneCard *card, const Gpu *gpu)
+/* An APU has little memory of its own, so the system memory that it can use (GTT) counts too. */
+static void update_card(ObservedCard *card, const Gpu *gpu)
 {
     const double *value = gpu->reading.value;
     bool is_apu = gpu->info.includes_cpu;
-    double total_mib = value[METRIC_MEM_TOTAL] + (is_apu ? fmax(value[METRIC_GTT_TOTAL], 0) : 0);
+    double total_mib =
+        value[METRIC_MEM_TOTAL] + (is_apu ? max_known(value[METRIC_GTT_TOTAL], 0) : 0);
     card->model = gpu_name(gpu);
     card->total_mib = known(total_mib) ? total_mib : card->total_mib;
-    card->used_mib = gpu->reading.state == GPU_ASLEEP ? 0
-                     : gpu->fresh
-                         ? value[METRIC_MEM_USED] + (is_apu ? fmax(value[METRIC_GTT_USED], 0) : 0)
-                         : NAN;
+    card->used_mib =
+        gpu->reading.state == GPU_ASLEEP ? 0
+        : gpu->fresh ? value[METRIC_MEM_USED] + (is_apu ? max_known(value[METRIC_GTT_USED], 0) : 0)
+                     : NAN;
     card->gtt_mib = is_apu ? NAN : value[METRIC_GTT_USED];
 }
 
-/* By its process or a child of that, since the client's device numbers can be wrong. */
-static void locate(Survey *survey, pid_t pid, SceneTask *task)
+/* Finds the task's card from its process or a child of it: the client's device numbers can be
+ * wrong. */
+static void find_card(Observer *observer, pid_t pid, ObservedTask *task)
 {
-    for (guint i = 0; i < survey->gpus->len && pid > 0; i++) {
-        const Gpu *gpu = survey->gpus->pdata[i];
+    for (guint i = 0; i < observer->gpus->len && pid > 0; i++) {
+        const Gpu *gpu = observer->gpus->pdata[i];
         double mem_mib = NAN;
         bool is_there = false;
         for (guint k = 0; k < gpu->reading.processes->len; k++) {
@@ -85,7 +87,7 @@ static void locate(Survey *survey, pid_t pid, SceneTask *task)
             if (process->pid != pid && !process_descends_from(process->pid, pid))
                 continue;
             is_there = true;
-            mem_mib = known(process->mem_mib) ? fmax(mem_mib, 0) + process->mem_mib : mem_mib;
+            mem_mib = sum_known(mem_mib, process->mem_mib);
         }
         /* A program may touch every card before it settles on one. */
         if (is_there && (task->card < 0 || mem_mib > task->mem_mib)) {
@@ -93,42 +95,43 @@ static void locate(Survey *survey, pid_t pid, SceneTask *task)
             task->mem_mib = mem_mib;
         }
     }
-    if (task->card >= 0 && !(task->mem_mib <= TOUCHED_ONLY_MIB))
-        survey->seen |= 1U << task->card;
-    if (task->card >= 0 && ((const Gpu *)survey->gpus->pdata[task->card])->info.includes_cpu)
+    if (task->card >= 0 && (!known(task->mem_mib) || task->mem_mib > TOUCHED_ONLY_MIB))
+        observer->seen |= 1U << task->card;
+    if (task->card >= 0 && ((const Gpu *)observer->gpus->pdata[task->card])->info.includes_cpu)
         task->mem_mib = NAN;
 }
 
-static unsigned place_of_app(Survey *survey, const BoincApp *app)
+static unsigned index_of_app(Observer *observer, const BoincApp *app)
 {
-    guint place;
-    if (g_ptr_array_find(survey->app_sources, app, &place))
-        return place;
+    guint index;
+    if (g_ptr_array_find(observer->app_sources, app, &index))
+        return index;
     g_autofree char *key = shares_key(app);
-    SceneApp entry = {g_string_chunk_insert(survey->texts, key), share_x(app->gpu_usage), 0, 0};
-    g_array_append_val(survey->apps, entry);
-    g_ptr_array_add(survey->app_sources, (BoincApp *)app);
-    return survey->apps->len - 1;
+    ObservedApp entry = {g_string_chunk_insert(observer->texts, key), share_x(app->gpu_usage), 0,
+                         0};
+    g_array_append_val(observer->apps, entry);
+    g_ptr_array_add(observer->app_sources, (BoincApp *)app);
+    return observer->apps->len - 1;
 }
 
-static void add_task(Survey *survey, const BoincTask *task, const Xdf *config)
+static void add_task(Observer *observer, const BoincTask *task, const Xdf *xdf)
 {
-    static const SceneState STATES[] = {
-        [BOINC_DOWNLOADING] = SCENE_READY, [BOINC_READY] = SCENE_READY,
-        [BOINC_RUNNING] = SCENE_RUNNING,   [BOINC_WAITING] = SCENE_WAITING,
-        [BOINC_DONE] = SCENE_DONE,         [BOINC_FAILED] = SCENE_FAILED};
-    int df = task_name_df(task->name, config->gravtask_tag);
+    static const TaskPhase STATES[] = {
+        [BOINC_DOWNLOADING] = PHASE_READY, [BOINC_READY] = PHASE_READY,
+        [BOINC_RUNNING] = PHASE_RUNNING,   [BOINC_WAITING] = PHASE_WAITING,
+        [BOINC_DONE] = PHASE_DONE,         [BOINC_FAILED] = PHASE_FAILED};
+    int df = task_name_df(task->name, xdf->gravtask_tag);
     Label series = df == TASK_NAME_NO_DF ? units_label("%s", "") : task_name_series(task->name);
     Label kind = df == TASK_NAME_NO_DF
                      ? series
                      : units_label(" %s DF %s", series.text, task_name_df_label(df).text);
     g_autofree char *class_name =
         g_strdup_printf("%s %u %s%s", task->app->name, task->version, task->plan_class, kind.text);
-    double stated_mib = df >= 0 && df <= XDF_MOST_DF ? 1024 * config->df_gib[df] : NAN;
-    SceneTask entry = {
+    double stated_mib = df >= 0 && df <= XDF_MOST_DF ? 1024 * xdf->df_gib[df] : NAN;
+    ObservedTask entry = {
         .name = task->name,
-        .class_name = g_string_chunk_insert_const(survey->texts, g_strchomp(class_name)),
-        .app = place_of_app(survey, task->app),
+        .class_name = g_string_chunk_insert_const(observer->texts, g_strchomp(class_name)),
+        .app = index_of_app(observer, task->app),
         .state = STATES[task->state],
         .card = -1,
         .mem_mib = NAN,
@@ -138,77 +141,79 @@ static void add_task(Survey *survey, const BoincTask *task, const Xdf *config)
         .since_checkpoint_s = task->since_checkpoint_s,
         .work = task->work,
     };
-    locate(survey, task->pid, &entry);
-    g_array_append_val(survey->tasks, entry);
-    g_ptr_array_add(survey->task_sources, (BoincTask *)task);
+    find_card(observer, task->pid, &entry);
+    g_array_append_val(observer->tasks, entry);
+    g_ptr_array_add(observer->task_sources, (BoincTask *)task);
 }
 
 /* The client leaves out weaker cards unless it is told otherwise, so once tasks have been seen on
  * some of a vendor's cards, only those count. */
-static guint32 cards_for(const Survey *survey, BoincVendors vendors)
+static guint32 cards_for(const Observer *observer, BoincVendors vendors)
 {
     guint32 cards = 0;
     for (BoincVendors vendor = BOINC_NVIDIA; vendor <= BOINC_AMD; vendor <<= 1) {
         guint32 theirs = 0;
-        for (guint i = 0; i < survey->gpus->len && vendors & (vendor | BOINC_OTHER_GPU); i++)
-            if (((const Gpu *)survey->gpus->pdata[i])->backend ==
+        for (guint i = 0; i < observer->gpus->len && vendors & (vendor | BOINC_OTHER_GPU); i++)
+            if (((const Gpu *)observer->gpus->pdata[i])->backend ==
                 (vendor == BOINC_AMD ? &AMDGPU_BACKEND : &NVML_BACKEND))
-                theirs |= known(survey->cards[i].total_mib) ? 1U << i : 0;
-        cards |= theirs & survey->seen ?: theirs;
+                theirs |= known(observer->cards[i].total_mib) ? 1U << i : 0;
+        cards |= theirs & observer->seen ?: theirs;
     }
     return cards;
 }
 
 /* An app may have a version for a GPU that is not measured, such as Intel's. Its tasks must not be
  * counted on the cards that are. */
-static bool is_elsewhere(const Survey *survey, const BoincTask *task)
+static bool is_on_unmeasured_gpu(const Observer *observer, const BoincTask *task)
 {
-    return !cards_for(survey, task->vendor) && cards_for(survey, task->app->vendors);
+    return !cards_for(observer, task->vendor) && cards_for(observer, task->app->vendors);
 }
 
-static int turn_of(const BoincTask *task)
+static int start_priority(const BoincTask *task)
 {
     return task->state == BOINC_DOWNLOADING ? 2 : task->urgent ? 0 : 1;
 }
 
-void survey_take(Survey *survey, const BoincHost *host, const Xdf *config)
+void observer_update(Observer *observer, const BoincHost *host, const Xdf *xdf)
 {
-    read_gpus(survey, ENERGY | MEMORY);
-    g_array_set_size(survey->apps, 0);
-    g_array_set_size(survey->tasks, 0);
-    g_ptr_array_set_size(survey->app_sources, 0);
-    g_ptr_array_set_size(survey->task_sources, 0);
-    g_string_chunk_clear(survey->texts);
-    for (guint i = 0; i < survey->gpus->len; i++)
-        take_card(&survey->cards[i], survey->gpus->pdata[i]);
-    for (int turn = 0; turn <= 2; turn++) {
+    read_gpus(observer, ENERGY | MEMORY);
+    g_array_set_size(observer->apps, 0);
+    g_array_set_size(observer->tasks, 0);
+    g_ptr_array_set_size(observer->app_sources, 0);
+    g_ptr_array_set_size(observer->task_sources, 0);
+    g_string_chunk_clear(observer->texts);
+    for (guint i = 0; i < observer->gpus->len; i++)
+        update_card(&observer->cards[i], observer->gpus->pdata[i]);
+    for (int priority = 0; priority <= 2; priority++) {
         for (guint i = 0; i < host->tasks->len; i++) {
             const BoincTask *task = host->tasks->pdata[i];
-            if (task->vendor && turn_of(task) == turn && !is_elsewhere(survey, task) &&
+            if (task->vendor && start_priority(task) == priority &&
+                !is_on_unmeasured_gpu(observer, task) &&
                 (!task->suspended || task->state == BOINC_RUNNING))
-                add_task(survey, task, config);
+                add_task(observer, task, xdf);
         }
     }
-    survey->in_use = 0;
-    for (guint i = 0; i < survey->apps->len; i++)
-        survey->in_use |= g_array_index(survey->apps, SceneApp, i).cards =
-            cards_for(survey, ((const BoincApp *)survey->app_sources->pdata[i])->vendors);
-    survey->scene = (Scene){
+    observer->in_use = 0;
+    for (guint i = 0; i < observer->apps->len; i++)
+        observer->in_use |= g_array_index(observer->apps, ObservedApp, i).cards =
+            cards_for(observer, ((const BoincApp *)observer->app_sources->pdata[i])->vendors);
+    observer->observation = (Observation){
         .now_s = clock_now_s(),
         .is_paused = host->gpus_suspended,
         .shares_linger = share_effect(host) != SHARE_AT_ONCE,
-        .cards = survey->cards,
-        .apps = (const SceneApp *)(void *)survey->apps->data,
-        .tasks = (const SceneTask *)(void *)survey->tasks->data,
-        .card_count = survey->gpus->len,
-        .app_count = survey->apps->len,
-        .task_count = survey->tasks->len,
+        .cards = observer->cards,
+        .apps = (const ObservedApp *)(void *)observer->apps->data,
+        .tasks = (const ObservedTask *)(void *)observer->tasks->data,
+        .card_count = observer->gpus->len,
+        .app_count = observer->apps->len,
+        .task_count = observer->tasks->len,
     };
-    double base_j =
-        survey->base_power_w * survey->scene.now_s / MAX(__builtin_popcount(survey->in_use), 1);
-    for (guint i = 0; i < survey->gpus->len; i++) {
-        survey->scene.gpu_index[i] = ((const Gpu *)survey->gpus->pdata[i])->index;
-        survey->cards[i].energy_j = survey->energy[i].joules + base_j;
-        survey->scene.is_stale |= survey->in_use >> i & 1 && !known(survey->cards[i].used_mib);
+    double base_j = observer->base_power_w * observer->observation.now_s /
+                    MAX(__builtin_popcount(observer->in_use), 1);
+    for (guint i = 0; i < observer->gpus->len; i++) {
+        observer->observation.gpu_index[i] = ((const Gpu *)observer->gpus->pdata[i])->index;
+        observer->cards[i].energy_j = observer->energy[i].joules + base_j;
+        observer->observation.is_stale |=
+            observer->in_use >> i & 1 && !known(observer->cards[i].used_mib);
     }
 }

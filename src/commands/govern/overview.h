@@ -12,4 +12,5 @@ typedef struct {
 } Overview;
 
 /* The caller frees `dfs` and `json`. */
-Overview overview_of(const Survey *survey, const BoincHost *host, const char *tag, double ram_mib);
+Overview overview_of(const Observer *observer, const BoincHost *host, const char *tag,
+                     double ram_mib);

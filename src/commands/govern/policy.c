@@ -4,17 +4,17 @@ enum { GAP_INTERVALS = 3, REACTION_INTERVALS = 2, MOST_KEPT_APPS = 16 };
 
 static const double INTERVAL_WEIGHT = 0.25;
 
-unsigned policy_below(const SceneApp *app, unsigned x)
+unsigned policy_below(const ObservedApp *app, unsigned x)
 {
-    for (unsigned lower = MIN(x, SCENE_MOST_X + 1); lower-- > 1;)
+    for (unsigned lower = MIN(x, GOVERN_MAX_X + 1); lower-- > 1;)
         if (policy_has_bit(app->allowed, lower))
             return lower;
     return 0;
 }
 
-unsigned policy_above(const SceneApp *app, unsigned x)
+unsigned policy_above(const ObservedApp *app, unsigned x)
 {
-    for (unsigned higher = x + 1; higher <= SCENE_MOST_X; higher++)
+    for (unsigned higher = x + 1; higher <= GOVERN_MAX_X; higher++)
         if (policy_has_bit(app->allowed, higher))
             return higher;
     return 0;
@@ -70,7 +70,7 @@ Policy *policy_new(const json_t *learnt)
     policy->lines = g_array_new(FALSE, FALSE, sizeof(Line));
     policy->items = policy_new_items();
     policy->restarted_s = policy->unsure_s = -INFINITY;
-    for (size_t i = 0; i < SCENE_MOST_CARDS; i++)
+    for (size_t i = 0; i < GOVERN_MAX_CARDS; i++)
         policy->rooms[i] = (Room){.limit_mib = NAN,
                                   .least_others_mib = NAN,
                                   .least_since_s = -INFINITY,
@@ -126,8 +126,8 @@ json_t *policy_learnt(const Policy *policy)
 
 static void keep_time(Policy *policy)
 {
-    const Scene *scene = policy->scene;
-    double step_s = policy->steps > 1 ? scene->now_s - policy->last_s : NAN;
+    const Observation *observation = policy->observation;
+    double step_s = policy->steps > 1 ? observation->now_s - policy->last_s : NAN;
     double longest_s =
         POLICY_CLIENT_LAG_S +
         (policy->interval_s > 0 ? GAP_INTERVALS * policy->interval_s : policy->goal->patience_s);
@@ -135,9 +135,9 @@ static void keep_time(Policy *policy)
         policy->interval_s += (policy->interval_s > 0 ? INTERVAL_WEIGHT : 1) *
                               (MIN(step_s, longest_s) - policy->interval_s);
     policy->step_s = step_s >= 0 && step_s <= longest_s ? step_s : NAN;
-    policy->last_s = scene->now_s;
-    if (!known(policy->step_s) || scene->is_stale || scene->is_paused)
-        policy->unsure_s = scene->now_s;
+    policy->last_s = observation->now_s;
+    if (!known(policy->step_s) || observation->is_stale || observation->is_paused)
+        policy->unsure_s = observation->now_s;
 }
 
 static Pace *find_pace(Policy *policy, const char *name)
@@ -152,16 +152,16 @@ static Pace *find_pace(Policy *policy, const char *name)
 
 static void meet_apps(Policy *policy)
 {
-    const Scene *scene = policy->scene;
-    g_ptr_array_set_size(policy->paces, (int)scene->app_count);
-    for (size_t app = 0; app < scene->app_count; app++) {
-        Pace *pace = policy->paces->pdata[app] = find_pace(policy, scene->apps[app].name);
-        unsigned x = MAX(1, scene->apps[app].x);
+    const Observation *observation = policy->observation;
+    g_ptr_array_set_size(policy->paces, (int)observation->app_count);
+    for (size_t app = 0; app < observation->app_count; app++) {
+        Pace *pace = policy->paces->pdata[app] = find_pace(policy, observation->apps[app].name);
+        unsigned x = MAX(1, observation->apps[app].x);
         if (x != pace->x) {
             pace->earlier_x = pace->x;
             pace->was_raised = pace->x > 0 && x > pace->x;
             pace->x = x;
-            pace->changed_s = pace->watched_since_s = scene->now_s;
+            pace->changed_s = pace->watched_since_s = observation->now_s;
             pace->tasks_at_x = pace->watched_s = pace->progress_s = 0;
         }
         pace->seen_at = policy->steps;
@@ -170,9 +170,9 @@ static void meet_apps(Policy *policy)
     }
 }
 
-static void enter_allowed(const SceneApp *app, PolicyOrder *order)
+static void enter_allowed(const ObservedApp *app, PolicyOrder *order)
 {
-    if (app->x >= 1 && app->x <= SCENE_MOST_X && policy_has_bit(app->allowed, app->x))
+    if (app->x >= 1 && app->x <= GOVERN_MAX_X && policy_has_bit(app->allowed, app->x))
         return;
     unsigned x = policy_below(app, app->x) ? policy_below(app, app->x) : policy_above(app, app->x);
     if (x > 0)
@@ -186,10 +186,10 @@ static void make_fit(Policy *policy, PolicyOrder *orders, Outlook outlook)
             return;
         PolicyOrder *order = &orders[excess.app];
         double budget_mib = MAX(0, policy->rooms[excess.card].budget_mib);
-        policy_order(order, policy_below(&policy->scene->apps[excess.app], order->x),
+        policy_order(order, policy_below(&policy->observation->apps[excess.app], order->x),
                      "%u of the running and next tasks could need %s, and GPU %d has %s for them",
                      excess.tasks, units_bytes(excess.need_mib * BYTES_PER_MIB).text,
-                     policy->scene->gpu_index[excess.card],
+                     policy->observation->gpu_index[excess.card],
                      units_bytes(budget_mib * BYTES_PER_MIB).text);
     }
 }
@@ -198,17 +198,18 @@ static void steer(Policy *policy, size_t app, PolicyOrder *orders)
 {
     policy_back_off(policy, app, &orders[app]);
     policy_choose_restart(policy, app, &orders[app]);
-    if (orders[app].x != policy->scene->apps[app].x)
+    if (orders[app].x != policy->observation->apps[app].x)
         policy_pace(policy, app)->on_trial = false;
     else if (orders[app].restart < 0)
         policy_climb(policy, app, orders);
 }
 
-void policy_step(Policy *policy, const PolicyGoal *goal, const Scene *scene, PolicyOrder *orders)
+void policy_step(Policy *policy, const PolicyGoal *goal, const Observation *observation,
+                 PolicyOrder *orders)
 {
     policy->goal = goal;
-    policy->scene = scene;
-    policy->card_count = MIN(scene->card_count, SCENE_MOST_CARDS);
+    policy->observation = observation;
+    policy->card_count = MIN(observation->card_count, GOVERN_MAX_CARDS);
     policy->steps++;
     keep_time(policy);
     meet_apps(policy);
@@ -217,16 +218,16 @@ void policy_step(Policy *policy, const PolicyGoal *goal, const Scene *scene, Pol
     policy_line_up(policy);
 
     bool is_cheap = false;
-    for (size_t app = 0; app < scene->app_count; app++) {
-        orders[app] = (PolicyOrder){.x = scene->apps[app].x, .restart = -1};
-        enter_allowed(&scene->apps[app], &orders[app]);
+    for (size_t app = 0; app < observation->app_count; app++) {
+        orders[app] = (PolicyOrder){.x = observation->apps[app].x, .restart = -1};
+        enter_allowed(&observation->apps[app], &orders[app]);
         is_cheap |= policy_can_preempt_cheaply(policy, app);
     }
     make_fit(policy, orders, OUTLOOK_NOW);
     if (is_cheap)
         make_fit(policy, orders, OUTLOOK_SOON);
-    for (size_t app = 0; app < scene->app_count; app++) {
-        if (policy_above(&scene->apps[app], 0))
+    for (size_t app = 0; app < observation->app_count; app++) {
+        if (policy_above(&observation->apps[app], 0))
             steer(policy, app, orders);
         orders[app].safe_x = policy_safe_x(policy, app);
     }

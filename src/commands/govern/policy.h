@@ -1,7 +1,8 @@
-/* Chooses each app's X from scenes. It has no clock, device or file, so it can be replayed. */
+/* Chooses each app's X from observations. It has no clock, device or file, so it can be replayed.
+ */
 #pragma once
 
-#include "commands/govern/scene.h"
+#include "commands/govern/observation.h"
 #include "render/json.h"
 
 typedef struct {
@@ -27,9 +28,11 @@ Policy *policy_new(const json_t *learnt);
 void policy_free(Policy *policy);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Policy, policy_free)
 
-/* Learns from the scene, and fills in an order for each app. An order may fail or be ignored: the
- * next scene tells. Scenes come every few seconds or minutes, and there may be gaps. */
-void policy_step(Policy *policy, const PolicyGoal *goal, const Scene *scene, PolicyOrder *orders);
+/* Learns from the observation, and fills in an order for each app. An order may fail or be ignored:
+ * the next observation tells. Observations come every few seconds or minutes, and there may be
+ * gaps. */
+void policy_step(Policy *policy, const PolicyGoal *goal, const Observation *observation,
+                 PolicyOrder *orders);
 
 /* What is worth keeping across restarts. Its size is bounded. */
 json_t *policy_learnt(const Policy *policy);

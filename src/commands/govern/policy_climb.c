@@ -11,10 +11,10 @@ static const double SURE_ERRORS = 0.5;
 typedef struct {
     Policy *policy;
     size_t index;
-    const SceneApp *app;
+    const ObservedApp *app;
     Pace *pace;
     PolicyOrder *orders;
-    Cost cost;
+    CostKind cost;
 } Climb;
 
 static double rounds_at(const Climb *climb, unsigned x)
@@ -38,10 +38,10 @@ static const char *fit_words(const Climb *climb, unsigned x)
 }
 
 /* A card without an energy counter is judged by time. */
-static Cost choose_cost(const Policy *policy, const SceneApp *app)
+static CostKind choose_cost(const Policy *policy, const ObservedApp *app)
 {
     for (size_t card = 0; card < policy->card_count && policy->goal->least_energy; card++)
-        if (policy_has_bit(app->cards, card) && known(policy->scene->cards[card].energy_j))
+        if (policy_has_bit(app->cards, card) && known(policy->observation->cards[card].energy_j))
             return COST_ENERGY;
     return COST_TIME;
 }
@@ -73,16 +73,16 @@ static double merit(const Climb *climb, unsigned x)
 /* The best X that has been measured, or lies below one that has, and that can be had; or 0. */
 static unsigned find_better(const Climb *climb)
 {
-    double merits[SCENE_MOST_X + 1] = {0};
+    double merits[GOVERN_MAX_X + 1] = {0};
     bool is_below_measured = false;
-    for (unsigned x = SCENE_MOST_X; x >= 1; x--) {
+    for (unsigned x = GOVERN_MAX_X; x >= 1; x--) {
         bool is_measured = rounds_at(climb, x) >= MEASURED_ROUNDS;
         is_below_measured |= is_measured;
         if (x != climb->app->x && policy_has_bit(climb->app->allowed, x) &&
             (x > climb->app->x ? is_below_measured : is_measured))
             merits[x] = merit(climb, x);
     }
-    for (unsigned most = SCENE_MOST_X;;) {
+    for (unsigned most = GOVERN_MAX_X;;) {
         unsigned best = 0;
         for (unsigned x = 1; x <= most; x++)
             if (merits[x] > merits[best])
@@ -98,7 +98,7 @@ static bool try_neighbour(const Climb *climb, unsigned x)
     if (x == 0)
         return false;
     Pace *pace = climb->pace;
-    double now_s = climb->policy->scene->now_s;
+    double now_s = climb->policy->observation->now_s;
     bool is_retry = rounds_at(climb, x) >= MEASURED_ROUNDS;
     Gain gain = gain_at(climb, x);
     if (gain.mean + gain.error < TRIAL_GAIN || (is_retry && now_s < pace->retry_s) ||
@@ -147,13 +147,13 @@ static bool move(const Climb *climb)
 
 void policy_climb(Policy *policy, size_t app, PolicyOrder *orders)
 {
-    const Scene *scene = policy->scene;
+    const Observation *observation = policy->observation;
     Pace *pace = policy_pace(policy, app);
-    double calm_s = scene->now_s - MAX(pace->changed_s, policy->unsure_s);
+    double calm_s = observation->now_s - MAX(pace->changed_s, policy->unsure_s);
     if (calm_s <= 0 || calm_s < policy->goal->patience_s || pace->has_old_shares)
         return;
-    Climb climb = {policy, app,    &scene->apps[app],
-                   pace,   orders, choose_cost(policy, &scene->apps[app])};
+    Climb climb = {policy, app,    &observation->apps[app],
+                   pace,   orders, choose_cost(policy, &observation->apps[app])};
     if (move(&climb))
-        pace->changed_s = scene->now_s;
+        pace->changed_s = observation->now_s;
 }

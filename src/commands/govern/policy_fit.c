@@ -3,7 +3,7 @@
  * shares add up to one at most. */
 #include "commands/govern/policy_state.h"
 
-enum { WHOLE = 720720 }; /* a card's shares: every X up to SCENE_MOST_X divides it */
+enum { WHOLE = 720720 }; /* a card's shares: every X up to GOVERN_MAX_X divides it */
 enum { MOST_ROUNDS = 3 };
 
 static const double NOW_PATIENCES = 0.05, SOON_PATIENCES = 0.4;
@@ -20,13 +20,13 @@ typedef struct {
     Excess worst;
 } Search;
 
-static void join_line(Policy *policy, SceneState state)
+static void join_line(Policy *policy, TaskPhase state)
 {
-    const Scene *scene = policy->scene;
-    for (size_t i = 0; i < scene->task_count; i++) {
-        const SceneTask *task = &scene->tasks[i];
-        bool is_held = scene->is_paused && task->state == SCENE_RUNNING;
-        if ((is_held ? SCENE_WAITING : task->state) != state || task->app >= scene->app_count)
+    const Observation *observation = policy->observation;
+    for (size_t i = 0; i < observation->task_count; i++) {
+        const ObservedTask *task = &observation->tasks[i];
+        bool is_held = observation->is_paused && task->state == PHASE_RUNNING;
+        if ((is_held ? PHASE_WAITING : task->state) != state || task->app >= observation->app_count)
             continue;
         Line *line = &g_array_index(policy->lines, Line, task->app);
         if (line->count < POLICY_MOST_AHEAD)
@@ -36,22 +36,22 @@ static void join_line(Policy *policy, SceneState state)
 
 void policy_line_up(Policy *policy)
 {
-    g_array_set_size(policy->lines, policy->scene->app_count);
-    for (size_t app = 0; app < policy->scene->app_count; app++)
+    g_array_set_size(policy->lines, policy->observation->app_count);
+    for (size_t app = 0; app < policy->observation->app_count; app++)
         g_array_index(policy->lines, Line, app).count = 0;
-    join_line(policy, SCENE_WAITING);
-    join_line(policy, SCENE_READY);
+    join_line(policy, PHASE_WAITING);
+    join_line(policy, PHASE_READY);
 }
 
 static unsigned x_of(const PolicyOrder *order)
 {
-    return CLAMP(order->x, 1, SCENE_MOST_X);
+    return CLAMP(order->x, 1, GOVERN_MAX_X);
 }
 
 static unsigned held_x(const Policy *policy, const PolicyOrder *orders, const Track *track)
 {
-    return policy->scene->shares_linger ? MIN(track->x, SCENE_MOST_X)
-                                        : x_of(&orders[track->task->app]);
+    return policy->observation->shares_linger ? MIN(track->x, GOVERN_MAX_X)
+                                              : x_of(&orders[track->task->app]);
 }
 
 /* How many of an app's tasks could start within the outlook. */
@@ -61,7 +61,7 @@ static size_t count_starts(const Policy *policy, const PolicyOrder *orders, Outl
     double horizon_s =
         policy_reaction_s(policy) +
         policy->goal->patience_s * (outlook == OUTLOOK_NOW ? NOW_PATIENCES : SOON_PATIENCES);
-    guint32 cards = policy->scene->apps[app].cards;
+    guint32 cards = policy->observation->apps[app].cards;
     gint64 share = WHOLE / x_of(&orders[app]), vacant = 0, ending = 0, largest = share, slots = 0;
     for (size_t card = 0; card < policy->card_count; card++) {
         if (!policy_has_bit(cards, card))
@@ -106,10 +106,10 @@ static void add_item(Policy *policy, const Peak *peak, Outlook outlook, Item ite
 static bool can_help(const Policy *policy, const PolicyOrder *orders, size_t app, int only)
 {
     return only >= 0 ? app == (size_t)only
-                     : policy_below(&policy->scene->apps[app], orders[app].x) > 0;
+                     : policy_below(&policy->observation->apps[app], orders[app].x) > 0;
 }
 
-static const SceneTask *latest_task(const Policy *policy, size_t app)
+static const ObservedTask *latest_task(const Policy *policy, size_t app)
 {
     const Line *line = &g_array_index(policy->lines, Line, app);
     if (line->count > 0)
@@ -121,38 +121,39 @@ static const SceneTask *latest_task(const Policy *policy, size_t app)
 static void gather(Policy *policy, const PolicyOrder *orders, Outlook outlook, int only,
                    size_t card)
 {
-    const Scene *scene = policy->scene;
+    const Observation *observation = policy->observation;
     g_array_set_size(policy->items, 0);
     for (size_t i = 0; i < policy->running->len; i++) {
         const Track *track = policy->running->pdata[i];
         unsigned app = track->task->app, x = held_x(policy, orders, track);
-        bool may_move =
-            track->task->card < 0 || (orders[app].x != scene->apps[app].x && !scene->shares_linger);
+        bool may_move = track->task->card < 0 ||
+                        (orders[app].x != observation->apps[app].x && !observation->shares_linger);
         bool is_here = track->card == (int)card;
-        if (!is_here && !(may_move && policy_has_bit(scene->apps[app].cards, card)))
+        if (!is_here && !(may_move && policy_has_bit(observation->apps[app].cards, card)))
             continue;
         bool counts = can_help(policy, orders, app, only) && x <= orders[app].x;
         add_item(policy, is_here ? track->peak : policy_peak(policy, card, track->task), outlook,
                  (Item){.x = x, .app = app, .counts = counts});
     }
-    for (size_t app = 0; app < scene->app_count; app++) {
+    for (size_t app = 0; app < observation->app_count; app++) {
         const Line *line = &g_array_index(policy->lines, Line, app);
-        if (!policy_has_bit(scene->apps[app].cards, card))
+        if (!policy_has_bit(observation->apps[app].cards, card))
             continue;
         size_t starts = count_starts(policy, orders, outlook, app);
         Item item = {0, x_of(&orders[app]), app, can_help(policy, orders, app, only)};
         const Peak *peak = NULL;
         for (size_t i = 0; i < line->count; i++) {
-            const SceneTask *task = line->tasks[i];
+            const ObservedTask *task = line->tasks[i];
             /* Of tasks that were pre-empted, any may be the first to come back. */
-            if (i >= starts && task->state == SCENE_READY)
+            if (i >= starts && task->state == PHASE_READY)
                 break;
             if (!peak || !g_str_equal(peak->class_name, task->class_name))
                 peak = policy_peak(policy, card, task);
             add_item(policy, peak, outlook, item);
         }
-        /* Tasks may arrive and start between two scenes. They are taken to be like the latest. */
-        const SceneTask *latest = line->count < starts ? latest_task(policy, app) : NULL;
+        /* Tasks may arrive and start between two observations. They are taken to be like the
+         * latest. */
+        const ObservedTask *latest = line->count < starts ? latest_task(policy, app) : NULL;
         for (size_t i = line->count; latest && i < MIN(starts, line->count + item.x); i++)
             add_item(policy, policy_peak(policy, card, latest), outlook, item);
     }
@@ -210,14 +211,14 @@ Excess policy_excess(Policy *policy, const PolicyOrder *orders, Outlook outlook,
 /* Of the tasks that have ended, or of the others; unknown if there is none to go by. */
 static double largest_mib(Policy *policy, size_t app, size_t card, bool ended)
 {
-    const Scene *scene = policy->scene;
+    const Observation *observation = policy->observation;
     Peak *peak = NULL;
     double mib = 0;
     policy->weighings++;
-    for (size_t i = 0; i < scene->task_count; i++) {
-        const SceneTask *task = &scene->tasks[i];
+    for (size_t i = 0; i < observation->task_count; i++) {
+        const ObservedTask *task = &observation->tasks[i];
         if (task->app != app ||
-            (task->state == SCENE_DONE || task->state == SCENE_FAILED) != ended ||
+            (task->state == PHASE_DONE || task->state == PHASE_FAILED) != ended ||
             (peak && g_str_equal(task->class_name, peak->class_name)))
             continue;
         peak = policy_peak(policy, card, task);
@@ -232,9 +233,9 @@ static double largest_mib(Policy *policy, size_t app, size_t card, bool ended)
  * nothing to go by, the X in force is as safe as it was. */
 unsigned policy_safe_x(Policy *policy, size_t app)
 {
-    const SceneApp *seen = &policy->scene->apps[app];
+    const ObservedApp *seen = &policy->observation->apps[app];
     const Pace *pace = policy_pace(policy, app);
-    double safe_x = pace->barred_x > 0 ? pace->barred_x - 1 : SCENE_MOST_X;
+    double safe_x = pace->barred_x > 0 ? pace->barred_x - 1 : GOVERN_MAX_X;
     for (size_t card = 0; card < policy->card_count; card++) {
         if (!policy_has_bit(seen->cards, card))
             continue;

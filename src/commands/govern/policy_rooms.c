@@ -11,7 +11,7 @@ static double others_mib(const Room *room)
 
 static void note_others(const Policy *policy, Room *room, double mib, bool is_urgent)
 {
-    double now_s = policy->scene->now_s;
+    double now_s = policy->observation->now_s;
     if (now_s - room->others_since_s >
         OTHERS_PATIENCES * MAX(policy->goal->patience_s, POLICY_CLIENT_LAG_S)) {
         room->others_mib[1] = room->others_mib[0];
@@ -71,7 +71,7 @@ static void divide_total(Policy *policy, size_t card, double mib)
 static void read_memory(Policy *policy, size_t card)
 {
     Room *room = &policy->rooms[card];
-    double used_mib = policy->scene->cards[card].used_mib, told_mib = 0;
+    double used_mib = policy->observation->cards[card].used_mib, told_mib = 0;
     unsigned untold = 0;
     for (size_t i = 0; i < policy->running->len; i++) {
         Track *track = policy->running->pdata[i];
@@ -90,9 +90,10 @@ static void read_memory(Policy *policy, size_t card)
         return;
     /* The client calls a task pre-empted before it has given up its memory. */
     if (room->running < room->ran)
-        room->thinned_s = policy->scene->now_s;
+        room->thinned_s = policy->observation->now_s;
     room->ran = room->running;
-    bool is_settled = untold == 0 && policy->scene->now_s - room->thinned_s >= POLICY_CLIENT_LAG_S;
+    bool is_settled =
+        untold == 0 && policy->observation->now_s - room->thinned_s >= POLICY_CLIENT_LAG_S;
     if (untold == 0 || room->tells_tasks) {
         note_others(policy, room, MAX(0, used_mib - told_mib),
                     is_settled && used_mib > room->limit_mib);
@@ -113,7 +114,7 @@ static void read_gtt(const Policy *policy, Room *room, double gtt_mib)
     double grown_mib = gtt_mib - room->gtt_base_mib;
     if (grown_mib > USUAL_GTT_MIB + USUAL_TASK_GTT_MIB * room->running) {
         room->spilt_mib = grown_mib;
-        room->spilt_at_s = policy->scene->now_s;
+        room->spilt_at_s = policy->observation->now_s;
         room->gtt_base_mib = gtt_mib;
     }
 }
@@ -121,15 +122,15 @@ static void read_gtt(const Policy *policy, Room *room, double gtt_mib)
 void policy_survey_rooms(Policy *policy)
 {
     for (size_t i = 0; i < policy->card_count; i++) {
-        const SceneCard *card = &policy->scene->cards[i];
+        const ObservedCard *card = &policy->observation->cards[i];
         Room *room = &policy->rooms[i];
         if (card->total_mib > 0)
             room->limit_mib =
                 known(policy->goal->most_used)
                     ? card->total_mib * policy->goal->most_used
                     : card->total_mib - MAX(MARGIN * card->total_mib, LEAST_MARGIN_MIB);
-        room->energy_j = policy->scene->is_stale ? NAN : card->energy_j;
-        if (!policy->scene->is_stale && !policy->scene->is_paused) {
+        room->energy_j = policy->observation->is_stale ? NAN : card->energy_j;
+        if (!policy->observation->is_stale && !policy->observation->is_paused) {
             read_memory(policy, i);
             read_gtt(policy, room, card->gtt_mib);
         }

@@ -17,7 +17,7 @@ typedef struct {
     bool tells_tasks; /* its driver has given a task's memory */
     double gtt_base_mib, spilt_mib, spilt_at_s;
     double energy_j;
-    unsigned running, ran; /* in this scene, and at the last reading */
+    unsigned running, ran; /* in this observation, and at the last reading */
     double thinned_s;      /* when fewer tasks last ran than before */
     double shares;
 } Room;
@@ -47,23 +47,23 @@ typedef struct {
     char *name;
     Pace *pace;
     Peak *peak;
-    const SceneTask *task; /* valid during a step */
+    const ObservedTask *task; /* valid during a step */
     guint64 seen_at;
-    SceneState state;
-    int card;       /* a guess where the scene does not tell; -1 if it can have none */
+    TaskPhase state;
+    int card;       /* a guess where the observation does not tell; -1 if it can have none */
     unsigned x;     /* whose share it holds */
     unsigned among; /* the tasks on its card */
     bool is_whole, is_at_x;
     double peak_mib;
     unsigned shared_by;
     double fraction_done, elapsed_s, unsaved_s, work;
-    double run_s, lost_s, at_x_s, energy_j, card_s[SCENE_MOST_X];
+    double run_s, lost_s, at_x_s, energy_j, card_s[GOVERN_MAX_X];
 } Track;
 
 /* The first tasks of one app that are yet to run, in their order. */
 enum { POLICY_MOST_AHEAD = 128 };
 typedef struct {
-    const SceneTask *tasks[POLICY_MOST_AHEAD];
+    const ObservedTask *tasks[POLICY_MOST_AHEAD];
     size_t count;
 } Line;
 
@@ -71,15 +71,15 @@ struct Policy {
     Peaks *peaks;
     GPtrArray *all_paces, *tracks;
     GHashTable *tracks_by_name;
-    Room rooms[SCENE_MOST_CARDS];
+    Room rooms[GOVERN_MAX_CARDS];
     guint64 steps, weighings;
     double last_s, interval_s, unsure_s, restarted_s;
 
     /* Valid during a step. */
     const PolicyGoal *goal;
-    const Scene *scene;
+    const Observation *observation;
     size_t card_count;
-    double step_s; /* since the last scene; unknown after a gap */
+    double step_s; /* since the last observation; unknown after a gap */
     GPtrArray *paces, *running;
     GArray *lines, *items;
 };
@@ -95,21 +95,22 @@ static inline bool policy_has_bit(guint32 bits, size_t bit)
 }
 
 /* The nearest allowed X on one side of `x`, or 0. */
-unsigned policy_below(const SceneApp *app, unsigned x);
-unsigned policy_above(const SceneApp *app, unsigned x);
+unsigned policy_below(const ObservedApp *app, unsigned x);
+unsigned policy_above(const ObservedApp *app, unsigned x);
 
 /* The unit of long waits: a task's length, or the patience if that is longer. */
 double policy_round_s(const Policy *policy, const Pace *pace);
 
-/* How soon an order that is put off until the next scene is sure to be in force. */
+/* How soon an order that is put off until the next observation is sure to be in force. */
 double policy_reaction_s(const Policy *policy);
 
 void policy_order(PolicyOrder *order, unsigned x, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
-/* policy_tracks.c: follows tasks from scene to scene, and learns from those that end. */
+/* policy_tracks.c: follows tasks from observation to observation, and learns from those that end.
+ */
 void policy_follow_tasks(Policy *policy);
 void policy_free_track(gpointer track);
-Peak *policy_peak(Policy *policy, size_t card, const SceneTask *task);
+Peak *policy_peak(Policy *policy, size_t card, const ObservedTask *task);
 double policy_remaining_s(const Track *track); /* errs on the short side */
 const Track *policy_youngest(const Policy *policy, size_t app);
 bool policy_can_preempt_cheaply(const Policy *policy, size_t app);

@@ -12,11 +12,11 @@ void policy_free_track(gpointer track)
     g_free(track);
 }
 
-Peak *policy_peak(Policy *policy, size_t card, const SceneTask *task)
+Peak *policy_peak(Policy *policy, size_t card, const ObservedTask *task)
 {
-    const char *model = policy->scene->cards[card].model;
-    Peak *peak = peaks_get(policy->peaks, model ? model : "", policy->scene->apps[task->app].name,
-                           task->class_name);
+    const char *model = policy->observation->cards[card].model;
+    Peak *peak = peaks_get(policy->peaks, model ? model : "",
+                           policy->observation->apps[task->app].name, task->class_name);
     peak->guess_mib = task->guess_mib;
     return peak;
 }
@@ -45,11 +45,11 @@ const Track *policy_youngest(const Policy *policy, size_t app)
 bool policy_can_preempt_cheaply(const Policy *policy, size_t app)
 {
     const Track *youngest = policy_youngest(policy, app);
-    return policy->scene->shares_linger || !youngest ||
+    return policy->observation->shares_linger || !youngest ||
            youngest->unsaved_s <= MAX(policy->interval_s, CHEAP_LOSS * youngest->pace->length_s);
 }
 
-/* The time since the last scene goes to the tasks that were running in it. */
+/* The time since the last observation goes to the tasks that were running in it. */
 static void charge(Policy *policy, Track *track)
 {
     double step_s = policy->step_s;
@@ -57,10 +57,10 @@ static void charge(Policy *policy, Track *track)
         track->is_whole = false;
         return;
     }
-    const Scene *scene = policy->scene;
-    double spent_j = scene->cards[track->card].energy_j - policy->rooms[track->card].energy_j;
+    const Observation *observation = policy->observation;
+    double spent_j = observation->cards[track->card].energy_j - policy->rooms[track->card].energy_j;
     track->energy_j += spent_j >= 0 ? spent_j / track->among : NAN;
-    track->card_s[MIN(track->among, SCENE_MOST_X) - 1] += step_s / track->among;
+    track->card_s[MIN(track->among, GOVERN_MAX_X) - 1] += step_s / track->among;
     track->run_s += step_s;
     track->at_x_s += track->is_at_x ? step_s : 0;
 }
@@ -68,7 +68,7 @@ static void charge(Policy *policy, Track *track)
 static void note_progress(Policy *policy, const Track *track, double fraction_done)
 {
     double length_s = track->peak ? peak_length_s(track->peak, track->among) : NAN;
-    if (track->state != SCENE_RUNNING || !known(length_s + policy->step_s + fraction_done))
+    if (track->state != PHASE_RUNNING || !known(length_s + policy->step_s + fraction_done))
         return;
     track->pace->reports_progress |= track->fraction_done > 0;
     if (!track->pace->reports_progress && track->run_s < STALLED * length_s)
@@ -80,7 +80,7 @@ static void note_progress(Policy *policy, const Track *track, double fraction_do
 static void measure(const Track *track)
 {
     double card_s = 0;
-    for (size_t i = 0; i < SCENE_MOST_X; i++)
+    for (size_t i = 0; i < GOVERN_MAX_X; i++)
         card_s += track->card_s[i];
     if (card_s == 0 || track->lost_s > MOST_LOST * track->run_s)
         return;
@@ -88,7 +88,7 @@ static void measure(const Track *track)
     Lap lap = {.kind = g_str_hash(track->peak->class_name) * 31 + g_str_hash(track->peak->model) +
                        (track->work > 0),
                .cost = {card_s * kept / work, track->energy_j * kept / work}};
-    for (size_t i = 0; i < SCENE_MOST_X; i++)
+    for (size_t i = 0; i < GOVERN_MAX_X; i++)
         lap.part[i] = track->card_s[i] / card_s;
     double length_s = track->run_s * kept, x = MAX(1, track->run_s / card_s);
     /* A stall would be spread over every X that the task met, and outweigh all other tasks. */
@@ -113,13 +113,13 @@ static void end(Policy *policy, Track *track, bool is_done)
     track->peak = NULL;
 }
 
-static Track *new_track(Policy *policy, const SceneTask *task)
+static Track *new_track(Policy *policy, const ObservedTask *task)
 {
     double unseen_s = policy->steps > 1 ? policy->step_s + POLICY_CLIENT_LAG_S : 0;
     Track *track = g_new(Track, 1);
     *track = (Track){.name = g_strdup(task->name),
                      .pace = policy_pace(policy, task->app),
-                     .state = SCENE_READY,
+                     .state = PHASE_READY,
                      .card = -1,
                      .is_whole = task->elapsed_s <= unseen_s};
     g_hash_table_insert(policy->tracks_by_name, track->name, track);
@@ -127,25 +127,25 @@ static Track *new_track(Policy *policy, const SceneTask *task)
     return track;
 }
 
-static void update(Policy *policy, Track *track, const SceneTask *task)
+static void update(Policy *policy, Track *track, const ObservedTask *task)
 {
-    SceneState state = task->state;
-    if (state == SCENE_RUNNING && policy->scene->is_paused)
-        state = SCENE_WAITING;
-    if (state == SCENE_FAILED && track->state != SCENE_FAILED && policy->steps > 1)
+    TaskPhase state = task->state;
+    if (state == PHASE_RUNNING && policy->observation->is_paused)
+        state = PHASE_WAITING;
+    if (state == PHASE_FAILED && track->state != PHASE_FAILED && policy->steps > 1)
         track->pace->new_failures++;
-    if (state == SCENE_DONE || state == SCENE_FAILED)
-        end(policy, track, state == SCENE_DONE);
-    if (state == SCENE_RUNNING) {
+    if (state == PHASE_DONE || state == PHASE_FAILED)
+        end(policy, track, state == PHASE_DONE);
+    if (state == PHASE_RUNNING) {
         note_progress(policy, track, task->fraction_done);
         g_ptr_array_add(policy->running, track);
     }
     bool was_restarted = task->elapsed_s < track->elapsed_s;
-    if (track->state == SCENE_RUNNING && (state == SCENE_WAITING || was_restarted))
+    if (track->state == PHASE_RUNNING && (state == PHASE_WAITING || was_restarted))
         track->lost_s += track->unsaved_s;
-    if (track->state != SCENE_RUNNING || was_restarted || !policy->scene->shares_linger)
+    if (track->state != PHASE_RUNNING || was_restarted || !policy->observation->shares_linger)
         track->x = track->pace->x;
-    if (state != SCENE_RUNNING)
+    if (state != PHASE_RUNNING)
         track->card = -1;
     track->state = state;
     track->task = task;
@@ -165,7 +165,7 @@ static void drop_vanished(Policy *policy)
         /* A task that is suspended or aborted vanishes too. */
         bool was_near_end = track->fraction_done >= LEAST_PROGRESS &&
                             policy_remaining_s(track) <= policy->step_s + POLICY_CLIENT_LAG_S;
-        end(policy, track, track->state == SCENE_RUNNING && was_near_end);
+        end(policy, track, track->state == PHASE_RUNNING && was_near_end);
         g_hash_table_remove(policy->tracks_by_name, track->name);
         g_ptr_array_remove_index_fast(policy->tracks, i);
     }
@@ -211,7 +211,8 @@ static void seat_all(Policy *policy)
     for (size_t i = 0; i < policy->running->len; i++) {
         Track *track = policy->running->pdata[i];
         if (track->card < 0)
-            seat(policy, track, emptiest_card(policy, policy->scene->apps[track->task->app].cards));
+            seat(policy, track,
+                 emptiest_card(policy, policy->observation->apps[track->task->app].cards));
     }
 }
 
@@ -225,7 +226,7 @@ static void count_company(Policy *policy)
         const Room *room = &policy->rooms[track->card];
         track->among = room->running;
         /* More run than the shares allow, so they began under a higher X that was not seen. */
-        if (policy->scene->shares_linger && policy->steps == 1 && room->shares > 1 + ROUNDING)
+        if (policy->observation->shares_linger && policy->steps == 1 && room->shares > 1 + ROUNDING)
             track->x = MAX(track->x, room->running);
         bool is_full = room->shares + 1.0 / track->pace->x > 1 + ROUNDING;
         track->is_at_x = is_full && track->x == track->pace->x;
@@ -236,21 +237,21 @@ static void count_company(Policy *policy)
 
 void policy_follow_tasks(Policy *policy)
 {
-    const Scene *scene = policy->scene;
+    const Observation *observation = policy->observation;
     for (size_t i = 0; i < policy->tracks->len; i++) {
         Track *track = policy->tracks->pdata[i];
         if (track->peak)
             track->peak->live_mib = 0;
-        if (track->state == SCENE_RUNNING)
+        if (track->state == PHASE_RUNNING)
             charge(policy, track);
     }
     g_ptr_array_set_size(policy->running, 0);
-    for (size_t i = 0; i < scene->task_count; i++) {
-        const SceneTask *task = &scene->tasks[i];
-        if (task->state == SCENE_READY || task->app >= scene->app_count)
+    for (size_t i = 0; i < observation->task_count; i++) {
+        const ObservedTask *task = &observation->tasks[i];
+        if (task->state == PHASE_READY || task->app >= observation->app_count)
             continue;
         Track *track = g_hash_table_lookup(policy->tracks_by_name, task->name);
-        if (!track && task->state != SCENE_DONE)
+        if (!track && task->state != PHASE_DONE)
             track = new_track(policy, task);
         if (track && track->seen_at != policy->steps)
             update(policy, track, task);

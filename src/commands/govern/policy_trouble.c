@@ -12,8 +12,8 @@ static Label mib_label(double mib)
 
 static bool gtt_is_too_high(const Policy *policy, size_t card)
 {
-    return !policy->scene->is_stale &&
-           policy->scene->cards[card].gtt_mib > policy->goal->most_gtt_mib;
+    return !policy->observation->is_stale &&
+           policy->observation->cards[card].gtt_mib > policy->goal->most_gtt_mib;
 }
 
 static bool find_spill(const Policy *policy, size_t app, char *words, size_t size)
@@ -23,9 +23,9 @@ static bool find_spill(const Policy *policy, size_t app, char *words, size_t siz
         if (track->task->app != app || track->card < 0)
             continue;
         const Room *room = &policy->rooms[track->card];
-        if (room->spilt_at_s == policy->scene->now_s) {
+        if (room->spilt_at_s == policy->observation->now_s) {
             g_snprintf(words, size, "GTT grew by %s on GPU %d", mib_label(room->spilt_mib).text,
-                       policy->scene->gpu_index[track->card]);
+                       policy->observation->gpu_index[track->card]);
             return true;
         }
     }
@@ -37,7 +37,8 @@ static bool find_failures(const Policy *policy, Pace *pace, char *words, size_t 
 {
     if (pace->new_failures == 0)
         return false;
-    double now_s = policy->scene->now_s, recent_s = FAILURE_ROUNDS * policy_round_s(policy, pace);
+    double now_s = policy->observation->now_s,
+           recent_s = FAILURE_ROUNDS * policy_round_s(policy, pace);
     if (now_s - pace->failed_s > recent_s)
         pace->failures = 0;
     pace->failures += pace->new_failures;
@@ -50,7 +51,7 @@ static bool find_failures(const Policy *policy, Pace *pace, char *words, size_t 
 /* Progress is judged over a task's length, as it stands still in some phases. */
 static bool find_collapse(const Policy *policy, Pace *pace, char *words, size_t size)
 {
-    double span_s = policy->scene->now_s - pace->watched_since_s;
+    double span_s = policy->observation->now_s - pace->watched_since_s;
     double window_s = MAX(policy_round_s(policy, pace), policy_reaction_s(policy));
     if (pace->watched_s > 0 && span_s < window_s)
         return false;
@@ -60,13 +61,13 @@ static bool find_collapse(const Policy *policy, Pace *pace, char *words, size_t 
         g_snprintf(words, size, "progress fell to %.0f%% of the usual for %s",
                    100 * pace->progress_s / pace->watched_s, units_duration(span_s).text);
     pace->watched_s = pace->progress_s = 0;
-    pace->watched_since_s = policy->scene->now_s;
+    pace->watched_since_s = policy->observation->now_s;
     return has_collapsed;
 }
 
 static void bar(const Policy *policy, Pace *pace, unsigned x, const char *words)
 {
-    double now_s = policy->scene->now_s;
+    double now_s = policy->observation->now_s;
     if (now_s - pace->barred_until_s > FORGIVEN_WAITS * (pace->barred_until_s - pace->barred_s))
         pace->retreats = 0;
     pace->barred_x = x;
@@ -85,17 +86,18 @@ static void bar(const Policy *policy, Pace *pace, unsigned x, const char *words)
 
 static void obey_gtt_limit(const Policy *policy, size_t app, PolicyOrder *order)
 {
-    const SceneApp *seen = &policy->scene->apps[app];
+    const ObservedApp *seen = &policy->observation->apps[app];
     for (size_t card = 0; card < policy->card_count; card++) {
         if (!policy_has_bit(seen->cards, card) || !gtt_is_too_high(policy, card))
             continue;
         Pace *pace = policy_pace(policy, app);
-        pace->changed_s = policy->scene->now_s;
+        pace->changed_s = policy->observation->now_s;
         if (!policy_below(seen, order->x))
             continue;
         policy_order(order, policy_above(seen, 0), "GTT is %s on GPU %d, over the limit of %s",
-                     mib_label(policy->scene->cards[card].gtt_mib).text,
-                     policy->scene->gpu_index[card], mib_label(policy->goal->most_gtt_mib).text);
+                     mib_label(policy->observation->cards[card].gtt_mib).text,
+                     policy->observation->gpu_index[card],
+                     mib_label(policy->goal->most_gtt_mib).text);
         if (pace->barred_x == 0 || seen->x < pace->barred_x)
             bar(policy, pace, seen->x, order->reason);
     }
@@ -103,9 +105,9 @@ static void obey_gtt_limit(const Policy *policy, size_t app, PolicyOrder *order)
 
 void policy_back_off(Policy *policy, size_t app, PolicyOrder *order)
 {
-    const SceneApp *seen = &policy->scene->apps[app];
+    const ObservedApp *seen = &policy->observation->apps[app];
     Pace *pace = policy_pace(policy, app);
-    double now_s = policy->scene->now_s;
+    double now_s = policy->observation->now_s;
     if (now_s >= pace->barred_until_s)
         pace->barred_x = 0;
     obey_gtt_limit(policy, app, order);
@@ -128,10 +130,11 @@ void policy_back_off(Policy *policy, size_t app, PolicyOrder *order)
 
 static bool is_overcommitted(const Policy *policy, size_t card)
 {
-    const SceneCard *seen = &policy->scene->cards[card];
+    const ObservedCard *seen = &policy->observation->cards[card];
     const Room *room = &policy->rooms[card];
-    bool has_just_spilt = room->spilt_at_s > policy->restarted_s &&
-                          policy->scene->now_s - room->spilt_at_s <= policy_reaction_s(policy);
+    bool has_just_spilt =
+        room->spilt_at_s > policy->restarted_s &&
+        policy->observation->now_s - room->spilt_at_s <= policy_reaction_s(policy);
     return seen->used_mib >= MAX(FULL * seen->total_mib, room->limit_mib) || has_just_spilt ||
            gtt_is_too_high(policy, card);
 }
@@ -139,25 +142,25 @@ static bool is_overcommitted(const Policy *policy, size_t card)
 /* Only once the lower X is in force, or the task would come back with the share that it had. */
 void policy_choose_restart(Policy *policy, size_t app, PolicyOrder *order)
 {
-    const Scene *scene = policy->scene;
-    if (!scene->shares_linger || scene->is_stale ||
-        scene->now_s - policy->restarted_s < policy_reaction_s(policy))
+    const Observation *observation = policy->observation;
+    if (!observation->shares_linger || observation->is_stale ||
+        observation->now_s - policy->restarted_s < policy_reaction_s(policy))
         return;
     const Track *chosen = NULL;
     for (size_t i = 0; i < policy->running->len; i++) {
         const Track *track = policy->running->pdata[i];
         if (track->task->app == app && track->card >= 0 && track->among > 1 &&
-            track->x > scene->apps[app].x && is_overcommitted(policy, track->card) &&
+            track->x > observation->apps[app].x && is_overcommitted(policy, track->card) &&
             (!chosen || track->unsaved_s < chosen->unsaved_s))
             chosen = track;
     }
     if (!chosen)
         return;
-    order->restart = (int)(chosen->task - scene->tasks);
-    policy->restarted_s = scene->now_s;
-    if (order->x == scene->apps[app].x)
+    order->restart = (int)(chosen->task - observation->tasks);
+    policy->restarted_s = observation->now_s;
+    if (order->x == observation->apps[app].x)
         policy_order(order, order->x, "GPU %d is overcommitted, with %s of %s in use",
-                     scene->gpu_index[chosen->card],
-                     mib_label(scene->cards[chosen->card].used_mib).text,
-                     mib_label(scene->cards[chosen->card].total_mib).text);
+                     observation->gpu_index[chosen->card],
+                     mib_label(observation->cards[chosen->card].used_mib).text,
+                     mib_label(observation->cards[chosen->card].total_mib).text);
 }

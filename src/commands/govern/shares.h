@@ -3,7 +3,7 @@
 
 #include "commands/govern/state.h"
 
-/* The app's key in the state, and its name in a Scene. */
+/* The app's key in the state, and its name in an Observation. */
 char *shares_key(const BoincApp *app);
 
 /* The X that was last written for it, which an old client takes only when it restarts. A share that

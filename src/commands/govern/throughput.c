@@ -2,7 +2,7 @@
  * logarithm of a task's cost is a constant of its kind less the gains of the steps below it. */
 #include "commands/govern/throughput.h"
 
-enum { STEPS = SCENE_MOST_X - 1, MOST_LAPS = 256 };
+enum { STEPS = GOVERN_MAX_X - 1, MOST_LAPS = 256 };
 
 /* Before any measurement: a second task helps, and each later step gains about half as much. */
 static const double FIRST_GAIN = 0.15, FIRST_SPREAD = 0.3;
@@ -11,7 +11,7 @@ static const double USUAL_SCATTER = 0.04, USUAL_SCATTER_TASKS = 4;
 
 typedef struct {
     bool is_current;
-    double step[STEPS], covariance[STEPS][STEPS], tasks[SCENE_MOST_X];
+    double step[STEPS], covariance[STEPS][STEPS], tasks[GOVERN_MAX_X];
 } Curve;
 
 struct Throughput {
@@ -37,7 +37,7 @@ static void add_row(Sums *sums, const double *row, double weight)
     sums->yy += weight * row[STEPS] * row[STEPS];
 }
 
-static void add_kind(Sums *sums, Curve *curve, const GArray *laps, Cost cost, size_t first,
+static void add_kind(Sums *sums, Curve *curve, const GArray *laps, CostKind cost, size_t first,
                      bool *is_taken)
 {
     double total[STEPS + 1] = {0}, count = 0;
@@ -118,7 +118,7 @@ static double scatter_variance(const Curve *curve, const Sums *sums)
            (sums->freedom + USUAL_SCATTER_TASKS);
 }
 
-static const Curve *fitted(Throughput *throughput, Cost cost)
+static const Curve *fitted(Throughput *throughput, CostKind cost)
 {
     Curve *curve = &throughput->curves[cost];
     if (curve->is_current)
@@ -134,12 +134,12 @@ static const Curve *fitted(Throughput *throughput, Cost cost)
     return curve;
 }
 
-double throughput_tasks(Throughput *throughput, Cost cost, unsigned x)
+double throughput_tasks(Throughput *throughput, CostKind cost, unsigned x)
 {
     return fitted(throughput, cost)->tasks[x - 1];
 }
 
-Gain throughput_gain(Throughput *throughput, Cost cost, unsigned from_x, unsigned to_x)
+Gain throughput_gain(Throughput *throughput, CostKind cost, unsigned from_x, unsigned to_x)
 {
     const Curve *curve = fitted(throughput, cost);
     unsigned first = MIN(from_x, to_x) - 1, end = MAX(from_x, to_x) - 1;
@@ -157,7 +157,7 @@ void throughput_add(Throughput *throughput, const Lap *lap)
     if (throughput->laps->len == MOST_LAPS)
         g_array_remove_index(throughput->laps, 0);
     g_array_append_vals(throughput->laps, lap, 1);
-    for (Cost cost = 0; cost < COST_COUNT; cost++)
+    for (CostKind cost = 0; cost < COST_COUNT; cost++)
         throughput->curves[cost].is_current = false;
 }
 
@@ -168,13 +168,13 @@ static void read_lap(Throughput *throughput, const json_t *row)
     Lap lap = {.kind = CLAMP(kind, 0, G_MAXUINT32)};
     lap.cost[COST_TIME] = json_number_value(json_object_get(row, "time_s"));
     lap.cost[COST_ENERGY] = energy_j > 0 ? energy_j : NAN;
-    for (size_t i = 0; i < SCENE_MOST_X; i++) {
+    for (size_t i = 0; i < GOVERN_MAX_X; i++) {
         double pct = json_number_value(json_array_get(json_object_get(row, "by_x_pct"), i));
         total += lap.part[i] = CLAMP(pct, 0, 100);
     }
     if (total == 0 || lap.cost[COST_TIME] <= 0)
         return;
-    for (size_t i = 0; i < SCENE_MOST_X; i++)
+    for (size_t i = 0; i < GOVERN_MAX_X; i++)
         lap.part[i] /= total;
     throughput_add(throughput, &lap);
 }
@@ -200,7 +200,7 @@ static json_t *write_lap(const Lap *lap)
     json_put(row, "kind", lap->kind);
     json_put(row, "time_s", lap->cost[COST_TIME]);
     json_put(row, "energy_j", lap->cost[COST_ENERGY]);
-    size_t count = SCENE_MOST_X;
+    size_t count = GOVERN_MAX_X;
     while (count > 1 && lap->part[count - 1] == 0)
         count--;
     for (size_t i = 0; i < count; i++)

@@ -3,15 +3,15 @@
  * classes nor a queue that runs dry passes for an effect of X. */
 #pragma once
 
-#include "commands/govern/scene.h"
+#include "commands/govern/observation.h"
 #include "render/json.h"
 
-typedef enum { COST_TIME, COST_ENERGY, COST_COUNT } Cost;
+typedef enum { COST_TIME, COST_ENERGY, COST_COUNT } CostKind;
 
 typedef struct {
     guint32 kind;              /* stands for its class and its card's model */
     double cost[COST_COUNT];   /* its part of the card's, per unit of work; energy may be unknown */
-    double part[SCENE_MOST_X]; /* of its time, spent among 1, 2, ... tasks */
+    double part[GOVERN_MAX_X]; /* of its time, spent among 1, 2, ... tasks */
 } Lap;
 
 /* The logarithm of a ratio of work per cost, with its standard error. */
@@ -29,7 +29,7 @@ json_t *throughput_learnt(const Throughput *throughput);
 void throughput_add(Throughput *throughput, const Lap *lap);
 
 /* How many tasks' worth of running at `x` has been measured. */
-double throughput_tasks(Throughput *throughput, Cost cost, unsigned x);
+double throughput_tasks(Throughput *throughput, CostKind cost, unsigned x);
 
 /* Where nothing has been measured, it is what the measured steps suggest, with a wide error. */
-Gain throughput_gain(Throughput *throughput, Cost cost, unsigned from_x, unsigned to_x);
+Gain throughput_gain(Throughput *throughput, CostKind cost, unsigned from_x, unsigned to_x);

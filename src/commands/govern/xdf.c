@@ -1,7 +1,7 @@
 #include "commands/govern/xdf.h"
 
 #include "base/sysfile.h"
-#include "commands/govern/scene.h"
+#include "commands/govern/observation.h"
 #include "tabular/number_text.h"
 
 #include <string.h>
@@ -32,17 +32,17 @@ static const struct {
     {"timer_script", KEY_UNUSED, 0, 0, 0},
 };
 
-void xdf_init(Xdf *config)
+void xdf_init(Xdf *xdf)
 {
-    *config = (Xdf){.log_all = true,
-                    .report_int = NAN,
-                    .vpct_max = NAN,
-                    .gpct_max = NAN,
-                    .sleep_t = NAN,
-                    .ttime_max = NAN,
-                    .gravtask_tag = "h1_"};
-    for (size_t df = 0; df < G_N_ELEMENTS(config->df_gib); df++)
-        config->df_gib[df] = NAN;
+    *xdf = (Xdf){.log_all = true,
+                 .report_int = NAN,
+                 .vpct_max = NAN,
+                 .gpct_max = NAN,
+                 .sleep_t = NAN,
+                 .ttime_max = NAN,
+                 .gravtask_tag = "h1_"};
+    for (size_t df = 0; df < G_N_ELEMENTS(xdf->df_gib); df++)
+        xdf->df_gib[df] = NAN;
 }
 
 static bool parse_number(const char *key, const char *text, double least, double most,
@@ -76,27 +76,27 @@ static bool parse_text(const char *key, const char *text, char *value, GError **
 }
 
 /* X1..X5 and df10..df100. */
-static bool set_numbered(Xdf *config, const char *key, const char *text, GError **error)
+static bool set_numbered(Xdf *xdf, const char *key, const char *text, GError **error)
 {
     guint64 place;
     double x = 0;
     if (g_ascii_tolower(*key) == 'x' &&
-        g_ascii_string_to_unsigned(key + 1, 10, 1, SCENE_MOST_X, &place, NULL)) {
-        if (*text && !parse_number(key, text, 1, SCENE_MOST_X, &x, error))
+        g_ascii_string_to_unsigned(key + 1, 10, 1, GOVERN_MAX_X, &place, NULL)) {
+        if (*text && !parse_number(key, text, 1, GOVERN_MAX_X, &x, error))
             return false;
-        config->xs |= *text ? 1U << (unsigned)x : 0;
+        xdf->xs |= *text ? 1U << (unsigned)x : 0;
         return x == floor(x) || error_fail(error, "%s must be a whole number", key);
     }
     if (!g_ascii_strncasecmp(key, "df", 2) &&
         g_ascii_string_to_unsigned(key + 2, 10, 0, XDF_MOST_DF, &place, NULL))
-        return !*text || parse_number(key, text, 0.001, 1000, &config->df_gib[place], error);
+        return !*text || parse_number(key, text, 0.001, 1000, &xdf->df_gib[place], error);
     return error_fail(error, "'%s' is not a setting of taskXDF", key);
 }
 
-static bool set(Xdf *config, const char *key, const char *text, GError **error)
+static bool set(Xdf *xdf, const char *key, const char *text, GError **error)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(KEYS); i++) {
-        void *field = (char *)config + KEYS[i].offset;
+        void *field = (char *)xdf + KEYS[i].offset;
         if (g_ascii_strcasecmp(key, KEYS[i].name) != 0)
             continue;
         switch (KEYS[i].kind) {
@@ -110,10 +110,10 @@ static bool set(Xdf *config, const char *key, const char *text, GError **error)
             return true;
         }
     }
-    return set_numbered(config, key, text, error);
+    return set_numbered(xdf, key, text, error);
 }
 
-static bool parse_line(Xdf *config, char *line, GError **error)
+static bool parse_line(Xdf *xdf, char *line, GError **error)
 {
     line += g_str_has_prefix(line, "export ") ? strlen("export ") : 0;
     char *key = g_strstrip(strsep(&line, "="));
@@ -126,10 +126,10 @@ static bool parse_line(Xdf *config, char *line, GError **error)
         return error_fail(error, "%s has an unclosed quote", key);
     if (words[1] && words[2])
         return error_fail(error, "%s has more than one value; quote a value that has spaces", key);
-    return set(config, key, words[1] ?: "", error);
+    return set(xdf, key, words[1] ?: "", error);
 }
 
-bool xdf_parse(const char *text, size_t length, const char *path, Xdf *config, GError **error)
+bool xdf_parse(const char *text, size_t length, const char *path, Xdf *xdf, GError **error)
 {
     if (length > XDF_MOST_BYTES)
         return error_fail(error, "%s is larger than 1 MiB, so it is no taskXDF.cfg", path);
@@ -157,16 +157,16 @@ bool xdf_parse(const char *text, size_t length, const char *path, Xdf *config, G
     /* An editor may be in the middle of saving it. */
     if (settings == 0)
         return error_fail(error, "%s has no settings", path);
-    *config = *next;
+    *xdf = *next;
     return true;
 }
 
-bool xdf_read(const char *path, Xdf *config, GError **error)
+bool xdf_read(const char *path, Xdf *xdf, GError **error)
 {
     g_autofree char *text = g_malloc(XDF_MOST_BYTES + 2);
     int fd = sysfile_open("%s", path);
     ssize_t length = fd < 0 ? -1 : sysfile_read(fd, text, XDF_MOST_BYTES + 2);
     bool is_read = length >= 0 || error_errno(error, "cannot read %s", path);
     sysfile_close(&fd);
-    return is_read && xdf_parse(text, length, path, config, error);
+    return is_read && xdf_parse(text, length, path, xdf, error);
 }

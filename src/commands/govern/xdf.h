@@ -18,9 +18,9 @@ typedef struct {
 } Xdf;
 
 /* As without a file. */
-void xdf_init(Xdf *config);
+void xdf_init(Xdf *xdf);
 
 /* A failure names `path` and the line, and leaves `config` as it was. */
-bool xdf_parse(const char *text, size_t length, const char *path, Xdf *config, GError **error);
+bool xdf_parse(const char *text, size_t length, const char *path, Xdf *xdf, GError **error);
 
-bool xdf_read(const char *path, Xdf *config, GError **error);
+bool xdf_read(const char *path, Xdf *xdf, GError **error);

@@ -6,35 +6,35 @@
 
 enum { MOST_REPLY_MIB = 1 }; /* as a tree, JSON takes a hundred times its size */
 
-struct Backend {
+struct RestApi {
     Http *http;
     const char *token;
     Retry retry;
 };
 
 typedef struct {
-    Backend *backend;
+    RestApi *backend;
     const char *method, *route, *item; /* the target is /ROUTE[/ITEM] */
     const json_t *body;
     const json_t *key; /* to search for first */
     json_t *record;
 } Call;
 
-Backend *backend_new(const Url *url, const char *token, const Link *link)
+RestApi *rest_api_new(const Url *url, const char *token, const Link *link)
 {
-    Backend *backend = g_new(Backend, 1);
-    *backend = (Backend){.http = http_new("the backend", url, link), .token = token};
+    RestApi *backend = g_new(RestApi, 1);
+    *backend = (RestApi){.http = http_new("the backend", url, link), .token = token};
     return backend;
 }
 
-void backend_free(Backend *backend)
+void rest_api_free(RestApi *backend)
 {
     http_free(backend->http);
     retry_clear(&backend->retry);
     g_free(backend);
 }
 
-const char *backend_name(const Backend *backend)
+const char *rest_api_name(const RestApi *backend)
 {
     return http_name(backend->http);
 }
@@ -58,7 +58,7 @@ static const char *cure_for(long status)
 static Attempt attempt_call(void *data, GError **error)
 {
     Call *call = data;
-    const Backend *backend = call->backend;
+    const RestApi *backend = call->backend;
     bool is_health = g_str_equal(call->route, "health");
     g_autofree char *target =
                         g_strconcat("/", call->route, call->item ? "/" : "", call->item, NULL),
@@ -74,7 +74,7 @@ static Attempt attempt_call(void *data, GError **error)
         error_set(error, ERROR_FAILED,
                   "%s: the reply is longer than the limit of %d MiB; check its address in the "
                   "secrets file",
-                  backend_name(backend), MOST_REPLY_MIB);
+                  rest_api_name(backend), MOST_REPLY_MIB);
         return ATTEMPT_REFUSED;
     }
     g_autoptr(json_t) answer = json_loadb(reply.body->str, reply.body->len, 0, NULL);
@@ -84,7 +84,7 @@ static Attempt attempt_call(void *data, GError **error)
     }
     const char *words = json_string_value(json_object_get(answer, "msg")) ?: "no JSON message";
     g_autofree char *quoted = retry_quote(words, (const char *[]){backend->token, NULL});
-    error_set(error, ERROR_FAILED, "%s answered %ld to %s %s (%s)%s", backend_name(backend),
+    error_set(error, ERROR_FAILED, "%s answered %ld to %s %s (%s)%s", rest_api_name(backend),
               reply.status, call->method, target, quoted, cure_for(reply.status));
     return http_failure(reply.status);
 }
@@ -98,7 +98,7 @@ static Attempt attempt_add(void *data, GError **error)
         outcome = attempt_call(call, error);
     if (outcome != ATTEMPT_DONE || !json_is_null(call->record))
         return outcome;
-    error_set(error, ERROR_FAILED, "%s gave a new %s no id", backend_name(call->backend),
+    error_set(error, ERROR_FAILED, "%s gave a new %s no id", rest_api_name(call->backend),
               call->route);
     return ATTEMPT_REFUSED;
 }
@@ -110,21 +110,21 @@ static json_t *perform(Call call, GError **error)
     return done ? call.record : NULL;
 }
 
-json_t *backend_search(Backend *backend, const char *route, const json_t *key, GError **error)
+json_t *rest_api_search(RestApi *backend, const char *route, const json_t *key, GError **error)
 {
     return perform((Call){backend, "GET", route, "search", .body = key}, error);
 }
 
-json_t *backend_get(Backend *backend, const char *route, const char *id, GError **error)
+json_t *rest_api_get(RestApi *backend, const char *route, const char *id, GError **error)
 {
     return perform((Call){backend, "GET", route, .item = id}, error);
 }
 
-bool backend_check(Backend *backend, GError **error)
+bool rest_api_check(RestApi *backend, GError **error)
 {
-    g_autoptr(json_t) health = backend_get(backend, "health", NULL, error),
+    g_autoptr(json_t) health = rest_api_get(backend, "health", NULL, error),
                       key = json_pack("{ss}", "version", "gpugauge doctor"),
-                      found = health ? backend_search(backend, "exp", key, error) : NULL;
+                      found = health ? rest_api_search(backend, "exp", key, error) : NULL;
     return found;
 }
 
@@ -135,15 +135,15 @@ static json_t *with_no_id(json_t *record)
     return body;
 }
 
-json_t *backend_add(Backend *backend, const char *route, const json_t *key, json_t *record,
-                    GError **error)
+json_t *rest_api_add(RestApi *backend, const char *route, const json_t *key, json_t *record,
+                     GError **error)
 {
     g_autoptr(json_t) body = with_no_id(record);
     return perform((Call){backend, "POST", route, .body = body, .key = key}, error);
 }
 
-bool backend_replace(Backend *backend, const char *route, const char *id, json_t *record,
-                     GError **error)
+bool rest_api_replace(RestApi *backend, const char *route, const char *id, json_t *record,
+                      GError **error)
 {
     g_autoptr(json_t) body = with_no_id(record),
                       echo = perform((Call){backend, "PUT", route, id, .body = body}, error);

@@ -9,7 +9,7 @@
 
 enum { FIRST_SOUND_WRITER = 71800 };
 
-void config_free(Config *config)
+void config_file_free(ConfigFile *config)
 {
     project_file_clear(&config->file);
     g_string_free(config->text, TRUE);
@@ -17,7 +17,7 @@ void config_free(Config *config)
     g_free(config);
 }
 
-static bool read_through_client(Config *config, GError **error)
+static bool read_through_client(ConfigFile *config, GError **error)
 {
     g_autoptr(GString) text = NULL;
     if (!boinc_client_get_config(config->client, config->project_url, &text, error)) {
@@ -33,10 +33,10 @@ static bool read_through_client(Config *config, GError **error)
     return true;
 }
 
-Config *config_read(BoincClient *client, const char *project_url, GError **error)
+ConfigFile *config_file_read(BoincClient *client, const char *project_url, GError **error)
 {
-    g_autoptr(Config) config = g_new(Config, 1);
-    *config = (Config){client, g_strdup(project_url), .text = g_string_new(NULL)};
+    g_autoptr(ConfigFile) config = g_new(ConfigFile, 1);
+    *config = (ConfigFile){client, g_strdup(project_url), .text = g_string_new(NULL)};
     if (!project_file_open(&config->file, boinc_client_folder(client), project_url, error))
         return NULL;
     FileOutcome outcome = project_file_read(&config->file, config->text, error);
@@ -47,13 +47,13 @@ Config *config_read(BoincClient *client, const char *project_url, GError **error
     return g_steal_pointer(&config);
 }
 
-static char *backup_path(const Config *config, const char *folder, const char *which)
+static char *backup_path(const ConfigFile *config, const char *folder, const char *which)
 {
     g_autofree char *project = data_folder_project(config->project_url);
     return g_strdup_printf("%s/%s.%s.xml", folder, project, which);
 }
 
-static bool back_up(const Config *config, const char *folder, GError **error)
+static bool back_up(const ConfigFile *config, const char *folder, GError **error)
 {
     g_autofree char *first = backup_path(config, folder, "first");
     g_autofree char *last = backup_path(config, folder, "last");
@@ -64,19 +64,19 @@ static bool back_up(const Config *config, const char *folder, GError **error)
            replace_file(last, text->str, text->len, error);
 }
 
-void config_drop_backups(const Config *config, const char *backup_folder)
+void config_file_drop_backups(const ConfigFile *config, const char *backup_folder)
 {
     g_autofree char *first = backup_path(config, backup_folder, "first");
     g_autofree char *last = backup_path(config, backup_folder, "last"), *bytes = NULL;
     size_t length;
     if (g_file_get_contents(first, &bytes, &length, NULL) &&
-        slice_equal((Slice){bytes, length}, config_text(config))) {
+        slice_equal((Slice){bytes, length}, config_file_text(config))) {
         unlink(first);
         unlink(last);
     }
 }
 
-static bool ask_client_to_write(const Config *config, Slice text, GError **error)
+static bool ask_client_to_write(const ConfigFile *config, Slice text, GError **error)
 {
     Element root;
     if (!boinc_client_authorise(config->client, error) || !app_config_root(text, &root, error))
@@ -90,7 +90,7 @@ static bool ask_client_to_write(const Config *config, Slice text, GError **error
     return boinc_client_set_config(config->client, config->project_url, root.whole, error);
 }
 
-static bool write_through_client(const Config *config, Slice text, GError **error)
+static bool write_through_client(const ConfigFile *config, Slice text, GError **error)
 {
     g_autoptr(GError) why = NULL;
     return ask_client_to_write(config, text, &why) ||
@@ -100,15 +100,15 @@ static bool write_through_client(const Config *config, Slice text, GError **erro
                       config->file.path, why->message);
 }
 
-bool config_write(Config *config, Slice text, const char *backup_folder, GError **error)
+bool config_file_write(ConfigFile *config, Slice text, const char *backup_folder, GError **error)
 {
-    if (config->exists && slice_equal(text, config_text(config)))
+    if (config->exists && slice_equal(text, config_file_text(config)))
         return true;
     if (!back_up(config, backup_folder, error))
         return false;
     FileOutcome outcome = project_file_replace(&config->file, text, error);
     if (outcome == FILE_FORBIDDEN)
-        outcome = project_file_overwrite(&config->file, text, config_text(config), error);
+        outcome = project_file_overwrite(&config->file, text, config_file_text(config), error);
     if (outcome == FILE_FAILED ||
         (outcome == FILE_FORBIDDEN && !write_through_client(config, text, error)))
         return false;
@@ -117,11 +117,11 @@ bool config_write(Config *config, Slice text, const char *backup_folder, GError 
     return true;
 }
 
-bool config_remove(Config *config, const char *backup_folder, GError **error)
+bool config_file_remove(ConfigFile *config, const char *backup_folder, GError **error)
 {
     FileOutcome outcome = config->exists ? project_file_remove(&config->file, error) : FILE_DONE;
     if (outcome == FILE_FORBIDDEN)
-        return config_write(config, slice_of(APP_CONFIG_EMPTY), backup_folder, error);
+        return config_file_write(config, slice_of(APP_CONFIG_EMPTY), backup_folder, error);
     if (outcome == FILE_DONE) {
         g_string_truncate(config->text, 0);
         config->exists = false;

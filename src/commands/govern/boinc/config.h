@@ -11,23 +11,23 @@ typedef struct {
     ProjectFile file;
     GString *text; /* as last read or written; empty if there is no file */
     bool exists;
-} Config;
+} ConfigFile;
 
-Config *config_read(BoincClient *client, const char *project_url, GError **error);
-void config_free(Config *config);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Config, config_free)
+ConfigFile *config_file_read(BoincClient *client, const char *project_url, GError **error);
+void config_file_free(ConfigFile *config);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(ConfigFile, config_file_free)
 
-static inline Slice config_text(const Config *config)
+static inline Slice config_file_text(const ConfigFile *config)
 {
     return slice_of_string(config->text);
 }
 
 /* It does nothing if the text is the same. Otherwise the old one is first saved in
  * `backup_folder`: as PROJECT.first.xml unless that is there, and as PROJECT.last.xml. */
-bool config_write(Config *config, Slice text, const char *backup_folder, GError **error);
+bool config_file_write(ConfigFile *config, Slice text, const char *backup_folder, GError **error);
 
 /* Where the file cannot be removed, it is left without settings. */
-bool config_remove(Config *config, const char *backup_folder, GError **error);
+bool config_file_remove(ConfigFile *config, const char *backup_folder, GError **error);
 
 /* Removes the backups if the file is again as it first was. */
-void config_drop_backups(const Config *config, const char *backup_folder);
+void config_file_drop_backups(const ConfigFile *config, const char *backup_folder);

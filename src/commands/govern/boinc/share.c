@@ -68,7 +68,7 @@ static bool in_force(const BoincApp *app, double usage, const GArray *old)
     return true;
 }
 
-static bool fail_ignored(const Config *config, const char *app, GError **error)
+static bool fail_ignored(const ConfigFile *config, const char *app, GError **error)
 {
     g_autoptr(GString) seen = NULL;
     if (boinc_client_get_config(config->client, config->project_url, &seen, NULL) && !seen)
@@ -83,7 +83,7 @@ static bool fail_ignored(const Config *config, const char *app, GError **error)
 }
 
 /* *taken is false after a success only with a client that waits for its restart. */
-static bool enforce(const Config *config, const char *app, double usage, const GArray *old,
+static bool enforce(const ConfigFile *config, const char *app, double usage, const GArray *old,
                     bool *taken, GError **error)
 {
     if (!boinc_client_reread(config->client, error))
@@ -95,35 +95,36 @@ static bool enforce(const Config *config, const char *app, double usage, const G
     return *taken || share_effect(host) == SHARE_AFTER_RESTART || fail_ignored(config, app, error);
 }
 
-static bool fail_in_file(const Config *config, GError **error)
+static bool fail_in_file(const ConfigFile *config, GError **error)
 {
     g_autoptr(GError) why = error ? g_steal_pointer(error) : NULL;
     return error_fail(error, "%s, %s; mend or remove the file", config->file.path,
                       why ? why->message : "");
 }
 
-static bool write_or_remove(Config *config, bool exists, Slice text, const char *backup_folder,
+static bool write_or_remove(ConfigFile *config, bool exists, Slice text, const char *backup_folder,
                             GError **error)
 {
-    return exists ? config_write(config, text, backup_folder, error)
-                  : config_remove(config, backup_folder, error);
+    return exists ? config_file_write(config, text, backup_folder, error)
+                  : config_file_remove(config, backup_folder, error);
 }
 
 json_t *share_remember(BoincClient *client, const char *project_url, const char *app,
                        GError **error)
 {
     g_autofree char *name = g_strdup(app);
-    g_autoptr(Config) config = config_read(client, project_url, error);
+    g_autoptr(ConfigFile) config = config_file_read(client, project_url, error);
     const BoincApp *found = config ? gpu_app(client, config->project_url, name, error) : NULL;
     if (!found)
         return NULL;
     /* What cannot be edited is not worth going back to. */
-    g_autoptr(GString) trial = edit_pin_shares(config_text(config), name, found->versions, error);
+    g_autoptr(GString) trial =
+        edit_pin_shares(config_file_text(config), name, found->versions, error);
     if (!trial) {
         fail_in_file(config, error);
         return NULL;
     }
-    return memory_to_json(found, config->exists, config_text(config));
+    return memory_to_json(found, config->exists, config_file_text(config));
 }
 
 bool share_set(BoincClient *client, const char *project_url, const char *app, unsigned x,
@@ -133,17 +134,17 @@ bool share_set(BoincClient *client, const char *project_url, const char *app, un
     g_autofree char *url = g_strdup(project_url), *name = g_strdup(app);
     const BoincApp *found =
         boinc_client_authorise(client, error) ? gpu_app(client, url, name, error) : NULL;
-    g_autoptr(Config) config = found ? config_read(client, url, error) : NULL;
+    g_autoptr(ConfigFile) config = found ? config_file_read(client, url, error) : NULL;
     if (!config)
         return false;
     double usage = share_usage(x);
     g_autoptr(GString) text =
-        edit_set_share(config_text(config), name, found->versions, usage, error);
+        edit_set_share(config_file_text(config), name, found->versions, usage, error);
     if (!text)
         return fail_in_file(config, error);
     g_autoptr(GString) before = g_string_new_len(config->text->str, config->text->len);
     bool existed = config->exists, taken;
-    if (!config_write(config, slice_of_string(text), backup_folder, error))
+    if (!config_file_write(config, slice_of_string(text), backup_folder, error))
         return false;
     if (enforce(config, name, usage, NULL, &taken, error))
         return true;
@@ -154,23 +155,23 @@ bool share_set(BoincClient *client, const char *project_url, const char *app, un
 
 /* The client keeps a share, even over a restart, until a file states another. So it first reads a
  * text that states the old one, and that text stays if it cannot do so now. */
-static bool go_back(Config *config, const ShareMemory *memory, const BoincHost *host,
+static bool go_back(ConfigFile *config, const ShareMemory *memory, const BoincHost *host,
                     const char *backup_folder, GError **error)
 {
-    g_autoptr(GString) last = edit_undo(config_text(config), slice_of_string(memory->file),
+    g_autoptr(GString) last = edit_undo(config_file_text(config), slice_of_string(memory->file),
                                         memory->app, memory->versions, error);
     g_autoptr(GString) pinned =
         last ? edit_pin_shares(slice_of_string(last), memory->app, memory->versions, error) : NULL;
     if (!pinned)
         return fail_in_file(config, error);
     if (!host)
-        return config_write(config, slice_of_string(pinned), backup_folder, error);
+        return config_file_write(config, slice_of_string(pinned), backup_folder, error);
     const BoincApp *app = boinc_host_app(host, memory->project_url, memory->app);
     bool taken = in_force(app, NAN, memory->versions);
     if (taken && g_string_equal(last, config->text))
         return true;
     if (!boinc_client_authorise(config->client, error) ||
-        (app && !(config_write(config, slice_of_string(pinned), backup_folder, error) &&
+        (app && !(config_file_write(config, slice_of_string(pinned), backup_folder, error) &&
                   enforce(config, memory->app, NAN, memory->versions, &taken, error))))
         return false;
     if (!taken || g_string_equal(last, config->text))
@@ -199,23 +200,23 @@ bool share_put_back(BoincClient *client, const json_t *memory, const char *backu
     if (!host && !boinc_client_is_down(client))
         return error_fail(error, "%s", unseen->message);
     g_autoptr(GError) unread = NULL;
-    g_autoptr(Config) config = config_read(client, old->project_url, &unread);
+    g_autoptr(ConfigFile) config = config_file_read(client, old->project_url, &unread);
     /* A project that was removed took its folder with it. */
     if (!config)
         return (host && !has_project(host, old->project_url)) ||
                error_fail(error, "%s", unread->message);
     if (!go_back(config, old, host, backup_folder, error))
         return false;
-    config_drop_backups(config, backup_folder);
+    config_file_drop_backups(config, backup_folder);
     return true;
 }
 
 char *share_obstacle(BoincClient *client, const char *project_url, const char *app, unsigned x)
 {
     const BoincHost *host = boinc_client_last_look(client);
-    g_autoptr(Config) config = config_read(client, project_url, NULL);
+    g_autoptr(ConfigFile) config = config_file_read(client, project_url, NULL);
     const char *element = NULL;
-    double limit = config ? app_config_limit(config_text(config), app, &element) : INFINITY;
+    double limit = config ? app_config_limit(config_file_text(config), app, &element) : INFINITY;
     double tasks = x * fmax(host ? host->gpus : 1, 1);
     if (config && limit < tasks)
         return g_strdup_printf("%s is %.0f in %s", element, limit, config->file.path);
