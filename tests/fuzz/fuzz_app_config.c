@@ -1,6 +1,5 @@
 /* An app_config.xml to edit, and the file as someone else has changed it since. */
 #include "commands/govern/boinc/app_config.h"
-#include "commands/govern/boinc/edit.h"
 #include "fuzz.h"
 
 #define APP "wave"

@@ -1,5 +1,5 @@
 /* The BOINC client's replies to get_state and get_results. */
-#include "commands/govern/boinc/results.h"
+#include "commands/govern/boinc/host.h"
 #include "commands/govern/boinc/rpc.h"
 #include "commands/govern/task_name.h"
 #include "fuzz.h"

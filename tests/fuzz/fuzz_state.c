@@ -1,6 +1,6 @@
 /* A governor's state: what it puts back, and what it has learnt. */
-#include "commands/govern/boinc/edit.h"
-#include "commands/govern/boinc/memory.h"
+#include "commands/govern/boinc/app_config.h"
+#include "commands/govern/boinc/share.h"
 #include "commands/govern/policy.h"
 #include "commands/govern/state.h"
 #include "fuzz.h"

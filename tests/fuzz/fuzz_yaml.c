@@ -1,8 +1,8 @@
 /* A YAML file, as a list of benchmarks, a list of simulations and the secrets file. */
 #include "commands/collect/cases.h"
-#include "commands/collect/model.h"
 #include "commands/collect/row.h"
 #include "commands/collect/secrets.h"
+#include "commands/collect/simulations.h"
 #include "fuzz.h"
 
 static void check_cases(const char *path)

@@ -1,5 +1,4 @@
 #include "commands/govern/boinc/app_config.h"
-#include "commands/govern/boinc/edit.h"
 #include "commands/govern/boinc/share.h"
 
 #define ROOT(inside) "<app_config>" inside "</app_config>"

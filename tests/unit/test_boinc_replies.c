@@ -1,6 +1,6 @@
-#include "commands/govern/boinc/data_folder.h"
+#include "commands/govern/boinc/client.h"
+#include "commands/govern/boinc/host.h"
 #include "commands/govern/boinc/markup.h"
-#include "commands/govern/boinc/results.h"
 #include "commands/govern/boinc/rpc.h"
 
 #define URL "http://127.0.0.1:1/"

@@ -1,4 +1,4 @@
-#include "commands/collect/ncu_csv.h"
+#include "commands/collect/ncu.h"
 #include "profiled.h"
 
 /* An apostrophe stands for a double quote. */

@@ -1,4 +1,4 @@
-#include "commands/collect/nsys_export.h"
+#include "commands/collect/nsys.h"
 #include "profiled.h"
 
 #include <sqlite3.h>

@@ -1,5 +1,5 @@
 #include "commands/collect/bucket_folder.h"
-#include "commands/collect/shared_services.h"
+#include "commands/collect/shared.h"
 
 #include <string.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "commands/govern/overdue.h"
+#include "commands/govern/restart.h"
 #include "commands/govern/task_name.h"
 #include "commands/govern/xdf.h"
 #include "near.h"

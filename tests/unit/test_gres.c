@@ -1,5 +1,5 @@
 #include "commands/nodes/gres.h"
-#include "commands/nodes/node_gpus.h"
+#include "commands/nodes/node.h"
 
 static void test_entries(void)
 {

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "commands/collect/remote/parallel.h"
 #include "commands/collect/row.h"
-#include "commands/collect/shared_services.h"
+#include "commands/collect/shared.h"
 
 #include <string.h>
 #include <sys/stat.h>

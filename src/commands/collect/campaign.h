@@ -3,9 +3,8 @@
 #pragma once
 
 #include "commands/collect/request.h"
-#include "commands/collect/scratch.h"
 #include "commands/collect/shared.h"
-#include "commands/collect/workplace.h"
+#include "commands/collect/workspace.h"
 
 typedef struct {
     const Request *request;

@@ -1,9 +1,19 @@
-/* A YAML file of benchmarks, and the flags that override it. */
+/* A YAML file of benchmarks, and the flags that override it. Under "cases:", each set of arguments
+ * is a case of its own. */
 #pragma once
 
-#include "commands/collect/case_list.h"
 #include "commands/collect/profiler.h"
 #include "commands/collect/request.h"
+#include "commands/collect/yaml_tree.h"
+#include "render/json.h"
+
+enum { CASE_LIST_MOST = 100000 };
+
+typedef struct {
+    json_t *names;       /* "suite", "benchmark" and "param" */
+    const char *command; /* as the file has it */
+    char **argv;
+} Case;
 
 #define CASES_DEFAULT_TRACER "lib/tracer_tool.so"
 #define CASES_DEFAULT_POST_PROCESSOR "lib/post-traces-processing"

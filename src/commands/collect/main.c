@@ -1,16 +1,79 @@
+/* The commands of gpugauge collect, and their flags. */
 #include "base/bundle.h"
+#include "base/signals.h"
 #include "cli/program.h"
-#include "commands/collect/commands.h"
+#include "cli/shared_flags.h"
+#include "commands/collect/campaign.h"
+#include "commands/collect/delete.h"
+#include "commands/collect/doctor.h"
+#include "commands/collect/results.h"
+#include "commands/collect/schedule.h"
+#include "commands/collect/simulations.h"
+#include "commands/collect/stage.h"
+#include "commands/collect/upload.h"
+#include "commands/collect/yaml_tree.h"
+#include "results/checklist.h"
+
+/* The commands of gpugauge collect, and the flags that they share. */
+
+#define OPTION_COLLECT \
+    OPTION_VALUE("collect", 0, &request.file, "FILE", "The YAML file (" REQUEST_DEFAULT_FILE ")")
+#define OPTION_SECRET                                   \
+    OPTION_VALUE("secret", 0, &request.secrets, "FILE", \
+                 "The secrets file (" SHARED_DEFAULT_SECRETS ")")
+#define OPTION_NO_UPLOADS \
+    OPTION_FLAG("local", 0, &request.local, "Uploads off, whatever the YAML file says")
+
+#define OPTIONS_PLACES                                                               \
+    OPTION_SECRET, OPTION_STORE(&request.store),                                     \
+        OPTION_VALUE("work-dir", 0, &request.work, "DIR",                            \
+                     "Where traces are kept and cached (" REQUEST_DEFAULT_WORK ")"), \
+        OPTION_VALUE("cache-size", 0, &request.cache_size, "SIZE",                   \
+                     "The most that the cache keeps (" REQUEST_DEFAULT_CACHE ")")
+
+#define OPTIONS_CAMPAIGN                                                                         \
+    OPTION_COLLECT, OPTION_NO_UPLOADS, OPTIONS_PLACES,                                           \
+        OPTION_VALUE("timeout", 0, &request.timeout, "TIME", "End a program that takes longer"), \
+        OPTION_FLAG("fresh", 0, &request.fresh, "Do not resume what was left unfinished"),       \
+        OPTION_FLAG("dry-run", 0, &request.dry_run, "Only print each command line")
+
+#define OPTION_CUDA                                                \
+    OPTION_VALUE("cuda-version", 0, &request.cuda_version, "TEXT", \
+                 "The CUDA version of the results, as in 'release 12.5'")
+
+#define OPTIONS_GPU                                                                         \
+    OPTION_CUDA,                                                                            \
+        OPTION_VALUE("wait", 0, &request.wait, "TIME",                                      \
+                     "How long to wait for the GPU to be free (10m)"),                      \
+        OPTION_VALUE("persistence", 0, &request.settings.value[KNOB_PERSISTENCE], "on|off", \
+                     "Hold persistence mode"),                                              \
+        OPTION_VALUE("compute-mode", 0, &request.settings.value[KNOB_COMPUTE_MODE],         \
+                     "default|exclusive", "Hold the compute mode")
+
+#define OPTIONS_PROFILES                                                                           \
+    OPTION_VALUE("profiler", 0, &request.profiler, "nsys|ncu", "Which profiler (nsys)"),           \
+        OPTION_VALUE("clock", 0, &request.settings.value[KNOB_CLOCK], "MHZ",                       \
+                     "Hold the clock for the profiles"),                                           \
+        OPTION_VALUE("restore-clock", 0, &request.settings.put_back[KNOB_CLOCK], "none|MIN[,MAX]", \
+                     "The clock lock to put back"),                                                \
+        OPTION_VALUE("min-time", 0, &request.min_time, "TIME",                                     \
+                     "Repeat a shorter case to measure its energy (2s)")
+
+#define OPTIONS_TRACER                                                                           \
+    OPTION_VALUE("tracer", 0, &request.tracer, "FILE", "The NVBit tracer (lib/tracer_tool.so)"), \
+        OPTION_VALUE("post-processor", 0, &request.post_processor, "FILE",                       \
+                     "Its post-processor (lib/post-traces-processing)")
+
+#define OPTIONS_TRACES                                                                 \
+    OPTIONS_TRACER, OPTION_VALUE("max-trace-size", 0, &request.max_trace_size, "SIZE", \
+                                 "End a trace that grows larger (100G)")
+
+#define OPTION_JOBS OPTION_VALUE("jobs", 'j', &request.jobs, "N", "Simulations at once (1)")
 
 Request request;
 
-static const Command *const COMMANDS[] = {
-    &PROFILES_COMMAND, &TRACES_COMMAND,  &SIMULATIONS_COMMAND,
-    &SCHEDULE_COMMAND, &RESULTS_COMMAND, &UPLOAD_COMMAND,
-    &DELETE_COMMAND,   &CHECKUP_COMMAND, NULL,
-};
-
-Campaign *commands_campaign(const Invocation *call, GError **error)
+/* A campaign for the request, once the flags that every command has are added to it. */
+static Campaign *commands_campaign(const Invocation *call, GError **error)
 {
     request.json = call->json;
     request.sysroot = call->sysroot;
@@ -20,6 +83,333 @@ Campaign *commands_campaign(const Invocation *call, GError **error)
     request.guardian = call->guardian;
     return campaign_new(&request, error);
 }
+
+/* The commands that run something. */
+
+static const GOptionEntry PROFILES_OPTIONS[] = {OPTIONS_CAMPAIGN, OPTIONS_GPU, OPTIONS_PROFILES,
+                                                OPTION_END};
+static const GOptionEntry TRACES_OPTIONS[] = {OPTIONS_CAMPAIGN, OPTIONS_GPU, OPTIONS_TRACES,
+                                              OPTION_END};
+static const GOptionEntry SIMULATIONS_OPTIONS[] = {OPTIONS_CAMPAIGN, OPTION_JOBS, OPTION_END};
+
+static const GOptionEntry SCHEDULE_OPTIONS[] = {
+    OPTION_FLAG("no-profile", 0, &request.no_profile, "Leave out the profiles"),
+    OPTION_FLAG("no-trace", 0, &request.no_trace, "Leave out the traces"),
+    OPTION_FLAG("no-simulation", 0, &request.no_simulation, "Leave out the simulations"),
+    OPTION_SLURM("Submit a job array, one task for each case"),
+    OPTIONS_CAMPAIGN,
+    OPTIONS_GPU,
+    OPTIONS_PROFILES,
+    OPTIONS_TRACES,
+    OPTION_JOBS,
+    {"task", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_FILENAME, &request.task, "A task's one case",
+     "N"},
+    {"token", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_FILENAME, &request.token, "Its campaign", "ID"},
+    OPTION_END,
+};
+
+/* What was done is shown even if the rest could not be. */
+static int conclude(Campaign *campaign, bool went_on, bool only_cycles, GError **error)
+{
+    if (!campaign->name)
+        return 0;
+    went_on = went_on && campaign_end(campaign, error);
+    if (!results_complete(campaign->results, campaign->place.store, went_on ? error : NULL))
+        return ERROR_FAILED;
+    if (request.json)
+        json_print(json_incref(campaign->results), stdout);
+    else if (only_cycles)
+        results_view_print_cycles(campaign->results, stdout);
+    else
+        results_view_print(campaign->results, NULL, TABLE_TEXT, stdout);
+    return 0;
+}
+
+static Campaign *open_campaign(const Invocation *call, GError **error)
+{
+    g_autoptr(Campaign) campaign = commands_campaign(call, error);
+    if (campaign && !request.file && !g_file_test(REQUEST_DEFAULT_FILE, G_FILE_TEST_EXISTS)) {
+        error_set(error, ERROR_FAILED,
+                  "there is no " REQUEST_DEFAULT_FILE "; name the YAML file with --collect");
+        return NULL;
+    }
+    return g_steal_pointer(&campaign);
+}
+
+static int run_stage(const Stage *stage, const Invocation *call, GError **error)
+{
+    const char *path = request.file ?: REQUEST_DEFAULT_FILE;
+    g_autoptr(Campaign) campaign = open_campaign(call, error);
+    g_autoptr(Cases) cases = campaign ? cases_load(path, &request, error) : NULL;
+    if (!cases ||
+        (cases->uploads && !campaign_need_uploads(campaign, path, stage == &TRACES_STAGE, error)) ||
+        !stage->check(&request, cases, !request.dry_run, error))
+        return ERROR_FAILED;
+    if (request.dry_run)
+        stage_print(stage, campaign, cases);
+    bool went_on = !request.dry_run && campaign_begin(campaign, stage->name, path, error) &&
+                   stage_run(stage, campaign, cases, error);
+    return conclude(campaign, went_on, false, error);
+}
+
+static int run_profiles(const Invocation *call, GError **error)
+{
+    return run_stage(&PROFILES_STAGE, call, error);
+}
+
+static int run_traces(const Invocation *call, GError **error)
+{
+    return run_stage(&TRACES_STAGE, call, error);
+}
+
+static int run_simulations(const Invocation *call, GError **error)
+{
+    const char *path = request.file ?: REQUEST_DEFAULT_FILE;
+    g_autoptr(Campaign) campaign = open_campaign(call, error);
+    g_autoptr(Model) model = campaign ? model_load(path, &request, error) : NULL;
+    if (!model || (model->uploads && !campaign_need_uploads(campaign, path, false, error)))
+        return ERROR_FAILED;
+    if (model->trace_ids->len == 0)
+        return yaml_fail(model->root, error, "there is no id under 'trace-id:'");
+    for (guint i = 0; request.dry_run && i < model->trace_ids->len; i++)
+        simulations_print(model, model->trace_ids->pdata[i]);
+    bool went_on = !request.dry_run && simulations_check(model, error) &&
+                   campaign_begin(campaign, "simulations", path, error) &&
+                   simulations_run(campaign, model, model->trace_ids, error);
+    return conclude(campaign, went_on, true, error);
+}
+
+static int run_schedule(const Invocation *call, GError **error)
+{
+    static const char *const OURS[] = {"collect", "secret", "store", "fresh", "dry-run", NULL};
+    g_auto(GStrv) task_flags = request.task_flags = command_respell(call, SCHEDULE_OPTIONS, OURS);
+    g_autoptr(Campaign) campaign = open_campaign(call, error);
+    if (!campaign)
+        return ERROR_USAGE;
+    return conclude(campaign, schedule_run(campaign, request.file ?: REQUEST_DEFAULT_FILE, error),
+                    false, error);
+}
+
+/* Under sudo the guardian starts before the YAML file can be read. */
+static bool may_change_gpus(void)
+{
+    return !request.dry_run && !slurm_flag;
+}
+
+const Command PROFILES_COMMAND = {
+    .name = "profiles",
+    .summary = "Measure each case's kernel time, clock and energy",
+    .examples = "  gpugauge collect profiles --collect etc/polybench/atax.yaml\n"
+                "  gpugauge collect profiles --collect bench.yaml --local --clock 1410",
+    .traits = USES_GPUS | USES_METERS,
+    .options = PROFILES_OPTIONS,
+    .changes_gpus = may_change_gpus,
+    .run = run_profiles,
+};
+
+const Command TRACES_COMMAND = {
+    .name = "traces",
+    .summary = "Record each case's instructions with the NVBit tracer",
+    .examples = "  gpugauge collect traces --collect etc/polybench/atax.yaml\n"
+                "  gpugauge collect traces --collect bench.yaml --max-trace-size 20G --timeout 1h",
+    .traits = USES_GPUS | USES_METERS,
+    .options = TRACES_OPTIONS,
+    .changes_gpus = may_change_gpus,
+    .run = run_traces,
+};
+
+const Command SIMULATIONS_COMMAND = {
+    .name = "simulations",
+    .summary = "Run a simulator on traces, and print its cycles for each",
+    .examples = "  gpugauge collect simulations --collect etc/simulations.yaml -j 8",
+    .options = SIMULATIONS_OPTIONS,
+    .run = run_simulations,
+};
+
+const Command SCHEDULE_COMMAND = {
+    .name = "schedule",
+    .summary = "Do all three in turn, for a file or a folder of them",
+    .examples = "  gpugauge collect schedule --collect etc/polybench/atax.yaml\n"
+                "  gpugauge collect schedule --collect etc/polybench --no-simulation\n"
+                "  gpugauge collect schedule --collect etc/polybench --slurm='-p gpu -t 60'",
+    .traits = USES_GPUS | USES_METERS,
+    .options = SCHEDULE_OPTIONS,
+    .changes_gpus = may_change_gpus,
+    .run = run_schedule,
+};
+
+static gboolean csv, markdown;
+
+static const GOptionEntry REPORT_OPTIONS[] = {
+    OPTION_STORE(&request.store),
+    OPTIONS_FORMAT(&csv, &markdown),
+    OPTION_END,
+};
+
+static int run_report(const Invocation *call, GError **error)
+{
+    static const char *const TABLES[] = {"profiles", "kernels", "traces", "simulations", NULL};
+    const char *name = call->args[0], *path = request.store ?: STORE_DEFAULT_PATH;
+    TableFormat format;
+    if (!table_choose_format(csv, markdown, call->json, &format, error))
+        return ERROR_USAGE;
+    if (name ? call->args[1] || !g_strv_contains(TABLES, name) : csv)
+        return error_usage(error, "name one table: profiles, kernels, traces or simulations");
+    if (!g_file_test(path, G_FILE_TEST_EXISTS))
+        return error_fail(
+            error, "there is no store at %s; run a campaign, or name one with --store", path);
+    g_autoptr(Store) store = store_open(path, false, error);
+    g_autoptr(json_t) results = store ? results_read(store, error) : NULL;
+    if (!results || !results_complete(results, store, error))
+        return ERROR_FAILED;
+    if (call->json)
+        json_print(g_steal_pointer(&results), stdout);
+    else if (!results_view_print(results, name, format, stdout))
+        style_message("%s has no %s", path, name ?: "results of a campaign");
+    return 0;
+}
+
+const Command RESULTS_COMMAND = {
+    .name = "report",
+    .arguments = "[profiles|kernels|traces|simulations]",
+    .summary = "Show the results, with predicted against measured cycles",
+    .examples = "  gpugauge collect report\n"
+                "  gpugauge collect report simulations --csv",
+    .traits = TAKES_WORDS,
+    .options = REPORT_OPTIONS,
+    .run = run_report,
+};
+
+static const GOptionEntry UPLOAD_OPTIONS[] = {OPTIONS_PLACES, OPTION_END};
+
+static int run_upload(const Invocation *call, GError **error)
+{
+    g_autoptr(Campaign) campaign = commands_campaign(call, error);
+    if (!campaign)
+        return ERROR_USAGE;
+    if (!g_file_test(campaign_store_path(campaign), G_FILE_TEST_EXISTS))
+        return error_fail(error, "there is no store at %s; name one with --store",
+                          campaign_store_path(campaign));
+    if (!g_file_test(campaign_secrets_path(campaign), G_FILE_TEST_EXISTS))
+        return error_fail(error, "there is no secrets file %s; name one with --secret",
+                          campaign_secrets_path(campaign));
+    signals_capture();
+    return (campaign->shared = shared_open(campaign_secrets_path(campaign), false, error)) &&
+                   (campaign->place.store =
+                        store_open(campaign_store_path(campaign), true, error)) &&
+                   upload_tell_others(campaign->shared, &campaign->place, error) &&
+                   upload_owed(campaign->shared, &campaign->place, error)
+               ? 0
+               : ERROR_FAILED;
+}
+
+const Command UPLOAD_COMMAND = {
+    .name = "upload",
+    .summary = "Send the results that a failed upload left behind",
+    .examples = "  gpugauge collect upload --secret etc/secrets.yaml",
+    .options = UPLOAD_OPTIONS,
+    .run = run_upload,
+};
+
+static char *machine, *gpu, *suite, *benchmark;
+static gboolean yes;
+
+static const GOptionEntry DELETE_OPTIONS[] = {
+    OPTION_VALUE("machine", 0, &machine, "NAME", "The machine whose results are to go"),
+    OPTION_CUDA,
+    OPTION_VALUE("gpu", 0, &gpu, "NAME", "The GPU's model, if the machine has had several"),
+    OPTION_VALUE("suite", 0, &suite, "NAME", "Only this suite (all)"),
+    OPTION_VALUE("benchmark", 0, &benchmark, "TITLE", "Only this benchmark (all)"),
+    OPTION_FLAG("yes", 'y', &yes, "Do not ask"),
+    OPTION_FLAG("dry-run", 0, &request.dry_run, "Only show what would go"),
+    OPTION_FLAG("local", 0, &request.local, "Delete nothing from the shared services"),
+    OPTION_VALUE("collect", 0, &request.file, "FILE",
+                 "As --local, if this YAML file has uploads off"),
+    OPTIONS_PLACES,
+    OPTION_END,
+};
+
+static const char *unless_all(const char *filter)
+{
+    return g_strcmp0(filter, "all") ? filter : NULL;
+}
+
+static bool open_shared(Campaign *campaign, GError **error)
+{
+    const char *secrets = campaign_secrets_path(campaign);
+    bool uploads = !request.file;
+    g_autoptr(YamlNode) file = request.file ? yaml_load(request.file, error) : NULL;
+    if (request.file && (!file || !yaml_get_flag(file, "upload-to-server", &uploads, error)))
+        return false;
+    if (request.local || !uploads ||
+        (!request.secrets && !request.file && !g_file_test(secrets, G_FILE_TEST_EXISTS)))
+        return true;
+    if (request.file)
+        return campaign_need_uploads(campaign, request.file, false, error);
+    return (campaign->shared = shared_open(secrets, false, error)) != NULL;
+}
+
+static int run_delete(const Invocation *call, GError **error)
+{
+    if (!machine || !request.cuda_version)
+        return error_usage(error, "delete needs --machine and --cuda-version; 'gpugauge collect "
+                                  "report --json' shows them");
+    PurgeRequest purge = {
+        machine, request.cuda_version, gpu,       unless_all(suite), unless_all(benchmark),
+        yes,     request.dry_run,      call->json};
+    request.dry_run = false;
+    g_autoptr(Campaign) campaign = commands_campaign(call, error);
+    if (!campaign || !open_shared(campaign, error))
+        return ERROR_FAILED;
+    const char *store = campaign_store_path(campaign);
+    if ((request.store || g_file_test(store, G_FILE_TEST_EXISTS)) &&
+        !(campaign->place.store =
+              store_open(store, !purge.dry_run && g_file_test(store, G_FILE_TEST_EXISTS), error)))
+        return ERROR_FAILED;
+    return purge_run(&purge, campaign->shared, &campaign->place, error) ? 0 : ERROR_FAILED;
+}
+
+const Command DELETE_COMMAND = {
+    .name = "delete",
+    .summary = "Remove results and traces, after showing what will go",
+    .examples =
+        "  gpugauge collect delete --machine gpu01 --cuda-version 'release 12.5' --dry-run\n"
+        "  gpugauge collect delete --machine gpu01 --cuda-version 'release 12.5' --suite polybench",
+    .options = DELETE_OPTIONS,
+    .run = run_delete,
+};
+
+static const GOptionEntry DOCTOR_OPTIONS[] = {
+    OPTION_COLLECT,
+    OPTION_SECRET,
+    OPTION_FLAG("local", 0, &request.local, "Do not try the services"),
+    OPTION_CUDA,
+    OPTIONS_TRACER,
+    OPTION_END,
+};
+
+static int run_doctor(const Invocation *call, GError **error)
+{
+    g_autoptr(Campaign) campaign = commands_campaign(call, error);
+    g_autoptr(GPtrArray) findings = campaign ? checkup_run(campaign) : NULL;
+    return findings && checklist_print(findings, call->json, stdout) ? 0 : ERROR_FAILED;
+}
+
+const Command CHECKUP_COMMAND = {
+    .name = "doctor",
+    .summary = "Check the GPU, the profilers, the tracer and the services",
+    .examples = "  gpugauge collect doctor\n"
+                "  gpugauge collect doctor --collect etc/polybench/atax.yaml",
+    .traits = USES_GPUS,
+    .options = DOCTOR_OPTIONS,
+    .run = run_doctor,
+};
+
+static const Command *const COMMANDS[] = {
+    &PROFILES_COMMAND, &TRACES_COMMAND,  &SIMULATIONS_COMMAND,
+    &SCHEDULE_COMMAND, &RESULTS_COMMAND, &UPLOAD_COMMAND,
+    &DELETE_COMMAND,   &CHECKUP_COMMAND, NULL,
+};
 
 int main(G_GNUC_UNUSED int argc, char **argv)
 {

@@ -38,3 +38,25 @@ typedef struct {
 } Profiler;
 
 extern const Profiler NSYS_PROFILER, NCU_PROFILER;
+
+/* Of KernelTime, by name. */
+GHashTable *kernel_tally_new(void);
+
+void kernel_tally_add(GHashTable *tally, const char *name, double launches, double nano_sec);
+
+/* Empties the tally. `cycles` may be unknown. */
+KernelTimes *kernel_times_from(GHashTable *tally, double cycles);
+
+/* The profiler's own `words`, then `command`. */
+char **profiler_program_line(const char *const *words, char *const *command);
+
+/* Runs it to the end, and gives its stdout. */
+char *profiler_program_run(const char *const *words, GError **error);
+
+/* The first line of a file in `folder` that holds `text`, from there on and made printable; or
+ * NULL. */
+char *profiler_program_said(const char *folder, const char *name, const char *text);
+
+/* Adds its place and version, or why it does not run. Gives whether it runs. */
+bool profiler_program_examine(GPtrArray *findings, const char *name, const char *product,
+                              bool needed);

@@ -1,7 +1,10 @@
 #include "commands/collect/results.h"
 
 #include "commands/collect/row.h"
+#include "optimize/stats.h"
+#include "results/run_view.h"
 #include "results/stats_view.h"
+#include "store/spelling.h"
 
 /* A shared profile whose clock is below this share of the GPU's top was probably read at idle. */
 static const double IDLE_SHARE = 0.3;
@@ -107,4 +110,178 @@ bool results_complete(json_t *results, Store *store, GError **error)
                 return false;
     }
     return true;
+}
+
+/* Completed results as tables. */
+
+static void put_text(Table *table, const json_t *row, const char *key, const char *title)
+{
+    table_put_text(table, (Heading){title, key, COLUMN_OPTIONAL}, row_text(row, key));
+}
+
+static void put_number(Table *table, const json_t *row, const char *key, const char *title,
+                       Label (*show)(double))
+{
+    table_put_number(table, (Heading){title, key, COLUMN_RIGHT | COLUMN_OPTIONAL},
+                     row_number(row, key), show(row_number(row, key)));
+}
+
+static Label as_whole(double value)
+{
+    return units_fixed(value, 0, "");
+}
+
+static Label as_clock(double mhz)
+{
+    return units_fixed(mhz, 0, "MHz");
+}
+
+static Label as_error(double pct)
+{
+    return known(pct) ? units_label("%+.1f%%", pct) : units_label("-");
+}
+
+/* People are shown the machine only where there are several. */
+static void put_case(Table *table, const json_t *row, bool with_machine)
+{
+    put_text(table, row, "machine", with_machine ? "MACHINE" : NULL);
+    put_text(table, row, "gpu", with_machine ? "GPU" : NULL);
+    put_text(table, row, "cuda_version", with_machine ? "CUDA" : NULL);
+    put_text(table, row, "suite", "SUITE");
+    put_text(table, row, "benchmark", "BENCHMARK");
+    g_autofree char *param = row_param_text(row);
+    table_put_text(table, (Heading){"ARGS", "args", COLUMN_OPTIONAL}, param);
+}
+
+static void put_profile(Table *table, const json_t *row, bool with_machine)
+{
+    put_case(table, row, with_machine);
+    put_text(table, row, "profiler", "BY");
+    put_number(table, row, "repeat_times", "RUNS", as_whole);
+    put_number(table, row, "avg_nano_sec", "KERNEL TIME", units_nanoseconds);
+    put_number(table, row, "stdev_ns", "SD", units_nanoseconds);
+    put_number(table, row, "frequency", "CLOCK", as_clock);
+    put_number(table, row, "cycles", "CYCLES", as_whole);
+    put_number(table, row, "time_s", "WALL TIME", units_duration);
+    put_number(table, row, "gpu_energy_j", "GPU ENERGY", units_energy);
+    put_number(table, row, "host_energy_j", "HOST ENERGY", units_energy);
+    put_text(table, row, "marks", "MARKS");
+    table_end_row(table);
+}
+
+static void put_kernels(Table *table, const json_t *row, bool with_machine)
+{
+    const json_t *kernels = json_object_get(row, "kernels");
+    for (size_t i = 0; i < json_array_size(kernels); i++) {
+        const json_t *kernel = json_array_get(kernels, i);
+        put_case(table, row, with_machine);
+        put_text(table, row, "profiler", "BY");
+        put_number(table, kernel, "launches", "LAUNCHES", as_whole);
+        put_number(table, kernel, "avg_nano_sec", "TIME", units_nanoseconds);
+        put_text(table, kernel, "name", "KERNEL");
+        table_end_row(table);
+    }
+}
+
+static void put_trace(Table *table, const json_t *row, bool with_machine)
+{
+    table_put_text(table, (Heading){"TRACE", "id", COLUMN_LEFT},
+                   row_text(row, "shared_id") ?: row_text(row, "id"));
+    put_case(table, row, with_machine);
+    put_number(table, row, "kernel_count", "KERNELS", as_whole);
+    put_number(table, row, "bytes", "SIZE", units_bytes);
+    g_autofree char *remote = g_strconcat("S3: ", row_text(row, "s3_path"), NULL);
+    table_put_text(table, (Heading){"WHERE", "where", COLUMN_LEFT},
+                   row_text(row, "folder") ?: remote);
+    table_end_row(table);
+}
+
+/* The prediction is last, for scripts that take the last number. */
+static void put_simulation(Table *table, const json_t *row, bool with_machine)
+{
+    put_text(table, row, "version", "VERSION");
+    put_case(table, row, with_machine);
+    put_text(table, row, "measured_by", "BY");
+    put_number(table, row, "error_pct", "ERROR", as_error);
+    put_number(table, row, "measured_cycles", "MEASURED CYCLES", as_whole);
+    put_number(table, row, "predict_cycle", "PREDICTED", as_whole);
+    table_end_row(table);
+}
+
+static bool has_several_machines(const json_t *rows)
+{
+    for (size_t i = 1; i < json_array_size(rows); i++)
+        for (const char *const *key = (const char *[]){"machine", "gpu", "cuda_version", NULL};
+             *key; key++)
+            if (g_strcmp0(row_text(json_array_get(rows, i), *key),
+                          row_text(json_array_get(rows, 0), *key)) != 0)
+                return true;
+    return false;
+}
+
+static void explain_marks(const json_t *profiles, FILE *out)
+{
+    Mark marks = 0;
+    for (size_t i = 0; i < json_array_size(profiles); i++)
+        marks |= spelling_to_marks(row_text(json_array_get(profiles, i), "marks") ?: "");
+    run_view_print_marks(marks, out);
+}
+
+static void print_mean_errors(const json_t *rows, FILE *out)
+{
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const char *version = row_text(json_array_get(rows, i), "version") ?: "";
+        if (!g_hash_table_add(seen, (char *)version))
+            continue;
+        Spread errors = {0};
+        for (size_t k = i; k < json_array_size(rows); k++)
+            if (!g_strcmp0(row_text(json_array_get(rows, k), "version"), version))
+                spread_add(&errors, fabs(row_number(json_array_get(rows, k), "error_pct")));
+        if (errors.count > 1)
+            style_line(
+                out, STYLE_PLAIN,
+                "Version %s is off by %.1f%% on average over %u cases, and by %.1f%% at most.",
+                version, spread_mean(&errors), (unsigned)errors.count, spread_max(&errors));
+    }
+}
+
+static const struct {
+    const char *name, *rows;
+    void (*put)(Table *table, const json_t *row, bool with_machine);
+    void (*before)(const json_t *rows, FILE *out), (*after)(const json_t *rows, FILE *out);
+} TABLES[] = {
+    {"profiles", "profiles", put_profile, NULL, explain_marks},
+    {"kernels", "profiles", put_kernels, NULL, NULL},
+    {"traces", "traces", put_trace, NULL, NULL},
+    {"simulations", "simulations", put_simulation, print_mean_errors, NULL},
+};
+
+bool results_view_print(const json_t *results, const char *name, TableFormat format, FILE *out)
+{
+    const char *gap = "";
+    for (size_t t = 0; t < G_N_ELEMENTS(TABLES); t++) {
+        const json_t *rows = json_object_get(results, TABLES[t].rows);
+        if (json_array_size(rows) == 0 || !g_str_equal(TABLES[t].name, name ?: TABLES[t].rows))
+            continue;
+        g_autoptr(Table) table = table_new(NULL, 0);
+        bool with_machine = has_several_machines(rows);
+        for (size_t i = 0; i < json_array_size(rows); i++)
+            TABLES[t].put(table, json_array_get(rows, i), with_machine);
+        fputs(gap, out);
+        gap = "\n";
+        if (format == TABLE_TEXT && TABLES[t].before)
+            TABLES[t].before(rows, out);
+        table_write(table, format, out);
+        if (format == TABLE_TEXT && TABLES[t].after)
+            TABLES[t].after(rows, out);
+    }
+    return *gap;
+}
+
+void results_view_print_cycles(const json_t *results, FILE *out)
+{
+    const json_t *rows = json_object_get(results, "simulations");
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        fprintf(out, "%.0f\n", row_number(json_array_get(rows, i), "predict_cycle"));
 }

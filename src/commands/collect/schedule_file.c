@@ -7,7 +7,7 @@
 #include "commands/collect/row.h"
 #include "commands/collect/simulations.h"
 #include "commands/collect/trace_ids.h"
-#include "commands/collect/yaml_settings.h"
+#include "commands/collect/yaml_tree.h"
 #include "process/proc.h"
 #include "render/style.h"
 #include "tabular/csv_writer.h"

@@ -1,7 +1,7 @@
 /* One file of a schedule, and the files that are kept beside it. */
 #pragma once
 
-#include "commands/collect/model.h"
+#include "commands/collect/simulations.h"
 #include "commands/collect/stage.h"
 
 typedef struct {

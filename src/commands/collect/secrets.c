@@ -1,7 +1,7 @@
 #include "commands/collect/secrets.h"
 
 #include "base/units.h"
-#include "commands/collect/yaml_settings.h"
+#include "commands/collect/yaml_tree.h"
 
 #include <stdlib.h>
 #include <string.h>

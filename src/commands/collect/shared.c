@@ -1,9 +1,10 @@
-#include "commands/collect/records.h"
+#include "commands/collect/shared.h"
+
 #include "commands/collect/row.h"
-#include "commands/collect/shared_services.h"
-#include "commands/collect/yaml_settings.h"
+#include "commands/collect/yaml_tree.h"
 #include "results/checklist.h"
 
+#include <string.h>
 #include <sys/stat.h>
 
 bool shared_need_s3(const Shared *shared, GError **error)
@@ -50,6 +51,12 @@ void shared_free(Shared *shared)
 const char *shared_name(const Shared *shared)
 {
     return shared->secrets->path;
+}
+
+/* "MongoDB at host:27017" */
+static const char *records_place(const Shared *shared)
+{
+    return shared->backend ? rest_api_name(shared->backend) : mongo_name(shared->mongo);
 }
 
 json_t *shared_find_trace(Shared *shared, const char *id, GError **error)
@@ -105,4 +112,159 @@ void shared_examine(Shared *shared, GPtrArray *findings)
     if (shared->s3)
         s3_check(shared->s3, &cause);
     add_service(findings, "S3", shared->s3 ? s3_name(shared->s3) : NULL, &cause);
+}
+
+/* What is behind a Shared, for the files that send, fetch and delete results. */
+
+/* The records of the shared database: through the backend if one is named, else in MongoDB. A key
+ * is the members that tell a record from the others of its kind. */
+
+static const struct {
+    const char *route, *collection;
+    bool has_put;
+} KINDS[] = {
+    [RECORD_ENVIRONMENT] = {"env", "environments", false},
+    [RECORD_EXPERIMENT] = {"exp", "experiments", false},
+    [RECORD_PROFILE] = {"profile", "profiles", true},
+    [RECORD_TRACE] = {"trace", "traces", true},
+    [RECORD_SIMULATION] = {"sim", "simulations", true},
+};
+
+const char *records_collection(RecordKind kind)
+{
+    return KINDS[kind].collection;
+}
+
+json_t *records_environment_key(const json_t *row)
+{
+    return json_pack("{ssssss}", "gpu", row_text(row, "gpu") ?: "", "machine",
+                     row_text(row, "machine") ?: "", "cuda_version",
+                     row_text(row, "cuda_version") ?: "");
+}
+
+json_t *records_case_key(const char *env_id, const json_t *row)
+{
+    return json_pack("{ssssssso}", "env_id", env_id ?: "", "suite", row_text(row, "suite") ?: "",
+                     "benchmark", row_text(row, "benchmark") ?: "", "param",
+                     row_param(json_object_get(row, "param")));
+}
+
+static bool has_param_of(const json_t *record, const json_t *key)
+{
+    g_autoptr(json_t) theirs = row_param(json_object_get(record, "param")),
+                      ours = row_param(json_object_get(key, "param"));
+    return json_equal(theirs, ours);
+}
+
+/* MongoDB matches a whole "param" only in one order and with one type for each value. This asks for
+ * its members, as text or as the numbers of old records, and so also finds those that have more. */
+static json_t *loose_filter(json_t *key)
+{
+    json_t *filter = json_copy(key), *value;
+    json_object_del(filter, "param");
+    const char *name;
+    json_object_foreach (json_object_get(key, "param"), name, value) {
+        g_autofree char *path = g_strconcat("param.", name, NULL);
+        json_t *number = json_quantity(units_parse_number(json_string_value(value)));
+        g_autoptr(json_t) either = json_pack("{s[Oo]}", "$in", value, number);
+        if (*name && !strpbrk(name, ".$"))
+            json_object_set(filter, path, json_is_null(number) ? value : either);
+    }
+    return filter;
+}
+
+static json_t *find_in_mongo(Shared *shared, RecordKind kind, json_t *key, GError **error)
+{
+    g_autoptr(json_t) found =
+        mongo_find(shared->mongo, KINDS[kind].collection, loose_filter(key), error);
+    size_t i;
+    json_t *record;
+    json_array_foreach (found, i, record)
+        if (has_param_of(record, key) && row_is_id(row_text(record, "id")))
+            return json_incref(record);
+    return found ? json_null() : NULL;
+}
+
+/* It takes over `record`. */
+static json_t *check_param(Shared *shared, json_t *record, const json_t *key, GError **error)
+{
+    if (!json_is_object(record) || has_param_of(record, key))
+        return record;
+    g_autofree char *ours = row_param_text(key);
+    error_set(
+        error, ERROR_FAILED,
+        "%s answers for the arguments '%s' with the record %s, which has others, so it drops "
+        "a key that it does not know; teach it the key, or name only 'mongodb' in the secrets "
+        "file",
+        records_place(shared), ours, row_text(record, "id"));
+    json_decref(record);
+    return NULL;
+}
+
+json_t *records_find(Shared *shared, RecordKind kind, json_t *key, GError **error)
+{
+    if (!shared->backend)
+        return find_in_mongo(shared, kind, key, error);
+    return check_param(shared, rest_api_search(shared->backend, KINDS[kind].route, key, error), key,
+                       error);
+}
+
+json_t *records_get(Shared *shared, RecordKind kind, const char *id, GError **error)
+{
+    if (!row_is_id(id))
+        return json_null();
+    if (shared->backend)
+        return rest_api_get(shared->backend, KINDS[kind].route, id, error);
+    g_autoptr(json_t) key = json_pack("{ss}", "id", id),
+                      found = mongo_find(shared->mongo, KINDS[kind].collection, json_incref(key),
+                                         error);
+    return found ? json_incref(json_array_get(found, 0)) ?: json_null() : NULL;
+}
+
+static bool has_fields(const json_t *record, json_t *fields)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach (fields, name, value)
+        if (!json_equal(json_object_get(record, name), value) &&
+            row_number(record, name) != row_number(fields, name))
+            return false;
+    return true;
+}
+
+static char *save_in_backend(Shared *shared, RecordKind kind, json_t *key, json_t *fields,
+                             json_t *whole, GError **error)
+{
+    const char *route = KINDS[kind].route;
+    g_autoptr(json_t) record =
+        check_param(shared, rest_api_add(shared->backend, route, key, whole, error), key, error);
+    const char *id = row_text(record, "id");
+    bool is_saved = record && (!KINDS[kind].has_put || has_fields(record, fields) ||
+                               rest_api_replace(shared->backend, route, id, whole, error));
+    return is_saved ? g_strdup(id) : NULL;
+}
+
+/* The collections have no unique index but that of the id. Savers who all find nothing arrive at
+ * one id, and so at one document. */
+static char *id_for(RecordKind kind, const json_t *key)
+{
+    g_autofree char *members = json_dumps(key, JSON_COMPACT | JSON_SORT_KEYS),
+                    *text = g_strconcat(KINDS[kind].collection, members, NULL),
+                    *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1);
+    return g_strndup(hash, 24);
+}
+
+char *records_save(Shared *shared, RecordKind kind, json_t *key, json_t *fields, GError **error)
+{
+    g_autoptr(json_t) whole = json_deep_copy(key);
+    json_object_update(whole, fields);
+    if (shared->backend)
+        return save_in_backend(shared, kind, key, fields, whole, error);
+    g_autoptr(json_t) found = find_in_mongo(shared, kind, key, error);
+    if (!found)
+        return NULL;
+    g_autofree char *id = g_strdup(row_text(found, "id")) ?: id_for(kind, key);
+    bool is_saved = (json_is_object(found) && has_fields(found, fields)) ||
+                    mongo_put(shared->mongo, KINDS[kind].collection, id, whole, error);
+    return is_saved ? g_steal_pointer(&id) : NULL;
 }

@@ -2,7 +2,10 @@
 #pragma once
 
 #include "commands/collect/shared.h"
-#include "commands/collect/workplace.h"
+#include "commands/collect/workspace.h"
+
+/* Removes the trace, if it is there. One that is in use is an error. */
+bool cache_entry_evict(const char *work_folder, const char *s3_path, GError **error);
 
 typedef struct {
     char *folder; /* absolute; it holds kernelslist.g */

@@ -2,10 +2,254 @@
 
 #include "base/signals.h"
 #include "base/text.h"
-#include "commands/collect/leftovers.h"
+#include "commands/collect/bucket_folder.h"
 #include "commands/collect/row.h"
-#include "commands/collect/upload_row.h"
+#include "commands/collect/trace_cache.h"
+#include "commands/collect/trace_ids.h"
 #include "store/sql.h"
+
+/* Folders in S3 that may be without a record. Each is noted in the store before it can become so,
+ * and no crash orphans it. */
+
+static json_t *key_of(const Shared *shared, const char *s3_path)
+{
+    return json_pack("{ssss}", "s3_path", s3_path, "owed_to", shared_name(shared));
+}
+
+/* `trace` has ROW_CASE_KEYS. */
+static bool leftovers_note(Shared *shared, Store *store, const char *s3_path, const json_t *trace,
+                           GError **error)
+{
+    g_autoptr(json_t) row = key_of(shared, s3_path);
+    json_object_set_new(row, "trace", row_pick(trace, ROW_CASE_KEYS));
+    return campaign_store_put(store, TABLE_LEFTOVERS, row, error);
+}
+
+bool leftovers_forget(Shared *shared, Store *store, const char *s3_path, GError **error)
+{
+    return campaign_store_remove(store, TABLE_LEFTOVERS, key_of(shared, s3_path), error);
+}
+
+/* The records that name the folder. The backend can be asked only for that of its own case. */
+static json_t *find_owners(Shared *shared, const char *s3_path, const json_t *trace, GError **error)
+{
+    if (shared->mongo)
+        return mongo_find(shared->mongo, records_collection(RECORD_TRACE),
+                          json_pack("{ss}", "s3_path", s3_path), error);
+    g_autoptr(json_t) place = records_environment_key(trace);
+    g_autoptr(json_t) environment = records_find(shared, RECORD_ENVIRONMENT, place, error);
+    if (!json_is_object(environment))
+        return environment ? json_array() : NULL;
+    g_autoptr(json_t) key = records_case_key(row_text(environment, "id"), trace);
+    g_autoptr(json_t) record = records_find(shared, RECORD_TRACE, key, error);
+    if (bucket_folder_overlaps(s3_path, row_text(record, "s3_path")))
+        return json_pack("[O]", record);
+    return record ? json_array() : NULL;
+}
+
+static bool remove_orphan(Shared *shared, const Workplace *workplace, const char *s3_path,
+                          const json_t *trace, GError **error)
+{
+    BucketFolder found;
+    if (!bucket_folder_inspect(shared, s3_path, trace, &found, error))
+        return false;
+    if (found.obstacle) {
+        g_autofree char *shown = text_printable(s3_path, NULL);
+        workplace->notify("the old folder '%s' stays in S3: %s", shown, found.obstacle);
+        return true;
+    }
+    cache_entry_evict(workplace->folder, s3_path, NULL);
+    return bucket_folder_remove(shared, s3_path, error);
+}
+
+static bool sweep_one(Shared *shared, const Workplace *workplace, const json_t *row, GError **error)
+{
+    const char *s3_path = row_text(row, "s3_path");
+    const json_t *trace = json_object_get(row, "trace");
+    g_autoptr(json_t) owed =
+        campaign_store_find(workplace->store, TABLE_TRACES, key_of(shared, s3_path), error);
+    if (!owed || json_array_size(owed))
+        return owed;
+    g_autoptr(json_t) owners = find_owners(shared, s3_path, trace, error);
+    if (!owners)
+        return false;
+    /* The record that was to leave this folder may still do so, and notes it again then. */
+    return (json_array_size(owners) || remove_orphan(shared, workplace, s3_path, trace, error)) &&
+           leftovers_forget(shared, workplace->store, s3_path, error);
+}
+
+/* Removes those that no record names and no row is yet to be uploaded to. */
+static bool leftovers_sweep(Shared *shared, const Workplace *workplace, GError **error)
+{
+    g_autoptr(json_t) rows =
+        campaign_store_find(workplace->store, TABLE_LEFTOVERS,
+                            json_pack("{ss}", "owed_to", shared_name(shared)), error);
+    bool is_clean = rows;
+    size_t i;
+    json_t *row;
+    json_array_foreach (rows, i, row)
+        is_clean &= sweep_one(shared, workplace, row, is_clean ? error : NULL);
+    return is_clean;
+}
+
+/* Sends one row of the store, for upload.c alone. */
+
+json_t *upload_row_filter(const json_t *row)
+{
+    static const char *const KEYS[] = {
+        "gpu",     "machine",  "cuda_version", "suite", "benchmark",    "param",   "profiler",
+        "version", "trace_id", "s3_path",      "stamp", "saved_unix_s", "owed_to", NULL};
+    json_t *filter = json_object();
+    for (const char *const *key = KEYS; *key; key++)
+        json_object_set(filter, *key, json_object_get(row, *key));
+    return filter;
+}
+
+static bool settle(const Workplace *workplace, CampaignTable table, const json_t *row,
+                   GError **error)
+{
+    return campaign_store_update(workplace->store, table, upload_row_filter(row),
+                                 json_pack("{sn}", "owed_to"), error);
+}
+
+static json_t *make_case_key(Shared *shared, const json_t *row, GError **error)
+{
+    g_autoptr(json_t) key = records_environment_key(row), none = json_object();
+    g_autofree char *env_id = records_save(shared, RECORD_ENVIRONMENT, key, none, error);
+    return env_id ? records_case_key(env_id, row) : NULL;
+}
+
+static json_t *as_integer(const json_t *row, const char *key)
+{
+    return known(row_number(row, key)) ? json_integer(llround(row_number(row, key))) : json_null();
+}
+
+static json_t *as_double(const json_t *row, const char *key)
+{
+    return json_real(row_number(row, key)) ?: json_null();
+}
+
+static bool upload_profile(Shared *shared, const Workplace *workplace, const json_t *row,
+                           GError **error)
+{
+    g_autoptr(json_t) key = make_case_key(shared, row, error);
+    if (!key)
+        return false;
+    if (g_strcmp0(row_text(row, "profiler"), "ncu") == 0)
+        row_set_text(json_object_get(key, "param"), "profile_type", "ncu");
+    g_autoptr(json_t) fields = json_object();
+    json_object_set_new(fields, "repeat_times", as_integer(row, "repeat_times"));
+    json_object_set_new(fields, "avg_nano_sec", as_double(row, "avg_nano_sec"));
+    json_object_set_new(fields, "frequency", as_integer(row, "frequency"));
+    json_object_set_new(fields, "max_frequency", as_integer(row, "max_frequency"));
+    g_autofree char *id = records_save(shared, RECORD_PROFILE, key, fields, error);
+    return id && settle(workplace, TABLE_PROFILES, row, error);
+}
+
+/* It comes before the record changes: afterwards, old simulations cannot be told from new ones. */
+static bool retire(Shared *shared, const Workplace *workplace, const json_t *row, const json_t *old,
+                   GError **error)
+{
+    const char *id = row_text(old, "id"), *s3_path = row_text(old, "s3_path");
+    if (s3_path && !leftovers_note(shared, workplace->store, s3_path, row, error))
+        return false;
+    if (shared->mongo)
+        return mongo_remove(shared->mongo, records_collection(RECORD_SIMULATION),
+                            json_pack("{ss}", "trace_id", id), error);
+    workplace->notify("old simulations of the trace %s remain, since the backend cannot delete; "
+                      "they would go if the secrets file named 'mongodb' too",
+                      id);
+    return true;
+}
+
+/* A record names a folder only when all of it is there. */
+static char *publish(Shared *shared, const Workplace *workplace, const json_t *row, GError **error)
+{
+    const char *s3_path = row_text(row, "s3_path") ?: "";
+    g_autoptr(json_t) key = make_case_key(shared, row, error);
+    g_autoptr(json_t) before = key ? records_find(shared, RECORD_TRACE, key, error) : NULL;
+    if (!before)
+        return NULL;
+    if (g_strcmp0(row_text(before, "s3_path"), s3_path) == 0)
+        return g_strdup(row_text(before, "id"));
+    workplace->notify("uploading %s (%s)", s3_path, units_bytes(row_number(row, "bytes")).text);
+    if (!leftovers_note(shared, workplace->store, s3_path, row, error) ||
+        !bucket_folder_upload(shared, row_text(row, "folder"), s3_path, error))
+        return NULL;
+    /* That may have taken hours. */
+    g_autoptr(json_t) old = records_find(shared, RECORD_TRACE, key, error);
+    if (!old || (json_is_object(old) && !retire(shared, workplace, row, old, error)))
+        return NULL;
+    g_autoptr(json_t) fields =
+        json_pack("{ssss}", "s3_path", s3_path, "size", row_text(row, "size") ?: "");
+    return records_save(shared, RECORD_TRACE, key, fields, error);
+}
+
+/* Those of the trace that had this id until now, which was downloaded. Any that are owed are seen
+ * to in their turn. */
+static json_t *simulations_before(const char *shared_id)
+{
+    return json_pack("{sssn}", "trace_id", shared_id, "owed_to");
+}
+
+static bool upload_trace(Shared *shared, const Workplace *workplace, const json_t *row,
+                         GError **error)
+{
+    const char *folder = row_text(row, "folder"), *s3_path = row_text(row, "s3_path");
+    g_autofree char *id = publish(shared, workplace, row, error);
+    return id && leftovers_forget(shared, workplace->store, s3_path, error) &&
+           campaign_store_remove(workplace->store, TABLE_SIMULATIONS, simulations_before(id),
+                                 error) &&
+           trace_ids_note(row, id, row_text(row, "id"), error) &&
+           (!folder || trace_cache_adopt(workplace, folder, s3_path, error)) &&
+           campaign_store_update(workplace->store, TABLE_TRACES, upload_row_filter(row),
+                                 json_pack("{sssnsn}", "shared_id", id, "folder", "owed_to"),
+                                 error);
+}
+
+static bool save_simulation(Shared *shared, const json_t *row, const char *trace_id, GError **error)
+{
+    g_autoptr(json_t) version = json_pack("{ss}", "version", row_text(row, "version") ?: ""),
+                      message = json_pack("{ss}", "message", row_text(row, "message") ?: "");
+    g_autofree char *exp_id = records_save(shared, RECORD_EXPERIMENT, version, message, error);
+    if (!exp_id)
+        return false;
+    g_autoptr(json_t) key = json_pack("{ssss}", "exp_id", exp_id, "trace_id", trace_id),
+                      fields = json_pack("{so}", "predict_cycle", as_double(row, "predict_cycle"));
+    g_autofree char *id = records_save(shared, RECORD_SIMULATION, key, fields, error);
+    return id;
+}
+
+static bool upload_simulation(Shared *shared, const Workplace *workplace, const json_t *row,
+                              GError **error)
+{
+    const char *id = row_text(row, "trace_id") ?: "", *s3_path = row_text(row, "s3_path");
+    g_autoptr(json_t) rows =
+        campaign_store_find(workplace->store, TABLE_TRACES, json_pack("{ss}", "id", id), error);
+    if (!rows)
+        return false;
+    const json_t *local = json_array_get(rows, 0);
+    if (local && g_strcmp0(row_text(local, "s3_path"), s3_path) == 0) {
+        if (row_text(local, "owed_to"))
+            return error_fail(error, "its trace has not been uploaded yet");
+        if (row_text(local, "folder"))
+            return settle(workplace, TABLE_SIMULATIONS, row, error) &&
+                   error_fail(error,
+                              "its trace was made with uploads off, so it stays in the store "
+                              "alone; trace the case with uploads on");
+    }
+    id = row_text(local, "shared_id") ?: id;
+    g_autoptr(json_t) trace = records_get(shared, RECORD_TRACE, id, error);
+    if (!trace)
+        return false;
+    if (!json_is_object(trace) || g_strcmp0(row_text(trace, "s3_path"), s3_path) != 0)
+        workplace->notify("a simulation of %s is not uploaded: its trace has been replaced or "
+                          "deleted since",
+                          id);
+    else if (!save_simulation(shared, row, id, error))
+        return false;
+    return settle(workplace, TABLE_SIMULATIONS, row, error);
+}
 
 enum { MOST_CAUSES = 5 };
 

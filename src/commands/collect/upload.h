@@ -2,9 +2,13 @@
  * repeated, and makes no duplicate. */
 #pragma once
 
-#include "commands/collect/file_lock.h"
 #include "commands/collect/shared.h"
-#include "commands/collect/workplace.h"
+#include "commands/collect/workspace.h"
+
+bool leftovers_forget(Shared *shared, Store *store, const char *s3_path, GError **error);
+
+/* A filter for the row, which no longer matches once it has been replaced. */
+json_t *upload_row_filter(const json_t *row);
 
 /* Sends all that is owed to `shared`, also by earlier runs. A trace gets its "shared_id" and its
  * line in traceid/, and its folder moves to the cache. What fails stays owed, and is the error. */

@@ -1,4 +1,5 @@
-/* A Slurm node: as the controller describes it, and as the inventory understands it. */
+/* A Slurm node: as the controller describes it, and as the inventory understands it. What the
+ * record does not settle stays unknown. */
 #pragma once
 
 #include "base/units.h"
@@ -50,3 +51,9 @@ static inline double node_memory_gb(const Node *node)
 {
     return floor(node_declared_mib(node) / 1024);
 }
+
+/* Fills in the GPUs, to be freed with g_free, and their shares. Text is kept in `text`. */
+void node_gpus_describe(Node *node, const NodeRecord *record, GStringChunk *text);
+
+/* Then how many of them are in use, and how many a job could get. */
+void node_gpus_count_use(Node *node, const NodeRecord *record);

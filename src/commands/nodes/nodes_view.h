@@ -1,7 +1,7 @@
 /* A cluster's inventory as a table, as JSON, and as nodeinfo.sh's CSV. */
 #pragma once
 
-#include "commands/nodes/inventory_groups.h"
+#include "commands/nodes/inventory.h"
 #include "render/table.h"
 
 /* What to show beside the hardware. JSON always has all of it. */
@@ -17,6 +17,3 @@ void nodes_view_print_json(const Inventory *inventory, FILE *out);
 
 /* Says which records of the input the result leaves out, if any. */
 void nodes_view_note_omissions(const Inventory *inventory, Notify notify);
-
-/* NULL for an unknown origin. */
-const char *nodes_view_origin(Origin origin);

@@ -1,5 +1,5 @@
-/* Node records from `scontrol show nodes`: multi-line, one-line or JSON, Slurm 17.11 to 26.05.
- * They are passed on one at a time, so memory does not grow with the input. */
+/* Node records from `scontrol show nodes`: multi-line, one-line or JSON, Slurm 17.11 to 26.05. They
+ * are passed on one at a time, so memory does not grow with the input. */
 #pragma once
 
 #include "commands/nodes/node.h"

@@ -4,6 +4,11 @@
 
 #include "commands/nodes/node.h"
 
+struct SiteRules {
+    GPtrArray *rules; /* each a GArray of Term, conditions first */
+    GStringChunk *text;
+};
+
 typedef struct SiteRules SiteRules;
 
 /* An error begins with `name` and the line. */

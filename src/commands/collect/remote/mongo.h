@@ -1,9 +1,10 @@
-/* A MongoDB database, with documents as in mongo_json.h. Calls are retried, a write is in the
- * server's journal when it returns, and a signal that asks to stop ends the wait. */
+/* A MongoDB database, with documents as JSON: an ObjectId is 24 hex digits, and "_id" is "id".
+ * Calls are retried, a write is in the server's journal when it returns, and a signal that asks to
+ * stop ends the wait. */
 #pragma once
 
 #include "base/error.h"
-#include "commands/collect/remote/link.h"
+#include "commands/collect/remote/retry.h"
 #include "render/json.h"
 
 typedef struct Mongo Mongo;
@@ -17,8 +18,6 @@ typedef struct {
 Mongo *mongo_new(const MongoSettings *settings, const Link *link, GError **error);
 void mongo_free(Mongo *mongo);
 const char *mongo_name(const Mongo *mongo);
-
-/* These take over `filter`, for json_pack to be written in its place. */
 
 /* An array, in the order of the ids. */
 json_t *mongo_find(Mongo *mongo, const char *collection, json_t *filter, GError **error);

@@ -4,6 +4,8 @@
 #include "base/signals.h"
 #include "base/text.h"
 
+/* What holds for the connection to every service. */
+
 enum { MOST_ATTEMPTS = 5, REST_PER_WASTED_S = 10, MOST_QUOTED = 300 };
 #define FIRST_PAUSE_S 0.25
 #define LONGEST_REST_S 600.0

@@ -1,7 +1,13 @@
-/* Tries a call to a server again after growing pauses, and remembers that the server is down. */
+/* What the connections to all services share: their settings, and retries. A call is tried again
+ * after growing pauses, and a server that is down is remembered. */
 #pragma once
 
 #include "base/error.h"
+
+typedef struct {
+    const char *ca_file; /* the authorities to trust in place of the system's, or NULL */
+    double timeout_s;    /* for which a server may be silent */
+} Link;
 
 typedef enum {
     ATTEMPT_DONE,

@@ -2,7 +2,24 @@
 #pragma once
 
 #include "commands/collect/remote/http.h"
-#include "commands/collect/remote/s3_sign.h"
+
+#include <glib.h>
+
+typedef struct {
+    const char *region, *key_id, *secret;
+    const char *session_token; /* or NULL */
+} S3Account;
+
+/* All in canonical form: percent-encoded, and the query sorted and with every '='. */
+typedef struct {
+    const char *method, *authority, *path, *query;
+    const char *payload_hash;
+    const char *const *headers; /* "lower-case-name: value", or NULL for none */
+    gint64 unix_s;
+} S3Message;
+
+/* The headers to send: those given, and those that sign them. */
+char **s3_sign(const S3Account *account, const S3Message *message);
 
 typedef struct S3 S3;
 

@@ -1,7 +1,10 @@
-/* The text of app_config.xml, read as the client reads it. Pure. */
+/* The text of app_config.xml: read as the client reads it, and edited so that only the bytes that
+ * must change do. An empty text stands for a missing file. It does no input or output. */
 #pragma once
 
 #include "base/error.h"
+#include "base/slice.h"
+#include "commands/govern/boinc/host.h"
 #include "commands/govern/boinc/markup.h"
 
 #define APP_CONFIG_MARK "\xef\xbb\xbf" /* of byte order; the client ignores a file that has one */
@@ -28,3 +31,16 @@ double app_config_limit(Slice text, const char *app, const char **element);
 
 /* What set_app_config would lose or spoil, such as "its comments"; NULL if nothing. */
 char *app_config_rpc_loss(Slice text);
+
+/* Gives every GPU version this gpu_usage. Where the text has no CPU share that the client would
+ * accept, each version keeps the one that it has. */
+GString *edit_set_share(Slice text, const char *app, const GArray *versions, double gpu_usage,
+                        GError **error);
+
+/* Gives every GPU version the GPU and CPU shares that `versions` holds. */
+GString *edit_pin_shares(Slice text, const char *app, const GArray *versions, GError **error);
+
+/* Takes edit_set_share back: `original` and `versions` are from before it. Changes by others stay;
+ * where they are in the app's own blocks, these get the old shares rather than the old bytes. */
+GString *edit_undo(Slice text, Slice original, const char *app, const GArray *versions,
+                   GError **error);

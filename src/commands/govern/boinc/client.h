@@ -2,8 +2,15 @@
  * up after a few seconds, so a client that has gone or talks nonsense is only ever an error. */
 #pragma once
 
+#include "base/error.h"
 #include "base/slice.h"
 #include "commands/govern/boinc/host.h"
+
+/* `given`, else the folder that the client's packages name or use. Absolute; NULL if none. */
+char *data_folder_find(const char *given);
+
+/* The name of a project's folder under projects/. It holds no slash, and is never . or .. */
+char *data_folder_project(const char *project_url);
 
 typedef struct BoincClient BoincClient;
 

@@ -1,6 +1,8 @@
-/* What a BOINC client has, as plain values. Unknown numbers are NAN, and text is valid UTF-8. */
+/* What a BOINC client has, as plain values, and the parsers of the replies that say so. Unknown
+ * numbers are NAN, and text is valid UTF-8. */
 #pragma once
 
+#include "base/slice.h"
 #include "base/units.h"
 
 #include <sys/types.h>
@@ -62,3 +64,34 @@ GArray *boinc_versions_new(void);
 
 /* NULL if the host has no such app. */
 const BoincApp *boinc_host_app(const BoincHost *host, const char *project_url, const char *name);
+
+typedef struct {
+    const BoincApp *app;
+    double work;
+} Workunit;
+
+typedef struct {
+    unsigned version;
+    double cpus, gpus;
+    GPtrArray *apps; /* of BoincApp */
+    GHashTable *workunits;
+} Catalog;
+
+/* `reply` is what stands between the reply's outer tags. A broken one is an error. */
+Catalog *catalog_parse(Slice reply, GError **error);
+void catalog_free(Catalog *catalog);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Catalog, catalog_free)
+
+/* NULL if it is not known. */
+const Workunit *catalog_workunit(const Catalog *catalog, const char *project_url, const char *name);
+
+/* A number from a reply as a count; 0 if it is unknown or absurd. */
+static inline unsigned catalog_count(double value)
+{
+    return value >= 0 && value <= G_MAXINT ? (unsigned)value : 0;
+}
+
+/* Gives BoincTasks, which point into the catalog. `reply` is what stands between the reply's outer
+ * tags, and a broken one is an error. *strangers counts the tasks that are left out because the
+ * catalog does not know them. */
+GPtrArray *results_parse(Slice reply, const Catalog *catalog, unsigned *strangers, GError **error);

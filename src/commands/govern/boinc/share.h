@@ -1,8 +1,21 @@
 /* An app's share of a GPU, which decides X: how many of its tasks run on each at once. */
 #pragma once
 
+#include "base/slice.h"
 #include "commands/govern/boinc/client.h"
+#include "commands/govern/boinc/host.h"
 #include "render/json.h"
+
+typedef struct {
+    char *project_url, *app;
+    GArray *versions; /* of BoincVersion */
+    bool had_file;
+    GString *file;
+} ShareMemory;
+
+ShareMemory *memory_from_json(const json_t *json, GError **error);
+void memory_free(ShareMemory *memory);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(ShareMemory, memory_free)
 
 /* How many tasks the client fits on a GPU at this gpu_usage; at least 1. */
 unsigned share_x(double gpu_usage);

@@ -1,0 +1,497 @@
+#include "commands/collect/delete.h"
+
+#include "base/folder.h"
+#include "base/io.h"
+#include "base/signals.h"
+#include "base/text.h"
+#include "commands/collect/bucket_folder.h"
+#include "commands/collect/row.h"
+#include "commands/collect/trace_cache.h"
+#include "commands/collect/upload.h"
+#include "render/table.h"
+
+#include <string.h>
+
+/* What a request to delete covers. Making the plan changes nothing. */
+
+typedef enum { PURGE_PROFILES, PURGE_TRACES, PURGE_SIMULATIONS, PURGE_KINDS } PurgeKind;
+
+/* All but `versions` are JSON arrays. */
+typedef struct {
+    json_t *rows[PURGE_KINDS];    /* of the store */
+    json_t *records[PURGE_KINDS]; /* of MongoDB, with ROW_CASE_KEYS added */
+    json_t *environments;         /* that go, since nothing of them is to stay */
+    json_t *versions; /* an object, whose keys are the CUDA versions that the machine has */
+    json_t *folders;  /* in S3: {"s3_path", "objects", "bytes", "kept": the reason or null} */
+} PurgePlan;
+
+static bool admits(const char *wanted, const json_t *row, const char *key)
+{
+    return !wanted || g_str_equal(wanted, row_text(row, key) ?: "");
+}
+
+static bool is_on_machine(const PurgeRequest *request, const json_t *row)
+{
+    return admits(request->machine, row, "machine") &&
+           admits(request->cuda_version, row, "cuda_version") && admits(request->gpu, row, "gpu");
+}
+
+static void note_versions(PurgePlan *plan, const PurgeRequest *request, const json_t *rows)
+{
+    size_t i;
+    json_t *row;
+    json_array_foreach (rows, i, row)
+        if (admits(request->machine, row, "machine") && row_text(row, "cuda_version"))
+            json_object_set(plan->versions, row_text(row, "cuda_version"), json_true());
+}
+
+static bool matches(const PurgeRequest *request, const json_t *row)
+{
+    return is_on_machine(request, row) && admits(request->suite, row, "suite") &&
+           admits(request->benchmark, row, "benchmark");
+}
+
+/* The filter {key: {"$in": the ids of `records`}}. */
+static json_t *purge_plan_among(const char *key, const json_t *records)
+{
+    json_t *ids = json_array(), *record;
+    size_t i;
+    json_array_foreach (records, i, record)
+        if (row_text(record, "id"))
+            json_array_append(ids, json_object_get(record, "id"));
+    return json_pack("{s{so}}", key, "$in", ids);
+}
+
+/* Adds the rows to an object, each under its value of `key`. */
+static json_t *index_by(json_t *index, const json_t *rows, const char *key)
+{
+    size_t i;
+    json_t *row;
+    json_array_foreach (rows, i, row)
+        json_object_set(index, row_text(row, key), row);
+    return index;
+}
+
+/* Gives each record the case of the one that its `key` refers to, and keeps those that match. */
+static void add_matching(const PurgeRequest *request, json_t *to, const json_t *records,
+                         const char *key, const json_t *parents)
+{
+    g_autoptr(json_t) by_id = index_by(json_object(), parents, "id");
+    size_t i;
+    json_t *record;
+    json_array_foreach (records, i, record) {
+        const json_t *parent = json_object_get(by_id, row_text(record, key) ?: "");
+        g_autoptr(json_t) inherited = row_pick(parent, ROW_CASE_KEYS);
+        json_object_update_missing(record, inherited);
+        if (parent && matches(request, record))
+            json_array_append(to, record);
+    }
+}
+
+static json_t *find_records(Shared *shared, RecordKind kind, json_t *filter, GError **error)
+{
+    return mongo_find(shared->mongo, records_collection(kind), filter, error);
+}
+
+static bool find_environments(PurgePlan *plan, const PurgeRequest *request, Shared *shared,
+                              GError **error)
+{
+    if (!shared->mongo)
+        return error_fail(error,
+                          "the backend cannot delete; add 'mongodb' to %s, or pass --local to "
+                          "delete only what is on this machine",
+                          shared_name(shared));
+    g_autoptr(json_t) all = find_records(shared, RECORD_ENVIRONMENT, json_object(), error);
+    size_t i;
+    json_t *environment;
+    json_array_foreach (all, i, environment)
+        if (is_on_machine(request, environment))
+            json_array_append(plan->environments, environment);
+    note_versions(plan, request, all);
+    return all;
+}
+
+static bool find_shared(PurgePlan *plan, const PurgeRequest *request, Shared *shared,
+                        const json_t *all_traces, GError **error)
+{
+    json_t *traces = plan->records[PURGE_TRACES];
+    add_matching(request, traces, all_traces, "env_id", plan->environments);
+    g_autoptr(json_t) profiles =
+        find_records(shared, RECORD_PROFILE, purge_plan_among("env_id", plan->environments), error);
+    if (!profiles)
+        return false;
+    add_matching(request, plan->records[PURGE_PROFILES], profiles, "env_id", plan->environments);
+    g_autoptr(json_t) simulations =
+        find_records(shared, RECORD_SIMULATION, purge_plan_among("trace_id", traces), error);
+    add_matching(request, plan->records[PURGE_SIMULATIONS], simulations, "trace_id", traces);
+    return simulations;
+}
+
+static bool find_local(PurgePlan *plan, const PurgeRequest *request, Store *store, GError **error)
+{
+    static const CampaignTable SHELVES[] = {TABLE_PROFILES, TABLE_TRACES, TABLE_SIMULATIONS};
+    for (PurgeKind kind = 0; kind < PURGE_KINDS; kind++) {
+        /* A simulation of a trace that came from the backend does not know its machine. */
+        g_autoptr(json_t) doomed = index_by(json_object(), plan->records[PURGE_TRACES], "id");
+        index_by(index_by(doomed, plan->rows[PURGE_TRACES], "id"), plan->rows[PURGE_TRACES],
+                 "shared_id");
+        g_autoptr(json_t) rows = campaign_store_find(store, SHELVES[kind], json_object(), error);
+        if (!rows)
+            return false;
+        note_versions(plan, request, rows);
+        size_t i;
+        json_t *row;
+        json_array_foreach (rows, i, row)
+            if (matches(request, row) || json_object_get(doomed, row_text(row, "trace_id") ?: ""))
+                json_array_append(plan->rows[kind], row);
+    }
+    return true;
+}
+
+/* For a message: 'a', 'b'. NULL if it has none. */
+static char *purge_plan_quote_keys(json_t *object)
+{
+    GString *keys = g_string_new("");
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
+        g_autofree char *key = text_printable(json_object_iter_key(at), NULL);
+        g_string_append_printf(keys, "%s'%s'", keys->len ? ", " : "", key);
+    }
+    return g_string_free(keys, keys->len == 0);
+}
+
+static bool check_one_gpu(const PurgePlan *plan, GError **error)
+{
+    g_autoptr(json_t) models = index_by(json_object(), plan->environments, "gpu");
+    for (PurgeKind kind = 0; kind < PURGE_KINDS; kind++)
+        index_by(models, plan->rows[kind], "gpu");
+    if (json_object_size(models) < 2)
+        return true;
+    g_autofree char *names = purge_plan_quote_keys(models);
+    return error_fail(error, "that machine has results of several GPUs; choose with --gpu among %s",
+                      names);
+}
+
+static bool is_named_by_other(const PurgePlan *plan, const json_t *all_traces, const char *s3_path)
+{
+    size_t i, j;
+    json_t *trace, *doomed;
+    json_array_foreach (all_traces, i, trace) {
+        bool stays = bucket_folder_overlaps(s3_path, row_text(trace, "s3_path"));
+        for (j = 0; stays && (doomed = json_array_get(plan->records[PURGE_TRACES], j)); j++)
+            stays = doomed != trace;
+        if (stays)
+            return true;
+    }
+    return false;
+}
+
+/* `owners` has, under each folder's path, something with its case. */
+static bool inspect_folders(PurgePlan *plan, Shared *shared, json_t *owners,
+                            const json_t *all_traces, GError **error)
+{
+    const char *s3_path;
+    json_t *owner;
+    json_object_foreach (owners, s3_path, owner) {
+        BucketFolder found;
+        if (!bucket_folder_inspect(shared, s3_path, owner, &found, error))
+            return false;
+        if (!found.obstacle && is_named_by_other(plan, all_traces, s3_path))
+            found.obstacle = "a trace that stays names it too";
+        json_array_append_new(plan->folders, json_pack("{sssososo}", "s3_path", s3_path, "objects",
+                                                       json_quantity(found.objects), "bytes",
+                                                       json_quantity(found.bytes), "kept",
+                                                       json_text(found.obstacle)));
+    }
+    return true;
+}
+
+static bool find_folders(PurgePlan *plan, const PurgeRequest *request, Shared *shared, Store *store,
+                         const json_t *all_traces, GError **error)
+{
+    g_autoptr(json_t) leftovers =
+        store ? campaign_store_find(store, TABLE_LEFTOVERS,
+                                    json_pack("{ss}", "owed_to", shared_name(shared)), error)
+              : json_array();
+    g_autoptr(json_t) owners = json_object();
+    size_t i;
+    json_t *row;
+    json_array_foreach (leftovers, i, row)
+        if (matches(request, json_object_get(row, "trace")))
+            json_object_set(owners, row_text(row, "s3_path"), json_object_get(row, "trace"));
+    index_by(owners, plan->records[PURGE_TRACES], "s3_path");
+    return leftovers && inspect_folders(plan, shared, owners, all_traces, error);
+}
+
+static bool fill(PurgePlan *plan, const PurgeRequest *request, Shared *shared, Store *store,
+                 GError **error)
+{
+    if (shared && !find_environments(plan, request, shared, error))
+        return false;
+    /* All of them, since any may name a folder of those that go. */
+    g_autoptr(json_t) traces =
+        shared ? find_records(shared, RECORD_TRACE, json_object(), error) : json_array();
+    if (!traces || (shared && !find_shared(plan, request, shared, traces, error)) ||
+        (store && !find_local(plan, request, store, error)) || !check_one_gpu(plan, error))
+        return false;
+    if (request->suite || request->benchmark)
+        json_array_clear(plan->environments);
+    return !shared || find_folders(plan, request, shared, store, traces, error);
+}
+
+static void purge_plan_free(PurgePlan *plan)
+{
+    for (PurgeKind kind = 0; kind < PURGE_KINDS; kind++) {
+        json_decref(plan->rows[kind]);
+        json_decref(plan->records[kind]);
+    }
+    json_decref(plan->environments);
+    json_decref(plan->versions);
+    json_decref(plan->folders);
+    g_free(plan);
+}
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PurgePlan, purge_plan_free)
+
+static PurgePlan *purge_plan_new(const PurgeRequest *request, Shared *shared,
+                                 const Workplace *workplace, GError **error)
+{
+    g_autoptr(PurgePlan) plan = g_new(PurgePlan, 1);
+    *plan = (PurgePlan){
+        .environments = json_array(), .versions = json_object(), .folders = json_array()};
+    for (PurgeKind kind = 0; kind < PURGE_KINDS; kind++) {
+        plan->rows[kind] = json_array();
+        plan->records[kind] = json_array();
+    }
+    return fill(plan, request, shared, workplace->store, error) ? g_steal_pointer(&plan) : NULL;
+}
+
+static bool purge_plan_is_empty(const PurgePlan *plan)
+{
+    size_t count = json_array_size(plan->environments) + json_array_size(plan->folders);
+    for (PurgeKind kind = 0; kind < PURGE_KINDS; kind++)
+        count += json_array_size(plan->rows[kind]) + json_array_size(plan->records[kind]);
+    return !count;
+}
+
+/* A plan to delete, as JSON and as text. */
+
+static const char *const KIND_KEYS[] = {"profiles", "traces", "simulations"};
+
+static void count(GTree *lines, const char *place, json_t *const *kinds)
+{
+    for (PurgeKind kind = 0; kind < PURGE_KINDS; kind++) {
+        size_t i;
+        json_t *row;
+        json_array_foreach (kinds[kind], i, row) {
+            const char *suite = row_text(row, "suite"), *benchmark = row_text(row, "benchmark");
+            g_autofree char *key = g_strjoin("\n", suite ?: "", benchmark ?: "", place, NULL);
+            json_t *line = g_tree_lookup(lines, key);
+            if (!line) {
+                line = json_pack("{sososssisisi}", "suite", json_text(suite), "benchmark",
+                                 json_text(benchmark), "place", place, KIND_KEYS[0], 0,
+                                 KIND_KEYS[1], 0, KIND_KEYS[2], 0);
+                g_tree_insert(lines, g_steal_pointer(&key), line);
+            }
+            json_put(line, KIND_KEYS[kind], row_number(line, KIND_KEYS[kind]) + 1);
+        }
+    }
+}
+
+static int compare_texts(const void *left, const void *right, G_GNUC_UNUSED void *data)
+{
+    return g_strcmp0(left, right);
+}
+
+static gboolean hand_over(G_GNUC_UNUSED void *key, void *line, void *array)
+{
+    json_array_append_new(array, line);
+    return FALSE;
+}
+
+/* {"benchmarks": [{"suite", "benchmark", "place": "shared|local", "profiles", "traces",
+ * "simulations"}], "environments", "s3_folders"} */
+static json_t *purge_view_json(const PurgePlan *plan)
+{
+    g_autoptr(GTree) lines = g_tree_new_full(compare_texts, NULL, g_free, NULL);
+    count(lines, "shared", plan->records);
+    count(lines, "local", plan->rows);
+    json_t *benchmarks = json_array();
+    g_tree_foreach(lines, hand_over, benchmarks);
+    return json_pack("{sosOsO}", "benchmarks", benchmarks, "environments", plan->environments,
+                     "s3_folders", plan->folders);
+}
+
+static void print_folders(const json_t *folders, FILE *out)
+{
+    double going = 0, objects = 0, bytes = 0;
+    size_t i;
+    json_t *folder;
+    json_array_foreach (folders, i, folder) {
+        if (row_text(folder, "kept")) {
+            g_autofree char *path = text_printable(row_text(folder, "s3_path"), NULL);
+            fprintf(out, "Stays in S3: '%s', since %s\n", path, row_text(folder, "kept"));
+            continue;
+        }
+        going++;
+        objects += row_number(folder, "objects");
+        bytes += row_number(folder, "bytes");
+    }
+    if (going)
+        fprintf(out, "From S3: %.0f %s, %.0f %s, %s\n", going, going == 1 ? "folder" : "folders",
+                objects, objects == 1 ? "file" : "files", units_bytes(bytes).text);
+}
+
+static void purge_view_print(const json_t *summary, FILE *out)
+{
+    static const Column COLUMNS[] = {{"SUITE", COLUMN_LEFT},   {"BENCHMARK", COLUMN_LEFT},
+                                     {"PLACE", COLUMN_LEFT},   {"PROFILES", COLUMN_RIGHT},
+                                     {"TRACES", COLUMN_RIGHT}, {"SIMULATIONS", COLUMN_RIGHT}};
+    g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));
+    size_t i;
+    json_t *line;
+    json_array_foreach (json_object_get(summary, "benchmarks"), i, line) {
+        table_add(table, "%s", row_text(line, "suite") ?: "-");
+        table_add(table, "%s", row_text(line, "benchmark") ?: "-");
+        table_add(table, "%s", row_text(line, "place"));
+        for (PurgeKind kind = 0; kind < PURGE_KINDS; kind++)
+            table_add(table, "%.0f", row_number(line, KIND_KEYS[kind]));
+    }
+    table_print(table, out);
+    print_folders(json_object_get(summary, "s3_folders"), out);
+    json_array_foreach (json_object_get(summary, "environments"), i, line) {
+        g_autofree char *gpu = text_printable(row_text(line, "gpu") ?: "-", NULL);
+        fprintf(out, "The record of this environment (%s) goes too\n", gpu);
+    }
+    fflush(out);
+}
+
+/* Deletes results: those in the store, and those in the shared database and S3. */
+
+static bool remove_records(Shared *shared, RecordKind kind, const char *key, const json_t *among,
+                           GError **error)
+{
+    return !shared || !json_array_size(among) ||
+           mongo_remove(shared->mongo, records_collection(kind), purge_plan_among(key, among),
+                        error);
+}
+
+static bool remove_folders(const PurgePlan *plan, Shared *shared, const Workplace *workplace,
+                           GError **error)
+{
+    size_t i;
+    json_t *folder;
+    json_array_foreach (plan->folders, i, folder) {
+        const char *s3_path = row_text(folder, "s3_path");
+        if (!row_text(folder, "kept") && !(cache_entry_evict(workplace->folder, s3_path, error) &&
+                                           bucket_folder_remove(shared, s3_path, error)))
+            return false;
+        if (workplace->store && !leftovers_forget(shared, workplace->store, s3_path, error))
+            return false;
+    }
+    return true;
+}
+
+static bool remove_files(const Workplace *workplace, const json_t *row, GError **error)
+{
+    const char *folder = row_own_folder(row);
+    return (!folder || folder_remove(folder, error)) &&
+           cache_entry_evict(workplace->folder, row_text(row, "s3_path"), error);
+}
+
+static bool remove_rows(const Workplace *workplace, CampaignTable table, const json_t *rows,
+                        GError **error)
+{
+    size_t i;
+    json_t *row;
+    json_array_foreach (rows, i, row)
+        if (!remove_files(workplace, row, error) ||
+            !campaign_store_remove(workplace->store, table, upload_row_filter(row), error))
+            return false;
+    return true;
+}
+
+/* Each thing goes before that through which it is found, so a second run finds what is left. */
+static bool carry_out(const PurgePlan *plan, Shared *shared, const Workplace *workplace,
+                      GError **error)
+{
+    const json_t *traces = plan->records[PURGE_TRACES];
+    return remove_folders(plan, shared, workplace, error) &&
+           remove_rows(workplace, TABLE_SIMULATIONS, plan->rows[PURGE_SIMULATIONS], error) &&
+           remove_rows(workplace, TABLE_PROFILES, plan->rows[PURGE_PROFILES], error) &&
+           remove_rows(workplace, TABLE_TRACES, plan->rows[PURGE_TRACES], error) &&
+           remove_records(shared, RECORD_SIMULATION, "trace_id", traces, error) &&
+           remove_records(shared, RECORD_PROFILE, "id", plan->records[PURGE_PROFILES], error) &&
+           remove_records(shared, RECORD_TRACE, "id", traces, error) &&
+           remove_records(shared, RECORD_ENVIRONMENT, "id", plan->environments, error);
+}
+
+static bool is_confirmed(void)
+{
+    fputs("Delete these? [y/N] ", stderr);
+    char line[64];
+    if (!io_read_answer(line, sizeof line)) {
+        fputc('\n', stderr);
+        return false;
+    }
+    line[strcspn(line, "\n")] = '\0';
+    g_strstrip(line);
+    return g_ascii_strcasecmp(line, "y") == 0 || g_ascii_strcasecmp(line, "yes") == 0;
+}
+
+/* The question may have stood for hours. */
+static PurgePlan *plan_again(const PurgeRequest *request, Shared *shared,
+                             const Workplace *workplace, const json_t *shown, GError **error)
+{
+    g_autoptr(PurgePlan) plan = purge_plan_new(request, shared, workplace, error);
+    g_autoptr(json_t) summary = plan ? purge_view_json(plan) : NULL;
+    if (plan && json_equal(summary, shown))
+        return g_steal_pointer(&plan);
+    if (plan)
+        error_set(error, ERROR_FAILED,
+                  "the results have changed since they were shown, and nothing was deleted; run "
+                  "the command again");
+    return NULL;
+}
+
+static bool delete_shown(const PurgeRequest *request, Shared *shared, const Workplace *workplace,
+                         const json_t *shown, GError **error)
+{
+    g_auto(FileLock) lock = workplace->store ? upload_lock(workplace, error) : -1;
+    if (workplace->store && lock < 0)
+        return false;
+    g_autoptr(PurgePlan) plan = plan_again(request, shared, workplace, shown, error);
+    g_autoptr(GError) cause = NULL;
+    return plan && (carry_out(plan, shared, workplace, &cause) ||
+                    error_fail(error, "%s; the same command deletes the rest", cause->message));
+}
+
+bool purge_run(const PurgeRequest *request, Shared *shared, const Workplace *workplace,
+               GError **error)
+{
+    g_autoptr(PurgePlan) plan = purge_plan_new(request, shared, workplace, error);
+    if (!plan)
+        return false;
+    g_autoptr(json_t) summary = purge_view_json(plan);
+    bool goes = !purge_plan_is_empty(plan) && !request->dry_run;
+    g_autofree char *versions = purge_plan_quote_keys(plan->versions);
+    if (purge_plan_is_empty(plan))
+        workplace->notify("nothing to delete: no result %s matches the machine '%s', the CUDA "
+                          "version '%s' and the other filters; that machine has %s",
+                          shared ? "here or in MongoDB" : "on this machine", request->machine,
+                          request->cuda_version, versions ?: "no results");
+    if (!request->json || (goes && !request->yes))
+        purge_view_print(summary, request->json ? stderr : stdout);
+    if (goes && !request->yes && !is_confirmed()) {
+        if (signals_stop_was_asked())
+            return signals_check(error) && error_fail(error, "interrupted");
+        workplace->notify("nothing was deleted");
+        goes = false;
+    }
+    if (goes && !delete_shown(request, shared, workplace, summary, error))
+        return false;
+    if (goes)
+        workplace->notify("deleted");
+    json_object_set_new(summary, "deleted", json_boolean(goes));
+    if (request->json)
+        json_print(g_steal_pointer(&summary), stdout);
+    return true;
+}

@@ -1,0 +1,16 @@
+/* Deletes results: those in the store, and those in the shared database and S3. */
+#pragma once
+
+#include "commands/collect/shared.h"
+#include "commands/collect/workspace.h"
+
+typedef struct {
+    const char *machine, *cuda_version;
+    const char *gpu, *suite, *benchmark; /* NULL for all */
+    bool yes, dry_run, json;
+} PurgeRequest;
+
+/* Shows what will go, asks, and removes it in an order that can be repeated after a crash. `shared`
+ * is NULL to delete only here, and so is the workplace's store if there is none. */
+bool purge_run(const PurgeRequest *request, Shared *shared, const Workplace *workplace,
+               GError **error);

@@ -1,0 +1,102 @@
+#include "commands/collect/workspace.h"
+
+#include "base/folder.h"
+#include "base/sysfile.h"
+#include "commands/collect/remote/retry.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Where a campaign keeps things, as the flags give it. */
+
+/* Locks between programs, which end with their holder. A lock's file is made on demand, and who
+ * holds it alone may unlink it. On a file system without locks, everyone gets them. */
+
+#define GLANCE_S 0.05
+
+void file_lock_release(FileLock lock)
+{
+    close(lock);
+}
+
+/* On failure errno is EWOULDBLOCK if another try may succeed. */
+static FileLock take_once(const char *path, int mode)
+{
+    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
+    if (fd < 0)
+        return -1;
+    struct stat held, named;
+    if ((flock(fd, mode | LOCK_NB) == 0 || errno != EWOULDBLOCK) && fstat(fd, &held) == 0 &&
+        stat(path, &named) == 0 && held.st_ino == named.st_ino)
+        return fd;
+    close(fd);
+    errno = EWOULDBLOCK;
+    return -1;
+}
+
+FileLock file_lock_take(const char *path, int mode, GError **error)
+{
+    for (;;) {
+        FileLock lock = take_once(path, mode);
+        if (lock >= 0)
+            return lock;
+        if (errno != EWOULDBLOCK) {
+            error_set_errno(error, "cannot lock %s", path);
+            return -1;
+        }
+        if (!retry_pause(GLANCE_S, error))
+            return -1;
+    }
+}
+
+FileLock file_lock_try(const char *path)
+{
+    return take_once(path, LOCK_EX);
+}
+
+/* A private folder for work in progress. Those that killed programs left on this host are removed
+ * when the next is made. */
+
+/* A lock may hold on one host only, so each host looks after its own. */
+static void remove_abandoned(const char *parent, const char *prefix)
+{
+    g_autofree char *pattern = g_strconcat(prefix, "[0-9]*", NULL);
+    g_autoptr(GPtrArray) names = sysfile_list(parent, pattern);
+    for (guint i = 0; i < names->len; i++) {
+        g_autofree char *path = g_build_filename(parent, names->pdata[i], NULL);
+        int lock = sysfile_open("%s", path);
+        if (lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) == 0)
+            folder_remove(path, NULL);
+        sysfile_close(&lock);
+    }
+}
+
+Scratch *scratch_new(const char *parent, GError **error)
+{
+    if (!folder_make(parent, error))
+        return NULL;
+    g_autofree char *prefix = g_strconcat(g_get_host_name(), "+", NULL);
+    g_strcanon(prefix, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS ".+-", '_');
+    int turn = sysfile_open("%s", parent);
+    flock(turn, LOCK_EX);
+    remove_abandoned(parent, prefix);
+    char *path = folder_make_new(parent, prefix, error);
+    Scratch *scratch = path ? g_new(Scratch, 1) : NULL;
+    if (scratch) {
+        *scratch = (Scratch){path, sysfile_open("%s", path)};
+        flock(scratch->lock, LOCK_EX);
+        /* A profiler's report holds the whole environment. */
+        fchmod(scratch->lock, 0700);
+    }
+    sysfile_close(&turn);
+    return scratch;
+}
+
+void scratch_free(Scratch *scratch)
+{
+    folder_remove(scratch->path, NULL);
+    sysfile_close(&scratch->lock);
+    g_free(scratch->path);
+    g_free(scratch);
+}
