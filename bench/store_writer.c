@@ -30,6 +30,7 @@ static bool write_runs(const char *path, unsigned count, GError **error)
                          .gpu_energy_j = 3000,
                          .host_energy_j = NAN,
                          .total_energy_j = 3000,
+                         .energy_error_j = NAN,
                          .measured_clock_mhz = 1200,
                          .metrics = &(MetricRecord){"block", block},
                          .metric_count = 1,
@@ -40,7 +41,7 @@ static bool write_runs(const char *path, unsigned count, GError **error)
         printf("%u\n", block);
         fflush(stdout);
     }
-    return store_finish_experiment(store, id, NULL, error);
+    return store_finish_experiment(store, id, NULL, NULL, error);
 }
 
 int main(int argc, char **argv)

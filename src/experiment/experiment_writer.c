@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "experiment/node_records.h"
 #include "process/proc.h"
+#include "results/tune_result.h"
 
 #include <string.h>
 #include <sys/utsname.h>
@@ -180,6 +181,7 @@ bool experiment_add_run(Experiment *experiment, const Place *place, const Run *r
         .gpu_energy_j = totals.gpu_j,
         .host_energy_j = totals.host_j,
         .total_energy_j = totals.total_j,
+        .energy_error_j = NAN,
         .energy_covers = *covers.text ? covers.text : NULL,
         .measured_clock_mhz = totals.clock_mhz,
         .marks = totals.marks,
@@ -210,23 +212,29 @@ bool experiment_add_failure(Experiment *experiment, const Place *place, const GE
         .gpu_energy_j = NAN,
         .host_energy_j = NAN,
         .total_energy_j = NAN,
+        .energy_error_j = NAN,
         .measured_clock_mhz = NAN,
     };
     return !experiment->store || add_record(experiment, &record, error);
 }
 
-bool experiment_finish(Experiment *experiment, const char *conclusion, GError **error)
+bool experiment_finish_tune(Experiment *experiment, const TuneRecord *tune, GError **error)
 {
-    return !experiment->store ||
-           store_finish_experiment(experiment->store, experiment->id, conclusion, error);
+    if (!experiment->store)
+        return true;
+    g_autofree char *sentence = tune_result_sentence(tune);
+    return store_finish_experiment(experiment->store, experiment->id, sentence, tune, error);
 }
 
 bool experiment_finish_held(Experiment *experiment, const Settings *held, GError **error)
 {
+    if (!experiment->store)
+        return true;
     Settings modes = settings_as_found();
     modes.value[KNOB_PERSISTENCE] = held->value[KNOB_PERSISTENCE];
     modes.value[KNOB_COMPUTE_MODE] = held->value[KNOB_COMPUTE_MODE];
     g_autofree char *text = settings_text(&modes),
                     *conclusion = g_strdup_printf("All runs had %s.", text);
-    return experiment_finish(experiment, settings_knobs(&modes) ? conclusion : NULL, error);
+    return store_finish_experiment(experiment->store, experiment->id,
+                                   settings_knobs(&modes) ? conclusion : NULL, NULL, error);
 }

@@ -37,7 +37,7 @@ bool experiment_add_run(Experiment *experiment, const Place *place, const Run *r
 bool experiment_add_failure(Experiment *experiment, const Place *place, const GError *failure,
                             GError **error);
 
-bool experiment_finish(Experiment *experiment, const char *conclusion, GError **error);
+bool experiment_finish_tune(Experiment *experiment, const TuneRecord *tune, GError **error);
 
 /* With a conclusion that names the modes in `held`, for which a Point has no place. */
 bool experiment_finish_held(Experiment *experiment, const Settings *held, GError **error);

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "render/html.h"
 #include "results/facility.h"
+#include "results/tune_result.h"
 #include "results/words.h"
 
 bool conclusion_is_stored(const Findings *findings)
@@ -11,29 +12,17 @@ bool conclusion_is_stored(const Findings *findings)
            g_strcmp0(findings->energy_covers, FACILITY_COVERS) != 0;
 }
 
-typedef struct {
-    double setting;
-    bool is_clock;
-    Estimate saved_pct, slowdown_pct;
-} Advice;
-
-/* The store keeps a tune's result as a sentence, and only one that recommends has this form. */
-static bool read_advice(const StoredExperiment *experiment, Advice *advice)
+char *conclusion_of_experiment(const StoredExperiment *experiment)
 {
-    g_auto(GStrv) parts = g_regex_split_simple(
-        "^A .+ of (\\S+) (MHz|W) saves (\\S+)% \\((\\S+) to (\\S+)\\) of the energy and takes "
-        "(\\S+)% \\((\\S+) to (\\S+)\\)",
-        experiment->conclusion ?: "", 0, 0);
-    double number[9];
-    if (g_strv_length(parts) < G_N_ELEMENTS(number))
-        return false;
-    for (size_t i = 0; i < G_N_ELEMENTS(number); i++)
-        number[i] = units_parse_number(parts[i]);
-    *advice = (Advice){number[1],
-                       g_str_equal(parts[2], "MHz"),
-                       {number[3], number[4], number[5]},
-                       {number[6], number[7], number[8]}};
-    return true;
+    return experiment->tune ? tune_result_sentence(experiment->tune)
+                            : g_strdup(experiment->conclusion);
+}
+
+/* The result of a tune that recommends a setting; else NULL. */
+static const TuneRecord *recommendation(const StoredExperiment *experiment)
+{
+    const TuneRecord *tune = experiment->tune;
+    return tune && tune->result.verdict == TUNER_SAVES ? tune : NULL;
 }
 
 /* Without energy there is only the fastest, whatever the limit. */
@@ -60,12 +49,13 @@ const PointFindings *conclusion_choice(const Findings *findings, const Group *gr
         const PointFindings *winner = winner_within(group, max_slowdown_pct);
         return !group->has_energy || may_save(winner) ? winner : NULL;
     }
-    Advice advice;
-    if (!read_advice(findings->experiment, &advice))
+    const TuneRecord *tune = recommendation(findings->experiment);
+    if (!tune)
         return NULL;
     for (guint i = 0; i < group->count; i++) {
         const Point *point = group->points[i].point;
-        if (fabs((advice.is_clock ? point->clock_mhz : point->power_cap_w) - advice.setting) < 0.01)
+        double value = tune->knob == KNOB_CLOCK ? point->clock_mhz : point->power_cap_w;
+        if (fabs(value - tune->result.setting) < 0.01)
             return &group->points[i];
     }
     return NULL;
@@ -92,11 +82,12 @@ static void write_saving(FILE *out, const char *name, Estimate saved_pct, Estima
 
 static void write_stored(FILE *out, const StoredExperiment *experiment)
 {
-    Advice advice;
-    html_lead(out, experiment->conclusion ?: "No result: this tune has not finished.");
-    if (read_advice(experiment, &advice))
-        write_saving(out, units_label("%g %s", advice.setting, advice.is_clock ? "MHz" : "W").text,
-                     advice.saved_pct, advice.slowdown_pct);
+    g_autofree char *sentence = conclusion_of_experiment(experiment);
+    html_lead(out, sentence ?: "No result: this tune has not finished.");
+    const TuneRecord *tune = recommendation(experiment);
+    if (tune)
+        write_saving(out, tune_setting_label(tune->knob, tune->result.setting).text,
+                     tune->result.energy_saved_pct, tune->result.slowdown_pct);
 }
 
 static void append_saving(GString *text, const Group *group, const PointFindings *point)

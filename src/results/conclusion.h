@@ -9,6 +9,9 @@
 /* False also for a tune whose energy a facility's meter has replaced. */
 bool conclusion_is_stored(const Findings *findings);
 
+/* The sentence for a tune's result, or the text that another experiment stored, or NULL. */
+char *conclusion_of_experiment(const StoredExperiment *experiment);
+
 /* The point that the conclusion recommends in a group, or NULL. */
 const PointFindings *conclusion_choice(const Findings *findings, const Group *group,
                                        double max_slowdown_pct);

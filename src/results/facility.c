@@ -57,6 +57,7 @@ static bool meter_run(StoredRun *run, double beside_s, const MeterLog *log, Mete
                           is_between_samples ? "; a slow meter needs a longer --min-time" : "");
     }
     run->total_energy_j = window->mean_w * run->time_s * run->span_s / (run->span_s + beside_s);
+    run->energy_error_j = NAN;
     run->energy_covers = FACILITY_COVERS;
     run->marks &= ~MARK_PARTIAL;
     run->marks |= run->span_s < 10 * window->usual_step_s ? MARK_TOO_SHORT : 0;
@@ -124,5 +125,6 @@ bool facility_apply(StoredExperiment *experiment, const char *path, const MeterL
             path);
     /* Its own sentence is about the energy that it measured itself. */
     experiment->conclusion = NULL;
+    g_clear_pointer(&experiment->tune, g_free);
     return log && meter_runs(runs, beside_s, log, error);
 }

@@ -111,10 +111,11 @@ static void print_head(const Page *page, const Findings *findings)
             gpus ?: "no GPU", driver ? ", driver " : "", driver ?: "",
             words_progress(experiment).text,
             known(experiment->finished_unix_s) ? "" : ", unfinished");
+    g_autofree char *conclusion = conclusion_of_experiment(experiment);
     if (has_concluded(findings))
-        say(page, STYLE_GOOD, "Conclusion: %s", experiment->conclusion);
-    else if (experiment->conclusion)
-        say(page, STYLE_PLAIN, "Note: %s", experiment->conclusion);
+        say(page, STYLE_GOOD, "Conclusion: %s", conclusion);
+    else if (conclusion)
+        say(page, STYLE_PLAIN, "Note: %s", conclusion);
     if (has_concluded(findings) && !is_study(findings))
         say(page, STYLE_PLAIN,
             "That is from the tune's fresh pairs alone. The tables take in its other runs too, and "

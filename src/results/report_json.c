@@ -1,8 +1,10 @@
 #include "results/report_json.h"
 
 #include "job/totals.h"
+#include "results/conclusion.h"
 #include "results/run_view.h"
 #include "results/stats_view.h"
+#include "results/tune_result.h"
 #include "store/spelling.h"
 
 static void put_estimate(json_t *object, const char *key, Estimate estimate)
@@ -40,7 +42,10 @@ static json_t *head_json(const StoredExperiment *experiment)
     json_object_set_new(head, "finished", json_boolean(known(experiment->finished_unix_s)));
     json_put(head, "runs_done", (double)experiment->runs_done);
     json_put(head, "runs_planned", record->planned_runs);
-    json_put_text(head, "conclusion", experiment->conclusion);
+    g_autofree char *conclusion = conclusion_of_experiment(experiment);
+    json_put_text(head, "conclusion", conclusion);
+    json_object_set_new(head, "tune",
+                        experiment->tune ? tune_result_json(experiment->tune) : json_null());
     json_put_text(head, "folder", record->folder);
     json_put_text(head, "executable_sha256", record->executable_sha256);
     json_put_text(head, "host", record->host);

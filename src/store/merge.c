@@ -28,7 +28,7 @@ static const char *const COPY[] = {
 
     "INSERT INTO main.runs SELECT r.id + ?3, ?1, p.id, role, block, outcome, exit_status, message,"
     " started_unix_s, span_s, executions, time_s, gpu_energy_j, host_energy_j, total_energy_j,"
-    " energy_covers, measured_clock_mhz, marks"
+    " energy_covers, measured_clock_mhz, marks, NULL"
     " FROM task.runs r JOIN task.points t ON t.id = r.point"
     " JOIN main.points p ON " SAME_POINT " WHERE r.experiment = ?2",
 
@@ -96,6 +96,12 @@ static void copy_block(Store *store, gint64 id, gint64 theirs, unsigned block, u
     gint64 offset = sql_run(store, "SELECT max(id) FROM main.runs", "");
     for (size_t i = 0; i < G_N_ELEMENTS(COPY); i++)
         sql_run(store, COPY[i], strstr(COPY[i], "?3") ? "iii" : "ii", id, theirs, offset);
+    /* A task's file is never migrated, and has this column from version 2 on. */
+    if (sql_run(store, "PRAGMA task.user_version", "") >= 2)
+        sql_run(store,
+                "UPDATE main.runs SET energy_error_j = (SELECT t.energy_error_j FROM task.runs t"
+                " WHERE t.id = runs.id - ?1) WHERE id > ?1",
+                "i", offset);
     sql_run(store,
             "UPDATE main.experiments SET (planned_runs, cpu, kernel, conclusion) ="
             " (SELECT t.planned_runs * ?3, t.cpu, t.kernel,"
@@ -188,20 +194,46 @@ bool merge_blocks(Store *store, gint64 id, BlockState *states, GError **error)
     return merge_experiment(store, id, states, NULL, error);
 }
 
+/* The ids of the unfinished experiments that have a folder of tasks' files. */
+static GArray *find_cluster_sweeps(const char *path, GError **error)
+{
+    g_autoptr(Store) store = store_open(path, false, error);
+    if (!store)
+        return NULL;
+    g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(gint64));
+    transaction_read(store);
+    Query *row = sql_query(
+        store, "SELECT id, uuid FROM experiments WHERE finished_unix_s IS NULL ORDER BY id", "");
+    while (sql_next(store, row)) {
+        gint64 id = sqlite3_column_int64(row, 0);
+        g_autofree char *folder = folder_of(store, sql_text(row, 1));
+        if (access(folder, F_OK) == 0)
+            g_array_append_val(ids, id);
+    }
+    sqlite3_finalize(row);
+    return sql_end(store, error) ? g_steal_pointer(&ids) : NULL;
+}
+
 bool merge_all(const char *path, Notify notify, GError **error)
 {
     g_autofree char *real = realpath(path, NULL), *parent = g_strconcat(real ?: path, ".d", NULL);
     if (access(parent, F_OK) != 0 || access(path, W_OK) != 0)
         return true;
+    /* Opening a store to write migrates it, so look first whether there is a need. */
+    g_autoptr(GArray) ids = find_cluster_sweeps(path, error);
+    if (!ids)
+        return false;
+    if (ids->len == 0)
+        return true;
     g_autoptr(Store) store = store_open(path, true, error);
-    static const char NEXT[] =
-        "SELECT min(id) FROM experiments WHERE finished_unix_s IS NULL AND id > ?";
-    for (gint64 id = 0; store && (id = sql_run(store, NEXT, "i", id));) {
+    if (!store)
+        return false;
+    for (guint i = 0; i < ids->len; i++) {
         g_autoptr(GError) cause = NULL;
-        if (!merge_experiment(store, id, NULL, notify, &cause))
+        if (!merge_experiment(store, g_array_index(ids, gint64, i), NULL, notify, &cause))
             notify("%s", cause->message);
     }
-    return store && sql_end(store, error);
+    return true;
 }
 
 static bool is_damaged(const char *path)

@@ -1,5 +1,6 @@
 #include "store/read.h"
 
+#include "store/schema.h"
 #include "store/spelling.h"
 #include "store/transaction.h"
 
@@ -31,6 +32,7 @@ void stored_experiment_free(StoredExperiment *experiment)
     g_strfreev(experiment->record.command);
     g_free((GpuRecord *)experiment->record.gpus);
     g_free(experiment->used_gpus);
+    g_free(experiment->tune);
     g_array_unref(experiment->points);
     g_array_unref(experiment->runs);
     g_array_unref(experiment->metrics);
@@ -38,13 +40,9 @@ void stored_experiment_free(StoredExperiment *experiment)
     g_free(experiment);
 }
 
-/* Anyone may have edited the file, so its text is checked again. */
 static const char *keep(StoredExperiment *experiment, Query *row, int column)
 {
-    const char *text = sql_text(row, column);
-    g_autofree char *mended =
-        text && !g_utf8_validate(text, -1, NULL) ? g_utf8_make_valid(text, -1) : NULL;
-    return text ? g_string_chunk_insert_const(experiment->text, mended ?: text) : NULL;
+    return sql_kept_text(row, column, experiment->text);
 }
 
 /* For a column that seldom changes from one row to the next. */
@@ -118,6 +116,7 @@ static StoredExperiment *read_experiment(Store *store, Query *row)
     experiment->metrics = g_array_new(FALSE, FALSE, sizeof(StoredMetric));
     g_array_set_clear_func(experiment->points, point_clear);
     g_array_set_clear_func(experiment->metrics, metric_clear);
+    experiment->tune = store_select_tune(store, experiment->id, experiment->text);
     read_gpus(store, experiment);
     read_used_gpus(store, experiment);
     return experiment;
@@ -154,7 +153,7 @@ static void read_runs(Store *store, StoredExperiment *experiment)
         store,
         "SELECT id, point, role, block, outcome, exit_status, message, started_unix_s, span_s,"
         " executions, time_s, gpu_energy_j, host_energy_j, total_energy_j, energy_covers,"
-        " measured_clock_mhz, marks FROM runs WHERE experiment = ? ORDER BY id",
+        " measured_clock_mhz, marks, energy_error_j FROM runs WHERE experiment = ? ORDER BY id",
         "i", experiment->id);
     StoredRun run = {0};
     while (sql_next(store, row)) {
@@ -179,6 +178,7 @@ static void read_runs(Store *store, StoredExperiment *experiment)
         run.energy_covers = keep_again(experiment, row, 14, run.energy_covers);
         run.measured_clock_mhz = sql_real(row, 15);
         run.marks = spelling_to_marks(sql_text(row, 16));
+        run.energy_error_j = sql_real(row, 17);
         g_array_append_val(experiment->runs, run);
     }
 }

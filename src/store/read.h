@@ -16,7 +16,7 @@ typedef struct {
     Outcome outcome;
     int exit_status;
     double started_unix_s, span_s;
-    double time_s, gpu_energy_j, host_energy_j, total_energy_j, measured_clock_mhz;
+    double time_s, gpu_energy_j, host_energy_j, total_energy_j, energy_error_j, measured_clock_mhz;
 } StoredRun;
 
 typedef struct {
@@ -30,6 +30,7 @@ typedef struct {
     GpuRecord *used_gpus; /* those of the record's that any run used; failing that, all */
     size_t used_gpu_count;
     const char *conclusion;
+    TuneRecord *tune;                       /* NULL but for a tune that has finished */
     double started_unix_s, finished_unix_s; /* the latter is unknown while it is unfinished */
     gint64 runs_done;                       /* a failed run that was made again counts once */
 

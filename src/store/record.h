@@ -1,8 +1,8 @@
 /* What the store keeps, as plain values. Unknown numbers are NAN and unknown text is NULL. */
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
+#include "guardian/knob.h"
+#include "optimize/tuner_pairs.h"
 
 typedef struct {
     const char *uuid, *name, *driver;
@@ -61,6 +61,7 @@ typedef struct {
     double span_s; /* of the whole measurement */
     unsigned executions;
     double time_s, gpu_energy_j, host_energy_j, total_energy_j;
+    double energy_error_j; /* the most by which the sensors' resolution can have moved the total */
     const char *energy_covers; /* what the total covers, in words */
     double measured_clock_mhz;
     unsigned marks; /* of Mark */
@@ -71,3 +72,15 @@ typedef struct {
     const GpuRecord *seen; /* for the experiment's list, if only a run can show them */
     size_t seen_count;
 } RunRecord;
+
+/* What a tune was asked for, and what it found. */
+typedef struct {
+    Knob knob; /* KNOB_COUNT if it ended before one was chosen */
+    SearchObjective objective;
+    double max_slowdown_pct; /* unknown for no limit */
+    double base_power_w;
+    TunerResult result;
+    const char *energy_covers; /* the measured energy that was minimised */
+    const char *problem;       /* why it failed or stopped early */
+    Estimate job_saved_j, job_saved_pct, job_slowdown_pct; /* of a live tune, trials included */
+} TuneRecord;

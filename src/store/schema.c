@@ -45,7 +45,9 @@ static const char TABLES[] =
     "  started_unix_s REAL, span_s REAL, executions INTEGER,\n"
     "  time_s REAL, gpu_energy_j REAL, host_energy_j REAL, total_energy_j REAL,\n"
     "  energy_covers TEXT, measured_clock_mhz REAL,\n"
-    "  marks TEXT); -- names, with spaces between\n"
+    "  marks TEXT, -- names, with spaces between\n"
+    "  energy_error_j REAL); -- the most by which the sensors' resolution can have moved the "
+    "total\n"
     "CREATE INDEX runs_by_experiment ON runs (experiment);\n"
     "CREATE INDEX runs_by_point ON runs (point, block);\n"
     "CREATE INDEX runs_not_ok ON runs (experiment) WHERE outcome <> 'ok';\n"
@@ -62,6 +64,22 @@ static const char TABLES[] =
     "  power_step_s REAL,\n"
     "  power_w TEXT); -- a JSON array of means over successive steps; null in a gap\n"
     "CREATE INDEX run_gpus_by_run ON run_gpus (run);\n";
+
+const char SCHEMA_TUNE_TABLES[] =
+    "CREATE TABLE tunes ( -- the result of each tune that has finished\n"
+    "  experiment INTEGER PRIMARY KEY REFERENCES experiments ON DELETE CASCADE,\n"
+    "  verdict TEXT, reason TEXT,\n"
+    "  knob TEXT, -- the column of points that was tuned\n"
+    "  setting REAL, -- the recommended value; NULL unless the verdict is 'saves'\n"
+    "  candidate REAL, -- the value that the estimates describe\n"
+    "  objective TEXT, max_slowdown_pct REAL, base_power_w REAL,\n"
+    "  pairs INTEGER, break_even_host_power_w REAL, energy_covers TEXT, problem TEXT);\n"
+
+    "CREATE TABLE tune_estimates (\n"
+    "  experiment INTEGER NOT NULL REFERENCES tunes ON DELETE CASCADE,\n"
+    "  name TEXT NOT NULL,\n"
+    "  mean REAL, low REAL, high REAL, -- with its 95% interval\n"
+    "  PRIMARY KEY (experiment, name)) WITHOUT ROWID;\n";
 
 static const char VIEWS[] =
     "CREATE VIEW results AS SELECT\n"
@@ -89,13 +107,15 @@ bool schema_check(const char *path, gint64 application_id, gint64 version, GErro
     return true;
 }
 
-bool schema_is_present(Store *store)
+int schema_version(Store *store)
 {
     gint64 application_id = sql_run(store, "PRAGMA application_id", "");
     gint64 version = sql_run(store, "PRAGMA user_version", "");
     if (!application_id && !version && !sql_run(store, "SELECT count(*) FROM sqlite_master", ""))
-        return false;
-    return !store->failure && schema_check(store->path, application_id, version, &store->failure);
+        return 0;
+    if (store->failure || !schema_check(store->path, application_id, version, &store->failure))
+        return 0;
+    return (int)version;
 }
 
 void schema_create(Store *store)
@@ -105,5 +125,6 @@ void schema_create(Store *store)
     sql_script(store, stamp);
     sql_script(store, TABLES);
     sql_script(store, CAMPAIGN_TABLES);
+    sql_script(store, SCHEMA_TUNE_TABLES);
     sql_script(store, VIEWS);
 }

@@ -48,6 +48,17 @@ void sql_connect(Store *store, const char *file, int flags)
     sqlite3_busy_timeout(store->db, SQL_PATIENCE_S * 1000);
 }
 
+void sql_copy_to_memory(Store *store)
+{
+    sqlite3 *file = g_steal_pointer(&store->db);
+    sql_connect(store, NULL, SQLITE_OPEN_READWRITE);
+    sqlite3_backup *backup = sqlite3_backup_init(store->db, "main", file, "main");
+    int copied = backup ? sqlite3_backup_step(backup, -1) : sqlite3_errcode(store->db);
+    sqlite3_backup_finish(backup);
+    check(store, copied);
+    sqlite3_close(file);
+}
+
 /* Python's sqlite3, for one, fails a whole query over one such byte. Escapes, unlike replacement
  * characters, keep different names different. */
 static int bind_text(Query *query, int place, const char *text)
@@ -143,4 +154,13 @@ double sql_real(Query *query, int column)
 const char *sql_text(Query *query, int column)
 {
     return (const char *)sqlite3_column_text(query, column);
+}
+
+const char *sql_kept_text(Query *query, int column, GStringChunk *chunk)
+{
+    const char *text = sql_text(query, column);
+    if (!text)
+        return NULL;
+    g_autofree char *mended = g_utf8_validate(text, -1, NULL) ? NULL : g_utf8_make_valid(text, -1);
+    return g_string_chunk_insert_const(chunk, mended ?: text);
 }

@@ -23,6 +23,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Query, sqlite3_finalize)
 /* Replaces the connection. `file` is a path, never a URI, or NULL for a database in memory. */
 void sql_connect(Store *store, const char *file, int flags);
 
+/* Replaces the connection by one to a copy in memory of what it sees now. */
+void sql_copy_to_memory(Store *store);
+
 /* `types` has a letter for each value to bind: 'i' gint64, 'u' unsigned, 'r' double, 't' text.
  * Unknown values become NULL, and bytes that are not UTF-8 become escapes such as \xff. */
 Query *sql_query(Store *store, const char *sql, const char *types, ...);
@@ -42,3 +45,6 @@ bool sql_end(Store *store, GError **error);
 /* Columns of the current row. NULL gives NAN and NULL. */
 double sql_real(Query *query, int column);
 const char *sql_text(Query *query, int column);
+
+/* A copy in `chunk` that is valid UTF-8, since anyone may have edited the file. */
+const char *sql_kept_text(Query *query, int column, GStringChunk *chunk);

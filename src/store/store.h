@@ -27,8 +27,9 @@ bool store_begin_experiment(Store *store, const ExperimentRecord *experiment, gi
                             GError **error);
 bool store_add_run(Store *store, gint64 id, const RunRecord *run, GError **error);
 
-/* `conclusion` is a sentence for report to show, or NULL. */
-bool store_finish_experiment(Store *store, gint64 id, const char *conclusion, GError **error);
+/* `conclusion` is a sentence for people to read, and `tune` a tune's result. Either may be NULL. */
+bool store_finish_experiment(Store *store, gint64 id, const char *conclusion,
+                             const TuneRecord *tune, GError **error);
 
 /* Takes over the newest unfinished experiment that has the same plan, folder, executable, host,
  * GPUs and drivers, and whose owner `is_alive` denies. If there is none, *id is 0; then `obstacle`

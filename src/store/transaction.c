@@ -54,10 +54,18 @@ static bool connect_to_recovered_copy(Store *store, GError **error)
     return copied;
 }
 
+static void bring_up_to_date(Store *store, int version)
+{
+    if (version == 0)
+        schema_create(store);
+    if (version == 1)
+        migrate_from_1(store);
+}
+
 void transaction_read(Store *store)
 {
     sql_script(store, "BEGIN");
-    bool present = schema_is_present(store);
+    int version = schema_version(store);
     for (int i = 0; i < RECOVERY_TRIES && store->failure_code == SQLITE_READONLY_ROLLBACK; i++) {
         sql_end(store, NULL);
         g_autoptr(GError) cause = NULL;
@@ -67,19 +75,18 @@ void transaction_read(Store *store)
                       "set TMPDIR to a folder that has room",
                       store->path, cause->message);
         sql_script(store, "BEGIN");
-        present = schema_is_present(store);
+        version = schema_version(store);
     }
-    /* Its first writer has not committed, so it reads as a store without experiments. */
-    if (!present && !store->failure) {
-        sql_connect(store, NULL, SQLITE_OPEN_READWRITE);
-        schema_create(store);
-        sql_script(store, "PRAGMA query_only = ON");
-    }
+    if (store->failure || version == SCHEMA_VERSION)
+        return;
+    /* The file is empty or of an earlier version. A reader updates a copy of it. */
+    sql_copy_to_memory(store);
+    bring_up_to_date(store, version);
+    sql_script(store, "PRAGMA query_only = ON");
 }
 
 void transaction_write(Store *store)
 {
     sql_script(store, "BEGIN IMMEDIATE");
-    if (!schema_is_present(store))
-        schema_create(store);
+    bring_up_to_date(store, schema_version(store));
 }

@@ -7,5 +7,6 @@
 /* Sees every committed run, whatever a killed writer left behind, and changes nothing. */
 void transaction_read(Store *store);
 
-/* Waits for other writers first, so that it cannot be refused halfway. */
+/* Waits for other writers first, so that it cannot be refused halfway. A store of an earlier
+ * version is migrated in the same transaction. */
 void transaction_write(Store *store);

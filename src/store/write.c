@@ -1,5 +1,6 @@
 /* Adding experiments and runs to a store, and finding where an interrupted one stopped. */
 #include "base/clock.h"
+#include "store/schema.h"
 #include "store/spelling.h"
 #include "store/transaction.h"
 #include "tabular/csv_writer.h"
@@ -81,12 +82,13 @@ bool store_add_run(Store *store, gint64 id, const RunRecord *run, GError **error
     g_autofree char *marks = spelling_of_marks(run->marks);
     transaction_write(store);
     gint64 point = find_point(store, id, &run->point) ?: add_point(store, id, &run->point);
-    sql_run(
-        store, "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        "iitutitrrurrrrtrt", id, point, run->role, run->block, spelling_of_outcome(run->outcome),
-        (gint64)run->exit_status, run->message, run->started_unix_s, run->span_s, run->executions,
-        run->time_s, run->gpu_energy_j, run->host_energy_j, run->total_energy_j, run->energy_covers,
-        run->measured_clock_mhz, marks);
+    sql_run(store,
+            "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "iitutitrrurrrrtrtr", id, point, run->role, run->block,
+            spelling_of_outcome(run->outcome), (gint64)run->exit_status, run->message,
+            run->started_unix_s, run->span_s, run->executions, run->time_s, run->gpu_energy_j,
+            run->host_energy_j, run->total_energy_j, run->energy_covers, run->measured_clock_mhz,
+            marks, run->energy_error_j);
     gint64 run_id = sqlite3_last_insert_rowid(store->db);
     for (size_t i = 0; i < run->metric_count; i++)
         sql_run(store, "INSERT OR REPLACE INTO metrics VALUES (?, ?, ?)", "itr", run_id,
@@ -98,9 +100,12 @@ bool store_add_run(Store *store, gint64 id, const RunRecord *run, GError **error
     return sql_end(store, error);
 }
 
-bool store_finish_experiment(Store *store, gint64 id, const char *conclusion, GError **error)
+bool store_finish_experiment(Store *store, gint64 id, const char *conclusion,
+                             const TuneRecord *tune, GError **error)
 {
     transaction_write(store);
+    if (tune)
+        store_insert_tune(store, id, tune);
     sql_run(store, "UPDATE experiments SET finished_unix_s = ?, conclusion = ? WHERE id = ?", "rti",
             clock_unix_s(), conclusion, id);
     return sql_end(store, error);

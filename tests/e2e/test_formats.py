@@ -1,4 +1,4 @@
-"""Files that version 0.1 wrote, which every later version must open. Never write them anew."""
+"""Files that earlier versions wrote, which every later version must open. Never write them anew."""
 
 import json
 import shutil
@@ -53,6 +53,16 @@ def test_store_is_read_and_added_to(gpugauge, sim):
     gpugauge("run", "--store", store, "true")
     assert_store_is_whole(gpugauge)
     assert results(gpugauge, "experiment, kind")[14:] == [(3, "study"), (4, "run")]
+
+
+def test_store_2_is_read_and_added_to(gpugauge, sim):
+    store = shutil.copy(FOLDER.with_name("store-2") / "gpugauge.db", gpugauge.folder)
+    gpugauge("run", "--store", store, "true")
+    experiments = gpugauge.json("report")["experiments"]
+    assert [one["kind"] for one in experiments] == ["sweep", "tune", "study", "run"]
+    tune = experiments[1]["tune"]
+    assert (tune["verdict"], tune["setting"], tune["pairs"]) == ("saves", {"clock_mhz": 1065}, 3)
+    assert tune["energy_saved_pct"]["mean"] == approx(22.255, abs=0.001)
 
 
 def assert_log_is_whole(summary):

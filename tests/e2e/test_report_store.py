@@ -78,7 +78,7 @@ def test_other_files_are_refused_untouched(gpugauge, store, kind):
         store.write_text("x")
     elif kind == "newer":
         write(gpugauge, store, 1)
-        select(store, "PRAGMA user_version = 2")
+        select(store, "PRAGMA user_version = 1000")
     elif kind == "foreign":
         select(store, "CREATE TABLE runs (x)")
     else:

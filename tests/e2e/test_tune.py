@@ -7,6 +7,8 @@ from control import calls, on, results, settings
 from program import require_root, wait_until
 from sysfs import rapl_zone
 
+NOT_STORED = {"apply", "marks", "gpus", "runs"}
+
 
 @pytest.fixture(autouse=True)
 def as_root():
@@ -35,7 +37,9 @@ def test_finds_the_saving_and_quotes_it_from_the_pairs(gpugauge, sim):
     assert saved == pytest.approx(100 * (1 - tuned / baseline), abs=1) and 20 < saved < 27
     assert result["break_even_host_power_w"] == pytest.approx(300 * saved / slower, rel=0.1)
     assert settings(sim) == found and len(results(gpugauge, "run")) == len(roles) - 1
-    assert gpugauge.json("report", "last")["conclusion"] == result["conclusion"]
+    report = gpugauge.json("report", "last")
+    assert report["conclusion"] == result["conclusion"]
+    assert report["tune"] == {key: result[key] for key in result.keys() - NOT_STORED}
 
 
 @pytest.mark.realtime

@@ -60,6 +60,7 @@ static void test_round_trip(Fixture *fixture, G_GNUC_UNUSED const void *unused)
         .gpu_energy_j = 90,
         .host_energy_j = NAN,
         .total_energy_j = 91.5,
+        .energy_error_j = 0.25,
         .energy_covers = "GPU",
         .measured_clock_mhz = 1195,
         .marks = MARK_SHARED | MARK_TOO_SHORT,
@@ -69,7 +70,8 @@ static void test_round_trip(Fixture *fixture, G_GNUC_UNUSED const void *unused)
         .gpu_count = 1,
     };
     g_assert_true(store_add_run(fixture->store, fixture->id, &run, NULL));
-    g_assert_true(store_finish_experiment(fixture->store, fixture->id, "Use 1200 MHz.", NULL));
+    g_assert_true(
+        store_finish_experiment(fixture->store, fixture->id, "Use 1200 MHz.", NULL, NULL));
 
     g_autoptr(Store) reader = store_open(fixture->path, false, NULL);
     g_autoptr(StoredExperiment) found = store_load(reader, STORE_LAST, NULL);
@@ -87,6 +89,7 @@ static void test_round_trip(Fixture *fixture, G_GNUC_UNUSED const void *unused)
     g_assert_true(back->block == 3 && back->span_s == 6 && back->executions == 2);
     g_assert_true(back->time_s == 3 && back->gpu_energy_j == 90 && !known(back->host_energy_j));
     g_assert_true(back->total_energy_j == 91.5 && back->measured_clock_mhz == 1195);
+    g_assert_true(back->energy_error_j == 0.25);
     g_assert_cmpuint(back->marks, ==, run.marks);
     g_assert_false(known(g_array_index(found->metrics, StoredMetric, 0).values[0]));
     g_assert_true(g_array_index(found->metrics, StoredMetric, 1).values[0] == 0.1);
@@ -175,15 +178,15 @@ static void test_resume(Fixture *fixture, G_GNUC_UNUSED const void *unused)
     assert_resumes(store, SWEEP, newer, NULL);
     assert_resumes(store, SWEEP, fixture->id, NULL);
     assert_resumes(store, SWEEP, 0, "it is still running");
-    g_assert_true(store_finish_experiment(store, newer, NULL, NULL));
-    g_assert_true(store_finish_experiment(store, fixture->id, NULL, NULL));
+    g_assert_true(store_finish_experiment(store, newer, NULL, NULL, NULL));
+    g_assert_true(store_finish_experiment(store, fixture->id, NULL, NULL, NULL));
     assert_resumes(store, SWEEP, 0, NULL);
 }
 
 static void test_upgraded_while_open(Fixture *fixture, G_GNUC_UNUSED const void *unused)
 {
     g_autoptr(Store) other = store_open(fixture->path, true, NULL);
-    sql_script(other, "PRAGMA user_version = 2");
+    sql_script(other, "PRAGMA user_version = 1000");
     g_autoptr(GError) error = NULL;
     g_assert_false(store_add_run(fixture->store, fixture->id, &(RunRecord){0}, &error));
     g_assert_nonnull(strstr(error->message, "newer gpugauge"));

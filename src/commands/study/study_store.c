@@ -13,6 +13,7 @@ static RunRecord blank_run(double clock_mhz)
                        .gpu_energy_j = NAN,
                        .host_energy_j = NAN,
                        .total_energy_j = NAN,
+                       .energy_error_j = NAN,
                        .measured_clock_mhz = NAN};
 }
 
@@ -63,5 +64,5 @@ bool study_store(const Study *study, const char *path, gint64 *id, GError **erro
         if (!store_add_run(store, *id, &run, error))
             return false;
     }
-    return store_finish_experiment(store, *id, sentence, error);
+    return store_finish_experiment(store, *id, sentence, NULL, error);
 }

@@ -1,7 +1,6 @@
 #include "commands/tune/tune.h"
 
 #include "commands/tune/tune_steps.h"
-#include "commands/tune/tune_view.h"
 
 static bool parse_choices(Tune *tune, const TuneFlags *flags, GError **error)
 {
@@ -84,6 +83,22 @@ void tune_free(Tune *tune)
     g_free(tune);
 }
 
+TuneRecord tune_record(const Tune *tune)
+{
+    return (TuneRecord){
+        .knob = tune->knob,
+        .objective = tune->objective,
+        .max_slowdown_pct = tune->max_slowdown_pct,
+        .base_power_w = tune->base_power_w,
+        .result = tune->result,
+        .energy_covers = *tune->covers.text ? tune->covers.text : NULL,
+        .problem = tune->trouble,
+        .job_saved_j = tune->job_saved_j,
+        .job_saved_pct = tune->job_saved_pct,
+        .job_slowdown_pct = tune->job_slowdown_pct,
+    };
+}
+
 static bool has_energy(const SensorSet *sensors)
 {
     for (guint i = 0; i < sensors->visible->len; i++) {
@@ -114,11 +129,11 @@ bool tune_run(Tune *tune, Experiment *experiment, GError **error)
     if (!experiment_begin(experiment, &intent, NULL, error) ||
         !(tune->progress ? tune_live : tune_repeated)(tune, experiment, error))
         return false;
-    g_autofree char *conclusion = tune_view_conclusion(tune);
+    TuneRecord record = tune_record(tune);
     g_autoptr(GError) failure = NULL;
     /* The result stands, and a job's own failure outweighs ours. */
     if (!experiment_restore(experiment, &failure) ||
-        !experiment_finish(experiment, conclusion, &failure))
+        !experiment_finish_tune(experiment, &record, &failure))
         experiment->notify("%s", failure->message);
     if (failure || experiment->has_lost_store)
         tune->status = tune->status ?: ERROR_FAILED;

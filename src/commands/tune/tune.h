@@ -51,3 +51,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Tune, tune_free)
 
 /* Measures into the lab's store, and restores the GPUs. */
 bool tune_run(Tune *tune, Experiment *experiment, GError **error);
+
+/* Its result so far. The text belongs to `tune`. */
+TuneRecord tune_record(const Tune *tune);

@@ -3,65 +3,9 @@
 #include "base/text.h"
 #include "render/table.h"
 #include "results/run_view.h"
-#include "results/stats_view.h"
 #include "results/status_view.h"
+#include "results/tune_result.h"
 #include "store/spelling.h"
-
-static Label setting_label(Knob knob, double value)
-{
-    return known(value) ? units_label("%g %s", value, KNOBS[knob].unit) : units_label("as found");
-}
-
-static Label percent(Estimate estimate)
-{
-    return units_label("%.1f%% (%.1f to %.1f)", estimate.mean, estimate.low, estimate.high);
-}
-
-static void append_figures(GString *text, const TunerResult *result, const char *saves)
-{
-    g_string_append_printf(text, " %s %s of the energy and takes %s more time", saves,
-                           percent(result->energy_saved_pct).text,
-                           percent(result->slowdown_pct).text);
-}
-
-char *tune_view_conclusion(const Tune *tune)
-{
-    const TunerResult *result = &tune->result;
-    const char *knob = tune->knob < KNOB_COUNT ? KNOBS[tune->knob].title : "setting";
-    const char *objective = tune->objective == SEARCH_EDP ? "energy-delay product" : "energy";
-    Label candidate = setting_label(tune->knob, result->candidate);
-    Label limit = known(tune->max_slowdown_pct)
-                      ? units_label(" within a slowdown of %g%%", tune->max_slowdown_pct)
-                      : units_label("%s", "");
-    GString *text = g_string_new("");
-    switch (result->reason) {
-    case TUNER_CONFIRMED:
-        g_string_printf(text, "A %s of %s", knob, candidate.text);
-        append_figures(text, result, "saves");
-        if (result->slowdown_pct.mean > tune->max_slowdown_pct)
-            g_string_append_printf(text, ", which cannot be told from the limit of %g%%",
-                                   tune->max_slowdown_pct);
-        break;
-    case TUNER_NOTHING_PROMISING:
-        g_string_printf(text, "No difference: no %s lowers the %s%s, so leave the GPU as it is",
-                        knob, objective, limit.text);
-        break;
-    case TUNER_NOT_SIGNIFICANT:
-        g_string_printf(text, "No difference: the best %s, %s, does not clearly lower the %s; it",
-                        knob, candidate.text, objective);
-        append_figures(text, result, "saved");
-        break;
-    case TUNER_OVER_LIMIT:
-        g_string_printf(text, "No difference%s: the best %s, %s, proved too slow; it", limit.text,
-                        knob, candidate.text);
-        append_figures(text, result, "saves");
-        break;
-    default:
-        g_string_printf(text, "No result: %s",
-                        tune->trouble ?: "the job ended before a setting could be confirmed");
-    }
-    return g_string_free(g_string_append_c(text, '.'), FALSE);
-}
 
 static GPtrArray *apply_lines(const Tune *tune, const char *flags)
 {
@@ -118,7 +62,7 @@ static void print_runs(const Tune *tune, FILE *out)
         const TuneRun *run = &g_array_index(tune->runs, TuneRun, i);
         table_add_label(table, run->pair ? units_label("pair %u", run->pair)
                                          : units_label("%s", run->role));
-        table_add_label(table, setting_label(run->knob, run->setting));
+        table_add_label(table, tune_setting_label(run->knob, run->setting));
         table_add_label(table, units_fixed(run->totals.clock_mhz, 0, "MHz"));
         table_add_label(table, units_duration(run->time_s));
         table_add_label(table, units_significant(run->throughput));
@@ -149,7 +93,7 @@ static void print_basis(const Tune *tune, FILE *out)
                 result->pairs);
     if (tune->objective == SEARCH_EDP && result->pairs > 0)
         fprintf(out, "The energy-delay product is lower by %s.\n",
-                percent(result->edp_saved_pct).text);
+                tune_percent_label(result->edp_saved_pct).text);
     if (isfinite(result->break_even_w))
         fprintf(out, "The saving would vanish if the host drew %.0f W more than is counted.\n",
                 result->break_even_w);
@@ -174,7 +118,8 @@ void tune_view_print(const Tune *tune, const char *flags, FILE *out)
     run_view_print_marks(marks_of(tune), out);
     if (tune->trouble && tune->result.reason < TUNER_FAILED)
         style_line(out, STYLE_WARN, "Note: %s.", tune->trouble);
-    g_autofree char *conclusion = tune_view_conclusion(tune);
+    TuneRecord record = tune_record(tune);
+    g_autofree char *conclusion = tune_result_sentence(&record);
     fputs(tune->gpus->len ? "\n" : "", out);
     style_line(out, STYLE_BOLD, "%s", conclusion);
     g_autoptr(GPtrArray) lines = apply_lines(tune, flags);
@@ -182,16 +127,11 @@ void tune_view_print(const Tune *tune, const char *flags, FILE *out)
         style_line(out, STYLE_PLAIN, "  %s", (char *)lines->pdata[i]);
 }
 
-static json_t *setting_json(Knob knob, double value)
-{
-    return known(value) ? json_pack("{so}", KNOBS[knob].key, json_quantity(value)) : json_null();
-}
-
 static json_t *run_json(const TuneRun *run)
 {
-    json_t *object =
-        json_pack("{ss so ss}", "role", run->role, "setting", setting_json(run->knob, run->setting),
-                  "outcome", spelling_of_outcome(run->outcome));
+    json_t *object = json_pack("{ss so ss}", "role", run->role, "setting",
+                               tune_setting_json(run->knob, run->setting), "outcome",
+                               spelling_of_outcome(run->outcome));
     json_put(object, "pair", run->pair ? (double)run->pair : NAN);
     json_put(object, "time_s", run->time_s);
     json_put(object, "throughput", run->throughput);
@@ -205,8 +145,6 @@ static json_t *run_json(const TuneRun *run)
 
 json_t *tune_view_json(const Tune *tune, const char *flags)
 {
-    const TunerResult *result = &tune->result;
-    g_autofree char *conclusion = tune_view_conclusion(tune);
     json_t *apply = json_array(), *gpus = json_array(), *runs = json_array();
     g_autoptr(GPtrArray) lines = apply_lines(tune, flags);
     for (guint i = 0; i < lines->len; i++)
@@ -215,34 +153,11 @@ json_t *tune_view_json(const Tune *tune, const char *flags)
         json_array_append_new(gpus, status_view_identity(tune->gpus->pdata[i]));
     for (guint i = 0; i < tune->runs->len; i++)
         json_array_append_new(runs, run_json(&g_array_index(tune->runs, TuneRun, i)));
-    const struct {
-        const char *key;
-        json_t *value;
-    } fields[] = {
-        {"verdict", json_string(tuner_verdict_name(result->verdict))},
-        {"setting", setting_json(tune->knob, result->setting)},
-        {"energy_saved_pct", stats_view_estimate(result->energy_saved_pct)},
-        {"slowdown_pct", stats_view_estimate(result->slowdown_pct)},
-        {"edp_saved_pct", stats_view_estimate(result->edp_saved_pct)},
-        {"reason", json_string(tuner_reason_name(result->reason))},
-        {"candidate", setting_json(tune->knob, result->candidate)},
-        {"pairs", json_integer(result->pairs)},
-        {"conclusion", json_text(conclusion)},
-        {"problem", json_text(tune->trouble)},
-        {"apply", apply},
-        {"energy_covers", json_text(tune->covers.text)},
-        {"base_power_w", json_quantity(tune->base_power_w)},
-        {"break_even_host_power_w", json_quantity(result->break_even_w)},
-        {"max_slowdown_pct", json_quantity(tune->max_slowdown_pct)},
-        {"job_saved_j", stats_view_estimate(tune->job_saved_j)},
-        {"job_saved_pct", stats_view_estimate(tune->job_saved_pct)},
-        {"job_slowdown_pct", stats_view_estimate(tune->job_slowdown_pct)},
-        {"marks", run_view_marks_json(marks_of(tune))},
-        {"gpus", gpus},
-        {"runs", runs},
-    };
-    json_t *object = json_object();
-    for (size_t i = 0; i < G_N_ELEMENTS(fields); i++)
-        json_object_set_new(object, fields[i].key, fields[i].value);
+    TuneRecord record = tune_record(tune);
+    json_t *object = tune_result_json(&record);
+    json_object_set_new(object, "apply", apply);
+    json_object_set_new(object, "marks", run_view_marks_json(marks_of(tune)));
+    json_object_set_new(object, "gpus", gpus);
+    json_object_set_new(object, "runs", runs);
     return object;
 }

@@ -3,9 +3,6 @@
 
 #include "commands/tune/tune.h"
 
-/* One plain sentence. */
-char *tune_view_conclusion(const Tune *tune);
-
 /* `flags` are those that `run` would need too, each with a blank before it. */
 void tune_view_print(const Tune *tune, const char *flags, FILE *out);
 json_t *tune_view_json(const Tune *tune, const char *flags);

@@ -1,0 +1,190 @@
+"""Stores of version 1, which kept a tune's result only as a sentence."""
+
+import shutil
+import subprocess
+
+import pytest
+from formats import FOLDER
+from small_study import sql
+from test_report_store import WRITER, in_mount_namespace, select, snapshot
+from test_sweep import Resumable
+
+FIGURES = "22.3% (21.3 to 23.2) of the energy and takes 5.0% (-0.4 to 13.4) more time"
+ESTIMATES = {
+    "energy_saved_pct": {"mean": 22.3, "ci95": [21.3, 23.2]},
+    "slowdown_pct": {"mean": pytest.approx(5, abs=0.05), "ci95": [-0.4, 13.4]},
+}
+CLOCK, CAP = {"clock_mhz": 1065}, {"power_cap_w": 212.5}
+NOTHING = {"verdict": "no-difference", "setting": None}
+NO_FIGURES = {**NOTHING, "candidate": None, "energy_saved_pct": None, "pairs": 0}
+USUAL = "max-slowdown 5.00, objective energy, base-power 0"
+
+# The end of the plan, the sentence, and what they must become.
+TUNES = [
+    (
+        "max-slowdown -, objective edp, base-power 80.5",
+        f"A clock of 1065 MHz saves {FIGURES}.",
+        {"verdict": "saves", "reason": "confirmed", "setting": CLOCK, "candidate": CLOCK}
+        | {"max_slowdown_pct": None, "objective": "edp", "base_power_w": 80.5, "pairs": None}
+        | ESTIMATES,
+    ),
+    (
+        USUAL,
+        f"A power cap of 212.5 W saves {FIGURES}, which cannot be told from the limit of 5%.",
+        {"verdict": "saves", "setting": CAP, "max_slowdown_pct": 5, **ESTIMATES},
+    ),
+    (
+        "max-slowdown 4.98, objective energy, base-power 0, live",
+        f"A clock of 1065 MHz saves {FIGURES}.",
+        {"verdict": "saves", "max_slowdown_pct": 4.98, **ESTIMATES},
+    ),
+    (
+        "max-slowdown 0.12, objective energy, base-power 0",
+        "No difference: no clock lowers the energy within a slowdown of 0.125%, so leave the GPU "
+        "as it is.",
+        {"reason": "nothing-promising", "max_slowdown_pct": 0.125, **NO_FIGURES},
+    ),
+    (
+        "max-slowdown -, objective edp, base-power 0",
+        "No difference: no setting lowers the energy-delay product, so leave the GPU as it is.",
+        {"reason": "nothing-promising", "objective": "edp", **NO_FIGURES},
+    ),
+    (
+        USUAL,
+        "No difference: the best power cap, 212.5 W, does not clearly lower the energy; it saved "
+        f"{FIGURES}.",
+        {"reason": "not-significant", "candidate": CAP, **NOTHING, **ESTIMATES},
+    ),
+    (
+        USUAL,
+        "No difference within a slowdown of 5%: the best clock, 1065 MHz, proved too slow; it "
+        f"saves {FIGURES}.",
+        {"reason": "over-limit", "candidate": CLOCK, **NOTHING, **ESTIMATES},
+    ),
+    (
+        USUAL,
+        "No result: a run failed with exit status 3: it's 100% (bad).\nSee the log..",
+        {"reason": "failed", **NO_FIGURES}
+        | {"problem": "a run failed with exit status 3: it's 100% (bad).\nSee the log."},
+    ),
+    (
+        USUAL + ", live",
+        "No result: the job ended before a setting could be confirmed.",
+        {"reason": "unfinished", **NO_FIGURES},
+    ),
+]
+
+
+@pytest.fixture
+def store(gpugauge):
+    (gpugauge.folder / "disk").mkdir()
+    return shutil.copyfile(FOLDER / "gpugauge.db", gpugauge.folder / "disk/lab.db")
+
+
+def columns(path):
+    return select(
+        path,
+        "SELECT m.type, m.name, c.name, c.type FROM sqlite_master m"
+        " LEFT JOIN pragma_table_info(m.name) c ORDER BY m.name, c.cid",
+    )
+
+
+def rewrite_as_store_1(path):
+    """Puts its experiments into the tables that the release made."""
+    old = shutil.copyfile(FOLDER / "gpugauge.db", path.with_suffix(".old"))
+    script = f"ATTACH '{path}' AS new;"
+    for table in "experiments", "gpus", "points", "params", "runs", "metrics", "run_gpus":
+        names = ", ".join(name for _, owner, name, _ in columns(old) if owner == table)
+        script += f"DELETE FROM {table}; INSERT INTO {table} SELECT {names} FROM new.{table};"
+    sql(old, script)
+    old.replace(path)
+
+
+def add_tune(store, options, sentence):
+    plan = f"min-time 0, timeout 0, otherwise as found, {options} -- job"
+    text = "NULL" if sentence is None else "'" + sentence.replace("'", "''") + "'"
+    sql(
+        store,
+        "INSERT INTO experiments (uuid, kind, plan, conclusion)"
+        f" VALUES (hex(randomblob(16)), 'tune', '{plan}', {text})",
+    )
+
+
+def test_every_kind_of_sentence_becomes_data(gpugauge, store):
+    for options, sentence, _ in TUNES:
+        add_tune(store, options, sentence)
+    read = gpugauge.json("report", "--store", store)["experiments"]
+    for found, (_, sentence, expected) in zip(read[3:], TUNES, strict=True):
+        assert {key: found["tune"][key] for key in expected} == expected
+        assert found["conclusion"] == sentence
+    gpugauge("run", "--store", store, "true")
+    assert select(store, "SELECT count(*) FROM tunes") == [(1 + len(TUNES),)]
+    assert gpugauge.json("report", "--store", store)["experiments"][:-1] == read
+
+
+@pytest.mark.parametrize("sentence", [None, "Use 900 MHz on Mondays."])
+def test_unfinished_or_edited_tune_keeps_its_text(gpugauge, store, sentence):
+    add_tune(store, USUAL, sentence)
+    found = gpugauge.json("report", "--store", store, "last")
+    assert (found["conclusion"], found["tune"]) == (sentence, None)
+
+
+def test_migrated_store_is_like_a_new_one(gpugauge, store):
+    rows = select(store, "SELECT * FROM results")
+    for path in store, gpugauge.folder / "new.db":
+        gpugauge("run", "--store", path, "true")
+        assert select(path, "PRAGMA user_version") == [(2,)]
+    assert columns(store) == columns(gpugauge.folder / "new.db")
+    assert select(store, "SELECT * FROM results WHERE experiment < 4") == rows
+
+
+def test_reader_leaves_the_file_alone(gpugauge, store):
+    sql(store, "PRAGMA page_size = 1024; VACUUM")
+    before = snapshot(store)
+    (tasks := store.with_suffix(".db.d")).mkdir()
+    tune = gpugauge.json("report", "--store", store, 2)
+    tasks.rmdir()
+    assert tune["tune"]["setting"] == CLOCK and snapshot(store) == before
+    in_mount_namespace(gpugauge, store, 'mount --bind -o ro "$0" "$0"')
+    assert gpugauge.json("report", "--store", store, 2) == tune
+
+
+def test_migration_is_all_or_nothing(gpugauge, store):
+    expected = gpugauge.json("report", "--store", store, 2)
+    versions = set()
+    for nth in range(1, 60, 4):
+        shutil.copyfile(FOLDER / "gpugauge.db", store)
+        gpugauge.trace("-e", f"inject=pwrite64:signal=KILL:when={nth}")
+        subprocess.run([*gpugauge.wrapper, WRITER, store, "0"], env=gpugauge.env)
+        gpugauge.wrapper = []
+        assert gpugauge.json("report", "--store", store, 2) == expected
+        ((version,),) = select(store, "PRAGMA user_version")
+        assert any(owner == "tunes" for _, owner, _, _ in columns(store)) == (version == 2)
+        versions.add(version)
+    assert versions == {1, 2}
+
+
+def test_unfinished_sweep_resumes(gpugauge):
+    sweep = Resumable(gpugauge)
+    sweep.kill()
+    rewrite_as_store_1(gpugauge.folder / "gpugauge.db")
+    assert "3 of 6 measurements are done" in gpugauge(*sweep.args).stderr
+    assert sweep.count() == 7
+
+
+def test_blocks_of_either_version_are_merged(gpugauge, store):
+    store.unlink()
+    subprocess.run([WRITER, store, "0"], env=gpugauge.env, check=True)
+    sql(store, "UPDATE experiments SET finished_unix_s = NULL, executable_sha256 = 'same'")
+    ((uuid,),) = select(store, "SELECT uuid FROM experiments")
+    (tasks := store.with_suffix(".db.d") / uuid).mkdir(parents=True)
+    (tasks / "blocks").write_text("2")
+    for block in 0, 1:
+        task = tasks / f"block-{block}.db"
+        subprocess.run([WRITER, task, "1"], env=gpugauge.env, check=True)
+        sql(task, "UPDATE experiments SET executable_sha256 = 'same'")
+        sql(task, f"UPDATE runs SET block = {block}, energy_error_j = 0.5")
+    for path in store, tasks / "block-0.db":
+        rewrite_as_store_1(path)
+    assert gpugauge.json("report", "--store", store, "last")["finished"]
+    assert select(store, "SELECT block, energy_error_j FROM runs") == [(0, None), (1, 0.5)]
