@@ -1,7 +1,7 @@
+#include "commands/top/format.h"
 #include "commands/top/graphs.h"
-#include "commands/top/occupant_table.h"
+#include "commands/top/process_table.h"
 #include "commands/top/screen.h"
-#include "commands/top/words.h"
 #include "device/throttle.h"
 
 #include <locale.h>
@@ -32,13 +32,13 @@ static bool shows(const Canvas *canvas, const char *pattern)
     return false;
 }
 
-static void fill_scene(Scene *scene, int gpus, int instances)
+static void fill_scene(HostView *view, int gpus, int instances)
 {
-    scene_init(scene);
-    scene->occupants_known = true;
+    host_view_init(view);
+    view->processes_known = true;
     for (int i = 0; i < gpus; i++) {
-        Card card;
-        card_init(&card);
+        CardView card;
+        card_view_init(&card);
         card.index = i;
         card.name = "Simulated 世界\033[2J";
         for (Metric metric = 0; metric < METRIC_COUNT; metric++)
@@ -48,17 +48,17 @@ static void fill_scene(Scene *scene, int gpus, int instances)
         card.instance_count = instances;
         for (int k = 0; k < instances; k++)
             card.instances[k] = (GpuInstance){k, "MIG-1", "1g.5gb", 10, 4864};
-        g_array_append_val(scene->cards, card);
-        Occupant occupant = {100 + i, i, -1, i ? (double)i : NAN, 50, 7, "ann", "train 世界 \xff\n",
-                             "42"};
-        g_array_append_val(scene->occupants, occupant);
+        g_array_append_val(view->cards, card);
+        ProcessView process = {
+            100 + i, i, -1, i ? (double)i : NAN, 50, 7, "ann", "train 世界 \xff\n", "42"};
+        g_array_append_val(view->processes, process);
     }
 }
 
-static void press(Controls *controls, const Scene *scene, const char *keys)
+static void press(Controls *controls, const HostView *view, const char *keys)
 {
     for (; *keys; keys++)
-        controls_press(controls, scene, (guchar)*keys);
+        controls_press(controls, view, (guchar)*keys);
 }
 
 static void test_layout_fills_every_window(void)
@@ -66,7 +66,7 @@ static void test_layout_fills_every_window(void)
     for (int gpus = 1; gpus <= 16; gpus++)
         for (int height = 1; height <= 120; height++) {
             Layout layout = layout_plan(80, height, gpus + 1, gpus);
-            const Box parts[] = {layout.title, layout.table, layout.graphs, layout.occupants,
+            const Box parts[] = {layout.title, layout.table, layout.graphs, layout.processes,
                                  layout.footer};
             int y = 0;
             for (size_t i = 0; i < G_N_ELEMENTS(parts); y += parts[i++].height)
@@ -74,14 +74,15 @@ static void test_layout_fills_every_window(void)
             g_assert_cmpint(y, ==, height);
             g_assert_cmpint(layout.table.height, >, 0);
             g_assert_true(height < 24 || (layout.table.height == gpus + 1 && layout.bands > 0 &&
-                                          layout.occupants.height >= 3));
+                                          layout.processes.height >= 3));
         }
     g_assert_cmpint(layout_plan(80, 24, 9, 8).bands, ==, 8);
 }
 
 static void test_columns(void)
 {
-    Column columns[] = {{.least = 4, .rank = 2}, {.least = 5}, {.least = 3, .most = 99, .rank = 1}};
+    LayoutColumn columns[] = {
+        {.least = 4, .rank = 2}, {.least = 5}, {.least = 3, .most = 99, .rank = 1}};
     layout_columns(columns, 3, 12);
     g_assert_true(columns[0].width == 0 && columns[1].width == 5);
     g_assert_true(columns[2].x == 6 && columns[2].width == 6);
@@ -118,53 +119,52 @@ static void test_unknown_is_a_gap(void)
 
 static void test_words(void)
 {
-    g_assert_cmpstr(words_throttle(THROTTLE_POWER_CAP | THROTTLE_HEAT).text, ==,
+    g_assert_cmpstr(format_throttle(THROTTLE_POWER_CAP | THROTTLE_HEAT).text, ==,
                     "too hot, power cap");
-    g_assert_cmpstr(words_throttle(NAN).text, ==, "-");
+    g_assert_cmpstr(format_throttle(NAN).text, ==, "-");
     for (int bit = 0; bit < THROTTLE_REASON_COUNT; bit++)
-        g_assert_cmpstr(words_throttle(1 << bit).text, !=, "none");
-    g_assert_cmpstr(words_energy(NAN, true).text, ==, "-");
-    g_assert_cmpstr(words_elapsed(3723).text, ==, "1:02:03");
+        g_assert_cmpstr(format_throttle(1 << bit).text, !=, "none");
+    g_assert_cmpstr(format_energy(NAN, true).text, ==, "-");
+    g_assert_cmpstr(format_elapsed(3723).text, ==, "1:02:03");
 }
 
-static int first_pid(const Scene *scene, const Controls *controls)
+static int first_pid(const HostView *view, const Controls *controls)
 {
-    g_autoptr(GPtrArray) listed = occupant_table_list(scene, controls);
-    return listed->len ? ((Occupant *)listed->pdata[0])->pid : 0;
+    g_autoptr(GPtrArray) listed = process_table_list(view, controls);
+    return listed->len ? ((ProcessView *)listed->pdata[0])->pid : 0;
 }
 
 static void test_sort_and_filter(void)
 {
-    g_auto(Scene) scene;
-    fill_scene(&scene, 4, 0);
+    g_auto(HostView) view;
+    fill_scene(&view, 4, 0);
     Controls controls = CONTROLS_INIT;
-    g_assert_cmpint(first_pid(&scene, &controls), ==, 103);
-    press(&controls, &scene, "r");
-    g_assert_cmpint(first_pid(&scene, &controls), ==, 101);
-    press(&controls, &scene, "/102q\x7f\n");
-    g_assert_cmpint(first_pid(&scene, &controls), ==, 102);
+    g_assert_cmpint(first_pid(&view, &controls), ==, 103);
+    press(&controls, &view, "r");
+    g_assert_cmpint(first_pid(&view, &controls), ==, 101);
+    press(&controls, &view, "/102q\x7f\n");
+    g_assert_cmpint(first_pid(&view, &controls), ==, 102);
     g_assert_false(controls.quit);
-    press(&controls, &scene, "\033/TRAIN\n");
-    g_assert_cmpint(first_pid(&scene, &controls), ==, 101);
+    press(&controls, &view, "\033/TRAIN\n");
+    g_assert_cmpint(first_pid(&view, &controls), ==, 101);
 }
 
 static void test_asks_only_for_what_is_shown(void)
 {
-    g_auto(Scene) scene;
+    g_auto(HostView) view;
     g_auto(Canvas) canvas = {0};
-    fill_scene(&scene, 8, 0);
+    fill_scene(&view, 8, 0);
     Controls controls = CONTROLS_INIT;
     canvas_reset(&canvas, 80, 24);
-    Needs needs = screen_draw(&canvas, &scene, &controls);
+    VisibleMetrics visible = screen_draw(&canvas, &view, &controls);
     g_assert_true(shows(&canvas, "^  7 +70% .* 70 C +1.234 kJ +power cap$"));
-    g_assert_false(metric_in(needs.of_all | needs.of_chosen, METRIC_PCIE_RX));
-    g_assert_true(metric_in(needs.of_all, METRIC_BUSY_PROCESSES));
+    g_assert_false(metric_in(visible.of_all | visible.of_chosen, METRIC_PCIE_RX));
+    g_assert_true(metric_in(visible.of_all, METRIC_BUSY_PROCESSES));
     canvas_reset(&canvas, 80, 10);
-    g_assert_false(
-        metric_in(screen_draw(&canvas, &scene, &controls).of_all, METRIC_BUSY_PROCESSES));
-    press(&controls, &scene, "j\n");
-    needs = screen_draw(&canvas, &scene, &controls);
-    g_assert_true(needs.chosen == 1 && metric_in(needs.of_chosen, METRIC_PCIE_RX));
+    g_assert_false(metric_in(screen_draw(&canvas, &view, &controls).of_all, METRIC_BUSY_PROCESSES));
+    press(&controls, &view, "j\n");
+    visible = screen_draw(&canvas, &view, &controls);
+    g_assert_true(visible.chosen == 1 && metric_in(visible.of_chosen, METRIC_PCIE_RX));
 }
 
 static void test_any_keys_in_any_window(void)
@@ -174,23 +174,23 @@ static void test_any_keys_in_any_window(void)
         'r',           '?',        '/', U'世', PRESS_ESCAPE, PRESS_RIGHT, PRESS_PAGE_DOWN,
         PRESS_PAGE_UP, PRESS_ERASE};
     for (int round = 0; round < 40; round++) {
-        g_auto(Scene) scene;
-        fill_scene(&scene, g_test_rand_int_range(1, 17), round % 8);
-        scene.is_replay = round % 3 == 0;
+        g_auto(HostView) view;
+        fill_scene(&view, g_test_rand_int_range(1, 17), round % 8);
+        view.is_replay = round % 3 == 0;
         g_auto(Canvas) canvas = {.ascii = round % 2};
         Controls controls = CONTROLS_INIT;
         for (int i = 0; i < 40; i++) {
             int size = i % 2 ? 8 : 70;
             canvas_reset(&canvas, g_test_rand_int_range(1, 4 * size),
                          g_test_rand_int_range(1, size));
-            screen_draw(&canvas, &scene, &controls);
+            screen_draw(&canvas, &view, &controls);
             for (int k = 0; k < canvas.width * canvas.height; k++) {
                 gunichar glyph = canvas.cells[k].glyph;
                 g_assert_true(glyph ? !g_unichar_iscntrl(glyph)
                                     : g_unichar_iswide(canvas.cells[k - 1].glyph));
                 g_assert_true(!canvas.ascii || glyph < 0x7f);
             }
-            controls_press(&controls, &scene, KEYS[g_test_rand_int_range(0, G_N_ELEMENTS(KEYS))]);
+            controls_press(&controls, &view, KEYS[g_test_rand_int_range(0, G_N_ELEMENTS(KEYS))]);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { LEAP = 10, COMMAND_STEP = 16, FASTEST = 4096 };
+enum { PAGE_ROWS = 10, COMMAND_STEP = 16, FASTEST = 4096 };
 
 static void type(Controls *controls, gunichar key)
 {
@@ -23,25 +23,26 @@ static int rows_moved(gunichar key)
         return -1;
     if (key == PRESS_DOWN || key == 'j')
         return 1;
-    return key == PRESS_PAGE_UP ? -LEAP : (key == PRESS_PAGE_DOWN ? LEAP : 0);
+    return key == PRESS_PAGE_UP ? -PAGE_ROWS : (key == PRESS_PAGE_DOWN ? PAGE_ROWS : 0);
 }
 
-static void move(Controls *controls, const Scene *scene, int rows)
+static void move(Controls *controls, const HostView *view, int rows)
 {
-    int cards = (int)scene->cards->len;
-    int place = (controls->occupant < 0 ? controls->card : cards + controls->occupant) + rows;
+    int cards = (int)view->cards->len;
+    int place = (controls->process < 0 ? controls->card : cards + controls->process) + rows;
     /* A page of details stays one of GPUs, or one of processes. */
     if (controls->page == PAGE_DETAILS)
-        place = controls->occupant < 0 ? MIN(place, cards - 1) : MAX(place, cards);
+        place = controls->process < 0 ? MIN(place, cards - 1) : MAX(place, cards);
     controls->card = place < cards ? MAX(place, 0) : controls->card;
-    controls->occupant = place < cards ? -1 : place - cards;
-    controls->occupant_pid = 0;
+    controls->process = place < cards ? -1 : place - cards;
+    controls->process_pid = 0;
 }
 
-static void press_in_replay(Controls *controls, const Scene *scene, gunichar key)
+static void press_in_replay(Controls *controls, const HostView *view, gunichar key)
 {
     if (key == PRESS_LEFT || key == PRESS_RIGHT)
-        controls->seek_steps += (key == PRESS_LEFT ? -LEAP : LEAP) * fmax(controls->speed, 1);
+        controls->seek_steps +=
+            (key == PRESS_LEFT ? -PAGE_ROWS : PAGE_ROWS) * fmax(controls->speed, 1);
     if (key == ',' || key == '.') {
         controls->seek_steps += key == ',' ? -1 : 1;
         controls->paused = true;
@@ -56,7 +57,7 @@ static void press_in_replay(Controls *controls, const Scene *scene, gunichar key
         controls->speed = fmax(controls->speed / 2, 0.25);
     if (key == 'n' || key == 'N')
         controls->host =
-            (controls->host + (key == 'n' ? 1 : scene->host_count - 1)) % scene->host_count;
+            (controls->host + (key == 'n' ? 1 : view->host_count - 1)) % view->host_count;
 }
 
 static void press_live(Controls *controls, gunichar key)
@@ -85,8 +86,8 @@ static void press_anywhere(Controls *controls, gunichar key)
         controls->page = PAGE_MAIN;
         break;
     case '\t':
-        controls->occupant = controls->occupant < 0 ? 0 : -1;
-        controls->occupant_pid = 0;
+        controls->process = controls->process < 0 ? 0 : -1;
+        controls->process_pid = 0;
         break;
     case ' ':
     case 'p':
@@ -110,7 +111,7 @@ static void press_anywhere(Controls *controls, gunichar key)
     }
 }
 
-void controls_press(Controls *controls, const Scene *scene, gunichar key)
+void controls_press(Controls *controls, const HostView *view, gunichar key)
 {
     int rows = rows_moved(key);
     if (controls->typing) {
@@ -121,33 +122,33 @@ void controls_press(Controls *controls, const Scene *scene, gunichar key)
         controls->first_help_row += rows;
         controls->page = rows ? PAGE_HELP : PAGE_MAIN;
     } else if (rows) {
-        move(controls, scene, rows);
+        move(controls, view, rows);
     } else {
         press_anywhere(controls, key);
-        if (scene->is_replay)
-            press_in_replay(controls, scene, key);
+        if (view->is_replay)
+            press_in_replay(controls, view, key);
         else
             press_live(controls, key);
     }
 }
 
-void controls_settle(Controls *controls, const Scene *scene, const GPtrArray *listed)
+void controls_settle(Controls *controls, const HostView *view, const GPtrArray *listed)
 {
-    controls->card = MAX(0, MIN(controls->card, (int)scene->cards->len - 1));
-    if (controls->occupant < 0)
+    controls->card = MAX(0, MIN(controls->card, (int)view->cards->len - 1));
+    if (controls->process < 0)
         return;
-    for (guint i = 0; controls->occupant_pid && i < listed->len; i++) {
-        const Occupant *occupant = listed->pdata[i];
-        if (occupant->pid == controls->occupant_pid && occupant->gpu == controls->occupant_gpu)
-            controls->occupant = (int)i;
+    for (guint i = 0; controls->process_pid && i < listed->len; i++) {
+        const ProcessView *process = listed->pdata[i];
+        if (process->pid == controls->process_pid && process->gpu == controls->process_gpu)
+            controls->process = (int)i;
     }
-    controls->occupant = MIN(controls->occupant, (int)listed->len - 1);
-    if (controls->occupant < 0)
+    controls->process = MIN(controls->process, (int)listed->len - 1);
+    if (controls->process < 0)
         return;
-    const Occupant *occupant = listed->pdata[controls->occupant];
-    controls->occupant_pid = occupant->pid;
-    controls->occupant_gpu = occupant->gpu;
-    for (guint i = 0; i < scene->cards->len; i++)
-        if (scene_card(scene, i)->index == occupant->gpu)
+    const ProcessView *process = listed->pdata[controls->process];
+    controls->process_pid = process->pid;
+    controls->process_gpu = process->gpu;
+    for (guint i = 0; i < view->cards->len; i++)
+        if (host_view_card(view, i)->index == process->gpu)
             controls->card = (int)i;
 }

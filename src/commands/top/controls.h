@@ -1,7 +1,7 @@
 /* What the user has asked to see, and what each key does to that. */
 #pragma once
 
-#include "commands/top/scene.h"
+#include "commands/top/host_view.h"
 
 /* A key is a character, or one of these. */
 enum {
@@ -25,7 +25,7 @@ typedef enum {
     SORT_MEMORY,
     SORT_SHARE,
     SORT_CPU,
-    SORT_HOME,
+    SORT_JOB,
     SORT_COMMAND,
     SORT_GPU,
     SORT_PID,
@@ -33,29 +33,29 @@ typedef enum {
     SORT_COUNT
 } Sort;
 
-typedef enum { GRAPHS_ALL, GRAPHS_CHOSEN, GRAPHS_NONE, GRAPHS_COUNT } Graphs;
+typedef enum { GRAPHS_ALL, GRAPHS_CHOSEN, GRAPHS_NONE, GRAPHS_COUNT } GraphMode;
 
 typedef struct {
     Page page;
-    Graphs graphs;
+    GraphMode graphs;
     Sort sort;
     bool reversed, paused, typing, quit;
     char filter[64];
 
-    /* One cursor runs through the cards and on through the listed occupants. */
-    int card, occupant; /* the second is -1 while it is on a card */
-    int occupant_pid,
-        occupant_gpu; /* whom it stays with when the list changes; a pid of 0 is nobody */
-    int first_card_row, first_occupant, first_help_row, command_shift;
+    /* One cursor runs through the cards and on through the listed processes. */
+    int card, process; /* the second is -1 while it is on a card */
+    int process_pid,
+        process_gpu; /* whom it stays with when the list changes; a pid of 0 is nobody */
+    int first_card_row, first_process, first_help_row, command_shift;
 
     /* For a replay, which carries out a seek and sets it to 0. */
     double speed, seek_steps, seek_share;
     guint host;
 } Controls;
 
-#define CONTROLS_INIT ((Controls){.occupant = -1, .speed = 1})
+#define CONTROLS_INIT ((Controls){.process = -1, .speed = 1})
 
-void controls_press(Controls *controls, const Scene *scene, gunichar key);
+void controls_press(Controls *controls, const HostView *view, gunichar key);
 
-/* Puts the cursor on something that exists. `listed` is of Occupant. */
-void controls_settle(Controls *controls, const Scene *scene, const GPtrArray *listed);
+/* Puts the cursor on something that exists. `listed` is of ProcessView. */
+void controls_settle(Controls *controls, const HostView *view, const GPtrArray *listed);

@@ -3,10 +3,10 @@
 #pragma once
 
 #include "commands/top/canvas.h"
-#include "commands/top/scene.h"
+#include "commands/top/host_view.h"
 
-int details_card_rows(const Card *card, int width);
-void details_draw_card(Canvas *canvas, Box box, const Card *card);
+int details_card_rows(const CardView *card, int width);
+void details_draw_card(Canvas *canvas, Box box, const CardView *card);
 
-int details_occupant_rows(const Canvas *canvas, const Occupant *occupant);
-void details_draw_occupant(Canvas *canvas, Box box, const Occupant *occupant);
+int details_process_rows(const Canvas *canvas, const ProcessView *process);
+void details_draw_process(Canvas *canvas, Box box, const ProcessView *process);

@@ -1,7 +1,7 @@
 #include "commands/top/gpu_table.h"
 
+#include "commands/top/format.h"
 #include "commands/top/graphs.h"
-#include "commands/top/words.h"
 
 #include <string.h>
 
@@ -19,7 +19,7 @@ enum {
     INDEX,
     NAME,
     GAUGES,
-    TEMP = GAUGES + TRACE_COUNT,
+    TEMP = GAUGES + GRAPH_COUNT,
     EXTRA,
     ENERGY = EXTRA + G_N_ELEMENTS(EXTRAS),
     THROTTLE,
@@ -29,32 +29,32 @@ enum {
 enum { WIDE = 132, SHORTEST_GAUGE = 4 };
 
 typedef struct {
-    Column columns[COLUMN_COUNT];
+    LayoutColumn columns[COLUMN_COUNT];
     bool wide; /* values come with their limits and units */
-    int value_width[TRACE_COUNT];
+    int value_width[GRAPH_COUNT];
 } Plan;
 
-static int count_instances(const Scene *scene, int *most)
+static int count_instances(const HostView *view, int *most)
 {
     int all = 0;
     *most = 0;
-    for (guint i = 0; i < scene->cards->len; i++) {
-        all += scene_card(scene, i)->instance_count;
-        *most = MAX(*most, scene_card(scene, i)->instance_count);
+    for (guint i = 0; i < view->cards->len; i++) {
+        all += host_view_card(view, i)->instance_count;
+        *most = MAX(*most, host_view_card(view, i)->instance_count);
     }
     return all;
 }
 
-static bool shows_all_instances(const Scene *scene, int window_height)
+static bool shows_all_instances(const HostView *view, int window_height)
 {
     int most;
-    return (int)scene->cards->len + count_instances(scene, &most) <= window_height / 2;
+    return (int)view->cards->len + count_instances(view, &most) <= window_height / 2;
 }
 
-int gpu_table_rows(const Scene *scene, int window_height)
+int gpu_table_rows(const HostView *view, int window_height)
 {
-    int most, all = count_instances(scene, &most);
-    return 1 + (int)scene->cards->len + (shows_all_instances(scene, window_height) ? all : most);
+    int most, all = count_instances(view, &most);
+    return 1 + (int)view->cards->len + (shows_all_instances(view, window_height) ? all : most);
 }
 
 MetricSet gpu_table_metrics(int width)
@@ -65,99 +65,101 @@ MetricSet gpu_table_metrics(int width)
     return set | METRIC_BIT(METRIC_INSTANCES);
 }
 
-static Label gauge_label(const Card *card, Trace trace, bool wide)
+static Label gauge_label(const CardView *card, Graph graph, bool wide)
 {
-    Metric metric = TRACE_METRICS[trace];
-    double limit = trace == TRACE_MEMORY
+    Metric metric = GRAPH_METRICS[graph];
+    double limit = graph == GRAPH_MEMORY
                        ? card->value[METRIC_MEM_TOTAL]
-                       : (trace == TRACE_POWER ? card->value[METRIC_POWER_CAP] : NAN);
+                       : (graph == GRAPH_POWER ? card->value[METRIC_POWER_CAP] : NAN);
     Label number = units_fixed(card->value[metric], 0, "");
     if (wide && known(limit))
-        return units_label("%s/%s", number.text, words_metric(metric, limit).text);
-    return wide || trace == TRACE_UTIL ? words_metric(metric, card->value[metric]) : number;
+        return units_label("%s/%s", number.text, format_metric(metric, limit).text);
+    return wide || graph == GRAPH_UTIL ? format_metric(metric, card->value[metric]) : number;
 }
 
-static bool any_has(const Scene *scene, Metric metric)
+static bool any_has(const HostView *view, Metric metric)
 {
-    for (guint i = 0; i < scene->cards->len; i++)
-        if (known(scene_card(scene, i)->value[metric]))
+    for (guint i = 0; i < view->cards->len; i++)
+        if (known(host_view_card(view, i)->value[metric]))
             return true;
     return false;
 }
 
-static Plan plan_columns(const Canvas *canvas, const Scene *scene, int width)
+static Plan plan_columns(const Canvas *canvas, const HostView *view, int width)
 {
-    static const int VALUE_WIDTHS[2][TRACE_COUNT] = {{4, 5, 4, 4}, {4, 15, 9, 8}};
-    static const int RANKS[TRACE_COUNT] = {0, 1, 2, 5};
+    static const int VALUE_WIDTHS[2][GRAPH_COUNT] = {{4, 5, 4, 4}, {4, 15, 9, 8}};
+    static const int RANKS[GRAPH_COUNT] = {0, 1, 2, 5};
     Plan plan = {.wide = width >= WIDE};
-    Column *columns = plan.columns;
+    LayoutColumn *columns = plan.columns;
     int name_width = 4;
     memcpy(plan.value_width, VALUE_WIDTHS[plan.wide], sizeof plan.value_width);
-    for (guint i = 0; i < scene->cards->len; i++) {
-        const Card *card = scene_card(scene, i);
+    for (guint i = 0; i < view->cards->len; i++) {
+        const CardView *card = host_view_card(view, i);
         name_width = MAX(name_width, canvas_measure(canvas, card->name));
-        for (Trace trace = 0; trace < TRACE_COUNT; trace++) {
-            int length = (int)strlen(gauge_label(card, trace, plan.wide).text);
-            plan.value_width[trace] = MAX(plan.value_width[trace], length);
+        for (Graph graph = 0; graph < GRAPH_COUNT; graph++) {
+            int length = (int)strlen(gauge_label(card, graph, plan.wide).text);
+            plan.value_width[graph] = MAX(plan.value_width[graph], length);
         }
     }
-    columns[INDEX] = (Column){.least = 3};
-    columns[NAME] = (Column){.least = width >= 100 ? MIN(name_width, width / 8) : 0,
-                             .most = MIN(name_width, 32),
-                             .rank = 7};
-    for (Trace trace = 0; trace < TRACE_COUNT; trace++) {
-        int least = plan.value_width[trace] + 1 + SHORTEST_GAUGE;
-        int titled = (int)strlen(METRICS[TRACE_METRICS[trace]].title);
-        columns[GAUGES + trace] =
-            (Column){.least = MAX(least, titled), .most = width, .rank = RANKS[trace]};
+    columns[INDEX] = (LayoutColumn){.least = 3};
+    columns[NAME] = (LayoutColumn){.least = width >= 100 ? MIN(name_width, width / 8) : 0,
+                                   .most = MIN(name_width, 32),
+                                   .rank = 7};
+    for (Graph graph = 0; graph < GRAPH_COUNT; graph++) {
+        int least = plan.value_width[graph] + 1 + SHORTEST_GAUGE;
+        int titled = (int)strlen(METRICS[GRAPH_METRICS[graph]].title);
+        columns[GAUGES + graph] =
+            (LayoutColumn){.least = MAX(least, titled), .most = width, .rank = RANKS[graph]};
     }
-    columns[TEMP] = (Column){.least = 5, .rank = 4};
+    columns[TEMP] = (LayoutColumn){.least = 5, .rank = 4};
     for (size_t i = 0; i < G_N_ELEMENTS(EXTRAS); i++)
-        if (width >= EXTRAS[i].from_width && any_has(scene, EXTRAS[i].metric)) {
+        if (width >= EXTRAS[i].from_width && any_has(view, EXTRAS[i].metric)) {
             const MetricInfo *info = &METRICS[EXTRAS[i].metric];
             int least =
                 (int)MAX(strlen(info->title), *info->unit == '%' ? 4 : 7 + strlen(info->unit));
-            columns[EXTRA + i] = (Column){.least = least, .rank = 8};
+            columns[EXTRA + i] = (LayoutColumn){.least = least, .rank = 8};
         }
-    columns[ENERGY] = (Column){.least = 9, .rank = 6};
-    columns[THROTTLE] = (Column){.least = 11, .most = plan.wide ? 18 : 11, .rank = 3};
+    columns[ENERGY] = (LayoutColumn){.least = 9, .rank = 6};
+    columns[THROTTLE] = (LayoutColumn){.least = 11, .most = plan.wide ? 18 : 11, .rank = 3};
     layout_columns(columns, COLUMN_COUNT, width);
     return plan;
 }
 
-static void left(Canvas *canvas, const Column *column, int y, const char *text, Ink ink)
+static void left(Canvas *canvas, const LayoutColumn *column, int y, const char *text, Ink ink)
 {
     canvas_text(canvas, column->x, y, column->width, text, ink);
 }
 
-static void right(Canvas *canvas, const Column *column, int y, const char *text, Ink ink)
+static void right(Canvas *canvas, const LayoutColumn *column, int y, const char *text, Ink ink)
 {
     canvas_text_right(canvas, column->x, y, column->width, text, ink);
 }
 
 static void draw_heading(Canvas *canvas, const Plan *plan, int y)
 {
-    const Column *columns = plan->columns;
+    const LayoutColumn *columns = plan->columns;
     canvas_fill(canvas, 0, y, canvas->width, ' ', INK_BAR);
     right(canvas, &columns[INDEX], y, "GPU", INK_BAR);
     left(canvas, &columns[NAME], y, "NAME", INK_BAR);
-    for (Trace trace = 0; trace < TRACE_COUNT; trace++)
-        left(canvas, &columns[GAUGES + trace], y,
-             words_heading(TRACE_METRICS[trace], !plan->wide && trace != TRACE_UTIL).text, INK_BAR);
+    for (Graph graph = 0; graph < GRAPH_COUNT; graph++)
+        left(canvas, &columns[GAUGES + graph], y,
+             format_heading(GRAPH_METRICS[graph], !plan->wide && graph != GRAPH_UTIL).text,
+             INK_BAR);
     right(canvas, &columns[TEMP], y, "TEMP", INK_BAR);
     for (size_t i = 0; i < G_N_ELEMENTS(EXTRAS); i++)
-        right(canvas, &columns[EXTRA + i], y, words_heading(EXTRAS[i].metric, false).text, INK_BAR);
+        right(canvas, &columns[EXTRA + i], y, format_heading(EXTRAS[i].metric, false).text,
+              INK_BAR);
     right(canvas, &columns[ENERGY], y, "ENERGY", INK_BAR);
     left(canvas, &columns[THROTTLE], y, "THROTTLE", INK_BAR);
 }
 
-static void draw_card(Canvas *canvas, const Plan *plan, int y, const Card *card)
+static void draw_card(Canvas *canvas, const Plan *plan, int y, const CardView *card)
 {
-    const Column *columns = plan->columns;
+    const LayoutColumn *columns = plan->columns;
     const double *value = card->value;
-    right(canvas, &columns[INDEX], y, words_index(card->index).text, INK_STRONG);
+    right(canvas, &columns[INDEX], y, format_index(card->index).text, INK_STRONG);
     left(canvas, &columns[NAME], y, *card->name ? card->name : "-", INK_PLAIN);
-    right(canvas, &columns[ENERGY], y, words_energy(card->energy_j, card->energy_partial).text,
+    right(canvas, &columns[ENERGY], y, format_energy(card->energy_j, card->energy_partial).text,
           INK_PLAIN);
     if (card->absence) {
         int x = columns[GAUGES].x,
@@ -167,29 +169,30 @@ static void draw_card(Canvas *canvas, const Plan *plan, int y, const Card *card)
         canvas_text(canvas, x, y, end - x, card->cause ?: "", INK_PLAIN);
         return;
     }
-    for (Trace trace = 0; trace < TRACE_COUNT; trace++) {
-        const Column *column = &columns[GAUGES + trace];
-        int taken = MIN(plan->value_width[trace], column->width);
-        canvas_text_right(canvas, column->x, y, taken, gauge_label(card, trace, plan->wide).text,
+    for (Graph graph = 0; graph < GRAPH_COUNT; graph++) {
+        const LayoutColumn *column = &columns[GAUGES + graph];
+        int taken = MIN(plan->value_width[graph], column->width);
+        canvas_text_right(canvas, column->x, y, taken, gauge_label(card, graph, plan->wide).text,
                           INK_PLAIN);
-        double now = value[TRACE_METRICS[trace]];
+        double now = value[GRAPH_METRICS[graph]];
         graphs_gauge(canvas, column->x + taken + 1, y, column->width - taken - 1,
-                     now == 0 ? 0 : now / card->scale[trace], graphs_ink(trace));
+                     now == 0 ? 0 : now / card->scale[graph], graphs_ink(graph));
     }
-    right(canvas, &columns[TEMP], y, words_metric(METRIC_TEMP, value[METRIC_TEMP]).text, INK_PLAIN);
+    right(canvas, &columns[TEMP], y, format_metric(METRIC_TEMP, value[METRIC_TEMP]).text,
+          INK_PLAIN);
     for (size_t i = 0; i < G_N_ELEMENTS(EXTRAS); i++)
         if (columns[EXTRA + i].width)
             right(canvas, &columns[EXTRA + i], y,
-                  words_metric(EXTRAS[i].metric, value[EXTRAS[i].metric]).text, INK_PLAIN);
-    left(canvas, &columns[THROTTLE], y, words_throttle(value[METRIC_THROTTLE]).text,
-         words_throttle_ink(value[METRIC_THROTTLE]));
+                  format_metric(EXTRAS[i].metric, value[EXTRAS[i].metric]).text, INK_PLAIN);
+    left(canvas, &columns[THROTTLE], y, format_throttle(value[METRIC_THROTTLE]).text,
+         format_throttle_ink(value[METRIC_THROTTLE]));
 }
 
 void gpu_table_draw_instance(Canvas *canvas, int y, const GpuInstance *instance)
 {
     Label name = units_label("MIG %-2d %s", instance->id, instance->profile ?: "");
     Label memory = units_label("%s/%s", units_fixed(instance->mem_used_mib, 0, "").text,
-                               words_metric(METRIC_MEM_TOTAL, instance->mem_total_mib).text);
+                               format_metric(METRIC_MEM_TOTAL, instance->mem_total_mib).text);
     canvas_put(canvas, 2, y, canvas->ascii ? '`' : U'└', INK_FAINT);
     canvas_text(canvas, 4, y, 18, name.text, INK_PLAIN);
     canvas_text_right(canvas, 22, y, 16, memory.text, INK_PLAIN);
@@ -197,24 +200,24 @@ void gpu_table_draw_instance(Canvas *canvas, int y, const GpuInstance *instance)
     canvas_text(canvas, 53, y, canvas->width, instance->uuid ?: "", INK_FAINT);
 }
 
-void gpu_table_draw(Canvas *canvas, Box box, const Scene *scene, Controls *controls)
+void gpu_table_draw(Canvas *canvas, Box box, const HostView *view, Controls *controls)
 {
-    Plan plan = plan_columns(canvas, scene, box.width);
+    Plan plan = plan_columns(canvas, view, box.width);
     int top = box.y + (box.height > 1), end = box.y + box.height;
     if (box.height > 1)
         draw_heading(canvas, &plan, box.y);
-    bool all = shows_all_instances(scene, canvas->height);
-    int rows = gpu_table_rows(scene, canvas->height) - 1, cursor = controls->card;
+    bool all = shows_all_instances(view, canvas->height);
+    int rows = gpu_table_rows(view, canvas->height) - 1, cursor = controls->card;
     for (int i = 0; all && i < controls->card; i++)
-        cursor += scene_card(scene, i)->instance_count;
+        cursor += host_view_card(view, i)->instance_count;
     controls->first_card_row = layout_scroll(controls->first_card_row, cursor, rows, end - top);
 
     int y = top - controls->first_card_row;
-    for (int i = 0; i < (int)scene->cards->len && y < end; i++) {
-        const Card *card = scene_card(scene, i);
+    for (int i = 0; i < (int)view->cards->len && y < end; i++) {
+        const CardView *card = host_view_card(view, i);
         if (y >= top)
             draw_card(canvas, &plan, y, card);
-        if (y >= top && i == controls->card && controls->occupant < 0) {
+        if (y >= top && i == controls->card && controls->process < 0) {
             canvas_put(canvas, 0, y, '>', INK_CURSOR);
             canvas_tint(canvas, 0, y, plan.columns[INDEX].width, INK_CURSOR);
         }

@@ -1,6 +1,6 @@
 #include "commands/top/graphs.h"
 
-#include "commands/top/words.h"
+#include "commands/top/format.h"
 
 enum { EIGHTHS = 8, MARGIN = 4 };
 
@@ -50,54 +50,55 @@ static void draw_caption(Canvas *canvas, Box box, const char *title, const char 
                 INK_FAINT);
 }
 
-static Box place_graph(Box band, Trace trace)
+static Box place_graph(Box band, Graph graph)
 {
     bool stacked = band.height >= (band.width < 120 ? 8 : 14);
-    int across = stacked ? 2 : TRACE_COUNT, down = TRACE_COUNT / across;
+    int across = stacked ? 2 : GRAPH_COUNT, down = GRAPH_COUNT / across;
     int gap = band.width >= 100 ? 2 : 1, width = (band.width - MARGIN + gap) / across;
-    int row = (int)trace / across, top = band.height * row / down;
-    return (Box){MARGIN + (int)trace % across * width, band.y + top, width - gap,
+    int row = (int)graph / across, top = band.height * row / down;
+    return (Box){MARGIN + (int)graph % across * width, band.y + top, width - gap,
                  band.height * (row + 1) / down - top};
 }
 
-static void draw_own_caption(Canvas *canvas, Box box, const Card *card, Trace trace, double step_s)
+static void draw_own_caption(Canvas *canvas, Box box, const CardView *card, Graph graph,
+                             double step_s)
 {
-    Metric metric = TRACE_METRICS[trace];
-    Label title =
-        units_label("%s %s", METRICS[metric].title, words_metric(metric, card->value[metric]).text);
-    Label span = words_span(MIN(box.width, TRACE_LENGTH) * step_s);
+    Metric metric = GRAPH_METRICS[graph];
+    Label title = units_label("%s %s", METRICS[metric].title,
+                              format_metric(metric, card->value[metric]).text);
+    Label span = format_span(MIN(box.width, HISTORY_LENGTH) * step_s);
     Label note =
-        units_label("0-%s over %s", words_metric(metric, card->scale[trace]).text, span.text);
+        units_label("0-%s over %s", format_metric(metric, card->scale[graph]).text, span.text);
     int room = box.width - canvas_measure(canvas, title.text) - 3;
-    bool has_scale = known(card->scale[trace]) && canvas_measure(canvas, note.text) < room;
+    bool has_scale = known(card->scale[graph]) && canvas_measure(canvas, note.text) < room;
     draw_caption(canvas, box, room >= -3 ? title.text : METRICS[metric].title,
-                 has_scale ? note.text : span.text, graphs_ink(trace));
+                 has_scale ? note.text : span.text, graphs_ink(graph));
 }
 
-void graphs_draw(Canvas *canvas, const Layout *layout, const Scene *scene, int chosen)
+void graphs_draw(Canvas *canvas, const Layout *layout, const HostView *view, int chosen)
 {
     Box band = layout->graphs;
     band.height = layout->band_height;
-    for (Trace trace = 0; layout->shared_captions && trace < TRACE_COUNT; trace++) {
-        Box box = place_graph(band, trace);
-        draw_caption(canvas, box, METRICS[TRACE_METRICS[trace]].title,
-                     words_span(MIN(box.width, TRACE_LENGTH) * scene->step_s).text,
-                     graphs_ink(trace));
+    for (Graph graph = 0; layout->shared_captions && graph < GRAPH_COUNT; graph++) {
+        Box box = place_graph(band, graph);
+        draw_caption(canvas, box, METRICS[GRAPH_METRICS[graph]].title,
+                     format_span(MIN(box.width, HISTORY_LENGTH) * view->step_s).text,
+                     graphs_ink(graph));
     }
     band.y += layout->shared_captions;
     for (int i = 0; i < layout->bands; i++, band.y += band.height) {
-        const Card *card = scene_card(scene, layout->bands > 1 ? i : chosen);
+        const CardView *card = host_view_card(view, layout->bands > 1 ? i : chosen);
         canvas_text_right(canvas, 0, layout->shared_captions ? band.y + band.height - 1 : band.y,
-                          MARGIN - 1, words_index(card->index).text, INK_STRONG);
-        for (Trace trace = 0; trace < TRACE_COUNT; trace++) {
-            Box box = place_graph(band, trace);
+                          MARGIN - 1, format_index(card->index).text, INK_STRONG);
+        for (Graph graph = 0; graph < GRAPH_COUNT; graph++) {
+            Box box = place_graph(band, graph);
             if (!layout->shared_captions) {
-                draw_own_caption(canvas, box, card, trace, scene->step_s);
+                draw_own_caption(canvas, box, card, graph, view->step_s);
                 box.y++;
                 box.height--;
             }
-            graphs_area(canvas, box, card->trace[trace], TRACE_LENGTH, card->scale[trace],
-                        graphs_ink(trace));
+            graphs_area(canvas, box, card->graph[graph], HISTORY_LENGTH, card->scale[graph],
+                        graphs_ink(graph));
         }
     }
 }

@@ -43,17 +43,17 @@ static const Entry HINTS[] = {
     {BOTH, "s", "sort"},     {BOTH, "/", "filter"},    {BOTH, "g", "graphs"},
 };
 
-static bool applies(const Entry *entry, const Scene *scene)
+static bool applies(const Entry *entry, const HostView *view)
 {
-    return entry->use & (scene->is_replay ? REPLAY : LIVE);
+    return entry->use & (view->is_replay ? REPLAY : LIVE);
 }
 
-void help_draw_page(Canvas *canvas, Box box, const Scene *scene, Controls *controls)
+void help_draw_page(Canvas *canvas, Box box, const HostView *view, Controls *controls)
 {
     const Entry *entries[G_N_ELEMENTS(PAGE)];
     int count = 0, room = box.height - 1;
     for (size_t i = 0; i < G_N_ELEMENTS(PAGE); i++)
-        if (applies(&PAGE[i], scene))
+        if (applies(&PAGE[i], view))
             entries[count++] = &PAGE[i];
     int first = controls->first_help_row = layout_scroll(controls->first_help_row, -1, count, room);
     canvas_fill(canvas, 0, box.y, box.width, ' ', INK_BAR);
@@ -65,7 +65,7 @@ void help_draw_page(Canvas *canvas, Box box, const Scene *scene, Controls *contr
     }
 }
 
-void help_draw_hints(Canvas *canvas, int x, int y, const Scene *scene, const Controls *controls)
+void help_draw_hints(Canvas *canvas, int x, int y, const HostView *view, const Controls *controls)
 {
     for (const Entry *hint = HINTS; hint < HINTS + G_N_ELEMENTS(HINTS); hint++) {
         const char *meaning = hint->meaning;
@@ -73,7 +73,7 @@ void help_draw_hints(Canvas *canvas, int x, int y, const Scene *scene, const Con
             meaning = "back";
         if (controls->paused && g_str_equal(hint->keys, "Space"))
             meaning = "play";
-        if (!applies(hint, scene))
+        if (!applies(hint, view))
             continue;
         if (x + (int)(strlen(hint->keys) + 1 + strlen(meaning)) > canvas->width)
             return;

@@ -4,7 +4,7 @@
 #include "commands/top/canvas.h"
 #include "commands/top/controls.h"
 
-void help_draw_page(Canvas *canvas, Box box, const Scene *scene, Controls *controls);
+void help_draw_page(Canvas *canvas, Box box, const HostView *view, Controls *controls);
 
 /* From `x` to the right edge, as many as fit. */
-void help_draw_hints(Canvas *canvas, int x, int y, const Scene *scene, const Controls *controls);
+void help_draw_hints(Canvas *canvas, int x, int y, const HostView *view, const Controls *controls);

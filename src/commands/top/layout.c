@@ -1,10 +1,10 @@
 #include "commands/top/layout.h"
 
-enum { CAPTIONED_BAND = 4, FEW_OCCUPANTS = 3 };
+enum { CAPTIONED_BAND = 4, FEW_PROCESSES = 3 };
 
 static void plan_bands(Layout *layout, int rows, int gpus)
 {
-    int room = rows - (rows >= 8 ? MAX(FEW_OCCUPANTS + 1, rows / 4) : FEW_OCCUPANTS);
+    int room = rows - (rows >= 8 ? MAX(FEW_PROCESSES + 1, rows / 4) : FEW_PROCESSES);
     if (room < 2 || gpus == 0)
         return;
     layout->bands = room > gpus ? gpus : 1;
@@ -27,18 +27,18 @@ Layout layout_plan(int width, int height, int table_rows, int gpus)
     Layout layout = {0};
     int title = height >= 4, footer = height >= 6, body = height - title - footer;
     /* In a window of some size, many GPUs scroll and do not push out all the rest. */
-    int table = MIN(table_rows, body >= 16 ? body - FEW_OCCUPANTS - 2 : body);
+    int table = MIN(table_rows, body >= 16 ? body - FEW_PROCESSES - 2 : body);
     plan_bands(&layout, body - table, gpus);
     int graphs = layout.bands * layout.band_height + layout.shared_captions, y = 0;
     layout.title = take(&y, width, title);
     layout.table = take(&y, width, table);
     layout.graphs = take(&y, width, graphs);
-    layout.occupants = take(&y, width, body - table - graphs);
+    layout.processes = take(&y, width, body - table - graphs);
     layout.footer = take(&y, width, footer);
     return layout;
 }
 
-static int choose_columns(Column *columns, int count, int width)
+static int choose_columns(LayoutColumn *columns, int count, int width)
 {
     int spare = width + 1, last_rank = 0;
     for (int i = 0; i < count; i++) {
@@ -46,7 +46,7 @@ static int choose_columns(Column *columns, int count, int width)
         last_rank = MAX(last_rank, columns[i].rank);
     }
     for (int rank = 0; rank <= last_rank; rank++)
-        for (Column *column = columns; column < columns + count; column++)
+        for (LayoutColumn *column = columns; column < columns + count; column++)
             if (column->rank == rank && column->least > 0 && column->least < spare) {
                 column->width = column->least;
                 spare -= column->least + 1;
@@ -54,7 +54,7 @@ static int choose_columns(Column *columns, int count, int width)
     return spare;
 }
 
-void layout_columns(Column *columns, int count, int width)
+void layout_columns(LayoutColumn *columns, int count, int width)
 {
     int spare = choose_columns(columns, count, width), kept = 0;
     for (int i = 0; i < count; i++)
@@ -63,7 +63,7 @@ void layout_columns(Column *columns, int count, int width)
     spare -= (gap - 1) * (kept - 1);
     for (bool grew = true; grew;) {
         grew = false;
-        for (Column *column = columns; column < columns + count && spare > 0; column++)
+        for (LayoutColumn *column = columns; column < columns + count && spare > 0; column++)
             if (column->width > 0 && column->width < column->most) {
                 column->width++;
                 spare--;

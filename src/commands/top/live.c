@@ -20,7 +20,7 @@ static const MetricSet ALWAYS = METRIC_BIT(METRIC_GPU_UTIL) | METRIC_BIT(METRIC_
                                 METRIC_BIT(METRIC_THROTTLE) | METRIC_BIT(METRIC_PROCESSES);
 
 typedef struct {
-    Card card;
+    CardView card;
     EnergyTally tally;
 } Track;
 
@@ -28,7 +28,7 @@ typedef struct {
     Source source;
     const GPtrArray *gpus;
     Track *tracks;
-    Census *census;
+    ProcessInfo *process_info;
     Cpu cpu;
     Ticker ticker;
     guint64 drawn_tick; /* that of the traces' newest point */
@@ -36,18 +36,18 @@ typedef struct {
     bool unshown;
 } Live;
 
-static void ask(Live *live, const Needs *needs)
+static void ask(Live *live, const VisibleMetrics *visible)
 {
     live->asked_s = clock_now_s();
     g_autoptr(GPtrArray) most = g_ptr_array_new();
     g_autoptr(GPtrArray) chosen = g_ptr_array_new();
     for (guint i = 0; i < live->gpus->len; i++)
-        g_ptr_array_add(needs->of_chosen && (int)i == needs->chosen ? chosen : most,
+        g_ptr_array_add(visible->of_chosen && (int)i == visible->chosen ? chosen : most,
                         live->gpus->pdata[i]);
     if (chosen->len > 0)
-        gpus_ask(chosen, ALWAYS | needs->of_all | needs->of_chosen);
+        gpus_ask(chosen, ALWAYS | visible->of_all | visible->of_chosen);
     if (most->len > 0)
-        gpus_ask(most, ALWAYS | needs->of_all);
+        gpus_ask(most, ALWAYS | visible->of_all);
 }
 
 static bool all_answered(const Live *live)
@@ -58,25 +58,25 @@ static bool all_answered(const Live *live)
     return true;
 }
 
-static void extend_traces(Card *card, const Gpu *gpu, guint64 ticks)
+static void extend_traces(CardView *card, const Gpu *gpu, guint64 ticks)
 {
-    const double limits[TRACE_COUNT] = {100, card->value[METRIC_MEM_TOTAL],
+    const double limits[GRAPH_COUNT] = {100, card->value[METRIC_MEM_TOTAL],
                                         card->value[METRIC_POWER_CAP], gpu->info.top_clock_mhz};
-    size_t shift = MIN(ticks, TRACE_LENGTH);
-    for (Trace trace = 0; trace < TRACE_COUNT; trace++) {
-        float *points = card->trace[trace];
-        double value = card->value[TRACE_METRICS[trace]];
-        memmove(points + shift, points, (TRACE_LENGTH - shift) * sizeof *points);
+    size_t shift = MIN(ticks, HISTORY_LENGTH);
+    for (Graph graph = 0; graph < GRAPH_COUNT; graph++) {
+        float *points = card->graph[graph];
+        double value = card->value[GRAPH_METRICS[graph]];
+        memmove(points + shift, points, (HISTORY_LENGTH - shift) * sizeof *points);
         for (size_t i = 0; i < shift; i++)
             points[i] = NAN;
         points[0] = gpu->fresh ? (float)value : NAN;
-        card->scale[trace] = limits[trace] > 0 ? limits[trace] : fmax(card->scale[trace], value);
+        card->scale[graph] = limits[graph] > 0 ? limits[graph] : fmax(card->scale[graph], value);
     }
 }
 
 static void take_reading(Track *track, const Gpu *gpu, guint64 ticks)
 {
-    Card *card = &track->card;
+    CardView *card = &track->card;
     const Reading *reading = &gpu->reading;
     card->index = gpu->index;
     card->absence = reading->state == GPU_OK ? NULL : reading_state_name(reading->state);
@@ -97,32 +97,32 @@ static void take_readings(Live *live)
         take_reading(&live->tracks[i], live->gpus->pdata[i],
                      live->ticker.number - live->drawn_tick);
     live->drawn_tick = live->ticker.number;
-    census_take(live->census, live->gpus);
+    process_info_take(live->process_info, live->gpus);
     cpu_read(&live->cpu);
     live->unshown = true;
 }
 
-static void show(Live *live, Scene *scene)
+static void show(Live *live, HostView *view)
 {
-    scene_empty(scene);
-    scene->host = scene_keep(scene, process_host_name());
-    scene->time = units_label("%s", strchr(clock_local_label(clock_unix_s()).text, ' ') + 1);
-    scene->step_s = live->ticker.interval_s;
-    scene->elapsed_s = (double)live->drawn_tick * scene->step_s;
-    scene->cpu_pct = live->drawn_tick > 0 ? live->cpu.usage_pct : NAN;
+    host_view_empty(view);
+    view->host = host_view_keep(view, process_host_name());
+    view->time = units_label("%s", strchr(clock_local_label(clock_unix_s()).text, ' ') + 1);
+    view->step_s = live->ticker.interval_s;
+    view->elapsed_s = (double)live->drawn_tick * view->step_s;
+    view->cpu_pct = live->drawn_tick > 0 ? live->cpu.usage_pct : NAN;
     for (guint i = 0; i < live->gpus->len; i++) {
         const Gpu *gpu = live->gpus->pdata[i];
-        g_array_append_val(scene->cards, live->tracks[i].card);
-        Card *card = scene_card(scene, i);
-        card->name = scene_keep(scene, gpu_name(gpu));
-        card->id = scene_keep(scene, gpu->info.uuid);
-        card->pci_address = scene_keep(scene, gpu->info.pci_address);
+        g_array_append_val(view->cards, live->tracks[i].card);
+        CardView *card = host_view_card(view, i);
+        card->name = host_view_keep(view, gpu_name(gpu));
+        card->id = host_view_keep(view, gpu->info.uuid);
+        card->pci_address = host_view_keep(view, gpu->info.pci_address);
     }
-    census_show(live->census, live->gpus, scene);
+    process_info_show(live->process_info, live->gpus, view);
     live->unshown = false;
 }
 
-static void sample(Live *live, const Needs *needs)
+static void sample(Live *live, const VisibleMetrics *visible)
 {
     bool is_new = !known(live->asked_s);
     if (is_new) {
@@ -130,7 +130,7 @@ static void sample(Live *live, const Needs *needs)
         live->source.due_s = ticker_due_s(&live->ticker);
         if (clock_now_s() < live->source.due_s)
             return;
-        ask(live, needs);
+        ask(live, visible);
     }
     gpus_await(live->gpus, is_new ? PATIENCE_S : 0);
     double now_s = clock_now_s();
@@ -145,22 +145,22 @@ static void sample(Live *live, const Needs *needs)
     live->source.due_s = ticker_due_s(&live->ticker);
 }
 
-static bool advance(Source *source, Scene *scene, Controls *controls, const Needs *needs,
-                    G_GNUC_UNUSED GError **error)
+static bool advance(Source *source, HostView *view, Controls *controls,
+                    const VisibleMetrics *visible, G_GNUC_UNUSED GError **error)
 {
     Live *live = (Live *)source;
     if (clock_now_s() >= source->due_s)
-        sample(live, needs);
+        sample(live, visible);
     bool shows = live->unshown && !controls->paused;
     if (shows)
-        show(live, scene);
+        show(live, view);
     return shows;
 }
 
 static void live_free(Source *source)
 {
     Live *live = (Live *)source;
-    census_free(live->census);
+    process_info_free(live->process_info);
     cpu_close(&live->cpu);
     g_free(live->tracks);
     g_free(live);
@@ -173,18 +173,18 @@ Source *live_source_new(const GPtrArray *gpus, const char *sysroot, double inter
         .source = {advance, live_free, 0},
         .gpus = gpus,
         .tracks = g_new(Track, gpus->len),
-        .census = census_new(sysroot),
+        .process_info = process_info_new(sysroot),
         .ticker = {clock_now_s(), interval_s, 1},
         .asked_s = NAN,
     };
     cpu_open(&live->cpu);
     /* The readings from opening the GPUs make the first picture. */
     for (guint i = 0; i < gpus->len; i++) {
-        card_init(&live->tracks[i].card);
+        card_view_init(&live->tracks[i].card);
         energy_tally_init(&live->tracks[i].tally, fmax(4 * interval_s, GPU_PATIENCE_S));
         take_reading(&live->tracks[i], gpus->pdata[i], 0);
     }
-    census_take(live->census, gpus);
+    process_info_take(live->process_info, gpus);
     live->unshown = true;
     return &live->source;
 }

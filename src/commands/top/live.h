@@ -1,4 +1,4 @@
-/* Scenes from this machine's GPUs. Sampling goes on while the view is paused. */
+/* Views from this machine's GPUs. Sampling goes on while the view is paused. */
 #pragma once
 
 #include "commands/top/source.h"

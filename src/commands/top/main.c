@@ -52,10 +52,10 @@ static bool replay(const Invocation *call, GError **error)
     SummaryQuery query;
     if (!summary_query_parse(&log_options, &query, error) || !terminal_check(error))
         return false;
-    g_autoptr(Reel) reel = reel_read(call->args, &query, style_message, error);
-    if (!reel)
+    g_autoptr(ReplayIndex) index = replay_index_read(call->args, &query, style_message, error);
+    if (!index)
         return false;
-    g_autoptr(Source) source = replay_new(reel);
+    g_autoptr(Source) source = replay_new(index);
     return top_run(source, ascii, error);
 }
 

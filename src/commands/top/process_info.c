@@ -27,7 +27,7 @@ typedef struct {
     double cpu_s, cpu_pct;
 } Resident;
 
-struct Census {
+struct ProcessInfo {
     const char *sysroot;
     GHashTable *residents; /* by pid */
     Task task;
@@ -85,48 +85,49 @@ static void resident_free(void *data)
     g_free(data);
 }
 
-Census *census_new(const char *sysroot)
+ProcessInfo *process_info_new(const char *sysroot)
 {
-    Census *census = g_new0(Census, 1);
-    census->sysroot = g_intern_string(sysroot);
-    census->residents = g_hash_table_new_full(NULL, NULL, NULL, resident_free);
-    census->batch = g_array_new(FALSE, FALSE, sizeof(Papers));
-    census->task = (Task){.work = look_up, .data = census->batch};
-    return census;
+    ProcessInfo *process_info = g_new0(ProcessInfo, 1);
+    process_info->sysroot = g_intern_string(sysroot);
+    process_info->residents = g_hash_table_new_full(NULL, NULL, NULL, resident_free);
+    process_info->batch = g_array_new(FALSE, FALSE, sizeof(Papers));
+    process_info->task = (Task){.work = look_up, .data = process_info->batch};
+    return process_info;
 }
 
 /* Whether the worker is free. */
-static bool collect(Census *census)
+static bool collect(ProcessInfo *process_info)
 {
-    if (worker_pool_collect(&census->task) == TASK_BUSY)
+    if (worker_pool_collect(&process_info->task) == TASK_BUSY)
         return false;
-    for (guint i = 0; i < census->batch->len; i++) {
-        Papers *papers = &g_array_index(census->batch, Papers, i);
-        Resident *resident = g_hash_table_lookup(census->residents, GINT_TO_POINTER(papers->pid));
+    for (guint i = 0; i < process_info->batch->len; i++) {
+        Papers *papers = &g_array_index(process_info->batch, Papers, i);
+        Resident *resident =
+            g_hash_table_lookup(process_info->residents, GINT_TO_POINTER(papers->pid));
         papers_clear(resident ? &resident->papers : papers);
         if (resident)
             resident->papers = *papers;
     }
-    g_array_set_size(census->batch, 0);
+    g_array_set_size(process_info->batch, 0);
     return true;
 }
 
-void census_free(Census *census)
+void process_info_free(ProcessInfo *process_info)
 {
-    if (!collect(census))
+    if (!collect(process_info))
         return;
-    g_hash_table_unref(census->residents);
-    g_array_unref(census->batch);
-    g_free(census);
+    g_hash_table_unref(process_info->residents);
+    g_array_unref(process_info->batch);
+    g_free(process_info);
 }
 
-static Resident *follow(Census *census, const char *root, pid_t pid, double now_s)
+static Resident *follow(ProcessInfo *process_info, const char *root, pid_t pid, double now_s)
 {
-    Resident *resident = g_hash_table_lookup(census->residents, GINT_TO_POINTER(pid));
+    Resident *resident = g_hash_table_lookup(process_info->residents, GINT_TO_POINTER(pid));
     if (!resident) {
         resident = g_new(Resident, 1);
         *resident = (Resident){.asked_s = -INFINITY, .cpu_s = NAN};
-        g_hash_table_insert(census->residents, GINT_TO_POINTER(pid), resident);
+        g_hash_table_insert(process_info->residents, GINT_TO_POINTER(pid), resident);
     }
     if (resident->seen_s != now_s) {
         double cpu_s = read_cpu_s(root, pid), spent_s = cpu_s - resident->cpu_s;
@@ -147,54 +148,55 @@ static guint count_processes(const Gpu *gpu)
     return known(gpu->reading.value[METRIC_PROCESSES]) ? gpu->reading.processes->len : 0;
 }
 
-void census_take(Census *census, const GPtrArray *gpus)
+void process_info_take(ProcessInfo *process_info, const GPtrArray *gpus)
 {
-    bool may_ask = collect(census);
+    bool may_ask = collect(process_info);
     double now_s = clock_now_s();
     for (guint i = 0; i < gpus->len; i++) {
         const Gpu *gpu = gpus->pdata[i];
-        const char *root = gpu->backend->pids_in_sysroot ? census->sysroot : "";
+        const char *root = gpu->backend->pids_in_sysroot ? process_info->sysroot : "";
         for (guint k = 0; k < count_processes(gpu); k++) {
             const GpuProcess *process = &g_array_index(gpu->reading.processes, GpuProcess, k);
-            Resident *resident = follow(census, root, process->pid, now_s);
+            Resident *resident = follow(process_info, root, process->pid, now_s);
             if (may_ask && now_s - resident->asked_s >= LOOK_AGAIN_S) {
                 Papers papers = {.pid = process->pid, .uid = process->uid, .root = root};
-                g_array_append_val(census->batch, papers);
+                g_array_append_val(process_info->batch, papers);
                 resident->asked_s = now_s;
             }
         }
     }
-    g_hash_table_foreach_remove(census->residents, has_left, &now_s);
-    if (may_ask && census->batch->len > 0) {
-        worker_pool_start((Task *[]){&census->task}, 1);
+    g_hash_table_foreach_remove(process_info->residents, has_left, &now_s);
+    if (may_ask && process_info->batch->len > 0) {
+        worker_pool_start((Task *[]){&process_info->task}, 1);
         worker_pool_wait(PATIENCE_S);
-        collect(census);
+        collect(process_info);
     }
 }
 
-void census_show(const Census *census, const GPtrArray *gpus, Scene *scene)
+void process_info_show(const ProcessInfo *process_info, const GPtrArray *gpus, HostView *view)
 {
     static const Resident STRANGER = {.cpu_pct = NAN};
     for (guint i = 0; i < gpus->len; i++) {
         const Gpu *gpu = gpus->pdata[i];
-        scene->occupants_known |= known(gpu->reading.value[METRIC_PROCESSES]);
+        view->processes_known |= known(gpu->reading.value[METRIC_PROCESSES]);
         for (guint k = 0; k < count_processes(gpu); k++) {
             const GpuProcess *process = &g_array_index(gpu->reading.processes, GpuProcess, k);
             const Resident *resident =
-                g_hash_table_lookup(census->residents, GINT_TO_POINTER(process->pid)) ?: &STRANGER;
+                g_hash_table_lookup(process_info->residents, GINT_TO_POINTER(process->pid))
+                    ?: &STRANGER;
             const ProcessHome *home = &resident->papers.home;
-            Occupant occupant = {
+            ProcessView row = {
                 .pid = process->pid,
                 .gpu = gpu->index,
                 .instance = process->instance,
                 .mem_mib = process->mem_mib,
                 .util_pct = process->util_pct,
                 .cpu_pct = resident->cpu_pct,
-                .user = scene_keep(scene, resident->papers.user),
-                .command = scene_keep(scene, resident->papers.command ?: process->name),
-                .home = scene_keep(scene, *home->slurm_job ? home->slurm_job : home->container),
+                .user = host_view_keep(view, resident->papers.user),
+                .command = host_view_keep(view, resident->papers.command ?: process->name),
+                .home = host_view_keep(view, *home->slurm_job ? home->slurm_job : home->container),
             };
-            g_array_append_val(scene->occupants, occupant);
+            g_array_append_val(view->processes, row);
         }
     }
 }

@@ -3,16 +3,16 @@
  * afar. */
 #pragma once
 
-#include "commands/top/scene.h"
+#include "commands/top/host_view.h"
 #include "device/gpus.h"
 
-typedef struct Census Census;
+typedef struct ProcessInfo ProcessInfo;
 
-Census *census_new(const char *sysroot);
-void census_free(Census *census);
+ProcessInfo *process_info_new(const char *sysroot);
+void process_info_free(ProcessInfo *process_info);
 
 /* Follows the processes in the readings of a list of Gpu, and forgets all others. */
-void census_take(Census *census, const GPtrArray *gpus);
+void process_info_take(ProcessInfo *process_info, const GPtrArray *gpus);
 
-/* Adds them to the scene's occupants. */
-void census_show(const Census *census, const GPtrArray *gpus, Scene *scene);
+/* Adds them to the view's processes. */
+void process_info_show(const ProcessInfo *process_info, const GPtrArray *gpus, HostView *view);

@@ -1,11 +1,11 @@
 #include "commands/top/screen.h"
 
 #include "commands/top/details.h"
+#include "commands/top/format.h"
 #include "commands/top/gpu_table.h"
 #include "commands/top/graphs.h"
 #include "commands/top/help.h"
-#include "commands/top/occupant_table.h"
-#include "commands/top/words.h"
+#include "commands/top/process_table.h"
 
 #include <string.h>
 
@@ -21,12 +21,12 @@ static void add(Line *line, const char *text, Ink ink)
         line->x += canvas_text(line->canvas, line->x, line->y, line->end, text, ink) + 2;
 }
 
-static Label totals_label(const Scene *scene)
+static Label totals_label(const HostView *view)
 {
     double watts = NAN, joules = NAN;
     bool lacks_watts = false, lacks_joules = false;
-    for (guint i = 0; i < scene->cards->len; i++) {
-        const Card *card = scene_card(scene, i);
+    for (guint i = 0; i < view->cards->len; i++) {
+        const CardView *card = host_view_card(view, i);
         double power_w = card->value[METRIC_POWER];
         watts = known(power_w) ? fmax(watts, 0) + power_w : watts;
         joules = known(card->energy_j) ? fmax(joules, 0) + card->energy_j : joules;
@@ -34,66 +34,66 @@ static Label totals_label(const Scene *scene)
         lacks_joules |= !known(card->energy_j) || card->energy_partial;
     }
     return units_label("%s%s  %s", lacks_watts && known(watts) ? ">=" : "",
-                       words_metric(METRIC_POWER, watts).text,
-                       words_energy(joules, lacks_joules).text);
+                       format_metric(METRIC_POWER, watts).text,
+                       format_energy(joules, lacks_joules).text);
 }
 
 /* "8 x NAME" if they are alike, so that a narrow table can do without names. */
-static Label cards_label(const Scene *scene)
+static Label cards_label(const HostView *view)
 {
-    guint count = scene->cards->len;
-    const char *name = count ? scene_card(scene, 0)->name : "";
+    guint count = view->cards->len;
+    const char *name = count ? host_view_card(view, 0)->name : "";
     for (guint i = 1; i < count; i++)
-        name = g_str_equal(name, scene_card(scene, i)->name) ? name : "";
+        name = g_str_equal(name, host_view_card(view, i)->name) ? name : "";
     if (!*name || strlen(name) > 40)
         return units_label("%u GPU%s", count, count == 1 ? "" : "s");
     return count == 1 ? units_label("%s", name) : units_label("%u x %s", count, name);
 }
 
-static void draw_title(Canvas *canvas, int y, const Scene *scene, const Controls *controls)
+static void draw_title(Canvas *canvas, int y, const HostView *view, const Controls *controls)
 {
     Line line = {canvas, 0, y, canvas->width};
     if (canvas->width >= 50) {
-        canvas_text_right(canvas, 0, y, canvas->width, scene->time.text, INK_PLAIN);
-        line.end -= (int)strlen(scene->time.text) + 2;
+        canvas_text_right(canvas, 0, y, canvas->width, view->time.text, INK_PLAIN);
+        line.end -= (int)strlen(view->time.text) + 2;
     }
-    if (controls->paused && !scene->is_replay)
+    if (controls->paused && !view->is_replay)
         add(&line, "PAUSED", INK_CURSOR);
-    int host = canvas_text(canvas, line.x, y, MAX(line.end / 3, 12), scene->host, INK_STRONG);
+    int host = canvas_text(canvas, line.x, y, MAX(line.end / 3, 12), view->host, INK_STRONG);
     line.x += host ? host + 2 : 0;
-    if (scene->host_count > 1)
-        add(&line, units_label("host %u of %u (n)", scene->host_number + 1, scene->host_count).text,
+    if (view->host_count > 1)
+        add(&line, units_label("host %u of %u (n)", view->host_number + 1, view->host_count).text,
             INK_WARN);
-    add(&line, cards_label(scene).text, INK_PLAIN);
-    add(&line, totals_label(scene).text, INK_STRONG);
-    if (!scene->is_replay)
-        add(&line, units_label("in %s", words_elapsed(scene->elapsed_s).text).text, INK_FAINT);
-    add(&line, units_label("CPU %s", units_fixed(scene->cpu_pct, 0, "%").text).text, INK_PLAIN);
+    add(&line, cards_label(view).text, INK_PLAIN);
+    add(&line, totals_label(view).text, INK_STRONG);
+    if (!view->is_replay)
+        add(&line, units_label("in %s", format_elapsed(view->elapsed_s).text).text, INK_FAINT);
+    add(&line, units_label("CPU %s", units_fixed(view->cpu_pct, 0, "%").text).text, INK_PLAIN);
 }
 
-static void draw_position(Line *line, const Scene *scene, const Controls *controls)
+static void draw_position(Line *line, const HostView *view, const Controls *controls)
 {
-    bool ended = scene->elapsed_s >= scene->length_s;
+    bool ended = view->elapsed_s >= view->length_s;
     const char *state = ended ? "END" : (controls->paused ? "PAUSED" : "PLAYING");
     add(line, units_label("%s %gx", state, controls->speed).text, INK_CURSOR);
     add(line,
-        units_label("%s/%s", words_elapsed(scene->elapsed_s).text,
-                    words_elapsed(scene->length_s).text)
+        units_label("%s/%s", format_elapsed(view->elapsed_s).text,
+                    format_elapsed(view->length_s).text)
             .text,
         INK_PLAIN);
     int width = line->end >= 100 ? line->end / 4 : line->end / 6;
     if (line->x + width <= line->end) {
         graphs_gauge(line->canvas, line->x, line->y, width,
-                     ended ? 1 : scene->elapsed_s / scene->length_s, INK_STRONG);
+                     ended ? 1 : view->elapsed_s / view->length_s, INK_STRONG);
         line->x += width + 2;
     }
 }
 
-static void draw_footer(Canvas *canvas, int y, const Scene *scene, const Controls *controls)
+static void draw_footer(Canvas *canvas, int y, const HostView *view, const Controls *controls)
 {
     Line line = {canvas, 0, y, canvas->width};
-    if (scene->is_replay && !controls->typing)
-        draw_position(&line, scene, controls);
+    if (view->is_replay && !controls->typing)
+        draw_position(&line, view, controls);
     if (controls->typing || *controls->filter) {
         line.x += canvas_text(canvas, line.x, y, line.end, "Filter: ", INK_WARN);
         line.x += canvas_text(canvas, line.x, y, line.end, controls->filter, INK_STRONG);
@@ -103,47 +103,47 @@ static void draw_footer(Canvas *canvas, int y, const Scene *scene, const Control
     if (controls->typing)
         add(&line, "Enter keeps it, Esc clears it", INK_FAINT);
     else
-        help_draw_hints(canvas, line.x, y, scene, controls);
+        help_draw_hints(canvas, line.x, y, view, controls);
 }
 
-Needs screen_draw(Canvas *canvas, const Scene *scene, Controls *controls)
+VisibleMetrics screen_draw(Canvas *canvas, const HostView *view, Controls *controls)
 {
-    g_autoptr(GPtrArray) listed = occupant_table_list(scene, controls);
-    controls_settle(controls, scene, listed);
-    Needs needs = {.chosen = controls->card};
-    if (scene->cards->len == 0)
-        return needs;
-    const Card *card = scene_card(scene, controls->card);
-    const Occupant *occupant = controls->occupant >= 0 ? listed->pdata[controls->occupant] : NULL;
+    g_autoptr(GPtrArray) listed = process_table_list(view, controls);
+    controls_settle(controls, view, listed);
+    VisibleMetrics visible = {.chosen = controls->card};
+    if (view->cards->len == 0)
+        return visible;
+    const CardView *card = host_view_card(view, controls->card);
+    const ProcessView *process = controls->process >= 0 ? listed->pdata[controls->process] : NULL;
     int width = canvas->width, height = canvas->height;
     int graphed = controls->graphs == GRAPHS_ALL && controls->page == PAGE_MAIN
-                      ? (int)scene->cards->len
+                      ? (int)view->cards->len
                       : controls->graphs != GRAPHS_NONE;
 
     Layout layout;
     if (controls->page == PAGE_HELP) {
         layout = layout_plan(width, height, 0, 0);
-        help_draw_page(canvas, layout.occupants, scene, controls);
+        help_draw_page(canvas, layout.processes, view, controls);
     } else if (controls->page == PAGE_MAIN) {
-        layout = layout_plan(width, height, gpu_table_rows(scene, height), graphed);
-        gpu_table_draw(canvas, layout.table, scene, controls);
-        needs.of_all = gpu_table_metrics(width);
-    } else if (occupant) {
-        layout = layout_plan(width, height, details_occupant_rows(canvas, occupant), graphed);
-        details_draw_occupant(canvas, layout.table, occupant);
+        layout = layout_plan(width, height, gpu_table_rows(view, height), graphed);
+        gpu_table_draw(canvas, layout.table, view, controls);
+        visible.of_all = gpu_table_metrics(width);
+    } else if (process) {
+        layout = layout_plan(width, height, details_process_rows(canvas, process), graphed);
+        details_draw_process(canvas, layout.table, process);
     } else {
         layout = layout_plan(width, height, details_card_rows(card, width), graphed);
         details_draw_card(canvas, layout.table, card);
-        needs.of_chosen = METRICS_ALL;
+        visible.of_chosen = METRICS_ALL;
     }
-    graphs_draw(canvas, &layout, scene, controls->card);
-    if (controls->page != PAGE_HELP && layout.occupants.height > 1) {
-        occupant_table_draw(canvas, layout.occupants, scene, listed, controls);
-        needs.of_all |= METRIC_BIT(METRIC_BUSY_PROCESSES);
+    graphs_draw(canvas, &layout, view, controls->card);
+    if (controls->page != PAGE_HELP && layout.processes.height > 1) {
+        process_table_draw(canvas, layout.processes, view, listed, controls);
+        visible.of_all |= METRIC_BIT(METRIC_BUSY_PROCESSES);
     }
     if (layout.title.height)
-        draw_title(canvas, layout.title.y, scene, controls);
+        draw_title(canvas, layout.title.y, view, controls);
     if (layout.footer.height)
-        draw_footer(canvas, layout.footer.y, scene, controls);
-    return needs;
+        draw_footer(canvas, layout.footer.y, view, controls);
+    return visible;
 }

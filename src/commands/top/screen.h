@@ -1,4 +1,4 @@
-/* The whole picture, from a scene and the controls alone. */
+/* The whole picture, from a view and the controls alone. */
 #pragma once
 
 #include "commands/top/canvas.h"
@@ -8,7 +8,7 @@
 typedef struct {
     MetricSet of_all, of_chosen;
     int chosen; /* the number of a card */
-} Needs;
+} VisibleMetrics;
 
 /* Draws on a blank canvas. Scrolls, and settles the cursor. */
-Needs screen_draw(Canvas *canvas, const Scene *scene, Controls *controls);
+VisibleMetrics screen_draw(Canvas *canvas, const HostView *view, Controls *controls);

@@ -1,4 +1,4 @@
-/* Where scenes come from: the GPUs, or a log. */
+/* Where views come from: the GPUs, or a log. */
 #pragma once
 
 #include "commands/top/screen.h"
@@ -6,10 +6,10 @@
 typedef struct Source Source;
 
 struct Source {
-    /* Brings the scene up to date, without waiting for long, and says whether it changed. Sets
+    /* Brings the view up to date, without waiting for long, and says whether it changed. Sets
      * `due_s`. False with `error` set is a failure. */
-    bool (*advance)(Source *source, Scene *scene, Controls *controls, const Needs *needs,
-                    GError **error);
+    bool (*advance)(Source *source, HostView *view, Controls *controls,
+                    const VisibleMetrics *visible, GError **error);
     void (*free)(Source *source);
     double due_s; /* the monotonic time at which it wants its next call, if no key comes first */
 };

@@ -11,44 +11,45 @@ static const char *folder(void)
     return g_getenv("TMPDIR") || access("/var/tmp", W_OK) != 0 ? g_get_tmp_dir() : "/var/tmp";
 }
 
-void spool_open(Spool *spool)
+void tempfile_open(Tempfile *tempfile)
 {
     g_autofree char *path = g_build_filename(folder(), "gpugauge-XXXXXX", NULL);
     int fd = g_mkstemp_full(path, O_RDWR | O_CLOEXEC, 0600);
-    *spool = (Spool){.file = fd < 0 ? NULL : fdopen(fd, "w")};
-    spool->failure = spool->file ? 0 : errno;
+    *tempfile = (Tempfile){.file = fd < 0 ? NULL : fdopen(fd, "w")};
+    tempfile->failure = tempfile->file ? 0 : errno;
     if (fd >= 0)
         unlink(path);
 }
 
-void spool_close(Spool *spool)
+void tempfile_close(Tempfile *tempfile)
 {
-    if (spool->file)
-        fclose(spool->file);
+    if (tempfile->file)
+        fclose(tempfile->file);
 }
 
-guint64 spool_add(Spool *spool, const void *data, size_t size)
+guint64 tempfile_add(Tempfile *tempfile, const void *data, size_t size)
 {
-    if (!spool->failure && size > 0 && fwrite(data, size, 1, spool->file) != 1)
-        spool->failure = errno;
-    spool->size += size;
-    return spool->size - size;
+    if (!tempfile->failure && size > 0 && fwrite(data, size, 1, tempfile->file) != 1)
+        tempfile->failure = errno;
+    tempfile->size += size;
+    return tempfile->size - size;
 }
 
-void spool_read(Spool *spool, guint64 offset, void *data, size_t size)
+void tempfile_read(Tempfile *tempfile, guint64 offset, void *data, size_t size)
 {
     errno = 0;
-    if (!spool->failure && (fflush(spool->file) != 0 ||
-                            pread(fileno(spool->file), data, size, (off_t)offset) != (ssize_t)size))
-        spool->failure = errno ?: EIO;
-    if (spool->failure)
+    if (!tempfile->failure &&
+        (fflush(tempfile->file) != 0 ||
+         pread(fileno(tempfile->file), data, size, (off_t)offset) != (ssize_t)size))
+        tempfile->failure = errno ?: EIO;
+    if (tempfile->failure)
         memset(data, 0, size);
 }
 
-bool spool_check(const Spool *spool, GError **error)
+bool tempfile_check(const Tempfile *tempfile, GError **error)
 {
-    return !spool->failure ||
+    return !tempfile->failure ||
            error_fail(error,
                       "cannot keep a temporary file in %s: %s; set TMPDIR to a folder with room",
-                      folder(), g_strerror(spool->failure));
+                      folder(), g_strerror(tempfile->failure));
 }

@@ -1,5 +1,5 @@
 /* A temporary file without a name, which is added to and read anywhere. Its first failure is kept
- * for spool_check. */
+ * for tempfile_check. */
 #pragma once
 
 #include "base/error.h"
@@ -10,15 +10,15 @@ typedef struct {
     FILE *file;
     guint64 size;
     int failure; /* an errno, or 0 */
-} Spool;
+} Tempfile;
 
-void spool_open(Spool *spool);
-void spool_close(Spool *spool);
+void tempfile_open(Tempfile *tempfile);
+void tempfile_close(Tempfile *tempfile);
 
 /* Gives the offset. */
-guint64 spool_add(Spool *spool, const void *data, size_t size);
+guint64 tempfile_add(Tempfile *tempfile, const void *data, size_t size);
 
 /* Gives zeros after a failure. */
-void spool_read(Spool *spool, guint64 offset, void *data, size_t size);
+void tempfile_read(Tempfile *tempfile, guint64 offset, void *data, size_t size);
 
-bool spool_check(const Spool *spool, GError **error);
+bool tempfile_check(const Tempfile *tempfile, GError **error);

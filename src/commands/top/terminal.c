@@ -77,7 +77,7 @@ static const struct {
 };
 
 static volatile sig_atomic_t suspends, disturbed;
-static GString *farewell;
+static GString *exit_sequence;
 
 /* The program's own character set is always UTF-8, and says nothing of the user's. */
 static bool shows_blocks(void)
@@ -110,24 +110,24 @@ static const char *capability(const char *name)
     return text == (const char *)-1 ? NULL : text;
 }
 
-static int add_to_farewell(int byte)
+static int add_to_exit_sequence(int byte)
 {
     if (byte)
-        g_string_append_c(farewell, (char)byte);
+        g_string_append_c(exit_sequence, (char)byte);
     return byte;
 }
 
 /* What endwin would write, which a signal handler may not call. */
-static void arm_rescue(void)
+static void arm_tty_restore(void)
 {
-    farewell = g_string_new("");
-    tputs(tiparm(capability("cup"), LINES - 1, 0), 1, add_to_farewell);
+    exit_sequence = g_string_new("");
+    tputs(tiparm(capability("cup"), LINES - 1, 0), 1, add_to_exit_sequence);
     for (const char *const *name = (const char *[]){"sgr0", "el", "cnorm", "rmkx", "rmcup", NULL};
          *name; name++)
         if (capability(*name))
-            tputs(capability(*name), 1, add_to_farewell);
-    rescue_arm(farewell->str);
-    g_string_free(farewell, TRUE);
+            tputs(capability(*name), 1, add_to_exit_sequence);
+    tty_restore_arm(exit_sequence->str);
+    g_string_free(exit_sequence, TRUE);
 }
 
 static void note_signal(int number)
@@ -182,18 +182,18 @@ Terminal *terminal_open(bool ascii, GError **error)
     }
     /* In the background this waits for "fg", so that the modes noted are not those of a prompt. */
     tcdrain(STDOUT_FILENO);
-    rescue_install(STDOUT_FILENO);
+    tty_restore_install(STDOUT_FILENO);
     catch_signals(terminal);
     /* LINES and COLUMNS would pin the size. */
     use_env(FALSE);
     use_tioctl(TRUE);
-    rescue_arm("");
+    tty_restore_arm("");
     terminal->screen = newterm(NULL, stdout, terminal->input);
     if (!terminal->screen) {
         error_set(error, ERROR_FAILED, "ncurses cannot start on this terminal");
         return NULL;
     }
-    arm_rescue();
+    arm_tty_restore();
     terminal->next.ascii = terminal->shown.ascii = ascii || !shows_blocks();
     choose_inks(terminal);
     cbreak();
@@ -213,7 +213,7 @@ static void step_away(Terminal *terminal)
 {
     if (terminal->screen && !terminal->away)
         endwin();
-    rescue_arm(NULL);
+    tty_restore_arm(NULL);
     terminal->away = true;
 }
 
@@ -299,12 +299,12 @@ static bool is_in_background(void)
 static void start_afresh(Terminal *terminal)
 {
     terminal->away = false;
-    arm_rescue();
+    arm_tty_restore();
     reset_prog_mode();
     struct winsize size;
     if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row > 0 && size.ws_col > 0)
         resize_term(size.ws_row, size.ws_col);
-    arm_rescue(); /* again, for the new last line */
+    arm_tty_restore(); /* again, for the new last line */
     canvas_clear(&terminal->shown);
     erase();
     clearok(curscr, TRUE);
@@ -348,7 +348,7 @@ TerminalEvent terminal_wait(Terminal *terminal, double until_s, gunichar *key)
             suspend(terminal);
         }
         if (is_in_background()) {
-            rescue_arm(NULL);
+            tty_restore_arm(NULL);
             terminal->away = true;
         } else if (disturbed || terminal->away) {
             disturbed = false;

@@ -7,25 +7,25 @@ bool top_run(Source *source, bool ascii, GError **error)
     g_autoptr(Terminal) terminal = terminal_open(ascii, error);
     if (!terminal)
         return false;
-    g_auto(Scene) scene;
-    scene_init(&scene);
+    g_auto(HostView) view;
+    host_view_init(&view);
     Controls controls = CONTROLS_INIT;
-    Needs needs = {0};
+    VisibleMetrics visible = {0};
     for (TerminalEvent event = EVENT_REDRAW; event != EVENT_GONE && !controls.quit;) {
         GError *failure = NULL;
-        bool changed = source->advance(source, &scene, &controls, &needs, &failure);
+        bool changed = source->advance(source, &view, &controls, &visible, &failure);
         if (failure) {
             g_propagate_error(error, failure);
             return false;
         }
         if (changed || event != EVENT_TIME) {
-            needs = screen_draw(terminal_begin(terminal), &scene, &controls);
+            visible = screen_draw(terminal_begin(terminal), &view, &controls);
             terminal_show(terminal);
         }
         gunichar key;
         event = terminal_wait(terminal, source->due_s, &key);
         if (event == EVENT_KEY)
-            controls_press(&controls, &scene, key);
+            controls_press(&controls, &view, key);
     }
     return true;
 }

@@ -17,7 +17,7 @@ static int terminal_fd;
 static char words[512];
 static atomic_bool armed;
 
-static void rescue(int number)
+static void restore_and_reraise(int number)
 {
     if (atomic_exchange(&armed, false)) {
         G_GNUC_UNUSED ssize_t written = write(terminal_fd, words, strlen(words));
@@ -27,11 +27,11 @@ static void rescue(int number)
     raise(number);
 }
 
-void rescue_install(int fd)
+void tty_restore_install(int fd)
 {
     terminal_fd = fd;
     tcgetattr(fd, &modes);
-    struct sigaction action = {.sa_handler = rescue};
+    struct sigaction action = {.sa_handler = restore_and_reraise};
     sigfillset(&action.sa_mask);
     for (size_t i = 0; i < G_N_ELEMENTS(FATAL); i++)
         if (sigaction(FATAL[i], NULL, &before[FATAL[i]]) == 0 &&
@@ -39,9 +39,9 @@ void rescue_install(int fd)
             sigaction(FATAL[i], &action, NULL);
 }
 
-void rescue_arm(const char *farewell)
+void tty_restore_arm(const char *exit_sequence)
 {
-    if (farewell)
-        g_strlcpy(words, farewell, sizeof words);
-    armed = farewell != NULL;
+    if (exit_sequence)
+        g_strlcpy(words, exit_sequence, sizeof words);
+    armed = exit_sequence != NULL;
 }

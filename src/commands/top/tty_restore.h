@@ -3,7 +3,7 @@
 #pragma once
 
 /* Notes the terminal's present modes, and catches the signals that are not ignored. */
-void rescue_install(int fd);
+void tty_restore_install(int fd);
 
 /* What to write to the terminal first. NULL while it is not ours, and must be left alone. */
-void rescue_arm(const char *farewell);
+void tty_restore_arm(const char *exit_sequence);

@@ -1,4 +1,4 @@
-#include "commands/top/words.h"
+#include "commands/top/format.h"
 
 #include "device/throttle.h"
 
@@ -17,12 +17,12 @@ static const struct {
     {THROTTLE_IDLE, "idle"},
 };
 
-Label words_index(int index)
+Label format_index(int index)
 {
     return index < 0 ? units_label("-") : units_label("%d", index);
 }
 
-Label words_metric(Metric metric, double value)
+Label format_metric(Metric metric, double value)
 {
     if (!known(value))
         return units_label("-");
@@ -32,13 +32,13 @@ Label words_metric(Metric metric, double value)
     case METRIC_MODE:
         return units_label("%s", metric_compute_mode_name((ComputeMode)value));
     case METRIC_REASONS:
-        return words_throttle(value);
+        return format_throttle(value);
     default:
         return units_fixed(value, 0, METRICS[metric].unit);
     }
 }
 
-Label words_heading(Metric metric, bool with_unit)
+Label format_heading(Metric metric, bool with_unit)
 {
     Label label = units_label("%s", METRICS[metric].title);
     for (char *at = label.text; *at; at++)
@@ -46,7 +46,7 @@ Label words_heading(Metric metric, bool with_unit)
     return with_unit ? units_label("%s %s", label.text, METRICS[metric].unit) : label;
 }
 
-Label words_throttle(double mask)
+Label format_throttle(double mask)
 {
     if (!known(mask))
         return units_label("-");
@@ -57,25 +57,25 @@ Label words_throttle(double mask)
     return *label.text ? label : units_label("none");
 }
 
-Ink words_throttle_ink(double mask)
+Ink format_throttle_ink(double mask)
 {
     unsigned slowing = known(mask) ? (unsigned)mask & THROTTLE_SLOWING : 0;
     return slowing & ~THROTTLE_POWER_CAP ? INK_BAD : (slowing ? INK_WARN : INK_FAINT);
 }
 
-Label words_energy(double joules, bool partial)
+Label format_energy(double joules, bool partial)
 {
     return units_label("%s%s", partial && known(joules) ? ">=" : "", units_energy(joules).text);
 }
 
-Label words_elapsed(double seconds)
+Label format_elapsed(double seconds)
 {
     double whole = floor(seconds + 1e-3);
     return units_label("%.0f:%02.0f:%02.0f", floor(whole / 3600), floor(fmod(whole, 3600) / 60),
                        fmod(whole, 60));
 }
 
-Label words_span(double seconds)
+Label format_span(double seconds)
 {
     if (seconds < 120)
         return units_fixed(seconds, seconds < 3, "s");
