@@ -203,7 +203,7 @@ bool command_always(void)
     return true;
 }
 
-static void respell(GPtrArray *words, const GOptionEntry *entry)
+static void add_option_words(GPtrArray *words, const GOptionEntry *entry)
 {
     if (entry->arg == G_OPTION_ARG_NONE && *(gboolean *)entry->arg_data)
         g_ptr_array_add(words, g_strconcat("--", entry->long_name, NULL));
@@ -219,7 +219,7 @@ char **command_respell(const Invocation *call, const GOptionEntry *options,
     GPtrArray *words = g_ptr_array_new();
     for (; options->long_name; options++)
         if (!g_strv_contains(left_out, options->long_name))
-            respell(words, options);
+            add_option_words(words, options);
     if (call->gpus)
         g_ptr_array_add(words, g_strconcat("--gpus=", call->gpus, NULL));
     if (*call->sysroot)

@@ -32,7 +32,7 @@
         OPTION_VALUE("decimal", 0, &(options).decimal, "point|comma",                          \
                      "How to read 1,234 and 1.234")
 
-/* For SummaryOptions. */
+/* For LogOptions. */
 #define OPTIONS_LOG(options)                                                                     \
     OPTION_VALUE("since", 0, &(options).since, "DATE", "Start at this date, time or Unix time"), \
         OPTION_VALUE("until", 0, &(options).until, "DATE",                                       \

@@ -2,6 +2,8 @@
 
 #include "tabular/number_text.h"
 
+enum { LONGEST_NAME = 256 };
+
 /* Every time zone is a whole number of these from UTC. */
 static const double QUARTER_HOUR_S = 900;
 
@@ -20,15 +22,15 @@ static inline Slice cell_of(const LogLayout *layout, const CsvRow *cells, int fi
     return layout->cell[field] < 0 ? SLICE_EMPTY : cells->cell[layout->cell[field]];
 }
 
-static CellsVerdict object(LogCells *parser, CellsVerdict verdict, const char *title, Slice cell,
-                           const char *complaint)
+static CellsStatus reject_cell(LogCells *parser, CellsStatus status, const char *title, Slice cell,
+                               const char *complaint)
 {
     g_snprintf(parser->problem, sizeof parser->problem, "%s '%.*s' %s", title,
                (int)MIN(cell.length, 40), cell.at, complaint);
-    return verdict;
+    return status;
 }
 
-static CellsVerdict check_shape(LogCells *parser, const CsvRow *cells)
+static CellsStatus check_shape(LogCells *parser, const CsvRow *cells)
 {
     size_t count = cells->count, width = parser->layout.width;
     while (count > width && cells->cell[count - 1].length == 0)
@@ -47,7 +49,7 @@ static CellsVerdict check_shape(LogCells *parser, const CsvRow *cells)
     return CELLS_BAD;
 }
 
-static CellsVerdict read_spelled(LogCells *parser, int field, Slice cell, double *value)
+static CellsStatus read_spelled(LogCells *parser, int field, Slice cell, double *value)
 {
     const LogQuantity *quantity = &LOG_QUANTITIES[field];
     Number number;
@@ -56,25 +58,25 @@ static CellsVerdict read_spelled(LogCells *parser, int field, Slice cell, double
         *value = field == LOG_CPU && slice_is(cell, "us") ? 100 : NAN;
         if (known(*value) || number_is_missing(cell))
             return CELLS_GOOD;
-        return object(parser, CELLS_BAD, quantity->title, cell, "is not a number");
+        return reject_cell(parser, CELLS_BAD, quantity->title, cell, "is not a number");
     }
     double scale =
         number.unit.length ? log_layout_scale(field, number.unit) : parser->layout.scale[field];
     if (!known(scale))
-        return object(
+        return reject_cell(
             parser, CELLS_BAD, quantity->title, cell,
             units_label("is in a unit that cannot be turned into %s", quantity->unit).text);
-    if (number.doubtful && !parser->decimal_mark &&
+    if (number.ambiguous && !parser->decimal_mark &&
         !(parser->searched_for_mark && quantity->whole && scale == 1))
-        return object(parser, CELLS_DOUBTFUL_NUMBER, quantity->title, cell,
-                      "may have decimals or thousands");
+        return reject_cell(parser, CELLS_AMBIGUOUS_NUMBER, quantity->title, cell,
+                           "may have decimals or thousands");
     if (!parser->decimal_mark)
         parser->decimal_mark = number.proves;
     *value = number.value * scale;
     return CELLS_GOOD;
 }
 
-static CellsVerdict read_numbers(LogCells *parser, const CsvRow *cells, LogSample *sample)
+static CellsStatus read_numbers(LogCells *parser, const CsvRow *cells, LogSample *sample)
 {
     const LogLayout *layout = &parser->layout;
     double values[FIELD_NUMBER_COUNT];
@@ -87,13 +89,13 @@ static CellsVerdict read_numbers(LogCells *parser, const CsvRow *cells, LogSampl
             continue;
         Slice cell = cells->cell[layout->cell[field]];
         if (layout->scale[field] != 1 || !number_parse_plain(cell, &parser->decimal_mark, value)) {
-            CellsVerdict verdict = read_spelled(parser, field, cell, value);
-            if (verdict != CELLS_GOOD)
-                return verdict;
+            CellsStatus status = read_spelled(parser, field, cell, value);
+            if (status != CELLS_GOOD)
+                return status;
         }
         const LogQuantity *quantity = &LOG_QUANTITIES[field];
         if (*value < quantity->least || *value > quantity->most)
-            return object(parser, CELLS_BAD, quantity->title, cell, "is out of range");
+            return reject_cell(parser, CELLS_BAD, quantity->title, cell, "is out of range");
     }
     for (int reading = 0; reading < LOG_READING_COUNT; reading++)
         sample->value[reading] = values[reading];
@@ -120,15 +122,15 @@ bool log_cells_moment(const LogLayout *layout, const CsvRow *cells, DateOrder or
     return known(moment->wall_s);
 }
 
-static bool recalls(const MomentMemo *memo, Slice text)
+static bool is_cached(const MomentCache *cache, Slice text)
 {
-    return text.length > 0 && slice_equal(text, (Slice){memo->text, memo->length});
+    return text.length > 0 && slice_equal(text, (Slice){cache->text, cache->length});
 }
 
-static void remember(MomentMemo *memo, Slice text)
+static void cache_text(MomentCache *cache, Slice text)
 {
-    memo->length = text.length <= sizeof memo->text ? text.length : 0;
-    memcpy(memo->text, text.at, memo->length);
+    cache->length = text.length <= sizeof cache->text ? text.length : 0;
+    memcpy(cache->text, text.at, cache->length);
 }
 
 static int last_two_digits(const char *end)
@@ -139,46 +141,47 @@ static int last_two_digits(const char *end)
 }
 
 /* Most stamps differ from the last one only in the whole seconds at their end. */
-static bool recalls_minute(MomentMemo *memo, Slice text)
+static bool is_in_cached_minute(MomentCache *cache, Slice text)
 {
-    if (text.length != memo->length || text.length < 3 || memo->moment.resolution_s != 1 ||
-        known(memo->moment.unix_s) || memcmp(text.at, memo->text, text.length - 2) != 0)
+    if (text.length != cache->length || text.length < 3 || cache->moment.resolution_s != 1 ||
+        known(cache->moment.unix_s) || memcmp(text.at, cache->text, text.length - 2) != 0)
         return false;
-    int now = last_two_digits(slice_end(text)), before = last_two_digits(memo->text + memo->length);
+    int now = last_two_digits(slice_end(text)),
+        before = last_two_digits(cache->text + cache->length);
     if (now < 0 || before < 0)
         return false;
-    memo->moment.wall_s += now - before;
-    memcpy(memo->text + text.length - 2, slice_end(text) - 2, 2);
+    cache->moment.wall_s += now - before;
+    memcpy(cache->text + text.length - 2, slice_end(text) - 2, 2);
     return true;
 }
 
 static const Moment *read_unix_time(LogCells *parser, Slice cell)
 {
-    MomentMemo *memo = &parser->unix_time;
+    MomentCache *cache = &parser->unix_time;
     if (cell.length == 0)
         return NULL;
-    if (!recalls(memo, cell)) {
-        if (!date_parse(cell, DATE_ORDER_UNKNOWN, &memo->moment))
-            memo->moment.unix_s = NAN;
-        remember(memo, cell);
+    if (!is_cached(cache, cell)) {
+        if (!date_parse(cell, DATE_ORDER_UNKNOWN, &cache->moment))
+            cache->moment.unix_s = NAN;
+        cache_text(cache, cell);
     }
     /* A spreadsheet's 1.7676E+09 is no use as a time. */
-    return known(memo->moment.unix_s) && memo->moment.resolution_s <= 1 ? &memo->moment : NULL;
+    return known(cache->moment.unix_s) && cache->moment.resolution_s <= 1 ? &cache->moment : NULL;
 }
 
 static const Moment *read_stamp(LogCells *parser, const CsvRow *cells)
 {
-    MomentMemo *memo = &parser->stamp;
+    MomentCache *cache = &parser->stamp;
     Slice cell = cell_of(&parser->layout, cells, FIELD_TIMESTAMP);
-    if (recalls(memo, cell) || recalls_minute(memo, cell))
-        return &memo->moment;
-    memo->length = 0;
-    if (!log_cells_moment(&parser->layout, cells, parser->date_order, &memo->moment))
+    if (is_cached(cache, cell) || is_in_cached_minute(cache, cell))
+        return &cache->moment;
+    cache->length = 0;
+    if (!log_cells_moment(&parser->layout, cells, parser->date_order, &cache->moment))
         return NULL;
-    parser->date_order = parser->date_order ?: memo->moment.proves;
-    if (parser->layout.cell[FIELD_DATE] < 0 && (!memo->moment.doubtful || parser->date_order))
-        remember(memo, cell);
-    return &memo->moment;
+    parser->date_order = parser->date_order ?: cache->moment.proves;
+    if (parser->layout.cell[FIELD_DATE] < 0 && (!cache->moment.ambiguous || parser->date_order))
+        cache_text(cache, cell);
+    return &cache->moment;
 }
 
 /* Takes the log's zone from the first reading of the stamp that lies near the Unix time. */
@@ -188,7 +191,7 @@ static void learn_zone(LogCells *parser, const CsvRow *cells, const Moment *stam
     if (fabs(ahead_s - parser->zone_s) < QUARTER_HOUR_S / 2)
         return;
     Moment swapped;
-    if (fabs(ahead_s) > SECONDS_PER_DAY && stamp->doubtful &&
+    if (fabs(ahead_s) > SECONDS_PER_DAY && stamp->ambiguous &&
         log_cells_moment(&parser->layout, cells, DATE_MONTH_FIRST, &swapped))
         ahead_s = swapped.wall_s - unix_s;
     if (fabs(ahead_s) < SECONDS_PER_DAY && stamp->resolution_s <= 60)
@@ -221,7 +224,7 @@ static LogTime from_wall(LogCells *parser, const Moment *stamp, bool has_date)
                      is_unix, has_date};
 }
 
-static CellsVerdict read_time(LogCells *parser, const CsvRow *cells, LogTime *time)
+static CellsStatus read_time(LogCells *parser, const CsvRow *cells, LogTime *time)
 {
     const LogLayout *layout = &parser->layout;
     bool has_stamp = layout->cell[FIELD_TIMESTAMP] >= 0;
@@ -233,17 +236,18 @@ static CellsVerdict read_time(LogCells *parser, const CsvRow *cells, LogTime *ti
     const Moment *stamp = has_stamp ? read_stamp(parser, cells) : NULL;
     Slice text = cell_of(layout, cells, has_stamp ? FIELD_TIMESTAMP : FIELD_UNIX_TIME);
     if (!exact && !stamp)
-        return object(parser, CELLS_BAD, "time", text,
-                      "is cut, rounded or not a time like 2026-01-05 08:00:00");
+        return reject_cell(parser, CELLS_BAD, "time", text,
+                           "is cut, rounded or not a time like 2026-01-05 08:00:00");
     if (!exact && !known(stamp->wall_s) && stamp->resolution_s > 1)
-        return object(parser, CELLS_BAD, "time", text, "has been rounded; save all its digits");
+        return reject_cell(parser, CELLS_BAD, "time", text,
+                           "has been rounded; save all its digits");
 
     bool undated =
-        !exact && (known(parser->lone_day_s) || (stamp->doubtful && !parser->date_order));
+        !exact && (known(parser->lone_day_s) || (stamp->ambiguous && !parser->date_order));
     if (undated && floor(stamp->wall_s / SECONDS_PER_DAY) * SECONDS_PER_DAY != parser->lone_day_s)
-        return object(parser, CELLS_DOUBTFUL_DATE, "date",
-                      layout->cell[FIELD_DATE] < 0 ? text : cell_of(layout, cells, FIELD_DATE),
-                      "may have its day or its month first");
+        return reject_cell(parser, CELLS_AMBIGUOUS_DATE, "date",
+                           layout->cell[FIELD_DATE] < 0 ? text : cell_of(layout, cells, FIELD_DATE),
+                           "may have its day or its month first");
     if (!exact && known(stamp->unix_s) && !undated)
         exact = stamp;
     if (exact && stamp)
@@ -284,7 +288,7 @@ static int parse_named_mask(Slice cell)
     return mask;
 }
 
-static CellsVerdict read_throttle(LogCells *parser, const CsvRow *cells, int *mask)
+static CellsStatus read_throttle(LogCells *parser, const CsvRow *cells, int *mask)
 {
     const LogLayout *layout = &parser->layout;
     Slice cell = cell_of(layout, cells, FIELD_THROTTLE);
@@ -296,7 +300,7 @@ static CellsVerdict read_throttle(LogCells *parser, const CsvRow *cells, int *ma
     if (*mask >= 0)
         return CELLS_GOOD;
     if (cell.length > 0 && !number_is_missing(cell))
-        return object(parser, CELLS_BAD, "throttle reason", cell, "is not known");
+        return reject_cell(parser, CELLS_BAD, "throttle reason", cell, "is not known");
 
     for (int bit = 0; layout->has_reasons && bit < THROTTLE_REASON_COUNT; bit++) {
         cell = cell_of(layout, cells, FIELD_REASON + bit);
@@ -304,7 +308,7 @@ static CellsVerdict read_throttle(LogCells *parser, const CsvRow *cells, int *ma
         if (active || slice_is(cell, "Not Active"))
             *mask = MAX(*mask, 0) | active << bit;
         else if (!number_is_missing(cell))
-            return object(parser, CELLS_BAD, "throttle state", cell, "is not known");
+            return reject_cell(parser, CELLS_BAD, "throttle state", cell, "is not known");
     }
     return CELLS_GOOD;
 }
@@ -316,7 +320,7 @@ static inline Slice label_of(const LogLayout *layout, const CsvRow *cells, int f
     return (cell.length > 0 && *cell.at == '[') || slice_is(cell, "N/A") ? SLICE_EMPTY : cell;
 }
 
-static CellsVerdict read_labels(LogCells *parser, const CsvRow *cells, LogRow *row)
+static CellsStatus read_labels(LogCells *parser, const CsvRow *cells, LogRow *row)
 {
     const LogLayout *layout = &parser->layout;
     row->host = label_of(layout, cells, FIELD_HOST);
@@ -338,18 +342,42 @@ static CellsVerdict read_labels(LogCells *parser, const CsvRow *cells, LogRow *r
     } else if (layout->cell[FIELD_INDEX] < 0 || (row->id.length > 0 && number_is_missing(cell))) {
         return CELLS_GOOD;
     }
-    return object(parser, CELLS_BAD, "GPU index", cell, "is not a whole number");
+    return reject_cell(parser, CELLS_BAD, "GPU index", cell, "is not a whole number");
 }
 
-CellsVerdict log_cells_parse(LogCells *parser, const CsvRow *cells, LogRow *row)
+CellsStatus log_cells_parse(LogCells *parser, const CsvRow *cells, LogRow *row)
 {
-    CellsVerdict verdict = check_shape(parser, cells);
-    if (verdict == CELLS_GOOD)
-        verdict = read_labels(parser, cells, row);
-    if (verdict == CELLS_GOOD)
-        verdict = read_numbers(parser, cells, &row->sample);
-    if (verdict == CELLS_GOOD)
-        verdict = read_throttle(parser, cells, &row->sample.throttle);
+    CellsStatus status = check_shape(parser, cells);
+    if (status == CELLS_GOOD)
+        status = read_labels(parser, cells, row);
+    if (status == CELLS_GOOD)
+        status = read_numbers(parser, cells, &row->sample);
+    if (status == CELLS_GOOD)
+        status = read_throttle(parser, cells, &row->sample.throttle);
     /* The time comes last, because reading it changes what is assumed of the next row. */
-    return verdict == CELLS_GOOD ? read_time(parser, cells, &row->sample.time) : verdict;
+    return status == CELLS_GOOD ? read_time(parser, cells, &row->sample.time) : status;
+}
+
+/* A name may hold commas, so the fields after it are found from the end. */
+bool process_listing_parse(Slice text, ProcessListing *listing)
+{
+    const char *first = memchr(text.at, ',', text.length);
+    const char *last = memrchr(text.at, ',', text.length);
+    const char *middle = last ? memrchr(text.at, ',', (size_t)(last - text.at)) : NULL;
+    if (!middle || middle == first ||
+        !number_parse_plain(slice_trimmed(text.at, first), &(char){0}, &listing->pid) ||
+        listing->pid > G_MAXINT)
+        return false;
+    listing->name = slice_trimmed(first + 1, middle);
+    listing->name.length = MIN(listing->name.length, LONGEST_NAME);
+    listing->gpu_id = slice_trimmed(middle + 1, last);
+    listing->gpu_id.length = MIN(listing->gpu_id.length, LONGEST_NAME);
+    Slice memory = slice_trimmed(last + 1, slice_end(text));
+    Number number;
+    bool has_memory = number_parse(memory, '.', &number);
+    listing->mem_mib =
+        has_memory && number.value >= 0 && number.value <= LOG_QUANTITIES[LOG_MEM_USED].most
+            ? number.value
+            : NAN;
+    return has_memory || number_is_missing(memory);
 }

@@ -14,7 +14,7 @@ static bool next_row(CsvReader *ahead, const LogLayout *layout, CsvRow *cells)
     return false;
 }
 
-char log_evidence_decimal_mark(CsvReader *reader, const LogLayout *layout, CsvRow *cells)
+char find_decimal_mark(CsvReader *reader, const LogLayout *layout, CsvRow *cells)
 {
     g_autoptr(CsvReader) ahead = csv_reader_look_ahead(reader);
     while (next_row(ahead, layout, cells)) {
@@ -33,8 +33,8 @@ static bool follows_closely(double before_s, double after_s)
     return after_s >= before_s && after_s - before_s < SECONDS_PER_DAY / 2;
 }
 
-DateOrder log_evidence_date_order(CsvReader *reader, const LogLayout *layout, CsvRow *cells,
-                                  double last_wall_s)
+DateOrder find_date_order(CsvReader *reader, const LogLayout *layout, CsvRow *cells,
+                          double last_wall_s)
 {
     g_autoptr(CsvReader) ahead = csv_reader_look_ahead(reader);
     double last_by_day_s = last_wall_s, last_by_month_s = last_wall_s;

@@ -5,9 +5,9 @@
 #include "logs/log_layout.h"
 
 /* '.', ',' or 0 if no number in the log shows it. */
-char log_evidence_decimal_mark(CsvReader *reader, const LogLayout *layout, CsvRow *cells);
+char find_decimal_mark(CsvReader *reader, const LogLayout *layout, CsvRow *cells);
 
 /* Known from a day above 12, or from a recording that runs through midnight. `last_wall_s`
  * is the time of the row before, or NAN. */
-DateOrder log_evidence_date_order(CsvReader *reader, const LogLayout *layout, CsvRow *cells,
-                                  double last_wall_s);
+DateOrder find_date_order(CsvReader *reader, const LogLayout *layout, CsvRow *cells,
+                          double last_wall_s);

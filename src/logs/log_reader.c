@@ -13,8 +13,8 @@ struct LogReader {
     LogOrigin origin;
     bool dates_matter, searched_for_order;
     bool has_layout, row_since_header;
-    guint64 rows, strange_lines; /* the second counts those above the header */
-    size_t ending;               /* of the last cell in every row so far; 0 if they differ */
+    guint64 rows, lines_above_header; /* the second counts those above the header */
+    size_t ending;                    /* of the last cell in every row so far; 0 if they differ */
     LogCells parser;
     CsvLine line;
     CsvRow cells;
@@ -70,7 +70,7 @@ static bool has_any(Slice text, GAsciiType kind)
 }
 
 /* "[2026-01-05 08:00:00] Monitoring interval: 10 seconds", from monitor_gpu.sh. */
-static void take_announcement(LogReader *reader, Slice text)
+static void take_script_message(LogReader *reader, Slice text)
 {
     static const char INTERVAL[] = "Monitoring interval:";
     const char *bracket = memchr(text.at, ']', text.length);
@@ -109,13 +109,13 @@ static bool is_totals(Slice text)
 }
 
 /* Deals with the lines that cannot be rows or headers, whatever their cells. */
-static bool pass_over(LogReader *reader)
+static bool skip_non_row(LogReader *reader)
 {
     if (reader->line.text.length > 0 && g_ascii_isdigit(*reader->line.text.at))
         return false;
     Slice text = from_first_text(reader->line.text);
     if (text.length > 1 && *text.at == '[' && g_ascii_isdigit(text.at[1])) {
-        take_announcement(reader, text);
+        take_script_message(reader, text);
         return true;
     }
     /* Where rows have times, totals show by lacking one, and a host may be called "max". */
@@ -176,29 +176,29 @@ static bool fail_for_header(const LogReader *reader, GError **error)
 }
 
 /* Asks the rest of the log, once, about what the last verdict left in doubt. */
-static bool settle(LogReader *reader, CellsVerdict doubt, GError **error)
+static bool resolve_ambiguity(LogReader *reader, CellsStatus ambiguity, GError **error)
 {
     LogCells *parser = &reader->parser;
     const LogLayout *layout = &parser->layout;
-    bool *searched =
-        doubt == CELLS_DOUBTFUL_DATE ? &reader->searched_for_order : &parser->searched_for_mark;
+    bool *searched = ambiguity == CELLS_AMBIGUOUS_DATE ? &reader->searched_for_order
+                                                       : &parser->searched_for_mark;
     if (*searched)
         return error_fail(error, "%s:%" G_GUINT64_FORMAT ": %s; say which with %s", reader->name,
                           reader->line.number, parser->problem,
-                          doubt == CELLS_DOUBTFUL_DATE ? "--date-order dmy or mdy"
-                                                       : "--decimal point or comma");
+                          ambiguity == CELLS_AMBIGUOUS_DATE ? "--date-order dmy or mdy"
+                                                            : "--decimal point or comma");
     *searched = true;
-    if (doubt == CELLS_DOUBTFUL_NUMBER) {
-        parser->decimal_mark = log_evidence_decimal_mark(reader->csv, layout, &reader->cells);
+    if (ambiguity == CELLS_AMBIGUOUS_NUMBER) {
+        parser->decimal_mark = find_decimal_mark(reader->csv, layout, &reader->cells);
         if (!parser->decimal_mark && (layout->separator == ',' || layout->separator == ' '))
             parser->decimal_mark = '.';
     } else {
         double day_s = floor(parser->stamp.moment.wall_s / SECONDS_PER_DAY) * SECONDS_PER_DAY;
         parser->date_order =
-            log_evidence_date_order(reader->csv, layout, &reader->cells, parser->last_wall_s);
-        reader->report.lone_doubtful_date =
+            find_date_order(reader->csv, layout, &reader->cells, parser->last_wall_s);
+        reader->report.lone_ambiguous_date =
             !parser->date_order && !reader->dates_matter && reader->rows == 0;
-        parser->lone_day_s = reader->report.lone_doubtful_date ? day_s : NAN;
+        parser->lone_day_s = reader->report.lone_ambiguous_date ? day_s : NAN;
     }
     csv_reader_repeat(reader->csv);
     return true;
@@ -221,7 +221,7 @@ static bool is_cut(LogReader *reader)
     return false;
 }
 
-static CellsVerdict parse_line(LogReader *reader, LogRow *row)
+static CellsStatus parse_line(LogReader *reader, LogRow *row)
 {
     LogLayout *layout = &reader->parser.layout;
     char separator = layout->separator;
@@ -229,10 +229,10 @@ static CellsVerdict parse_line(LogReader *reader, LogRow *row)
         csv_split(&reader->line, separator, &reader->cells);
     else
         separator = guess_separator(reader, layout->width);
-    CellsVerdict verdict = log_cells_parse(&reader->parser, &reader->cells, row);
-    if (verdict != CELLS_BAD)
+    CellsStatus status = log_cells_parse(&reader->parser, &reader->cells, row);
+    if (status != CELLS_BAD)
         layout->separator = separator;
-    return verdict;
+    return status;
 }
 
 /* For a line above any header. Whether it can be read as a row all the same. */
@@ -244,7 +244,7 @@ static bool find_layout(LogReader *reader)
         log_layout_from_monitor_row(&reader->line, &reader->cells, &reader->parser.layout);
     if (reader->has_layout)
         return true;
-    reader->strange_lines++;
+    reader->lines_above_header++;
     if (looks_like_row(reader))
         count_bad(reader, "it comes before the header");
     return false;
@@ -263,15 +263,15 @@ static void reject(LogReader *reader)
 bool log_reader_next(LogReader *reader, LogRow *row, GError **error)
 {
     GError *failure = NULL;
-    while (reader->strange_lines <= MOST_LINES_ABOVE_HEADER &&
+    while (reader->lines_above_header <= MOST_LINES_ABOVE_HEADER &&
            csv_reader_next(reader->csv, &reader->line, &failure)) {
-        if (pass_over(reader) || (!reader->has_layout && !find_layout(reader)))
+        if (skip_non_row(reader) || (!reader->has_layout && !find_layout(reader)))
             continue;
-        CellsVerdict verdict = parse_line(reader, row);
-        if (verdict == CELLS_BAD) {
+        CellsStatus status = parse_line(reader, row);
+        if (status == CELLS_BAD) {
             reject(reader);
-        } else if (verdict != CELLS_GOOD) {
-            if (!settle(reader, verdict, error))
+        } else if (status != CELLS_GOOD) {
+            if (!resolve_ambiguity(reader, status, error))
                 return false;
         } else if (is_cut(reader)) {
             count_bad(reader, "it has no line end, and its last number seems cut short");
@@ -284,7 +284,7 @@ bool log_reader_next(LogReader *reader, LogRow *row, GError **error)
     }
     if (failure)
         g_propagate_error(error, failure);
-    else if (!reader->has_layout && reader->strange_lines > 0)
+    else if (!reader->has_layout && reader->lines_above_header > 0)
         return fail_for_header(reader, error);
     return false;
 }

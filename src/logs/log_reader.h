@@ -11,7 +11,7 @@ typedef struct {
     guint64 bad_rows;
     guint64 first_bad_line;
     char *first_bad_cause;
-    bool lone_doubtful_date; /* the log is of one day, such as 01/02/2026, so rows have no date */
+    bool lone_ambiguous_date; /* the log is of one day, such as 01/02/2026, so rows have no date */
 } LogReport;
 
 /* `path` must outlive the reader; "-" is standard input. `file` goes into the origin of each row.

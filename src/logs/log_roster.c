@@ -4,7 +4,7 @@
 
 enum { LONGEST_LABEL = 256 };
 
-struct LogRoster {
+struct LogGpuSet {
     GHashTable *gpus;  /* a set of LogGpu, which it owns */
     GHashTable *hosts; /* the first LogGpu of each host, by the host's name */
     LogGpu *last;
@@ -46,19 +46,19 @@ static void gpu_free(void *data)
     g_free(gpu);
 }
 
-LogRoster *log_roster_new(void)
+LogGpuSet *log_gpu_set_new(void)
 {
-    LogRoster *roster = g_new0(LogRoster, 1);
-    roster->gpus = g_hash_table_new_full(gpu_hash, gpu_equal, gpu_free, NULL);
-    roster->hosts = g_hash_table_new(g_str_hash, g_str_equal);
-    return roster;
+    LogGpuSet *gpu_set = g_new0(LogGpuSet, 1);
+    gpu_set->gpus = g_hash_table_new_full(gpu_hash, gpu_equal, gpu_free, NULL);
+    gpu_set->hosts = g_hash_table_new(g_str_hash, g_str_equal);
+    return gpu_set;
 }
 
-void log_roster_free(LogRoster *roster)
+void log_gpu_set_free(LogGpuSet *gpu_set)
 {
-    g_hash_table_unref(roster->hosts);
-    g_hash_table_unref(roster->gpus);
-    g_free(roster);
+    g_hash_table_unref(gpu_set->hosts);
+    g_hash_table_unref(gpu_set->gpus);
+    g_free(gpu_set);
 }
 
 static Slice shortened(Slice text)
@@ -66,12 +66,12 @@ static Slice shortened(Slice text)
     return (Slice){text.at, MIN(text.length, LONGEST_LABEL)};
 }
 
-static LogGpu *add(LogRoster *roster, const LogRow *row, Slice host, Slice key)
+static LogGpu *add(LogGpuSet *gpu_set, const LogRow *row, Slice host, Slice key)
 {
     LogGpu *gpu = g_malloc(sizeof *gpu + host.length + key.length);
     char *cells = (char *)(gpu + 1);
     *gpu = (LogGpu){
-        .number = g_hash_table_size(roster->gpus),
+        .number = g_hash_table_size(gpu_set->gpus),
         .index = row->index,
         .host = csv_text(host),
         .id = csv_text(shortened(row->id)),
@@ -79,34 +79,34 @@ static LogGpu *add(LogRoster *roster, const LogRow *row, Slice host, Slice key)
         .host_cell = {memcpy(cells, host.at, host.length), host.length},
         .key_cell = {memcpy(cells + host.length, key.at, key.length), key.length},
     };
-    const LogGpu *sibling = g_hash_table_lookup(roster->hosts, gpu->host);
-    gpu->host_number = sibling ? sibling->host_number : g_hash_table_size(roster->hosts);
+    const LogGpu *sibling = g_hash_table_lookup(gpu_set->hosts, gpu->host);
+    gpu->host_number = sibling ? sibling->host_number : g_hash_table_size(gpu_set->hosts);
     if (!sibling)
-        g_hash_table_insert(roster->hosts, gpu->host, gpu);
-    g_hash_table_add(roster->gpus, gpu);
+        g_hash_table_insert(gpu_set->hosts, gpu->host, gpu);
+    g_hash_table_add(gpu_set->gpus, gpu);
     return gpu;
 }
 
-const LogGpu *log_roster_find(LogRoster *roster, const LogRow *row)
+const LogGpu *log_gpu_set_find(LogGpuSet *gpu_set, const LogRow *row)
 {
     Slice host = shortened(row->host);
     Slice key = shortened(row->id.length > 0 || row->index >= 0 ? row->id : row->name);
     /* GPUs take turns in the same order in every tick. */
-    LogGpu *gpu = roster->last ? roster->last->successor : NULL;
+    LogGpu *gpu = gpu_set->last ? gpu_set->last->successor : NULL;
     if (!gpu || !same_gpu(gpu, host, key, row->index)) {
         LogGpu wanted = {.index = row->index, .host_cell = host, .key_cell = key};
-        gpu = g_hash_table_lookup(roster->gpus, &wanted);
-        if (!gpu && g_hash_table_size(roster->gpus) == LOG_GPU_LIMIT)
+        gpu = g_hash_table_lookup(gpu_set->gpus, &wanted);
+        if (!gpu && g_hash_table_size(gpu_set->gpus) == LOG_GPU_LIMIT)
             return NULL;
-        gpu = gpu ?: add(roster, row, host, key);
-        if (roster->last)
-            roster->last->successor = gpu;
+        gpu = gpu ?: add(gpu_set, row, host, key);
+        if (gpu_set->last)
+            gpu_set->last->successor = gpu;
     }
     if (!*gpu->name && row->name.length > 0) {
         g_free(gpu->name);
         gpu->name = csv_text(shortened(row->name));
     }
-    return roster->last = gpu;
+    return gpu_set->last = gpu;
 }
 
 int log_gpu_compare(const LogGpu *a, const LogGpu *b)

@@ -15,13 +15,13 @@ typedef struct LogGpu {
     struct LogGpu *successor;  /* the GPU of the row after its last one */
 } LogGpu;
 
-typedef struct LogRoster LogRoster;
+typedef struct LogGpuSet LogGpuSet;
 
-LogRoster *log_roster_new(void);
-void log_roster_free(LogRoster *roster);
+LogGpuSet *log_gpu_set_new(void);
+void log_gpu_set_free(LogGpuSet *gpu_set);
 
 /* Adds the GPU if it is new. NULL if that would pass the limit. */
-const LogGpu *log_roster_find(LogRoster *roster, const LogRow *row);
+const LogGpu *log_gpu_set_find(LogGpuSet *gpu_set, const LogRow *row);
 
 /* Orders by host, then index, then UUID. */
 int log_gpu_compare(const LogGpu *a, const LogGpu *b);

@@ -105,7 +105,7 @@ static void close_source(LogSet *set, Source *source)
         all->first_bad_cause = g_strdup(one->first_bad_cause);
     }
     all->bad_rows += one->bad_rows;
-    all->lone_doubtful_date |= one->lone_doubtful_date;
+    all->lone_ambiguous_date |= one->lone_ambiguous_date;
     g_clear_pointer(&source->reader, log_reader_free);
 }
 

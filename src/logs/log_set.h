@@ -24,7 +24,7 @@ typedef struct {
     guint64 bad_rows;
     char *first_bad_name, *first_bad_cause;
     guint64 first_bad_line;
-    bool lone_doubtful_date;
+    bool lone_ambiguous_date;
 } LogSetReport;
 
 /* It covers the logs that have been read to their end. */

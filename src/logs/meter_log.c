@@ -1,6 +1,6 @@
 #include "logs/meter_log.h"
 
-#include "logs/summary_query.h"
+#include "logs/log_query.h"
 #include "tabular/csv_reader.h"
 
 enum { TIME, DATE, FIRST_METER };
@@ -34,12 +34,12 @@ bool meter_log_query_parse(const MeterLogOptions *options, MeterLogQuery *query,
             return error_usage(error, "--meter-columns: '%s' has an empty name", options->columns);
     if (options->unit && !known(query->watts_per_unit))
         return error_usage(error, "--meter-unit: '%s' is not one of mW, W, kW, MW", options->unit);
-    SummaryOptions spelling = {.date_order = options->date_order, .decimal = options->decimal};
-    SummaryQuery parsed;
+    LogOptions spelling = {.date_order = options->date_order, .decimal = options->decimal};
+    LogQuery parsed;
     if (!units_parse_duration("--meter-gap", options->gap, &query->gap_s, error) ||
-        !summary_query_parse(&spelling, &parsed, error))
+        !log_query_parse(&spelling, &parsed, error))
         return false;
-    query->hints = (SheetHints){zone_new("--timezone", options->timezone, error),
+    query->hints = (TableHints){zone_new("--timezone", options->timezone, error),
                                 parsed.hints.date_order, parsed.hints.decimal_mark};
     return query->hints.zone != NULL;
 }
@@ -50,21 +50,22 @@ void meter_log_query_clear(MeterLogQuery *query)
     g_clear_pointer(&query->hints.zone, g_time_zone_unref);
 }
 
-static bool read_power(MeterLog *log, Sheet *sheet, const MeterLogQuery *query, MeterSample *sample,
-                       GError **error)
+static bool read_power(MeterLog *log, TableReader *reader, const MeterLogQuery *query,
+                       MeterSample *sample, GError **error)
 {
     for (size_t i = 0; query->columns[i]; i++) {
         double value, given = query->watts_per_unit;
         Slice unit;
-        if (!sheet_number(sheet, FIRST_METER + i, &value, &unit, error))
+        if (!table_reader_number(reader, FIRST_METER + i, &value, &unit, error))
             return false;
         double stated = watts_per(unit);
         if (known(given) ? known(stated) && stated != given : unit.length > 0 && !known(stated))
-            return sheet_fail(sheet, error, "%s is in '%.*s', which is not %s", query->columns[i],
-                              (int)MIN(unit.length, 40), unit.at,
-                              known(given) ? "what --meter-unit says"
-                                           : "mW, W, kW or MW; name a column of power with "
-                                             "--meter-columns, or its unit with --meter-unit");
+            return table_reader_fail(reader, error, "%s is in '%.*s', which is not %s",
+                                     query->columns[i], (int)MIN(unit.length, 40), unit.at,
+                                     known(given)
+                                         ? "what --meter-unit says"
+                                         : "mW, W, kW or MW; name a column of power with "
+                                           "--meter-columns, or its unit with --meter-unit");
         log->assumes_watts |= !known(given) && !known(stated);
         double watts = value * (known(given) ? given : known(stated) ? stated : 1);
         /* Meters write -1, 9.9E37 and the like when they have no reading. */
@@ -83,14 +84,14 @@ static double follow_rows(Instants instants, double last_s, bool is_descending)
     return instants.early_s <= last_s ? instants.late_s : instants.early_s;
 }
 
-static bool read_samples(MeterLog *log, Sheet *sheet, const MeterLogQuery *query, Span wanted,
-                         GError **error)
+static bool read_samples(MeterLog *log, TableReader *reader, const MeterLogQuery *query,
+                         Span wanted, GError **error)
 {
     GError *failure = NULL;
     double last_s = NAN;
     bool is_descending = false;
-    for (SheetTime time;
-         sheet_next(sheet, &failure) && sheet_time(sheet, TIME, DATE, &time, &failure);) {
+    for (TableTime time; table_reader_next(reader, &failure) &&
+                         table_reader_time(reader, TIME, DATE, &time, &failure);) {
         MeterSample sample = {.unix_s = follow_rows(time.instants, last_s, is_descending)};
         if (!known(sample.unix_s))
             continue;
@@ -100,11 +101,11 @@ static bool read_samples(MeterLog *log, Sheet *sheet, const MeterLogQuery *query
         log->whole = (Span){fmin(log->whole.from_s, last_s), fmax(log->whole.to_s, last_s)};
         if (last_s < wanted.from_s - SECONDS_PER_DAY || last_s > wanted.to_s + SECONDS_PER_DAY)
             continue;
-        if (!read_power(log, sheet, query, &sample, error))
+        if (!read_power(log, reader, query, &sample, error))
             return false;
         if (log->samples->len == METER_LOG_SAMPLE_LIMIT)
-            return sheet_fail(sheet, error, "there are more samples than the limit of %d",
-                              METER_LOG_SAMPLE_LIMIT);
+            return table_reader_fail(reader, error, "there are more samples than the limit of %d",
+                                     METER_LOG_SAMPLE_LIMIT);
         if (sample.power_w > 0)
             g_array_append_val(log->samples, sample);
     }
@@ -179,13 +180,14 @@ static bool looks_like_a_counter(const GArray *samples)
 
 MeterLog *meter_log_open(const char *path, const MeterLogQuery *query, Span wanted, GError **error)
 {
-    SheetColumn columns[FIRST_METER + METER_LOG_COLUMN_LIMIT] = {
-        [TIME] = {query->time_column, SHEET_TIME, false}, [DATE] = {"date", SHEET_TIME, true}};
+    TableField columns[FIRST_METER + METER_LOG_COLUMN_LIMIT] = {
+        [TIME] = {query->time_column, CELL_TIME, false}, [DATE] = {"date", CELL_TIME, true}};
     size_t count = FIRST_METER;
     for (char **name = query->columns; *name; name++)
-        columns[count++] = (SheetColumn){*name, SHEET_NUMBER, false};
-    g_autoptr(Sheet) sheet = sheet_open(path, query->table, columns, count, &query->hints, error);
-    if (!sheet)
+        columns[count++] = (TableField){*name, CELL_NUMBER, false};
+    g_autoptr(TableReader) reader =
+        table_reader_open(path, query->table, columns, count, &query->hints, error);
+    if (!reader)
         return NULL;
     g_autoptr(MeterLog) log = g_new(MeterLog, 1);
     *log = (MeterLog){
@@ -195,7 +197,7 @@ MeterLog *meter_log_open(const char *path, const MeterLogQuery *query, Span want
         .gap_s = query->gap_s,
         .zone = g_time_zone_ref(query->hints.zone),
     };
-    if (!read_samples(log, sheet, query, wanted, error))
+    if (!read_samples(log, reader, query, wanted, error))
         return NULL;
     put_in_order(log->samples);
     drop_dead_readings(log->samples);

@@ -3,7 +3,6 @@
  * and neither is one in which a meter has dropped out to zero. */
 #pragma once
 
-#include "logs/coverage.h"
 #include "tabular/table_reader.h"
 
 #define METER_LOG_DEFAULT_COLUMNS "rack_1,rack_2"
@@ -22,7 +21,7 @@ typedef struct {
     char **columns;
     double watts_per_unit; /* NAN leaves it to the file, and then to be watts */
     double gap_s;          /* the longest step to integrate over; NAN goes by the usual step */
-    SheetHints hints;
+    TableHints hints;
 } MeterLogQuery;
 
 /* The query borrows from the options. Clear it also after a failure. */

@@ -20,14 +20,14 @@ typedef struct {
     double usual_s, expected_s; /* the second stands in while the first is unknown */
     double end_s, shift_s;
     double counter_j, uncounted_j; /* the last counter reading, and what was integrated since */
-} Track;
+} GpuState;
 
 typedef struct {
     bool started;
     guint recording;
     LogOrigin origin;
     double last_s;
-} Host;
+} HostState;
 
 struct Timeline {
     double interval_s;
@@ -37,8 +37,8 @@ struct Timeline {
     guint recordings;
     Entry queue[QUEUE_LENGTH];
     /* The pages of these that are never touched take no memory. */
-    Track tracks[LOG_GPU_LIMIT];
-    Host hosts[LOG_GPU_LIMIT];
+    GpuState gpus[LOG_GPU_LIMIT];
+    HostState hosts[LOG_GPU_LIMIT];
 };
 
 Timeline *timeline_new(double interval_s, StepSink *sink, void *data)
@@ -80,16 +80,16 @@ static double seconds_between(const LogSample *from, const LogSample *to)
     return to->time.time_s - from->time.time_s - clock_set_by_s(from, to);
 }
 
-static bool starts_recording(const Track *track, const LogSample *sample)
+static bool starts_recording(const GpuState *state, const LogSample *sample)
 {
-    const LogOrigin *before = &track->last.origin;
-    if (!track->started || is_announced(before, &sample->origin))
+    const LogOrigin *before = &state->last.origin;
+    if (!state->started || is_announced(before, &sample->origin))
         return true;
     if (known(sample->counter_j))
-        return sample->counter_j < track->counter_j;
+        return sample->counter_j < state->counter_j;
     /* A loop around nvidia-smi puts a header above every sample. */
-    return is_under_new_header(before, &sample->origin) && track->samples_under_header > 1 &&
-           !known(track->counter_j);
+    return is_under_new_header(before, &sample->origin) && state->samples_under_header > 1 &&
+           !known(state->counter_j);
 }
 
 static double estimate_spacing(const Entry *entry, double step_s, double expected_s)
@@ -108,22 +108,22 @@ static double estimate_spacing(const Entry *entry, double step_s, double expecte
     return opens_recording && count <= 2 ? step_s : spacing_estimate(steps_s, count, expected_s);
 }
 
-static StepKind classify(Track *track, const Entry *entry, double step_s)
+static StepKind classify(GpuState *state, const Entry *entry, double step_s)
 {
     const LogSample *sample = &entry->sample;
-    bool same_file = track->started && sample->origin.file == track->last.origin.file;
-    if (track->started && !same_file && step_s < 0 && sample->time.has_date)
+    bool same_file = state->started && sample->origin.file == state->last.origin.file;
+    if (state->started && !same_file && step_s < 0 && sample->time.has_date)
         return STEP_OVERLAP;
-    if (starts_recording(track, sample) || (!same_file && !(step_s >= 0)))
+    if (starts_recording(state, sample) || (!same_file && !(step_s >= 0)))
         return STEP_START;
     if (step_s < 0)
         return STEP_BACKWARD;
     if (!(step_s > 0))
         return STEP_JOINED;
-    if (!known(track->usual_s))
-        track->usual_s = estimate_spacing(entry, step_s, track->expected_s);
-    if (spacing_allows(track->usual_s, step_s, sample->time.is_unix)) {
-        track->usual_s = spacing_follow(track->usual_s, step_s);
+    if (!known(state->usual_s))
+        state->usual_s = estimate_spacing(entry, step_s, state->expected_s);
+    if (spacing_allows(state->usual_s, step_s, sample->time.is_unix)) {
+        state->usual_s = spacing_follow(state->usual_s, step_s);
         return STEP_JOINED;
     }
     /* Between two files a pause is to be expected, unless the counter says that it ran on. */
@@ -140,79 +140,80 @@ static double spacing_ahead(const Entry *entry)
 
 /* Whether the GPU's break is its host's too. If not, the host's other GPUs have carried on, or
  * have begun the new recording already. */
-static bool breaks_host(const Host *host, const Track *track, const Entry *entry, StepKind kind)
+static bool breaks_host(const HostState *host, const GpuState *state, const Entry *entry,
+                        StepKind kind)
 {
     if (!host->started || is_announced(&host->origin, &entry->sample.origin))
         return true;
     double apart_s = fabs(entry->sample.time.time_s - host->last_s);
-    if (!track->started || track->recording != host->recording)
+    if (!state->started || state->recording != host->recording)
         return known(apart_s) && !spacing_allows(spacing_ahead(entry), apart_s, true);
-    bool others_ran_on = host->last_s - track->last.time.time_s >= track->usual_s &&
-                         spacing_allows(track->usual_s, apart_s, true);
+    bool others_ran_on = host->last_s - state->last.time.time_s >= state->usual_s &&
+                         spacing_allows(state->usual_s, apart_s, true);
     return kind != STEP_GAP || !others_ran_on;
 }
 
-static void measure_joined(Track *track, Step *step)
+static void measure_joined(GpuState *state, TimelineStep *step)
 {
     double from_w = step->before->value[LOG_POWER], to_w = step->sample->value[LOG_POWER];
-    double growth_j = step->sample->counter_j - track->counter_j;
+    double growth_j = step->sample->counter_j - state->counter_j;
     /* A counter that stands still while power is unknown has measured nothing. */
     if (growth_j > 0 || (growth_j == 0 && known(from_w + to_w))) {
-        step->energy_j = MAX(0, growth_j - track->uncounted_j);
+        step->energy_j = MAX(0, growth_j - state->uncounted_j);
         step->method = METHOD_COUNTER;
     } else if (step->seconds > 0) {
         step->energy_j = (from_w + to_w) / 2 * step->seconds;
         step->method = step->before == step->sample ? METHOD_INTERVAL : METHOD_TRAPEZOID;
-        track->uncounted_j += known(step->energy_j) ? step->energy_j : 0;
+        state->uncounted_j += known(step->energy_j) ? step->energy_j : 0;
     }
 }
 
 /* When the clock is stepped, the counter still has the energy of the one tick that went by. */
-static void measure_jump(const Track *track, Step *step, double usual_s)
+static void measure_jump(const GpuState *state, TimelineStep *step, double usual_s)
 {
-    double growth_j = step->sample->counter_j - track->last.counter_j;
-    double most_w = fmax(track->last.value[LOG_POWER], step->sample->value[LOG_POWER]);
+    double growth_j = step->sample->counter_j - state->last.counter_j;
+    double most_w = fmax(state->last.value[LOG_POWER], step->sample->value[LOG_POWER]);
     if (growth_j > 0 && spacing_allows(usual_s, growth_j / most_w, true)) {
-        step->before = &track->last;
+        step->before = &state->last;
         step->energy_j = growth_j;
         step->method = METHOD_COUNTER;
     }
 }
 
-static void take_break(Timeline *timeline, Track *track, const Entry *entry, Step *step)
+static void take_break(Timeline *timeline, GpuState *state, const Entry *entry, TimelineStep *step)
 {
     const LogSample *sample = step->sample;
-    Host *host = &timeline->hosts[step->gpu->host_number];
-    double usual_s = track->started ? track->usual_s : NAN;
-    if (breaks_host(host, track, entry, step->kind)) {
+    HostState *host = &timeline->hosts[step->gpu->host_number];
+    double usual_s = state->started ? state->usual_s : NAN;
+    if (breaks_host(host, state, entry, step->kind)) {
         host->recording = timeline->recordings++;
         host->started = true;
-    } else if (step->kind == STEP_GAP && track->recording == host->recording &&
-               sample->counter_j > track->last.counter_j) {
+    } else if (step->kind == STEP_GAP && state->recording == host->recording &&
+               sample->counter_j > state->last.counter_j) {
         /* A slow GPU has missed ticks, but its counter has not. */
         step->kind = STEP_JOINED;
         return;
     } else {
-        step->echoes = track->recording != host->recording;
+        step->is_duplicate_break = state->recording != host->recording;
     }
     bool is_fresh = step->kind == STEP_START || step->kind == STEP_OVERLAP;
     if (!is_fresh)
-        measure_jump(track, step, usual_s);
+        measure_jump(state, step, usual_s);
     double stated_s = sample->origin.stated_interval_s;
     stated_s = known(stated_s) ? stated_s : timeline->interval_s;
-    track->expected_s = is_fresh || !known(usual_s) ? stated_s : usual_s;
-    track->usual_s = track->counter_j = NAN;
-    if (step->kind == STEP_OVERLAP || (is_fresh && track->shift_s < 0))
-        track->shift_s = 0;
-    if (step->kind != STEP_OVERLAP && track->started &&
-        sample->time.time_s + track->shift_s < track->end_s)
-        track->shift_s = track->end_s - sample->time.time_s;
+    state->expected_s = is_fresh || !known(usual_s) ? stated_s : usual_s;
+    state->usual_s = state->counter_j = NAN;
+    if (step->kind == STEP_OVERLAP || (is_fresh && state->shift_s < 0))
+        state->shift_s = 0;
+    if (step->kind != STEP_OVERLAP && state->started &&
+        sample->time.time_s + state->shift_s < state->end_s)
+        state->shift_s = state->end_s - sample->time.time_s;
 }
 
 /* Whether the user's interval says more than the log's own times do. */
-static bool goes_by_interval(const Timeline *timeline, const Track *track, const Entry *entry)
+static bool goes_by_interval(const Timeline *timeline, const GpuState *state, const Entry *entry)
 {
-    bool is_alone = !track->started && !entry->next;
+    bool is_alone = !state->started && !entry->next;
     return entry->sample.time.resolution_s > timeline->interval_s ||
            (is_alone && known(timeline->interval_s));
 }
@@ -221,42 +222,43 @@ static void release(Timeline *timeline)
 {
     Entry *entry = &timeline->queue[timeline->released++ % QUEUE_LENGTH];
     const LogSample *sample = &entry->sample;
-    Track *track = &timeline->tracks[entry->gpu->number];
-    Host *host = &timeline->hosts[entry->gpu->host_number];
-    double set_by_s = track->started ? clock_set_by_s(&track->last, sample) : 0;
-    double step_s = sample->time.time_s - track->last.time.time_s - set_by_s;
-    track->shift_s -= set_by_s;
+    GpuState *state = &timeline->gpus[entry->gpu->number];
+    HostState *host = &timeline->hosts[entry->gpu->host_number];
+    double set_by_s = state->started ? clock_set_by_s(&state->last, sample) : 0;
+    double step_s = sample->time.time_s - state->last.time.time_s - set_by_s;
+    state->shift_s -= set_by_s;
 
-    Step step = {entry->gpu, sample, sample, classify(track, entry, step_s), .energy_j = NAN};
+    TimelineStep step = {entry->gpu, sample, sample, classify(state, entry, step_s),
+                         .energy_j = NAN};
     if (step.kind != STEP_JOINED)
-        take_break(timeline, track, entry, &step);
+        take_break(timeline, state, entry, &step);
     step.clock_was_set = set_by_s != 0;
     step.recording = host->recording;
-    step.end_s = sample->time.time_s + track->shift_s;
-    if (goes_by_interval(timeline, track, entry)) {
+    step.end_s = sample->time.time_s + state->shift_s;
+    if (goes_by_interval(timeline, state, entry)) {
         bool runs_on = step.kind == STEP_JOINED || !known(step.end_s);
         step.seconds = timeline->interval_s;
-        step.end_s = (runs_on ? track->end_s : step.end_s) + step.seconds;
-        measure_joined(track, &step);
+        step.end_s = (runs_on ? state->end_s : step.end_s) + step.seconds;
+        measure_joined(state, &step);
     } else if (step.kind == STEP_JOINED) {
-        step.before = &track->last;
+        step.before = &state->last;
         step.seconds = known(step_s) ? step_s : 0;
-        measure_joined(track, &step);
+        measure_joined(state, &step);
     }
     timeline->sink(&step, timeline->data);
 
-    if (is_under_new_header(&track->last.origin, &sample->origin))
-        track->samples_under_header = 0;
-    track->samples_under_header = MIN(track->samples_under_header + 1, 2);
+    if (is_under_new_header(&state->last.origin, &sample->origin))
+        state->samples_under_header = 0;
+    state->samples_under_header = MIN(state->samples_under_header + 1, 2);
     if (known(sample->counter_j)) {
-        track->counter_j = sample->counter_j;
-        track->uncounted_j = 0;
+        state->counter_j = sample->counter_j;
+        state->uncounted_j = 0;
     }
-    track->started = true;
-    track->last = *sample;
-    track->end_s = known(step.end_s) ? step.end_s : track->end_s;
-    track->recording = host->recording;
-    track->newest = track->newest == entry ? NULL : track->newest;
+    state->started = true;
+    state->last = *sample;
+    state->end_s = known(step.end_s) ? step.end_s : state->end_s;
+    state->recording = host->recording;
+    state->newest = state->newest == entry ? NULL : state->newest;
     host->origin = sample->origin;
     host->last_s = sample->time.time_s;
 }
@@ -269,10 +271,10 @@ void timeline_add(Timeline *timeline, const LogGpu *gpu, const LogSample *sample
     entry->sample = *sample;
     entry->gpu = gpu;
     entry->next = NULL;
-    Track *track = &timeline->tracks[gpu->number];
-    if (track->newest)
-        track->newest->next = entry;
-    track->newest = entry;
+    GpuState *state = &timeline->gpus[gpu->number];
+    if (state->newest)
+        state->newest->next = entry;
+    state->newest = entry;
 }
 
 void timeline_finish(Timeline *timeline)

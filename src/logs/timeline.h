@@ -25,17 +25,17 @@ typedef struct {
     const LogSample *sample;
     const LogSample *before; /* the sample itself if the step does not reach back */
     StepKind kind;
-    bool clock_was_set; /* within a step that is joined all the same */
-    bool echoes;        /* another GPU of the host has had this break already */
-    guint recording;    /* from 0; the GPUs of a host share it */
-    double seconds;     /* 0 unless joined */
-    double end_s;       /* on a scale that does not go back where the log's clock does */
-    double energy_j;    /* NAN if unknown */
+    bool clock_was_set;      /* within a step that is joined all the same */
+    bool is_duplicate_break; /* another GPU of the host has had this break already */
+    guint recording;         /* from 0; the GPUs of a host share it */
+    double seconds;          /* 0 unless joined */
+    double end_s;            /* on a scale that does not go back where the log's clock does */
+    double energy_j;         /* NAN if unknown */
     EnergyMethod method;
-} Step;
+} TimelineStep;
 
 typedef struct Timeline Timeline;
-typedef void StepSink(const Step *step, void *data);
+typedef void StepSink(const TimelineStep *step, void *data);
 
 /* `interval_s` is NAN, or the time that a sample stands for where the log's own times are absent,
  * coarser than that, or only one. */

@@ -1,14 +1,14 @@
 /* Charts for a page. Each is a figure whose SVG can stand alone, with its title and legend. */
 #pragma once
 
-#include "render/thin.h"
+#include "render/downsample.h"
 #include "render/ticks.h"
 
 #include <stdio.h>
 
 typedef struct {
     const char *name;
-    Thin series;
+    Downsampled series;
 } Lane;
 
 /* One channel over time, in a lane for each series. All lanes have the same axes. */

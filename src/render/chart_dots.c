@@ -1,11 +1,11 @@
 #include "render/chart.h"
 #include "render/plot.h"
 
-enum { LEFT = 72, RIGHT = 34, BOTTOM = 50, NAME_LENGTH = 24, MOST_NAMES = 24 };
+enum { DOTS_LEFT = 72, DOTS_RIGHT = 34, DOTS_BOTTOM = 50, DOTS_NAME_LENGTH = 24, MOST_NAMES = 24 };
 
 typedef struct {
     double left, right, y;
-} Room;
+} LabelBox;
 
 static int compare_dots(const void *a, const void *b)
 {
@@ -96,7 +96,7 @@ static void draw_level(FILE *out, double x, double y, double width)
                 y, width);
 }
 
-static void draw_legend(FILE *out, const DotChart *chart, const GArray *dots, const Dot *level)
+static void draw_dot_legend(FILE *out, const DotChart *chart, const GArray *dots, const Dot *level)
 {
     const struct {
         const char *name;
@@ -164,26 +164,26 @@ static void draw_dots(const Plot *plot, const DotChart *chart, const GArray *dot
                 draw_dot(plot, chart, &g_array_index(dots, Dot, i));
 }
 
-static bool is_free(const GArray *taken, Room room)
+static bool is_free(const GArray *taken, LabelBox box)
 {
     for (guint i = 0; i < taken->len; i++) {
-        const Room *other = &g_array_index(taken, Room, i);
-        if (room.left < other->right && other->left < room.right && fabs(room.y - other->y) < 12)
+        const LabelBox *other = &g_array_index(taken, LabelBox, i);
+        if (box.left < other->right && other->left < box.right && fabs(box.y - other->y) < 12)
             return false;
     }
-    return room.left > LEFT && room.right < PLOT_WIDTH;
+    return box.left > DOTS_LEFT && box.right < PLOT_WIDTH;
 }
 
 static void label_dot(const Plot *plot, const Dot *dot, GArray *taken)
 {
-    g_autofree char *name = plot_shorten(dot->name, NAME_LENGTH);
+    g_autofree char *name = plot_shorten(dot->name, DOTS_NAME_LENGTH);
     double x = plot_x(plot, dot->x.at), y = plot_y(plot, dot->y.at), width = plot_text_width(name);
-    const Room rooms[] = {{x + 9, x + 9 + width, y - 13}, {x - 9 - width, x - 9, y + 13}};
-    for (size_t i = 0; i < G_N_ELEMENTS(rooms); i++) {
-        if (!is_free(taken, rooms[i]))
+    const LabelBox boxes[] = {{x + 9, x + 9 + width, y - 13}, {x - 9 - width, x - 9, y + 13}};
+    for (size_t i = 0; i < G_N_ELEMENTS(boxes); i++) {
+        if (!is_free(taken, boxes[i]))
             continue;
-        g_array_append_val(taken, rooms[i]);
-        plot_text(plot->out, i ? rooms[i].right : rooms[i].left, rooms[i].y + 4,
+        g_array_append_val(taken, boxes[i]);
+        plot_text(plot->out, i ? boxes[i].right : boxes[i].left, boxes[i].y + 4,
                   i ? "end" : "start", dot->is_chosen ? PLOT_INK : PLOT_SOFT, name);
         return;
     }
@@ -192,12 +192,12 @@ static void label_dot(const Plot *plot, const Dot *dot, GArray *taken)
 /* The chosen dot and the reference get the first pick of the room. */
 static void label_dots(const Plot *plot, const GArray *dots)
 {
-    g_autoptr(GArray) taken = g_array_new(FALSE, FALSE, sizeof(Room));
+    g_autoptr(GArray) taken = g_array_new(FALSE, FALSE, sizeof(LabelBox));
     for (guint i = 0; i < dots->len; i++) {
         const Dot *dot = &g_array_index(dots, Dot, i);
         double x = plot_x(plot, dot->x.at);
-        Room room = {x - 5, x + 5, plot_y(plot, dot->y.at)};
-        g_array_append_val(taken, room);
+        LabelBox box = {x - 5, x + 5, plot_y(plot, dot->y.at)};
+        g_array_append_val(taken, box);
     }
     for (int pass = 0; pass < (dots->len <= MOST_NAMES ? 2 : 1); pass++) {
         for (guint i = 0; i < dots->len; i++) {
@@ -212,7 +212,7 @@ static double widest_name(const GArray *dots)
 {
     double widest = 0;
     for (guint i = 0; i < dots->len; i++) {
-        g_autofree char *name = plot_shorten(g_array_index(dots, Dot, i).name, NAME_LENGTH);
+        g_autofree char *name = plot_shorten(g_array_index(dots, Dot, i).name, DOTS_NAME_LENGTH);
         widest = fmax(widest, plot_text_width(name));
     }
     return widest;
@@ -221,7 +221,7 @@ static double widest_name(const GArray *dots)
 static void draw_names(const Plot *plot, const GArray *dots, bool slanted)
 {
     for (guint i = 0; i < dots->len; i += (dots->len - 1) / MOST_NAMES + 1) {
-        g_autofree char *name = plot_shorten(g_array_index(dots, Dot, i).name, NAME_LENGTH);
+        g_autofree char *name = plot_shorten(g_array_index(dots, Dot, i).name, DOTS_NAME_LENGTH);
         html_printf(plot->out, "<g transform=\"translate(%g %g)rotate(%d)\">", plot_x(plot, i),
                     plot->top + plot->height + (slanted ? 12 : 19), slanted ? -55 : 0);
         plot_text(plot->out, 0, 0, slanted ? "end" : "middle", PLOT_SOFT, name);
@@ -240,12 +240,14 @@ void chart_dots(FILE *out, const DotChart *chart)
     if (!chart->by_name)
         x = axis_for(dots, true, NULL, chart->is_half ? 6 : 10, chart->x_unit);
     Ticks y = axis_for(dots, false, level, 6, chart->y_unit);
-    Plot plot = {out, LEFT, PLOT_TOP, width - LEFT - RIGHT, chart->is_half ? 190 : 270, &x, &y};
+    Plot plot = {
+        out, DOTS_LEFT, PLOT_TOP, width - DOTS_LEFT - DOTS_RIGHT, chart->is_half ? 190 : 270,
+        &x,  &y};
     double widest = chart->by_name ? widest_name(dots) : 0;
     bool slanted = widest > plot.width / dots->len;
     plot_begin(out, chart->title, width,
-               (int)(PLOT_TOP + plot.height + (slanted ? 28 + widest : BOTTOM)));
-    draw_legend(out, chart, dots, level);
+               (int)(PLOT_TOP + plot.height + (slanted ? 28 + widest : DOTS_BOTTOM)));
+    draw_dot_legend(out, chart, dots, level);
     plot_y_axis(&plot);
     plot_x_axis(&plot, chart->by_name ? NULL : chart->x_title);
     if (chart->by_name)

@@ -1,16 +1,22 @@
 #include "render/chart.h"
 #include "render/plot.h"
 
-enum { LEFT = 80, RIGHT = 132, LANE_GAP = 20, BOTTOM = 46, NAME_LENGTH = 19 };
+enum {
+    LANES_LEFT = 80,
+    LANES_RIGHT = 132,
+    LANE_GAP = 20,
+    LANES_BOTTOM = 46,
+    LANES_NAME_LENGTH = 19
+};
 
 typedef struct {
     double from, to, low, high;
-    bool is_thinned, is_shaded;
+    bool is_downsampled, is_shaded;
 } Extent;
 
 static const Extent NOTHING = {INFINITY, -INFINITY, INFINITY, -INFINITY, false, false};
 
-static double mean_of(const ThinChannel *channel)
+static double mean_of(const BucketChannel *channel)
 {
     return channel->count ? channel->sum / (double)channel->count : NAN;
 }
@@ -18,8 +24,8 @@ static double mean_of(const ThinChannel *channel)
 static Extent widen(Extent extent, const LaneChart *chart, const Lane *lane)
 {
     for (guint i = 0; i < lane->series.count; i++) {
-        const ThinBucket *bucket = &lane->series.buckets[i];
-        const ThinChannel *channel = &bucket->channel[chart->channel];
+        const Bucket *bucket = &lane->series.buckets[i];
+        const BucketChannel *channel = &bucket->channel[chart->channel];
         extent.from = fmin(extent.from, bucket->from);
         extent.to = fmax(extent.to, bucket->to);
         extent.is_shaded |= bucket->channel[chart->shade_channel].sum > 0;
@@ -27,21 +33,22 @@ static Extent widen(Extent extent, const LaneChart *chart, const Lane *lane)
             continue;
         extent.low = fmin(extent.low, channel->low);
         extent.high = fmax(extent.high, channel->high);
-        extent.is_thinned |= channel->count > 1;
+        extent.is_downsampled |= channel->count > 1;
     }
     return extent;
 }
 
 /* 0 for none of the bucket's samples, 1 for some, 2 for most. */
-static int shade_of(const LaneChart *chart, const ThinBucket *bucket)
+static int shade_of(const LaneChart *chart, const Bucket *bucket)
 {
     double share = mean_of(&bucket->channel[chart->shade_channel]);
     return (share > 0) + (share >= 0.5);
 }
 
-static void draw_shade(const Plot *plot, const LaneChart *chart, const Thin *series, int level)
+static void draw_shade(const Plot *plot, const LaneChart *chart, const Downsampled *series,
+                       int level)
 {
-    const ThinBucket *all = series->buckets;
+    const Bucket *all = series->buckets;
     html_printf(plot->out, "<path class=\"shade\" fill=\"" PLOT_SOFT "\" opacity=\"%s\" d=\"",
                 level == 1 ? ".14" : ".3");
     for (guint first = 0, end = 1; first < series->count; first = end++) {
@@ -61,7 +68,7 @@ static void draw_shade(const Plot *plot, const LaneChart *chart, const Thin *ser
 }
 
 /* A stretch reaches from its first sample to its last, so that a gap has its true width. */
-static double place_of(const ThinBucket *stretch, guint count, guint i)
+static double place_of(const Bucket *stretch, guint count, guint i)
 {
     return i == 0           ? stretch[i].from
            : i == count - 1 ? stretch[i].to
@@ -69,11 +76,11 @@ static double place_of(const ThinBucket *stretch, guint count, guint i)
 }
 
 /* Of buckets with no gap among them: the outline of their ranges, or the line of their means. */
-static void trace_stretch(const Plot *plot, const ThinBucket *stretch, guint count, int channel,
+static void trace_stretch(const Plot *plot, const Bucket *stretch, guint count, int channel,
                           bool ranges)
 {
     for (guint i = 0; i < count; i++) {
-        const ThinChannel *values = &stretch[i].channel[channel];
+        const BucketChannel *values = &stretch[i].channel[channel];
         html_printf(plot->out, "%s%g %g", i ? " " : "M", plot_x(plot, place_of(stretch, count, i)),
                     plot_y(plot, ranges ? values->high : mean_of(values)));
     }
@@ -85,9 +92,9 @@ static void trace_stretch(const Plot *plot, const ThinBucket *stretch, guint cou
                     plot_y(plot, stretch[i].channel[channel].low));
 }
 
-static void trace(const Plot *plot, const Thin *series, int channel, bool ranges)
+static void trace(const Plot *plot, const Downsampled *series, int channel, bool ranges)
 {
-    const ThinBucket *all = series->buckets;
+    const Bucket *all = series->buckets;
     for (guint first = 0, end = 1; first < series->count; first = end++) {
         if (all[first].channel[channel].count == 0)
             continue;
@@ -100,11 +107,11 @@ static void trace(const Plot *plot, const Thin *series, int channel, bool ranges
 
 /* For the page's script, "start,length,mean,lowest,highest,percent shaded;" of each bucket. What
  * would add nothing is empty. */
-static void put_rows(const Plot *plot, const LaneChart *chart, const Thin *series)
+static void put_rows(const Plot *plot, const LaneChart *chart, const Downsampled *series)
 {
     for (guint i = 0; i < series->count; i++) {
-        const ThinBucket *bucket = &series->buckets[i];
-        const ThinChannel *values = &bucket->channel[chart->channel];
+        const Bucket *bucket = &series->buckets[i];
+        const BucketChannel *values = &bucket->channel[chart->channel];
         double shaded = mean_of(&bucket->channel[chart->shade_channel]);
         if (values->count == 0)
             continue;
@@ -139,7 +146,7 @@ static void draw_lane(const Plot *plot, const LaneChart *chart, size_t number)
     plot_y_axis(plot);
     for (int level = 1; extent.is_shaded && level <= 2; level++)
         draw_shade(plot, chart, &lane->series, level);
-    if (extent.is_thinned) {
+    if (extent.is_downsampled) {
         html_printf(out,
                     "<path class=\"range\" fill=\"%s\" stroke=\"%s\" stroke-linejoin=\"round\" "
                     "opacity=\".3\" d=\"",
@@ -153,7 +160,7 @@ static void draw_lane(const Plot *plot, const LaneChart *chart, size_t number)
     trace(plot, &lane->series, chart->channel, false);
 
     double x = plot->left + plot->width + 10, y = plot->top + plot->height / 2;
-    g_autofree char *name = plot_shorten(lane->name, NAME_LENGTH);
+    g_autofree char *name = plot_shorten(lane->name, LANES_NAME_LENGTH);
     html_printf(out, "</g><path d=\"M%g %gv28\" stroke=\"%s\" stroke-width=\"3\"/>", x, y - 14,
                 colour);
     plot_text(out, x + 8, y - 3, "start", PLOT_INK, name);
@@ -168,16 +175,16 @@ static double legend_box(FILE *out, double x, const char *fill, const char *opac
     return plot_legend(out, x, text);
 }
 
-static void draw_legend(FILE *out, const LaneChart *chart, const Extent *extent)
+static void draw_lane_legend(FILE *out, const LaneChart *chart, const Extent *extent)
 {
     html_printf(out, "<path d=\"M4 %dh16\" stroke=\"%s\" stroke-width=\"2\"/>", PLOT_LEGEND_Y,
                 plot_colour(0));
-    double x = plot_legend(out, 4, extent->is_thinned ? "Mean" : "Samples");
-    if (extent->is_thinned)
+    double x = plot_legend(out, 4, extent->is_downsampled ? "Mean" : "Samples");
+    if (extent->is_downsampled)
         x = legend_box(out, x, plot_colour(0), ".3", "Lowest to peak");
     if (extent->is_shaded)
         x = legend_box(out, x, PLOT_SOFT, ".3", chart->shade_name);
-    if (extent->is_shaded && extent->is_thinned)
+    if (extent->is_shaded && extent->is_downsampled)
         legend_box(out, x, PLOT_SOFT, ".14", units_label("%s at times", chart->shade_name).text);
 }
 
@@ -197,12 +204,12 @@ bool chart_lanes(FILE *out, const LaneChart *chart)
     Ticks y = ticks_round(chart->from_zero ? fmin(extent.low, 0) : extent.low, extent.high,
                           height / 33 + 1, chart->unit);
     plot_begin(out, chart->title, PLOT_WIDTH,
-               PLOT_TOP + (int)chart->count * (height + LANE_GAP) - LANE_GAP + BOTTOM);
-    draw_legend(out, chart, &extent);
+               PLOT_TOP + (int)chart->count * (height + LANE_GAP) - LANE_GAP + LANES_BOTTOM);
+    draw_lane_legend(out, chart, &extent);
     fprintf(out, "<g data-from=\"%.3f\" data-span=\"%.3f\" ", x.low, x.high - x.low);
     html_printf(out, "data-scale=\"%s\" data-unit=\"%s\" data-shade=\"%s\">", SCALES[chart->scale],
                 chart->unit, chart->shade_name);
-    Plot plot = {out, LEFT, PLOT_TOP, PLOT_WIDTH - LEFT - RIGHT, height, &x, &y};
+    Plot plot = {out, LANES_LEFT, PLOT_TOP, PLOT_WIDTH - LANES_LEFT - LANES_RIGHT, height, &x, &y};
     for (size_t i = 0; i < chart->count; i++) {
         plot.top = PLOT_TOP + (double)i * (height + LANE_GAP);
         draw_lane(&plot, chart, i);

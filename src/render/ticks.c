@@ -12,7 +12,7 @@ static double round_step(double least)
     return power * (size <= 1 ? 1 : size <= 2 ? 2 : size <= 5 ? 5 : 10);
 }
 
-static Label number(double value, double step, const char *unit)
+static Label number_label(double value, double step, const char *unit)
 {
     int decimals = (int)fmax(0, -floor(log10(step) + 1e-9));
     if (decimals > 9 || fabs(value) >= 1e12)
@@ -34,7 +34,7 @@ Ticks ticks_round(double low, double high, int wanted, const char *unit)
     Ticks ticks = {.low = first * step, .high = last * step, .count = (int)(last - first) + 1};
     for (int i = 0; i < ticks.count; i++) {
         ticks.at[i] = (first + i) * step;
-        ticks.label[i] = number(ticks.at[i], step, unit);
+        ticks.label[i] = number_label(ticks.at[i], step, unit);
     }
     return ticks;
 }
@@ -56,12 +56,12 @@ static double time_step(double least, TimeScale scale)
 static Label time_label(double at, double step, TimeScale scale)
 {
     if (scale == TIME_COUNT)
-        return number(at, step, "");
+        return number_label(at, step, "");
     if (scale == TIME_ELAPSED)
-        return step >= DAY    ? number(at / DAY, 1, "d")
-               : step >= HOUR ? number(at / HOUR, 1, "h")
-               : step >= 60   ? number(at / 60, 1, "min")
-                              : number(at, step, "s");
+        return step >= DAY    ? number_label(at / DAY, 1, "d")
+               : step >= HOUR ? number_label(at / HOUR, 1, "h")
+               : step >= 60   ? number_label(at / 60, 1, "min")
+                              : number_label(at, step, "s");
     if (scale == TIME_DATE && step >= DAY)
         return date_day_label(at);
     int second = (int)(at - DAY * floor(at / DAY));

@@ -54,7 +54,7 @@ static int sole_axis(const Group *group)
     return count == 1 ? sole : -1;
 }
 
-void charts_draw(FILE *out, const Group *group, const PointFindings *chosen,
+void draw_charts(FILE *out, const Group *group, const PointFindings *chosen,
                  const char *chosen_name)
 {
     int axis = sole_axis(group);
@@ -64,7 +64,7 @@ void charts_draw(FILE *out, const Group *group, const PointFindings *chosen,
         const PointFindings *point = &group->points[i];
         /* A point with only a part of its energy would look like the best. */
         bool is_whole = point->has_whole_energy;
-        g_ptr_array_add(names, words_point(point->point, !group->params));
+        g_ptr_array_add(names, report_point_name(point->point, !group->params));
         points[i] = (CostPoint){
             .name = names->pdata[i],
             .setting = axis < 0 ? NAN : place_on(point->point, axis),
@@ -78,12 +78,12 @@ void charts_draw(FILE *out, const Group *group, const PointFindings *chosen,
     const char *param = axis < 0 ? NULL : param_of(group->points->point, axis);
     g_autofree char *param_name = param ? g_strndup(param, strcspn(param, "=")) : NULL;
     bool is_setting = axis >= 0 && axis < AXIS_PARAMS;
-    bool is_as_found = g_str_equal(names->pdata[group->reference - group->points], "as found");
+    bool is_baseline = g_str_equal(names->pdata[group->reference - group->points], "as found");
     CostCharts charts = {
         .setting_title = is_setting ? SETTINGS[axis].title : param_name ?: "Setting",
         .setting_unit = is_setting ? SETTINGS[axis].unit : "",
         .per = " per run",
-        .reference_name = is_as_found ? "As found" : "Reference",
+        .reference_name = is_baseline ? "As found" : "Reference",
         .chosen_name = chosen_name,
         .points = points,
         .count = group->count,

@@ -1,10 +1,10 @@
 /* The charts of a group of points. */
 #pragma once
 
-#include "results/findings.h"
+#include "results/report_findings.h"
 
 #include <stdio.h>
 
 /* `chosen` may be NULL; the legend calls it `chosen_name`. */
-void charts_draw(FILE *out, const Group *group, const PointFindings *chosen,
+void draw_charts(FILE *out, const Group *group, const PointFindings *chosen,
                  const char *chosen_name);

@@ -6,7 +6,7 @@ typedef struct {
     char *subject;
     Verdict verdict;
     char *detail;
-    char *cure; /* or NULL */
+    char *fix; /* or NULL */
 } Finding;
 
 static const struct {
@@ -24,7 +24,7 @@ static void finding_free(void *data)
     Finding *finding = data;
     g_free(finding->subject);
     g_free(finding->detail);
-    g_free(finding->cure);
+    g_free(finding->fix);
     g_free(finding);
 }
 
@@ -33,14 +33,13 @@ GPtrArray *checklist_new(void)
     return g_ptr_array_new_with_free_func(finding_free);
 }
 
-void checklist_add(GPtrArray *findings, const char *subject, Verdict verdict, const char *cure,
+void checklist_add(GPtrArray *findings, const char *subject, Verdict verdict, const char *fix,
                    const char *format, ...)
 {
     va_list args;
     va_start(args, format);
     Finding *finding = g_new(Finding, 1);
-    *finding =
-        (Finding){g_strdup(subject), verdict, g_strdup_vprintf(format, args), g_strdup(cure)};
+    *finding = (Finding){g_strdup(subject), verdict, g_strdup_vprintf(format, args), g_strdup(fix)};
     va_end(args);
     g_ptr_array_add(findings, finding);
 }
@@ -65,11 +64,11 @@ static void print_text(const GPtrArray *findings, FILE *out)
         table_style(table, VERDICTS[finding->verdict].style);
         table_add(table, "%s", finding->detail);
         subject = finding->subject;
-        if (!finding->cure)
+        if (!finding->fix)
             continue;
         table_add(table, " ");
         table_add(table, " ");
-        table_add(table, "%s", finding->cure);
+        table_add(table, "%s", finding->fix);
     }
     table_print(table, out);
 }
@@ -82,7 +81,7 @@ static json_t *as_json_object(const GPtrArray *findings)
         json_array_append_new(checks, json_pack("{ss ss so so}", "subject", finding->subject,
                                                 "verdict", VERDICTS[finding->verdict].name,
                                                 "detail", json_text(finding->detail), "cure",
-                                                json_text(finding->cure)));
+                                                json_text(finding->fix)));
     }
     return json_pack("{sb so}", "healthy", is_healthy(findings), "checks", checks);
 }

@@ -16,7 +16,7 @@ typedef enum {
 GPtrArray *checklist_new(void);
 
 /* `cure` may be NULL. */
-void checklist_add(GPtrArray *findings, const char *subject, Verdict verdict, const char *cure,
+void checklist_add(GPtrArray *findings, const char *subject, Verdict verdict, const char *fix,
                    const char *format, ...) G_GNUC_PRINTF(5, 6);
 
 /* Prints them, and gives whether none is broken. */

@@ -39,7 +39,7 @@ static const PointFindings *winner_within(const Group *group, double limit_pct)
 static bool may_save(const PointFindings *point)
 {
     return point && !point->is_reference && point->energy_saved_pct.mean > 0 &&
-           findings_verdict(point->energy_saved_pct) != VERDICT_NO_DIFFERENCE;
+           findings_significance(point->energy_saved_pct) != SIGNIFICANCE_NONE;
 }
 
 const PointFindings *conclusion_choice(const Findings *findings, const Group *group,
@@ -92,7 +92,7 @@ static void write_stored(FILE *out, const StoredExperiment *experiment)
 
 static void append_saving(GString *text, const Group *group, const PointFindings *point)
 {
-    g_autofree char *name = words_point(point->point, !group->params);
+    g_autofree char *name = report_point_name(point->point, !group->params);
     double slowdown_pct = point->slowdown_pct.mean;
     g_string_append_printf(text, "%s saves %.1f%% of the energy and takes %.1f%% %s time", name,
                            point->energy_saved_pct.mean, fabs(slowdown_pct),
@@ -105,7 +105,7 @@ static const PointFindings *clearest_saver(const Group *group, double limit_pct)
     const PointFindings *best = NULL;
     for (const PointFindings *point = group->points; point < group->points + group->count; point++)
         if (point->slowdown_pct.mean <= limit_pct &&
-            findings_verdict(point->energy_saved_pct) == VERDICT_POSITIVE &&
+            findings_significance(point->energy_saved_pct) == SIGNIFICANCE_POSITIVE &&
             (!best || point->energy_saved_pct.mean > best->energy_saved_pct.mean))
             best = point;
     return best;
@@ -114,10 +114,11 @@ static const PointFindings *clearest_saver(const Group *group, double limit_pct)
 static void append_comparison(GString *text, const Group *group, double limit_pct)
 {
     const PointFindings *winner = winner_within(group, limit_pct);
-    g_autofree char *reference = words_point(group->reference->point, !group->params);
+    g_autofree char *reference = report_point_name(group->reference->point, !group->params);
     const char *whose = g_str_equal(reference, "as found") ? "the GPU " : "";
     if (!group->has_energy) {
-        g_autofree char *name = words_point((winner ?: group->reference)->point, !group->params);
+        g_autofree char *name =
+            report_point_name((winner ?: group->reference)->point, !group->params);
         g_string_append_printf(text, "The fastest is %s. No energy was measured in full.", name);
         return;
     }
@@ -126,10 +127,10 @@ static void append_comparison(GString *text, const Group *group, double limit_pc
     if (may_save(winner)) {
         append_saving(text, group, winner);
         g_string_append_printf(text, ", against %s%s.", whose, reference);
-        if (findings_verdict(winner->energy_saved_pct) == VERDICT_UNTESTED)
+        if (findings_significance(winner->energy_saved_pct) == SIGNIFICANCE_UNTESTED)
             g_string_append(text, " With so few runs, that may be noise.");
     } else if (winner && clear) {
-        g_autofree char *name = words_point(winner->point, !group->params);
+        g_autofree char *name = report_point_name(winner->point, !group->params);
         g_string_append_printf(text, "the saving at %s is the largest but may be noise; ", name);
         append_saving(text, group, clear);
         g_string_append_printf(text, ", against %s%s.", whose, reference);
@@ -148,7 +149,7 @@ static void append_comparison(GString *text, const Group *group, double limit_pc
 static void append_cost(GString *text, const Group *group)
 {
     const Estimate *figures = group->points->quantities;
-    g_autofree char *name = words_point(group->points->point, !group->params);
+    g_autofree char *name = report_point_name(group->points->point, !group->params);
     g_string_append_printf(text, "One run takes %s",
                            units_duration(figures[QUANTITY_TIME].mean).text);
     if (known(figures[QUANTITY_ENERGY].mean))
@@ -187,7 +188,7 @@ void conclusion_write(FILE *out, const Findings *findings, double max_slowdown_p
         html_lead(out, sentence);
         const PointFindings *chosen = conclusion_choice(findings, group, max_slowdown_pct);
         if (findings->groups->len == 1 && chosen && group->has_energy) {
-            g_autofree char *name = words_point(chosen->point, !group->params);
+            g_autofree char *name = report_point_name(chosen->point, !group->params);
             write_saving(out, name, chosen->energy_saved_pct, chosen->slowdown_pct);
         }
     }

@@ -2,7 +2,7 @@
  * conclusion, from fresh runs and on its own terms, and nothing here picks another. */
 #pragma once
 
-#include "results/findings.h"
+#include "results/report_findings.h"
 
 #include <stdio.h>
 

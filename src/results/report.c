@@ -2,9 +2,9 @@
 
 #include "render/html.h"
 #include "results/facility.h"
-#include "results/page.h"
 #include "results/report_json.h"
-#include "results/tables.h"
+#include "results/report_page.h"
+#include "results/report_tables.h"
 
 static bool print_list(Store *store, const ReportRequest *request, FILE *out, GError **error)
 {
@@ -16,7 +16,7 @@ static bool print_list(Store *store, const ReportRequest *request, FILE *out, GE
     } else if (experiments->len == 0 && request->format != TABLE_CSV) {
         fputs("The store has no experiments. Campaigns are in 'gpugauge collect report'.\n", out);
     } else {
-        g_autoptr(Table) table = tables_experiments(experiments);
+        g_autoptr(Table) table = report_table_experiments(experiments);
         table_write(table, request->format, out);
     }
     return true;
@@ -35,13 +35,13 @@ bool report_print(Store *store, const ReportRequest *request, FILE *out, GError 
         json_print(report_json_experiment(findings, request->runs), out);
     } else if (request->runs || request->format == TABLE_CSV) {
         g_autoptr(Table) table =
-            request->runs ? tables_runs(experiment) : tables_points(findings, NULL);
+            request->runs ? report_table_runs(experiment) : report_table_points(findings, NULL);
         table_write(table, request->format, out);
     } else {
-        page_print(findings, request->max_slowdown_pct, request->format, out);
+        report_page_print(findings, request->max_slowdown_pct, request->format, out);
     }
-    return !request->html ||
-           page_save(findings, request->max_slowdown_pct, request->runs, request->html, error);
+    return !request->html || report_page_save(findings, request->max_slowdown_pct, request->runs,
+                                              request->html, error);
 }
 
 bool report_check_html(const char *path, const char *store_path, GError **error)
@@ -56,7 +56,7 @@ bool report_save_html(Store *store, gint64 id, const char *path, GError **error)
         return true;
     g_autoptr(StoredExperiment) experiment = store_load(store, id, error);
     g_autoptr(Findings) findings = experiment ? findings_new(experiment, NAN) : NULL;
-    return findings && page_save(findings, NAN, false, path, error);
+    return findings && report_page_save(findings, NAN, false, path, error);
 }
 
 bool report_experiment(Store *store, gint64 id, bool json, FILE *out, GError **error)

@@ -123,15 +123,15 @@ static json_t *point_json(const PointFindings *point, const GArray *metrics)
 static const char *verdict_name(const Group *group, const PointFindings *winner)
 {
     static const char *const NAMES[] = {
-        [VERDICT_UNTESTED] = "untested",
-        [VERDICT_NO_DIFFERENCE] = "no-difference",
-        [VERDICT_POSITIVE] = "saves",
-        [VERDICT_NEGATIVE] = "costs",
+        [SIGNIFICANCE_UNTESTED] = "untested",
+        [SIGNIFICANCE_NONE] = "no-difference",
+        [SIGNIFICANCE_POSITIVE] = "saves",
+        [SIGNIFICANCE_NEGATIVE] = "costs",
     };
     if (winner->is_reference)
         return "reference";
     Estimate time = winner->slowdown_pct, time_saved = {-time.mean, -time.high, -time.low};
-    return NAMES[findings_verdict(group->has_energy ? winner->energy_saved_pct : time_saved)];
+    return NAMES[findings_significance(group->has_energy ? winner->energy_saved_pct : time_saved)];
 }
 
 static json_t *group_json(const Group *group)
@@ -160,7 +160,7 @@ static json_t *run_json(const StoredExperiment *experiment, guint index)
     json_put(object, "id", (double)run->id);
     json_put_text(object, "role", run->role);
     json_put(object, "block", run->block);
-    json_put_text(object, "outcome", spelling_of_outcome(run->outcome));
+    json_put_text(object, "outcome", outcome_name(run->outcome));
     json_put(object, "exit_status", run->exit_status);
     json_put_text(object, "message", run->message);
     json_put(object, "started_unix_s", run->started_unix_s);

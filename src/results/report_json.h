@@ -2,7 +2,7 @@
 #pragma once
 
 #include "render/json.h"
-#include "results/findings.h"
+#include "results/report_findings.h"
 
 /* Of StoredExperiment. */
 json_t *report_json_list(const GPtrArray *experiments);

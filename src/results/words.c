@@ -8,7 +8,7 @@ static const char *comma(const GString *text)
     return text->len ? ", " : "";
 }
 
-char *words_point(const Point *point, bool with_params)
+char *report_point_name(const Point *point, bool with_params)
 {
     GString *text = g_string_new(NULL);
     if (known(point->clock_mhz))
@@ -25,7 +25,7 @@ char *words_point(const Point *point, bool with_params)
     return g_string_free(text, FALSE);
 }
 
-char *words_gpus(const StoredExperiment *experiment)
+char *report_gpu_names(const StoredExperiment *experiment)
 {
     const GpuRecord *gpus = experiment->used_gpus;
     size_t count = experiment->used_gpu_count;
@@ -42,29 +42,29 @@ char *words_gpus(const StoredExperiment *experiment)
     return g_string_free(text, text->len == 0);
 }
 
-Label words_progress(const StoredExperiment *experiment)
+Label report_progress_label(const StoredExperiment *experiment)
 {
     double done = (double)experiment->runs_done, planned = experiment->record.planned_runs;
     return known(planned) ? units_label("%.0f of %.0f", done, planned) : units_label("%.0f", done);
 }
 
-Label words_difference(Estimate difference_pct)
+Label difference_label(Estimate difference_pct)
 {
-    Verdict verdict = findings_verdict(difference_pct);
+    Significance significance = findings_significance(difference_pct);
     Label mean = units_fixed(difference_pct.mean, 1, "%");
-    if (verdict == VERDICT_UNTESTED)
+    if (significance == SIGNIFICANCE_UNTESTED)
         return mean;
     return units_label("%s (%.1f to %.1f)",
-                       verdict == VERDICT_NO_DIFFERENCE ? "no difference" : mean.text,
+                       significance == SIGNIFICANCE_NONE ? "no difference" : mean.text,
                        difference_pct.low, difference_pct.high);
 }
 
-Label words_limit(double max_slowdown_pct)
+Label limit_label(double max_slowdown_pct)
 {
     return isinf(max_slowdown_pct) ? units_label("none") : units_label("%g%%", max_slowdown_pct);
 }
 
-Label words_minute(double unix_s)
+Label report_minute_label(double unix_s)
 {
     if (!(fabs(unix_s) < 1e11))
         return units_label("-");

@@ -176,7 +176,7 @@ static bool merge_experiment(Store *store, gint64 id, BlockState *states, Notify
             states[block] = state;
         else if (state == BLOCK_FOREIGN)
             notify("block %u of sweep %" G_GINT64_FORMAT " is left out: it did not run the program "
-                   "that the others did; " MERGE_FOREIGN_CURE,
+                   "that the others did; " MERGE_FOREIGN_FIX,
                    block, id);
     }
     if (blocks > 0 && whole == blocks)

@@ -14,7 +14,7 @@ typedef enum {
     BLOCK_WHOLE,
 } BlockState;
 
-#define MERGE_FOREIGN_CURE "put that program back and submit the sweep again, or give --fresh"
+#define MERGE_FOREIGN_FIX "put that program back and submit the sweep again, or give --fresh"
 
 /* Takes in the blocks that are whole and new, and finishes the experiment once it has all. It can
  * be repeated. A block that cannot be read is an error, but keeps no other out. `states` has room

@@ -96,7 +96,7 @@ static StoredExperiment *read_experiment(Store *store, Query *row)
     experiment->id = sqlite3_column_int64(row, 0);
     experiment->record = (ExperimentRecord){
         .kind = keep(experiment, row, 1),
-        .command = spelling_to_words(keep(experiment, row, 2)),
+        .command = split_shell_words(keep(experiment, row, 2)),
         .plan = keep(experiment, row, 3),
         .folder = keep(experiment, row, 4),
         .executable_sha256 = keep(experiment, row, 5),
@@ -133,7 +133,7 @@ static GArray *read_points(Store *store, StoredExperiment *experiment)
     while (sql_next(store, row)) {
         gint64 id = sqlite3_column_int64(row, 0);
         Point point = {sql_real(row, 1), sql_real(row, 2), sql_real(row, 3),
-                       spelling_to_words(keep(experiment, row, 4))};
+                       split_shell_words(keep(experiment, row, 4))};
         g_array_append_val(ids, id);
         g_array_append_val(experiment->points, point);
     }
@@ -165,7 +165,7 @@ static void read_runs(Store *store, StoredExperiment *experiment)
         run.point = (guint)(point - (const gint64 *)point_ids->data);
         run.role = keep_again(experiment, row, 2, run.role);
         run.block = (unsigned)sqlite3_column_int64(row, 3);
-        run.outcome = spelling_to_outcome(sql_text(row, 4));
+        run.outcome = outcome_named(sql_text(row, 4));
         run.exit_status = sqlite3_column_int(row, 5);
         run.message = keep(experiment, row, 6);
         run.started_unix_s = sql_real(row, 7);
@@ -177,7 +177,7 @@ static void read_runs(Store *store, StoredExperiment *experiment)
         run.total_energy_j = sql_real(row, 13);
         run.energy_covers = keep_again(experiment, row, 14, run.energy_covers);
         run.measured_clock_mhz = sql_real(row, 15);
-        run.marks = spelling_to_marks(sql_text(row, 16));
+        run.marks = marks_from_text(sql_text(row, 16));
         run.energy_error_j = sql_real(row, 17);
         g_array_append_val(experiment->runs, run);
     }

@@ -11,18 +11,18 @@ static const char *const OUTCOMES[] = {
     [OUTCOME_NOT_HELD] = "not_held",
 };
 
-char **spelling_to_words(const char *text)
+char **split_shell_words(const char *text)
 {
     char **words = NULL;
     return text && g_shell_parse_argv(text, NULL, &words, NULL) ? words : g_new0(char *, 1);
 }
 
-const char *spelling_of_outcome(Outcome outcome)
+const char *outcome_name(Outcome outcome)
 {
     return OUTCOMES[outcome];
 }
 
-Outcome spelling_to_outcome(const char *name)
+Outcome outcome_named(const char *name)
 {
     for (size_t i = 0; name && i < G_N_ELEMENTS(OUTCOMES); i++)
         if (strcmp(name, OUTCOMES[i]) == 0)
@@ -30,7 +30,7 @@ Outcome spelling_to_outcome(const char *name)
     return OUTCOME_FAILED;
 }
 
-char *spelling_of_marks(unsigned marks)
+char *marks_to_text(unsigned marks)
 {
     GString *text = g_string_new(NULL);
     for (int bit = 0; bit < MARK_COUNT; bit++)
@@ -39,7 +39,7 @@ char *spelling_of_marks(unsigned marks)
     return g_string_free(text, FALSE);
 }
 
-unsigned spelling_to_marks(const char *text)
+unsigned marks_from_text(const char *text)
 {
     if (!text || !*text)
         return 0;

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-static const char *cure_for(int code)
+static const char *fix_for(int code)
 {
     if (code == SQLITE_READONLY_DBMOVED)
         return "it was moved or deleted while in use";
@@ -34,7 +34,7 @@ static void check(Store *store, int code)
     /* SQLite calls an exhausted quota a "disk I/O error". */
     int cause = (code & 0xff) == SQLITE_IOERR ? sqlite3_system_errno(store->db) : 0;
     error_set(&store->failure, ERROR_FAILED, "%s: %s: %s", store->path,
-              cause ? g_strerror(cause) : sqlite3_errmsg(store->db), cure_for(code));
+              cause ? g_strerror(cause) : sqlite3_errmsg(store->db), fix_for(code));
 }
 
 void sql_connect(Store *store, const char *file, int flags)
@@ -45,7 +45,7 @@ void sql_connect(Store *store, const char *file, int flags)
     check(store,
           sqlite3_open_v2(name ?: ":memory:", &store->db, flags | SQLITE_OPEN_NOMUTEX, NULL));
     sqlite3_extended_result_codes(store->db, true);
-    sqlite3_busy_timeout(store->db, SQL_PATIENCE_S * 1000);
+    sqlite3_busy_timeout(store->db, SQL_BUSY_TIMEOUT_S * 1000);
 }
 
 void sql_copy_to_memory(Store *store)

@@ -8,7 +8,7 @@
 
 #include <sqlite3.h>
 
-enum { SQL_PATIENCE_S = 60 };
+enum { SQL_BUSY_TIMEOUT_S = 60 };
 
 struct Store {
     char *path;

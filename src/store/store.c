@@ -38,11 +38,11 @@ static bool check_header(int fd, const char *path, GError **error)
  * every lock. So lock a byte that SQLite never does, and ask as another owner whether it shows. */
 static bool check_locks(int fd, const char *path, GError **error)
 {
-    struct flock ours = {.l_type = F_RDLCK, .l_len = 1}, rival = {.l_type = F_WRLCK, .l_len = 1};
+    struct flock ours = {.l_type = F_RDLCK, .l_len = 1}, other = {.l_type = F_WRLCK, .l_len = 1};
     const char *cause = NULL;
     if (fcntl(fd, F_SETLK, &ours) != 0)
         cause = errno == EAGAIN || errno == EACCES ? NULL : g_strerror(errno);
-    else if (fcntl(fd, F_OFD_GETLK, &rival) == 0 && rival.l_type == F_UNLCK)
+    else if (fcntl(fd, F_OFD_GETLK, &other) == 0 && other.l_type == F_UNLCK)
         cause = "a lock has no effect";
     return !cause || error_fail(error,
                                 "%s: its file system has no working locks (%s), so two writers "

@@ -79,16 +79,16 @@ static void add_seen(Store *store, gint64 id, const GpuRecord *gpu)
 
 bool store_add_run(Store *store, gint64 id, const RunRecord *run, GError **error)
 {
-    g_autofree char *marks = spelling_of_marks(run->marks);
+    g_autofree char *marks = marks_to_text(run->marks);
     transaction_write(store);
     gint64 point = find_point(store, id, &run->point) ?: add_point(store, id, &run->point);
     sql_run(store,
             "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            "iitutitrrurrrrtrtr", id, point, run->role, run->block,
-            spelling_of_outcome(run->outcome), (gint64)run->exit_status, run->message,
-            run->started_unix_s, run->span_s, run->executions, run->time_s, run->gpu_energy_j,
-            run->host_energy_j, run->total_energy_j, run->energy_covers, run->measured_clock_mhz,
-            marks, run->energy_error_j);
+            "iitutitrrurrrrtrtr", id, point, run->role, run->block, outcome_name(run->outcome),
+            (gint64)run->exit_status, run->message, run->started_unix_s, run->span_s,
+            run->executions, run->time_s, run->gpu_energy_j, run->host_energy_j,
+            run->total_energy_j, run->energy_covers, run->measured_clock_mhz, marks,
+            run->energy_error_j);
     gint64 run_id = sqlite3_last_insert_rowid(store->db);
     for (size_t i = 0; i < run->metric_count; i++)
         sql_run(store, "INSERT OR REPLACE INTO metrics VALUES (?, ?, ?)", "itr", run_id,
@@ -111,7 +111,7 @@ bool store_finish_experiment(Store *store, gint64 id, const char *conclusion,
     return sql_end(store, error);
 }
 
-static const char *gpu_obstacle(Store *store, gint64 id, const ExperimentRecord *experiment)
+static const char *gpu_difference(Store *store, gint64 id, const ExperimentRecord *experiment)
 {
     gint64 stored = sql_run(store, "SELECT count(*) FROM gpus WHERE experiment = ?", "i", id);
     if (stored != (gint64)experiment->gpu_count)
@@ -147,7 +147,7 @@ static gint64 find_resumable(Store *store, const ExperimentRecord *experiment,
         for (int i = 0; !why && i < (int)G_N_ELEMENTS(DIFFERENCES); i++)
             why = sqlite3_column_int(unfinished, 2 + i) ? NULL : DIFFERENCES[i];
         if (!why && !experiment->any_gpus)
-            why = gpu_obstacle(store, id, experiment);
+            why = gpu_difference(store, id, experiment);
         if (!why && owner && is_alive(owner))
             why = "it is still running";
         if (!why)
@@ -180,7 +180,7 @@ bool store_forget_not_held(Store *store, gint64 id, GError **error)
 {
     transaction_write(store);
     sql_run(store, "DELETE FROM runs WHERE experiment = ? AND outcome = ?", "it", id,
-            spelling_of_outcome(OUTCOME_NOT_HELD));
+            outcome_name(OUTCOME_NOT_HELD));
     sql_run(store,
             "DELETE FROM points WHERE experiment = ?"
             " AND NOT EXISTS (SELECT 1 FROM runs WHERE point = points.id)",
@@ -195,7 +195,7 @@ bool store_find_run(Store *store, gint64 id, const Point *point, unsigned block,
     Query *newest =
         sql_query(store, "SELECT outcome FROM runs WHERE point = ? AND block = ? ORDER BY id DESC",
                   "iu", find_point(store, id, point), block);
-    *outcome = sql_next(store, newest) ? (int)spelling_to_outcome(sql_text(newest, 0)) : -1;
+    *outcome = sql_next(store, newest) ? (int)outcome_named(sql_text(newest, 0)) : -1;
     sqlite3_finalize(newest);
     return sql_end(store, error);
 }

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { HEAD_SIZE = 20, WRITE_VERSION_AT = 18, WRITE_AHEAD = 2, PATIENCE_MS = 10000 };
+enum { HEAD_SIZE = 20, WRITE_VERSION_AT = 18, WRITE_AHEAD = 2, BUSY_TIMEOUT_MS = 10000 };
 
 static bool read_head(const char *path, char head[HEAD_SIZE])
 {
@@ -51,7 +51,7 @@ Database *database_open(const char *path, GError **error)
         database_fail(database, error);
         return NULL;
     }
-    sqlite3_busy_timeout(database->db, PATIENCE_MS);
+    sqlite3_busy_timeout(database->db, BUSY_TIMEOUT_MS);
     sqlite3_db_config(database->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
     if (lacks_index)
         sqlite3_exec(database->db, "PRAGMA locking_mode = EXCLUSIVE", NULL, NULL, NULL);

@@ -169,7 +169,7 @@ static double resolve_date(const Scan *scan, DateOrder order, Moment *moment)
     double day_first = midnight_of(full_year(scan, 2), n[1], n[0]);
     double month_first = scan->dotted ? NAN : midnight_of(full_year(scan, 2), n[0], n[1]);
     if (known(day_first) && known(month_first)) {
-        moment->doubtful = day_first != month_first;
+        moment->ambiguous = day_first != month_first;
         return order == DATE_MONTH_FIRST ? month_first : day_first;
     }
     moment->proves = known(day_first) ? DATE_DAY_FIRST : DATE_MONTH_FIRST;

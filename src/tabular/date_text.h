@@ -9,6 +9,10 @@
 
 #define SECONDS_PER_DAY 86400.0
 
+typedef struct {
+    double from_s, to_s;
+} Span;
+
 typedef enum { DATE_ORDER_UNKNOWN, DATE_DAY_FIRST, DATE_MONTH_FIRST } DateOrder;
 
 typedef struct {
@@ -16,7 +20,7 @@ typedef struct {
     double unix_s;       /* unknown unless the text is a Unix time or names its zone */
     double resolution_s; /* 60 if there are no seconds, a day if there is no time */
     bool has_date;
-    bool doubtful;    /* like 01/02/2026 */
+    bool ambiguous;   /* like 01/02/2026 */
     DateOrder proves; /* the order that a date like 31/01/2026 implies */
 } Moment;
 

@@ -66,7 +66,7 @@ static int count_decimals(const Digits *digits, char decimal_mark, Number *numbe
     bool whole = is_whole(digits, last + 1);
     bool fraction = mark != ' ' && is_whole(digits, last) && (last == 1 || digits->mark[1] != mark);
     if (whole && fraction) {
-        number->doubtful = mark;
+        number->ambiguous = mark;
         return mark == decimal_mark ? 3 : 0;
     }
     if (fraction) {
@@ -113,7 +113,7 @@ bool number_parse(Slice text, char decimal_mark, Number *number)
     if (decimals < 0)
         return false;
     if (scientific)
-        number->doubtful = 0;
+        number->ambiguous = 0;
     exponent -= decimals;
     double scale = power_of_ten(ABS(exponent));
     number->value = exponent < 0 ? digits.digits / scale : digits.digits * scale;

@@ -8,7 +8,7 @@ typedef struct {
     double resolution; /* what its last digit is worth: 1e5 for "1.7676E+09" */
     Slice unit;        /* whatever follows the number */
     char proves;       /* the decimal mark that this spelling implies, or 0 */
-    char doubtful;     /* the mark in "1,234" or "1.234", which reads in two ways, or 0 */
+    char ambiguous;    /* the mark in "1,234" or "1.234", which reads in two ways, or 0 */
 } Number;
 
 /* False unless the text begins with a finite number. `decimal_mark` is '.', ',' or 0 if unknown,

@@ -4,7 +4,7 @@
 static const char *const UNITS[] = {"w",   "kw",  "mw",  "watt", "watts", "wh",  "kwh", "mwh", "va",
                                     "kva", "mhz", "ghz", "s",    "ms",    "utc", "gmt", NULL};
 
-static bool is_wordy(char c)
+static bool is_word_char(char c)
 {
     return g_ascii_isalnum(c) || (guchar)c >= 0x80;
 }
@@ -16,7 +16,7 @@ static char take_letter(Slice *name)
         char c = *name->at;
         size_t width = slice_starts_with(*name, "\xc2\xa0") ? 2 : 1; /* a no-break space */
         *name = (Slice){name->at + width, name->length - width};
-        if (width == 1 && is_wordy(c))
+        if (width == 1 && is_word_char(c))
             return g_ascii_tolower(c);
     }
     return 0;
@@ -38,7 +38,8 @@ static Slice split_unit(Slice heading, Slice *unit)
 {
     const char *end = slice_end(heading), *at = end;
     bool is_bracketed = heading.length > 0 && (end[-1] == ')' || end[-1] == ']');
-    while (at > heading.at && (is_bracketed ? at[-1] != '(' && at[-1] != '[' : is_wordy(at[-1])))
+    while (at > heading.at &&
+           (is_bracketed ? at[-1] != '(' && at[-1] != '[' : is_word_char(at[-1])))
         at--;
     *unit = slice_trimmed(at, end - is_bracketed);
     if (at > heading.at && (is_bracketed || slice_is_any(*unit, UNITS)))
@@ -52,11 +53,11 @@ static Label label_of(Slice text)
     return units_label("%.*s", (int)text.length, text.at);
 }
 
-SheetPlace sheet_header_find(const SheetColumn *column, const Slice *headings, size_t count)
+ColumnPosition find_column(const TableField *column, const Slice *headings, size_t count)
 {
     enum { EXACT, ALIKE, ALIKE_BUT_FOR_UNIT, FITS };
     g_auto(GStrv) names = g_strsplit(column->names, "|", -1);
-    SheetPlace place = {.cell = -1};
+    ColumnPosition place = {.cell = -1};
     for (char **name = names; *name && place.cell < 0; name++) {
         int best = FITS;
         for (size_t i = 0; i < count; i++) {
@@ -67,14 +68,14 @@ SheetPlace sheet_header_find(const SheetColumn *column, const Slice *headings, s
                                                           : FITS;
             place.is_twice |= fit == best && fit < FITS;
             if (fit < best)
-                place = (SheetPlace){(int)i, false, label_of(unit)};
+                place = (ColumnPosition){(int)i, false, label_of(unit)};
             best = MIN(best, fit);
         }
     }
     return place;
 }
 
-void sheet_header_take_unit(Slice cell, SheetPlace *place)
+void take_unit(Slice cell, ColumnPosition *place)
 {
     if (cell.length > 2 && (*cell.at == '(' || *cell.at == '['))
         cell = slice_trimmed(cell.at + 1, slice_end(cell) - 1);

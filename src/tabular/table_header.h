@@ -6,25 +6,25 @@
 #include "base/units.h"
 
 typedef enum {
-    SHEET_TEXT,
-    SHEET_WHOLE, /* so "1,410" and "1.410" have thousands marks */
-    SHEET_NUMBER,
-    SHEET_TIME,
-} SheetKind;
+    CELL_TEXT,
+    CELL_WHOLE, /* so "1,410" and "1.410" have thousands marks */
+    CELL_NUMBER,
+    CELL_TIME,
+} CellKind;
 
 typedef struct {
     const char *names; /* with bars between them, the preferred one first */
-    SheetKind kind;
+    CellKind kind;
     bool optional;
-} SheetColumn;
+} TableField;
 
 typedef struct {
     int cell;      /* -1 if there is none */
     bool is_twice; /* another cell fits as well */
     Label unit;    /* "" if the heading has none */
-} SheetPlace;
+} ColumnPosition;
 
-SheetPlace sheet_header_find(const SheetColumn *column, const Slice *headings, size_t count);
+ColumnPosition find_column(const TableField *column, const Slice *headings, size_t count);
 
 /* Gives the place the unit in a cell such as "kW" or "[kW]", if it is one that is known. */
-void sheet_header_take_unit(Slice cell, SheetPlace *place);
+void take_unit(Slice cell, ColumnPosition *place);

@@ -2,151 +2,151 @@
 
 static const char SEPARATORS[] = ",;\t|";
 
-bool sheet_fail(const Sheet *sheet, GError **error, const char *format, ...)
+bool table_reader_fail(const TableReader *reader, GError **error, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
     g_autofree char *cause = g_strdup_vprintf(format, args);
     va_end(args);
-    return error_fail(error, "%s%s%" G_GUINT64_FORMAT ": %s", sheet->name,
-                      sheet->database ? ", row " : ":", sheet->row_number, cause);
+    return error_fail(error, "%s%s%" G_GUINT64_FORMAT ": %s", reader->name,
+                      reader->database ? ", row " : ":", reader->row_number, cause);
 }
 
-Label sheet_column_name(const Sheet *sheet, size_t column)
+Label table_reader_column_name(const TableReader *reader, size_t column)
 {
-    const char *names = sheet->columns[column].names;
+    const char *names = reader->columns[column].names;
     return units_label("%.*s", (int)strcspn(names, "|"), names);
 }
 
 /* Takes the row for the header, and gives the count of needed columns that it lacks. */
-static size_t place_columns(Sheet *sheet)
+static size_t place_columns(TableReader *reader)
 {
     size_t lacking = 0;
-    for (size_t i = 0; i < sheet->count; i++) {
-        sheet->places[i] = sheet_header_find(&sheet->columns[i], sheet->row.cell, sheet->row.count);
-        lacking += sheet->places[i].cell < 0 && !sheet->columns[i].optional;
+    for (size_t i = 0; i < reader->count; i++) {
+        reader->places[i] = find_column(&reader->columns[i], reader->row.cell, reader->row.count);
+        lacking += reader->places[i].cell < 0 && !reader->columns[i].optional;
     }
-    sheet->width = sheet->row.count;
+    reader->width = reader->row.count;
     return lacking;
 }
 
-static bool check_columns(const Sheet *sheet, GError **error)
+static bool check_columns(const TableReader *reader, GError **error)
 {
     g_autoptr(GString) found = g_string_new("");
-    for (size_t i = 0; i < sheet->row.count; i++)
-        g_string_append_printf(found, "%s%.*s", i ? ", " : "", (int)sheet->row.cell[i].length,
-                               sheet->row.cell[i].at);
-    for (size_t i = 0; i < sheet->count; i++) {
-        const SheetPlace *place = &sheet->places[i];
-        if (place->is_twice || (place->cell < 0 && !sheet->columns[i].optional))
-            return error_fail(error, "%s has %s column '%s'; its headings are: %.300s", sheet->name,
-                              place->is_twice ? "more than one" : "no",
-                              sheet_column_name(sheet, i).text, found->str);
-        for (size_t j = 0; j < i && !sheet->columns[i].optional; j++)
-            if (sheet->places[j].cell == place->cell && !sheet->columns[j].optional)
-                return error_fail(error, "%s: the column '%s' is asked for twice", sheet->name,
-                                  sheet_column_name(sheet, i).text);
+    for (size_t i = 0; i < reader->row.count; i++)
+        g_string_append_printf(found, "%s%.*s", i ? ", " : "", (int)reader->row.cell[i].length,
+                               reader->row.cell[i].at);
+    for (size_t i = 0; i < reader->count; i++) {
+        const ColumnPosition *place = &reader->places[i];
+        if (place->is_twice || (place->cell < 0 && !reader->columns[i].optional))
+            return error_fail(error, "%s has %s column '%s'; its headings are: %.300s",
+                              reader->name, place->is_twice ? "more than one" : "no",
+                              table_reader_column_name(reader, i).text, found->str);
+        for (size_t j = 0; j < i && !reader->columns[i].optional; j++)
+            if (reader->places[j].cell == place->cell && !reader->columns[j].optional)
+                return error_fail(error, "%s: the column '%s' is asked for twice", reader->name,
+                                  table_reader_column_name(reader, i).text);
     }
     return true;
 }
 
-static bool open_table(Sheet *sheet, const char *path, const char *table, GError **error)
+static bool open_table(TableReader *reader, const char *path, const char *table, GError **error)
 {
     table = g_strcmp0(table, "-") ? table : NULL;
-    sheet->name = table ? g_strdup_printf("%s, table %s", path, table) : g_strdup(path);
-    if (!(sheet->database = database_open(path, error)) ||
-        !(sheet->query = database_select(sheet->database, "*", table, error)))
+    reader->name = table ? g_strdup_printf("%s, table %s", path, table) : g_strdup(path);
+    if (!(reader->database = database_open(path, error)) ||
+        !(reader->query = database_select(reader->database, "*", table, error)))
         return false;
-    sheet->row.count = MIN((size_t)sqlite3_column_count(sheet->query), CSV_CELL_LIMIT);
-    for (size_t i = 0; i < sheet->row.count; i++)
-        sheet->row.cell[i] = slice_of(sqlite3_column_name(sheet->query, (int)i));
-    place_columns(sheet);
-    return check_columns(sheet, error);
+    reader->row.count = MIN((size_t)sqlite3_column_count(reader->query), CSV_CELL_LIMIT);
+    for (size_t i = 0; i < reader->row.count; i++)
+        reader->row.cell[i] = slice_of(sqlite3_column_name(reader->query, (int)i));
+    place_columns(reader);
+    return check_columns(reader, error);
 }
 
-static bool open_text(Sheet *sheet, const char *path, GError **error)
+static bool open_text(TableReader *reader, const char *path, GError **error)
 {
-    sheet->name = g_strdup(csv_reader_name(path));
-    if (!(sheet->reader = csv_reader_open(path, error)))
+    reader->name = g_strdup(csv_reader_name(path));
+    if (!(reader->csv = csv_reader_open(path, error)))
         return false;
     g_autoptr(GError) nearest = NULL;
     GError *failure = NULL;
     size_t fewest = G_MAXSIZE, widest = 0;
-    for (CsvLine line; csv_reader_next(sheet->reader, &line, &failure);) {
+    for (CsvLine line; csv_reader_next(reader->csv, &line, &failure);) {
         for (const char *separator = SEPARATORS; *separator; separator++) {
-            csv_split(&line, sheet->separator = *separator, &sheet->row);
-            size_t lacking = place_columns(sheet);
+            csv_split(&line, reader->separator = *separator, &reader->row);
+            size_t lacking = place_columns(reader);
             if (lacking == 0)
-                return check_columns(sheet, error);
-            if (lacking < fewest || (lacking == fewest && sheet->width > widest)) {
+                return check_columns(reader, error);
+            if (lacking < fewest || (lacking == fewest && reader->width > widest)) {
                 fewest = lacking;
-                widest = sheet->width;
+                widest = reader->width;
                 g_clear_error(&nearest);
-                check_columns(sheet, &nearest);
+                check_columns(reader, &nearest);
             }
         }
-        if (line.number > SHEET_TITLE_LIMIT)
+        if (line.number > MOST_TITLE_LINES)
             break;
     }
     if (!failure && !nearest)
-        return error_fail(error, "%s is empty", sheet->name);
+        return error_fail(error, "%s is empty", reader->name);
     g_propagate_error(error, failure ?: g_steal_pointer(&nearest));
     return false;
 }
 
-Sheet *sheet_open(const char *path, const char *table, const SheetColumn *columns, size_t count,
-                  const SheetHints *hints, GError **error)
+TableReader *table_reader_open(const char *path, const char *table, const TableField *columns,
+                               size_t count, const TableHints *hints, GError **error)
 {
-    g_autoptr(Sheet) sheet = g_new0(Sheet, 1);
-    sheet->columns = columns;
-    sheet->places = g_new0(SheetPlace, count);
-    sheet->count = count;
-    sheet->hints = *hints;
-    bool is_open = database_is_at(path) ? open_table(sheet, path, table, error)
-                                        : open_text(sheet, path, error);
-    return is_open ? g_steal_pointer(&sheet) : NULL;
+    g_autoptr(TableReader) reader = g_new0(TableReader, 1);
+    reader->columns = columns;
+    reader->places = g_new0(ColumnPosition, count);
+    reader->count = count;
+    reader->hints = *hints;
+    bool is_open = database_is_at(path) ? open_table(reader, path, table, error)
+                                        : open_text(reader, path, error);
+    return is_open ? g_steal_pointer(&reader) : NULL;
 }
 
-void sheet_free(Sheet *sheet)
+void table_reader_free(TableReader *reader)
 {
-    sqlite3_finalize(sheet->query);
-    g_clear_pointer(&sheet->database, database_free);
-    g_clear_pointer(&sheet->reader, csv_reader_free);
-    g_free(sheet->places);
-    g_free(sheet->name);
-    g_free(sheet);
+    sqlite3_finalize(reader->query);
+    g_clear_pointer(&reader->database, database_free);
+    g_clear_pointer(&reader->csv, csv_reader_free);
+    g_free(reader->places);
+    g_free(reader->name);
+    g_free(reader);
 }
 
-Slice sheet_cell(const Sheet *sheet, size_t column)
+Slice table_reader_cell(const TableReader *reader, size_t column)
 {
-    int cell = sheet->places[column].cell;
-    return cell >= 0 && (size_t)cell < sheet->row.count ? sheet->row.cell[cell] : SLICE_EMPTY;
+    int cell = reader->places[column].cell;
+    return cell >= 0 && (size_t)cell < reader->row.count ? reader->row.cell[cell] : SLICE_EMPTY;
 }
 
-char *sheet_text(const Sheet *sheet, size_t column)
+char *table_reader_text(const TableReader *reader, size_t column)
 {
-    Slice cell = sheet_cell(sheet, column);
-    return sheet->database ? g_strndup(cell.at, cell.length) : csv_text(cell);
+    Slice cell = table_reader_cell(reader, column);
+    return reader->database ? g_strndup(cell.at, cell.length) : csv_text(cell);
 }
 
-static bool next_in_table(Sheet *sheet, GError **error)
+static bool next_in_table(TableReader *reader, GError **error)
 {
-    int status = sqlite3_step(sheet->query);
+    int status = sqlite3_step(reader->query);
     if (status != SQLITE_ROW)
-        return status != SQLITE_DONE && database_fail(sheet->database, error);
-    sheet->row_number++;
-    for (size_t i = 0; i < sheet->count; i++) {
-        int cell = sheet->places[i].cell;
+        return status != SQLITE_DONE && database_fail(reader->database, error);
+    reader->row_number++;
+    for (size_t i = 0; i < reader->count; i++) {
+        int cell = reader->places[i].cell;
         if (cell < 0)
             continue;
-        const char *text = (const char *)sqlite3_column_text(sheet->query, cell) ?: "";
-        sheet->row.cell[cell] = slice_trimmed(text, text + strlen(text));
+        const char *text = (const char *)sqlite3_column_text(reader->query, cell) ?: "";
+        reader->row.cell[cell] = slice_trimmed(text, text + strlen(text));
     }
     return true;
 }
 
 /* Whether the row is empty, a remark or a total. */
-static bool is_aside(const CsvRow *row)
+static bool is_comment_or_total(const CsvRow *row)
 {
     static const char *const LABELS[] = {"total",   "totals", "subtotal", "grand total", "sum",
                                          "average", "mean",   "min",      "max",         NULL};
@@ -161,11 +161,11 @@ static bool is_aside(const CsvRow *row)
     return !g_ascii_isdigit(*first.at) && (filled == 1 || slice_is_any(first, LABELS));
 }
 
-static bool has_figure(const Sheet *sheet)
+static bool has_number(const TableReader *reader)
 {
-    for (size_t i = 0; i < sheet->count; i++) {
-        Slice cell = sheet_cell(sheet, i);
-        for (size_t j = 0; sheet->columns[i].kind != SHEET_TEXT && j < cell.length; j++)
+    for (size_t i = 0; i < reader->count; i++) {
+        Slice cell = table_reader_cell(reader, i);
+        for (size_t j = 0; reader->columns[i].kind != CELL_TEXT && j < cell.length; j++)
             if (g_ascii_isdigit(cell.at[j]))
                 return true;
     }
@@ -174,69 +174,71 @@ static bool has_figure(const Sheet *sheet)
 
 /* Whether the row is a header again, or has no figure where one belongs, as a row of units has
  * none. The places and units that it gives hold from here on. */
-static bool take_heading(Sheet *sheet)
+static bool take_heading(TableReader *reader)
 {
     bool is_header = true;
-    for (size_t i = 0; is_header && i < sheet->count; i++) {
-        const SheetColumn *column = &sheet->columns[i];
-        Slice cell = sheet_cell(sheet, i);
-        bool is_figure = cell.length > 0 && g_ascii_isdigit(*cell.at) && column->kind == SHEET_TIME;
+    for (size_t i = 0; is_header && i < reader->count; i++) {
+        const TableField *column = &reader->columns[i];
+        Slice cell = table_reader_cell(reader, i);
+        bool is_figure = cell.length > 0 && g_ascii_isdigit(*cell.at) && column->kind == CELL_TIME;
         is_header =
             column->optional ||
-            (!is_figure && sheet_header_find(column, sheet->row.cell, sheet->row.count).cell >= 0);
+            (!is_figure && find_column(column, reader->row.cell, reader->row.count).cell >= 0);
     }
     if (is_header) {
-        place_columns(sheet);
+        place_columns(reader);
         return true;
     }
-    if (has_figure(sheet))
+    if (has_number(reader))
         return false;
-    for (size_t i = 0; i < sheet->count; i++)
-        sheet_header_take_unit(sheet_cell(sheet, i), &sheet->places[i]);
+    for (size_t i = 0; i < reader->count; i++)
+        take_unit(table_reader_cell(reader, i), &reader->places[i]);
     return true;
 }
 
-static bool next_in_text(Sheet *sheet, GError **error)
+static bool next_in_text(TableReader *reader, GError **error)
 {
     CsvLine line;
     do {
-        if (!csv_reader_next(sheet->reader, &line, error))
+        if (!csv_reader_next(reader->csv, &line, error))
             return false;
-        sheet->row_number = line.number;
-        csv_split(&line, sheet->separator, &sheet->row);
-    } while (is_aside(&sheet->row) || take_heading(sheet));
-    if (sheet->row.fault == CSV_OPEN_QUOTE)
-        return sheet_fail(sheet, error, "a quote is not closed; a cell must end on its own line");
-    for (size_t i = sheet->width; i < sheet->row.count; i++)
-        if (sheet->row.cell[i].length > 0)
-            return sheet_fail(sheet, error,
-                              "the row has more cells than the header; quote any that hold a '%c'",
-                              sheet->separator);
+        reader->row_number = line.number;
+        csv_split(&line, reader->separator, &reader->row);
+    } while (is_comment_or_total(&reader->row) || take_heading(reader));
+    if (reader->row.fault == CSV_OPEN_QUOTE)
+        return table_reader_fail(reader, error,
+                                 "a quote is not closed; a cell must end on its own line");
+    for (size_t i = reader->width; i < reader->row.count; i++)
+        if (reader->row.cell[i].length > 0)
+            return table_reader_fail(
+                reader, error, "the row has more cells than the header; quote any that hold a '%c'",
+                reader->separator);
     return true;
 }
 
-bool sheet_next(Sheet *sheet, GError **error)
+bool table_reader_next(TableReader *reader, GError **error)
 {
-    return sheet->database ? next_in_table(sheet, error) : next_in_text(sheet, error);
+    return reader->database ? next_in_table(reader, error) : next_in_text(reader, error);
 }
 
-void sheet_look_ahead(Sheet *sheet, bool (*look)(const Sheet *ahead, void *data), void *data)
+void table_reader_look_ahead(TableReader *reader,
+                             bool (*look)(const TableReader *ahead, void *data), void *data)
 {
-    Sheet ahead = *sheet;
-    g_autofree SheetPlace *places = g_new0(SheetPlace, sheet->count);
-    memcpy(places, sheet->places, sheet->count * sizeof *places);
-    g_autoptr(CsvReader) reader = sheet->reader ? csv_reader_look_ahead(sheet->reader) : NULL;
+    TableReader ahead = *reader;
+    g_autofree ColumnPosition *places = g_new0(ColumnPosition, reader->count);
+    memcpy(places, reader->places, reader->count * sizeof *places);
+    g_autoptr(CsvReader) csv = reader->csv ? csv_reader_look_ahead(reader->csv) : NULL;
     g_autoptr(sqlite3_stmt) query = NULL;
-    if (sheet->database)
-        sqlite3_prepare_v2(sheet->database->db, sqlite3_sql(sheet->query), -1, &query, NULL);
+    if (reader->database)
+        sqlite3_prepare_v2(reader->database->db, sqlite3_sql(reader->query), -1, &query, NULL);
     ahead.places = places;
-    ahead.reader = reader;
+    ahead.csv = csv;
     ahead.query = query;
-    while (sheet_next(&ahead, NULL) && !look(&ahead, data))
+    while (table_reader_next(&ahead, NULL) && !look(&ahead, data))
         continue;
     /* Looking into a pipe moves the text that the cells point to. */
-    if (sheet->reader) {
-        csv_reader_repeat(sheet->reader);
-        next_in_text(sheet, NULL);
+    if (reader->csv) {
+        csv_reader_repeat(reader->csv);
+        next_in_text(reader, NULL);
     }
 }

@@ -1,16 +1,16 @@
-/* What sheet.c, which finds cells, shares with sheet_value.c, which reads them. */
+/* What sheet.c, which finds cells, shares with table_reader_value.c, which reads them. */
 #pragma once
 
 #include "tabular/csv_reader.h"
 #include "tabular/database.h"
 #include "tabular/table_reader.h"
 
-struct Sheet {
+struct TableReader {
     char *name;
-    const SheetColumn *columns;
-    SheetPlace *places;
+    const TableField *columns;
+    ColumnPosition *places;
     size_t count;
-    SheetHints hints;
+    TableHints hints;
     bool searched_for_mark;
     enum { COUNTS_UNKNOWN, COUNTS_SECONDS, COUNTS_DAYS } counts; /* what small times count */
     guint64 row_number;
@@ -19,14 +19,15 @@ struct Sheet {
     Database *database; /* NULL for CSV */
     sqlite3_stmt *query;
 
-    CsvReader *reader;
+    CsvReader *csv;
     char separator;
     size_t width;
 };
 
 /* Shows `look` each row from the current one on, until it gives true. The sheet stays where it is.
  */
-void sheet_look_ahead(Sheet *sheet, bool (*look)(const Sheet *ahead, void *data), void *data);
+void table_reader_look_ahead(TableReader *reader,
+                             bool (*look)(const TableReader *ahead, void *data), void *data);
 
 /* The first name of a column, for messages. */
-Label sheet_column_name(const Sheet *sheet, size_t column);
+Label table_reader_column_name(const TableReader *reader, size_t column);

@@ -2,60 +2,62 @@
 #include "tabular/number_text.h"
 #include "tabular/table_reader_state.h"
 
-static bool refuse(const Sheet *sheet, size_t column, const char *cause, GError **error)
+static bool refuse(const TableReader *reader, size_t column, const char *cause, GError **error)
 {
-    Slice cell = sheet_cell(sheet, column);
-    return sheet_fail(sheet, error, "%s '%.*s' %s", sheet_column_name(sheet, column).text,
-                      (int)MIN(cell.length, 60), cell.at, cause);
+    Slice cell = table_reader_cell(reader, column);
+    return table_reader_fail(reader, error, "%s '%.*s' %s",
+                             table_reader_column_name(reader, column).text,
+                             (int)MIN(cell.length, 60), cell.at, cause);
 }
 
-static bool shows_mark(const Sheet *ahead, void *mark)
+static bool shows_mark(const TableReader *ahead, void *mark)
 {
     Number number;
     for (size_t i = 0; i < ahead->count; i++)
-        if (ahead->columns[i].kind == SHEET_NUMBER &&
-            number_parse(sheet_cell(ahead, i), 0, &number) && number.proves)
+        if (ahead->columns[i].kind == CELL_NUMBER &&
+            number_parse(table_reader_cell(ahead, i), 0, &number) && number.proves)
             return (*(char *)mark = number.proves) != 0;
     return false;
 }
 
 /* The decimal mark by which to read a number such as "1.234"; 0 if nothing tells. */
-static char settle_mark(Sheet *sheet, size_t column, char doubtful)
+static char decide_decimal_mark(TableReader *reader, size_t column, char ambiguous)
 {
-    if (sheet->columns[column].kind == SHEET_WHOLE)
-        return doubtful == '.' && sheet->database ? '.' : ' ';
-    if (!sheet->hints.decimal_mark && !sheet->searched_for_mark) {
-        sheet->searched_for_mark = true;
-        sheet_look_ahead(sheet, shows_mark, &sheet->hints.decimal_mark);
+    if (reader->columns[column].kind == CELL_WHOLE)
+        return ambiguous == '.' && reader->database ? '.' : ' ';
+    if (!reader->hints.decimal_mark && !reader->searched_for_mark) {
+        reader->searched_for_mark = true;
+        table_reader_look_ahead(reader, shows_mark, &reader->hints.decimal_mark);
     }
     /* Those who write decimal commas do not put commas between cells. */
-    bool is_point = doubtful == '.' && (sheet->database || sheet->separator == ',');
-    return sheet->hints.decimal_mark ?: is_point ? '.' : 0;
+    bool is_point = ambiguous == '.' && (reader->database || reader->separator == ',');
+    return reader->hints.decimal_mark ?: is_point ? '.' : 0;
 }
 
-bool sheet_number(Sheet *sheet, size_t column, double *value, Slice *unit, GError **error)
+bool table_reader_number(TableReader *reader, size_t column, double *value, Slice *unit,
+                         GError **error)
 {
     *value = NAN;
-    *unit = slice_of(sheet->places[column].unit.text);
-    if (number_is_missing(sheet_cell(sheet, column)))
+    *unit = slice_of(reader->places[column].unit.text);
+    if (number_is_missing(table_reader_cell(reader, column)))
         return true;
     Number number;
-    if (!number_parse(sheet_cell(sheet, column), 0, &number))
-        return refuse(sheet, column, "is not a number", error);
-    if (number.doubtful) {
+    if (!number_parse(table_reader_cell(reader, column), 0, &number))
+        return refuse(reader, column, "is not a number", error);
+    if (number.ambiguous) {
         /* A value that SQLite holds as a number is spelt by SQLite, not by the file's author. */
         bool is_native =
-            sheet->database &&
-            sqlite3_column_type(sheet->query, sheet->places[column].cell) == SQLITE_FLOAT;
-        char mark = is_native ? '.' : settle_mark(sheet, column, number.doubtful);
+            reader->database &&
+            sqlite3_column_type(reader->query, reader->places[column].cell) == SQLITE_FLOAT;
+        char mark = is_native ? '.' : decide_decimal_mark(reader, column, number.ambiguous);
         if (!mark)
-            return refuse(sheet, column,
+            return refuse(reader, column,
                           "may have decimals or thousands; say which mark is the decimal one with "
                           "--decimal point or comma",
                           error);
-        number_parse(sheet_cell(sheet, column), mark, &number);
-    } else if (!sheet->hints.decimal_mark && sheet->columns[column].kind == SHEET_NUMBER) {
-        sheet->hints.decimal_mark = number.proves;
+        number_parse(table_reader_cell(reader, column), mark, &number);
+    } else if (!reader->hints.decimal_mark && reader->columns[column].kind == CELL_NUMBER) {
+        reader->hints.decimal_mark = number.proves;
     }
     *value = number.value;
     *unit = number.unit.length > 0 ? number.unit : *unit;
@@ -68,15 +70,15 @@ typedef struct {
 } DateSearch;
 
 /* A day above 12 tells the order, and so does a step from one date to the next day's. */
-static bool shows_order(const Sheet *ahead, void *data)
+static bool shows_order(const TableReader *ahead, void *data)
 {
     DateSearch *search = data;
     for (size_t i = 0; i < ahead->count && !search->order; i++) {
         Moment by[2];
         bool is_near[2];
-        if (ahead->columns[i].kind != SHEET_TIME ||
-            !date_parse(sheet_cell(ahead, i), DATE_DAY_FIRST, &by[0]) ||
-            !date_parse(sheet_cell(ahead, i), DATE_MONTH_FIRST, &by[1]) || !by[0].has_date)
+        if (ahead->columns[i].kind != CELL_TIME ||
+            !date_parse(table_reader_cell(ahead, i), DATE_DAY_FIRST, &by[0]) ||
+            !date_parse(table_reader_cell(ahead, i), DATE_MONTH_FIRST, &by[1]) || !by[0].has_date)
             continue;
         for (int way = 0; way < 2; way++) {
             is_near[way] = fabs(by[way].wall_s - search->last_s[way]) <= SECONDS_PER_DAY;
@@ -89,22 +91,22 @@ static bool shows_order(const Sheet *ahead, void *data)
     return search->order != DATE_ORDER_UNKNOWN;
 }
 
-static bool read_moment(Sheet *sheet, size_t column, Moment *moment, GError **error)
+static bool read_moment(TableReader *reader, size_t column, Moment *moment, GError **error)
 {
-    if (!date_parse(sheet_cell(sheet, column), sheet->hints.date_order, moment))
-        return refuse(sheet, column,
+    if (!date_parse(table_reader_cell(reader, column), reader->hints.date_order, moment))
+        return refuse(reader, column,
                       "is not a time; write it like 2026-01-05T08:00:00Z, or as a Unix time",
                       error);
-    sheet->hints.date_order = sheet->hints.date_order ?: moment->proves;
-    if (!moment->doubtful || sheet->hints.date_order)
+    reader->hints.date_order = reader->hints.date_order ?: moment->proves;
+    if (!moment->ambiguous || reader->hints.date_order)
         return true;
     DateSearch search = {DATE_ORDER_UNKNOWN, {NAN, NAN}};
-    sheet_look_ahead(sheet, shows_order, &search);
-    if (!(sheet->hints.date_order = search.order))
-        return refuse(sheet, column,
+    table_reader_look_ahead(reader, shows_order, &search);
+    if (!(reader->hints.date_order = search.order))
+        return refuse(reader, column,
                       "may have its day or its month first; say which with --date-order dmy or mdy",
                       error);
-    return date_parse(sheet_cell(sheet, column), search.order, moment);
+    return date_parse(table_reader_cell(reader, column), search.order, moment);
 }
 
 /* The value of a number that is too small for a Unix time or a date such as 20260105; else NAN. */
@@ -116,12 +118,12 @@ static double small_count(Slice cell)
 }
 
 /* A spreadsheet's day numbers have the time of day as their fraction. */
-static bool shows_days(const Sheet *ahead, void *has_days)
+static bool shows_days(const TableReader *ahead, void *has_days)
 {
     for (size_t i = 0; i < ahead->count; i++) {
         Moment moment;
-        Slice cell = sheet_cell(ahead, i);
-        if (ahead->columns[i].kind == SHEET_TIME && fmod(small_count(cell), 1) > 0 &&
+        Slice cell = table_reader_cell(ahead, i);
+        if (ahead->columns[i].kind == CELL_TIME && fmod(small_count(cell), 1) > 0 &&
             date_parse(cell, DATE_ORDER_UNKNOWN, &moment))
             return *(bool *)has_days = true;
     }
@@ -129,50 +131,51 @@ static bool shows_days(const Sheet *ahead, void *has_days)
 }
 
 /* Seconds on a clock of the file's own, such as those since a study began; else NAN. */
-static double own_seconds(Sheet *sheet, size_t column)
+static double own_seconds(TableReader *reader, size_t column)
 {
-    double count = small_count(sheet_cell(sheet, column));
-    if (known(count) && sheet->counts == COUNTS_UNKNOWN) {
+    double count = small_count(table_reader_cell(reader, column));
+    if (known(count) && reader->counts == COUNTS_UNKNOWN) {
         bool has_days = false;
-        sheet_look_ahead(sheet, shows_days, &has_days);
-        sheet->counts = has_days ? COUNTS_DAYS : COUNTS_SECONDS;
+        table_reader_look_ahead(reader, shows_days, &has_days);
+        reader->counts = has_days ? COUNTS_DAYS : COUNTS_SECONDS;
     }
-    return sheet->counts == COUNTS_SECONDS ? count : NAN;
+    return reader->counts == COUNTS_SECONDS ? count : NAN;
 }
 
-bool sheet_time(Sheet *sheet, size_t column, size_t date_column, SheetTime *time, GError **error)
+bool table_reader_time(TableReader *reader, size_t column, size_t date_column, TableTime *time,
+                       GError **error)
 {
-    *time = (SheetTime){{NAN, NAN}, true, NAN};
-    if (number_is_missing(sheet_cell(sheet, column)))
+    *time = (TableTime){{NAN, NAN}, true, NAN};
+    if (number_is_missing(table_reader_cell(reader, column)))
         return true;
-    double own_s = own_seconds(sheet, column);
+    double own_s = own_seconds(reader, column);
     if (known(own_s)) {
-        *time = (SheetTime){{own_s, own_s}, true, 1};
+        *time = (TableTime){{own_s, own_s}, true, 1};
         return true;
     }
     Moment moment, day;
-    if (!read_moment(sheet, column, &moment, error))
+    if (!read_moment(reader, column, &moment, error))
         return false;
     if (!moment.has_date) {
-        if (sheet_cell(sheet, date_column).length == 0)
-            return refuse(sheet, column, "has no date", error);
-        if (!read_moment(sheet, date_column, &day, error))
+        if (table_reader_cell(reader, date_column).length == 0)
+            return refuse(reader, column, "has no date", error);
+        if (!read_moment(reader, date_column, &day, error))
             return false;
         if (!day.has_date || !known(day.wall_s))
-            return refuse(sheet, column, "has no date", error);
+            return refuse(reader, column, "has no date", error);
         moment.wall_s += day.wall_s;
     }
     if (!known(moment.wall_s) && moment.resolution_s > 60)
-        return refuse(sheet, column, "has been rounded; save the column with all its digits",
+        return refuse(reader, column, "has been rounded; save the column with all its digits",
                       error);
-    Slice unit = slice_of(sheet->places[column].unit.text);
+    Slice unit = slice_of(reader->places[column].unit.text);
     if (!known(moment.unix_s) && (slice_is(unit, "utc") || slice_is(unit, "gmt")))
         moment.unix_s = moment.wall_s;
-    *time = (SheetTime){{moment.unix_s, moment.unix_s}, known(moment.unix_s), moment.resolution_s};
+    *time = (TableTime){{moment.unix_s, moment.unix_s}, known(moment.unix_s), moment.resolution_s};
     if (!time->is_zoned)
-        time->instants = zone_instants(sheet->hints.zone, moment.wall_s);
+        time->instants = zone_instants(reader->hints.zone, moment.wall_s);
     return known(time->instants.early_s) ||
-           refuse(sheet, column,
+           refuse(reader, column,
                   "is skipped when clocks go forward; name the file's own zone with --timezone",
                   error);
 }

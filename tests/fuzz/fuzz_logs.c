@@ -28,17 +28,17 @@ void fuzz_one(Slice input)
     g_auto(GStrv) lines = fuzz_lines(&input);
     if (input.length > 0)
         paths[1] = fuzz_file("second.log", input);
-    SummaryOptions options = {.since = fuzz_option(lines, "since"),
-                              .until = fuzz_option(lines, "until"),
-                              .by = fuzz_option(lines, "by"),
-                              .columns = fuzz_option(lines, "columns"),
-                              .interval = fuzz_option(lines, "interval"),
-                              .date_order = fuzz_option(lines, "date-order"),
-                              .decimal = fuzz_option(lines, "decimal"),
-                              .html = fuzz_option(lines, "html")};
+    LogOptions options = {.since = fuzz_option(lines, "since"),
+                          .until = fuzz_option(lines, "until"),
+                          .by = fuzz_option(lines, "by"),
+                          .columns = fuzz_option(lines, "columns"),
+                          .interval = fuzz_option(lines, "interval"),
+                          .date_order = fuzz_option(lines, "date-order"),
+                          .decimal = fuzz_option(lines, "decimal"),
+                          .html = fuzz_option(lines, "html")};
     GError *error = NULL;
-    SummaryQuery query;
-    if (!fuzz_outcome(summary_query_parse(&options, &query, &error), &error))
+    LogQuery query;
+    if (!fuzz_outcome(log_query_parse(&options, &query, &error), &error))
         return;
     g_autoptr(Summary) summary = summary_read((char **)paths, &query, &error);
     if (!fuzz_outcome(summary, &error))

@@ -22,7 +22,7 @@ static void test_wall_times(void)
     for (size_t i = 0; i < G_N_ELEMENTS(TEXTS); i++) {
         Moment moment = parsed(TEXTS[i], DATE_ORDER_UNKNOWN);
         g_assert_cmpfloat(moment.wall_s, ==, EVENING_S);
-        g_assert_true(moment.has_date && !moment.doubtful && !known(moment.unix_s));
+        g_assert_true(moment.has_date && !moment.ambiguous && !known(moment.unix_s));
     }
     g_assert_cmpfloat(parsed("12:05 am", DATE_ORDER_UNKNOWN).wall_s, ==, 300);
     g_assert_false(parsed("12:05", DATE_ORDER_UNKNOWN).has_date);
@@ -45,8 +45,8 @@ static void test_unix_times(void)
 
 static void test_order_of_day_and_month(void)
 {
-    g_assert_true(parsed("01/02/2026", DATE_ORDER_UNKNOWN).doubtful);
-    g_assert_false(parsed("02/02/2026", DATE_ORDER_UNKNOWN).doubtful);
+    g_assert_true(parsed("01/02/2026", DATE_ORDER_UNKNOWN).ambiguous);
+    g_assert_false(parsed("02/02/2026", DATE_ORDER_UNKNOWN).ambiguous);
     g_assert_cmpint(parsed("1/13/2026", DATE_ORDER_UNKNOWN).proves, ==, DATE_MONTH_FIRST);
     Label label = date_day_label(parsed("01/02/2026", DATE_MONTH_FIRST).wall_s);
     g_assert_cmpstr(label.text, ==, "2026-01-02");

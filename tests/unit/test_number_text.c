@@ -5,7 +5,7 @@ static void test_spellings(void)
     static const struct {
         const char *text;
         double value;
-        char proves, doubtful;
+        char proves, ambiguous;
         const char *unit;
     } CASES[] = {
         {"12", 12, 0, 0, ""},
@@ -29,7 +29,7 @@ static void test_spellings(void)
         g_assert_true(number_parse(slice_of(CASES[i].text), 0, &number));
         g_assert_cmpfloat(number.value, ==, CASES[i].value);
         g_assert_cmpint(number.proves, ==, CASES[i].proves);
-        g_assert_cmpint(number.doubtful, ==, CASES[i].doubtful);
+        g_assert_cmpint(number.ambiguous, ==, CASES[i].ambiguous);
         g_assert_true(slice_is(number.unit, CASES[i].unit));
     }
 }

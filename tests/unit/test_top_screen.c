@@ -32,7 +32,7 @@ static bool shows(const Canvas *canvas, const char *pattern)
     return false;
 }
 
-static void fill_scene(HostView *view, int gpus, int instances)
+static void fill_view(HostView *view, int gpus, int instances)
 {
     host_view_init(view);
     view->processes_known = true;
@@ -137,7 +137,7 @@ static int first_pid(const HostView *view, const Controls *controls)
 static void test_sort_and_filter(void)
 {
     g_auto(HostView) view;
-    fill_scene(&view, 4, 0);
+    fill_view(&view, 4, 0);
     Controls controls = CONTROLS_INIT;
     g_assert_cmpint(first_pid(&view, &controls), ==, 103);
     press(&controls, &view, "r");
@@ -153,7 +153,7 @@ static void test_asks_only_for_what_is_shown(void)
 {
     g_auto(HostView) view;
     g_auto(Canvas) canvas = {0};
-    fill_scene(&view, 8, 0);
+    fill_view(&view, 8, 0);
     Controls controls = CONTROLS_INIT;
     canvas_reset(&canvas, 80, 24);
     VisibleMetrics visible = screen_draw(&canvas, &view, &controls);
@@ -175,7 +175,7 @@ static void test_any_keys_in_any_window(void)
         PRESS_PAGE_UP, PRESS_ERASE};
     for (int round = 0; round < 40; round++) {
         g_auto(HostView) view;
-        fill_scene(&view, g_test_rand_int_range(1, 17), round % 8);
+        fill_view(&view, g_test_rand_int_range(1, 17), round % 8);
         view.is_replay = round % 3 == 0;
         g_auto(Canvas) canvas = {.ascii = round % 2};
         Controls controls = CONTROLS_INIT;

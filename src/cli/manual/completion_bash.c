@@ -1,6 +1,6 @@
 #include "cli/manual/completion.h"
 
-static const char START[] =
+static const char BASH_START[] =
     "_gpugauge() {\n"
     "  local word=${COMP_WORDS[COMP_CWORD]} flag=${COMP_WORDS[COMP_CWORD - 1]}\n"
     "  local at=gpugauge i options='' commands='' takes=''\n"
@@ -15,7 +15,7 @@ static const char START[] =
     "        mapfile -t COMPREPLY < <(compgen -c -- \"$word\")\n"
     "      return ;;\n";
 
-static const char END[] =
+static const char BASH_END[] =
     "  esac\n"
     "  if [[ $word == -* ]]; then\n"
     "    mapfile -t COMPREPLY < <(compgen -W \"--help$options\" -- \"$word\")\n"
@@ -28,7 +28,7 @@ static const char END[] =
     "}\n"
     "complete -F _gpugauge gpugauge\n";
 
-static void append_value(GString *out, const TopicOption *option)
+static void bash_value(GString *out, const TopicOption *option)
 {
     g_string_append_printf(out, "    --%s", option->name);
     if (option->letter)
@@ -44,7 +44,7 @@ static void append_value(GString *out, const TopicOption *option)
         g_string_append(out, ") return ;;\n");
 }
 
-static void append_topic(GString *out, const Topic *topic)
+static void bash_topic(GString *out, const Topic *topic)
 {
     g_autoptr(GString) names = g_string_new("");
     g_string_append_printf(out, "  '%s')\n    case $flag in\n", topic->words);
@@ -53,7 +53,7 @@ static void append_topic(GString *out, const Topic *topic)
         g_string_append_printf(names, " --%s%s", option->name,
                                option->value_is_optional ? "=" : "");
         if (option->value && !option->value_is_optional)
-            append_value(out, option);
+            bash_value(out, option);
     }
     g_string_append_printf(out, "    esac\n    options='%s' commands='%s", names->str,
                            topic->choices);
@@ -65,12 +65,12 @@ static void append_topic(GString *out, const Topic *topic)
 
 GString *completion_bash(const GPtrArray *topics)
 {
-    GString *out = g_string_new(START);
+    GString *out = g_string_new(BASH_START);
     for (guint i = 1; i < topics->len; i++)
         g_string_append_printf(out, "    '%s') at+=\" ${COMP_WORDS[i]}\" ;;\n",
                                ((const Topic *)topics->pdata[i])->words);
     g_string_append(out, "    esac\n  done\n  case $at in\n");
     for (guint i = 0; i < topics->len; i++)
-        append_topic(out, topics->pdata[i]);
-    return g_string_append(out, END);
+        bash_topic(out, topics->pdata[i]);
+    return g_string_append(out, BASH_END);
 }

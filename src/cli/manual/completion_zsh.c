@@ -2,19 +2,19 @@
 
 #include <string.h>
 
-static void append_escaped(GString *out, const char *text)
+static void zsh_escaped(GString *out, const char *text)
 {
     for (; *text; text++)
         g_string_append_printf(out, strchr("[]:\\", *text) ? "\\%c" : "%c", *text);
 }
 
-static void append_word(GString *out, const char *word)
+static void zsh_word(GString *out, const char *word)
 {
     g_autofree char *quoted = g_shell_quote(word);
     g_string_append_printf(out, " \\\n    %s", quoted);
 }
 
-static void append_option(GString *out, const TopicOption *option, bool by_letter)
+static void zsh_option(GString *out, const TopicOption *option, bool by_letter)
 {
     g_autoptr(GString) spec = g_string_new(option->repeats ? "*" : "");
     if (by_letter)
@@ -24,11 +24,11 @@ static void append_option(GString *out, const TopicOption *option, bool by_lette
                                option->value_is_optional ? "=-"
                                : option->value           ? "="
                                                          : "");
-    append_escaped(spec, option->help);
+    zsh_escaped(spec, option->help);
     g_string_append_c(spec, ']');
     if (option->value) {
         g_string_append(spec, option->value_is_optional ? "::" : ":");
-        append_escaped(spec, option->value);
+        zsh_escaped(spec, option->value);
         if (*option->choices)
             g_string_append_printf(spec, ":(%s)", option->choices);
         else
@@ -36,17 +36,17 @@ static void append_option(GString *out, const TopicOption *option, bool by_lette
                                   : option->is_folder ? ":_files -/"
                                                       : ": ");
     }
-    append_word(out, spec->str);
+    zsh_word(out, spec->str);
 }
 
-static void append_commands(GString *out, const Topic *topic, const char *function)
+static void zsh_commands(GString *out, const Topic *topic, const char *function)
 {
     g_string_append(out, " '(-): :->command' '(-)*:: :->rest'\n"
                          "  local -a names=(");
     for (guint i = 0; i < topic->children->len; i++) {
         const Topic *child = topic->children->pdata[i];
         g_autofree char *entry = g_strconcat(topic_name(child), ":", child->summary, NULL);
-        append_word(out, entry);
+        zsh_word(out, entry);
     }
     g_string_append_printf(out,
                            ")\n"
@@ -57,7 +57,7 @@ static void append_commands(GString *out, const Topic *topic, const char *functi
                            function);
 }
 
-static void append_topic(GString *out, const Topic *topic, bool is_first)
+static void zsh_topic(GString *out, const Topic *topic, bool is_first)
 {
     g_autofree char *name = topic_joined(topic, '_');
     g_autofree char *function = g_strconcat("_", name, NULL);
@@ -73,14 +73,14 @@ static void append_topic(GString *out, const Topic *topic, bool is_first)
                          "  _arguments '--help[Show the options]'");
     for (guint i = 0; i < topic->options->len; i++) {
         const TopicOption *option = topic->options->pdata[i];
-        append_option(out, option, false);
+        zsh_option(out, option, false);
         if (option->letter)
-            append_option(out, option, true);
+            zsh_option(out, option, true);
     }
     if (topic->children->len > 0)
-        append_commands(out, topic, function);
+        zsh_commands(out, topic, function);
     else if (topic->takes_files || topic->takes_command)
-        append_word(out, "*: :_files");
+        zsh_word(out, "*: :_files");
     else if (*topic->choices)
         g_string_append_printf(out, " ': :(%s)'", topic->choices);
     g_string_append(out, "\n}\n");
@@ -90,6 +90,6 @@ GString *completion_zsh(const GPtrArray *topics)
 {
     GString *out = g_string_new("#compdef gpugauge\n");
     for (guint i = 0; i < topics->len; i++)
-        append_topic(out, topics->pdata[i], i == 0);
+        zsh_topic(out, topics->pdata[i], i == 0);
     return g_string_append(out, "\n_gpugauge_main \"$@\"\n");
 }

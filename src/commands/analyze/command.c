@@ -4,7 +4,7 @@
 #include "logs/log_set.h"
 #include "render/style.h"
 
-static SummaryOptions options;
+static LogOptions options;
 static char **by;
 
 static const GOptionEntry OPTIONS[] = {
@@ -18,11 +18,11 @@ static const GOptionEntry OPTIONS[] = {
 
 static int run_analyze(const Invocation *call, GError **error)
 {
-    SummaryQuery query;
+    LogQuery query;
     if (by && by[1])
         return error_usage(error, "--by takes one breakdown at a time, not also '%s'", by[1]);
     options.by = by ? *by : NULL;
-    if (!summary_query_parse(&options, &query, error))
+    if (!log_query_parse(&options, &query, error))
         return ERROR_USAGE;
     if (!summary_page_check(options.html, call->args, error))
         return ERROR_FAILED;

@@ -1,7 +1,7 @@
 #include "commands/analyze/summary_page.h"
 
+#include "commands/analyze/summary_notes.h"
 #include "commands/analyze/summary_view.h"
-#include "logs/summary_notes.h"
 #include "render/chart.h"
 #include "render/html.h"
 
@@ -42,9 +42,10 @@ static Label everyday_energy(double joules)
 static void write_conclusion(FILE *out, const Summary *summary)
 {
     const LogTotals *all = &summary->all;
-    bool is_one = summary->gpus->len == 1, is_partial = totals_is_partial(all);
-    double energy_j = totals_energy_j(all), seconds = totals_duration_s(all);
-    double idle_pct = totals_share_pct(&all->idle), held_pct = totals_share_pct(&all->throttled);
+    bool is_one = summary->gpus->len == 1, is_partial = log_totals_is_partial(all);
+    double energy_j = log_totals_energy_j(all), seconds = log_totals_duration_s(all);
+    double idle_pct = log_totals_share_pct(&all->idle),
+           held_pct = log_totals_share_pct(&all->throttled);
     const char *whole = all->seconds > 0 ? "of the time" : "of the samples";
     g_autoptr(GString) text =
         g_string_new(is_one ? "The GPU" : units_label("%u GPUs", summary->gpus->len).text);
@@ -99,7 +100,7 @@ static void write_charts(FILE *out, const Summary *summary)
 {
     guint gpus = summary->gpus->len, each = (gpus - 1) / MOST_LANES + 1;
     guint count = (gpus - 1) / each + 1;
-    g_autofree const Thin **series = g_new(const Thin *, gpus);
+    g_autofree const Downsampled **series = g_new(const Downsampled *, gpus);
     for (guint i = 0; i < gpus; i++)
         series[i] = &((const GpuSummary *)summary->gpus->pdata[i])->series;
     /* Shared lanes come with long tables, which need their part of the page. */
@@ -108,7 +109,7 @@ static void write_charts(FILE *out, const Summary *summary)
     for (guint i = 0; i < count; i++) {
         guint first = i * each, size = MIN(each, gpus - first);
         lanes[i] = (Lane){lane_name(summary, first, first + size - 1),
-                          thin_merge(series + first, size, most)};
+                          downsample_merge(series + first, size, most)};
     }
     html_section(out, "Over time");
     if (each > 1)
@@ -132,7 +133,7 @@ static void write_charts(FILE *out, const Summary *summary)
         html_say(out, STYLE_PLAIN, g_string_append_c(absent, '.')->str);
     for (guint i = 0; i < count; i++) {
         g_free((char *)lanes[i].name);
-        thin_clear(&lanes[i].series);
+        downsample_clear(&lanes[i].series);
     }
 }
 

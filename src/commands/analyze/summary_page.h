@@ -1,7 +1,7 @@
 /* The summary of GPU logs as an HTML page. */
 #pragma once
 
-#include "logs/summary.h"
+#include "commands/analyze/summary.h"
 
 /* Refuses a page that cannot be written, or that would replace one of the logs. A NULL path passes.
  */

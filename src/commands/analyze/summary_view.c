@@ -1,6 +1,6 @@
 #include "commands/analyze/summary_view.h"
 
-#include "logs/summary_notes.h"
+#include "commands/analyze/summary_notes.h"
 #include "render/html.h"
 #include "results/stats_view.h"
 
@@ -69,7 +69,7 @@ static void add_share(Table *table, const char *title, const Share *share)
     if (share->all_rows == 0)
         table_add(table, "unknown");
     else
-        table_add(table, "%.1f%% of the %s", totals_share_pct(share),
+        table_add(table, "%.1f%% of the %s", log_totals_share_pct(share),
                   share->all_s > 0 ? "time" : "samples");
 }
 
@@ -82,7 +82,7 @@ static void add_total_energy(Table *table, const LogTotals *all)
         table_add(table, "unknown");
         return;
     }
-    bool partial = totals_is_partial(all);
+    bool partial = log_totals_is_partial(all);
     table_add(table, "%s (%s kWh)%s, from %s", units_energy(all->energy_j).text,
               units_significant(all->energy_j / JOULES_PER_KWH).text, partial ? ", partial" : "",
               method_label(all->methods, METHODS, " and ").text);
@@ -145,13 +145,13 @@ static void print_readings(const LogTotals *all, TableFormat format, FILE *out)
 
 static void add_cost(Table *table, const LogTotals *totals)
 {
-    bool partial = totals_is_partial(totals);
+    bool partial = log_totals_is_partial(totals);
     table_add(table, "%" G_GUINT64_FORMAT, totals->rows);
-    table_add_label(table, units_duration(totals_duration_s(totals)));
-    table_add(table, "%s%s", partial ? ">= " : "", units_energy(totals_energy_j(totals)).text);
+    table_add_label(table, units_duration(log_totals_duration_s(totals)));
+    table_add(table, "%s%s", partial ? ">= " : "", units_energy(log_totals_energy_j(totals)).text);
     table_style(table, partial ? STYLE_WARN : STYLE_PLAIN);
-    table_add_label(table, units_fixed(totals_share_pct(&totals->idle), 1, "%"));
-    table_add_label(table, units_fixed(totals_share_pct(&totals->throttled), 1, "%"));
+    table_add_label(table, units_fixed(log_totals_share_pct(&totals->idle), 1, "%"));
+    table_add_label(table, units_fixed(log_totals_share_pct(&totals->throttled), 1, "%"));
 }
 
 #define LOAD_COLUMNS                                         \
@@ -296,12 +296,12 @@ static json_t *with_totals(json_t *object, const LogTotals *totals)
     json_put(object, "rows", (double)totals->rows);
     put_time(object, "first_time", &totals->first);
     put_time(object, "last_time", &totals->last);
-    json_put(object, "duration_s", totals_duration_s(totals));
-    json_put(object, "energy_j", totals_energy_j(totals));
+    json_put(object, "duration_s", log_totals_duration_s(totals));
+    json_put(object, "energy_j", log_totals_energy_j(totals));
     json_put_text(object, "energy_source", method_label(totals->methods, METHODS, "+").text);
-    json_object_set_new(object, "energy_partial", json_boolean(totals_is_partial(totals)));
-    json_put(object, "idle_pct", totals_share_pct(&totals->idle));
-    json_put(object, "throttled_pct", totals_share_pct(&totals->throttled));
+    json_object_set_new(object, "energy_partial", json_boolean(log_totals_is_partial(totals)));
+    json_put(object, "idle_pct", log_totals_share_pct(&totals->idle));
+    json_put(object, "throttled_pct", log_totals_share_pct(&totals->throttled));
     for (int reading = 0; reading < LOG_READING_COUNT; reading++)
         json_object_set_new(object, READINGS[reading].key,
                             stats_view_spread(&totals->value[reading]));

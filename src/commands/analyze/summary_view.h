@@ -1,7 +1,7 @@
 /* The summary of GPU logs, for people and for programs. */
 #pragma once
 
-#include "logs/summary.h"
+#include "commands/analyze/summary.h"
 #include "render/json.h"
 #include "render/table.h"
 

@@ -109,7 +109,7 @@ static bool parse_value(Slice text, double scale, double *value, GError **error)
 {
     Number number;
     if (!number_parse(text, 0, &number) || number.unit.length > 0 || number.value < 0 ||
-        number.value * scale > 0x1p64 || (number.doubtful && scale > 1))
+        number.value * scale > 0x1p64 || (number.ambiguous && scale > 1))
         return fail_at(text, "cannot read the number", error);
     *value = round(number.value * scale);
     return true;

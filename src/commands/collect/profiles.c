@@ -146,7 +146,7 @@ static void put_times(json_t *row, Tally *tally)
     json_put(row, "cycles", known(cycles) ? cycles : nano_sec * mhz / 1000);
     json_object_set(row, "nano_secs", tally->nano_secs);
     json_object_set_new(row, "kernels", longest_first(tally->kernels));
-    g_autofree char *marks = spelling_of_marks(tally->marks);
+    g_autofree char *marks = marks_to_text(tally->marks);
     row_set_text(row, "marks", marks);
 }
 

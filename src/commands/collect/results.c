@@ -223,7 +223,7 @@ static void explain_marks(const json_t *profiles, FILE *out)
 {
     Mark marks = 0;
     for (size_t i = 0; i < json_array_size(profiles); i++)
-        marks |= spelling_to_marks(row_text(json_array_get(profiles, i), "marks") ?: "");
+        marks |= marks_from_text(row_text(json_array_get(profiles, i), "marks") ?: "");
     run_view_print_marks(marks, out);
 }
 

@@ -49,7 +49,7 @@ static bool parse_number(const char *key, const char *text, double least, double
                          double *value, GError **error)
 {
     Number number;
-    if (!number_parse(slice_of(text), '.', &number) || number.doubtful == ',' ||
+    if (!number_parse(slice_of(text), '.', &number) || number.ambiguous == ',' ||
         (number.unit.length > 0 && !slice_is(number.unit, "%")) || number.value < least ||
         number.value > most)
         return error_fail(error, "%s must be a number from %g to %g", key, least, most);

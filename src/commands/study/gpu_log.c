@@ -71,10 +71,10 @@ static void take_row(sqlite3_context *context, int count, sqlite3_value **values
         logs->cells.cell[i] = slice_trimmed(text, text + strlen(text));
     }
     LogRow row = {.sample.origin.stated_interval_s = NAN};
-    CellsVerdict verdict = log_cells_parse(&logs->parser, &logs->cells, &row);
-    if (verdict == CELLS_GOOD)
+    CellsStatus status = log_cells_parse(&logs->parser, &logs->cells, &row);
+    if (status == CELLS_GOOD)
         gpu_tally_add(logs->tally, &row);
-    else if (verdict != CELLS_BAD)
+    else if (status != CELLS_BAD)
         sqlite3_result_error(context, logs->parser.problem, -1);
     else if (logs->tally->bad_rows++ == 0)
         logs->tally->first_bad = g_strdup(logs->parser.problem);

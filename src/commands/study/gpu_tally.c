@@ -10,7 +10,7 @@ static const double LEAST_COVER = 0.8;
 void gpu_tally_clear(GpuTally *tally)
 {
     g_clear_pointer(&tally->timeline, timeline_free);
-    g_clear_pointer(&tally->roster, log_roster_free);
+    g_clear_pointer(&tally->gpu_set, log_gpu_set_free);
     g_free(tally->first_bad);
 }
 
@@ -30,7 +30,7 @@ static double share_within(Span span, double end_s, double seconds)
     return known(end_s) && shared_s > 0 ? shared_s / seconds : 0;
 }
 
-static void take_step(const Step *step, void *data)
+static void take_step(const TimelineStep *step, void *data)
 {
     /* nvidia-smi takes less than this to go from one GPU to the next. */
     const double within_tick_s = 0.05;
@@ -40,7 +40,8 @@ static void take_step(const Step *step, void *data)
     if (!tally->cuts_to_job || (end_s >= job.from_s && end_s <= job.to_s)) {
         spread_add(&tally->power_w, step->sample->value[LOG_POWER]);
         tally->rows++;
-        tally->breaks += step->kind != STEP_JOINED && step->kind != STEP_START && !step->echoes;
+        tally->breaks +=
+            step->kind != STEP_JOINED && step->kind != STEP_START && !step->is_duplicate_break;
         tally->repeats += step->kind == STEP_JOINED && step->seconds < within_tick_s;
     }
     if (!known(step->energy_j))
@@ -55,14 +56,14 @@ static void take_step(const Step *step, void *data)
 
 static const LogGpu *find_gpu(GpuTally *tally, const LogRow *row)
 {
-    tally->roster = tally->roster ?: log_roster_new();
+    tally->gpu_set = tally->gpu_set ?: log_gpu_set_new();
     bool is_anonymous = row->index < 0 && row->id.length == 0;
     tally->is_anonymous |= is_anonymous;
     if (!is_anonymous || tally->request->gpus_per_node == 0)
-        return log_roster_find(tally->roster, row);
+        return log_gpu_set_find(tally->gpu_set, row);
     LogRow numbered = *row;
     numbered.index = (int)(tally->turn++ % tally->request->gpus_per_node);
-    return log_roster_find(tally->roster, &numbered);
+    return log_gpu_set_find(tally->gpu_set, &numbered);
 }
 
 void gpu_tally_add(GpuTally *tally, const LogRow *row)
@@ -104,7 +105,8 @@ static double count_gpus(const GpuTally *tally)
     return round(gpus) >= 1 && fabs(gpus - round(gpus)) < 0.25 ? round(gpus) : NAN;
 }
 
-static void note_flaws(const GpuTally *tally, const char *name, const NodeUse *use, GArray *notes)
+static void note_problems(const GpuTally *tally, const char *name, const NodeUse *use,
+                          GArray *notes)
 {
     if (!tally->timeline && !known(tally->request->interval_s))
         study_notes_add(notes,
@@ -174,6 +176,6 @@ bool gpu_tally_finish(GpuTally *tally, const char *name, NodeUse *use, GArray *n
                         "the times in %s do not cover the jobs' overlap, so energy per unit of "
                         "work goes by the whole log%s",
                         name, tally->assumes_zone ? "; check --timezone" : "");
-    note_flaws(tally, name, use, notes);
+    note_problems(tally, name, use, notes);
     return true;
 }

@@ -20,7 +20,7 @@ typedef struct {
     Span window;
     bool cuts_to_job; /* the log is of other jobs too */
 
-    LogRoster *roster;
+    LogGpuSet *gpu_set;
     Timeline *timeline;
     guint gpus, hosts;
     bool is_anonymous, is_overfull, lacks_dates, assumes_zone;

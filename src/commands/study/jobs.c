@@ -4,13 +4,13 @@
 
 enum { CLOCK, START, END, NODES, GPU_LOG, JOB_DIR, COLUMN_COUNT };
 
-static const SheetColumn COLUMNS[COLUMN_COUNT] = {
-    [CLOCK] = {"clock_limit|clock", SHEET_WHOLE, false},
-    [START] = {"start|start_time", SHEET_TIME, false},
-    [END] = {"end|end_time", SHEET_TIME, false},
-    [NODES] = {"nodes|nnodes", SHEET_WHOLE, false},
-    [GPU_LOG] = {"smi_db|gpu_log", SHEET_TEXT, false},
-    [JOB_DIR] = {"job_dir|job_log", SHEET_TEXT, false},
+static const TableField COLUMNS[COLUMN_COUNT] = {
+    [CLOCK] = {"clock_limit|clock", CELL_WHOLE, false},
+    [START] = {"start|start_time", CELL_TIME, false},
+    [END] = {"end|end_time", CELL_TIME, false},
+    [NODES] = {"nodes|nnodes", CELL_WHOLE, false},
+    [GPU_LOG] = {"smi_db|gpu_log", CELL_TEXT, false},
+    [JOB_DIR] = {"job_dir|job_log", CELL_TEXT, false},
 };
 
 static void job_clear(void *data)
@@ -45,32 +45,35 @@ static JobGroup *find_group(JobList *list, double clock_mhz)
     return &g_array_index(list->groups, JobGroup, place);
 }
 
-static bool read_whole(Sheet *sheet, size_t column, const char *what, double *value, GError **error)
+static bool read_whole(TableReader *reader, size_t column, const char *what, double *value,
+                       GError **error)
 {
-    Slice unit, cell = sheet_cell(sheet, column);
-    if (!sheet_number(sheet, column, value, &unit, error))
+    Slice unit, cell = table_reader_cell(reader, column);
+    if (!table_reader_number(reader, column, value, &unit, error))
         return false;
     bool fits = unit.length == 0 ||
                 (column == CLOCK ? slice_is(unit, "MHz") : slice_starts_with(unit, "node"));
     return (fits && *value >= 1 && *value <= STUDY_NODE_LIMIT && *value == floor(*value)) ||
-           sheet_fail(sheet, error, "'%.*s' is not a whole number of %s", (int)MIN(cell.length, 60),
-                      cell.at, what);
+           table_reader_fail(reader, error, "'%.*s' is not a whole number of %s",
+                             (int)MIN(cell.length, 60), cell.at, what);
 }
 
-static bool read_time(JobList *list, Sheet *sheet, size_t column, double *unix_s, GError **error)
+static bool read_time(JobList *list, TableReader *reader, size_t column, double *unix_s,
+                      GError **error)
 {
     const char *name = column == START ? "start" : "end";
-    SheetTime time;
-    if (!sheet_time(sheet, column, column, &time, error))
+    TableTime time;
+    if (!table_reader_time(reader, column, column, &time, error))
         return false;
     *unix_s = time.instants.early_s;
     if (!known(*unix_s))
-        return sheet_fail(sheet, error, "the job has no %s", name);
+        return table_reader_fail(reader, error, "the job has no %s", name);
     if (time.instants.late_s != *unix_s)
-        return sheet_fail(sheet, error,
-                          "the job's %s is in the hour that comes twice when clocks go back; add "
-                          "its offset, as in 02:30+01:00",
-                          name);
+        return table_reader_fail(
+            reader, error,
+            "the job's %s is in the hour that comes twice when clocks go back; add "
+            "its offset, as in 02:30+01:00",
+            name);
     list->assumes_zone |= !time.is_zoned;
     list->has_seconds |= time.resolution_s < 60;
     return true;
@@ -99,22 +102,24 @@ static char *resolve(const char *path, const char *folder, const char *inside)
     return first;
 }
 
-static bool read_job(JobList *list, JobGroup *group, Sheet *sheet, const char *folder,
+static bool read_job(JobList *list, JobGroup *group, TableReader *reader, const char *folder,
                      GError **error)
 {
     StudyJob job = {0};
     double nodes;
-    if (!read_time(list, sheet, START, &job.span.from_s, error) ||
-        !read_time(list, sheet, END, &job.span.to_s, error) ||
-        !read_whole(sheet, NODES, "nodes", &nodes, error))
+    if (!read_time(list, reader, START, &job.span.from_s, error) ||
+        !read_time(list, reader, END, &job.span.to_s, error) ||
+        !read_whole(reader, NODES, "nodes", &nodes, error))
         return false;
     if (job.span.to_s <= job.span.from_s)
-        return sheet_fail(sheet, error, "the job does not end after it starts");
-    g_autofree char *gpu_log = sheet_text(sheet, GPU_LOG), *job_dir = sheet_text(sheet, JOB_DIR);
+        return table_reader_fail(reader, error, "the job does not end after it starts");
+    g_autofree char *gpu_log = table_reader_text(reader, GPU_LOG),
+                    *job_dir = table_reader_text(reader, JOB_DIR);
     /* To the readers of logs, "-" would be standard input. */
     bool lacks_gpu_log = !*gpu_log || g_str_equal(gpu_log, "-");
     if (lacks_gpu_log || !*job_dir || g_str_equal(job_dir, "-"))
-        return sheet_fail(sheet, error, "the job has no %s", lacks_gpu_log ? "smi_db" : "job_dir");
+        return table_reader_fail(reader, error, "the job has no %s",
+                                 lacks_gpu_log ? "smi_db" : "job_dir");
     job.nodes = (unsigned)nodes;
     job.gpu_log = resolve(gpu_log, folder, NULL);
     job.program_log = resolve(job_dir, folder, "log");
@@ -126,20 +131,20 @@ static bool read_job(JobList *list, JobGroup *group, Sheet *sheet, const char *f
     return true;
 }
 
-static bool read_rows(JobList *list, Sheet *sheet, const char *folder, GError **error)
+static bool read_rows(JobList *list, TableReader *reader, const char *folder, GError **error)
 {
     GError *failure = NULL;
     double clock_mhz;
-    for (guint rows = 1;
-         sheet_next(sheet, &failure) && read_whole(sheet, CLOCK, "MHz", &clock_mhz, &failure);
+    for (guint rows = 1; table_reader_next(reader, &failure) &&
+                         read_whole(reader, CLOCK, "MHz", &clock_mhz, &failure);
          rows++) {
         JobGroup *group = find_group(list, clock_mhz);
         if (!group || rows > STUDY_JOB_LIMIT)
-            return sheet_fail(sheet, error, "there are more %s than the limit of %d",
-                              group ? "jobs" : "clock limits",
-                              group ? STUDY_JOB_LIMIT : STUDY_CLOCK_LIMIT);
+            return table_reader_fail(reader, error, "there are more %s than the limit of %d",
+                                     group ? "jobs" : "clock limits",
+                                     group ? STUDY_JOB_LIMIT : STUDY_CLOCK_LIMIT);
         g_autoptr(GError) fault = NULL;
-        if (!group->fault && !read_job(list, group, sheet, folder, &fault))
+        if (!group->fault && !read_job(list, group, reader, folder, &fault))
             group->fault = g_strdup(fault->message);
     }
     if (failure)
@@ -167,16 +172,16 @@ static void mark_shared_logs(JobList *list)
 
 JobList *job_list_read(const StudyRequest *request, GError **error)
 {
-    g_autoptr(Sheet) sheet = sheet_open(request->job_path, request->job_table, COLUMNS,
-                                        COLUMN_COUNT, &request->meter.hints, error);
-    if (!sheet)
+    g_autoptr(TableReader) reader = table_reader_open(
+        request->job_path, request->job_table, COLUMNS, COLUMN_COUNT, &request->meter.hints, error);
+    if (!reader)
         return NULL;
     g_autoptr(JobList) list = g_new(JobList, 1);
     *list = (JobList){.groups = g_array_new(FALSE, FALSE, sizeof(JobGroup)),
                       .whole = {INFINITY, -INFINITY}};
     g_array_set_clear_func(list->groups, group_clear);
     g_autofree char *folder = g_path_get_dirname(request->job_path);
-    if (!read_rows(list, sheet, folder, error))
+    if (!read_rows(list, reader, folder, error))
         return NULL;
     if (list->groups->len == 0) {
         error_set(error, ERROR_FAILED, "%s lists no jobs", csv_reader_name(request->job_path));

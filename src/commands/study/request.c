@@ -1,7 +1,7 @@
 #include "commands/study/request.h"
 
 #include "control/settings.h"
-#include "logs/summary_query.h"
+#include "logs/log_query.h"
 
 static bool parse_metrics(const StudyOptions *options, StudyRequest *request, GError **error)
 {
@@ -46,12 +46,12 @@ bool study_request_parse(const StudyOptions *options, char **args, StudyRequest 
     request->meter_path = args[count / 2];
     meter.table = count == 4 ? args[3] : NULL;
 
-    SummaryOptions logs = {.columns = options->gpu_columns,
-                           .interval = options->interval,
-                           .date_order = meter.date_order,
-                           .decimal = meter.decimal};
-    SummaryQuery query;
-    if (!summary_query_parse(&logs, &query, error))
+    LogOptions logs = {.columns = options->gpu_columns,
+                       .interval = options->interval,
+                       .date_order = meter.date_order,
+                       .decimal = meter.decimal};
+    LogQuery query;
+    if (!log_query_parse(&logs, &query, error))
         return false;
     request->gpu_hints = query.hints;
     request->interval_s = query.interval_s;

@@ -32,7 +32,7 @@ static bool check_jobs(const Pass *pass, const JobGroup *group, GError **error)
     return true;
 }
 
-static void note_intruder(const Pass *pass, const JobGroup *group)
+static void note_overlapping_job(const Pass *pass, const JobGroup *group)
 {
     for (guint i = 0; i < pass->list->groups->len; i++) {
         const JobGroup *other = &g_array_index(pass->list->groups, JobGroup, i);
@@ -138,7 +138,7 @@ static void add_group(Pass *pass, const JobGroup *group)
     g_autoptr(GError) error = NULL;
     if (check_jobs(pass, group, &error) && add_racks(pass, &row, &error) &&
         add_jobs(pass, group, &row, &error) && check_power(pass, &row, &error)) {
-        note_intruder(pass, group);
+        note_overlapping_job(pass, group);
         g_array_append_val(pass->study->rows, row);
     } else {
         add_failure(pass->study, group->clock_mhz, error->message);
@@ -175,7 +175,7 @@ static char *find_usual_shape(const JobList *list)
 /* A log that lacks a GPU would make its limit look lean. */
 static void drop_odd_gpu_counts(Study *study)
 {
-    double usual = verdict_usual_gpus((const StudyRow *)study->rows->data, study->rows->len);
+    double usual = usual_gpu_count((const StudyRow *)study->rows->data, study->rows->len);
     for (guint i = study->rows->len; i-- > 0;) {
         const StudyRow *row = &g_array_index(study->rows, StudyRow, i);
         if (fabs(row->gpus - usual) < 0.5)
@@ -242,7 +242,7 @@ Study *study_read(const StudyRequest *request, GError **error)
     }
     if (study->rows->len > 0)
         note_inputs(&pass);
-    verdict_reach(study);
+    compare_limits(study);
     return g_steal_pointer(&study);
 }
 

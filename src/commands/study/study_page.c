@@ -12,8 +12,8 @@ static const char *const SCOPES[STUDY_SCOPE_COUNT] = {"Racks", "GPUs"};
 
 static void add_conclusion(const Study *study, FILE *out)
 {
-    const StudyChoice *choice = verdict_headline(study, STUDY_RACKS);
-    g_autofree char *sentence = verdict_sentence(study);
+    const StudyChoice *choice = study_headline(study, STUDY_RACKS);
+    g_autofree char *sentence = study_conclusion(study);
     html_lead(out, sentence ?: "There are not two clock limits to compare.");
     if (!choice)
         return;
@@ -33,9 +33,9 @@ static void add_conclusion(const Study *study, FILE *out)
     html_tiles(out, tiles, G_N_ELEMENTS(tiles));
 }
 
-static void add_doubts(const Study *study, FILE *out)
+static void add_warnings(const Study *study, FILE *out)
 {
-    g_autofree char *left_out = verdict_left_out(study);
+    g_autofree char *left_out = study_left_out(study);
     if (left_out)
         html_say(out, STYLE_BAD, left_out);
     if (study->notes->len)
@@ -52,7 +52,7 @@ static Estimate per_work(double value, Estimate rate)
 
 static void add_charts(const Study *study, StudyScope scope, FILE *out)
 {
-    const StudyChoice *choice = verdict_headline(study, scope);
+    const StudyChoice *choice = study_headline(study, scope);
     g_autofree CostPoint *points = g_new(CostPoint, study->rows->len);
     g_autofree Label *names = g_new(Label, study->rows->len);
     for (guint i = 0; i < study->rows->len; i++) {
@@ -174,7 +174,7 @@ bool study_page_save(const Study *study, const char *path, GError **error)
                                   : NULL;
     g_autoptr(Html) html = html_new("Energy of a facility against the GPU clock", NULL, period);
     add_conclusion(study, html->out);
-    add_doubts(study, html->out);
+    add_warnings(study, html->out);
     for (StudyScope scope = 0; study->reference && scope < STUDY_SCOPE_COUNT; scope++)
         add_charts(study, scope, html->out);
     html_section(html->out, "Figures");

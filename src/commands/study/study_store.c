@@ -42,7 +42,7 @@ static bool add_row(const Study *study, const StudyRow *row, Store *store, gint6
 
 bool study_store(const Study *study, const char *path, gint64 *id, GError **error)
 {
-    g_autofree char *folder = g_get_current_dir(), *sentence = verdict_sentence(study);
+    g_autofree char *folder = g_get_current_dir(), *sentence = study_conclusion(study);
     ExperimentRecord experiment = {.kind = "study",
                                    .command = study->request->args,
                                    .folder = folder,

@@ -71,14 +71,14 @@ static void print_choices(const Study *study, FILE *out)
             fprintf(out, " %12.2f", choice->saved_cost_per_year);
         fputc('\n', out);
     }
-    g_autofree char *sentence = verdict_sentence(study);
+    g_autofree char *sentence = study_conclusion(study);
     fprintf(out, "#\n# %s\n", sentence);
 }
 
 void study_view_print(const Study *study, FILE *out)
 {
     print_columns(study, out);
-    g_autofree char *left_out = verdict_left_out(study);
+    g_autofree char *left_out = study_left_out(study);
     if (left_out)
         fprintf(out, "#\n# %s\n", left_out);
     if (!study->reference)
@@ -160,7 +160,7 @@ json_t *study_view_json(const Study *study)
         g_autofree char *note = study_notes_text(study->notes, i);
         json_array_append_new(notes, json_text(note));
     }
-    g_autofree char *sentence = verdict_sentence(study);
+    g_autofree char *sentence = study_conclusion(study);
     return json_pack("{so so so so so so so so so}", "conclusion", json_text(sentence),
                      "work_metric", json_text(request->metric_names[request->work_metric]),
                      "work_unit", json_text(request->work_unit), "price_per_kwh",

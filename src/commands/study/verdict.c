@@ -16,7 +16,7 @@ static void choose(Study *study, StudyScope scope, const Cost *costs, double lim
     g_array_append_val(study->choices, choice);
 }
 
-static void weigh(Study *study, StudyScope scope)
+static void compare_in_scope(Study *study, StudyScope scope)
 {
     StudyRow *rows = (StudyRow *)study->rows->data;
     guint count = study->rows->len;
@@ -40,16 +40,16 @@ static void weigh(Study *study, StudyScope scope)
     }
 }
 
-void verdict_reach(Study *study)
+void compare_limits(Study *study)
 {
     if (study->rows->len == 0)
         return;
     study->reference = &g_array_index(study->rows, StudyRow, study->rows->len - 1);
     for (StudyScope scope = 0; scope < STUDY_SCOPE_COUNT; scope++)
-        weigh(study, scope);
+        compare_in_scope(study, scope);
 }
 
-double verdict_usual_gpus(const StudyRow *rows, size_t count)
+double usual_gpu_count(const StudyRow *rows, size_t count)
 {
     double usual = 0;
     for (size_t i = 0, most = 0; i < count; i++) {
@@ -64,7 +64,7 @@ double verdict_usual_gpus(const StudyRow *rows, size_t count)
     return usual;
 }
 
-const StudyChoice *verdict_headline(const Study *study, StudyScope scope)
+const StudyChoice *study_headline(const Study *study, StudyScope scope)
 {
     double asked_pct = study->request->max_slowdown_pct;
     double limit_pct = known(asked_pct) ? asked_pct : HEADLINE_LIMIT_PCT;
@@ -76,9 +76,9 @@ const StudyChoice *verdict_headline(const Study *study, StudyScope scope)
     return NULL;
 }
 
-char *verdict_sentence(const Study *study)
+char *study_conclusion(const Study *study)
 {
-    const StudyChoice *choice = verdict_headline(study, STUDY_RACKS);
+    const StudyChoice *choice = study_headline(study, STUDY_RACKS);
     if (!choice)
         return NULL;
     if (choice->row == study->reference)
@@ -93,7 +93,7 @@ char *verdict_sentence(const Study *study)
                            choice->row->slowdown_pct < 0 ? "less" : "more");
 }
 
-char *verdict_left_out(const Study *study)
+char *study_left_out(const Study *study)
 {
     GString *text = g_string_new(NULL);
     for (guint i = 0; i < study->failures->len; i++)

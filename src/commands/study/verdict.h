@@ -5,16 +5,16 @@
 
 /* From each row's clock, power and work, fills in the rest of its costs and its slowdown, and the
  * study's reference and choices. */
-void verdict_reach(Study *study);
+void compare_limits(Study *study);
 
 /* The count of GPUs that most rows have; the greater, of two that are as common. */
-double verdict_usual_gpus(const StudyRow *rows, size_t count);
+double usual_gpu_count(const StudyRow *rows, size_t count);
 
 /* The choice within the slowdown that was asked for, or else 10%. NULL if there is none. */
-const StudyChoice *verdict_headline(const Study *study, StudyScope scope);
+const StudyChoice *study_headline(const Study *study, StudyScope scope);
 
 /* One sentence on that of the racks, or NULL. */
-char *verdict_sentence(const Study *study);
+char *study_conclusion(const Study *study);
 
 /* Names the limits that failed, which the verdict knows nothing of; NULL if there are none. */
-char *verdict_left_out(const Study *study);
+char *study_left_out(const Study *study);

@@ -170,7 +170,7 @@ static bool check_whole(const Array *array, GError **error)
         if (array->states[block] == BLOCK_FOREIGN)
             return error_fail(error,
                               "block %u is left out: it did not run the program that the "
-                              "others did; " MERGE_FOREIGN_CURE,
+                              "others did; " MERGE_FOREIGN_FIX,
                               block);
     g_autofree char *indices = batch_ranges(missing, array->sweep->repeats);
     g_autofree char *log =

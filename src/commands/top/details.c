@@ -3,7 +3,7 @@
 #include "commands/top/format.h"
 #include "commands/top/gpu_table.h"
 
-enum { FACT_WIDTH = 38, HEAD_ROWS = 2 };
+enum { METRIC_WIDTH = 38, HEAD_ROWS = 2 };
 
 /* These have a better form elsewhere on the page. */
 static const MetricSet UNLISTED = METRIC_BIT(METRIC_ENERGY) | METRIC_BIT(METRIC_THROTTLE) |
@@ -19,21 +19,21 @@ static int list_metrics(const CardView *card, Metric *metrics)
     return count;
 }
 
-static int fact_rows(int count, int width)
+static int metric_rows(int count, int width)
 {
-    int across = MAX(1, width / FACT_WIDTH);
+    int across = MAX(1, width / METRIC_WIDTH);
     return (count + across - 1) / across;
 }
 
 int details_card_rows(const CardView *card, int width)
 {
     Metric metrics[METRIC_COUNT];
-    return HEAD_ROWS + fact_rows(list_metrics(card, metrics), width) + card->instance_count;
+    return HEAD_ROWS + metric_rows(list_metrics(card, metrics), width) + card->instance_count;
 }
 
-static void draw_fact(Canvas *canvas, int x, int y, const char *title, const char *value)
+static void draw_metric(Canvas *canvas, int x, int y, const char *title, const char *value)
 {
-    int width = MIN(FACT_WIDTH - 3, canvas->width - x);
+    int width = MIN(METRIC_WIDTH - 3, canvas->width - x);
     canvas_text(canvas, x, y, width - canvas_measure(canvas, value) - 1, title, INK_FAINT);
     canvas_text_right(canvas, x, y, width, value, INK_PLAIN);
 }
@@ -68,11 +68,12 @@ void details_draw_card(Canvas *canvas, Box box, const CardView *card)
         draw_state(canvas, box.y + 1, card);
 
     Metric metrics[METRIC_COUNT];
-    int count = list_metrics(card, metrics), rows = fact_rows(count, box.width);
+    int count = list_metrics(card, metrics), rows = metric_rows(count, box.width);
     for (int i = 0; i < count; i++)
         if (top + i % rows < end)
-            draw_fact(canvas, 1 + i / rows * FACT_WIDTH, top + i % rows, METRICS[metrics[i]].title,
-                      format_metric(metrics[i], card->value[metrics[i]]).text);
+            draw_metric(canvas, 1 + i / rows * METRIC_WIDTH, top + i % rows,
+                        METRICS[metrics[i]].title,
+                        format_metric(metrics[i], card->value[metrics[i]]).text);
     for (int i = 0; i < card->instance_count && top + rows + i < end; i++)
         gpu_table_draw_instance(canvas, top + rows + i, &card->instances[i]);
 }

@@ -11,7 +11,7 @@
 
 static const double SHORTEST_INTERVAL_S = 0.05;
 
-static SummaryOptions log_options;
+static LogOptions log_options;
 static gboolean ascii;
 
 static const GOptionEntry OPTIONS[] = {
@@ -49,8 +49,8 @@ static bool replay(const Invocation *call, GError **error)
 {
     if (call->gpus)
         return error_usage(error, "--gpus chooses among this machine's GPUs, not those of a log");
-    SummaryQuery query;
-    if (!summary_query_parse(&log_options, &query, error) || !terminal_check(error))
+    LogQuery query;
+    if (!log_query_parse(&log_options, &query, error) || !terminal_check(error))
         return false;
     g_autoptr(ReplayIndex) index = replay_index_read(call->args, &query, style_message, error);
     if (!index)

@@ -1,7 +1,7 @@
 #include "commands/top/replay.h"
 
 #include "base/clock.h"
-#include "logs/process_tally.h"
+#include "logs/log_cells.h"
 #include "tabular/csv_reader.h"
 #include "tabular/number_text.h"
 

@@ -25,12 +25,12 @@ typedef struct Pages {
 
 struct ReplayIndex {
     Tempfile tempfile;
-    LogRoster *roster;
+    LogGpuSet *gpu_set;
     GPtrArray *gpus; /* by LogGpu.number until the log is read */
     GArray *hosts;
 
     /* While the log is read: the process lists of the rows that the timeline still holds. */
-    const SummaryQuery *query;
+    const LogQuery *query;
     GArray *pending;
     guint pending_taken;
 };
@@ -72,7 +72,7 @@ static Frame *last_frame(Pages *pages)
 }
 
 /* Rows without times come a second apart, and a log that overlaps the one before it follows it. */
-static void join(Pages *pages, Frame *last, Frame *frame, const Step *step)
+static void join(Pages *pages, Frame *last, Frame *frame, const TimelineStep *step)
 {
     const double pause_s = 5;
     double step_s = known(frame->at_s) ? frame->at_s - last->at_s : 1;
@@ -108,12 +108,12 @@ static TextRange take_pending(ReplayIndex *index)
     return range;
 }
 
-static void take_step(const Step *step, void *data)
+static void take_step(const TimelineStep *step, void *data)
 {
     ReplayIndex *index = data;
     const LogSample *sample = step->sample;
     TextRange range = take_pending(index);
-    if (!summary_query_selects(index->query, &sample->time))
+    if (!log_query_selects(index->query, &sample->time))
         return;
     ReplayGpu *played = find_gpu(index, step->gpu);
     Pages *pages = played->pages;
@@ -148,7 +148,7 @@ static bool read_rows(ReplayIndex *index, LogSet *logs, GError **error)
         const char *name = log_set_report(logs)->names->pdata[row->sample.origin.file];
         if (index->query->hints.dates_matter && !row->sample.time.has_date)
             return error_fail(error, "%s has no dates, which --since and --until need", name);
-        const LogGpu *gpu = log_roster_find(index->roster, row);
+        const LogGpu *gpu = log_gpu_set_find(index->gpu_set, row);
         if (!gpu)
             return error_fail(error, "%s: there are more GPUs than the limit of %d", name,
                               LOG_GPU_LIMIT);
@@ -203,11 +203,11 @@ static void gather_hosts(ReplayIndex *index)
     }
 }
 
-ReplayIndex *replay_index_read(char *const *paths, const SummaryQuery *query, Notify notify,
+ReplayIndex *replay_index_read(char *const *paths, const LogQuery *query, Notify notify,
                                GError **error)
 {
     g_autoptr(ReplayIndex) index = g_new0(ReplayIndex, 1);
-    index->roster = log_roster_new();
+    index->gpu_set = log_gpu_set_new();
     index->gpus = g_ptr_array_new_with_free_func(replay_gpu_free);
     index->hosts = g_array_new(FALSE, FALSE, sizeof(ReplayHost));
     index->pending = g_array_new(FALSE, FALSE, sizeof(TextRange));
@@ -238,7 +238,7 @@ void replay_index_free(ReplayIndex *index)
     g_array_unref(index->hosts);
     g_array_unref(index->pending);
     g_ptr_array_unref(index->gpus);
-    log_roster_free(index->roster);
+    log_gpu_set_free(index->gpu_set);
     tempfile_close(&index->tempfile);
     g_free(index);
 }

@@ -2,8 +2,8 @@
  * a pipe will do, and memory holds 16 bytes for each FRAMES_PER_PAGE of them. */
 #pragma once
 
+#include "logs/log_query.h"
 #include "logs/log_roster.h"
-#include "logs/summary_query.h"
 
 enum { FRAMES_PER_PAGE = 128 };
 
@@ -38,7 +38,7 @@ typedef struct {
 typedef struct ReplayIndex ReplayIndex;
 
 /* Reads the logs to their end. Bad rows are told to `notify`. */
-ReplayIndex *replay_index_read(char *const *paths, const SummaryQuery *query, Notify notify,
+ReplayIndex *replay_index_read(char *const *paths, const LogQuery *query, Notify notify,
                                GError **error);
 void replay_index_free(ReplayIndex *index);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ReplayIndex, replay_index_free)

@@ -76,7 +76,7 @@ static const struct {
     {"\033[F", KEY_END},   {"\033[5~", KEY_PPAGE}, {"\033[6~", KEY_NPAGE},
 };
 
-static volatile sig_atomic_t suspends, disturbed;
+static volatile sig_atomic_t suspends, needs_redraw;
 static GString *exit_sequence;
 
 /* The program's own character set is always UTF-8, and says nothing of the user's. */
@@ -133,7 +133,7 @@ static void arm_tty_restore(void)
 static void note_signal(int number)
 {
     suspends |= number == SIGTSTP;
-    disturbed = true;
+    needs_redraw = true;
 }
 
 /* They come only while waiting, and ncurses leaves alone those that have a handler. */
@@ -209,7 +209,7 @@ Terminal *terminal_open(bool ascii, GError **error)
     return g_steal_pointer(&terminal);
 }
 
-static void step_away(Terminal *terminal)
+static void release_terminal(Terminal *terminal)
 {
     if (terminal->screen && !terminal->away)
         endwin();
@@ -219,7 +219,7 @@ static void step_away(Terminal *terminal)
 
 void terminal_close(Terminal *terminal)
 {
-    step_away(terminal);
+    release_terminal(terminal);
     if (terminal->screen)
         delscreen(terminal->screen);
     if (terminal->input && terminal->input != stdin)
@@ -281,7 +281,7 @@ void terminal_show(Terminal *terminal)
 
 static void suspend(Terminal *terminal)
 {
-    step_away(terminal);
+    release_terminal(terminal);
     sigset_t before;
     signal(SIGTSTP, SIG_DFL);
     pthread_sigmask(SIG_SETMASK, &terminal->waiting_mask, &before);
@@ -296,7 +296,7 @@ static bool is_in_background(void)
     return foreground > 0 && foreground != getpgrp();
 }
 
-static void start_afresh(Terminal *terminal)
+static void reclaim_terminal(Terminal *terminal)
 {
     terminal->away = false;
     arm_tty_restore();
@@ -334,7 +334,7 @@ static bool read_key(gunichar *key)
     for (size_t i = 0; kind == KEY_CODE_YES && i < G_N_ELEMENTS(KEYS); i++)
         *key = code == KEYS[i].code ? KEYS[i].key : *key;
     *key = *key == '\b' ? PRESS_ERASE : (*key == '\r' ? PRESS_ENTER : *key);
-    disturbed |= *key == ('l' & 0x1f);
+    needs_redraw |= *key == ('l' & 0x1f);
     return *key != PRESS_NONE || (kind != ERR && read_key(key));
 }
 
@@ -350,9 +350,9 @@ TerminalEvent terminal_wait(Terminal *terminal, double until_s, gunichar *key)
         if (is_in_background()) {
             tty_restore_arm(NULL);
             terminal->away = true;
-        } else if (disturbed || terminal->away) {
-            disturbed = false;
-            start_afresh(terminal);
+        } else if (needs_redraw || terminal->away) {
+            needs_redraw = false;
+            reclaim_terminal(terminal);
             return EVENT_REDRAW;
         }
         /* ncurses times even a look by the wall clock, and waits out a step back in it. */

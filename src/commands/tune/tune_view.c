@@ -68,7 +68,7 @@ static void print_runs(const Tune *tune, FILE *out)
         table_add_label(table, units_significant(run->throughput));
         table_add_label(table, units_energy(run->totals.total_j));
         table_add_label(table, units_fixed(run->totals.total_w, 1, "W"));
-        table_add(table, "%s", run->outcome == OUTCOME_OK ? "" : spelling_of_outcome(run->outcome));
+        table_add(table, "%s", run->outcome == OUTCOME_OK ? "" : outcome_name(run->outcome));
     }
     table_print(table, out);
 }
@@ -131,7 +131,7 @@ static json_t *run_json(const TuneRun *run)
 {
     json_t *object = json_pack("{ss so ss}", "role", run->role, "setting",
                                tune_setting_json(run->knob, run->setting), "outcome",
-                               spelling_of_outcome(run->outcome));
+                               outcome_name(run->outcome));
     json_put(object, "pair", run->pair ? (double)run->pair : NAN);
     json_put(object, "time_s", run->time_s);
     json_put(object, "throughput", run->throughput);

@@ -1,12 +1,12 @@
 /* Sums up GPU logs in one pass, in memory that does not grow with the count of rows. */
 #pragma once
 
-#include "logs/coverage.h"
+#include "commands/analyze/coverage.h"
+#include "commands/analyze/log_totals.h"
+#include "commands/analyze/process_tally.h"
+#include "logs/log_query.h"
 #include "logs/log_set.h"
-#include "logs/process_tally.h"
-#include "logs/summary_query.h"
-#include "logs/totals.h"
-#include "render/thin.h"
+#include "render/downsample.h"
 #include "render/ticks.h"
 
 enum {
@@ -22,9 +22,9 @@ typedef struct {
     const LogGpu *gpu;
     LogTotals totals;
     double last_s, last_step_s;
-    guint64 repeats; /* samples with the same time as the one before */
-    guint64 bursts;  /* long steps straight after very short ones */
-    Thin series;     /* empty unless the query asks for it */
+    guint64 repeats;    /* samples with the same time as the one before */
+    guint64 bursts;     /* long steps straight after very short ones */
+    Downsampled series; /* empty unless the query asks for it */
 } GpuSummary;
 
 /* One recording or one day. */
@@ -45,12 +45,12 @@ typedef struct {
     guint64 count; /* once for all the GPUs of a host */
     guint file;
     LogTime time;
-} Incident;
+} Discontinuity;
 
 typedef struct {
-    SummaryQuery query;
+    LogQuery query;
     LogSet *logs;
-    LogRoster *roster;
+    LogGpuSet *gpu_set;
     LogTotals all;
     GPtrArray *gpus;     /* of GpuSummary, by host and index */
     GPtrArray *parts;    /* of Part, in order; empty unless the query asks for them */
@@ -60,11 +60,11 @@ typedef struct {
     size_t recent_count;
     TimeScale scale;      /* of the series; the first sample settles it */
     guint64 undrawn_rows; /* those on another scale */
-    Incident gaps, overlaps;
+    Discontinuity gaps, overlaps;
     bool mixes_gpus; /* rows of several GPUs cannot be told apart, so energy is unknown */
 } Summary;
 
 /* `paths` are as for log_set_open. They and the query's text must outlive the summary. */
-Summary *summary_read(char *const *paths, const SummaryQuery *query, GError **error);
+Summary *summary_read(char *const *paths, const LogQuery *query, GError **error);
 void summary_free(Summary *summary);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Summary, summary_free)

@@ -1,4 +1,4 @@
-#include "results/tables.h"
+#include "results/report_tables.h"
 
 #include "results/words.h"
 #include "store/spelling.h"
@@ -77,7 +77,7 @@ static void put_shown_estimate(Table *table, const char *title, Estimate estimat
 
 static void put_marks(Table *table, unsigned marks)
 {
-    g_autofree char *names = spelling_of_marks(marks);
+    g_autofree char *names = marks_to_text(marks);
     table_put_text(table, (Heading){"MARKS", "marks", COLUMN_OPTIONAL}, names);
     table_style(table, STYLE_WARN);
 }
@@ -85,7 +85,8 @@ static void put_marks(Table *table, unsigned marks)
 static void put_experiment(Table *table, const StoredExperiment *experiment)
 {
     const ExperimentRecord *record = &experiment->record;
-    g_autofree char *command = text_shell_words(record->command), *gpus = words_gpus(experiment);
+    g_autofree char *command = text_shell_words(record->command),
+                    *gpus = report_gpu_names(experiment);
     g_autofree char *brief = NULL;
     if (command && g_utf8_strlen(command, -1) > COMMAND_WIDTH) {
         g_autofree char *start = g_utf8_substring(command, 0, COMMAND_WIDTH - 3);
@@ -94,20 +95,20 @@ static void put_experiment(Table *table, const StoredExperiment *experiment)
     bool finished = known(experiment->finished_unix_s);
     put_count(table, "ID", "id", (double)experiment->id);
     table_put_number(table, (Heading){"STARTED", "started_unix_s", COLUMN_LEFT},
-                     experiment->started_unix_s, words_minute(experiment->started_unix_s));
+                     experiment->started_unix_s, report_minute_label(experiment->started_unix_s));
     table_put_text(table, (Heading){"KIND", "kind", COLUMN_LEFT}, record->kind);
     table_put_text(table, (Heading){.title = "COMMAND"}, brief ?: command);
     put_csv_text(table, "command", command);
     table_put_text(table, (Heading){"GPU", "gpu", COLUMN_LEFT}, gpus);
     table_put_number(table, (Heading){"RUNS", "runs_done", COLUMN_RIGHT},
-                     (double)experiment->runs_done, words_progress(experiment));
+                     (double)experiment->runs_done, report_progress_label(experiment));
     put_csv_number(table, "runs_planned", record->planned_runs);
     table_put_text(table, (Heading){.title = "FINISHED"}, finished ? "yes" : "no");
     put_csv_flag(table, "finished", finished);
     table_end_row(table);
 }
 
-Table *tables_experiments(const GPtrArray *experiments)
+Table *report_table_experiments(const GPtrArray *experiments)
 {
     Table *table = table_new(NULL, 0);
     put_experiment(table, &(StoredExperiment){0});
@@ -142,7 +143,7 @@ static const char *param_value(const Point *point, const char *name)
 /* People get the point in words, and CSV gets a column for each of its parts. */
 static void put_point(Table *table, const Point *point, bool show_params, const GPtrArray *names)
 {
-    g_autofree char *words = words_point(point, show_params);
+    g_autofree char *words = report_point_name(point, show_params);
     table_put_text(table, (Heading){.title = "SETTING"}, words);
     put_csv_number(table, "clock_mhz", point->clock_mhz);
     put_csv_number(table, "power_cap_w", point->power_cap_w);
@@ -153,11 +154,11 @@ static void put_point(Table *table, const Point *point, bool show_params, const 
     }
 }
 
-static void put_standing(Table *table, const Group *group, const PointFindings *point)
+static void put_comparison(Table *table, const Group *group, const PointFindings *point)
 {
     /* Where there is no table of choices, the comparison of times goes here. */
     const char *slowdown = NULL;
-    Label difference = words_difference(point->slowdown_pct);
+    Label difference = difference_label(point->slowdown_pct);
     if (!group->has_energy && group->count > 1)
         slowdown = point->is_reference ? "reference" : difference.text;
     table_put_text(table, (Heading){"SLOWDOWN", NULL, COLUMN_OPTIONAL}, slowdown);
@@ -174,7 +175,7 @@ static void put_standing(Table *table, const Group *group, const PointFindings *
         const Choice *choice = &g_array_index(group->choices, Choice, i);
         if (choice->winner == point)
             g_string_append_printf(wins, "%s%s", wins->len ? " " : "",
-                                   words_limit(choice->max_slowdown_pct).text);
+                                   limit_label(choice->max_slowdown_pct).text);
     }
     put_csv_text(table, "best_at_limits", wins->str);
 }
@@ -201,12 +202,12 @@ static void put_point_findings(Table *table, const Findings *findings, const Gro
         put_csv_estimate(table, key, "_per_joule", metric.per_joule);
         put_csv_estimate(table, key, "_per_watt", metric.per_watt);
     }
-    put_standing(table, group, point);
+    put_comparison(table, group, point);
     put_marks(table, point->marks);
     table_end_row(table);
 }
 
-Table *tables_points(const Findings *findings, const Group *group)
+Table *report_table_points(const Findings *findings, const Group *group)
 {
     g_autoptr(GPtrArray) names = param_names(findings->experiment);
     Table *table = table_new(NULL, 0);
@@ -219,7 +220,7 @@ Table *tables_points(const Findings *findings, const Group *group)
     return table;
 }
 
-Table *tables_metric(const Findings *findings, const Group *group, guint metric)
+Table *report_table_metric(const Findings *findings, const Group *group, guint metric)
 {
     const char *name = g_array_index(findings->experiment->metrics, StoredMetric, metric).name;
     Table *table = table_new(NULL, 0);
@@ -236,7 +237,7 @@ Table *tables_metric(const Findings *findings, const Group *group, guint metric)
     return table;
 }
 
-Table *tables_choices(const Group *group)
+Table *report_table_choices(const Group *group)
 {
     static const Column COLUMNS[] = {{"WITHIN", COLUMN_RIGHT},
                                      {"BEST", COLUMN_LEFT},
@@ -246,20 +247,20 @@ Table *tables_choices(const Group *group)
     for (guint i = 0; i < group->choices->len; i++) {
         const Choice *choice = &g_array_index(group->choices, Choice, i);
         const PointFindings *winner = choice->winner;
-        g_autofree char *words = winner ? words_point(winner->point, !group->params) : NULL;
+        g_autofree char *words = winner ? report_point_name(winner->point, !group->params) : NULL;
         table_add_label(table, isinf(choice->max_slowdown_pct)
                                    ? units_label("any")
-                                   : words_limit(choice->max_slowdown_pct));
+                                   : limit_label(choice->max_slowdown_pct));
         table_add(table, "%s", words ?: "-");
         if (!winner || winner->is_reference) {
             table_add(table, "%s", winner ? "none: it is the reference" : "-");
             table_add(table, "-");
             continue;
         }
-        table_add_label(table, words_difference(winner->energy_saved_pct));
-        if (findings_verdict(winner->energy_saved_pct) == VERDICT_POSITIVE)
+        table_add_label(table, difference_label(winner->energy_saved_pct));
+        if (findings_significance(winner->energy_saved_pct) == SIGNIFICANCE_POSITIVE)
             table_style(table, STYLE_GOOD);
-        table_add_label(table, words_difference(winner->slowdown_pct));
+        table_add_label(table, difference_label(winner->slowdown_pct));
     }
     return table;
 }
@@ -275,8 +276,7 @@ static void put_run(Table *table, gint64 id, const StoredRun *run, const Point *
                    g_strcmp0(run->role, "measure") ? run->role : NULL);
     put_count(table, "BLOCK", "block", run->block);
     put_point(table, point, true, names);
-    table_put_text(table, (Heading){"OUTCOME", "outcome", COLUMN_LEFT},
-                   spelling_of_outcome(run->outcome));
+    table_put_text(table, (Heading){"OUTCOME", "outcome", COLUMN_LEFT}, outcome_name(run->outcome));
     table_style(table, run->outcome == OUTCOME_OK ? STYLE_PLAIN : STYLE_BAD);
     put_csv_number(table, "exit_status", run->exit_status);
     put_csv_number(table, "started_unix_s", run->started_unix_s);
@@ -311,7 +311,7 @@ static void put_run_row(Table *table, const StoredExperiment *experiment, gssize
     table_end_row(table);
 }
 
-Table *tables_runs(const StoredExperiment *experiment)
+Table *report_table_runs(const StoredExperiment *experiment)
 {
     g_autoptr(GPtrArray) names = param_names(experiment);
     Table *table = table_new(NULL, 0);

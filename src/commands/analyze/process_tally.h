@@ -28,11 +28,3 @@ void process_tally_free(ProcessTally *tally);
 
 /* False if that would pass the limit. */
 bool process_tally_add(ProcessTally *tally, const LogGpu *gpu, const LogRow *row);
-
-typedef struct {
-    double pid, mem_mib;
-    Slice name, gpu_id;
-} ProcessListing;
-
-/* One entry of a row's processes, which have ";" between them. */
-bool process_listing_parse(Slice text, ProcessListing *listing);

@@ -8,7 +8,7 @@ typedef enum { BY_NOTHING, BY_RECORDING, BY_DAY, BY_PROCESS } Breakdown;
 /* The options as typed; NULL where one was not given. */
 typedef struct {
     char *since, *until, *by, *columns, *interval, *date_order, *decimal, *html;
-} SummaryOptions;
+} LogOptions;
 
 /* A date or time is compared with the log's own wall clock. A Unix time or one with a zone is
  * compared with the log's Unix times, or taken into this machine's zone if it has none. */
@@ -23,19 +23,19 @@ typedef struct {
     bool keeps_series; /* for charts */
     bool is_bounded;
     Bound since, until; /* both belong to the window */
-} SummaryQuery;
+} LogQuery;
 
 /* The query borrows from the options. */
-bool summary_query_parse(const SummaryOptions *options, SummaryQuery *query, GError **error);
+bool log_query_parse(const LogOptions *options, LogQuery *query, GError **error);
 
-static inline double summary_query_after(const Bound *bound, const LogTime *time)
+static inline double log_query_after(const Bound *bound, const LogTime *time)
 {
     bool by_unix = time->is_unix && known(bound->unix_s);
     return by_unix ? time->time_s - bound->unix_s : time->wall_s - bound->wall_s;
 }
 
-static inline bool summary_query_selects(const SummaryQuery *query, const LogTime *time)
+static inline bool log_query_selects(const LogQuery *query, const LogTime *time)
 {
-    return !query->is_bounded || (summary_query_after(&query->since, time) >= 0 &&
-                                  summary_query_after(&query->until, time) <= 0);
+    return !query->is_bounded ||
+           (log_query_after(&query->since, time) >= 0 && log_query_after(&query->until, time) <= 0);
 }

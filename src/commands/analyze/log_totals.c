@@ -1,4 +1,4 @@
-#include "logs/totals.h"
+#include "commands/analyze/log_totals.h"
 
 #include "device/throttle.h"
 
@@ -24,7 +24,7 @@ static inline Answer is_throttled(const LogSample *sample)
     return (Answer){true, is_slowed && !is_idle(sample).yes};
 }
 
-double totals_throttled(const LogSample *sample)
+double log_totals_throttled(const LogSample *sample)
 {
     Answer answer = is_throttled(sample);
     return answer.known ? (double)answer.yes : NAN;
@@ -51,7 +51,7 @@ static inline void widen(LogTotals *totals, const LogTime *first, const LogTime 
         totals->last = *last;
 }
 
-void totals_add_sample(LogTotals *totals, const LogSample *sample)
+void log_totals_add_sample(LogTotals *totals, const LogSample *sample)
 {
     widen(totals, &sample->time, &sample->time);
     totals->rows++;
@@ -62,7 +62,7 @@ void totals_add_sample(LogTotals *totals, const LogSample *sample)
     share_row(&totals->throttled, is_throttled(sample));
 }
 
-void totals_add_step(LogTotals *totals, const Step *step, double fraction)
+void log_totals_add_step(LogTotals *totals, const TimelineStep *step, double fraction)
 {
     double seconds = step->seconds * fraction;
     totals->seconds += seconds;
@@ -85,7 +85,7 @@ static void share_merge(Share *into, const Share *from)
     into->all_rows += from->all_rows;
 }
 
-void totals_merge(LogTotals *into, const LogTotals *from)
+void log_totals_merge(LogTotals *into, const LogTotals *from)
 {
     widen(into, &from->first, &from->last);
     into->rows += from->rows;
@@ -101,23 +101,23 @@ void totals_merge(LogTotals *into, const LogTotals *from)
     share_merge(&into->throttled, &from->throttled);
 }
 
-double totals_duration_s(const LogTotals *totals)
+double log_totals_duration_s(const LogTotals *totals)
 {
     /* Differences of Unix times carry noise below a microsecond. */
     return totals->seconds > 0 ? round(totals->seconds * 1e6) / 1e6 : NAN;
 }
 
-double totals_energy_j(const LogTotals *totals)
+double log_totals_energy_j(const LogTotals *totals)
 {
     return totals->methods ? totals->energy_j : NAN;
 }
 
-bool totals_is_partial(const LogTotals *totals)
+bool log_totals_is_partial(const LogTotals *totals)
 {
     return totals->methods && (totals->unmeasured_s > 0 || totals->breaks || totals->lacks_gpu);
 }
 
-double totals_share_pct(const Share *share)
+double log_totals_share_pct(const Share *share)
 {
     if (share->all_s > 0)
         return 100 * share->yes_s / share->all_s;

@@ -73,11 +73,11 @@ void findings_free(Findings *findings);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Findings, findings_free)
 
 typedef enum {
-    VERDICT_UNTESTED, /* there is no interval */
-    VERDICT_NO_DIFFERENCE,
-    VERDICT_POSITIVE,
-    VERDICT_NEGATIVE,
-} Verdict;
+    SIGNIFICANCE_UNTESTED, /* there is no interval */
+    SIGNIFICANCE_NONE,
+    SIGNIFICANCE_POSITIVE,
+    SIGNIFICANCE_NEGATIVE,
+} Significance;
 
 /* Where the interval of a difference lies. */
-Verdict findings_verdict(Estimate difference);
+Significance findings_significance(Estimate difference);

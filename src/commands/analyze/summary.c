@@ -1,4 +1,4 @@
-#include "logs/summary.h"
+#include "commands/analyze/summary.h"
 
 #include "base/batch_queue.h"
 
@@ -49,9 +49,9 @@ static Part *find_part(Pass *pass, gint64 key, const char *host)
 }
 
 /* Adds what lies between two fractions of the step's length. */
-static void add_piece(Part *part, const Step *step, double from, double to)
+static void add_piece(Part *part, const TimelineStep *step, double from, double to)
 {
-    totals_add_step(&part->totals, step, to - from);
+    log_totals_add_step(&part->totals, step, to - from);
     if (step->seconds > 0)
         coverage_add(&part->coverage, (Span){step->end_s - (1 - from) * step->seconds,
                                              step->end_s - (1 - to) * step->seconds});
@@ -62,7 +62,7 @@ static gint64 day_of(const LogSample *sample)
     return (gint64)floor(sample->time.wall_s / SECONDS_PER_DAY);
 }
 
-static void add_to_part(Pass *pass, const Step *step, bool has_step)
+static void add_to_part(Pass *pass, const TimelineStep *step, bool has_step)
 {
     bool by_day = pass->summary->query.by == BY_DAY;
     gint64 key = by_day ? day_of(step->sample) : step->recording;
@@ -74,7 +74,7 @@ static void add_to_part(Pass *pass, const Step *step, bool has_step)
     }
     Part *part = find_part(pass, key, by_day ? "" : step->gpu->host);
     guint64 breaks = part->totals.breaks;
-    totals_add_sample(&part->totals, step->sample);
+    log_totals_add_sample(&part->totals, step->sample);
     if (has_step && cut < 1)
         add_piece(part, step, cut, 1);
     /* The gap before a recording is no hole in it. */
@@ -82,15 +82,15 @@ static void add_to_part(Pass *pass, const Step *step, bool has_step)
         part->totals.breaks = breaks;
 }
 
-static void note_incident(Incident *incident, const LogSample *sample, bool is_new)
+static void note_discontinuity(Discontinuity *discontinuity, const LogSample *sample, bool is_new)
 {
-    if (incident->count == 0)
-        *incident = (Incident){1, sample->origin.file, sample->time};
+    if (discontinuity->count == 0)
+        *discontinuity = (Discontinuity){1, sample->origin.file, sample->time};
     else
-        incident->count += is_new;
+        discontinuity->count += is_new;
 }
 
-static void watch_rhythm(GpuSummary *gpu, const Step *step)
+static void count_repeats_and_bursts(GpuSummary *gpu, const TimelineStep *step)
 {
     /* nvidia-smi takes less than this to go from one GPU to the next. */
     const double within_tick_s = 0.25;
@@ -118,13 +118,13 @@ static GpuSummary *find_gpu(Summary *summary, const LogGpu *gpu)
 static void gpu_free(void *data)
 {
     if (data)
-        thin_clear(&((GpuSummary *)data)->series);
+        downsample_clear(&((GpuSummary *)data)->series);
     g_free(data);
 }
 
-static void add_to_series(Pass *pass, GpuSummary *gpu, const Step *step)
+static void add_to_series(Pass *pass, GpuSummary *gpu, const TimelineStep *step)
 {
-    G_STATIC_ASSERT((int)LOG_READING_COUNT == (int)THIN_CHANNELS);
+    G_STATIC_ASSERT((int)LOG_READING_COUNT == (int)BUCKET_CHANNELS);
     Summary *summary = pass->summary;
     const LogTime *time = &step->sample->time;
     TimeScale scale = known(time->wall_s) ? (time->has_date ? TIME_DATE : TIME_CLOCK)
@@ -138,15 +138,15 @@ static void add_to_series(Pass *pass, GpuSummary *gpu, const Step *step)
     /* The user's interval spreads out the samples whose own times are absent or rounded. */
     if (step->before == step->sample && step->seconds > 0)
         x = step->end_s - step->seconds + (known(x) ? x - time->time_s : 0);
-    double values[THIN_CHANNELS];
+    double values[BUCKET_CHANNELS];
     memcpy(values, step->sample->value, sizeof values);
-    values[SERIES_THROTTLED] = totals_throttled(step->sample);
+    values[SERIES_THROTTLED] = log_totals_throttled(step->sample);
     /* The more GPUs, the less room each has on a page. */
     guint most = CLAMP(8192 / summary->gpus->len, 64, 512);
-    thin_add(&gpu->series, most, x, values, step->kind != STEP_JOINED || step->clock_was_set);
+    downsample_add(&gpu->series, most, x, values, step->kind != STEP_JOINED || step->clock_was_set);
 }
 
-static void take_step(const Step *step, void *data)
+static void take_step(const TimelineStep *step, void *data)
 {
     Pass *pass = data;
     Summary *summary = pass->summary;
@@ -154,7 +154,7 @@ static void take_step(const Step *step, void *data)
         pass->passed = &RECORDINGS;
         return;
     }
-    if (!summary_query_selects(&summary->query, &step->sample->time)) {
+    if (!log_query_selects(&summary->query, &step->sample->time)) {
         pass->earliest_s = MIN(step->sample->time.wall_s, pass->earliest_s);
         pass->latest_s = MAX(step->sample->time.wall_s, pass->latest_s);
         return;
@@ -165,20 +165,20 @@ static void take_step(const Step *step, void *data)
     GpuSummary *gpu = find_gpu(summary, step->gpu);
     /* What led up to a GPU's first sample in the window lies outside it. */
     bool has_step = (gpu->totals.rows > 0 || step->method == METHOD_INTERVAL) &&
-                    summary_query_selects(&summary->query, &step->before->time);
-    watch_rhythm(gpu, step);
+                    log_query_selects(&summary->query, &step->before->time);
+    count_repeats_and_bursts(gpu, step);
     gpu->last_s = step->sample->time.time_s;
-    totals_add_sample(&gpu->totals, step->sample);
+    log_totals_add_sample(&gpu->totals, step->sample);
     if (summary->query.keeps_series)
         add_to_series(pass, gpu, step);
     if (has_step) {
-        totals_add_step(&gpu->totals, step, 1);
+        log_totals_add_step(&gpu->totals, step, 1);
         if (step->seconds > 0)
             coverage_add(&pass->coverage, (Span){step->end_s - step->seconds, step->end_s});
         if (step->kind == STEP_GAP || step->kind == STEP_BACKWARD)
-            note_incident(&summary->gaps, step->sample, !step->echoes);
+            note_discontinuity(&summary->gaps, step->sample, !step->is_duplicate_break);
         if (step->kind == STEP_OVERLAP)
-            note_incident(&summary->overlaps, step->sample, !step->echoes);
+            note_discontinuity(&summary->overlaps, step->sample, !step->is_duplicate_break);
     }
     if (summary->query.by == BY_RECORDING || summary->query.by == BY_DAY)
         add_to_part(pass, step, has_step);
@@ -197,9 +197,9 @@ static void take_sample(const void *item, void *timeline)
 static void read_rows(Pass *pass, BatchQueue *queue, guint *file, GError **error)
 {
     /* Copies, because the other thread keeps writing next to the originals. */
-    const SummaryQuery query = pass->summary->query;
+    const LogQuery query = pass->summary->query;
     LogSet *logs = pass->summary->logs;
-    LogRoster *roster = pass->summary->roster;
+    LogGpuSet *gpu_set = pass->summary->gpu_set;
     ProcessTally *tally = pass->summary->tally;
     for (const LogRow *row; !pass->passed && (row = log_set_next(logs, error));) {
         const LogTime *time = &row->sample.time;
@@ -210,10 +210,10 @@ static void read_rows(Pass *pass, BatchQueue *queue, guint *file, GError **error
                       (char *)log_set_report(logs)->names->pdata[*file]);
             return;
         }
-        const LogGpu *gpu = log_roster_find(roster, row);
+        const LogGpu *gpu = log_gpu_set_find(gpu_set, row);
         if (!gpu) {
             pass->passed = &GPUS;
-        } else if (query.by == BY_PROCESS && summary_query_selects(&query, time) &&
+        } else if (query.by == BY_PROCESS && log_query_selects(&query, time) &&
                    !process_tally_add(tally, gpu, row)) {
             pass->passed = &PROCESSES;
         } else {
@@ -263,7 +263,7 @@ static int compare_parts(const void *left, const void *right)
 }
 
 /* Without an index or UUID, the rows of several GPUs look like those of one that come in bursts. */
-static bool is_mixture(const GpuSummary *gpu)
+static bool mixes_gpus(const GpuSummary *gpu)
 {
     const guint64 most_gpus = 16;
     return gpu->gpu->index < 0 && !*gpu->gpu->id && gpu->bursts >= 2 &&
@@ -279,11 +279,11 @@ static void conclude(Pass *pass)
     g_ptr_array_sort(summary->gpus, compare_gpus);
     for (guint i = 0; i < summary->gpus->len; i++) {
         GpuSummary *gpu = summary->gpus->pdata[i];
-        if (is_mixture(gpu)) {
+        if (mixes_gpus(gpu)) {
             summary->mixes_gpus = true;
             gpu->totals.energy_j = gpu->totals.methods = 0;
         }
-        totals_merge(&summary->all, &gpu->totals);
+        log_totals_merge(&summary->all, &gpu->totals);
     }
     summary->all.seconds = coverage_seconds(&pass->coverage);
 
@@ -301,11 +301,11 @@ static void conclude(Pass *pass)
         summary->recent[i] = ring[(pass->rows - summary->recent_count + i) % SUMMARY_RECENT];
 }
 
-Summary *summary_read(char *const *paths, const SummaryQuery *query, GError **error)
+Summary *summary_read(char *const *paths, const LogQuery *query, GError **error)
 {
     g_autoptr(Summary) summary = g_new0(Summary, 1);
     summary->query = *query;
-    summary->roster = log_roster_new();
+    summary->gpu_set = log_gpu_set_new();
     summary->gpus = g_ptr_array_new_with_free_func(gpu_free);
     summary->parts = g_ptr_array_new_with_free_func(part_free);
     summary->tally = process_tally_new();
@@ -332,6 +332,6 @@ void summary_free(Summary *summary)
     g_ptr_array_unref(summary->gpus);
     g_ptr_array_unref(summary->parts);
     process_tally_free(summary->tally);
-    log_roster_free(summary->roster);
+    log_gpu_set_free(summary->gpu_set);
     g_free(summary);
 }

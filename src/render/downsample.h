@@ -6,33 +6,34 @@
 #include <glib.h>
 #include <stdbool.h>
 
-enum { THIN_CHANNELS = 6 };
+enum { BUCKET_CHANNELS = 6 };
 
 typedef struct {
     double sum;
     float low, high;
     guint64 count; /* 0 if no sample had this channel */
-} ThinChannel;
+} BucketChannel;
 
 typedef struct {
     double from, to;
     bool after_gap;
-    ThinChannel channel[THIN_CHANNELS];
-} ThinBucket;
+    BucketChannel channel[BUCKET_CHANNELS];
+} Bucket;
 
 /* Zero-initialise it. */
 typedef struct {
-    ThinBucket *buckets;
+    Bucket *buckets;
     guint count, room;
     double width;
     bool closes_gaps; /* those shorter than the width */
-} Thin;
+} Downsampled;
 
 /* A value is NAN if unknown. `most` buckets, at least 8, are kept; it may fall from call to call.
  */
-void thin_add(Thin *thin, guint most, double x, const double values[THIN_CHANNELS], bool after_gap);
+void downsample_add(Downsampled *series, guint most, double x, const double values[BUCKET_CHANNELS],
+                    bool after_gap);
 
 /* Several series as one, which has a gap only where all of them have. */
-Thin thin_merge(const Thin *const *parts, size_t count, guint most);
+Downsampled downsample_merge(const Downsampled *const *parts, size_t count, guint most);
 
-void thin_clear(Thin *thin);
+void downsample_clear(Downsampled *series);

@@ -1,4 +1,4 @@
-#include "logs/summary_notes.h"
+#include "commands/analyze/summary_notes.h"
 
 #define NOTE(notes, ...) g_ptr_array_add(notes, g_strdup_printf(__VA_ARGS__))
 
@@ -14,7 +14,7 @@ static void note_input(const Summary *summary, GPtrArray *notes)
         NOTE(notes, "skipped %s; the first is %s line %" G_GUINT64_FORMAT ": %s",
              counted(report->bad_rows, "bad row", "bad rows").text, report->first_bad_name,
              report->first_bad_line, report->first_bad_cause);
-    if (report->lone_doubtful_date)
+    if (report->lone_ambiguous_date)
         NOTE(notes, "the date may have its day or its month first, so it is left out; say which "
                     "with --date-order dmy or mdy");
     if (summary->overlaps.count > 0)
@@ -61,9 +61,9 @@ static void note_average(const Summary *summary, GPtrArray *notes)
     const double tolerance = 0.1;
     for (guint i = 0; i < summary->gpus->len; i++) {
         const LogTotals *totals = &((const GpuSummary *)summary->gpus->pdata[i])->totals;
-        double over_time_w = totals_energy_j(totals) / totals_duration_s(totals);
+        double over_time_w = log_totals_energy_j(totals) / log_totals_duration_s(totals);
         double sampled_w = spread_mean(&totals->value[LOG_POWER]);
-        if (totals->methods == METHOD_COUNTER && !totals_is_partial(totals) &&
+        if (totals->methods == METHOD_COUNTER && !log_totals_is_partial(totals) &&
             fabs(sampled_w - over_time_w) > tolerance * over_time_w) {
             NOTE(notes,
                  "averages are of the samples, which miss some of the load: one GPU's give "

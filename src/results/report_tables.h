@@ -2,19 +2,19 @@
 #pragma once
 
 #include "render/table.h"
-#include "results/findings.h"
+#include "results/report_findings.h"
 
 /* A row for each StoredExperiment. */
-Table *tables_experiments(const GPtrArray *experiments);
+Table *report_table_experiments(const GPtrArray *experiments);
 
 /* A row for each point of a group, or of all groups if it is NULL. Only CSV shows the metrics. */
-Table *tables_points(const Findings *findings, const Group *group);
+Table *report_table_points(const Findings *findings, const Group *group);
 
 /* A row for each point of a group, with one of the experiment's metrics. */
-Table *tables_metric(const Findings *findings, const Group *group, guint metric);
+Table *report_table_metric(const Findings *findings, const Group *group, guint metric);
 
 /* A row for each limit on the slowdown. */
-Table *tables_choices(const Group *group);
+Table *report_table_choices(const Group *group);
 
 /* A row for each run, whatever its outcome. */
-Table *tables_runs(const StoredExperiment *experiment);
+Table *report_table_runs(const StoredExperiment *experiment);

@@ -24,22 +24,22 @@ typedef struct {
     Share idle, throttled;
 } LogTotals;
 
-void totals_add_sample(LogTotals *totals, const LogSample *sample);
+void log_totals_add_sample(LogTotals *totals, const LogSample *sample);
 
 /* Adds the given fraction of a step. */
-void totals_add_step(LogTotals *totals, const Step *step, double fraction);
+void log_totals_add_step(LogTotals *totals, const TimelineStep *step, double fraction);
 
 /* 1 or 0; NAN if the sample does not tell. */
-double totals_throttled(const LogSample *sample);
+double log_totals_throttled(const LogSample *sample);
 
-void totals_merge(LogTotals *into, const LogTotals *from);
+void log_totals_merge(LogTotals *into, const LogTotals *from);
 
 /* NAN if unknown. */
-double totals_duration_s(const LogTotals *totals);
-double totals_energy_j(const LogTotals *totals);
+double log_totals_duration_s(const LogTotals *totals);
+double log_totals_energy_j(const LogTotals *totals);
 
 /* Whether the energy is known, but is that of only part of the time or of the GPUs. */
-bool totals_is_partial(const LogTotals *totals);
+bool log_totals_is_partial(const LogTotals *totals);
 
 /* Of the time, or of the rows where there are no times. */
-double totals_share_pct(const Share *share);
+double log_totals_share_pct(const Share *share);

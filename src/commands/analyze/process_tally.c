@@ -1,10 +1,8 @@
-#include "logs/process_tally.h"
+#include "commands/analyze/process_tally.h"
 
-#include "logs/log_layout.h"
+#include "logs/log_cells.h"
 #include "tabular/csv_reader.h"
 #include "tabular/number_text.h"
-
-enum { LONGEST_NAME = 256 };
 
 static void process_free(void *data)
 {
@@ -29,30 +27,6 @@ void process_tally_free(ProcessTally *tally)
     g_hash_table_unref(tally->by_key);
     g_string_free(tally->key, TRUE);
     g_free(tally);
-}
-
-/* A name may hold commas, so the fields after it are found from the end. */
-bool process_listing_parse(Slice text, ProcessListing *listing)
-{
-    const char *first = memchr(text.at, ',', text.length);
-    const char *last = memrchr(text.at, ',', text.length);
-    const char *middle = last ? memrchr(text.at, ',', (size_t)(last - text.at)) : NULL;
-    if (!middle || middle == first ||
-        !number_parse_plain(slice_trimmed(text.at, first), &(char){0}, &listing->pid) ||
-        listing->pid > G_MAXINT)
-        return false;
-    listing->name = slice_trimmed(first + 1, middle);
-    listing->name.length = MIN(listing->name.length, LONGEST_NAME);
-    listing->gpu_id = slice_trimmed(middle + 1, last);
-    listing->gpu_id.length = MIN(listing->gpu_id.length, LONGEST_NAME);
-    Slice memory = slice_trimmed(last + 1, slice_end(text));
-    Number number;
-    bool has_memory = number_parse(memory, '.', &number);
-    listing->mem_mib =
-        has_memory && number.value >= 0 && number.value <= LOG_QUANTITIES[LOG_MEM_USED].most
-            ? number.value
-            : NAN;
-    return has_memory || number_is_missing(memory);
 }
 
 static LogProcess *find(ProcessTally *tally, const LogGpu *gpu, const ProcessListing *listing)

@@ -1,4 +1,4 @@
-#include "results/findings.h"
+#include "results/report_findings.h"
 
 #include "job/totals.h"
 #include "optimize/paired.h"
@@ -26,7 +26,7 @@ typedef struct {
     const Point *point;
     GArray *samples;
     bool any_whole;
-} Pile;
+} PointRuns;
 
 double findings_quantity(const StoredRun *run, Quantity quantity)
 {
@@ -46,13 +46,13 @@ double findings_quantity(const StoredRun *run, Quantity quantity)
     }
 }
 
-Verdict findings_verdict(Estimate difference)
+Significance findings_significance(Estimate difference)
 {
     if (!known(difference.low))
-        return VERDICT_UNTESTED;
+        return SIGNIFICANCE_UNTESTED;
     if (difference.low > 0)
-        return VERDICT_POSITIVE;
-    return difference.high < 0 ? VERDICT_NEGATIVE : VERDICT_NO_DIFFERENCE;
+        return SIGNIFICANCE_POSITIVE;
+    return difference.high < 0 ? SIGNIFICANCE_NEGATIVE : SIGNIFICANCE_NONE;
 }
 
 static bool has_all_its_energy(const StoredRun *run)
@@ -88,22 +88,22 @@ static int compare_samples(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-static int compare_piles(const void *a, const void *b)
+static int compare_points(const void *a, const void *b)
 {
-    const Point *first = ((const Pile *)a)->point, *second = ((const Pile *)b)->point;
+    const Point *first = ((const PointRuns *)a)->point, *second = ((const PointRuns *)b)->point;
     return order_by_params(first, second) ?: order_by_setting(first, second);
 }
 
-static void pile_clear(void *pile)
+static void point_runs_clear(void *runs_at)
 {
-    g_array_unref(((Pile *)pile)->samples);
+    g_array_unref(((PointRuns *)runs_at)->samples);
 }
 
 /* The piles that are not empty, in the order in which points are listed. */
-static GArray *sort_into_piles(Findings *findings)
+static GArray *group_by_point(Findings *findings)
 {
     const StoredExperiment *experiment = findings->experiment;
-    g_autofree Pile *all = g_new0(Pile, experiment->points->len);
+    g_autofree PointRuns *all = g_new0(PointRuns, experiment->points->len);
     for (guint i = 0; i < experiment->runs->len; i++) {
         const StoredRun *run = &g_array_index(experiment->runs, StoredRun, i);
         if (run->outcome != OUTCOME_OK)
@@ -112,32 +112,33 @@ static GArray *sort_into_piles(Findings *findings)
         Sample sample = {(guint64)g_str_hash(run->role ?: "") << 32 | run->block, i,
                          complete && run->energy_covers == findings->energy_covers, run};
         findings->runs_covering_other += complete && !sample.whole;
-        Pile *pile = &all[run->point];
-        pile->samples = pile->samples ?: g_array_new(FALSE, FALSE, sizeof sample);
-        pile->any_whole |= sample.whole;
-        g_array_append_val(pile->samples, sample);
+        PointRuns *runs_at = &all[run->point];
+        runs_at->samples = runs_at->samples ?: g_array_new(FALSE, FALSE, sizeof sample);
+        runs_at->any_whole |= sample.whole;
+        g_array_append_val(runs_at->samples, sample);
     }
-    GArray *piles = g_array_new(FALSE, FALSE, sizeof(Pile));
-    g_array_set_clear_func(piles, pile_clear);
+    GArray *by_point = g_array_new(FALSE, FALSE, sizeof(PointRuns));
+    g_array_set_clear_func(by_point, point_runs_clear);
     for (guint i = 0; i < experiment->points->len; i++) {
         if (!all[i].samples)
             continue;
         all[i].point = &g_array_index(experiment->points, Point, i);
         g_array_sort(all[i].samples, compare_samples);
-        g_array_append_val(piles, all[i]);
+        g_array_append_val(by_point, all[i]);
     }
-    g_array_sort(piles, compare_piles);
-    return piles;
+    g_array_sort(by_point, compare_points);
+    return by_point;
 }
 
 /* The mean of a quantity; or, with a metric, of the metric divided by it. QUANTITY_COUNT is 1. */
-static Estimate estimate(const Pile *pile, const StoredMetric *metric, Quantity quantity)
+static Estimate estimate(const PointRuns *runs_at, const StoredMetric *metric, Quantity quantity)
 {
-    bool whole_only = pile->any_whole && quantity >= QUANTITY_ENERGY && quantity < QUANTITY_COUNT;
-    g_autofree double *values = g_new(double, pile->samples->len);
+    bool whole_only =
+        runs_at->any_whole && quantity >= QUANTITY_ENERGY && quantity < QUANTITY_COUNT;
+    g_autofree double *values = g_new(double, runs_at->samples->len);
     size_t count = 0;
-    for (guint i = 0; i < pile->samples->len; i++) {
-        const Sample *sample = &g_array_index(pile->samples, Sample, i);
+    for (guint i = 0; i < runs_at->samples->len; i++) {
+        const Sample *sample = &g_array_index(runs_at->samples, Sample, i);
         double value = quantity < QUANTITY_COUNT ? findings_quantity(sample->run, quantity) : 1;
         if (metric)
             value = metric->values[sample->index] / value;
@@ -147,32 +148,32 @@ static Estimate estimate(const Pile *pile, const StoredMetric *metric, Quantity 
     return stats_estimate(values, count);
 }
 
-static PointFindings summarise(const Pile *pile, const GArray *metrics)
+static PointFindings summarise(const PointRuns *runs_at, const GArray *metrics)
 {
-    PointFindings point = {.point = pile->point,
-                           .runs = pile->samples->len,
-                           .has_whole_energy = pile->any_whole,
+    PointFindings point = {.point = runs_at->point,
+                           .runs = runs_at->samples->len,
+                           .has_whole_energy = runs_at->any_whole,
                            .metrics = g_new(MetricFindings, metrics->len)};
     for (guint i = 0; i < point.runs; i++)
-        point.marks |= g_array_index(pile->samples, Sample, i).run->marks;
+        point.marks |= g_array_index(runs_at->samples, Sample, i).run->marks;
     for (Quantity quantity = 0; quantity < QUANTITY_COUNT; quantity++)
-        point.quantities[quantity] = estimate(pile, NULL, quantity);
-    if (!pile->any_whole && point.quantities[QUANTITY_ENERGY].mean > 0)
+        point.quantities[quantity] = estimate(runs_at, NULL, quantity);
+    if (!runs_at->any_whole && point.quantities[QUANTITY_ENERGY].mean > 0)
         point.marks |= MARK_PARTIAL;
     for (guint i = 0; i < metrics->len; i++) {
         const StoredMetric *metric = &g_array_index(metrics, StoredMetric, i);
-        point.metrics[i] = (MetricFindings){estimate(pile, metric, QUANTITY_COUNT),
-                                            estimate(pile, metric, QUANTITY_ENERGY),
-                                            estimate(pile, metric, QUANTITY_POWER)};
+        point.metrics[i] = (MetricFindings){estimate(runs_at, metric, QUANTITY_COUNT),
+                                            estimate(runs_at, metric, QUANTITY_ENERGY),
+                                            estimate(runs_at, metric, QUANTITY_POWER)};
     }
     return point;
 }
 
-static BlockValue *block_values(const Pile *pile, Quantity quantity)
+static BlockValue *block_values(const PointRuns *runs_at, Quantity quantity)
 {
-    BlockValue *values = g_new(BlockValue, pile->samples->len);
-    for (guint i = 0; i < pile->samples->len; i++) {
-        const Sample *sample = &g_array_index(pile->samples, Sample, i);
+    BlockValue *values = g_new(BlockValue, runs_at->samples->len);
+    for (guint i = 0; i < runs_at->samples->len; i++) {
+        const Sample *sample = &g_array_index(runs_at->samples, Sample, i);
         bool counts = quantity == QUANTITY_TIME || sample->whole;
         values[i] =
             (BlockValue){sample->block, counts ? findings_quantity(sample->run, quantity) : NAN};
@@ -182,17 +183,17 @@ static BlockValue *block_values(const Pile *pile, Quantity quantity)
 
 /* Gives each point's cost: the reference's, times their ratio within blocks. Plain means would
  * favour a point that missed a slow block. */
-static Cost *compare_with_reference(Group *group, const Pile *piles)
+static Cost *compare_with_reference(Group *group, const PointRuns *by_point)
 {
     const PointFindings *reference = group->reference;
-    const Pile *base = &piles[reference - group->points];
+    const PointRuns *base = &by_point[reference - group->points];
     g_autofree BlockValue *base_times = block_values(base, QUANTITY_TIME);
     g_autofree BlockValue *base_energies = block_values(base, QUANTITY_ENERGY);
     Cost *costs = g_new(Cost, group->count);
     for (guint i = 0; i < group->count; i++) {
         PointFindings *point = &group->points[i];
-        g_autofree BlockValue *times = block_values(&piles[i], QUANTITY_TIME);
-        g_autofree BlockValue *energies = block_values(&piles[i], QUANTITY_ENERGY);
+        g_autofree BlockValue *times = block_values(&by_point[i], QUANTITY_TIME);
+        g_autofree BlockValue *energies = block_values(&by_point[i], QUANTITY_ENERGY);
         Estimate time =
             paired_ratio(times, point->runs, base_times, reference->runs, &point->paired_blocks);
         Estimate energy =
@@ -204,9 +205,9 @@ static Cost *compare_with_reference(Group *group, const Pile *piles)
             (Estimate){100 * (1 - energy.mean), 100 * (1 - energy.high), 100 * (1 - energy.low)};
         costs[i] = (Cost){reference->quantities[QUANTITY_TIME].mean * time.mean,
                           reference->quantities[QUANTITY_ENERGY].mean * energy.mean};
-        if (!base->any_whole && piles[i].any_whole)
+        if (!base->any_whole && by_point[i].any_whole)
             costs[i].energy_j = point->quantities[QUANTITY_ENERGY].mean;
-        group->has_energy |= piles[i].any_whole;
+        group->has_energy |= by_point[i].any_whole;
     }
     return costs;
 }
@@ -219,9 +220,9 @@ static void add_choice(Group *group, const Cost *costs, double limit_pct)
     g_array_append_val(group->choices, choice);
 }
 
-static void choose(Group *group, const Pile *piles, double extra_limit_pct)
+static void choose(Group *group, const PointRuns *by_point, double extra_limit_pct)
 {
-    g_autofree Cost *costs = compare_with_reference(group, piles);
+    g_autofree Cost *costs = compare_with_reference(group, by_point);
     for (guint i = 0; !group->has_energy && i < group->count; i++)
         costs[i].energy_j = 0;
     g_autofree bool *on_front = g_new(bool, group->count);
@@ -258,19 +259,19 @@ static const PointFindings *fastest(const Group *group)
     return best;
 }
 
-static void form_groups(Findings *findings, const GArray *piles, double extra_limit_pct)
+static void form_groups(Findings *findings, const GArray *by_point, double extra_limit_pct)
 {
     bool by_params = settings_vary(findings->experiment->points);
     PointFindings *points = (PointFindings *)findings->points->data;
-    for (guint first = 0, end = 0; first < piles->len; first = end) {
-        while (end < piles->len &&
+    for (guint first = 0, end = 0; first < by_point->len; first = end) {
+        while (end < by_point->len &&
                !(by_params && order_by_params(points[first].point, points[end].point)))
             end++;
         Group group = {.params = by_params ? points[first].point->params : NULL,
                        .points = &points[first],
                        .count = end - first};
         group.reference = by_params ? group.points : fastest(&group);
-        choose(&group, &g_array_index(piles, Pile, first), extra_limit_pct);
+        choose(&group, &g_array_index(by_point, PointRuns, first), extra_limit_pct);
         g_array_append_val(findings->groups, group);
     }
 }
@@ -282,13 +283,14 @@ Findings *findings_new(const StoredExperiment *experiment, double max_slowdown_p
                            .points = g_array_new(FALSE, FALSE, sizeof(PointFindings)),
                            .groups = g_array_new(FALSE, FALSE, sizeof(Group)),
                            .energy_covers = commonest_coverage(experiment->runs)};
-    g_autoptr(GArray) piles = sort_into_piles(findings);
-    for (guint i = 0; i < piles->len; i++) {
-        PointFindings point = summarise(&g_array_index(piles, Pile, i), experiment->metrics);
+    g_autoptr(GArray) by_point = group_by_point(findings);
+    for (guint i = 0; i < by_point->len; i++) {
+        PointFindings point =
+            summarise(&g_array_index(by_point, PointRuns, i), experiment->metrics);
         findings->marks |= point.marks;
         g_array_append_val(findings->points, point);
     }
-    form_groups(findings, piles, max_slowdown_pct);
+    form_groups(findings, by_point, max_slowdown_pct);
     return findings;
 }
 

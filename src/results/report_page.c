@@ -1,10 +1,10 @@
-#include "results/page.h"
+#include "results/report_page.h"
 
 #include "job/totals.h"
 #include "render/html.h"
 #include "results/charts.h"
 #include "results/conclusion.h"
-#include "results/tables.h"
+#include "results/report_tables.h"
 #include "results/words.h"
 #include "store/spelling.h"
 
@@ -15,7 +15,7 @@ enum { PAGE_WIDTH = 100, USUAL_LIMIT_PCT = 5 };
 typedef struct {
     TableFormat format;
     FILE *out;
-    bool defers; /* to a stored conclusion, and so picks no winner of its own */
+    bool is_tune; /* to a stored conclusion, and so picks no winner of its own */
 } Page;
 
 static void print_wrapped(const Page *page, Style style, const char *text)
@@ -98,18 +98,20 @@ static void print_head(const Page *page, const Findings *findings)
 {
     const StoredExperiment *experiment = findings->experiment;
     const ExperimentRecord *record = &experiment->record;
-    g_autofree char *command = text_shell_words(record->command), *gpus = words_gpus(experiment);
+    g_autofree char *command = text_shell_words(record->command),
+                    *gpus = report_gpu_names(experiment);
     const char *driver = record->gpu_count ? record->gpus[0].driver : NULL;
     say(page, STYLE_BOLD, "Experiment %" G_GINT64_FORMAT " (%s): %s", experiment->id,
         record->kind ?: "-", command ?: "-");
     if (is_study(findings))
         say(page, STYLE_PLAIN, "Saved %s. Clock limits: %s.",
-            words_minute(experiment->started_unix_s).text, words_progress(experiment).text);
+            report_minute_label(experiment->started_unix_s).text,
+            report_progress_label(experiment).text);
     else
         say(page, STYLE_PLAIN, "Started %s on %s, with %s%s%s. Runs: %s%s.",
-            words_minute(experiment->started_unix_s).text, record->host ?: "an unknown host",
+            report_minute_label(experiment->started_unix_s).text, record->host ?: "an unknown host",
             gpus ?: "no GPU", driver ? ", driver " : "", driver ?: "",
-            words_progress(experiment).text,
+            report_progress_label(experiment).text,
             known(experiment->finished_unix_s) ? "" : ", unfinished");
     g_autofree char *conclusion = conclusion_of_experiment(experiment);
     if (has_concluded(findings))
@@ -128,17 +130,17 @@ static void print_head(const Page *page, const Findings *findings)
 
 static void print_choices(const Page *page, const Group *group)
 {
-    g_autofree char *reference = words_point(group->reference->point, !group->params);
+    g_autofree char *reference = report_point_name(group->reference->point, !group->params);
     gap(page);
     if (group->has_energy) {
         say(page, STYLE_PLAIN,
             "Least energy within each limit on the slowdown, against %s%s:", reference,
             group->params ? "" : " (the fastest)");
-        show(page, tables_choices(group));
+        show(page, report_table_choices(group));
         return;
     }
     const PointFindings *winner = g_array_index(group->choices, Choice, 0).winner;
-    g_autofree char *fastest = winner ? words_point(winner->point, !group->params) : NULL;
+    g_autofree char *fastest = winner ? report_point_name(winner->point, !group->params) : NULL;
     say(page, STYLE_PLAIN, "No energy was measured in full, so only time is compared. Fastest: %s.",
         fastest ?: "unknown");
 }
@@ -157,22 +159,22 @@ static void print_group(const Page *page, const Findings *findings, const Group 
     gap(page);
     if (params)
         say(page, STYLE_BOLD, "With %s", params);
-    show(page, tables_points(findings, group));
+    show(page, report_table_points(findings, group));
     for (guint i = 0; i < findings->experiment->metrics->len; i++) {
         gap(page);
         if (has_metric(group, i))
-            show(page, tables_metric(findings, group, i));
+            show(page, report_table_metric(findings, group, i));
         else
             say(page, STYLE_WARN, "The metric %s was found in no run's output.",
                 g_array_index(findings->experiment->metrics, StoredMetric, i).name);
     }
-    if (group->choices->len && !page->defers)
+    if (group->choices->len && !page->is_tune)
         print_choices(page, group);
 }
 
 static void print_notes(const Page *page, const Findings *findings)
 {
-    bool compared = findings->points->len > findings->groups->len && !page->defers;
+    bool compared = findings->points->len > findings->groups->len && !page->is_tune;
     bool untested = false;
     for (guint i = 0; i < findings->points->len; i++)
         untested |= g_array_index(findings->points, PointFindings, i).paired_blocks < 2;
@@ -193,7 +195,7 @@ static void print_notes(const Page *page, const Findings *findings)
             findings->runs_covering_other);
 }
 
-static Label fate(const StoredRun *run)
+static Label failure_label(const StoredRun *run)
 {
     if (run->outcome == OUTCOME_FAILED)
         return units_label("failed with exit status %d", run->exit_status);
@@ -248,9 +250,9 @@ static void print_failures(const Page *page, const StoredExperiment *experiment)
         const StoredRun *run = distinct->pdata[i];
         guint more = GPOINTER_TO_UINT(g_hash_table_lookup(counts, run)) - 1;
         g_autofree char *point =
-            words_point(&g_array_index(experiment->points, Point, run->point), true);
+            report_point_name(&g_array_index(experiment->points, Point, run->point), true);
         say(page, STYLE_BAD, "Run %" G_GINT64_FORMAT "%s (%s): %s.", run->id,
-            more ? units_label(" and %u more", more).text : "", point, fate(run).text);
+            more ? units_label(" and %u more", more).text : "", point, failure_label(run).text);
         print_message(page, run->message);
     }
 }
@@ -267,7 +269,8 @@ static void print_conclusions(const Page *page, const Findings *findings, double
     }
 }
 
-void page_print(const Findings *findings, double max_slowdown_pct, TableFormat format, FILE *out)
+void report_page_print(const Findings *findings, double max_slowdown_pct, TableFormat format,
+                       FILE *out)
 {
     Page page = {format, out, false};
     print_head(&page, findings);
@@ -286,10 +289,10 @@ static void print_charts(const Page *page, const Findings *findings, double limi
         g_autofree char *params = text_shell_words(group->params);
         if (params)
             say(page, STYLE_BOLD, "With %s", params);
-        Label chosen = page->defers        ? units_label("Chosen")
+        Label chosen = page->is_tune       ? units_label("Chosen")
                        : group->has_energy ? units_label("Best within %g%%", limit_pct)
                                            : units_label("Fastest");
-        charts_draw(page->out, group, conclusion_choice(findings, group, limit_pct), chosen.text);
+        draw_charts(page->out, group, conclusion_choice(findings, group, limit_pct), chosen.text);
     }
 }
 
@@ -299,7 +302,7 @@ static void print_method(const Page *page, const Findings *findings)
     const ExperimentRecord *record = &experiment->record;
     html_section(page->out, "Method");
     print_basis(page, findings);
-    if (page->defers)
+    if (page->is_tune)
         say(page, STYLE_PLAIN,
             "The conclusion rests only on fresh pairs of measurements, at the setting that the "
             "search found and with the GPU as found. The charts and the table show every stored "
@@ -307,7 +310,8 @@ static void print_method(const Page *page, const Findings *findings)
     else if (experiment->conclusion)
         say(page, STYLE_PLAIN, "%s", experiment->conclusion);
     print_notes(page, findings);
-    Label id = units_label("%" G_GINT64_FORMAT, experiment->id), runs = words_progress(experiment);
+    Label id = units_label("%" G_GINT64_FORMAT, experiment->id),
+          runs = report_progress_label(experiment);
     const Fact method[] = {
         {"Experiment", id.text},    {"Runs", runs.text},           {"Plan", record->plan},
         {"Folder", record->folder}, {"gpugauge", record->version},
@@ -317,7 +321,7 @@ static void print_method(const Page *page, const Findings *findings)
     if (is_study(findings))
         return;
 
-    g_autofree char *gpus = words_gpus(experiment);
+    g_autofree char *gpus = report_gpu_names(experiment);
     const Fact machine[] = {
         {"Host", record->host},
         {"GPUs", gpus ?: "none"},
@@ -329,15 +333,15 @@ static void print_method(const Page *page, const Findings *findings)
     html_facts(page->out, machine, G_N_ELEMENTS(machine));
 }
 
-bool page_save(const Findings *findings, double max_slowdown_pct, bool with_runs, const char *path,
-               GError **error)
+bool report_page_save(const Findings *findings, double max_slowdown_pct, bool with_runs,
+                      const char *path, GError **error)
 {
     const StoredExperiment *experiment = findings->experiment;
     double limit_pct = known(max_slowdown_pct) ? max_slowdown_pct : USUAL_LIMIT_PCT;
     g_autofree char *command = text_shell_words(experiment->record.command);
-    g_autofree char *gpus = words_gpus(experiment);
+    g_autofree char *gpus = report_gpu_names(experiment);
     g_autofree char *byline =
-        g_strdup_printf("%s · %s", is_study(findings) ? "A saved study" : gpus ?: "No GPU", words_minute(experiment->started_unix_s).text);
+        g_strdup_printf("%s · %s", is_study(findings) ? "A saved study" : gpus ?: "No GPU", report_minute_label(experiment->started_unix_s).text);
     g_autoptr(Html) html =
         html_new(is_study(findings) ? "Energy of a facility against the GPU clock"
                                     : "Time and energy of a job",
@@ -346,7 +350,7 @@ bool page_save(const Findings *findings, double max_slowdown_pct, bool with_runs
     conclusion_write(page.out, findings, limit_pct);
     if (!known(experiment->finished_unix_s))
         say(&page, STYLE_WARN, "This experiment is unfinished. Runs: %s.",
-            words_progress(experiment).text);
+            report_progress_label(experiment).text);
     if (experiment->runs->len &&
         g_strcmp0(g_array_index(experiment->runs, StoredRun, 0).role, "live") == 0)
         say(&page, STYLE_PLAIN,
@@ -363,7 +367,7 @@ bool page_save(const Findings *findings, double max_slowdown_pct, bool with_runs
         print_group(&page, findings, &g_array_index(findings->groups, Group, i));
     if (with_runs) {
         html_section(page.out, "Runs");
-        show(&page, tables_runs(experiment));
+        show(&page, report_table_runs(experiment));
     }
     print_method(&page, findings);
     return html_save(html, path, error);

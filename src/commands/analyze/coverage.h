@@ -1,11 +1,7 @@
 /* The time that a set of spans covers, counting once what several of them share. */
 #pragma once
 
-#include <glib.h>
-
-typedef struct {
-    double from_s, to_s;
-} Span;
+#include "tabular/date_text.h"
 
 /* Zero-initialise it. */
 typedef struct {

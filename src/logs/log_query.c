@@ -1,4 +1,4 @@
-#include "logs/summary_query.h"
+#include "logs/log_query.h"
 
 /* Gives the place of `text` among `words` from 1, and 0 for NULL. */
 static bool choose(const char *option, const char *text, const char *const *words, int *choice,
@@ -26,7 +26,7 @@ static bool parse_bound(const char *option, const char *text, DateOrder order, b
                            "%s: '%s' is not a date; write it like 2026-01-05, "
                            "'2026-01-05 08:30' or as a Unix time",
                            option, text);
-    if (moment.doubtful && !order)
+    if (moment.ambiguous && !order)
         return error_usage(error,
                            "%s: '%s' may have its day or its month first; write it like 2026-01-05",
                            option, text);
@@ -40,7 +40,7 @@ static bool parse_bound(const char *option, const char *text, DateOrder order, b
     return true;
 }
 
-bool summary_query_parse(const SummaryOptions *options, SummaryQuery *query, GError **error)
+bool log_query_parse(const LogOptions *options, LogQuery *query, GError **error)
 {
     int by, order, mark;
     if (!choose("--by", options->by, (const char *[]){"recording", "day", "process", NULL}, &by,
@@ -51,7 +51,7 @@ bool summary_query_parse(const SummaryOptions *options, SummaryQuery *query, GEr
                 error))
         return false;
     bool is_bounded = options->since || options->until;
-    *query = (SummaryQuery){
+    *query = (LogQuery){
         .hints = {options->columns, (DateOrder)order, "\0.,"[mark], is_bounded || by == BY_DAY},
         .by = (Breakdown)by,
         .interval_s = NAN,

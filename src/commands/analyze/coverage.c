@@ -1,4 +1,4 @@
-#include "logs/coverage.h"
+#include "commands/analyze/coverage.h"
 
 enum { SPANS_BETWEEN_MERGES = 16384 };
 
