@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
+#include "render/json.h"
 
 typedef struct {
     const char *name; /* as users type it */

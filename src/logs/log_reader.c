@@ -1,26 +1,49 @@
 #include "logs/log_reader.h"
 
 #include "logs/log_cells.h"
-#include "logs/log_evidence.h"
+#include "logs/log_format.h"
+#include "tabular/csv_reader.h"
 #include "tabular/number_text.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef struct {
+    guint64 bad_rows;
+    guint64 first_bad_line;
+    char *first_bad_cause;
+    bool lone_ambiguous_date; /* the log is of one day, such as 01/02/2026, so rows have no date */
+} LogReport;
 
 enum { MOST_LINES_ABOVE_HEADER = 1000 };
 
-struct LogReader {
+/* Reads one log. */
+typedef struct {
     CsvReader *csv;
     const char *name;
     LogReport report;
     LogOrigin origin;
     bool dates_matter, searched_for_order;
     bool has_layout, row_since_header;
-    guint64 rows, lines_above_header; /* the second counts those above the header */
-    size_t ending;                    /* of the last cell in every row so far; 0 if they differ */
+    guint64 rows, lines_above_header;
+    size_t ending; /* of the last cell in every row so far; 0 if they differ */
     LogCells parser;
     CsvLine line;
     CsvRow cells;
-};
+} LogReader;
 
-LogReader *log_reader_open(const char *path, guint file, const LogHints *hints, GError **error)
+static void log_reader_free(LogReader *reader)
+{
+    g_clear_pointer(&reader->csv, csv_reader_free);
+    g_free(reader->report.first_bad_cause);
+    g_free(reader);
+}
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(LogReader, log_reader_free)
+
+/* `path` must outlive the reader; "-" is standard input. `file` goes into the origin of each row.
+ */
+static LogReader *log_reader_open(const char *path, guint file, const LogHints *hints,
+                                  GError **error)
 {
     g_autoptr(LogReader) reader = g_new0(LogReader, 1);
     log_cells_init(&reader->parser, hints);
@@ -39,18 +62,6 @@ LogReader *log_reader_open(const char *path, guint file, const LogHints *hints, 
         return NULL;
     reader->name = csv_reader_name(path);
     return g_steal_pointer(&reader);
-}
-
-void log_reader_free(LogReader *reader)
-{
-    g_clear_pointer(&reader->csv, csv_reader_free);
-    g_free(reader->report.first_bad_cause);
-    g_free(reader);
-}
-
-const LogReport *log_reader_report(const LogReader *reader)
-{
-    return &reader->report;
 }
 
 static void count_bad(LogReader *reader, const char *cause)
@@ -175,6 +186,63 @@ static bool fail_for_header(const LogReader *reader, GError **error)
         reader->name);
 }
 
+/* Looks further down a log for what settles "1,234" or "01/02/2026". The line that was read last
+ * must be split again afterwards, so these take its cells as room to work in. */
+
+static bool next_row(CsvReader *ahead, const LogLayout *layout, CsvRow *cells)
+{
+    CsvLine line;
+    while (csv_reader_next(ahead, &line, NULL)) {
+        csv_split(&line, layout->separator, cells);
+        if (line.ended && cells->count >= layout->width)
+            return true;
+    }
+    return false;
+}
+
+/* '.', ',' or 0 if no number in the log shows it. */
+static char find_decimal_mark(CsvReader *reader, const LogLayout *layout, CsvRow *cells)
+{
+    g_autoptr(CsvReader) ahead = csv_reader_look_ahead(reader);
+    while (next_row(ahead, layout, cells)) {
+        for (int field = 0; field < FIELD_NUMBER_COUNT; field++) {
+            Number number;
+            if (layout->cell[field] >= 0 &&
+                number_parse(cells->cell[layout->cell[field]], 0, &number) && number.proves)
+                return number.proves;
+        }
+    }
+    return 0;
+}
+
+static bool follows_closely(double before_s, double after_s)
+{
+    return after_s >= before_s && after_s - before_s < SECONDS_PER_DAY / 2;
+}
+
+/* Known from a day above 12, or from a recording that runs through midnight. `last_wall_s`
+ * is the time of the row before, or NAN. */
+static DateOrder find_date_order(CsvReader *reader, const LogLayout *layout, CsvRow *cells,
+                                 double last_wall_s)
+{
+    g_autoptr(CsvReader) ahead = csv_reader_look_ahead(reader);
+    double last_by_day_s = last_wall_s, last_by_month_s = last_wall_s;
+    while (next_row(ahead, layout, cells)) {
+        Moment by_day, by_month;
+        if (!log_cells_moment(layout, cells, DATE_DAY_FIRST, &by_day) ||
+            !log_cells_moment(layout, cells, DATE_MONTH_FIRST, &by_month))
+            continue;
+        if (by_day.proves)
+            return by_day.proves;
+        bool day_fits = follows_closely(last_by_day_s, by_day.wall_s);
+        if (day_fits != follows_closely(last_by_month_s, by_month.wall_s))
+            return day_fits ? DATE_DAY_FIRST : DATE_MONTH_FIRST;
+        last_by_day_s = by_day.wall_s;
+        last_by_month_s = by_month.wall_s;
+    }
+    return DATE_ORDER_UNKNOWN;
+}
+
 /* Asks the rest of the log, once, about what the last verdict left in doubt. */
 static bool resolve_ambiguity(LogReader *reader, CellsStatus ambiguity, GError **error)
 {
@@ -260,7 +328,8 @@ static void reject(LogReader *reader)
         count_bad(reader, reader->parser.problem);
 }
 
-bool log_reader_next(LogReader *reader, LogRow *row, GError **error)
+/* False at the end, and on an error. */
+static bool log_reader_next(LogReader *reader, LogRow *row, GError **error)
 {
     GError *failure = NULL;
     while (reader->lines_above_header <= MOST_LINES_ABOVE_HEADER &&
@@ -287,4 +356,156 @@ bool log_reader_next(LogReader *reader, LogRow *row, GError **error)
     else if (!reader->has_layout && reader->lines_above_header > 0)
         return fail_for_header(reader, error);
     return false;
+}
+
+/* One log of a set. */
+typedef struct {
+    const char *path;
+    guint file;
+    double first_s;
+    LogReader *reader;
+    bool holds_row; /* a pipe cannot be read again, so its first row waits here */
+    LogRow row;
+} Source;
+
+struct LogSet {
+    LogHints hints;
+    Source *sources;
+    guint count, current;
+    bool had_row;
+    LogSetReport report;
+};
+
+const char *log_set_default_path(void)
+{
+    struct stat input;
+    bool is_fed = fstat(STDIN_FILENO, &input) == 0 &&
+                  (S_ISFIFO(input.st_mode) || (S_ISREG(input.st_mode) && input.st_size > 0));
+    return is_fed ? "-" : LOG_DEFAULT_PATH;
+}
+
+static bool open_source(const LogSet *set, Source *source, GError **error)
+{
+    source->reader = log_reader_open(source->path, source->file, &set->hints, error);
+    return source->reader != NULL;
+}
+
+static bool find_start(const LogSet *set, Source *source, GError **error)
+{
+    if (!open_source(set, source, error))
+        return false;
+    GError *failure = NULL;
+    source->holds_row = log_reader_next(source->reader, &source->row, &failure);
+    if (failure) {
+        g_propagate_error(error, failure);
+        return false;
+    }
+    if (source->holds_row && source->row.sample.time.has_date)
+        source->first_s = source->row.sample.time.time_s;
+    /* A cluster has more logs than a process may have open. */
+    if (!g_str_equal(source->path, "-") && g_file_test(source->path, G_FILE_TEST_IS_REGULAR)) {
+        g_clear_pointer(&source->reader, log_reader_free);
+        source->holds_row = false;
+    }
+    return true;
+}
+
+static int compare_starts(const void *left, const void *right)
+{
+    const Source *a = left, *b = right;
+    if (a->first_s != b->first_s)
+        return a->first_s < b->first_s ? -1 : 1;
+    return (int)a->file - (int)b->file;
+}
+
+LogSet *log_set_open(char *const *paths, const LogHints *hints, GError **error)
+{
+    g_autoptr(LogSet) set = g_new0(LogSet, 1);
+    set->count = MAX(1, g_strv_length((char **)paths));
+    set->sources = g_new0(Source, set->count);
+    set->hints = *hints;
+    set->hints.dates_matter |= set->count > 1;
+    set->report.names = g_ptr_array_new_with_free_func(g_free);
+    for (guint i = 0; i < set->count; i++) {
+        Source *source = &set->sources[i];
+        *source = (Source){.path = paths[i] ?: log_set_default_path(), .file = i};
+        g_ptr_array_add(set->report.names, g_strdup(csv_reader_name(source->path)));
+        if (set->count > 1 && !find_start(set, source, error))
+            return NULL;
+    }
+    qsort(set->sources, set->count, sizeof(Source), compare_starts);
+    return g_steal_pointer(&set);
+}
+
+void log_set_free(LogSet *set)
+{
+    for (guint i = 0; i < set->count; i++)
+        g_clear_pointer(&set->sources[i].reader, log_reader_free);
+    g_free(set->sources);
+    g_ptr_array_unref(set->report.names);
+    g_free(set->report.first_bad_cause);
+    g_free(set);
+}
+
+static void close_source(LogSet *set, Source *source)
+{
+    const LogReport *one = &source->reader->report;
+    LogSetReport *all = &set->report;
+    if (one->bad_rows > 0 && all->bad_rows == 0) {
+        all->first_bad_name = all->names->pdata[source->file];
+        all->first_bad_line = one->first_bad_line;
+        all->first_bad_cause = g_strdup(one->first_bad_cause);
+    }
+    all->bad_rows += one->bad_rows;
+    all->lone_ambiguous_date |= one->lone_ambiguous_date;
+    g_clear_pointer(&source->reader, log_reader_free);
+}
+
+static void explain_emptiness(const LogSet *set, GError **error)
+{
+    const LogSetReport *report = &set->report;
+    if (report->bad_rows > 0)
+        error_set(error, ERROR_FAILED, "no row can be read; %s:%" G_GUINT64_FORMAT ": %s",
+                  report->first_bad_name, report->first_bad_line, report->first_bad_cause);
+    else
+        error_set(error, ERROR_FAILED, "%s holds no samples%s", (char *)report->names->pdata[0],
+                  set->count > 1 ? ", nor do the other logs" : "");
+}
+
+const LogRow *log_set_next(LogSet *set, GError **error)
+{
+    for (; set->current < set->count; set->current++) {
+        Source *source = &set->sources[set->current];
+        if (!source->reader && !open_source(set, source, error))
+            return NULL;
+        GError *failure = NULL;
+        if (source->holds_row || log_reader_next(source->reader, &source->row, &failure)) {
+            source->holds_row = false;
+            set->had_row = true;
+            return &source->row;
+        }
+        if (failure) {
+            g_propagate_error(error, failure);
+            return NULL;
+        }
+        close_source(set, source);
+    }
+    if (!set->had_row)
+        explain_emptiness(set, error);
+    return NULL;
+}
+
+const LogSetReport *log_set_report(const LogSet *set)
+{
+    return &set->report;
+}
+
+void log_set_hint(char **paths, Notify notify)
+{
+    struct stat read, numbered;
+    if (g_str_equal(paths[0] ?: log_set_default_path(), LOG_DEFAULT_PATH) &&
+        stat(LOG_DEFAULT_PATH, &read) == 0 && stat("gpu_demon.1.log", &numbered) == 0 &&
+        numbered.st_mtime >= read.st_mtime)
+        notify("gpu_demon.1.log is newer and was not read; 'gpugauge analyze gpu_demon*.log' reads "
+               "all");
 }

@@ -1,26 +1,38 @@
-/* Reads the rows of one GPU log: gpugauge's, monitor_gpu.sh's, nvidia-smi's CSV or dmon's, as it
- * was written or as a spreadsheet saved it. Titles, comments, empty rows, repeated headers and
- * totals are passed over. Any other line that is not a row is counted as a bad one. */
+/* Reads the rows of GPU logs: gpugauge's, monitor_gpu.sh's, nvidia-smi's CSV or dmon's, as written
+ * or as a spreadsheet saved them. Titles, comments, empty rows, repeated headers and totals are
+ * skipped. Any other line that is not a row is counted as a bad row.
+ *
+ * Several logs are read as one, in the order of their first rows, so that rotated files join up
+ * however they were named. */
 #pragma once
 
 #include "logs/log_sample.h"
 
-typedef struct LogReader LogReader;
+typedef struct LogSet LogSet;
+
+/* "-" if standard input is a pipe or a file with content, and else the log that monitor writes by
+ * default. */
+const char *log_set_default_path(void);
+
+/* With no paths it reads the default one. */
+LogSet *log_set_open(char *const *paths, const LogHints *hints, GError **error);
+void log_set_free(LogSet *set);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(LogSet, log_set_free)
+
+/* Gives a row that lasts until the next call. NULL at the end, and on an error; it is an error if
+ * there was no row at all. */
+const LogRow *log_set_next(LogSet *set, GError **error);
 
 typedef struct {
+    GPtrArray *names; /* of the logs, by LogOrigin.file */
     guint64 bad_rows;
+    char *first_bad_name, *first_bad_cause;
     guint64 first_bad_line;
-    char *first_bad_cause;
-    bool lone_ambiguous_date; /* the log is of one day, such as 01/02/2026, so rows have no date */
-} LogReport;
+    bool lone_ambiguous_date;
+} LogSetReport;
 
-/* `path` must outlive the reader; "-" is standard input. `file` goes into the origin of each row.
- */
-LogReader *log_reader_open(const char *path, guint file, const LogHints *hints, GError **error);
-void log_reader_free(LogReader *reader);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(LogReader, log_reader_free)
+/* It covers the logs that have been read to their end. */
+const LogSetReport *log_set_report(const LogSet *set);
 
-/* False at the end, and on an error. */
-bool log_reader_next(LogReader *reader, LogRow *row, GError **error);
-
-const LogReport *log_reader_report(const LogReader *reader);
+/* Says so if the default log was read although monitor has since moved on to a numbered one. */
+void log_set_hint(char **paths, Notify notify);

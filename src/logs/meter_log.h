@@ -7,8 +7,6 @@
 
 #define METER_LOG_DEFAULT_COLUMNS "rack_1,rack_2"
 
-enum { METER_LOG_COLUMN_LIMIT = 256, METER_LOG_SAMPLE_LIMIT = 10000000 };
-
 /* The options as typed; NULL where one was not given. */
 typedef struct {
     char *table;

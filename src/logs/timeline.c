@@ -1,6 +1,7 @@
 #include "logs/timeline.h"
 
-#include "logs/spacing.h"
+/* With nothing to compare it to, one step longer than this is taken for a gap. */
+static const double LONGEST_LONE_STEP_S = 3600;
 
 enum { QUEUE_LENGTH = 2048, STEPS_AHEAD = 9 };
 
@@ -40,6 +41,29 @@ struct Timeline {
     GpuState gpus[LOG_GPU_LIMIT];
     HostState hosts[LOG_GPU_LIMIT];
 };
+
+static int compare_steps(const void *left, const void *right)
+{
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+double spacing_estimate(double *steps_s, size_t count, double expected_s)
+{
+    if (known(expected_s))
+        steps_s[count++] = expected_s;
+    if (count == 1 && steps_s[0] > LONGEST_LONE_STEP_S)
+        return NAN;
+    qsort(steps_s, count, sizeof *steps_s, compare_steps);
+    /* Gaps are the long steps, so the lower median is the safe one. */
+    return steps_s[(count - 1) / 2];
+}
+
+/* The usual step after one more that was allowed. */
+static double spacing_follow(double usual_s, double step_s)
+{
+    return usual_s + (step_s - usual_s) / 16;
+}
 
 Timeline *timeline_new(double interval_s, StepSink *sink, void *data)
 {

@@ -3,7 +3,8 @@
  * the samples after it, so they come out in the order in which they went in, but later. */
 #pragma once
 
-#include "logs/log_roster.h"
+#include "base/units.h"
+#include "logs/log_sample.h"
 
 typedef enum {
     METHOD_COUNTER = 1,
@@ -47,3 +48,15 @@ void timeline_add(Timeline *timeline, const LogGpu *gpu, const LogSample *sample
 
 /* Gives the sink the samples that are still held back. */
 void timeline_finish(Timeline *timeline);
+
+/* The usual spacing of samples, from some steps in a row and the step expected, which may be NAN.
+ * Sorts `steps_s`, which needs room for one more. */
+double spacing_estimate(double *steps_s, size_t count, double expected_s);
+
+/* Whether a step may be integrated over. It may span a few missed ticks or a stall, but on a wall
+ * clock never a daylight-saving jump, which a long interval would otherwise hide. */
+static inline bool spacing_allows(double usual_s, double step_s, bool is_unix)
+{
+    const double least_jump_s = 1700;
+    return step_s <= 4 * usual_s + 1.5 && (is_unix || fabs(step_s - usual_s) < least_jump_s);
+}

@@ -1,9 +1,8 @@
 /* Prints what is in a store. docs/report.md describes the formats. */
 #pragma once
 
-#include "logs/meter_log.h"
 #include "render/table.h"
-#include "store/store.h"
+#include "results/report_findings.h"
 
 #include <stdio.h>
 
@@ -17,25 +16,10 @@ bool report_check_html(const char *path, const char *store_path, GError **error)
 bool report_save_html(Store *store, gint64 id, const char *path, GError **error);
 
 typedef struct {
-    TableFormat format;
-    bool json;               /* in its place */
-    bool list;               /* all experiments in brief; then the fields below do not matter */
-    gint64 id;               /* or STORE_LAST */
+    TableFormat table;
+    bool json;               /* in place of tables */
     bool runs;               /* a row for each run */
-    double max_slowdown_pct; /* one more limit, or unknown */
-    const char *html;        /* where to save a page as well, or NULL */
-    const char *meter_path;  /* whose energy takes the place of the runs' own, or NULL */
-    MeterLogOptions meter;
-} ReportRequest;
+    double max_slowdown_pct; /* the limit that the findings were made with, or unknown */
+} ReportFormat;
 
-bool report_print(Store *store, const ReportRequest *request, FILE *out, GError **error);
-
-/* The command line as it was typed. */
-typedef struct {
-    char *max_slowdown, *html, *meter_path;
-    MeterLogOptions meter;
-    gboolean json, csv, markdown, runs;
-} ReportOptions;
-
-bool report_request_parse(const ReportOptions *options, char **args, ReportRequest *request,
-                          GError **error);
+void report_print(const Findings *findings, const ReportFormat *format, FILE *out);

@@ -1,9 +1,46 @@
 #include "results/report_findings.h"
 
+#include "base/units.h"
 #include "job/totals.h"
 #include "optimize/paired.h"
 #include "optimize/pareto.h"
-#include "results/order.h"
+
+#include <string.h>
+
+/* The order in which points are listed. The comparisons return what strcmp would. */
+
+/* Unknown is above every number. */
+static int compare_numbers(double a, double b)
+{
+    if (!known(a) || !known(b))
+        return known(b) - known(a);
+    return (a > b) - (a < b);
+}
+
+static double param_number(const char *param)
+{
+    const char *sign = strchr(param, '=');
+    return sign ? units_parse_number(sign + 1) : NAN;
+}
+
+/* Ascending, with numbers by their value. */
+static int order_by_params(const Point *a, const Point *b)
+{
+    char **first = a->params, **second = b->params;
+    for (; *first && *second; first++, second++)
+        if (strcmp(*first, *second) != 0)
+            return compare_numbers(param_number(*first), param_number(*second))
+                       ?: strverscmp(*first, *second);
+    return (*first != NULL) - (*second != NULL);
+}
+
+/* As found first, then from the highest clock, power cap and memory clock down. */
+static int order_by_setting(const Point *a, const Point *b)
+{
+    return compare_numbers(b->clock_mhz, a->clock_mhz)
+               ?: compare_numbers(b->power_cap_w, a->power_cap_w)
+                      ?: compare_numbers(b->mem_clock_mhz, a->mem_clock_mhz);
+}
 
 const char *const QUANTITY_KEYS[QUANTITY_COUNT] = {
     [QUANTITY_CLOCK] = "measured_clock_mhz",  [QUANTITY_TIME] = "time_s",

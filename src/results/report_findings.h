@@ -7,6 +7,10 @@
 
 #include "optimize/stats.h"
 #include "store/read.h"
+#include "store/record.h"
+
+/* The `energy_covers` of runs whose energy `report --meter` has replaced. */
+#define FACILITY_COVERS "the facility's meter"
 
 typedef enum {
     QUANTITY_CLOCK,

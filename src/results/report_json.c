@@ -1,11 +1,10 @@
-#include "results/report_json.h"
-
+/* Reports as JSON. docs/report.md lists the keys. */
 #include "job/totals.h"
-#include "results/conclusion.h"
+#include "results/report_view.h"
 #include "results/run_view.h"
 #include "results/stats_view.h"
 #include "results/tune_result.h"
-#include "store/spelling.h"
+#include "store/record.h"
 
 static void put_estimate(json_t *object, const char *key, Estimate estimate)
 {

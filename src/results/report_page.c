@@ -1,14 +1,297 @@
-#include "results/report_page.h"
-
+/* An experiment for people to read: what was run, its tables, and what to doubt. */
+#include "base/text.h"
 #include "job/totals.h"
 #include "render/html.h"
-#include "results/charts.h"
-#include "results/conclusion.h"
-#include "results/report_tables.h"
-#include "results/words.h"
-#include "store/spelling.h"
+#include "results/cost_charts.h"
+#include "results/report_view.h"
+#include "results/tune_result.h"
+#include "store/record.h"
 
 #include <string.h>
+
+/* The charts of a group of points. */
+
+/* The ways in which points differ. Parameters follow, in the order in which they were declared. */
+enum { AXIS_CLOCK, AXIS_CAP, AXIS_MEM_CLOCK, AXIS_PARAMS };
+
+static const struct {
+    const char *title, *unit;
+} SETTINGS[AXIS_PARAMS] = {{"Clock", "MHz"}, {"Power cap", "W"}, {"Memory clock", "MHz"}};
+
+static const char *param_of(const Point *point, guint axis)
+{
+    return axis >= AXIS_PARAMS && axis - AXIS_PARAMS < g_strv_length(point->params)
+               ? point->params[axis - AXIS_PARAMS]
+               : NULL;
+}
+
+static double place_on(const Point *point, guint axis)
+{
+    const double settings[] = {point->clock_mhz, point->power_cap_w, point->mem_clock_mhz};
+    if (axis < AXIS_PARAMS)
+        return settings[axis];
+    const char *sign = strchr(param_of(point, axis) ?: "", '=');
+    return sign ? units_parse_number(sign + 1) : NAN;
+}
+
+static bool varies_on(const Group *group, guint axis)
+{
+    const Point *first = group->points[0].point;
+    for (guint i = 1; i < group->count; i++) {
+        const Point *point = group->points[i].point;
+        double a = place_on(first, axis), b = place_on(point, axis);
+        if ((a != b && (known(a) || known(b))) ||
+            g_strcmp0(param_of(first, axis), param_of(point, axis)) != 0)
+            return true;
+    }
+    return false;
+}
+
+/* The one way in which the points differ, or -1. */
+static int sole_axis(const Group *group)
+{
+    int sole = -1, count = 0;
+    for (guint axis = 0; axis < AXIS_PARAMS + g_strv_length(group->points->point->params); axis++) {
+        if (varies_on(group, axis)) {
+            sole = (int)axis;
+            count++;
+        }
+    }
+    return count == 1 ? sole : -1;
+}
+
+/* `chosen` may be NULL; the legend calls it `chosen_name`. */
+static void draw_charts(FILE *out, const Group *group, const PointFindings *chosen,
+                        const char *chosen_name)
+{
+    int axis = sole_axis(group);
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+    g_autofree CostPoint *points = g_new(CostPoint, group->count);
+    for (guint i = 0; i < group->count; i++) {
+        const PointFindings *point = &group->points[i];
+        /* A point with only a part of its energy would look like the best. */
+        bool is_whole = point->has_whole_energy;
+        g_ptr_array_add(names, report_point_name(point->point, !group->params));
+        points[i] = (CostPoint){
+            .name = names->pdata[i],
+            .setting = axis < 0 ? NAN : place_on(point->point, axis),
+            .time_s = point->quantities[QUANTITY_TIME],
+            .energy_j = is_whole ? point->quantities[QUANTITY_ENERGY] : (Estimate){NAN, NAN, NAN},
+            .on_front = point->on_front,
+            .is_reference = point->is_reference && group->count > 1,
+            .is_chosen = point == chosen,
+        };
+    }
+    const char *param = axis < 0 ? NULL : param_of(group->points->point, axis);
+    g_autofree char *param_name = param ? g_strndup(param, strcspn(param, "=")) : NULL;
+    bool is_setting = axis >= 0 && axis < AXIS_PARAMS;
+    bool is_baseline = g_str_equal(names->pdata[group->reference - group->points], "as found");
+    CostCharts charts = {
+        .setting_title = is_setting ? SETTINGS[axis].title : param_name ?: "Setting",
+        .setting_unit = is_setting ? SETTINGS[axis].unit : "",
+        .per = " per run",
+        .reference_name = is_baseline ? "As found" : "Reference",
+        .chosen_name = chosen_name,
+        .points = points,
+        .count = group->count,
+    };
+    cost_charts_draw(out, &charts);
+}
+
+/* What an experiment comes to, in plain words. A tune has drawn its own
+ * conclusion, from fresh runs and on its own terms, and nothing here picks another. */
+
+/* False also for a tune whose energy a facility's meter has replaced. */
+static bool conclusion_is_stored(const Findings *findings)
+{
+    return g_strcmp0(findings->experiment->record.kind, "tune") == 0 &&
+           g_strcmp0(findings->energy_covers, FACILITY_COVERS) != 0;
+}
+
+char *conclusion_of_experiment(const StoredExperiment *experiment)
+{
+    return experiment->tune ? tune_result_sentence(experiment->tune)
+                            : g_strdup(experiment->conclusion);
+}
+
+/* The result of a tune that recommends a setting; else NULL. */
+static const TuneRecord *recommendation(const StoredExperiment *experiment)
+{
+    const TuneRecord *tune = experiment->tune;
+    return tune && tune->result.verdict == TUNER_SAVES ? tune : NULL;
+}
+
+/* Without energy there is only the fastest, whatever the limit. */
+static const PointFindings *winner_within(const Group *group, double limit_pct)
+{
+    for (guint i = 0; i < group->choices->len; i++) {
+        const Choice *choice = &g_array_index(group->choices, Choice, i);
+        if (choice->max_slowdown_pct >= limit_pct)
+            return choice->winner;
+    }
+    return NULL;
+}
+
+static bool may_save(const PointFindings *point)
+{
+    return point && !point->is_reference && point->energy_saved_pct.mean > 0 &&
+           findings_significance(point->energy_saved_pct) != SIGNIFICANCE_NONE;
+}
+
+/* The point that the conclusion recommends in a group, or NULL. */
+static const PointFindings *conclusion_choice(const Findings *findings, const Group *group,
+                                              double max_slowdown_pct)
+{
+    if (!conclusion_is_stored(findings)) {
+        const PointFindings *winner = winner_within(group, max_slowdown_pct);
+        return !group->has_energy || may_save(winner) ? winner : NULL;
+    }
+    const TuneRecord *tune = recommendation(findings->experiment);
+    if (!tune)
+        return NULL;
+    for (guint i = 0; i < group->count; i++) {
+        const Point *point = group->points[i].point;
+        double value = tune->knob == KNOB_CLOCK ? point->clock_mhz : point->power_cap_w;
+        if (fabs(value - tune->result.setting) < 0.01)
+            return &group->points[i];
+    }
+    return NULL;
+}
+
+static Tile percent_tile(const char *title, Estimate pct)
+{
+    return (Tile){title, units_fixed(pct.mean, 1, "%"),
+                  known(pct.low) ? units_label("95%% interval %.1f to %.1f", pct.low, pct.high)
+                                 : units_label("no interval: too few runs")};
+}
+
+static void write_saving(FILE *out, const char *name, Estimate saved_pct, Estimate slowdown_pct)
+{
+    const Tile tiles[] = {
+        {"Chosen setting", units_label("%s", name), {""}},
+        percent_tile("Energy saved", saved_pct),
+        percent_tile("Slowdown", slowdown_pct),
+    };
+    /* A name that a tile would cut short is in the sentence already. */
+    bool fits = g_str_equal(tiles[0].value.text, name);
+    html_tiles(out, tiles + !fits, G_N_ELEMENTS(tiles) - !fits);
+}
+
+static void write_stored(FILE *out, const StoredExperiment *experiment)
+{
+    g_autofree char *sentence = conclusion_of_experiment(experiment);
+    html_lead(out, sentence ?: "No result: this tune has not finished.");
+    const TuneRecord *tune = recommendation(experiment);
+    if (tune)
+        write_saving(out, tune_setting_label(tune->knob, tune->result.setting).text,
+                     tune->result.energy_saved_pct, tune->result.slowdown_pct);
+}
+
+static void append_saving(GString *text, const Group *group, const PointFindings *point)
+{
+    g_autofree char *name = report_point_name(point->point, !group->params);
+    double slowdown_pct = point->slowdown_pct.mean;
+    g_string_append_printf(text, "%s saves %.1f%% of the energy and takes %.1f%% %s time", name,
+                           point->energy_saved_pct.mean, fabs(slowdown_pct),
+                           slowdown_pct < 0 ? "less" : "more");
+}
+
+/* The point within the limit that saves most, of those whose saving is clear; or NULL. */
+static const PointFindings *clearest_saver(const Group *group, double limit_pct)
+{
+    const PointFindings *best = NULL;
+    for (const PointFindings *point = group->points; point < group->points + group->count; point++)
+        if (point->slowdown_pct.mean <= limit_pct &&
+            findings_significance(point->energy_saved_pct) == SIGNIFICANCE_POSITIVE &&
+            (!best || point->energy_saved_pct.mean > best->energy_saved_pct.mean))
+            best = point;
+    return best;
+}
+
+static void append_comparison(GString *text, const Group *group, double limit_pct)
+{
+    const PointFindings *winner = winner_within(group, limit_pct);
+    g_autofree char *reference = report_point_name(group->reference->point, !group->params);
+    const char *whose = g_str_equal(reference, "as found") ? "the GPU " : "";
+    if (!group->has_energy) {
+        g_autofree char *name =
+            report_point_name((winner ?: group->reference)->point, !group->params);
+        g_string_append_printf(text, "The fastest is %s. No energy was measured in full.", name);
+        return;
+    }
+    g_string_append_printf(text, "Within a slowdown of %g%%, ", limit_pct);
+    const PointFindings *clear = clearest_saver(group, limit_pct);
+    if (may_save(winner)) {
+        append_saving(text, group, winner);
+        g_string_append_printf(text, ", against %s%s.", whose, reference);
+        if (findings_significance(winner->energy_saved_pct) == SIGNIFICANCE_UNTESTED)
+            g_string_append(text, " With so few runs, that may be noise.");
+    } else if (winner && clear) {
+        g_autofree char *name = report_point_name(winner->point, !group->params);
+        g_string_append_printf(text, "the saving at %s is the largest but may be noise; ", name);
+        append_saving(text, group, clear);
+        g_string_append_printf(text, ", against %s%s.", whose, reference);
+    } else {
+        g_string_append_printf(text, "nothing clearly uses less energy than %s%s%s.", whose,
+                               reference, group->params ? "" : ", which is the fastest");
+    }
+    const PointFindings *least = winner_within(group, INFINITY);
+    if (least != winner && may_save(least)) {
+        g_string_append(text, " If time does not matter, ");
+        append_saving(text, group, least);
+        g_string_append_c(text, '.');
+    }
+}
+
+static void append_cost(GString *text, const Group *group)
+{
+    const Estimate *figures = group->points->quantities;
+    g_autofree char *name = report_point_name(group->points->point, !group->params);
+    g_string_append_printf(text, "One run takes %s",
+                           units_duration(figures[QUANTITY_TIME].mean).text);
+    if (known(figures[QUANTITY_ENERGY].mean))
+        g_string_append_printf(text, " and uses %s%s", group->has_energy ? "" : "at least ",
+                               units_energy(figures[QUANTITY_ENERGY].mean).text);
+    g_string_append_printf(text, " (%s). There is no other setting to compare it with.", name);
+}
+
+/* Here and below, `max_slowdown_pct` must be a limit that the findings have a choice for. */
+static char *conclusion_sentence(const Group *group, double max_slowdown_pct)
+{
+    g_autofree char *params = text_shell_words(group->params);
+    GString *text = g_string_new(NULL);
+    if (params)
+        g_string_printf(text, "With %s: ", params);
+    gsize start = text->len;
+    if (group->count > 1)
+        append_comparison(text, group, max_slowdown_pct);
+    else
+        append_cost(text, group);
+    if (params)
+        text->str[start] = g_ascii_tolower(text->str[start]);
+    return g_string_free(text, FALSE);
+}
+
+/* As HTML. */
+static void conclusion_write(FILE *out, const Findings *findings, double max_slowdown_pct)
+{
+    if (conclusion_is_stored(findings)) {
+        write_stored(out, findings->experiment);
+        return;
+    }
+    if (findings->groups->len == 0)
+        html_lead(out, "No run has ended well, so there are no figures.");
+    for (guint i = 0; i < findings->groups->len; i++) {
+        const Group *group = &g_array_index(findings->groups, Group, i);
+        g_autofree char *sentence = conclusion_sentence(group, max_slowdown_pct);
+        html_lead(out, sentence);
+        const PointFindings *chosen = conclusion_choice(findings, group, max_slowdown_pct);
+        if (findings->groups->len == 1 && chosen && group->has_energy) {
+            g_autofree char *name = report_point_name(chosen->point, !group->params);
+            write_saving(out, name, chosen->energy_saved_pct, chosen->slowdown_pct);
+        }
+    }
+}
 
 enum { PAGE_WIDTH = 100, USUAL_LIMIT_PCT = 5 };
 

@@ -1,6 +1,6 @@
 #include "store/campaign_store.h"
 
-#include "store/transaction.h"
+#include "store/schema.h"
 
 #include <stdlib.h>
 

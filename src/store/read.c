@@ -1,8 +1,7 @@
 #include "store/read.h"
 
+#include "store/record.h"
 #include "store/schema.h"
-#include "store/spelling.h"
-#include "store/transaction.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,6 +1,7 @@
 /* What the store keeps, as plain values. Unknown numbers are NAN and unknown text is NULL. */
 #pragma once
 
+#include "base/text.h"
 #include "guardian/knob.h"
 #include "optimize/tuner_pairs.h"
 
@@ -84,3 +85,14 @@ typedef struct {
     const char *problem;       /* why it failed or stopped early */
     Estimate job_saved_j, job_saved_pct, job_slowdown_pct; /* of a live tune, trials included */
 } TuneRecord;
+
+/* The reverse of text_shell_words. Never NULL. */
+char **split_shell_words(const char *text);
+
+/* "ok", "failed", "timeout" or "not_held". Any other name reads as a failure. */
+const char *outcome_name(Outcome outcome);
+Outcome outcome_named(const char *name);
+
+/* Names with spaces between; "" for none. Names that are not known are passed over. */
+char *marks_to_text(unsigned marks);
+unsigned marks_from_text(const char *text);

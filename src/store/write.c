@@ -1,8 +1,7 @@
 /* Adding experiments and runs to a store, and finding where an interrupted one stopped. */
 #include "base/clock.h"
+#include "store/record.h"
 #include "store/schema.h"
-#include "store/spelling.h"
-#include "store/transaction.h"
 #include "tabular/csv_writer.h"
 
 bool store_begin_experiment(Store *store, const ExperimentRecord *experiment, gint64 *id,

@@ -6,10 +6,22 @@
  */
 #pragma once
 
-#include "tabular/table_header.h"
-#include "tabular/zone.h"
+#include "base/slice.h"
+#include "base/units.h"
+#include "tabular/date_text.h"
 
-enum { MOST_TITLE_LINES = 1000 };
+typedef enum {
+    CELL_TEXT,
+    CELL_WHOLE, /* so "1,410" and "1.410" have thousands marks */
+    CELL_NUMBER,
+    CELL_TIME,
+} CellKind;
+
+typedef struct {
+    const char *names; /* with bars between them, the preferred one first */
+    CellKind kind;
+    bool optional;
+} TableField;
 
 /* What the user says where a file does not speak for itself. */
 typedef struct {
@@ -21,7 +33,7 @@ typedef struct {
 typedef struct TableReader TableReader;
 
 /* `table` means nothing for CSV; NULL or "-" is a database's only table. `columns` and the zone
- * must outlive the sheet. */
+ * must outlive the reader. */
 TableReader *table_reader_open(const char *path, const char *table, const TableField *columns,
                                size_t count, const TableHints *hints, GError **error);
 void table_reader_free(TableReader *reader);

@@ -1,5 +1,4 @@
 /* A GPU log, analyze's options, and a second log. */
-#include "commands/analyze/summary_page.h"
 #include "commands/analyze/summary_view.h"
 #include "fuzz.h"
 

@@ -1,7 +1,6 @@
 /* One file as each of a study's inputs (meter log, job list, program log), then its options. */
-#include "commands/study/jobs.h"
-#include "commands/study/notes.h"
-#include "commands/study/program_log.h"
+#include "commands/study/inputs.h"
+#include "commands/study/study.h"
 #include "fuzz.h"
 
 static void check_meter_log(const StudyRequest *request)

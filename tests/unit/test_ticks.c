@@ -1,4 +1,4 @@
-#include "render/ticks.h"
+#include "render/chart.h"
 
 static void assert_labels(Ticks ticks, const char *expected)
 {

@@ -1,6 +1,4 @@
-#include "commands/top/format.h"
-#include "commands/top/graphs.h"
-#include "commands/top/process_table.h"
+#include "commands/top/panels.h"
 #include "commands/top/screen.h"
 #include "device/throttle.h"
 

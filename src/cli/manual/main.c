@@ -1,7 +1,6 @@
 /* A step of the build. Usage: gpugauge-manual PROGRAM SOURCE_FOLDER SHARE_FOLDER */
 #include "base/folder.h"
-#include "cli/manual/completion.h"
-#include "cli/manual/man_page.h"
+#include "cli/manual/manual.h"
 #include "render/style.h"
 
 static bool write_text(const char *share, const char *name, GString *text, GError **error)

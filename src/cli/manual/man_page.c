@@ -1,4 +1,5 @@
-#include "cli/manual/man_page.h"
+/* A command's manual page, in roff. */
+#include "cli/manual/manual.h"
 
 #include <string.h>
 

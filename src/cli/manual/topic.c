@@ -1,4 +1,6 @@
-#include "cli/manual/topic.h"
+/* A command as its --help describes it, with the commands under it. Manual pages and shell
+ * completion are written from this, while the project is built. */
+#include "cli/manual/manual.h"
 
 #include "base/program.h"
 #include "render/json.h"

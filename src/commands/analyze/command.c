@@ -1,7 +1,6 @@
 #include "cli/shared_flags.h"
-#include "commands/analyze/summary_page.h"
 #include "commands/analyze/summary_view.h"
-#include "logs/log_set.h"
+#include "logs/log_reader.h"
 #include "render/style.h"
 
 static LogOptions options;

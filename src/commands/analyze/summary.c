@@ -1,8 +1,163 @@
 #include "commands/analyze/summary.h"
 
 #include "base/batch_queue.h"
+#include "logs/log_cells.h"
+#include "tabular/csv_reader.h"
+#include "tabular/number_text.h"
 
 #include <stdatomic.h>
+
+enum { SPANS_BETWEEN_MERGES = 16384, PROCESS_TALLY_LIMIT = 20000 };
+
+static int compare_spans(const void *left, const void *right)
+{
+    const Span *a = left, *b = right;
+    return (a->from_s > b->from_s) - (a->from_s < b->from_s);
+}
+
+static void merge_spans(GArray *closed)
+{
+    g_array_sort(closed, compare_spans);
+    guint kept = 0;
+    for (guint i = 0; i < closed->len; i++) {
+        Span *spans = &g_array_index(closed, Span, 0);
+        if (kept > 0 && spans[i].from_s <= spans[kept - 1].to_s)
+            spans[kept - 1].to_s = MAX(spans[kept - 1].to_s, spans[i].to_s);
+        else
+            spans[kept++] = spans[i];
+    }
+    g_array_set_size(closed, kept);
+}
+
+static void coverage_begin_span(Coverage *coverage, Span span)
+{
+    if (coverage->open.to_s > coverage->open.from_s) {
+        coverage->closed = coverage->closed ?: g_array_new(FALSE, FALSE, sizeof(Span));
+        g_array_append_val(coverage->closed, coverage->open);
+        /* Hosts whose rows take turns each begin a span per row, which mostly merge away. */
+        if (++coverage->begun % SPANS_BETWEEN_MERGES == 0)
+            merge_spans(coverage->closed);
+    }
+    coverage->open = span;
+}
+
+static inline void coverage_add(Coverage *coverage, Span span)
+{
+    /* A span's start is worked out from its end, and so may miss its neighbour by a rounding. */
+    const double slack_s = 1e-5;
+    Span *open = &coverage->open;
+    if (span.from_s > open->to_s + slack_s || span.to_s < open->from_s) {
+        coverage_begin_span(coverage, span);
+        return;
+    }
+    open->from_s = MIN(open->from_s, span.from_s);
+    open->to_s = MAX(open->to_s, span.to_s);
+}
+
+static double coverage_seconds(Coverage *coverage)
+{
+    if (!coverage->closed)
+        return coverage->open.to_s - coverage->open.from_s;
+    coverage_begin_span(coverage, (Span){0, 0});
+    merge_spans(coverage->closed);
+    double seconds = 0;
+    for (guint i = 0; i < coverage->closed->len; i++) {
+        const Span *span = &g_array_index(coverage->closed, Span, i);
+        seconds += span->to_s - span->from_s;
+    }
+    return seconds;
+}
+
+static void coverage_clear(Coverage *coverage)
+{
+    g_clear_pointer(&coverage->closed, g_array_unref);
+}
+
+static void process_free(void *data)
+{
+    LogProcess *process = data;
+    g_free(process->name);
+    g_free(process->gpu_id);
+    g_free(process);
+}
+
+static ProcessTally *process_tally_new(void)
+{
+    ProcessTally *tally = g_new0(ProcessTally, 1);
+    tally->processes = g_ptr_array_new_with_free_func(process_free);
+    tally->by_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    tally->key = g_string_new("");
+    return tally;
+}
+
+static void process_tally_free(ProcessTally *tally)
+{
+    g_ptr_array_unref(tally->processes);
+    g_hash_table_unref(tally->by_key);
+    g_string_free(tally->key, TRUE);
+    g_free(tally);
+}
+
+static LogProcess *find_process(ProcessTally *tally, const LogGpu *gpu,
+                                const ProcessListing *listing)
+{
+    /* A row that names its GPU lists only that GPU's processes. */
+    bool is_own = *gpu->id || listing->gpu_id.length == 0;
+    GString *key = tally->key;
+    char numbers[48];
+    g_snprintf(numbers, sizeof numbers, "%u;%d;%d;", gpu->host_number,
+               is_own ? (int)gpu->number : -1, (int)listing->pid);
+    g_string_assign(key, numbers);
+    g_string_append_len(key, listing->gpu_id.at, (gssize)listing->gpu_id.length);
+    g_string_append_c(key, ';');
+    g_string_append_len(key, listing->name.at, (gssize)listing->name.length);
+
+    LogProcess *process = g_hash_table_lookup(tally->by_key, key->str);
+    if (process || tally->processes->len == PROCESS_TALLY_LIMIT)
+        return process;
+    process = g_new(LogProcess, 1);
+    *process = (LogProcess){(int)listing->pid, csv_text(listing->name), csv_text(listing->gpu_id),
+                            gpu, .gpu_is_certain = true};
+    g_ptr_array_add(tally->processes, process);
+    g_hash_table_insert(tally->by_key, g_strdup(key->str), process);
+    return process;
+}
+
+static void count_process(LogProcess *process, const LogGpu *gpu, const LogTime *time,
+                          double mem_mib)
+{
+    /* The rows of a tick's other GPUs only repeat the list. */
+    if (gpu != process->first_gpu) {
+        process->gpu_is_certain = false;
+        if (!(time->time_s > process->last.time_s))
+            return;
+    }
+    if (process->samples++ == 0)
+        process->first = *time;
+    process->last = *time;
+    spread_add(&process->mem_mib, mem_mib);
+}
+
+/* False if that would pass the limit. */
+static bool process_tally_add(ProcessTally *tally, const LogGpu *gpu, const LogRow *row)
+{
+    if (number_is_missing(row->processes))
+        return true;
+    for (const char *at = row->processes.at, *end = slice_end(row->processes); at < end;) {
+        const char *stop = memchr(at, ';', (size_t)(end - at)) ?: end;
+        ProcessListing listing;
+        if (process_listing_parse(slice_trimmed(at, stop), &listing)) {
+            LogProcess *process = find_process(tally, gpu, &listing);
+            if (!process)
+                return false;
+            count_process(process, gpu, &row->sample.time, listing.mem_mib);
+        } else {
+            tally->unreadable++;
+        }
+        at = stop + 1;
+    }
+    return true;
+}
 
 typedef struct {
     const char *what;

@@ -1,13 +1,35 @@
 /* Sums up GPU logs in one pass, in memory that does not grow with the count of rows. */
 #pragma once
 
-#include "commands/analyze/coverage.h"
 #include "commands/analyze/log_totals.h"
-#include "commands/analyze/process_tally.h"
 #include "logs/log_query.h"
-#include "logs/log_set.h"
-#include "render/downsample.h"
-#include "render/ticks.h"
+#include "logs/log_reader.h"
+#include "render/chart.h"
+
+/* The time that a set of spans covers, counting overlaps once. Zero-initialise it. */
+typedef struct {
+    Span open;      /* the span that is still growing */
+    GArray *closed; /* of Span; NULL while there are none */
+    guint begun;
+} Coverage;
+
+typedef struct {
+    int pid;
+    char *name, *gpu_id;
+    const LogGpu *first_gpu; /* in whose rows it was first listed */
+    bool gpu_is_certain;     /* monitor_gpu.sh lists it in the rows of every GPU, and no UUIDs */
+    guint64 samples;
+    LogTime first, last;
+    Spread mem_mib;
+} LogProcess;
+
+/* The processes that a monitor log lists, each with its peak memory on each GPU. */
+typedef struct {
+    GPtrArray *processes; /* of LogProcess, in the order in which they appeared */
+    guint64 unreadable;   /* entries that are not "pid, name, GPU, memory" */
+    GHashTable *by_key;
+    GString *key;
+} ProcessTally;
 
 enum {
     SUMMARY_RECENT = 5,

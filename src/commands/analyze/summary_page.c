@@ -1,6 +1,4 @@
-#include "commands/analyze/summary_page.h"
-
-#include "commands/analyze/summary_notes.h"
+/* The summary of GPU logs as an HTML page. */
 #include "commands/analyze/summary_view.h"
 #include "render/chart.h"
 #include "render/html.h"

@@ -1,9 +1,14 @@
-/* The summary of GPU logs, for people and for programs. */
+/* The summary of GPU logs as text, JSON and an HTML page. */
 #pragma once
 
 #include "commands/analyze/summary.h"
 #include "render/json.h"
 #include "render/table.h"
+
+/* summary_view.c */
+
+/* Sentences that each name a cause and, where there is one, the cure. */
+GPtrArray *summary_notes(const Summary *summary);
 
 /* "0", or "node-a 0" among several hosts. */
 char *summary_view_gpu(const Summary *summary, const LogGpu *gpu);
@@ -14,3 +19,12 @@ json_t *summary_view_json(const Summary *summary);
 
 /* Tells on stderr what was skipped, left out or in doubt. */
 void summary_view_explain(const Summary *summary);
+
+/* summary_page.c */
+
+/* Refuses a page that cannot be written, or that would replace one of the logs. A NULL path passes.
+ */
+bool summary_page_check(const char *path, char *const *logs, GError **error);
+
+/* The summary's query must have asked for series. */
+bool summary_page_save(const Summary *summary, const char *path, GError **error);

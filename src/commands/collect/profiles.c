@@ -4,7 +4,7 @@
 #include "commands/collect/row.h"
 #include "commands/collect/stage.h"
 #include "render/style.h"
-#include "store/spelling.h"
+#include "store/record.h"
 
 static const double DEFAULT_MIN_TIME_S = 2;
 

@@ -4,7 +4,7 @@
 #include "optimize/stats.h"
 #include "results/run_view.h"
 #include "results/stats_view.h"
-#include "store/spelling.h"
+#include "store/record.h"
 
 /* A shared profile whose clock is below this share of the GPU's top was probably read at idle. */
 static const double IDLE_SHARE = 0.3;

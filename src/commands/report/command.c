@@ -1,9 +1,19 @@
-#include "cli/meter_flags.h"
+#include "base/clock.h"
+#include "cli/shared_flags.h"
+#include "control/settings.h"
+#include "job/totals.h"
+#include "logs/meter_log.h"
 #include "render/style.h"
 #include "results/report.h"
+#include "results/report_findings.h"
+#include "results/report_view.h"
 #include "store/merge.h"
 
-static ReportOptions options;
+static struct {
+    char *max_slowdown, *html, *meter_path;
+    MeterLogOptions meter;
+    gboolean csv, markdown, runs;
+} options;
 static char *path = STORE_DEFAULT_PATH;
 
 static const GOptionEntry OPTIONS[] = {
@@ -19,16 +29,210 @@ static const GOptionEntry OPTIONS[] = {
     OPTION_END,
 };
 
+static Span span_of(const StoredRun *run)
+{
+    return (Span){run->started_unix_s, run->started_unix_s + run->span_s};
+}
+
+static int by_start(const void *a, const void *b)
+{
+    double left = (*(StoredRun *const *)a)->started_unix_s,
+           right = (*(StoredRun *const *)b)->started_unix_s;
+    return (left > right) - (left < right);
+}
+
+/* Adds to each run's entry the time that others ran beside it. */
+static bool find_overlaps(const GPtrArray *runs, double *beside_s, GError **error)
+{
+    for (guint i = 0; i < runs->len; i++) {
+        const StoredRun *run = runs->pdata[i];
+        for (guint j = i + 1; j < runs->len; j++) {
+            const StoredRun *later = runs->pdata[j];
+            double shared_s = fmin(span_of(run).to_s, span_of(later).to_s) - later->started_unix_s;
+            if (later->started_unix_s >= span_of(run).to_s)
+                break;
+            if (later->point != run->point)
+                return error_fail(
+                    error,
+                    "--meter: runs at different settings overlapped, at %s, and a meter cannot "
+                    "tell them apart; run one block at a time",
+                    clock_local_label(later->started_unix_s).text);
+            beside_s[i] += shared_s;
+            beside_s[j] += shared_s;
+        }
+    }
+    return true;
+}
+
+/* The meter feeds the GPUs, so it cannot give less; the margin is for the error of both. */
+static bool is_below_gpus(const StoredRun *run, double margin)
+{
+    return run->total_energy_j < margin * run->gpu_energy_j;
+}
+
+static bool meter_run(StoredRun *run, double beside_s, const MeterLog *log, MeterWindow *window,
+                      GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    Span span = span_of(run);
+    if (!meter_log_window(log, span, window, &cause)) {
+        bool is_between_samples =
+            window->samples == 0 && span.from_s > log->whole.from_s && span.to_s < log->whole.to_s;
+        return error_fail(error, "%s%s", cause->message,
+                          is_between_samples ? "; a slow meter needs a longer --min-time" : "");
+    }
+    run->total_energy_j = window->mean_w * run->time_s * run->span_s / (run->span_s + beside_s);
+    run->energy_error_j = NAN;
+    run->energy_covers = FACILITY_COVERS;
+    run->marks &= ~MARK_PARTIAL;
+    run->marks |= run->span_s < 10 * window->usual_step_s ? MARK_TOO_SHORT : 0;
+    if (log->assumes_watts && is_below_gpus(run, 0.5))
+        return error_fail(error,
+                          "%s gives %s W where the GPUs alone took %s W; name its unit with "
+                          "--meter-unit, or its decimal mark with --decimal",
+                          log->name, units_significant(window->mean_w).text,
+                          units_significant(run->gpu_energy_j / run->time_s).text);
+    return true;
+}
+
+static bool meter_runs(const GPtrArray *runs, const double *beside_s, const MeterLog *log,
+                       GError **error)
+{
+    guint too_low = 0;
+    double bridged_s = 0;
+    for (guint i = 0; i < runs->len; i++) {
+        StoredRun *run = runs->pdata[i];
+        MeterWindow window;
+        if (run->outcome != OUTCOME_OK)
+            continue;
+        if (!meter_run(run, beside_s[i], log, &window, error)) {
+            g_prefix_error(error, "run %" G_GINT64_FORMAT ": ", run->id);
+            return false;
+        }
+        too_low += is_below_gpus(run, 0.9);
+        if (meter_window_lacks_samples(&window))
+            bridged_s = fmax(bridged_s, window.longest_step_s);
+    }
+    if (too_low)
+        style_message("%s gives less power than the GPUs alone took, in %u of the runs; check "
+                      "--meter-columns and --timezone",
+                      log->name, too_low);
+    if (bridged_s > 0)
+        style_message("%s lacks samples, so power is interpolated over %s at most", log->name,
+                      units_duration(bridged_s).text);
+    return true;
+}
+
+/* Replaces each good run's total energy by what a facility's meter saw. A meter cannot tell runs
+ * apart, so it is an error if runs at different points overlapped; those at one point share its
+ * energy. */
+static bool apply_meter(StoredExperiment *experiment, GError **error)
+{
+    if (!g_strcmp0(experiment->record.kind, "study"))
+        return error_usage(error, "--meter: a study's energy is already that of its meters");
+    g_autoptr(GPtrArray) runs = g_ptr_array_new();
+    Span whole = {INFINITY, -INFINITY};
+    for (guint i = 0; i < experiment->runs->len; i++) {
+        StoredRun *run = &g_array_index(experiment->runs, StoredRun, i);
+        if (!(run->span_s > 0))
+            continue;
+        g_ptr_array_add(runs, run);
+        whole =
+            (Span){fmin(whole.from_s, run->started_unix_s), fmax(whole.to_s, span_of(run).to_s)};
+    }
+    g_ptr_array_sort(runs, by_start);
+    g_autofree double *beside_s = g_new0(double, runs->len);
+    g_auto(MeterLogQuery) query = {0};
+    if (!meter_log_query_parse(&options.meter, &query, error) ||
+        !find_overlaps(runs, beside_s, error))
+        return false;
+    g_autoptr(MeterLog) log = meter_log_open(options.meter_path, &query, whole, error);
+    if (log && log->assumes_zone && !options.meter.timezone)
+        style_message(
+            "%s: its times name no zone, and are read in this machine's; --timezone gives another",
+            options.meter_path);
+    /* Its own sentence is about the energy that it measured itself. */
+    experiment->conclusion = NULL;
+    g_clear_pointer(&experiment->tune, g_free);
+    return log && meter_runs(runs, beside_s, log, error);
+}
+
+/* The first option given that means nothing for the list of experiments, or NULL. */
+static const char *option_for_one_experiment(void)
+{
+    if (options.runs)
+        return "--runs";
+    if (options.html)
+        return "--html";
+    if (options.meter_path)
+        return "--meter";
+    return options.max_slowdown ? "--max-slowdown" : NULL;
+}
+
+static bool parse_id(char **args, gint64 *id, GError **error)
+{
+    *id = STORE_LAST;
+    if (!args[0] && option_for_one_experiment())
+        return error_usage(error, "%s needs an experiment, as in 'gpugauge report last'",
+                           option_for_one_experiment());
+    if (args[0] && args[1])
+        return error_usage(error, "report prints one experiment at a time, not also '%s'", args[1]);
+    if (args[0] && !g_str_equal(args[0], "last") &&
+        !g_ascii_string_to_signed(args[0], 10, 1, G_MAXINT64, id, NULL))
+        return error_usage(error,
+                           "'%s' is not an experiment's number or 'last'; a file is named "
+                           "with --store",
+                           args[0]);
+    return true;
+}
+
+static bool print_list(Store *store, TableFormat format, bool json, GError **error)
+{
+    g_autoptr(GPtrArray) experiments = store_list(store, error);
+    if (!experiments)
+        return false;
+    if (json) {
+        json_print(report_json_list(experiments), stdout);
+    } else if (experiments->len == 0 && format != TABLE_CSV) {
+        fputs("The store has no experiments. Campaigns are in 'gpugauge collect report'.\n",
+              stdout);
+    } else {
+        g_autoptr(Table) table = report_table_experiments(experiments);
+        table_write(table, format, stdout);
+    }
+    return true;
+}
+
+static bool print_experiment(Store *store, gint64 id, const ReportFormat *format, GError **error)
+{
+    g_autoptr(StoredExperiment) experiment = store_load(store, id, error);
+    if (!experiment)
+        return false;
+    if (options.meter_path && !apply_meter(experiment, error))
+        return false;
+    g_autoptr(Findings) findings = findings_new(experiment, format->max_slowdown_pct);
+    report_print(findings, format, stdout);
+    if (!options.html)
+        return true;
+    return report_page_save(findings, format->max_slowdown_pct, format->runs, options.html, error);
+}
+
 static int run_report(const Invocation *call, GError **error)
 {
-    ReportRequest request;
-    options.json = call->json;
-    if (!report_request_parse(&options, call->args, &request, error))
+    gint64 id;
+    ReportFormat format = {.json = call->json, .runs = options.runs, .max_slowdown_pct = NAN};
+    if (!parse_id(call->args, &id, error) ||
+        !table_choose_format(options.csv, options.markdown, call->json, &format.table, error) ||
+        !settings_parse_slowdown(options.max_slowdown, &format.max_slowdown_pct, error))
         return ERROR_USAGE;
     if (!report_check_html(options.html, path, error) || !merge_all(path, style_message, error))
         return ERROR_FAILED;
     g_autoptr(Store) store = store_open(path, false, error);
-    return store && report_print(store, &request, stdout, error) ? 0 : ERROR_FAILED;
+    if (!store)
+        return ERROR_FAILED;
+    bool printed = call->args[0] ? print_experiment(store, id, &format, error)
+                                 : print_list(store, format.table, format.json, error);
+    return printed ? 0 : ERROR_FAILED;
 }
 
 const Command REPORT_COMMAND = {

@@ -1,4 +1,5 @@
-#include "commands/study/jobs.h"
+/* The list of a study's jobs, by clock limit. */
+#include "commands/study/inputs.h"
 
 #include "tabular/csv_reader.h"
 

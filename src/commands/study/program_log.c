@@ -1,6 +1,7 @@
-#include "commands/study/program_log.h"
+/* The performance that a job's program reported. */
+#include "commands/study/inputs.h"
 
-#include "commands/study/notes.h"
+#include "commands/study/study.h"
 #include "tabular/csv_reader.h"
 
 static const double MFLOP_PER_TFLOP = 1e6;

@@ -5,6 +5,15 @@
 #include "commands/study/request.h"
 #include "optimize/stats.h"
 
+/* Warnings about a study's inputs. Hundreds of jobs may share one problem, so only the first note
+ * of each format is kept, and the rest are counted. */
+GArray *study_notes_new(void);
+
+void study_notes_add(GArray *notes, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* The note as a sentence, with its count. */
+char *study_notes_text(const GArray *notes, guint index);
+
 typedef enum { STUDY_RACKS, STUDY_GPUS, STUDY_SCOPE_COUNT } StudyScope;
 
 /* What the racks, or the GPUs alone, took at one clock limit. */
@@ -48,7 +57,7 @@ typedef struct {
     GArray *failures;          /* of StudyFailure, by rising clock: the limits without a row */
     const StudyRow *reference; /* the last row; NULL if there is none */
     GArray *choices;           /* of StudyChoice, by scope and rising slowdown; none for one row */
-    GArray *notes;             /* see notes.h */
+    GArray *notes;             /* from study_notes_new */
 } Study;
 
 /* The request must outlive the study. Unless it says to keep going, a clock limit that fails is an
@@ -56,3 +65,12 @@ typedef struct {
 Study *study_read(const StudyRequest *request, GError **error);
 void study_free(Study *study);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Study, study_free)
+
+/* The choice within the slowdown that was asked for, or else 10%. NULL if there is none. */
+const StudyChoice *study_headline(const Study *study, StudyScope scope);
+
+/* One sentence on that of the racks, or NULL. */
+char *study_conclusion(const Study *study);
+
+/* Names the limits that failed, which the conclusion leaves out; NULL if there are none. */
+char *study_left_out(const Study *study);

@@ -1,7 +1,7 @@
-#include "commands/study/study_page.h"
+/* A study as an HTML page. */
+#include "commands/study/study_view.h"
 
-#include "commands/study/notes.h"
-#include "commands/study/verdict.h"
+#include "commands/study/study.h"
 #include "render/html.h"
 #include "render/table.h"
 #include "results/cost_charts.h"

@@ -1,7 +1,6 @@
 #include "commands/study/study_view.h"
 
-#include "commands/study/notes.h"
-#include "commands/study/verdict.h"
+#include "commands/study/study.h"
 #include "render/style.h"
 #include "results/stats_view.h"
 

@@ -1,8 +1,10 @@
-/* A study as text and as JSON, which docs/study.md describes. */
+/* A study as text, JSON and an HTML page, which docs/study.md describes. */
 #pragma once
 
 #include "commands/study/study.h"
 #include "render/json.h"
+
+/* study_view.c */
 
 /* Every line but the rows begins with '#', so that gnuplot reads the rows alone. */
 void study_view_print(const Study *study, FILE *out);
@@ -11,3 +13,7 @@ json_t *study_view_json(const Study *study);
 
 /* Tells the notes and the failures on stderr. */
 void study_view_explain(const Study *study);
+
+/* study_page.c */
+
+bool study_page_save(const Study *study, const char *path, GError **error);

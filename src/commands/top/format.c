@@ -1,4 +1,5 @@
-#include "commands/top/format.h"
+/* Values as the screen spells them. Unknown is "-". */
+#include "commands/top/panels.h"
 
 #include "device/throttle.h"
 

@@ -1,6 +1,5 @@
-#include "commands/top/graphs.h"
-
-#include "commands/top/format.h"
+/* Gauges and scrolling graphs. Zero is a line along the bottom; unknown is a gap. */
+#include "commands/top/panels.h"
 
 enum { EIGHTHS = 8, MARGIN = 4 };
 

@@ -1,4 +1,5 @@
-#include "commands/top/layout.h"
+/* How a window of any size is shared out. */
+#include "commands/top/panels.h"
 
 enum { CAPTIONED_BAND = 4, FEW_PROCESSES = 3 };
 

@@ -1,6 +1,5 @@
-#include "commands/top/process_table.h"
-
-#include "commands/top/format.h"
+/* The list of processes. */
+#include "commands/top/panels.h"
 
 #include <string.h>
 
@@ -167,4 +166,19 @@ void process_table_draw(Canvas *canvas, Box box, const HostView *view, const GPt
         if (row == controls->process)
             canvas_tint(canvas, 0, y, box.width, INK_CURSOR);
     }
+}
+
+void details_draw_process(Canvas *canvas, Box box, const ProcessView *process)
+{
+    canvas_fill(canvas, 0, box.y, box.width, ' ', INK_BAR);
+    canvas_text(canvas, 1, box.y, box.width, units_label("Process %d", process->pid).text, INK_BAR);
+    canvas_wrap(canvas, (Box){0, box.y + 1, box.width, box.height - 1},
+                *process->command ? process->command : "-", INK_PLAIN);
+}
+
+int details_process_rows(const Canvas *canvas, const ProcessView *process)
+{
+    /* An escape that does not fit at the end of a row leaves that end empty. */
+    const int longest_escape = 7;
+    return 3 + canvas_measure(canvas, process->command) / MAX(canvas->width - longest_escape, 1);
 }

@@ -2,8 +2,401 @@
 
 #include "base/clock.h"
 #include "logs/log_cells.h"
+#include "logs/log_reader.h"
+#include "logs/timeline.h"
 #include "tabular/csv_reader.h"
 #include "tabular/number_text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+/* A temporary file without a name, which is added to and read anywhere. Its first failure is kept
+ * for tempfile_check. */
+typedef struct {
+    FILE *file;
+    guint64 size;
+    int failure; /* an errno, or 0 */
+} Tempfile;
+
+/* /tmp is often held in memory. */
+static const char *tempfile_folder(void)
+{
+    return g_getenv("TMPDIR") || access("/var/tmp", W_OK) != 0 ? g_get_tmp_dir() : "/var/tmp";
+}
+
+static void tempfile_open(Tempfile *tempfile)
+{
+    g_autofree char *path = g_build_filename(tempfile_folder(), "gpugauge-XXXXXX", NULL);
+    int fd = g_mkstemp_full(path, O_RDWR | O_CLOEXEC, 0600);
+    *tempfile = (Tempfile){.file = fd < 0 ? NULL : fdopen(fd, "w")};
+    tempfile->failure = tempfile->file ? 0 : errno;
+    if (fd >= 0)
+        unlink(path);
+}
+
+static void tempfile_close(Tempfile *tempfile)
+{
+    if (tempfile->file)
+        fclose(tempfile->file);
+}
+
+/* Gives the offset. */
+static guint64 tempfile_add(Tempfile *tempfile, const void *data, size_t size)
+{
+    if (!tempfile->failure && size > 0 && fwrite(data, size, 1, tempfile->file) != 1)
+        tempfile->failure = errno;
+    tempfile->size += size;
+    return tempfile->size - size;
+}
+
+/* Gives zeros after a failure. */
+static void tempfile_read(Tempfile *tempfile, guint64 offset, void *data, size_t size)
+{
+    errno = 0;
+    if (!tempfile->failure &&
+        (fflush(tempfile->file) != 0 ||
+         pread(fileno(tempfile->file), data, size, (off_t)offset) != (ssize_t)size))
+        tempfile->failure = errno ?: EIO;
+    if (tempfile->failure)
+        memset(data, 0, size);
+}
+
+static bool tempfile_check(const Tempfile *tempfile, GError **error)
+{
+    return !tempfile->failure ||
+           error_fail(error,
+                      "cannot keep a temporary file in %s: %s; set TMPDIR to a folder with room",
+                      tempfile_folder(), g_strerror(tempfile->failure));
+}
+
+enum { FRAMES_PER_PAGE = 128 };
+
+/* A piece of the index's text. */
+typedef struct {
+    guint64 offset;
+    guint32 length;
+} TextRange;
+
+typedef struct {
+    double at_s;    /* never goes back */
+    double until_s; /* when the next frame comes; unknown if a gap follows, or nothing */
+    double wall_s, energy_j;
+    float value[LOG_READING_COUNT];
+    TextRange processes;
+    int throttle;
+    bool has_date, energy_partial;
+} Frame;
+
+/* The frames of one GPU. */
+typedef struct {
+    const LogGpu *gpu;
+    double peak[LOG_READING_COUNT];
+    struct Pages *pages;
+} ReplayGpu;
+
+typedef struct {
+    GPtrArray *gpus; /* in the order of their indices */
+    double start_s, end_s, step_s;
+} ReplayHost;
+
+typedef struct {
+    double first_s;
+    guint64 offset;
+} Bookmark;
+
+typedef struct Pages {
+    GArray *bookmarks;
+    guint64 frames;
+    guint open; /* the number of the page that is in `page` */
+    Frame page[FRAMES_PER_PAGE];
+
+    /* While the log is read. */
+    double shift_s, last_step_s, joined_s;
+    guint64 joined_steps;
+    GString *listing; /* its last list of processes, which is stored once however often it comes */
+    TextRange listed;
+} Pages;
+
+/* A log in a form that can be played from any moment. Its rows are in a temporary file, so a pipe
+ * will do, and memory holds 16 bytes for each page of them. */
+struct ReplayIndex {
+    Tempfile tempfile;
+    LogGpuSet *gpu_set;
+    GPtrArray *gpus; /* by LogGpu.number until the log is read */
+    GArray *hosts;
+
+    /* While the log is read: the process lists of the rows that the timeline still holds. */
+    const LogQuery *query;
+    GArray *pending;
+    guint pending_taken;
+};
+
+static void replay_gpu_free(void *data)
+{
+    ReplayGpu *played = data;
+    g_array_unref(played->pages->bookmarks);
+    g_string_free(played->pages->listing, TRUE);
+    g_free(played->pages);
+    g_free(played);
+}
+
+static ReplayGpu *find_gpu(ReplayIndex *index, const LogGpu *gpu)
+{
+    if (gpu->number == index->gpus->len) {
+        ReplayGpu *played = g_new(ReplayGpu, 1);
+        *played = (ReplayGpu){.gpu = gpu, .pages = g_new0(Pages, 1)};
+        for (int i = 0; i < LOG_READING_COUNT; i++)
+            played->peak[i] = NAN;
+        played->pages->bookmarks = g_array_new(FALSE, FALSE, sizeof(Bookmark));
+        played->pages->listing = g_string_new("");
+        g_ptr_array_add(index->gpus, played);
+    }
+    return index->gpus->pdata[gpu->number];
+}
+
+static void write_page(ReplayIndex *index, Pages *pages)
+{
+    Bookmark bookmark = {pages->page[0].at_s,
+                         tempfile_add(&index->tempfile, pages->page, sizeof pages->page)};
+    pages->open = pages->bookmarks->len;
+    g_array_append_val(pages->bookmarks, bookmark);
+}
+
+static Frame *last_frame(Pages *pages)
+{
+    return pages->frames ? &pages->page[(pages->frames - 1) % FRAMES_PER_PAGE] : NULL;
+}
+
+/* Rows without times come a second apart, and a log that overlaps the one before it follows it. */
+static void join(Pages *pages, Frame *last, Frame *frame, const TimelineStep *step)
+{
+    const double pause_s = 5;
+    double step_s = known(frame->at_s) ? frame->at_s - last->at_s : 1;
+    if (step_s < 0) {
+        pages->shift_s += pause_s - step_s;
+        step_s = pause_s;
+    }
+    frame->at_s = last->at_s + step_s;
+    bool joined = step->kind == STEP_JOINED;
+    /* The timeline joins ticks that a GPU missed if its counter ran on. Nothing else is known. */
+    bool missed = pages->last_step_s > 0 && !spacing_allows(pages->last_step_s, step_s, true);
+    if (joined && !missed) {
+        last->until_s = frame->at_s;
+        pages->joined_s += step_s;
+        pages->joined_steps++;
+    }
+    pages->last_step_s = joined ? step_s : 0;
+    frame->energy_partial = last->energy_partial || step->kind == STEP_GAP ||
+                            step->kind == STEP_BACKWARD ||
+                            (step->seconds > 0 && !known(step->energy_j));
+    frame->energy_j =
+        known(step->energy_j) ? fmax(last->energy_j, 0) + step->energy_j : last->energy_j;
+}
+
+static TextRange take_pending(ReplayIndex *index)
+{
+    const guint batch = 4096;
+    TextRange range = g_array_index(index->pending, TextRange, index->pending_taken++);
+    if (index->pending_taken == batch) {
+        g_array_remove_range(index->pending, 0, batch);
+        index->pending_taken = 0;
+    }
+    return range;
+}
+
+static void take_step(const TimelineStep *step, void *data)
+{
+    ReplayIndex *index = data;
+    const LogSample *sample = step->sample;
+    TextRange range = take_pending(index);
+    if (!log_query_selects(index->query, &sample->time))
+        return;
+    ReplayGpu *played = find_gpu(index, step->gpu);
+    Pages *pages = played->pages;
+    Frame frame = {
+        .at_s = step->end_s + pages->shift_s,
+        .until_s = NAN,
+        .wall_s = sample->time.wall_s,
+        .energy_j = step->method == METHOD_INTERVAL ? step->energy_j : NAN,
+        .processes = range,
+        .throttle = sample->throttle,
+        .has_date = sample->time.has_date,
+    };
+    for (int i = 0; i < LOG_READING_COUNT; i++) {
+        frame.value[i] = (float)sample->value[i];
+        played->peak[i] = fmax(played->peak[i], sample->value[i]);
+    }
+    Frame *last = last_frame(pages);
+    if (last)
+        join(pages, last, &frame, step);
+    else if (!known(frame.at_s))
+        frame.at_s = 0;
+    if (last && pages->frames % FRAMES_PER_PAGE == 0)
+        write_page(index, pages);
+    pages->page[pages->frames++ % FRAMES_PER_PAGE] = frame;
+}
+
+static bool read_rows(ReplayIndex *index, LogSet *logs, GError **error)
+{
+    g_autoptr(Timeline) timeline = timeline_new(index->query->interval_s, take_step, index);
+    GError *failure = NULL;
+    for (const LogRow *row; !index->tempfile.failure && (row = log_set_next(logs, &failure));) {
+        const char *name = log_set_report(logs)->names->pdata[row->sample.origin.file];
+        if (index->query->hints.dates_matter && !row->sample.time.has_date)
+            return error_fail(error, "%s has no dates, which --since and --until need", name);
+        const LogGpu *gpu = log_gpu_set_find(index->gpu_set, row);
+        if (!gpu)
+            return error_fail(error, "%s: there are more GPUs than the limit of %d", name,
+                              LOG_GPU_LIMIT);
+        Pages *pages = find_gpu(index, gpu)->pages;
+        Slice text = row->processes;
+        if (!slice_equal(text, slice_of_string(pages->listing))) {
+            g_string_append_len(g_string_truncate(pages->listing, 0), text.at, (gssize)text.length);
+            pages->listed =
+                (TextRange){tempfile_add(&index->tempfile, text.at, text.length), text.length};
+        }
+        g_array_append_val(index->pending, pages->listed);
+        timeline_add(timeline, gpu, &row->sample);
+    }
+    if (failure) {
+        g_propagate_error(error, failure);
+        return false;
+    }
+    timeline_finish(timeline);
+    return true;
+}
+
+static int compare_gpus(const void *left, const void *right)
+{
+    return log_gpu_compare((*(ReplayGpu *const *)left)->gpu, (*(ReplayGpu *const *)right)->gpu);
+}
+
+static void gather_hosts(ReplayIndex *index)
+{
+    g_ptr_array_sort(index->gpus, compare_gpus);
+    ReplayHost *host = NULL;
+    for (guint i = 0; i < index->gpus->len; i++) {
+        ReplayGpu *played = index->gpus->pdata[i];
+        Pages *pages = played->pages;
+        if (pages->frames == 0)
+            continue;
+        write_page(index, pages);
+        if (!host ||
+            ((ReplayGpu *)host->gpus->pdata[0])->gpu->host_number != played->gpu->host_number) {
+            ReplayHost next = {g_ptr_array_new(), NAN, NAN, NAN};
+            g_array_append_val(index->hosts, next);
+            host = &g_array_index(index->hosts, ReplayHost, index->hosts->len - 1);
+        }
+        g_ptr_array_add(host->gpus, played);
+        host->start_s = fmin(host->start_s, g_array_index(pages->bookmarks, Bookmark, 0).first_s);
+        host->end_s = fmax(host->end_s, last_frame(pages)->at_s);
+        if (pages->joined_s > 0)
+            host->step_s = fmin(host->step_s, pages->joined_s / (double)pages->joined_steps);
+    }
+    for (guint i = 0; i < index->hosts->len; i++) {
+        host = &g_array_index(index->hosts, ReplayHost, i);
+        host->step_s = known(host->step_s) ? host->step_s : 1;
+    }
+}
+
+ReplayIndex *replay_index_read(char *const *paths, const LogQuery *query, Notify notify,
+                               GError **error)
+{
+    g_autoptr(ReplayIndex) index = g_new0(ReplayIndex, 1);
+    index->gpu_set = log_gpu_set_new();
+    index->gpus = g_ptr_array_new_with_free_func(replay_gpu_free);
+    index->hosts = g_array_new(FALSE, FALSE, sizeof(ReplayHost));
+    index->pending = g_array_new(FALSE, FALSE, sizeof(TextRange));
+    index->query = query;
+    tempfile_open(&index->tempfile);
+    g_autoptr(LogSet) logs = log_set_open(paths, &query->hints, error);
+    if (!logs || !read_rows(index, logs, error))
+        return NULL;
+    gather_hosts(index);
+    if (!tempfile_check(&index->tempfile, error))
+        return NULL;
+    if (index->hosts->len == 0) {
+        error_set(error, ERROR_FAILED, "no sample lies within --since and --until");
+        return NULL;
+    }
+    const LogSetReport *report = log_set_report(logs);
+    if (report->bad_rows > 0)
+        notify("bad rows skipped: %" G_GUINT64_FORMAT "; the first is %s:%" G_GUINT64_FORMAT ": %s",
+               report->bad_rows, report->first_bad_name, report->first_bad_line,
+               report->first_bad_cause);
+    return g_steal_pointer(&index);
+}
+
+void replay_index_free(ReplayIndex *index)
+{
+    for (guint i = 0; i < index->hosts->len; i++)
+        g_ptr_array_unref(g_array_index(index->hosts, ReplayHost, i).gpus);
+    g_array_unref(index->hosts);
+    g_array_unref(index->pending);
+    g_ptr_array_unref(index->gpus);
+    log_gpu_set_free(index->gpu_set);
+    tempfile_close(&index->tempfile);
+    g_free(index);
+}
+
+static const Frame *frame_at(ReplayIndex *index, Pages *pages, guint64 number)
+{
+    guint page = (guint)(number / FRAMES_PER_PAGE);
+    if (page != pages->open)
+        tempfile_read(&index->tempfile, g_array_index(pages->bookmarks, Bookmark, page).offset,
+                      pages->page, sizeof pages->page);
+    pages->open = page;
+    return &pages->page[number % FRAMES_PER_PAGE];
+}
+
+/* How many frames come at or before `at_s`. */
+static guint64 count_until(ReplayIndex *index, Pages *pages, double at_s)
+{
+    guint64 low = 0, high = pages->bookmarks->len;
+    while (low < high) {
+        guint64 middle = (low + high) / 2;
+        if (g_array_index(pages->bookmarks, Bookmark, middle).first_s <= at_s)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (low == 0)
+        return 0;
+    high = MIN(low * FRAMES_PER_PAGE, pages->frames);
+    for (low = (low - 1) * FRAMES_PER_PAGE; low < high;) {
+        guint64 middle = (low + high) / 2;
+        if (frame_at(index, pages, middle)->at_s <= at_s)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* The GPU's last frame at or before `at_s`, or NULL. It lasts until the next call on that GPU.
+ */
+static const Frame *replay_index_frame(ReplayIndex *index, const ReplayGpu *played, double at_s)
+{
+    guint64 count = count_until(index, played->pages, at_s);
+    return count ? frame_at(index, played->pages, count - 1) : NULL;
+}
+
+/* The time of its first frame after `at_s`, or INFINITY. */
+static double replay_index_next_s(ReplayIndex *index, const ReplayGpu *played, double at_s)
+{
+    guint64 count = count_until(index, played->pages, at_s);
+    return count < played->pages->frames ? frame_at(index, played->pages, count)->at_s : INFINITY;
+}
+
+static char *replay_index_text(ReplayIndex *index, TextRange range)
+{
+    char *text = g_malloc0(range.length + 1);
+    tempfile_read(&index->tempfile, range.offset, text, range.length);
+    return text;
+}
 
 static const double SHORTEST_FRAME_S = 0.1, LONGEST_FRAME_S = 1, GAP_PLAYS_S = 3;
 
@@ -142,7 +535,7 @@ static bool advance(Source *source, HostView *view, Controls *controls,
                     G_GNUC_UNUSED const VisibleMetrics *visible, GError **error)
 {
     Replay *replay = (Replay *)source;
-    const GArray *hosts = replay_index_hosts(replay->index);
+    const GArray *hosts = replay->index->hosts;
     const ReplayHost *host = &g_array_index(hosts, ReplayHost, controls->host);
     move(replay, host, controls);
 
@@ -157,7 +550,7 @@ static bool advance(Source *source, HostView *view, Controls *controls,
     view->length_s = host->end_s - host->start_s;
     for (guint i = 0; i < host->gpus->len; i++)
         add_card(replay, host, host->gpus->pdata[i], view);
-    return replay_index_check(replay->index, error);
+    return tempfile_check(&replay->index->tempfile, error);
 }
 
 static void replay_free(Source *source)

@@ -2,19 +2,65 @@
 
 #include "base/clock.h"
 #include "commands/top/controls.h"
-#include "commands/top/tty_restore.h"
 #include "render/style.h"
 
-#define NCURSES_WIDECHAR 1
 #include <curses.h>
+#include <glib.h>
 #include <langinfo.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <term.h>
 #include <termios.h>
 #include <unistd.h>
+
+/* Gives the terminal back when a signal ends the program, a crash included. The signal then takes
+ * its course. */
+
+static const int FATAL[] = {SIGHUP, SIGINT,  SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU,
+                            SIGILL, SIGTRAP, SIGABRT, SIGBUS,  SIGFPE,  SIGSEGV, SIGSYS};
+
+static struct sigaction saved_actions[NSIG];
+static struct termios saved_modes;
+static int terminal_fd;
+static char saved_sequence[512];
+static atomic_bool armed;
+
+static void restore_and_reraise(int number)
+{
+    if (atomic_exchange(&armed, false)) {
+        G_GNUC_UNUSED ssize_t written = write(terminal_fd, saved_sequence, strlen(saved_sequence));
+        tcsetattr(terminal_fd, TCSANOW, &saved_modes);
+    }
+    sigaction(number, &saved_actions[number], NULL);
+    raise(number);
+}
+
+/* Notes the terminal's present modes, and catches the signals that are not ignored. */
+static void tty_restore_install(int fd)
+{
+    terminal_fd = fd;
+    tcgetattr(fd, &saved_modes);
+    struct sigaction action = {.sa_handler = restore_and_reraise};
+    sigfillset(&action.sa_mask);
+    for (size_t i = 0; i < G_N_ELEMENTS(FATAL); i++)
+        if (sigaction(FATAL[i], NULL, &saved_actions[FATAL[i]]) == 0 &&
+            saved_actions[FATAL[i]].sa_handler != SIG_IGN)
+            sigaction(FATAL[i], &action, NULL);
+}
+
+/* What to write to the terminal first. NULL while it is not ours, and must be left alone. */
+static void tty_restore_arm(const char *exit_sequence)
+{
+    if (exit_sequence)
+        g_strlcpy(saved_sequence, exit_sequence, sizeof saved_sequence);
+    armed = exit_sequence != NULL;
+}
+
+#define NCURSES_WIDECHAR 1
 
 struct Terminal {
     SCREEN *screen;

@@ -5,7 +5,7 @@
 #include "results/run_view.h"
 #include "results/status_view.h"
 #include "results/tune_result.h"
-#include "store/spelling.h"
+#include "store/record.h"
 
 static GPtrArray *apply_lines(const Tune *tune, const char *flags)
 {

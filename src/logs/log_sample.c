@@ -1,4 +1,4 @@
-#include "logs/log_roster.h"
+#include "logs/log_sample.h"
 
 #include "tabular/csv_reader.h"
 

@@ -1,4 +1,4 @@
-#include "store/spelling.h"
+#include "store/record.h"
 
 #include "job/totals.h"
 

@@ -1,8 +1,10 @@
-/* A command as its --help describes it, with the commands under it. Manual pages and shell
- * completion are written from this, while the project is built. */
+/* Writes the manual pages and the shell completion while the project is built, from the same tables
+ * as --help. */
 #pragma once
 
 #include "base/error.h"
+
+/* topic.c */
 
 typedef struct {
     char *name, letter; /* the letter is 0 if it has none */
@@ -35,3 +37,15 @@ const char *topic_name(const Topic *topic);
 
 /* Its words with `joint` between. */
 char *topic_joined(const Topic *topic, char joint);
+
+/* man_page.c */
+
+/* `guide` is the name of the page in docs/ that tells more of it. */
+GString *man_page(const Topic *topic, const char *guide);
+
+/* completion.c */
+
+/* `topics` is as topic_all gives it. */
+GString *completion_bash(const GPtrArray *topics);
+GString *completion_zsh(const GPtrArray *topics);
+GString *completion_fish(const GPtrArray *topics);

@@ -1,7 +1,12 @@
-/* The list of a study's jobs, by clock limit. */
+/* What a study reads besides the meter log: its list of jobs, and each job's GPU log and program
+ * log. */
 #pragma once
 
 #include "commands/study/request.h"
+#include "logs/timeline.h"
+#include "optimize/stats.h"
+
+/* jobs.c */
 
 enum { STUDY_JOB_LIMIT = 100000, STUDY_CLOCK_LIMIT = 1000, STUDY_NODE_LIMIT = 1000000 };
 
@@ -33,3 +38,29 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(JobList, job_list_free)
 
 /* Its jobs and their sizes in words, the same for groups that fill the racks alike. */
 char *job_group_shape(const JobGroup *group);
+
+/* gpu_log.c */
+
+/* The GPUs of one node. */
+typedef struct {
+    double gpus;
+    double energy_j, mean_w; /* over the whole log */
+    double window_w;         /* mean over the window; over the whole log if its times do not tell */
+} NodeUse;
+
+/* Keeps the databases open that the next jobs are likely to name again. */
+typedef struct GpuLogs GpuLogs;
+
+GpuLogs *gpu_logs_new(const StudyRequest *request, GArray *notes);
+void gpu_logs_free(GpuLogs *logs);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpuLogs, gpu_logs_free)
+
+bool gpu_logs_read(GpuLogs *logs, const JobGroup *group, const StudyJob *job, NodeUse *use,
+                   GError **error);
+
+/* program_log.c */
+
+/* Gives each of the request's metrics, per second and node; all are above zero. `is_new_format`
+ * tells which of Grid's two kinds of log it was. */
+bool program_log_read(const char *path, const StudyRequest *request, double *metrics,
+                      bool *is_new_format, GArray *notes, GError **error);

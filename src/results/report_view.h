@@ -1,0 +1,58 @@
+/* An experiment's findings as tables, a page and JSON. docs/report.md describes them. */
+#pragma once
+
+#include "render/json.h"
+#include "render/table.h"
+#include "results/report_findings.h"
+
+#include <stdio.h>
+
+/* report_tables.c */
+
+/* "1200 MHz, cap 250 W, batch=32", or "as found". */
+char *report_point_name(const Point *point, bool with_params);
+
+/* Those that were used, as "2 x NVIDIA A100"; NULL if there is no GPU. */
+char *report_gpu_names(const StoredExperiment *experiment);
+
+/* "12 of 20", or "12" if the plan has no size. */
+Label report_progress_label(const StoredExperiment *experiment);
+
+/* "2026-01-05 08:00", in the local zone. */
+Label report_minute_label(double unix_s);
+
+/* A row for each StoredExperiment. */
+Table *report_table_experiments(const GPtrArray *experiments);
+
+/* A row for each point of a group, or of all groups if it is NULL. Only CSV shows the metrics. */
+Table *report_table_points(const Findings *findings, const Group *group);
+
+/* A row for each point of a group, with one of the experiment's metrics. */
+Table *report_table_metric(const Findings *findings, const Group *group, guint metric);
+
+/* A row for each limit on the slowdown. */
+Table *report_table_choices(const Group *group);
+
+/* A row for each run, whatever its outcome. */
+Table *report_table_runs(const StoredExperiment *experiment);
+
+/* report_page.c */
+
+/* The sentence for a tune's result, or the text that another experiment stored, or NULL. */
+char *conclusion_of_experiment(const StoredExperiment *experiment);
+
+/* `format` is text or Markdown. The conclusion holds within `max_slowdown_pct`, which the findings
+ * were made with; unknown is the usual 5%. */
+void report_page_print(const Findings *findings, double max_slowdown_pct, TableFormat format,
+                       FILE *out);
+
+/* The same as HTML, with charts. */
+bool report_page_save(const Findings *findings, double max_slowdown_pct, bool with_runs,
+                      const char *path, GError **error);
+
+/* report_json.c */
+
+/* Of StoredExperiment. */
+json_t *report_json_list(const GPtrArray *experiments);
+
+json_t *report_json_experiment(const Findings *findings, bool with_runs);
