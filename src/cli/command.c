@@ -72,7 +72,7 @@ static const GOptionEntry *find_option(const GPtrArray *tables, const char *word
 }
 
 /* The command's name and the words before "--", which GLib keeps or drops by what follows. It also
- * takes "-n5" for two flags, so that is parted. */
+ * takes "-n5" for two flags, so such a word is split in two. */
 static char **words_for_glib(const Command *command, char ***argv)
 {
     g_autoptr(GPtrArray) tables = command_options(command);
@@ -96,7 +96,7 @@ static char **words_for_glib(const Command *command, char ***argv)
     return (char **)g_ptr_array_free(words, FALSE);
 }
 
-/* GLib's own would exit, whether or not stdout took it. */
+/* GLib's own --help would exit without checking that stdout was written. */
 static void print_help(GOptionContext *context)
 {
     g_autofree char *text = g_option_context_get_help(context, TRUE, NULL);
@@ -118,7 +118,7 @@ static bool parse(const Command *command, char ***argv, GError **error)
     for (guint i = 0; i < tables->len; i++)
         g_option_context_add_main_entries(context, tables->pdata[i], NULL);
     g_option_context_add_main_entries(context, HELP_OPTIONS, NULL);
-    /* Where --help leaves them out, the first is ignored and the second refused with a cure. */
+    /* Where --help leaves them out, the first is ignored and the second refused with a fix. */
     add_if_unlisted(context, tables, SYSROOT_OPTIONS);
     add_if_unlisted(context, tables, JSON_OPTIONS);
 
@@ -194,8 +194,10 @@ JobSpec command_job(const Invocation *call, bool stdout_taken, bool no_wait)
 
 bool command_spare_data(const char *option, const char *path, GError **error)
 {
-    return !path || !replace_finds(path, "SQLite format 3|timestamp,gpu_idx,") ||
-           error_usage(error, "%s: %s is a store or a GPU log; name another file", option, path);
+    if (path && replace_finds(path, "SQLite format 3|timestamp,gpu_idx,"))
+        return error_usage(error, "%s: %s is a store or a GPU log; name another file", option,
+                           path);
+    return true;
 }
 
 bool command_always(void)

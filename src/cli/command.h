@@ -35,7 +35,7 @@ typedef struct {
     /* Whether the flags, once parsed, call for the guardian. May be NULL. */
     bool (*changes_gpus)(void);
 
-    /* Gives the exit status. If it sets `error`, the error's code is the status instead. */
+    /* Returns the exit status. If it sets `error`, the error's code is the status instead. */
     int (*run)(const Invocation *call, GError **error);
 
     /* For a command that can leave changes other than GPU settings behind; else NULL. The first

@@ -47,8 +47,11 @@ Experiment *control_flags_open_experiment(const Invocation *call, ExperimentNeed
         .store_path = needs.store_path,
         .all_nodes = !needs.is_experiment && !local_flag,
     };
-    bool chosen = !needs.is_experiment || experiment_choose_control(&spec, control_flag, error);
-    return chosen && check_node(call, needs, error) ? experiment_open(&spec, error) : NULL;
+    if (needs.is_experiment && !experiment_choose_control(&spec, control_flag, error))
+        return NULL;
+    if (!check_node(call, needs, error))
+        return NULL;
+    return experiment_open(&spec, error);
 }
 
 void control_flags_tell_saved(const Experiment *experiment, const char *store_path)

@@ -156,7 +156,7 @@ static int dispatch(const Program *program, char **argv, GError **error)
 
 static void check_stdout(GError **error)
 {
-    /* A stream forgets why it failed, so it is made to fail once more. */
+    /* A stream does not keep the errno of its failure, so write once more to get it. */
     if (ferror(stdout))
         putchar('\n');
     if (fflush(stdout) != 0)

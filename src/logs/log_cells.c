@@ -70,7 +70,7 @@ static double log_layout_scale(int field, Slice unit)
     return NAN;
 }
 
-/* Gives the name as NAMES would spell it, and the unit that follows it in brackets. */
+/* Returns the name as NAMES would spell it, and the unit that follows it in brackets. */
 static Label simplify(Slice name, Slice *unit)
 {
     Label simple = {""};
@@ -108,7 +108,7 @@ static int find_field(const char *name, int *rank)
     return -1;
 }
 
-/* Gives the count of known names, or 0 if none of them is a reading. */
+/* Returns the count of known names, or 0 if none of them is a reading. */
 static size_t bind(const Slice *names, size_t count, LogLayout *layout)
 {
     *layout = (LogLayout){.width = count};

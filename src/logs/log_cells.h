@@ -55,7 +55,7 @@ bool log_layout_from_monitor_row(const CsvLine *line, CsvRow *cells, LogLayout *
 typedef struct {
     const char *title;
     const char *unit;
-    double least, most; /* beyond these a value is not believed */
+    double least, most; /* a value outside these makes a bad row */
     bool whole;         /* tools write no decimals */
 } LogQuantity;
 
@@ -64,8 +64,8 @@ extern const LogQuantity LOG_QUANTITIES[FIELD_NUMBER_COUNT];
 typedef enum {
     CELLS_GOOD,
     CELLS_BAD,
-    CELLS_AMBIGUOUS_NUMBER, /* it takes the decimal mark to read it */
-    CELLS_AMBIGUOUS_DATE,   /* it takes the order of day and month */
+    CELLS_AMBIGUOUS_NUMBER, /* reading it needs the decimal mark */
+    CELLS_AMBIGUOUS_DATE,   /* reading it needs the order of day and month */
 } CellsStatus;
 
 /* The text of a time that was read before: the rows of one tick all have the same. */
@@ -80,9 +80,9 @@ typedef struct {
     LogLayout layout;
     char decimal_mark;
     DateOrder date_order;
-    bool searched_for_mark; /* in vain, so a doubtful number is judged by its column */
-    double lone_day_s;      /* a doubtful date to read as no date at all, or NAN */
-    char problem[200];      /* why the last verdict was not CELLS_GOOD */
+    bool searched_for_mark; /* and none was found, so an ambiguous number is judged by its column */
+    double lone_day_s;      /* an ambiguous date to read as no date at all, or NAN */
+    char problem[200];      /* why the last status was not CELLS_GOOD */
 
     MomentCache stamp, unix_time;
     double zone_s;                      /* wall time minus Unix time, when a row last had both */

@@ -1,6 +1,6 @@
 #include "logs/log_query.h"
 
-/* Gives the place of `text` among `words` from 1, and 0 for NULL. */
+/* Returns the place of `text` among `words` from 1, and 0 for NULL. */
 static bool choose(const char *option, const char *text, const char *const *words, int *choice,
                    GError **error)
 {
@@ -65,7 +65,9 @@ bool log_query_parse(const LogOptions *options, LogQuery *query, GError **error)
     if (!parse_bound("--since", options->since, order, false, &query->since, error) ||
         !parse_bound("--until", options->until, order, true, &query->until, error))
         return false;
-    if (query->since.wall_s > query->until.wall_s && !(query->since.unix_s <= query->until.unix_s))
+    /* When clocks go back, wall times can be out of order although the Unix times are not. */
+    bool is_in_unix_order = query->since.unix_s <= query->until.unix_s;
+    if (query->since.wall_s > query->until.wall_s && !is_in_unix_order)
         return error_usage(error, "--since '%s' is later than --until '%s'", options->since,
                            options->until);
     return true;

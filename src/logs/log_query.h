@@ -11,7 +11,7 @@ typedef struct {
 } LogOptions;
 
 /* A date or time is compared with the log's own wall clock. A Unix time or one with a zone is
- * compared with the log's Unix times, or taken into this machine's zone if it has none. */
+ * compared with the log's Unix times, or mergedto this machine's zone if it has none. */
 typedef struct {
     double wall_s, unix_s;
 } Bound;

@@ -129,7 +129,8 @@ static bool skip_non_row(LogReader *reader)
         take_script_message(reader, text);
         return true;
     }
-    /* Where rows have times, totals show by lacking one, and a host may be called "max". */
+    /* If rows have times, a row of totals is recognised later by its lack of one. Its label is not
+     * enough, since a host may be called "max". */
     bool is_untimed = reader->has_layout && !log_layout_has_time(&reader->parser.layout);
     return !has_any(text, G_ASCII_ALNUM) || slice_starts_with(text, "```") ||
            (is_untimed && is_totals(text));
@@ -137,7 +138,8 @@ static bool skip_non_row(LogReader *reader)
 
 static bool take_header(LogReader *reader)
 {
-    /* Sparing the attempt keeps a log full of bad rows quick to read. */
+    /* A header never begins with a digit. Checking that first keeps a log full of bad rows quick to
+     * read. */
     if (g_ascii_isdigit(*reader->line.text.at) ||
         !log_layout_from_header(&reader->line, &reader->cells, &reader->parser.layout))
         return false;
@@ -186,8 +188,8 @@ static bool fail_for_header(const LogReader *reader, GError **error)
         reader->name);
 }
 
-/* Looks further down a log for what settles "1,234" or "01/02/2026". The line that was read last
- * must be split again afterwards, so these take its cells as room to work in. */
+/* These look further down a log for a row that disambiguates "1,234" or "01/02/2026". The line that
+ * was read last must be split again afterwards, so these take its cells as room to work in. */
 
 static bool next_row(CsvReader *ahead, const LogLayout *layout, CsvRow *cells)
 {
@@ -243,7 +245,7 @@ static DateOrder find_date_order(CsvReader *reader, const LogLayout *layout, Csv
     return DATE_ORDER_UNKNOWN;
 }
 
-/* Asks the rest of the log, once, about what the last verdict left in doubt. */
+/* Searches the rest of the log, once, for the decimal mark or the date order. */
 static bool resolve_ambiguity(LogReader *reader, CellsStatus ambiguity, GError **error)
 {
     LogCells *parser = &reader->parser;
@@ -272,8 +274,8 @@ static bool resolve_ambiguity(LogReader *reader, CellsStatus ambiguity, GError *
     return true;
 }
 
-/* Tools end the last cell of every row alike, as in ".38 W". If a last line without a line end
- * breaks that habit, it was cut in mid-number. */
+/* Tools end the last cell of every row alike, as in ".38 W". If the last line has no line end and
+ * its ending is shorter, it was cut in mid-number. */
 static bool is_cut(LogReader *reader)
 {
     if (!reader->parser.layout.ends_in_number || (reader->rows > 0 && reader->ending == 0))
@@ -303,7 +305,7 @@ static CellsStatus parse_line(LogReader *reader, LogRow *row)
     return status;
 }
 
-/* For a line above any header. Whether it can be read as a row all the same. */
+/* Handles a line before any header. Returns whether it can be read as a row without one. */
 static bool find_layout(LogReader *reader)
 {
     if (take_header(reader))
@@ -323,7 +325,8 @@ static void reject(LogReader *reader)
     Slice text = from_first_text(reader->line.text);
     if (take_header(reader) || slice_starts_with(text, "#") || is_totals(text))
         return;
-    /* Above the first row, words alone are units or the names that --columns replaces. */
+    /* Before the first row, a line without digits holds units or the names that --columns replaces,
+     * and is not an error. */
     if (reader->row_since_header || has_any(reader->line.text, G_ASCII_DIGIT))
         count_bad(reader, reader->parser.problem);
 }
@@ -402,7 +405,7 @@ static bool find_start(const LogSet *set, Source *source, GError **error)
     }
     if (source->holds_row && source->row.sample.time.has_date)
         source->first_s = source->row.sample.time.time_s;
-    /* A cluster has more logs than a process may have open. */
+    /* Closed until it is needed, since a cluster has more logs than a process may have open. */
     if (!g_str_equal(source->path, "-") && g_file_test(source->path, G_FILE_TEST_IS_REGULAR)) {
         g_clear_pointer(&source->reader, log_reader_free);
         source->holds_row = false;

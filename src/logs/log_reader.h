@@ -19,7 +19,7 @@ LogSet *log_set_open(char *const *paths, const LogHints *hints, GError **error);
 void log_set_free(LogSet *set);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(LogSet, log_set_free)
 
-/* Gives a row that lasts until the next call. NULL at the end, and on an error; it is an error if
+/* Returns a row that lasts until the next call. NULL at the end, and on an error; it is an error if
  * there was no row at all. */
 const LogRow *log_set_next(LogSet *set, GError **error);
 

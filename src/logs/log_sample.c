@@ -10,7 +10,7 @@ struct LogGpuSet {
     LogGpu *last;
 };
 
-/* Where a cell tells the GPU, its index does not matter. */
+/* If the row has a UUID, PCI address or name to go by, the index is ignored. */
 static bool same_gpu(const LogGpu *gpu, Slice host, Slice key, int index)
 {
     return (key.length > 0 || gpu->index == index) && slice_equal(gpu->key_cell, key) &&

@@ -44,12 +44,12 @@ typedef struct {
     Slice host, id, name, processes;
 } LogRow;
 
-/* What the user says of a log where it does not speak for itself. */
+/* The user's options for what a log leaves ambiguous. */
 typedef struct {
     const char *columns; /* names with commas between them, or NULL */
     DateOrder date_order;
     char decimal_mark;
-    bool dates_matter; /* a doubtful date is an error even if the whole log is of that one day */
+    bool dates_matter; /* an ambiguous date is an error even if the whole log is of that one day */
 } LogHints;
 
 /* The wall time, without the date if the log does not tell it; "-" if there is none. */

@@ -78,7 +78,8 @@ static bool read_power(MeterLog *log, TableReader *reader, const MeterLogQuery *
     return true;
 }
 
-/* Of an hour that comes twice, the one that carries on in the direction that the rows take. */
+/* When clocks go back, a wall time has two instants. Picks the one that continues the order of the
+ * rows. */
 static double follow_rows(Instants instants, double last_s, bool is_descending)
 {
     /* The second row may be the first to show the direction. */
@@ -101,7 +102,8 @@ static bool read_samples(MeterLog *log, TableReader *reader, const MeterLogQuery
         is_descending = sample.unix_s == last_s ? is_descending : sample.unix_s < last_s;
         last_s = sample.unix_s;
         log->assumes_zone |= !time.is_zoned;
-        log->whole = (Span){fmin(log->whole.from_s, last_s), fmax(log->whole.to_s, last_s)};
+        log->whole =
+            (Span){min_known(log->whole.from_s, last_s), max_known(log->whole.to_s, last_s)};
         if (last_s < wanted.from_s - SECONDS_PER_DAY || last_s > wanted.to_s + SECONDS_PER_DAY)
             continue;
         if (!read_power(log, reader, query, &sample, error))
@@ -112,9 +114,13 @@ static bool read_samples(MeterLog *log, TableReader *reader, const MeterLogQuery
         if (sample.power_w > 0)
             g_array_append_val(log->samples, sample);
     }
-    if (failure)
+    if (failure) {
         g_propagate_error(error, failure);
-    return !failure && (known(last_s) || error_fail(error, "%s has no samples", log->name));
+        return false;
+    }
+    if (!known(last_s))
+        return error_fail(error, "%s has no samples", log->name);
+    return true;
 }
 
 static int earlier_first(const void *left, const void *right)
@@ -150,7 +156,7 @@ static guint usual_zeros(const GArray *samples)
 }
 
 /* Some meters write 0 when they have no reading, which would pass for a saving. A feed that really
- * goes dead hands its load to the others, so the sum holds. */
+ * fails passes its load to the others, so the sum stays about the same. */
 static void drop_dead_readings(GArray *samples)
 {
     const double least_share = 0.95;
@@ -167,7 +173,7 @@ static void drop_dead_readings(GArray *samples)
     g_array_set_size(samples, kept);
 }
 
-/* Power never rises from nearly each sample to the next for long. */
+/* A column that rises at most samples and never falls is an energy counter, not power. */
 static bool looks_like_a_counter(const GArray *samples)
 {
     const guint least_rises = 20;
@@ -224,7 +230,8 @@ void meter_log_free(MeterLog *log)
 
 /* What a meter log says about one window of time. */
 
-/* So that a hole which fills the window is not taken for the meter's habit. */
+/* Samples on each side of a window that also count towards the usual step. Without them, a hole
+ * that fills the window would look usual. */
 enum { NEIGHBOURS = 9 };
 
 static const MeterSample *sample_at(const MeterLog *log, guint index)
@@ -282,7 +289,7 @@ static bool add_step(const MeterLog *log, const MeterSample *from, Span window, 
     if (known(log->gap_s) ? step_s > log->gap_s
                           : !spacing_allows(result->usual_step_s, step_s, true))
         return error_fail(error,
-                          "%s has a hole of %s after %s; if the meter may be silent that long, "
+                          "%s has a hole of %s after %s; if its samples may be that far apart, "
                           "allow it with --meter-gap",
                           log->name, units_duration(step_s).text,
                           zone_label(log->zone, from->unix_s).text);

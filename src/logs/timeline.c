@@ -18,7 +18,7 @@ typedef struct {
     bool started;
     LogSample last;
     guint samples_under_header, recording;
-    double usual_s, expected_s; /* the second stands in while the first is unknown */
+    double usual_s, expected_s; /* the second is used while the first is unknown */
     double end_s, shift_s;
     double counter_j, uncounted_j; /* the last counter reading, and what was integrated since */
 } GpuState;
@@ -95,7 +95,7 @@ static double clock_set_by_s(const LogSample *from, const LogSample *to)
     double passed_s = to->elapsed_s - from->elapsed_s;
     double set_by_s = to->time.time_s - from->time.time_s - passed_s;
     bool is_shown = passed_s > 0 && to->time.is_unix && to->origin.file == from->origin.file &&
-                    !(to->counter_j < from->counter_j);
+                    !is_below(to->counter_j, from->counter_j);
     return is_shown && fabs(set_by_s) > ROUNDING_S ? set_by_s : 0;
 }
 
@@ -138,11 +138,11 @@ static StepKind classify(GpuState *state, const Entry *entry, double step_s)
     bool same_file = state->started && sample->origin.file == state->last.origin.file;
     if (state->started && !same_file && step_s < 0 && sample->time.has_date)
         return STEP_OVERLAP;
-    if (starts_recording(state, sample) || (!same_file && !(step_s >= 0)))
+    if (starts_recording(state, sample) || (!same_file && (!known(step_s) || step_s < 0)))
         return STEP_START;
     if (step_s < 0)
         return STEP_BACKWARD;
-    if (!(step_s > 0))
+    if (!is_above(step_s, 0))
         return STEP_JOINED;
     if (!known(state->usual_s))
         state->usual_s = estimate_spacing(entry, step_s, state->expected_s);
@@ -159,7 +159,7 @@ static StepKind classify(GpuState *state, const Entry *entry, double step_s)
 static double spacing_ahead(const Entry *entry)
 {
     double step_s = entry->next ? seconds_between(&entry->sample, &entry->next->sample) : 0;
-    return step_s > 0 ? fmax(estimate_spacing(entry->next, step_s, NAN), 0) : 0;
+    return step_s > 0 ? max_known(estimate_spacing(entry->next, step_s, NAN), 0) : 0;
 }
 
 /* Whether the GPU's break is its host's too. If not, the host's other GPUs have carried on, or
@@ -196,7 +196,7 @@ static void measure_joined(GpuState *state, TimelineStep *step)
 static void measure_jump(const GpuState *state, TimelineStep *step, double usual_s)
 {
     double growth_j = step->sample->counter_j - state->last.counter_j;
-    double most_w = fmax(state->last.value[LOG_POWER], step->sample->value[LOG_POWER]);
+    double most_w = max_known(state->last.value[LOG_POWER], step->sample->value[LOG_POWER]);
     if (growth_j > 0 && spacing_allows(usual_s, growth_j / most_w, true)) {
         step->before = &state->last;
         step->energy_j = growth_j;

@@ -1,6 +1,6 @@
-/* Joins each GPU's samples into steps, and steps into recordings. A step never spans the start of
- * a recording, a gap, or a jump of the clock that the log cannot make good. Judging a step takes
- * the samples after it, so they come out in the order in which they went in, but later. */
+/* Joins each GPU's samples into steps, and steps into recordings. A step never spans the start of a
+ * recording, a gap, or a jump of the clock that cannot be corrected from the log. Classifying a
+ * step needs the samples after it, so the sink gets them in order, but with a delay. */
 #pragma once
 
 #include "base/units.h"
@@ -46,7 +46,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Timeline, timeline_free)
 
 void timeline_add(Timeline *timeline, const LogGpu *gpu, const LogSample *sample);
 
-/* Gives the sink the samples that are still held back. */
+/* Returns the sink the samples that are still held back. */
 void timeline_finish(Timeline *timeline);
 
 /* The usual spacing of samples, from some steps in a row and the step expected, which may be NAN.

@@ -90,7 +90,7 @@ static Label time_label(double at, double step, TimeScale scale)
 
 Ticks ticks_time(double low, double high, int wanted, TimeScale scale)
 {
-    if (!(high - low > 1e-3)) {
+    if (!is_above(high - low, 1e-3)) {
         low -= 1;
         high = low + 2;
     }
@@ -209,7 +209,7 @@ static char *plot_shorten(const char *text, long most)
     return g_strconcat(start, "…", g_utf8_offset_to_pointer(whole, length - (most - 1) / 2), NULL);
 }
 
-/* Labels the sample that was drawn from `x` to `x` + 16 in the legend. Gives the next `x`. */
+/* Labels the sample that was drawn from `x` to `x` + 16 in the legend. Returns the next `x`. */
 static double plot_legend(FILE *out, double x, const char *text)
 {
     plot_text(out, x + 22, PLOT_LEGEND_Y + 4, "start", PLOT_SOFT, text);
@@ -256,8 +256,8 @@ static Ticks axis_for(const GArray *dots, bool is_x, const Dot *level, int wante
         Ranged value = is_x ? dot->x : dot->y;
         least = fmin(least, value.at);
         most = fmax(most, value.at);
-        low = fmin(low, fmin(value.at, value.low));
-        high = fmax(high, fmax(value.at, value.high));
+        low = min_known(low, min_known(value.at, value.low));
+        high = max_known(high, max_known(value.at, value.high));
     }
     double reach = fmax(most - least, fabs(most) / 2), margin = (most - least) / 25;
     low = fmax(low, least - reach) - margin;
@@ -287,7 +287,7 @@ static void draw_interval(const Plot *plot, const Dot *dot)
     fputs("\"/>", plot->out);
 }
 
-/* Each kind has a shape of its own, so that a chart reads in grey too. */
+/* Each kind has its own shape, so that a chart can be read without colour. */
 static void draw_mark(FILE *out, double x, double y, const Dot *dot, bool is_hollow)
 {
     const char *colour = plot_colour(dot->is_chosen);
@@ -404,7 +404,7 @@ static void label_dot(const Plot *plot, const Dot *dot, GArray *taken)
     }
 }
 
-/* The chosen dot and the reference get the first pick of the room. */
+/* The chosen dot and the reference are labelled first. */
 static void label_dots(const Plot *plot, const GArray *dots)
 {
     g_autoptr(GArray) taken = g_array_new(FALSE, FALSE, sizeof(LabelBox));
@@ -533,7 +533,7 @@ static void draw_shade(const Plot *plot, const LaneChart *chart, const Downsampl
             continue;
         while (end < series->count && !all[end].after_gap && shade_of(chart, &all[end]) == level)
             end++;
-        /* A sample speaks for half of the way to its neighbours. */
+        /* A sample is shaded halfway to each of its neighbours. */
         double from = all[first].from, to = all[end - 1].to;
         from = first == 0 || all[first].after_gap ? from : (from + all[first - 1].to) / 2;
         to = end == series->count || all[end].after_gap ? to : (to + all[end].from) / 2;
@@ -561,7 +561,7 @@ static void trace_stretch(const Plot *plot, const Bucket *stretch, guint count, 
         html_printf(plot->out, "%s%g %g", i ? " " : "M", plot_x(plot, place_of(stretch, count, i)),
                     plot_y(plot, ranges ? values->high : mean_of(values)));
     }
-    /* Even of no length, this makes a lone sample a dot. */
+    /* This segment may have no length; it makes a lone sample show as a dot. */
     html_printf(plot->out, "H%g", plot_x(plot, stretch[count - 1].to));
     for (guint i = count; ranges && i-- > 0;)
         html_printf(plot->out, "%s%g %g", i == count - 1 ? "L" : " ",

@@ -49,7 +49,7 @@ typedef struct {
     size_t count;
 } LaneChart;
 
-/* Draws nothing, and gives false, if no lane has the channel. */
+/* Draws nothing, and returns false, if no lane has the channel. */
 bool chart_lanes(FILE *out, const LaneChart *chart);
 
 /* A value, and an interval that may be unknown. */
@@ -60,7 +60,7 @@ typedef struct {
 typedef struct {
     Ranged x, y;
     const char *name;
-    const char *tip; /* shown on hover; "; " parts its lines */
+    const char *tip; /* shown on hover; "; " separates its lines */
     bool on_line, is_reference, is_chosen;
 } Dot;
 

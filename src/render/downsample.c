@@ -26,7 +26,7 @@ static bool share_a_slot(const Downsampled *series, const Bucket *a, const Bucke
     return trunc(a->from / series->width) == trunc(b->from / series->width);
 }
 
-/* Gives whether `last` has taken `next` in. */
+/* Returns whether `last` has taken `next` in. */
 static bool join(const Downsampled *series, Bucket *last, Bucket *next)
 {
     if (series->closes_gaps && fabs(next->from - last->to) < series->width)

@@ -140,7 +140,7 @@ static const char HTML_SCRIPT[] =
     "  svg.after(button);\n"
     "}\n";
 
-/* In "--html *.log" the first log is no input, yet it must not be lost. */
+/* In "--html *.log" the first log becomes the value of --html, and must not be overwritten. */
 static bool holds_something_else(const char *path)
 {
     return !g_regex_match_simple("\\.html?\\z", path, G_REGEX_CASELESS | G_REGEX_RAW, 0) &&
@@ -156,8 +156,9 @@ bool html_check_path(const char *path, const char *const *inputs, GError **error
             return error_usage(error, "--html: %s holds the data itself; name another file", path);
     if (!replace_check(path, error))
         return false;
-    return !holds_something_else(path) ||
-           error_usage(error, "--html: %s exists and is not a page; name another file", path);
+    if (holds_something_else(path))
+        return error_usage(error, "--html: %s exists and is not a page; name another file", path);
+    return true;
 }
 
 static void put_text(FILE *out, const char *text)

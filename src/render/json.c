@@ -29,6 +29,13 @@ void json_put_text(json_t *object, const char *key, const char *text)
     json_object_set_new(object, key, json_text(text));
 }
 
+json_t *json_put_array(json_t *object, const char *key)
+{
+    json_t *array = json_array();
+    json_object_set_new(object, key, array);
+    return array;
+}
+
 double json_to_quantity(const json_t *value)
 {
     return json_is_number(value) ? json_number_value(value) : NAN;

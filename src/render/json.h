@@ -16,6 +16,9 @@ json_t *json_text(const char *text);
 void json_put(json_t *object, const char *key, double value);
 void json_put_text(json_t *object, const char *key, const char *text);
 
+/* Adds an empty array, and returns it to be filled. */
+json_t *json_put_array(json_t *object, const char *key);
+
 /* NAN for anything but a number. */
 double json_to_quantity(const json_t *value);
 

@@ -189,7 +189,7 @@ static void put_csv_text(GString *line, const char *text)
         *part = text_printable(raw, NULL);
     }
     g_autofree char *printable = g_strjoinv("\n", parts);
-    /* A negative number is no formula, and an apostrophe would spoil it. */
+    /* A negative number is not a formula, so it needs no apostrophe. */
     if (*printable == '-' && known(units_parse_number(printable)))
         g_string_append_printf(line, "%s,", printable);
     else
@@ -301,8 +301,9 @@ static void write_html(const Table *table, FILE *out)
 bool table_choose_format(bool csv, bool markdown, bool json, TableFormat *format, GError **error)
 {
     *format = csv ? TABLE_CSV : markdown ? TABLE_MARKDOWN : TABLE_TEXT;
-    return csv + markdown + json <= 1 ||
-           error_usage(error, "choose one format of --csv, --markdown and --json");
+    if (csv + markdown + json > 1)
+        return error_usage(error, "choose one format of --csv, --markdown and --json");
+    return true;
 }
 
 void table_write(const Table *table, TableFormat format, FILE *out)

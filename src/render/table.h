@@ -9,6 +9,7 @@ typedef enum {
     COLUMN_LEFT = 0,
     COLUMN_RIGHT = 1,
     COLUMN_OPTIONAL = 2, /* left out when every cell is empty or "-" */
+    COLUMN_FIGURE = COLUMN_RIGHT | COLUMN_OPTIONAL,
 } ColumnFlags;
 
 typedef struct {
@@ -35,15 +36,15 @@ void table_print(const Table *table, FILE *out);
 /* A table whose columns depend on its data starts as table_new(NULL, 0). Each cell then comes with
  * its heading, and the first row makes the columns. */
 typedef struct {
-    const char *title; /* for people; NULL keeps the column from them */
-    const char *key;   /* for CSV; NULL keeps the column from it */
+    const char *title; /* NULL leaves the column out of text, Markdown and HTML */
+    const char *key;   /* NULL leaves the column out of CSV */
     ColumnFlags flags;
 } Heading;
 
 /* NULL is unknown. */
 void table_put_text(Table *table, Heading heading, const char *text);
 
-/* People get `shown`, and CSV gets every digit of `value`. */
+/* CSV gets every digit of `value`, and the other formats get `shown`. */
 void table_put_number(Table *table, Heading heading, double value, Label shown);
 
 void table_end_row(Table *table);

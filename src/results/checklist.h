@@ -1,4 +1,4 @@
-/* What a check of this machine found, and the cure. */
+/* What a check of this machine found, and the fix. */
 #pragma once
 
 #include "render/json.h"
@@ -15,9 +15,9 @@ typedef enum {
 /* An empty list. */
 GPtrArray *checklist_new(void);
 
-/* `cure` may be NULL. */
+/* `fix` may be NULL. */
 void checklist_add(GPtrArray *findings, const char *subject, Verdict verdict, const char *fix,
                    const char *format, ...) G_GNUC_PRINTF(5, 6);
 
-/* Prints them, and gives whether none is broken. */
+/* Prints them, and returns whether none is broken. */
 bool checklist_print(const GPtrArray *findings, bool as_json, FILE *out);

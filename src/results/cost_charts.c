@@ -51,8 +51,8 @@ static Layout lay_out(const CostCharts *charts)
     double longest_s = 0, most_j = 0;
     for (size_t i = 0; i < charts->count; i++) {
         const CostPoint *point = &charts->points[i];
-        longest_s = fmax(longest_s, point->time_s.mean);
-        most_j = fmax(most_j, point->energy_j.mean);
+        longest_s = max_known(longest_s, point->time_s.mean);
+        most_j = max_known(most_j, point->energy_j.mean);
         layout.by_name |= !known(point->setting) && !point->is_reference;
         layout.has_energy |= known(point->energy_j.mean);
         layout.has_intervals |= known(point->time_s.low) || known(point->energy_j.low);
@@ -69,10 +69,10 @@ static double longest_shown_s(const CostCharts *charts)
     const size_t crowd = 24;
     double from_s = INFINITY, to_s = 0, longest_s = 0;
     for (const CostPoint *point = charts->points; point < charts->points + charts->count; point++) {
-        longest_s = fmax(longest_s, point->time_s.mean);
+        longest_s = max_known(longest_s, point->time_s.mean);
         if (point->on_front || point->is_reference || point->is_chosen) {
-            from_s = fmin(from_s, point->time_s.mean);
-            to_s = fmax(to_s, point->time_s.mean);
+            from_s = min_known(from_s, point->time_s.mean);
+            to_s = max_known(to_s, point->time_s.mean);
         }
     }
     double cut_s = to_s + fmax(to_s - from_s, to_s / 10);

@@ -18,7 +18,7 @@ typedef struct {
      * of the axis. */
     const char *setting_title, *setting_unit;
     const char *per;            /* ends "Time" and "Energy" in titles, as " per run"; or NULL */
-    const char *reference_name; /* in the legend, as "As found" */
+    const char *reference_name; /* in the legend, as "Baseline" */
     const char *chosen_name;    /* likewise */
     const CostPoint *points;
     size_t count;

@@ -17,7 +17,7 @@ static int compare_numbers(double a, double b)
     return (a > b) - (a < b);
 }
 
-static double param_number(const char *param)
+double findings_param_number(const char *param)
 {
     const char *sign = strchr(param, '=');
     return sign ? units_parse_number(sign + 1) : NAN;
@@ -29,12 +29,12 @@ static int order_by_params(const Point *a, const Point *b)
     char **first = a->params, **second = b->params;
     for (; *first && *second; first++, second++)
         if (strcmp(*first, *second) != 0)
-            return compare_numbers(param_number(*first), param_number(*second))
+            return compare_numbers(findings_param_number(*first), findings_param_number(*second))
                        ?: strverscmp(*first, *second);
     return (*first != NULL) - (*second != NULL);
 }
 
-/* As found first, then from the highest clock, power cap and memory clock down. */
+/* The baseline first, then from the highest clock, power cap and memory clock down. */
 static int order_by_setting(const Point *a, const Point *b)
 {
     return compare_numbers(b->clock_mhz, a->clock_mhz)
@@ -136,7 +136,7 @@ static void point_runs_clear(void *runs_at)
     g_array_unref(((PointRuns *)runs_at)->samples);
 }
 
-/* The piles that are not empty, in the order in which points are listed. */
+/* The PointRuns of each point that has any, in the order in which points are listed. */
 static GArray *group_by_point(Findings *findings)
 {
     const StoredExperiment *experiment = findings->experiment;
@@ -218,7 +218,7 @@ static BlockValue *block_values(const PointRuns *runs_at, Quantity quantity)
     return values;
 }
 
-/* Gives each point's cost: the reference's, times their ratio within blocks. Plain means would
+/* Returns each point's cost: the reference's, times their ratio within blocks. Plain means would
  * favour a point that missed a slow block. */
 static Cost *compare_with_reference(Group *group, const PointRuns *by_point)
 {

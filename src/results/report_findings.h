@@ -1,5 +1,5 @@
 /* What an experiment's runs show. Every format is drawn from this, and it is a pure function of
- * the runs. Only runs that ended well count.
+ * the runs. Only runs that succeeded count.
  *
  * A run's energy is "whole" unless the run is marked partial or covers other meters than most runs
  * do. Energy that is not whole is never compared, and is averaged only at a point with no other. */
@@ -26,6 +26,9 @@ typedef enum {
 extern const char *const QUANTITY_KEYS[QUANTITY_COUNT];
 
 double findings_quantity(const StoredRun *run, Quantity quantity);
+
+/* The VALUE of "NAME=VALUE"; unknown if it is not a number. */
+double findings_param_number(const char *param);
 
 typedef struct {
     Estimate value, per_joule, per_watt;
@@ -64,7 +67,7 @@ typedef struct {
 
 typedef struct {
     const StoredExperiment *experiment;
-    GArray *points;            /* of PointFindings: those with a run that ended well, by group */
+    GArray *points;            /* of PointFindings: those with a run that succeeded, by group */
     GArray *groups;            /* of Group */
     const char *energy_covers; /* NULL if unknown */
     guint runs_covering_other;

@@ -11,12 +11,6 @@ static void put_estimate(json_t *object, const char *key, Estimate estimate)
     json_object_set_new(object, key, stats_view_estimate(estimate));
 }
 
-static json_t *put_array(json_t *object, const char *key)
-{
-    json_object_set_new(object, key, json_array());
-    return json_object_get(object, key);
-}
-
 static json_t *put_object(json_t *object, const char *key)
 {
     json_object_set_new(object, key, json_object());
@@ -33,7 +27,7 @@ static json_t *head_json(const StoredExperiment *experiment)
     const ExperimentRecord *record = &experiment->record;
     json_t *head =
         json_pack("{sI so}", "id", (json_int_t)experiment->id, "kind", json_text(record->kind));
-    json_t *command = put_array(head, "command");
+    json_t *command = json_put_array(head, "command");
     for (char **word = record->command; *word; word++)
         json_array_append_new(command, json_string(*word));
     json_put(head, "started_unix_s", experiment->started_unix_s);
@@ -41,7 +35,7 @@ static json_t *head_json(const StoredExperiment *experiment)
     json_object_set_new(head, "finished", json_boolean(known(experiment->finished_unix_s)));
     json_put(head, "runs_done", (double)experiment->runs_done);
     json_put(head, "runs_planned", record->planned_runs);
-    g_autofree char *conclusion = conclusion_of_experiment(experiment);
+    g_autofree char *conclusion = report_stored_conclusion(experiment);
     json_put_text(head, "conclusion", conclusion);
     json_object_set_new(head, "tune",
                         experiment->tune ? tune_result_json(experiment->tune) : json_null());
@@ -51,14 +45,14 @@ static json_t *head_json(const StoredExperiment *experiment)
     json_put_text(head, "cpu", record->cpu);
     json_put_text(head, "kernel", record->kernel);
     json_put_text(head, "version", record->version);
-    json_t *gpus = put_array(head, "gpus");
+    json_t *gpus = json_put_array(head, "gpus");
     for (size_t i = 0; i < record->gpu_count; i++) {
         const GpuRecord *gpu = &record->gpus[i];
         json_array_append_new(gpus,
                               json_pack("{so so so}", "uuid", json_text(gpu->uuid), "name",
                                         json_text(gpu->name), "driver", json_text(gpu->driver)));
     }
-    json_t *used = put_array(head, "used_gpus");
+    json_t *used = json_put_array(head, "used_gpus");
     for (size_t i = 0; i < experiment->used_gpu_count; i++)
         json_array_append_new(used, json_text(experiment->used_gpus[i].uuid));
     return head;
@@ -66,7 +60,7 @@ static json_t *head_json(const StoredExperiment *experiment)
 
 json_t *report_json_list(const GPtrArray *experiments)
 {
-    json_t *result = json_object(), *list = put_array(result, "experiments");
+    json_t *result = json_object(), *list = json_put_array(result, "experiments");
     for (guint i = 0; i < experiments->len; i++)
         json_array_append_new(list, head_json(experiments->pdata[i]));
     return result;
@@ -138,7 +132,7 @@ static json_t *group_json(const Group *group)
     json_t *object = json_pack("{so ss so}", "params", params_json(group->params), "compares",
                                group->has_energy ? "energy" : "time", "reference",
                                place_json(group->reference->point));
-    json_t *best = put_array(object, "best");
+    json_t *best = json_put_array(object, "best");
     for (guint i = 0; i < group->choices->len; i++) {
         const Choice *choice = &g_array_index(group->choices, Choice, i);
         if (!choice->winner)
@@ -182,14 +176,15 @@ json_t *report_json_experiment(const Findings *findings, bool with_runs)
     const StoredExperiment *experiment = findings->experiment;
     json_t *result = head_json(experiment);
     json_put_text(result, "energy_covers", findings->energy_covers);
-    json_t *points = put_array(result, "points"), *groups = put_array(result, "comparisons");
+    json_t *points = json_put_array(result, "points"),
+           *groups = json_put_array(result, "comparisons");
     for (guint i = 0; i < findings->points->len; i++)
         json_array_append_new(points, point_json(&g_array_index(findings->points, PointFindings, i),
                                                  experiment->metrics));
     for (guint i = 0; i < findings->groups->len; i++)
         json_array_append_new(groups, group_json(&g_array_index(findings->groups, Group, i)));
-    json_t *failures = put_array(result, "failures");
-    json_t *runs = with_runs ? put_array(result, "runs") : NULL;
+    json_t *failures = json_put_array(result, "failures");
+    json_t *runs = with_runs ? json_put_array(result, "runs") : NULL;
     for (guint i = 0; i < experiment->runs->len; i++) {
         if (g_array_index(experiment->runs, StoredRun, i).outcome != OUTCOME_OK)
             json_array_append_new(failures, run_json(experiment, i));

@@ -1,4 +1,4 @@
-/* An experiment for people to read: what was run, its tables, and what to doubt. */
+/* An experiment for people to read: what was run, its tables, and its warnings. */
 #include "base/text.h"
 #include "job/totals.h"
 #include "render/html.h"
@@ -30,8 +30,7 @@ static double place_on(const Point *point, guint axis)
     const double settings[] = {point->clock_mhz, point->power_cap_w, point->mem_clock_mhz};
     if (axis < AXIS_PARAMS)
         return settings[axis];
-    const char *sign = strchr(param_of(point, axis) ?: "", '=');
-    return sign ? units_parse_number(sign + 1) : NAN;
+    return findings_param_number(param_of(point, axis) ?: "");
 }
 
 static bool varies_on(const Group *group, guint axis)
@@ -85,12 +84,12 @@ static void draw_charts(FILE *out, const Group *group, const PointFindings *chos
     const char *param = axis < 0 ? NULL : param_of(group->points->point, axis);
     g_autofree char *param_name = param ? g_strndup(param, strcspn(param, "=")) : NULL;
     bool is_setting = axis >= 0 && axis < AXIS_PARAMS;
-    bool is_baseline = g_str_equal(names->pdata[group->reference - group->points], "as found");
+    bool is_baseline = g_str_equal(names->pdata[group->reference - group->points], "baseline");
     CostCharts charts = {
         .setting_title = is_setting ? SETTINGS[axis].title : param_name ?: "Setting",
         .setting_unit = is_setting ? SETTINGS[axis].unit : "",
         .per = " per run",
-        .reference_name = is_baseline ? "As found" : "Reference",
+        .reference_name = is_baseline ? "Baseline" : "Reference",
         .chosen_name = chosen_name,
         .points = points,
         .count = group->count,
@@ -98,8 +97,8 @@ static void draw_charts(FILE *out, const Group *group, const PointFindings *chos
     cost_charts_draw(out, &charts);
 }
 
-/* What an experiment comes to, in plain words. A tune has drawn its own
- * conclusion, from fresh runs and on its own terms, and nothing here picks another. */
+/* What an experiment comes to, in plain words. A tune has drawn its own conclusion, from its
+ * confirmation runs and with its own limit and objective, so no other is chosen here. */
 
 /* False also for a tune whose energy a facility's meter has replaced. */
 static bool conclusion_is_stored(const Findings *findings)
@@ -108,7 +107,7 @@ static bool conclusion_is_stored(const Findings *findings)
            g_strcmp0(findings->energy_covers, FACILITY_COVERS) != 0;
 }
 
-char *conclusion_of_experiment(const StoredExperiment *experiment)
+char *report_stored_conclusion(const StoredExperiment *experiment)
 {
     return experiment->tune ? tune_result_sentence(experiment->tune)
                             : g_strdup(experiment->conclusion);
@@ -179,7 +178,7 @@ static void write_saving(FILE *out, const char *name, Estimate saved_pct, Estima
 
 static void write_stored(FILE *out, const StoredExperiment *experiment)
 {
-    g_autofree char *sentence = conclusion_of_experiment(experiment);
+    g_autofree char *sentence = report_stored_conclusion(experiment);
     html_lead(out, sentence ?: "No result: this tune has not finished.");
     const TuneRecord *tune = recommendation(experiment);
     if (tune)
@@ -212,7 +211,7 @@ static void append_comparison(GString *text, const Group *group, double limit_pc
 {
     const PointFindings *winner = winner_within(group, limit_pct);
     g_autofree char *reference = report_point_name(group->reference->point, !group->params);
-    const char *whose = g_str_equal(reference, "as found") ? "the GPU " : "";
+    const char *whose = g_str_equal(reference, "baseline") ? "the " : "";
     if (!group->has_energy) {
         g_autofree char *name =
             report_point_name((winner ?: group->reference)->point, !group->params);
@@ -280,7 +279,7 @@ static void conclusion_write(FILE *out, const Findings *findings, double max_slo
         return;
     }
     if (findings->groups->len == 0)
-        html_lead(out, "No run has ended well, so there are no figures.");
+        html_lead(out, "No run succeeded, so there are no figures.");
     for (guint i = 0; i < findings->groups->len; i++) {
         const Group *group = &g_array_index(findings->groups, Group, i);
         g_autofree char *sentence = conclusion_sentence(group, max_slowdown_pct);
@@ -357,7 +356,8 @@ static bool is_study(const Findings *findings)
     return g_strcmp0(findings->experiment->record.kind, "study") == 0;
 }
 
-/* What other experiments store as their conclusion is a remark, such as where they ran. */
+/* Only a study or a tune stores a real conclusion. Other experiments store a remark, such as where
+ * they ran. */
 static bool has_concluded(const Findings *findings)
 {
     return findings->experiment->conclusion &&
@@ -396,17 +396,17 @@ static void print_head(const Page *page, const Findings *findings)
             gpus ?: "no GPU", driver ? ", driver " : "", driver ?: "",
             report_progress_label(experiment).text,
             known(experiment->finished_unix_s) ? "" : ", unfinished");
-    g_autofree char *conclusion = conclusion_of_experiment(experiment);
+    g_autofree char *conclusion = report_stored_conclusion(experiment);
     if (has_concluded(findings))
         say(page, STYLE_GOOD, "Conclusion: %s", conclusion);
     else if (conclusion)
         say(page, STYLE_PLAIN, "Note: %s", conclusion);
     if (has_concluded(findings) && !is_study(findings))
         say(page, STYLE_PLAIN,
-            "That is from the tune's fresh pairs alone. The tables take in its other runs too, and "
-            "no base power, so they can differ.");
+            "That comes from the tune's confirmation runs alone. The tables include its other "
+            "runs too, and no base power, so they can differ.");
     if (findings->points->len == 0)
-        say(page, STYLE_WARN, "No run has ended well, so there are no figures.");
+        say(page, STYLE_WARN, "No run succeeded, so there are no figures.");
     else
         print_basis(page, findings);
 }
@@ -465,10 +465,11 @@ static void print_notes(const Page *page, const Findings *findings)
         gap(page);
     if (compared && !is_study(findings))
         say(page, STYLE_PLAIN,
-            "Comparisons are made within blocks, with 95%% intervals in brackets. A winner that is "
-            "picked from the same runs looks better than it is: confirm it with new runs.");
+            "Comparisons are made within blocks, with 95%% intervals in parentheses. A winner "
+            "that is picked from the same runs looks better than it is: confirm it with new runs.");
     if (compared && untested)
-        say(page, STYLE_WARN, "A difference without an interval rests on one %s, and may be noise.",
+        say(page, STYLE_WARN,
+            "A difference without an interval comes from one %s, and may be noise.",
             is_study(findings) ? "window" : "block at most");
     for (int bit = 0; bit < MARK_COUNT; bit++)
         if (findings->marks & 1U << bit)
@@ -512,7 +513,7 @@ static gboolean failures_equal(const void *a, const void *b)
            first->exit_status == second->exit_status && first->message == second->message;
 }
 
-/* A point that fails in every block in the same way is told of once. */
+/* A point that fails in every block in the same way is listed once. */
 static void print_failures(const Page *page, const StoredExperiment *experiment)
 {
     g_autoptr(GHashTable) counts = g_hash_table_new(failure_hash, failures_equal);
@@ -587,8 +588,8 @@ static void print_method(const Page *page, const Findings *findings)
     print_basis(page, findings);
     if (page->is_tune)
         say(page, STYLE_PLAIN,
-            "The conclusion rests only on fresh pairs of measurements, at the setting that the "
-            "search found and with the GPU as found. The charts and the table show every stored "
+            "The conclusion comes only from the confirmation runs, at the setting that the "
+            "search found and at the baseline. The charts and the table show every stored "
             "run as it was measured, without any base power, so their ratios can differ from it.");
     else if (experiment->conclusion)
         say(page, STYLE_PLAIN, "%s", experiment->conclusion);
@@ -640,7 +641,7 @@ bool report_page_save(const Findings *findings, double max_slowdown_pct, bool wi
             "The job was tuned as it ran, so the figures below are those of one whole run, with "
             "its trials of other settings.");
     if (findings->marks)
-        say(&page, STYLE_WARN, "Some runs give reason for doubt: see the notes under Method.");
+        say(&page, STYLE_WARN, "Some runs have warnings: see the notes under Method.");
     if (findings->groups->len) {
         html_section(page.out, "Charts");
         print_charts(&page, findings, limit_pct);

@@ -24,7 +24,7 @@ char *report_point_name(const Point *point, bool with_params)
     if (params)
         g_string_append_printf(text, "%s%s", comma(text), params);
     if (text->len == 0)
-        g_string_append(text, "as found");
+        g_string_append(text, "baseline");
     return g_string_free(text, FALSE);
 }
 
@@ -71,12 +71,10 @@ static Label limit_label(double max_slowdown_pct)
 
 Label report_minute_label(double unix_s)
 {
-    if (!(fabs(unix_s) < 1e11))
+    if (!is_below(fabs(unix_s), 1e11))
         return units_label("-");
     return units_label("%.16s", clock_local_label(unix_s).text);
 }
-
-#define FIGURE (COLUMN_RIGHT | COLUMN_OPTIONAL)
 
 enum { COMMAND_WIDTH = 24 };
 
@@ -141,8 +139,9 @@ static void put_shown_estimate(Table *table, const char *title, Estimate estimat
                                Label (*format)(double))
 {
     double margin_pct = 100 * (estimate.high - estimate.mean) / fabs(estimate.mean);
-    table_put_number(table, (Heading){title, NULL, FIGURE}, estimate.mean, format(estimate.mean));
-    table_put_number(table, (Heading){"+/-", NULL, FIGURE}, margin_pct,
+    table_put_number(table, (Heading){title, NULL, COLUMN_FIGURE}, estimate.mean,
+                     format(estimate.mean));
+    table_put_number(table, (Heading){"+/-", NULL, COLUMN_FIGURE}, margin_pct,
                      units_fixed(margin_pct, 1, "%"));
 }
 
@@ -211,7 +210,7 @@ static const char *param_value(const Point *point, const char *name)
     return NULL;
 }
 
-/* People get the point in words, and CSV gets a column for each of its parts. */
+/* CSV has a column for each part of the point; the other formats have its name. */
 static void put_point(Table *table, const Point *point, bool show_params, const GPtrArray *names)
 {
     g_autofree char *words = report_point_name(point, show_params);
@@ -355,9 +354,9 @@ static void put_run(Table *table, gint64 id, const StoredRun *run, const Point *
     put_csv_number(table, "executions", run->executions);
     for (Quantity quantity = 0; quantity < QUANTITY_COUNT; quantity++) {
         double value = findings_quantity(run, quantity);
-        table_put_number(table,
-                         (Heading){QUANTITIES[quantity].title, QUANTITY_KEYS[quantity], FIGURE},
-                         value, QUANTITIES[quantity].format(value));
+        table_put_number(
+            table, (Heading){QUANTITIES[quantity].title, QUANTITY_KEYS[quantity], COLUMN_FIGURE},
+            value, QUANTITIES[quantity].format(value));
     }
     put_csv_text(table, "energy_covers", run->energy_covers);
 }
@@ -374,7 +373,7 @@ static void put_run_row(Table *table, const StoredExperiment *experiment, gssize
         const StoredMetric *metric = &g_array_index(experiment->metrics, StoredMetric, i);
         g_autofree char *key = g_strconcat("metric_", metric->name, NULL);
         double value = index < 0 ? NAN : metric->values[index];
-        table_put_number(table, (Heading){metric->name, key, FIGURE}, value,
+        table_put_number(table, (Heading){metric->name, key, COLUMN_FIGURE}, value,
                          units_significant(value));
     }
     put_marks(table, run->marks);

@@ -9,7 +9,7 @@
 
 /* report_tables.c */
 
-/* "1200 MHz, cap 250 W, batch=32", or "as found". */
+/* "1200 MHz, cap 250 W, batch=32", or "baseline". */
 char *report_point_name(const Point *point, bool with_params);
 
 /* Those that were used, as "2 x NVIDIA A100"; NULL if there is no GPU. */
@@ -39,7 +39,7 @@ Table *report_table_runs(const StoredExperiment *experiment);
 /* report_page.c */
 
 /* The sentence for a tune's result, or the text that another experiment stored, or NULL. */
-char *conclusion_of_experiment(const StoredExperiment *experiment);
+char *report_stored_conclusion(const StoredExperiment *experiment);
 
 /* `format` is text or Markdown. The conclusion holds within `max_slowdown_pct`, which the findings
  * were made with; unknown is the usual 5%. */

@@ -52,7 +52,7 @@ static void add_state(Table *table, const Reading *reading)
 
 static unsigned instance_count(const Reading *reading)
 {
-    return (unsigned)fmax(reading->value[METRIC_INSTANCES], 0);
+    return (unsigned)max_known(reading->value[METRIC_INSTANCES], 0);
 }
 
 static void add_instance(Table *table, const GpuInstance *instance)

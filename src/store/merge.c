@@ -70,8 +70,8 @@ static char *text_of(Store *store, const char *sql, gint64 id)
     return g_strdup((sql_next(store, row) ? sql_text(row, 0) : NULL) ?: "");
 }
 
-/* Blocks are compared with the first that was taken in, whose hash the file "program" keeps if it
- * is not the submitter's: a login node may well have another sh or python than the nodes have. */
+/* Blocks are compared with the first that was merged, whose hash the file "program" keeps if it is
+ * not the submitter's: a login node may well have another sh or python than the nodes have. */
 static bool is_same_program(Store *store, gint64 id, gint64 theirs, const char *folder)
 {
     g_autofree char *submitted =
@@ -169,7 +169,7 @@ static bool merge_experiment(Store *store, gint64 id, BlockState *states, Notify
         g_autoptr(GError) cause = NULL;
         BlockState state = merge_block(store, id, folder, block, blocks, &cause);
         if (cause && !first)
-            error_set(&first, ERROR_FAILED, "block %u in %s cannot be taken in: %s", block, folder,
+            error_set(&first, ERROR_FAILED, "block %u in %s cannot be merged: %s", block, folder,
                       cause->message);
         whole += state == BLOCK_WHOLE;
         if (states)
@@ -186,7 +186,9 @@ static bool merge_experiment(Store *store, gint64 id, BlockState *states, Notify
             "ri", clock_unix_s(), id);
     if (!folder || !sql_end(store, error))
         return false;
-    return !first || error_fail(error, "%s", first->message);
+    if (first)
+        return error_fail(error, "%s", first->message);
+    return true;
 }
 
 bool merge_blocks(Store *store, gint64 id, BlockState *states, GError **error)

@@ -66,7 +66,7 @@ static void read_gpus(Store *store, StoredExperiment *experiment)
     experiment->record.gpus = (GpuRecord *)g_array_free(gpus, FALSE);
 }
 
-/* With one GPU there is nothing to narrow down, and with no sign of use nothing to go by. */
+/* The GPUs that any run used. If there is only one GPU, or no run shows any use, all are listed. */
 static void read_used_gpus(Store *store, StoredExperiment *experiment)
 {
     const ExperimentRecord *record = &experiment->record;
@@ -121,7 +121,7 @@ static StoredExperiment *read_experiment(Store *store, Query *row)
     return experiment;
 }
 
-/* Gives the points' ids, which ascend. */
+/* Returns the points' ids, which ascend. */
 static GArray *read_points(Store *store, StoredExperiment *experiment)
 {
     GArray *ids = g_array_sized_new(FALSE, FALSE, sizeof(gint64), 1);
@@ -182,7 +182,7 @@ static void read_runs(Store *store, StoredExperiment *experiment)
     }
 }
 
-/* Those of the metric that the row's first column names. */
+/* The values of the metric that the row's first column names. The metric is added if it is new. */
 static double *metric_values(StoredExperiment *experiment, Query *row)
 {
     const char *name = sql_text(row, 0) ?: "";

@@ -22,7 +22,7 @@ typedef struct {
     double planned_runs;
 } ExperimentRecord;
 
-/* Where in the space of settings and parameters a run was made. NAN is "as found". */
+/* Where in the space of settings and parameters a run was made. NAN is the baseline. */
 typedef struct {
     double clock_mhz, power_cap_w, mem_clock_mhz;
     char **params; /* NAME=VALUE, in the order in which they were declared; may be NULL */
@@ -70,7 +70,7 @@ typedef struct {
     size_t metric_count;
     const GpuRunRecord *gpus;
     size_t gpu_count;
-    const GpuRecord *seen; /* for the experiment's list, if only a run can show them */
+    const GpuRecord *seen; /* GPUs of other nodes, to add to the experiment's list */
     size_t seen_count;
 } RunRecord;
 
@@ -93,6 +93,6 @@ char **split_shell_words(const char *text);
 const char *outcome_name(Outcome outcome);
 Outcome outcome_named(const char *name);
 
-/* Names with spaces between; "" for none. Names that are not known are passed over. */
+/* Names with spaces between; "" for none. Names that are not known are skipped. */
 char *marks_to_text(unsigned marks);
 unsigned marks_from_text(const char *text);

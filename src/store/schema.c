@@ -34,7 +34,7 @@ static const char TABLES[] =
     "CREATE TABLE points (\n"
     "  id INTEGER PRIMARY KEY,\n"
     "  experiment INTEGER NOT NULL REFERENCES experiments ON DELETE CASCADE,\n"
-    "  clock_mhz REAL, power_cap_w REAL, mem_clock_mhz REAL, -- NULL is as found\n"
+    "  clock_mhz REAL, power_cap_w REAL, mem_clock_mhz REAL, -- NULL is the baseline\n"
     "  params TEXT); -- NAME=VALUE words, quoted as for a shell\n"
     "CREATE INDEX points_by_setting\n"
     "  ON points (experiment, clock_mhz, power_cap_w, mem_clock_mhz, params);\n"
@@ -116,7 +116,7 @@ bool schema_check(const char *path, gint64 application_id, gint64 version, GErro
     return true;
 }
 
-/* The same check inside a transaction. Gives 0 after a failure, and for an empty database. */
+/* The same check inside a transaction. Returns 0 after a failure, and for an empty database. */
 static int schema_version(Store *store)
 {
     gint64 application_id = sql_run(store, "PRAGMA application_id", "");

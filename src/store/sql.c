@@ -59,8 +59,8 @@ void sql_copy_to_memory(Store *store)
     sqlite3_close(file);
 }
 
-/* Python's sqlite3, for one, fails a whole query over one such byte. Escapes, unlike replacement
- * characters, keep different names different. */
+/* Escapes bytes that are not UTF-8, since one of them fails a whole query in Python's sqlite3.
+ * Unlike replacement characters, escapes keep different names different. */
 static int bind_text(Query *query, int place, const char *text)
 {
     if (!text)

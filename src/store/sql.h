@@ -33,7 +33,7 @@ Query *sql_query(Store *store, const char *sql, const char *types, ...);
 /* Moves to the next row. False at the end and on a failure. */
 bool sql_next(Store *store, Query *query);
 
-/* Runs a statement, and gives the first column of its first row, or 0. */
+/* Runs a statement, and returns the first column of its first row, or 0. */
 gint64 sql_run(Store *store, const char *sql, const char *types, ...);
 
 /* Runs any number of statements that take no values. */

@@ -27,14 +27,16 @@ static bool check_header(int fd, const char *path, GError **error)
     ssize_t length = pread(fd, header, sizeof header, 0);
     if (length < 0)
         return error_errno(error, "cannot read %s", path);
+    if (length == 0)
+        return true;
     bool is_database = memcmp(header, MAGIC, sizeof MAGIC) == 0;
-    return length == 0 ||
-           schema_check(path, is_database ? header_field(header, APPLICATION_ID_OFFSET) : 0,
+    return schema_check(path, is_database ? header_field(header, APPLICATION_ID_OFFSET) : 0,
                         header_field(header, VERSION_OFFSET), error);
 }
 
-/* SQLite takes a missing lock service for a busy file, and believes a file system that grants
- * every lock. So lock a byte that SQLite never does, and ask as another owner whether it shows. */
+/* SQLite mistakes a missing lock service for a busy file, and trusts a file system that grants
+ * every lock. So lock a byte that SQLite never uses, and check as another lock owner that the lock
+ * is visible. */
 static bool check_locks(int fd, const char *path, GError **error)
 {
     struct flock ours = {.l_type = F_RDLCK, .l_len = 1}, other = {.l_type = F_WRLCK, .l_len = 1};
@@ -43,11 +45,13 @@ static bool check_locks(int fd, const char *path, GError **error)
         cause = errno == EAGAIN || errno == EACCES ? NULL : g_strerror(errno);
     else if (fcntl(fd, F_OFD_GETLK, &other) == 0 && other.l_type == F_UNLCK)
         cause = "a lock has no effect";
-    return !cause || error_fail(error,
-                                "%s: its file system has no working locks (%s), so two writers "
-                                "would corrupt it; keep the store on a local disk with --store, "
-                                "or have locking enabled (Lustre: flock; NFS: lockd)",
-                                path, cause);
+    if (cause)
+        return error_fail(error,
+                          "%s: its file system has no working locks (%s), so two writers "
+                          "would corrupt it; keep the store on a local disk with --store, "
+                          "or have locking enabled (Lustre: flock; NFS: lockd)",
+                          path, cause);
+    return true;
 }
 
 static bool examine(const char *path, bool to_write, GError **error)
@@ -76,7 +80,7 @@ static void prepare_to_write(Store *store)
     sql_script(store, "PRAGMA journal_mode = DELETE; PRAGMA synchronous = EXTRA;"
                       "PRAGMA foreign_keys = ON");
     transaction_write(store);
-    /* Only a change makes a journal, which shows that the folder is writable and has room. */
+    /* A trial insert creates the journal, which proves that the folder is writable and has room. */
     sql_script(store, "SAVEPOINT trial; INSERT INTO experiments (uuid) VALUES ('');"
                       "ROLLBACK TO trial");
 }
@@ -93,8 +97,8 @@ Store *store_open(const char *path, bool to_write, GError **error)
     return sql_end(store, error) ? g_steal_pointer(&store) : NULL;
 }
 
-/* On a byte that neither SQLite nor check_locks uses. It belongs to the descriptor, so that SQLite
- * does not release it with its own. */
+/* Locks a byte that neither SQLite nor check_locks uses. The lock belongs to the descriptor, so
+ * SQLite does not release it with its own locks. */
 StoreLock store_lock(const Store *store, GError **error)
 {
     struct flock byte = {.l_type = F_WRLCK, .l_start = 1, .l_len = 1};

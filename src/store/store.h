@@ -32,9 +32,9 @@ bool store_finish_experiment(Store *store, gint64 id, const char *conclusion,
                              const TuneRecord *tune, GError **error);
 
 /* Takes over the newest unfinished experiment that has the same plan, folder, executable, host,
- * GPUs and drivers, and whose owner `is_alive` denies. If there is none, *id is 0; then `obstacle`
- * is static text such as "the executable has changed" if one with the same plan was passed over,
- * else NULL. */
+ * GPUs and drivers, and whose owner is dead according to `is_alive`. If there is none, *id is 0;
+ * then `obstacle` is static text such as "the executable has changed" if one with the same plan was
+ * skipped, else NULL. */
 bool store_resume_experiment(Store *store, const ExperimentRecord *experiment,
                              bool (*is_alive)(const char *owner), gint64 *id, const char **obstacle,
                              GError **error);

@@ -46,7 +46,7 @@ static inline guint32 find_in(const Bytes block[2], char c)
     return top_bits(block[0] == (signed char)c) | top_bits(block[1] == (signed char)c) << 16;
 }
 
-/* Gives a bit for each byte of the block that lies before `end`. */
+/* Returns a bit for each byte of the block that lies before `end`. */
 static inline guint32 load_block(Bytes block[2], const char *at, const char *end)
 {
     memcpy(&block[0], at, sizeof(Bytes));
@@ -206,9 +206,9 @@ static void split_at_blanks(const char *at, const char *end, CsvRow *row)
     }
 }
 
-/* Takes a cell whose text begins at `start`, after its quote. Gives the separator or line end that
- * follows it, or NULL if it is never closed. Shell scripts do not double the quotes in what they
- * log, so a single one in mid-cell is text. */
+/* Takes a cell whose text begins at `start`, after its quote. Returns the separator or line end
+ * that follows it, or NULL if it is never closed. Shell scripts do not double the quotes in what
+ * they log, so a single one in mid-cell is text. */
 static const char *take_quoted(const char *start, const char *end, char separator, Slice *cell)
 {
     for (const char *at = start; (at = memchr(at, '"', (size_t)(end - at)));) {
@@ -229,7 +229,7 @@ static const char *take_quoted(const char *start, const char *end, char separato
 }
 
 /* Takes the cells up to the first that holds a quote, or to the last, and leaves `start` at that
- * one. Gives the quote or the line's end, or NULL if `cell` might not have room. */
+ * one. Returns the quote or the line's end, or NULL if `cell` might not have room. */
 static inline const char *take_plain(const char **start, const char *end, char separator,
                                      Slice **cell, const Slice *cells_end)
 {

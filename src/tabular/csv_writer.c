@@ -1,8 +1,6 @@
 #include "tabular/csv_writer.h"
 
-#include <math.h>
-
-#include <stdbool.h>
+#include "base/units.h"
 
 /* Written out because printf's floating point was a sixth of the monitor's CPU time. */
 void csv_append_number(GString *out, double value, int decimals)
@@ -10,7 +8,7 @@ void csv_append_number(GString *out, double value, int decimals)
     double scaled = fabs(value);
     for (int i = 0; i < decimals; i++)
         scaled *= 10;
-    if (!(scaled < 1e18))
+    if (!is_below(scaled, 1e18))
         return;
     guint64 digits = (guint64)scaled;
     digits += scaled - (double)digits >= 0.5;

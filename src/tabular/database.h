@@ -24,5 +24,5 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Database, database_free)
 sqlite3_stmt *database_select(Database *database, const char *what, const char *table,
                               GError **error);
 
-/* Reports the connection's last failure, and gives false. */
+/* Reports the connection's last failure, and returns false. */
 bool database_fail(const Database *database, GError **error);

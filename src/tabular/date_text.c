@@ -39,7 +39,7 @@ static bool skip(Scan *scan, char c)
     return there;
 }
 
-/* Gives the count of digits, of which it takes nine at most. */
+/* Returns the count of digits, of which it takes nine at most. */
 static int scan_digits(Scan *scan, int *value)
 {
     int width = 0;
@@ -279,7 +279,7 @@ Instants zone_instants(GTimeZone *zone, double wall_s)
         return (Instants){wall_s - before_s, wall_s - before_s};
     double one_s = offset_at(zone, wall_s - before_s) == before_s ? wall_s - before_s : NAN;
     double other_s = offset_at(zone, wall_s - after_s) == after_s ? wall_s - after_s : NAN;
-    return (Instants){fmin(one_s, other_s), fmax(one_s, other_s)};
+    return (Instants){min_known(one_s, other_s), max_known(one_s, other_s)};
 }
 
 Label zone_label(GTimeZone *zone, double unix_s)

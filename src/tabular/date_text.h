@@ -24,9 +24,9 @@ typedef struct {
     DateOrder proves; /* the order that a date like 31/01/2026 implies */
 } Moment;
 
-/* Reads "2026-01-05T08:00:00.5+01:00", "2026/01/05 08:00", "5.1.2026", "1/5/26 8:00 AM",
- * "5 Jan 2026", "20260105", "08:00:00", a spreadsheet's day number, and Unix time in s, ms, us or
- * ns. `order` only decides doubtful dates, which are day first if it is unknown. */
+/* Reads "2026-01-05T08:00:00.5+01:00", "2026/01/05 08:00", "5.1.2026", "1/5/26 8:00 AM", "5 Jan
+ * 2026", "20260105", "08:00:00", a spreadsheet's day number, and Unix time in s, ms, us or ns.
+ * `order` only decides ambiguous dates, which are day first if it is unknown. */
 bool date_parse(Slice text, DateOrder order, Moment *moment);
 
 /* The wall time in this machine's zone. */

@@ -78,7 +78,7 @@ static int count_decimals(const Digits *digits, char decimal_mark, Number *numbe
     return whole ? 0 : -1;
 }
 
-/* Gives `at` itself if no exponent begins there. */
+/* Returns `at` itself if no exponent begins there. */
 static const char *scan_exponent(const char *at, const char *end, int *exponent)
 {
     if (end - at < 2 || (*at != 'e' && *at != 'E'))
@@ -107,7 +107,7 @@ bool number_parse(Slice text, char decimal_mark, Number *number)
     at = scan_exponent(mantissa_end, end, &exponent);
 
     *number = (Number){.unit = slice_trimmed(at + space_length(at, end), end)};
-    /* Nobody groups the thousands of a mantissa. */
+    /* A mantissa has no thousands separators. */
     bool scientific = at > mantissa_end;
     int decimals = count_decimals(&digits, scientific ? digits.mark[1] : decimal_mark, number);
     if (decimals < 0)

@@ -12,7 +12,7 @@ typedef struct {
 } Number;
 
 /* False unless the text begins with a finite number. `decimal_mark` is '.', ',' or 0 if unknown,
- * and only decides doubtful spellings; their mark groups thousands unless it is that one. */
+ * and only decides ambiguous spellings; their mark groups thousands unless it is that one. */
 bool number_parse(Slice text, char decimal_mark, Number *number);
 
 /* Whether the text is a way of saying "no value": empty, "-", "n/a", "[Not Supported]", "#REF!". */
@@ -21,7 +21,7 @@ bool number_is_missing(Slice text);
 extern const double NUMBER_POWERS_OF_TEN[16];
 
 /* The quick way for what programs write: digits with at most one point, and nothing else. It
- * declines what may be doubtful unless the decimal mark is '.', and sets one that is unknown. */
+ * declines what may be ambiguous unless the decimal mark is '.', and sets one that is unknown. */
 static inline bool number_parse_plain(Slice text, char *decimal_mark, double *value)
 {
     if (text.length == 0 || text.length > 15)

@@ -64,7 +64,7 @@ static bool is_same_name(Slice a, Slice b)
     }
 }
 
-/* Gives the heading without its unit. */
+/* Returns the heading without its unit. */
 static Slice split_unit(Slice heading, Slice *unit)
 {
     const char *end = slice_end(heading), *at = end;
@@ -108,7 +108,7 @@ static ColumnPosition find_column(const TableField *column, const Slice *heading
     return place;
 }
 
-/* Gives the place the unit in a cell such as "kW" or "[kW]", if it is one that is known. */
+/* Returns the place the unit in a cell such as "kW" or "[kW]", if it is one that is known. */
 static void take_unit(Slice cell, ColumnPosition *place)
 {
     if (cell.length > 2 && (*cell.at == '(' || *cell.at == '['))
@@ -136,7 +136,7 @@ static Label table_reader_column_name(const TableReader *reader, size_t column)
     return units_label("%.*s", (int)strcspn(names, "|"), names);
 }
 
-/* Takes the row for the header, and gives the count of needed columns that it lacks. */
+/* Takes the row for the header, and returns the count of needed columns that it lacks. */
 static size_t place_columns(TableReader *reader)
 {
     size_t lacking = 0;
@@ -172,8 +172,11 @@ static bool open_table(TableReader *reader, const char *path, const char *table,
 {
     table = g_strcmp0(table, "-") ? table : NULL;
     reader->name = table ? g_strdup_printf("%s, table %s", path, table) : g_strdup(path);
-    if (!(reader->database = database_open(path, error)) ||
-        !(reader->query = database_select(reader->database, "*", table, error)))
+    reader->database = database_open(path, error);
+    if (!reader->database)
+        return false;
+    reader->query = database_select(reader->database, "*", table, error);
+    if (!reader->query)
         return false;
     reader->row.count = MIN((size_t)sqlite3_column_count(reader->query), CSV_CELL_LIMIT);
     for (size_t i = 0; i < reader->row.count; i++)
@@ -250,8 +253,10 @@ char *table_reader_text(const TableReader *reader, size_t column)
 static bool next_in_table(TableReader *reader, GError **error)
 {
     int status = sqlite3_step(reader->query);
+    if (status == SQLITE_DONE)
+        return false;
     if (status != SQLITE_ROW)
-        return status != SQLITE_DONE && database_fail(reader->database, error);
+        return database_fail(reader->database, error);
     reader->row_number++;
     for (size_t i = 0; i < reader->count; i++) {
         int cell = reader->places[i].cell;
@@ -392,7 +397,7 @@ static char decide_decimal_mark(TableReader *reader, size_t column, char ambiguo
         reader->searched_for_mark = true;
         table_reader_look_ahead(reader, shows_mark, &reader->hints.decimal_mark);
     }
-    /* Those who write decimal commas do not put commas between cells. */
+    /* A file with commas between its cells does not use decimal commas. */
     bool is_point = ambiguous == '.' && (reader->database || reader->separator == ',');
     return reader->hints.decimal_mark ?: is_point ? '.' : 0;
 }
@@ -537,8 +542,9 @@ bool table_reader_time(TableReader *reader, size_t column, size_t date_column, T
     *time = (TableTime){{moment.unix_s, moment.unix_s}, known(moment.unix_s), moment.resolution_s};
     if (!time->is_zoned)
         time->instants = zone_instants(reader->hints.zone, moment.wall_s);
-    return known(time->instants.early_s) ||
-           refuse(reader, column,
-                  "is skipped when clocks go forward; name the file's own zone with --timezone",
-                  error);
+    if (!known(time->instants.early_s))
+        return refuse(reader, column,
+                      "is skipped when clocks go forward; name the file's own zone with --timezone",
+                      error);
+    return true;
 }

@@ -1,6 +1,6 @@
 /* Reads named columns from a table of an SQLite file, or from CSV as a spreadsheet saves it.
  *
- * In CSV it passes over titles, comments, empty rows, rows of units, repeated headers and labelled
+ * In CSV it skips titles, comments, empty rows, rows of units, repeated headers and labelled
  * totals. What "1,234" and "01/02/2026" mean is settled by the file's other rows, or is an error
  * that names the option to give. Columns are known by their place in the list that was asked for.
  */
@@ -23,7 +23,7 @@ typedef struct {
     bool optional;
 } TableField;
 
-/* What the user says where a file does not speak for itself. */
+/* The user's options for what a file leaves ambiguous. */
 typedef struct {
     GTimeZone *zone; /* of times that name none */
     DateOrder date_order;
@@ -42,7 +42,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(TableReader, table_reader_free)
 /* False at the end, and on an error. */
 bool table_reader_next(TableReader *reader, GError **error);
 
-/* A failure whose message begins with the file and the line or row. Gives false. */
+/* A failure whose message begins with the file and the line or row. Returns false. */
 bool table_reader_fail(const TableReader *reader, GError **error, const char *format, ...)
     G_GNUC_PRINTF(3, 4);
 
@@ -56,7 +56,7 @@ bool table_reader_number(TableReader *reader, size_t column, double *value, Slic
 
 typedef struct {
     Instants instants;   /* unknown if the cell says "no value" */
-    bool is_zoned;       /* it did not take the hinted zone to read it */
+    bool is_zoned;       /* the hinted zone was not needed to read it */
     double resolution_s; /* 60 if there are no seconds */
 } TableTime;
 

@@ -121,7 +121,7 @@ def test_text(lab):
     lab.curve()
     text = lab.text()
     rows = [" ".join(line.split()) for line in text.splitlines()]
-    assert "as found 3 1410 MHz 0.0% 10.33 s 60.5% 3.100 kJ 60.5% 300.0 W 0.0% yes" in rows
+    assert "baseline 3 1410 MHz 0.0% 10.33 s 60.5% 3.100 kJ 60.5% 300.0 W 0.0% yes" in rows
     assert "10% 1200 MHz 20.0% (19.6 to 20.4) 8.0% (7.5 to 8.5)" in rows
     assert "Energy covers: GPU." in text and "looks better than it is" in " ".join(rows)
     assert max(map(len, text.splitlines())) <= 100
@@ -139,7 +139,7 @@ def test_a_tune_keeps_its_own_conclusion(lab):
     lab.curve()
     lab.db.execute("UPDATE experiments SET kind = 'tune', conclusion = 'No difference.'")
     text = lab.text()
-    assert "Conclusion: No difference.\nThat is from the tune's fresh pairs alone." in text
+    assert "Conclusion: No difference.\nThat comes from the tune's confirmation runs" in text
     assert "Within a slowdown" not in text
 
 
@@ -230,7 +230,7 @@ def test_bad_runs_are_told_and_never_counted(lab):
     assert [(point["n"], point["time_s"]["mean"]) for point in report["points"]] == [(1, 10)]
     assert [run["id"] for run in report["failures"]] == [2, 3, 4, 5]
     assert lab.text().endswith(
-        "Run 2 and 1 more (as found): failed with exit status 3.\n    out of\n    memory\n"
+        "Run 2 and 1 more (baseline): failed with exit status 3.\n    out of\n    memory\n"
         "Run 4 (900 MHz): timed out.\n"
         "Run 5 (600 MHz): the setting did not hold.\n    it ran at 1410 MHz\n"
     )
@@ -276,7 +276,7 @@ def test_list(lab, gpugauge):
     assert max(map(len, lines)) <= 100
     table = pandas.read_csv(io.StringIO(gpugauge("report", "--csv").stdout))
     assert list(table.runs_done) == [15, 0] and list(table.finished) == [True, False]
-    assert lab.json()["id"] == 2 and "No run has ended well" in lab.text()
+    assert lab.json()["id"] == 2 and "No run succeeded" in lab.text()
     assert "no experiment 3" in gpugauge("report", "3", status=1).stderr
 
 

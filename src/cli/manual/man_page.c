@@ -77,7 +77,7 @@ static void append_description(GString *out, const Topic *topic, const char *gui
     append(out, "The full description is \\fI", guide, "\\fR, ");
     g_string_append(out, "under \\fIshare/doc/gpugauge\\fR.\n");
     append(out, ".PP\n",
-           "Results go to stdout, and messages to stderr. An option's default is in brackets. "
+           "Results go to stdout, and messages to stderr. An option's default is in parentheses. "
            "TIME is a length such as 90, 0.1, 500ms or 2h, and DATE a moment such as 2026-01-05 or "
            "'2026-01-05 08:30'.",
            "\n");

@@ -36,7 +36,9 @@ static int run_analyze(const Invocation *call, GError **error)
     fflush(stdout);
     summary_view_explain(summary);
     log_set_hint(call->args, style_message);
-    return !options.html || summary_page_save(summary, options.html, error) ? 0 : ERROR_FAILED;
+    if (options.html && !summary_page_save(summary, options.html, error))
+        return ERROR_FAILED;
+    return 0;
 }
 
 const Command ANALYZE_COMMAND = {

@@ -36,7 +36,7 @@ static inline void share_row(Share *share, Answer answer)
     share->yes_rows += answer.yes;
 }
 
-/* Each end of a step speaks for half of it. */
+/* The sample at each end of a step counts for half of it. */
 static inline void share_step(Share *share, Answer from, Answer to, double seconds)
 {
     share->all_s += (from.known + to.known) * seconds / 2;

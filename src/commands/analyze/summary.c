@@ -129,7 +129,7 @@ static void count_process(LogProcess *process, const LogGpu *gpu, const LogTime 
     /* The rows of a tick's other GPUs only repeat the list. */
     if (gpu != process->first_gpu) {
         process->gpu_is_certain = false;
-        if (!(time->time_s > process->last.time_s))
+        if (!is_above(time->time_s, process->last.time_s))
             return;
     }
     if (process->samples++ == 0)
@@ -232,7 +232,7 @@ static void add_to_part(Pass *pass, const TimelineStep *step, bool has_step)
     log_totals_add_sample(&part->totals, step->sample);
     if (has_step && cut < 1)
         add_piece(part, step, cut, 1);
-    /* The gap before a recording is no hole in it. */
+    /* The gap before a recording does not make it partial. */
     if (!by_day && part->totals.seconds == 0)
         part->totals.breaks = breaks;
 }
@@ -318,7 +318,7 @@ static void take_step(const TimelineStep *step, void *data)
     pass->is_counted[step->recording] = true;
 
     GpuSummary *gpu = find_gpu(summary, step->gpu);
-    /* What led up to a GPU's first sample in the window lies outside it. */
+    /* The step before a GPU's first sample in the window is outside the window. */
     bool has_step = (gpu->totals.rows > 0 || step->method == METHOD_INTERVAL) &&
                     log_query_selects(&summary->query, &step->before->time);
     count_repeats_and_bursts(gpu, step);

@@ -29,10 +29,10 @@ static Label rough_duration(double seconds)
     return seconds >= 120 ? units_fixed(seconds / 60, 1, "min") : units_fixed(seconds, 1, "s");
 }
 
-/* People who pay for energy think in kWh, once there is enough of it. */
+/* In kWh from 0.1 kWh up, and else in joules. */
 static Label everyday_energy(double joules)
 {
-    if (!(joules >= JOULES_PER_KWH / 10))
+    if (!known(joules) || joules < JOULES_PER_KWH / 10)
         return units_energy(joules);
     return units_label("%s kWh", units_significant(joules / JOULES_PER_KWH).text);
 }
@@ -55,7 +55,7 @@ static void write_conclusion(FILE *out, const Summary *summary)
                                all->rows == 1 ? "" : "s");
     if (known(seconds))
         g_string_append_printf(text, " in %s", rough_duration(seconds).text);
-    g_string_append(text, known(energy_j) ? "." : ", from which the energy cannot be told.");
+    g_string_append(text, known(energy_j) ? "." : ", from which the energy cannot be computed.");
     if (known(idle_pct))
         g_string_append_printf(text, " %s idle for %.1f%% %s", is_one ? "It was" : "They were",
                                idle_pct, whole);
@@ -114,7 +114,7 @@ static void write_charts(FILE *out, const Summary *summary)
         fprintf(out, "<p>Each lane stands for up to %u GPUs, and keeps their peaks.</p>\n", each);
     if (summary->undrawn_rows)
         html_say(out, STYLE_WARN,
-                 "Some logs tell the time in another way than the first, and are not drawn.");
+                 "Some logs have another kind of timestamp than the first, and are not drawn.");
     g_autoptr(GString) absent = g_string_new(NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(CHARTS); i++) {
         LaneChart chart = CHARTS[i];

@@ -89,8 +89,6 @@ GPtrArray *summary_notes(const Summary *summary)
     return notes;
 }
 
-#define FIGURE (COLUMN_RIGHT | COLUMN_OPTIONAL)
-
 static const struct {
     const char *key, *title, *unit;
     int decimals;
@@ -222,10 +220,11 @@ static void print_readings(const LogTotals *all, TableFormat format, FILE *out)
     print_table(table, NULL, format, out);
 }
 
-#define COST_COLUMNS                                                                       \
-    {"SAMPLES", COLUMN_RIGHT}, {"DURATION", FIGURE}, {"ENERGY", FIGURE}, {"IDLE", FIGURE}, \
-    {                                                                                      \
-        "THROTTLED", FIGURE                                                                \
+#define COST_COLUMNS                                                                   \
+    {"SAMPLES", COLUMN_RIGHT}, {"DURATION", COLUMN_FIGURE}, {"ENERGY", COLUMN_FIGURE}, \
+        {"IDLE", COLUMN_FIGURE},                                                       \
+    {                                                                                  \
+        "THROTTLED", COLUMN_FIGURE                                                     \
     }
 
 static void add_cost(Table *table, const LogTotals *totals)
@@ -239,10 +238,10 @@ static void add_cost(Table *table, const LogTotals *totals)
     table_add_label(table, units_fixed(log_totals_share_pct(&totals->throttled), 1, "%"));
 }
 
-#define LOAD_COLUMNS                                         \
-    {"MEMORY", FIGURE}, {"UTIL", FIGURE}, {"POWER", FIGURE}, \
-    {                                                        \
-        "CPU", FIGURE                                        \
+#define LOAD_COLUMNS                                                              \
+    {"MEMORY", COLUMN_FIGURE}, {"UTIL", COLUMN_FIGURE}, {"POWER", COLUMN_FIGURE}, \
+    {                                                                             \
+        "CPU", COLUMN_FIGURE                                                      \
     }
 static const LogReading LOADS[] = {LOG_MEM_USED, LOG_GPU_UTIL, LOG_POWER, LOG_CPU};
 
@@ -304,7 +303,7 @@ static void print_processes(const Summary *summary, TableFormat format, FILE *ou
 {
     static const Column COLUMNS[] = {
         {"PID", COLUMN_RIGHT},     {"GPU", COLUMN_RIGHT},           {"PEAK MEMORY", COLUMN_RIGHT},
-        {"SAMPLES", COLUMN_RIGHT}, {"FIRST SEEN", COLUMN_OPTIONAL}, {"SEEN FOR", FIGURE},
+        {"SAMPLES", COLUMN_RIGHT}, {"FIRST SEEN", COLUMN_OPTIONAL}, {"SEEN FOR", COLUMN_FIGURE},
         {"PROCESS", COLUMN_LEFT},
     };
     g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));
@@ -329,7 +328,8 @@ static void print_processes(const Summary *summary, TableFormat format, FILE *ou
 
 static void print_recent(const Summary *summary, TableFormat format, FILE *out)
 {
-    static const Column COLUMNS[] = {{"TIME", COLUMN_OPTIONAL}, {"GPU", FIGURE}, LOAD_COLUMNS};
+    static const Column COLUMNS[] = {
+        {"TIME", COLUMN_OPTIONAL}, {"GPU", COLUMN_FIGURE}, LOAD_COLUMNS};
     g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));
     for (size_t i = 0; i < summary->recent_count; i++) {
         const LogSample *sample = &summary->recent[i].sample;
@@ -393,17 +393,10 @@ static json_t *with_totals(json_t *object, const LogTotals *totals)
     return object;
 }
 
-static json_t *add_array(json_t *object, const char *key)
-{
-    json_t *array = json_array();
-    json_object_set_new(object, key, array);
-    return array;
-}
-
 static void put_parts(json_t *root, const Summary *summary)
 {
     bool by_day = summary->query.by == BY_DAY;
-    json_t *list = add_array(root, by_day ? "days" : "recordings");
+    json_t *list = json_put_array(root, by_day ? "days" : "recordings");
     for (guint i = 0; i < summary->parts->len; i++) {
         const Part *part = summary->parts->pdata[i];
         json_t *object = json_object();
@@ -444,13 +437,13 @@ json_t *summary_view_json(const Summary *summary)
                                         "line", (json_int_t)report->first_bad_line, "cause",
                                         json_text(report->first_bad_cause)));
     g_autoptr(GPtrArray) notes = summary_notes(summary);
-    json_t *list = add_array(root, "notes");
+    json_t *list = json_put_array(root, "notes");
     for (guint i = 0; i < notes->len; i++)
         json_array_append_new(list, json_text(notes->pdata[i]));
     json_put(root, "recording_count", summary->recordings);
     json_object_set_new(root, "all", with_totals(json_object(), &summary->all));
 
-    list = add_array(root, "gpus");
+    list = json_put_array(root, "gpus");
     for (guint i = 0; i < summary->gpus->len; i++) {
         const GpuSummary *gpu = summary->gpus->pdata[i];
         json_t *object = gpu_json(gpu->gpu);
@@ -458,13 +451,13 @@ json_t *summary_view_json(const Summary *summary)
         json_array_append_new(list, with_totals(object, &gpu->totals));
     }
     if (summary->query.by == BY_PROCESS) {
-        list = add_array(root, "processes");
+        list = json_put_array(root, "processes");
         for (guint i = 0; i < summary->tally->processes->len; i++)
             json_array_append_new(list, process_json(summary->tally->processes->pdata[i]));
     } else if (summary->query.by != BY_NOTHING) {
         put_parts(root, summary);
     }
-    list = add_array(root, "recent");
+    list = json_put_array(root, "recent");
     for (size_t i = 0; i < summary->recent_count; i++) {
         const LogSample *sample = &summary->recent[i].sample;
         json_t *object = gpu_json(summary->recent[i].gpu);

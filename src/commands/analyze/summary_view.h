@@ -7,7 +7,7 @@
 
 /* summary_view.c */
 
-/* Sentences that each name a cause and, where there is one, the cure. */
+/* Sentences that each name a cause and, where there is one, the fix. */
 GPtrArray *summary_notes(const Summary *summary);
 
 /* "0", or "node-a 0" among several hosts. */
@@ -17,7 +17,7 @@ char *summary_view_gpu(const Summary *summary, const LogGpu *gpu);
 void summary_view_write(const Summary *summary, TableFormat format, FILE *out);
 json_t *summary_view_json(const Summary *summary);
 
-/* Tells on stderr what was skipped, left out or in doubt. */
+/* Prints on stderr what was skipped, left out or uncertain. */
 void summary_view_explain(const Summary *summary);
 
 /* summary_page.c */

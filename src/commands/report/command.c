@@ -134,11 +134,11 @@ static bool apply_meter(StoredExperiment *experiment, GError **error)
     Span whole = {INFINITY, -INFINITY};
     for (guint i = 0; i < experiment->runs->len; i++) {
         StoredRun *run = &g_array_index(experiment->runs, StoredRun, i);
-        if (!(run->span_s > 0))
+        if (!is_above(run->span_s, 0))
             continue;
         g_ptr_array_add(runs, run);
-        whole =
-            (Span){fmin(whole.from_s, run->started_unix_s), fmax(whole.to_s, span_of(run).to_s)};
+        whole = (Span){min_known(whole.from_s, run->started_unix_s),
+                       max_known(whole.to_s, span_of(run).to_s)};
     }
     g_ptr_array_sort(runs, by_start);
     g_autofree double *beside_s = g_new0(double, runs->len);

@@ -109,7 +109,7 @@ static void gpu_tally_add(GpuTally *tally, const LogRow *row)
     tally->rows++;
     tally->lacks_dates = true;
     spread_add(&tally->power_w, power_w);
-    tally->untimed_w += known(power_w) ? power_w : 0;
+    tally->untimed_w = sum_known(tally->untimed_w, power_w);
 }
 
 static double interval_s(const GpuTally *tally)
@@ -117,7 +117,8 @@ static double interval_s(const GpuTally *tally)
     return known(tally->request->interval_s) ? tally->request->interval_s : ASSUMED_INTERVAL_S;
 }
 
-/* Where rows name no GPU, only their number can tell how many there were. NAN if it does not. */
+/* The GPUs per node. If rows name no GPU, it is estimated from the number of rows, and is NAN if
+ * that fails. */
 static double count_gpus(const GpuTally *tally)
 {
     if (!tally->is_anonymous || tally->request->gpus_per_node)
@@ -244,7 +245,8 @@ void gpu_logs_free(GpuLogs *logs)
     g_free(logs);
 }
 
-/* Spares numbers the way through text. False if they are not numbers, or not plausible ones. */
+/* The fast path for a row of native numbers, which skips converting them to text. False if they are
+ * not numbers, or are out of range. */
 static bool take_bare_row(GpuLogs *logs, int count, sqlite3_value **values)
 {
     int type = sqlite3_value_type(values[0]);
@@ -252,7 +254,8 @@ static bool take_bare_row(GpuLogs *logs, int count, sqlite3_value **values)
         (count > 1 && sqlite3_value_type(values[1]) != SQLITE_INTEGER))
         return false;
     double power_w = sqlite3_value_double(values[0]) * logs->parser.layout.scale[LOG_POWER];
-    if (!(power_w >= LOG_QUANTITIES[LOG_POWER].least && power_w <= LOG_QUANTITIES[LOG_POWER].most))
+    const LogQuantity *range = &LOG_QUANTITIES[LOG_POWER];
+    if (!known(power_w) || power_w < range->least || power_w > range->most)
         return false;
     logs->bare_row.sample.value[LOG_POWER] = power_w;
     logs->bare_row.index = count > 1 ? sqlite3_value_int(values[1]) : -1;
@@ -305,7 +308,7 @@ static void append_name(GString *names, const char *name)
     g_string_append_printf(names, "%s,", plain);
 }
 
-/* Sets the parser up for the columns that matter, and gives the call that passes them to it. NULL
+/* Sets the parser up for the columns that matter, and returns the call that passes them to it. NULL
  * if none holds power. */
 static char *choose_columns(GpuLogs *logs, sqlite3_stmt *all)
 {
@@ -346,7 +349,11 @@ static bool read_table(GpuLogs *logs, const char *path, const char *table, GErro
     if (!call)
         return error_fail(error, "%s, table %s has no column 'power' or 'pwr'", path, table);
     g_autoptr(sqlite3_stmt) query = database_select(database, call, table, error);
-    return query && (sqlite3_step(query) == SQLITE_ROW || database_fail(database, error));
+    if (!query)
+        return false;
+    if (sqlite3_step(query) != SQLITE_ROW)
+        return database_fail(database, error);
+    return true;
 }
 
 static bool read_text(GpuTally *tally, char *path, GError **error)

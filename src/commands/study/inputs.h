@@ -60,7 +60,7 @@ bool gpu_logs_read(GpuLogs *logs, const JobGroup *group, const StudyJob *job, No
 
 /* program_log.c */
 
-/* Gives each of the request's metrics, per second and node; all are above zero. `is_new_format`
+/* Returns each of the request's metrics, per second and node; all are above zero. `is_new_format`
  * tells which of Grid's two kinds of log it was. */
 bool program_log_read(const char *path, const StudyRequest *request, double *metrics,
                       bool *is_new_format, GArray *notes, GError **error);

@@ -54,9 +54,11 @@ static bool read_whole(TableReader *reader, size_t column, const char *what, dou
         return false;
     bool fits = unit.length == 0 ||
                 (column == CLOCK ? slice_is(unit, "MHz") : slice_starts_with(unit, "node"));
-    return (fits && *value >= 1 && *value <= STUDY_NODE_LIMIT && *value == floor(*value)) ||
-           table_reader_fail(reader, error, "'%.*s' is not a whole number of %s",
-                             (int)MIN(cell.length, 60), cell.at, what);
+    bool is_count = *value >= 1 && *value <= STUDY_NODE_LIMIT && *value == floor(*value);
+    if (!fits || !is_count)
+        return table_reader_fail(reader, error, "'%.*s' is not a whole number of %s",
+                                 (int)MIN(cell.length, 60), cell.at, what);
+    return true;
 }
 
 static bool read_time(JobList *list, TableReader *reader, size_t column, double *unix_s,

@@ -79,7 +79,7 @@ bool program_log_read(const char *path, const StudyRequest *request, double *met
     for (size_t i = 0; i < request->metric_count; i++) {
         if (!is_grid)
             metrics[i] = ((const UserMetric *)request->figures->all->pdata[i])->value;
-        if (!(metrics[i] > 0))
+        if (!is_above(metrics[i], 0))
             return error_fail(error, "%s is ill-formed: it gives no number above zero for %s", path,
                               request->metric_names[i]);
     }

@@ -84,7 +84,7 @@ static void note_overlapping_job(const Pass *pass, const JobGroup *group)
             if (span.from_s >= group->window.to_s || span.to_s <= group->window.from_s)
                 continue;
             study_notes_add(pass->study->notes,
-                            "the rack figures at %.0f MHz take in a job that ran at %.0f MHz",
+                            "the rack figures at %.0f MHz include a job that ran at %.0f MHz",
                             group->clock_mhz, other->clock_mhz);
             return;
         }
@@ -102,10 +102,11 @@ static bool add_racks(const Pass *pass, StudyRow *row, GError **error)
             pass->study->notes, "%s lacks samples at %.0f MHz, where power is interpolated over %s",
             pass->meter->name, row->clock_mhz, units_duration(racks.longest_step_s).text);
     if (racks.samples < enough_samples)
-        study_notes_add(pass->study->notes,
-                        "%s has few samples at %.0f MHz (%u in the window), so rack power leans on "
-                        "readings from before and after the jobs",
-                        pass->meter->name, row->clock_mhz, racks.samples);
+        study_notes_add(
+            pass->study->notes,
+            "%s has few samples at %.0f MHz (%u in the window), so rack power depends on "
+            "readings from before and after the jobs",
+            pass->meter->name, row->clock_mhz, racks.samples);
     row->rack_energy_j = racks.energy_j;
     row->rack_median_w = racks.median_w;
     row->cost[STUDY_RACKS].power_w = racks.mean_w;
@@ -231,7 +232,7 @@ static double usual_gpu_count(const StudyRow *rows, size_t count)
     return usual;
 }
 
-/* A log that lacks a GPU would make its limit look lean. */
+/* A log that lacks a GPU would make its clock limit seem to use less energy. */
 static void drop_odd_gpu_counts(Study *study)
 {
     double usual = usual_gpu_count((const StudyRow *)study->rows->data, study->rows->len);

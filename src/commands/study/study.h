@@ -21,7 +21,7 @@ typedef struct {
     double power_w; /* the mean over the window */
     double energy_per_work_j;
     double saved_pct; /* of the reference's energy per unit of work */
-    bool on_front;    /* no other limit is as fast and as lean, and better in one */
+    bool on_front;    /* no other limit is at least as good in time and energy, and better in one */
 } StudyCost;
 
 typedef struct {

@@ -39,10 +39,10 @@ static void add_warnings(const Study *study, FILE *out)
     if (left_out)
         html_say(out, STYLE_BAD, left_out);
     if (study->notes->len)
-        html_say(out, STYLE_WARN, "The inputs gave rise to notes: see Method.");
+        html_say(out, STYLE_WARN, "There are warnings about the inputs: see Method.");
 }
 
-/* A figure that is divided by the work has the doubt of the jobs' rates. */
+/* A figure per unit of work gets its interval from that of the jobs' rates. */
 static Estimate per_work(double value, Estimate rate)
 {
     bool has_interval = rate.low > 0;
@@ -132,8 +132,7 @@ static void add_method(const Study *study, FILE *out)
         "Energy per unit of work is mean power over total throughput, in the window in which all "
         "the jobs of a clock limit ran. The 95% intervals in the charts are from the scatter of "
         "those jobs' rates alone, since each limit has one window. A year's saving is on the work "
-        "that the highest "
-        "limit does in a year without a pause.");
+        "that the highest limit does in a year without a pause.");
     for (guint i = 0; i < study->notes->len; i++) {
         g_autofree char *note = study_notes_text(study->notes, i);
         html_say(out, STYLE_WARN, note);
@@ -165,8 +164,8 @@ bool study_page_save(const Study *study, const char *path, GError **error)
 {
     Span whole = {NAN, NAN};
     for (guint i = 0; i < study->rows->len; i++)
-        whole = (Span){fmin(whole.from_s, ROW(study, i)->window.from_s),
-                       fmax(whole.to_s, ROW(study, i)->window.to_s)};
+        whole = (Span){min_known(whole.from_s, ROW(study, i)->window.from_s),
+                       max_known(whole.to_s, ROW(study, i)->window.to_s)};
     GTimeZone *zone = study->request->meter.hints.zone;
     g_autofree char *period = study->rows->len
                                   ? g_strconcat(zone_label(zone, whole.from_s).text, " to ",

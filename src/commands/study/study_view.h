@@ -11,7 +11,7 @@ void study_view_print(const Study *study, FILE *out);
 
 json_t *study_view_json(const Study *study);
 
-/* Tells the notes and the failures on stderr. */
+/* Prints the notes and the failures on stderr. */
 void study_view_explain(const Study *study);
 
 /* study_page.c */

@@ -48,11 +48,11 @@ void canvas_fill(Canvas *canvas, int x, int y, int width, gunichar glyph, Ink in
 void canvas_tint(Canvas *canvas, int x, int y, int width, Ink ink);
 
 /* Any bytes: what the terminal cannot be trusted with becomes an escape such as \x1b or \u4e16.
- * Text that is cut short ends in a mark. Gives the columns taken. */
+ * Text that is cut short ends in a mark. Returns the columns taken. */
 int canvas_text(Canvas *canvas, int x, int y, int width, const char *text, Ink ink);
 void canvas_text_right(Canvas *canvas, int x, int y, int width, const char *text, Ink ink);
 
-/* Carries on in the next rows of the box. Gives the rows taken. */
+/* Carries on in the next rows of the box. Returns the rows taken. */
 int canvas_wrap(Canvas *canvas, Box box, const char *text, Ink ink);
 
 int canvas_measure(const Canvas *canvas, const char *text);

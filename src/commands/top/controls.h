@@ -45,7 +45,7 @@ typedef struct {
     /* One cursor runs through the cards and on through the listed processes. */
     int card, process; /* the second is -1 while it is on a card */
     int process_pid,
-        process_gpu; /* whom it stays with when the list changes; a pid of 0 is nobody */
+        process_gpu; /* the process that it follows when the list changes; none if the pid is 0 */
     int first_card_row, first_process, first_help_row, command_shift;
 
     /* For a replay, which carries out a seek and sets it to 0. */

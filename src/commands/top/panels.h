@@ -39,11 +39,11 @@ Label format_metric(Metric metric, double value);
 /* The title of a metric in capitals, and its unit if asked. */
 Label format_heading(Metric metric, bool with_unit);
 
-/* The gravest reason first: "too hot, power cap". */
+/* The most serious reason first: "too hot, power cap". */
 Label format_throttle(double mask);
 Ink format_throttle_ink(double mask);
 
-/* With ">" before it if some of the time is missing. */
+/* With ">=" before it if some of the time is missing. */
 Label format_energy(double joules, bool partial);
 
 Label format_elapsed(double seconds); /* "1:02:03" */

@@ -43,7 +43,7 @@ static void tempfile_close(Tempfile *tempfile)
         fclose(tempfile->file);
 }
 
-/* Gives the offset. */
+/* Returns the offset. */
 static guint64 tempfile_add(Tempfile *tempfile, const void *data, size_t size)
 {
     if (!tempfile->failure && size > 0 && fwrite(data, size, 1, tempfile->file) != 1)
@@ -52,7 +52,7 @@ static guint64 tempfile_add(Tempfile *tempfile, const void *data, size_t size)
     return tempfile->size - size;
 }
 
-/* Gives zeros after a failure. */
+/* Returns zeros after a failure. */
 static void tempfile_read(Tempfile *tempfile, guint64 offset, void *data, size_t size)
 {
     errno = 0;
@@ -66,10 +66,11 @@ static void tempfile_read(Tempfile *tempfile, guint64 offset, void *data, size_t
 
 static bool tempfile_check(const Tempfile *tempfile, GError **error)
 {
-    return !tempfile->failure ||
-           error_fail(error,
-                      "cannot keep a temporary file in %s: %s; set TMPDIR to a folder with room",
-                      tempfile_folder(), g_strerror(tempfile->failure));
+    if (tempfile->failure)
+        return error_fail(
+            error, "cannot keep a temporary file in %s: %s; set TMPDIR to a folder with room",
+            tempfile_folder(), g_strerror(tempfile->failure));
+    return true;
 }
 
 enum { FRAMES_PER_PAGE = 128 };
@@ -192,8 +193,7 @@ static void join(Pages *pages, Frame *last, Frame *frame, const TimelineStep *st
     frame->energy_partial = last->energy_partial || step->kind == STEP_GAP ||
                             step->kind == STEP_BACKWARD ||
                             (step->seconds > 0 && !known(step->energy_j));
-    frame->energy_j =
-        known(step->energy_j) ? fmax(last->energy_j, 0) + step->energy_j : last->energy_j;
+    frame->energy_j = sum_known(last->energy_j, step->energy_j);
 }
 
 static TextRange take_pending(ReplayIndex *index)
@@ -227,7 +227,7 @@ static void take_step(const TimelineStep *step, void *data)
     };
     for (int i = 0; i < LOG_READING_COUNT; i++) {
         frame.value[i] = (float)sample->value[i];
-        played->peak[i] = fmax(played->peak[i], sample->value[i]);
+        played->peak[i] = max_known(played->peak[i], sample->value[i]);
     }
     Frame *last = last_frame(pages);
     if (last)
@@ -291,10 +291,11 @@ static void gather_hosts(ReplayIndex *index)
             host = &g_array_index(index->hosts, ReplayHost, index->hosts->len - 1);
         }
         g_ptr_array_add(host->gpus, played);
-        host->start_s = fmin(host->start_s, g_array_index(pages->bookmarks, Bookmark, 0).first_s);
-        host->end_s = fmax(host->end_s, last_frame(pages)->at_s);
+        host->start_s =
+            min_known(host->start_s, g_array_index(pages->bookmarks, Bookmark, 0).first_s);
+        host->end_s = max_known(host->end_s, last_frame(pages)->at_s);
         if (pages->joined_s > 0)
-            host->step_s = fmin(host->step_s, pages->joined_s / (double)pages->joined_steps);
+            host->step_s = min_known(host->step_s, pages->joined_s / (double)pages->joined_steps);
     }
     for (guint i = 0; i < index->hosts->len; i++) {
         host = &g_array_index(index->hosts, ReplayHost, i);
@@ -523,9 +524,10 @@ static void move(Replay *replay, const ReplayHost *host, Controls *controls)
     controls->seek_steps = controls->seek_share = 0;
 
     bool plays = !controls->paused && replay->at_s < host->end_s;
-    /* Nobody should have to sit through a night in which nothing was logged. */
+    /* Skips most of a long gap in the log. */
     if (plays && replay->speed > 0 && !seeks)
-        replay->at_s = fmax(replay->at_s, gap_end_s(replay, host) - GAP_PLAYS_S * controls->speed);
+        replay->at_s =
+            max_known(replay->at_s, gap_end_s(replay, host) - GAP_PLAYS_S * controls->speed);
     replay->speed = plays ? controls->speed : 0;
     double frame_s = CLAMP(host->step_s / controls->speed, SHORTEST_FRAME_S, LONGEST_FRAME_S);
     replay->source.due_s = plays ? now_s + frame_s : INFINITY;

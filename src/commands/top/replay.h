@@ -6,7 +6,7 @@
 
 typedef struct ReplayIndex ReplayIndex;
 
-/* Reads the logs to their end. Bad rows are told to `notify`. */
+/* Reads the logs to their end. Bad rows are reported through `notify`. */
 ReplayIndex *replay_index_read(char *const *paths, const LogQuery *query, Notify notify,
                                GError **error);
 void replay_index_free(ReplayIndex *index);

@@ -105,8 +105,8 @@ static Label totals_label(const HostView *view)
     for (guint i = 0; i < view->cards->len; i++) {
         const CardView *card = host_view_card(view, i);
         double power_w = card->value[METRIC_POWER];
-        watts = known(power_w) ? fmax(watts, 0) + power_w : watts;
-        joules = known(card->energy_j) ? fmax(joules, 0) + card->energy_j : joules;
+        watts = sum_known(watts, power_w);
+        joules = sum_known(joules, card->energy_j);
         lacks_watts |= !known(power_w);
         lacks_joules |= !known(card->energy_j) || card->energy_partial;
     }

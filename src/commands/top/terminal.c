@@ -17,7 +17,7 @@
 #include <termios.h>
 #include <unistd.h>
 
-/* Gives the terminal back when a signal ends the program, a crash included. The signal then takes
+/* Returns the terminal back when a signal ends the program, a crash included. The signal then takes
  * its course. */
 
 static const int FATAL[] = {SIGHUP, SIGINT,  SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU,
@@ -211,11 +211,12 @@ bool terminal_check(GError **error)
         return error_fail(error,
                           "top needs a terminal, and its output is not one; for a file or a pipe "
                           "use 'gpugauge status' or 'gpugauge monitor', and with ssh add -t");
-    return can_move_cursor() ||
-           error_fail(error,
-                      "the terminal type '%s' is unknown or cannot move its cursor; try "
-                      "TERM=xterm-256color",
-                      g_getenv("TERM") ?: "");
+    if (!can_move_cursor())
+        return error_fail(error,
+                          "the terminal type '%s' is unknown or cannot move its cursor; try "
+                          "TERM=xterm-256color",
+                          g_getenv("TERM") ?: "");
+    return true;
 }
 
 Terminal *terminal_open(bool ascii, GError **error)
@@ -401,7 +402,8 @@ TerminalEvent terminal_wait(Terminal *terminal, double until_s, gunichar *key)
             reclaim_terminal(terminal);
             return EVENT_REDRAW;
         }
-        /* ncurses times even a look by the wall clock, and waits out a step back in it. */
+        /* Read only if a key may be there: ncurses times even a non-blocking read by the wall
+         * clock, and hangs if that is set back. */
         if (!terminal->away && terminal->may_have_key && (terminal->may_have_key = read_key(key)))
             return EVENT_KEY;
         double left_s = CLAMP(until_s - clock_now_s(), 0, terminal->away ? away_look_s : longest_s);

@@ -1,4 +1,4 @@
-/* The one user of ncurses. It takes the terminal, and gives it back at the end, for the time that
+/* The one user of ncurses. It takes the terminal, and returns it back at the end, for the time that
  * the program is suspended or in the background, and on any fatal signal that can be caught. */
 #pragma once
 
