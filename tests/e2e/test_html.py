@@ -134,7 +134,7 @@ def test_million_rows_are_under_a_megabyte_with_their_peaks(gpugauge, page, gpus
 @pytest.mark.parametrize(
     "log, flags, words",
     [
-        ("index,power.draw\n0,50\n0,70\n", [], ["Sample number", "energy cannot be told"]),
+        ("index,power.draw\n0,50\n0,70\n", [], ["Sample number", "energy cannot be computed"]),
         ("index,power.draw\n0,50\n0,70\n", ["-i", 10], ["Time from the start", "1.200 kJ"]),
         ("timestamp,index,power.draw\n2026-01-05 08:00:00,0,50\n", [], ["gave 1 sample,"]),
     ],
