@@ -6,8 +6,8 @@
 #pragma once
 
 #include "optimize/stats.h"
-#include "store/read.h"
 #include "store/record.h"
+#include "store/store.h"
 
 /* The `energy_covers` of runs whose energy `report --meter` has replaced. */
 #define FACILITY_COVERS "the facility's meter"

@@ -1,6 +1,6 @@
 #include "store/campaign_store.h"
 
-#include "store/schema.h"
+#include "store/sql.h"
 
 #include <stdlib.h>
 

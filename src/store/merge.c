@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/replace.h"
 #include "base/sysfile.h"
-#include "store/schema.h"
+#include "store/sql.h"
 
 #include <glib/gstdio.h>
 #include <stdlib.h>

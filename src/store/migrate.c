@@ -1,5 +1,5 @@
 /* Bringing a store that an earlier release wrote up to date. */
-#include "store/schema.h"
+#include "store/sql.h"
 
 #include <string.h>
 

@@ -1,7 +1,8 @@
-#include "store/read.h"
+/* Experiments as they come out of a store: plain values that need the store no longer. All text is
+ * valid UTF-8. */
+#include "store/store.h"
 
-#include "store/record.h"
-#include "store/schema.h"
+#include "store/sql.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,4 +1,5 @@
-#include "store/schema.h"
+/* The tables of a store, their version, and beginning a transaction on them. */
+#include "store/sql.h"
 
 #include "store/campaign_schema.h"
 

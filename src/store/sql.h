@@ -1,4 +1,4 @@
-/* Statements on the store's connection, for this folder alone.
+/* The store's connection, schema and transactions, for this folder alone.
  *
  * The first failure sticks: every later statement does nothing, and sql_end reports it. So a
  * transaction reads as a plain list of steps, with one check at its end. */
@@ -7,6 +7,8 @@
 #include "store/store.h"
 
 #include <sqlite3.h>
+
+/* sql.c */
 
 enum { SQL_BUSY_TIMEOUT_S = 60 };
 
@@ -48,3 +50,28 @@ const char *sql_text(Query *query, int column);
 
 /* A copy in `chunk` that is valid UTF-8, since anyone may have edited the file. */
 const char *sql_kept_text(Query *query, int column, GStringChunk *chunk);
+
+/* schema.c */
+
+/* Refuses a file that is not ours, or is newer. */
+bool schema_check(const char *path, gint64 application_id, gint64 version, GError **error);
+
+/* Each transaction begins with one of these two, and ends with sql_end. Each checks the schema
+ * anew, since a sweep keeps its store open for hours. */
+
+/* Sees every committed run, whatever a killed writer left behind, and changes nothing. */
+void transaction_read(Store *store);
+
+/* Waits for other writers first, so that it cannot be refused halfway. A store of an earlier
+ * version is migrated in the same transaction. */
+void transaction_write(Store *store);
+
+/* migrate.c and tune.c */
+
+/* The tables that version 2 added, and the step to that version inside the caller's transaction. */
+extern const char SCHEMA_TUNE_TABLES[];
+void migrate_from_1(Store *store);
+
+/* The rows of those tables for one experiment. Text is kept in `chunk`; NULL if there are none. */
+void store_insert_tune(Store *store, gint64 id, const TuneRecord *tune);
+TuneRecord *store_select_tune(Store *store, gint64 id, GStringChunk *chunk);

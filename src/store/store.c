@@ -1,6 +1,6 @@
 /* Opening a store. The file is examined before SQLite sees it, because merely opening a database
  * can change it: SQLite rolls journals back and checkpoints logs, whoever they belong to. */
-#include "store/schema.h"
+#include "store/sql.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -4,6 +4,8 @@
 #include "base/error.h"
 #include "store/record.h"
 
+/* store.c */
+
 #define STORE_DEFAULT_PATH "gpugauge.db"
 
 typedef struct Store Store;
@@ -21,6 +23,8 @@ typedef int StoreLock; /* -1 for none */
 StoreLock store_lock(const Store *store, GError **error);
 void store_unlock(StoreLock lock);
 G_DEFINE_AUTO_CLEANUP_FREE_FUNC(StoreLock, store_unlock, -1)
+
+/* write.c */
 
 /* Each of these is one transaction, which is on disk when it returns. */
 bool store_begin_experiment(Store *store, const ExperimentRecord *experiment, gint64 *id,
@@ -48,3 +52,49 @@ bool store_forget_not_held(Store *store, gint64 id, GError **error);
 /* The outcome of the run of an experiment at this point and block, or -1 if it has none. */
 bool store_find_run(Store *store, gint64 id, const Point *point, unsigned block, int *outcome,
                     GError **error);
+
+/* read.c */
+
+/* Stands for the id of the newest experiment. */
+#define STORE_LAST 0
+
+/* The fields are those of RunRecord. Equal text is the same pointer within an experiment. */
+typedef struct {
+    gint64 id;
+    guint point; /* its place in the experiment's points */
+    const char *role, *message, *energy_covers;
+    unsigned block, executions, marks;
+    Outcome outcome;
+    int exit_status;
+    double started_unix_s, span_s;
+    double time_s, gpu_energy_j, host_energy_j, total_energy_j, energy_error_j, measured_clock_mhz;
+} StoredRun;
+
+typedef struct {
+    const char *name;
+    double *values; /* one for each run */
+} StoredMetric;
+
+typedef struct {
+    gint64 id;
+    ExperimentRecord record;
+    GpuRecord *used_gpus; /* those of the record's that any run used; failing that, all */
+    size_t used_gpu_count;
+    const char *conclusion;
+    TuneRecord *tune;                       /* NULL but for a tune that has finished */
+    double started_unix_s, finished_unix_s; /* the latter is unknown while it is unfinished */
+    gint64 runs_done;                       /* a failed run that was made again counts once */
+
+    /* Of Point, StoredRun (oldest first) and StoredMetric. They are empty in a list. */
+    GArray *points, *runs, *metrics;
+    GStringChunk *text;
+} StoredExperiment;
+
+void stored_experiment_free(StoredExperiment *experiment);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(StoredExperiment, stored_experiment_free)
+
+/* Every StoredExperiment, oldest first, without its runs. */
+GPtrArray *store_list(Store *store, GError **error);
+
+/* One experiment with its runs, as it stood at a single moment. */
+StoredExperiment *store_load(Store *store, gint64 id, GError **error);

@@ -1,5 +1,5 @@
 /* A tune's result, to and from the tables `tunes` and `tune_estimates`. */
-#include "store/schema.h"
+#include "store/sql.h"
 
 static const struct {
     const char *name;

@@ -1,7 +1,6 @@
 /* Adding experiments and runs to a store, and finding where an interrupted one stopped. */
 #include "base/clock.h"
-#include "store/record.h"
-#include "store/schema.h"
+#include "store/sql.h"
 #include "tabular/csv_writer.h"
 
 bool store_begin_experiment(Store *store, const ExperimentRecord *experiment, gint64 *id,

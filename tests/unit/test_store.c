@@ -1,6 +1,6 @@
 #include "job/totals.h"
-#include "store/read.h"
 #include "store/sql.h"
+#include "store/store.h"
 
 #include <unistd.h>
 

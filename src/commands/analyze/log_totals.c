@@ -1,4 +1,5 @@
-#include "commands/analyze/log_totals.h"
+/* What a set of samples adds up to: those of one GPU, one day, one recording or a whole log. */
+#include "commands/analyze/summary.h"
 
 #include "device/throttle.h"
 

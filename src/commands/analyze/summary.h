@@ -1,10 +1,55 @@
 /* Sums up GPU logs in one pass, in memory that does not grow with the count of rows. */
 #pragma once
 
-#include "commands/analyze/log_totals.h"
 #include "logs/log_query.h"
 #include "logs/log_reader.h"
+#include "logs/timeline.h"
+#include "optimize/stats.h"
 #include "render/chart.h"
+
+/* log_totals.c */
+
+/* How often something was so, among the samples that could tell. */
+typedef struct {
+    double yes_s, all_s;
+    guint64 yes_rows, all_rows;
+} Share;
+
+/* Zero-initialise it. */
+typedef struct {
+    guint64 rows;
+    Spread value[LOG_READING_COUNT];
+    LogTime first, last; /* the earliest and the latest */
+    double seconds;      /* summed over GPUs, until the owner puts the time they share here */
+    double energy_j;
+    unsigned methods;    /* EnergyMethod bits; 0 while no energy is known */
+    double unmeasured_s; /* of steps without energy */
+    guint64 breaks;      /* gaps and clock jumps */
+    bool lacks_gpu;      /* one of its GPUs has no energy at all */
+    Share idle, throttled;
+} LogTotals;
+
+void log_totals_add_sample(LogTotals *totals, const LogSample *sample);
+
+/* Adds the given fraction of a step. */
+void log_totals_add_step(LogTotals *totals, const TimelineStep *step, double fraction);
+
+/* 1 or 0; NAN if the sample does not tell. */
+double log_totals_throttled(const LogSample *sample);
+
+void log_totals_merge(LogTotals *into, const LogTotals *from);
+
+/* NAN if unknown. */
+double log_totals_duration_s(const LogTotals *totals);
+double log_totals_energy_j(const LogTotals *totals);
+
+/* Whether the energy is known, but is that of only part of the time or of the GPUs. */
+bool log_totals_is_partial(const LogTotals *totals);
+
+/* Of the time, or of the rows where there are no times. */
+double log_totals_share_pct(const Share *share);
+
+/* summary.c */
 
 /* The time that a set of spans covers, counting overlaps once. Zero-initialise it. */
 typedef struct {

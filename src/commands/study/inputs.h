@@ -2,7 +2,7 @@
  * log. */
 #pragma once
 
-#include "commands/study/request.h"
+#include "commands/study/study.h"
 #include "logs/timeline.h"
 #include "optimize/stats.h"
 

@@ -1,4 +1,5 @@
-#include "commands/study/request.h"
+/* What the user asks of a study. */
+#include "commands/study/study.h"
 
 #include "control/settings.h"
 #include "logs/log_query.h"
