@@ -14,7 +14,7 @@ from typing import Callable
 import small_study
 from boinc_standin import Standin
 from campaign import CUDA, STANDINS, Campaign
-from control import on, settings
+from control import calls, on, settings
 from disk import Disk
 from exporter import Page
 from formats import APP_CONFIG, FOLDER
@@ -28,12 +28,29 @@ COUNTER_STEPS_J = 2 * 0.1 * BUSY_W
 # It works, and meanwhile does what is set for this call of it. Then it becomes its arguments.
 JOB = """#!/bin/sh
 echo "$LC_ALL" >> {calls}
-gpugauge-sim work --steps "${{STEPS:-15}}" --step-time 0.02 --progress lines \
-    > "${{PROGRESS:-/dev/null}}" &
+gpugauge-sim work --steps "${{STEPS:-15}}" --step-time 0.02 > /dev/null &
 strike={calls}.$(wc -l < {calls})
 if [ -e "$strike" ]; then sleep 0.15; . "$strike"; fi
 wait
 exec "$@"
+"""
+
+# It works until a tuner has changed the GPU's clock, and keeps the simulator's word for that. Only
+# then does it do what is set for this call of it.
+LIVE_JOB = """#!/bin/sh
+echo "$LC_ALL" >> {calls}
+gpugauge-sim work --seconds 100 --step-time 0.02 --progress lines &
+work=$!
+while [ -e /proc/$work/exe ]; do
+    gpugauge-sim truth > {truth}
+    grep -q '"lock_mhz": \\[' {truth} && break
+    sleep 0.1
+done
+strike={calls}.$(wc -l < {calls})
+if [ -e "$strike" ]; then . "$strike"; fi
+sleep "${{LINGER_S:-0.2}}"
+kill $work
+wait
 """
 
 LISTING = """NodeName=n1 CoresPerSocket=16 CPUTot=32 CPULoad=0.25 Gres=gpu:a100:4
@@ -189,9 +206,18 @@ def tune_live(scene):
         (one,) = result["runs"]
         scene.assert_true(one["time_s"], one["total_energy_j"], 1)
 
-    scene.gpugauge.env["PROGRESS"] = "/dev/stdout"
+    def assert_changed():
+        """Under an unusable store the job never starts, and then nothing may be changed."""
+        if scene.calls():
+            assert json.loads(truth.read_text())["gpus"][0]["lock_mhz"], "it never set a clock"
+        else:
+            assert calls(scene.sim) == {}
+
+    truth = scene.outside / "truth.json"
+    job = scene.script("live-job", LIVE_JOB.format(calls=scene.outside / "calls", truth=truth))
+    scene.stack.callback(assert_changed)
     flags = "--json", "--live", "--progress", r"step (\d+)"
-    return Work(["tune", *on(scene.sim), *flags, scene.job], check, "gpugauge.db")
+    return Work(["tune", *on(scene.sim), *flags, job], check, "gpugauge.db")
 
 
 @command

@@ -188,6 +188,16 @@ def test_settings_are_put_back_though_the_journals_disk_fills(gpugauge, scene):
     assert scene.disk.snapshot() == {}
 
 
+def test_live_tuner_puts_back_though_the_journals_disk_fills(gpugauge, scene):
+    gpugauge.env.update(GPUGAUGE_STATE_DIR=str(scene.disk.path), LINGER_S="3")
+    work = COMMANDS["tune-live"](scene)
+    scene.at_call(1, scene.disk.fill_command)
+    result = gpugauge("--store", scene.outside / "lab.db", *work.args)
+    work.assert_right(result)
+    assert_clear(result.stderr, "journal", "full")
+    assert scene.disk.snapshot() == {}
+
+
 @either_disk
 def test_restore_from_an_unusable_disk(gpugauge, scene, fault):
     gpugauge.env["GPUGAUGE_STATE_DIR"] = str(scene.disk.path)
