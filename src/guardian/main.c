@@ -37,6 +37,9 @@ static void shed_inheritance(void)
     umask(022);
     sigset_t all;
     sigfillset(&all);
+    /* Blocking these does not save us from a fault, and keeps a sanitizer from reporting it. */
+    for (const int *number = (const int[]){SIGSEGV, SIGBUS, SIGFPE, SIGTRAP, 0}; *number; number++)
+        sigdelset(&all, *number);
     sigprocmask(SIG_SETMASK, &all, NULL);
     int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     if (score >= 0)
