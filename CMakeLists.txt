@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.13)
 project(gpugauge VERSION 0.1.0 LANGUAGES C)
 
-option(GPUGAUGE_WERROR "Treat compiler warnings as errors" OFF)
+option(GPUGAUGE_WERROR "Treat compiler warnings as errors" "$ENV{GPUGAUGE_WERROR}")
 option(GPUGAUGE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(GPUGAUGE_FUZZ "Build the target fuzzers with libFuzzer and both sanitizers; needs clang" OFF)
 
@@ -19,12 +19,16 @@ if(GPUGAUGE_WERROR)
 endif()
 if(GPUGAUGE_SANITIZE OR GPUGAUGE_FUZZ)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
-                      -fno-omit-frame-pointer)
+                      -fno-omit-frame-pointer -O1 -g1)
   add_link_options(-fsanitize=address,undefined)
+  # As a shared library beside the other, gcc's UndefinedBehaviorSanitizer ignores log_path.
+  if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+    add_link_options(-static-libasan -static-libubsan)
+  endif()
 endif()
 if(GPUGAUGE_FUZZ)
   # Warnings are left to the other builds, as clang 14 gives false ones for g_autoptr.
-  add_compile_options(-fsanitize=fuzzer-no-link -O1 -gline-tables-only -w)
+  add_compile_options(-fsanitize=fuzzer-no-link -w)
   # The stack's depth differs from run to run, and so would the inputs of a seeded run.
   add_compile_options(-fno-sanitize-coverage=stack-depth)
 endif()

@@ -5,9 +5,10 @@ import signal
 from pathlib import Path
 
 import pytest
+import sanitizers
 import services
 from campaign import Campaign
-from program import Program
+from program import SANITIZED, Program
 from simulator import Simulator
 
 
@@ -19,6 +20,13 @@ def pytest_configure():
             signal.signal(number, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     os.umask(0o022)
+
+
+@pytest.fixture(autouse=True)
+def no_sanitizer_findings():
+    yield
+    if SANITIZED and (findings := sanitizers.take_findings()):
+        pytest.fail(findings, pytrace=False)
 
 
 @pytest.fixture

@@ -8,13 +8,14 @@ import time
 from pathlib import Path
 
 import pytest
+import sanitizers
 
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("GPUGAUGE_BUILD", ROOT / "build")).resolve()
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
 UNPACKED = Path(os.environ.get("GPUGAUGE_UNPACKED", CACHE / "gpugauge/unpacked"))
-SANITIZER_EXIT = 99
+SANITIZED = b"__asan_init" in (BUILD / "gpugauge").read_bytes()
 
 
 class Program:
@@ -34,8 +35,7 @@ class Program:
             "XDG_STATE_HOME": str(folder / "user-state"),
             "GPUGAUGE_STATE_DIR": str(folder / "state"),
             "LD_LIBRARY_PATH": str(hidden),
-            "ASAN_OPTIONS": f"exitcode={SANITIZER_EXIT}:verify_asan_link_order=0",
-            "UBSAN_OPTIONS": f"exitcode={SANITIZER_EXIT}:print_stacktrace=1",
+            **sanitizers.environment(),
         }
 
     def argv(self, *args):

@@ -3,10 +3,9 @@
 import json
 import os
 import re
-import subprocess
 
 import pytest
-from program import BUILD
+from program import SANITIZED
 from services import CASE, MIB, trace_files
 
 PATH = "traces/trace-12"
@@ -130,8 +129,9 @@ def test_headers_after_the_256th_are_ignored(site, place, status):
     assert ("does not match its checksum" in said) == bool(status)
 
 
+@pytest.mark.plain
 def test_a_folder_of_over_a_million_objects_is_refused(site):
-    if b"libasan" in subprocess.check_output(["ldd", BUILD / "gpugauge-collect"]):
+    if SANITIZED:
         pytest.skip("three million elements take too long under the sanitizer")
     record, gate = site.publish(PATH), site.gate()
     objects = f"<Contents><Key>{PATH}/k</Key><Size>1</Size></Contents>" * 25000

@@ -111,6 +111,7 @@ def upload_from_outside(site):
     site.gpugauge.wrapper = inside
 
 
+@pytest.mark.slow
 def test_a_failed_task_is_tried_again_on_another_node(site, collect):
     collect.cases({"size": 1, "seconds": 0.5}, name=FILE, upload_to_server=True)
     title = {"name": "etc/simulations-title.yaml", "upload_to_server": True}

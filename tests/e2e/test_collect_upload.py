@@ -3,13 +3,12 @@
 import os
 import shutil
 import signal
-import subprocess
 import threading
 import time
 from pathlib import Path
 
 import pytest
-from program import BUILD, wait_until
+from program import SANITIZED, wait_until
 from services import CASE, MIB, PASSWORD, SECRET_KEY, TOKEN, make_certificate
 
 LARGE = "kernel-2.traceg"
@@ -222,14 +221,14 @@ def test_a_refused_part_aborts_the_upload_and_makes_no_record(site):
     assert site.counts()[2] == 0 and "kernelslist.g" not in site.s3.folder(trace["s3_path"])
 
 
+@pytest.mark.plain
 def test_a_large_trace_takes_little_memory(site):
     trace = site.owe_trace({LARGE: b""})
     os.truncate(Path(trace["folder"]) / LARGE, 300 * MIB)
     site.gpugauge.wrapper = [shutil.which("time"), "-f", "%M"]
     site.gpugauge.env["ASAN_OPTIONS"] += ":quarantine_size_mb=1"
     peak_mib = int(site("upload").stderr.split()[-1]) / 1024
-    is_sanitized = b"libasan" in subprocess.check_output(["ldd", BUILD / "gpugauge-collect"])
-    assert peak_mib < (128 if is_sanitized else 64)
+    assert peak_mib < (128 if SANITIZED else 64)
     assert site.s3("HEAD", f"{trace['s3_path']}/{LARGE}")[0]["content-length"] == str(300 * MIB)
 
 

@@ -12,6 +12,7 @@ from contextlib import suppress
 import pytest
 from control import calls, guardian, journal, on, processes, settings
 from program import require_root, wait_until
+from sanitizers import expect_crash
 
 WAYS = ["INT", "TERM", "HUP", "SEGV", "KILL", "group", "guardian too", "everything of ours"]
 KILLS_PER_WAY = 25
@@ -47,8 +48,8 @@ def kill(gpugauge, sweep, way):
     elif way == "guardian too":
         kill_at_once([sweep.pid, *guardian(gpugauge)])
     elif way == "everything of ours":
-        shepherds = [pid for pid, line in processes(gpugauge).items() if "shepherd" in line]
-        kill_at_once([sweep.pid, *guardian(gpugauge), *shepherds])
+        reapers = [pid for pid, line in processes(gpugauge).items() if "job-reaper" in line]
+        kill_at_once([sweep.pid, *guardian(gpugauge), *reapers])
     else:
         os.kill(sweep.pid, signal.Signals[f"SIG{way}"])
 
@@ -67,8 +68,11 @@ def reach_moment(gpugauge, sim, rng, moment):
     return sweep
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS)
 def test_seeded_kills(gpugauge, sim, way):
+    if way == "SEGV":
+        expect_crash(gpugauge)
     rng = random.Random(way)
     for moment in range(KILLS_PER_WAY):
         sim.init(*FOUND)

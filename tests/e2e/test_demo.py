@@ -9,6 +9,7 @@ from program import wait_until
 from users import PROGRAMS, WORK, Machine
 
 
+@pytest.mark.slow
 @pytest.mark.realtime
 def test_an_ordinary_user_gets_the_whole_tour(gpugauge):
     scratch = gpugauge.folder / "scratch"

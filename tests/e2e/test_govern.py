@@ -67,6 +67,7 @@ def test_status_of_a_mixed_queue_on_two_cards(gpugauge):
     assert not (gpugauge.folder / "user-state").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.realtime
 @pytest.mark.parametrize("vendor", ["nvidia", "amd"])
 def test_a_large_task_lowers_x_before_it_starts(gpugauge, vendor):
@@ -226,6 +227,7 @@ def test_a_change_that_fails_is_tried_ever_more_seldom(gpugauge):
         assert boinc.config.read_text() == share(1)
 
 
+@pytest.mark.slow
 def test_a_hold_ends_after_the_client_restarts(gpugauge):
     configure(gpugauge, "X1=1\nttime_max=0.01\nsleep_t=600\n")
     with Boinc(gpugauge, gw_tasks(1)) as boinc, governing(gpugauge, boinc):
@@ -309,6 +311,7 @@ def test_status_of_unevenly_filled_cards(gpugauge):
         assert gpugauge.json("govern", 0, *boinc.flags)["x"] == 2
 
 
+@pytest.mark.slow
 def test_a_lost_gpu_never_raises_x(gpugauge):
     with Boinc(gpugauge, gw_tasks(40, memory_mib=100, seconds=1)) as boinc:
         with governing(gpugauge, boinc, "--app", GW, "--app", "einstein_O9"):

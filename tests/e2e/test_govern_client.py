@@ -87,6 +87,7 @@ def owner_and_mode(path):
     return about.st_uid, about.st_gid, stat.S_IMODE(about.st_mode)
 
 
+@pytest.mark.slow
 @pytest.mark.realtime
 def test_each_x_is_what_really_runs(gpugauge, forcing):
     with Boinc(gpugauge, [Task("cpu", CPU), *gw_tasks(14)]) as boinc:

@@ -246,6 +246,7 @@ def test_report_without_energy_or_without_good_runs(gpugauge, page):
     assert page.text(".lead").startswith("The fastest is n=16.")
 
 
+@pytest.mark.slow
 @pytest.mark.realtime
 def test_tune_keeps_its_own_conclusion_and_setting(gpugauge, sim, page):
     require_root()

@@ -4,24 +4,25 @@ import itertools
 import json
 import os
 import resource
-import subprocess
 import threading
 from contextlib import suppress
 
 import pytest
 from boinc_standin import Standin
-from program import BUILD, require_root, wait_until
+from program import SANITIZED, require_root, wait_until
 from services import MIB
 from small_study import JOB_COLUMNS, T0, write_study
 
 NODE = "NodeName=n{} State=IDLE Gres={}\n"
 CASE = "repeat-times: 1\ncases:\n- title: t\n  suite: s\n"
 
+pytestmark = pytest.mark.plain
+
 
 @pytest.fixture(scope="module")
 def cap():
     """Options for a run. AddressSanitizer reserves terabytes, so it runs without the cap."""
-    if b"libasan" in subprocess.check_output(["ldd", BUILD / "gpugauge"]):
+    if SANITIZED:
         return {}
     return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_DATA, (512 * MIB,) * 2)}
 

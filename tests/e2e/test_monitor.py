@@ -185,6 +185,7 @@ def test_proven_counter_is_believed_over_long_intervals(gpugauge, sim):
     assert float(rows(gpugauge)[1]["energy_j"]) == pytest.approx(60 * 5 + 240, abs=25)
 
 
+@pytest.mark.slow
 @pytest.mark.realtime
 def test_slow_gpu_is_not_lost(gpugauge, sim):
     sim.init("delay-ms=300")

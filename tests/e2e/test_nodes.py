@@ -271,6 +271,7 @@ def test_scontrol_fails_midway_or_is_missing(gpugauge, listing):
     assert "scontrol failed" in result.stderr and result.stdout == ""
 
 
+@pytest.mark.plain
 def test_json_input_is_not_held_in_memory(gpugauge):
     peaks_kib = []
     gpugauge.wrapper = ["time", "-f", "%M"]

@@ -127,6 +127,7 @@ def test_gpu_that_hangs_on_a_reading_keeps_its_name(gpugauge, sim):
     assert (gpu["state"], gpu["uuid"]) == ("lost", sim.uuid(0))
 
 
+@pytest.mark.slow
 def test_hung_driver_does_not_hide_amd(gpugauge, sim):
     sim.init("init=hang")
     amd_card(gpugauge.sysroot)

@@ -13,6 +13,7 @@ def indices(result, key="gpus"):
     return [gpu["index"] for gpu in result[key]]
 
 
+@pytest.mark.slow
 @pytest.mark.realtime
 def test_energy_is_within_one_percent_by_every_sensor(gpugauge, sim):
     kinds = [

@@ -135,6 +135,7 @@ def test_mig(sim, serve):
     assert len(page.find("DCGM_FI_DEV_FB_USED")) == 3 and page("DCGM_FI_DEV_POWER_USAGE") > 0
 
 
+@pytest.mark.slow
 @pytest.mark.realtime
 def test_prometheus_gets_the_true_energy(gpugauge, sim, serve):
     sim.init("gpus=3", "1.counter=none", "2.counter=stuck")

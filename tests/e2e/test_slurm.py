@@ -191,6 +191,7 @@ def test_run_covers_a_heterogeneous_job(cluster):
     assert result["gpu_energy_j"]["mean"] == pytest.approx(2 * (450 + idle_j), rel=0.05)
 
 
+@pytest.mark.slow
 def test_array_task_measures_its_own_nodes(cluster):
     task = our("monitor -i 0.1 -d 1 -o a$SLURM_ARRAY_TASK_ID.csv")
     cluster("sbatch", "--wait", "--array=0-1", "-N2", "--gres=gpu:1", "--wrap", task)
@@ -199,6 +200,7 @@ def test_array_task_measures_its_own_nodes(cluster):
         assert len(cluster.program.json("analyze", *logs)["gpus"]) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.realtime
 def test_node_that_is_killed_makes_the_total_partial(gpugauge, cluster):
     app = f"srun sh -c '{WORK} --seconds 1; touch begun; {WORK} --seconds 2'"
@@ -454,6 +456,7 @@ def test_slurms_clock_reaches_each_gpu_of_the_job(gpugauge, cluster, options):
     assert status == 0 and results(gpugauge, "measured_clock_mhz") == [(900,)], err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("works", [True, False])
 @pytest.mark.parametrize(
     "command", ["sweep --clocks 900,1200 -n 1", "tune --max-runs 9 --max-slowdown none"]
@@ -472,6 +475,7 @@ def test_ordinary_user_gets_clocks_from_slurm(gpugauge, shared, command, works):
     assert gpu["lock_mhz"] is None and not any(gpu["setter_calls"].values())
 
 
+@pytest.mark.slow
 def test_points_that_did_not_hold_are_measured_on_resuming(gpugauge, cluster):
     options = ["--slurm=-w n1", "--control", "slurm", "--clocks", "600:1050:150", "-n", 1]
     args = ["sweep", *options, "--min-time", 0, "--", *WORK.split(), "--seconds", 0.7]

@@ -19,6 +19,7 @@ def root():
     require_root()
 
 
+@pytest.mark.slow
 @pytest.mark.realtime
 def test_clocks_give_the_simulators_curve(gpugauge, sim, root):
     flags = [

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import sysfs
 from program import wait_until, write_tree
+from sanitizers import expect_crash
 from tmux import Tmux
 
 LIVE = ("top", "-i", "0.1")
@@ -181,7 +182,8 @@ def test_plain_terminals(tmux, sim, env, is_ascii, has_colour):
 
 @pytest.mark.parametrize("ending", ["q", "C-c", "SIGTERM", "SIGHUP", "SIGSEGV", "SIGABRT"])
 def test_the_terminal_is_given_back(tmux, sim, ending):
-    tmux.start("top", env={"ASAN_OPTIONS": "handle_segv=0:verify_asan_link_order=0"})
+    expect_crash(tmux.program)
+    tmux.start("top")
     tmux.wait("THROTTLE")
     assert tmux.read_modes() != tmux.modes
     number = getattr(signal, ending, None)
@@ -282,13 +284,14 @@ def test_replay_of_a_log_without_times(tmux, gpugauge):
     tmux.wait("^END", r"^> 0 +49% .* - +149 .* 40 C +- -$")
 
 
+@pytest.mark.plain
 def test_replay_memory_does_not_grow_with_the_log(tmux, gpugauge):
+    gpugauge.env["ASAN_OPTIONS"] += ":quarantine_size_mb=0"
     peaks_kib = []
     for seconds in 2_500, 50_000:
         rows = ((s, "node", gpu, s % 100) for s in range(seconds) for gpu in range(8))
         write_log(gpugauge.folder / "log", rows)
-        no_quarantine = "quarantine_size_mb=0:verify_asan_link_order=0"
-        tmux.start("top", "log", env={"ASAN_OPTIONS": no_quarantine})
+        tmux.start("top", "log")
         tmux.wait("PLAYING")
         tmux.keys("End")
         tmux.wait("^END", "^  7 +99%")

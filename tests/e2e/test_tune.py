@@ -20,6 +20,7 @@ def tune(gpugauge, sim, *flags, job=(), **options):
     return gpugauge.json("tune", *on(sim), "--min-time", 0, *flags, *job, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.realtime
 def test_finds_the_saving_and_quotes_it_from_the_pairs(gpugauge, sim):
     found = settings(sim)
@@ -42,6 +43,7 @@ def test_finds_the_saving_and_quotes_it_from_the_pairs(gpugauge, sim):
     assert report["tune"] == {key: result[key] for key in result.keys() - NOT_STORED}
 
 
+@pytest.mark.slow
 @pytest.mark.realtime
 def test_lines_that_apply_the_result(gpugauge, sim):
     job = sim.work("--seconds", 1.5)
@@ -53,6 +55,7 @@ def test_lines_that_apply_the_result(gpugauge, sim):
     assert f"With clock {mhz} MHz" in gpugauge(*shlex.split(ours)[1:]).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.realtime
 @pytest.mark.parametrize(
     "fault", ["lock=210,1395", "clock-control=unsupported", "clock-control=ignored"]
@@ -74,6 +77,7 @@ def test_clock_that_is_asked_for_needs_the_statement(gpugauge, sim):
     assert "--restore-clock" in err and calls(sim) == {}
 
 
+@pytest.mark.slow
 @pytest.mark.realtime
 def test_base_power_takes_the_saving_away(gpugauge, sim):
     result = tune(gpugauge, sim, "--base-power", 20000, "--max-slowdown", "none")
@@ -81,6 +85,7 @@ def test_base_power_takes_the_saving_away(gpugauge, sim):
     assert result["conclusion"].startswith("No difference")
 
 
+@pytest.mark.slow
 def test_host_meter_counts(gpugauge, sim):
     counter = rapl_zone(gpugauge.sysroot, "intel-rapl:0", "package-0", 1_000_000_000)
     count = f"echo $(($(cat {counter}) + 100000000)) 1<> {counter}"
@@ -92,6 +97,7 @@ def test_host_meter_counts(gpugauge, sim):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.realtime
 def test_throughput_stands_in_for_time(gpugauge, sim):
     """Half of this job's wall time is a start-up that its own rate leaves out."""

@@ -11,6 +11,7 @@ import sys
 import pytest
 from control import calls, guardian, on, processes, settings
 from program import require_root, wait_until
+from sanitizers import expect_crash
 
 # Relays the workload's steps as an unmodified Python program would print them: never flushed.
 PYTHON = """
@@ -33,6 +34,7 @@ def steps(sim, count, *more):
     return sim.work("--steps", count, "--step-time", 0.04, "--progress", "lines", *more)
 
 
+@pytest.mark.slow
 @pytest.mark.realtime
 def test_two_thousand_steps_with_a_slow_start(gpugauge, sim):
     job = steps(sim, 2000, "--startup", 2, "--exit", 5)
@@ -96,9 +98,12 @@ def test_output_that_cannot_be_counted_is_explained(gpugauge, sim, pattern, more
     assert cure in result["problem"] and result["job_saved_j"] is None
 
 
+@pytest.mark.slow
 @pytest.mark.realtime
 @pytest.mark.parametrize("failure", ["killed", "crashed", "guardian killed", "stranger"])
 def test_failure_restores_the_gpu_and_the_job_runs_on(gpugauge, sim, failure):
+    if failure == "crashed":
+        expect_crash(gpugauge)
     out = gpugauge.folder / "out"
     with open(out, "w") as file, gpugauge.start(*live(sim), *steps(sim, 300), stdout=file) as run:
         wait_until(lambda: settings(sim)["lock_mhz"])

@@ -14,7 +14,7 @@ SHARED_GROUP = 61100
 PROGRAMS = Path("/mnt/build")
 WORK = Path("/mnt/work")
 
-KEPT = "GPUGAUGE_SIM", "LD_LIBRARY_PATH", "ASAN_OPTIONS", "UBSAN_OPTIONS"
+KEPT = "GPUGAUGE_SIM", "LD_LIBRARY_PATH", "ASAN_OPTIONS", "UBSAN_OPTIONS", "G_DEBUG"
 
 SETUP = """
 set -e
@@ -39,6 +39,7 @@ class Machine:
             key: value.replace(str(BUILD), str(PROGRAMS)).replace(str(folder), str(WORK))
             for key, value in env.items()
         }
+        self.env["ASAN_OPTIONS"] += f":include_if_exists={WORK}/etc/%b.asan"
         self.write_accounts(sudo_rule)
         folder.chmod(0o1777)
         self.holder = subprocess.Popen(
@@ -62,6 +63,8 @@ class Machine:
             ],
             # As an administrator could set it: the only way to the simulated driver through sudo.
             "environment": [f"{key}={self.env[key]}" for key in KEPT if key in self.env],
+            # Tests turn the leak check off for processes that change user. This one stays root.
+            "gpugauge-guardian.asan": ["detect_leaks=1"],
         }
         (self.folder / "etc").mkdir()
         for name, lines in files.items():

@@ -1,3 +1,4 @@
+add_compile_definitions(STANDINS_FOLDER="${PROJECT_SOURCE_DIR}/tests/standins")
 file(GLOB tests CONFIGURE_DEPENDS test_*.c)
 foreach(source IN LISTS tests)
   get_filename_component(name ${source} NAME_WE)

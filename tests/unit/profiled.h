@@ -32,8 +32,7 @@ static inline void scratch_write(const Scratch *folder, const char *name, const 
 
 static inline void use_standins(void)
 {
-    g_autofree char *here = g_path_get_dirname(__FILE__);
-    g_autofree char *path = g_strconcat(here, "/../standins:", g_getenv("PATH"), NULL);
+    g_autofree char *path = g_strconcat(STANDINS_FOLDER ":", g_getenv("PATH"), NULL);
     g_setenv("PATH", path, TRUE);
 }
 
