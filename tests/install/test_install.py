@@ -1,4 +1,4 @@
-"""What a stranger gets: a clone, the Debian packages and the tarball. scripts/test runs these last.
+"""What a stranger gets: a clone, the Debian packages and the tarball.
 
 All is built from a clone outside the checkout, and installed in namespaces of the tests' own.
 """
@@ -20,6 +20,8 @@ ENV = {
     **{key: value for key, value in os.environ.items() if key != "GPUGAUGE_BUILD"},
     "GPUGAUGE_PORTABLE": str(TOOLS),
 }
+BUILD_SETTINGS = "CMAKE_C_COMPILER_LAUNCHER", "GPUGAUGE_WERROR"
+WHEN_IDLE = "chrt", "--idle", "0"
 AS_NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
 TUNED = "Tuned on GPU 0 (Simulated"
 
@@ -50,12 +52,15 @@ def clone():
         run(*git, "add", "--all", cwd=ROOT)
         run(*git, "-c", "user.name=test", "-c", "user.email=test", "commit", "-qm", "test")
         run("git", "clone", "-q", origin.as_uri(), Path(folder, "gpugauge"))
+        ENV["CCACHE_BASEDIR"] = str(Path(folder, "gpugauge"))
         yield Path(folder, "gpugauge")
 
 
 @pytest.fixture(scope="module")
 def unpacked(clone):
-    run("scripts/package", "tarball", cwd=clone)
+    # The settings of scripts/test would hide our paths from the compiler, which a test looks for.
+    env = {key: value for key, value in ENV.items() if key not in BUILD_SETTINGS}
+    run(*WHEN_IDLE, "scripts/package", "tarball", cwd=clone, env=env)
     (tarball,) = clone.glob("dist/*.tar.gz")
     folder = clone.parent / "some where else"
     folder.mkdir()
@@ -69,7 +74,7 @@ def test_the_quickstart_of_a_clone(clone):
 
 
 def test_the_debian_packages(clone):
-    run("scripts/package", "deb", cwd=clone)
+    run(*WHEN_IDLE, "scripts/package", "deb", cwd=clone)
     (main,), (network,) = clone.glob("dist/gpugauge_*.deb"), clone.glob("dist/*-network_*.deb")
     assert not re.search("curl|ssl|mongo|httpd", run("dpkg-deb", "--field", main, "Depends"))
     script = f"""
