@@ -35,10 +35,11 @@ def run_pytest(folder, selection):
     shutil.copy(ROOT / "pyproject.toml", folder)
     (folder / "e2e/test_some.py").write_text(TESTS)
     flags = "-n1", "--dist=loadgroup", "--retry-list=retry", f"--basetemp={folder / 'tmp'}"
+    env = {"PYTHONPATH": ROOT / "tests/e2e", "GPUGAUGE_BUILD": BUILD, "PYTEST_ADDOPTS": ""}
     result = subprocess.run(
         [sys.executable, "-m", "pytest", *flags, "-k", selection, "e2e"],
         cwd=folder,
-        env={**os.environ, "PYTHONPATH": ROOT / "tests/e2e", "GPUGAUGE_BUILD": BUILD},
+        env={**os.environ, **env},
         capture_output=True,
         text=True,
     )
