@@ -66,3 +66,19 @@ bool io_read_answer(char *line, size_t size)
     line[MAX(length, 0)] = '\0';
     return length > 0;
 }
+
+char *io_last_line(const char *path, size_t tail_bytes)
+{
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return NULL;
+    g_autofree char *tail = g_malloc0(tail_bytes + 1);
+    off_t size = lseek(fd, 0, SEEK_END);
+    ssize_t length = pread(fd, tail, tail_bytes, MAX(size - (off_t)tail_bytes, 0));
+    close(fd);
+    /* A machine that crashes may leave NULs at the end of a log. */
+    for (ssize_t i = 0; i < length; i++)
+        tail[i] = tail[i] ?: '\n';
+    char *newline = strrchr(g_strchomp(tail), '\n');
+    return *tail ? g_strdup(g_strchug(newline ?: tail)) : NULL;
+}

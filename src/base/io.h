@@ -19,3 +19,6 @@ bool io_await(int fd);
 
 /* A line from the terminal on stdin. False at its end, or once the program is asked to stop. */
 bool io_read_answer(char *line, size_t size);
+
+/* The last line that is not blank within a file's last `tail_bytes`, stripped; or NULL. */
+char *io_last_line(const char *path, size_t tail_bytes);

@@ -1,17 +1,13 @@
 #include "commands/collect/schedule.h"
 
-#include "base/clock.h"
 #include "base/folder.h"
-#include "base/replace.h"
-#include "base/signals.h"
 #include "base/sysfile.h"
-#include "base/text.h"
 #include "commands/collect/row.h"
 #include "commands/collect/schedule_file.h"
 #include "commands/collect/simulations.h"
 #include "render/progress.h"
 #include "render/style.h"
-#include "slurm/batch.h"
+#include "slurm/job_array.h"
 
 #include <errno.h>
 #include <string.h>
@@ -122,20 +118,16 @@ static void task_results_take(const char *task_store, const Agenda *agenda, Camp
 /* A schedule as Slurm job arrays: one for each file, with a task for each case. A task writes a
  * store of its own, and needs neither the secrets nor the network. */
 
-static const double FIRST_POLL_S = 0.5, LONGEST_POLL_S = 30;
-enum { FAILED_POLLS_LIMIT = 10 };
-
 typedef struct {
     const Agenda *agenda;
     Campaign *campaign;
-    char *folder;           /* of its script, and its tasks' stores and logs */
-    bool *active, *awaited; /* per case */
+    JobArray *tasks;
+    bool *awaited; /* per case */
 } Array;
 
 static void array_free(Array *array)
 {
-    g_free(array->folder);
-    g_free(array->active);
+    job_array_free(array->tasks);
     g_free(array->awaited);
     g_free(array);
 }
@@ -146,58 +138,51 @@ static char *campaign_folder(const Campaign *campaign)
                             NULL);
 }
 
-static Array *array_new(const Agenda *agenda, Campaign *campaign)
-{
-    g_autofree char *parent = campaign_folder(campaign), *name = g_path_get_basename(agenda->stem);
-    g_autofree char *whole = realpath(agenda->path, NULL),
-                    *hash =
-                        g_compute_checksum_for_string(G_CHECKSUM_SHA256, whole ?: agenda->path, -1);
-    guint count = agenda->cases->all->len;
-    Array *array = g_new(Array, 1);
-    *array = (Array){agenda, campaign, g_strdup_printf("%s/%s-%.8s", parent, name, hash),
-                     g_new0(bool, count), g_new0(bool, count)};
-    return array;
-}
-
 static bool tasks_simulate(const Agenda *agenda, const Request *request)
 {
     return agenda->model && !request->no_trace;
 }
 
-static char *script_text(const Agenda *agenda, const Campaign *campaign, char **line)
+static JobArray *tasks_new(const Agenda *agenda, const Campaign *campaign, const char *folder)
 {
     const Request *request = campaign->request;
-    g_autofree char *self = g_file_read_link("/proc/self/exe", NULL),
-                    *sbatch = text_shell_words(line);
-    g_autofree char *comment = text_printable(sbatch, NULL),
-                    *flags = text_shell_words(request->task_flags);
-    g_autofree char *here = g_get_current_dir(), *folder = g_shell_quote(here);
-    g_autofree char *command = text_shell_words((char *[]){
-        self ?: "gpugauge-collect", "schedule", "--collect", agenda->path, "--token",
-        campaign->token ?: "ID", tasks_simulate(agenda, request) ? NULL : "--no-simulation", NULL});
-    return g_strdup_printf("#!/bin/sh\n# %s\ncd %s || exit\nexec %s %s \\\n  --task "
-                           "\"$SLURM_ARRAY_TASK_ID\" --store \"$1/case-$SLURM_ARRAY_TASK_ID.db\"\n",
-                           comment, folder, command, flags ?: "");
+    g_autofree char *here = g_get_current_dir();
+    char *subcommand[] = {"schedule",
+                          "--collect",
+                          agenda->path,
+                          "--token",
+                          campaign->token ?: "ID",
+                          tasks_simulate(agenda, request) ? NULL : "--no-simulation",
+                          NULL};
+    return job_array_new(&(JobArraySpec){.job_name = "gpugauge-collect",
+                                         .task_name = "case",
+                                         .sbatch_options = request->sbatch_options,
+                                         .folder = folder,
+                                         .working_folder = here,
+                                         .subcommand = subcommand,
+                                         .flags = request->task_flags,
+                                         .index_flag = "--task",
+                                         .count = agenda->cases->all->len});
 }
 
-static char **sbatch_line(const Request *request, const bool *wanted, unsigned count,
-                          const char *folder, GError **error)
+static Array *array_new(const Agenda *agenda, Campaign *campaign)
 {
-    g_autofree char *script = g_build_filename(folder, "task.sh", NULL);
-    BatchSpec spec = {
-        "gpugauge-collect", "case", request->sbatch_options, wanted, count, script, folder};
-    return batch_sbatch_line(&spec, error);
+    g_autofree char *parent = campaign_folder(campaign), *name = g_path_get_basename(agenda->stem);
+    g_autofree char *whole = realpath(agenda->path, NULL);
+    g_autofree char *hash =
+        g_compute_checksum_for_string(G_CHECKSUM_SHA256, whole ?: agenda->path, -1);
+    g_autofree char *folder = g_strdup_printf("%s/%s-%.8s", parent, name, hash);
+    Array *array = g_new(Array, 1);
+    *array = (Array){agenda, campaign, tasks_new(agenda, campaign, folder),
+                     g_new0(bool, agenda->cases->all->len)};
+    return array;
 }
 
-/* Shows the script. */
-static bool schedule_array_print(const Agenda *agenda, const Campaign *campaign, GError **error)
+static bool print_script(const Agenda *agenda, const Campaign *campaign, GError **error)
 {
     g_autofree char *folder = campaign_folder(campaign);
-    g_auto(GStrv) line =
-        sbatch_line(campaign->request, NULL, agenda->cases->all->len, folder, error);
-    g_autofree char *script = line ? script_text(agenda, campaign, line) : NULL;
-    fputs(script ?: "", stdout);
-    return script != NULL;
+    g_autoptr(JobArray) tasks = tasks_new(agenda, campaign, folder);
+    return job_array_print(tasks, error);
 }
 
 /* Gives the name of the first stage that the case lacks in *lacking, or NULL. */
@@ -223,13 +208,13 @@ static bool find_lacking(const Array *array, guint index, const char **lacking, 
 
 static void take_in(const Array *array, guint index)
 {
-    g_autofree char *path = g_strdup_printf("%s/case-%u.db", array->folder, index);
+    g_autofree char *path = job_array_task_file(array->tasks, index, "db");
     task_results_take(path, array->agenda, array->campaign);
 }
 
 static json_t *jobs_of(const Array *array)
 {
-    g_autofree char *key = g_utf8_make_valid(strrchr(array->folder, '/') + 1, -1);
+    g_autofree char *key = g_utf8_make_valid(strrchr(array->tasks->folder, '/') + 1, -1);
     if (!json_object_get(array->campaign->jobs, key))
         json_object_set_new(array->campaign->jobs, key, json_array());
     return json_object_get(array->campaign->jobs, key);
@@ -241,7 +226,7 @@ static bool find_active(const Array *array, GError **error)
     g_autofree char **ids = g_new0(char *, json_array_size(jobs) + 1);
     for (size_t i = 0; i < json_array_size(jobs); i++)
         ids[i] = (char *)(json_string_value(json_array_get(jobs, i)) ?: "");
-    return !*ids || batch_find_active(ids, array->active, array->agenda->cases->all->len, error);
+    return job_array_refresh(array->tasks, ids, error);
 }
 
 static bool log_all(const Array *array, const char *status, GError **error)
@@ -257,18 +242,10 @@ static bool log_all(const Array *array, const char *status, GError **error)
 
 static bool submit(const Array *array, const bool *missing, unsigned count, GError **error)
 {
-    guint cases = array->agenda->cases->all->len;
-    g_autofree char *path = g_build_filename(array->folder, "task.sh", NULL);
-    g_auto(GStrv) line =
-        sbatch_line(array->campaign->request, missing, cases, array->folder, error);
-    g_autofree char *script = line ? script_text(array->agenda, array->campaign, line) : NULL;
-    g_autofree char *job = script && folder_make(array->folder, error) &&
-                                   replace_file(path, script, strlen(script), error)
-                               ? batch_submit(line, error)
-                               : NULL;
+    g_autofree char *job = job_array_submit(array->tasks, missing, error);
     if (!job)
         return false;
-    style_message("submitted job %s for %u of the %u cases of %s", job, count, cases,
+    style_message("submitted job %s for %u of the %u cases of %s", job, count, array->tasks->count,
                   array->agenda->path);
     json_array_append_new(jobs_of(array), json_string(job));
     return campaign_save_jobs(array->campaign, error);
@@ -277,19 +254,19 @@ static bool submit(const Array *array, const bool *missing, unsigned count, GErr
 /* Adds the number of tasks to wait for. */
 static bool begin(const Array *array, unsigned *awaited, GError **error)
 {
-    guint cases = array->agenda->cases->all->len;
+    guint cases = array->tasks->count;
     g_autofree bool *missing = g_new0(bool, cases);
     unsigned count = 0;
     if (!log_all(array, "start", error) || !find_active(array, error))
         return false;
     for (guint i = 0; i < cases; i++) {
         const char *lacking = NULL;
-        if (!array->active[i])
+        if (!array->tasks->active[i])
             take_in(array, i);
-        if (!array->active[i] && !find_lacking(array, i, &lacking, error))
+        if (!array->tasks->active[i] && !find_lacking(array, i, &lacking, error))
             return false;
         count += missing[i] = lacking != NULL;
-        *awaited += array->awaited[i] = missing[i] || array->active[i];
+        *awaited += array->awaited[i] = missing[i] || array->tasks->active[i];
     }
     return count == 0 || submit(array, missing, count, error);
 }
@@ -303,41 +280,44 @@ static bool end_task(const Array *array, guint index, Progress *progress, GError
         return false;
     g_autofree char *label =
         row_label(((const Case *)array->agenda->cases->all->pdata[index])->names);
+    g_autofree char *log = job_array_task_file(array->tasks, index, "log");
     g_autofree char *why =
-        lacking ? g_strdup_printf("its task left no result of the %s; see %s/case-%u.log", lacking,
-                                  array->folder, index)
-                : NULL;
+        lacking ? g_strdup_printf("its task left no result of the %s; see %s", lacking, log) : NULL;
     if (why)
         campaign_list_failure(array->campaign, lacking, label, why);
     progress_step(progress, why != NULL, "%s: %s", label, why ?: "done");
     return true;
 }
 
-static bool follow(const GPtrArray *arrays, Campaign *campaign, Progress *progress, GError **error)
+typedef struct {
+    const GPtrArray *arrays;
+    Campaign *campaign;
+    Progress *progress;
+} Waiting;
+
+static bool refresh_awaited(void *data, GError **error)
 {
-    unsigned failed_polls = 0;
-    for (double poll_s = FIRST_POLL_S; progress->done < progress->total;
-         poll_s = fmin(poll_s * 1.15, LONGEST_POLL_S)) {
-        for (double until_s = clock_now_s() + poll_s; signals_wait(until_s).number;)
-            if (!signals_check(error))
-                return false;
-        for (guint a = 0; a < arrays->len; a++) {
-            const Array *array = arrays->pdata[a];
-            guint cases = array->agenda->cases->all->len;
-            if (!memchr(array->awaited, true, cases))
-                continue;
-            if (!find_active(array, ++failed_polls >= FAILED_POLLS_LIMIT ? error : NULL)) {
-                if (*error)
-                    return false;
-                break;
-            }
-            failed_polls = 0;
-            for (guint i = 0; i < cases; i++)
-                if (array->awaited[i] && !array->active[i] && !end_task(array, i, progress, error))
-                    return false;
-        }
-        campaign_upload(campaign);
+    const Waiting *waiting = data;
+    for (guint a = 0; a < waiting->arrays->len; a++) {
+        const Array *array = waiting->arrays->pdata[a];
+        if (memchr(array->awaited, true, array->tasks->count) && !find_active(array, error))
+            return false;
     }
+    return true;
+}
+
+static bool import_ended(void *data, bool *is_done, GError **error)
+{
+    const Waiting *waiting = data;
+    for (guint a = 0; a < waiting->arrays->len; a++) {
+        const Array *array = waiting->arrays->pdata[a];
+        for (guint i = 0; i < array->tasks->count; i++)
+            if (array->awaited[i] && !array->tasks->active[i] &&
+                !end_task(array, i, waiting->progress, error))
+                return false;
+    }
+    campaign_upload(waiting->campaign);
+    *is_done = waiting->progress->done >= waiting->progress->total;
     return true;
 }
 
@@ -377,7 +357,8 @@ static bool work_through(const GPtrArray *arrays, Campaign *campaign, GError **e
             "waiting; after Ctrl-C the tasks go on, and the same command takes in their results");
     campaign_upload(campaign);
     g_auto(Progress) progress = progress_start(awaited, NAN, true, false);
-    if (!follow(arrays, campaign, &progress, error))
+    Waiting waiting = {arrays, campaign, &progress};
+    if (awaited > 0 && !job_array_wait(refresh_awaited, import_ended, &waiting, error))
         return false;
     for (guint i = 0; i < arrays->len; i++)
         if (!conclude(arrays->pdata[i], error))
@@ -399,10 +380,10 @@ static bool start_anew(const GPtrArray *agendas, Campaign *campaign, GError **er
     g_autoptr(GPtrArray) arrays = arrays_new(agendas, campaign);
     for (guint a = 0; a < arrays->len; a++) {
         const Array *array = arrays->pdata[a];
-        guint cases = array->agenda->cases->all->len;
+        guint cases = array->tasks->count;
         if (!find_active(array, error))
             return false;
-        if (memchr(array->active, true, cases))
+        if (memchr(array->tasks->active, true, cases))
             return error_fail(error,
                               "earlier tasks of %s have not ended; end them with scancel, or "
                               "leave out --fresh to wait for them",
@@ -463,7 +444,7 @@ static bool run_here(const Agenda *agenda, Campaign *campaign, GError **error)
 
 static bool print(const Agenda *agenda, const Campaign *campaign, GError **error)
 {
-    if (campaign->request->sbatch_options && !schedule_array_print(agenda, campaign, error))
+    if (campaign->request->sbatch_options && !print_script(agenda, campaign, error))
         return false;
     for (const Stage *const *stage = agenda->stages; *stage; stage++)
         stage_print(*stage, campaign, agenda->cases);

@@ -122,11 +122,5 @@ void subprocess_print(const Subprocess *child)
 
 char *subprocess_last_line(const char *path)
 {
-    char tail[TAIL_BYTES + 1] = "";
-    int fd = sysfile_open("%s", path);
-    off_t size = lseek(fd, 0, SEEK_END);
-    ssize_t length = pread(fd, tail, TAIL_BYTES, MAX(size - TAIL_BYTES, 0));
-    sysfile_close(&fd);
-    char *newline = strrchr(g_strchomp(tail), '\n');
-    return length > 0 && *tail ? g_strdup(g_strchug(newline ?: tail)) : NULL;
+    return io_last_line(path, TAIL_BYTES);
 }

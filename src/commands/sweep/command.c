@@ -42,8 +42,7 @@ static Experiment *run_on_cluster(const Invocation *call, const Sweep *sweep, un
     ArraySpec spec = {slurm_flag, task_flags, store_path, detach, style_message};
     if (!dry_run)
         return sweep_array_run(sweep, &spec, failures, error);
-    g_autofree char *script = sweep_array_script(sweep, &spec, error);
-    fputs(script ?: "", stdout);
+    sweep_array_print(sweep, &spec, error);
     return NULL;
 }
 

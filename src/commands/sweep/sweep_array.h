@@ -12,10 +12,10 @@ typedef struct {
     Notify notify;
 } ArraySpec;
 
-/* The script, with the line that submits it as a comment. */
-char *sweep_array_script(const Sweep *sweep, const ArraySpec *spec, GError **error);
+/* Prints the script, with the line that submits it as a comment. */
+bool sweep_array_print(const Sweep *sweep, const ArraySpec *spec, GError **error);
 
 /* Submits the blocks that are neither whole nor under way. Unless detached it waits for them, and
- * fails if any is then missing. It gives a lab that has only the store and the experiment. */
+ * fails if any is then missing. The Experiment that it gives has only a store and an id. */
 Experiment *sweep_array_run(const Sweep *sweep, const ArraySpec *spec, unsigned *failures,
                             GError **error);
