@@ -14,7 +14,7 @@ typedef struct {
 
 typedef struct {
     Host host; /* first, so that the host's callback can find the rest */
-    Policy *policy;
+    Workload *policy;
     PolicyGoal goal;
     double interval_s, lag_s; /* between observations; from an observation until its orders act */
     bool hides_task_memory;
@@ -112,7 +112,7 @@ static inline void replay_look(Replay *replay)
                                         .task_count = host->count};
 }
 
-static inline void replay_obey(Replay *replay, const PolicyOrder *orders, double desktop_mib)
+static inline void replay_obey(Replay *replay, const PolicyDecision *orders, double desktop_mib)
 {
     Host *host = &replay->host;
     bool has_changed = false, has_learnt = replay->desktop_mib[1] != desktop_mib;
@@ -146,7 +146,7 @@ static inline void replay_run_until(Replay *replay, double until_s)
     Host *host = &replay->host;
     host_schedule(host);
     while (host->now_s < until_s) {
-        PolicyOrder orders[MOST_APPS];
+        PolicyDecision orders[MOST_APPS];
         double now_s = host->now_s, desktop_mib = host_desktop_mib(host, 0);
         replay_look(replay);
         policy_step(replay->policy, &replay->goal, &replay->observation, orders);
@@ -159,9 +159,9 @@ static inline void replay_run_until(Replay *replay, double until_s)
 /* As when the governor is stopped and started again. */
 static inline void replay_restart(Replay *replay)
 {
-    g_autoptr(json_t) learnt = policy_learnt(replay->policy);
-    policy_free(replay->policy);
-    replay->policy = policy_new(learnt);
+    g_autoptr(json_t) learnt = workload_learnt(replay->policy);
+    workload_free(replay->policy);
+    replay->policy = workload_new(learnt);
 }
 
 static inline Replay *replay_new(const Queue *queue, unsigned x)
@@ -169,7 +169,7 @@ static inline Replay *replay_new(const Queue *queue, unsigned x)
     Replay *replay = g_new0(Replay, 1);
     replay->host = host_new(queue, x);
     replay->host.on_start = replay_audit;
-    replay->policy = policy_new(NULL);
+    replay->policy = workload_new(NULL);
     replay->goal = (PolicyGoal){false, NAN, NAN, POLICY_DEFAULT_PATIENCE_S};
     replay->interval_s = 10;
     replay->lag_s = 2;
@@ -179,7 +179,7 @@ static inline Replay *replay_new(const Queue *queue, unsigned x)
 
 static inline void replay_free(Replay *replay)
 {
-    policy_free(replay->policy);
+    workload_free(replay->policy);
     g_free(replay);
 }
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Replay, replay_free)

@@ -1,7 +1,7 @@
 /* Times collect's reader of nsys exports and then each query, and prints a line for each: seconds
  * and the sum. Usage: nsys-reader EXPORT SQL... */
 #include "base/clock.h"
-#include "commands/collect/nsys.h"
+#include "commands/collect/profiler.h"
 
 #include <math.h>
 #include <sqlite3.h>

@@ -54,7 +54,7 @@ void fuzz_one(Slice input)
     GError *error = NULL;
     Element root;
     g_autoptr(GArray) versions = versions_new();
-    g_autoptr(GString) edited = edit_set_share(original, APP, versions, 0.25, &error);
+    g_autoptr(GString) edited = app_config_set_share(original, APP, versions, 0.25, &error);
     if (!fuzz_outcome(edited, &error))
         return;
     Slice text = slice_of_string(edited);
@@ -64,12 +64,12 @@ void fuzz_one(Slice input)
         g_autoptr(GString) after = the_rest(text);
         g_assert_true(g_string_equal(before, after));
     }
-    g_autoptr(GString) twice = edit_set_share(text, APP, versions, 0.25, NULL);
+    g_autoptr(GString) twice = app_config_set_share(text, APP, versions, 0.25, NULL);
     g_assert_true(twice && g_string_equal(twice, edited));
-    g_autoptr(GString) undone = edit_undo(text, original, APP, versions, NULL);
+    g_autoptr(GString) undone = app_config_undo(text, original, APP, versions, NULL);
     g_assert_true(undone && slice_equal(slice_of_string(undone), original));
 
-    g_autoptr(GString) merged = edit_undo(input, original, APP, versions, &error);
+    g_autoptr(GString) merged = app_config_undo(input, original, APP, versions, &error);
     if (fuzz_outcome(merged, &error) && merged->len > 0 &&
         !slice_equal(slice_of_string(merged), original))
         g_assert_true(app_config_root(slice_of_string(merged), &root, NULL));

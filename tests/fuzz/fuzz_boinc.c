@@ -32,8 +32,9 @@ void fuzz_one(Slice input)
     g_autoptr(Catalog) catalog = catalog_parse(take_reply(&input), &error);
     if (!fuzz_outcome(catalog, &error))
         return;
-    unsigned strangers;
-    g_autoptr(GPtrArray) tasks = results_parse(take_reply(&input), catalog, &strangers, &error);
+    unsigned unknown_tasks;
+    g_autoptr(GPtrArray) tasks =
+        boinc_tasks_parse(take_reply(&input), catalog, &unknown_tasks, &error);
     if (fuzz_outcome(tasks, &error))
         for (guint i = 0; i < tasks->len; i++)
             check_task(tasks->pdata[i], catalog);

@@ -1,5 +1,5 @@
 /* What Nsight Compute prints. */
-#include "commands/collect/ncu.h"
+#include "commands/collect/profiler.h"
 #include "fuzz.h"
 
 #include <math.h>

@@ -50,7 +50,7 @@ void fuzz_one(Slice input)
 {
     static const Url BUCKET = {"http://127.0.0.1/b", "127.0.0.1", "/b", false, true};
     static const S3Account ACCOUNT = {"region", "key-id", SECRET, NULL};
-    static const Link LINK = {NULL, 1};
+    static const ConnectionSettings LINK = {NULL, 1};
     static S3 *s3;
     s3 = s3 ?: s3_new(&BUCKET, &ACCOUNT, &LINK);
     replies = input;

@@ -10,18 +10,19 @@ enum { MOST_X = 8, STEPS = 12, STEP_S = 400, TASKS = 4 };
 static void check_memory(const json_t *json)
 {
     GError *error = NULL;
-    g_autoptr(ShareMemory) memory = memory_from_json(json, &error);
+    g_autoptr(SavedShare) memory = saved_share_from_json(json, &error);
     if (!fuzz_outcome(memory, &error))
         return;
     Slice original = slice_of_string(memory->file);
-    g_autoptr(GString) pinned = edit_pin_shares(original, memory->app, memory->versions, &error);
+    g_autoptr(GString) pinned =
+        app_config_pin_shares(original, memory->app, memory->versions, &error);
     fuzz_outcome(pinned, &error);
 }
 
 /* Whatever it has learnt, it orders only an X that is allowed. */
 static void check_learnt(const json_t *learnt, bool least_energy)
 {
-    g_autoptr(Policy) policy = policy_new(learnt);
+    g_autoptr(Workload) policy = workload_new(learnt);
     PolicyGoal goal = {least_energy, NAN, NAN, POLICY_DEFAULT_PATIENCE_S};
     ObservedApp app = {"wave", 1, (2U << MOST_X) - 2, 1};
     for (unsigned step = 0; step < STEPS; step++) {
@@ -42,12 +43,12 @@ static void check_learnt(const json_t *learnt, bool least_energy)
         Observation observation = {
             now_s,           .cards = &card, .apps = &app,       .tasks = tasks,
             .card_count = 1, .app_count = 1, .task_count = TASKS};
-        PolicyOrder order;
+        PolicyDecision order;
         policy_step(policy, &goal, &observation, &order);
         g_assert_true(order.x >= 1 && order.x <= MOST_X && order.safe_x >= 1);
         app.x = order.x;
     }
-    fuzz_check_json(policy_learnt(policy));
+    fuzz_check_json(workload_learnt(policy));
 }
 
 void fuzz_one(Slice input)

@@ -25,15 +25,17 @@ static GArray *usual_versions(void)
 /* Gives the text for X = 4, having checked that it is stable and can be taken back. */
 static GString *edit_and_undo(Slice text, const char *app, const GArray *versions)
 {
-    GString *four = edit_set_share(text, app, versions, 0.25, NULL);
+    GString *four = app_config_set_share(text, app, versions, 0.25, NULL);
     if (!four)
         return NULL;
-    g_autoptr(GString) two = edit_set_share(slice_of_string(four), app, versions, 0.5, NULL);
+    g_autoptr(GString) two = app_config_set_share(slice_of_string(four), app, versions, 0.5, NULL);
     g_assert_nonnull(two);
-    g_autoptr(GString) again = edit_set_share(slice_of_string(two), app, versions, 0.25, NULL);
-    g_autoptr(GString) direct = edit_set_share(slice_of_string(again), app, versions, 0.25, NULL);
+    g_autoptr(GString) again =
+        app_config_set_share(slice_of_string(two), app, versions, 0.25, NULL);
+    g_autoptr(GString) direct =
+        app_config_set_share(slice_of_string(again), app, versions, 0.25, NULL);
     g_assert_true(g_string_equal(again, direct));
-    g_autoptr(GString) back = edit_undo(slice_of_string(two), text, app, versions, NULL);
+    g_autoptr(GString) back = app_config_undo(slice_of_string(two), text, app, versions, NULL);
     g_assert_true(slice_equal(slice_of_string(back), text));
     return four;
 }
@@ -82,7 +84,7 @@ static void test_unlike_versions(void)
     g_assert_cmpstr(
         set->str, ==,
         ROOT(APP("a", SHARES("0.25", "0.9")) VERSION("new", "<avg_ncpus>0.2</avg_ncpus>")));
-    g_autoptr(GString) pinned = edit_pin_shares(slice_of_string(set), "a", versions, NULL);
+    g_autoptr(GString) pinned = app_config_pin_shares(slice_of_string(set), "a", versions, NULL);
     g_assert_cmpstr(pinned->str, ==,
                     ROOT(APP("a", SHARES("1", "0.9"))
                              VERSION("new", "<avg_ncpus>0.2</avg_ncpus><ngpus>0.5</ngpus>")));
@@ -100,7 +102,7 @@ static void test_undo_keeps_what_others_wrote(void)
     g_autoptr(GArray) versions = usual_versions();
     for (size_t i = 0; i < G_N_ELEMENTS(CASES); i++) {
         g_autoptr(GString) text =
-            edit_undo(slice_of(CASES[i][1]), slice_of(CASES[i][0]), "a", versions, NULL);
+            app_config_undo(slice_of(CASES[i][1]), slice_of(CASES[i][0]), "a", versions, NULL);
         g_assert_cmpstr(text->str, ==, CASES[i][2]);
     }
 }
@@ -118,11 +120,11 @@ static void test_broken_files(void)
     g_autoptr(GArray) versions = usual_versions();
     for (size_t i = 0; i < G_N_ELEMENTS(CASES); i++) {
         g_autoptr(GError) error = NULL;
-        g_assert_null(edit_set_share(slice_of(CASES[i]), "a", versions, 0.5, &error));
+        g_assert_null(app_config_set_share(slice_of(CASES[i]), "a", versions, 0.5, &error));
         g_assert_true(g_str_has_prefix(error->message, "line 1: "));
     }
     for (size_t length = 1; length < strlen(EDITS[1][1]); length++)
-        g_assert_null(edit_set_share((Slice){EDITS[1][1], length}, "a", versions, 0.5, NULL));
+        g_assert_null(app_config_set_share((Slice){EDITS[1][1], length}, "a", versions, 0.5, NULL));
 }
 
 static void test_mangled_files(void)

@@ -71,8 +71,9 @@ static void test_states(void)
     g_autoptr(Catalog) catalog = small_catalog();
     for (size_t i = 0; i < G_N_ELEMENTS(CASES); i++) {
         g_autofree char *reply = results_with(CASES[i].inside);
-        unsigned strangers;
-        g_autoptr(GPtrArray) tasks = results_parse(slice_of(reply), catalog, &strangers, NULL);
+        unsigned unknown_tasks;
+        g_autoptr(GPtrArray) tasks =
+            boinc_tasks_parse(slice_of(reply), catalog, &unknown_tasks, NULL);
         const BoincTask *task = tasks->pdata[0];
         g_assert_cmpint(task->state, ==, CASES[i].state);
         g_assert_cmpint(task->pid, ==, CASES[i].pid);
@@ -87,7 +88,7 @@ static void test_broken_results(void)
     g_autoptr(Catalog) catalog = small_catalog();
     for (size_t i = 0; i < G_N_ELEMENTS(CASES); i++) {
         g_autofree char *reply = results_with(CASES[i]);
-        g_assert_null(results_parse(slice_of(reply), catalog, &(unsigned){0}, NULL));
+        g_assert_null(boinc_tasks_parse(slice_of(reply), catalog, &(unsigned){0}, NULL));
     }
 }
 
@@ -108,7 +109,7 @@ static void check_capture(const char *corpus, const char *version, unsigned coun
     }
     g_autofree char *state = state_with(workunits->str);
     g_autoptr(Catalog) catalog = catalog_parse(slice_of(state), NULL);
-    g_autoptr(GPtrArray) tasks = results_parse(body, catalog, &(unsigned){0}, NULL);
+    g_autoptr(GPtrArray) tasks = boinc_tasks_parse(body, catalog, &(unsigned){0}, NULL);
     g_assert_cmpuint(tasks->len, ==, count);
     for (unsigned i = 0; i < tasks->len; i++) {
         const BoincTask *task = tasks->pdata[i];

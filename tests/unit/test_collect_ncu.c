@@ -1,4 +1,4 @@
-#include "commands/collect/ncu.h"
+#include "commands/collect/profiler.h"
 #include "profiled.h"
 
 /* An apostrophe stands for a double quote. */

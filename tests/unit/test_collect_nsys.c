@@ -1,4 +1,4 @@
-#include "commands/collect/nsys.h"
+#include "commands/collect/profiler.h"
 #include "profiled.h"
 
 #include <sqlite3.h>

@@ -9,7 +9,7 @@
 enum { MOST_TASKS = 32, ANY_X = 0x1fe };
 
 typedef struct {
-    Policy *policy;
+    Workload *policy;
     PolicyGoal goal;
     ObservedCard cards[2];
     ObservedApp apps[2];
@@ -17,12 +17,12 @@ typedef struct {
     char names[MOST_TASKS][8];
     double others_mib;
     Observation observation;
-    PolicyOrder orders[2];
+    PolicyDecision orders[2];
 } Stage;
 
 static void stage_free(Stage *stage)
 {
-    policy_free(stage->policy);
+    workload_free(stage->policy);
     g_free(stage);
 }
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Stage, stage_free)
@@ -38,7 +38,7 @@ static Stage *stage_new(unsigned x)
                                         i & 4 ? "large" : "small", "peak_mib", i & 4 ? 3000 : 1000,
                                         "tasks", 5, "shared_by", 1000));
     Stage *stage = g_new(Stage, 1);
-    *stage = (Stage){.policy = policy_new(learnt),
+    *stage = (Stage){.policy = workload_new(learnt),
                      .goal = {false, NAN, NAN, POLICY_DEFAULT_PATIENCE_S},
                      .cards = {{"A", 8000, 0, 50, NAN}, {"B", 3000, 0, 50, NAN}},
                      .apps = {{"app", x, ANY_X, 1}, {"other", 2, 0, 1}},
@@ -80,7 +80,7 @@ static unsigned step(Stage *stage)
             stage->cards[stage->tasks[i].card].used_mib += stage->tasks[i].mem_mib;
     stage->observation.now_s += 10;
     policy_step(stage->policy, &stage->goal, &stage->observation, stage->orders);
-    const PolicyOrder *order = &stage->orders[0];
+    const PolicyDecision *order = &stage->orders[0];
     g_assert_cmpint(order->reason[0] != 0, ==, order->x != stage->apps[0].x || order->restart >= 0);
     g_assert_null(strchr(order->reason, '\n'));
     return order->x;
@@ -334,8 +334,8 @@ static void test_lingering_shares(void)
 static void test_first_start(void)
 {
     g_autoptr(Stage) stage = stage_new(3);
-    policy_free(stage->policy);
-    stage->policy = policy_new(NULL);
+    workload_free(stage->policy);
+    stage->policy = workload_new(NULL);
     add(stage, 3, "new", 2400);
     add(stage, 8, "new", 0);
     for (size_t i = 0; i < stage->observation.task_count; i++)
@@ -369,7 +369,7 @@ static void test_long_queue(void)
     double step_s = (double)(clock() - began) / CLOCKS_PER_SEC / STEPS;
     g_test_message("%.2f ms a step", 1000 * step_s);
     g_assert_cmpfloat(step_s, <, 0.1);
-    g_autoptr(json_t) learnt = policy_learnt(stage->policy);
+    g_autoptr(json_t) learnt = workload_learnt(stage->policy);
     g_assert_cmpuint(json_array_size(json_object_get(learnt, "peaks")), ==, 512);
 }
 

@@ -35,7 +35,7 @@ static unsigned run_for(Replay *replay, double seconds)
 
 static double learnt_peak_mib(const Replay *replay)
 {
-    g_autoptr(json_t) learnt = policy_learnt(replay->policy);
+    g_autoptr(json_t) learnt = workload_learnt(replay->policy);
     const json_t *peak = json_array_get(json_object_get(learnt, "peaks"), 0);
     return json_number_value(json_object_get(peak, "peak_mib"));
 }
@@ -134,9 +134,9 @@ static void test_one_stalled_task(void)
 }
 
 /* The order for the host as it is now, which nobody obeys. */
-static PolicyOrder ask(Replay *replay, double after_s, bool is_stale, bool is_paused)
+static PolicyDecision ask(Replay *replay, double after_s, bool is_stale, bool is_paused)
 {
-    PolicyOrder order;
+    PolicyDecision order;
     host_run_until(&replay->host, replay->host.now_s + after_s);
     replay_look(replay);
     replay->observation.is_stale = is_stale;
@@ -181,7 +181,7 @@ static void test_fewer_run_than_allowed(void)
     g_autoptr(Replay) replay = replay_new(&queue, 2);
     host_schedule(&replay->host);
     for (int i = 0; i < 6 * HOUR_S / 10; i++) {
-        PolicyOrder order;
+        PolicyDecision order;
         host_run_until(&replay->host, replay->host.now_s + 10);
         replay_look(replay);
         replay->apps[0].x = 3;
@@ -217,14 +217,14 @@ static void test_round_trip(void)
     g_auto(Queue) queue = plain_queue(4);
     g_autoptr(Replay) replay = replay_new(&queue, 1);
     run_for(replay, DAY_S / 2.0);
-    g_autoptr(json_t) learnt = policy_learnt(replay->policy);
+    g_autoptr(json_t) learnt = workload_learnt(replay->policy);
     g_autofree char *text = json_dumps(learnt, 0);
     g_autoptr(json_t) loaded = json_loads(text, 0, NULL);
 
     g_autoptr(Replay) next = replay_new(&queue, 1);
-    policy_free(next->policy);
-    next->policy = policy_new(loaded);
-    g_autoptr(json_t) again = policy_learnt(next->policy);
+    workload_free(next->policy);
+    next->policy = workload_new(loaded);
+    g_autoptr(json_t) again = workload_learnt(next->policy);
     g_assert_true(json_equal(json_object_get(learnt, "peaks"), json_object_get(again, "peaks")));
     g_assert_cmpuint(run_for(next, 700), ==, 4);
     g_assert_cmpuint(next->host.tally.changes, ==, 1);
@@ -246,8 +246,8 @@ static void test_ill_formed_learning(void)
         g_assert_nonnull(learnt);
         g_auto(Queue) queue = plain_queue(2);
         g_autoptr(Replay) replay = replay_new(&queue, 1);
-        policy_free(replay->policy);
-        replay->policy = policy_new(learnt);
+        workload_free(replay->policy);
+        replay->policy = workload_new(learnt);
         g_assert_cmpuint(run_for(replay, 4 * HOUR_S), ==, 2);
     }
 }

@@ -10,7 +10,7 @@
 
 #define INFO "INFO"
 
-typedef enum { TURN_INFO, TURN_SMALL, TURN_LARGE, TURN_LIST, TURN_COUNT } Turn;
+typedef enum { PHASE_INFO, PHASE_SMALL, PHASE_LARGE, PHASE_LIST, PHASE_COUNT } UploadPhase;
 
 typedef struct {
     S3 *s3;
@@ -47,13 +47,13 @@ GPtrArray *bucket_folder_list(Shared *shared, const char *s3_path, GError **erro
     return shared_need_s3(shared, error) ? s3_list(shared->s3, prefix, error) : NULL;
 }
 
-static Turn turn_of(const char *name, gint64 bytes)
+static UploadPhase phase_of(const char *name, gint64 bytes)
 {
     if (g_str_equal(name, INFO))
-        return TURN_INFO;
+        return PHASE_INFO;
     if (g_str_has_suffix(name, BUCKET_FOLDER_LIST))
-        return TURN_LIST;
-    return bytes > S3_PART_BYTES ? TURN_LARGE : TURN_SMALL;
+        return PHASE_LIST;
+    return bytes > S3_PART_BYTES ? PHASE_LARGE : PHASE_SMALL;
 }
 
 static bool upload_one(void *data, size_t index, GError **error)
@@ -64,7 +64,7 @@ static bool upload_one(void *data, size_t index, GError **error)
     return s3_upload(batch->s3, path, key, g_hash_table_lookup(batch->present, key), error);
 }
 
-static bool upload_turn(Batch batch, GDir *files, Turn turn, GError **error)
+static bool upload_phase(Batch batch, GDir *files, UploadPhase phase, GError **error)
 {
     g_autoptr(GPtrArray) names = batch.names = g_ptr_array_new_with_free_func(g_free);
     g_dir_rewind(files);
@@ -75,12 +75,12 @@ static bool upload_turn(Batch batch, GDir *files, Turn turn, GError **error)
             return error_errno(error, "cannot read %s", path);
         if (!S_ISREG(file.st_mode))
             return error_fail(error, "%s is not a plain file; move it away", path);
-        if (turn_of(name, file.st_size) == turn)
+        if (phase_of(name, file.st_size) == phase)
             g_ptr_array_add(names, g_strdup(name));
     }
-    if (turn == TURN_LIST && !names->len)
+    if (phase == PHASE_LIST && !names->len)
         return error_fail(error, "%s has no " BUCKET_FOLDER_LIST "; trace it again", batch.folder);
-    if (turn != TURN_LARGE)
+    if (phase != PHASE_LARGE)
         return parallel_each(names->len, upload_one, &batch, error);
     for (guint i = 0; i < names->len; i++)
         if (!upload_one(&batch, i, error))
@@ -100,8 +100,8 @@ bool bucket_folder_upload(Shared *shared, const char *folder, const char *s3_pat
     g_autoptr(GHashTable) present = g_hash_table_new(g_str_hash, g_str_equal);
     for (guint i = 0; i < objects->len; i++)
         g_hash_table_insert(present, ((S3Object *)objects->pdata[i])->key, objects->pdata[i]);
-    for (Turn turn = 0; turn < TURN_COUNT; turn++)
-        if (!upload_turn((Batch){shared->s3, folder, s3_path, present, NULL}, files, turn, error))
+    for (UploadPhase phase = 0; phase < PHASE_COUNT; phase++)
+        if (!upload_phase((Batch){shared->s3, folder, s3_path, present, NULL}, files, phase, error))
             return false;
     return true;
 }
@@ -177,11 +177,11 @@ bool bucket_folder_remove(Shared *shared, const char *s3_path, GError **error)
         return false;
     g_autofree char *prefix = g_strconcat(s3_path, "/", NULL);
     s3_abort_uploads(shared->s3, prefix);
-    for (Turn turn = TURN_COUNT; turn-- > 0;) {
+    for (UploadPhase phase = PHASE_COUNT; phase-- > 0;) {
         g_autoptr(GPtrArray) keys = g_ptr_array_new();
         for (guint i = 0; i < objects->len; i++) {
             const S3Object *object = objects->pdata[i];
-            if (turn_of(object->key + strlen(prefix), 0) == turn)
+            if (phase_of(object->key + strlen(prefix), 0) == phase)
                 g_ptr_array_add(keys, object->key);
         }
         if (!parallel_each(keys->len, remove_one, &(Batch){shared->s3, .names = keys}, error))

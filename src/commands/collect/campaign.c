@@ -22,7 +22,7 @@ Campaign *campaign_new(const Request *request, GError **error)
     Campaign *campaign = g_new(Campaign, 1);
     *campaign = (Campaign){
         .request = request,
-        .place = {.folder = work, .cache_bytes = cache_bytes, .notify = style_message},
+        .workspace = {.folder = work, .cache_bytes = cache_bytes, .notify = style_message},
         .work = work,
         .hashes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
         .results = json_pack("{s[] s[] s[] s[]}", "profiles", "traces", "simulations", "failures"),
@@ -34,7 +34,7 @@ void campaign_free(Campaign *campaign)
 {
     g_clear_pointer(&campaign->scratch, scratch_free);
     g_clear_pointer(&campaign->shared, shared_free);
-    g_clear_pointer(&campaign->place.store, store_free);
+    g_clear_pointer(&campaign->workspace.store, store_free);
     g_hash_table_unref(campaign->hashes);
     json_decref(campaign->results);
     json_decref(campaign->jobs);
@@ -80,21 +80,21 @@ bool campaign_save_jobs(Campaign *campaign, GError **error)
 {
     g_autoptr(json_t) row = json_pack("{ss ss sO}", "name", campaign->name, "token",
                                       campaign->token, "jobs", campaign->jobs);
-    return campaign_store_put(campaign->place.store, TABLE_CAMPAIGNS, row, error);
+    return campaign_store_put(campaign->workspace.store, TABLE_CAMPAIGNS, row, error);
 }
 
 bool campaign_begin(Campaign *campaign, const char *command, const char *path, GError **error)
 {
     const Request *request = campaign->request;
     signals_capture();
-    if (!(campaign->place.store = store_open(campaign_store_path(campaign), true, error)))
+    if (!(campaign->workspace.store = store_open(campaign_store_path(campaign), true, error)))
         return false;
     g_autofree char *real = realpath(path, NULL);
     g_autofree char *name =
         g_strdup_printf("%s %s on %s", command, real ?: path,
                         request->sbatch_options ? "Slurm" : process_host_name());
     campaign->name = g_utf8_make_valid(name, -1);
-    g_autoptr(json_t) rows = campaign_store_find(campaign->place.store, TABLE_CAMPAIGNS,
+    g_autoptr(json_t) rows = campaign_store_find(campaign->workspace.store, TABLE_CAMPAIGNS,
                                                  json_pack("{ss}", "name", campaign->name), error);
     const json_t *unfinished =
         request->fresh && !request->sbatch_options ? NULL : json_array_get(rows, 0);
@@ -119,7 +119,7 @@ bool campaign_end(Campaign *campaign, GError **error)
 {
     size_t failures = campaign_count_failures(campaign);
     g_autoptr(GError) unsent = NULL;
-    if (campaign->uploads && !upload_owed(campaign->shared, &campaign->place, &unsent) &&
+    if (campaign->uploads && !upload_owed(campaign->shared, &campaign->workspace, &unsent) &&
         failures > 0)
         style_message("%s", unsent->message);
     if (failures > 0)
@@ -127,7 +127,7 @@ bool campaign_end(Campaign *campaign, GError **error)
                           failures);
     if (unsent)
         return error_fail(error, "%s", unsent->message);
-    return campaign_store_remove(campaign->place.store, TABLE_CAMPAIGNS,
+    return campaign_store_remove(campaign->workspace.store, TABLE_CAMPAIGNS,
                                  json_pack("{ss}", "name", campaign->name), error);
 }
 
@@ -167,42 +167,42 @@ const char *campaign_hash_of_tool(Campaign *campaign, const char *path)
     return hash;
 }
 
-char *campaign_stamp(Campaign *campaign, char *const *argv, const char *manner)
+char *campaign_stamp(Campaign *campaign, char *const *argv, const char *fingerprint)
 {
     g_autoptr(GString) text = g_string_new(campaign->token);
-    g_string_append_printf(text, "\n%s", manner);
+    g_string_append_printf(text, "\n%s", fingerprint);
     for (; *argv; argv++)
         g_string_append_printf(text, "\n%s %s", hash_of_program(campaign, *argv), *argv);
     return g_compute_checksum_for_string(G_CHECKSUM_SHA256, text->str, -1);
 }
 
-bool campaign_recall(Campaign *campaign, CampaignTable table, const char *stamp, json_t **row,
-                     GError **error)
+bool campaign_find_result(Campaign *campaign, CampaignTable table, const char *stamp, json_t **row,
+                          GError **error)
 {
-    g_autoptr(json_t) rows =
-        campaign_store_find(campaign->place.store, table, json_pack("{ss}", "stamp", stamp), error);
+    g_autoptr(json_t) rows = campaign_store_find(campaign->workspace.store, table,
+                                                 json_pack("{ss}", "stamp", stamp), error);
     json_t *newest = json_array_get(rows, json_array_size(rows) - 1);
     *row = row_has_lost_folder(newest) ? NULL : json_incref(newest);
     const char *owed_to = row_text(*row, "owed_to");
     if (!owed_to || !campaign->uploads || g_str_equal(owed_to, shared_name(campaign->shared)))
         return rows != NULL;
     return campaign_store_update(
-        campaign->place.store, table, json_pack("{ss ss}", "stamp", stamp, "owed_to", owed_to),
+        campaign->workspace.store, table, json_pack("{ss ss}", "stamp", stamp, "owed_to", owed_to),
         json_pack("{ss}", "owed_to", shared_name(campaign->shared)), error);
 }
 
-void campaign_seal(Campaign *campaign, json_t *row, const char *stamp, bool owed)
+void campaign_mark_result(Campaign *campaign, json_t *row, const char *stamp, bool owed)
 {
     json_put(row, "saved_unix_s", clock_unix_s());
-    row_set_text(row, "stamp", stamp);
-    row_set_text(row, "owed_to", owed ? shared_name(campaign->shared) : NULL);
+    json_put_text(row, "stamp", stamp);
+    json_put_text(row, "owed_to", owed ? shared_name(campaign->shared) : NULL);
 }
 
 void campaign_upload(Campaign *campaign)
 {
     g_autoptr(GError) error = NULL;
     if (!campaign->uploads || campaign->upload_failed ||
-        upload_owed(campaign->shared, &campaign->place, &error))
+        upload_owed(campaign->shared, &campaign->workspace, &error))
         return;
     campaign->upload_failed = true;
     if (!signals_stop_was_asked())

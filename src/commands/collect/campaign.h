@@ -8,8 +8,8 @@
 
 typedef struct {
     const Request *request;
-    Workplace place;
-    char *work;       /* place.folder */
+    Workspace workspace;
+    char *work;       /* workspace.folder */
     Shared *shared;   /* NULL until it is needed */
     Scratch *scratch; /* likewise */
     bool uploads, upload_failed;
@@ -52,15 +52,15 @@ char *campaign_scratch(Campaign *campaign, const char *name, GError **error);
 const char *campaign_hash_of_tool(Campaign *campaign, const char *path);
 
 /* What marks a result as this campaign's, and as made by these programs in this `manner`. */
-char *campaign_stamp(Campaign *campaign, char *const *argv, const char *manner);
+char *campaign_stamp(Campaign *campaign, char *const *argv, const char *fingerprint);
 
 /* Gives the newest result with this stamp in *row, or NULL; Slurm's nodes may each have made one.
  * If it is still owed, that is from now on to the services that this run names. */
-bool campaign_recall(Campaign *campaign, CampaignTable table, const char *stamp, json_t **row,
-                     GError **error);
+bool campaign_find_result(Campaign *campaign, CampaignTable table, const char *stamp, json_t **row,
+                          GError **error);
 
 /* Stamps a new result, and says whether it is owed. */
-void campaign_seal(Campaign *campaign, json_t *row, const char *stamp, bool owed);
+void campaign_mark_result(Campaign *campaign, json_t *row, const char *stamp, bool owed);
 
 /* Sends what is owed, unless that has failed before. A failure is told, and ends nothing. */
 void campaign_upload(Campaign *campaign);

@@ -107,9 +107,9 @@ static bool identify(CampaignGpu *gpu, const Cases *cases, GError **error)
     gpu->index = card->index;
     gpu->top_mhz = card->info.top_clock_mhz > 0 ? card->info.top_clock_mhz : NAN;
     g_autofree char *cuda = campaign_gpu_cuda_version(gpus, request);
-    row_set_text(gpu->names, "gpu", gpu_name(card));
-    row_set_text(gpu->names, "machine", process_host_name());
-    row_set_text(gpu->names, "cuda_version", cuda);
+    json_put_text(gpu->names, "gpu", gpu_name(card));
+    json_put_text(gpu->names, "machine", process_host_name());
+    json_put_text(gpu->names, "cuda_version", cuda);
     g_autoptr(SensorSet) sensors = sensor_set_new(gpus, gpu->uuid, request->meters, NULL, error);
     return sensors && wait_until_free(gpu, sensors, error);
 }

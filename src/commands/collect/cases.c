@@ -130,8 +130,8 @@ static bool expand(Expansion *expansion, const YamlNode *map, GError **error)
                 value->kind == YAML_LIST ? value->items->pdata[rest % choices] : value;
             rest /= choices;
             if (chosen->kind == YAML_TEXT)
-                row_set_text(arguments, ((const YamlNode *)map->keys->pdata[i])->text,
-                             chosen->text);
+                json_put_text(arguments, ((const YamlNode *)map->keys->pdata[i])->text,
+                              chosen->text);
         }
         if (!add_case(expansion, map, arguments, error))
             return false;

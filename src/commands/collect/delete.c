@@ -14,45 +14,46 @@
 
 /* What a request to delete covers. Making the plan changes nothing. */
 
-typedef enum { PURGE_PROFILES, PURGE_TRACES, PURGE_SIMULATIONS, PURGE_KINDS } PurgeKind;
+typedef enum { DELETE_PROFILES, DELETE_TRACES, DELETE_SIMULATIONS, DELETE_KINDS } DeleteKind;
 
 /* All but `versions` are JSON arrays. */
 typedef struct {
-    json_t *rows[PURGE_KINDS];    /* of the store */
-    json_t *records[PURGE_KINDS]; /* of MongoDB, with ROW_CASE_KEYS added */
-    json_t *environments;         /* that go, since nothing of them is to stay */
+    json_t *rows[DELETE_KINDS];    /* of the store */
+    json_t *records[DELETE_KINDS]; /* of MongoDB, with ROW_CASE_KEYS added */
+    json_t *environments;          /* that go, since nothing of them is to stay */
     json_t *versions; /* an object, whose keys are the CUDA versions that the machine has */
     json_t *folders;  /* in S3: {"s3_path", "objects", "bytes", "kept": the reason or null} */
-} PurgePlan;
+} DeletePlan;
 
-static bool admits(const char *wanted, const json_t *row, const char *key)
+static bool field_matches(const char *wanted, const json_t *row, const char *key)
 {
     return !wanted || g_str_equal(wanted, row_text(row, key) ?: "");
 }
 
-static bool is_on_machine(const PurgeRequest *request, const json_t *row)
+static bool is_on_machine(const DeleteRequest *request, const json_t *row)
 {
-    return admits(request->machine, row, "machine") &&
-           admits(request->cuda_version, row, "cuda_version") && admits(request->gpu, row, "gpu");
+    return field_matches(request->machine, row, "machine") &&
+           field_matches(request->cuda_version, row, "cuda_version") &&
+           field_matches(request->gpu, row, "gpu");
 }
 
-static void note_versions(PurgePlan *plan, const PurgeRequest *request, const json_t *rows)
+static void note_versions(DeletePlan *plan, const DeleteRequest *request, const json_t *rows)
 {
     size_t i;
     json_t *row;
     json_array_foreach (rows, i, row)
-        if (admits(request->machine, row, "machine") && row_text(row, "cuda_version"))
+        if (field_matches(request->machine, row, "machine") && row_text(row, "cuda_version"))
             json_object_set(plan->versions, row_text(row, "cuda_version"), json_true());
 }
 
-static bool matches(const PurgeRequest *request, const json_t *row)
+static bool matches(const DeleteRequest *request, const json_t *row)
 {
-    return is_on_machine(request, row) && admits(request->suite, row, "suite") &&
-           admits(request->benchmark, row, "benchmark");
+    return is_on_machine(request, row) && field_matches(request->suite, row, "suite") &&
+           field_matches(request->benchmark, row, "benchmark");
 }
 
 /* The filter {key: {"$in": the ids of `records`}}. */
-static json_t *purge_plan_among(const char *key, const json_t *records)
+static json_t *delete_plan_among(const char *key, const json_t *records)
 {
     json_t *ids = json_array(), *record;
     size_t i;
@@ -73,7 +74,7 @@ static json_t *index_by(json_t *index, const json_t *rows, const char *key)
 }
 
 /* Gives each record the case of the one that its `key` refers to, and keeps those that match. */
-static void add_matching(const PurgeRequest *request, json_t *to, const json_t *records,
+static void add_matching(const DeleteRequest *request, json_t *to, const json_t *records,
                          const char *key, const json_t *parents)
 {
     g_autoptr(json_t) by_id = index_by(json_object(), parents, "id");
@@ -93,7 +94,7 @@ static json_t *find_records(Shared *shared, RecordKind kind, json_t *filter, GEr
     return mongo_find(shared->mongo, records_collection(kind), filter, error);
 }
 
-static bool find_environments(PurgePlan *plan, const PurgeRequest *request, Shared *shared,
+static bool find_environments(DeletePlan *plan, const DeleteRequest *request, Shared *shared,
                               GError **error)
 {
     if (!shared->mongo)
@@ -111,45 +112,46 @@ static bool find_environments(PurgePlan *plan, const PurgeRequest *request, Shar
     return all;
 }
 
-static bool find_shared(PurgePlan *plan, const PurgeRequest *request, Shared *shared,
+static bool find_shared(DeletePlan *plan, const DeleteRequest *request, Shared *shared,
                         const json_t *all_traces, GError **error)
 {
-    json_t *traces = plan->records[PURGE_TRACES];
+    json_t *traces = plan->records[DELETE_TRACES];
     add_matching(request, traces, all_traces, "env_id", plan->environments);
-    g_autoptr(json_t) profiles =
-        find_records(shared, RECORD_PROFILE, purge_plan_among("env_id", plan->environments), error);
+    g_autoptr(json_t) profiles = find_records(
+        shared, RECORD_PROFILE, delete_plan_among("env_id", plan->environments), error);
     if (!profiles)
         return false;
-    add_matching(request, plan->records[PURGE_PROFILES], profiles, "env_id", plan->environments);
+    add_matching(request, plan->records[DELETE_PROFILES], profiles, "env_id", plan->environments);
     g_autoptr(json_t) simulations =
-        find_records(shared, RECORD_SIMULATION, purge_plan_among("trace_id", traces), error);
-    add_matching(request, plan->records[PURGE_SIMULATIONS], simulations, "trace_id", traces);
+        find_records(shared, RECORD_SIMULATION, delete_plan_among("trace_id", traces), error);
+    add_matching(request, plan->records[DELETE_SIMULATIONS], simulations, "trace_id", traces);
     return simulations;
 }
 
-static bool find_local(PurgePlan *plan, const PurgeRequest *request, Store *store, GError **error)
+static bool find_local(DeletePlan *plan, const DeleteRequest *request, Store *store, GError **error)
 {
-    static const CampaignTable SHELVES[] = {TABLE_PROFILES, TABLE_TRACES, TABLE_SIMULATIONS};
-    for (PurgeKind kind = 0; kind < PURGE_KINDS; kind++) {
+    static const CampaignTable TABLES[] = {TABLE_PROFILES, TABLE_TRACES, TABLE_SIMULATIONS};
+    for (DeleteKind kind = 0; kind < DELETE_KINDS; kind++) {
         /* A simulation of a trace that came from the backend does not know its machine. */
-        g_autoptr(json_t) doomed = index_by(json_object(), plan->records[PURGE_TRACES], "id");
-        index_by(index_by(doomed, plan->rows[PURGE_TRACES], "id"), plan->rows[PURGE_TRACES],
+        g_autoptr(json_t) to_delete = index_by(json_object(), plan->records[DELETE_TRACES], "id");
+        index_by(index_by(to_delete, plan->rows[DELETE_TRACES], "id"), plan->rows[DELETE_TRACES],
                  "shared_id");
-        g_autoptr(json_t) rows = campaign_store_find(store, SHELVES[kind], json_object(), error);
+        g_autoptr(json_t) rows = campaign_store_find(store, TABLES[kind], json_object(), error);
         if (!rows)
             return false;
         note_versions(plan, request, rows);
         size_t i;
         json_t *row;
         json_array_foreach (rows, i, row)
-            if (matches(request, row) || json_object_get(doomed, row_text(row, "trace_id") ?: ""))
+            if (matches(request, row) ||
+                json_object_get(to_delete, row_text(row, "trace_id") ?: ""))
                 json_array_append(plan->rows[kind], row);
     }
     return true;
 }
 
 /* For a message: 'a', 'b'. NULL if it has none. */
-static char *purge_plan_quote_keys(json_t *object)
+static char *delete_plan_quote_keys(json_t *object)
 {
     GString *keys = g_string_new("");
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
@@ -159,26 +161,26 @@ static char *purge_plan_quote_keys(json_t *object)
     return g_string_free(keys, keys->len == 0);
 }
 
-static bool check_one_gpu(const PurgePlan *plan, GError **error)
+static bool check_one_gpu(const DeletePlan *plan, GError **error)
 {
     g_autoptr(json_t) models = index_by(json_object(), plan->environments, "gpu");
-    for (PurgeKind kind = 0; kind < PURGE_KINDS; kind++)
+    for (DeleteKind kind = 0; kind < DELETE_KINDS; kind++)
         index_by(models, plan->rows[kind], "gpu");
     if (json_object_size(models) < 2)
         return true;
-    g_autofree char *names = purge_plan_quote_keys(models);
+    g_autofree char *names = delete_plan_quote_keys(models);
     return error_fail(error, "that machine has results of several GPUs; choose with --gpu among %s",
                       names);
 }
 
-static bool is_named_by_other(const PurgePlan *plan, const json_t *all_traces, const char *s3_path)
+static bool is_named_by_other(const DeletePlan *plan, const json_t *all_traces, const char *s3_path)
 {
     size_t i, j;
-    json_t *trace, *doomed;
+    json_t *trace, *to_delete;
     json_array_foreach (all_traces, i, trace) {
         bool stays = bucket_folder_overlaps(s3_path, row_text(trace, "s3_path"));
-        for (j = 0; stays && (doomed = json_array_get(plan->records[PURGE_TRACES], j)); j++)
-            stays = doomed != trace;
+        for (j = 0; stays && (to_delete = json_array_get(plan->records[DELETE_TRACES], j)); j++)
+            stays = to_delete != trace;
         if (stays)
             return true;
     }
@@ -186,7 +188,7 @@ static bool is_named_by_other(const PurgePlan *plan, const json_t *all_traces, c
 }
 
 /* `owners` has, under each folder's path, something with its case. */
-static bool inspect_folders(PurgePlan *plan, Shared *shared, json_t *owners,
+static bool inspect_folders(DeletePlan *plan, Shared *shared, json_t *owners,
                             const json_t *all_traces, GError **error)
 {
     const char *s3_path;
@@ -205,8 +207,8 @@ static bool inspect_folders(PurgePlan *plan, Shared *shared, json_t *owners,
     return true;
 }
 
-static bool find_folders(PurgePlan *plan, const PurgeRequest *request, Shared *shared, Store *store,
-                         const json_t *all_traces, GError **error)
+static bool find_folders(DeletePlan *plan, const DeleteRequest *request, Shared *shared,
+                         Store *store, const json_t *all_traces, GError **error)
 {
     g_autoptr(json_t) leftovers =
         store ? campaign_store_find(store, TABLE_LEFTOVERS,
@@ -218,11 +220,11 @@ static bool find_folders(PurgePlan *plan, const PurgeRequest *request, Shared *s
     json_array_foreach (leftovers, i, row)
         if (matches(request, json_object_get(row, "trace")))
             json_object_set(owners, row_text(row, "s3_path"), json_object_get(row, "trace"));
-    index_by(owners, plan->records[PURGE_TRACES], "s3_path");
+    index_by(owners, plan->records[DELETE_TRACES], "s3_path");
     return leftovers && inspect_folders(plan, shared, owners, all_traces, error);
 }
 
-static bool fill(PurgePlan *plan, const PurgeRequest *request, Shared *shared, Store *store,
+static bool fill(DeletePlan *plan, const DeleteRequest *request, Shared *shared, Store *store,
                  GError **error)
 {
     if (shared && !find_environments(plan, request, shared, error))
@@ -238,9 +240,9 @@ static bool fill(PurgePlan *plan, const PurgeRequest *request, Shared *shared, S
     return !shared || find_folders(plan, request, shared, store, traces, error);
 }
 
-static void purge_plan_free(PurgePlan *plan)
+static void delete_plan_free(DeletePlan *plan)
 {
-    for (PurgeKind kind = 0; kind < PURGE_KINDS; kind++) {
+    for (DeleteKind kind = 0; kind < DELETE_KINDS; kind++) {
         json_decref(plan->rows[kind]);
         json_decref(plan->records[kind]);
     }
@@ -249,25 +251,25 @@ static void purge_plan_free(PurgePlan *plan)
     json_decref(plan->folders);
     g_free(plan);
 }
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(PurgePlan, purge_plan_free)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(DeletePlan, delete_plan_free)
 
-static PurgePlan *purge_plan_new(const PurgeRequest *request, Shared *shared,
-                                 const Workplace *workplace, GError **error)
+static DeletePlan *delete_plan_new(const DeleteRequest *request, Shared *shared,
+                                   const Workspace *workspace, GError **error)
 {
-    g_autoptr(PurgePlan) plan = g_new(PurgePlan, 1);
-    *plan = (PurgePlan){
+    g_autoptr(DeletePlan) plan = g_new(DeletePlan, 1);
+    *plan = (DeletePlan){
         .environments = json_array(), .versions = json_object(), .folders = json_array()};
-    for (PurgeKind kind = 0; kind < PURGE_KINDS; kind++) {
+    for (DeleteKind kind = 0; kind < DELETE_KINDS; kind++) {
         plan->rows[kind] = json_array();
         plan->records[kind] = json_array();
     }
-    return fill(plan, request, shared, workplace->store, error) ? g_steal_pointer(&plan) : NULL;
+    return fill(plan, request, shared, workspace->store, error) ? g_steal_pointer(&plan) : NULL;
 }
 
-static bool purge_plan_is_empty(const PurgePlan *plan)
+static bool delete_plan_is_empty(const DeletePlan *plan)
 {
     size_t count = json_array_size(plan->environments) + json_array_size(plan->folders);
-    for (PurgeKind kind = 0; kind < PURGE_KINDS; kind++)
+    for (DeleteKind kind = 0; kind < DELETE_KINDS; kind++)
         count += json_array_size(plan->rows[kind]) + json_array_size(plan->records[kind]);
     return !count;
 }
@@ -278,7 +280,7 @@ static const char *const KIND_KEYS[] = {"profiles", "traces", "simulations"};
 
 static void count(GTree *lines, const char *place, json_t *const *kinds)
 {
-    for (PurgeKind kind = 0; kind < PURGE_KINDS; kind++) {
+    for (DeleteKind kind = 0; kind < DELETE_KINDS; kind++) {
         size_t i;
         json_t *row;
         json_array_foreach (kinds[kind], i, row) {
@@ -309,7 +311,7 @@ static gboolean hand_over(G_GNUC_UNUSED void *key, void *line, void *array)
 
 /* {"benchmarks": [{"suite", "benchmark", "place": "shared|local", "profiles", "traces",
  * "simulations"}], "environments", "s3_folders"} */
-static json_t *purge_view_json(const PurgePlan *plan)
+static json_t *delete_summary_json(const DeletePlan *plan)
 {
     g_autoptr(GTree) lines = g_tree_new_full(compare_texts, NULL, g_free, NULL);
     count(lines, "shared", plan->records);
@@ -340,7 +342,7 @@ static void print_folders(const json_t *folders, FILE *out)
                 objects, objects == 1 ? "file" : "files", units_bytes(bytes).text);
 }
 
-static void purge_view_print(const json_t *summary, FILE *out)
+static void delete_summary_print(const json_t *summary, FILE *out)
 {
     static const Column COLUMNS[] = {{"SUITE", COLUMN_LEFT},   {"BENCHMARK", COLUMN_LEFT},
                                      {"PLACE", COLUMN_LEFT},   {"PROFILES", COLUMN_RIGHT},
@@ -352,7 +354,7 @@ static void purge_view_print(const json_t *summary, FILE *out)
         table_add(table, "%s", row_text(line, "suite") ?: "-");
         table_add(table, "%s", row_text(line, "benchmark") ?: "-");
         table_add(table, "%s", row_text(line, "place"));
-        for (PurgeKind kind = 0; kind < PURGE_KINDS; kind++)
+        for (DeleteKind kind = 0; kind < DELETE_KINDS; kind++)
             table_add(table, "%.0f", row_number(line, KIND_KEYS[kind]));
     }
     table_print(table, out);
@@ -370,56 +372,56 @@ static bool remove_records(Shared *shared, RecordKind kind, const char *key, con
                            GError **error)
 {
     return !shared || !json_array_size(among) ||
-           mongo_remove(shared->mongo, records_collection(kind), purge_plan_among(key, among),
+           mongo_remove(shared->mongo, records_collection(kind), delete_plan_among(key, among),
                         error);
 }
 
-static bool remove_folders(const PurgePlan *plan, Shared *shared, const Workplace *workplace,
+static bool remove_folders(const DeletePlan *plan, Shared *shared, const Workspace *workspace,
                            GError **error)
 {
     size_t i;
     json_t *folder;
     json_array_foreach (plan->folders, i, folder) {
         const char *s3_path = row_text(folder, "s3_path");
-        if (!row_text(folder, "kept") && !(cache_entry_evict(workplace->folder, s3_path, error) &&
+        if (!row_text(folder, "kept") && !(cache_entry_evict(workspace->folder, s3_path, error) &&
                                            bucket_folder_remove(shared, s3_path, error)))
             return false;
-        if (workplace->store && !leftovers_forget(shared, workplace->store, s3_path, error))
+        if (workspace->store && !leftovers_remove(shared, workspace->store, s3_path, error))
             return false;
     }
     return true;
 }
 
-static bool remove_files(const Workplace *workplace, const json_t *row, GError **error)
+static bool remove_files(const Workspace *workspace, const json_t *row, GError **error)
 {
     const char *folder = row_own_folder(row);
     return (!folder || folder_remove(folder, error)) &&
-           cache_entry_evict(workplace->folder, row_text(row, "s3_path"), error);
+           cache_entry_evict(workspace->folder, row_text(row, "s3_path"), error);
 }
 
-static bool remove_rows(const Workplace *workplace, CampaignTable table, const json_t *rows,
+static bool remove_rows(const Workspace *workspace, CampaignTable table, const json_t *rows,
                         GError **error)
 {
     size_t i;
     json_t *row;
     json_array_foreach (rows, i, row)
-        if (!remove_files(workplace, row, error) ||
-            !campaign_store_remove(workplace->store, table, upload_row_filter(row), error))
+        if (!remove_files(workspace, row, error) ||
+            !campaign_store_remove(workspace->store, table, upload_row_filter(row), error))
             return false;
     return true;
 }
 
 /* Each thing goes before that through which it is found, so a second run finds what is left. */
-static bool carry_out(const PurgePlan *plan, Shared *shared, const Workplace *workplace,
-                      GError **error)
+static bool execute_plan(const DeletePlan *plan, Shared *shared, const Workspace *workspace,
+                         GError **error)
 {
-    const json_t *traces = plan->records[PURGE_TRACES];
-    return remove_folders(plan, shared, workplace, error) &&
-           remove_rows(workplace, TABLE_SIMULATIONS, plan->rows[PURGE_SIMULATIONS], error) &&
-           remove_rows(workplace, TABLE_PROFILES, plan->rows[PURGE_PROFILES], error) &&
-           remove_rows(workplace, TABLE_TRACES, plan->rows[PURGE_TRACES], error) &&
+    const json_t *traces = plan->records[DELETE_TRACES];
+    return remove_folders(plan, shared, workspace, error) &&
+           remove_rows(workspace, TABLE_SIMULATIONS, plan->rows[DELETE_SIMULATIONS], error) &&
+           remove_rows(workspace, TABLE_PROFILES, plan->rows[DELETE_PROFILES], error) &&
+           remove_rows(workspace, TABLE_TRACES, plan->rows[DELETE_TRACES], error) &&
            remove_records(shared, RECORD_SIMULATION, "trace_id", traces, error) &&
-           remove_records(shared, RECORD_PROFILE, "id", plan->records[PURGE_PROFILES], error) &&
+           remove_records(shared, RECORD_PROFILE, "id", plan->records[DELETE_PROFILES], error) &&
            remove_records(shared, RECORD_TRACE, "id", traces, error) &&
            remove_records(shared, RECORD_ENVIRONMENT, "id", plan->environments, error);
 }
@@ -438,11 +440,11 @@ static bool is_confirmed(void)
 }
 
 /* The question may have stood for hours. */
-static PurgePlan *plan_again(const PurgeRequest *request, Shared *shared,
-                             const Workplace *workplace, const json_t *shown, GError **error)
+static DeletePlan *plan_again(const DeleteRequest *request, Shared *shared,
+                              const Workspace *workspace, const json_t *shown, GError **error)
 {
-    g_autoptr(PurgePlan) plan = purge_plan_new(request, shared, workplace, error);
-    g_autoptr(json_t) summary = plan ? purge_view_json(plan) : NULL;
+    g_autoptr(DeletePlan) plan = delete_plan_new(request, shared, workspace, error);
+    g_autoptr(json_t) summary = plan ? delete_summary_json(plan) : NULL;
     if (plan && json_equal(summary, shown))
         return g_steal_pointer(&plan);
     if (plan)
@@ -452,44 +454,44 @@ static PurgePlan *plan_again(const PurgeRequest *request, Shared *shared,
     return NULL;
 }
 
-static bool delete_shown(const PurgeRequest *request, Shared *shared, const Workplace *workplace,
+static bool delete_shown(const DeleteRequest *request, Shared *shared, const Workspace *workspace,
                          const json_t *shown, GError **error)
 {
-    g_auto(FileLock) lock = workplace->store ? upload_lock(workplace, error) : -1;
-    if (workplace->store && lock < 0)
+    g_auto(FileLock) lock = workspace->store ? upload_lock(workspace, error) : -1;
+    if (workspace->store && lock < 0)
         return false;
-    g_autoptr(PurgePlan) plan = plan_again(request, shared, workplace, shown, error);
+    g_autoptr(DeletePlan) plan = plan_again(request, shared, workspace, shown, error);
     g_autoptr(GError) cause = NULL;
-    return plan && (carry_out(plan, shared, workplace, &cause) ||
+    return plan && (execute_plan(plan, shared, workspace, &cause) ||
                     error_fail(error, "%s; the same command deletes the rest", cause->message));
 }
 
-bool purge_run(const PurgeRequest *request, Shared *shared, const Workplace *workplace,
-               GError **error)
+bool delete_run(const DeleteRequest *request, Shared *shared, const Workspace *workspace,
+                GError **error)
 {
-    g_autoptr(PurgePlan) plan = purge_plan_new(request, shared, workplace, error);
+    g_autoptr(DeletePlan) plan = delete_plan_new(request, shared, workspace, error);
     if (!plan)
         return false;
-    g_autoptr(json_t) summary = purge_view_json(plan);
-    bool goes = !purge_plan_is_empty(plan) && !request->dry_run;
-    g_autofree char *versions = purge_plan_quote_keys(plan->versions);
-    if (purge_plan_is_empty(plan))
-        workplace->notify("nothing to delete: no result %s matches the machine '%s', the CUDA "
+    g_autoptr(json_t) summary = delete_summary_json(plan);
+    bool goes = !delete_plan_is_empty(plan) && !request->dry_run;
+    g_autofree char *versions = delete_plan_quote_keys(plan->versions);
+    if (delete_plan_is_empty(plan))
+        workspace->notify("nothing to delete: no result %s matches the machine '%s', the CUDA "
                           "version '%s' and the other filters; that machine has %s",
                           shared ? "here or in MongoDB" : "on this machine", request->machine,
                           request->cuda_version, versions ?: "no results");
     if (!request->json || (goes && !request->yes))
-        purge_view_print(summary, request->json ? stderr : stdout);
+        delete_summary_print(summary, request->json ? stderr : stdout);
     if (goes && !request->yes && !is_confirmed()) {
         if (signals_stop_was_asked())
             return signals_check(error) && error_fail(error, "interrupted");
-        workplace->notify("nothing was deleted");
+        workspace->notify("nothing was deleted");
         goes = false;
     }
-    if (goes && !delete_shown(request, shared, workplace, summary, error))
+    if (goes && !delete_shown(request, shared, workspace, summary, error))
         return false;
     if (goes)
-        workplace->notify("deleted");
+        workspace->notify("deleted");
     json_object_set_new(summary, "deleted", json_boolean(goes));
     if (request->json)
         json_print(g_steal_pointer(&summary), stdout);

@@ -8,9 +8,9 @@ typedef struct {
     const char *machine, *cuda_version;
     const char *gpu, *suite, *benchmark; /* NULL for all */
     bool yes, dry_run, json;
-} PurgeRequest;
+} DeleteRequest;
 
 /* Shows what will go, asks, and removes it in an order that can be repeated after a crash. `shared`
  * is NULL to delete only here, and so is the workplace's store if there is none. */
-bool purge_run(const PurgeRequest *request, Shared *shared, const Workplace *workplace,
-               GError **error);
+bool delete_run(const DeleteRequest *request, Shared *shared, const Workspace *workspace,
+                GError **error);

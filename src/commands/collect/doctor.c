@@ -35,14 +35,14 @@ static void examine_gpu(GPtrArray *findings, const Request *request, unsigned de
 }
 
 static void examine_file(GPtrArray *findings, const char *subject, const char *path, int mode,
-                         const char *cure)
+                         const char *fix)
 {
     bool is_there = access(path, mode) == 0;
     checklist_add(findings, subject,
                   is_there                                ? VERDICT_OK
                   : g_file_test(path, G_FILE_TEST_EXISTS) ? VERDICT_BROKEN
                                                           : VERDICT_ABSENT,
-                  is_there ? NULL : cure, "%s%s", path, is_there ? "" : " cannot be used");
+                  is_there ? NULL : fix, "%s%s", path, is_there ? "" : " cannot be used");
 }
 
 static void examine_tools(GPtrArray *findings, const Request *request, const Cases *cases)
@@ -80,25 +80,25 @@ static void examine_commands(GPtrArray *findings, const char *path, const Cases 
 }
 
 /* Gives whether the file has uploads on. */
-static bool examine_model(GPtrArray *findings, const char *path, const Request *request)
+static bool examine_simulator(GPtrArray *findings, const char *path, const Request *request)
 {
     g_autoptr(GError) error = NULL;
-    g_autoptr(Model) model = model_load(path, request, &error);
-    if (model && simulations_check(model, &error))
-        checklist_add(findings, "Simulator", VERDICT_OK, NULL, "%s", model->runfile);
+    g_autoptr(Simulator) simulator = simulator_load(path, request, &error);
+    if (simulator && simulations_check(simulator, &error))
+        checklist_add(findings, "Simulator", VERDICT_OK, NULL, "%s", simulator->runfile);
     else
         checklist_add(findings, "File", VERDICT_BROKEN, NULL, "%s", error->message);
-    return model && model->uploads;
+    return simulator && simulator->uploads;
 }
 
 /* Likewise. Only a schedule needs it, so it is no fault if there is none. */
 static bool examine_title(GPtrArray *findings, const char *cases_path, const Request *request)
 {
     g_autoptr(GError) error = NULL;
-    g_autofree char *title = agenda_find_title(cases_path, &error);
+    g_autofree char *title = schedule_file_find_title(cases_path, &error);
     if (!title)
         checklist_add(findings, "Simulator", VERDICT_ABSENT, NULL, "%s", error->message);
-    return title && examine_model(findings, title, request);
+    return title && examine_simulator(findings, title, request);
 }
 
 static void examine_services(GPtrArray *findings, const Campaign *campaign, bool needed)
@@ -119,7 +119,7 @@ static void examine_services(GPtrArray *findings, const Campaign *campaign, bool
         checklist_add(findings, "Services", VERDICT_BROKEN, NULL, "%s", error->message);
 }
 
-GPtrArray *checkup_run(const Campaign *campaign)
+GPtrArray *doctor_run(const Campaign *campaign)
 {
     const Request *request = campaign->request;
     GPtrArray *findings = checklist_new();
@@ -129,7 +129,7 @@ GPtrArray *checkup_run(const Campaign *campaign)
         request->file || g_file_test(path, G_FILE_TEST_EXISTS) ? yaml_load(path, &error) : NULL;
     bool simulates = yaml_get(root, "experiment");
     g_autoptr(Cases) cases = root && !simulates ? cases_load(path, request, &error) : NULL;
-    bool uploads = simulates && examine_model(findings, path, request);
+    bool uploads = simulates && examine_simulator(findings, path, request);
     if (cases) {
         examine_commands(findings, path, cases);
         uploads = examine_title(findings, path, request) || cases->uploads;

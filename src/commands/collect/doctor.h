@@ -5,4 +5,4 @@
 
 /* A checklist. What the request's YAML file needs is broken if it is missing; the rest is absent.
  */
-GPtrArray *checkup_run(const Campaign *campaign);
+GPtrArray *doctor_run(const Campaign *campaign);

@@ -14,8 +14,6 @@
 #include "commands/collect/yaml_tree.h"
 #include "results/checklist.h"
 
-/* The commands of gpugauge collect, and the flags that they share. */
-
 #define OPTION_COLLECT \
     OPTION_VALUE("collect", 0, &request.file, "FILE", "The YAML file (" REQUEST_DEFAULT_FILE ")")
 #define OPTION_SECRET                                   \
@@ -70,10 +68,10 @@
 
 #define OPTION_JOBS OPTION_VALUE("jobs", 'j', &request.jobs, "N", "Simulations at once (1)")
 
-Request request;
+static Request request;
 
 /* A campaign for the request, once the flags that every command has are added to it. */
-static Campaign *commands_campaign(const Invocation *call, GError **error)
+static Campaign *new_campaign(const Invocation *call, GError **error)
 {
     request.json = call->json;
     request.sysroot = call->sysroot;
@@ -109,12 +107,12 @@ static const GOptionEntry SCHEDULE_OPTIONS[] = {
 };
 
 /* What was done is shown even if the rest could not be. */
-static int conclude(Campaign *campaign, bool went_on, bool only_cycles, GError **error)
+static int conclude(Campaign *campaign, bool succeeded, bool only_cycles, GError **error)
 {
     if (!campaign->name)
         return 0;
-    went_on = went_on && campaign_end(campaign, error);
-    if (!results_complete(campaign->results, campaign->place.store, went_on ? error : NULL))
+    succeeded = succeeded && campaign_end(campaign, error);
+    if (!results_complete(campaign->results, campaign->workspace.store, succeeded ? error : NULL))
         return ERROR_FAILED;
     if (request.json)
         json_print(json_incref(campaign->results), stdout);
@@ -127,7 +125,7 @@ static int conclude(Campaign *campaign, bool went_on, bool only_cycles, GError *
 
 static Campaign *open_campaign(const Invocation *call, GError **error)
 {
-    g_autoptr(Campaign) campaign = commands_campaign(call, error);
+    g_autoptr(Campaign) campaign = new_campaign(call, error);
     if (campaign && !request.file && !g_file_test(REQUEST_DEFAULT_FILE, G_FILE_TEST_EXISTS)) {
         error_set(error, ERROR_FAILED,
                   "there is no " REQUEST_DEFAULT_FILE "; name the YAML file with --collect");
@@ -147,9 +145,9 @@ static int run_stage(const Stage *stage, const Invocation *call, GError **error)
         return ERROR_FAILED;
     if (request.dry_run)
         stage_print(stage, campaign, cases);
-    bool went_on = !request.dry_run && campaign_begin(campaign, stage->name, path, error) &&
-                   stage_run(stage, campaign, cases, error);
-    return conclude(campaign, went_on, false, error);
+    bool succeeded = !request.dry_run && campaign_begin(campaign, stage->name, path, error) &&
+                     stage_run(stage, campaign, cases, error);
+    return conclude(campaign, succeeded, false, error);
 }
 
 static int run_profiles(const Invocation *call, GError **error)
@@ -166,17 +164,17 @@ static int run_simulations(const Invocation *call, GError **error)
 {
     const char *path = request.file ?: REQUEST_DEFAULT_FILE;
     g_autoptr(Campaign) campaign = open_campaign(call, error);
-    g_autoptr(Model) model = campaign ? model_load(path, &request, error) : NULL;
-    if (!model || (model->uploads && !campaign_need_uploads(campaign, path, false, error)))
+    g_autoptr(Simulator) simulator = campaign ? simulator_load(path, &request, error) : NULL;
+    if (!simulator || (simulator->uploads && !campaign_need_uploads(campaign, path, false, error)))
         return ERROR_FAILED;
-    if (model->trace_ids->len == 0)
-        return yaml_fail(model->root, error, "there is no id under 'trace-id:'");
-    for (guint i = 0; request.dry_run && i < model->trace_ids->len; i++)
-        simulations_print(model, model->trace_ids->pdata[i]);
-    bool went_on = !request.dry_run && simulations_check(model, error) &&
-                   campaign_begin(campaign, "simulations", path, error) &&
-                   simulations_run(campaign, model, model->trace_ids, error);
-    return conclude(campaign, went_on, true, error);
+    if (simulator->trace_ids->len == 0)
+        return yaml_fail(simulator->root, error, "there is no id under 'trace-id:'");
+    for (guint i = 0; request.dry_run && i < simulator->trace_ids->len; i++)
+        simulations_print(simulator, simulator->trace_ids->pdata[i]);
+    bool succeeded = !request.dry_run && simulations_check(simulator, error) &&
+                     campaign_begin(campaign, "simulations", path, error) &&
+                     simulations_run(campaign, simulator, simulator->trace_ids, error);
+    return conclude(campaign, succeeded, true, error);
 }
 
 static int run_schedule(const Invocation *call, GError **error)
@@ -196,7 +194,7 @@ static bool may_change_gpus(void)
     return !request.dry_run && !slurm_flag;
 }
 
-const Command PROFILES_COMMAND = {
+static const Command PROFILES_COMMAND = {
     .name = "profiles",
     .summary = "Measure each case's kernel time, clock and energy",
     .examples = "  gpugauge collect profiles --collect etc/polybench/atax.yaml\n"
@@ -207,7 +205,7 @@ const Command PROFILES_COMMAND = {
     .run = run_profiles,
 };
 
-const Command TRACES_COMMAND = {
+static const Command TRACES_COMMAND = {
     .name = "traces",
     .summary = "Record each case's instructions with the NVBit tracer",
     .examples = "  gpugauge collect traces --collect etc/polybench/atax.yaml\n"
@@ -218,7 +216,7 @@ const Command TRACES_COMMAND = {
     .run = run_traces,
 };
 
-const Command SIMULATIONS_COMMAND = {
+static const Command SIMULATIONS_COMMAND = {
     .name = "simulations",
     .summary = "Run a simulator on traces, and print its cycles for each",
     .examples = "  gpugauge collect simulations --collect etc/simulations.yaml -j 8",
@@ -226,7 +224,7 @@ const Command SIMULATIONS_COMMAND = {
     .run = run_simulations,
 };
 
-const Command SCHEDULE_COMMAND = {
+static const Command SCHEDULE_COMMAND = {
     .name = "schedule",
     .summary = "Do all three in turn, for a file or a folder of them",
     .examples = "  gpugauge collect schedule --collect etc/polybench/atax.yaml\n"
@@ -269,7 +267,7 @@ static int run_report(const Invocation *call, GError **error)
     return 0;
 }
 
-const Command RESULTS_COMMAND = {
+static const Command COLLECT_REPORT_COMMAND = {
     .name = "report",
     .arguments = "[profiles|kernels|traces|simulations]",
     .summary = "Show the results, with predicted against measured cycles",
@@ -284,7 +282,7 @@ static const GOptionEntry UPLOAD_OPTIONS[] = {OPTIONS_PLACES, OPTION_END};
 
 static int run_upload(const Invocation *call, GError **error)
 {
-    g_autoptr(Campaign) campaign = commands_campaign(call, error);
+    g_autoptr(Campaign) campaign = new_campaign(call, error);
     if (!campaign)
         return ERROR_USAGE;
     if (!g_file_test(campaign_store_path(campaign), G_FILE_TEST_EXISTS))
@@ -295,15 +293,15 @@ static int run_upload(const Invocation *call, GError **error)
                           campaign_secrets_path(campaign));
     signals_capture();
     return (campaign->shared = shared_open(campaign_secrets_path(campaign), false, error)) &&
-                   (campaign->place.store =
+                   (campaign->workspace.store =
                         store_open(campaign_store_path(campaign), true, error)) &&
-                   upload_tell_others(campaign->shared, &campaign->place, error) &&
-                   upload_owed(campaign->shared, &campaign->place, error)
+                   upload_tell_others(campaign->shared, &campaign->workspace, error) &&
+                   upload_owed(campaign->shared, &campaign->workspace, error)
                ? 0
                : ERROR_FAILED;
 }
 
-const Command UPLOAD_COMMAND = {
+static const Command UPLOAD_COMMAND = {
     .name = "upload",
     .summary = "Send the results that a failed upload left behind",
     .examples = "  gpugauge collect upload --secret etc/secrets.yaml",
@@ -354,22 +352,22 @@ static int run_delete(const Invocation *call, GError **error)
     if (!machine || !request.cuda_version)
         return error_usage(error, "delete needs --machine and --cuda-version; 'gpugauge collect "
                                   "report --json' shows them");
-    PurgeRequest purge = {
+    DeleteRequest deletion = {
         machine, request.cuda_version, gpu,       unless_all(suite), unless_all(benchmark),
         yes,     request.dry_run,      call->json};
     request.dry_run = false;
-    g_autoptr(Campaign) campaign = commands_campaign(call, error);
+    g_autoptr(Campaign) campaign = new_campaign(call, error);
     if (!campaign || !open_shared(campaign, error))
         return ERROR_FAILED;
     const char *store = campaign_store_path(campaign);
     if ((request.store || g_file_test(store, G_FILE_TEST_EXISTS)) &&
-        !(campaign->place.store =
-              store_open(store, !purge.dry_run && g_file_test(store, G_FILE_TEST_EXISTS), error)))
+        !(campaign->workspace.store = store_open(
+              store, !deletion.dry_run && g_file_test(store, G_FILE_TEST_EXISTS), error)))
         return ERROR_FAILED;
-    return purge_run(&purge, campaign->shared, &campaign->place, error) ? 0 : ERROR_FAILED;
+    return delete_run(&deletion, campaign->shared, &campaign->workspace, error) ? 0 : ERROR_FAILED;
 }
 
-const Command DELETE_COMMAND = {
+static const Command DELETE_COMMAND = {
     .name = "delete",
     .summary = "Remove results and traces, after showing what will go",
     .examples =
@@ -390,12 +388,12 @@ static const GOptionEntry DOCTOR_OPTIONS[] = {
 
 static int run_doctor(const Invocation *call, GError **error)
 {
-    g_autoptr(Campaign) campaign = commands_campaign(call, error);
-    g_autoptr(GPtrArray) findings = campaign ? checkup_run(campaign) : NULL;
+    g_autoptr(Campaign) campaign = new_campaign(call, error);
+    g_autoptr(GPtrArray) findings = campaign ? doctor_run(campaign) : NULL;
     return findings && checklist_print(findings, call->json, stdout) ? 0 : ERROR_FAILED;
 }
 
-const Command CHECKUP_COMMAND = {
+static const Command COLLECT_DOCTOR_COMMAND = {
     .name = "doctor",
     .summary = "Check the GPU, the profilers, the tracer and the services",
     .examples = "  gpugauge collect doctor\n"
@@ -406,9 +404,9 @@ const Command CHECKUP_COMMAND = {
 };
 
 static const Command *const COMMANDS[] = {
-    &PROFILES_COMMAND, &TRACES_COMMAND,  &SIMULATIONS_COMMAND,
-    &SCHEDULE_COMMAND, &RESULTS_COMMAND, &UPLOAD_COMMAND,
-    &DELETE_COMMAND,   &CHECKUP_COMMAND, NULL,
+    &PROFILES_COMMAND, &TRACES_COMMAND,         &SIMULATIONS_COMMAND,
+    &SCHEDULE_COMMAND, &COLLECT_REPORT_COMMAND, &UPLOAD_COMMAND,
+    &DELETE_COMMAND,   &COLLECT_DOCTOR_COMMAND, NULL,
 };
 
 int main(G_GNUC_UNUSED int argc, char **argv)

@@ -1,7 +1,8 @@
-#include "commands/collect/ncu.h"
-
+/* Nsight Compute. The kernels come from what it prints with --csv: the details page or the raw one,
+ * of any version, in any unit and locale, with other output around it. */
 #include "base/sysfile.h"
 #include "base/text.h"
+#include "commands/collect/profiler.h"
 #include "commands/collect/subprocess.h"
 #include "results/checklist.h"
 #include "tabular/csv_reader.h"
@@ -218,7 +219,7 @@ KernelTimes *ncu_csv_read(const char *path, GError **error)
 
 #define LOG "ncu.csv"
 #define REFUSAL "the driver lets only administrators read the GPU's performance counters"
-#define CURE                                                                                       \
+#define FIX                                                                                        \
     "'options nvidia NVreg_RestrictProfilingToAdminUsers=0' in /etc/modprobe.d/ and reboot, or "   \
     "use nsys, or run from a root login, in a container with CAP_SYS_ADMIN ('sudo gpugauge' runs " \
     "jobs as the caller)"
@@ -228,7 +229,7 @@ static char **command_line(const char *folder, char *const *command)
     /* ncu expands '%' in the name of a report, but not in that of its log. */
     g_autofree char *log = g_build_filename(folder, LOG, NULL);
     const char *metrics = NCU_TIME_METRIC "," NCU_CYCLES_METRIC;
-    return profiler_program_line(
+    return profiler_command_line(
         (const char *[]){"ncu", "--clock-control", "none", "--target-processes", "all", "--metrics",
                          metrics, "--csv", "--print-units", "base", "--log-file", log, NULL},
         command);
@@ -237,14 +238,14 @@ static char **command_line(const char *folder, char *const *command)
 /* Some of its messages go to the log, and some to stdout. */
 static char *find_message(const char *folder, const char *text)
 {
-    return profiler_program_said(folder, LOG, text)
-               ?: profiler_program_said(folder, SUBPROCESS_LOG, text);
+    return profiler_find_output(folder, LOG, text)
+               ?: profiler_find_output(folder, SUBPROCESS_LOG, text);
 }
 
 static char *explain_refusal(const char *folder)
 {
     g_autofree char *refused = find_message(folder, "ERR_NVGPUCTRPERM");
-    return refused ? g_strdup("ncu reports ERR_NVGPUCTRPERM: " REFUSAL "; put " CURE) : NULL;
+    return refused ? g_strdup("ncu reports ERR_NVGPUCTRPERM: " REFUSAL "; put " FIX) : NULL;
 }
 
 static char *explain(const char *folder)
@@ -253,12 +254,12 @@ static char *explain(const char *folder)
     if (refusal)
         return refusal;
     const char *mark = "==ERROR== ";
-    g_autofree char *said = profiler_program_said(folder, SUBPROCESS_LOG, mark)
-                                ?: profiler_program_said(folder, LOG, mark);
+    g_autofree char *output = profiler_find_output(folder, SUBPROCESS_LOG, mark)
+                                  ?: profiler_find_output(folder, LOG, mark);
     /* The command's own failure is no news to the caller. */
-    if (!said || !g_str_has_prefix(said, mark) || strstr(said, "returned an error code"))
+    if (!output || !g_str_has_prefix(output, mark) || strstr(output, "returned an error code"))
         return NULL;
-    return g_strconcat("ncu reports: ", said + strlen(mark), NULL);
+    return g_strconcat("ncu reports: ", output + strlen(mark), NULL);
 }
 
 static KernelTimes *read_folder(const char *folder, GError **error)
@@ -283,10 +284,10 @@ static guint64 proc_number(const char *sysroot, const char *name, const char *ke
 
 static void examine(GPtrArray *findings, const char *sysroot, bool needed)
 {
-    if (profiler_program_examine(findings, "ncu", "Nsight Compute", needed) &&
+    if (profiler_examine(findings, "ncu", "Nsight Compute", needed) &&
         proc_number(sysroot, "driver/nvidia/params", "RmProfilingAdminOnly:") &&
         !(proc_number(sysroot, "self/status", "CapEff:") >> CAP_SYS_ADMIN & 1))
-        checklist_add(findings, "ncu", needed ? VERDICT_BROKEN : VERDICT_LIMITED, "Put " CURE ".",
+        checklist_add(findings, "ncu", needed ? VERDICT_BROKEN : VERDICT_LIMITED, "Put " FIX ".",
                       REFUSAL " (RmProfilingAdminOnly)");
 }
 

@@ -1,5 +1,5 @@
-#include "commands/collect/nsys.h"
-
+/* Nsight Systems. The kernels come from its SQLite export; copies are not counted. */
+#include "commands/collect/profiler.h"
 #include "commands/collect/subprocess.h"
 #include "tabular/database.h"
 
@@ -104,7 +104,7 @@ static char **command_line(const char *folder, char *const *command)
     /* Version 2026.1 expands '%' a second time for the export, which then lands in the temporary
      * folder. `nsys export` expands nothing, so the work is left to it. */
     const char *export = strchr(folder, '%') ? "--export=none" : "--export=sqlite";
-    return profiler_program_line((const char *[]){"nsys", "profile", "--trace=cuda",
+    return profiler_command_line((const char *[]){"nsys", "profile", "--trace=cuda",
                                                   "--sample=none", "--cpuctxsw=none",
                                                   "--cuda-graph-trace=node", export, output, NULL},
                                  command);
@@ -114,12 +114,12 @@ static bool make_export(const char *folder, const char *export, GError **error)
 {
     g_autofree char *report = g_build_filename(folder, REPORT ".nsys-rep", NULL);
     if (!g_file_test(report, G_FILE_TEST_EXISTS)) {
-        g_autofree char *said = profiler_program_said(folder, SUBPROCESS_LOG, "Failed to create");
+        g_autofree char *output = profiler_find_output(folder, SUBPROCESS_LOG, "Failed to create");
         return error_fail(error, "nsys left no report in %s: %s", folder,
-                          said ?: "see " SUBPROCESS_LOG " there");
+                          output ?: "see " SUBPROCESS_LOG " there");
     }
     g_autofree char *output = g_strconcat("--output=", export, NULL);
-    g_autofree char *out = profiler_program_run(
+    g_autofree char *out = profiler_run(
         (const char *[]){"nsys", "export", "--type=sqlite", output, report, NULL}, error);
     return out != NULL;
 }
@@ -135,18 +135,18 @@ static KernelTimes *read_folder(const char *folder, GError **error)
 static char *explain(const char *folder)
 {
     g_autofree char *option =
-        profiler_program_said(folder, SUBPROCESS_LOG, "unrecognised option '--cuda-graph-trace");
+        profiler_find_output(folder, SUBPROCESS_LOG, "unrecognised option '--cuda-graph-trace");
     if (option)
         return g_strdup("this nsys cannot trace the kernels inside CUDA graphs; install Nsight "
                         "Systems 2023.1 or later");
-    g_autofree char *missing = profiler_program_said(
+    g_autofree char *missing = profiler_find_output(
         folder, SUBPROCESS_LOG, "not found in current directory or standard search paths");
     return missing ? g_strdup("nsys did not find the program; check the case's command") : NULL;
 }
 
 static void examine(GPtrArray *findings, G_GNUC_UNUSED const char *sysroot, bool needed)
 {
-    profiler_program_examine(findings, "nsys", "Nsight Systems", needed);
+    profiler_examine(findings, "nsys", "Nsight Systems", needed);
 }
 
 const Profiler NSYS_PROFILER = {

@@ -68,7 +68,7 @@ void kernel_times_free(KernelTimes *times)
 
 enum { LONGEST_QUOTE = 300 };
 
-char **profiler_program_line(const char *const *words, char *const *command)
+char **profiler_command_line(const char *const *words, char *const *command)
 {
     GPtrArray *line = g_ptr_array_new();
     for (; *words; words++)
@@ -97,7 +97,7 @@ static void prepare_child(G_GNUC_UNUSED void *unused)
     signals_restore();
 }
 
-char *profiler_program_run(const char *const *words, GError **error)
+char *profiler_run(const char *const *words, GError **error)
 {
     g_autofree char *out = NULL, *err = NULL;
     g_autoptr(GError) cause = NULL;
@@ -106,13 +106,13 @@ char *profiler_program_run(const char *const *words, GError **error)
                      &err, &status, &cause) &&
         g_spawn_check_exit_status(status, &cause))
         return g_steal_pointer(&out);
-    const char *said = err && *g_strstrip(err) ? err : cause->message;
-    g_autofree char *complaint = quote_line(said, strlen(said));
-    error_set(error, ERROR_FAILED, "%s %s failed: %s", words[0], words[1], complaint);
+    const char *output = err && *g_strstrip(err) ? err : cause->message;
+    g_autofree char *diagnostic = quote_line(output, strlen(output));
+    error_set(error, ERROR_FAILED, "%s %s failed: %s", words[0], words[1], diagnostic);
     return NULL;
 }
 
-char *profiler_program_said(const char *folder, const char *name, const char *text)
+char *profiler_find_output(const char *folder, const char *name, const char *text)
 {
     g_autofree char *path = g_build_filename(folder, name, NULL);
     g_autoptr(GMappedFile) file = g_mapped_file_new(path, FALSE, NULL);
@@ -124,16 +124,15 @@ char *profiler_program_said(const char *folder, const char *name, const char *te
     return found ? quote_line(found, length - (size_t)(found - start)) : NULL;
 }
 
-bool profiler_program_examine(GPtrArray *findings, const char *name, const char *product,
-                              bool needed)
+bool profiler_examine(GPtrArray *findings, const char *name, const char *product, bool needed)
 {
-    g_autofree char *cure = g_strdup_printf("Install %s, and put %s on PATH.", product, name);
+    g_autofree char *fix = g_strdup_printf("Install %s, and put %s on PATH.", product, name);
     g_autofree char *path = g_find_program_in_path(name);
     g_autoptr(GError) error = NULL;
     g_autofree char *out =
-        path ? profiler_program_run((const char *[]){path, "--version", NULL}, &error) : NULL;
+        path ? profiler_run((const char *[]){path, "--version", NULL}, &error) : NULL;
     if (!out) {
-        checklist_add(findings, name, needed ? VERDICT_BROKEN : VERDICT_ABSENT, cure, "%s",
+        checklist_add(findings, name, needed ? VERDICT_BROKEN : VERDICT_ABSENT, fix, "%s",
                       error ? error->message : "not on PATH");
         return false;
     }

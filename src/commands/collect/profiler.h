@@ -48,15 +48,20 @@ void kernel_tally_add(GHashTable *tally, const char *name, double launches, doub
 KernelTimes *kernel_times_from(GHashTable *tally, double cycles);
 
 /* The profiler's own `words`, then `command`. */
-char **profiler_program_line(const char *const *words, char *const *command);
+char **profiler_command_line(const char *const *words, char *const *command);
 
 /* Runs it to the end, and gives its stdout. */
-char *profiler_program_run(const char *const *words, GError **error);
+char *profiler_run(const char *const *words, GError **error);
 
 /* The first line of a file in `folder` that holds `text`, from there on and made printable; or
  * NULL. */
-char *profiler_program_said(const char *folder, const char *name, const char *text);
+char *profiler_find_output(const char *folder, const char *name, const char *text);
 
 /* Adds its place and version, or why it does not run. Gives whether it runs. */
-bool profiler_program_examine(GPtrArray *findings, const char *name, const char *product,
-                              bool needed);
+bool profiler_examine(GPtrArray *findings, const char *name, const char *product, bool needed);
+
+/* The kernels in ncu's log. No kernel is an error, and so is a launch without a time. */
+KernelTimes *ncu_csv_read(const char *path, GError **error);
+
+/* The kernels in nsys's SQLite export. No kernel is an error. */
+KernelTimes *nsys_export_read(const char *path, GError **error);

@@ -30,7 +30,7 @@ static bool check(const Request *request, const Cases *cases, bool here, GError 
     return units_parse_duration("--min-time", request->min_time, &seconds, error);
 }
 
-static char *manner(G_GNUC_UNUSED Campaign *campaign, const Cases *cases)
+static char *fingerprint(G_GNUC_UNUSED Campaign *campaign, const Cases *cases)
 {
     g_autofree char *settings = settings_text(&cases->settings);
     return g_strdup_printf("%s %u %s", cases->profiler->name, cases->repeats, settings);
@@ -147,7 +147,7 @@ static void put_times(json_t *row, Tally *tally)
     json_object_set(row, "nano_secs", tally->nano_secs);
     json_object_set_new(row, "kernels", longest_first(tally->kernels));
     g_autofree char *marks = marks_to_text(tally->marks);
-    row_set_text(row, "marks", marks);
+    json_put_text(row, "marks", marks);
 }
 
 static json_t *make(G_GNUC_UNUSED Campaign *campaign, CampaignGpu *gpu, const Cases *cases,
@@ -163,9 +163,9 @@ static json_t *make(G_GNUC_UNUSED Campaign *campaign, CampaignGpu *gpu, const Ca
     if (!add_energy(gpu, cases, one, folder, &tally, row, error))
         return NULL;
     g_autofree char *command = text_shell_words(one->argv);
-    row_set_text(row, "command", command);
-    row_set_text(row, "profiler", cases->profiler->name);
-    row_set_text(row, "gpu_uuid", gpu->uuid);
+    json_put_text(row, "command", command);
+    json_put_text(row, "profiler", cases->profiler->name);
+    json_put_text(row, "gpu_uuid", gpu->uuid);
     json_put(row, "repeat_times", cases->repeats);
     json_put(row, "max_frequency", gpu->top_mhz);
     json_put(row, "locked_mhz", gpu->settings.value[KNOB_CLOCK]);
@@ -175,7 +175,7 @@ static json_t *make(G_GNUC_UNUSED Campaign *campaign, CampaignGpu *gpu, const Ca
 
 static bool keep(Campaign *campaign, json_t *row, GError **error)
 {
-    return campaign_store_put(campaign->place.store, TABLE_PROFILES, row, error);
+    return campaign_store_put(campaign->workspace.store, TABLE_PROFILES, row, error);
 }
 
 static Label summary(const json_t *row)
@@ -183,5 +183,5 @@ static Label summary(const json_t *row)
     return units_label("%s in kernels", units_nanoseconds(row_number(row, "avg_nano_sec")).text);
 }
 
-const Stage PROFILES_STAGE = {"profiles", TABLE_PROFILES, true, check,  manner,
+const Stage PROFILES_STAGE = {"profiles", TABLE_PROFILES, true, check,  fingerprint,
                               print,      make,           keep, summary};

@@ -81,7 +81,7 @@ static bool add_measured(json_t *simulation, Store *store, GError **error)
     }
     cycles = cycles > 0 ? cycles : NAN;
     json_put(simulation, "measured_cycles", cycles);
-    row_set_text(simulation, "measured_by", by);
+    json_put_text(simulation, "measured_by", by);
     json_put(simulation, "error_pct", 100 * (row_number(simulation, "predict_cycle") / cycles - 1));
     json_object_del(simulation, "shared_profile");
     return profiles != NULL;
@@ -91,7 +91,7 @@ static bool complete(json_t *row, CampaignTable table, Store *store, GError **er
 {
     /* It may have been uploaded since it was listed. */
     g_autoptr(json_t) stored =
-        campaign_store_find(store, table, row_pick(row, ROW_SEAL_KEYS), error);
+        campaign_store_find(store, table, row_pick(row, ROW_RESULT_KEYS), error);
     json_object_update(row, json_array_get(stored, 0));
     json_object_set_new(row, "awaits_upload", json_boolean(row_text(row, "owed_to")));
     json_object_del(row, "owed_to");

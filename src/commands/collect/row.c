@@ -6,7 +6,7 @@
 
 const char *const ROW_CASE_KEYS[] = {"gpu",   "machine", "cuda_version", "suite", "benchmark",
                                      "param", NULL};
-const char *const ROW_SEAL_KEYS[] = {"stamp", "saved_unix_s", NULL};
+const char *const ROW_RESULT_KEYS[] = {"stamp", "saved_unix_s", NULL};
 
 /* Arguments are passed and stored in this order, and others after them by name. MongoDB tells
  * documents apart by the order of their keys. */
@@ -26,11 +26,6 @@ const char *row_text(const json_t *row, const char *key)
 double row_number(const json_t *row, const char *key)
 {
     return json_to_quantity(json_object_get(row, key));
-}
-
-void row_set_text(json_t *row, const char *key, const char *text)
-{
-    json_put_text(row, key, text);
 }
 
 json_t *row_pick(const json_t *row, const char *const *keys)
@@ -65,9 +60,9 @@ json_t *row_param(json_t *arguments)
     for (guint i = 0; i < keys->len; i++) {
         const char *key = keys->pdata[i], *text = row_text(arguments, key);
         if (known(row_number(arguments, key)))
-            row_set_text(param, key, units_label("%.15g", row_number(arguments, key)).text);
+            json_put_text(param, key, units_label("%.15g", row_number(arguments, key)).text);
         else if (text && *text)
-            row_set_text(param, key, text);
+            json_put_text(param, key, text);
     }
     return param;
 }

@@ -8,9 +8,6 @@
 const char *row_text(const json_t *row, const char *key);
 double row_number(const json_t *row, const char *key);
 
-/* NULL gives null. Bytes that are not UTF-8 are replaced. */
-void row_set_text(json_t *row, const char *key, const char *text);
-
 /* A new object with these members of `row`. */
 json_t *row_pick(const json_t *row, const char *const *keys);
 
@@ -18,7 +15,7 @@ json_t *row_pick(const json_t *row, const char *const *keys);
 extern const char *const ROW_CASE_KEYS[];
 
 /* What tells a result from every other, also from one of the same case. */
-extern const char *const ROW_SEAL_KEYS[];
+extern const char *const ROW_RESULT_KEYS[];
 
 /* A new object of strings in the order in which the shared database matches them, without empty
  * values. Numbers, which old records have, become text. */

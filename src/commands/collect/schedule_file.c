@@ -20,16 +20,16 @@
 /* Logs that users already have are in US Eastern time, and do not say so. */
 #define LOG_ZONE "EST5EDT,M3.2.0,M11.1.0"
 
-static void agenda_free(Agenda *agenda)
+static void schedule_file_free(ScheduleFile *schedule)
 {
-    g_clear_pointer(&agenda->cases, cases_free);
-    g_clear_pointer(&agenda->model, model_free);
-    g_free(agenda->path);
-    g_free(agenda->stem);
-    g_free(agenda);
+    g_clear_pointer(&schedule->cases, cases_free);
+    g_clear_pointer(&schedule->simulator, simulator_free);
+    g_free(schedule->path);
+    g_free(schedule->stem);
+    g_free(schedule);
 }
 
-char *agenda_find_title(const char *path, GError **error)
+char *schedule_file_find_title(const char *path, GError **error)
 {
     g_autofree char *folder = g_path_get_dirname(path);
     for (const char *const *step = (const char *[]){"..", "", NULL}; *step; step++) {
@@ -44,44 +44,46 @@ char *agenda_find_title(const char *path, GError **error)
     return NULL;
 }
 
-static bool load_model(Agenda *agenda, const Request *request, GError **error)
+static bool load_simulator(ScheduleFile *schedule, const Request *request, GError **error)
 {
-    g_autofree char *title = agenda_find_title(agenda->path, error);
-    agenda->model = title ? model_load(title, request, error) : NULL;
-    return agenda->model && (request->dry_run || simulations_check(agenda->model, error));
+    g_autofree char *title = schedule_file_find_title(schedule->path, error);
+    schedule->simulator = title ? simulator_load(title, request, error) : NULL;
+    return schedule->simulator &&
+           (request->dry_run || simulations_check(schedule->simulator, error));
 }
 
-static bool load(Agenda *agenda, Campaign *campaign, GError **error)
+static bool load(ScheduleFile *schedule, Campaign *campaign, GError **error)
 {
     const Request *request = campaign->request;
-    if (!(agenda->cases = cases_load(agenda->path, request, error)) ||
-        (!request->no_simulation && !load_model(agenda, request, error)))
+    if (!(schedule->cases = cases_load(schedule->path, request, error)) ||
+        (!request->no_simulation && !load_simulator(schedule, request, error)))
         return false;
-    if ((agenda->cases->uploads || (agenda->model && agenda->model->uploads)) &&
-        !campaign_need_uploads(campaign,
-                               agenda->cases->uploads ? agenda->path : agenda->model->root->path,
-                               !request->no_trace || agenda->model, error))
+    if ((schedule->cases->uploads || (schedule->simulator && schedule->simulator->uploads)) &&
+        !campaign_need_uploads(
+            campaign, schedule->cases->uploads ? schedule->path : schedule->simulator->root->path,
+            !request->no_trace || schedule->simulator, error))
         return false;
-    const Stage **stage = agenda->stages;
+    const Stage **stage = schedule->stages;
     if (!request->no_profile)
         *stage++ = &PROFILES_STAGE;
     if (!request->no_trace)
         *stage = &TRACES_STAGE;
-    for (stage = agenda->stages; *stage; stage++)
-        if (!(*stage)->check(request, agenda->cases, !request->dry_run && !request->sbatch_options,
-                             error))
+    for (stage = schedule->stages; *stage; stage++)
+        if (!(*stage)->check(request, schedule->cases,
+                             !request->dry_run && !request->sbatch_options, error))
             return false;
     return true;
 }
 
-static bool add_file(GPtrArray *agendas, Campaign *campaign, const char *path, GError **error)
+static bool add_file(GPtrArray *schedules, Campaign *campaign, const char *path, GError **error)
 {
     const char *dot = strrchr(path, '.');
-    Agenda *agenda = g_new0(Agenda, 1);
-    agenda->path = g_strdup(path);
-    agenda->stem = g_strndup(path, dot && !strchr(dot, '/') ? (size_t)(dot - path) : strlen(path));
-    g_ptr_array_add(agendas, agenda);
-    return load(agenda, campaign, error);
+    ScheduleFile *schedule = g_new0(ScheduleFile, 1);
+    schedule->path = g_strdup(path);
+    schedule->stem =
+        g_strndup(path, dot && !strchr(dot, '/') ? (size_t)(dot - path) : strlen(path));
+    g_ptr_array_add(schedules, schedule);
+    return load(schedule, campaign, error);
 }
 
 /* Such a folder also holds secrets and lists of simulations. A file that is neither is taken for
@@ -95,27 +97,28 @@ static bool is_of_cases(const char *path)
            !yaml_get(root, "mnt-backend") && !yaml_get(root, "mongodb");
 }
 
-static bool add_folder(GPtrArray *agendas, Campaign *campaign, const char *folder, GError **error)
+static bool add_folder(GPtrArray *schedules, Campaign *campaign, const char *folder, GError **error)
 {
     g_autoptr(GPtrArray) names = sysfile_list(folder, "[!.]*");
     for (guint i = 0; i < names->len; i++) {
         g_autofree char *path = g_build_filename(folder, names->pdata[i], NULL);
         bool is_folder =
             g_file_test(path, G_FILE_TEST_IS_DIR) && !g_file_test(path, G_FILE_TEST_IS_SYMLINK);
-        if (is_folder ? !add_folder(agendas, campaign, path, error)
-                      : is_of_cases(path) && !add_file(agendas, campaign, path, error))
+        if (is_folder ? !add_folder(schedules, campaign, path, error)
+                      : is_of_cases(path) && !add_file(schedules, campaign, path, error))
             return false;
     }
     return true;
 }
 
-GPtrArray *agenda_load_all(Campaign *campaign, const char *path, GError **error)
+GPtrArray *schedule_file_load_all(Campaign *campaign, const char *path, GError **error)
 {
-    g_autoptr(GPtrArray) agendas = g_ptr_array_new_with_free_func((GDestroyNotify)agenda_free);
-    bool loaded = (g_file_test(path, G_FILE_TEST_IS_DIR) ? add_folder : add_file)(agendas, campaign,
-                                                                                  path, error) &&
-                  (agendas->len > 0 || error_fail(error, "%s holds no YAML file of cases", path));
-    return loaded ? g_steal_pointer(&agendas) : NULL;
+    g_autoptr(GPtrArray) schedules =
+        g_ptr_array_new_with_free_func((GDestroyNotify)schedule_file_free);
+    bool loaded = (g_file_test(path, G_FILE_TEST_IS_DIR) ? add_folder : add_file)(
+                      schedules, campaign, path, error) &&
+                  (schedules->len > 0 || error_fail(error, "%s holds no YAML file of cases", path));
+    return loaded ? g_steal_pointer(&schedules) : NULL;
 }
 
 static void append_quoted(GString *line, const char *text)
@@ -125,18 +128,18 @@ static void append_quoted(GString *line, const char *text)
     g_string_append_printf(line, "\"%s\"", doubled);
 }
 
-bool agenda_log(const Agenda *agenda, const Request *request, const char *stage, const char *status,
-                GError **error)
+bool schedule_file_log(const ScheduleFile *schedule, const Request *request, const char *stage,
+                       const char *status, GError **error)
 {
     if (request->task)
         return true;
     g_autoptr(GTimeZone) zone = g_time_zone_new(LOG_ZONE);
     g_autoptr(GDateTime) now = g_date_time_new_now(zone);
     g_autofree char *time = g_date_time_format(now, "%Y-%m-%d_%H:%M:%S"),
-                    *path = g_strconcat(agenda->stem, "-log.csv", NULL);
+                    *path = g_strconcat(schedule->stem, "-log.csv", NULL);
     g_autofree char *file = g_str_equal(stage, "simulations")
-                                ? g_strconcat(agenda->stem, "-simulations.yaml", NULL)
-                                : g_strdup(agenda->path);
+                                ? g_strconcat(schedule->stem, "-simulations.yaml", NULL)
+                                : g_strdup(schedule->path);
     g_autofree char *command =
         text_shell_words((char *[]){"gpugauge", "collect", (char *)stage, "--collect", file, NULL});
     g_autoptr(GString) line = g_string_new("");
@@ -157,16 +160,16 @@ static json_t *choose_trace(const json_t *rows)
 
 /* Under --no-trace the trace is the store's newest of the case, this machine's if there is one, or
  * else one that traceid/ lists. */
-static bool find_trace_id(const Agenda *agenda, Campaign *campaign, const Case *one, char **id,
-                          GError **error)
+static bool find_trace_id(const ScheduleFile *schedule, Campaign *campaign, const Case *one,
+                          char **id, GError **error)
 {
     g_autoptr(json_t) trace = NULL;
     if (!campaign->request->no_trace) {
-        if (!stage_recall(&TRACES_STAGE, campaign, agenda->cases, one, &trace, error))
+        if (!stage_find_result(&TRACES_STAGE, campaign, schedule->cases, one, &trace, error))
             return false;
     } else {
-        g_autoptr(json_t) rows =
-            campaign_store_find(campaign->place.store, TABLE_TRACES, json_copy(one->names), error);
+        g_autoptr(json_t) rows = campaign_store_find(campaign->workspace.store, TABLE_TRACES,
+                                                     json_copy(one->names), error);
         if (!rows)
             return false;
         trace = json_incref(choose_trace(rows));
@@ -181,34 +184,35 @@ static bool find_trace_id(const Agenda *agenda, Campaign *campaign, const Case *
 }
 
 /* JSON values are YAML too. */
-static GString *title_text(const Model *model)
+static GString *title_text(const Simulator *simulator)
 {
     g_autoptr(json_t) args = json_array();
-    for (guint i = 0; i < model->args->len; i++)
-        json_array_append_new(args, json_string(model->args->pdata[i]));
+    for (guint i = 0; i < simulator->args->len; i++)
+        json_array_append_new(args, json_string(simulator->args->pdata[i]));
     g_autoptr(json_t) experiment =
-        json_pack("{ss ss so sO}", "version", model->version, "message", model->message, "runfile",
-                  json_text(model->runfile), "args", args);
+        json_pack("{ss ss so sO}", "version", simulator->version, "message", simulator->message,
+                  "runfile", json_text(simulator->runfile), "args", args);
     GString *text = g_string_new("");
-    g_string_printf(text, "upload-to-server: %s\nexperiment:\n", model->uploads ? "true" : "false");
+    g_string_printf(text, "upload-to-server: %s\nexperiment:\n",
+                    simulator->uploads ? "true" : "false");
     for (void *at = json_object_iter(experiment); at; at = json_object_iter_next(experiment, at)) {
         g_autofree char *value = json_dumps(json_object_iter_value(at), JSON_ENCODE_ANY);
         if (!g_str_equal(value, "[]"))
             g_string_append_printf(text, "  %s: %s\n", json_object_iter_key(at), value);
     }
-    if (model->timeout_s > 0)
-        g_string_append_printf(text, "timeout: %g\n", model->timeout_s);
+    if (simulator->timeout_s > 0)
+        g_string_append_printf(text, "timeout: %g\n", simulator->timeout_s);
     return g_string_append(text, "\ntrace-id:\n");
 }
 
-GPtrArray *agenda_trace_ids(const Agenda *agenda, Campaign *campaign, GError **error)
+GPtrArray *schedule_file_trace_ids(const ScheduleFile *schedule, Campaign *campaign, GError **error)
 {
     g_autoptr(GPtrArray) ids = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GString) text = title_text(agenda->model);
-    for (guint i = 0; i < agenda->cases->all->len; i++) {
-        const Case *one = agenda->cases->all->pdata[i];
+    g_autoptr(GString) text = title_text(schedule->simulator);
+    for (guint i = 0; i < schedule->cases->all->len; i++) {
+        const Case *one = schedule->cases->all->pdata[i];
         char *id;
-        if (!find_trace_id(agenda, campaign, one, &id, error))
+        if (!find_trace_id(schedule, campaign, one, &id, error))
             return NULL;
         if (!id)
             continue;
@@ -216,7 +220,7 @@ GPtrArray *agenda_trace_ids(const Agenda *agenda, Campaign *campaign, GError **e
         g_autofree char *line = trace_ids_line(one->names, id);
         g_string_append(text, line);
     }
-    g_autofree char *path = g_strconcat(agenda->stem, "-simulations.yaml", NULL);
+    g_autofree char *path = g_strconcat(schedule->stem, "-simulations.yaml", NULL);
     return campaign->request->task || replace_file(path, text->str, text->len, error)
                ? g_steal_pointer(&ids)
                : NULL;

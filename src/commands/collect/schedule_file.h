@@ -8,20 +8,21 @@ typedef struct {
     char *path;
     char *stem; /* the path without ".yaml" */
     Cases *cases;
-    Model *model;           /* NULL under --no-simulation */
+    Simulator *simulator;   /* NULL under --no-simulation */
     const Stage *stages[3]; /* those that were not left out; NULL after the last */
-} Agenda;
+} ScheduleFile;
 
 /* A list of Agenda for a file, or for those in and below a folder that have cases. Every file is
  * checked before any is run. */
-GPtrArray *agenda_load_all(Campaign *campaign, const char *path, GError **error);
+GPtrArray *schedule_file_load_all(Campaign *campaign, const char *path, GError **error);
 
 /* The path of the file that names the simulator for this file of cases. */
-char *agenda_find_title(const char *path, GError **error);
+char *schedule_file_find_title(const char *path, GError **error);
 
 /* Appends to STEM-log.csv. `status` is "start", "end" or "error". */
-bool agenda_log(const Agenda *agenda, const Request *request, const char *stage, const char *status,
-                GError **error);
+bool schedule_file_log(const ScheduleFile *schedule, const Request *request, const char *stage,
+                       const char *status, GError **error);
 
 /* The ids of its cases' traces, which it writes to STEM-simulations.yaml. */
-GPtrArray *agenda_trace_ids(const Agenda *agenda, Campaign *campaign, GError **error);
+GPtrArray *schedule_file_trace_ids(const ScheduleFile *schedule, Campaign *campaign,
+                                   GError **error);

@@ -125,23 +125,25 @@ static bool read_mongo(Secrets *secrets, const YamlNode *map, GError **error)
     return true;
 }
 
-static bool read_link(Secrets *secrets, GError **error)
+static bool read_connection(Secrets *secrets, GError **error)
 {
     const char *ca_file = NULL, *timeout = NULL;
     if (!yaml_get_text(secrets->tree, "ca-file", &ca_file, error) ||
         !yaml_get_text(secrets->tree, "timeout", &timeout, error))
         return false;
-    Link *link = &secrets->link;
-    link->timeout_s = DEFAULT_TIMEOUT_S;
-    if (!units_parse_duration("timeout", timeout, &link->timeout_s, NULL) || link->timeout_s <= 0)
+    ConnectionSettings *connection = &secrets->connection;
+    connection->timeout_s = DEFAULT_TIMEOUT_S;
+    if (!units_parse_duration("timeout", timeout, &connection->timeout_s, NULL) ||
+        connection->timeout_s <= 0)
         return yaml_fail(yaml_get(secrets->tree, "timeout"), error, "'timeout' is such as 90s");
     if (!ca_file)
         return true;
     g_autofree char *folder = g_path_get_dirname(secrets->path);
-    link->ca_file = secrets->ca_file =
+    connection->ca_file = secrets->ca_file =
         g_path_is_absolute(ca_file) ? g_strdup(ca_file) : g_build_filename(folder, ca_file, NULL);
-    return access(link->ca_file, R_OK) == 0 ||
-           yaml_fail(yaml_get(secrets->tree, "ca-file"), error, "cannot read %s", link->ca_file);
+    return access(connection->ca_file, R_OK) == 0 ||
+           yaml_fail(yaml_get(secrets->tree, "ca-file"), error, "cannot read %s",
+                     connection->ca_file);
 }
 
 Secrets *secrets_load(const char *path, GError **error)
@@ -153,13 +155,14 @@ Secrets *secrets_load(const char *path, GError **error)
         return NULL;
     }
     const YamlNode *tree = secrets->tree = yaml_load(secrets->path, error);
-    bool is_sound =
+    bool is_valid =
         tree &&
         yaml_check_keys(tree, KEYS("mnt-backend", "s3", "mongodb", "ca-file", "timeout"), error) &&
-        read_link(secrets, error) && read_backend(secrets, yaml_get(tree, "mnt-backend"), error) &&
+        read_connection(secrets, error) &&
+        read_backend(secrets, yaml_get(tree, "mnt-backend"), error) &&
         read_s3(secrets, yaml_get(tree, "s3"), error) &&
         read_mongo(secrets, yaml_get(tree, "mongodb"), error);
-    return is_sound ? g_steal_pointer(&secrets) : NULL;
+    return is_valid ? g_steal_pointer(&secrets) : NULL;
 }
 
 void secrets_free(Secrets *secrets)

@@ -8,7 +8,7 @@
 typedef struct {
     char *path;     /* absolute */
     YamlNode *tree; /* owns the texts below */
-    Link link;
+    ConnectionSettings connection;
     Url *backend; /* NULL if none is named, as are `bucket` and `mongo.uri` */
     const char *token;
     Url *bucket;

@@ -17,15 +17,15 @@ static bool make_services(Shared *shared, GError **error)
 {
     const Secrets *secrets = shared->secrets;
     if (secrets->backend)
-        shared->backend = rest_api_new(secrets->backend, secrets->token, &secrets->link);
+        shared->backend = rest_api_new(secrets->backend, secrets->token, &secrets->connection);
     if (secrets->bucket)
-        shared->s3 = s3_new(secrets->bucket, &secrets->account, &secrets->link);
+        shared->s3 = s3_new(secrets->bucket, &secrets->account, &secrets->connection);
     if (!secrets->mongo.uri)
         return shared->backend ||
                error_fail(error, "%s names no place for records; add 'mnt-backend' or 'mongodb'",
                           secrets->path);
     g_autoptr(GError) cause = NULL;
-    shared->mongo = mongo_new(&secrets->mongo, &secrets->link, &cause);
+    shared->mongo = mongo_new(&secrets->mongo, &secrets->connection, &cause);
     return shared->mongo ||
            yaml_fail(yaml_get(secrets->tree, "mongodb"), error, "%s", cause->message);
 }
@@ -78,7 +78,7 @@ json_t *shared_find_trace(Shared *shared, const char *id, GError **error)
         return NULL;
     json_t *trace = row_pick(environment, ROW_CASE_KEYS);
     json_object_update_existing(trace, key);
-    row_set_text(trace, "s3_path", row_text(record, "s3_path"));
+    json_put_text(trace, "s3_path", row_text(record, "s3_path"));
     json_object_set(trace, "shared_profile", profile);
     return trace;
 }

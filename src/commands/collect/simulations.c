@@ -19,13 +19,13 @@
 static const char *const KEYS[] = {"experiment", "trace-id", "upload-to-server", "timeout", NULL};
 static const char *const EXPERIMENT_KEYS[] = {"version", "message", "runfile", "args", NULL};
 
-void model_free(Model *model)
+void simulator_free(Simulator *simulator)
 {
-    g_ptr_array_unref(model->args);
-    g_ptr_array_unref(model->trace_ids);
-    g_free(model->runfile);
-    g_clear_pointer(&model->root, yaml_tree_free);
-    g_free(model);
+    g_ptr_array_unref(simulator->args);
+    g_ptr_array_unref(simulator->trace_ids);
+    g_free(simulator->runfile);
+    g_clear_pointer(&simulator->root, yaml_tree_free);
+    g_free(simulator);
 }
 
 static bool add_options(GPtrArray *words, const YamlNode *map, GError **error)
@@ -42,12 +42,12 @@ static bool add_options(GPtrArray *words, const YamlNode *map, GError **error)
 }
 
 /* One line of words, a list of words, or a map of options. */
-static bool read_args(Model *model, const YamlNode *args, GError **error)
+static bool read_args(Simulator *simulator, const YamlNode *args, GError **error)
 {
     if (args && args->kind == YAML_TEXT) {
         g_auto(GStrv) words = *args->text ? yaml_command_words(args, error) : g_new0(char *, 1);
         for (char **word = words; word && *word; word++)
-            g_ptr_array_add(model->args, g_strdup(*word));
+            g_ptr_array_add(simulator->args, g_strdup(*word));
         return words != NULL;
     }
     g_autoptr(GPtrArray) items = yaml_as_list(args);
@@ -56,32 +56,33 @@ static bool read_args(Model *model, const YamlNode *args, GError **error)
         if (item->kind == YAML_LIST)
             return yaml_fail(item, error, "expected one word");
         if (item->kind == YAML_TEXT)
-            g_ptr_array_add(model->args, g_strdup(item->text));
-        else if (!add_options(model->args, item, error))
+            g_ptr_array_add(simulator->args, g_strdup(item->text));
+        else if (!add_options(simulator->args, item, error))
             return false;
     }
     return true;
 }
 
-static bool read_experiment(Model *model, GError **error)
+static bool read_experiment(Simulator *simulator, GError **error)
 {
-    const YamlNode *experiment = yaml_get(model->root, "experiment");
+    const YamlNode *experiment = yaml_get(simulator->root, "experiment");
     const char *runfile;
     if (!experiment)
-        return yaml_fail(model->root, error, "'experiment' is missing");
+        return yaml_fail(simulator->root, error, "'experiment' is missing");
     if (!yaml_check_keys(experiment, EXPERIMENT_KEYS, error) ||
-        !yaml_need_text(experiment, "version", &model->version, error) ||
-        !yaml_get_text(experiment, "message", &model->message, error) ||
+        !yaml_need_text(experiment, "version", &simulator->version, error) ||
+        !yaml_get_text(experiment, "message", &simulator->message, error) ||
         !yaml_need_text(experiment, "runfile", &runfile, error))
         return false;
     bool is_here = strchr(runfile, '/') || g_file_test(runfile, G_FILE_TEST_IS_REGULAR);
-    model->runfile = (is_here ? NULL : g_find_program_in_path(runfile)) ?: folder_absolute(runfile);
-    return read_args(model, yaml_get(experiment, "args"), error);
+    simulator->runfile =
+        (is_here ? NULL : g_find_program_in_path(runfile)) ?: folder_absolute(runfile);
+    return read_args(simulator, yaml_get(experiment, "args"), error);
 }
 
-static bool read_ids(Model *model, GError **error)
+static bool read_ids(Simulator *simulator, GError **error)
 {
-    g_autoptr(GPtrArray) items = yaml_as_list(yaml_get(model->root, "trace-id"));
+    g_autoptr(GPtrArray) items = yaml_as_list(yaml_get(simulator->root, "trace-id"));
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
     for (guint i = 0; i < items->len; i++) {
         const YamlNode *item = items->pdata[i];
@@ -92,48 +93,49 @@ static bool read_ids(Model *model, GError **error)
         if (g_hash_table_contains(seen, id))
             continue;
         g_hash_table_add(seen, id);
-        g_ptr_array_add(model->trace_ids, g_steal_pointer(&id));
+        g_ptr_array_add(simulator->trace_ids, g_steal_pointer(&id));
     }
     return true;
 }
 
-static bool read_all(Model *model, const Request *request, GError **error)
+static bool read_all(Simulator *simulator, const Request *request, GError **error)
 {
-    const YamlNode *root = model->root;
+    const YamlNode *root = simulator->root;
     if (yaml_get(root, "cases"))
         return yaml_fail(root, error,
                          "this file lists cases, and not simulations; for all three "
                          "stages use 'gpugauge collect schedule'");
     bool read =
         yaml_check_keys(root, KEYS, error) &&
-        yaml_get_flag(root, "upload-to-server", &model->uploads, error) &&
-        yaml_get_quantity(root, "timeout", units_parse_duration, &model->timeout_s, error) &&
-        units_parse_duration("--timeout", request->timeout, &model->timeout_s, error) &&
-        units_parse_count("--jobs", request->jobs, 1, &model->jobs, error) &&
-        read_experiment(model, error) && read_ids(model, error);
-    model->uploads &= !request->local;
+        yaml_get_flag(root, "upload-to-server", &simulator->uploads, error) &&
+        yaml_get_quantity(root, "timeout", units_parse_duration, &simulator->timeout_s, error) &&
+        units_parse_duration("--timeout", request->timeout, &simulator->timeout_s, error) &&
+        units_parse_count("--jobs", request->jobs, 1, &simulator->jobs, error) &&
+        read_experiment(simulator, error) && read_ids(simulator, error);
+    simulator->uploads &= !request->local;
     return read;
 }
 
-Model *model_load(const char *path, const Request *request, GError **error)
+Simulator *simulator_load(const char *path, const Request *request, GError **error)
 {
-    g_autoptr(Model) model = g_new(Model, 1);
-    *model = (Model){.root = yaml_load(path, error),
-                     .message = "",
-                     .args = g_ptr_array_new_with_free_func(g_free),
-                     .jobs = 1,
-                     .trace_ids = g_ptr_array_new_with_free_func(g_free)};
-    return model->root && read_all(model, request, error) ? g_steal_pointer(&model) : NULL;
+    g_autoptr(Simulator) simulator = g_new(Simulator, 1);
+    *simulator = (Simulator){.root = yaml_load(path, error),
+                             .message = "",
+                             .args = g_ptr_array_new_with_free_func(g_free),
+                             .jobs = 1,
+                             .trace_ids = g_ptr_array_new_with_free_func(g_free)};
+    return simulator->root && read_all(simulator, request, error) ? g_steal_pointer(&simulator)
+                                                                  : NULL;
 }
 
-char **model_command_line(const Model *model, const char *trace_folder)
+char **simulator_command_line(const Simulator *simulator, const char *trace_folder)
 {
-    char **argv = g_new0(char *, model->args->len + 4);
-    argv[0] = g_strdup(model->runfile);
+    char **argv = g_new0(char *, simulator->args->len + 4);
+    argv[0] = g_strdup(simulator->runfile);
     argv[1] = g_strdup("-trace-dir");
     argv[2] = g_strdup(trace_folder);
-    for (guint i = 0; i < model->args->len; i++)
-        argv[3 + i] = g_strdup(model->args->pdata[i]);
+    for (guint i = 0; i < simulator->args->len; i++)
+        argv[3 + i] = g_strdup(simulator->args->pdata[i]);
     return argv;
 }
 
@@ -155,7 +157,7 @@ static void trace_source_free(TraceSource *source)
 static bool find_here(const Campaign *campaign, const char *id, json_t **row, GError **error)
 {
     for (const char *const *key = (const char *[]){"id", "shared_id", NULL}; *key && !*row; key++) {
-        g_autoptr(json_t) rows = campaign_store_find(campaign->place.store, TABLE_TRACES,
+        g_autoptr(json_t) rows = campaign_store_find(campaign->workspace.store, TABLE_TRACES,
                                                      json_pack("{ss}", *key, id), error);
         if (!rows)
             return false;
@@ -183,7 +185,7 @@ static json_t *find_shared(Campaign *campaign, const char *id, const json_t *our
     json_object_update(trace, names);
     /* Someone else may have traced the case again. */
     bool is_ours = ours && !g_strcmp0(row_text(ours, "s3_path"), row_text(trace, "s3_path"));
-    row_set_text(trace, "id", is_ours ? row_text(ours, "id") : id);
+    json_put_text(trace, "id", is_ours ? row_text(ours, "id") : id);
     return trace;
 }
 
@@ -193,7 +195,7 @@ static bool is_cache_enough(const Campaign *campaign, const json_t *ours)
     return ours && !campaign->shared &&
            (campaign->request->local ||
             !g_file_test(campaign_secrets_path(campaign), G_FILE_TEST_EXISTS)) &&
-           trace_cache_has(&campaign->place, row_text(ours, "s3_path"));
+           trace_cache_has(&campaign->workspace, row_text(ours, "s3_path"));
 }
 
 /* The store is asked first, so that a trace that was made here needs no secrets file. */
@@ -222,7 +224,7 @@ static const char *trace_source_fetch(TraceSource *source, Campaign *campaign, G
     }
     if (folder)
         return folder;
-    source->cached = trace_cache_get(campaign->shared, &campaign->place,
+    source->cached = trace_cache_get(campaign->shared, &campaign->workspace,
                                      row_text(source->trace, "s3_path"), error);
     return source->cached ? source->cached->folder : NULL;
 }
@@ -241,7 +243,7 @@ typedef struct {
 
 typedef struct {
     Campaign *campaign;
-    const Model *model;
+    const Simulator *simulator;
     GPtrArray *running; /* of Simulation */
     json_t *rows;       /* for each id; null until it has a result */
     Progress progress;
@@ -263,37 +265,38 @@ static void simulation_free(Simulation *simulation)
 }
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Simulation, simulation_free)
 
-bool simulations_check(const Model *model, GError **error)
+bool simulations_check(const Simulator *simulator, GError **error)
 {
-    return access(model->runfile, X_OK) == 0 ||
-           error_errno(error, "%s: cannot run its runfile %s", model->root->path, model->runfile);
+    return access(simulator->runfile, X_OK) == 0 ||
+           error_errno(error, "%s: cannot run its runfile %s", simulator->root->path,
+                       simulator->runfile);
 }
 
-void simulations_print(const Model *model, const char *trace_name)
+void simulations_print(const Simulator *simulator, const char *trace_name)
 {
-    g_auto(GStrv) argv = model_command_line(model, trace_name);
+    g_auto(GStrv) argv = simulator_command_line(simulator, trace_name);
     subprocess_print(&(Subprocess){.argv = argv});
 }
 
-static char *stamp_of(Campaign *campaign, const Model *model, const json_t *trace)
+static char *stamp_of(Campaign *campaign, const Simulator *simulator, const json_t *trace)
 {
-    g_auto(GStrv) argv = model_command_line(model, "");
-    g_autofree char *manner =
-        g_strdup_printf("%s\n%s %d", model->version, row_text(trace, "s3_path"), model->uploads);
-    return campaign_stamp(campaign, argv, manner);
+    g_auto(GStrv) argv = simulator_command_line(simulator, "");
+    g_autofree char *fingerprint = g_strdup_printf("%s\n%s %d", simulator->version,
+                                                   row_text(trace, "s3_path"), simulator->uploads);
+    return campaign_stamp(campaign, argv, fingerprint);
 }
 
-bool simulations_recall(Campaign *campaign, const Model *model, const json_t *trace, json_t **row,
-                        GError **error)
+bool simulations_find_result(Campaign *campaign, const Simulator *simulator, const json_t *trace,
+                             json_t **row, GError **error)
 {
-    g_autofree char *stamp = stamp_of(campaign, model, trace);
-    return campaign_recall(campaign, TABLE_SIMULATIONS, stamp, row, error);
+    g_autofree char *stamp = stamp_of(campaign, simulator, trace);
+    return campaign_find_result(campaign, TABLE_SIMULATIONS, stamp, row, error);
 }
 
 static Subprocess subprocess_of(const Pool *pool, const Simulation *simulation)
 {
     return (Subprocess){simulation->argv, .folder = simulation->folder,
-                        .timeout_s = pool->model->timeout_s};
+                        .timeout_s = pool->simulator->timeout_s};
 }
 
 static bool launch(Pool *pool, Simulation *simulation, GError **error)
@@ -303,7 +306,7 @@ static bool launch(Pool *pool, Simulation *simulation, GError **error)
         !(simulation->folder = campaign_scratch(
               pool->campaign, units_label("simulation-%u", simulation->place).text, error)))
         return false;
-    simulation->argv = model_command_line(pool->model, trace_folder);
+    simulation->argv = simulator_command_line(pool->simulator, trace_folder);
     Subprocess child = subprocess_of(pool, simulation);
     JobSpec spec;
     if (!subprocess_open(&child, &spec, error))
@@ -343,8 +346,8 @@ static bool start(Pool *pool, guint place, const char *id, GError **error)
     *simulation = (Simulation){place, .source = trace_source_find(pool->campaign, id, &failure)};
     g_autofree char *label = simulation->source ? row_label(simulation->source->trace) : NULL;
     simulation->label = g_strjoin(" ", id, label, NULL);
-    if (simulation->source &&
-        !simulations_recall(pool->campaign, pool->model, simulation->source->trace, &done, error))
+    if (simulation->source && !simulations_find_result(pool->campaign, pool->simulator,
+                                                       simulation->source->trace, &done, error))
         return false;
     if (done)
         succeed(pool, simulation, done);
@@ -361,13 +364,13 @@ static double read_cycles(const Pool *pool, const Simulation *simulation, GError
     JobOutcome outcome = job_outcome(simulation->job);
     g_autofree char *result = g_build_filename(simulation->folder, RESULT_LOG, NULL),
                     *log = g_build_filename(simulation->folder, SUBPROCESS_LOG, NULL);
-    g_autofree char *line = subprocess_last_line(result), *complaint = subprocess_last_line(log);
+    g_autofree char *line = subprocess_last_line(result), *diagnostic = subprocess_last_line(log);
     double cycles = line ? units_parse_number(line) : NAN;
     if (subprocess_check_outcome(&child, &outcome, simulation->timed_out, error) &&
         (cycles >= 1 ||
          error_fail(error, "the simulator's last line on stdout is not a number of cycles")))
         return trunc(cycles);
-    campaign_keep_output(pool->campaign, complaint ? log : result, simulation->label, error);
+    campaign_keep_output(pool->campaign, diagnostic ? log : result, simulation->label, error);
     return NAN;
 }
 
@@ -382,7 +385,8 @@ static bool keep_files(const Pool *pool, const Simulation *simulation, const jso
         has_more |= !g_strv_contains(LOGS, names->pdata[i]);
     if (!has_more)
         return folder_remove(simulation->folder, error);
-    g_autofree char *name = g_strconcat(row_text(row, "trace_id"), "-", pool->model->version, NULL);
+    g_autofree char *name =
+        g_strconcat(row_text(row, "trace_id"), "-", pool->simulator->version, NULL);
     g_autofree char *parent =
         g_build_filename(pool->campaign->work, "mnt-collector", "simulations", NULL);
     g_autofree char *home = g_build_filename(parent, g_strdelimit(name, "/", '_'), NULL);
@@ -402,17 +406,17 @@ static bool finish(Pool *pool, const Simulation *simulation, GError **error)
     g_autoptr(json_t) row = row_pick(trace, ROW_CASE_KEYS);
     g_autoptr(json_t) more = row_pick(trace, (const char *[]){"s3_path", "shared_profile", NULL});
     json_object_update(row, more);
-    row_set_text(row, "trace_id", row_text(trace, "id"));
-    row_set_text(row, "version", pool->model->version);
-    row_set_text(row, "message", pool->model->message);
+    json_put_text(row, "trace_id", row_text(trace, "id"));
+    json_put_text(row, "version", pool->simulator->version);
+    json_put_text(row, "message", pool->simulator->message);
     json_put(row, "predict_cycle", cycles);
-    bool uploads = pool->model->uploads && pool->campaign->uploads;
+    bool uploads = pool->simulator->uploads && pool->campaign->uploads;
     if (uploads && !simulation->source->is_shared)
         style_message("%s: its trace was made with uploads off, so this result stays here too",
                       simulation->label);
-    g_autofree char *stamp = stamp_of(pool->campaign, pool->model, trace);
-    campaign_seal(pool->campaign, row, stamp, uploads && simulation->source->is_shared);
-    if (!campaign_store_put(pool->campaign->place.store, TABLE_SIMULATIONS, row, error)) {
+    g_autofree char *stamp = stamp_of(pool->campaign, pool->simulator, trace);
+    campaign_mark_result(pool->campaign, row, stamp, uploads && simulation->source->is_shared);
+    if (!campaign_store_put(pool->campaign->workspace.store, TABLE_SIMULATIONS, row, error)) {
         progress_step(&pool->progress, true, "%s: %.0f cycles", simulation->label, cycles);
         return false;
     }
@@ -424,7 +428,7 @@ static bool finish(Pool *pool, const Simulation *simulation, GError **error)
 
 /* Waits until one has ended. Any call that looks for signals may take a child's, so all are asked.
  */
-static bool tend(Pool *pool, GError **error)
+static bool wait_for_one(Pool *pool, GError **error)
 {
     for (;;) {
         for (guint i = 0; i < pool->running->len; i++) {
@@ -443,21 +447,22 @@ static bool tend(Pool *pool, GError **error)
     }
 }
 
-bool simulations_run(Campaign *campaign, const Model *model, const GPtrArray *ids, GError **error)
+bool simulations_run(Campaign *campaign, const Simulator *simulator, const GPtrArray *ids,
+                     GError **error)
 {
     g_autoptr(GPtrArray) running = g_ptr_array_new_with_free_func((GDestroyNotify)simulation_free);
     g_autoptr(json_t) rows = json_array();
     /* An upload moves a trace, so it must not come while that is being simulated. */
     campaign_upload(campaign);
-    Pool pool = {campaign, model, running, rows, progress_start(ids->len, NAN, true, false)};
+    Pool pool = {campaign, simulator, running, rows, progress_start(ids->len, NAN, true, false)};
     bool going = true;
     for (guint next = 0; going && (next < ids->len || running->len > 0);) {
-        if (next < ids->len && running->len < model->jobs) {
+        if (next < ids->len && running->len < simulator->jobs) {
             json_array_append_new(rows, json_null());
             going = start(&pool, next, ids->pdata[next], error);
             next++;
         } else {
-            going = tend(&pool, error);
+            going = wait_for_one(&pool, error);
         }
         going = going && signals_check(error);
     }

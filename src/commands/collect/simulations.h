@@ -14,22 +14,23 @@ typedef struct {
     double timeout_s;
     unsigned jobs;
     GPtrArray *trace_ids; /* without repeats; may be empty */
-} Model;
+} Simulator;
 
-Model *model_load(const char *path, const Request *request, GError **error);
-void model_free(Model *model);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Model, model_free)
+Simulator *simulator_load(const char *path, const Request *request, GError **error);
+void simulator_free(Simulator *simulator);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Simulator, simulator_free)
 
-char **model_command_line(const Model *model, const char *trace_folder);
+char **simulator_command_line(const Simulator *simulator, const char *trace_folder);
 
 /* Whether the simulator is there. */
-bool simulations_check(const Model *model, GError **error);
+bool simulations_check(const Simulator *simulator, GError **error);
 
 /* Lists the results in the order of `ids`. False only if nothing more can be done. */
-bool simulations_run(Campaign *campaign, const Model *model, const GPtrArray *ids, GError **error);
+bool simulations_run(Campaign *campaign, const Simulator *simulator, const GPtrArray *ids,
+                     GError **error);
 
 /* The campaign's result for a row of traces in *row, or NULL. */
-bool simulations_recall(Campaign *campaign, const Model *model, const json_t *trace, json_t **row,
-                        GError **error);
+bool simulations_find_result(Campaign *campaign, const Simulator *simulator, const json_t *trace,
+                             json_t **row, GError **error);
 
-void simulations_print(const Model *model, const char *trace_name);
+void simulations_print(const Simulator *simulator, const char *trace_name);

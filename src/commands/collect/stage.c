@@ -20,19 +20,19 @@ static const char *cuda_version(Campaign *campaign)
 
 static char *stamp_of(const Stage *stage, Campaign *campaign, const Cases *cases, const Case *one)
 {
-    g_autofree char *own = stage->manner(campaign, cases), *label = row_label(one->names);
+    g_autofree char *own = stage->fingerprint(campaign, cases), *label = row_label(one->names);
     const Request *request = campaign->request;
-    g_autofree char *manner =
+    g_autofree char *fingerprint =
         g_strdup_printf("%s\n%s\n%u %s %s %d", own, label, cases->device_id, request->gpus ?: "",
                         cuda_version(campaign), cases->uploads);
-    return campaign_stamp(campaign, one->argv, manner);
+    return campaign_stamp(campaign, one->argv, fingerprint);
 }
 
-bool stage_recall(const Stage *stage, Campaign *campaign, const Cases *cases, const Case *one,
-                  json_t **row, GError **error)
+bool stage_find_result(const Stage *stage, Campaign *campaign, const Cases *cases, const Case *one,
+                       json_t **row, GError **error)
 {
     g_autofree char *stamp = stamp_of(stage, campaign, cases, one);
-    return campaign_recall(campaign, stage->table, stamp, row, error);
+    return campaign_find_result(campaign, stage->table, stamp, row, error);
 }
 
 static bool do_case(const Stage *stage, Campaign *campaign, CampaignGpu *gpu, const Cases *cases,
@@ -57,7 +57,7 @@ static bool do_case(const Stage *stage, Campaign *campaign, CampaignGpu *gpu, co
         return folder_remove(folder, error);
     }
     campaign_drop_output(campaign, what);
-    campaign_seal(campaign, row, stamp, cases->uploads && campaign->uploads);
+    campaign_mark_result(campaign, row, stamp, cases->uploads && campaign->uploads);
     bool kept = stage->keep(campaign, row, error);
     progress_step(progress, !kept, "%s: %s", label, stage->summary(row).text);
     if (!kept)
@@ -71,7 +71,7 @@ static bool do_missing(const Stage *stage, Campaign *campaign, const Cases *case
     g_autoptr(GPtrArray) missing = g_ptr_array_new();
     for (guint i = 0; i < cases->all->len; i++) {
         g_autoptr(json_t) row = NULL;
-        if (!stage_recall(stage, campaign, cases, cases->all->pdata[i], &row, error))
+        if (!stage_find_result(stage, campaign, cases, cases->all->pdata[i], &row, error))
             return false;
         if (!row)
             g_ptr_array_add(missing, cases->all->pdata[i]);
@@ -94,7 +94,7 @@ bool stage_list(const Stage *stage, Campaign *campaign, const Cases *cases, GErr
 {
     for (guint i = 0; i < cases->all->len; i++) {
         g_autoptr(json_t) row = NULL;
-        if (!stage_recall(stage, campaign, cases, cases->all->pdata[i], &row, error))
+        if (!stage_find_result(stage, campaign, cases, cases->all->pdata[i], &row, error))
             return false;
         if (row)
             campaign_list(campaign, stage->name, row);
@@ -115,7 +115,7 @@ static bool list_replaced(const Stage *stage, Campaign *campaign, const Cases *c
         const Case *one = cases->all->pdata[i];
         g_autofree char *label = row_label(one->names);
         g_autoptr(json_t) row = NULL;
-        if (!stage_recall(stage, campaign, cases, one, &row, error))
+        if (!stage_find_result(stage, campaign, cases, one, &row, error))
             return false;
         if (row || json_object_get(failed, label))
             continue;

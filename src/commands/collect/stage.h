@@ -14,7 +14,7 @@ typedef struct {
     bool (*check)(const Request *request, const Cases *cases, bool here, GError **error);
 
     /* All that shapes a result, apart from the case and the GPU. */
-    char *(*manner)(Campaign *campaign, const Cases *cases);
+    char *(*fingerprint)(Campaign *campaign, const Cases *cases);
 
     void (*print)(const Campaign *campaign, const Cases *cases, const Case *one, const char *uuid);
 
@@ -34,8 +34,8 @@ extern const Stage PROFILES_STAGE, TRACES_STAGE;
 bool stage_run(const Stage *stage, Campaign *campaign, const Cases *cases, GError **error);
 
 /* The campaign's result for a case in *row, or NULL. */
-bool stage_recall(const Stage *stage, Campaign *campaign, const Cases *cases, const Case *one,
-                  json_t **row, GError **error);
+bool stage_find_result(const Stage *stage, Campaign *campaign, const Cases *cases, const Case *one,
+                       json_t **row, GError **error);
 
 /* Adds those results to the campaign's, as stage_run does at its end. */
 bool stage_list(const Stage *stage, Campaign *campaign, const Cases *cases, GError **error);

@@ -21,8 +21,8 @@ typedef struct {
     char *folder;   /* mnt-traces/S3_PATH; the time of its last change is that of its last use */
     char *use_lock; /* shared by all who need the folder */
     char *fill_lock;
-    char *proofs;  /* JSON: what each file looked like when it was last proved right */
-    char *partial; /* a folder of downloads, which is there as long as the trace is incomplete */
+    char *verified; /* JSON: what each file looked like when it was last proved right */
+    char *partial;  /* a folder of downloads, which is there as long as the trace is incomplete */
 } CacheEntry;
 
 #define CACHE "mnt-traces"
@@ -30,7 +30,7 @@ typedef struct {
 typedef struct {
     const char *s3_path;
     double used_s, bytes;
-} Resident;
+} CachedFolder;
 
 static bool make_parent(const char *path, GError **error)
 {
@@ -43,7 +43,7 @@ static void cache_entry_free(CacheEntry *entry)
     g_free(entry->folder);
     g_free(entry->use_lock);
     g_free(entry->fill_lock);
-    g_free(entry->proofs);
+    g_free(entry->verified);
     g_free(entry->partial);
     g_free(entry);
 }
@@ -83,7 +83,7 @@ bool cache_entry_evict(const char *work_folder, const char *s3_path, GError **er
     if (lock < 0)
         return error_fail(error, "%s is in use; wait for its simulation to end", entry->folder);
     return folder_make(entry->partial, error) && folder_remove(entry->folder, error) &&
-           folder_remove(entry->proofs, error) && folder_remove(entry->partial, error) &&
+           folder_remove(entry->verified, error) && folder_remove(entry->partial, error) &&
            folder_remove(entry->fill_lock, error) && folder_remove(entry->use_lock, error);
 }
 
@@ -102,7 +102,7 @@ static GPtrArray *list_paths(const char *cache)
 
 static int compare_use(const void *left, const void *right)
 {
-    const Resident *one = left, *other = right;
+    const CachedFolder *one = left, *other = right;
     return (one->used_s > other->used_s) - (one->used_s < other->used_s);
 }
 
@@ -111,44 +111,45 @@ static void cache_entry_trim(const char *work_folder, double most_bytes)
 {
     g_autofree char *cache = g_build_filename(work_folder, CACHE, NULL);
     g_autoptr(GPtrArray) paths = list_paths(cache);
-    g_autoptr(GArray) residents = g_array_new(FALSE, FALSE, sizeof(Resident));
+    g_autoptr(GArray) folders = g_array_new(FALSE, FALSE, sizeof(CachedFolder));
     double bytes = 0;
     for (guint i = 0; i < paths->len; i++) {
         g_autofree char *folder = g_build_filename(cache, paths->pdata[i], NULL);
         struct stat status;
         if (lstat(folder, &status) != 0 || !S_ISDIR(status.st_mode))
             continue;
-        Resident resident = {paths->pdata[i], status.st_mtim.tv_sec + status.st_mtim.tv_nsec / 1e9,
-                             folder_bytes(folder)};
-        g_array_append_val(residents, resident);
-        bytes += resident.bytes;
+        CachedFolder cached = {paths->pdata[i],
+                               status.st_mtim.tv_sec + status.st_mtim.tv_nsec / 1e9,
+                               folder_bytes(folder)};
+        g_array_append_val(folders, cached);
+        bytes += cached.bytes;
     }
-    g_array_sort(residents, compare_use);
-    for (guint i = 0; i < residents->len && bytes > most_bytes; i++) {
-        const Resident *oldest = &g_array_index(residents, Resident, i);
+    g_array_sort(folders, compare_use);
+    for (guint i = 0; i < folders->len && bytes > most_bytes; i++) {
+        const CachedFolder *oldest = &g_array_index(folders, CachedFolder, i);
         if (cache_entry_evict(work_folder, oldest->s3_path, NULL))
             bytes -= oldest->bytes;
     }
 }
 
-enum { MOST_PROOFS_MIB = 64 }; /* a file takes about 110 bytes */
+enum { MOST_VERIFIED_MIB = 64 }; /* a file takes about 110 bytes */
 
 typedef struct {
     S3 *s3;
     const CacheEntry *entry;
     size_t prefix_length;
-    GPtrArray *doubtful; /* of S3Object */
-} Filling;
+    GPtrArray *unverified; /* of S3Object */
+} Download;
 
-static char *path_of(const Filling *filling, const S3Object *object)
+static char *path_of(const Download *download, const S3Object *object)
 {
-    return g_strconcat(filling->entry->folder, "/", object->key + filling->prefix_length, NULL);
+    return g_strconcat(download->entry->folder, "/", object->key + download->prefix_length, NULL);
 }
 
 /* It changes if the object or its copy does. */
-static char *proof_of(const Filling *filling, const S3Object *object)
+static char *version_of(const Download *download, const S3Object *object)
 {
-    g_autofree char *path = path_of(filling, object);
+    g_autofree char *path = path_of(download, object);
     struct stat copy = {0};
     lstat(path, &copy);
     return g_strdup_printf("%s %jd %jd.%09ld", object->etag, (intmax_t)copy.st_size,
@@ -157,87 +158,88 @@ static char *proof_of(const Filling *filling, const S3Object *object)
 
 static bool fetch_one(void *data, size_t index, GError **error)
 {
-    const Filling *filling = data;
-    const S3Object *object = filling->doubtful->pdata[index];
-    g_autofree char *path = path_of(filling, object), *parent = g_path_get_dirname(path),
-                    *partial = g_strdup_printf("%s/%zu", filling->entry->partial, index);
-    if (s3_is_copy(filling->s3, object, path))
+    const Download *download = data;
+    const S3Object *object = download->unverified->pdata[index];
+    g_autofree char *path = path_of(download, object), *parent = g_path_get_dirname(path),
+                    *partial = g_strdup_printf("%s/%zu", download->entry->partial, index);
+    if (s3_is_copy(download->s3, object, path))
         return true;
-    bool is_here = s3_download(filling->s3, object, partial, error) && folder_make(parent, error) &&
+    bool is_here = s3_download(download->s3, object, partial, error) &&
+                   folder_make(parent, error) &&
                    (rename(partial, path) == 0 || error_errno(error, "cannot write %s", path));
     remove(partial);
     return is_here;
 }
 
 /* They only save time, so nothing stops for want of them. */
-static json_t *load_proofs(const Workplace *workplace, const char *path)
+static json_t *load_verified(const Workspace *workspace, const char *path)
 {
     if (!g_file_test(path, G_FILE_TEST_EXISTS))
         return json_object();
     g_autoptr(GError) error = NULL;
     g_autofree char *text = whole_file_read(
-        path, MOST_PROOFS_MIB, "every file of the trace is checked again", NULL, &error);
+        path, MOST_VERIFIED_MIB, "every file of the trace is checked again", NULL, &error);
     if (!text)
-        workplace->notify("%s", error->message);
-    g_autoptr(json_t) proofs = text ? json_loads(text, 0, NULL) : NULL;
-    return json_is_object(proofs) ? g_steal_pointer(&proofs) : json_object();
+        workspace->notify("%s", error->message);
+    g_autoptr(json_t) verified = text ? json_loads(text, 0, NULL) : NULL;
+    return json_is_object(verified) ? g_steal_pointer(&verified) : json_object();
 }
 
-static bool save_proofs(const Filling *filling, json_t *proofs, GError **error)
+static bool save_verified(const Download *download, json_t *verified, GError **error)
 {
-    for (guint i = 0; i < filling->doubtful->len; i++) {
-        const S3Object *object = filling->doubtful->pdata[i];
-        g_autofree char *proof = proof_of(filling, object);
-        row_set_text(proofs, object->key, proof);
+    for (guint i = 0; i < download->unverified->len; i++) {
+        const S3Object *object = download->unverified->pdata[i];
+        g_autofree char *version = version_of(download, object);
+        json_put_text(verified, object->key, version);
     }
-    g_autofree char *text = json_dumps(proofs, JSON_COMPACT);
-    return replace_file(filling->entry->proofs, text, strlen(text), error);
+    g_autofree char *text = json_dumps(verified, JSON_COMPACT);
+    return replace_file(download->entry->verified, text, strlen(text), error);
 }
 
-static bool check_confined(const Filling *filling, const S3Object *object, GError **error)
+static bool check_confined(const Download *download, const S3Object *object, GError **error)
 {
     if (!g_regex_match_simple("(^|/)\\.{0,2}(/|\\z)", object->key, G_REGEX_RAW, 0))
         return true;
     g_autofree char *key = text_printable(object->key, NULL);
     return error_fail(error, "%s: the key %s is no path within the trace's folder",
-                      s3_name(filling->s3), key);
+                      s3_name(download->s3), key);
 }
 
-static bool fill(Shared *shared, const Workplace *workplace, const CacheEntry *entry,
+static bool fill(Shared *shared, const Workspace *workspace, const CacheEntry *entry,
                  const char *s3_path, GError **error)
 {
     g_autoptr(GPtrArray) objects = bucket_folder_list(shared, s3_path, error);
     if (!objects)
         return false;
-    g_autoptr(GPtrArray) doubtful = g_ptr_array_new();
-    g_autoptr(json_t) proofs = load_proofs(workplace, entry->proofs);
-    Filling filling = {shared->s3, entry, strlen(s3_path) + 1, doubtful};
+    g_autoptr(GPtrArray) unverified = g_ptr_array_new();
+    g_autoptr(json_t) verified = load_verified(workspace, entry->verified);
+    Download download = {shared->s3, entry, strlen(s3_path) + 1, unverified};
     double bytes = 0;
     bool has_list = false;
     for (guint i = 0; i < objects->len; i++) {
         S3Object *object = objects->pdata[i];
         if (g_str_has_suffix(object->key, "/")) /* how consoles mark a folder */
             continue;
-        if (!check_confined(&filling, object, error))
+        if (!check_confined(&download, object, error))
             return false;
-        g_autofree char *proof = proof_of(&filling, object);
-        if (g_strcmp0(proof, row_text(proofs, object->key)) != 0)
-            g_ptr_array_add(doubtful, object);
+        g_autofree char *version = version_of(&download, object);
+        if (g_strcmp0(version, row_text(verified, object->key)) != 0)
+            g_ptr_array_add(unverified, object);
         bytes += object->bytes;
         has_list |= g_str_has_suffix(object->key, "/" BUCKET_FOLDER_LIST);
     }
     if (!has_list)
         return error_fail(error, "%s has no " BUCKET_FOLDER_LIST " under %s; trace the case again",
                           s3_name(shared->s3), s3_path);
-    if (!doubtful->len)
+    if (!unverified->len)
         return folder_remove(entry->partial, error);
     double lacking = MAX(bytes - folder_bytes(entry->folder), 0);
     if (lacking > 0)
-        workplace->notify("downloading %s (%s)", s3_path, units_bytes(lacking).text);
-    cache_entry_trim(workplace->folder, workplace->cache_bytes - lacking);
+        workspace->notify("downloading %s (%s)", s3_path, units_bytes(lacking).text);
+    cache_entry_trim(workspace->folder, workspace->cache_bytes - lacking);
     return folder_make(entry->partial, error) && folder_make(entry->folder, error) &&
-           parallel_each(doubtful->len, fetch_one, &filling, error) &&
-           save_proofs(&filling, proofs, error) && folder_remove(entry->partial, error);
+           parallel_each(unverified->len, fetch_one, &download, error) &&
+           save_verified(&download, verified, error) && folder_remove(entry->partial, error);
 }
 
 /* Some old traces have their files one folder down. */
@@ -257,25 +259,25 @@ static char *find_list(const CacheEntry *entry, GError **error)
     return NULL;
 }
 
-bool trace_cache_has(const Workplace *workplace, const char *s3_path)
+bool trace_cache_has(const Workspace *workspace, const char *s3_path)
 {
-    g_autoptr(CacheEntry) entry = cache_entry_new(workplace->folder, s3_path, NULL);
+    g_autoptr(CacheEntry) entry = cache_entry_new(workspace->folder, s3_path, NULL);
     g_autofree char *folder = entry ? find_list(entry, NULL) : NULL;
     return folder != NULL;
 }
 
-CachedTrace *trace_cache_get(Shared *shared, const Workplace *workplace, const char *s3_path,
+CachedTrace *trace_cache_get(Shared *shared, const Workspace *workspace, const char *s3_path,
                              GError **error)
 {
-    g_autoptr(CacheEntry) entry = cache_entry_new(workplace->folder, s3_path, error);
+    g_autoptr(CacheEntry) entry = cache_entry_new(workspace->folder, s3_path, error);
     if (!entry)
         return NULL;
     g_autoptr(CachedTrace) trace = g_new(CachedTrace, 1);
     *trace = (CachedTrace){NULL, file_lock_take(entry->use_lock, LOCK_SH, error),
-                           g_strdup(workplace->folder), workplace->cache_bytes};
+                           g_strdup(workspace->folder), workspace->cache_bytes};
     g_auto(FileLock) alone =
         trace->lock < 0 ? -1 : file_lock_take(entry->fill_lock, LOCK_EX, error);
-    if (alone < 0 || (shared && !fill(shared, workplace, entry, s3_path, error)))
+    if (alone < 0 || (shared && !fill(shared, workspace, entry, s3_path, error)))
         return NULL;
     utime(entry->folder, NULL);
     trace->folder = find_list(entry, error);
@@ -292,15 +294,15 @@ void trace_cache_release(CachedTrace *trace)
     g_free(trace);
 }
 
-bool trace_cache_adopt(const Workplace *workplace, const char *folder, const char *s3_path,
+bool trace_cache_adopt(const Workspace *workspace, const char *folder, const char *s3_path,
                        GError **error)
 {
-    g_autoptr(CacheEntry) entry = cache_entry_new(workplace->folder, s3_path, error);
+    g_autoptr(CacheEntry) entry = cache_entry_new(workspace->folder, s3_path, error);
     if (!entry)
         return false;
     if (rename(folder, entry->folder) != 0)
         return folder_remove(folder, error);
     utime(entry->folder, NULL);
-    cache_entry_trim(workplace->folder, workplace->cache_bytes);
+    cache_entry_trim(workspace->folder, workspace->cache_bytes);
     return true;
 }

@@ -15,15 +15,15 @@ typedef struct {
 } CachedTrace;
 
 /* Whether it is there and complete. */
-bool trace_cache_has(const Workplace *workplace, const char *s3_path);
+bool trace_cache_has(const Workspace *workspace, const char *s3_path);
 
 /* Downloads what is missing or differs, and evicts the traces that were used least recently.
  * Without `shared`, it gives only a trace that is complete in the cache. */
-CachedTrace *trace_cache_get(Shared *shared, const Workplace *workplace, const char *s3_path,
+CachedTrace *trace_cache_get(Shared *shared, const Workspace *workspace, const char *s3_path,
                              GError **error);
 void trace_cache_release(CachedTrace *trace);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CachedTrace, trace_cache_release)
 
 /* Moves a folder that has been uploaded into the cache, or removes it if that cannot be done. */
-bool trace_cache_adopt(const Workplace *workplace, const char *folder, const char *s3_path,
+bool trace_cache_adopt(const Workspace *workspace, const char *folder, const char *s3_path,
                        GError **error);

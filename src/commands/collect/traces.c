@@ -37,7 +37,7 @@ static bool move(const char *from, const char *to, GError **error)
     return rename(from, to) == 0 || error_errno(error, "cannot move %s", from);
 }
 
-static bool lift(const Subprocess *limits, GError **error)
+static bool flatten(const Subprocess *limits, GError **error)
 {
     g_autofree char *inner = inside(limits, "traces");
     g_autoptr(GPtrArray) names = sysfile_list(inner, "*");
@@ -183,7 +183,7 @@ static bool remove_the_rest(const Subprocess *limits, GError **error)
 static unsigned trace_folder_process(const Subprocess *limits, const char *post_processor,
                                      GError **error)
 {
-    unsigned kernels = lift(limits, error) ? join_lists(limits, error) : 0;
+    unsigned kernels = flatten(limits, error) ? join_lists(limits, error) : 0;
     bool done = kernels > 0 && post_process(limits, post_processor, error) &&
                 check_outputs(limits, kernels, error) && remove_the_rest(limits, error);
     return done ? kernels : 0;
@@ -228,7 +228,7 @@ static bool check(const Request *request, const Cases *cases, bool here, GError 
     return work != NULL;
 }
 
-static char *manner(Campaign *campaign, const Cases *cases)
+static char *fingerprint(Campaign *campaign, const Cases *cases)
 {
     return g_strdup_printf("%s %s %s %s", cases->tracer,
                            campaign_hash_of_tool(campaign, cases->tracer), cases->post_processor,
@@ -283,8 +283,8 @@ static Label size_label(double bytes)
                         : units_label("%.0f%c", ceil(bytes), *unit);
 }
 
-static json_t *shelve(const Campaign *campaign, const CampaignGpu *gpu, const Case *one,
-                      const char *folder, GError **error)
+static json_t *store_trace(const Campaign *campaign, const CampaignGpu *gpu, const Case *one,
+                           const char *folder, GError **error)
 {
     g_autofree char *parent = g_build_filename(campaign->work, "mnt-collector", "traces", NULL);
     g_autofree char *home =
@@ -295,9 +295,9 @@ static json_t *shelve(const Campaign *campaign, const CampaignGpu *gpu, const Ca
     g_autofree char *s3_path = g_strconcat("traces", strrchr(home, '/'), NULL);
     double bytes = folder_bytes(home);
     json_t *row = campaign_gpu_row(gpu, one);
-    row_set_text(row, "folder", home);
-    row_set_text(row, "s3_path", s3_path);
-    row_set_text(row, "size", size_label(bytes).text);
+    json_put_text(row, "folder", home);
+    json_put_text(row, "s3_path", s3_path);
+    json_put_text(row, "size", size_label(bytes).text);
     json_put(row, "bytes", bytes);
     return row;
 }
@@ -317,7 +317,7 @@ static json_t *make(Campaign *campaign, CampaignGpu *gpu, const Cases *cases, co
     unsigned kernels = campaign_gpu_run(gpu, one, &child, 0, &measured, error)
                            ? trace_folder_process(&child, post_processor, error)
                            : 0;
-    json_t *row = kernels ? shelve(campaign, gpu, one, folder, error) : NULL;
+    json_t *row = kernels ? store_trace(campaign, gpu, one, folder, error) : NULL;
     if (row)
         json_put(row, "kernel_count", kernels);
     return row;
@@ -326,11 +326,11 @@ static json_t *make(Campaign *campaign, CampaignGpu *gpu, const Cases *cases, co
 /* A case keeps its id when it is traced again. The old trace goes, and with it its simulations. */
 static bool keep(Campaign *campaign, json_t *row, GError **error)
 {
-    Store *store = campaign->place.store;
+    Store *store = campaign->workspace.store;
     g_autoptr(json_t) rows =
         campaign_store_find(store, TABLE_TRACES, row_pick(row, ROW_CASE_KEYS), error);
     const json_t *old = json_array_get(rows, 0);
-    row_set_text(row, "id", row_text(old, "id") ?: row_text(row, "id") ?: row_new_id().text);
+    json_put_text(row, "id", row_text(old, "id") ?: row_text(row, "id") ?: row_new_id().text);
     const char *id = row_text(row, "id"), *old_folder = row_own_folder(old);
     bool is_listed = !row_text(row, "owed_to") && !campaign->request->task;
     if (!rows ||
@@ -353,5 +353,5 @@ static Label summary(const json_t *row)
                        units_bytes(row_number(row, "bytes")).text);
 }
 
-const Stage TRACES_STAGE = {"traces", TABLE_TRACES, false, check,  manner,
+const Stage TRACES_STAGE = {"traces", TABLE_TRACES, false, check,  fingerprint,
                             print,    make,         keep,  summary};

@@ -17,15 +17,15 @@ static json_t *key_of(const Shared *shared, const char *s3_path)
 }
 
 /* `trace` has ROW_CASE_KEYS. */
-static bool leftovers_note(Shared *shared, Store *store, const char *s3_path, const json_t *trace,
-                           GError **error)
+static bool leftovers_add(Shared *shared, Store *store, const char *s3_path, const json_t *trace,
+                          GError **error)
 {
     g_autoptr(json_t) row = key_of(shared, s3_path);
     json_object_set_new(row, "trace", row_pick(trace, ROW_CASE_KEYS));
     return campaign_store_put(store, TABLE_LEFTOVERS, row, error);
 }
 
-bool leftovers_forget(Shared *shared, Store *store, const char *s3_path, GError **error)
+bool leftovers_remove(Shared *shared, Store *store, const char *s3_path, GError **error)
 {
     return campaign_store_remove(store, TABLE_LEFTOVERS, key_of(shared, s3_path), error);
 }
@@ -47,7 +47,7 @@ static json_t *find_owners(Shared *shared, const char *s3_path, const json_t *tr
     return record ? json_array() : NULL;
 }
 
-static bool remove_orphan(Shared *shared, const Workplace *workplace, const char *s3_path,
+static bool remove_orphan(Shared *shared, const Workspace *workspace, const char *s3_path,
                           const json_t *trace, GError **error)
 {
     BucketFolder found;
@@ -55,40 +55,41 @@ static bool remove_orphan(Shared *shared, const Workplace *workplace, const char
         return false;
     if (found.obstacle) {
         g_autofree char *shown = text_printable(s3_path, NULL);
-        workplace->notify("the old folder '%s' stays in S3: %s", shown, found.obstacle);
+        workspace->notify("the old folder '%s' stays in S3: %s", shown, found.obstacle);
         return true;
     }
-    cache_entry_evict(workplace->folder, s3_path, NULL);
+    cache_entry_evict(workspace->folder, s3_path, NULL);
     return bucket_folder_remove(shared, s3_path, error);
 }
 
-static bool sweep_one(Shared *shared, const Workplace *workplace, const json_t *row, GError **error)
+static bool clean_up_one(Shared *shared, const Workspace *workspace, const json_t *row,
+                         GError **error)
 {
     const char *s3_path = row_text(row, "s3_path");
     const json_t *trace = json_object_get(row, "trace");
     g_autoptr(json_t) owed =
-        campaign_store_find(workplace->store, TABLE_TRACES, key_of(shared, s3_path), error);
+        campaign_store_find(workspace->store, TABLE_TRACES, key_of(shared, s3_path), error);
     if (!owed || json_array_size(owed))
         return owed;
     g_autoptr(json_t) owners = find_owners(shared, s3_path, trace, error);
     if (!owners)
         return false;
     /* The record that was to leave this folder may still do so, and notes it again then. */
-    return (json_array_size(owners) || remove_orphan(shared, workplace, s3_path, trace, error)) &&
-           leftovers_forget(shared, workplace->store, s3_path, error);
+    return (json_array_size(owners) || remove_orphan(shared, workspace, s3_path, trace, error)) &&
+           leftovers_remove(shared, workspace->store, s3_path, error);
 }
 
 /* Removes those that no record names and no row is yet to be uploaded to. */
-static bool leftovers_sweep(Shared *shared, const Workplace *workplace, GError **error)
+static bool leftovers_clean_up(Shared *shared, const Workspace *workspace, GError **error)
 {
     g_autoptr(json_t) rows =
-        campaign_store_find(workplace->store, TABLE_LEFTOVERS,
+        campaign_store_find(workspace->store, TABLE_LEFTOVERS,
                             json_pack("{ss}", "owed_to", shared_name(shared)), error);
     bool is_clean = rows;
     size_t i;
     json_t *row;
     json_array_foreach (rows, i, row)
-        is_clean &= sweep_one(shared, workplace, row, is_clean ? error : NULL);
+        is_clean &= clean_up_one(shared, workspace, row, is_clean ? error : NULL);
     return is_clean;
 }
 
@@ -105,10 +106,10 @@ json_t *upload_row_filter(const json_t *row)
     return filter;
 }
 
-static bool settle(const Workplace *workplace, CampaignTable table, const json_t *row,
-                   GError **error)
+static bool mark_uploaded(const Workspace *workspace, CampaignTable table, const json_t *row,
+                          GError **error)
 {
-    return campaign_store_update(workplace->store, table, upload_row_filter(row),
+    return campaign_store_update(workspace->store, table, upload_row_filter(row),
                                  json_pack("{sn}", "owed_to"), error);
 }
 
@@ -129,41 +130,41 @@ static json_t *as_double(const json_t *row, const char *key)
     return json_real(row_number(row, key)) ?: json_null();
 }
 
-static bool upload_profile(Shared *shared, const Workplace *workplace, const json_t *row,
+static bool upload_profile(Shared *shared, const Workspace *workspace, const json_t *row,
                            GError **error)
 {
     g_autoptr(json_t) key = make_case_key(shared, row, error);
     if (!key)
         return false;
     if (g_strcmp0(row_text(row, "profiler"), "ncu") == 0)
-        row_set_text(json_object_get(key, "param"), "profile_type", "ncu");
+        json_put_text(json_object_get(key, "param"), "profile_type", "ncu");
     g_autoptr(json_t) fields = json_object();
     json_object_set_new(fields, "repeat_times", as_integer(row, "repeat_times"));
     json_object_set_new(fields, "avg_nano_sec", as_double(row, "avg_nano_sec"));
     json_object_set_new(fields, "frequency", as_integer(row, "frequency"));
     json_object_set_new(fields, "max_frequency", as_integer(row, "max_frequency"));
     g_autofree char *id = records_save(shared, RECORD_PROFILE, key, fields, error);
-    return id && settle(workplace, TABLE_PROFILES, row, error);
+    return id && mark_uploaded(workspace, TABLE_PROFILES, row, error);
 }
 
 /* It comes before the record changes: afterwards, old simulations cannot be told from new ones. */
-static bool retire(Shared *shared, const Workplace *workplace, const json_t *row, const json_t *old,
-                   GError **error)
+static bool retire_old_trace(Shared *shared, const Workspace *workspace, const json_t *row,
+                             const json_t *old, GError **error)
 {
     const char *id = row_text(old, "id"), *s3_path = row_text(old, "s3_path");
-    if (s3_path && !leftovers_note(shared, workplace->store, s3_path, row, error))
+    if (s3_path && !leftovers_add(shared, workspace->store, s3_path, row, error))
         return false;
     if (shared->mongo)
         return mongo_remove(shared->mongo, records_collection(RECORD_SIMULATION),
                             json_pack("{ss}", "trace_id", id), error);
-    workplace->notify("old simulations of the trace %s remain, since the backend cannot delete; "
+    workspace->notify("old simulations of the trace %s remain, since the backend cannot delete; "
                       "they would go if the secrets file named 'mongodb' too",
                       id);
     return true;
 }
 
 /* A record names a folder only when all of it is there. */
-static char *publish(Shared *shared, const Workplace *workplace, const json_t *row, GError **error)
+static char *publish(Shared *shared, const Workspace *workspace, const json_t *row, GError **error)
 {
     const char *s3_path = row_text(row, "s3_path") ?: "";
     g_autoptr(json_t) key = make_case_key(shared, row, error);
@@ -172,13 +173,13 @@ static char *publish(Shared *shared, const Workplace *workplace, const json_t *r
         return NULL;
     if (g_strcmp0(row_text(before, "s3_path"), s3_path) == 0)
         return g_strdup(row_text(before, "id"));
-    workplace->notify("uploading %s (%s)", s3_path, units_bytes(row_number(row, "bytes")).text);
-    if (!leftovers_note(shared, workplace->store, s3_path, row, error) ||
+    workspace->notify("uploading %s (%s)", s3_path, units_bytes(row_number(row, "bytes")).text);
+    if (!leftovers_add(shared, workspace->store, s3_path, row, error) ||
         !bucket_folder_upload(shared, row_text(row, "folder"), s3_path, error))
         return NULL;
     /* That may have taken hours. */
     g_autoptr(json_t) old = records_find(shared, RECORD_TRACE, key, error);
-    if (!old || (json_is_object(old) && !retire(shared, workplace, row, old, error)))
+    if (!old || (json_is_object(old) && !retire_old_trace(shared, workspace, row, old, error)))
         return NULL;
     g_autoptr(json_t) fields =
         json_pack("{ssss}", "s3_path", s3_path, "size", row_text(row, "size") ?: "");
@@ -192,17 +193,17 @@ static json_t *simulations_before(const char *shared_id)
     return json_pack("{sssn}", "trace_id", shared_id, "owed_to");
 }
 
-static bool upload_trace(Shared *shared, const Workplace *workplace, const json_t *row,
+static bool upload_trace(Shared *shared, const Workspace *workspace, const json_t *row,
                          GError **error)
 {
     const char *folder = row_text(row, "folder"), *s3_path = row_text(row, "s3_path");
-    g_autofree char *id = publish(shared, workplace, row, error);
-    return id && leftovers_forget(shared, workplace->store, s3_path, error) &&
-           campaign_store_remove(workplace->store, TABLE_SIMULATIONS, simulations_before(id),
+    g_autofree char *id = publish(shared, workspace, row, error);
+    return id && leftovers_remove(shared, workspace->store, s3_path, error) &&
+           campaign_store_remove(workspace->store, TABLE_SIMULATIONS, simulations_before(id),
                                  error) &&
            trace_ids_note(row, id, row_text(row, "id"), error) &&
-           (!folder || trace_cache_adopt(workplace, folder, s3_path, error)) &&
-           campaign_store_update(workplace->store, TABLE_TRACES, upload_row_filter(row),
+           (!folder || trace_cache_adopt(workspace, folder, s3_path, error)) &&
+           campaign_store_update(workspace->store, TABLE_TRACES, upload_row_filter(row),
                                  json_pack("{sssnsn}", "shared_id", id, "folder", "owed_to"),
                                  error);
 }
@@ -220,12 +221,12 @@ static bool save_simulation(Shared *shared, const json_t *row, const char *trace
     return id;
 }
 
-static bool upload_simulation(Shared *shared, const Workplace *workplace, const json_t *row,
+static bool upload_simulation(Shared *shared, const Workspace *workspace, const json_t *row,
                               GError **error)
 {
     const char *id = row_text(row, "trace_id") ?: "", *s3_path = row_text(row, "s3_path");
     g_autoptr(json_t) rows =
-        campaign_store_find(workplace->store, TABLE_TRACES, json_pack("{ss}", "id", id), error);
+        campaign_store_find(workspace->store, TABLE_TRACES, json_pack("{ss}", "id", id), error);
     if (!rows)
         return false;
     const json_t *local = json_array_get(rows, 0);
@@ -233,7 +234,7 @@ static bool upload_simulation(Shared *shared, const Workplace *workplace, const 
         if (row_text(local, "owed_to"))
             return error_fail(error, "its trace has not been uploaded yet");
         if (row_text(local, "folder"))
-            return settle(workplace, TABLE_SIMULATIONS, row, error) &&
+            return mark_uploaded(workspace, TABLE_SIMULATIONS, row, error) &&
                    error_fail(error,
                               "its trace was made with uploads off, so it stays in the store "
                               "alone; trace the case with uploads on");
@@ -243,12 +244,12 @@ static bool upload_simulation(Shared *shared, const Workplace *workplace, const 
     if (!trace)
         return false;
     if (!json_is_object(trace) || g_strcmp0(row_text(trace, "s3_path"), s3_path) != 0)
-        workplace->notify("a simulation of %s is not uploaded: its trace has been replaced or "
+        workspace->notify("a simulation of %s is not uploaded: its trace has been replaced or "
                           "deleted since",
                           id);
     else if (!save_simulation(shared, row, id, error))
         return false;
-    return settle(workplace, TABLE_SIMULATIONS, row, error);
+    return mark_uploaded(workspace, TABLE_SIMULATIONS, row, error);
 }
 
 enum { MOST_CAUSES = 5 };
@@ -257,7 +258,7 @@ enum { MOST_CAUSES = 5 };
 static const struct {
     CampaignTable table;
     const char *noun;
-    bool (*send)(Shared *shared, const Workplace *workplace, const json_t *row, GError **error);
+    bool (*send)(Shared *shared, const Workspace *workspace, const json_t *row, GError **error);
 } STAGES[] = {
     {TABLE_PROFILES, "profile", upload_profile},
     {TABLE_TRACES, "trace", upload_trace},
@@ -270,13 +271,13 @@ typedef struct {
     GString *lines; /* the first result that each cause stopped */
 } Failures;
 
-FileLock upload_lock(const Workplace *workplace, GError **error)
+FileLock upload_lock(const Workspace *workspace, GError **error)
 {
-    g_autofree char *path = g_strconcat(workplace->store->path, "-upload", NULL);
+    g_autofree char *path = g_strconcat(workspace->store->path, "-upload", NULL);
     FileLock lock = file_lock_try(path);
     if (lock >= 0)
         return lock;
-    workplace->notify("waiting for another program that uploads from %s", workplace->store->path);
+    workspace->notify("waiting for another program that uploads from %s", workspace->store->path);
     return file_lock_take(path, LOCK_EX, error);
 }
 
@@ -291,50 +292,50 @@ static void add_failure(Failures *failures, const char *noun, const json_t *row,
     g_string_append_printf(failures->lines, "; the %s of %s: %s", noun, shown, cause->message);
 }
 
-static json_t *find_owed(const Shared *shared, const Workplace *workplace, CampaignTable table,
+static json_t *find_owed(const Shared *shared, const Workspace *workspace, CampaignTable table,
                          GError **error)
 {
-    return campaign_store_find(workplace->store, table,
+    return campaign_store_find(workspace->store, table,
                                json_pack("{ss}", "owed_to", shared_name(shared)), error);
 }
 
 /* A trace that is replaced loses its folder, which is no failure. */
-static bool was_replaced(const Workplace *workplace, CampaignTable table, const json_t *row)
+static bool was_replaced(const Workspace *workspace, CampaignTable table, const json_t *row)
 {
     json_t *filter = upload_row_filter(row);
     json_object_del(filter, "owed_to");
-    g_autoptr(json_t) rows = campaign_store_find(workplace->store, table, filter, NULL);
+    g_autoptr(json_t) rows = campaign_store_find(workspace->store, table, filter, NULL);
     return rows && !json_array_size(rows);
 }
 
-static bool send_stages(Shared *shared, const Workplace *workplace, Failures *failures,
+static bool send_stages(Shared *shared, const Workspace *workspace, Failures *failures,
                         GError **error)
 {
     for (size_t stage = 0; stage < G_N_ELEMENTS(STAGES); stage++) {
-        g_autoptr(json_t) rows = find_owed(shared, workplace, STAGES[stage].table, error);
+        g_autoptr(json_t) rows = find_owed(shared, workspace, STAGES[stage].table, error);
         if (!rows)
             return false;
         size_t i;
         json_t *row;
         json_array_foreach (rows, i, row) {
             g_autoptr(GError) cause = NULL;
-            if (STAGES[stage].send(shared, workplace, row, &cause))
+            if (STAGES[stage].send(shared, workspace, row, &cause))
                 continue;
             if (signals_stop_was_asked())
                 return signals_check(error) && error_fail(error, "interrupted");
-            if (!was_replaced(workplace, STAGES[stage].table, row))
+            if (!was_replaced(workspace, STAGES[stage].table, row))
                 add_failure(failures, STAGES[stage].noun, row, cause);
         }
     }
     return true;
 }
 
-bool upload_tell_others(const Shared *shared, const Workplace *workplace, GError **error)
+bool upload_tell_others(const Shared *shared, const Workspace *workspace, GError **error)
 {
     g_autoptr(json_t) counts = json_object();
     for (size_t stage = 0; stage < G_N_ELEMENTS(STAGES); stage++) {
         g_autoptr(json_t) rows =
-            campaign_store_find(workplace->store, STAGES[stage].table, json_object(), error);
+            campaign_store_find(workspace->store, STAGES[stage].table, json_object(), error);
         if (!rows)
             return false;
         size_t i;
@@ -348,23 +349,23 @@ bool upload_tell_others(const Shared *shared, const Workplace *workplace, GError
     const char *file;
     json_t *count;
     json_object_foreach (counts, file, count)
-        workplace->notify("%.0f %s owed to the services of %s; name that file with --secret, or "
+        workspace->notify("%.0f %s owed to the services of %s; name that file with --secret, or "
                           "run the campaign again with this one",
                           json_number_value(count),
                           json_number_value(count) == 1 ? "result is" : "results are", file);
     return true;
 }
 
-bool upload_owed(Shared *shared, const Workplace *workplace, GError **error)
+bool upload_owed(Shared *shared, const Workspace *workspace, GError **error)
 {
-    g_auto(FileLock) lock = upload_lock(workplace, error);
+    g_auto(FileLock) lock = upload_lock(workspace, error);
     g_autoptr(GHashTable) causes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GString) lines = g_string_new("");
     Failures failures = {0, causes, lines};
-    if (lock < 0 || !send_stages(shared, workplace, &failures, error))
+    if (lock < 0 || !send_stages(shared, workspace, &failures, error))
         return false;
     g_autoptr(GError) cause = NULL;
-    if (!leftovers_sweep(shared, workplace, &cause) && !failures.count)
+    if (!leftovers_clean_up(shared, workspace, &cause) && !failures.count)
         return error_fail(
             error, "an old trace is still in S3, until `gpugauge collect upload` succeeds: %s",
             cause->message);

@@ -13,7 +13,7 @@
 /* Locks between programs, which end with their holder. A lock's file is made on demand, and who
  * holds it alone may unlink it. On a file system without locks, everyone gets them. */
 
-#define GLANCE_S 0.05
+#define POLL_S 0.05
 
 void file_lock_release(FileLock lock)
 {
@@ -45,7 +45,7 @@ FileLock file_lock_take(const char *path, int mode, GError **error)
             error_set_errno(error, "cannot lock %s", path);
             return -1;
         }
-        if (!retry_pause(GLANCE_S, error))
+        if (!retry_pause(POLL_S, error))
             return -1;
     }
 }
@@ -78,8 +78,8 @@ Scratch *scratch_new(const char *parent, GError **error)
         return NULL;
     g_autofree char *prefix = g_strconcat(g_get_host_name(), "+", NULL);
     g_strcanon(prefix, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS ".+-", '_');
-    int turn = sysfile_open("%s", parent);
-    flock(turn, LOCK_EX);
+    int parent_lock = sysfile_open("%s", parent);
+    flock(parent_lock, LOCK_EX);
     remove_abandoned(parent, prefix);
     char *path = folder_make_new(parent, prefix, error);
     Scratch *scratch = path ? g_new(Scratch, 1) : NULL;
@@ -89,7 +89,7 @@ Scratch *scratch_new(const char *parent, GError **error)
         /* A profiler's report holds the whole environment. */
         fchmod(scratch->lock, 0700);
     }
-    sysfile_close(&turn);
+    sysfile_close(&parent_lock);
     return scratch;
 }
 

@@ -13,7 +13,7 @@ typedef struct {
     const char *folder; /* absolute; it holds mnt-collector/ and the cache, mnt-traces/ */
     double cache_bytes; /* the most that the cache keeps */
     Notify notify;
-} Workplace;
+} Workspace;
 
 typedef int FileLock; /* -1 for none */
 

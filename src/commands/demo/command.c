@@ -20,7 +20,7 @@
 static const struct {
     const char *title, *line;
     bool changes_gpu;
-} STOPS[] = {
+} STEPS[] = {
     {"What is there", "status", false},
     {"What a job costs", "run -- " JOB, false},
     {"Log the GPU while it runs", "monitor -i 0.5 -o job.csv -- " JOB, false},
@@ -94,27 +94,26 @@ static bool simulate(const Tour *tour, const char *simulator, GError **error)
 
 static bool has_namespaces(void)
 {
-    g_autofree char *complaint = NULL;
+    g_autofree char *errors = NULL;
     int status;
-    return g_spawn_command_line_sync(AS_ROOT "true", NULL, &complaint, &status, NULL) &&
-           status == 0;
+    return g_spawn_command_line_sync(AS_ROOT "true", NULL, &errors, &status, NULL) && status == 0;
 }
 
-static bool visit_all(const Tour *tour, GError **error)
+static bool run_steps(const Tour *tour, GError **error)
 {
     style_line(stdout, STYLE_WARN, "The GPU and the job of this tour are SIMULATED.");
-    for (size_t i = 0; i < G_N_ELEMENTS(STOPS); i++) {
+    for (size_t i = 0; i < G_N_ELEMENTS(STEPS); i++) {
         putchar('\n');
-        style_line(stdout, STYLE_BOLD, "== %s", STOPS[i].title);
-        style_line(stdout, STYLE_BOLD, "$ gpugauge %s", STOPS[i].line);
-        bool needs_root = STOPS[i].changes_gpu && geteuid() != 0;
+        style_line(stdout, STYLE_BOLD, "== %s", STEPS[i].title);
+        style_line(stdout, STYLE_BOLD, "$ gpugauge %s", STEPS[i].line);
+        bool needs_root = STEPS[i].changes_gpu && geteuid() != 0;
         if (needs_root && !has_namespaces()) {
             puts("This is left out: it needs root or user namespaces. To see it, run\n"
                  "  sudo env -u SUDO_UID gpugauge demo");
             continue;
         }
         g_autofree char *line = g_strconcat(needs_root ? AS_ROOT : "", tour->gpugauge,
-                                            " --sysroot . ", STOPS[i].line, NULL);
+                                            " --sysroot . ", STEPS[i].line, NULL);
         if (!run_line(tour, line, error))
             return false;
     }
@@ -138,7 +137,7 @@ static bool demo_run(GError **error)
                            g_get_tmp_dir());
     g_autofree char *quoted = g_shell_quote(self), *absolute = folder_absolute(folder);
     Tour tour = {absolute, quoted};
-    bool done = simulate(&tour, simulator, error) && visit_all(&tour, error);
+    bool done = simulate(&tour, simulator, error) && run_steps(&tour, error);
     return folder_remove(folder, done ? error : NULL) && done;
 }
 

@@ -33,7 +33,7 @@ static void undo_shares(State *state, BoincClient *client, json_t *notes)
         g_autoptr(GError) error = NULL;
         unsigned x;
         SharesEnd end;
-        if (!shares_leave(state, client, *key, G_MAXUINT, &x, &end, &error))
+        if (!shares_restore(state, client, *key, G_MAXUINT, &x, &end, &error))
             note(notes, app, "failed", error->message);
         else if (end == SHARES_NOT_OURS)
             note(notes, app, "skipped", "someone has changed its share since, so it is left");
@@ -44,7 +44,7 @@ static void undo_shares(State *state, BoincClient *client, json_t *notes)
 
 static bool has_changes(const State *state)
 {
-    return json_object_size(state->shares) + json_array_size(state->holds) > 0;
+    return json_object_size(state->shares) + json_array_size(state->suspended) > 0;
 }
 
 /* False if a governor is in the way. */
@@ -54,14 +54,14 @@ static bool undo(const char *path, json_t *notes)
     g_autoptr(State) seen = state_read(path, &error);
     if (seen && !has_changes(seen))
         return true;
-    g_autoptr(BoincClient) client = seen ? holds_client_of(seen) : NULL;
+    g_autoptr(BoincClient) client = seen ? restart_client_of(seen) : NULL;
     g_autoptr(State) state = seen ? state_claim(path, boinc_client_folder(client), &error) : NULL;
     if (!state) {
         note(notes, NULL, error->code == STATE_BUSY ? "busy" : "failed", error->message);
         return error->code != STATE_BUSY;
     }
-    Holds holds = {client, state, .watcher = -1};
-    if (holds_any(&holds) && holds_end(&holds, &error))
+    TaskRestart restart = {client, state, .watcher = -1};
+    if (restart_is_pending(&restart) && restart_end(&restart, &error))
         note(notes, NULL, "restored", "a task that was being restarted is resumed");
     if (error)
         note(notes, NULL, "failed", error->message);
@@ -218,7 +218,7 @@ static int run_watcher(const Invocation *call, GError **error)
 {
     if (!call->args[0])
         return error_usage(error, "govern-watcher is started by 'gpugauge govern'");
-    return holds_watch(call->args[0], error) ? 0 : ERROR_FAILED;
+    return restart_watch(call->args[0], error) ? 0 : ERROR_FAILED;
 }
 
 const Command GOVERN_WATCHER_COMMAND = {

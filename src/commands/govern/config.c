@@ -108,16 +108,18 @@ bool config_is_monitor_only(const GovernConfig *config)
     return config->flags->monitor_only || config->xdf.monitor_only;
 }
 
-const char *const *config_apps(const GovernConfig *config, const char *room[2])
+const char *const *config_apps(const GovernConfig *config, const char *storage[2])
 {
-    room[0] = config->xdf.gravapp;
-    room[1] = NULL;
-    return config->flags->apps ? (const char *const *)config->flags->apps : *room[0] ? room : NULL;
+    storage[0] = config->xdf.gravapp;
+    storage[1] = NULL;
+    return config->flags->apps ? (const char *const *)config->flags->apps
+           : *storage[0]       ? storage
+                               : NULL;
 }
 
 guint32 config_allowed(const GovernConfig *config, const char *app)
 {
-    const char *room[2], *const *apps = config_apps(config, room);
+    const char *storage[2], *const *apps = config_apps(config, storage);
     if (config_is_monitor_only(config) || (apps && !g_strv_contains(apps, app)))
         return 0;
     if (config->xdf.xs)

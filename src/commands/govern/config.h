@@ -34,7 +34,7 @@ bool config_refresh(GovernConfig *config, GError **error);
 bool config_is_monitor_only(const GovernConfig *config);
 
 /* The apps that were named, or NULL for all. */
-const char *const *config_apps(const GovernConfig *config, const char *room[2]);
+const char *const *config_apps(const GovernConfig *config, const char *storage[2]);
 
 /* As ObservedApp.allowed. */
 guint32 config_allowed(const GovernConfig *config, const char *app);

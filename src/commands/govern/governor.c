@@ -15,22 +15,22 @@
 typedef struct {
     EventLog *events;
     BoincClient *client;
-    GHashTable *short_looks; /* by an app's key */
+    GHashTable *short_polls; /* by an app's key */
     bool tried_password;
 } Advice;
 
 /* So many looks in a row with fewer tasks than X are worth a word. */
-enum { SHORT_LOOKS = 6 };
+enum { SHORT_POLLS = 6 };
 
 static void advice_init(Advice *advice, EventLog *events, BoincClient *client)
 {
     *advice = (Advice){events, client,
-                       .short_looks = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
+                       .short_polls = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
 }
 
 static void advice_clear(Advice *advice)
 {
-    g_hash_table_unref(advice->short_looks);
+    g_hash_table_unref(advice->short_polls);
 }
 
 /* Once, so that a refusal shows at the start, and not hours later when X must fall. */
@@ -44,8 +44,8 @@ static void advice_on_password(Advice *advice)
 
 static void advice_on_named_apps(Advice *advice, const GovernConfig *config, const BoincHost *host)
 {
-    const char *room[2];
-    for (const char *const *name = config_apps(config, room); name && *name; name++) {
+    const char *storage[2];
+    for (const char *const *name = config_apps(config, storage); name && *name; name++) {
         g_autoptr(GString) others = g_string_new("");
         bool is_there = false;
         for (guint i = 0; i < host->apps->len; i++) {
@@ -94,10 +94,10 @@ static void advice_on_shortfall(Advice *advice, const Observer *observer, unsign
     }
     bool is_short =
         queued > 0 && !observation->is_paused && running < app->x * __builtin_popcount(app->cards);
-    unsigned looks =
-        is_short ? GPOINTER_TO_UINT(g_hash_table_lookup(advice->short_looks, app->name)) + 1 : 0;
-    g_hash_table_insert(advice->short_looks, g_strdup(app->name), GUINT_TO_POINTER(looks));
-    if (looks != SHORT_LOOKS)
+    unsigned polls =
+        is_short ? GPOINTER_TO_UINT(g_hash_table_lookup(advice->short_polls, app->name)) + 1 : 0;
+    g_hash_table_insert(advice->short_polls, g_strdup(app->name), GUINT_TO_POINTER(polls));
+    if (polls != SHORT_POLLS)
         return;
     g_autofree char *key = g_strconcat("short ", app->name, NULL);
     g_autofree char *obstacle =
@@ -113,7 +113,7 @@ static void advice_on_shortfall(Advice *advice, const Observer *observer, unsign
     event_log_condition(advice->events, key, message);
 }
 
-static const double SAVE_EVERY_S = 300, WATCH_HOLD_EVERY_S = 1, POWER_EVERY_S = 1;
+static const double SAVE_EVERY_S = 300, RESTART_POLL_S = 1, POWER_EVERY_S = 1;
 
 /* Each try may rewrite the file twice, so the wait doubles after each failure, up to this. */
 static const double LONGEST_RETRY_S = 300;
@@ -126,23 +126,23 @@ typedef struct {
     Advice advice;
     Overdue *overdue;
     State *state; /* NULL until there is something to govern */
-    Policy *policy;
-    Holds holds;
-    GHashTable *charges; /* by an app's key */
+    Workload *workload;
+    TaskRestart restart;
+    GHashTable *apps; /* by an app's key */
     double report_at_s, save_at_s;
 } Governor;
 
 /* An app that has been governed in this run. It outlives the observation, which a change ends. */
 typedef struct {
     char *key, *project_url, *app;
-    unsigned x;        /* as last seen or set */
-    unsigned safe_x;   /* never below the lowest that is allowed */
-    PolicyOrder order; /* the latest */
-    unsigned failures; /* in a row, at that order's X */
+    unsigned x;              /* as last seen or set */
+    unsigned safe_x;         /* never below the lowest that is allowed */
+    PolicyDecision decision; /* the latest */
+    unsigned failures;       /* in a row, at that order's X */
     double retry_s;
-} Charge;
+} GovernedApp;
 
-static bool take_office(Governor *governor, GError **error)
+static bool claim_state(Governor *governor, GError **error)
 {
     const char *folder = boinc_client_folder(governor->client);
     g_autofree char *path = state_path(governor->client, governor->config->port);
@@ -151,12 +151,12 @@ static bool take_office(Governor *governor, GError **error)
         return false;
     json_put_text(state->root, "data_folder", folder);
     json_put(state->root, "port", governor->config->port);
-    governor->holds = (Holds){governor->client, state, .watcher = -1};
-    governor->policy = policy_new(json_object_get(state->root, "learnt"));
+    governor->restart = (TaskRestart){governor->client, state, .watcher = -1};
+    governor->workload = workload_new(json_object_get(state->root, "learnt"));
     return state_save(state, error);
 }
 
-static void complain(Governor *governor, const char *subject, GError *error)
+static void report_error(Governor *governor, const char *subject, GError *error)
 {
     event_log_condition(&governor->events, subject, error ? error->message : NULL);
     g_clear_error(&error);
@@ -165,30 +165,30 @@ static void complain(Governor *governor, const char *subject, GError *error)
 static void save(Governor *governor)
 {
     GError *error = NULL;
-    json_object_set_new(governor->state->root, "learnt", policy_learnt(governor->policy));
+    json_object_set_new(governor->state->root, "learnt", workload_learnt(governor->workload));
     state_save(governor->state, &error);
-    complain(governor, "state", error);
+    report_error(governor, "state", error);
     governor->save_at_s = clock_now_s() + SAVE_EVERY_S;
 }
 
-static void follow_config(Governor *governor)
+static void reload_config(Governor *governor)
 {
     g_autoptr(GError) error = NULL;
     if (!config_refresh(governor->config, &error))
         g_prefix_error(&error, "the last good settings stay: ");
-    complain(governor, "config", g_steal_pointer(&error));
+    report_error(governor, "config", g_steal_pointer(&error));
     g_free(governor->events.log_path);
     governor->events.log_path = config_log_path(governor->config);
     governor->events.logs_reports = governor->config->xdf.log_all;
 }
 
-static void restart(Governor *governor, const BoincTask *task, const char *why)
+static void restart_task(Governor *governor, const BoincTask *task, const char *why)
 {
     GError *error = NULL;
-    if (holds_begin(&governor->holds, task, &error))
+    if (restart_begin(&governor->restart, task, &error))
         event_log_message(&governor->events, "restarting %s from its checkpoint: it %s", task->name,
                           why);
-    complain(governor, "restart", error);
+    report_error(governor, "restart", error);
 }
 
 static void check_overdue(Governor *governor, const BoincHost *host)
@@ -196,41 +196,42 @@ static void check_overdue(Governor *governor, const BoincHost *host)
     const GovernConfig *config = governor->config;
     bool restarts = (config->flags->auto_suspend || config->xdf.auto_suspend) && governor->state &&
                     !config_is_monitor_only(config);
-    for (guint i = 0; i < host->tasks->len && !(restarts && holds_any(&governor->holds)); i++) {
+    for (guint i = 0; i < host->tasks->len && !(restarts && restart_is_pending(&governor->restart));
+         i++) {
         const BoincTask *task = host->tasks->pdata[i];
         if (!task->vendor || task->state != BOINC_RUNNING || task->suspended)
             continue;
         Label why = overdue_check(governor->overdue, task, config_max_task_s(config, task->name));
         if (*why.text && restarts && config_allowed(config, task->app->name))
-            restart(governor, task, why.text);
+            restart_task(governor, task, why.text);
         else if (*why.text)
             event_log_message(&governor->events, "%s %s", task->name, why.text);
     }
-    overdue_forget_rest(governor->overdue, host);
+    overdue_prune(governor->overdue, host);
 }
 
-static void charge_free(void *data)
+static void governed_app_free(void *data)
 {
-    Charge *charge = data;
-    g_free(charge->key);
-    g_free(charge->project_url);
-    g_free(charge->app);
-    g_free(charge);
+    GovernedApp *governed = data;
+    g_free(governed->key);
+    g_free(governed->project_url);
+    g_free(governed->app);
+    g_free(governed);
 }
 
-static Charge *charge_for(Governor *governor, const char *key, const char *project_url,
-                          const char *app)
+static GovernedApp *find_governed_app(Governor *governor, const char *key, const char *project_url,
+                                      const char *app)
 {
-    Charge *charge = g_hash_table_lookup(governor->charges, key);
-    if (!charge) {
-        charge = g_new(Charge, 1);
-        *charge = (Charge){g_strdup(key), g_strdup(project_url), .app = g_strdup(app)};
-        g_hash_table_insert(governor->charges, charge->key, charge);
+    GovernedApp *governed = g_hash_table_lookup(governor->apps, key);
+    if (!governed) {
+        governed = g_new(GovernedApp, 1);
+        *governed = (GovernedApp){g_strdup(key), g_strdup(project_url), .app = g_strdup(app)};
+        g_hash_table_insert(governor->apps, governed->key, governed);
     }
-    return charge;
+    return governed;
 }
 
-static void open_apps(Governor *governor)
+static void set_allowed_x(Governor *governor)
 {
     Observer *observer = governor->observer;
     for (guint i = 0; i < observer->apps->len; i++) {
@@ -249,66 +250,67 @@ static GPtrArray *decide(Governor *governor, const BoincHost *host)
 {
     const Observer *observer = governor->observer;
     const Observation *observation = &observer->observation;
-    open_apps(governor);
-    g_autofree PolicyOrder *orders = g_new0(PolicyOrder, observation->app_count);
-    policy_step(governor->policy, &governor->config->goal, observation, orders);
+    set_allowed_x(governor);
+    g_autofree PolicyDecision *decisions = g_new0(PolicyDecision, observation->app_count);
+    policy_step(governor->workload, &governor->config->goal, observation, decisions);
     GPtrArray *changes = g_ptr_array_new();
     for (unsigned i = 0; i < observation->app_count; i++) {
         const BoincApp *app = observer->app_sources->pdata[i];
         unsigned written_x = shares_written_x(governor->state, host, app);
         if (!observation->apps[i].allowed)
             continue;
-        if (orders[i].restart >= 0 && !holds_any(&governor->holds))
-            restart(governor, observer->task_sources->pdata[orders[i].restart],
-                    "keeps its old share, and the card's memory is full");
-        Charge *charge =
-            charge_for(governor, observation->apps[i].name, app->project_url, app->name);
-        if (orders[i].x != charge->order.x || orders[i].x == written_x)
-            charge->failures = 0;
-        charge->x = written_x;
-        charge->safe_x =
-            MAX(orders[i].safe_x, (unsigned)__builtin_ctz(observation->apps[i].allowed));
-        charge->order = orders[i];
-        if (orders[i].x != written_x &&
-            (charge->failures == 0 || observation->now_s >= charge->retry_s))
-            g_ptr_array_add(changes, charge);
+        if (decisions[i].restart >= 0 && !restart_is_pending(&governor->restart))
+            restart_task(governor, observer->task_sources->pdata[decisions[i].restart],
+                         "keeps its old share, and the card's memory is full");
+        GovernedApp *governed =
+            find_governed_app(governor, observation->apps[i].name, app->project_url, app->name);
+        if (decisions[i].x != governed->decision.x || decisions[i].x == written_x)
+            governed->failures = 0;
+        governed->x = written_x;
+        governed->safe_x =
+            MAX(decisions[i].safe_x, (unsigned)__builtin_ctz(observation->apps[i].allowed));
+        governed->decision = decisions[i];
+        if (decisions[i].x != written_x &&
+            (governed->failures == 0 || observation->now_s >= governed->retry_s))
+            g_ptr_array_add(changes, governed);
     }
     return changes;
 }
 
-static void carry_out(Governor *governor, Charge *charge, ShareEffect effect)
+static void apply_change(Governor *governor, GovernedApp *governed, ShareEffect effect)
 {
     static const char *const WHEN[] = {
         [SHARE_AT_ONCE] = "",
         [SHARE_NEW_TASKS] = " (pending: this client applies it to new tasks only)",
         [SHARE_AFTER_RESTART] = " (pending until the client is restarted)"};
     GError *error = NULL;
-    g_autofree char *subject = g_strconcat("set ", charge->key, NULL);
-    g_autofree char *reason = g_strconcat(*charge->order.reason ? charge->order.reason
-                                                                : "the pending change is withdrawn",
-                                          WHEN[effect], NULL);
+    g_autofree char *subject = g_strconcat("set ", governed->key, NULL);
+    g_autofree char *reason = g_strconcat(
+        *governed->decision.reason ? governed->decision.reason : "the pending change is withdrawn",
+        WHEN[effect], NULL);
     /* The order was for another X, so the next look decides again. */
-    if (shares_moved(governor->state, governor->client, charge->key, charge->x))
+    if (shares_changed(governor->state, governor->client, governed->key, governed->x))
         return;
-    if (shares_set(governor->state, governor->client, charge->key, charge->project_url, charge->app,
-                   charge->x, charge->order.x, &error)) {
-        event_log_change(&governor->events, charge->app, charge->x, charge->order.x, reason);
-        charge->x = charge->order.x;
+    if (shares_set(governor->state, governor->client, governed->key, governed->project_url,
+                   governed->app, governed->x, governed->decision.x, &error)) {
+        event_log_change(&governor->events, governed->app, governed->x, governed->decision.x,
+                         reason);
+        governed->x = governed->decision.x;
     } else {
-        double wait_s = governor->config->interval_s * (exp2(charge->failures++) - 1);
-        charge->retry_s = clock_now_s() + fmin(wait_s, LONGEST_RETRY_S);
+        double wait_s = governor->config->interval_s * (exp2(governed->failures++) - 1);
+        governed->retry_s = clock_now_s() + fmin(wait_s, LONGEST_RETRY_S);
     }
-    g_prefix_error(&error, "cannot change X of %s: ", charge->app);
-    complain(governor, subject, error);
+    g_prefix_error(&error, "cannot change X of %s: ", governed->app);
+    report_error(governor, subject, error);
 }
 
 static void govern(Governor *governor, const BoincHost *host)
 {
     GError *error = NULL;
-    if (holds_any(&governor->holds) &&
-        holds_are_due(&governor->holds, host, fmax(governor->config->xdf.sleep_t, 0))) {
-        holds_end(&governor->holds, &error);
-        complain(governor, "resume", error);
+    if (restart_is_pending(&governor->restart) &&
+        restart_can_end(&governor->restart, host, fmax(governor->config->xdf.sleep_t, 0))) {
+        restart_end(&governor->restart, &error);
+        report_error(governor, "resume", error);
     }
     ShareEffect effect = share_effect(host);
     g_autoptr(GPtrArray) changes = decide(governor, host);
@@ -316,7 +318,7 @@ static void govern(Governor *governor, const BoincHost *host)
         if (governor->observer->observation.apps[i].allowed)
             advice_on_shortfall(&governor->advice, governor->observer, i);
     for (guint i = 0; i < changes->len; i++)
-        carry_out(governor, changes->pdata[i], effect);
+        apply_change(governor, changes->pdata[i], effect);
     if (!config_is_monitor_only(governor->config) &&
         (changes->len > 0 || clock_now_s() >= governor->save_at_s))
         save(governor);
@@ -336,14 +338,14 @@ static void report(Governor *governor, const BoincHost *host)
 static void cycle(Governor *governor)
 {
     GError *error = NULL;
-    follow_config(governor);
+    reload_config(governor);
     if (!governor->state && !config_is_monitor_only(governor->config)) {
-        take_office(governor, &error);
-        complain(governor, "state", g_steal_pointer(&error));
+        claim_state(governor, &error);
+        report_error(governor, "state", g_steal_pointer(&error));
     }
-    const BoincHost *host = boinc_client_look(governor->client, &error);
+    const BoincHost *host = boinc_client_poll(governor->client, &error);
     if (!host) {
-        complain(governor, "client", error);
+        report_error(governor, "client", error);
         return;
     }
     if (event_log_condition(&governor->events, "client", NULL))
@@ -358,26 +360,26 @@ static void cycle(Governor *governor)
 }
 
 /* False when it is asked to stop. */
-static bool rest(Governor *governor, Ticker *ticker)
+static bool wait_for_next_cycle(Governor *governor, Ticker *ticker)
 {
     ticker_catch_up(ticker, clock_now_s());
     double until_s = ticker_due_s(ticker);
-    if (governor->state && holds_any(&governor->holds) &&
-        until_s > clock_now_s() + WATCH_HOLD_EVERY_S)
-        until_s = clock_now_s() + WATCH_HOLD_EVERY_S;
+    if (governor->state && restart_is_pending(&governor->restart) &&
+        until_s > clock_now_s() + RESTART_POLL_S)
+        until_s = clock_now_s() + RESTART_POLL_S;
     else
         ticker->number++;
-    for (bool meters = governor->config->goal.least_energy;
+    for (bool reads_energy = governor->config->goal.least_energy;
          signals_check(NULL) && clock_now_s() < until_s;) {
-        signals_wait(meters ? fmin(until_s, clock_now_s() + POWER_EVERY_S) : until_s);
-        if (meters)
+        signals_wait(reads_energy ? fmin(until_s, clock_now_s() + POWER_EVERY_S) : until_s);
+        if (reads_energy)
             observer_read_energy(governor->observer);
     }
     return signals_check(NULL);
 }
 
-static void tell_parting(Governor *governor, const char *app, unsigned from_x, unsigned x,
-                         SharesEnd end)
+static void report_final_x(Governor *governor, const char *app, unsigned from_x, unsigned x,
+                           SharesEnd end)
 {
     if (x != from_x && end != SHARES_NOT_OURS)
         event_log_change(&governor->events, app, from_x, x,
@@ -391,45 +393,45 @@ static void tell_parting(Governor *governor, const char *app, unsigned from_x, u
 }
 
 /* An app that was never in sight in this run has no safer X than the one that it has. */
-static void leave_changed(Governor *governor, const char *key, GError **error)
+static void restore_changed_app(Governor *governor, const char *key, GError **error)
 {
     const json_t *record = json_object_get(governor->state->shares, key);
-    const Charge *charge = g_hash_table_lookup(governor->charges, key);
+    const GovernedApp *governed = g_hash_table_lookup(governor->apps, key);
     g_autofree char *app = g_strdup(state_text(record, "app"));
     unsigned from_x = state_count(record, "set_x"), x;
     SharesEnd end;
-    if (shares_leave(governor->state, governor->client, key, charge ? charge->safe_x : from_x, &x,
-                     &end, error))
-        tell_parting(governor, app, from_x, x, end);
-    g_hash_table_remove(governor->charges, key);
+    if (shares_restore(governor->state, governor->client, key, governed ? governed->safe_x : from_x,
+                       &x, &end, error))
+        report_final_x(governor, app, from_x, x, end);
+    g_hash_table_remove(governor->apps, key);
 }
 
 /* A large task may be far down the queue, where it has not called for a change yet. */
-static void leave_unchanged(Governor *governor, const Charge *charge)
+static void lower_to_safe_x(Governor *governor, const GovernedApp *governed)
 {
     g_autoptr(GError) error = NULL;
-    if (charge->x <= charge->safe_x || !config_allowed(governor->config, charge->app) ||
-        shares_moved(governor->state, governor->client, charge->key, charge->x))
+    if (governed->x <= governed->safe_x || !config_allowed(governor->config, governed->app) ||
+        shares_changed(governor->state, governor->client, governed->key, governed->x))
         return;
-    if (shares_set(governor->state, governor->client, charge->key, charge->project_url, charge->app,
-                   charge->x, charge->safe_x, &error))
-        tell_parting(governor, charge->app, charge->x, charge->safe_x, SHARES_KEPT_LOWER);
+    if (shares_set(governor->state, governor->client, governed->key, governed->project_url,
+                   governed->app, governed->x, governed->safe_x, &error))
+        report_final_x(governor, governed->app, governed->x, governed->safe_x, SHARES_KEPT_LOWER);
     else
         event_log_message(&governor->events, "%s stays at X %u, though only %u may fit: %s",
-                          charge->app, charge->x, charge->safe_x, error->message);
+                          governed->app, governed->x, governed->safe_x, error->message);
 }
 
-static bool leave_office(Governor *governor, GError **error)
+static bool restore_on_exit(Governor *governor, GError **error)
 {
     g_autoptr(GError) failure = NULL;
-    holds_end(&governor->holds, &failure);
+    restart_end(&governor->restart, &failure);
     if (!config_is_monitor_only(governor->config)) {
         g_auto(GStrv) keys = shares_newest_first(governor->state);
         for (char **key = keys; *key; key++)
-            leave_changed(governor, *key, failure ? NULL : &failure);
-        g_autoptr(GList) unchanged = g_hash_table_get_values(governor->charges);
+            restore_changed_app(governor, *key, failure ? NULL : &failure);
+        g_autoptr(GList) unchanged = g_hash_table_get_values(governor->apps);
         for (GList *at = unchanged; at; at = at->next)
-            leave_unchanged(governor, at->data);
+            lower_to_safe_x(governor, at->data);
         save(governor);
     }
     return !failure ||
@@ -440,7 +442,7 @@ static bool run_until_stopped(Governor *governor, GError **error)
 {
     const GovernConfig *config = governor->config;
     signals_capture();
-    if (!config_is_monitor_only(config) && !take_office(governor, error))
+    if (!config_is_monitor_only(config) && !claim_state(governor, error))
         return false;
     g_autofree char *folder = state_folder();
     if (!config->flags->no_log && !config->flags->log && !*config->xdf.log_file)
@@ -452,16 +454,16 @@ static bool run_until_stopped(Governor *governor, GError **error)
     Ticker ticker = {clock_now_s(), config->interval_s, 1};
     do
         cycle(governor);
-    while (rest(governor, &ticker));
-    bool has_left = !governor->state || leave_office(governor, error);
+    while (wait_for_next_cycle(governor, &ticker));
+    bool is_restored = !governor->state || restore_on_exit(governor, error);
     /* A reader that has gone, as tee does on Ctrl-C, is no failure of the governing. */
     clearerr(stdout);
-    return has_left;
+    return is_restored;
 }
 
 static bool report_once(Governor *governor, GError **error)
 {
-    const BoincHost *host = boinc_client_look(governor->client, error);
+    const BoincHost *host = boinc_client_poll(governor->client, error);
     if (host)
         report(governor, host);
     return host != NULL;
@@ -470,16 +472,16 @@ static bool report_once(Governor *governor, GError **error)
 bool governor_run(GovernConfig *config, GPtrArray *gpus, bool json, GError **error)
 {
     g_autoptr(BoincClient) client = boinc_client_new(config->data_folder, config->port);
-    g_autoptr(GHashTable) charges =
-        g_hash_table_new_full(g_str_hash, g_str_equal, NULL, charge_free);
+    g_autoptr(GHashTable) apps =
+        g_hash_table_new_full(g_str_hash, g_str_equal, NULL, governed_app_free);
     Governor governor = {config, client,
                          observer_new(gpus, config->interval_s, config->base_power_w),
-                         .overdue = overdue_new(), .charges = charges};
+                         .overdue = overdue_new(), .apps = apps};
     event_log_init(&governor.events, json);
     advice_init(&governor.advice, &governor.events, client);
     bool done = config->interval_s > 0 ? run_until_stopped(&governor, error)
                                        : report_once(&governor, error);
-    g_clear_pointer(&governor.policy, policy_free);
+    g_clear_pointer(&governor.workload, workload_free);
     g_clear_pointer(&governor.state, state_free);
     advice_clear(&governor.advice);
     event_log_clear(&governor.events);

@@ -118,7 +118,7 @@ Reserve peaks_reserve(const Peaks *peaks, const Peak *peak)
         return (Reserve){mib, mib * (1 + LEAST_HEADROOM + SCATTER / peak->ended)};
     Reserve inferred = infer(peaks, peak);
     return (Reserve){peak->was_adopted ? mib : MAX(mib, inferred.likely_mib),
-                     MAX(mib * UNKNOWN_FACTOR, inferred.wary_mib)};
+                     MAX(mib * UNKNOWN_FACTOR, inferred.cautious_mib)};
 }
 
 static double amount(const json_t *row, const char *key)

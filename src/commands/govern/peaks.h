@@ -16,14 +16,14 @@ typedef struct {
     unsigned ended, shared_by;
     bool was_adopted; /* it was running before the governor was */
     guint64 used_at;
-    guint64 weighed_at; /* for a caller that visits each class once */
+    guint64 scanned_at; /* for a caller that visits each class once */
     char *model, *app, *class_name;
 } Peak;
 
 /* X is lowered by the first and raised by the second, so that it rests between them. With nothing
  * to go by they are 0 and infinite. */
 typedef struct {
-    double likely_mib, wary_mib;
+    double likely_mib, cautious_mib;
 } Reserve;
 
 typedef struct Peaks Peaks;

@@ -9,10 +9,10 @@ typedef struct {
     unsigned safe_x;  /* the highest at which the tasks in sight are known to fit; at least 1 */
     char reason[200]; /* for a change, in words that follow "X 3 -> 2: " */
     int restart;      /* a running task that must give up its old share at once, or -1 */
-} PolicyOrder;
+} PolicyDecision;
 
 /* Learns from the observation, and fills in an order for each app. An order may fail or be ignored:
  * the next observation tells. Observations come every few seconds or minutes, and there may be
  * gaps. */
-void policy_step(Policy *policy, const PolicyGoal *goal, const Observation *observation,
-                 PolicyOrder *orders);
+void policy_step(Workload *workload, const PolicyGoal *goal, const Observation *observation,
+                 PolicyDecision *decisions);

@@ -16,7 +16,7 @@ static const double LONGEST_STALL_S = 30 * 60;
 
 typedef struct {
     double fraction_done, elapsed_s; /* when it last moved */
-    bool told;
+    bool was_reported;
 } TaskProgress;
 
 struct Overdue {
@@ -54,14 +54,14 @@ Label overdue_check(Overdue *overdue, const BoincTask *task, double most_s)
         record->elapsed_s = task->elapsed_s;
     }
     bool is_long = task->elapsed_s > most_s;
-    if (record->told || !(is_long || task->elapsed_s - record->elapsed_s > LONGEST_STALL_S))
+    if (record->was_reported || !(is_long || task->elapsed_s - record->elapsed_s > LONGEST_STALL_S))
         return units_label("%s", "");
-    record->told = true;
+    record->was_reported = true;
     return is_long ? units_label("has run for more than %s", units_duration(most_s).text)
                    : units_label("has made no progress for %.0f min", LONGEST_STALL_S / 60);
 }
 
-void overdue_forget_rest(Overdue *overdue, const BoincHost *host)
+void overdue_prune(Overdue *overdue, const BoincHost *host)
 {
     GHashTable *kept = records_new();
     for (guint i = 0; i < host->tasks->len; i++) {
@@ -81,7 +81,7 @@ void overdue_forget_rest(Overdue *overdue, const BoincHost *host)
  * the state first, and a watcher process resumes the task if the governor is killed. */
 
 /* The client kills a task that has not quit after a minute. */
-static const double LONGEST_HOLD_S = 75;
+static const double MAX_SUSPEND_S = 75;
 
 static const double WATCHER_TRIES_FOR_S = 600, WATCHER_PAUSE_S = 0.2;
 
@@ -91,63 +91,64 @@ static void detach(G_GNUC_UNUSED void *unused)
     signals_restore();
 }
 
-static bool start_watcher(Holds *holds, GError **error)
+static bool start_watcher(TaskRestart *restart, GError **error)
 {
-    char *argv[] = {"/proc/self/exe", "govern-watcher", holds->state->path, NULL};
+    char *argv[] = {"/proc/self/exe", "govern-watcher", restart->state->path, NULL};
     GSpawnFlags flags =
         G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_STDOUT_TO_DEV_NULL | G_SPAWN_CLOEXEC_PIPES;
-    return g_spawn_async_with_pipes(NULL, argv, NULL, flags, detach, NULL, &holds->watcher_pid,
-                                    &holds->watcher, NULL, NULL, error);
+    return g_spawn_async_with_pipes(NULL, argv, NULL, flags, detach, NULL, &restart->watcher_pid,
+                                    &restart->watcher, NULL, NULL, error);
 }
 
-static void dismiss_watcher(Holds *holds)
+static void stop_watcher(TaskRestart *restart)
 {
-    if (holds->watcher < 0)
+    if (restart->watcher < 0)
         return;
-    io_write(holds->watcher, "\n", 1);
-    sysfile_close(&holds->watcher);
-    waitpid(holds->watcher_pid, NULL, 0);
+    io_write(restart->watcher, "\n", 1);
+    sysfile_close(&restart->watcher);
+    waitpid(restart->watcher_pid, NULL, 0);
 }
 
-bool holds_begin(Holds *holds, const BoincTask *task, GError **error)
+bool restart_begin(TaskRestart *restart, const BoincTask *task, GError **error)
 {
-    if (!boinc_client_authorise(holds->client, error) || !start_watcher(holds, error))
+    if (!boinc_client_authorise(restart->client, error) || !start_watcher(restart, error))
         return false;
-    holds->since_s = clock_now_s();
+    restart->since_s = clock_now_s();
     json_array_append_new(
-        holds->state->holds,
+        restart->state->suspended,
         json_pack("{ss ss}", "project_url", task->app->project_url, "task", task->name));
-    return state_save(holds->state, error) &&
-           boinc_client_suspend(holds->client, task->app->project_url, task->name, true, error);
+    return state_save(restart->state, error) &&
+           boinc_client_suspend(restart->client, task->app->project_url, task->name, true, error);
 }
 
-bool holds_are_due(const Holds *holds, const BoincHost *host, double least_s)
+bool restart_can_end(const TaskRestart *restart, const BoincHost *host, double least_s)
 {
-    const char *name = state_text(json_array_get(holds->state->holds, 0), "task");
+    const char *name = state_text(json_array_get(restart->state->suspended, 0), "task");
     bool runs = false;
     for (guint i = 0; i < host->tasks->len; i++) {
         const BoincTask *task = host->tasks->pdata[i];
         runs |= task->state == BOINC_RUNNING && g_str_equal(task->name, name);
     }
-    return holds->watcher < 0 ||
-           clock_now_s() - holds->since_s >= (runs ? LONGEST_HOLD_S : least_s);
+    return restart->watcher < 0 ||
+           clock_now_s() - restart->since_s >= (runs ? MAX_SUSPEND_S : least_s);
 }
 
-bool holds_end(Holds *holds, GError **error)
+bool restart_end(TaskRestart *restart, GError **error)
 {
-    json_t *list = holds->state->holds;
-    if (!holds_any(holds))
+    json_t *list = restart->state->suspended;
+    if (!restart_is_pending(restart))
         return true;
     for (size_t i = 0; i < json_array_size(list); i++)
-        if (!boinc_client_suspend(holds->client, state_text(json_array_get(list, i), "project_url"),
+        if (!boinc_client_suspend(restart->client,
+                                  state_text(json_array_get(list, i), "project_url"),
                                   state_text(json_array_get(list, i), "task"), false, error))
             return false;
     json_array_clear(list);
-    dismiss_watcher(holds);
-    return state_save(holds->state, error);
+    stop_watcher(restart);
+    return state_save(restart->state, error);
 }
 
-BoincClient *holds_client_of(const State *state)
+BoincClient *restart_client_of(const State *state)
 {
     return boinc_client_new(json_string_value(json_object_get(state->root, "data_folder")),
                             state_count(state->root, "port"));
@@ -158,12 +159,12 @@ static bool resume_for_governor(const char *path, GError **error)
     g_autoptr(State) state = state_claim(path, NULL, error);
     if (!state)
         return false;
-    g_autoptr(BoincClient) client = holds_client_of(state);
-    return holds_end(&(Holds){client, state, .watcher = -1}, error);
+    g_autoptr(BoincClient) client = restart_client_of(state);
+    return restart_end(&(TaskRestart){client, state, .watcher = -1}, error);
 }
 
 /* A governor that has started since keeps the state locked, and ends the hold itself. */
-bool holds_watch(const char *path, GError **error)
+bool restart_watch(const char *path, GError **error)
 {
     char byte;
     signals_capture();
@@ -173,7 +174,7 @@ bool holds_watch(const char *path, GError **error)
     for (double until_s = clock_now_s() + WATCHER_TRIES_FOR_S; clock_now_s() < until_s;
          g_usleep(WATCHER_PAUSE_S * G_USEC_PER_SEC)) {
         g_autoptr(State) state = state_read(path, NULL);
-        if (!state || json_array_size(state->holds) == 0 || resume_for_governor(path, NULL))
+        if (!state || json_array_size(state->suspended) == 0 || resume_for_governor(path, NULL))
             return true;
         if (signals_stop_was_asked())
             break;

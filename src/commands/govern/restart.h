@@ -11,12 +11,12 @@ typedef struct Overdue Overdue;
 Overdue *overdue_new(void);
 void overdue_free(Overdue *overdue);
 
-/* Call it for each running task in a look, then overdue_forget_rest. Gives why the task is overdue,
+/* Call it for each running task in a look, then overdue_prune. Gives why the task is overdue,
  * once in its life, and else "". `most_s` may be unknown. */
 Label overdue_check(Overdue *overdue, const BoincTask *task, double most_s);
 
 /* Forgets the tasks that the client no longer has. */
-void overdue_forget_rest(Overdue *overdue, const BoincHost *host);
+void overdue_prune(Overdue *overdue, const BoincHost *host);
 
 typedef struct {
     BoincClient *client;
@@ -24,25 +24,25 @@ typedef struct {
     int watcher; /* its stdin, or -1 */
     pid_t watcher_pid;
     double since_s;
-} Holds;
+} TaskRestart;
 
 /* One task at a time. */
-static inline bool holds_any(const Holds *holds)
+static inline bool restart_is_pending(const TaskRestart *restart)
 {
-    return json_array_size(holds->state->holds) > 0;
+    return json_array_size(restart->state->suspended) > 0;
 }
 
-bool holds_begin(Holds *holds, const BoincTask *task, GError **error);
+bool restart_begin(TaskRestart *restart, const BoincTask *task, GError **error);
 
 /* Whether the hold has done its job, and has lasted `least_s`. */
-bool holds_are_due(const Holds *holds, const BoincHost *host, double least_s);
+bool restart_can_end(const TaskRestart *restart, const BoincHost *host, double least_s);
 
 /* Resumes all that the state lists, whoever suspended them. */
-bool holds_end(Holds *holds, GError **error);
+bool restart_end(TaskRestart *restart, GError **error);
 
 /* The watcher's whole life. It is told on stdin that all is well; the end of stdin says otherwise.
  */
-bool holds_watch(const char *path, GError **error);
+bool restart_watch(const char *path, GError **error);
 
 /* The client that a state is of. */
-BoincClient *holds_client_of(const State *state);
+BoincClient *restart_client_of(const State *state);

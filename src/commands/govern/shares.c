@@ -27,10 +27,10 @@ unsigned shares_written_x(State *state, const BoincHost *host, const BoincApp *a
 }
 
 /* An ordinary look may show a share that is most of a minute old. */
-static const BoincApp *app_afresh(BoincClient *client, const char *key)
+static const BoincApp *poll_app(BoincClient *client, const char *key)
 {
-    boinc_client_forget(client);
-    const BoincHost *host = boinc_client_look(client, NULL);
+    boinc_client_invalidate(client);
+    const BoincHost *host = boinc_client_poll(client, NULL);
     for (guint i = 0; host && i < host->apps->len; i++) {
         g_autofree char *other = shares_key(host->apps->pdata[i]);
         if (g_str_equal(key, other))
@@ -39,10 +39,10 @@ static const BoincApp *app_afresh(BoincClient *client, const char *key)
     return NULL;
 }
 
-bool shares_moved(State *state, BoincClient *client, const char *key, unsigned x)
+bool shares_changed(State *state, BoincClient *client, const char *key, unsigned x)
 {
-    const BoincApp *app = app_afresh(client, key);
-    return app && shares_written_x(state, boinc_client_last_look(client), app) != x;
+    const BoincApp *app = poll_app(client, key);
+    return app && shares_written_x(state, boinc_client_last_poll(client), app) != x;
 }
 
 static void put_count(json_t *record, const char *key, unsigned count)
@@ -55,13 +55,13 @@ bool shares_set(State *state, BoincClient *client, const char *key, const char *
 {
     json_t *record = json_object_get(state->shares, key);
     if (!record) {
-        json_t *memory = boinc_client_authorise(client, error)
-                             ? share_remember(client, project_url, app, error)
-                             : NULL;
-        if (!memory)
+        json_t *saved = boinc_client_authorise(client, error)
+                            ? share_save(client, project_url, app, error)
+                            : NULL;
+        if (!saved)
             return false;
         record = json_pack("{ss ss si so}", "project_url", project_url, "app", app, "original_x",
-                           from_x, "memory", memory);
+                           from_x, "memory", saved);
         json_object_set_new(state->shares, key, record);
     }
     put_count(record, "before_x", from_x);
@@ -78,12 +78,12 @@ bool shares_set(State *state, BoincClient *client, const char *key, const char *
 
 static bool is_changed_since(BoincClient *client, const char *key, const json_t *record)
 {
-    const BoincApp *app = app_afresh(client, key);
-    return app && !is_ours(record, boinc_client_last_look(client), app);
+    const BoincApp *app = poll_app(client, key);
+    return app && !is_ours(record, boinc_client_last_poll(client), app);
 }
 
-bool shares_leave(State *state, BoincClient *client, const char *key, unsigned most_x, unsigned *x,
-                  SharesEnd *end, GError **error)
+bool shares_restore(State *state, BoincClient *client, const char *key, unsigned most_x,
+                    unsigned *x, SharesEnd *end, GError **error)
 {
     json_t *record = json_object_get(state->shares, key);
     unsigned original_x = state_count(record, "original_x"), set_x = state_count(record, "set_x");

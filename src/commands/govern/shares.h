@@ -11,15 +11,15 @@ char *shares_key(const BoincApp *app);
 unsigned shares_written_x(State *state, const BoincHost *host, const BoincApp *app);
 
 /* These end the life of the last BoincHost. The first tells whether that X is no longer `x`. */
-bool shares_moved(State *state, BoincClient *client, const char *key, unsigned x);
+bool shares_changed(State *state, BoincClient *client, const char *key, unsigned x);
 bool shares_set(State *state, BoincClient *client, const char *key, const char *project_url,
                 const char *app, unsigned from_x, unsigned x, GError **error);
 
 typedef enum { SHARES_PUT_BACK, SHARES_KEPT_LOWER, SHARES_NOT_OURS } SharesEnd;
 
 /* Leaves the original X, or `most_x` if that is lower, and gives it in *x. */
-bool shares_leave(State *state, BoincClient *client, const char *key, unsigned most_x, unsigned *x,
-                  SharesEnd *end, GError **error);
+bool shares_restore(State *state, BoincClient *client, const char *key, unsigned most_x,
+                    unsigned *x, SharesEnd *end, GError **error);
 
 /* The keys in the order in which to undo them, since each remembers the file as the last left it.
  */

@@ -12,12 +12,12 @@
 #include <string.h>
 #include <sys/file.h>
 
-#define CURE "check app_config.xml against the backups beside it, then delete it"
+#define FIX "check app_config.xml against the backups beside it, then delete it"
 
 enum { FORMAT = 1, MOST_MIB = 16 };
 
 /* A watcher or a restore has the locks only for a moment. */
-static const double LOCK_PATIENCE_S = 1, LOCK_PAUSE_S = 0.03;
+static const double LOCK_TIMEOUT_S = 1, LOCK_PAUSE_S = 0.03;
 
 char *state_folder_in(const char *home)
 {
@@ -67,7 +67,7 @@ static bool load(State *state, GError **error)
     bool is_new = !g_file_test(state->path, G_FILE_TEST_EXISTS) && errno == ENOENT;
     size_t length = 0;
     g_autofree char *text =
-        is_new ? NULL : whole_file_read(state->path, MOST_MIB, CURE, &length, error);
+        is_new ? NULL : whole_file_read(state->path, MOST_MIB, FIX, &length, error);
     if (!is_new && !text)
         return false;
     state->root = is_new ? json_pack("{si s{} s[]}", "format", FORMAT, "shares", "holds")
@@ -75,9 +75,9 @@ static bool load(State *state, GError **error)
     if (state_count(state->root, "format") > FORMAT)
         return error_fail(error, "%s was written by a newer gpugauge; upgrade", state->path);
     state->shares = json_object_get(state->root, "shares");
-    state->holds = json_object_get(state->root, "holds");
-    return (json_is_object(state->shares) && json_is_array(state->holds)) ||
-           error_fail(error, "%s cannot be read (%s); " CURE, state->path,
+    state->suspended = json_object_get(state->root, "holds");
+    return (json_is_object(state->shares) && json_is_array(state->suspended)) ||
+           error_fail(error, "%s cannot be read (%s); " FIX, state->path,
                       state->root ? "a part is missing" : cause.text);
 }
 
@@ -96,7 +96,7 @@ State *state_read(const char *path, GError **error)
 
 static bool stays_locked(int fd)
 {
-    double until_s = clock_now_s() + LOCK_PATIENCE_S;
+    double until_s = clock_now_s() + LOCK_TIMEOUT_S;
     while (flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
         if (clock_now_s() > until_s)
             return true;

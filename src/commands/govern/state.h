@@ -11,7 +11,7 @@ typedef struct {
     char *path;
     json_t *root;
     json_t *shares; /* of root: by app, {project_url, app, original_x, set_x, before_x, memory} */
-    json_t *holds;  /* of root: [{project_url, task}] */
+    json_t *suspended; /* of root: [{project_url, task}] */
     int locks[2];
 } State;
 

@@ -23,8 +23,8 @@ int task_name_df(const char *name, const char *tag)
 {
     const char *at = name;
     gint64 first = next_frequency(&at), second = next_frequency(&at);
-    bool is_sound = first >= 0 && second >= first && second - first < MOST_DF;
-    return is_sound && strstr(name, tag) ? (int)(second - first) : TASK_NAME_NO_DF;
+    bool is_valid = first >= 0 && second >= first && second - first < MOST_DF;
+    return is_valid && strstr(name, tag) ? (int)(second - first) : TASK_NAME_NO_DF;
 }
 
 Label task_name_df_label(int df)

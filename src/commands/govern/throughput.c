@@ -2,7 +2,7 @@
  * logarithm of a task's cost is a constant of its kind less the gains of the steps below it. */
 #include "commands/govern/throughput.h"
 
-enum { STEPS = GOVERN_MAX_X - 1, MOST_LAPS = 256 };
+enum { STEPS = GOVERN_MAX_X - 1, MAX_SAMPLES = 256 };
 
 /* Before any measurement: a second task helps, and each later step gains about half as much. */
 static const double FIRST_GAIN = 0.15, FIRST_SPREAD = 0.3;
@@ -15,7 +15,7 @@ typedef struct {
 } Curve;
 
 struct Throughput {
-    GArray *laps; /* oldest first */
+    GArray *samples; /* oldest first */
     Curve curves[COST_COUNT];
 };
 
@@ -37,25 +37,25 @@ static void add_row(Sums *sums, const double *row, double weight)
     sums->yy += weight * row[STEPS] * row[STEPS];
 }
 
-static void add_kind(Sums *sums, Curve *curve, const GArray *laps, CostKind cost, size_t first,
+static void add_kind(Sums *sums, Curve *curve, const GArray *samples, CostKind cost, size_t first,
                      bool *is_taken)
 {
     double total[STEPS + 1] = {0}, count = 0;
-    for (size_t i = first; i < laps->len; i++) {
-        const Lap *lap = &g_array_index(laps, Lap, i);
-        if (lap->kind != g_array_index(laps, Lap, first).kind)
+    for (size_t i = first; i < samples->len; i++) {
+        const ThroughputSample *sample = &g_array_index(samples, ThroughputSample, i);
+        if (sample->kind != g_array_index(samples, ThroughputSample, first).kind)
             continue;
         is_taken[i] = true;
-        if (!(lap->cost[cost] > 0))
+        if (!(sample->cost[cost] > 0))
             continue;
         double row[STEPS + 1], above = 0;
         for (int step = STEPS - 1; step >= 0; step--)
-            row[step] = above += lap->part[step + 1];
-        row[STEPS] = -log(lap->cost[cost]);
+            row[step] = above += sample->part[step + 1];
+        row[STEPS] = -log(sample->cost[cost]);
         add_row(sums, row, 1);
         for (int j = 0; j <= STEPS; j++) {
             total[j] += row[j];
-            curve->tasks[j] += lap->part[j];
+            curve->tasks[j] += sample->part[j];
         }
         count++;
     }
@@ -125,10 +125,10 @@ static const Curve *fitted(Throughput *throughput, CostKind cost)
         return curve;
     *curve = (Curve){.is_current = true};
     Sums sums = {0};
-    bool is_taken[MOST_LAPS] = {0};
-    for (size_t i = 0; i < throughput->laps->len; i++)
+    bool is_taken[MAX_SAMPLES] = {0};
+    for (size_t i = 0; i < throughput->samples->len; i++)
         if (!is_taken[i])
-            add_kind(&sums, curve, throughput->laps, cost, i, is_taken);
+            add_kind(&sums, curve, throughput->samples, cost, i, is_taken);
     solve(curve, &sums, USUAL_SCATTER * USUAL_SCATTER);
     solve(curve, &sums, scatter_variance(curve, &sums));
     return curve;
@@ -152,59 +152,59 @@ Gain throughput_gain(Throughput *throughput, CostKind cost, unsigned from_x, uns
     return (Gain){to_x > from_x ? sum : -sum, sqrt(MAX(0, variance))};
 }
 
-void throughput_add(Throughput *throughput, const Lap *lap)
+void throughput_add(Throughput *throughput, const ThroughputSample *sample)
 {
-    if (throughput->laps->len == MOST_LAPS)
-        g_array_remove_index(throughput->laps, 0);
-    g_array_append_vals(throughput->laps, lap, 1);
+    if (throughput->samples->len == MAX_SAMPLES)
+        g_array_remove_index(throughput->samples, 0);
+    g_array_append_vals(throughput->samples, sample, 1);
     for (CostKind cost = 0; cost < COST_COUNT; cost++)
         throughput->curves[cost].is_current = false;
 }
 
-static void read_lap(Throughput *throughput, const json_t *row)
+static void read_sample(Throughput *throughput, const json_t *row)
 {
     double kind = json_number_value(json_object_get(row, "kind")), total = 0;
     double energy_j = json_number_value(json_object_get(row, "energy_j"));
-    Lap lap = {.kind = CLAMP(kind, 0, G_MAXUINT32)};
-    lap.cost[COST_TIME] = json_number_value(json_object_get(row, "time_s"));
-    lap.cost[COST_ENERGY] = energy_j > 0 ? energy_j : NAN;
+    ThroughputSample sample = {.kind = CLAMP(kind, 0, G_MAXUINT32)};
+    sample.cost[COST_TIME] = json_number_value(json_object_get(row, "time_s"));
+    sample.cost[COST_ENERGY] = energy_j > 0 ? energy_j : NAN;
     for (size_t i = 0; i < GOVERN_MAX_X; i++) {
         double pct = json_number_value(json_array_get(json_object_get(row, "by_x_pct"), i));
-        total += lap.part[i] = CLAMP(pct, 0, 100);
+        total += sample.part[i] = CLAMP(pct, 0, 100);
     }
-    if (total == 0 || lap.cost[COST_TIME] <= 0)
+    if (total == 0 || sample.cost[COST_TIME] <= 0)
         return;
     for (size_t i = 0; i < GOVERN_MAX_X; i++)
-        lap.part[i] /= total;
-    throughput_add(throughput, &lap);
+        sample.part[i] /= total;
+    throughput_add(throughput, &sample);
 }
 
 Throughput *throughput_new(const json_t *learnt)
 {
     Throughput *throughput = g_new0(Throughput, 1);
-    throughput->laps = g_array_new(FALSE, FALSE, sizeof(Lap));
+    throughput->samples = g_array_new(FALSE, FALSE, sizeof(ThroughputSample));
     for (size_t i = 0; i < json_array_size(learnt); i++)
-        read_lap(throughput, json_array_get(learnt, i));
+        read_sample(throughput, json_array_get(learnt, i));
     return throughput;
 }
 
 void throughput_free(Throughput *throughput)
 {
-    g_array_unref(throughput->laps);
+    g_array_unref(throughput->samples);
     g_free(throughput);
 }
 
-static json_t *write_lap(const Lap *lap)
+static json_t *write_sample(const ThroughputSample *sample)
 {
     json_t *row = json_object(), *parts = json_array();
-    json_put(row, "kind", lap->kind);
-    json_put(row, "time_s", lap->cost[COST_TIME]);
-    json_put(row, "energy_j", lap->cost[COST_ENERGY]);
+    json_put(row, "kind", sample->kind);
+    json_put(row, "time_s", sample->cost[COST_TIME]);
+    json_put(row, "energy_j", sample->cost[COST_ENERGY]);
     size_t count = GOVERN_MAX_X;
-    while (count > 1 && lap->part[count - 1] == 0)
+    while (count > 1 && sample->part[count - 1] == 0)
         count--;
     for (size_t i = 0; i < count; i++)
-        json_array_append_new(parts, json_quantity(100 * lap->part[i]));
+        json_array_append_new(parts, json_quantity(100 * sample->part[i]));
     json_object_set_new(row, "by_x_pct", parts);
     return row;
 }
@@ -212,7 +212,8 @@ static json_t *write_lap(const Lap *lap)
 json_t *throughput_learnt(const Throughput *throughput)
 {
     json_t *rows = json_array();
-    for (size_t i = 0; i < throughput->laps->len; i++)
-        json_array_append_new(rows, write_lap(&g_array_index(throughput->laps, Lap, i)));
+    for (size_t i = 0; i < throughput->samples->len; i++)
+        json_array_append_new(
+            rows, write_sample(&g_array_index(throughput->samples, ThroughputSample, i)));
     return rows;
 }

@@ -12,7 +12,7 @@ typedef struct {
     guint32 kind;              /* stands for its class and its card's model */
     double cost[COST_COUNT];   /* its part of the card's, per unit of work; energy may be unknown */
     double part[GOVERN_MAX_X]; /* of its time, spent among 1, 2, ... tasks */
-} Lap;
+} ThroughputSample;
 
 /* The logarithm of a ratio of work per cost, with its standard error. */
 typedef struct {
@@ -26,7 +26,7 @@ void throughput_free(Throughput *throughput);
 json_t *throughput_learnt(const Throughput *throughput);
 
 /* The oldest are forgotten, so that an X that lost is tried again in the end. */
-void throughput_add(Throughput *throughput, const Lap *lap);
+void throughput_add(Throughput *throughput, const ThroughputSample *sample);
 
 /* How many tasks' worth of running at `x` has been measured. */
 double throughput_tasks(Throughput *throughput, CostKind cost, unsigned x);

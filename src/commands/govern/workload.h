@@ -15,7 +15,7 @@ typedef struct {
 #define POLICY_DEFAULT_PATIENCE_S 600.0
 
 /* How long the client may take to show or obey something. */
-#define POLICY_CLIENT_LAG_S 3.0
+#define CLIENT_LAG_S 3.0
 
 /* A card. */
 typedef struct {
@@ -23,13 +23,13 @@ typedef struct {
     double budget_mib; /* what of that is left for tasks */
     double others_mib[2], others_since_s;
     double least_others_mib, least_since_s;
-    bool tells_tasks; /* its driver has given a task's memory */
+    bool reports_task_memory; /* its driver has given a task's memory */
     double gtt_base_mib, spilt_mib, spilt_at_s;
     double energy_j;
     unsigned running, ran; /* in this observation, and at the last reading */
-    double thinned_s;      /* when fewer tasks last ran than before */
+    double fewer_tasks_s;  /* when fewer tasks last ran than before */
     double shares;
-} Room;
+} CardState;
 
 /* An app. */
 typedef struct {
@@ -46,15 +46,15 @@ typedef struct {
     unsigned failures, new_failures;
     double failed_s;
     double watched_s, progress_s, watched_since_s; /* task time, and what its progress is worth */
-    unsigned barred_x, retreats;                   /* this X and those above, after trouble */
-    double barred_s, barred_until_s;
-    char trouble[120];
-} Pace;
+    unsigned blocked_x, back_offs;                 /* this X and those above, after trouble */
+    double blocked_s, blocked_until_s;
+    char problem[120];
+} AppState;
 
 /* A task that has started. */
 typedef struct {
     char *name;
-    Pace *pace;
+    AppState *app_state;
     Peak *peak;
     const ObservedTask *task; /* valid during a step */
     guint64 seen_at;
@@ -67,67 +67,67 @@ typedef struct {
     unsigned shared_by;
     double fraction_done, elapsed_s, unsaved_s, work;
     double run_s, lost_s, at_x_s, energy_j, card_s[GOVERN_MAX_X];
-} Track;
+} TrackedTask;
 
 /* The first tasks of one app that are yet to run, in their order. */
-enum { POLICY_MOST_AHEAD = 128 };
+enum { MAX_QUEUED = 128 };
 typedef struct {
-    const ObservedTask *tasks[POLICY_MOST_AHEAD];
+    const ObservedTask *tasks[MAX_QUEUED];
     size_t count;
-} Line;
+} TaskQueue;
 
 typedef struct {
     Peaks *peaks;
-    GPtrArray *all_paces, *tracks;
-    GHashTable *tracks_by_name;
-    Room rooms[GOVERN_MAX_CARDS];
-    guint64 steps, weighings;
-    double last_s, interval_s, unsure_s, restarted_s;
+    GPtrArray *all_apps, *tasks;
+    GHashTable *tasks_by_name;
+    CardState cards[GOVERN_MAX_CARDS];
+    guint64 steps, scans;
+    double last_s, interval_s, last_gap_s, restarted_s;
 
     /* Valid during a step. */
     const PolicyGoal *goal;
     const Observation *observation;
     size_t card_count;
     double step_s; /* since the last observation; unknown after a gap */
-    GPtrArray *paces, *running;
-    GArray *lines; /* for each app */
-} Policy;
+    GPtrArray *apps, *running;
+    GArray *queues; /* for each app */
+} Workload;
 
-static inline Pace *policy_pace(const Policy *policy, size_t app)
+static inline AppState *workload_app(const Workload *workload, size_t app)
 {
-    return policy->paces->pdata[app];
+    return workload->apps->pdata[app];
 }
 
-static inline bool policy_has_bit(guint32 bits, size_t bit)
+static inline bool has_bit(guint32 bits, size_t bit)
 {
     return bits >> bit & 1;
 }
 
-/* `learnt` is from policy_learnt, or NULL. What is ill-formed in it is passed over. */
-Policy *policy_new(const json_t *learnt);
-void policy_free(Policy *policy);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Policy, policy_free)
+/* `learnt` is from workload_learnt, or NULL. What is ill-formed in it is passed over. */
+Workload *workload_new(const json_t *learnt);
+void workload_free(Workload *workload);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Workload, workload_free)
 
 /* Learns from the observation, which must last until the next. */
-void workload_update(Policy *policy, const PolicyGoal *goal, const Observation *observation);
+void workload_update(Workload *workload, const PolicyGoal *goal, const Observation *observation);
 
 /* What is worth keeping across restarts. Its size is bounded. */
-json_t *policy_learnt(const Policy *policy);
+json_t *workload_learnt(const Workload *workload);
 
 /* The unit of long waits: a task's length, or the patience if that is longer. */
-double policy_round_s(const Policy *policy, const Pace *pace);
+double workload_round_s(const Workload *workload, const AppState *app_state);
 
 /* How soon an order that is put off until the next observation is sure to be in force. */
-double policy_reaction_s(const Policy *policy);
+double workload_reaction_s(const Workload *workload);
 
 /* The memory peak of the task's class on that card. */
-Peak *policy_peak(Policy *policy, size_t card, const ObservedTask *task);
+Peak *workload_peak(Workload *workload, size_t card, const ObservedTask *task);
 
 /* How long a task has left to run. It errs on the short side. */
-double policy_remaining_s(const Track *track);
+double workload_task_remaining_s(const TrackedTask *tracked);
 
 /* The app's running task that has run for the least time, or NULL. */
-const Track *policy_youngest(const Policy *policy, size_t app);
+const TrackedTask *workload_youngest(const Workload *workload, size_t app);
 
 /* Whether a lower X would throw away little of the app's work. */
-bool policy_can_preempt_cheaply(const Policy *policy, size_t app);
+bool workload_can_preempt_cheaply(const Workload *workload, size_t app);

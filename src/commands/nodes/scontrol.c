@@ -392,7 +392,7 @@ bool scontrol_parse(FILE *in, const char *name, NodeSink sink, void *context, GE
 typedef struct {
     NodeSink sink;
     void *context;
-    char complaint[512]; /* the beginning of scontrol's stderr */
+    char stderr_text[512]; /* the beginning of scontrol's stderr */
 } Call;
 
 static void prepare_child(void *stderr_fd)
@@ -421,12 +421,12 @@ static bool run(char **argv, int stderr_fd, Call *call, GError **error)
                           cause->message);
     bool parsed = parse_and_close(fdopen(output, "r"), "scontrol", call, &cause);
     waitpid(pid, &status, 0);
-    ssize_t length = pread(stderr_fd, call->complaint, sizeof call->complaint - 1, 0);
-    call->complaint[MAX(length, 0)] = '\0';
-    g_strstrip(g_strdelimit(call->complaint, "\n", ' '));
-    if (status != 0 && (parsed || *call->complaint))
+    ssize_t length = pread(stderr_fd, call->stderr_text, sizeof call->stderr_text - 1, 0);
+    call->stderr_text[MAX(length, 0)] = '\0';
+    g_strstrip(g_strdelimit(call->stderr_text, "\n", ' '));
+    if (status != 0 && (parsed || *call->stderr_text))
         return error_fail(error, "scontrol failed: %s; check the controller with 'scontrol ping'",
-                          *call->complaint ? call->complaint : "it gave no reason");
+                          *call->stderr_text ? call->stderr_text : "it gave no reason");
     return parsed || error_fail(error, "%s", cause->message);
 }
 
@@ -453,7 +453,7 @@ bool scontrol_read(const char *path, NodeSink sink, void *context, GError **erro
     if (ask(&call, true, error))
         return true;
     /* A version that lacks the option says so before it asks the controller anything. */
-    if (!strstr(call.complaint, "--future"))
+    if (!strstr(call.stderr_text, "--future"))
         return false;
     g_clear_error(error);
     return ask(&call, false, error);

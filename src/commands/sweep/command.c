@@ -1,5 +1,5 @@
 #include "cli/control_flags.h"
-#include "commands/sweep/sweep_array.h"
+#include "commands/sweep/sweep.h"
 #include "render/style.h"
 #include "results/report.h"
 
@@ -39,7 +39,7 @@ static Experiment *run_on_cluster(const Invocation *call, const Sweep *sweep, un
 {
     const char *const OURS[] = {"store", "html", "fresh", "detach", "dry-run", NULL};
     g_auto(GStrv) task_flags = command_respell(call, OPTIONS, OURS);
-    ArraySpec spec = {slurm_flag, task_flags, store_path, detach, style_message};
+    SlurmOptions spec = {slurm_flag, task_flags, store_path, detach, style_message};
     if (!dry_run)
         return sweep_array_run(sweep, &spec, failures, error);
     sweep_array_print(sweep, &spec, error);

@@ -1,4 +1,5 @@
-/* Measures every combination of clocks, caps and parameters, in shuffled blocks. */
+/* Measures every combination of clocks, caps and parameters, in shuffled blocks: here, or as a
+ * Slurm job array. */
 #pragma once
 
 #include "commands/sweep/plan.h"
@@ -31,3 +32,19 @@ KnobSet sweep_knobs(const Sweep *sweep);
 /* Runs it, or what is left of it, into the lab's store, and restores the GPUs. `failures` counts
  * the measurements that are no data points, those from before it was resumed too. */
 bool sweep_run(Sweep *sweep, Experiment *experiment, unsigned *failures, GError **error);
+
+typedef struct {
+    const char *sbatch_options;
+    char **task_flags; /* the sweep's own flags, as each task needs them */
+    const char *store_path;
+    bool detach;
+    Notify notify;
+} SlurmOptions;
+
+/* Prints the script, with the line that submits it as a comment. */
+bool sweep_array_print(const Sweep *sweep, const SlurmOptions *spec, GError **error);
+
+/* Submits the blocks that are neither whole nor under way. Unless detached it waits for them, and
+ * fails if any is then missing. The Experiment that it gives has only a store and an id. */
+Experiment *sweep_array_run(const Sweep *sweep, const SlurmOptions *spec, unsigned *failures,
+                            GError **error);

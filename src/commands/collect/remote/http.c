@@ -57,7 +57,7 @@ enum { BUFFER_BYTES = 256 << 10, CLEANUP_S = 3, CONNECT_S = 10 };
 struct Http {
     char *name;
     const Url *url;
-    const Link *link;
+    const ConnectionSettings *connection;
     GAsyncQueue *idle; /* of handles, which keep their connections */
 };
 
@@ -72,11 +72,11 @@ typedef struct {
     GError *own_failure; /* which is not the server's */
 } Exchange;
 
-Http *http_new(const char *title, const Url *url, const Link *link)
+Http *http_new(const char *title, const Url *url, const ConnectionSettings *connection)
 {
     curl_global_init(CURL_GLOBAL_DEFAULT);
     Http *http = g_new(Http, 1);
-    *http = (Http){g_strdup_printf("%s at %s", title, url->text), url, link,
+    *http = (Http){g_strdup_printf("%s at %s", title, url->text), url, connection,
                    g_async_queue_new_full(curl_easy_cleanup)};
     return http;
 }
@@ -170,7 +170,7 @@ static int should_give_up(void *data, G_GNUC_UNUSED curl_off_t to_receive, curl_
     if (!exchange->own_failure && !exchange->request->is_cleanup && signals_stop_was_asked())
         error_set(&exchange->own_failure, ERROR_FAILED, "interrupted");
     return exchange->own_failure ||
-           clock_now_s() - exchange->moved_at_s > exchange->http->link->timeout_s;
+           clock_now_s() - exchange->moved_at_s > exchange->http->connection->timeout_s;
 }
 
 static int keep_from_children(G_GNUC_UNUSED void *data, curl_socket_t fd,
@@ -195,7 +195,7 @@ static void set_connection(CURL *curl, const Http *http)
     if (http->url->is_loopback)
         curl_easy_setopt(curl, CURLOPT_PROXY, "");
     /* libcurl, unlike the curl command and MongoDB's driver, overlooks this variable. */
-    const char *authorities = http->link->ca_file ?: g_getenv("SSL_CERT_FILE");
+    const char *authorities = http->connection->ca_file ?: g_getenv("SSL_CERT_FILE");
     if (authorities && *authorities)
         curl_easy_setopt(curl, CURLOPT_CAINFO, authorities);
 }
@@ -231,7 +231,8 @@ static Attempt explain(const Http *http, CURLcode code, GError **error)
 {
     bool is_distrust = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
     if (code == CURLE_ABORTED_BY_CALLBACK)
-        error_set(error, ERROR_FAILED, "%s was silent for %g s", http->name, http->link->timeout_s);
+        error_set(error, ERROR_FAILED, "%s was silent for %g s", http->name,
+                  http->connection->timeout_s);
     else if (is_distrust)
         error_set(error, ERROR_FAILED,
                   "%s: its certificate is not trusted, or is for another name; 'ca-file' in the "
@@ -239,7 +240,7 @@ static Attempt explain(const Http *http, CURLcode code, GError **error)
                   http->name);
     else
         error_set(error, ERROR_FAILED, "%s: %s", http->name, curl_easy_strerror(code));
-    return is_distrust ? ATTEMPT_REFUSED : ATTEMPT_UNLUCKY;
+    return is_distrust ? ATTEMPT_FAILED : ATTEMPT_TRANSIENT;
 }
 
 Attempt http_try(Http *http, const HttpRequest *request, HttpReply *reply, GError **error)
@@ -250,7 +251,7 @@ Attempt http_try(Http *http, const HttpRequest *request, HttpReply *reply, GErro
     const FileSpan *sink = request->sink;
     if (sink && (ftruncate(sink->fd, 0) != 0 || lseek(sink->fd, 0, SEEK_SET) != 0)) {
         error_set_errno(error, "cannot write %s", sink->path);
-        return ATTEMPT_REFUSED;
+        return ATTEMPT_FAILED;
     }
     CURL *curl = g_async_queue_try_pop(http->idle) ?: curl_easy_init();
     Exchange exchange = {http, request, reply, curl, .moved_at_s = clock_now_s()};
@@ -269,7 +270,7 @@ Attempt http_try(Http *http, const HttpRequest *request, HttpReply *reply, GErro
     g_async_queue_push(http->idle, curl);
     if (exchange.own_failure) {
         g_propagate_error(error, exchange.own_failure);
-        return ATTEMPT_REFUSED;
+        return ATTEMPT_FAILED;
     }
     /* A server that refuses a body may hang up before it has all of it. */
     return code == CURLE_OK || reply->status >= 400 ? ATTEMPT_DONE : explain(http, code, error);
@@ -277,6 +278,6 @@ Attempt http_try(Http *http, const HttpRequest *request, HttpReply *reply, GErro
 
 Attempt http_failure(long status)
 {
-    bool may_pass = status == 408 || status == 429 || (status >= 500 && status != 501);
-    return may_pass ? ATTEMPT_UNLUCKY : ATTEMPT_REFUSED;
+    bool is_transient_failure = status == 408 || status == 429 || (status >= 500 && status != 501);
+    return is_transient_failure ? ATTEMPT_TRANSIENT : ATTEMPT_FAILED;
 }

@@ -49,7 +49,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(HttpReply, http_reply_clear)
 typedef struct Http Http;
 
 /* Messages begin with `title` and the URL. It borrows all three. */
-Http *http_new(const char *title, const Url *url, const Link *link);
+Http *http_new(const char *title, const Url *url, const ConnectionSettings *connection);
 void http_free(Http *http);
 
 /* "S3 at https://example.org" */

@@ -111,7 +111,7 @@ static json_t *mongo_json_from_bson(const bson_t *document)
     return bson_iter_init(&members, document) ? read_members(&members, 0) : json_object();
 }
 
-enum { CONNECT_MS = 10000, DUPLICATE_KEY = 11000, GLANCE_US = 50000 };
+enum { CONNECT_MS = 10000, DUPLICATE_KEY = 11000, POLL_US = 50000 };
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Mongo, mongo_free)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(mongoc_collection_t, mongoc_collection_destroy)
@@ -150,21 +150,22 @@ static bool check_uri(const mongoc_uri_t *uri, GError **error)
     return true;
 }
 
-static void set_options(mongoc_uri_t *uri, const Link *link)
+static void set_options(mongoc_uri_t *uri, const ConnectionSettings *connection)
 {
-    int timeout_ms = (int)CLAMP(link->timeout_s * 1000, 1, G_MAXINT32);
+    int timeout_ms = (int)CLAMP(connection->timeout_s * 1000, 1, G_MAXINT32);
     mongoc_uri_set_option_as_int32(uri, "sockettimeoutms", timeout_ms);
     mongoc_uri_set_option_as_int32(uri, "connecttimeoutms", MIN(timeout_ms, CONNECT_MS));
-    if (link->ca_file && mongoc_uri_get_tls(uri) &&
+    if (connection->ca_file && mongoc_uri_get_tls(uri) &&
         !mongoc_uri_get_option_as_utf8(uri, "tlscafile", NULL))
-        mongoc_uri_set_option_as_utf8(uri, "tlscafile", link->ca_file);
+        mongoc_uri_set_option_as_utf8(uri, "tlscafile", connection->ca_file);
     mongoc_write_concern_t *concern = mongoc_write_concern_copy(mongoc_uri_get_write_concern(uri));
     mongoc_write_concern_set_journal(concern, true);
     mongoc_uri_set_write_concern(uri, concern);
     mongoc_write_concern_destroy(concern);
 }
 
-static bool configure(Mongo *mongo, const MongoSettings *settings, const Link *link, GError **error)
+static bool configure(Mongo *mongo, const MongoSettings *settings,
+                      const ConnectionSettings *connection, GError **error)
 {
     mongoc_uri_t *uri = mongo->uri = mongoc_uri_new_with_error(settings->uri, NULL);
     if (!uri)
@@ -180,17 +181,18 @@ static bool configure(Mongo *mongo, const MongoSettings *settings, const Link *l
     const mongoc_host_list_t *hosts = mongoc_uri_get_hosts(uri);
     mongo->name = g_strconcat(
         "MongoDB at ", hosts ? hosts->host_and_port : mongoc_uri_get_srv_hostname(uri), NULL);
-    set_options(uri, link);
+    set_options(uri, connection);
     return check_uri(uri, error);
 }
 
-Mongo *mongo_new(const MongoSettings *settings, const Link *link, GError **error)
+Mongo *mongo_new(const MongoSettings *settings, const ConnectionSettings *connection,
+                 GError **error)
 {
     mongoc_log_set_handler(NULL, NULL);
     mongoc_init();
     g_autoptr(Mongo) mongo = g_new0(Mongo, 1);
     mongo->finished = g_async_queue_new();
-    return configure(mongo, settings, link, error) ? g_steal_pointer(&mongo) : NULL;
+    return configure(mongo, settings, connection, error) ? g_steal_pointer(&mongo) : NULL;
 }
 
 void mongo_free(Mongo *mongo)
@@ -249,7 +251,7 @@ static bool operate(Mongo *mongo)
                                         &mongo->failure);
 }
 
-static bool may_pass(const bson_error_t *failure)
+static bool is_transient_failure(const bson_error_t *failure)
 {
     /* A race of two upserts, then the codes of a server that shuts down or is no longer primary. */
     static const uint32_t CODES[] = {DUPLICATE_KEY, 91, 189, 10107, 11600, 11602, 13435, 13436};
@@ -275,21 +277,21 @@ static Attempt attempt_call(void *data, GError **error)
 {
     Mongo *mongo = data;
     GThread *thread = g_thread_new("mongo", work, mongo);
-    while (!g_async_queue_timeout_pop(mongo->finished, GLANCE_US))
+    while (!g_async_queue_timeout_pop(mongo->finished, POLL_US))
         if (!retry_pause(0, error)) {
             mongo->is_abandoned = true;
             g_thread_unref(thread);
-            return ATTEMPT_REFUSED;
+            return ATTEMPT_FAILED;
         }
     if (g_thread_join(thread))
         return ATTEMPT_DONE;
     const char *password = mongoc_uri_get_password(mongo->uri);
     const char *secrets[] = {password && *password ? password : NULL, NULL};
     g_autofree char *quoted = retry_quote(mongo->failure.message, secrets);
-    bool is_passing = may_pass(&mongo->failure);
+    bool is_transient = is_transient_failure(&mongo->failure);
     error_set(error, ERROR_FAILED, "%s: %s%s", mongo->name, quoted,
-              is_passing ? "" : "; check 'mongodb' in the secrets file");
-    return is_passing ? ATTEMPT_UNLUCKY : ATTEMPT_REFUSED;
+              is_transient ? "" : "; check 'mongodb' in the secrets file");
+    return is_transient ? ATTEMPT_TRANSIENT : ATTEMPT_FAILED;
 }
 
 /* Gives what was found. It takes over `filter` and `update`. */

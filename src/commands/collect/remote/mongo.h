@@ -15,7 +15,8 @@ typedef struct {
 } MongoSettings;
 
 /* It contacts nothing, and its error quotes nothing of the URI. */
-Mongo *mongo_new(const MongoSettings *settings, const Link *link, GError **error);
+Mongo *mongo_new(const MongoSettings *settings, const ConnectionSettings *connection,
+                 GError **error);
 void mongo_free(Mongo *mongo);
 const char *mongo_name(const Mongo *mongo);
 

@@ -10,7 +10,7 @@ typedef struct {
     GError *failure;
 } Batch;
 
-static void *take_turns(void *data)
+static void *run_worker(void *data)
 {
     Batch *batch = data;
     g_mutex_lock(&batch->lock);
@@ -33,8 +33,8 @@ bool parallel_each(size_t count, bool (*work)(void *data, size_t index, GError *
     Batch batch = {.work = work, .data = data, .count = count};
     GThread *helpers[MOST_THREADS] = {0};
     for (size_t i = 1; i < MIN(count, MOST_THREADS); i++)
-        helpers[i] = g_thread_try_new("transfer", take_turns, &batch, NULL);
-    take_turns(&batch);
+        helpers[i] = g_thread_try_new("transfer", run_worker, &batch, NULL);
+    run_worker(&batch);
     for (size_t i = 1; i < MOST_THREADS; i++)
         if (helpers[i])
             g_thread_join(helpers[i]);

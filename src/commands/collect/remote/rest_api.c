@@ -22,10 +22,10 @@ typedef struct {
     json_t *record;
 } Call;
 
-RestApi *rest_api_new(const Url *url, const char *token, const Link *link)
+RestApi *rest_api_new(const Url *url, const char *token, const ConnectionSettings *connection)
 {
     RestApi *backend = g_new(RestApi, 1);
-    *backend = (RestApi){.http = http_new("the backend", url, link), .token = token};
+    *backend = (RestApi){.http = http_new("the backend", url, connection), .token = token};
     return backend;
 }
 
@@ -50,7 +50,7 @@ static json_t *record_of(const json_t *reply)
     return is_id && !g_str_equal(id, NO_ID) ? json_incref(data) : json_null();
 }
 
-static const char *cure_for(long status)
+static const char *fix_for(long status)
 {
     if (status == 401 || status == 403)
         return "; check 'token' in the secrets file, and that it may write";
@@ -77,7 +77,7 @@ static Attempt attempt_call(void *data, GError **error)
                   "%s: the reply is longer than the limit of %d MiB; check its address in the "
                   "secrets file",
                   rest_api_name(backend), MOST_REPLY_MIB);
-        return ATTEMPT_REFUSED;
+        return ATTEMPT_FAILED;
     }
     g_autoptr(json_t) answer = json_loadb(reply.body->str, reply.body->len, 0, NULL);
     if (reply.status == 200 && (is_health || json_is_object(answer))) {
@@ -87,7 +87,7 @@ static Attempt attempt_call(void *data, GError **error)
     const char *words = json_string_value(json_object_get(answer, "msg")) ?: "no JSON message";
     g_autofree char *quoted = retry_quote(words, (const char *[]){backend->token, NULL});
     error_set(error, ERROR_FAILED, "%s answered %ld to %s %s (%s)%s", rest_api_name(backend),
-              reply.status, call->method, target, quoted, cure_for(reply.status));
+              reply.status, call->method, target, quoted, fix_for(reply.status));
     return http_failure(reply.status);
 }
 
@@ -102,7 +102,7 @@ static Attempt attempt_add(void *data, GError **error)
         return outcome;
     error_set(error, ERROR_FAILED, "%s gave a new %s no id", rest_api_name(call->backend),
               call->route);
-    return ATTEMPT_REFUSED;
+    return ATTEMPT_FAILED;
 }
 
 static json_t *perform(Call call, GError **error)

@@ -7,7 +7,7 @@
 typedef struct RestApi RestApi;
 
 /* It borrows all three. */
-RestApi *rest_api_new(const Url *url, const char *token, const Link *link);
+RestApi *rest_api_new(const Url *url, const char *token, const ConnectionSettings *connection);
 void rest_api_free(RestApi *backend);
 const char *rest_api_name(const RestApi *backend);
 

@@ -6,9 +6,9 @@
 
 /* What holds for the connection to every service. */
 
-enum { MOST_ATTEMPTS = 5, REST_PER_WASTED_S = 10, MOST_QUOTED = 300 };
+enum { MOST_ATTEMPTS = 5, BACKOFF_PER_WASTED_S = 10, MOST_QUOTED = 300 };
 #define FIRST_PAUSE_S 0.25
-#define LONGEST_REST_S 600.0
+#define MAX_BACKOFF_S 600.0
 
 void retry_clear(Retry *retry)
 {
@@ -27,7 +27,7 @@ bool retry_pause(double seconds, GError **error)
 static int attempts_allowed(Retry *retry, GError **error)
 {
     g_autoptr(GMutexLocker) held = g_mutex_locker_new(&retry->lock);
-    if (retry->outage && clock_now_s() < retry->rest_until_s)
+    if (retry->outage && clock_now_s() < retry->backoff_until_s)
         return error_fail(error, "%s", retry->outage);
     return retry->outage ? 1 : MOST_ATTEMPTS;
 }
@@ -37,7 +37,7 @@ static void remember(Retry *retry, const char *outage, double wasted_s)
     g_autoptr(GMutexLocker) held = g_mutex_locker_new(&retry->lock);
     g_free(retry->outage);
     retry->outage = g_strdup(outage);
-    retry->rest_until_s = clock_now_s() + MIN(wasted_s * REST_PER_WASTED_S, LONGEST_REST_S);
+    retry->backoff_until_s = clock_now_s() + MIN(wasted_s * BACKOFF_PER_WASTED_S, MAX_BACKOFF_S);
 }
 
 bool retry_run(Retry *retry, Attempt (*attempt)(void *data, GError **error), void *data,
@@ -48,8 +48,8 @@ bool retry_run(Retry *retry, Attempt (*attempt)(void *data, GError **error), voi
         g_autoptr(GError) cause = NULL;
         double start_s = clock_now_s();
         Attempt outcome = attempt(data, &cause);
-        if (outcome != ATTEMPT_UNLUCKY || left == 1) {
-            remember(retry, outcome == ATTEMPT_UNLUCKY ? cause->message : NULL,
+        if (outcome != ATTEMPT_TRANSIENT || left == 1) {
+            remember(retry, outcome == ATTEMPT_TRANSIENT ? cause->message : NULL,
                      clock_now_s() - start_s);
             return outcome == ATTEMPT_DONE || error_fail(error, "%s", cause->message);
         }

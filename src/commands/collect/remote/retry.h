@@ -7,19 +7,19 @@
 typedef struct {
     const char *ca_file; /* the authorities to trust in place of the system's, or NULL */
     double timeout_s;    /* for which a server may be silent */
-} Link;
+} ConnectionSettings;
 
 typedef enum {
     ATTEMPT_DONE,
-    ATTEMPT_REFUSED, /* trying again would not help */
-    ATTEMPT_UNLUCKY,
+    ATTEMPT_FAILED, /* trying again would not help */
+    ATTEMPT_TRANSIENT,
 } Attempt;
 
 /* One for each server, zeroed at first. Threads may share it. */
 typedef struct {
     GMutex lock;
     char *outage; /* why the last call gave up */
-    double rest_until_s;
+    double backoff_until_s;
 } Retry;
 
 void retry_clear(Retry *retry);

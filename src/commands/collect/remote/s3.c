@@ -193,10 +193,10 @@ Url *s3_bucket_url(const char *endpoint, const char *region, const char *bucket)
     return url_parse(text);
 }
 
-S3 *s3_new(const Url *bucket, const S3Account *account, const Link *link)
+S3 *s3_new(const Url *bucket, const S3Account *account, const ConnectionSettings *connection)
 {
     S3 *s3 = g_new(S3, 1);
-    *s3 = (S3){.bucket = bucket, .account = account, .http = http_new("S3", bucket, link)};
+    *s3 = (S3){.bucket = bucket, .account = account, .http = http_new("S3", bucket, connection)};
     return s3;
 }
 
@@ -230,9 +230,9 @@ static bool is_element(const json_t *xml, const char *name)
     return g_strcmp0(json_string_value(json_object_get(xml, "<")), name) == 0;
 }
 
-static Attempt judge(const Call *call, GError **error)
+static Attempt classify_reply(const Call *call, GError **error)
 {
-    static const char *const PASSING[] = {"RequestTimeout", "BadDigest", "IncompleteBody", NULL};
+    static const char *const TRANSIENT[] = {"RequestTimeout", "BadDigest", "IncompleteBody", NULL};
     const S3Request *request = call->request;
     long status = call->reply->http.status;
     const json_t *xml = call->reply->xml;
@@ -250,7 +250,8 @@ static Attempt judge(const Call *call, GError **error)
     bool is_setting = !is_success && (status < 400 || status == 403 || !request->key);
     error_set(error, ERROR_FAILED, "%s answered %ld for %s (%s)%s", s3_name(call->s3), status, key,
               quoted, is_setting && status < 500 ? "; check 's3' in the secrets file" : "");
-    return is_success || g_strv_contains(PASSING, code) ? ATTEMPT_UNLUCKY : http_failure(status);
+    return is_success || g_strv_contains(TRANSIENT, code) ? ATTEMPT_TRANSIENT
+                                                          : http_failure(status);
 }
 
 static Attempt attempt_call(void *data, GError **error)
@@ -282,7 +283,7 @@ static Attempt attempt_call(void *data, GError **error)
         return outcome;
     if (request->root || call->reply->http.status / 100 != 2)
         call->reply->xml = xml_parse(call->reply->http.body);
-    return judge(call, error);
+    return classify_reply(call, error);
 }
 
 /* `reply` is zeroed, or NULL. */
@@ -395,7 +396,7 @@ typedef struct {
     const Etag *etag;
     const char *checksum; /* the header */
     char *query;          /* that names the multipart upload */
-    char **receipts;      /* the server's ETag of each part */
+    char **part_etags;    /* the server's ETag of each part */
 } Upload;
 
 static char *upload_query(const json_t *entry)
@@ -452,7 +453,7 @@ static bool put_part(void *data, size_t index, GError **error)
     g_auto(S3Reply) reply = {0};
     if (!put(upload, index, query, &reply, error))
         return false;
-    upload->receipts[index] = g_markup_escape_text(s3_header(&reply, "etag") ?: "", -1);
+    upload->part_etags[index] = g_markup_escape_text(s3_header(&reply, "etag") ?: "", -1);
     return true;
 }
 
@@ -468,7 +469,7 @@ static bool complete(const Upload *upload, GError **error)
     g_autoptr(GString) text = g_string_new("<CompleteMultipartUpload>");
     for (size_t i = 0; i < upload->etag->count; i++)
         g_string_append_printf(text, "<Part><PartNumber>%zu</PartNumber><ETag>%s</ETag></Part>",
-                               i + 1, upload->receipts[i]);
+                               i + 1, upload->part_etags[i]);
     g_string_append(text, "</CompleteMultipartUpload>");
     const char *headers[] = {"content-type: application/xml", NULL};
     S3Request request = {"POST",  upload->key, upload->query,
@@ -489,9 +490,9 @@ static bool put_in_parts(Upload *upload, GError **error)
     if (!s3_call(upload->s3, &request, &reply, error))
         return false;
     g_autofree char *query = upload->query = upload_query(reply.xml);
-    g_autoptr(GPtrArray) receipts = g_ptr_array_new_with_free_func(g_free);
-    g_ptr_array_set_size(receipts, upload->etag->count);
-    upload->receipts = (char **)receipts->pdata;
+    g_autoptr(GPtrArray) part_etags = g_ptr_array_new_with_free_func(g_free);
+    g_ptr_array_set_size(part_etags, upload->etag->count);
+    upload->part_etags = (char **)part_etags->pdata;
     if (parallel_each(upload->etag->count, put_part, upload, error) && complete(upload, error))
         return true;
     abort_upload(upload->s3, upload->key, query);

@@ -27,7 +27,7 @@ typedef struct S3 S3;
 Url *s3_bucket_url(const char *endpoint, const char *region, const char *bucket);
 
 /* It borrows all three. */
-S3 *s3_new(const Url *bucket, const S3Account *account, const Link *link);
+S3 *s3_new(const Url *bucket, const S3Account *account, const ConnectionSettings *connection);
 void s3_free(S3 *s3);
 const char *s3_name(const S3 *s3);
 

@@ -140,8 +140,8 @@ static const struct {
 static bool survives(const Element *element, Kind kind)
 {
     if (kind == KIND_TEXT)
-        return element->inner.length <= LONGEST_CLIENT_TEXT && !markup_holds(element->inner, "&") &&
-               !markup_holds(element->inner, "<");
+        return element->inner.length <= LONGEST_CLIENT_TEXT &&
+               !markup_contains(element->inner, "&") && !markup_contains(element->inner, "<");
     double millionths = markup_number(element->inner) * 1e6;
     return element->bare || (millionths >= 0 && fabs(millionths - round(millionths)) < 1e-6);
 }
@@ -174,10 +174,10 @@ static char *loss_in(const Element *parent)
 char *app_config_rpc_loss(Slice text)
 {
     Element root;
-    if (markup_holds(text, "<!--"))
+    if (markup_contains(text, "<!--"))
         return g_strdup("its comments");
     if (!app_config_root(text, &root, NULL) || memchr(text.at, '\0', text.length) ||
-        markup_holds(text, "\003"))
+        markup_contains(text, "\003"))
         return g_strdup("what it cannot parse");
     if (slice_end(markup_trim(text)) != slice_end(root.whole))
         return g_strdup("the text after </app_config>");
@@ -220,7 +220,7 @@ static Element draft_element(const Draft *draft, size_t place)
 /* Learns the style from the element at `root`. The text stays the caller's. */
 static Draft draft_of(GString *text, size_t root)
 {
-    Draft draft = {text, markup_holds(slice_of_string(text), "\r\n") ? "\r\n" : "\n", "    "};
+    Draft draft = {text, markup_contains(slice_of_string(text), "\r\n") ? "\r\n" : "\n", "    "};
     Slice indent;
     if (child_indent(text, draft_element(&draft, root).inner, &indent))
         g_strlcpy(draft.step, indent.at, MIN(indent.length + 1, sizeof draft.step));
@@ -427,8 +427,8 @@ static GString *prepare(Slice text, size_t *root_place, GError **error)
     return g_steal_pointer(&out);
 }
 
-GString *edit_set_share(Slice text, const char *app, const GArray *versions, double gpu_usage,
-                        GError **error)
+GString *app_config_set_share(Slice text, const char *app, const GArray *versions, double gpu_usage,
+                              GError **error)
 {
     Edit edit = {.app = app,
                  .versions = versions,
@@ -447,9 +447,9 @@ GString *edit_set_share(Slice text, const char *app, const GArray *versions, dou
     return out;
 }
 
-GString *edit_pin_shares(Slice text, const char *app, const GArray *versions, GError **error)
+GString *app_config_pin_shares(Slice text, const char *app, const GArray *versions, GError **error)
 {
-    return edit_set_share(text, app, versions, NAN, error);
+    return app_config_set_share(text, app, versions, NAN, error);
 }
 
 /* Of Slice. */
@@ -490,16 +490,16 @@ static bool revert_blocks(GString *text, Slice original, const GString *ours, co
     return true;
 }
 
-GString *edit_undo(Slice text, Slice original, const char *app, const GArray *versions,
-                   GError **error)
+GString *app_config_undo(Slice text, Slice original, const char *app, const GArray *versions,
+                         GError **error)
 {
     /* A file that is gone, or back as it was, is left so. */
     if (text.length == 0 || slice_equal(text, original))
         return g_string_new_len(text.at, text.length);
     const double unlikely = 0.987654;
     size_t root;
-    g_autoptr(GString) theirs = edit_set_share(text, app, versions, unlikely, error);
-    g_autoptr(GString) ours = edit_set_share(original, app, versions, unlikely, NULL);
+    g_autoptr(GString) theirs = app_config_set_share(text, app, versions, unlikely, error);
+    g_autoptr(GString) ours = app_config_set_share(original, app, versions, unlikely, NULL);
     if (!theirs)
         return NULL;
     if (ours && g_string_equal(ours, theirs))
@@ -507,5 +507,5 @@ GString *edit_undo(Slice text, Slice original, const char *app, const GArray *ve
     g_autoptr(GString) out = prepare(text, &root, NULL);
     if (ours && revert_blocks(out, original, ours, theirs, app))
         return g_steal_pointer(&out);
-    return edit_pin_shares(text, app, versions, error);
+    return app_config_pin_shares(text, app, versions, error);
 }

@@ -108,7 +108,7 @@ const char *boinc_client_folder(const BoincClient *client)
     return client->folder;
 }
 
-void boinc_client_forget(BoincClient *client)
+void boinc_client_invalidate(BoincClient *client)
 {
     client->catalog_until_s = 0;
 }
@@ -118,23 +118,23 @@ bool boinc_client_is_down(const BoincClient *client)
     return client->rpc.down;
 }
 
-const BoincHost *boinc_client_last_look(const BoincClient *client)
+const BoincHost *boinc_client_last_poll(const BoincClient *client)
 {
     return client->host.tasks ? &client->host : NULL;
 }
 
 /* A new connection may lead to a new client. */
-static bool reach(BoincClient *client, GError **error)
+static bool ensure_connected(BoincClient *client, GError **error)
 {
     if (rpc_is_open(&client->rpc))
         return true;
     client->authorised = false;
-    boinc_client_forget(client);
+    boinc_client_invalidate(client);
     return rpc_connect(&client->rpc, error);
 }
 
 /* The text of the error that a reply is, or NULL. Old clients leave its element open. */
-static char *complaint(const GString *reply)
+static char *reply_error(const GString *reply)
 {
     if (g_str_has_prefix(reply->str, "<unauthorized"))
         return g_strdup("it wants a password");
@@ -145,24 +145,24 @@ static char *complaint(const GString *reply)
 
 static bool fail_refused(const char *operation, const GString *reply, GError **error)
 {
-    g_autofree char *why = complaint(reply);
+    g_autofree char *why = reply_error(reply);
     int length = (int)strcspn(operation + 1, "/>");
     if (why)
         return error_fail(error, "the BOINC client refused %.*s: %s", length, operation + 1, why);
     return error_fail(error, "the BOINC client sent a broken reply to %.*s", length, operation + 1);
 }
 
-static GString *ask(BoincClient *client, const char *operation, GError **error)
+static GString *query(BoincClient *client, const char *operation, GError **error)
 {
     g_autoptr(GString) reply = rpc_exchange(&client->rpc, operation, error);
-    g_autofree char *why = reply ? complaint(reply) : NULL;
+    g_autofree char *why = reply ? reply_error(reply) : NULL;
     return !why || fail_refused(operation, reply, error) ? g_steal_pointer(&reply) : NULL;
 }
 
 static bool read_status(BoincClient *client, GError **error)
 {
     const char *operation = "<get_cc_status/>";
-    g_autoptr(GString) reply = ask(client, operation, error);
+    g_autoptr(GString) reply = query(client, operation, error);
     Element status;
     if (!reply)
         return false;
@@ -178,7 +178,7 @@ static bool read_catalog(BoincClient *client, GError **error)
 {
     if (clock_now_s() < client->catalog_until_s)
         return true;
-    g_autoptr(GString) reply = ask(client, "<get_state/>", error);
+    g_autoptr(GString) reply = query(client, "<get_state/>", error);
     Catalog *catalog = reply ? catalog_parse(slice_of_string(reply), error) : NULL;
     if (!catalog)
         return false;
@@ -199,21 +199,21 @@ static bool read_tasks(BoincClient *client, GError **error)
         g_clear_pointer(&client->host.tasks, g_ptr_array_unref);
         if (!read_catalog(client, error))
             return false;
-        g_autoptr(GString) reply = ask(client, "<get_results/>", error);
-        unsigned strangers;
-        if (!reply || !(client->host.tasks = results_parse(slice_of_string(reply), client->catalog,
-                                                           &strangers, error)))
+        g_autoptr(GString) reply = query(client, "<get_results/>", error);
+        unsigned unknown_tasks;
+        if (!reply || !(client->host.tasks = boinc_tasks_parse(
+                            slice_of_string(reply), client->catalog, &unknown_tasks, error)))
             return false;
-        if (strangers == 0)
+        if (unknown_tasks == 0)
             return true;
-        boinc_client_forget(client);
+        boinc_client_invalidate(client);
     }
     return error_fail(error, "the BOINC client lists tasks without their apps");
 }
 
-const BoincHost *boinc_client_look(BoincClient *client, GError **error)
+const BoincHost *boinc_client_poll(BoincClient *client, GError **error)
 {
-    if (reach(client, error) && read_tasks(client, error) && read_status(client, error))
+    if (ensure_connected(client, error) && read_tasks(client, error) && read_status(client, error))
         return &client->host;
     g_clear_pointer(&client->host.tasks, g_ptr_array_unref);
     rpc_close(&client->rpc);
@@ -222,7 +222,7 @@ const BoincHost *boinc_client_look(BoincClient *client, GError **error)
 
 static GString *offer_password(BoincClient *client, const char *password, GError **error)
 {
-    g_autoptr(GString) challenge = ask(client, "<auth1/>", error);
+    g_autoptr(GString) challenge = query(client, "<auth1/>", error);
     if (!challenge)
         return NULL;
     g_autofree char *nonce = markup_child_text(slice_of_string(challenge), "nonce");
@@ -239,22 +239,22 @@ static GString *offer_password(BoincClient *client, const char *password, GError
 
 bool boinc_client_authorise(BoincClient *client, GError **error)
 {
-    if (!reach(client, error))
+    if (!ensure_connected(client, error))
         return false;
     if (client->authorised)
         return true;
     /* Debian's password is blank, in a file that only the group boinc may read. */
     g_autoptr(GError) unread = NULL;
     g_autofree char *password = data_folder_password(client->folder, &unread);
-    g_autoptr(GString) verdict = offer_password(client, password ?: "", error);
-    client->authorised = verdict && markup_find(slice_of_string(verdict), "authorized", NULL);
+    g_autoptr(GString) reply = offer_password(client, password ?: "", error);
+    client->authorised = reply && markup_find(slice_of_string(reply), "authorized", NULL);
     if (client->authorised)
         return true;
     rpc_close(&client->rpc);
-    if (!verdict)
+    if (!reply)
         return false;
-    if (!markup_find(slice_of_string(verdict), "unauthorized", NULL))
-        return fail_refused("<auth2>", verdict, error);
+    if (!markup_find(slice_of_string(reply), "unauthorized", NULL))
+        return fail_refused("<auth2>", reply, error);
     if (unread)
         return error_fail(error,
                           "the BOINC client wants its password, but %s; name its folder with "
@@ -266,19 +266,20 @@ bool boinc_client_authorise(BoincClient *client, GError **error)
                       client->folder);
 }
 
-static GString *ask_authorised(BoincClient *client, const char *operation, GError **error)
+static GString *query_authorised(BoincClient *client, const char *operation, GError **error)
 {
     return boinc_client_authorise(client, error) ? rpc_exchange(&client->rpc, operation, error)
                                                  : NULL;
 }
 
 /* A complaint that starts with `harmless`, if any, is a success too. */
-static bool order(BoincClient *client, const char *operation, const char *harmless, GError **error)
+static bool send_command(BoincClient *client, const char *operation, const char *harmless,
+                         GError **error)
 {
-    g_autoptr(GString) reply = ask_authorised(client, operation, error);
+    g_autoptr(GString) reply = query_authorised(client, operation, error);
     if (!reply)
         return false;
-    g_autofree char *why = complaint(reply);
+    g_autofree char *why = reply_error(reply);
     if (why ? harmless && slice_starts_with(slice_of(why), harmless)
             : markup_find(slice_of_string(reply), "success", NULL))
         return true;
@@ -306,13 +307,13 @@ bool boinc_client_suspend(BoincClient *client, const char *project_url, const ch
     g_autofree char *url = escaped(project_url), *name = escaped(task);
     g_autofree char *operation = g_strdup_printf(
         "<%s>\n<project_url>%s</project_url>\n<name>%s</name>\n</%s>", verb, url, name, verb);
-    return order(client, operation, suspended ? NULL : "no such", error);
+    return send_command(client, operation, suspended ? NULL : "no such", error);
 }
 
 bool boinc_client_reread(BoincClient *client, GError **error)
 {
-    boinc_client_forget(client);
-    return order(client, "<read_cc_config/>", NULL, error);
+    boinc_client_invalidate(client);
+    return send_command(client, "<read_cc_config/>", NULL, error);
 }
 
 bool boinc_client_get_config(BoincClient *client, const char *project_url, GString **text,
@@ -321,10 +322,10 @@ bool boinc_client_get_config(BoincClient *client, const char *project_url, GStri
     g_autofree char *url = escaped(project_url);
     g_autofree char *operation =
         g_strdup_printf("<get_app_config>\n<url>%s</url>\n</get_app_config>", url);
-    g_autoptr(GString) reply = ask_authorised(client, operation, error);
+    g_autoptr(GString) reply = query_authorised(client, operation, error);
     if (!reply)
         return false;
-    g_autofree char *why = complaint(reply);
+    g_autofree char *why = reply_error(reply);
     if (why)
         return strstr(why, "not found") || fail_refused(operation, reply, error);
     *text = g_steal_pointer(&reply);
@@ -338,5 +339,5 @@ bool boinc_client_set_config(BoincClient *client, const char *project_url, Slice
     g_autofree char *operation =
         g_strdup_printf("<set_app_config>\n<url>%s</url>\n%.*s\n</set_app_config>", url,
                         (int)element.length, element.at);
-    return order(client, operation, NULL, error);
+    return send_command(client, operation, NULL, error);
 }

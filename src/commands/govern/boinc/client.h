@@ -24,7 +24,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(BoincClient, boinc_client_free)
 const char *boinc_client_folder(const BoincClient *client);
 
 /* It needs no password. The result lasts until the next call. */
-const BoincHost *boinc_client_look(BoincClient *client, GError **error);
+const BoincHost *boinc_client_poll(BoincClient *client, GError **error);
 
 /* Proves that the password is accepted. */
 bool boinc_client_authorise(BoincClient *client, GError **error);
@@ -35,13 +35,13 @@ bool boinc_client_suspend(BoincClient *client, const char *project_url, const ch
 
 /* Makes the next look ask for the apps and their shares, as it otherwise does only for a new task,
  * after a new connection, and when they are most of a minute old. */
-void boinc_client_forget(BoincClient *client);
+void boinc_client_invalidate(BoincClient *client);
 
 /* Whether the last call failed because no client was listening. */
 bool boinc_client_is_down(const BoincClient *client);
 
 /* What the last look gave, which lasts until the next one; NULL if it failed. */
-const BoincHost *boinc_client_last_look(const BoincClient *client);
+const BoincHost *boinc_client_last_poll(const BoincClient *client);
 
 /* Has the client read its configuration files again. It reports no fault in them. */
 bool boinc_client_reread(BoincClient *client, GError **error);

@@ -24,7 +24,7 @@ typedef enum {
 } FileOutcome;
 
 #define FILE_NAME "app_config.xml"
-#define CAREFULLY (O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
+#define SAFE_OPEN_FLAGS (O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
 
 enum { MOST_BYTES = 1 << 20 };
 
@@ -72,7 +72,7 @@ static void project_file_clear(ProjectFile *file)
     sysfile_close(&file->folder);
 }
 
-static FileOutcome refusal(const ProjectFile *file, const char *verb, GError **error)
+static FileOutcome classify_failure(const ProjectFile *file, const char *verb, GError **error)
 {
     if (errno == EACCES || errno == EPERM || errno == EROFS)
         return FILE_FORBIDDEN;
@@ -102,9 +102,9 @@ static FileOutcome project_file_read(ProjectFile *file, GString *text, GError **
     if (file->folder < 0)
         return FILE_FORBIDDEN;
     file->exists = fstatat(file->folder, file->name, &about, AT_SYMLINK_NOFOLLOW) == 0;
-    int fd = openat(file->folder, file->name, O_RDONLY | CAREFULLY);
+    int fd = openat(file->folder, file->name, O_RDONLY | SAFE_OPEN_FLAGS);
     if (fd < 0)
-        return errno == ENOENT ? FILE_DONE : refusal(file, "read", error);
+        return errno == ENOENT ? FILE_DONE : classify_failure(file, "read", error);
     bool done = read_all(file, fd, text, error);
     close(fd);
     return done ? FILE_DONE : FILE_FAILED;
@@ -128,7 +128,7 @@ static bool set_owner(const ProjectFile *file, int fd)
            (fchown(fd, old.st_uid, old.st_gid) == 0 || errno == EPERM) && fchmod(fd, 0644) == 0;
 }
 
-static void hold_signals(sigset_t *before)
+static void block_signals(sigset_t *before)
 {
     sigset_t all;
     sigfillset(&all);
@@ -143,11 +143,11 @@ static FileOutcome project_file_replace(ProjectFile *file, Slice text, GError **
         return FILE_FORBIDDEN;
     g_autofree char *draft = g_strdup_printf(".gpugauge-%08x", g_random_int());
     sigset_t before;
-    hold_signals(&before);
-    int fd = openat(file->folder, draft, O_WRONLY | O_CREAT | O_EXCL | CAREFULLY, 0600);
+    block_signals(&before);
+    int fd = openat(file->folder, draft, O_WRONLY | O_CREAT | O_EXCL | SAFE_OPEN_FLAGS, 0600);
     bool done = fd >= 0 && set_owner(file, fd) && fill(fd, text) &&
                 renameat(file->folder, draft, file->folder, file->name) == 0;
-    FileOutcome outcome = done ? FILE_DONE : refusal(file, "write", error);
+    FileOutcome outcome = done ? FILE_DONE : classify_failure(file, "write", error);
     if (!done && fd >= 0)
         unlinkat(file->folder, draft, 0);
     sysfile_close(&fd);
@@ -160,11 +160,11 @@ static FileOutcome project_file_overwrite(ProjectFile *file, Slice text, Slice o
 {
     if (file->folder < 0)
         return FILE_FORBIDDEN;
-    int fd = openat(file->folder, file->name, O_WRONLY | CAREFULLY);
+    int fd = openat(file->folder, file->name, O_WRONLY | SAFE_OPEN_FLAGS);
     if (fd < 0)
-        return errno == ENOENT ? FILE_FORBIDDEN : refusal(file, "write", error);
+        return errno == ENOENT ? FILE_FORBIDDEN : classify_failure(file, "write", error);
     sigset_t before;
-    hold_signals(&before);
+    block_signals(&before);
     bool done = fill(fd, text) || error_errno(error, "cannot write %s", file->path);
     if (!done)
         fill(fd, old);
@@ -178,13 +178,13 @@ static FileOutcome project_file_remove(ProjectFile *file, GError **error)
     if (file->folder < 0)
         return FILE_FORBIDDEN;
     bool gone = unlinkat(file->folder, file->name, 0) == 0 || errno == ENOENT;
-    return gone ? FILE_DONE : refusal(file, "remove", error);
+    return gone ? FILE_DONE : classify_failure(file, "remove", error);
 }
 
 /* A project's app_config.xml, by the best way that this user has: replaced at once, else rewritten
  * in place, else written by the client if that loses nothing. */
 
-enum { FIRST_SOUND_WRITER = 71800 };
+enum { FIRST_CORRECT_WRITER = 71800 };
 
 void config_file_free(ConfigFile *config)
 {
@@ -258,8 +258,8 @@ static bool ask_client_to_write(const ConfigFile *config, Slice text, GError **e
     Element root;
     if (!boinc_client_authorise(config->client, error) || !app_config_root(text, &root, error))
         return false;
-    const BoincHost *host = boinc_client_last_look(config->client);
-    if (!host || host->version < FIRST_SOUND_WRITER)
+    const BoincHost *host = boinc_client_last_poll(config->client);
+    if (!host || host->version < FIRST_CORRECT_WRITER)
         return error_fail(error, "a client older than 7.18 would spoil it");
     g_autofree char *loss = app_config_rpc_loss(text);
     if (loss)

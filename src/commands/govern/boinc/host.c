@@ -203,10 +203,10 @@ Catalog *catalog_parse(Slice reply, GError **error)
                          g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
     g_auto(Reader) reader = {catalog, .apps = g_hash_table_new(g_str_hash, g_str_equal)};
     Element state, element;
-    bool sound = markup_find(reply, "client_state", &state);
-    while (sound && markup_next(&state.inner, &element))
-        sound = read_element(&reader, &element);
-    if (!sound || state.inner.length > 0 || catalog->version == 0) {
+    bool is_valid = markup_find(reply, "client_state", &state);
+    while (is_valid && markup_next(&state.inner, &element))
+        is_valid = read_element(&reader, &element);
+    if (!is_valid || state.inner.length > 0 || catalog->version == 0) {
         error_set(error, ERROR_FAILED, "the BOINC client sent a broken reply to get_state");
         return NULL;
     }
@@ -353,24 +353,25 @@ static BoincTask *task_new(const Fields *fields, const Catalog *catalog)
     return task;
 }
 
-GPtrArray *results_parse(Slice reply, const Catalog *catalog, unsigned *strangers, GError **error)
+GPtrArray *boinc_tasks_parse(Slice reply, const Catalog *catalog, unsigned *unknown_tasks,
+                             GError **error)
 {
     g_autoptr(GPtrArray) tasks = g_ptr_array_new_with_free_func(task_free);
-    *strangers = 0;
+    *unknown_tasks = 0;
     Element all, result;
-    bool sound = markup_find(reply, "results", &all);
-    while (sound && markup_next(&all.inner, &result)) {
+    bool is_valid = markup_find(reply, "results", &all);
+    while (is_valid && markup_next(&all.inner, &result)) {
         Fields fields;
         if (!markup_is(&result, "result"))
             continue;
-        sound = read_fields(result.inner, &fields);
-        BoincTask *task = sound ? task_new(&fields, catalog) : NULL;
+        is_valid = read_fields(result.inner, &fields);
+        BoincTask *task = is_valid ? task_new(&fields, catalog) : NULL;
         if (task)
             g_ptr_array_add(tasks, task);
         else
-            ++*strangers;
+            ++*unknown_tasks;
     }
-    if (!sound || all.inner.length > 0) {
+    if (!is_valid || all.inner.length > 0) {
         error_set(error, ERROR_FAILED, "the BOINC client sent a broken reply to get_results");
         return NULL;
     }

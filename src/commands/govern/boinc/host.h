@@ -94,4 +94,5 @@ static inline unsigned catalog_count(double value)
 /* Gives BoincTasks, which point into the catalog. `reply` is what stands between the reply's outer
  * tags, and a broken one is an error. *strangers counts the tasks that are left out because the
  * catalog does not know them. */
-GPtrArray *results_parse(Slice reply, const Catalog *catalog, unsigned *strangers, GError **error);
+GPtrArray *boinc_tasks_parse(Slice reply, const Catalog *catalog, unsigned *unknown_tasks,
+                             GError **error);

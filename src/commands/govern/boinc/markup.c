@@ -135,7 +135,7 @@ Slice markup_trim(Slice text)
     return between(at, end);
 }
 
-bool markup_holds(Slice text, const char *part)
+bool markup_contains(Slice text, const char *part)
 {
     return after(text.at, slice_end(text), part) != NULL;
 }

@@ -37,4 +37,4 @@ double markup_child_number(Slice parent, const char *name);
 char *markup_child_text(Slice parent, const char *name);
 
 Slice markup_trim(Slice text);
-bool markup_holds(Slice text, const char *part);
+bool markup_contains(Slice text, const char *part);

@@ -32,7 +32,7 @@ static int connect_to(const struct sockaddr *address, socklen_t size)
         return fd;
     int fault = errno;
     if (fault == EINPROGRESS &&
-        (!await(fd, POLLOUT, clock_now_s() + RPC_PATIENCE_S) ||
+        (!await(fd, POLLOUT, clock_now_s() + RPC_TIMEOUT_S) ||
          getsockopt(fd, SOL_SOCKET, SO_ERROR, &fault, &(socklen_t){sizeof fault}) != 0))
         fault = errno;
     if (fault)
@@ -90,7 +90,7 @@ bool rpc_is_open(Rpc *rpc)
 static bool fail_exchange(GError **error)
 {
     if (errno == ETIMEDOUT)
-        return error_fail(error, "the BOINC client gave no whole answer in %d s", RPC_PATIENCE_S);
+        return error_fail(error, "the BOINC client gave no whole answer in %d s", RPC_TIMEOUT_S);
     return error_errno(error, "lost the connection to the BOINC client");
 }
 
@@ -144,7 +144,7 @@ GString *rpc_exchange(Rpc *rpc, const char *operation, GError **error)
     g_autofree char *request = g_strdup_printf(
         "<boinc_gui_rpc_request>\n%s\n</boinc_gui_rpc_request>\n%c", operation, END_MARK);
     g_autoptr(GString) reply = g_string_new(NULL);
-    double deadline_s = clock_now_s() + RPC_PATIENCE_S;
+    double deadline_s = clock_now_s() + RPC_TIMEOUT_S;
     Slice body = SLICE_EMPTY;
     bool answered = (strlen(request) <= RPC_MOST_REQUEST_BYTES ||
                      error_fail(error, "the request is too long for the BOINC client")) &&

@@ -6,7 +6,7 @@
 
 enum {
     RPC_USUAL_PORT = 31416,
-    RPC_PATIENCE_S = 8, /* for a whole exchange, however the bytes arrive */
+    RPC_TIMEOUT_S = 8, /* for a whole exchange, however the bytes arrive */
     RPC_MOST_REPLY_MIB = 64,
     RPC_MOST_REQUEST_BYTES = 99000,
 };

@@ -6,7 +6,7 @@
 /* An app's shares and its project's file from before the first change, to and from JSON. */
 
 /* The file is in base64, because its bytes need not be UTF-8. */
-static json_t *memory_to_json(const BoincApp *app, bool has_file, Slice file)
+static json_t *saved_share_to_json(const BoincApp *app, bool has_file, Slice file)
 {
     json_t *versions = json_array();
     for (unsigned i = 0; i < app->versions->len; i++) {
@@ -22,13 +22,13 @@ static json_t *memory_to_json(const BoincApp *app, bool has_file, Slice file)
                      "versions", versions, "had_file", has_file, "file_base64", bytes);
 }
 
-void memory_free(ShareMemory *memory)
+void saved_share_free(SavedShare *saved)
 {
-    g_free(memory->project_url);
-    g_free(memory->app);
-    g_array_unref(memory->versions);
-    g_string_free(memory->file, TRUE);
-    g_free(memory);
+    g_free(saved->project_url);
+    g_free(saved->app);
+    g_array_unref(saved->versions);
+    g_string_free(saved->file, TRUE);
+    g_free(saved);
 }
 
 static double quantity(const json_t *object, const char *key)
@@ -49,26 +49,26 @@ static bool read_version(const json_t *json, GArray *versions)
     return version.plan_class && (!version.vendor || version.gpu_usage >= 0);
 }
 
-ShareMemory *memory_from_json(const json_t *json, GError **error)
+SavedShare *saved_share_from_json(const json_t *json, GError **error)
 {
-    g_autoptr(ShareMemory) memory = g_new(ShareMemory, 1);
-    *memory = (ShareMemory){g_strdup(json_string_value(json_object_get(json, "project_url"))),
-                            g_strdup(json_string_value(json_object_get(json, "app"))),
-                            boinc_versions_new(), json_is_true(json_object_get(json, "had_file")),
-                            g_string_new(NULL)};
+    g_autoptr(SavedShare) saved = g_new(SavedShare, 1);
+    *saved = (SavedShare){g_strdup(json_string_value(json_object_get(json, "project_url"))),
+                          g_strdup(json_string_value(json_object_get(json, "app"))),
+                          boinc_versions_new(), json_is_true(json_object_get(json, "had_file")),
+                          g_string_new(NULL)};
     const json_t *versions = json_object_get(json, "versions");
     const char *encoded = json_string_value(json_object_get(json, "file_base64"));
-    bool sound = memory->project_url && memory->app && encoded && json_array_size(versions) > 0;
-    for (size_t i = 0; sound && i < json_array_size(versions); i++)
-        sound = read_version(json_array_get(versions, i), memory->versions);
-    if (!sound) {
+    bool is_valid = saved->project_url && saved->app && encoded && json_array_size(versions) > 0;
+    for (size_t i = 0; is_valid && i < json_array_size(versions); i++)
+        is_valid = read_version(json_array_get(versions, i), saved->versions);
+    if (!is_valid) {
         error_set(error, ERROR_FAILED, "the saved record of an app's share is damaged");
         return NULL;
     }
     size_t length;
     g_autofree guchar *bytes = g_base64_decode(encoded, &length);
-    g_string_append_len(memory->file, (const char *)bytes, length);
-    return g_steal_pointer(&memory);
+    g_string_append_len(saved->file, (const char *)bytes, length);
+    return g_steal_pointer(&saved);
 }
 
 #define MILLIONTH 1e-6
@@ -99,16 +99,16 @@ ShareEffect share_effect(const BoincHost *host)
     return host->version >= 80200 && host->version <= 80202 ? SHARE_AFTER_RESTART : SHARE_AT_ONCE;
 }
 
-static const BoincHost *look_afresh(BoincClient *client, GError **error)
+static const BoincHost *poll_uncached(BoincClient *client, GError **error)
 {
-    boinc_client_forget(client);
-    return boinc_client_look(client, error);
+    boinc_client_invalidate(client);
+    return boinc_client_poll(client, error);
 }
 
 static const BoincApp *gpu_app(BoincClient *client, const char *project_url, const char *name,
                                GError **error)
 {
-    const BoincHost *host = look_afresh(client, error);
+    const BoincHost *host = poll_uncached(client, error);
     const BoincApp *app = host ? boinc_host_app(host, project_url, name) : NULL;
     if (app && app->vendors)
         return app;
@@ -154,7 +154,7 @@ static bool enforce(const ConfigFile *config, const char *app, double usage, con
 {
     if (!boinc_client_reread(config->client, error))
         return false;
-    const BoincHost *host = boinc_client_look(config->client, error);
+    const BoincHost *host = boinc_client_poll(config->client, error);
     if (!host)
         return false;
     *taken = in_force(boinc_host_app(host, config->project_url, app), usage, old);
@@ -175,8 +175,7 @@ static bool write_or_remove(ConfigFile *config, bool exists, Slice text, const c
                   : config_file_remove(config, backup_folder, error);
 }
 
-json_t *share_remember(BoincClient *client, const char *project_url, const char *app,
-                       GError **error)
+json_t *share_save(BoincClient *client, const char *project_url, const char *app, GError **error)
 {
     g_autofree char *name = g_strdup(app);
     g_autoptr(ConfigFile) config = config_file_read(client, project_url, error);
@@ -185,12 +184,12 @@ json_t *share_remember(BoincClient *client, const char *project_url, const char 
         return NULL;
     /* What cannot be edited is not worth going back to. */
     g_autoptr(GString) trial =
-        edit_pin_shares(config_file_text(config), name, found->versions, error);
+        app_config_pin_shares(config_file_text(config), name, found->versions, error);
     if (!trial) {
         fail_in_file(config, error);
         return NULL;
     }
-    return memory_to_json(found, config->exists, config_file_text(config));
+    return saved_share_to_json(found, config->exists, config_file_text(config));
 }
 
 bool share_set(BoincClient *client, const char *project_url, const char *app, unsigned x,
@@ -205,7 +204,7 @@ bool share_set(BoincClient *client, const char *project_url, const char *app, un
         return false;
     double usage = share_usage(x);
     g_autoptr(GString) text =
-        edit_set_share(config_file_text(config), name, found->versions, usage, error);
+        app_config_set_share(config_file_text(config), name, found->versions, usage, error);
     if (!text)
         return fail_in_file(config, error);
     g_autoptr(GString) before = g_string_new_len(config->text->str, config->text->len);
@@ -221,28 +220,29 @@ bool share_set(BoincClient *client, const char *project_url, const char *app, un
 
 /* The client keeps a share, even over a restart, until a file states another. So it first reads a
  * text that states the old one, and that text stays if it cannot do so now. */
-static bool go_back(ConfigFile *config, const ShareMemory *memory, const BoincHost *host,
-                    const char *backup_folder, GError **error)
+static bool restore_file(ConfigFile *config, const SavedShare *saved, const BoincHost *host,
+                         const char *backup_folder, GError **error)
 {
-    g_autoptr(GString) last = edit_undo(config_file_text(config), slice_of_string(memory->file),
-                                        memory->app, memory->versions, error);
+    g_autoptr(GString) last = app_config_undo(
+        config_file_text(config), slice_of_string(saved->file), saved->app, saved->versions, error);
     g_autoptr(GString) pinned =
-        last ? edit_pin_shares(slice_of_string(last), memory->app, memory->versions, error) : NULL;
+        last ? app_config_pin_shares(slice_of_string(last), saved->app, saved->versions, error)
+             : NULL;
     if (!pinned)
         return fail_in_file(config, error);
     if (!host)
         return config_file_write(config, slice_of_string(pinned), backup_folder, error);
-    const BoincApp *app = boinc_host_app(host, memory->project_url, memory->app);
-    bool taken = in_force(app, NAN, memory->versions);
+    const BoincApp *app = boinc_host_app(host, saved->project_url, saved->app);
+    bool taken = in_force(app, NAN, saved->versions);
     if (taken && g_string_equal(last, config->text))
         return true;
     if (!boinc_client_authorise(config->client, error) ||
         (app && !(config_file_write(config, slice_of_string(pinned), backup_folder, error) &&
-                  enforce(config, memory->app, NAN, memory->versions, &taken, error))))
+                  enforce(config, saved->app, NAN, saved->versions, &taken, error))))
         return false;
     if (!taken || g_string_equal(last, config->text))
         return true;
-    bool exists = last->len > 0 || (memory->had_file && memory->file->len == 0);
+    bool exists = last->len > 0 || (saved->had_file && saved->file->len == 0);
     return write_or_remove(config, exists, slice_of_string(last), backup_folder, error) &&
            boinc_client_reread(config->client, error);
 }
@@ -255,14 +255,14 @@ static bool has_project(const BoincHost *host, const char *project_url)
     return false;
 }
 
-bool share_put_back(BoincClient *client, const json_t *memory, const char *backup_folder,
+bool share_put_back(BoincClient *client, const json_t *saved, const char *backup_folder,
                     GError **error)
 {
-    g_autoptr(ShareMemory) old = memory_from_json(memory, error);
+    g_autoptr(SavedShare) old = saved_share_from_json(saved, error);
     if (!old)
         return false;
     g_autoptr(GError) unseen = NULL;
-    const BoincHost *host = look_afresh(client, &unseen);
+    const BoincHost *host = poll_uncached(client, &unseen);
     if (!host && !boinc_client_is_down(client))
         return error_fail(error, "%s", unseen->message);
     g_autoptr(GError) unread = NULL;
@@ -271,7 +271,7 @@ bool share_put_back(BoincClient *client, const json_t *memory, const char *backu
     if (!config)
         return (host && !has_project(host, old->project_url)) ||
                error_fail(error, "%s", unread->message);
-    if (!go_back(config, old, host, backup_folder, error))
+    if (!restore_file(config, old, host, backup_folder, error))
         return false;
     config_file_drop_backups(config, backup_folder);
     return true;
@@ -279,7 +279,7 @@ bool share_put_back(BoincClient *client, const json_t *memory, const char *backu
 
 char *share_obstacle(BoincClient *client, const char *project_url, const char *app, unsigned x)
 {
-    const BoincHost *host = boinc_client_last_look(client);
+    const BoincHost *host = boinc_client_last_poll(client);
     g_autoptr(ConfigFile) config = config_file_read(client, project_url, NULL);
     const char *element = NULL;
     double limit = config ? app_config_limit(config_file_text(config), app, &element) : INFINITY;

@@ -11,11 +11,11 @@ typedef struct {
     GArray *versions; /* of BoincVersion */
     bool had_file;
     GString *file;
-} ShareMemory;
+} SavedShare;
 
-ShareMemory *memory_from_json(const json_t *json, GError **error);
-void memory_free(ShareMemory *memory);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(ShareMemory, memory_free)
+SavedShare *saved_share_from_json(const json_t *json, GError **error);
+void saved_share_free(SavedShare *saved);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(SavedShare, saved_share_free)
 
 /* How many tasks the client fits on a GPU at this gpu_usage; at least 1. */
 unsigned share_x(double gpu_usage);
@@ -34,8 +34,7 @@ ShareEffect share_effect(const BoincHost *host);
 
 /* All that share_put_back needs, to be saved before the first change. It changes nothing, but
  * looks at the client, which ends the life of the last BoincHost. */
-json_t *share_remember(BoincClient *client, const char *project_url, const char *app,
-                       GError **error);
+json_t *share_save(BoincClient *client, const char *project_url, const char *app, GError **error);
 
 /* Edits app_config.xml, has the client read it, and checks that it took the value. The file as it
  * was before the first change is kept in `backup_folder`. A failure leaves the file as it was.
@@ -45,7 +44,7 @@ bool share_set(BoincClient *client, const char *project_url, const char *app, un
 
 /* Puts the remembered share back in force, and the file back to its old bytes as far as nobody
  * else has edited it. With the client down, the file is made right for its next start. */
-bool share_put_back(BoincClient *client, const json_t *memory, const char *backup_folder,
+bool share_put_back(BoincClient *client, const json_t *saved, const char *backup_folder,
                     GError **error);
 
 /* Why fewer than `x` tasks of the app may run on a GPU, such as max_concurrent or a large cpu_usage
