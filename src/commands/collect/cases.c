@@ -49,11 +49,13 @@ static bool add_case(Expansion *expansion, const YamlNode *map, json_t *argument
     char *key = json_dumps(names, 0);
     const char *earlier = g_hash_table_lookup(expansion->commands, key);
     g_hash_table_insert(expansion->commands, key, (char *)expansion->command);
-    if (earlier)
-        return g_str_equal(earlier, expansion->command) ||
-               yaml_fail(map, error,
-                         "an earlier case with another command has this suite, title and "
-                         "args, so one result would replace the other; change a title");
+    if (earlier) {
+        if (!g_str_equal(earlier, expansion->command))
+            return yaml_fail(map, error,
+                             "an earlier case with another command has this suite, title and "
+                             "args, so one result would replace the other; change a title");
+        return true;
+    }
     Case *one = g_new(Case, 1);
     *one = (Case){json_incref(names), expansion->command, command_line(expansion->words, param)};
     g_ptr_array_add(expansion->all, one);
@@ -85,10 +87,12 @@ static bool check_size(Expansion *expansion, const YamlNode *map, guint combinat
     expansion->planned_bytes += combinations * bytes;
     expansion->planned_words +=
         combinations * (g_strv_length(expansion->words) + 2.0 * map->keys->len);
-    return (expansion->planned_words <= MOST_WORDS && expansion->planned_bytes <= MOST_MIB << 20) ||
-           yaml_fail(map, error,
-                     "the runs' command lines pass the limit of %d words or %d MiB; split the file",
-                     MOST_WORDS, MOST_MIB);
+    if (expansion->planned_words > MOST_WORDS || expansion->planned_bytes > MOST_MIB << 20)
+        return yaml_fail(
+            map, error,
+            "the runs' command lines pass the limit of %d words or %d MiB; split the file",
+            MOST_WORDS, MOST_MIB);
+    return true;
 }
 
 static bool check_values(Expansion *expansion, const YamlNode *map, guint *combinations,
@@ -107,9 +111,11 @@ static bool check_values(Expansion *expansion, const YamlNode *map, guint *combi
         product *= count_choices(value);
     }
     expansion->planned += product;
-    *combinations = (guint)fmin(product, CASE_LIST_MOST);
-    return expansion->planned <= CASE_LIST_MOST ||
-           yaml_fail(map, error, "this makes more than %d runs; split the file", CASE_LIST_MOST);
+    *combinations = (guint)MIN(product, CASE_LIST_MOST);
+    if (expansion->planned > CASE_LIST_MOST)
+        return yaml_fail(map, error, "this makes more than %d runs; split the file",
+                         CASE_LIST_MOST);
+    return true;
 }
 
 /* The last key changes fastest. */
@@ -171,8 +177,10 @@ static GPtrArray *case_list_read(const YamlNode *root, GError **error)
     for (guint i = 0; i < maps->len; i++)
         if (!read_case(&expansion, maps->pdata[i], error))
             return NULL;
-    if (all->len == 0 && !yaml_fail(root, error, "there is nothing to run under 'cases:'"))
+    if (all->len == 0) {
+        yaml_fail(root, error, "there is nothing to run under 'cases:'");
         return NULL;
+    }
     return g_steal_pointer(&all);
 }
 
@@ -197,18 +205,20 @@ static bool parse_profiler(const char *name, Cases *cases, GError **error)
     if (!name)
         return true;
     cases->profiler = g_ascii_strcasecmp(name, "ncu") ? &NSYS_PROFILER : &NCU_PROFILER;
-    return !g_ascii_strcasecmp(name, cases->profiler->name) ||
-           error_usage(error, "'%s' is no profiler; give nsys or ncu", name);
+    if (g_ascii_strcasecmp(name, cases->profiler->name))
+        return error_usage(error, "'%s' is no profiler; give nsys or ncu", name);
+    return true;
 }
 
 static bool read_profiler(Cases *cases, const Request *request, GError **error)
 {
     const char *name = NULL;
     g_autoptr(GError) cause = NULL;
-    return yaml_get_text(cases->root, "profiler", &name, error) &&
-           (parse_profiler(name, cases, &cause) ||
-            yaml_fail(yaml_get(cases->root, "profiler"), error, "%s", cause->message)) &&
-           parse_profiler(request->profiler, cases, error);
+    if (!yaml_get_text(cases->root, "profiler", &name, error))
+        return false;
+    if (!parse_profiler(name, cases, &cause))
+        return yaml_fail(yaml_get(cases->root, "profiler"), error, "%s", cause->message);
+    return parse_profiler(request->profiler, cases, error);
 }
 
 static bool read_settings(Cases *cases, const Request *request, GError **error)

@@ -462,8 +462,11 @@ static bool delete_shown(const DeleteRequest *request, Shared *shared, const Wor
         return false;
     g_autoptr(DeletePlan) plan = plan_again(request, shared, workspace, shown, error);
     g_autoptr(GError) cause = NULL;
-    return plan && (execute_plan(plan, shared, workspace, &cause) ||
-                    error_fail(error, "%s; the same command deletes the rest", cause->message));
+    if (!plan)
+        return false;
+    if (!execute_plan(plan, shared, workspace, &cause))
+        return error_fail(error, "%s; the same command deletes the rest", cause->message);
+    return true;
 }
 
 bool delete_run(const DeleteRequest *request, Shared *shared, const Workspace *workspace,
@@ -484,7 +487,7 @@ bool delete_run(const DeleteRequest *request, Shared *shared, const Workspace *w
         delete_summary_print(summary, request->json ? stderr : stdout);
     if (goes && !request->yes && !is_confirmed()) {
         if (signals_stop_was_asked())
-            return signals_check(error) && error_fail(error, "interrupted");
+            return signals_check(error);
         workspace->notify("nothing was deleted");
         goes = false;
     }

@@ -292,13 +292,14 @@ static int run_upload(const Invocation *call, GError **error)
         return error_fail(error, "there is no secrets file %s; name one with --secret",
                           campaign_secrets_path(campaign));
     signals_capture();
-    return (campaign->shared = shared_open(campaign_secrets_path(campaign), false, error)) &&
-                   (campaign->workspace.store =
-                        store_open(campaign_store_path(campaign), true, error)) &&
-                   upload_tell_others(campaign->shared, &campaign->workspace, error) &&
-                   upload_owed(campaign->shared, &campaign->workspace, error)
-               ? 0
-               : ERROR_FAILED;
+    campaign->shared = shared_open(campaign_secrets_path(campaign), false, error);
+    if (!campaign->shared)
+        return ERROR_FAILED;
+    Workspace *workspace = &campaign->workspace;
+    workspace->store = store_open(campaign_store_path(campaign), true, error);
+    if (!workspace->store || !upload_tell_others(campaign->shared, workspace, error))
+        return ERROR_FAILED;
+    return upload_owed(campaign->shared, workspace, error) ? 0 : ERROR_FAILED;
 }
 
 static const Command UPLOAD_COMMAND = {

@@ -2,6 +2,7 @@
  * of any version, in any unit and locale, with other output around it. */
 #include "base/sysfile.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "commands/collect/profiler.h"
 #include "commands/collect/subprocess.h"
 #include "results/checklist.h"
@@ -9,7 +10,7 @@
 #include "tabular/number_text.h"
 
 #include <linux/capability.h>
-#include <math.h>
+
 #include <string.h>
 
 /* The kernels in what Nsight Compute prints with --csv: the details page or the raw one, of any
@@ -82,9 +83,10 @@ static bool take_header(Reading *reading, GError **error)
     layout->value = find_column(reading, "Metric Value");
     for (int i = 0; i < QUANTITIES; i++)
         layout->quantity[i] = find_column(reading, METRICS[i].names[0]);
-    return (layout->kernel &&
-            (layout->metric ? layout->unit && layout->value : layout->quantity[TIME])) ||
-           error_fail(error, "the header has no column for the kernel's name or time");
+    if (!layout->kernel ||
+        !(layout->metric ? layout->unit && layout->value : layout->quantity[TIME]))
+        return error_fail(error, "the header has no column for the kernel's name or time");
+    return true;
 }
 
 static bool fail_at(Slice text, const char *fault, GError **error)
@@ -127,8 +129,9 @@ static bool take_metric(Reading *reading, int quantity, GError **error)
     double scale = layout->scale[quantity];
     if (layout->metric && !parse_unit(quantity, cell[layout->unit], &scale, error))
         return false;
-    return (scale > 0 || error_fail(error, "the row of units is missing")) &&
-           parse_value(cell[column], scale, &reading->value[quantity], error);
+    if (scale <= 0)
+        return error_fail(error, "the row of units is missing");
+    return parse_value(cell[column], scale, &reading->value[quantity], error);
 }
 
 static bool take_units(Reading *reading, GError **error)
@@ -148,14 +151,15 @@ static bool end_launch(Reading *reading, GError **error)
     g_autofree char *kernel = g_steal_pointer(&reading->kernel);
     if (!launch)
         return true;
-    if (isnan(reading->value[TIME]))
+    if (!known(reading->value[TIME]))
         return fail_at(slice_of(kernel), "ncu has no time for a launch of", error);
     kernel_tally_add(reading->tally, kernel, 1, reading->value[TIME]);
     reading->cycles += reading->value[CYCLES];
-    return g_hash_table_size(reading->tally) <= MOST_KERNELS ||
-           error_fail(error,
-                      "there are more kernel names than the limit of %d; profile a shorter run",
-                      MOST_KERNELS);
+    if (g_hash_table_size(reading->tally) > MOST_KERNELS)
+        return error_fail(error,
+                          "there are more kernel names than the limit of %d; profile a shorter run",
+                          MOST_KERNELS);
+    return true;
 }
 
 static bool take_launch(Reading *reading, GError **error)
@@ -200,10 +204,10 @@ static bool take_lines(Reading *reading, CsvReader *reader, const char *path, GE
         return error_fail(error, "%s", cause->message);
     if (!end_launch(reading, &cause))
         return error_fail(error, "%s: %s", path, cause->message);
-    return g_hash_table_size(reading->tally) > 0 ||
-           error_fail(error,
-                      "%s: ncu profiled no kernel; check that the command runs one on this GPU",
-                      path);
+    if (g_hash_table_size(reading->tally) <= 0)
+        return error_fail(
+            error, "%s: ncu profiled no kernel; check that the command runs one on this GPU", path);
+    return true;
 }
 
 KernelTimes *ncu_csv_read(const char *path, GError **error)

@@ -55,7 +55,11 @@ static bool sum_by_name_id(Database *database, GHashTable *sums, GError **error)
                             end_launches);
     g_autoptr(sqlite3_stmt) query =
         database_select(database, "add_launch(demangledName, [end] - start)", KERNELS, error);
-    return query && (sqlite3_step(query) == SQLITE_ROW || database_fail(database, error));
+    if (!query)
+        return false;
+    if (sqlite3_step(query) != SQLITE_ROW)
+        return database_fail(database, error);
+    return true;
 }
 
 static bool name_sums(Database *database, GHashTable *sums, GHashTable *tally, GError **error)

@@ -59,7 +59,7 @@ static void add_kernel(json_t *kernels, const KernelTime *kernel, unsigned repea
 static void add_clocks(Tally *tally, const CaseMeasurement *measured)
 {
     spread_merge(&tally->busy_mhz, &measured->busy_mhz);
-    tally->resident_mhz = fmax(tally->resident_mhz, measured->resident_mhz);
+    tally->resident_mhz = max_known(tally->resident_mhz, measured->resident_mhz);
 }
 
 static bool repeat(CampaignGpu *gpu, const Cases *cases, const Case *one, const char *folder,

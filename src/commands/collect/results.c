@@ -67,13 +67,13 @@ static bool add_measured(json_t *simulation, Store *store, GError **error)
     g_autoptr(json_t) profiles = campaign_store_find(store, TABLE_PROFILES, filter, error);
     const json_t *shared = json_object_get(simulation, "shared_profile");
     double mhz = row_number(shared, "frequency");
-    double cycles = mhz > IDLE_SHARE * fmax(row_number(shared, "max_frequency"), 0)
+    double cycles = mhz > IDLE_SHARE * max_known(row_number(shared, "max_frequency"), 0)
                         ? row_number(shared, "avg_nano_sec") * mhz / 1000
                         : NAN;
     const char *by = cycles > 0 ? "shared" : mhz > 0 ? "idle clock" : NULL;
     const json_t *chosen = choose_profile(profiles, simulation);
     g_autofree char *elsewhere = NULL;
-    if (chosen && (is_on_its_machine(chosen, simulation) || !(cycles > 0))) {
+    if (chosen && (is_on_its_machine(chosen, simulation) || !is_above(cycles, 0))) {
         cycles = row_number(chosen, "cycles");
         by = row_text(chosen, "profiler");
         if (!is_on_its_machine(chosen, simulation))

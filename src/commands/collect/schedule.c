@@ -200,7 +200,8 @@ static bool find_missing_stage(const CaseArray *array, guint index, const char *
         if (!stage_find_result(*stage, array->campaign, schedule->cases,
                                schedule->cases->all->pdata[index], &row, error))
             return false;
-        *missing_stage = *missing_stage ?: row ? NULL : (*stage)->name;
+        if (!row && !*missing_stage)
+            *missing_stage = (*stage)->name;
     }
     if (*missing_stage || !tasks_simulate(schedule, array->campaign->request))
         return true;
@@ -270,8 +271,10 @@ static bool begin(const CaseArray *array, unsigned *awaited, GError **error)
             import_case(array, i);
         if (!array->tasks->active[i] && !find_missing_stage(array, i, &missing_stage, error))
             return false;
-        count += missing[i] = missing_stage != NULL;
-        *awaited += array->awaited[i] = missing[i] || array->tasks->active[i];
+        missing[i] = missing_stage != NULL;
+        array->awaited[i] = missing[i] || array->tasks->active[i];
+        count += missing[i];
+        *awaited += array->awaited[i];
     }
     return count == 0 || submit(array, missing, count, error);
 }
@@ -493,8 +496,10 @@ static bool run_on_cluster(const GPtrArray *schedules, Campaign *campaign, GErro
 /* Two would submit every case twice. The lock lasts as long as the program. */
 static bool lock_schedule(const char *path, GError **error)
 {
-    return flock(sysfile_open("%s", path), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK ||
-           error_fail(error, "another schedule is already waiting for the Slurm jobs of %s", path);
+    if (flock(sysfile_open("%s", path), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+        return error_fail(error, "another schedule is already waiting for the Slurm jobs of %s",
+                          path);
+    return true;
 }
 
 bool schedule_run(Campaign *campaign, const char *path, GError **error)
@@ -505,12 +510,16 @@ bool schedule_run(Campaign *campaign, const char *path, GError **error)
         return error_usage(error, "the flags leave nothing to run%s",
                            request->no_simulation ? "" : " on Slurm's GPUs");
     g_autoptr(GPtrArray) schedules = schedule_file_load_all(campaign, path, error);
-    if (!schedules ||
-        (request->task && !keep_only_case(schedules->pdata[0], request->task, error)) ||
-        (request->sbatch_options && !request->dry_run && !lock_schedule(path, error)) ||
-        (!request->dry_run && !campaign_begin(campaign, "schedule", path, error)))
+    if (!schedules)
         return false;
-    if (request->sbatch_options && !request->dry_run)
+    if (request->task && !keep_only_case(schedules->pdata[0], request->task, error))
+        return false;
+    bool submits = request->sbatch_options && !request->dry_run;
+    if (submits && !lock_schedule(path, error))
+        return false;
+    if (!request->dry_run && !campaign_begin(campaign, "schedule", path, error))
+        return false;
+    if (submits)
         return run_on_cluster(schedules, campaign, error);
     for (guint i = 0; i < schedules->len; i++)
         if (request->dry_run ? !print(schedules->pdata[i], campaign, error)

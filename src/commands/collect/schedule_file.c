@@ -115,9 +115,11 @@ GPtrArray *schedule_file_load_all(Campaign *campaign, const char *path, GError *
 {
     g_autoptr(GPtrArray) schedules =
         g_ptr_array_new_with_free_func((GDestroyNotify)schedule_file_free);
-    bool loaded = (g_file_test(path, G_FILE_TEST_IS_DIR) ? add_folder : add_file)(
-                      schedules, campaign, path, error) &&
-                  (schedules->len > 0 || error_fail(error, "%s holds no YAML file of cases", path));
+    bool loaded = g_file_test(path, G_FILE_TEST_IS_DIR)
+                      ? add_folder(schedules, campaign, path, error)
+                      : add_file(schedules, campaign, path, error);
+    if (loaded && schedules->len == 0)
+        loaded = error_fail(error, "%s holds no YAML file of cases", path);
     return loaded ? g_steal_pointer(&schedules) : NULL;
 }
 
@@ -147,7 +149,9 @@ bool schedule_file_log(const ScheduleFile *schedule, const Request *request, con
     csv_put_text(line, file);
     append_quoted(line, command);
     g_string_append_c(line, '\n');
-    return io_append_line(path, line->str) || error_errno(error, "cannot write %s", path);
+    if (!io_append_line(path, line->str))
+        return error_errno(error, "cannot write %s", path);
+    return true;
 }
 
 static json_t *choose_trace(const json_t *rows)

@@ -27,18 +27,24 @@ static bool get_word(const YamlNode *map, const char *key, const char **word, GE
 
 static bool need_word(const YamlNode *map, const char *key, const char **word, GError **error)
 {
-    return get_word(map, key, word, error) &&
-           (*word || yaml_fail(map, error, "'%s' is missing", key));
+    if (!get_word(map, key, word, error))
+        return false;
+    if (!*word)
+        return yaml_fail(map, error, "'%s' is missing", key);
+    return true;
 }
 
 static bool check_exposure(const YamlNode *map, const Url *url, bool has_token, GError **error)
 {
     bool is_allowed = false;
-    return yaml_get_flag(map, "allow-plain-http", &is_allowed, error) &&
-           (is_allowed || !has_token || !url_is_exposed(url) ||
-            yaml_fail(map, error,
-                      "the token would cross the network unencrypted; give an address that begins "
-                      "with https://, or add 'allow-plain-http: true' here"));
+    if (!yaml_get_flag(map, "allow-plain-http", &is_allowed, error))
+        return false;
+    if (!is_allowed && has_token && url_is_exposed(url))
+        return yaml_fail(
+            map, error,
+            "the token would cross the network unencrypted; give an address that begins "
+            "with https://, or add 'allow-plain-http: true' here");
+    return true;
 }
 
 static char *join_host(const char *scheme, const char *host, const char *port, const char *path)
@@ -60,8 +66,11 @@ static bool read_backend(Secrets *secrets, const YamlNode *map, GError **error)
         !get_word(map, "host", &host, error) || !get_word(map, "port", &port, error) ||
         !get_word(map, "base", &base, error) || !get_word(map, "token", &secrets->token, error))
         return false;
-    if (!url && !host)
-        return !secrets->token || yaml_fail(map, error, "'host' is missing");
+    if (!url && !host) {
+        if (secrets->token)
+            return yaml_fail(map, error, "'host' is missing");
+        return true;
+    }
     if (url && (scheme || host || port || base))
         return yaml_fail(map, error, "give either 'url', or 'host' with its 'port' and 'base'");
     g_autofree char *text =
@@ -114,8 +123,11 @@ static bool read_mongo(Secrets *secrets, const YamlNode *map, GError **error)
         return false;
     if (mongo->uri && (host || port))
         return yaml_fail(map, error, "give either 'uri', or 'host' with its 'port'");
-    if (!host)
-        return mongo->uri || !mongo->password || yaml_fail(map, error, "'host' is missing");
+    if (!host) {
+        if (!mongo->uri && mongo->password)
+            return yaml_fail(map, error, "'host' is missing");
+        return true;
+    }
     if (strstr(host, "://"))
         return yaml_fail(yaml_get(map, "host"), error, "a whole address goes under 'uri'");
     /* As users have it, a host may be followed by a path and options. */
@@ -141,9 +153,10 @@ static bool read_connection(Secrets *secrets, GError **error)
     g_autofree char *folder = g_path_get_dirname(secrets->path);
     connection->ca_file = secrets->ca_file =
         g_path_is_absolute(ca_file) ? g_strdup(ca_file) : g_build_filename(folder, ca_file, NULL);
-    return access(connection->ca_file, R_OK) == 0 ||
-           yaml_fail(yaml_get(secrets->tree, "ca-file"), error, "cannot read %s",
-                     connection->ca_file);
+    if (access(connection->ca_file, R_OK) != 0)
+        return yaml_fail(yaml_get(secrets->tree, "ca-file"), error, "cannot read %s",
+                         connection->ca_file);
+    return true;
 }
 
 Secrets *secrets_load(const char *path, GError **error)

@@ -9,8 +9,10 @@
 
 bool shared_need_s3(const Shared *shared, GError **error)
 {
-    return shared->s3 ||
-           error_fail(error, "%s names no bucket for traces; add 's3' to it", shared_name(shared));
+    if (!shared->s3)
+        return error_fail(error, "%s names no bucket for traces; add 's3' to it",
+                          shared_name(shared));
+    return true;
 }
 
 static bool make_services(Shared *shared, GError **error)
@@ -20,14 +22,18 @@ static bool make_services(Shared *shared, GError **error)
         shared->backend = rest_api_new(secrets->backend, secrets->token, &secrets->connection);
     if (secrets->bucket)
         shared->s3 = s3_new(secrets->bucket, &secrets->account, &secrets->connection);
-    if (!secrets->mongo.uri)
-        return shared->backend ||
-               error_fail(error, "%s names no place for records; add 'mnt-backend' or 'mongodb'",
-                          secrets->path);
+    if (!secrets->mongo.uri) {
+        if (!shared->backend)
+            return error_fail(error,
+                              "%s names no place for records; add 'mnt-backend' or 'mongodb'",
+                              secrets->path);
+        return true;
+    }
     g_autoptr(GError) cause = NULL;
     shared->mongo = mongo_new(&secrets->mongo, &secrets->connection, &cause);
-    return shared->mongo ||
-           yaml_fail(yaml_get(secrets->tree, "mongodb"), error, "%s", cause->message);
+    if (!shared->mongo)
+        return yaml_fail(yaml_get(secrets->tree, "mongodb"), error, "%s", cause->message);
+    return true;
 }
 
 Shared *shared_open(const char *secrets_path, bool for_traces, GError **error)

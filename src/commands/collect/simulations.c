@@ -267,9 +267,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Simulation, simulation_free)
 
 bool simulations_check(const Simulator *simulator, GError **error)
 {
-    return access(simulator->runfile, X_OK) == 0 ||
-           error_errno(error, "%s: cannot run its runfile %s", simulator->root->path,
-                       simulator->runfile);
+    if (access(simulator->runfile, X_OK) != 0)
+        return error_errno(error, "%s: cannot run its runfile %s", simulator->root->path,
+                           simulator->runfile);
+    return true;
 }
 
 void simulations_print(const Simulator *simulator, const char *trace_name)
@@ -366,10 +367,12 @@ static double read_cycles(const Pool *pool, const Simulation *simulation, GError
                     *log = g_build_filename(simulation->folder, SUBPROCESS_LOG, NULL);
     g_autofree char *line = subprocess_last_line(result), *diagnostic = subprocess_last_line(log);
     double cycles = line ? units_parse_number(line) : NAN;
-    if (subprocess_check_outcome(&child, &outcome, simulation->timed_out, error) &&
-        (cycles >= 1 ||
-         error_fail(error, "the simulator's last line on stdout is not a number of cycles")))
-        return trunc(cycles);
+    if (subprocess_check_outcome(&child, &outcome, simulation->timed_out, error)) {
+        if (cycles >= 1)
+            return trunc(cycles);
+        error_set(error, ERROR_FAILED,
+                  "the simulator's last line on stdout is not a number of cycles");
+    }
     campaign_keep_output(pool->campaign, diagnostic ? log : result, simulation->label, error);
     return NAN;
 }
@@ -390,8 +393,11 @@ static bool keep_files(const Pool *pool, const Simulation *simulation, const jso
     g_autofree char *parent =
         g_build_filename(pool->campaign->work, "mnt-collector", "simulations", NULL);
     g_autofree char *home = g_build_filename(parent, g_strdelimit(name, "/", '_'), NULL);
-    return folder_make(parent, error) && folder_remove(home, error) &&
-           (rename(simulation->folder, home) == 0 || error_errno(error, "cannot make %s", home));
+    if (!folder_make(parent, error) || !folder_remove(home, error))
+        return false;
+    if (rename(simulation->folder, home) != 0)
+        return error_errno(error, "cannot make %s", home);
+    return true;
 }
 
 static bool finish(Pool *pool, const Simulation *simulation, GError **error)

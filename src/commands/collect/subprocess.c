@@ -49,7 +49,7 @@ void subprocess_close(JobSpec *spec)
 bool subprocess_check_size(const Subprocess *child, GError **error)
 {
     struct statvfs disk;
-    if (!(child->most_bytes > 0))
+    if (!is_above(child->most_bytes, 0))
         return true;
     double bytes = folder_bytes(child->folder);
     if (bytes > child->most_bytes)
@@ -64,11 +64,12 @@ bool subprocess_check_size(const Subprocess *child, GError **error)
 bool subprocess_check_disk(const Subprocess *child, GError **error)
 {
     g_autofree char *probe = g_build_filename(child->folder, ".room", NULL);
-    bool has_room =
-        io_append_line(probe, "\n") || (errno != ENOSPC && errno != EDQUOT) ||
-        error_errno(error, "%s had no room for its output in %s", child->argv[0], child->folder);
+    bool is_full = !io_append_line(probe, "\n") && (errno == ENOSPC || errno == EDQUOT);
+    if (is_full)
+        error_set_errno(error, "%s had no room for its output in %s", child->argv[0],
+                        child->folder);
     unlink(probe);
-    return has_room;
+    return !is_full;
 }
 
 bool subprocess_check_outcome(const Subprocess *child, const JobOutcome *outcome, bool timed_out,
@@ -84,8 +85,9 @@ bool subprocess_check_outcome(const Subprocess *child, const JobOutcome *outcome
     if (timed_out)
         return error_fail(error, "%s was ended after %s; raise timeout", child->argv[0],
                           units_duration(child->timeout_s).text);
-    return outcome->status == 0 ||
-           error_fail(error, "%s failed with exit status %d", child->argv[0], outcome->status);
+    if (outcome->status != 0)
+        return error_fail(error, "%s failed with exit status %d", child->argv[0], outcome->status);
+    return true;
 }
 
 bool subprocess_run(const Subprocess *child, GError **error)

@@ -164,9 +164,9 @@ static bool fetch_one(void *data, size_t index, GError **error)
                     *partial = g_strdup_printf("%s/%zu", download->entry->partial, index);
     if (s3_is_copy(download->s3, object, path))
         return true;
-    bool is_here = s3_download(download->s3, object, partial, error) &&
-                   folder_make(parent, error) &&
-                   (rename(partial, path) == 0 || error_errno(error, "cannot write %s", path));
+    bool is_here = s3_download(download->s3, object, partial, error) && folder_make(parent, error);
+    if (is_here && rename(partial, path) != 0)
+        is_here = error_errno(error, "cannot write %s", path);
     remove(partial);
     return is_here;
 }

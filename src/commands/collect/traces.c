@@ -34,7 +34,9 @@ static bool has(const Subprocess *limits, const char *pattern)
 
 static bool move(const char *from, const char *to, GError **error)
 {
-    return rename(from, to) == 0 || error_errno(error, "cannot move %s", from);
+    if (rename(from, to) != 0)
+        return error_errno(error, "cannot move %s", from);
+    return true;
 }
 
 static bool flatten(const Subprocess *limits, GError **error)
@@ -163,8 +165,9 @@ static bool check_outputs(const Subprocess *limits, unsigned kernels, GError **e
                 error, "the post-processor's %s is missing, cut short or not plain text", name);
         listed++;
     }
-    return listed == kernels ||
-           error_fail(error, "the post-processor gave %u of the %u kernels", listed, kernels);
+    if (listed != kernels)
+        return error_fail(error, "the post-processor gave %u of the %u kernels", listed, kernels);
+    return true;
 }
 
 static bool remove_the_rest(const Subprocess *limits, GError **error)
@@ -289,9 +292,12 @@ static json_t *store_trace(const Campaign *campaign, const CampaignGpu *gpu, con
     g_autofree char *parent = g_build_filename(campaign->work, "mnt-collector", "traces", NULL);
     g_autofree char *home =
         write_info(folder, gpu, one, error) ? folder_make_new(parent, "trace-", error) : NULL;
-    if (!home ||
-        (rename(folder, home) != 0 && !error_errno(error, "cannot move the trace to %s", home)))
+    if (!home)
         return NULL;
+    if (rename(folder, home) != 0) {
+        error_set_errno(error, "cannot move the trace to %s", home);
+        return NULL;
+    }
     g_autofree char *s3_path = g_strconcat("traces", strrchr(home, '/'), NULL);
     double bytes = folder_bytes(home);
     json_t *row = campaign_gpu_row(gpu, one);

@@ -106,8 +106,8 @@ json_t *upload_row_filter(const json_t *row)
     return filter;
 }
 
-static bool mark_uploaded(const Workspace *workspace, CampaignTable table, const json_t *row,
-                          GError **error)
+static bool clear_owed(const Workspace *workspace, CampaignTable table, const json_t *row,
+                       GError **error)
 {
     return campaign_store_update(workspace->store, table, upload_row_filter(row),
                                  json_pack("{sn}", "owed_to"), error);
@@ -144,7 +144,7 @@ static bool upload_profile(Shared *shared, const Workspace *workspace, const jso
     json_object_set_new(fields, "frequency", as_integer(row, "frequency"));
     json_object_set_new(fields, "max_frequency", as_integer(row, "max_frequency"));
     g_autofree char *id = records_save(shared, RECORD_PROFILE, key, fields, error);
-    return id && mark_uploaded(workspace, TABLE_PROFILES, row, error);
+    return id && clear_owed(workspace, TABLE_PROFILES, row, error);
 }
 
 /* It comes before the record changes: afterwards, old simulations cannot be told from new ones. */
@@ -233,11 +233,13 @@ static bool upload_simulation(Shared *shared, const Workspace *workspace, const 
     if (local && g_strcmp0(row_text(local, "s3_path"), s3_path) == 0) {
         if (row_text(local, "owed_to"))
             return error_fail(error, "its trace has not been uploaded yet");
-        if (row_text(local, "folder"))
-            return mark_uploaded(workspace, TABLE_SIMULATIONS, row, error) &&
-                   error_fail(error,
+        if (row_text(local, "folder")) {
+            if (!clear_owed(workspace, TABLE_SIMULATIONS, row, error))
+                return false;
+            return error_fail(error,
                               "its trace was made with uploads off, so it stays in the store "
                               "alone; trace the case with uploads on");
+        }
     }
     id = row_text(local, "shared_id") ?: id;
     g_autoptr(json_t) trace = records_get(shared, RECORD_TRACE, id, error);
@@ -249,7 +251,7 @@ static bool upload_simulation(Shared *shared, const Workspace *workspace, const 
                           id);
     else if (!save_simulation(shared, row, id, error))
         return false;
-    return mark_uploaded(workspace, TABLE_SIMULATIONS, row, error);
+    return clear_owed(workspace, TABLE_SIMULATIONS, row, error);
 }
 
 enum { MOST_CAUSES = 5 };
@@ -322,7 +324,7 @@ static bool send_stages(Shared *shared, const Workspace *workspace, Failures *fa
             if (STAGES[stage].send(shared, workspace, row, &cause))
                 continue;
             if (signals_stop_was_asked())
-                return signals_check(error) && error_fail(error, "interrupted");
+                return signals_check(error);
             if (!was_replaced(workspace, STAGES[stage].table, row))
                 add_failure(failures, STAGES[stage].noun, row, cause);
         }
@@ -369,10 +371,11 @@ bool upload_owed(Shared *shared, const Workspace *workspace, GError **error)
         return error_fail(
             error, "an old trace is still in S3, until `gpugauge collect upload` succeeds: %s",
             cause->message);
-    return !failures.count ||
-           error_fail(error,
-                      "%u %s not uploaded%s; the store keeps what is owed, and `gpugauge collect "
-                      "upload` tries again",
-                      failures.count, failures.count == 1 ? "result was" : "results were",
-                      lines->str);
+    if (failures.count)
+        return error_fail(
+            error,
+            "%u %s not uploaded%s; the store keeps what is owed, and `gpugauge collect "
+            "upload` tries again",
+            failures.count, failures.count == 1 ? "result was" : "results were", lines->str);
+    return true;
 }

@@ -91,10 +91,11 @@ static bool add_pair(YamlNode *map, YamlNode *key, YamlNode *value, GError **err
 
 static bool count_values(Loader *loader, const YamlNode *node, size_t more, GError **error)
 {
-    return (loader->values += more) <= MOST_VALUES ||
-           yaml_fail(node, error,
-                     "there are more keys and values than the limit of %d; split the file",
-                     MOST_VALUES);
+    if ((loader->values += more) > MOST_VALUES)
+        return yaml_fail(node, error,
+                         "there are more keys and values than the limit of %d; split the file",
+                         MOST_VALUES);
+    return true;
 }
 
 static bool merge(Loader *loader, YamlNode *map, const YamlNode *from, GError **error)
@@ -144,8 +145,9 @@ static bool fill_scalar(YamlNode *node, const yaml_event_t *event, GError **erro
     node->kind = is_plain && g_strv_contains(NOTHING, node->text) ? YAML_EMPTY : YAML_TEXT;
     if (is_plain && strstr(node->text, ":\u00a0"))
         return yaml_fail(node, error, "a no-break space follows a colon; type a plain space");
-    return strlen(node->text) == event->data.scalar.length ||
-           yaml_fail(node, error, "a value holds a zero byte");
+    if (strlen(node->text) != event->data.scalar.length)
+        return yaml_fail(node, error, "a value holds a zero byte");
+    return true;
 }
 
 static YamlNode *read_node(Loader *loader, const yaml_event_t *event, int depth, GError **error);
@@ -198,8 +200,11 @@ static bool read_root(Loader *loader, YamlNode **root, GError **error)
         g_auto(yaml_event_t) event = {0};
         if (!next_event(loader, &event, error))
             return false;
-        if (event.type == YAML_STREAM_END_EVENT)
-            return *root || error_fail(error, "%s has no settings", loader->path);
+        if (event.type == YAML_STREAM_END_EVENT) {
+            if (!*root)
+                return error_fail(error, "%s has no settings", loader->path);
+            return true;
+        }
         if (event.type < YAML_ALIAS_EVENT)
             continue;
         YamlNode *node = read_node(loader, &event, 0, error);
@@ -300,7 +305,9 @@ bool yaml_need_text(const YamlNode *map, const char *key, const char **text, GEr
     *text = NULL;
     if (!yaml_get_text(map, key, text, error))
         return false;
-    return *text || yaml_fail(map, error, "'%s' is missing", key);
+    if (!*text)
+        return yaml_fail(map, error, "'%s' is missing", key);
+    return true;
 }
 
 bool yaml_get_flag(const YamlNode *map, const char *key, bool *flag, GError **error)
@@ -314,8 +321,9 @@ bool yaml_get_flag(const YamlNode *map, const char *key, bool *flag, GError **er
         return true;
     g_autofree char *word = g_ascii_strdown(text, -1);
     *flag = g_strv_contains(YES, word);
-    return *flag || g_strv_contains(NO, word) ||
-           yaml_fail(yaml_get(map, key), error, "'%s' must be true or false", key);
+    if (!*flag && !g_strv_contains(NO, word))
+        return yaml_fail(yaml_get(map, key), error, "'%s' must be true or false", key);
+    return true;
 }
 
 bool yaml_get_count(const YamlNode *map, const char *key, unsigned least, unsigned *count,
@@ -323,9 +331,11 @@ bool yaml_get_count(const YamlNode *map, const char *key, unsigned least, unsign
 {
     const char *text = NULL;
     g_autoptr(GError) cause = NULL;
-    return yaml_get_text(map, key, &text, error) &&
-           (units_parse_count(key, text, least, count, &cause) ||
-            yaml_fail(yaml_get(map, key), error, "%s", cause->message));
+    if (!yaml_get_text(map, key, &text, error))
+        return false;
+    if (!units_parse_count(key, text, least, count, &cause))
+        return yaml_fail(yaml_get(map, key), error, "%s", cause->message);
+    return true;
 }
 
 GPtrArray *yaml_as_list(const YamlNode *node)
@@ -345,9 +355,11 @@ bool yaml_get_quantity(const YamlNode *map, const char *key,
 {
     const char *text = NULL;
     g_autoptr(GError) cause = NULL;
-    return yaml_get_text(map, key, &text, error) &&
-           (parse(key, text, quantity, &cause) ||
-            yaml_fail(yaml_get(map, key), error, "%s", cause->message));
+    if (!yaml_get_text(map, key, &text, error))
+        return false;
+    if (!parse(key, text, quantity, &cause))
+        return yaml_fail(yaml_get(map, key), error, "%s", cause->message);
+    return true;
 }
 
 char **yaml_command_words(const YamlNode *node, GError **error)

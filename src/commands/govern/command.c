@@ -144,7 +144,7 @@ static void undo_governors(json_t *notes, bool only_some_gpus)
         undo_all(notes);
     else if (has_leftovers())
         note(notes, NULL, "skipped",
-             "a governor has left changes, which are of no one GPU; run this without --gpus");
+             "a governor has left changes, which belong to no single GPU; run this without --gpus");
 }
 
 static GovernFlags flags;

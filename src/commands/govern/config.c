@@ -49,10 +49,12 @@ static bool parse_flags(GovernConfig *config, GError **error)
     if (config->interval_s > 0 && config->interval_s < LEAST_INTERVAL_S)
         return error_usage(error, "the interval is at least %g s, or 0 for one report",
                            LEAST_INTERVAL_S);
-    return parse_bounds(config, error) &&
-           units_parse_count("--port", flags->port, 1, &config->port, error) &&
-           (config->port <= LAST_PORT || error_usage(error, "--port is at most %d", LAST_PORT)) &&
-           units_parse_amount("--base-power", flags->base_power, &config->base_power_w, error) &&
+    if (!parse_bounds(config, error) ||
+        !units_parse_count("--port", flags->port, 1, &config->port, error))
+        return false;
+    if (config->port > LAST_PORT)
+        return error_usage(error, "--port is at most %d", LAST_PORT);
+    return units_parse_amount("--base-power", flags->base_power, &config->base_power_w, error) &&
            units_parse_duration("--patience", flags->patience, &config->goal.patience_s, error) &&
            units_parse_duration("--report-every", flags->report_every, &config->report_s, error) &&
            units_parse_duration("--max-task-time", flags->max_task_time, &config->most_task_s,

@@ -73,12 +73,12 @@ static Overview overview_of(const Observer *observer, const BoincHost *host, con
         const ObservedCard *card = &observation->cards[i];
         if (observer->in_use && !(observer->in_use >> i & 1))
             continue;
-        overview.vram_pct = fmax(overview.vram_pct, 100 * card->used_mib / card->total_mib);
-        overview.gtt_pct =
-            fmax(overview.gtt_pct,
-                 100 * ((const Gpu *)observer->gpus->pdata[i])->reading.value[METRIC_GTT_USED] /
-                     ram_mib);
-        used_mib = fmax(used_mib, card->used_mib);
+        overview.vram_pct = max_known(overview.vram_pct, 100 * card->used_mib / card->total_mib);
+        overview.gtt_pct = max_known(
+            overview.gtt_pct,
+            100 * ((const Gpu *)observer->gpus->pdata[i])->reading.value[METRIC_GTT_USED] /
+                ram_mib);
+        used_mib = max_known(used_mib, card->used_mib);
     }
     unsigned cards = MAX(__builtin_popcount(observer->in_use), 1);
     unsigned running =

@@ -308,7 +308,7 @@ static void govern(Governor *governor, const BoincHost *host)
 {
     GError *error = NULL;
     if (restart_is_pending(&governor->restart) &&
-        restart_can_end(&governor->restart, host, fmax(governor->config->xdf.sleep_t, 0))) {
+        restart_can_end(&governor->restart, host, max_known(governor->config->xdf.sleep_t, 0))) {
         restart_end(&governor->restart, &error);
         report_error(governor, "resume", error);
     }
@@ -383,7 +383,7 @@ static void report_final_x(Governor *governor, const char *app, unsigned from_x,
 {
     if (x != from_x && end != SHARES_NOT_OURS)
         event_log_change(&governor->events, app, from_x, x,
-                         end == SHARES_PUT_BACK ? "stopping, so it is as it was found"
+                         end == SHARES_PUT_BACK ? "stopping, so the original X is restored"
                                                 : "stopping, at the last safe X");
     if (end == SHARES_KEPT_LOWER)
         event_log_message(&governor->events,
@@ -434,8 +434,10 @@ static bool restore_on_exit(Governor *governor, GError **error)
             lower_to_safe_x(governor, at->data);
         save(governor);
     }
-    return !failure ||
-           error_fail(error, "%s; once that is mended, run 'gpugauge restore'", failure->message);
+    if (failure)
+        return error_fail(error, "%s; once that is fixed, run 'gpugauge restore'",
+                          failure->message);
+    return true;
 }
 
 static bool run_until_stopped(Governor *governor, GError **error)

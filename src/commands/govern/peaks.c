@@ -62,7 +62,7 @@ static double seen_mib(const Peak *peak)
 
 void peak_add(Peak *peak, double mib, unsigned shared_by, bool ran_to_end)
 {
-    if (!(mib > 0))
+    if (!is_above(mib, 0))
         return;
     if (ran_to_end && shared_by > peak->shared_by) {
         if (peak->shared_by > 0)

@@ -229,7 +229,8 @@ static Excess find_excess(Workload *workload, const PolicyDecision *decisions, L
         gather(items, workload, decisions, lookahead, app, card);
         Search search = {(const Item *)items->data, items->len, {.app = -1}};
         search_sets(&search, 0, WHOLE, (Excess){.card = card}, NULL);
-        if (search.worst.app >= 0 && !(search.worst.need_mib <= budget_mib))
+        bool fits = known(budget_mib) && search.worst.need_mib <= budget_mib;
+        if (search.worst.app >= 0 && !fits)
             return search.worst;
     }
     return (Excess){.app = -1};
@@ -250,7 +251,7 @@ static double largest_mib(Workload *workload, size_t app, size_t card, bool ende
             continue;
         peak = workload_peak(workload, card, task);
         if (peak->scanned_at != workload->scans)
-            mib = fmax(mib, peaks_reserve(workload->peaks, peak).likely_mib);
+            mib = max_known(mib, peaks_reserve(workload->peaks, peak).likely_mib);
         peak->scanned_at = workload->scans;
     }
     return mib > 0 ? mib : NAN;

@@ -53,8 +53,9 @@ Label overdue_check(Overdue *overdue, const BoincTask *task, double most_s)
         record->fraction_done = task->fraction_done;
         record->elapsed_s = task->elapsed_s;
     }
-    bool is_long = task->elapsed_s > most_s;
-    if (record->was_reported || !(is_long || task->elapsed_s - record->elapsed_s > LONGEST_STALL_S))
+    bool is_long = is_above(task->elapsed_s, most_s);
+    bool has_stalled = is_above(task->elapsed_s - record->elapsed_s, LONGEST_STALL_S);
+    if (record->was_reported || (!is_long && !has_stalled))
         return units_label("%s", "");
     record->was_reported = true;
     return is_long ? units_label("has run for more than %s", units_duration(most_s).text)

@@ -76,9 +76,10 @@ static bool load(State *state, GError **error)
         return error_fail(error, "%s was written by a newer gpugauge; upgrade", state->path);
     state->shares = json_object_get(state->root, "shares");
     state->suspended = json_object_get(state->root, "holds");
-    return (json_is_object(state->shares) && json_is_array(state->suspended)) ||
-           error_fail(error, "%s cannot be read (%s); " FIX, state->path,
-                      state->root ? "a part is missing" : cause.text);
+    if (!json_is_object(state->shares) || !json_is_array(state->suspended))
+        return error_fail(error, "%s cannot be read (%s); " FIX, state->path,
+                          state->root ? "a part is missing" : cause.text);
+    return true;
 }
 
 static State *state_new(const char *path)

@@ -46,7 +46,7 @@ static void add_kind(Sums *sums, Curve *curve, const GArray *samples, CostKind c
         if (sample->kind != g_array_index(samples, ThroughputSample, first).kind)
             continue;
         is_taken[i] = true;
-        if (!(sample->cost[cost] > 0))
+        if (!is_above(sample->cost[cost], 0))
             continue;
         double row[STEPS + 1], above = 0;
         for (int step = STEPS - 1; step >= 0; step--)

@@ -72,7 +72,8 @@ static void account_interval(Workload *workload, TrackedTask *tracked)
 static void note_progress(Workload *workload, const TrackedTask *tracked, double fraction_done)
 {
     double length_s = tracked->peak ? peak_length_s(tracked->peak, tracked->among) : NAN;
-    if (tracked->state != PHASE_RUNNING || !known(length_s + workload->step_s + fraction_done))
+    if (tracked->state != PHASE_RUNNING || !known(length_s) || !known(workload->step_s) ||
+        !known(fraction_done))
         return;
     tracked->app_state->reports_progress |= tracked->fraction_done > 0;
     if (!tracked->app_state->reports_progress && tracked->run_s < STALLED * length_s)
@@ -98,9 +99,9 @@ static void record_throughput(const TrackedTask *tracked)
     double length_s = tracked->run_s * kept, x = MAX(1, tracked->run_s / card_s);
     /* A stall would be spread over every X that the task met, and outweigh all other tasks. */
     double longest_s = STALLED * peak_length_s(tracked->peak, x);
-    if (!(length_s > longest_s))
+    if (!is_above(length_s, longest_s))
         throughput_add(tracked->app_state->throughput, &sample);
-    tracked->app_state->length_s = fmin(length_s, longest_s);
+    tracked->app_state->length_s = min_known(length_s, longest_s);
     peak_add_length(tracked->peak, tracked->app_state->length_s, x);
     tracked->app_state->tasks_at_x +=
         tracked->x == tracked->app_state->x ? tracked->at_x_s / tracked->run_s : 0;
@@ -158,7 +159,7 @@ static void update_task(Workload *workload, TrackedTask *tracked, const Observed
     tracked->seen_at = workload->steps;
     tracked->fraction_done = known(task->fraction_done) ? task->fraction_done : 0;
     tracked->elapsed_s = known(task->elapsed_s) ? task->elapsed_s : tracked->run_s;
-    tracked->unsaved_s = fmin(task->since_checkpoint_s, tracked->elapsed_s);
+    tracked->unsaved_s = min_known(task->since_checkpoint_s, tracked->elapsed_s);
     tracked->work = task->work;
 }
 
@@ -290,7 +291,7 @@ static void note_others(const Workload *workload, CardState *card_state, double 
         card_state->others_since_s = now_s;
     }
     /* A task that is starting or leaving looks like another program for a reading, or a moment. */
-    card_state->least_others_mib = fmin(card_state->least_others_mib, mib);
+    card_state->least_others_mib = min_known(card_state->least_others_mib, mib);
     bool has_lasted = now_s - card_state->least_since_s >= CLIENT_LAG_S;
     if (is_urgent || has_lasted)
         card_state->others_mib[0] =
@@ -384,7 +385,7 @@ static void read_gtt(const Workload *workload, CardState *card_state, double gtt
     if (!known(gtt_mib))
         return;
     card_state->gtt_base_mib =
-        card_state->running > 0 ? fmin(card_state->gtt_base_mib, gtt_mib) : gtt_mib;
+        card_state->running > 0 ? min_known(card_state->gtt_base_mib, gtt_mib) : gtt_mib;
     double grown_mib = gtt_mib - card_state->gtt_base_mib;
     if (grown_mib > USUAL_GTT_MIB + USUAL_TASK_GTT_MIB * card_state->running) {
         card_state->spilt_mib = grown_mib;

@@ -61,9 +61,9 @@ static bool parse_switch(const char *key, const char *text, bool *value, GError 
 {
     g_autofree char *word = g_ascii_strdown(text, -1);
     *value = g_strv_contains((const char *[]){"yes", "y", "true", "on", "1", NULL}, word);
-    return *value ||
-           g_strv_contains((const char *[]){"no", "n", "false", "off", "0", NULL}, word) ||
-           error_fail(error, "%s must be yes or no", key);
+    if (!*value && !g_strv_contains((const char *[]){"no", "n", "false", "off", "0", NULL}, word))
+        return error_fail(error, "%s must be yes or no", key);
+    return true;
 }
 
 static bool parse_text(const char *key, const char *text, char *value, GError **error)
@@ -71,8 +71,9 @@ static bool parse_text(const char *key, const char *text, char *value, GError **
     if (strpbrk(text, "$`") || *text == '~')
         return error_fail(
             error, "%s has '$', '`' or '~', which is not expanded; write the value out", key);
-    return g_strlcpy(value, text, XDF_TEXT_SIZE) < XDF_TEXT_SIZE ||
-           error_fail(error, "%s is too long", key);
+    if (g_strlcpy(value, text, XDF_TEXT_SIZE) >= XDF_TEXT_SIZE)
+        return error_fail(error, "%s is too long", key);
+    return true;
 }
 
 /* X1..X5 and df10..df100. */
@@ -85,7 +86,9 @@ static bool set_numbered(Xdf *xdf, const char *key, const char *text, GError **e
         if (*text && !parse_number(key, text, 1, GOVERN_MAX_X, &x, error))
             return false;
         xdf->xs |= *text ? 1U << (unsigned)x : 0;
-        return x == floor(x) || error_fail(error, "%s must be a whole number", key);
+        if (x != floor(x))
+            return error_fail(error, "%s must be a whole number", key);
+        return true;
     }
     if (!g_ascii_strncasecmp(key, "df", 2) &&
         g_ascii_string_to_unsigned(key + 2, 10, 0, XDF_MOST_DF, &place, NULL))
@@ -166,7 +169,8 @@ bool xdf_read(const char *path, Xdf *xdf, GError **error)
     g_autofree char *text = g_malloc(XDF_MOST_BYTES + 2);
     int fd = sysfile_open("%s", path);
     ssize_t length = fd < 0 ? -1 : sysfile_read(fd, text, XDF_MOST_BYTES + 2);
-    bool is_read = length >= 0 || error_errno(error, "cannot read %s", path);
+    if (length < 0)
+        error_set_errno(error, "cannot read %s", path);
     sysfile_close(&fd);
-    return is_read && xdf_parse(text, length, path, xdf, error);
+    return length >= 0 && xdf_parse(text, length, path, xdf, error);
 }

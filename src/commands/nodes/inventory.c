@@ -83,8 +83,9 @@ static bool check_found(const Inventory *inventory, const char *wanted, GError *
             return error_fail(error, "no node to show in partition '%.*s'; --partitions lists them",
                               (int)partition.length, partition.at);
     }
-    return inventory->nodes->len > 0 ||
-           error_fail(error, "no node is left to show; check --rules and --partition");
+    if (inventory->nodes->len <= 0)
+        return error_fail(error, "no node is left to show; check --rules and --partition");
+    return true;
 }
 
 static void clear_node(void *node)
@@ -209,7 +210,7 @@ GPtrArray *inventory_groups(const Inventory *inventory, Likeness likeness)
         if (!group)
             g_tree_insert(sorted, node, group = group_new(node));
         g_ptr_array_add(group->nodes, node);
-        group->like.memory_mib = fmin(group->like.memory_mib, node->memory_mib);
+        group->like.memory_mib = min_known(group->like.memory_mib, node->memory_mib);
         for (unsigned kind = 0; kind < node->gpu_kinds; kind++)
             add_use(&group->like.gpus[kind], &node->gpus[kind]);
     }

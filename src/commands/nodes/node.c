@@ -38,7 +38,8 @@ static double memory_in_features(Subject subject, const NodeRecord *record)
         GpuName name = gpu_models_read(feature);
         /* Sites write the host's memory as a bare "48gb" too. */
         bool fits = gpu_models_comes_in(subject.model, name.memory_gb) &&
-                    g_ascii_isdigit(*feature.at) && !(fabs(name.memory_gb / host_gb - 1) < 0.15);
+                    g_ascii_isdigit(*feature.at) &&
+                    !is_below(fabs(name.memory_gb / host_gb - 1), 0.15);
         bool applies = name.model ? name.model == subject.model
                                   : subject.alone && name.generic && (name.says_gpu || fits);
         if (!applies || !known(name.memory_gb))

@@ -383,10 +383,12 @@ bool scontrol_parse(FILE *in, const char *name, NodeSink sink, void *context, GE
     }
     if (ferror(in))
         return error_errno(error, "cannot read %s", name);
-    return finish_record(&input, &pending, error) &&
-           (input.records > 0 ||
-            error_fail(error, "%s: no node found; expected the output of 'scontrol show nodes'",
-                       name));
+    if (!finish_record(&input, &pending, error))
+        return false;
+    if (input.records <= 0)
+        return error_fail(error, "%s: no node found; expected the output of 'scontrol show nodes'",
+                          name);
+    return true;
 }
 
 typedef struct {
@@ -427,7 +429,9 @@ static bool run(char **argv, int stderr_fd, Call *call, GError **error)
     if (status != 0 && (parsed || *call->stderr_text))
         return error_fail(error, "scontrol failed: %s; check the controller with 'scontrol ping'",
                           *call->stderr_text ? call->stderr_text : "it gave no reason");
-    return parsed || error_fail(error, "%s", cause->message);
+    if (!parsed)
+        return error_fail(error, "%s", cause->message);
+    return true;
 }
 
 static bool ask(Call *call, bool future, GError **error)

@@ -42,9 +42,11 @@ bool axis_parse(Axis *axis, Knob knob, const char *option, const char *text, GEr
             return error_usage(error,
                                "%s: '%s' is not a number of %s, FROM:TO:STEP, default or all",
                                option, *entry, KNOBS[knob].unit);
-    return axis->values->len <= PLAN_MOST_RUNS ||
-           error_usage(error, "%s: there are more values than the limit of %d; take larger steps",
-                       option, PLAN_MOST_RUNS);
+    if (axis->values->len > PLAN_MOST_RUNS)
+        return error_usage(error,
+                           "%s: there are more values than the limit of %d; take larger steps",
+                           option, PLAN_MOST_RUNS);
+    return true;
 }
 
 void axis_clear(Axis *axis)

@@ -105,8 +105,8 @@ static bool fit_axis(const Experiment *experiment, Axis *axis, Knob knob, GError
     KnobState common = session_first(experiment->session)->found[knob];
     for (guint i = 1; i < controls->len; i++) {
         const KnobState *state = &((const GpuControl *)controls->pdata[i])->found[knob];
-        common.now.high = fmin(common.now.high, state->now.high);
-        common.least = fmax(common.least, state->least);
+        common.now.high = min_known(common.now.high, state->now.high);
+        common.least = max_known(common.least, state->least);
     }
     axis_expand(axis, knob, &common);
     unsigned moved = 0;
@@ -130,9 +130,10 @@ static bool fit_to_gpu(Sweep *sweep, const Experiment *experiment, GError **erro
         return false;
     axis_drop_repeats(&sweep->clocks);
     axis_drop_repeats(&sweep->caps);
-    return point_count(sweep) * sweep->repeats <= PLAN_MOST_RUNS ||
-           error_usage(error, "that is %.0f measurements; the limit is %d",
-                       point_count(sweep) * sweep->repeats, PLAN_MOST_RUNS);
+    if (point_count(sweep) * sweep->repeats > PLAN_MOST_RUNS)
+        return error_usage(error, "that is %.0f measurements; the limit is %d",
+                           point_count(sweep) * sweep->repeats, PLAN_MOST_RUNS);
+    return true;
 }
 
 /* Whether the set of parameters succeeded; if not, `trouble` says why. */
@@ -171,7 +172,9 @@ static bool warm_up(Work *work, double *measurement_s, GError **error)
         if (!session || (work->experiment->sensors->visible->len == 1 && session_is_ready(session)))
             return true;
     }
-    return session_is_ready(session) || error_fail(error, "the warm-up %s", problem);
+    if (!session_is_ready(session))
+        return error_fail(error, "the warm-up %s", problem);
+    return true;
 }
 
 /* Runs "as found" under another cap would not be comparable. */
@@ -289,9 +292,11 @@ static bool measure_checking_program(Work *work, double measurement_s, GError **
     if (!measure_pending(work, measurement_s, error))
         return false;
     g_autofree char *after = hash_if_task(work->sweep);
-    return !g_strcmp0(before, after) ||
-           (store_forget_program(work->experiment->store, work->experiment->id, error) &&
-            error_fail(error, "the program changed while the block ran, so the block is void"));
+    if (g_strcmp0(before, after) == 0)
+        return true;
+    if (!store_forget_program(work->experiment->store, work->experiment->id, error))
+        return false;
+    return error_fail(error, "the program changed while the block ran, so the block is discarded");
 }
 
 static bool run_steps(Work *work, GError **error)

@@ -51,7 +51,9 @@ bool retry_run(Retry *retry, Attempt (*attempt)(void *data, GError **error), voi
         if (outcome != ATTEMPT_TRANSIENT || left == 1) {
             remember(retry, outcome == ATTEMPT_TRANSIENT ? cause->message : NULL,
                      clock_now_s() - start_s);
-            return outcome == ATTEMPT_DONE || error_fail(error, "%s", cause->message);
+            if (outcome != ATTEMPT_DONE)
+                return error_fail(error, "%s", cause->message);
+            return true;
         }
         pause_s = MAX(2 * pause_s, FIRST_PAUSE_S) * g_random_double_range(0.85, 1.15);
     }

@@ -265,7 +265,7 @@ static Attempt attempt_call(void *data, GError **error)
                         g_strconcat("/", key, request->query ? "?" : "", request->query, NULL),
                     *hash =
                         g_compute_checksum_for_string(G_CHECKSUM_SHA256, request->text ?: "", -1);
-    /* A file is vouched for by its Content-MD5, which is signed. */
+    /* A file is not hashed here: its Content-MD5 header is signed instead. */
     S3Message message = {request->method,
                          bucket->authority,
                          path,
@@ -476,8 +476,9 @@ static bool complete(const Upload *upload, GError **error)
                          headers, text->str,   .root = "CompleteMultipartUploadResult"};
     g_autoptr(GError) cause = NULL;
     /* If a reply was lost, the next attempt finds no such upload. */
-    return s3_call(upload->s3, &request, NULL, &cause) || has_arrived(upload) ||
-           error_fail(error, "%s", cause->message);
+    if (!s3_call(upload->s3, &request, NULL, &cause) && !has_arrived(upload))
+        return error_fail(error, "%s", cause->message);
+    return true;
 }
 
 static bool put_in_parts(Upload *upload, GError **error)
@@ -572,8 +573,9 @@ static bool fetch(S3 *s3, const S3Object *object, const char *path, S3Reply *rep
                      .length = object->bytes};
     if (sink.fd < 0)
         return error_errno(error, "cannot write %s", path);
-    bool done = s3_call(s3, &(S3Request){"GET", object->key, .sink = &sink}, reply, error) &&
-                (fdatasync(sink.fd) == 0 || error_errno(error, "cannot write %s", path));
+    bool done = s3_call(s3, &(S3Request){"GET", object->key, .sink = &sink}, reply, error);
+    if (done && fdatasync(sink.fd) != 0)
+        done = error_errno(error, "cannot write %s", path);
     close(sink.fd);
     return done;
 }

@@ -292,7 +292,8 @@ static const BoincVersion *version_at(const Edit *edit, unsigned i)
 static Label usage_text(double usage)
 {
     Label label;
-    g_ascii_formatd(label.text, sizeof label.text, "%.6f", fmin(fmax(usage, LEAST_USAGE), 1e6));
+    g_ascii_formatd(label.text, sizeof label.text, "%.6f",
+                    fmin(max_known(usage, LEAST_USAGE), 1e6));
     char *end = label.text + strlen(label.text);
     while (end[-1] == '0')
         end--;
@@ -309,9 +310,12 @@ static void set_number(Edit *edit, size_t parent, const char *name, double value
 {
     Label text = usage_text(value);
     Element old;
-    if (!app_config_last(inside(edit, parent), name, &old))
+    if (!app_config_last(inside(edit, parent), name, &old)) {
         draft_add(&edit->draft, parent, name, text.text);
-    else if (!(fabs(markup_number(old.inner) - units_parse_number(text.text)) <= edit->tolerance))
+        return;
+    }
+    double change = fabs(markup_number(old.inner) - units_parse_number(text.text));
+    if (!known(change) || change > edit->tolerance)
         draft_replace(edit->draft.text, markup_value(old.inner), slice_of(text.text));
 }
 
@@ -370,7 +374,8 @@ static void set_override(Edit *edit, const char *plan_class, const char *setting
 {
     size_t place = override_place(edit, plan_class, setting);
     if (place == NOWHERE) {
-        if (!(fabs(wanted - inherited) > REPLY_ROUNDING) || has_cpu_version(edit, plan_class))
+        if (!is_above(fabs(wanted - inherited), REPLY_ROUNDING) ||
+            has_cpu_version(edit, plan_class))
             return;
         place = override_place(edit, plan_class, NULL);
     }
@@ -394,7 +399,7 @@ static void set_shares(Edit *edit, const BoincVersion *first)
     size_t place = gpu_versions_place(edit);
     set_number(edit, place, "gpu_usage", wanted_usage(edit, first));
     double cpu_usage = app_config_number(inside(edit, place), "cpu_usage");
-    bool cpu_is_ours = !(cpu_usage > 0);
+    bool cpu_is_ours = !is_above(cpu_usage, 0);
     if (cpu_is_ours) {
         cpu_usage = first->cpu_usage;
         set_number(edit, place, "cpu_usage", cpu_usage);

@@ -56,8 +56,9 @@ static char *data_folder_password(const char *folder, GError **error)
     g_autofree char *path = g_build_filename(folder, "gui_rpc_auth.cfg", NULL);
     char line[1024] = "";
     int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    bool done = (fd >= 0 && read(fd, line, sizeof line - 1) >= 0) ||
-                error_errno(error, "cannot read %s", path);
+    bool done = fd >= 0 && read(fd, line, sizeof line - 1) >= 0;
+    if (!done)
+        error_set_errno(error, "cannot read %s", path);
     sysfile_close(&fd);
     line[strcspn(line, "\n")] = '\0';
     return done ? g_strdup(g_strstrip(line)) : NULL;
@@ -156,7 +157,11 @@ static GString *query(BoincClient *client, const char *operation, GError **error
 {
     g_autoptr(GString) reply = rpc_exchange(&client->rpc, operation, error);
     g_autofree char *why = reply ? reply_error(reply) : NULL;
-    return !why || fail_refused(operation, reply, error) ? g_steal_pointer(&reply) : NULL;
+    if (why) {
+        fail_refused(operation, reply, error);
+        return NULL;
+    }
+    return g_steal_pointer(&reply);
 }
 
 static bool read_status(BoincClient *client, GError **error)
@@ -326,8 +331,11 @@ bool boinc_client_get_config(BoincClient *client, const char *project_url, GStri
     if (!reply)
         return false;
     g_autofree char *why = reply_error(reply);
-    if (why)
-        return strstr(why, "not found") || fail_refused(operation, reply, error);
+    if (why) {
+        if (!strstr(why, "not found"))
+            return fail_refused(operation, reply, error);
+        return true;
+    }
     *text = g_steal_pointer(&reply);
     return true;
 }

@@ -165,9 +165,11 @@ static FileOutcome project_file_overwrite(ProjectFile *file, Slice text, Slice o
         return errno == ENOENT ? FILE_FORBIDDEN : classify_failure(file, "write", error);
     sigset_t before;
     block_signals(&before);
-    bool done = fill(fd, text) || error_errno(error, "cannot write %s", file->path);
-    if (!done)
+    bool done = fill(fd, text);
+    if (!done) {
+        error_set_errno(error, "cannot write %s", file->path);
         fill(fd, old);
+    }
     close(fd);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return done ? FILE_DONE : FILE_FAILED;
@@ -270,11 +272,12 @@ static bool ask_client_to_write(const ConfigFile *config, Slice text, GError **e
 static bool write_through_client(const ConfigFile *config, Slice text, GError **error)
 {
     g_autoptr(GError) why = NULL;
-    return ask_client_to_write(config, text, &why) ||
-           error_fail(error,
-                      "you may not write %s, and %s; make the file yours, as with "
-                      "sudo touch FILE; sudo chown $USER FILE, or run as the client's user",
-                      config->file.path, why->message);
+    if (!ask_client_to_write(config, text, &why))
+        return error_fail(error,
+                          "you may not write %s, and %s; make the file yours, as with "
+                          "sudo touch FILE; sudo chown $USER FILE, or run as the client's user",
+                          config->file.path, why->message);
+    return true;
 }
 
 bool config_file_write(ConfigFile *config, Slice text, const char *backup_folder, GError **error)

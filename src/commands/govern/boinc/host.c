@@ -142,7 +142,7 @@ static bool read_version(Reader *reader, Slice text)
     g_array_append_val(app->versions, version);
     if (boinc_version_has_gpu(&version)) {
         app->vendors |= version.vendor;
-        app->gpu_usage = fmin(app->gpu_usage, version.gpu_usage);
+        app->gpu_usage = min_known(app->gpu_usage, version.gpu_usage);
     }
     return version.vendor ? known(version.gpu_usage) : text.length == 0;
 }
@@ -166,7 +166,7 @@ static bool read_host(Reader *reader, Slice text)
     Element all, kind;
     if (markup_find(text, "coprocs", &all))
         while (markup_next(&all.inner, &kind))
-            catalog->gpus = fmax(catalog->gpus, markup_child_number(kind.inner, "count"));
+            catalog->gpus = max_known(catalog->gpus, markup_child_number(kind.inner, "count"));
     return true;
 }
 

@@ -139,24 +139,29 @@ bool rpc_unwrap(Slice reply, Slice *body)
     return true;
 }
 
-GString *rpc_exchange(Rpc *rpc, const char *operation, GError **error)
+static bool exchange(int fd, const char *operation, GString *reply, GError **error)
 {
     g_autofree char *request = g_strdup_printf(
         "<boinc_gui_rpc_request>\n%s\n</boinc_gui_rpc_request>\n%c", operation, END_MARK);
-    g_autoptr(GString) reply = g_string_new(NULL);
+    if (strlen(request) > RPC_MOST_REQUEST_BYTES)
+        return error_fail(error, "the request is too long for the BOINC client");
     double deadline_s = clock_now_s() + RPC_TIMEOUT_S;
-    Slice body = SLICE_EMPTY;
-    bool answered = (strlen(request) <= RPC_MOST_REQUEST_BYTES ||
-                     error_fail(error, "the request is too long for the BOINC client")) &&
-                    send_all(rpc->fd, slice_of(request), deadline_s, error) &&
-                    receive(rpc->fd, reply, deadline_s, error) &&
-                    (rpc_unwrap(slice_of_string(reply), &body) ||
-                     error_fail(error, "the BOINC client sent a broken reply"));
-    if (!answered) {
-        rpc_close(rpc);
-        return NULL;
-    }
+    if (!send_all(fd, slice_of(request), deadline_s, error) ||
+        !receive(fd, reply, deadline_s, error))
+        return false;
+    Slice body;
+    if (!rpc_unwrap(slice_of_string(reply), &body))
+        return error_fail(error, "the BOINC client sent a broken reply");
     g_string_erase(reply, 0, body.at - reply->str);
     g_string_truncate(reply, body.length);
-    return g_steal_pointer(&reply);
+    return true;
+}
+
+GString *rpc_exchange(Rpc *rpc, const char *operation, GError **error)
+{
+    g_autoptr(GString) reply = g_string_new(NULL);
+    if (exchange(rpc->fd, operation, reply, error))
+        return g_steal_pointer(&reply);
+    rpc_close(rpc);
+    return NULL;
 }

@@ -158,13 +158,15 @@ static bool enforce(const ConfigFile *config, const char *app, double usage, con
     if (!host)
         return false;
     *taken = in_force(boinc_host_app(host, config->project_url, app), usage, old);
-    return *taken || share_effect(host) == SHARE_AFTER_RESTART || fail_ignored(config, app, error);
+    if (!*taken && share_effect(host) != SHARE_AFTER_RESTART)
+        return fail_ignored(config, app, error);
+    return true;
 }
 
 static bool fail_in_file(const ConfigFile *config, GError **error)
 {
     g_autoptr(GError) why = error ? g_steal_pointer(error) : NULL;
-    return error_fail(error, "%s, %s; mend or remove the file", config->file.path,
+    return error_fail(error, "%s, %s; fix or remove the file", config->file.path,
                       why ? why->message : "");
 }
 
@@ -268,9 +270,11 @@ bool share_put_back(BoincClient *client, const json_t *saved, const char *backup
     g_autoptr(GError) unread = NULL;
     g_autoptr(ConfigFile) config = config_file_read(client, old->project_url, &unread);
     /* A project that was removed took its folder with it. */
-    if (!config)
-        return (host && !has_project(host, old->project_url)) ||
-               error_fail(error, "%s", unread->message);
+    if (!config) {
+        if (!host || has_project(host, old->project_url))
+            return error_fail(error, "%s", unread->message);
+        return true;
+    }
     if (!restore_file(config, old, host, backup_folder, error))
         return false;
     config_file_drop_backups(config, backup_folder);
@@ -283,7 +287,7 @@ char *share_obstacle(BoincClient *client, const char *project_url, const char *a
     g_autoptr(ConfigFile) config = config_file_read(client, project_url, NULL);
     const char *element = NULL;
     double limit = config ? app_config_limit(config_file_text(config), app, &element) : INFINITY;
-    double tasks = x * fmax(host ? host->gpus : 1, 1);
+    double tasks = x * max_known(host ? host->gpus : 1, 1);
     if (config && limit < tasks)
         return g_strdup_printf("%s is %.0f in %s", element, limit, config->file.path);
     /* The client lets GPU tasks claim one CPU more than it has. */
