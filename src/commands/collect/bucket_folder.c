@@ -106,7 +106,8 @@ bool bucket_folder_upload(Shared *shared, const char *folder, const char *s3_pat
     return true;
 }
 
-/* A line that is missing agrees, unless it is `needed`. */
+/* Whether INFO's line with this label has the expected value. A missing line passes unless it is
+ * `needed`. */
 static bool agrees(char **lines, const char *label, const char *expected, bool needed)
 {
     g_autofree char *shown = text_printable(expected ?: "", NULL),

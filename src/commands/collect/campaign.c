@@ -246,7 +246,8 @@ void campaign_keep_output(Campaign *campaign, const char *log, const char *what,
     g_autofree char *path = output_path(campaign, what), *folder = g_path_get_dirname(path);
     bool kept = folder_make(folder, NULL) && rename(log, path) == 0;
     g_autoptr(GError) cause = g_steal_pointer(error);
-    /* Its end, since the cause may quote it without a prefix. */
+    /* Only the second half of the line is looked for, since the error may quote it without its
+     * prefix. */
     bool is_told = strstr(cause->message, line + strlen(line) / 2) && strlen(line) > 20;
     error_set(error, cause->code, "%s; its output%s%s%s%s", cause->message, kept ? " is in " : "",
               kept ? path : "",

@@ -39,7 +39,8 @@ bool campaign_need_uploads(Campaign *campaign, const char *file, bool of_traces,
 bool campaign_begin(Campaign *campaign, const char *command, const char *path, GError **error);
 bool campaign_save_jobs(Campaign *campaign, GError **error);
 
-/* On Slurm even --fresh resumes, so that earlier tasks can be seen to. This then begins anew. */
+/* On Slurm even --fresh resumes, to import the results of earlier tasks. This then starts afresh.
+ */
 bool campaign_renew(Campaign *campaign, GError **error);
 
 /* Uploads what is owed. It fails if anything has. */
@@ -51,7 +52,8 @@ char *campaign_scratch(Campaign *campaign, const char *name, GError **error);
 /* Of a file's contents, as they were when the campaign first asked. */
 const char *campaign_hash_of_tool(Campaign *campaign, const char *path);
 
-/* What marks a result as this campaign's, and as made by these programs in this `manner`. */
+/* A hash that marks a result as this campaign's, made by these programs with the settings in
+ * `fingerprint`. */
 char *campaign_stamp(Campaign *campaign, char *const *argv, const char *fingerprint);
 
 /* Gives the newest result with this stamp in *row, or NULL; Slurm's nodes may each have made one.
@@ -59,13 +61,13 @@ char *campaign_stamp(Campaign *campaign, char *const *argv, const char *fingerpr
 bool campaign_find_result(Campaign *campaign, CampaignTable table, const char *stamp, json_t **row,
                           GError **error);
 
-/* Stamps a new result, and says whether it is owed. */
+/* Stamps a new result, and marks it for upload if it is `owed`. */
 void campaign_mark_result(Campaign *campaign, json_t *row, const char *stamp, bool owed);
 
-/* Sends what is owed, unless that has failed before. A failure is told, and ends nothing. */
+/* Uploads what is owed, unless that has failed before. A failure is reported, but is not fatal. */
 void campaign_upload(Campaign *campaign);
 
-/* For the result. */
+/* These add to what the command prints at its end. */
 void campaign_list(Campaign *campaign, const char *stage, json_t *row);
 void campaign_list_failure(Campaign *campaign, const char *stage, const char *what,
                            const char *why);
@@ -74,5 +76,5 @@ size_t campaign_count_failures(const Campaign *campaign);
 /* Keeps the output of what failed, and adds its last line and its new path to the error. */
 void campaign_keep_output(Campaign *campaign, const char *log, const char *what, GError **error);
 
-/* Once it has succeeded. */
+/* Removes that output, once the same thing has succeeded. */
 void campaign_drop_output(const Campaign *campaign, const char *what);

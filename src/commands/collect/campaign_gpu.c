@@ -23,7 +23,7 @@ static Gpu *nth_nvidia(const GPtrArray *list, unsigned place)
     return NULL;
 }
 
-/* A GPU that the environment hides may be somebody else's. */
+/* A GPU that CUDA_VISIBLE_DEVICES hides is never chosen by number: it may be another user's. */
 Gpu *campaign_gpu_choose(const Gpus *gpus, const Request *request, unsigned device_id,
                          GError **error)
 {

@@ -6,8 +6,6 @@
 
 #include <string.h>
 
-/* The list under "cases:", in which each set of arguments is a case of its own. */
-
 enum { MOST_WORDS = 2000000, MOST_MIB = 64 };
 
 static const char *const CASE_KEYS[] = {"title", "suite", "command", "args", "directory", NULL};
@@ -252,7 +250,7 @@ static bool read_limits(Cases *cases, const Request *request, GError **error)
                              error);
 }
 
-/* "enable" has never had an effect, and files rely on that. */
+/* "enable" is accepted and ignored, which existing files rely on. */
 static bool read_all(Cases *cases, const Request *request, GError **error)
 {
     const YamlNode *root = cases->root, *profiling = yaml_get(root, "profile-collect");

@@ -20,7 +20,7 @@ typedef enum { DELETE_PROFILES, DELETE_TRACES, DELETE_SIMULATIONS, DELETE_KINDS 
 typedef struct {
     json_t *rows[DELETE_KINDS];    /* of the store */
     json_t *records[DELETE_KINDS]; /* of MongoDB, with ROW_CASE_KEYS added */
-    json_t *environments;          /* that go, since nothing of them is to stay */
+    json_t *environments;          /* those that have no results left afterwards */
     json_t *versions; /* an object, whose keys are the CUDA versions that the machine has */
     json_t *folders;  /* in S3: {"s3_path", "objects", "bytes", "kept": the reason or null} */
 } DeletePlan;
@@ -187,7 +187,7 @@ static bool is_named_by_other(const DeletePlan *plan, const json_t *all_traces, 
     return false;
 }
 
-/* `owners` has, under each folder's path, something with its case. */
+/* `owners` maps each folder's path to a row that names its case. */
 static bool inspect_folders(DeletePlan *plan, Shared *shared, json_t *owners,
                             const json_t *all_traces, GError **error)
 {
@@ -229,7 +229,7 @@ static bool fill(DeletePlan *plan, const DeleteRequest *request, Shared *shared,
 {
     if (shared && !find_environments(plan, request, shared, error))
         return false;
-    /* All of them, since any may name a folder of those that go. */
+    /* Every trace is fetched, since one that stays may share a folder with one that is deleted. */
     g_autoptr(json_t) traces =
         shared ? find_records(shared, RECORD_TRACE, json_object(), error) : json_array();
     if (!traces || (shared && !find_shared(plan, request, shared, traces, error)) ||
@@ -366,7 +366,7 @@ static void delete_summary_print(const json_t *summary, FILE *out)
     fflush(out);
 }
 
-/* Deletes results: those in the store, and those in the shared database and S3. */
+/* Carrying the plan out. */
 
 static bool remove_records(Shared *shared, RecordKind kind, const char *key, const json_t *among,
                            GError **error)
@@ -411,7 +411,8 @@ static bool remove_rows(const Workspace *workspace, CampaignTable table, const j
     return true;
 }
 
-/* Each thing goes before that through which it is found, so a second run finds what is left. */
+/* Children are deleted before the records that lead to them, so that a second run after a crash
+ * finds what is left. */
 static bool execute_plan(const DeletePlan *plan, Shared *shared, const Workspace *workspace,
                          GError **error)
 {
@@ -439,7 +440,7 @@ static bool is_confirmed(void)
     return g_ascii_strcasecmp(line, "y") == 0 || g_ascii_strcasecmp(line, "yes") == 0;
 }
 
-/* The question may have stood for hours. */
+/* The prompt may have waited for hours, so the plan is made again and must not have changed. */
 static DeletePlan *plan_again(const DeleteRequest *request, Shared *shared,
                               const Workspace *workspace, const json_t *shown, GError **error)
 {
@@ -487,7 +488,7 @@ bool delete_run(const DeleteRequest *request, Shared *shared, const Workspace *w
         delete_summary_print(summary, request->json ? stderr : stdout);
     if (goes && !request->yes && !is_confirmed()) {
         if (signals_stop_was_asked())
-            return signals_check(error);
+            return signals_check(error) ? error_fail(error, "interrupted") : false;
         workspace->notify("nothing was deleted");
         goes = false;
     }

@@ -7,8 +7,6 @@
 
 #include <unistd.h>
 
-/* Whether this machine can run a campaign: its GPU, profilers, tracer, simulator and services. */
-
 static void examine_gpu(GPtrArray *findings, const Request *request, unsigned device_id)
 {
     g_autoptr(GError) error = NULL;
@@ -91,7 +89,8 @@ static bool examine_simulator(GPtrArray *findings, const char *path, const Reque
     return simulator && simulator->uploads;
 }
 
-/* Likewise. Only a schedule needs it, so it is no fault if there is none. */
+/* Also gives whether uploads are on. Only a schedule needs this file, so its absence is no error.
+ */
 static bool examine_title(GPtrArray *findings, const char *cases_path, const Request *request)
 {
     g_autoptr(GError) error = NULL;

@@ -106,7 +106,7 @@ static const GOptionEntry SCHEDULE_OPTIONS[] = {
     OPTION_END,
 };
 
-/* What was done is shown even if the rest could not be. */
+/* Prints the results so far, even if the campaign failed. */
 static int conclude(Campaign *campaign, bool succeeded, bool only_cycles, GError **error)
 {
     if (!campaign->name)

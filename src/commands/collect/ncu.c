@@ -13,9 +13,6 @@
 
 #include <string.h>
 
-/* The kernels in what Nsight Compute prints with --csv: the details page or the raw one, of any
- * version, in any unit and locale, with other output around it. */
-
 #define NCU_TIME_METRIC "gpu__time_duration.sum"
 #define NCU_CYCLES_METRIC "gpc__cycles_elapsed.max"
 
@@ -106,8 +103,8 @@ static bool parse_unit(int quantity, Slice text, double *scale, GError **error)
     return fail_at(text, "unknown unit", error);
 }
 
-/* Nanoseconds and cycles are whole, so the mark in "336.704" groups thousands. In a larger unit
- * there is no telling. */
+/* Nanoseconds and cycles are whole numbers, so the mark in "336.704" groups thousands. In a larger
+ * unit such a number is ambiguous, and is refused. */
 static bool parse_value(Slice text, double scale, double *value, GError **error)
 {
     Number number;
@@ -179,7 +176,7 @@ static bool take_launch(Reading *reading, GError **error)
 
 static bool take_line(Reading *reading, const CsvLine *line, GError **error)
 {
-    /* The launches that were profiled before or after it are only a part of the whole. */
+    /* After an error, the launches that were profiled are incomplete. */
     if (slice_starts_with(line->text, "==ERROR=="))
         return fail_at(line->text, "ncu reports", error);
     bool is_header = slice_starts_with(line->text, "\"ID\",\"Process ID\"");
@@ -260,7 +257,7 @@ static char *explain(const char *folder)
     const char *mark = "==ERROR== ";
     g_autofree char *output = profiler_find_output(folder, SUBPROCESS_LOG, mark)
                                   ?: profiler_find_output(folder, LOG, mark);
-    /* The command's own failure is no news to the caller. */
+    /* The caller already reports the command's own failure. */
     if (!output || !g_str_has_prefix(output, mark) || strstr(output, "returned an error code"))
         return NULL;
     return g_strconcat("ncu reports: ", output + strlen(mark), NULL);

@@ -6,8 +6,6 @@
 #include <math.h>
 #include <string.h>
 
-/* The kernels in an SQLite export of Nsight Systems. Copies are not counted. */
-
 #define KERNELS "CUPTI_ACTIVITY_KIND_KERNEL"
 
 typedef struct {

@@ -22,7 +22,7 @@ GHashTable *kernel_tally_new(void)
 
 void kernel_tally_add(GHashTable *tally, const char *name, double launches, double nano_sec)
 {
-    /* The name goes on into JSON and BSON, which take nothing else. */
+    /* JSON and BSON accept only valid UTF-8. */
     g_autofree char *valid = g_utf8_make_valid(name, -1);
     KernelTime *kernel = g_hash_table_lookup(tally, valid);
     if (!kernel) {

@@ -28,7 +28,7 @@ typedef struct {
     /* What that left in `folder`. No kernel is an error. */
     KernelTimes *(*read)(const char *folder, GError **error);
 
-    /* The cause and cure of a run that failed, if what it left in `folder` shows them; else NULL.
+    /* Why a run failed and how to fix it, if what it left in `folder` shows them; else NULL.
      */
     char *(*explain)(const char *folder);
 

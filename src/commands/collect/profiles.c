@@ -8,7 +8,7 @@
 
 static const double DEFAULT_MIN_TIME_S = 2;
 
-/* These doubts are of energy, which the profiled runs do not give. */
+/* These marks concern energy, so they are taken only from the run without a profiler. */
 static const Mark ENERGY_MARKS = MARK_PARTIAL | MARK_TOO_SHORT | MARK_COUNTER_REJECTED | MARK_MIG;
 
 typedef struct {
@@ -88,7 +88,7 @@ static bool repeat(CampaignGpu *gpu, const Cases *cases, const Case *one, const 
     return true;
 }
 
-/* Kernel times that took long to get are worth keeping without it. */
+/* Measures the energy without the profiler. If that fails, the kernel times are still kept. */
 static bool add_energy(CampaignGpu *gpu, const Cases *cases, const Case *one, const char *folder,
                        Tally *tally, json_t *row, GError **error)
 {
@@ -134,7 +134,8 @@ static json_t *longest_first(json_t *kernels)
     return array;
 }
 
-/* Kernels of microseconds never show as load. The clock rises as soon as a program has the GPU. */
+/* Kernels of microseconds never show as load. For them the clock is the one read while the program
+ * had the GPU open, which already raises it. */
 static void put_times(json_t *row, Tally *tally)
 {
     double nano_sec = spread_mean(&tally->nano_sec), cycles = spread_mean(&tally->cycles);

@@ -14,11 +14,11 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-/* Takes what a Slurm task found into the campaign's store. Each result is taken once, however often
- * this is repeated, so it never comes back over one that has replaced it. */
+/* Importing a Slurm task's results into the campaign's store. Each result is imported only once, so
+ * it never overwrites a newer one. */
 
-/* In a task's store, which owes nothing to any service, "owed_to" marks what has been taken. Times
- * cannot tell that, since the clocks of nodes differ and may be stepped. */
+/* A task uploads nothing, so in its store "owed_to" is free to mark the rows that have been
+ * imported. Times cannot do that, since the clocks of nodes differ and may be stepped. */
 #define IMPORTED "taken by its campaign"
 
 static bool is_in_campaign(Campaign *campaign, CampaignTable table, const json_t *row, bool *is_in,
@@ -30,7 +30,7 @@ static bool is_in_campaign(Campaign *campaign, CampaignTable table, const json_t
     return rows != NULL;
 }
 
-/* A simulation follows its trace, whose id in this store may be another. */
+/* A simulation gets the id that its trace has in the campaign's store, which may differ. */
 static bool keep_simulation(Campaign *campaign, json_t *row, GError **error)
 {
     g_autoptr(json_t) traces =
@@ -53,7 +53,7 @@ static bool import_table(Store *theirs, CampaignTable table,
         campaign_store_find(theirs, table, json_pack("{sn}", "owed_to"), error);
     for (size_t i = 0; i < json_array_size(rows); i++) {
         json_t *row = json_array_get(rows, i);
-        bool is_in; /* if a crash came before its mark */
+        bool is_in; /* after a crash between importing and marking it */
         json_put_text(row, "owed_to", owed ? shared_name(campaign->shared) : NULL);
         if (!is_in_campaign(campaign, table, row, &is_in, error) ||
             (!is_in && !row_has_lost_folder(row) && !keep(campaign, row, error)))
@@ -74,7 +74,8 @@ static bool import_all(const char *task_store, const ScheduleFile *schedule, Cam
                         schedule->simulator && schedule->simulator->uploads, campaign, error);
 }
 
-/* What the campaign no longer has must go, or the next task would not make it again. */
+/* Marks the imported rows. Those that the campaign no longer has are removed, or the next task
+ * would not make them again. */
 static bool mark_table(Store *theirs, CampaignTable table, Campaign *campaign, GError **error)
 {
     g_autoptr(json_t) rows = campaign_store_find(theirs, table, json_object(), error);
@@ -101,7 +102,8 @@ static bool mark_all(const char *task_store, Campaign *campaign, GError **error)
            mark_table(theirs, TABLE_SIMULATIONS, campaign, error);
 }
 
-/* The task must have ended, and may have written nothing. A failure is told, and ends nothing. */
+/* The task must have ended, and may have written nothing. A failure is reported, but is not fatal.
+ */
 static void import_task_results(const char *task_store, const ScheduleFile *schedule,
                                 Campaign *campaign)
 {
@@ -188,7 +190,7 @@ static bool print_script(const ScheduleFile *schedule, const Campaign *campaign,
     return job_array_print(tasks, error);
 }
 
-/* Gives the name of the first stage that the case lacks in *lacking, or NULL. */
+/* Gives the name of the first stage that has no result for the case in *missing_stage, or NULL. */
 static bool find_missing_stage(const CaseArray *array, guint index, const char **missing_stage,
                                GError **error)
 {
@@ -257,7 +259,8 @@ static bool submit(const CaseArray *array, const bool *missing, unsigned count, 
     return campaign_save_jobs(array->campaign, error);
 }
 
-/* Adds the number of tasks to wait for. */
+/* Submits the cases that are neither done nor queued, and adds the tasks to wait for to *awaited.
+ */
 static bool begin(const CaseArray *array, unsigned *awaited, GError **error)
 {
     guint cases = array->tasks->count;
@@ -386,7 +389,8 @@ static GPtrArray *arrays_new(const GPtrArray *schedules, Campaign *campaign)
     return arrays;
 }
 
-/* A trace that only a task's store names would otherwise stay on the disk for good. */
+/* For --fresh. The earlier tasks' results are imported first: a trace that only a task's store
+ * lists would otherwise never be removed from the disk. */
 static bool start_fresh(const GPtrArray *schedules, Campaign *campaign, GError **error)
 {
     g_autoptr(GPtrArray) arrays = arrays_new(schedules, campaign);
@@ -407,8 +411,7 @@ static bool start_fresh(const GPtrArray *schedules, Campaign *campaign, GError *
     return folder_remove(folder, error) && campaign_renew(campaign, error);
 }
 
-/* Submits the cases that are neither done nor queued, waits, and takes in and uploads the results.
- */
+/* Submits what is missing, waits, and imports and uploads the results. */
 static bool schedule_array_run(const GPtrArray *schedules, Campaign *campaign, GError **error)
 {
     if (campaign->request->fresh && !start_fresh(schedules, campaign, error))
@@ -493,7 +496,7 @@ static bool run_on_cluster(const GPtrArray *schedules, Campaign *campaign, GErro
     return true;
 }
 
-/* Two would submit every case twice. The lock lasts as long as the program. */
+/* Two schedules at once would submit every case twice. The lock lasts as long as the program. */
 static bool lock_schedule(const char *path, GError **error)
 {
     if (flock(sysfile_open("%s", path), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)

@@ -86,8 +86,8 @@ static bool add_file(GPtrArray *schedules, Campaign *campaign, const char *path,
     return load(schedule, campaign, error);
 }
 
-/* Such a folder also holds secrets and lists of simulations. A file that is neither is taken for
- * one of cases, so that its faults are told. */
+/* Such a folder also holds secrets and lists of simulations. Any other YAML file counts as one of
+ * cases, so that its errors are reported. */
 static bool is_of_cases(const char *path)
 {
     if (!g_regex_match_simple("/[^./][^/]*\\.ya?ml$", path, G_REGEX_CASELESS | G_REGEX_RAW, 0))

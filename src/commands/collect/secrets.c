@@ -130,7 +130,7 @@ static bool read_mongo(Secrets *secrets, const YamlNode *map, GError **error)
     }
     if (strstr(host, "://"))
         return yaml_fail(yaml_get(map, "host"), error, "a whole address goes under 'uri'");
-    /* As users have it, a host may be followed by a path and options. */
+    /* In existing files, a host may be followed by a path and options. */
     const char *scheme = port || strchr(host, ':') ? "mongodb" : "mongodb+srv";
     mongo->uri = secrets->mongo_uri = strchr(host, '/') ? g_strconcat(scheme, "://", host, NULL)
                                                         : join_host(scheme, host, port, "");

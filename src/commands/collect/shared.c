@@ -120,10 +120,7 @@ void shared_examine(Shared *shared, GPtrArray *findings)
     add_service(findings, "S3", shared->s3 ? s3_name(shared->s3) : NULL, &cause);
 }
 
-/* What is behind a Shared, for the files that send, fetch and delete results. */
-
-/* The records of the shared database: through the backend if one is named, else in MongoDB. A key
- * is the members that tell a record from the others of its kind. */
+/* The records of the shared database. */
 
 static const struct {
     const char *route, *collection;
@@ -250,8 +247,8 @@ static char *save_in_backend(Shared *shared, RecordKind kind, json_t *key, json_
     return is_saved ? g_strdup(id) : NULL;
 }
 
-/* The collections have no unique index but that of the id. Savers who all find nothing arrive at
- * one id, and so at one document. */
+/* The id is a hash of the key. The collections have no other unique index, so this keeps two
+ * programs that save the same new record at once from making two documents. */
 static char *id_for(RecordKind kind, const json_t *key)
 {
     g_autofree char *members = json_dumps(key, JSON_COMPACT | JSON_SORT_KEYS),

@@ -377,7 +377,7 @@ static double read_cycles(const Pool *pool, const Simulation *simulation, GError
     return NAN;
 }
 
-/* What the simulator made beside its logs, such as a visualisation, is the user's. */
+/* Keeps any files that the simulator wrote besides its logs, such as a visualisation. */
 static bool keep_files(const Pool *pool, const Simulation *simulation, const json_t *row,
                        GError **error)
 {
@@ -432,8 +432,7 @@ static bool finish(Pool *pool, const Simulation *simulation, GError **error)
     return keep_files(pool, simulation, row, error);
 }
 
-/* Waits until one has ended. Any call that looks for signals may take a child's, so all are asked.
- */
+/* Waits until one has ended. Any wait for signals may consume a SIGCHLD, so every job is polled. */
 static bool wait_for_one(Pool *pool, GError **error)
 {
     for (;;) {
@@ -458,7 +457,7 @@ bool simulations_run(Campaign *campaign, const Simulator *simulator, const GPtrA
 {
     g_autoptr(GPtrArray) running = g_ptr_array_new_with_free_func((GDestroyNotify)simulation_free);
     g_autoptr(json_t) rows = json_array();
-    /* An upload moves a trace, so it must not come while that is being simulated. */
+    /* Uploading moves a trace's folder, so it is done before the simulations begin. */
     campaign_upload(campaign);
     Pool pool = {campaign, simulator, running, rows, progress_start(ids->len, NAN, true, false)};
     bool going = true;

@@ -102,7 +102,8 @@ bool stage_list(const Stage *stage, Campaign *campaign, const Cases *cases, GErr
     return true;
 }
 
-/* The store has one result for a case on a model of GPU, whichever campaign made it. */
+/* Reports the cases whose result has gone. The store has one result for a case on a model of GPU,
+ * so another campaign may have replaced it. */
 static bool list_replaced(const Stage *stage, Campaign *campaign, const Cases *cases,
                           size_t failures_before, GError **error)
 {

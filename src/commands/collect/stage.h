@@ -22,7 +22,7 @@ typedef struct {
     json_t *(*make)(Campaign *campaign, CampaignGpu *gpu, const Cases *cases, const Case *one,
                     const char *folder, GError **error);
 
-    /* Puts a sealed row into the store, and adds to it what the store decides. */
+    /* Puts a stamped row into the store, and adds to it what the store decides. */
     bool (*keep)(Campaign *campaign, json_t *row, GError **error);
 
     Label (*summary)(const json_t *row);

@@ -16,7 +16,7 @@
 
 static const double CHECK_EVERY_S = 0.1;
 
-/* Other people need the disk too. */
+/* A trace is stopped before it fills a disk that others use too. */
 static const double LEAST_FREE_BYTES = 256 * BYTES_PER_MIB;
 
 enum { TAIL_BYTES = 400 };

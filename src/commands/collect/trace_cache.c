@@ -15,13 +15,13 @@
 #include <unistd.h>
 #include <utime.h>
 
-/* The places of one trace in the cache, and its eviction. */
+/* The paths of one trace in the cache, and its eviction. */
 
 typedef struct {
     char *folder;   /* mnt-traces/S3_PATH; the time of its last change is that of its last use */
     char *use_lock; /* shared by all who need the folder */
     char *fill_lock;
-    char *verified; /* JSON: what each file looked like when it was last proved right */
+    char *verified; /* JSON: each file's version when its checksum was last verified */
     char *partial;  /* a folder of downloads, which is there as long as the trace is incomplete */
 } CacheEntry;
 
@@ -49,7 +49,7 @@ static void cache_entry_free(CacheEntry *entry)
 }
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CacheEntry, cache_entry_free)
 
-/* It makes the folders above those places. */
+/* It makes the parent folders of those paths. */
 static CacheEntry *cache_entry_new(const char *work_folder, const char *s3_path, GError **error)
 {
     if (!bucket_folder_is_path(s3_path)) {
@@ -146,7 +146,7 @@ static char *path_of(const Download *download, const S3Object *object)
     return g_strconcat(download->entry->folder, "/", object->key + download->prefix_length, NULL);
 }
 
-/* It changes if the object or its copy does. */
+/* A text that changes whenever the object or its local copy does. */
 static char *version_of(const Download *download, const S3Object *object)
 {
     g_autofree char *path = path_of(download, object);
@@ -171,7 +171,7 @@ static bool fetch_one(void *data, size_t index, GError **error)
     return is_here;
 }
 
-/* They only save time, so nothing stops for want of them. */
+/* This file only saves time, so it is no error if it cannot be read. */
 static json_t *load_verified(const Workspace *workspace, const char *path)
 {
     if (!g_file_test(path, G_FILE_TEST_EXISTS))

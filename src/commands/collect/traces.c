@@ -130,7 +130,8 @@ static unsigned join_lists(const Subprocess *limits, GError **error)
     return replace_file(path, text->str, text->len, error) ? kernels : 0;
 }
 
-/* The newest writes zstd unless it gets --text, and older ones refuse that option. */
+/* The newest post-processor writes zstd unless it gets --text, and older ones refuse that option.
+ */
 static bool post_process(const Subprocess *limits, const char *program, GError **error)
 {
     static const char *needs_text;
@@ -192,7 +193,7 @@ static unsigned trace_folder_process(const Subprocess *limits, const char *post_
     return done ? kernels : 0;
 }
 
-/* Instruction traces under the user's NVBit tracer. */
+/* The stage that traces each case. */
 
 static const double DEFAULT_TIMEOUT_S = 24 * 3600;
 
@@ -202,7 +203,7 @@ static bool is_plain(const char *path)
 }
 
 /* The loader splits LD_PRELOAD at spaces, and the tools put the folder into shell commands. So a
- * path with such characters is given from the working folder, if they lie above that. */
+ * path with such characters is made relative to the working folder, if that leaves them out. */
 static char *plain_path(const char *path, GError **error)
 {
     g_autofree char *whole = folder_absolute(path), *here = g_get_current_dir();
@@ -343,7 +344,7 @@ static bool keep(Campaign *campaign, json_t *row, GError **error)
         !campaign_store_remove(store, TABLE_SIMULATIONS, json_pack("{ss}", "trace_id", id),
                                error) ||
         !campaign_store_put(store, TABLE_TRACES, row, error)) {
-        /* Nothing would ever find it, unless a task's store still lists it. */
+        /* Nothing refers to the new folder, unless a task's store still lists it. */
         if (!campaign->request->sbatch_options)
             folder_remove(row_text(row, "folder"), NULL);
         return false;

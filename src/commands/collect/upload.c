@@ -8,8 +8,8 @@
 #include "commands/collect/trace_ids.h"
 #include "store/sql.h"
 
-/* Folders in S3 that may be without a record. Each is noted in the store before it can become so,
- * and no crash orphans it. */
+/* Leftovers are folders in S3 that may have no record. Each is listed in the store before that can
+ * happen, so that it is cleaned up even after a crash. */
 
 static json_t *key_of(const Shared *shared, const char *s3_path)
 {
@@ -74,12 +74,13 @@ static bool clean_up_one(Shared *shared, const Workspace *workspace, const json_
     g_autoptr(json_t) owners = find_owners(shared, s3_path, trace, error);
     if (!owners)
         return false;
-    /* The record that was to leave this folder may still do so, and notes it again then. */
+    /* A folder that a record still names is kept. It is listed again when that record is replaced.
+     */
     return (json_array_size(owners) || remove_orphan(shared, workspace, s3_path, trace, error)) &&
            leftovers_remove(shared, workspace->store, s3_path, error);
 }
 
-/* Removes those that no record names and no row is yet to be uploaded to. */
+/* Removes the leftovers that no record names and no pending upload needs. */
 static bool leftovers_clean_up(Shared *shared, const Workspace *workspace, GError **error)
 {
     g_autoptr(json_t) rows =
@@ -93,7 +94,7 @@ static bool leftovers_clean_up(Shared *shared, const Workspace *workspace, GErro
     return is_clean;
 }
 
-/* Sends one row of the store, for upload.c alone. */
+/* Uploading one row of the store. */
 
 json_t *upload_row_filter(const json_t *row)
 {
@@ -147,7 +148,8 @@ static bool upload_profile(Shared *shared, const Workspace *workspace, const jso
     return id && clear_owed(workspace, TABLE_PROFILES, row, error);
 }
 
-/* It comes before the record changes: afterwards, old simulations cannot be told from new ones. */
+/* Removes the simulations of the trace that is being replaced. It must come before the record
+ * changes: afterwards, old simulations cannot be told from new ones. */
 static bool retire_old_trace(Shared *shared, const Workspace *workspace, const json_t *row,
                              const json_t *old, GError **error)
 {
@@ -163,7 +165,7 @@ static bool retire_old_trace(Shared *shared, const Workspace *workspace, const j
     return true;
 }
 
-/* A record names a folder only when all of it is there. */
+/* The files are uploaded first, so that a record never names an incomplete folder. */
 static char *publish(Shared *shared, const Workspace *workspace, const json_t *row, GError **error)
 {
     const char *s3_path = row_text(row, "s3_path") ?: "";
@@ -186,8 +188,8 @@ static char *publish(Shared *shared, const Workspace *workspace, const json_t *r
     return records_save(shared, RECORD_TRACE, key, fields, error);
 }
 
-/* Those of the trace that had this id until now, which was downloaded. Any that are owed are seen
- * to in their turn. */
+/* A filter for the simulations of the downloaded trace that had this id until now. Those that await
+ * upload are left to upload_simulation. */
 static json_t *simulations_before(const char *shared_id)
 {
     return json_pack("{sssn}", "trace_id", shared_id, "owed_to");
@@ -324,7 +326,7 @@ static bool send_stages(Shared *shared, const Workspace *workspace, Failures *fa
             if (STAGES[stage].send(shared, workspace, row, &cause))
                 continue;
             if (signals_stop_was_asked())
-                return signals_check(error);
+                return signals_check(error) ? error_fail(error, "interrupted") : false;
             if (!was_replaced(workspace, STAGES[stage].table, row))
                 add_failure(failures, STAGES[stage].noun, row, cause);
         }

@@ -8,10 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Where a campaign keeps things, as the flags give it. */
-
-/* Locks between programs, which end with their holder. A lock's file is made on demand, and who
- * holds it alone may unlink it. On a file system without locks, everyone gets them. */
+/* File locks. */
 
 #define POLL_S 0.05
 
@@ -55,10 +52,10 @@ FileLock file_lock_try(const char *path)
     return take_once(path, LOCK_EX);
 }
 
-/* A private folder for work in progress. Those that killed programs left on this host are removed
- * when the next is made. */
+/* Scratch folders. Those that killed programs left on this host are removed when the next is made.
+ */
 
-/* A lock may hold on one host only, so each host looks after its own. */
+/* A lock may not be seen from other hosts, so each host removes only its own folders. */
 static void remove_abandoned(const char *parent, const char *prefix)
 {
     g_autofree char *pattern = g_strconcat(prefix, "[0-9]*", NULL);

@@ -1,6 +1,5 @@
 /* A campaign's store and work folder, and how several programs share them: file locks and private
- * scratch folders. A lock ends with its holder. Its file is made on demand, and an exclusive holder
- * may unlink it. On a file system without locks, every request succeeds. */
+ * scratch folders. */
 #pragma once
 
 #include "base/error.h"
@@ -15,6 +14,8 @@ typedef struct {
     Notify notify;
 } Workspace;
 
+/* A lock ends with its holder. Its file is made on demand, and an exclusive holder may unlink it.
+ * On a file system without locks, every request succeeds. */
 typedef int FileLock; /* -1 for none */
 
 void file_lock_release(FileLock lock);

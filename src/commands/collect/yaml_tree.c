@@ -242,7 +242,7 @@ YamlNode *yaml_load(const char *path, GError **error)
     return root;
 }
 
-/* Settings in a YAML map. Their keys match in any letter case, and with '_' for '-'. */
+/* Settings. */
 
 static char *usual_spelling(const YamlNode *key)
 {

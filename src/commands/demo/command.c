@@ -12,9 +12,6 @@
 #include <string.h>
 #include <unistd.h>
 
-/* A tour of the commands on a simulated GPU. It works in a temporary folder, which it removes, and
- * sees no real GPU or meter. */
-
 #define JOB "gpugauge-sim work --seconds 3"
 
 static const struct {

@@ -16,8 +16,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* What `doctor` and `restore` do about the changes that this user's governors left behind. */
-
 static void note(json_t *notes, const char *app, const char *action, const char *detail)
 {
     g_autofree char *subject = g_strjoin(" ", "BOINC", app, NULL);
@@ -47,7 +45,7 @@ static bool has_changes(const State *state)
     return json_object_size(state->shares) + json_array_size(state->suspended) > 0;
 }
 
-/* False if a governor is in the way. */
+/* False if a governor is running. */
 static bool undo(const char *path, json_t *notes)
 {
     g_autoptr(GError) error = NULL;
@@ -69,7 +67,8 @@ static bool undo(const char *path, json_t *notes)
     return true;
 }
 
-/* Root does not act on a state that someone else could have written; it only points there. */
+/* Root does not act on a state that another user could have written; it only says how to restore
+ * it. */
 static void point_to(const struct passwd *user, const char *own_folder, json_t *notes)
 {
     g_autofree char *folder = user ? state_folder_in(user->pw_dir) : NULL;
@@ -135,9 +134,9 @@ static void undo_check(GPtrArray *findings)
                       "a governor that has ended left changes");
 }
 
-/* Resumes their tasks and puts back the original shares. It adds a note for each, as
- * {"gpu": what it is about, "action", "detail"}. The changes belong to no one GPU, so with
- * `only_some_gpus` it only adds a note that there are some. */
+/* Resumes their tasks and puts back the original shares. It adds a note for each, as {"gpu": what
+ * it is about, "action", "detail"}. The changes belong to no single GPU, so with `only_some_gpus`
+ * it only adds a note that there are some. */
 static void undo_governors(json_t *notes, bool only_some_gpus)
 {
     if (!only_some_gpus)

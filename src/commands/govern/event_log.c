@@ -125,7 +125,7 @@ static void log_line(EventLog *events, const char *text)
     events->log_failed = error != NULL;
 }
 
-/* A paused terminal must not stop the governing. It takes over `object`. */
+/* A line is dropped if stdout would block, as on a paused terminal. It takes over `object`. */
 static void show(const EventLog *events, Style style, const char *text, json_t *object)
 {
     json_put(object, "time_unix_s", round(clock_unix_s()));

@@ -22,8 +22,8 @@ void event_log_change(EventLog *events, const char *app, unsigned from_x, unsign
                       const char *reason);
 void event_log_message(EventLog *events, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
-/* Tells of a lasting condition, unless that is what was last said on the subject. NULL ends it;
- * then it gives whether there was one. */
+/* Reports a lasting condition, unless that is the last message on the subject. A NULL message ends
+ * the condition, and then the result is whether there was one. */
 bool event_log_condition(EventLog *events, const char *subject, const char *message);
 
 /* What each column means. */

@@ -10,7 +10,7 @@
 #include "render/style.h"
 #include "sample/ticker.h"
 
-/* Tells the user of what keeps the governor from its job, and only they can mend. */
+/* Warnings about problems that only the user can fix. */
 
 typedef struct {
     EventLog *events;
@@ -19,7 +19,7 @@ typedef struct {
     bool tried_password;
 } Advice;
 
-/* So many looks in a row with fewer tasks than X are worth a word. */
+/* A warning comes after this many polls in a row with fewer tasks than X. */
 enum { SHORT_POLLS = 6 };
 
 static void advice_init(Advice *advice, EventLog *events, BoincClient *client)
@@ -33,7 +33,8 @@ static void advice_clear(Advice *advice)
     g_hash_table_unref(advice->short_polls);
 }
 
-/* Once, so that a refusal shows at the start, and not hours later when X must fall. */
+/* The password is tried once at the start, so that a refusal does not first show when X must fall.
+ */
 static void advice_on_password(Advice *advice)
 {
     g_autoptr(GError) error = NULL;
@@ -62,7 +63,7 @@ static void advice_on_named_apps(Advice *advice, const GovernConfig *config, con
     }
 }
 
-/* Of a GPU that is lost, and when it is back. */
+/* Reports a GPU that is lost, and when it is back. */
 static void advice_on_gpus(Advice *advice, const Observer *observer)
 {
     for (guint i = 0; i < observer->gpus->len; i++) {
@@ -77,8 +78,7 @@ static void advice_on_gpus(Advice *advice, const Observer *observer)
     }
 }
 
-/* Why the app at `place` in the observation runs fewer tasks than its X. It is asked at each look.
- */
+/* Reports why the app at `place` runs fewer tasks than its X. It is called at each poll. */
 static void advice_on_shortfall(Advice *advice, const Observer *observer, unsigned place)
 {
     const Observation *observation = &observer->observation;
@@ -132,7 +132,8 @@ typedef struct {
     double report_at_s, save_at_s;
 } Governor;
 
-/* An app that has been governed in this run. It outlives the observation, which a change ends. */
+/* An app that has been governed in this run. It has its own copies of the names, since changing X
+ * invalidates the observation. */
 typedef struct {
     char *key, *project_url, *app;
     unsigned x;              /* as last seen or set */
@@ -245,7 +246,7 @@ static void set_allowed_x(Governor *governor)
     }
 }
 
-/* The charges whose X is to change now. */
+/* Gives the GovernedApps whose X is to change now. */
 static GPtrArray *decide(Governor *governor, const BoincHost *host)
 {
     const Observer *observer = governor->observer;
@@ -288,7 +289,7 @@ static void apply_change(Governor *governor, GovernedApp *governed, ShareEffect 
     g_autofree char *reason = g_strconcat(
         *governed->decision.reason ? governed->decision.reason : "the pending change is withdrawn",
         WHEN[effect], NULL);
-    /* The order was for another X, so the next look decides again. */
+    /* Someone else has changed X since the decision, so the next poll decides again. */
     if (shares_changed(governor->state, governor->client, governed->key, governed->x))
         return;
     if (shares_set(governor->state, governor->client, governed->key, governed->project_url,
@@ -392,7 +393,7 @@ static void report_final_x(Governor *governor, const char *app, unsigned from_x,
                           app, x);
 }
 
-/* An app that was never in sight in this run has no safer X than the one that it has. */
+/* For an app that was never seen in this run, its current X is taken to be the safe one. */
 static void restore_changed_app(Governor *governor, const char *key, GError **error)
 {
     const json_t *record = json_object_get(governor->state->shares, key);
@@ -406,7 +407,8 @@ static void restore_changed_app(Governor *governor, const char *key, GError **er
     g_hash_table_remove(governor->apps, key);
 }
 
-/* A large task may be far down the queue, where it has not called for a change yet. */
+/* On exit, even an app that was never changed may need a lower X: a large task may be far down the
+ * queue. */
 static void lower_to_safe_x(Governor *governor, const GovernedApp *governed)
 {
     g_autoptr(GError) error = NULL;
@@ -458,7 +460,7 @@ static bool run_until_stopped(Governor *governor, GError **error)
         cycle(governor);
     while (wait_for_next_cycle(governor, &ticker));
     bool is_restored = !governor->state || restore_on_exit(governor, error);
-    /* A reader that has gone, as tee does on Ctrl-C, is no failure of the governing. */
+    /* It is no failure if the reader of stdout has gone, as tee does on Ctrl-C. */
     clearerr(stdout);
     return is_restored;
 }

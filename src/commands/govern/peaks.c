@@ -88,8 +88,9 @@ double peak_length_s(const Peak *peak, double x)
     return peak->length_s > 0 ? peak->length_s * MAX(1, x / peak->length_x) : NAN;
 }
 
-/* From the same class on another card, else from the table, scaled by the most that it has fallen
- * short for this app, else from the app's largest class. */
+/* Estimates the peak of a class that has not ended yet. The first choice is the same class on
+ * another card. The second is the table's figure, scaled by the most that the table has fallen
+ * short for this app. The last is the app's largest class. */
 static Reserve infer(const Peaks *peaks, const Peak *peak)
 {
     double elsewhere_mib = 0, largest_mib = 0, shortfall = 1;

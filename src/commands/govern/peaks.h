@@ -20,8 +20,8 @@ typedef struct {
     char *model, *app, *class_name;
 } Peak;
 
-/* X is lowered by the first and raised by the second, so that it rests between them. With nothing
- * to go by they are 0 and infinite. */
+/* X is lowered by the first and raised by the second, so that it rests between them. If nothing is
+ * known they are 0 and infinite. */
 typedef struct {
     double likely_mib, cautious_mib;
 } Reserve;
@@ -35,7 +35,7 @@ json_t *peaks_learnt(const Peaks *peaks);
 /* Made if missing. It lasts as long as `peaks`. */
 Peak *peaks_get(Peaks *peaks, const char *model, const char *app, const char *class_name);
 
-/* Takes in the most that a task used. Only one that ran to its end vouches for its class. */
+/* Takes in the most that a task used. Only one that ran to its end makes its class known. */
 void peak_add(Peak *peak, double mib, unsigned shared_by, bool ran_to_end);
 void peak_add_length(Peak *peak, double length_s, double x);
 

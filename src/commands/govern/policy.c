@@ -33,13 +33,14 @@ static void decide_x(PolicyDecision *decision, unsigned x, const char *format, .
  * about to start, whose shares add up to one at most. */
 
 typedef enum {
-    LOOKAHEAD_NOW,   /* the next task, and any that could start before another order acts */
-    LOOKAHEAD_SOON,  /* the next two, and any that could before another cheap pre-emption */
-    LOOKAHEAD_RAISE, /* a further round of tasks, at wary sizes */
+    LOOKAHEAD_NOW,  /* the next task, and any that could start before the next decision takes effect
+                     */
+    LOOKAHEAD_SOON, /* the next two, and any that could before another cheap pre-emption */
+    LOOKAHEAD_RAISE, /* a further round of tasks, at cautious sizes */
 } Lookahead;
 
 typedef struct {
-    int app; /* the one to lower; -1 if all fits, or no order can help */
+    int app; /* the one to lower; -1 if all fits, or no lower X can help */
     size_t card;
     unsigned tasks;
     double need_mib;
@@ -53,7 +54,7 @@ static const double NOW_PATIENCES = 0.05, SOON_PATIENCES = 0.4;
 typedef struct {
     double mib;
     unsigned x, app;
-    bool counts; /* a set with this task in it can be helped by an order */
+    bool counts; /* a lower X can help a set with this task in it */
 } Item;
 
 typedef struct {
@@ -74,7 +75,7 @@ static unsigned held_x(const Workload *workload, const PolicyDecision *decisions
                                                 : x_of(&decisions[tracked->task->app]);
 }
 
-/* How many of an app's tasks could start within the outlook. */
+/* How many of an app's tasks could start within the lookahead. */
 static size_t count_starts(const Workload *workload, const PolicyDecision *decisions,
                            Lookahead lookahead, size_t app)
 {
@@ -183,8 +184,8 @@ static void gather(GArray *items, Workload *workload, const PolicyDecision *deci
     }
 }
 
-/* Tries each number of the heaviest tasks of each share. `blamed` is the heaviest for its share of
- * those that count. */
+/* For each share, tries every count of its heaviest tasks. Of the tasks that count, `culprit` is
+ * the one that is heaviest for its share. */
 static void search_sets(Search *search, size_t first, int spare, Excess set, const Item *culprit)
 {
     if (culprit && set.need_mib > search->worst.need_mib) {
@@ -236,7 +237,8 @@ static Excess find_excess(Workload *workload, const PolicyDecision *decisions, L
     return (Excess){.app = -1};
 }
 
-/* Of the tasks that have ended, or of the others; unknown if there is none to go by. */
+/* The app's largest peak, among its tasks that have `ended` or among the others. It may be unknown.
+ */
 static double largest_mib(Workload *workload, size_t app, size_t card, bool ended)
 {
     const Observation *observation = workload->observation;
@@ -257,8 +259,8 @@ static double largest_mib(Workload *workload, size_t app, size_t card, bool ende
     return mib > 0 ? mib : NAN;
 }
 
-/* If no task takes more of the budget than of the shares, every mix fits, in any order. With
- * nothing to go by, the X in force is as safe as it was. */
+/* The highest X at which no task needs more than 1/X of the budget, so that any mix fits. If the
+ * sizes are unknown, it is the current X. */
 static unsigned find_safe_x(Workload *workload, size_t app)
 {
     const ObservedApp *seen = &workload->observation->apps[app];
@@ -276,7 +278,7 @@ static unsigned find_safe_x(Workload *workload, size_t app)
     return (unsigned)MAX(1, safe_x);
 }
 
-/* Backing off from trouble that was not foreseen. */
+/* Backing off from problems that were not foreseen. */
 
 enum { BLOCKED_ROUNDS = 4, MOST_DOUBLINGS = 6, FAILURE_ROUNDS = 2, RESET_AFTER_WAITS = 4 };
 
@@ -358,7 +360,7 @@ static void block_x(const Workload *workload, AppState *app_state, unsigned x, c
         ldexp(BLOCKED_ROUNDS * workload_round_s(workload, app_state), (int)app_state->back_offs);
     app_state->back_offs = MIN(app_state->back_offs + 1, MOST_DOUBLINGS);
     app_state->failures = 0;
-    /* Tasks that met the trouble say nothing of the X at which they end. */
+    /* Tasks that ran during the problem are not used to measure throughput. */
     for (size_t i = 0; i < workload->tasks->len; i++) {
         TrackedTask *tracked = workload->tasks->pdata[i];
         tracked->is_whole &= tracked->app_state != app_state;
@@ -398,7 +400,7 @@ static void back_off(Workload *workload, size_t app, PolicyDecision *decision)
     bool has_problem = find_collapse(workload, app_state, text, sizeof text) ||
                        find_failures(workload, app_state, text, sizeof text) ||
                        find_spill(workload, app, text, sizeof text);
-    /* Trouble that a lowering under way may cure does not call for another. */
+    /* X is not lowered again while an earlier lowering may still fix the problem. */
     bool is_being_handled = decision->x < seen->x ||
                             (app_state->blocked_x > 0 && seen->x >= app_state->blocked_x) ||
                             (app_state->x < app_state->earlier_x &&
@@ -424,7 +426,8 @@ static bool is_overcommitted(const Workload *workload, size_t card)
            gtt_is_too_high(workload, card);
 }
 
-/* Only once the lower X is in force, or the task would come back with the share that it had. */
+/* A task is restarted only once the lower X is in force, or it would come back with its old share.
+ */
 static void choose_restart(Workload *workload, size_t app, PolicyDecision *decision)
 {
     const Observation *observation = workload->observation;
@@ -523,7 +526,7 @@ static double score(const Climb *climb, unsigned x)
     return gain.mean - SURE_ERRORS * gain.error - LEAST_GAIN;
 }
 
-/* The best X that has been measured, or lies below one that has, and that can be had; or 0. */
+/* The best X that fits, among those that have been measured or lie below one that has; or 0. */
 static unsigned find_better(const Climb *climb)
 {
     double scores[GOVERN_MAX_X + 1] = {0};

@@ -11,8 +11,8 @@ typedef struct {
     int restart;      /* a running task that must give up its old share at once, or -1 */
 } PolicyDecision;
 
-/* Learns from the observation, and fills in an order for each app. An order may fail or be ignored:
- * the next observation tells. Observations come every few seconds or minutes, and there may be
- * gaps. */
+/* Learns from the observation, and fills in a decision for each app. A decision may fail or be
+ * ignored: the next observation tells. Observations come every few seconds or minutes, and there
+ * may be gaps. */
 void policy_step(Workload *workload, const PolicyGoal *goal, const Observation *observation,
                  PolicyDecision *decisions);

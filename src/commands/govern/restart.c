@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* Finds the tasks that have run too long, or have stopped making progress. */
+/* Overdue tasks. */
 
 /* Some apps stand still for several minutes while they work on the CPU. */
 static const double LONGEST_STALL_S = 30 * 60;
@@ -78,8 +78,7 @@ void overdue_prune(Overdue *overdue, const BoincHost *host)
     overdue->records = kept;
 }
 
-/* Restarting a task: it is suspended until its process has gone, and then resumed. Every hold is in
- * the state first, and a watcher process resumes the task if the governor is killed. */
+/* Restarting a task. */
 
 /* The client kills a task that has not quit after a minute. */
 static const double MAX_SUSPEND_S = 75;
@@ -164,7 +163,7 @@ static bool resume_for_governor(const char *path, GError **error)
     return restart_end(&(TaskRestart){client, state, .watcher = -1}, error);
 }
 
-/* A governor that has started since keeps the state locked, and ends the hold itself. */
+/* A governor that has started since keeps the state locked, and resumes the task itself. */
 bool restart_watch(const char *path, GError **error)
 {
     char byte;

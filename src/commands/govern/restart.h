@@ -11,7 +11,7 @@ typedef struct Overdue Overdue;
 Overdue *overdue_new(void);
 void overdue_free(Overdue *overdue);
 
-/* Call it for each running task in a look, then overdue_prune. Gives why the task is overdue,
+/* Call it for each running task in a poll, then overdue_prune. Gives why the task is overdue,
  * once in its life, and else "". `most_s` may be unknown. */
 Label overdue_check(Overdue *overdue, const BoincTask *task, double most_s);
 
@@ -34,15 +34,16 @@ static inline bool restart_is_pending(const TaskRestart *restart)
 
 bool restart_begin(TaskRestart *restart, const BoincTask *task, GError **error);
 
-/* Whether the hold has done its job, and has lasted `least_s`. */
+/* Whether the suspended task's process has gone, and `least_s` has passed. */
 bool restart_can_end(const TaskRestart *restart, const BoincHost *host, double least_s);
 
 /* Resumes all that the state lists, whoever suspended them. */
 bool restart_end(TaskRestart *restart, GError **error);
 
-/* The watcher's whole life. It is told on stdin that all is well; the end of stdin says otherwise.
+/* The watcher's main function. A byte on stdin dismisses it. If stdin ends first, the governor has
+ * died, and it resumes the task.
  */
 bool restart_watch(const char *path, GError **error);
 
-/* The client that a state is of. */
+/* The client that a state belongs to. */
 BoincClient *restart_client_of(const State *state);

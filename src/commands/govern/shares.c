@@ -26,7 +26,7 @@ unsigned shares_written_x(State *state, const BoincHost *host, const BoincApp *a
     return share_x(app->gpu_usage);
 }
 
-/* An ordinary look may show a share that is most of a minute old. */
+/* A cached share may be most of a minute old. */
 static const BoincApp *poll_app(BoincClient *client, const char *key)
 {
     boinc_client_invalidate(client);

@@ -10,7 +10,7 @@ char *shares_key(const BoincApp *app);
  * someone else has set is from now on the original. */
 unsigned shares_written_x(State *state, const BoincHost *host, const BoincApp *app);
 
-/* These end the life of the last BoincHost. The first tells whether that X is no longer `x`. */
+/* These invalidate the last BoincHost. The first gives whether the written X is no longer `x`. */
 bool shares_changed(State *state, BoincClient *client, const char *key, unsigned x);
 bool shares_set(State *state, BoincClient *client, const char *key, const char *project_url,
                 const char *app, unsigned from_x, unsigned x, GError **error);

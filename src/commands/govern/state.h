@@ -11,7 +11,7 @@ typedef struct {
     char *path;
     json_t *root;
     json_t *shares; /* of root: by app, {project_url, app, original_x, set_x, before_x, memory} */
-    json_t *suspended; /* of root: [{project_url, task}] */
+    json_t *suspended; /* "holds" in root: [{project_url, task}] */
     int locks[2];
 } State;
 
@@ -19,10 +19,10 @@ char *state_folder(void);
 char *state_folder_in(const char *home); /* unless XDG_STATE_HOME names another */
 char *state_path(const BoincClient *client, unsigned port);
 
-/* Those that exist. */
+/* The state files in the folder. */
 GPtrArray *state_paths(const char *folder);
 
-/* By any user. */
+/* Whether any user's governor is running for it. */
 bool state_is_governed(const char *data_folder);
 
 /* A missing file is an empty state. Nothing is made or locked. */

@@ -233,7 +233,8 @@ static void count_tasks_per_card(Workload *workload)
             continue;
         const CardState *card_state = &workload->cards[tracked->card];
         tracked->among = card_state->running;
-        /* More run than the shares allow, so they began under a higher X that was not seen. */
+        /* More tasks run than the shares allow, so they began under a higher X that was not seen.
+         */
         if (workload->observation->shares_linger && workload->steps == 1 &&
             card_state->shares > 1 + ROUNDING)
             tracked->x = MAX(tracked->x, card_state->running);
@@ -315,8 +316,8 @@ static void note_task(const Workload *workload, TrackedTask *tracked, double mib
         tracked->peak->was_adopted = true;
 }
 
-/* Classes that are known take their peaks, and the others what is left. Where all are known, or
- * none is, they divide the total in proportion. */
+/* Divides the tasks' memory where the driver gives only a total. Known classes take their peaks,
+ * and the others what is left. Where all are known, or none is, they divide it in proportion. */
 static void divide_total(Workload *workload, size_t card, double mib)
 {
     double known_mib = 0, new_mib = 0;

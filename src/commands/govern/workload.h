@@ -46,7 +46,7 @@ typedef struct {
     unsigned failures, new_failures;
     double failed_s;
     double watched_s, progress_s, watched_since_s; /* task time, and what its progress is worth */
-    unsigned blocked_x, back_offs;                 /* this X and those above, after trouble */
+    unsigned blocked_x, back_offs;                 /* this X and those above, after a problem */
     double blocked_s, blocked_until_s;
     char problem[120];
 } AppState;
@@ -114,10 +114,10 @@ void workload_update(Workload *workload, const PolicyGoal *goal, const Observati
 /* What is worth keeping across restarts. Its size is bounded. */
 json_t *workload_learnt(const Workload *workload);
 
-/* The unit of long waits: a task's length, or the patience if that is longer. */
+/* The unit of long waits: a task's length, or --patience if that is longer. */
 double workload_round_s(const Workload *workload, const AppState *app_state);
 
-/* How soon an order that is put off until the next observation is sure to be in force. */
+/* How soon a decision that is put off until the next observation is sure to be in force. */
 double workload_reaction_s(const Workload *workload);
 
 /* The memory peak of the task's class on that card. */

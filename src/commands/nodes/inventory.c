@@ -117,7 +117,7 @@ void inventory_free(Inventory *inventory)
     g_free(inventory);
 }
 
-/* Like nodes together, and the sums over all. Results point into the inventory. */
+/* Groups of like nodes, and the sums over all. */
 
 /* Unknown comes last, and equals itself. */
 static int compare_numbers(double a, double b)

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-/* A node's GPUs, from its record. What the record does not settle stays unknown. */
+/* The node's GPUs: their models and memory. */
 
 static const char *const MEMORY_GRES[] = {"gpumem", "gpu_mem", "gpu_memory", "gpuram", "gpu_ram",
                                           "gmem",   "vram",    "vmem",       NULL};
@@ -14,7 +14,7 @@ static const char *const MEMORY_GRES[] = {"gpumem", "gpu_mem", "gpu_memory", "gp
 typedef struct {
     const NodeGpu *gpu;
     const GpuModel *model;
-    bool alone; /* the node's only kind of card, so what is said of "the GPU" is said of it */
+    bool alone; /* the node's only kind of card, so a feature that names no model describes it */
 } Subject;
 
 /* NULL if the features name none, or several. */
@@ -66,7 +66,7 @@ static double memory_in_gres(Subject subject, const char *list)
         if (!slice_is_any(gres.name, MEMORY_GRES) ||
             !(gres.type.length ? slice_is(gres.type, subject.gpu->type) : subject.alone))
             continue;
-        /* One that jobs use up may be the sum over the node's cards. */
+        /* A consumable one may be the sum over the node's cards. */
         double size = count_as_gb(gres.count);
         if (!gres.consumable || subject.gpu->count == 1 || gpu_models_comes_in(subject.model, size))
             return size;
@@ -209,7 +209,7 @@ static bool read_gres_used(const Node *node, const char *list)
     return mentioned;
 }
 
-/* Absence means none only where the site accounts for the resource, or nothing runs at all. */
+/* A resource that is not listed counts as 0 only if the site tracks it, or nothing runs at all. */
 static double allocated(const NodeRecord *record, const char *name, const char *type)
 {
     if (!record->tres_used)

@@ -1,4 +1,3 @@
-/* Where the records come from: a file, or one call of scontrol that is parsed while it prints. */
 #include "commands/nodes/scontrol.h"
 
 #include "base/signals.h"
@@ -390,6 +389,8 @@ bool scontrol_parse(FILE *in, const char *name, NodeSink sink, void *context, GE
                           name);
     return true;
 }
+
+/* Where the records come from: a file, or one call of scontrol that is parsed while it prints. */
 
 typedef struct {
     NodeSink sink;

@@ -5,8 +5,6 @@
 #include <fnmatch.h>
 #include <string.h>
 
-/* Parsed rules, between the parser and the code that applies them. */
-
 typedef enum {
     IF_NAME,
     IF_PARTITION,
@@ -322,7 +320,8 @@ static void set(TermKind kind, const TermValue *value, Node *node, NodeGpu *gpu)
     } else if (kind == SET_GPU && gpu) {
         rename_gpu(gpu, value->text);
     } else if (kind == SET_GPU_MEMORY && gpu && !stated_by_slurm(gpu->memory_from)) {
-        /* Rules outlive the hardware they were written for, so a size that Slurm states stands. */
+        /* A size that Slurm states wins, since rules outlive the hardware that they were written
+         * for. */
         gpu->memory_gb = value->number;
         gpu->memory_from = ORIGIN_RULE;
     }

@@ -62,7 +62,7 @@ bool axis_is_set(const Axis *axis)
     return set;
 }
 
-/* A cap above the one that was found is not among "all": it may be an administrator's limit. */
+/* "all" stops at the baseline cap, which may be an administrator's limit. */
 void axis_expand(Axis *axis, Knob knob, const KnobState *state)
 {
     if (!axis->all)

@@ -7,7 +7,7 @@ enum { PLAN_MOST_RUNS = 100000 };
 
 /* The values of one knob, as typed. */
 typedef struct {
-    GArray *values; /* of double; unknown is "as found" */
+    GArray *values; /* of double; unknown stands for the baseline */
     bool all;       /* and every value that the GPU has */
 } Axis;
 
@@ -30,5 +30,5 @@ GPtrArray *plan_parse_params(char **specs, char **command, GError **error);
 /* The command with each {NAME} replaced. Other braces, and those in a value, stay as they are. */
 char **plan_expand(char **command, char **params);
 
-/* The numbers below `count` in an order of the seed's. */
+/* The numbers below `count` shuffled by `seed`. */
 unsigned *plan_shuffle(unsigned count, guint32 seed);

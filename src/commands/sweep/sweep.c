@@ -12,7 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* So many in a row show that the GPU ignores its settings. */
+/* This many in a row show that the GPU ignores its settings. */
 enum { NOT_HELD_LIMIT = 3 };
 
 typedef struct {
@@ -136,7 +136,7 @@ static bool fit_to_gpu(Sweep *sweep, const Experiment *experiment, GError **erro
     return true;
 }
 
-/* Whether the set of parameters succeeded; if not, `trouble` says why. */
+/* Whether the set of parameters succeeded; if not, `problem` says why. */
 static bool warm_up_set(Work *work, guint set, double *measurement_s, char **problem,
                         GError **error)
 {
@@ -157,14 +157,14 @@ static bool warm_up_set(Work *work, guint set, double *measurement_s, char **pro
            session_adopt(work->experiment->session, &work->usages[set], true, error);
 }
 
-/* One warm-up will do, unless it fails to show what must be known, or parameters could choose among
+/* One warm-up is enough, unless it fails to show the baseline, or the parameters could choose among
  * several GPUs. It gives the time of a measurement, if it has seen one. */
 static bool warm_up(Work *work, double *measurement_s, GError **error)
 {
     ControlSession *session = work->experiment->session;
     if (!work->sweep->warm_up && (!session || session_is_ready(session)))
         return true;
-    work->experiment->notify("warming up%s", session ? ", with the GPUs untouched" : "");
+    work->experiment->notify("warming up%s", session ? " at the baseline" : "");
     g_autofree char *problem = NULL;
     for (guint set = 0; set < work->sweep->commands->len; set++) {
         if (!warm_up_set(work, set, measurement_s, &problem, error) && *error)
@@ -177,7 +177,7 @@ static bool warm_up(Work *work, double *measurement_s, GError **error)
     return true;
 }
 
-/* Runs "as found" under another cap would not be comparable. */
+/* The baseline caps are part of the plan: runs under other caps would not be comparable. */
 static void append_baseline_caps(GString *plan, const Experiment *experiment)
 {
     gpus_read_surely(experiment->sensors->visible, METRIC_BIT(METRIC_POWER_CAP));
@@ -227,7 +227,7 @@ static bool list_pending(Work *work, bool resumed, GError **error)
 {
     const Experiment *experiment = work->experiment;
     unsigned points = (unsigned)point_count(work->sweep);
-    /* That is the machine's fault and not the point's, and it may have been cured since. */
+    /* Settings that did not hold are tried again, since the machine may have been fixed since. */
     if (resumed && !store_forget_not_held(experiment->store, experiment->id, error))
         return false;
     for (unsigned block = 0; block < work->sweep->repeats; block++) {
@@ -285,7 +285,8 @@ static char *hash_if_task(const Sweep *sweep)
                           : NULL;
 }
 
-/* Nobody watches a task, and once it is finished its block is merged as one program's. */
+/* A task's block is merged as the result of one program, so it is discarded if the program changed
+ * while it ran. */
 static bool measure_checking_program(Work *work, double measurement_s, GError **error)
 {
     g_autofree char *before = hash_if_task(work->sweep);
@@ -377,7 +378,7 @@ static bool put_file(const BlockArray *array, const char *name, const char *text
     return replace_file(path, text, strlen(text), error);
 }
 
-/* The queue first: a task that ends in between is then seen as whole, and not as missing. */
+/* The queue is read first, so that a task that ends in between is seen as whole, not as missing. */
 static bool refresh_blocks(BlockArray *array, GError **error)
 {
     g_autofree char *text = sysfile_text("%s/jobs", array->tasks->folder);

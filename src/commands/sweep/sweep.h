@@ -29,8 +29,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sweep, sweep_free)
 
 KnobSet sweep_knobs(const Sweep *sweep);
 
-/* Runs it, or what is left of it, into the lab's store, and restores the GPUs. `failures` counts
- * the measurements that are no data points, those from before it was resumed too. */
+/* Runs it, or what is left of it, into the experiment's store, and restores the GPUs. `failures`
+ * counts the measurements that failed or did not hold their setting, those from before it was
+ * resumed too. */
 bool sweep_run(Sweep *sweep, Experiment *experiment, unsigned *failures, GError **error);
 
 typedef struct {

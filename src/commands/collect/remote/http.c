@@ -10,7 +10,8 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The address of an HTTP service. Its form is so plain that libcurl cannot read it otherwise. */
+/* The address of an HTTP service. Only a simple form is accepted, so that libcurl cannot parse it
+ * differently. */
 
 static bool is_loopback(const char *host)
 {

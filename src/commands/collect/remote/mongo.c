@@ -9,7 +9,7 @@
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(bson_t, bson_destroy)
 
-/* Documents of MongoDB to and from JSON. An ObjectId is 24 hex digits, and "_id" is "id". */
+/* Documents to and from JSON. */
 
 enum { MOST_DEPTH = 8, ID_DIGITS = 24 };
 
@@ -119,8 +119,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(mongoc_cursor_t, mongoc_cursor_destroy)
 
 typedef enum { FIND, REMOVE, PUT } Verb;
 
-/* The driver's calls cannot be interrupted, so a thread makes them. If it is abandoned, it keeps
- * all this for good; no call begins after a signal to stop. */
+/* The driver's calls cannot be interrupted, so a thread makes them. After a signal to stop, the
+ * thread is abandoned, this struct is never freed, and no new call begins. */
 struct Mongo {
     mongoc_uri_t *uri;
     char *name, *database;
@@ -197,7 +197,7 @@ Mongo *mongo_new(const MongoSettings *settings, const ConnectionSettings *connec
 
 void mongo_free(Mongo *mongo)
 {
-    /* Destroying a client says goodbye to the server, which may be silent. */
+    /* Destroying a client sends a last message, which would block if the server does not answer. */
     static Mongo *volatile left_behind G_GNUC_UNUSED;
     if (signals_stop_was_asked()) {
         left_behind = mongo;
@@ -266,7 +266,7 @@ static void *work(void *data)
 {
     Mongo *mongo = data;
     bool done = operate(mongo);
-    /* A client would shun a server that failed for five seconds. */
+    /* The client is replaced, since it would not try a server that failed for five seconds. */
     if (!done)
         g_clear_pointer(&mongo->client, mongoc_client_destroy);
     g_async_queue_push(mongo->finished, mongo);

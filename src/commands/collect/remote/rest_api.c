@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-/* The HTTP API of mnt-backend, whose replies are {"msg": ..., "data": RECORD}. */
-
 #define NO_ID "000000000000000000000000"
 
 enum { MOST_REPLY_MIB = 1 }; /* as a tree, JSON takes a hundred times its size */

@@ -4,8 +4,6 @@
 #include "base/signals.h"
 #include "base/text.h"
 
-/* What holds for the connection to every service. */
-
 enum { MOST_ATTEMPTS = 5, BACKOFF_PER_WASTED_S = 10, MOST_QUOTED = 300 };
 #define FIRST_PAUSE_S 0.25
 #define MAX_BACKOFF_S 600.0

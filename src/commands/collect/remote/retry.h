@@ -32,6 +32,6 @@ bool retry_run(Retry *retry, Attempt (*attempt)(void *data, GError **error), voi
 /* Waits, and fails as soon as the program is asked to stop. */
 bool retry_pause(double seconds, GError **error);
 
-/* A server's words, fit for a message: short, printable, and without the secrets, which end with
+/* A server's text, for an error message: short, printable, and without the secrets, which end with
  * NULL. */
 char *retry_quote(const char *words, const char *const *secrets);

@@ -142,9 +142,9 @@ static const char *xml_text(const json_t *element, const char *name)
     return json_string_value(json_object_get(child, ""));
 }
 
-/* One signed call, for the files of s3.h alone. */
+/* One signed request. */
 
-/* "PART_BYTES:ETAG", as in etag.h. An encrypting server's own ETag is no checksum. */
+/* "PART_BYTES:ETAG", as in etag.h. A server that encrypts gives ETags that are not checksums. */
 #define S3_CHECKSUM_HEADER "x-amz-meta-parts-md5"
 
 typedef struct {
@@ -537,7 +537,7 @@ static gint64 find_part_bytes(S3 *s3, const S3Object *object, gint64 count)
     return (object->bytes - 1) / bytes + 1 == count ? bytes : 0;
 }
 
-/* NULL if there is nothing to go by. */
+/* NULL if the object has no usable checksum. */
 static char *expected_checksum(S3 *s3, const S3Object *object, const S3Reply *reply,
                                gint64 *part_bytes)
 {

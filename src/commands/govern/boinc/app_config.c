@@ -20,7 +20,8 @@ static bool fail_at(Slice text, const char *at, const char *why, GError **error)
     return error_fail(error, "line %u: %s", line, why);
 }
 
-/* The client passes over loose text in some elements, and gives up at it in others. */
+/* The client skips stray text in some elements, and rejects the file for it in the `strict` ones.
+ */
 static bool check_children(Slice text, Slice rest, bool strict, GError **error)
 {
     while ((rest = markup_skip_filler(rest)).length > 0) {
@@ -184,8 +185,8 @@ char *app_config_rpc_loss(Slice text)
     return loss_in(&root);
 }
 
-/* Small changes to markup that follow its own indentation and line ends. Pure. An element is named
- * by the offset of its opening tag, which no change inside or after it moves. */
+/* Small changes to markup that follow its own indentation and line ends. An element is named by the
+ * offset of its opening tag, which no change inside or after it moves. */
 
 typedef struct {
     GString *text;
@@ -268,8 +269,7 @@ static void draft_remove(GString *text, Slice whole)
     draft_replace(text, whole, SLICE_EMPTY);
 }
 
-/* Changes to an app's share in the text of app_config.xml. Pure. Only the bytes that must change
- * do, and an empty text stands for a missing file. `versions` holds the app's BoincVersions. */
+/* Changes to an app's share. `versions` holds the app's BoincVersions. */
 
 #define NOWHERE G_MAXSIZE
 #define LEAST_USAGE 1e-6      /* the client ignores a gpu_usage whose cpu_usage is 0 */
@@ -367,8 +367,8 @@ static bool has_cpu_version(const Edit *edit, const char *plan_class)
     return false;
 }
 
-/* An <app_version> beats the <app>, which gives `inherited`. It also reaches a CPU version of the
- * same plan class, so there it is given nothing new. */
+/* An <app_version> overrides the <app>, which gives `inherited`. It would also apply to a CPU
+ * version of the same plan class, so no setting is added where there is one. */
 static void set_override(Edit *edit, const char *plan_class, const char *setting, double wanted,
                          double inherited)
 {
@@ -468,8 +468,9 @@ static GArray *blocks_of(Slice text, const char *app)
     return blocks;
 }
 
-/* A block is as we left it if one and the same edit makes it, and the original, alike. Blocks that
- * we added come last. Gives whether all were. */
+/* Puts back the app's original blocks, unless someone else has edited them, and gives whether it
+ * did. `ours` and `theirs` are the original and the current text after one and the same edit: their
+ * blocks are equal only if nobody has. Blocks that we added come last. */
 static bool revert_blocks(GString *text, Slice original, const GString *ours, const GString *theirs,
                           const char *app)
 {
@@ -498,7 +499,7 @@ static bool revert_blocks(GString *text, Slice original, const GString *ours, co
 GString *app_config_undo(Slice text, Slice original, const char *app, const GArray *versions,
                          GError **error)
 {
-    /* A file that is gone, or back as it was, is left so. */
+    /* Nothing is to be undone in a file that is gone, or is already the original. */
     if (text.length == 0 || slice_equal(text, original))
         return g_string_new_len(text.at, text.length);
     const double unlikely = 0.987654;

@@ -39,7 +39,7 @@ char *data_folder_find(const char *given)
     for (size_t i = 0; i < G_N_ELEMENTS(places); i++)
         if (places[i] && is_in_use(places[i]))
             return folder_absolute(places[i]);
-    /* One that this user may not enter is still the one to name in messages. */
+    /* A folder that this user may not enter is still the right one to name in messages. */
     for (size_t i = 0; i < G_N_ELEMENTS(places); i++)
         if (places[i] && g_file_test(places[i], G_FILE_TEST_IS_DIR))
             return folder_absolute(places[i]);
@@ -124,7 +124,7 @@ const BoincHost *boinc_client_last_poll(const BoincClient *client)
     return client->host.tasks ? &client->host : NULL;
 }
 
-/* A new connection may lead to a new client. */
+/* The client may have restarted between two connections, so nothing cached is kept. */
 static bool ensure_connected(BoincClient *client, GError **error)
 {
     if (rpc_is_open(&client->rpc))
@@ -197,7 +197,7 @@ static bool read_catalog(BoincClient *client, GError **error)
     return true;
 }
 
-/* Tasks may arrive between the two questions. */
+/* New tasks may arrive between get_state and get_results; then both are read again. */
 static bool read_tasks(BoincClient *client, GError **error)
 {
     for (int tries = 0; tries < MOST_TRIES; tries++) {
@@ -277,7 +277,7 @@ static GString *query_authorised(BoincClient *client, const char *operation, GEr
                                                  : NULL;
 }
 
-/* A complaint that starts with `harmless`, if any, is a success too. */
+/* An error that starts with `harmless`, which may be NULL, counts as a success. */
 static bool send_command(BoincClient *client, const char *operation, const char *harmless,
                          GError **error)
 {

@@ -33,14 +33,14 @@ bool boinc_client_authorise(BoincClient *client, GError **error);
 bool boinc_client_suspend(BoincClient *client, const char *project_url, const char *task,
                           bool suspended, GError **error);
 
-/* Makes the next look ask for the apps and their shares, as it otherwise does only for a new task,
+/* Makes the next poll ask for the apps and their shares, as it otherwise does only for a new task,
  * after a new connection, and when they are most of a minute old. */
 void boinc_client_invalidate(BoincClient *client);
 
 /* Whether the last call failed because no client was listening. */
 bool boinc_client_is_down(const BoincClient *client);
 
-/* What the last look gave, which lasts until the next one; NULL if it failed. */
+/* What the last poll gave, which lasts until the next one; NULL if it failed. */
 const BoincHost *boinc_client_last_poll(const BoincClient *client);
 
 /* Has the client read its configuration files again. It reports no fault in them. */

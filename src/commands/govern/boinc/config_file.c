@@ -28,7 +28,7 @@ typedef enum {
 
 enum { MOST_BYTES = 1 << 20 };
 
-/* The path has no links in it, so one that is met now was put there since. */
+/* The path has been resolved, so any link in it was put there since, and is not followed. */
 static int open_resolved(const char *folder)
 {
     g_auto(GStrv) parts = g_strsplit(folder, "/", -1);
@@ -135,8 +135,8 @@ static void block_signals(sigset_t *before)
     pthread_sigmask(SIG_BLOCK, &all, before);
 }
 
-/* At once, keeping owner and mode. A new file is one that the client can read. Not replace_file,
- * which goes by path and follows links. */
+/* Atomically, keeping owner and mode. A new file is one that the client can read. This cannot use
+ * replace_file, which goes by path and follows links. */
 static FileOutcome project_file_replace(ProjectFile *file, Slice text, GError **error)
 {
     if (file->folder < 0)
@@ -155,7 +155,7 @@ static FileOutcome project_file_replace(ProjectFile *file, Slice text, GError **
     return outcome;
 }
 
-/* In place, and so not at once. After a failure it tries to put `old` back. */
+/* In place, and so not atomically. After a failure it tries to put `old` back. */
 static FileOutcome project_file_overwrite(ProjectFile *file, Slice text, Slice old, GError **error)
 {
     if (file->folder < 0)
@@ -183,8 +183,7 @@ static FileOutcome project_file_remove(ProjectFile *file, GError **error)
     return gone ? FILE_DONE : classify_failure(file, "remove", error);
 }
 
-/* A project's app_config.xml, by the best way that this user has: replaced at once, else rewritten
- * in place, else written by the client if that loses nothing. */
+/* Choosing how to read and write the file. */
 
 enum { FIRST_CORRECT_WRITER = 71800 };
 

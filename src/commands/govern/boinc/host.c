@@ -24,7 +24,7 @@ const BoincApp *boinc_host_app(const BoincHost *host, const char *project_url, c
     return NULL;
 }
 
-/* What only the large reply to get_state tells: the apps, and the app of each workunit. Pure. */
+/* The large reply to get_state, which alone lists the apps and the app of each workunit. */
 
 /* Apps, versions and workunits follow their project as its siblings. */
 typedef struct {
@@ -213,7 +213,7 @@ Catalog *catalog_parse(Slice reply, GError **error)
     return g_steal_pointer(&catalog);
 }
 
-/* The reply to get_results as tasks. Pure. */
+/* The reply to get_results, as tasks. */
 
 /* The client's numbers for a result's state, its process's state, and the scheduler's wish. */
 enum { RESULT_DOWNLOADED = 2, RESULT_UPLOADING = 4, RESULT_UPLOADED = 5 };

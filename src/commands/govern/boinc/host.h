@@ -92,7 +92,7 @@ static inline unsigned catalog_count(double value)
 }
 
 /* Gives BoincTasks, which point into the catalog. `reply` is what stands between the reply's outer
- * tags, and a broken one is an error. *strangers counts the tasks that are left out because the
+ * tags, and a broken one is an error. *unknown_tasks counts the tasks that are left out because the
  * catalog does not know them. */
 GPtrArray *boinc_tasks_parse(Slice reply, const Catalog *catalog, unsigned *unknown_tasks,
                              GError **error);

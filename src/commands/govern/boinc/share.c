@@ -117,7 +117,7 @@ static const BoincApp *gpu_app(BoincClient *client, const char *project_url, con
     return NULL;
 }
 
-/* Whether each GPU version has `usage`, or with NAN the usage of its like among `old`. */
+/* Whether each GPU version has `usage`, or with NAN the usage that its plan class has in `old`. */
 static bool in_force(const BoincApp *app, double usage, const GArray *old)
 {
     for (unsigned i = 0; app && i < app->versions->len; i++) {
@@ -184,7 +184,7 @@ json_t *share_save(BoincClient *client, const char *project_url, const char *app
     const BoincApp *found = config ? gpu_app(client, config->project_url, name, error) : NULL;
     if (!found)
         return NULL;
-    /* What cannot be edited is not worth going back to. */
+    /* A file that cannot be edited is reported now, before anything is changed. */
     g_autoptr(GString) trial =
         app_config_pin_shares(config_file_text(config), name, found->versions, error);
     if (!trial) {
@@ -220,8 +220,9 @@ bool share_set(BoincClient *client, const char *project_url, const char *app, un
     return false;
 }
 
-/* The client keeps a share, even over a restart, until a file states another. So it first reads a
- * text that states the old one, and that text stays if it cannot do so now. */
+/* The client keeps a share, even over a restart, until a file states another. So it is first given
+ * a file that states the old share, and then the original file. If it cannot read the first now,
+ * that one stays. */
 static bool restore_file(ConfigFile *config, const SavedShare *saved, const BoincHost *host,
                          const char *backup_folder, GError **error)
 {

@@ -33,20 +33,20 @@ typedef enum {
 ShareEffect share_effect(const BoincHost *host);
 
 /* All that share_put_back needs, to be saved before the first change. It changes nothing, but
- * looks at the client, which ends the life of the last BoincHost. */
+ * polls the client, which invalidates the last BoincHost. */
 json_t *share_save(BoincClient *client, const char *project_url, const char *app, GError **error);
 
 /* Edits app_config.xml, has the client read it, and checks that it took the value. The file as it
  * was before the first change is kept in `backup_folder`. A failure leaves the file as it was.
- * It may look at the client, which ends the life of the last BoincHost. */
+ * It may poll the client, which invalidates the last BoincHost. */
 bool share_set(BoincClient *client, const char *project_url, const char *app, unsigned x,
                const char *backup_folder, GError **error);
 
-/* Puts the remembered share back in force, and the file back to its old bytes as far as nobody
+/* Puts the saved share back in force, and the file back to its old bytes as far as nobody
  * else has edited it. With the client down, the file is made right for its next start. */
 bool share_put_back(BoincClient *client, const json_t *saved, const char *backup_folder,
                     GError **error);
 
 /* Why fewer than `x` tasks of the app may run on a GPU, such as max_concurrent or a large cpu_usage
- * in the file; NULL if it shows no reason. It goes by the last look, and makes no new one. */
+ * in the file; NULL if it shows no reason. It goes by the last poll, and makes no new one. */
 char *share_obstacle(BoincClient *client, const char *project_url, const char *app, unsigned x);
