@@ -5,6 +5,9 @@
 #include "render/json.h"
 #include "store/store.h"
 
+/* The SQL that makes the tables. */
+extern const char CAMPAIGN_TABLES[];
+
 typedef enum {
     TABLE_PROFILES,
     TABLE_TRACES,

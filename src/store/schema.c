@@ -1,7 +1,7 @@
 /* The tables of a store, their version, and beginning a transaction on them. */
 #include "store/sql.h"
 
-#include "store/campaign_schema.h"
+#include "store/campaign_store.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -51,7 +51,7 @@ static UploadPhase phase_of(const char *name, gint64 bytes)
 {
     if (g_str_equal(name, INFO))
         return PHASE_INFO;
-    if (g_str_has_suffix(name, BUCKET_FOLDER_LIST))
+    if (g_str_has_suffix(name, KERNEL_LIST))
         return PHASE_LIST;
     return bytes > S3_PART_BYTES ? PHASE_LARGE : PHASE_SMALL;
 }
@@ -79,7 +79,7 @@ static bool upload_phase(Batch batch, GDir *files, UploadPhase phase, GError **e
             g_ptr_array_add(names, g_strdup(name));
     }
     if (phase == PHASE_LIST && !names->len)
-        return error_fail(error, "%s has no " BUCKET_FOLDER_LIST "; trace it again", batch.folder);
+        return error_fail(error, "%s has no " KERNEL_LIST "; trace it again", batch.folder);
     if (phase != PHASE_LARGE)
         return parallel_each(names->len, upload_one, &batch, error);
     for (guint i = 0; i < names->len; i++)

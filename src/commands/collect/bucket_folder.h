@@ -5,7 +5,7 @@
 
 #include "commands/collect/shared.h"
 
-#define BUCKET_FOLDER_LIST "kernelslist.g"
+#define KERNEL_LIST "kernelslist.g"
 
 /* Whether it is like "traces/trace-123": two names, each of which is fit for a folder here. */
 bool bucket_folder_is_path(const char *s3_path);

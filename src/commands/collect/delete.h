@@ -11,6 +11,6 @@ typedef struct {
 } DeleteRequest;
 
 /* Shows what will go, asks, and removes it in an order that can be repeated after a crash. `shared`
- * is NULL to delete only here, and so is the workplace's store if there is none. */
+ * is NULL to delete only here, and so is the workspace's store if there is none. */
 bool delete_run(const DeleteRequest *request, Shared *shared, const Workspace *workspace,
                 GError **error);

@@ -12,8 +12,8 @@ typedef struct {
     const Stage *stages[3]; /* those that were not left out; NULL after the last */
 } ScheduleFile;
 
-/* A list of Agenda for a file, or for those in and below a folder that have cases. Every file is
- * checked before any is run. */
+/* A list of ScheduleFile for a file, or for those in and below a folder that have cases. Every file
+ * is checked before any is run. */
 GPtrArray *schedule_file_load_all(Campaign *campaign, const char *path, GError **error);
 
 /* The path of the file that names the simulator for this file of cases. */

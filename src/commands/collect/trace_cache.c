@@ -226,10 +226,10 @@ static bool fill(Shared *shared, const Workspace *workspace, const CacheEntry *e
         if (g_strcmp0(version, row_text(verified, object->key)) != 0)
             g_ptr_array_add(unverified, object);
         bytes += object->bytes;
-        has_list |= g_str_has_suffix(object->key, "/" BUCKET_FOLDER_LIST);
+        has_list |= g_str_has_suffix(object->key, "/" KERNEL_LIST);
     }
     if (!has_list)
-        return error_fail(error, "%s has no " BUCKET_FOLDER_LIST " under %s; trace the case again",
+        return error_fail(error, "%s has no " KERNEL_LIST " under %s; trace the case again",
                           s3_name(shared->s3), s3_path);
     if (!unverified->len)
         return folder_remove(entry->partial, error);
@@ -247,8 +247,7 @@ static char *find_list(const CacheEntry *entry, GError **error)
 {
     static const char *const PLACES[] = {"traces", ""};
     for (size_t i = 0; i < G_N_ELEMENTS(PLACES); i++) {
-        g_autofree char *list =
-            g_build_filename(entry->folder, PLACES[i], BUCKET_FOLDER_LIST, NULL);
+        g_autofree char *list = g_build_filename(entry->folder, PLACES[i], KERNEL_LIST, NULL);
         if (g_file_test(list, G_FILE_TEST_IS_REGULAR) &&
             !g_file_test(entry->partial, G_FILE_TEST_EXISTS))
             return g_path_get_dirname(list);

@@ -3,6 +3,7 @@
 #include "base/replace.h"
 #include "base/sysfile.h"
 #include "base/whole_file.h"
+#include "commands/collect/bucket_folder.h"
 #include "commands/collect/row.h"
 #include "commands/collect/stage.h"
 #include "commands/collect/subprocess.h"
@@ -16,8 +17,6 @@
  * and plain kernel-*.traceg. The tools' exit statuses say little, so their outputs are checked. */
 
 #define TRACE_FOLDER_LIST "kernelslist_processed"
-
-#define FINAL_LIST "kernelslist.g"
 
 enum { MOST_LIST_MIB = 64, FILES_PER_XZ = 500 };
 
@@ -137,7 +136,7 @@ static bool post_process(const Subprocess *limits, const char *program, GError *
     static const char *needs_text;
     g_autofree char *list = inside(limits, TRACE_FOLDER_LIST),
                     *old_style = inside(limits, TRACE_FOLDER_LIST ".g"),
-                    *final = inside(limits, FINAL_LIST);
+                    *final = inside(limits, KERNEL_LIST);
     bool as_text = !g_strcmp0(needs_text, program);
     if (!run(limits, (char *[]){(char *)program, list, as_text ? "--text" : NULL, NULL}, error))
         return false;
@@ -151,9 +150,9 @@ static bool post_process(const Subprocess *limits, const char *program, GError *
 static bool check_outputs(const Subprocess *limits, unsigned kernels, GError **error)
 {
     g_autoptr(GPtrArray) lines = g_ptr_array_new_with_free_func(g_free);
-    if (!has(limits, FINAL_LIST))
-        return error_fail(error, "the post-processor wrote no " FINAL_LIST);
-    if (!read_list(limits, FINAL_LIST, lines, error))
+    if (!has(limits, KERNEL_LIST))
+        return error_fail(error, "the post-processor wrote no " KERNEL_LIST);
+    if (!read_list(limits, KERNEL_LIST, lines, error))
         return false;
     unsigned listed = 0;
     for (guint i = 0; i < lines->len; i++) {
@@ -176,7 +175,7 @@ static bool remove_the_rest(const Subprocess *limits, GError **error)
     g_autoptr(GPtrArray) names = sysfile_list(limits->folder, "*");
     for (guint i = 0; i < names->len; i++) {
         g_autofree char *path = inside(limits, names->pdata[i]);
-        if (!g_str_equal(names->pdata[i], FINAL_LIST) && !g_str_has_suffix(path, ".traceg") &&
+        if (!g_str_equal(names->pdata[i], KERNEL_LIST) && !g_str_has_suffix(path, ".traceg") &&
             !folder_remove(path, error))
             return false;
     }
