@@ -96,7 +96,7 @@ def test_a_lock_that_cannot_be_had_gives_no_result(collect, sim, fault, cause):
 
 @pytest.mark.realtime
 @pytest.mark.parametrize("exclusive", [False, True])
-def test_a_stranger_voids_the_run(collect, sim, exclusive):
+def test_run_beside_another_process_is_discarded(collect, sim, exclusive):
     if exclusive:
         require_root()
     found = settings(sim)
@@ -104,7 +104,7 @@ def test_a_stranger_voids_the_run(collect, sim, exclusive):
     with collect.program.start(*collect.args("profiles", *on(sim))) as run:
         wait_until(lambda: sim.truth()["running"])
         with sim.start():
-            assert any("void" in line for line in run.stderr)
+            assert any("discarded" in line for line in run.stderr)
             assert "waiting" in run.stderr.readline()
         assert "3.000 us" in run.communicate()[0] and run.returncode == 0
     assert len(collect.calls()) >= 3 and settings(sim) == found
@@ -117,7 +117,7 @@ def test_retries_and_waiting_are_bounded(collect, sim):
             wait_until(lambda: collect.calls())
             wait_until(lambda: sim.truth()["running"])
             with sim.start():
-                assert any("void" in line for line in run.stderr)
+                assert any("discarded" in line for line in run.stderr)
         assert "each of 3 tries" in run.stderr.read() and run.wait() == 1
     with sim.start():
         assert "someone else" in collect("profiles", "--wait", 0.3, status=1).stderr
@@ -129,7 +129,7 @@ def test_own_children_are_not_strangers(collect):
     collect.write("a.sh", f"#!/bin/sh\nsetsid {work} &\n{work}\necho kernel a 5\n").chmod(0o755)
     case = {"title": "a", "suite": "s", "command": "./a.sh", "args": [{}]}
     collect.write_yaml("etc/collects.yaml", {"repeat_times": 1, "cases": [case]})
-    assert "void" not in collect("profiles").stderr
+    assert "discarded" not in collect("profiles").stderr
 
 
 def test_what_a_failed_command_leaves_is_ended(collect):
