@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-# A module's tests that use one of these share a worker, so that it is started only once.
-COSTLY_FIXTURES = {"browser", "daemons"}
+# A module's tests that use one of these share a worker, so that it is set up only once.
+COSTLY_FIXTURES = {"browser", "daemons", "german"}
 
 
 def pytest_addoption(parser):

@@ -59,7 +59,8 @@ class Campaign:
         """The benchmark's, since this was last asked."""
         log = self.folder / "calls.log"
         lines = log.read_text().splitlines() if log.exists() else []
-        log.unlink(missing_ok=True)
+        if lines:  # an empty log is about to be written
+            log.unlink()
         return [json.loads(line) for line in lines]
 
     def scratch(self):
