@@ -51,7 +51,7 @@ const char CAMPAIGN_TABLES[] =
     "CREATE INDEX traces_by_stamp ON traces (stamp);\n"
     "CREATE INDEX simulations_by_stamp ON simulations (stamp);\n";
 
-static const char *const TABLES[] = {
+const char *const CAMPAIGN_TABLE_NAMES[] = {
     [TABLE_PROFILES] = "profiles",       [TABLE_TRACES] = "traces",
     [TABLE_SIMULATIONS] = "simulations", [TABLE_LEFTOVERS] = "leftovers",
     [TABLE_CAMPAIGNS] = "campaigns",
@@ -113,7 +113,7 @@ static bool execute(Store *store, const GString *sql, json_t *first, json_t *sec
 bool campaign_store_put(Store *store, CampaignTable table, json_t *row, GError **error)
 {
     g_autoptr(GString) sql = g_string_new("");
-    g_string_printf(sql, "INSERT OR REPLACE INTO %s (", TABLES[table]);
+    g_string_printf(sql, "INSERT OR REPLACE INTO %s (", CAMPAIGN_TABLE_NAMES[table]);
     append_columns(sql, row, "", ", ");
     for (size_t i = 0; i < json_object_size(row); i++)
         g_string_append(sql, i ? ", ?" : ") VALUES (?");
@@ -132,7 +132,7 @@ static json_t *column_value(Query *query, int column)
 json_t *campaign_store_find(Store *store, CampaignTable table, json_t *filter, GError **error)
 {
     g_autoptr(GString) sql = g_string_new("");
-    g_string_printf(sql, "SELECT * FROM %s", TABLES[table]);
+    g_string_printf(sql, "SELECT * FROM %s", CAMPAIGN_TABLE_NAMES[table]);
     transaction_read(store);
     append_filter(store, sql, filter);
     Query *query = prepare(store, g_string_append(sql, " ORDER BY rowid"), filter, NULL);
@@ -152,7 +152,7 @@ bool campaign_store_update(Store *store, CampaignTable table, json_t *filter, js
                            GError **error)
 {
     g_autoptr(GString) sql = g_string_new("");
-    g_string_printf(sql, "UPDATE %s SET ", TABLES[table]);
+    g_string_printf(sql, "UPDATE %s SET ", CAMPAIGN_TABLE_NAMES[table]);
     append_columns(sql, changes, " = ?", ", ");
     append_filter(store, sql, filter);
     bool done = execute(store, sql, changes, filter, error);
@@ -164,7 +164,7 @@ bool campaign_store_update(Store *store, CampaignTable table, json_t *filter, js
 bool campaign_store_remove(Store *store, CampaignTable table, json_t *filter, GError **error)
 {
     g_autoptr(GString) sql = g_string_new("");
-    g_string_printf(sql, "DELETE FROM %s", TABLES[table]);
+    g_string_printf(sql, "DELETE FROM %s", CAMPAIGN_TABLE_NAMES[table]);
     append_filter(store, sql, filter);
     bool done = execute(store, sql, filter, NULL, error);
     json_decref(filter);

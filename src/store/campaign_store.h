@@ -16,6 +16,11 @@ typedef enum {
     TABLE_CAMPAIGNS,
 } CampaignTable;
 
+/* The first three hold results. */
+#define RESULT_TABLES (TABLE_SIMULATIONS + 1)
+
+extern const char *const CAMPAIGN_TABLE_NAMES[];
+
 /* It replaces the row that has the same key. A column that it lacks is null. */
 bool campaign_store_put(Store *store, CampaignTable table, json_t *row, GError **error);
 

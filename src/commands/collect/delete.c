@@ -14,13 +14,11 @@
 
 /* What a request to delete covers. Making the plan changes nothing. */
 
-typedef enum { DELETE_PROFILES, DELETE_TRACES, DELETE_SIMULATIONS, DELETE_KINDS } DeleteKind;
-
 /* All but `versions` are JSON arrays. */
 typedef struct {
-    json_t *rows[DELETE_KINDS];    /* of the store */
-    json_t *records[DELETE_KINDS]; /* of MongoDB, with ROW_CASE_KEYS added */
-    json_t *environments;          /* those that have no results left afterwards */
+    json_t *rows[RESULT_TABLES];    /* of the store */
+    json_t *records[RESULT_TABLES]; /* of MongoDB, with ROW_CASE_KEYS added */
+    json_t *environments;           /* those that have no results left afterwards */
     json_t *versions; /* an object, whose keys are the CUDA versions that the machine has */
     json_t *folders;  /* in S3: {"s3_path", "objects", "bytes", "kept": the reason or null} */
 } DeletePlan;
@@ -115,28 +113,27 @@ static bool find_environments(DeletePlan *plan, const DeleteRequest *request, Sh
 static bool find_shared(DeletePlan *plan, const DeleteRequest *request, Shared *shared,
                         const json_t *all_traces, GError **error)
 {
-    json_t *traces = plan->records[DELETE_TRACES];
+    json_t *traces = plan->records[TABLE_TRACES];
     add_matching(request, traces, all_traces, "env_id", plan->environments);
     g_autoptr(json_t) profiles = find_records(
         shared, RECORD_PROFILE, delete_plan_among("env_id", plan->environments), error);
     if (!profiles)
         return false;
-    add_matching(request, plan->records[DELETE_PROFILES], profiles, "env_id", plan->environments);
+    add_matching(request, plan->records[TABLE_PROFILES], profiles, "env_id", plan->environments);
     g_autoptr(json_t) simulations =
         find_records(shared, RECORD_SIMULATION, delete_plan_among("trace_id", traces), error);
-    add_matching(request, plan->records[DELETE_SIMULATIONS], simulations, "trace_id", traces);
+    add_matching(request, plan->records[TABLE_SIMULATIONS], simulations, "trace_id", traces);
     return simulations;
 }
 
 static bool find_local(DeletePlan *plan, const DeleteRequest *request, Store *store, GError **error)
 {
-    static const CampaignTable TABLES[] = {TABLE_PROFILES, TABLE_TRACES, TABLE_SIMULATIONS};
-    for (DeleteKind kind = 0; kind < DELETE_KINDS; kind++) {
+    for (CampaignTable kind = 0; kind < RESULT_TABLES; kind++) {
         /* A simulation of a trace that came from the backend does not know its machine. */
-        g_autoptr(json_t) to_delete = index_by(json_object(), plan->records[DELETE_TRACES], "id");
-        index_by(index_by(to_delete, plan->rows[DELETE_TRACES], "id"), plan->rows[DELETE_TRACES],
+        g_autoptr(json_t) to_delete = index_by(json_object(), plan->records[TABLE_TRACES], "id");
+        index_by(index_by(to_delete, plan->rows[TABLE_TRACES], "id"), plan->rows[TABLE_TRACES],
                  "shared_id");
-        g_autoptr(json_t) rows = campaign_store_find(store, TABLES[kind], json_object(), error);
+        g_autoptr(json_t) rows = campaign_store_find(store, kind, json_object(), error);
         if (!rows)
             return false;
         note_versions(plan, request, rows);
@@ -164,7 +161,7 @@ static char *delete_plan_quote_keys(json_t *object)
 static bool check_one_gpu(const DeletePlan *plan, GError **error)
 {
     g_autoptr(json_t) models = index_by(json_object(), plan->environments, "gpu");
-    for (DeleteKind kind = 0; kind < DELETE_KINDS; kind++)
+    for (CampaignTable kind = 0; kind < RESULT_TABLES; kind++)
         index_by(models, plan->rows[kind], "gpu");
     if (json_object_size(models) < 2)
         return true;
@@ -179,7 +176,7 @@ static bool is_named_by_other(const DeletePlan *plan, const json_t *all_traces, 
     json_t *trace, *to_delete;
     json_array_foreach (all_traces, i, trace) {
         bool stays = bucket_folder_overlaps(s3_path, row_text(trace, "s3_path"));
-        for (j = 0; stays && (to_delete = json_array_get(plan->records[DELETE_TRACES], j)); j++)
+        for (j = 0; stays && (to_delete = json_array_get(plan->records[TABLE_TRACES], j)); j++)
             stays = to_delete != trace;
         if (stays)
             return true;
@@ -220,7 +217,7 @@ static bool find_folders(DeletePlan *plan, const DeleteRequest *request, Shared 
     json_array_foreach (leftovers, i, row)
         if (matches(request, json_object_get(row, "trace")))
             json_object_set(owners, row_text(row, "s3_path"), json_object_get(row, "trace"));
-    index_by(owners, plan->records[DELETE_TRACES], "s3_path");
+    index_by(owners, plan->records[TABLE_TRACES], "s3_path");
     return leftovers && inspect_folders(plan, shared, owners, all_traces, error);
 }
 
@@ -242,7 +239,7 @@ static bool fill(DeletePlan *plan, const DeleteRequest *request, Shared *shared,
 
 static void delete_plan_free(DeletePlan *plan)
 {
-    for (DeleteKind kind = 0; kind < DELETE_KINDS; kind++) {
+    for (CampaignTable kind = 0; kind < RESULT_TABLES; kind++) {
         json_decref(plan->rows[kind]);
         json_decref(plan->records[kind]);
     }
@@ -259,7 +256,7 @@ static DeletePlan *delete_plan_new(const DeleteRequest *request, Shared *shared,
     g_autoptr(DeletePlan) plan = g_new(DeletePlan, 1);
     *plan = (DeletePlan){
         .environments = json_array(), .versions = json_object(), .folders = json_array()};
-    for (DeleteKind kind = 0; kind < DELETE_KINDS; kind++) {
+    for (CampaignTable kind = 0; kind < RESULT_TABLES; kind++) {
         plan->rows[kind] = json_array();
         plan->records[kind] = json_array();
     }
@@ -269,18 +266,16 @@ static DeletePlan *delete_plan_new(const DeleteRequest *request, Shared *shared,
 static bool delete_plan_is_empty(const DeletePlan *plan)
 {
     size_t count = json_array_size(plan->environments) + json_array_size(plan->folders);
-    for (DeleteKind kind = 0; kind < DELETE_KINDS; kind++)
+    for (CampaignTable kind = 0; kind < RESULT_TABLES; kind++)
         count += json_array_size(plan->rows[kind]) + json_array_size(plan->records[kind]);
     return !count;
 }
 
 /* A plan to delete, as JSON and as text. */
 
-static const char *const KIND_KEYS[] = {"profiles", "traces", "simulations"};
-
 static void count(GTree *lines, const char *place, json_t *const *kinds)
 {
-    for (DeleteKind kind = 0; kind < DELETE_KINDS; kind++) {
+    for (CampaignTable kind = 0; kind < RESULT_TABLES; kind++) {
         size_t i;
         json_t *row;
         json_array_foreach (kinds[kind], i, row) {
@@ -289,11 +284,12 @@ static void count(GTree *lines, const char *place, json_t *const *kinds)
             json_t *line = g_tree_lookup(lines, key);
             if (!line) {
                 line = json_pack("{sososssisisi}", "suite", json_text(suite), "benchmark",
-                                 json_text(benchmark), "place", place, KIND_KEYS[0], 0,
-                                 KIND_KEYS[1], 0, KIND_KEYS[2], 0);
+                                 json_text(benchmark), "place", place, "profiles", 0, "traces", 0,
+                                 "simulations", 0);
                 g_tree_insert(lines, g_steal_pointer(&key), line);
             }
-            json_put(line, KIND_KEYS[kind], row_number(line, KIND_KEYS[kind]) + 1);
+            json_put(line, CAMPAIGN_TABLE_NAMES[kind],
+                     row_number(line, CAMPAIGN_TABLE_NAMES[kind]) + 1);
         }
     }
 }
@@ -354,8 +350,8 @@ static void delete_summary_print(const json_t *summary, FILE *out)
         table_add(table, "%s", row_text(line, "suite") ?: "-");
         table_add(table, "%s", row_text(line, "benchmark") ?: "-");
         table_add(table, "%s", row_text(line, "place"));
-        for (DeleteKind kind = 0; kind < DELETE_KINDS; kind++)
-            table_add(table, "%.0f", row_number(line, KIND_KEYS[kind]));
+        for (CampaignTable kind = 0; kind < RESULT_TABLES; kind++)
+            table_add(table, "%.0f", row_number(line, CAMPAIGN_TABLE_NAMES[kind]));
     }
     table_print(table, out);
     print_folders(json_object_get(summary, "s3_folders"), out);
@@ -416,13 +412,13 @@ static bool remove_rows(const Workspace *workspace, CampaignTable table, const j
 static bool execute_plan(const DeletePlan *plan, Shared *shared, const Workspace *workspace,
                          GError **error)
 {
-    const json_t *traces = plan->records[DELETE_TRACES];
+    const json_t *traces = plan->records[TABLE_TRACES];
     return remove_folders(plan, shared, workspace, error) &&
-           remove_rows(workspace, TABLE_SIMULATIONS, plan->rows[DELETE_SIMULATIONS], error) &&
-           remove_rows(workspace, TABLE_PROFILES, plan->rows[DELETE_PROFILES], error) &&
-           remove_rows(workspace, TABLE_TRACES, plan->rows[DELETE_TRACES], error) &&
+           remove_rows(workspace, TABLE_SIMULATIONS, plan->rows[TABLE_SIMULATIONS], error) &&
+           remove_rows(workspace, TABLE_PROFILES, plan->rows[TABLE_PROFILES], error) &&
+           remove_rows(workspace, TABLE_TRACES, plan->rows[TABLE_TRACES], error) &&
            remove_records(shared, RECORD_SIMULATION, "trace_id", traces, error) &&
-           remove_records(shared, RECORD_PROFILE, "id", plan->records[DELETE_PROFILES], error) &&
+           remove_records(shared, RECORD_PROFILE, "id", plan->records[TABLE_PROFILES], error) &&
            remove_records(shared, RECORD_TRACE, "id", traces, error) &&
            remove_records(shared, RECORD_ENVIRONMENT, "id", plan->environments, error);
 }

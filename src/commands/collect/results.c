@@ -9,14 +9,11 @@
 /* A shared profile whose clock is below this share of the GPU's top was probably read at idle. */
 static const double IDLE_SHARE = 0.3;
 
-static const char *const NAMES[] = {
-    [TABLE_PROFILES] = "profiles", [TABLE_TRACES] = "traces", [TABLE_SIMULATIONS] = "simulations"};
-
 json_t *results_read(Store *store, GError **error)
 {
     g_autoptr(json_t) results = json_object();
-    for (CampaignTable table = 0; table < G_N_ELEMENTS(NAMES); table++)
-        if (json_object_set_new(results, NAMES[table],
+    for (CampaignTable table = 0; table < RESULT_TABLES; table++)
+        if (json_object_set_new(results, CAMPAIGN_TABLE_NAMES[table],
                                 campaign_store_find(store, table, json_object(), error)) != 0)
             return NULL;
     return g_steal_pointer(&results);
@@ -103,8 +100,8 @@ static bool complete(json_t *row, CampaignTable table, Store *store, GError **er
 
 bool results_complete(json_t *results, Store *store, GError **error)
 {
-    for (CampaignTable table = 0; table < G_N_ELEMENTS(NAMES); table++) {
-        const json_t *rows = json_object_get(results, NAMES[table]);
+    for (CampaignTable table = 0; table < RESULT_TABLES; table++) {
+        const json_t *rows = json_object_get(results, CAMPAIGN_TABLE_NAMES[table]);
         for (size_t i = 0; i < json_array_size(rows); i++)
             if (!complete(json_array_get(rows, i), table, store, error))
                 return false;

@@ -10,108 +10,8 @@
 #include "render/style.h"
 #include "sample/ticker.h"
 
-/* Warnings about problems that only the user can fix. */
-
-typedef struct {
-    EventLog *events;
-    BoincClient *client;
-    GHashTable *short_polls; /* by an app's key */
-    bool tried_password;
-} Advice;
-
 /* A warning comes after this many polls in a row with fewer tasks than X. */
 enum { SHORT_POLLS = 6 };
-
-static void advice_init(Advice *advice, EventLog *events, BoincClient *client)
-{
-    *advice = (Advice){events, client,
-                       .short_polls = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
-}
-
-static void advice_clear(Advice *advice)
-{
-    g_hash_table_unref(advice->short_polls);
-}
-
-/* The password is tried once at the start, so that a refusal does not first show when X must fall.
- */
-static void advice_on_password(Advice *advice)
-{
-    g_autoptr(GError) error = NULL;
-    if (!advice->tried_password && !boinc_client_authorise(advice->client, &error))
-        event_log_message(advice->events, "X cannot be changed: %s", error->message);
-    advice->tried_password = true;
-}
-
-static void advice_on_named_apps(Advice *advice, const GovernConfig *config, const BoincHost *host)
-{
-    const char *storage[2];
-    for (const char *const *name = config_apps(config, storage); name && *name; name++) {
-        g_autoptr(GString) others = g_string_new("");
-        bool is_there = false;
-        for (guint i = 0; i < host->apps->len; i++) {
-            const BoincApp *app = host->apps->pdata[i];
-            is_there |= app->vendors && g_str_equal(app->name, *name);
-            if (app->vendors)
-                g_string_append_printf(others, " %s", app->name);
-        }
-        g_autofree char *message =
-            g_strdup_printf("the client has no GPU app %s to govern; it has:%s", *name,
-                            others->len ? others->str : " none");
-        g_autofree char *subject = g_strconcat("named ", *name, NULL);
-        event_log_condition(advice->events, subject, is_there ? NULL : message);
-    }
-}
-
-/* Reports a GPU that is lost, and when it is back. */
-static void advice_on_gpus(Advice *advice, const Observer *observer)
-{
-    for (guint i = 0; i < observer->gpus->len; i++) {
-        const Gpu *gpu = observer->gpus->pdata[i];
-        Label subject = units_label("GPU %d", gpu->index);
-        g_autofree char *message =
-            gpu->reading.state == GPU_LOST
-                ? g_strdup_printf("%s is lost: %s", subject.text, gpu->reading.problem)
-                : NULL;
-        if (event_log_condition(advice->events, subject.text, message))
-            event_log_message(advice->events, "%s can be read again", subject.text);
-    }
-}
-
-/* Reports why the app at `place` runs fewer tasks than its X. It is called at each poll. */
-static void advice_on_shortfall(Advice *advice, const Observer *observer, unsigned place)
-{
-    const Observation *observation = &observer->observation;
-    const ObservedApp *app = &observation->apps[place];
-    const BoincApp *source = observer->app_sources->pdata[place];
-    unsigned running = 0, others = 0, queued = 0;
-    for (const ObservedTask *task = observation->tasks;
-         task < observation->tasks + observation->task_count; task++) {
-        running += task->app == place && task->state == PHASE_RUNNING;
-        others += task->app != place && task->state == PHASE_RUNNING;
-        queued +=
-            task->app == place && (task->state == PHASE_READY || task->state == PHASE_WAITING);
-    }
-    bool is_short =
-        queued > 0 && !observation->is_paused && running < app->x * __builtin_popcount(app->cards);
-    unsigned polls =
-        is_short ? GPOINTER_TO_UINT(g_hash_table_lookup(advice->short_polls, app->name)) + 1 : 0;
-    g_hash_table_insert(advice->short_polls, g_strdup(app->name), GUINT_TO_POINTER(polls));
-    if (polls != SHORT_POLLS)
-        return;
-    g_autofree char *key = g_strconcat("short ", app->name, NULL);
-    g_autofree char *obstacle =
-        share_obstacle(advice->client, source->project_url, source->name, app->x);
-    const char *why = obstacle
-                          ?: others ? "other apps have shares of the GPUs"
-                         : observation->shares_linger
-                             ? "running tasks keep their old share until they end"
-                             : NULL;
-    g_autofree char *message =
-        why ? g_strdup_printf("%s runs fewer tasks than its X allows: %s", source->name, why)
-            : NULL;
-    event_log_condition(advice->events, key, message);
-}
 
 static const double SAVE_EVERY_S = 300, RESTART_POLL_S = 1, POWER_EVERY_S = 1;
 
@@ -123,7 +23,8 @@ typedef struct {
     BoincClient *client;
     Observer *observer;
     EventLog events;
-    Advice advice;
+    GHashTable *short_polls; /* by an app's key */
+    bool tried_password;
     Overdue *overdue;
     State *state; /* NULL until there is something to govern */
     Workload *workload;
@@ -139,9 +40,91 @@ typedef struct {
     unsigned x;              /* as last seen or set */
     unsigned safe_x;         /* never below the lowest that is allowed */
     PolicyDecision decision; /* the latest */
-    unsigned failures;       /* in a row, at that order's X */
+    unsigned failures;       /* in a row, at that decision's X */
     double retry_s;
 } GovernedApp;
+
+/* The password is tried once at the start, so that a refusal does not first show when X must fall.
+ */
+static void check_password(Governor *governor)
+{
+    g_autoptr(GError) error = NULL;
+    if (!governor->tried_password && !boinc_client_authorise(governor->client, &error))
+        event_log_message(&governor->events, "X cannot be changed: %s", error->message);
+    governor->tried_password = true;
+}
+
+static void check_named_apps(Governor *governor, const BoincHost *host)
+{
+    const char *storage[2];
+    for (const char *const *name = config_apps(governor->config, storage); name && *name; name++) {
+        g_autoptr(GString) others = g_string_new("");
+        bool is_there = false;
+        for (guint i = 0; i < host->apps->len; i++) {
+            const BoincApp *app = host->apps->pdata[i];
+            is_there |= app->vendors && g_str_equal(app->name, *name);
+            if (app->vendors)
+                g_string_append_printf(others, " %s", app->name);
+        }
+        g_autofree char *message =
+            g_strdup_printf("the client has no GPU app %s to govern; it has:%s", *name,
+                            others->len ? others->str : " none");
+        g_autofree char *subject = g_strconcat("named ", *name, NULL);
+        event_log_condition(&governor->events, subject, is_there ? NULL : message);
+    }
+}
+
+/* Reports a GPU that is lost, and when it is back. */
+static void check_lost_gpus(Governor *governor)
+{
+    const Observer *observer = governor->observer;
+    for (guint i = 0; i < observer->gpus->len; i++) {
+        const Gpu *gpu = observer->gpus->pdata[i];
+        Label subject = units_label("GPU %d", gpu->index);
+        g_autofree char *message =
+            gpu->reading.state == GPU_LOST
+                ? g_strdup_printf("%s is lost: %s", subject.text, gpu->reading.problem)
+                : NULL;
+        if (event_log_condition(&governor->events, subject.text, message))
+            event_log_message(&governor->events, "%s can be read again", subject.text);
+    }
+}
+
+/* Reports why the app at `place` runs fewer tasks than its X. It is called at each poll. */
+static void explain_shortfall(Governor *governor, unsigned place)
+{
+    const Observer *observer = governor->observer;
+    const Observation *observation = &observer->observation;
+    const ObservedApp *app = &observation->apps[place];
+    const BoincApp *source = observer->app_sources->pdata[place];
+    unsigned running = 0, others = 0, queued = 0;
+    for (const ObservedTask *task = observation->tasks;
+         task < observation->tasks + observation->task_count; task++) {
+        running += task->app == place && task->state == PHASE_RUNNING;
+        others += task->app != place && task->state == PHASE_RUNNING;
+        queued +=
+            task->app == place && (task->state == PHASE_READY || task->state == PHASE_WAITING);
+    }
+    bool is_short =
+        queued > 0 && !observation->is_paused && running < app->x * __builtin_popcount(app->cards);
+    unsigned polls =
+        is_short ? GPOINTER_TO_UINT(g_hash_table_lookup(governor->short_polls, app->name)) + 1 : 0;
+    g_hash_table_insert(governor->short_polls, g_strdup(app->name), GUINT_TO_POINTER(polls));
+    if (polls != SHORT_POLLS)
+        return;
+    g_autofree char *key = g_strconcat("short ", app->name, NULL);
+    g_autofree char *obstacle =
+        share_obstacle(governor->client, source->project_url, source->name, app->x);
+    const char *why = obstacle
+                          ?: others ? "other apps have shares of the GPUs"
+                         : observation->shares_linger
+                             ? "running tasks keep their old share until they end"
+                             : NULL;
+    g_autofree char *message =
+        why ? g_strdup_printf("%s runs fewer tasks than its X allows: %s", source->name, why)
+            : NULL;
+    event_log_condition(&governor->events, key, message);
+}
 
 static bool claim_state(Governor *governor, GError **error)
 {
@@ -317,7 +300,7 @@ static void govern(Governor *governor, const BoincHost *host)
     g_autoptr(GPtrArray) changes = decide(governor, host);
     for (unsigned i = 0; i < governor->observer->observation.app_count && changes->len == 0; i++)
         if (governor->observer->observation.apps[i].allowed)
-            advice_on_shortfall(&governor->advice, governor->observer, i);
+            explain_shortfall(governor, i);
     for (guint i = 0; i < changes->len; i++)
         apply_change(governor, changes->pdata[i], effect);
     if (!config_is_monitor_only(governor->config) &&
@@ -329,7 +312,7 @@ static void report(Governor *governor, const BoincHost *host)
 {
     const GovernConfig *config = governor->config;
     observer_update(governor->observer, host, &config->xdf);
-    advice_on_gpus(&governor->advice, governor->observer);
+    check_lost_gpus(governor);
     if (clock_now_s() + config->interval_s / 2 < governor->report_at_s)
         return;
     governor->report_at_s = clock_now_s() + config_report_s(config);
@@ -352,9 +335,9 @@ static void cycle(Governor *governor)
     if (event_log_condition(&governor->events, "client", NULL))
         event_log_message(&governor->events, "the client answers again");
     report(governor, host);
-    advice_on_named_apps(&governor->advice, governor->config, host);
+    check_named_apps(governor, host);
     if (!config_is_monitor_only(governor->config))
-        advice_on_password(&governor->advice);
+        check_password(governor);
     check_overdue(governor, host);
     if (governor->state)
         govern(governor, host);
@@ -478,16 +461,19 @@ bool governor_run(GovernConfig *config, GPtrArray *gpus, bool json, GError **err
     g_autoptr(BoincClient) client = boinc_client_new(config->data_folder, config->port);
     g_autoptr(GHashTable) apps =
         g_hash_table_new_full(g_str_hash, g_str_equal, NULL, governed_app_free);
-    Governor governor = {config, client,
+    g_autoptr(GHashTable) short_polls =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    Governor governor = {config,
+                         client,
                          observer_new(gpus, config->interval_s, config->base_power_w),
-                         .overdue = overdue_new(), .apps = apps};
+                         .overdue = overdue_new(),
+                         .apps = apps,
+                         .short_polls = short_polls};
     event_log_init(&governor.events, json);
-    advice_init(&governor.advice, &governor.events, client);
     bool done = config->interval_s > 0 ? run_until_stopped(&governor, error)
                                        : report_once(&governor, error);
     g_clear_pointer(&governor.workload, workload_free);
     g_clear_pointer(&governor.state, state_free);
-    advice_clear(&governor.advice);
     event_log_clear(&governor.events);
     overdue_free(governor.overdue);
     observer_free(governor.observer);

@@ -108,7 +108,7 @@ Workload *workload_new(const json_t *learnt);
 void workload_free(Workload *workload);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Workload, workload_free)
 
-/* Learns from the observation, which must last until the next. */
+/* Learns from the observation. The members that are valid during a step then point into it. */
 void workload_update(Workload *workload, const PolicyGoal *goal, const Observation *observation);
 
 /* What is worth keeping across restarts. Its size is bounded. */
