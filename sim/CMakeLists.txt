@@ -28,8 +28,11 @@ add_driver(driver-470 470.57.02 11040)
 add_driver(driver-418 418.87.01 10010)
 
 file(GLOB cli CONFIGURE_DEPENDS cli/*.c)
-add_executable(gpugauge-sim ${cli})
-target_link_libraries(gpugauge-sim PRIVATE sim_model core)
+list(FILTER cli EXCLUDE REGEX "/main\\.c$")
+add_library(sim_cli STATIC ${cli})
+target_link_libraries(sim_cli PUBLIC sim_model core)
+add_executable(gpugauge-sim cli/main.c)
+target_link_libraries(gpugauge-sim PRIVATE sim_cli)
 
 # For 'gpugauge demo'. The loader does not look there, so no other program can take it for a driver.
 install(TARGETS gpugauge-sim sim_driver_580 DESTINATION libexec/gpugauge/sim)

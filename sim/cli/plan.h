@@ -12,7 +12,7 @@ typedef struct {
     Client client;
     Load load;
     uint64_t steps, seed;
-    double step_s, startup_s, noise_pct;
+    double step_s, pace_s, startup_s, noise_pct;
     ProgressStyle progress;
     bool buffered;
     int exit_status;

@@ -50,6 +50,8 @@ static json_t *describe_gpu(const SimGpu *gpu)
     json_object_set_new(object, "compute_mode", json_string(MODE_NAMES[config->compute_mode]));
     json_put(object, "attaches", (double)gpu->attaches);
     json_put(object, "queries", (double)gpu->queries);
+    json_put(object, "lists", (double)gpu->lists);
+    json_put(object, "driver_s", gpu->driver_s);
     for (Setter setter = 0; setter < SETTER_COUNT; setter++)
         json_put(calls, SETTER_NAMES[setter], (double)gpu->setter_calls[setter]);
     json_object_set_new(object, "setter_calls", calls);

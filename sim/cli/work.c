@@ -1,4 +1,6 @@
 /* The workload. The GPU keeps count of its progress, so all that it does is wait. */
+#include "cli/work.h"
+
 #include "cli/commands.h"
 #include "cli/plan.h"
 
@@ -10,6 +12,7 @@ enum { IMAGES_PER_STEP = 10, BAR_WIDTH = 20, STREAM_TIME = 1000, STREAM_POWER };
 
 /* The most by which a new clock or a death is noticed late. */
 static const double LONGEST_SLEEP_S = 0.01;
+static const double ROUNDING_S = 1e-7;
 
 static const char *refusal(SimGpu *gpu, const Client *client)
 {
@@ -36,12 +39,6 @@ static void leave(const Plan *plan, Job **jobs, unsigned count)
     }
 }
 
-static void start_working(SimGpu *gpu, Job *job)
-{
-    job->working = true;
-    sim_gpu_update(gpu);
-}
-
 static bool join(const Plan *plan, uint64_t id, Job **jobs, GError **error)
 {
     for (unsigned i = 0; i < plan->gpus.count; i++) {
@@ -50,7 +47,7 @@ static bool join(const Plan *plan, uint64_t id, Job **jobs, GError **error)
         const char *cause = refusal(gpu, &plan->client);
         jobs[i] = cause ? NULL : sim_gpu_join(gpu, id, plan->client, &plan->load);
         if (jobs[i] && plan->startup_s == 0)
-            start_working(gpu, jobs[i]);
+            sim_gpu_set_working(gpu, jobs[i], true);
         sim_gpu_unlock(gpu);
         if (!jobs[i]) {
             leave(plan, jobs, i);
@@ -60,18 +57,18 @@ static bool join(const Plan *plan, uint64_t id, Job **jobs, GError **error)
     return true;
 }
 
-static void start_up(const Plan *plan, Job **jobs)
+/* Holds its memory, and leaves the GPUs idle. */
+static void idle_until(const Plan *plan, Job **jobs, double until_s)
 {
-    double until_s = sim_now_s() + plan->startup_s;
-    for (bool ready = plan->startup_s == 0; !ready;) {
-        sim_sleep(fmax(fmin(until_s - sim_now_s(), LONGEST_SLEEP_S), 0));
+    for (bool ready = false; !ready;) {
         ready = sim_now_s() >= until_s;
         for (unsigned i = 0; i < plan->gpus.count; i++) {
             sim_gpu_lock(plan->gpus.gpus[i]);
-            if (ready)
-                start_working(plan->gpus.gpus[i], jobs[i]);
+            sim_gpu_set_working(plan->gpus.gpus[i], jobs[i], ready);
             sim_gpu_unlock(plan->gpus.gpus[i]);
         }
+        if (!ready)
+            sim_sleep(fmax(fmin(until_s - sim_now_s(), LONGEST_SLEEP_S), 0));
     }
 }
 
@@ -86,21 +83,21 @@ static void wait_for(const Plan *plan, Job **jobs, double work_s)
             sim_gpu_unlock(plan->gpus.gpus[i]);
             left_s = fmax(left_s, (work_s - progress.done_s) / progress.speed);
         }
-        if (left_s == 0)
+        if (left_s < ROUNDING_S)
             return;
         sim_sleep(fmin(left_s, LONGEST_SLEEP_S));
     }
 }
 
-static void show_progress(const Plan *plan, uint64_t step)
+static void show_progress(const Plan *plan, uint64_t step, FILE *out, FILE *err)
 {
     if (plan->progress == PROGRESS_LINES) {
-        printf("step %" PRIu64 "/%" PRIu64 "\n", step, plan->steps);
+        fprintf(out, "step %" PRIu64 "/%" PRIu64 "\n", step, plan->steps);
         if (!plan->buffered)
-            fflush(stdout);
+            fflush(out);
     } else if (plan->progress == PROGRESS_BAR) {
         int pct = (int)(100 * step / plan->steps);
-        fprintf(stderr, "\r%3d%%|%-*.*s| %" PRIu64 "/%" PRIu64 "%s", pct, BAR_WIDTH,
+        fprintf(err, "\r%3d%%|%-*.*s| %" PRIu64 "/%" PRIu64 "%s", pct, BAR_WIDTH,
                 pct * BAR_WIDTH / 100, "####################", step, plan->steps,
                 step == plan->steps ? "\n" : "");
     }
@@ -112,7 +109,7 @@ static double noise_factor(const Plan *plan, uint64_t stream, uint64_t id)
     return exp(physics_noise(plan->seed, stream, id) * plan->noise_pct / 100);
 }
 
-int command_work(char **args, GError **error)
+int work_run(char **args, FILE *out, FILE *err, const bool *is_cancelled, GError **error)
 {
     Plan plan;
     if (!plan_parse(args, &plan, error))
@@ -123,14 +120,22 @@ int command_work(char **args, GError **error)
     Job *jobs[MAX_GPUS];
     if (!join(&plan, id, jobs, error))
         return ERROR_FAILED;
-    start_up(&plan, jobs);
+    if (plan.startup_s > 0)
+        idle_until(&plan, jobs, sim_now_s() + plan.startup_s);
     double start_s = sim_now_s();
-    for (uint64_t step = 1; step <= plan.steps; step++) {
+    for (uint64_t step = 1; step <= plan.steps && !*is_cancelled; step++) {
         wait_for(&plan, jobs, (double)step * plan.step_s);
-        show_progress(&plan, step);
+        show_progress(&plan, step, out, err);
+        if (plan.pace_s > 0)
+            idle_until(&plan, jobs, start_s + (double)step * plan.pace_s);
     }
     double images = (double)plan.steps * IMAGES_PER_STEP, elapsed_s = sim_now_s() - start_s;
     leave(&plan, jobs, plan.gpus.count);
-    printf("done: %.0f images, %.1f images/s\n", images, images / elapsed_s);
+    fprintf(out, "done: %.0f images, %.1f images/s\n", images, images / elapsed_s);
     return plan.exit_status;
+}
+
+int command_work(char **args, GError **error)
+{
+    return work_run(args, stdout, stderr, &(bool){false}, error);
 }

@@ -9,7 +9,14 @@ enum { MAX_FAKE_PROCESSES = 256, TOP_MEMORY_MHZ = 1215, SIM_TEXT_SIZE = 64 };
 enum { STATE_OK, STATE_LOST, STATE_UNKNOWN_ERROR, STATE_NO_PERMISSION, STATE_HUNG };
 enum { HANG_ATTACH, HANG_READINGS };
 enum { COUNTER_OK, COUNTER_NONE, COUNTER_STUCK, COUNTER_WRONG_UNIT };
-enum { POWER_INSTANT, POWER_SHORT_WINDOW, POWER_MEAN_ONLY, POWER_OLD, POWER_NONE };
+enum {
+    POWER_INSTANT,
+    POWER_SHORT_WINDOW,
+    POWER_SHORT_ONLY,
+    POWER_MEAN_ONLY,
+    POWER_OLD,
+    POWER_NONE
+};
 enum { MIG_OFF, MIG_ON, MIG_UNSUPPORTED };
 enum { PCIE_OK, PCIE_UNSUPPORTED, PCIE_HUNG };
 enum { CONTROL_OK, CONTROL_UNSUPPORTED, CONTROL_IGNORED };
@@ -63,6 +70,7 @@ typedef struct {
     int no_sensors, no_memory, no_process_memory, no_process_list, no_process_util, pcie;
     double ecc_corrected, ecc_uncorrected;
     double memory_warmer_c; /* than the core; NAN without a sensor */
+    int call_times;
     double delay_ms, noise_pct, seed;
     double counter_j;     /* a value to give the counter; NAN once that is done */
     double temperature_c; /* NAN to follow the power */

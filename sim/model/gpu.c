@@ -95,15 +95,24 @@ void sim_gpu_update(SimGpu *gpu)
     update_flows(gpu, loads, count);
     for (unsigned slot = 0; slot < MAX_JOBS; slot++) {
         Job *job = sim_gpu_job(gpu, slot);
-        if (!job || !job->working)
+        if (!job)
             continue;
         Progress next = sim_gpu_progress(gpu, job);
-        next.speed =
-            job->load.demand > 0 ? physics_speed(&gpu->config, &job->load, &gpu->operation) : 1;
+        next.speed = job->working;
+        if (job->working && job->load.demand > 0)
+            next.speed = physics_speed(&gpu->config, &job->load, &gpu->operation);
         job->progress[!job->current] = next;
         __atomic_store_n(&job->current, !job->current, __ATOMIC_RELEASE);
     }
     sensor_update_counter(gpu);
+}
+
+void sim_gpu_set_working(SimGpu *gpu, Job *job, bool working)
+{
+    if (job->working == working)
+        return;
+    job->working = working;
+    sim_gpu_update(gpu);
 }
 
 /* Takes the mutex unless a living thread has it. */

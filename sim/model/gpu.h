@@ -59,7 +59,8 @@ typedef struct {
     double origin_s, now_s;
     Operation operation;
     double counter_offset_j, counter_stuck_j;
-    uint64_t attaches, queries, setter_calls[SETTER_COUNT];
+    uint64_t attaches, queries, lists, setter_calls[SETTER_COUNT];
+    double driver_s; /* what its calls have taken, or would have by their measured times */
     uint32_t trapped_pid;
     uint32_t job_mask;
     uint64_t record_count;
@@ -100,6 +101,7 @@ double sim_gpu_used_mib(SimGpu *gpu);
 /* Adds a job, not yet working, that lasts as long as the calling thread. NULL if there is no slot.
  */
 Job *sim_gpu_join(SimGpu *gpu, uint64_t id, Client client, const Load *load);
+void sim_gpu_set_working(SimGpu *gpu, Job *job, bool working);
 void sim_gpu_leave(SimGpu *gpu, Job *job);
 
 /* The job up to now. */

@@ -34,19 +34,22 @@ static double noisy_w(const SimGpu *gpu, double window_s)
 
 double sensor_instant_w(const SimGpu *gpu)
 {
-    if (gpu->config.power == POWER_SHORT_WINDOW)
+    if (gpu->config.power == POWER_SHORT_WINDOW || gpu->config.power == POWER_SHORT_ONLY)
         return noisy_w(gpu, SHORT_WINDOW_S);
     return gpu->config.power == POWER_INSTANT ? noisy_w(gpu, REFRESH_S) : NAN;
 }
 
 double sensor_mean_w(const SimGpu *gpu)
 {
-    bool lacking = gpu->config.power == POWER_OLD || gpu->config.power == POWER_NONE;
+    bool lacking = gpu->config.power == POWER_OLD || gpu->config.power == POWER_SHORT_ONLY ||
+                   gpu->config.power == POWER_NONE;
     return lacking ? NAN : noisy_w(gpu, MEAN_WINDOW_S);
 }
 
 double sensor_usage_w(const SimGpu *gpu)
 {
+    if (gpu->config.power == POWER_SHORT_ONLY)
+        return sensor_instant_w(gpu);
     return gpu->config.power == POWER_OLD ? noisy_w(gpu, REFRESH_S) : sensor_mean_w(gpu);
 }
 

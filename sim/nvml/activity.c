@@ -35,6 +35,7 @@ EXPORT Status nvmlDeviceGetPcieThroughput(const Handle *handle, uint32_t directi
         call_pause(gpu);
     if (gpu->config.pcie == PCIE_UNSUPPORTED)
         return NOT_SUPPORTED;
+    gpu->driver_s += PCIE_WATCH_S;
     call_sleep(gpu, PCIE_WATCH_S);
     return give_u32(kib_per_s, sim_gpu_flows(gpu).rate[FLOW_PCIE_TX + direction] * 1024);
 }

@@ -7,7 +7,10 @@
 #include <time.h>
 #include <unistd.h>
 
-static const double POLL_S = 0.01;
+static const double POLL_S = 0.01, SHORTEST_SLEEP_S = 1e-4;
+
+/* What every call takes: that of a clock, the quickest that has been measured. */
+static const double LEAST_CALL_S = 1.7e-6;
 
 static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic unsigned users;
@@ -86,6 +89,13 @@ void call_sleep(SimGpu *gpu, double seconds)
     sim_gpu_lock(gpu);
 }
 
+void call_take(SimGpu *gpu, double seconds)
+{
+    gpu->driver_s += seconds;
+    if (gpu->config.call_times && seconds >= SHORTEST_SLEEP_S)
+        call_sleep(gpu, seconds);
+}
+
 void call_pause(SimGpu *gpu)
 {
     call_sleep(gpu, POLL_S);
@@ -118,6 +128,7 @@ Call call_begin(const Handle *handle, CallKind kind)
     sim_gpu_lock(gpu);
     gpu->attaches += kind == CALL_ATTACH;
     gpu->queries += kind != CALL_ATTACH && kind != CALL_SETTER;
+    call_take(gpu, LEAST_CALL_S);
     if (config->delay_ms > 0)
         call_sleep(gpu, config->delay_ms / 1000);
     while (config->state == STATE_HUNG && (config->hang == HANG_ATTACH || kind > CALL_IDENTITY))

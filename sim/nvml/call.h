@@ -49,6 +49,14 @@ void call_end(Call *call);
         return call.status;                                                  \
     __attribute__((unused)) SimGpu *gpu = call.gpu
 
+/* As measured on one GeForce card. */
+#define LIST_CALL_S 4.5e-3
+#define FAN_CALL_S 137e-6
+#define MEMORY_CALL_S 12e-6
+
+/* Counts the time that this call takes on a real card, and with call-times=real takes it. */
+void call_take(SimGpu *gpu, double seconds);
+
 /* Lets go of a locked GPU for so long. */
 void call_sleep(SimGpu *gpu, double seconds);
 

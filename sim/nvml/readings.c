@@ -128,6 +128,7 @@ EXPORT Status nvmlDeviceGetTemperatureV(const Handle *handle, Temperature *tempe
 EXPORT Status nvmlDeviceGetFanSpeed(const Handle *handle, uint32_t *pct)
 {
     ENTER(gpu, handle, CALL_READING);
+    call_take(gpu, FAN_CALL_S);
     return give_u32(pct, gpu->config.fan_pct);
 }
 

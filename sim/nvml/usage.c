@@ -32,6 +32,7 @@ static double used_mib(const Handle *handle)
 static Status read_memory(const Handle *handle, MemoryV2 *memory)
 {
     ENTER(gpu, handle, CALL_USAGE);
+    call_take(gpu, MEMORY_CALL_S);
     if (gpu->config.no_memory)
         return NOT_SUPPORTED;
     if (is_forbidden(handle))
@@ -72,6 +73,8 @@ static Status list_processes(const Handle *handle, uint32_t list, size_t entry_s
                              uint32_t *count, char *entries)
 {
     ENTER(gpu, handle, CALL_USAGE);
+    gpu->lists++;
+    call_take(gpu, LIST_CALL_S);
     Config *config = &gpu->config;
     if (config->no_process_list || is_forbidden(handle))
         return NO_PERMISSION;

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 
-#include <errno.h>
+#include <sys/signalfd.h>
 #include <unistd.h>
 
 static struct {
@@ -11,6 +11,7 @@ static struct {
 } changed[] = {{SIGPIPE, SIG_IGN, NULL}, {SIGXFSZ, SIG_IGN, NULL}, {SIGCHLD, SIG_DFL, NULL}};
 
 static sigset_t inherited_mask, captured;
+static int captured_fd = -1;
 static SignalEvent last_stop;
 
 void signals_init(void)
@@ -31,26 +32,43 @@ void signals_capture(void)
     if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
         sigaddset(&captured, SIGHUP);
     pthread_sigmask(SIG_BLOCK, &captured, NULL);
+    captured_fd = signalfd(captured_fd, &captured, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+static SignalEvent take_signal(void)
+{
+    struct signalfd_siginfo info;
+    if (read(captured_fd, &info, sizeof info) != sizeof info)
+        return (SignalEvent){0};
+    int number = (int)info.ssi_signo;
+    /* A terminal that hangs up tells only its session's leader. */
+    bool only_us = number == SIGHUP && getsid(0) == getpid();
+    SignalEvent event = {number, info.ssi_code == SI_KERNEL && !only_us, false};
+    if (signals_ask_to_stop(number))
+        last_stop = event;
+    return event;
+}
+
+SignalEvent event_wait(double until_s, struct pollfd *fds, size_t count)
+{
+    struct pollfd all[1 + EVENT_MOST_FDS] = {{captured_fd, POLLIN, 0}};
+    g_assert(count <= EVENT_MOST_FDS);
+    for (size_t i = 0; i < count; i++)
+        all[1 + i] = (struct pollfd){fds[i].fd, fds[i].events, 0};
+    int ready;
+    do {
+        double left_s = CLAMP(until_s - clock_now_s(), 0, 86400);
+        struct timespec left = {(time_t)left_s, (long)(fmod(left_s, 1) * 1e9)};
+        ready = ppoll(all, 1 + count, &left, NULL);
+    } while (ready <= 0 && clock_now_s() < until_s);
+    for (size_t i = 0; i < count; i++)
+        fds[i].revents = all[1 + i].revents;
+    return all[0].revents ? take_signal() : (SignalEvent){0};
 }
 
 SignalEvent signals_wait(double until_s)
 {
-    for (;;) {
-        double left_s = CLAMP(until_s - clock_now_s(), 0, 86400);
-        struct timespec left = {(time_t)left_s, (long)((left_s - (double)(time_t)left_s) * 1e9)};
-        siginfo_t info;
-        int number = sigtimedwait(&captured, &info, &left);
-        if (number > 0) {
-            /* A terminal that hangs up tells only its session's leader. */
-            bool only_us = number == SIGHUP && getsid(0) == getpid();
-            SignalEvent event = {number, info.si_code == SI_KERNEL && !only_us, false};
-            if (signals_ask_to_stop(number))
-                last_stop = event;
-            return event;
-        }
-        if (errno == EAGAIN && left_s < 86400)
-            return (SignalEvent){0};
-    }
+    return event_wait(until_s, NULL, 0);
 }
 
 bool signals_ask_to_stop(int number)

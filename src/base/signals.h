@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 
+#include <poll.h>
 #include <signal.h>
 
 typedef struct {
@@ -20,6 +21,11 @@ void signals_capture(void);
 
 /* Waits until monotonic time `until_s`, which may be INFINITY, or for a captured signal. */
 SignalEvent signals_wait(double until_s);
+
+/* The program's one event loop: the same wait, which also ends when one of `fds` is ready. A
+ * descriptor of -1 is passed over. */
+enum { EVENT_MOST_FDS = 3 };
+SignalEvent event_wait(double until_s, struct pollfd *fds, size_t count);
 
 /* Whether the signal asks for an end, as against a child's exit or a job's own use of SIGUSR1. */
 bool signals_ask_to_stop(int number);

@@ -9,12 +9,18 @@ static const double HELP_AFTER_SHARE = 0.4, HELP_AT_LATEST_S = 0.02;
 /* Workers live as long as the process, since a stuck one cannot be ended. */
 static struct {
     GMutex lock;
-    GCond work_waits, round_done;
+    GCond work_waits, round_done, all_done;
     GQueue queue;
     unsigned idle_workers, busy_tasks;
     guint64 round;     /* counts the calls of worker_pool_start */
     size_t round_left; /* tasks of the last one that are not done */
 } pool;
+
+static void end_task(void)
+{
+    if (--pool.busy_tasks == 0)
+        g_cond_broadcast(&pool.all_done);
+}
 
 static void *work(G_GNUC_UNUSED void *unused)
 {
@@ -32,7 +38,7 @@ static void *work(G_GNUC_UNUSED void *unused)
         g_mutex_lock(&pool.lock);
         pool.idle_workers++;
         task->state = TASK_DONE;
-        pool.busy_tasks--;
+        end_task();
         if (task->round == pool.round && --pool.round_left == 0) {
             /* Signalled without the lock, so that the waiter does not wake only to block on it. */
             g_mutex_unlock(&pool.lock);
@@ -45,7 +51,7 @@ static void *work(G_GNUC_UNUSED void *unused)
 
 /* A worker takes no signals: they are the main thread's to read. Its own faults are the exception,
  * since one that is blocked ends the process without a handler's having run. */
-static bool hire(void)
+static bool start_thread(void *(*body)(void *), void *data)
 {
     sigset_t all, before;
     sigfillset(&all);
@@ -54,19 +60,17 @@ static bool hire(void)
         sigdelset(&all, *fault);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
-    bool hired = pthread_create(&thread, NULL, work, NULL) == 0;
+    bool started = pthread_create(&thread, NULL, body, data) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (hired) {
+    if (started)
         pthread_detach(thread);
-        pool.idle_workers++;
-    }
-    return hired;
+    return started;
 }
 
 static void call_workers(unsigned wanted)
 {
-    while (pool.idle_workers < wanted && hire()) {
-    }
+    while (pool.idle_workers < wanted && start_thread(work, NULL))
+        pool.idle_workers++;
     g_mutex_unlock(&pool.lock);
     for (unsigned i = 0; i < wanted; i++)
         g_cond_signal(&pool.work_waits);
@@ -118,6 +122,37 @@ TaskState worker_pool_collect(Task *task)
         task->state = TASK_IDLE;
     g_mutex_unlock(&pool.lock);
     return state;
+}
+
+static void *work_alone(void *data)
+{
+    Task task = *(Task *)data;
+    g_free(data);
+    task.work(task.data);
+    g_mutex_lock(&pool.lock);
+    end_task();
+    g_mutex_unlock(&pool.lock);
+    return NULL;
+}
+
+bool worker_pool_spawn(void (*body)(void *data), void *data)
+{
+    Task *task = g_new(Task, 1);
+    *task = (Task){.work = body, .data = data};
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&pool.lock);
+    bool started = start_thread(work_alone, task);
+    pool.busy_tasks += started;
+    if (!started)
+        g_free(task);
+    return started;
+}
+
+void worker_pool_wait_for_all(double timeout_s)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&pool.lock);
+    gint64 until_us = g_get_monotonic_time() + (gint64)(timeout_s * G_USEC_PER_SEC);
+    while (pool.busy_tasks > 0 && g_cond_wait_until(&pool.all_done, &pool.lock, until_us)) {
+    }
 }
 
 bool worker_pool_is_busy(void)

@@ -29,6 +29,13 @@ void worker_pool_wait(double patience_s);
 /* Gives the task's state. One that is done becomes idle, so that is reported once. */
 TaskState worker_pool_collect(Task *task);
 
+/* Runs a function on a thread of its own, which counts as a task under way. False if there is no
+ * thread to be had. */
+bool worker_pool_spawn(void (*body)(void *data), void *data);
+
+/* Waits until no task is under way, or for `timeout_s`. */
+void worker_pool_wait_for_all(double timeout_s);
+
 /* Whether any task is still under way. */
 bool worker_pool_is_busy(void);
 

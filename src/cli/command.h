@@ -64,6 +64,8 @@ typedef struct {
 #define OPTION_NO_WAIT(gboolean_target)        \
     OPTION_FLAG("no-wait", 0, gboolean_target, \
                 "Do not wait for processes that the command leaves running")
+#define OPTION_PID(text_target) \
+    OPTION_VALUE("pid", 0, text_target, "PID", "Measure a running process and its descendants")
 #define OPTION_LOCAL(gboolean_target) \
     OPTION_FLAG("local", 0, gboolean_target, "Only this node of a Slurm allocation")
 #define OPTION_SLURM(help)                                                                      \
@@ -78,8 +80,8 @@ typedef struct {
 
 extern const Command STATUS_COMMAND, TOP_COMMAND, MONITOR_COMMAND, ANALYZE_COMMAND, RUN_COMMAND,
     SWEEP_COMMAND, RESTORE_COMMAND, DOCTOR_COMMAND, METRICS_COMMAND, REPORT_COMMAND,
-    NODE_AGENT_COMMAND, TUNE_COMMAND, STUDY_COMMAND, NODES_COMMAND, COLLECT_COMMAND, SERVE_COMMAND,
-    GOVERN_COMMAND, GOVERN_WATCHER_COMMAND, DEMO_COMMAND;
+    NODE_AGENT_COMMAND, LOG_AGENT_COMMAND, TUNE_COMMAND, STUDY_COMMAND, NODES_COMMAND,
+    COLLECT_COMMAND, SERVE_COMMAND, GOVERN_COMMAND, GOVERN_WATCHER_COMMAND, DEMO_COMMAND;
 
 /* The sbatch options of --slurm, which may be ""; NULL without that flag. */
 extern char *slurm_flag;

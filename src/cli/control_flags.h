@@ -38,6 +38,7 @@ extern gboolean local_flag;
                  "Repeat a shorter job inside one measurement (5s)"), \
         OPTION_VALUE("timeout", 0, &(flags).timeout, "TIME",          \
                      "End an execution that takes longer"),           \
+        OPTION_NO_WAIT(&(flags).no_wait),                             \
         OPTION_FLAG("show-output", 0, &(flags).show_output, "Pass the command's output to stderr")
 
 /* Whether any flag above holds a setting. */
@@ -50,6 +51,7 @@ typedef struct {
     const Settings *fixed;
     const Terms *terms;
     const char *store_path;
+    char **environment; /* the job's, if it is not ours */
 } ExperimentNeeds;
 
 Experiment *control_flags_open_experiment(const Invocation *call, ExperimentNeeds needs,

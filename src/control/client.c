@@ -16,6 +16,7 @@
 struct Guardian {
     int socket;
     json_t *notes;
+    json_int_t version; /* of the protocol, by its own word */
 };
 
 char *guardian_path(void)
@@ -75,6 +76,7 @@ static bool ask(Guardian *guardian, json_t *request, int *fd, GError **error)
         sysfile_close(&guardian->socket);
         return error_fail(error, "the guardian has gone");
     }
+    guardian->version = guardian->version ?: json_integer_value(json_object_get(reply, "version"));
     json_array_extend(guardian->notes, json_object_get(reply, "notes"));
     const char *message = json_string_value(json_object_get(reply, "error"));
     json_int_t code = json_integer_value(json_object_get(reply, "code"));
@@ -91,20 +93,33 @@ Guardian *guardian_start(const char *sysroot, GError **error)
     g_autofree char *name = launch(error);
     if (!name)
         return NULL;
-    g_autoptr(Guardian) guardian = g_new(Guardian, 1);
-    *guardian = (Guardian){protocol_connect(name), json_array()};
+    int socket = protocol_connect(name);
     struct ucred peer;
-    if (!protocol_peer(guardian->socket, &peer) || peer.uid != 0) {
+    if (!protocol_peer(socket, &peer) || peer.uid != 0) {
         error_set(error, ERROR_FAILED, "the guardian cannot be reached");
+        sysfile_close(&socket);
         return NULL;
     }
+    return guardian_begin(socket, sysroot, error);
+}
+
+Guardian *guardian_begin(int socket, const char *sysroot, GError **error)
+{
+    g_autoptr(Guardian) guardian = g_new(Guardian, 1);
+    *guardian = (Guardian){socket, json_array(), 0};
     g_autofree char *job = g_uuid_string_random(),
                     *root = *sysroot ? realpath(sysroot, NULL) : NULL;
     g_setenv(JOB_VARIABLE, job, TRUE);
-    json_t *request =
-        json_pack("{ss ss ss}", "do", "begin", "sysroot", root ?: sysroot, "job", job);
+    json_t *request = json_pack("{ss si ss ss}", "do", "begin", "version", PROTOCOL_VERSION,
+                                "sysroot", root ?: sysroot, "job", job);
     json_put_text(request, "slurm_job", g_getenv("SLURM_JOB_ID"));
-    return ask(guardian, request, NULL, error) ? g_steal_pointer(&guardian) : NULL;
+    if (!ask(guardian, request, NULL, error))
+        return NULL;
+    /* One from before there were versions accepts any. */
+    if (guardian->version == PROTOCOL_VERSION)
+        return g_steal_pointer(&guardian);
+    error_set(error, ERROR_FAILED, PROTOCOL_MISMATCH);
+    return NULL;
 }
 
 void guardian_spare_jobs(void)

@@ -10,6 +10,9 @@ typedef struct Guardian Guardian;
  * started afterwards carry a mark by which it can end them. */
 Guardian *guardian_start(const char *sysroot, GError **error);
 
+/* The second half of that, over a connected socket, which it takes over. */
+Guardian *guardian_begin(int socket, const char *sysroot, GError **error);
+
 /* Jobs that are started from now on carry no mark, and so run on whatever happens. */
 void guardian_spare_jobs(void);
 

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "device/throttle.h"
-#include "job/accumulator.h"
 
 #include <unistd.h>
 
@@ -33,12 +32,20 @@ bool gpu_control_blame(const GpuControl *control, GError **error)
     return false;
 }
 
+bool gpu_control_fail(const GpuControl *control, GError **error, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    g_propagate_error(error, g_error_new_valist(GPUGAUGE_ERROR, ERROR_FAILED, format, args));
+    va_end(args);
+    return gpu_control_blame(control, error);
+}
+
 bool gpu_control_inspect(GpuControl *control, const char *sysroot, KnobSet knobs, bool any,
                          GError **error)
 {
     if (control->gpu->reading.state == GPU_LOST)
-        return error_fail(error, "%s", control->gpu->reading.problem) ||
-               gpu_control_blame(control, error);
+        return gpu_control_fail(control, error, "%s", control->gpu->reading.problem);
     g_autoptr(GString) causes = g_string_new("");
     control->usable = 0;
     for (Knob knob = 0; knob < KNOB_COUNT; knob++) {
@@ -61,8 +68,8 @@ bool gpu_control_snap(const GpuControl *control, Knob knob, double wanted, doubl
     *value = knob_snap(state, wanted);
     /* The guardian would refuse it too, but only when its turn came. */
     if (knob == KNOB_POWER_CAP && control->taken && *value > state->now.high && getuid() != 0)
-        return error_fail(error, "only root may raise its power cap above %g W", state->now.high) ||
-               gpu_control_blame(control, error);
+        return gpu_control_fail(control, error, "only root may raise its power cap above %g W",
+                                state->now.high);
     return known(*value) ||
            error_usage(error, "its %s goes from %g to %g %s, so %g is out of range",
                        KNOBS[knob].title, state->least, state->most, KNOBS[knob].unit, wanted) ||
@@ -86,7 +93,7 @@ void gpu_control_observe(GpuControl *control)
         return;
     if (!known(locked_mhz) && !(mhz <= control->highest_mhz) && !is_under_another(control))
         control->highest_mhz = mhz;
-    if (!watch_is_busy(reading))
+    if (!reading_is_busy(reading))
         return;
     bool slowed = !known(reasons) || (unsigned)reasons & THROTTLE_SLOWING;
     control->first_busy_s = fmin(control->first_busy_s, reading->at_s);

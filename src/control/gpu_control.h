@@ -60,5 +60,9 @@ char *gpu_control_reread(const GpuControl *control, const char *sysroot);
 /* Whether our clock lock was seen to hold, and then to have been replaced by someone else's. */
 bool gpu_control_is_overruled(const GpuControl *control);
 
+/* Sets an error that names the GPU, and gives false. */
+bool gpu_control_fail(const GpuControl *control, GError **error, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
+
 /* Puts "GPU 0 (name): " before the error's message, and gives false. */
 bool gpu_control_blame(const GpuControl *control, GError **error);

@@ -19,17 +19,13 @@ bool session_is_only_one(const ControlSession *session, const GpuControl *contro
 
 bool session_check_alone(const ControlSession *session, const GpuControl *control, GError **error)
 {
-    const GArray *processes = control->gpu->reading.processes;
-    for (guint i = 0; i < processes->len && !session->spec.terms.allow_shared; i++) {
-        const GpuProcess *process = &g_array_index(processes, GpuProcess, i);
-        if (watch_is_stranger(process, &session->sensors->origins))
-            return error_fail(
-                       error,
-                       "someone else is computing on it (pid %d%s%s); wait, or give --allow-shared",
-                       process->pid, *process->name ? ", " : "", process->name) ||
-                   gpu_control_blame(control, error);
-    }
-    return true;
+    const GpuProcess *other = sensor_set_other_user(control->gpu);
+    if (!other || session->spec.terms.allow_shared)
+        return true;
+    return gpu_control_fail(
+        control, error,
+        "someone else is computing on it (pid %d%s%s); wait, or give --allow-shared", other->pid,
+        *other->name ? ", " : "", other->name);
 }
 
 static bool check_knobs(const ControlSession *session, GpuControl *control, GError **error)
@@ -90,7 +86,7 @@ static bool begin(ControlSession *session, GError **error)
         return false;
     if (session->guardian)
         recovery_run(session->guardian, session->sensors->gpus, spec->notify);
-    gpus_read_surely(session->sensors->gpus, METRICS_BASIC);
+    sensor_set_read(session->sensors, METRICS_BASIC);
     EACH_CONTROL (control, session) {
         if (session_is_only_one(session, control) && control->gpu->reading.state != GPU_ASLEEP &&
             !session_take(session, control, error))
@@ -259,16 +255,15 @@ char *session_complaint_about(const ControlSession *session, const GpuControl *c
                                                : g_steal_pointer(&complaint);
 }
 
-bool session_watch(ControlSession *session, const Sampling *sampling, GError **error)
+bool session_watch(ControlSession *session, const Accumulator *so_far, GError **error)
 {
     for (guint i = 0; i < session->sensors->gpus->len; i++) {
         GpuControl *control = &session->controls[i];
         if (control->gpu->fresh)
             gpu_control_observe(control);
-        if (control->taken && (session_is_intruded(session, sampling->gpus[i].run.evidence) ||
+        if (control->taken && (session_is_intruded(session, so_far->gpus[i].run.evidence) ||
                                gpu_control_is_overruled(control)))
-            return error_fail(error, "someone else is using it") ||
-                   gpu_control_blame(control, error);
+            return gpu_control_fail(control, error, "someone else is using it");
     }
     return !session->guardian || guardian_is_alive(session->guardian) ||
            error_fail(error, "the guardian has gone");

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "control/gpu_control.h"
-#include "job/totals.h"
+#include "job/measure.h"
 
 typedef struct {
     const char *sysroot;
@@ -47,7 +47,7 @@ GpuControl *session_first(const ControlSession *session);
 
 /* For a caller that changes settings while a job runs, in place of hold_run.h. After each sample
  * it calls session_watch, which fails if the guardian has gone or a stranger has come. */
-bool session_watch(ControlSession *session, const Sampling *sampling, GError **error);
+bool session_watch(ControlSession *session, const Accumulator *so_far, GError **error);
 bool session_steer(ControlSession *session, const Settings *settings, GError **error);
 
 /* Why the settings are seen not to hold, or NULL. */

@@ -58,14 +58,14 @@ static bool give_way(Work *work, const GpuControl *control, GError **error)
     return session_release(session, error);
 }
 
-static bool tend(Work *work, const Watch *watches, GError **error)
+static bool tend(Work *work, const GpuAccumulator *seen, GError **error)
 {
     ControlSession *session = work->session;
     if (session_first(session) && session->guardian && !guardian_is_alive(session->guardian))
         return error_fail(error, "the guardian has gone");
     for (guint i = 0; i < session->sensors->gpus->len && !work->given_up; i++) {
         GpuControl *control = &session->controls[i];
-        Evidence evidence = watches[i].run.evidence;
+        Evidence evidence = seen[i].run.evidence;
         if (control->gpu->fresh)
             gpu_control_observe(control);
         if (work->changes && work->stages[i] != STAGE_APPLIED &&
@@ -78,11 +78,11 @@ static bool tend(Work *work, const Watch *watches, GError **error)
     return true;
 }
 
-static bool observe(void *data, const Sampling *sampling)
+static bool observe(void *data, const Accumulator *so_far)
 {
     Work *work = data;
-    return tend(work, sampling->gpus, &work->failure) &&
-           (!work->spec->observe || work->spec->observe(work->spec->data, sampling));
+    return tend(work, so_far->gpus, &work->failure) &&
+           (!work->spec->observe || work->spec->observe(work->spec->data, so_far));
 }
 
 static bool apply_early(Work *work, const Usage *usage, GError **error)
@@ -92,7 +92,7 @@ static bool apply_early(Work *work, const Usage *usage, GError **error)
     if (!session_ask_slurm(session, work->wanted, error))
         return false;
     if (work->changes)
-        gpus_read_surely(session->sensors->gpus, METRIC_BIT(METRIC_PROCESSES));
+        sensor_set_read(session->sensors, METRIC_BIT(METRIC_PROCESSES));
     for (guint i = 0; i < session->sensors->gpus->len; i++) {
         GpuControl *control = &session->controls[i];
         Stage *stage = &work->stages[i];
@@ -150,6 +150,8 @@ Run *session_measure(ControlSession *session, const RunSpec *spec, const Setting
                  .stages = stages};
     RunSpec watched = *spec;
     watched.job.bound = true;
+    if (session->spec.knobs & KNOB_BIT(KNOB_MEM_CLOCK))
+        watched.more_metrics |= METRIC_BIT(METRIC_MEM_CLOCK);
     watched.observe = observe;
     watched.data = &work;
     g_autoptr(Run) run =

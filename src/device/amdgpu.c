@@ -119,5 +119,5 @@ static void amdgpu_close(void *state)
     g_free(amd);
 }
 
-const Backend AMDGPU_BACKEND = {"AMD", amdgpu_open,         amdgpu_read,     amdgpu_close,
-                                true,  AMDGPU_SLOW_METRICS, amdgpu_read_slow};
+const Backend AMDGPU_BACKEND = {"AMD", amdgpu_open,         amdgpu_read,      amdgpu_close,
+                                true,  AMDGPU_SLOW_METRICS, amdgpu_read_slow, false};

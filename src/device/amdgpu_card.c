@@ -79,6 +79,8 @@ void amdgpu_card_identify(const AmdgpuCard *card, GpuInfo *info)
     /* The firmware's averaging is not documented; a second covers what it is seen to take. */
     bool instant = card->fds[CARD_POWER_INPUT] >= 0;
     info->power_lag = (SensorLag){.window_s = instant ? 0.1 : 1, .refresh_s = 0.1};
+    /* How much of the time the instant sensor sees is not documented either. */
+    info->power_unseen = instant ? 0.5 : 0;
 }
 
 static void note_failure(AmdgpuCard *card)

@@ -36,6 +36,10 @@ typedef struct {
      * in `value`. It runs only once `read` has found the GPU working, and beside later reads. */
     MetricSet slow;
     void (*read_slow)(void *state, unsigned index, MetricSet wanted, double *value);
+
+    /* Whether `read` can give each process its share of the GPU without listing them anew. The
+     * reading then comes with the last list, and METRIC_BUSY_PROCESSES is wanted alone. */
+    bool shares_without_list;
 } Backend;
 
 extern const Backend NVML_BACKEND;

@@ -1,4 +1,4 @@
-/* The machine's GPUs, of every vendor. No call here waits for good, whatever a driver does. */
+/* The machine's GPUs, of every vendor. */
 #pragma once
 
 #include "base/worker_pool.h"
@@ -11,7 +11,8 @@ typedef struct {
     const Backend *backend;
     GpuInfo info;
     Reading reading;
-    bool fresh; /* `reading` came with the last gpus_read; if not, the GPU is still answering */
+    bool fresh;          /* `reading` came with the sampler's last snapshot */
+    double slow_every_s; /* the least time between reads of its slow metrics */
     Probe *probe;
 } Gpu;
 
@@ -27,31 +28,30 @@ typedef struct {
     GPtrArray *all;     /* of Gpu */
 } Gpus;
 
-/* A GPU that takes longer than this over one call counts as lost until it answers. */
-#define GPU_PATIENCE_S 3.0
-
-/* Finds the GPUs and reads their basic metrics once. Never fails: each vendor's driver says what is
- * wrong with it. `sysroot` is "" for the real machine. */
-Gpus *gpus_open(const char *sysroot);
+/* Finds the drivers and counts their GPUs, of which nothing is known yet. Never fails, and never
+ * waits for good: each vendor's driver says what is wrong with it. `sysroot` is "" for the real
+ * machine. */
+Gpus *gpus_find(const char *sysroot);
 void gpus_free(Gpus *gpus);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Gpus, gpus_free)
 
-/* Reads the wanted metrics of a list of Gpu. A slow metric is read in the background while calls
- * keep asking for it, and is unknown until its first answer; so is a rate until its second. A GPU
- * that has not answered after `patience_s` is left to finish, and a later call collects its
- * reading. */
-void gpus_read(const GPtrArray *list, MetricSet wanted, double patience_s);
+/* Asks the driver, which may never answer, so this is for the sampler's threads. `reading` has been
+ * reset. A slow metric is read in the background while calls keep asking for it, and is unknown
+ * until its first answer; so is a rate until its second. False if another thread is still in a call
+ * on this GPU. */
+bool gpu_read(Gpu *gpu, MetricSet wanted, GpuInfo *info, Reading *reading);
 
-/* Waits instead until each has given a reading that was begun now, or is hung. */
-void gpus_read_surely(const GPtrArray *list, MetricSet wanted);
+/* A GPU that takes longer than this over one call counts as lost until it answers. */
+#define GPU_TIMEOUT_S 3.0
 
-/* As gpus_read_surely, but it waits for the first values of rates and slow metrics too: a quarter
- * of a second, and up to two for a slow driver. */
-void gpus_read_settled(const GPtrArray *list, MetricSet wanted);
+/* When the call that is under way counts as hung; INFINITY if there is none. */
+double gpu_hangs_at_s(const Gpu *gpu);
 
-/* gpus_read in two halves, for a caller that has work to do meanwhile. */
-void gpus_ask(const GPtrArray *list, MetricSet wanted);
-void gpus_await(const GPtrArray *list, double patience_s);
+/* Whether a slow metric has been asked for, and has yet to give its first value. */
+bool gpu_awaits_slow_metric(const Gpu *gpu);
+
+/* The root of the /proc in which its processes are. */
+const char *gpu_proc_root(const Gpu *gpu);
 
 /* Its UUID, or else its PCI address; "" for one that was lost before either could be read. */
 const char *gpu_id(const Gpu *gpu);
@@ -60,4 +60,4 @@ const char *gpu_id(const Gpu *gpu);
 const char *gpu_name(const Gpu *gpu);
 
 /* The version of its driver, or NULL. */
-const char *gpus_driver_of(const Gpus *gpus, const Gpu *gpu);
+const char *gpu_driver(const Gpu *gpu);

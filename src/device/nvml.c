@@ -155,5 +155,5 @@ static void nvml_close(void *state)
     g_free(nvml);
 }
 
-const Backend NVML_BACKEND = {"NVIDIA", nvml_open,         nvml_read,     nvml_close,
-                              false,    NVML_SLOW_METRICS, nvml_read_slow};
+const Backend NVML_BACKEND = {"NVIDIA", nvml_open,         nvml_read,      nvml_close,
+                              false,    NVML_SLOW_METRICS, nvml_read_slow, true};

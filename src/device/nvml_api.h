@@ -31,6 +31,7 @@ enum {
     NVML_FIELD_MEMORY_TEMPERATURE = 82,
     NVML_FIELD_NVLINK_TX_KIB = 138,
     NVML_FIELD_NVLINK_RX_KIB = 139,
+    NVML_FIELD_MEAN_POWER = 185,
     NVML_FIELD_INSTANT_POWER = 186,
 };
 enum { NVML_PCIE_TX, NVML_PCIE_RX };
@@ -116,47 +117,48 @@ typedef struct {
 typedef enum { NVML_COMPUTE_LIST, NVML_MPS_LIST, NVML_GRAPHICS_LIST, NVML_LIST_COUNT } NvmlList;
 
 /* X(member, symbol after "nvml", parameters) */
-#define NVML_FUNCTIONS(X)                                                                     \
-    X(init, Init_v2, void)                                                                    \
-    X(shutdown, Shutdown, void)                                                               \
-    X(driver_version, SystemGetDriverVersion, char *, uint32_t)                               \
-    X(cuda_version, SystemGetCudaDriverVersion, int *)                                        \
-    X(count, DeviceGetCount_v2, uint32_t *)                                                   \
-    X(handle, DeviceGetHandleByIndex_v2, uint32_t, NvmlDevice *)                              \
-    X(name, DeviceGetName, NvmlDevice, char *, uint32_t)                                      \
-    X(uuid, DeviceGetUUID, NvmlDevice, char *, uint32_t)                                      \
-    X(pci, DeviceGetPciInfo_v3, NvmlDevice, NvmlPci *)                                        \
-    X(architecture, DeviceGetArchitecture, NvmlDevice, uint32_t *)                            \
-    X(memory, DeviceGetMemoryInfo, NvmlDevice, NvmlMemory *)                                  \
-    X(memory_v2, DeviceGetMemoryInfo_v2, NvmlDevice, NvmlMemoryV2 *)                          \
-    X(utilization, DeviceGetUtilizationRates, NvmlDevice, NvmlUtilization *)                  \
-    X(temperature, DeviceGetTemperature, NvmlDevice, uint32_t, uint32_t *)                    \
-    X(temperature_v, DeviceGetTemperatureV, NvmlDevice, NvmlTemperature *)                    \
-    X(power, DeviceGetPowerUsage, NvmlDevice, uint32_t *)                                     \
-    X(fields, DeviceGetFieldValues, NvmlDevice, int, NvmlField *)                             \
-    X(energy, DeviceGetTotalEnergyConsumption, NvmlDevice, uint64_t *)                        \
-    X(enforced_cap, DeviceGetEnforcedPowerLimit, NvmlDevice, uint32_t *)                      \
-    X(cap, DeviceGetPowerManagementLimit, NvmlDevice, uint32_t *)                             \
-    X(clock, DeviceGetClockInfo, NvmlDevice, NvmlClock, uint32_t *)                           \
-    X(top_clock, DeviceGetMaxClockInfo, NvmlDevice, NvmlClock, uint32_t *)                    \
-    X(fan, DeviceGetFanSpeed, NvmlDevice, uint32_t *)                                         \
-    X(event_reasons, DeviceGetCurrentClocksEventReasons, NvmlDevice, uint64_t *)              \
-    X(throttle_reasons, DeviceGetCurrentClocksThrottleReasons, NvmlDevice, uint64_t *)        \
-    X(persistence, DeviceGetPersistenceMode, NvmlDevice, uint32_t *)                          \
-    X(compute_mode, DeviceGetComputeMode, NvmlDevice, uint32_t *)                             \
-    X(encoder, DeviceGetEncoderUtilization, NvmlDevice, uint32_t *, uint32_t *)               \
-    X(decoder, DeviceGetDecoderUtilization, NvmlDevice, uint32_t *, uint32_t *)               \
-    X(ecc_errors, DeviceGetTotalEccErrors, NvmlDevice, uint32_t, uint32_t, uint64_t *)        \
-    X(pcie, DeviceGetPcieThroughput, NvmlDevice, uint32_t, uint32_t *)                        \
-    X(process_samples, DeviceGetProcessUtilization, NvmlDevice, void *, uint32_t *, uint64_t) \
-    X(gpm_support, GpmQueryDeviceSupport, NvmlDevice, NvmlGpmSupport *)                       \
-    X(gpm_new, GpmSampleAlloc, NvmlGpmSample *)                                               \
-    X(gpm_free, GpmSampleFree, NvmlGpmSample)                                                 \
-    X(gpm_sample, GpmSampleGet, NvmlDevice, NvmlGpmSample)                                    \
-    X(gpm_metrics, GpmMetricsGet, NvmlGpmQuery *)                                             \
-    X(mig_id, DeviceGetGpuInstanceId, NvmlDevice, uint32_t *)                                 \
-    X(mig_mode, DeviceGetMigMode, NvmlDevice, uint32_t *, uint32_t *)                         \
-    X(mig_count, DeviceGetMaxMigDeviceCount, NvmlDevice, uint32_t *)                          \
+#define NVML_FUNCTIONS(X)                                                                      \
+    X(init, Init_v2, void)                                                                     \
+    X(shutdown, Shutdown, void)                                                                \
+    X(driver_version, SystemGetDriverVersion, char *, uint32_t)                                \
+    X(cuda_version, SystemGetCudaDriverVersion, int *)                                         \
+    X(count, DeviceGetCount_v2, uint32_t *)                                                    \
+    X(handle, DeviceGetHandleByIndex_v2, uint32_t, NvmlDevice *)                               \
+    X(name, DeviceGetName, NvmlDevice, char *, uint32_t)                                       \
+    X(uuid, DeviceGetUUID, NvmlDevice, char *, uint32_t)                                       \
+    X(pci, DeviceGetPciInfo_v3, NvmlDevice, NvmlPci *)                                         \
+    X(architecture, DeviceGetArchitecture, NvmlDevice, uint32_t *)                             \
+    X(memory, DeviceGetMemoryInfo, NvmlDevice, NvmlMemory *)                                   \
+    X(memory_v2, DeviceGetMemoryInfo_v2, NvmlDevice, NvmlMemoryV2 *)                           \
+    X(utilization, DeviceGetUtilizationRates, NvmlDevice, NvmlUtilization *)                   \
+    X(temperature, DeviceGetTemperature, NvmlDevice, uint32_t, uint32_t *)                     \
+    X(temperature_v, DeviceGetTemperatureV, NvmlDevice, NvmlTemperature *)                     \
+    X(power, DeviceGetPowerUsage, NvmlDevice, uint32_t *)                                      \
+    X(fields, DeviceGetFieldValues, NvmlDevice, int, NvmlField *)                              \
+    X(energy, DeviceGetTotalEnergyConsumption, NvmlDevice, uint64_t *)                         \
+    X(enforced_cap, DeviceGetEnforcedPowerLimit, NvmlDevice, uint32_t *)                       \
+    X(cap, DeviceGetPowerManagementLimit, NvmlDevice, uint32_t *)                              \
+    X(cap_range, DeviceGetPowerManagementLimitConstraints, NvmlDevice, uint32_t *, uint32_t *) \
+    X(clock, DeviceGetClockInfo, NvmlDevice, NvmlClock, uint32_t *)                            \
+    X(top_clock, DeviceGetMaxClockInfo, NvmlDevice, NvmlClock, uint32_t *)                     \
+    X(fan, DeviceGetFanSpeed, NvmlDevice, uint32_t *)                                          \
+    X(event_reasons, DeviceGetCurrentClocksEventReasons, NvmlDevice, uint64_t *)               \
+    X(throttle_reasons, DeviceGetCurrentClocksThrottleReasons, NvmlDevice, uint64_t *)         \
+    X(persistence, DeviceGetPersistenceMode, NvmlDevice, uint32_t *)                           \
+    X(compute_mode, DeviceGetComputeMode, NvmlDevice, uint32_t *)                              \
+    X(encoder, DeviceGetEncoderUtilization, NvmlDevice, uint32_t *, uint32_t *)                \
+    X(decoder, DeviceGetDecoderUtilization, NvmlDevice, uint32_t *, uint32_t *)                \
+    X(ecc_errors, DeviceGetTotalEccErrors, NvmlDevice, uint32_t, uint32_t, uint64_t *)         \
+    X(pcie, DeviceGetPcieThroughput, NvmlDevice, uint32_t, uint32_t *)                         \
+    X(process_samples, DeviceGetProcessUtilization, NvmlDevice, void *, uint32_t *, uint64_t)  \
+    X(gpm_support, GpmQueryDeviceSupport, NvmlDevice, NvmlGpmSupport *)                        \
+    X(gpm_new, GpmSampleAlloc, NvmlGpmSample *)                                                \
+    X(gpm_free, GpmSampleFree, NvmlGpmSample)                                                  \
+    X(gpm_sample, GpmSampleGet, NvmlDevice, NvmlGpmSample)                                     \
+    X(gpm_metrics, GpmMetricsGet, NvmlGpmQuery *)                                              \
+    X(mig_id, DeviceGetGpuInstanceId, NvmlDevice, uint32_t *)                                  \
+    X(mig_mode, DeviceGetMigMode, NvmlDevice, uint32_t *, uint32_t *)                          \
+    X(mig_count, DeviceGetMaxMigDeviceCount, NvmlDevice, uint32_t *)                           \
     X(mig_handle, DeviceGetMigDeviceHandleByIndex, NvmlDevice, uint32_t, NvmlDevice *)
 
 typedef struct {

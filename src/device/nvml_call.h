@@ -10,6 +10,7 @@ typedef struct {
     const NvmlApi *api;
     NvmlDevice handle; /* NULL until it is attached */
     bool sensor_chosen, has_instant_power;
+    uint16_t pci_device_id;
     const Reading *reading;        /* the one under way */
     NvmlStatus fatal;              /* of the reading under way: the answer that showed it lost */
     unsigned successes, mysteries; /* of the reading under way: calls that gave 0, and 999 */
@@ -30,6 +31,8 @@ static inline bool nvml_call_gave(NvmlGpu *gpu, NvmlStatus status)
     return status == NVML_SUCCESS;
 }
 
+/* Several fields cost the driver one call. */
+void nvml_call_fields(NvmlGpu *gpu, NvmlField *fields, int count, double *values);
 double nvml_call_field(NvmlGpu *gpu, uint32_t id, uint32_t scope);
 
 /* These two take the handle of the GPU or of an instance, and on failure change nothing. */

@@ -62,33 +62,65 @@ static void read_utilization(NvmlGpu *gpu, double *value)
     }
 }
 
-/* The plain power call is a mean over a second from Ampere on; of older chips it is as quick as
- * the instant one. Where the chip is unknown, waiting for the slower sensor is the safe error. */
+static void read_power_fields(NvmlGpu *gpu, double *instant_w, double *mean_w)
+{
+    NvmlField fields[] = {{.id = NVML_FIELD_INSTANT_POWER}, {.id = NVML_FIELD_MEAN_POWER}};
+    double mw[G_N_ELEMENTS(fields)];
+    nvml_call_fields(gpu, fields, G_N_ELEMENTS(fields), mw);
+    *instant_w = mw[0] / 1000;
+    *mean_w = mw[1] / 1000;
+}
+
+/* The plain power call is a mean over a second from Ampere on, but for the A100's chip; of that and
+ * older ones it is as quick as the instant call. Where the chip is unknown, waiting for the slower
+ * sensor is the safe error. A quick sensor sees all of the time on Turing, half of it before, and
+ * on later chips perhaps only a quarter. */
+static void learn_power_sensors(NvmlGpu *gpu, GpuInfo *info)
+{
+    double instant_w, mean_w;
+    read_power_fields(gpu, &instant_w, &mean_w);
+    gpu->has_instant_power = known(instant_w);
+    gpu->sensor_chosen = !gpu->mysteries && gpu->fatal == NVML_SUCCESS;
+    uint32_t chip = UINT32_MAX;
+    nvml_call_gave(gpu, gpu->api->architecture(gpu->handle, &chip));
+    bool is_a100 = chip == NVML_ARCH_AMPERE && gpu->pci_device_id >> 8 == 0x20;
+    bool quick = gpu->has_instant_power || chip <= NVML_ARCH_TURING || is_a100;
+    info->power_lag = (SensorLag){.window_s = quick ? 0.1 : 1, .refresh_s = 0.1};
+    info->has_mean_power = gpu->has_instant_power && known(mean_w);
+    info->power_unseen = !quick || chip == NVML_ARCH_TURING ? 0
+                         : chip < NVML_ARCH_TURING          ? 0.5
+                                                            : 0.75;
+}
+
 static void learn_traits(NvmlGpu *gpu, GpuInfo *info)
 {
-    gpu->has_instant_power = known(nvml_call_field(gpu, NVML_FIELD_INSTANT_POWER, 0));
-    gpu->sensor_chosen = !gpu->mysteries && gpu->fatal == NVML_SUCCESS;
-    uint32_t chip;
-    bool quick =
-        gpu->has_instant_power ||
-        (gpu->api->architecture(gpu->handle, &chip) == NVML_SUCCESS && chip <= NVML_ARCH_TURING);
-    info->power_lag = (SensorLag){.window_s = quick ? 0.1 : 1, .refresh_s = 0.1};
+    learn_power_sensors(gpu, info);
+    uint32_t least_mw, most_mw;
+    if (gpu->api->cap_range(gpu->handle, &least_mw, &most_mw) == NVML_SUCCESS)
+        info->most_power_w = most_mw / 1000.0;
     uint32_t top_mhz;
     if (gpu->api->top_clock(gpu->handle, NVML_CLOCK_GRAPHICS, &top_mhz) == NVML_SUCCESS)
         info->top_clock_mhz = top_mhz;
+}
+
+static void read_energy(NvmlGpu *gpu, MetricSet wanted, Reading *reading)
+{
+    double *value = reading->value;
+    if (metric_in(wanted, METRIC_POWER) && gpu->has_instant_power)
+        read_power_fields(gpu, &value[METRIC_POWER], &reading->mean_power_w);
+    else if (metric_in(wanted, METRIC_POWER))
+        value[METRIC_POWER] = read_u32(gpu, gpu->api->power) / 1000;
+    reading->power_read_s = *reading->alive_s;
+    if (metric_in(wanted, METRIC_ENERGY))
+        value[METRIC_ENERGY] = read_u64(gpu, gpu->api->energy) / 1000;
+    reading->counter_read_s = *reading->alive_s;
 }
 
 static void read_metrics(NvmlGpu *gpu, MetricSet wanted, GpuInfo *info, Reading *reading)
 {
     const NvmlApi *api = gpu->api;
     double *value = reading->value;
-    if (metric_in(wanted, METRIC_POWER))
-        value[METRIC_POWER] =
-            (gpu->has_instant_power ? nvml_call_field(gpu, NVML_FIELD_INSTANT_POWER, 0)
-                                    : read_u32(gpu, api->power)) /
-            1000;
-    if (metric_in(wanted, METRIC_ENERGY))
-        value[METRIC_ENERGY] = read_u64(gpu, api->energy) / 1000;
+    read_energy(gpu, wanted, reading);
     if (metric_in(wanted, METRIC_MEM_USED) || metric_in(wanted, METRIC_MEM_TOTAL))
         read_memory(gpu, value);
     if (metric_in(wanted, METRIC_GPU_UTIL) || metric_in(wanted, METRIC_MEM_UTIL))
@@ -132,9 +164,11 @@ static NvmlStatus attach(NvmlGpu *gpu, unsigned index, GpuInfo *info)
     nvml_call_text(handle, gpu->api->name, info->name, sizeof info->name);
     nvml_call_text(handle, gpu->api->uuid, info->uuid, sizeof info->uuid);
     NvmlPci pci;
-    if (gpu->api->pci(handle, &pci) == NVML_SUCCESS)
+    if (gpu->api->pci(handle, &pci) == NVML_SUCCESS) {
+        gpu->pci_device_id = pci.device_id >> 16;
         g_snprintf(info->pci_address, sizeof info->pci_address, "%04x:%02x:%02x.0", pci.domain,
                    pci.bus, pci.device);
+    }
     nvml_mig_identify(gpu, info);
     return NVML_SUCCESS;
 }

@@ -22,7 +22,7 @@ struct Slow {
     pthread_t thread;
     bool started, busy, dormant, stopping;
     MetricSet wanted;
-    double asked_s, gap_s, answered_s;
+    double asked_s, gap_s, every_s, answered_s;
     double value[METRIC_COUNT];
 };
 
@@ -64,7 +64,7 @@ static void *work(void *data)
             g_cond_wait(&slow->asked, &slow->lock);
             continue;
         }
-        double period_s = fmax(fmin(slow->gap_s, MOST_PERIOD_S), LEAST_PERIOD_S);
+        double period_s = fmax(fmin(slow->gap_s, MOST_PERIOD_S), slow->every_s);
         gint64 next_us = g_get_monotonic_time() + (gint64)(period_s * G_USEC_PER_SEC);
         pass(slow);
         while (!slow->stopping && g_cond_wait_until(&slow->asked, &slow->lock, next_us)) {
@@ -74,13 +74,14 @@ static void *work(void *data)
     return NULL;
 }
 
-void slow_take(Slow *slow, MetricSet wanted, double *value)
+void slow_take(Slow *slow, MetricSet wanted, double every_s, double *value)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&slow->lock);
     double now_s = clock_now_s();
     slow->gap_s = now_s - slow->asked_s;
     slow->asked_s = now_s;
     slow->wanted = wanted;
+    slow->every_s = fmax(every_s, LEAST_PERIOD_S);
     if (!slow->started)
         slow->started = pthread_create(&slow->thread, NULL, work, slow) == 0;
     else if (slow->dormant)

@@ -9,8 +9,9 @@ typedef struct Slow Slow;
 Slow *slow_new(const Backend *backend, void *state, unsigned index);
 
 /* Puts the latest values of the wanted metrics in `value`, unless they are stale. It never waits.
+ * They are renewed at the caller's pace, but no more often than `every_s`.
  * The caller must have signals blocked, as workers do. */
-void slow_take(Slow *slow, MetricSet wanted, double *value);
+void slow_take(Slow *slow, MetricSet wanted, double every_s, double *value);
 
 /* Whether it has been asked, and has yet to give its first answer. */
 bool slow_is_pending(Slow *slow);

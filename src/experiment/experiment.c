@@ -27,9 +27,10 @@ static bool start_agents(Experiment *experiment, const char *sysroot, GError **e
 {
     g_ptr_array_set_size(experiment->sensors->gpus, 0);
     g_ptr_array_set_size(experiment->sensors->visible, 0);
-    experiment->sensors->meters = experiment->meters = meters_none();
+    experiment->meters = meters_none();
+    sensor_set_change_meters(experiment->sensors, experiment->meters);
     experiment->agents =
-        agents_start((char *[]){*sysroot ? "--sysroot" : NULL, (char *)sysroot, NULL},
+        agents_start("node-agent", (char *[]){*sysroot ? "--sysroot" : NULL, (char *)sysroot, NULL},
                      experiment->notify, error);
     return experiment->agents != NULL;
 }
@@ -37,8 +38,8 @@ static bool start_agents(Experiment *experiment, const char *sysroot, GError **e
 static bool open_parts(Experiment *experiment, const ExperimentSpec *spec, GError **error)
 {
     experiment->gpus = gpus_open(spec->session.sysroot);
-    experiment->sensors =
-        sensor_set_new(experiment->gpus, spec->gpus, spec->meters, spec->metric_specs, error);
+    experiment->sensors = sensor_set_new(experiment->gpus, spec->gpus, spec->environment ?: environ,
+                                         spec->meters, spec->metric_specs, error);
     if (!experiment->sensors)
         return false;
     experiment->sound = g_ptr_array_new();
@@ -46,16 +47,18 @@ static bool open_parts(Experiment *experiment, const ExperimentSpec *spec, GErro
         if (((const Gpu *)experiment->sensors->gpus->pdata[i])->reading.state != GPU_LOST)
             g_ptr_array_add(experiment->sound, experiment->sensors->gpus->pdata[i]);
     if (allocation_job() && !allocation_is_in_step())
-        sensor_set_follow_slurm_job(experiment->sensors, allocation_job());
+        owners_follow_slurm_job(experiment->sensors->owners, allocation_job());
     if (spec->session.knobs) {
         experiment->session = session_new(experiment->sensors, &spec->session,
                                           g_steal_pointer(spec->guardian), error);
         if (!experiment->session)
             return false;
     }
-    if (experiment->session && session_guardian(experiment->session) && spec->meters->cure)
-        experiment->sensors->meters = experiment->meters = meters_open(
-            spec->session.sysroot, guardian_open_meter, session_guardian(experiment->session));
+    if (experiment->session && session_guardian(experiment->session) && spec->meters->cure) {
+        experiment->meters = meters_open(spec->session.sysroot, guardian_open_meter,
+                                         session_guardian(experiment->session));
+        sensor_set_change_meters(experiment->sensors, experiment->meters);
+    }
     if (spec->store_path && !(experiment->store = store_open(spec->store_path, true, error)))
         return false;
     if (allocation_spans_nodes() && spec->all_nodes && !spec->gpus && !experiment->session)
@@ -107,7 +110,7 @@ bool experiment_check_gpus(const Experiment *experiment, const Run *run, const U
         if (!usage->gpus[i].used || !run->gpus[i].lost ||
             !g_ptr_array_find(experiment->sound, gpu, NULL))
             continue;
-        gpus_read_surely(experiment->sound, METRIC_BIT(METRIC_POWER));
+        sensor_set_read(experiment->sensors, METRIC_BIT(METRIC_POWER));
         if (gpu->reading.state == GPU_LOST)
             return error_fail(error, "GPU %d was lost in mid-run: %s", gpu->index,
                               gpu->reading.problem);

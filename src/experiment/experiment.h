@@ -6,7 +6,8 @@
 #include "store/store.h"
 
 typedef struct {
-    const char *gpus; /* the text of --gpus, or NULL */
+    const char *gpus;   /* the text of --gpus, or NULL */
+    char **environment; /* the job's, if it is not ours */
     Meters *meters;
     Guardian *
         *guardian; /* one that was started while there was root, to take over; may point to NULL */

@@ -4,7 +4,6 @@
 #include "base/program.h"
 #include "base/sysfile.h"
 #include "base/text.h"
-#include "experiment/node_records.h"
 #include "process/proc.h"
 #include "results/tune_result.h"
 
@@ -65,7 +64,7 @@ bool experiment_begin(Experiment *experiment, const Intent *intent, bool *resume
     g_autofree GpuRecord *gpus = g_new(GpuRecord, visible->len);
     for (guint i = 0; i < visible->len; i++)
         gpus[i] = (GpuRecord){gpu_id(visible->pdata[i]), gpu_name(visible->pdata[i]),
-                              gpus_driver_of(experiment->gpus, visible->pdata[i])};
+                              gpu_driver(visible->pdata[i])};
     struct utsname system;
     uname(&system);
     g_autofree char *plan = whole_plan(intent), *folder = g_get_current_dir(),
@@ -113,10 +112,10 @@ Outcome run_outcome(const Run *run)
     return run->not_held ? OUTCOME_NOT_HELD : OUTCOME_OK;
 }
 
-static GpuRunRecord gpu_record(const Gpu *gpu, const GpuRun *seen)
+static GpuRunRecord gpu_record(const GpuRun *seen)
 {
     return (GpuRunRecord){
-        .uuid = gpu_id(gpu),
+        .uuid = seen->identity.uuid,
         .energy_source = energy_source_name(seen->energy.source),
         .energy_j = seen->energy.joules,
         .clock_mhz = spread_mean(&seen->clock_mhz),
@@ -126,6 +125,21 @@ static GpuRunRecord gpu_record(const Gpu *gpu, const GpuRun *seen)
         .power_count = seen->trace.length,
         .power_step_s = seen->trace.step_s,
     };
+}
+
+static void add_node_gpus(const Run *run, guint node, GArray *seen, GArray *used)
+{
+    const NodeRun *report = &g_array_index(run->nodes, NodeRun, node);
+    bool is_counted = known(totals_of_node(run, node).gpu_j);
+    for (GArray **list = (GArray *[]){report->used, report->unused, NULL}; *list; list++)
+        for (guint i = 0; i < (*list)->len; i++) {
+            const GpuRun *gpu = &g_array_index(*list, GpuRun, i);
+            GpuRecord identity = {gpu->identity.uuid, gpu->identity.name, gpu->identity.driver};
+            GpuRunRecord use = gpu_record(gpu);
+            g_array_append_val(seen, identity);
+            if (is_counted && *list == report->used)
+                g_array_append_val(used, use);
+        }
 }
 
 static bool add_record(Experiment *experiment, const RunRecord *record, GError **error)
@@ -154,13 +168,13 @@ bool experiment_add_run(Experiment *experiment, const Place *place, const Run *r
         metrics[i] = (MetricRecord){((const UserMetric *)wanted->pdata[i])->name, run->metrics[i]};
     g_autoptr(GArray) seen = g_array_new(FALSE, FALSE, sizeof(GpuRecord));
     g_autoptr(GArray) used = g_array_new(FALSE, FALSE, sizeof(GpuRunRecord));
-    g_autoptr(GPtrArray) traces = g_ptr_array_new_with_free_func(g_free);
     for (guint i = 0; i < sensors->gpus->len; i++) {
-        GpuRunRecord gpu = gpu_record(sensors->gpus->pdata[i], &run->gpus[i]);
+        GpuRunRecord gpu = gpu_record(&run->gpus[i]);
         if (usage->gpus[i].used)
             g_array_append_val(used, gpu);
     }
-    node_records_read(run, seen, used, traces);
+    for (guint node = 0; node < run->nodes->len; node++)
+        add_node_gpus(run, node, seen, used);
 
     Totals totals = totals_of(run, usage);
     Label covers = totals_coverage(run, usage);
@@ -181,7 +195,7 @@ bool experiment_add_run(Experiment *experiment, const Place *place, const Run *r
         .gpu_energy_j = totals.gpu_j,
         .host_energy_j = totals.host_j,
         .total_energy_j = totals.total_j,
-        .energy_error_j = NAN,
+        .energy_error_j = totals.error_j,
         .energy_covers = *covers.text ? covers.text : NULL,
         .measured_clock_mhz = totals.clock_mhz,
         .marks = totals.marks,

@@ -22,6 +22,7 @@ bool trial_parse(const TrialFlags *flags, char **argv, Notify notify, RunSpec *s
                 .stdin_fd = input,
                 .stdout_fd = output,
                 .stderr_fd = output,
+                .leave_detached = flags->no_wait,
                 .bound = true,
                 .fails_whole = true,
                 .notify = notify},
@@ -39,6 +40,7 @@ char *trial_plan(const Experiment *experiment, const RunSpec *spec, const Settin
     GString *plan = g_string_new("");
     g_string_printf(plan, "min-time %g, timeout %g, otherwise %s", spec->min_time_s,
                     spec->timeout_s, held);
+    g_string_append(plan, spec->job.leave_detached ? ", no-wait" : "");
     for (guint i = 0; i < experiment->sensors->metrics->all->len; i++) {
         const UserMetric *metric = experiment->sensors->metrics->all->pdata[i];
         g_string_append_printf(plan, ", metric %s=%s", metric->name,

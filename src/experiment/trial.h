@@ -7,7 +7,7 @@
 /* The flags as typed. */
 typedef struct {
     char *min_time, *timeout;
-    gboolean show_output;
+    gboolean show_output, no_wait;
 } TrialFlags;
 
 /* Gives a spec for `argv` whose output is hidden unless asked for. */

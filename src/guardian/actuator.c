@@ -53,7 +53,7 @@ bool actuator_inspect(const Gpu *gpu, const char *sysroot, Knob knob, KnobState 
                         .key = g_strdup(actuator_key(gpu)),
                         .sysroot = g_strdup(sysroot),
                         .knob = knob};
-    if (!worker_pool_call(&job->task, GPU_PATIENCE_S))
+    if (!worker_pool_call(&job->task, GPU_TIMEOUT_S))
         return error_fail(error, "its driver does not answer");
     *state = job->state;
     bool described = !job->error;

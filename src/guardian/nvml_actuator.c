@@ -5,17 +5,16 @@
 #include <stdlib.h>
 
 /* X(member, symbol after "nvmlDevice", parameters) */
-#define CONTROL_FUNCTIONS(X)                                                             \
-    X(by_uuid, GetHandleByUUID, const char *, NvmlDevice *)                              \
-    X(memory_clocks, GetSupportedMemoryClocks, NvmlDevice, uint32_t *, uint32_t *)       \
-    X(clocks, GetSupportedGraphicsClocks, NvmlDevice, uint32_t, uint32_t *, uint32_t *)  \
-    X(cap_range, GetPowerManagementLimitConstraints, NvmlDevice, uint32_t *, uint32_t *) \
-    X(lock, SetGpuLockedClocks, NvmlDevice, uint32_t, uint32_t)                          \
-    X(unlock, ResetGpuLockedClocks, NvmlDevice)                                          \
-    X(lock_memory, SetMemoryLockedClocks, NvmlDevice, uint32_t, uint32_t)                \
-    X(unlock_memory, ResetMemoryLockedClocks, NvmlDevice)                                \
-    X(set_cap, SetPowerManagementLimit, NvmlDevice, uint32_t)                            \
-    X(set_persistence, SetPersistenceMode, NvmlDevice, uint32_t)                         \
+#define CONTROL_FUNCTIONS(X)                                                            \
+    X(by_uuid, GetHandleByUUID, const char *, NvmlDevice *)                             \
+    X(memory_clocks, GetSupportedMemoryClocks, NvmlDevice, uint32_t *, uint32_t *)      \
+    X(clocks, GetSupportedGraphicsClocks, NvmlDevice, uint32_t, uint32_t *, uint32_t *) \
+    X(lock, SetGpuLockedClocks, NvmlDevice, uint32_t, uint32_t)                         \
+    X(unlock, ResetGpuLockedClocks, NvmlDevice)                                         \
+    X(lock_memory, SetMemoryLockedClocks, NvmlDevice, uint32_t, uint32_t)               \
+    X(unlock_memory, ResetMemoryLockedClocks, NvmlDevice)                               \
+    X(set_cap, SetPowerManagementLimit, NvmlDevice, uint32_t)                           \
+    X(set_persistence, SetPersistenceMode, NvmlDevice, uint32_t)                        \
     X(set_compute_mode, SetComputeMode, NvmlDevice, uint32_t)
 
 typedef struct {
@@ -140,7 +139,7 @@ static bool nvml_describe(void *data, Knob knob, KnobState *state, GError **erro
         take_steps(state, (uint32_t[]){COMPUTE_DEFAULT, COMPUTE_EXCLUSIVE}, 2);
         return read_now(device, device->api.compute_mode, 1, state, error);
     case KNOB_POWER_CAP:
-        if (!check(device, device->cap_range(device->handle, &least, &most), error))
+        if (!check(device, device->api.cap_range(device->handle, &least, &most), error))
             return false;
         state->least = least / 1000.0;
         state->most = most / 1000.0;

@@ -7,6 +7,11 @@
 #include <stdbool.h>
 #include <sys/socket.h>
 
+/* The controller names it in its first request, "begin". It goes up whenever a request changes. */
+enum { PROTOCOL_VERSION = 1 };
+#define PROTOCOL_MISMATCH \
+    "gpugauge and gpugauge-guardian are of different versions; install both anew"
+
 /* A socket with a name of the kernel's choosing, outside the file system; or -1. */
 int protocol_listen(char name[16]);
 int protocol_connect(const char *name);

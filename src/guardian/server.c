@@ -64,8 +64,10 @@ static void perform(void *data)
         lease_cede_clock(&slot->lease);
     else if (is_request(slot->request, "set"))
         set_knob(slot);
-    else
+    else if (is_request(slot->request, "release"))
         lease_release(&slot->lease, &slot->error);
+    else
+        error_set(&slot->error, ERROR_FAILED, "the request is not understood");
 }
 
 static Slot *slot_of(Server *server, const char *gpu)
@@ -131,6 +133,9 @@ static json_t *begin(Server *server, const json_t *request)
 {
     Tenant *tenant = server->tenant;
     const char *sysroot = text_at(request, "sysroot"), *job = text_at(request, "job");
+    json_int_t version = json_integer_value(json_object_get(request, "version"));
+    if (is_request(request, "begin") && version != PROTOCOL_VERSION)
+        return refusal(PROTOCOL_MISMATCH);
     if (!is_request(request, "begin") || !sysroot || strlen(sysroot) >= sizeof tenant->sysroot ||
         !job || !g_uuid_string_is_valid(job))
         return refusal("the request is not understood");
@@ -140,7 +145,7 @@ static json_t *begin(Server *server, const json_t *request)
     if (!slurm_job[strspn(slurm_job, G_CSET_DIGITS)])
         g_strlcpy(tenant->controller.slurm_job, slurm_job, sizeof tenant->controller.slurm_job);
     server->begun = true;
-    return json_object();
+    return json_pack("{si}", "version", PROTOCOL_VERSION);
 }
 
 /* A RAPL counter is the only file that is ever handed out. */

@@ -1,164 +1,148 @@
 #include "job/accumulator.h"
 
 #include "device/throttle.h"
-#include "process/proc.h"
 
-#include <unistd.h>
+/* A reading stands for the time since the last one, up to this. */
+static const double LONGEST_HOLD_S = 1.5;
 
-static const double BUSY_PCT = 1;
-
-/* Merely listing the GPUs, as a graphics library does, takes a few MiB on each. */
-static const double TOUCHED_ONLY_MIB = 16;
-
-/* A process's start is known to a clock tick. */
-static const double TICK_S = 0.02;
-
-void watch_init(Watch *watch)
-{
-    *watch = (Watch){.run.job_mem_mib = NAN,
-                     .run.resident_mhz = NAN,
-                     .util_before = NAN,
-                     .idle = {.since_s = NAN, .lead_s = NAN}};
-    energy_track_init(&watch->track, WATCH_LONGEST_STEP_S);
-}
-
-static Evidence trace(const Origins *origins, pid_t pid)
-{
-    if (!origins->job)
-        return SEEN_STRANGER;
-    if (job_owns(origins->job, pid))
-        return SEEN_JOB;
-    ProcessStat stat;
-    if (!process_stat(pid, &stat))
-        return SEEN_PHANTOM;
-    /* Slurm's daemon, not the job, is the parent of what srun starts. */
-    bool is_new = stat.started_s >= origins->job_born_s - TICK_S;
-    g_autofree char *slurm_job =
-        is_new && origins->slurm_job ? process_variable("", pid, "SLURM_JOB_ID") : NULL;
-    if (slurm_job && g_str_equal(slurm_job, origins->slurm_job))
-        return SEEN_JOB;
-    /* A container, or root's launcher, may run the job under another user; nothing else does. */
-    uid_t uid = process_uid("", pid);
-    bool anothers = uid != getuid() && uid != 0 && uid != UNKNOWN_UID && !process_is_contained(pid);
-    return anothers || !is_new ? SEEN_STRANGER : SEEN_OUTSIDER;
-}
-
-static Evidence origin_of(Origins *origins, pid_t pid)
-{
-    Evidence origin = GPOINTER_TO_UINT(g_hash_table_lookup(origins->by_pid, GINT_TO_POINTER(pid)));
-    if (!origin) {
-        origin = trace(origins, pid);
-        g_hash_table_insert(origins->by_pid, GINT_TO_POINTER(pid), GUINT_TO_POINTER(origin));
-    }
-    return origin;
-}
-
-/* It only stands in for its clients. */
-static bool is_mps_server(const GpuProcess *process)
-{
-    return g_str_has_suffix(process->name, "nvidia-cuda-mps-server");
-}
-
-bool watch_is_stranger(const GpuProcess *process, const Origins *origins)
-{
-    Evidence origin =
-        GPOINTER_TO_UINT(g_hash_table_lookup(origins->by_pid, GINT_TO_POINTER(process->pid)));
-    return process->computes && !is_mps_server(process) && !(origin & (SEEN_JOB | SEEN_PHANTOM));
-}
-
-static void add_processes(GpuRun *run, const Reading *reading, Origins *origins)
+static void add_processes(GpuRun *run, const Reading *reading)
 {
     double job_mem_mib = NAN;
     for (guint i = 0; i < reading->processes->len; i++) {
         const GpuProcess *process = &g_array_index(reading->processes, GpuProcess, i);
-        if (is_mps_server(process))
+        if (owners_is_at_work(process))
+            run->evidence |= (Evidence)process->owner;
+        if (process->owner != OWNER_JOB)
             continue;
-        Evidence origin = origin_of(origins, process->pid);
-        if (process->computes || (origin == SEEN_JOB && !(process->mem_mib <= TOUCHED_ONLY_MIB)))
-            run->evidence |= origin;
-        if (origin == SEEN_JOB)
-            run->resident_mhz = fmax(run->resident_mhz, reading->value[METRIC_CLOCK]);
-        if (origin == SEEN_JOB && known(process->mem_mib))
-            job_mem_mib = fmax(job_mem_mib, 0) + process->mem_mib;
+        run->resident_mhz = max_known(run->resident_mhz, reading->value[METRIC_CLOCK]);
+        job_mem_mib = sum_known(job_mem_mib, process->mem_mib);
     }
     run->evidence |= SEEN_LIST;
-    run->job_mem_mib = fmax(run->job_mem_mib, job_mem_mib);
+    run->job_mem_mib = max_known(run->job_mem_mib, job_mem_mib);
 }
 
-/* Utilisation trails, so a GPU that says it is idle is believed. */
-bool watch_is_busy(const Reading *reading)
+static void add_idleness(GpuAccumulator *gpu, const Reading *reading)
 {
-    double reasons = reading->value[METRIC_THROTTLE];
-    return !(reading->value[METRIC_GPU_UTIL] < BUSY_PCT) &&
-           !(known(reasons) && (unsigned)reasons & THROTTLE_IDLE);
+    if (!reading_is_busy(reading)) {
+        double step_s = max_known(reading->at_s - gpu->idle.since_s, 0);
+        gpu->idle.s += step_s;
+        gpu->idle.j += step_s * reading->value[METRIC_POWER];
+        gpu->idle.since_s = reading->at_s;
+        return;
+    }
+    if (!known(gpu->idle.lead_s)) {
+        gpu->idle.lead_s = gpu->idle.s;
+        gpu->idle.lead_j = gpu->idle.j;
+    }
+    gpu->idle.since_s = NAN;
+    gpu->idle.s = gpu->idle.j = 0;
 }
 
-static void add_load(GpuRun *run, const Reading *reading)
+/* Readings come at varying rates, so each counts by the milliseconds that it stands for. */
+static void add_load(GpuAccumulator *gpu, const Reading *reading)
 {
     const double *value = reading->value;
-    spread_add(&run->mem_used_mib, value[METRIC_MEM_USED]);
-    spread_add(&run->util_pct, value[METRIC_GPU_UTIL]);
-    if (watch_is_busy(reading))
-        spread_add(&run->clock_mhz, value[METRIC_CLOCK]);
+    GpuRun *run = &gpu->run;
+    guint64 ms = (guint64)CLAMP(1000 * (reading->at_s - gpu->read_s), 1, 1000 * LONGEST_HOLD_S);
+    /* A GPU that is not the job's has readings of its memory alone between the others. */
+    if (!known(value[METRIC_GPU_UTIL]) && !known(value[METRIC_CLOCK])) {
+        spread_add(&run->mem_used_mib, value[METRIC_MEM_USED]);
+        return;
+    }
+    gpu->read_s = reading->at_s;
+    spread_add_times(&run->mem_used_mib, value[METRIC_MEM_USED], ms);
+    spread_add_times(&run->util_pct, value[METRIC_GPU_UTIL], ms);
+    if (reading_is_busy(reading))
+        spread_add_times(&run->clock_mhz, value[METRIC_CLOCK], ms);
+    if (value[METRIC_GPU_UTIL] >= READING_BUSY_PCT)
+        spread_add_times(&gpu->utilised_mhz, value[METRIC_CLOCK], ms);
     if (known(value[METRIC_THROTTLE]) && (unsigned)value[METRIC_THROTTLE] & THROTTLE_HEAT)
         run->hot = true;
+    if (known(value[METRIC_GPU_UTIL]))
+        add_idleness(gpu, reading);
 }
 
-static void add_idleness(Watch *watch, const Reading *reading)
+static void add_reading(GpuAccumulator *gpu, const Reading *reading, double start_s,
+                        bool is_running)
 {
-    if (!watch_is_busy(reading)) {
-        double step_s = fmax(reading->at_s - watch->idle.since_s, 0);
-        watch->idle.s += step_s;
-        watch->idle.j += step_s * reading->value[METRIC_POWER];
-        watch->idle.since_s = reading->at_s;
+    gpu->run.lost |= reading->state == GPU_LOST;
+    if (known(reading->value[METRIC_PROCESSES]))
+        add_processes(&gpu->run, reading);
+    if (is_running)
+        add_load(gpu, reading);
+    if (!known(reading->value[METRIC_POWER]))
         return;
-    }
-    if (!known(watch->idle.lead_s)) {
-        watch->idle.lead_s = watch->idle.s;
-        watch->idle.lead_j = watch->idle.j;
-    }
-    watch->idle.since_s = NAN;
-    watch->idle.s = watch->idle.j = 0;
+    double at_s = fmax(reading->at_s - start_s, 0);
+    power_trace_add(&gpu->run.trace, at_s, reading->value[METRIC_POWER],
+                    at_s - gpu->power_read_s <= LONGEST_HOLD_S);
+    gpu->power_read_s = at_s;
 }
 
-void watch_add(Watch *watch, const Reading *reading, Origins *origins, double ended_s)
+void accumulator_init(Accumulator *accumulator, const SensorSet *sensors, const Snapshot *first,
+                      bool is_running)
 {
-    const double *value = reading->value;
-    energy_track_add(&watch->track, energy_sample_of(reading));
-    if (watch->ended)
-        return;
-    watch->run.lost |= reading->state == GPU_LOST;
-    if (reading->at_s >= ended_s) {
-        watch->at_end = watch->track;
-        watch->ended = true;
-        return;
+    guint meter_count = sensors->meters->all->len;
+    *accumulator = (Accumulator){sensors, first, g_new(GpuAccumulator, first->gpu_count),
+                                 g_new(EnergyTrack, meter_count)};
+    for (guint i = 0; i < first->gpu_count; i++) {
+        const Reading *reading = &first->gpus[i].gpu->reading;
+        GpuAccumulator *gpu = &accumulator->gpus[i];
+        *gpu = (GpuAccumulator){
+            .run = {.job_mem_mib = NAN, .resident_mhz = NAN},
+            .start = first->gpus[i].state.track,
+            .util_before = reading->state == GPU_ASLEEP ? 0 : reading->value[METRIC_GPU_UTIL],
+            .read_s = first->at_s,
+            .idle = {.since_s = NAN, .lead_s = NAN},
+        };
+        add_reading(gpu, reading, first->at_s, is_running);
     }
-    /* In a slow answer that outlasts the job, its own processes would pass for strangers'. */
-    if (known(value[METRIC_PROCESSES]) && isinf(ended_s))
-        add_processes(&watch->run, reading, origins);
-    if (origins->job)
-        add_load(&watch->run, reading);
-    else if (!known(watch->util_before))
-        watch->util_before = reading->state == GPU_ASLEEP ? 0 : value[METRIC_GPU_UTIL];
-    if (origins->job && value[METRIC_GPU_UTIL] >= BUSY_PCT)
-        spread_add(&watch->utilised_mhz, value[METRIC_CLOCK]);
-    if (origins->job && known(value[METRIC_GPU_UTIL]))
-        add_idleness(watch, reading);
-    trace_add(&watch->run.trace, reading->at_s - watch->track.first.at_s, value[METRIC_POWER]);
+    for (guint i = 0; i < meter_count; i++)
+        accumulator->meter_starts[i] = first->meter_states[i].track;
 }
 
-GpuRun watch_finish(const Watch *watch, const JobOutcome *outcome, SensorLag lag)
+void accumulator_clear(Accumulator *accumulator)
 {
-    GpuRun run = watch->run;
+    g_free(accumulator->gpus);
+    g_free(accumulator->meter_starts);
+}
+
+void accumulator_add(Accumulator *accumulator, const Snapshot *snapshot)
+{
+    accumulator->snapshot = snapshot;
+    for (guint i = 0; i < snapshot->gpu_count; i++)
+        if (snapshot->gpus[i].gpu->fresh)
+            add_reading(&accumulator->gpus[i], &snapshot->gpus[i].gpu->reading, snapshot->start_s,
+                        true);
+}
+
+static GpuRun finish_gpu(const GpuAccumulator *gpu, const GpuSnapshot *last,
+                         const JobOutcome *outcome)
+{
+    GpuRun run = gpu->run;
+    run.lost |= last->gpu->reading.state == GPU_LOST;
     if (run.clock_mhz.count == 0)
-        run.clock_mhz = watch->utilised_mhz;
-    run.energy = energy_between(watch->ended ? &watch->at_end : &watch->track, &watch->track,
-                                outcome->started_s, outcome->ended_s, lag);
+        run.clock_mhz = gpu->utilised_mhz;
+    run.energy =
+        energy_between(&gpu->start, outcome->started_s, &last->state.track, outcome->ended_s);
     double span_s = outcome->ended_s - outcome->started_s;
-    run.working_w = (run.energy.mean_w * span_s - watch->idle.lead_j - watch->idle.j) /
-                    (span_s - watch->idle.lead_s - watch->idle.s);
-    if (attribution_is_busier(watch->util_before, spread_mean(&run.util_pct),
-                              watch->track.first.power_w, run.energy.mean_w))
+    run.working_w = (run.energy.mean_w * span_s - gpu->idle.lead_j - gpu->idle.j) /
+                    (span_s - gpu->idle.lead_s - gpu->idle.s);
+    if (attribution_is_busier(gpu->util_before, spread_mean(&run.util_pct), gpu->start.last.power_w,
+                              run.energy.mean_w))
         run.evidence |= SEEN_ACTIVITY;
     return run;
+}
+
+void accumulator_finish(const Accumulator *accumulator, const Snapshot *last, Run *run)
+{
+    for (guint i = 0; i < last->gpu_count; i++) {
+        const Gpu *gpu = last->gpus[i].gpu;
+        run->gpus[i] = finish_gpu(&accumulator->gpus[i], &last->gpus[i], &run->outcome);
+        run->gpus[i].identity =
+            (GpuIdentity){gpu->index, g_intern_string(gpu_id(gpu)), g_intern_string(gpu_name(gpu)),
+                          g_intern_string(gpu_driver(gpu))};
+    }
+    for (guint i = 0; i < accumulator->sensors->meters->all->len; i++)
+        run->meters[i] = energy_between(&accumulator->meter_starts[i], run->outcome.started_s,
+                                        &last->meter_states[i].track, run->outcome.ended_s);
 }

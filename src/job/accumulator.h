@@ -1,58 +1,36 @@
-/* What one GPU shows during one run of a job, gathered reading by reading. */
+/* Turns the snapshots of one run into its record. Any number can share a sampler. */
 #pragma once
 
-#include "job/attribution.h"
-#include "job/trace.h"
-#include "optimize/stats.h"
-#include "process/job.h"
-#include "sample/energy.h"
+#include "job/record.h"
 
-typedef struct {
-    Energy energy;
-    Evidence evidence;
-    Spread mem_used_mib, util_pct;
-    Spread clock_mhz;    /* while it was busy */
-    double resident_mhz; /* the highest while the job had a process on it */
-    double job_mem_mib;  /* the most that the job's own processes held */
-    double working_w;    /* the mean power from when it first got busy to when it last was */
-    bool hot, lost;
-    Trace trace;
-} GpuRun;
-
-/* Where processes come from. It lasts over repeats, in which an ended one may still be listed. */
-typedef struct {
-    GHashTable *by_pid; /* of Evidence */
-    const Job *job;     /* NULL until it starts */
-    double job_born_s;  /* by process_clock_s */
-    char *slurm_job;    /* the id of the one whose new processes are the job's, or NULL */
-} Origins;
-
+/* What one GPU has shown so far. */
 typedef struct {
     GpuRun run;
-    EnergyTrack track, at_end;
-    bool ended;
-    double util_before;
+    EnergyTrack start;
+    double util_before, read_s, power_read_s;
     struct {
         double since_s;        /* the last reading, if that was idle */
         double s, j;           /* since it was last busy */
         double lead_s, lead_j; /* before it first was; unknown until then */
     } idle;
     Spread utilised_mhz; /* for a driver that says "idle" even under load */
-} Watch;
+} GpuAccumulator;
 
-/* A sensor may take seconds over one reading; samples further apart than this have a gap. */
-#define WATCH_LONGEST_STEP_S 6.0
+typedef struct {
+    const SensorSet *sensors;
+    const Snapshot *snapshot; /* the latest */
+    GpuAccumulator *gpus;
+    EnergyTrack *meter_starts;
+} Accumulator;
 
-void watch_init(Watch *watch);
+/* `first` is the labelled snapshot of sampler_start. With `is_running` the job was there already.
+ */
+void accumulator_init(Accumulator *accumulator, const SensorSet *sensors, const Snapshot *first,
+                      bool is_running);
+void accumulator_clear(Accumulator *accumulator);
 
-/* Takes any reading from just before the job, in it, or after its end at `ended_s`, which is
- * INFINITY until then. */
-void watch_add(Watch *watch, const Reading *reading, Origins *origins, double ended_s);
+/* A labelled snapshot from while the job runs. */
+void accumulator_add(Accumulator *accumulator, const Snapshot *snapshot);
 
-/* Whether a reading shows the GPU at work, as far as it can. */
-bool watch_is_busy(const Reading *reading);
-
-/* Whether a process is a stranger's, while no job is running. */
-bool watch_is_stranger(const GpuProcess *process, const Origins *origins);
-
-GpuRun watch_finish(const Watch *watch, const JobOutcome *outcome, SensorLag lag);
+/* Fills in the GPUs and meters of a run whose outcome is set. `last` is from its end. */
+void accumulator_finish(const Accumulator *accumulator, const Snapshot *last, Run *run);

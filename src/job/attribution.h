@@ -1,15 +1,13 @@
 /* Which GPUs a job used, decided from what was seen on each. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "device/reading.h"
 
 typedef enum {
-    SEEN_JOB = 1,      /* one of the job's own processes */
-    SEEN_STRANGER = 2, /* one that computed, or was running, before the job began */
-    SEEN_OUTSIDER =
-        4, /* a new one outside the job's tree, which Docker or Slurm may have started for it */
-    SEEN_PHANTOM = 8,   /* a new one that is not in /proc, as with the host's ids in a container */
+    SEEN_JOB = OWNER_JOB, /* these four stand for a process of that owner at work */
+    SEEN_STRANGER = OWNER_OTHER,
+    SEEN_OUTSIDER = OWNER_OUTSIDE,
+    SEEN_PHANTOM = OWNER_UNTRACED,
     SEEN_ACTIVITY = 16, /* it became busier */
     SEEN_LIST = 32,     /* its processes can be listed */
 } Evidence;

@@ -1,133 +1,141 @@
 #include "job/measure.h"
 
 #include "base/clock.h"
-#include "base/signals.h"
-#include "job/totals.h"
-#include "process/proc.h"
-#include "process/tap.h"
-#include "sample/ticker.h"
+#include "process/output_capture.h"
 
 #include <unistd.h>
 
-/* After the start, samples come at the sensors' own pace. */
-static const double FINE_FOR_S = 2;
-enum { FINE_STEPS_PER_FULL = 5 };
+/* Ticks come quickly at first, when short jobs show themselves. The steady interval is not round,
+ * so that it falls into step with no job, and keeps the job's GPU under 30 calls a second. */
+static const double FINE_INTERVAL_S = 0.02, EARLY_INTERVAL_S = 0.1, EARLY_FOR_S = 2;
+#define STEADY_INTERVAL_S 0.23
+
+/* Of any other GPU, only the memory is read at each tick, to see the job arrive. */
+static const GpuPlan OTHER_GPU = {
+    {{METRIC_BIT(METRIC_MEM_USED) | METRIC_BIT(METRIC_PROCESSES), STEADY_INTERVAL_S},
+     {ENERGY_METRICS | METRIC_BIT(METRIC_GPU_UTIL) | METRIC_BIT(METRIC_CLOCK),
+      5 * STEADY_INTERVAL_S}},
+    .coarse = true,
+};
 
 static const double OBEY_WITHIN_S = 3;
 enum { TAIL_BYTES = 2000 };
 
 typedef struct {
     const RunSpec *spec;
+    SensorSet *sensors;
+    Sampler *sampler;
+    Target *target;
+    Accumulator accumulator;
     Run *run;
-    Sampling sampling;
-    Ticker ticker;
-    guint64 next_full;
-    bool aborted;
-    Tap *out, *err; /* of the execution under way, if its output is read */
+    bool is_early, aborted;
+    OutputCapture *capture; /* if its output is read */
     GString *tail;
-} Measuring;
+} Measurement;
 
-void run_free(Run *run)
+static GpuPlan plan_for_job(const RunSpec *spec)
 {
-    g_free(run->gpus);
-    g_free(run->meters);
-    g_free(run->metrics);
-    for (guint i = 0; i < run->nodes->len; i++) {
-        g_free(g_array_index(run->nodes, NodeRun, i).name);
-        json_decref(g_array_index(run->nodes, NodeRun, i).gpus);
-        json_decref(g_array_index(run->nodes, NodeRun, i).report);
+    MetricSet metrics = SENSOR_SET_METRICS | spec->more_metrics;
+    if (spec->fine_power)
+        return (GpuPlan){{{ENERGY_METRICS, 0}, {metrics, EARLY_INTERVAL_S}}, false};
+    return (GpuPlan){{{metrics, 0}}, false};
+}
+
+/* As attribution_decide would, but erring towards yes. */
+static bool may_be_used(const Measurement *m, guint i, bool job_is_seen)
+{
+    const GPtrArray *visible = m->sensors->visible;
+    const GpuRun *seen = &m->accumulator.gpus[i].run;
+    if (seen->evidence & SEEN_JOB)
+        return true;
+    if (!g_ptr_array_find((GPtrArray *)visible, m->sensors->gpus->pdata[i], NULL))
+        return false;
+    bool is_active = spread_max(&seen->util_pct) > 0 && !(seen->evidence & SEEN_STRANGER);
+    if (job_is_seen)
+        return is_active && !(seen->evidence & SEEN_LIST);
+    return visible->len == 1 || is_active || !(seen->evidence & SEEN_LIST) ||
+           seen->evidence & (SEEN_OUTSIDER | SEEN_PHANTOM);
+}
+
+static void plan_ticks(Measurement *m)
+{
+    guint count = m->sensors->gpus->len;
+    if (m->is_early && clock_now_s() - m->accumulator.snapshot->start_s > EARLY_FOR_S) {
+        m->is_early = false;
+        if (!m->spec->fine_power)
+            sampler_set_interval(m->sampler, STEADY_INTERVAL_S);
     }
-    g_array_unref(run->nodes);
-    g_free(run->stderr_tail);
-    g_free(run->not_held);
-    g_free(run);
+    bool job_is_seen = false;
+    for (guint i = 0; i < count; i++)
+        job_is_seen |= m->accumulator.gpus[i].run.evidence & SEEN_JOB;
+    GpuPlan of_job = plan_for_job(m->spec);
+    for (guint i = 0; i < count; i++)
+        sampler_set_plan(m->sampler, i,
+                         m->is_early || may_be_used(m, i, job_is_seen) ? &of_job : &OTHER_GPU);
 }
 
-bool run_is_whole(const Run *run)
-{
-    return run->outcome.status == 0 && !run->outcome.stop_signal && !run->timed_out;
-}
-
-static void sample(Measuring *m)
-{
-    bool full = m->ticker.number >= m->next_full;
-    sampling_take(&m->sampling, full);
-    if (full || m->spec->always_fine)
-        sampling_take_meters(&m->sampling);
-    if (full)
-        m->next_full = m->ticker.number + FINE_STEPS_PER_FULL;
-    if (m->spec->observe && !m->aborted)
-        m->aborted = !m->spec->observe(m->spec->data, &m->sampling);
-    ticker_advance(&m->ticker, clock_now_s());
-    if (!m->spec->always_fine && clock_now_s() - m->ticker.start_s > FINE_FOR_S)
-        m->ticker.number = MAX(m->ticker.number, m->next_full);
-}
-
-static void follow(Measuring *m, Job *job)
+static void follow(Measurement *m)
 {
     const RunSpec *spec = m->spec;
     double timeout_at_s = spec->timeout_s > 0 ? clock_now_s() + spec->timeout_s : INFINITY;
     double disobeyed_at_s = INFINITY;
-    while (!job_wait(job, ticker_due_s(&m->ticker))) {
-        sample(m);
+    while (!target_is_over(m->target)) {
+        const Snapshot *snapshot =
+            target_next(m->target, m->sampler, m->run->timed_out ? INFINITY : timeout_at_s);
+        if (target_is_over(m->target))
+            break;
+        if (snapshot) {
+            accumulator_add(&m->accumulator, snapshot);
+            plan_ticks(m);
+        }
+        if (snapshot && spec->observe && !m->aborted)
+            m->aborted = !spec->observe(spec->data, &m->accumulator);
         double now_s = clock_now_s();
-        if (spec->impatient && job_outcome(job).stop_signal)
+        if (spec->impatient && target_outcome(m->target).stop_signal)
             disobeyed_at_s = fmin(disobeyed_at_s, now_s + OBEY_WITHIN_S);
         m->run->timed_out |= now_s >= timeout_at_s;
         if (m->aborted || m->run->timed_out || now_s >= disobeyed_at_s)
-            job_end(job);
+            target_end(m->target);
     }
 }
 
-static void hear_stderr(const char *line, void *data)
+/* The lines come last first. */
+static bool prepend_line(const char *line, void *data)
 {
-    Measuring *m = data;
-    user_metrics_read_line(line, m->sampling.sensors->metrics);
-    g_string_append_printf(m->tail, "%s%s", m->tail->len ? "\n" : "", line);
-    if (m->tail->len > TAIL_BYTES)
-        g_string_erase(m->tail, 0,
-                       g_utf8_find_next_char(m->tail->str + m->tail->len - TAIL_BYTES, NULL) -
-                           m->tail->str);
+    GString *tail = data;
+    g_string_prepend(tail, tail->len ? "\n" : "");
+    return g_string_prepend(tail, line)->len < TAIL_BYTES;
 }
 
-static bool tap_stream(int *fd, TapListener listener, void *data, Tap **tap, GError **error)
+static void hear_stdout(const Lines *lines, void *data)
 {
-    *tap = tap_new(*fd, listener, data, error);
-    if (*tap)
-        *fd = tap_fd(*tap);
-    return *tap != NULL;
+    user_metrics_read(((Measurement *)data)->sensors->metrics, lines);
 }
 
-/* This waits for whoever reads our output, and then the figures and the tail are complete. */
-static void close_taps(Measuring *m)
+static void hear_stderr(const Lines *lines, void *data)
 {
-    g_clear_pointer(&m->err, tap_free);
-    g_clear_pointer(&m->out, tap_free);
+    GString *tail = ((Measurement *)data)->tail;
+    hear_stdout(lines, data);
+    g_autoptr(GString) latest = g_string_new("");
+    lines_visit_backwards(lines, prepend_line, latest);
+    g_string_append_printf(tail, "%s%s", tail->len && latest->len ? "\n" : "", latest->str);
+    if (tail->len > TAIL_BYTES)
+        g_string_erase(tail, 0,
+                       g_utf8_find_next_char(tail->str + tail->len - TAIL_BYTES, NULL) - tail->str);
 }
 
-static bool execute(Measuring *m, GError **error)
+static bool execute(Measurement *m, GError **error)
 {
-    SensorSet *sensors = m->sampling.sensors;
-    JobSpec spec = m->spec->job;
-    bool has_metrics = sensors->metrics->all->len > 0;
+    SensorSet *sensors = m->sensors;
     user_metrics_forget(sensors->metrics);
-    g_string_truncate(m->tail, 0);
-    if ((has_metrics &&
-         !tap_stream(&spec.stdout_fd, user_metrics_read_line, sensors->metrics, &m->out, error)) ||
-        ((has_metrics || m->spec->keep_stderr) &&
-         !tap_stream(&spec.stderr_fd, hear_stderr, m, &m->err, error)))
-        return false;
     if (sensors->executions++ > 0 && sensors->input_start >= 0)
         lseek(STDIN_FILENO, sensors->input_start, SEEK_SET);
-    sensors->origins.job_born_s = process_clock_s();
-    g_autoptr(Job) job = job_start(&spec, error);
-    if (!job)
+    sampler_expect_processes(m->sampler);
+    if (!target_begin(m->target, sensors->owners, error))
         return false;
-    sensors->origins.job = job;
-    follow(m, job);
-    sensors->origins.job = NULL;
+    follow(m);
 
-    JobOutcome outcome = job_outcome(job);
+    JobOutcome outcome = target_outcome(m->target);
     Run *run = m->run;
     run->time_s += outcome.ended_s - outcome.started_s;
     if (run->executions++ > 0)
@@ -140,6 +148,7 @@ static bool execute(Measuring *m, GError **error)
 static void scale(Energy *energy, double share)
 {
     energy->joules *= share;
+    energy->error_j *= share;
     energy->counter_j *= share;
     energy->integral_j *= share;
 }
@@ -157,48 +166,66 @@ static void make_per_execution(Run *run, const SensorSet *sensors)
         run->metrics[i] /= run->executions;
 }
 
-static bool measure(Measuring *m, GError **error)
+static void add_metrics(Measurement *m)
+{
+    for (guint i = 0; i < m->sensors->metrics->all->len; i++)
+        m->run->metrics[i] += user_metrics_value(m->sensors->metrics, i);
+}
+
+static void finish(Measurement *m)
 {
     Run *run = m->run;
-    const SensorSet *sensors = m->sampling.sensors;
-    run->started_unix_s = clock_unix_s();
-    m->ticker = (Ticker){clock_now_s(), SAMPLING_FINE_STEP_S, 1};
-    for (bool again = true; again;) {
-        if (!execute(m, error))
-            return false;
-        again = run_is_whole(run) && !m->aborted &&
-                run->outcome.ended_s - run->outcome.started_s < m->spec->min_time_s;
-        /* First, or a slow reader would put the last samples long after the job's end. */
-        if (!again)
-            sampling_settle(&m->sampling, &run->outcome);
-        close_taps(m);
-        for (guint i = 0; i < sensors->metrics->all->len; i++)
-            run->metrics[i] += ((const UserMetric *)sensors->metrics->all->pdata[i])->value;
+    const Snapshot *last =
+        sampler_stop(m->sampler, run->outcome.ended_s, 0, !target_runs_on(m->target));
+    accumulator_finish(&m->accumulator, last, run);
+    for (int number; (number = signals_wait(0).number);)
+        if (signals_ask_to_stop(number) && !target_is_attached(m->target))
+            run->outcome.stop_signal = number;
+    /* Only now, since it waits for whoever reads our output. */
+    g_autoptr(GError) loss = NULL;
+    if (m->capture && !output_capture_finish(m->capture, &loss)) {
+        m->spec->job.notify("%s", loss->message);
+        run->lost_output = true;
     }
-    sampling_finish(&m->sampling, &run->outcome, run->gpus, run->meters);
-    make_per_execution(run, sensors);
+    add_metrics(m);
+    make_per_execution(run, m->sensors);
     run->stderr_tail = m->tail->len ? g_strdup(m->tail->str) : NULL;
-    return true;
 }
 
-static Run *run_new(const SensorSet *sensors)
+static bool repeat(Measurement *m, GError **error)
 {
-    Run *run = g_new0(Run, 1);
-    run->nodes = g_array_new(FALSE, FALSE, sizeof(NodeRun));
-    run->gpus = g_new(GpuRun, sensors->gpus->len);
-    run->meters = g_new(Energy, sensors->meters->all->len);
-    run->metrics = g_new0(double, sensors->metrics->all->len);
-    return run;
+    Run *run = m->run;
+    run->started_unix_s = clock_unix_s();
+    while (execute(m, error)) {
+        double span_s = run->outcome.ended_s - run->outcome.started_s;
+        if (!run_is_whole(run) || m->aborted || span_s >= m->spec->min_time_s) {
+            finish(m);
+            return true;
+        }
+        if (m->capture)
+            output_capture_sync(m->capture);
+        add_metrics(m);
+    }
+    return false;
 }
 
-Run *run_so_far(const Sampling *sampling)
+static bool measure(Measurement *m, GError **error)
 {
-    Run *run = run_new(sampling->sensors);
-    run->outcome = job_outcome(sampling->sensors->origins.job);
-    run->time_s = run->outcome.ended_s - run->outcome.started_s;
-    run->executions = 1;
-    sampling_finish(sampling, &run->outcome, run->gpus, run->meters);
-    return run;
+    GpuPlan plan = plan_for_job(m->spec);
+    for (guint i = 0; i < m->sensors->gpus->len; i++)
+        sampler_set_plan(m->sampler, i, &plan);
+    sampler_set_interval(m->sampler, m->spec->fine_power ? FINE_INTERVAL_S : EARLY_INTERVAL_S);
+    bool is_running = target_is_attached(m->target);
+    const Snapshot *first = sampler_start(m->sampler);
+    owners_label(m->sensors->owners, is_running ? m->target : NULL, first);
+    accumulator_init(&m->accumulator, m->sensors, first, is_running);
+    bool measured = signals_check(error) && repeat(m, error);
+    if (!measured)
+        sampler_stop(m->sampler, clock_now_s(), 0, false);
+    for (guint i = 0; i < m->sensors->gpus->len; i++)
+        sampler_set_plan(m->sampler, i, &OTHER_GPU);
+    accumulator_clear(&m->accumulator);
+    return measured;
 }
 
 Run *run_measure(SensorSet *sensors, const RunSpec *spec, GError **error)
@@ -206,10 +233,31 @@ Run *run_measure(SensorSet *sensors, const RunSpec *spec, GError **error)
     signals_capture();
     g_autoptr(Run) run = run_new(sensors);
     g_autoptr(GString) tail = g_string_new("");
-    Measuring m = {.spec = spec, .run = run, .next_full = 1, .tail = tail};
-    sampling_begin(&m.sampling, sensors);
-    bool measured = signals_check(error) && measure(&m, error);
-    close_taps(&m);
-    sampling_clear(&m.sampling);
-    return measured ? g_steal_pointer(&run) : NULL;
+    JobSpec job = spec->job;
+    g_autoptr(Target) command = spec->target ? NULL : target_for_command(&job);
+    Measurement m = {spec,
+                     sensors,
+                     sensor_set_sampler(sensors),
+                     spec->target ?: command,
+                     .run = run,
+                     .is_early = true,
+                     .tail = tail};
+    bool has_metrics = sensors->metrics->all->len > 0;
+    g_autoptr(OutputCapture) capture = NULL;
+    if (has_metrics || spec->keep_stderr) {
+        OutputListeners listeners = {has_metrics ? hear_stdout : NULL, hear_stderr, &m};
+        if (!(m.capture = capture = output_capture_new(&job, &listeners, error)))
+            return NULL;
+    }
+    return measure(&m, error) ? g_steal_pointer(&run) : NULL;
+}
+
+Run *run_so_far(const Accumulator *so_far)
+{
+    Run *run = run_new(so_far->sensors);
+    run->outcome = (JobOutcome){.started_s = so_far->snapshot->start_s, .ended_s = clock_now_s()};
+    run->time_s = run->outcome.ended_s - run->outcome.started_s;
+    run->executions = 1;
+    accumulator_finish(so_far, so_far->snapshot, run);
+    return run;
 }

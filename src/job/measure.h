@@ -1,40 +1,20 @@
-/* One measurement of a job. */
+/* One measurement of a job: a sampler, a target and an accumulator. */
 #pragma once
 
-#include "job/sampling.h"
+#include "job/accumulator.h"
 
-/* Time, energy and figures are per execution. The arrays follow the rig's GPUs, meters and figures.
- */
-typedef struct {
-    JobOutcome outcome; /* from the first execution's start to the last one's end */
-    double started_unix_s, time_s;
-    unsigned executions;
-    bool timed_out;
-    GpuRun *gpus;
-    Energy *meters;
-    double *metrics;
-    GArray *nodes;     /* of NodeRun, for a run that other nodes measured */
-    char *stderr_tail; /* if it was asked for */
-    /* These are for whoever holds a setting to fill in. */
-    char *not_held; /* why the setting did not hold, or NULL */
-    unsigned marks; /* of Mark */
-    bool gave_way;  /* to someone else who began to use the GPU */
-} Run;
-
-void run_free(Run *run);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Run, run_free)
-
-/* Called after each sample while the job runs. If it gives
- * false, the job is ended. */
-typedef bool (*RunObserver)(void *data, const Sampling *sampling);
+/* Called after each snapshot while the job runs. If it gives false, the job is ended. */
+typedef bool (*RunObserver)(void *data, const Accumulator *so_far);
 
 typedef struct {
     JobSpec job;
+    Target *target;    /* if it is not NULL, it is measured in place of `job` */
     double min_time_s; /* the command is executed again until this much time has passed */
     double timeout_s;  /* for one execution; 0 for none */
     bool impatient;    /* a job that does not obey a request to stop is ended */
     bool keep_stderr;
-    bool always_fine; /* energy is sampled throughout as often as at the start */
+    bool fine_power;        /* every snapshot has power, and they come at 50 Hz */
+    MetricSet more_metrics; /* to read of the job's GPUs */
     RunObserver observe;
     void *data;
 } RunSpec;
@@ -45,7 +25,4 @@ typedef struct {
 Run *run_measure(SensorSet *sensors, const RunSpec *spec, GError **error);
 
 /* For an observer: the run as if its job, in its only execution, had ended now. */
-Run *run_so_far(const Sampling *sampling);
-
-/* Whether it ran to its end and succeeded. */
-bool run_is_whole(const Run *run);
+Run *run_so_far(const Accumulator *so_far);

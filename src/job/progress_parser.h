@@ -1,9 +1,7 @@
 /* Counts a job's work from its output, which it passes on unchanged. */
 #pragma once
 
-#include "process/bypass.h"
-#include "process/job.h"
-#include "process/tap.h"
+#include "process/output_capture.h"
 
 typedef struct {
     double at_s, count;

@@ -4,8 +4,11 @@
 
 #include <unistd.h>
 
-SensorSet *sensor_set_new(const Gpus *gpus, const char *named, Meters *meters, char **metric_specs,
-                          GError **error)
+/* A listing is three calls, and a run makes at most one and a half of those a second. */
+static const double LIST_GAP_S = 2.3;
+
+SensorSet *sensor_set_new(const Gpus *gpus, const char *named, char **environment, Meters *meters,
+                          char **metric_specs, GError **error)
 {
     g_autoptr(UserMetrics) metrics = user_metrics_new(metric_specs, error);
     GPtrArray *sampled = metrics ? select_measured(gpus, named, error) : NULL;
@@ -14,23 +17,52 @@ SensorSet *sensor_set_new(const Gpus *gpus, const char *named, Meters *meters, c
     SensorSet *sensors = g_new(SensorSet, 1);
     *sensors = (SensorSet){
         .gpus = sampled,
-        .visible = named ? g_ptr_array_ref(sampled) : select_visible(gpus, environ),
+        .visible = named ? g_ptr_array_ref(sampled) : select_visible(gpus, environment),
         .meters = meters,
         .metrics = g_steal_pointer(&metrics),
         .input_start = lseek(STDIN_FILENO, 0, SEEK_CUR),
-        .origins.by_pid = g_hash_table_new(NULL, NULL),
+        .owners = owners_new(),
     };
     return sensors;
 }
 
 void sensor_set_free(SensorSet *sensors)
 {
+    g_clear_pointer(&sensors->sampler, sampler_free);
     g_ptr_array_unref(sensors->gpus);
     g_ptr_array_unref(sensors->visible);
     user_metrics_free(sensors->metrics);
-    g_hash_table_unref(sensors->origins.by_pid);
-    g_free(sensors->origins.slurm_job);
+    owners_free(sensors->owners);
     g_free(sensors);
+}
+
+void sensor_set_change_meters(SensorSet *sensors, Meters *meters)
+{
+    g_clear_pointer(&sensors->sampler, sampler_free);
+    sensors->meters = meters;
+}
+
+Sampler *sensor_set_sampler(SensorSet *sensors)
+{
+    SamplerSpec spec = {.interval_s = 1, .metrics = SENSOR_SET_METRICS, .list_gap_s = LIST_GAP_S};
+    if (!sensors->sampler)
+        sensors->sampler = sampler_new(sensors->gpus, sensors->meters, &spec);
+    return sensors->sampler;
+}
+
+void sensor_set_read(SensorSet *sensors, MetricSet metrics)
+{
+    owners_label(sensors->owners, NULL, sampler_read(sensor_set_sampler(sensors), metrics));
+}
+
+const GpuProcess *sensor_set_other_user(const Gpu *gpu)
+{
+    for (guint i = 0; i < gpu->reading.processes->len; i++) {
+        const GpuProcess *process = &g_array_index(gpu->reading.processes, GpuProcess, i);
+        if (owners_is_at_work(process) && !(process->owner & (OWNER_JOB | OWNER_UNTRACED)))
+            return process;
+    }
+    return NULL;
 }
 
 void sensor_set_warn(const SensorSet *sensors, Notify notify)
@@ -38,7 +70,7 @@ void sensor_set_warn(const SensorSet *sensors, Notify notify)
     if (sensors->gpus->len == 0)
         notify("GPU energy cannot be measured: no GPU can be read; 'gpugauge doctor' says why");
     else if (sensors->visible->len == 0)
-        notify("CUDA_VISIBLE_DEVICES or its AMD kin hides every GPU from the job");
+        notify("CUDA_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES hides every GPU from the job");
     for (guint i = 0; i < sensors->visible->len; i++) {
         const Gpu *gpu = sensors->visible->pdata[i];
         const Reading *reading = &gpu->reading;
@@ -52,9 +84,4 @@ void sensor_set_warn(const SensorSet *sensors, Notify notify)
             notify("the energy of GPU %d (%s) cannot be measured: it reports no power", gpu->index,
                    gpu_name(gpu));
     }
-}
-
-void sensor_set_follow_slurm_job(SensorSet *sensors, const char *id)
-{
-    sensors->origins.slurm_job = g_strdup(id);
 }

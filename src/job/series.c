@@ -28,7 +28,7 @@ bool series_add(Series *series, Run *run, bool is_warmup, bool is_last)
     series->status = run->outcome.status;
     if (series->status == 0 && run->outcome.stop_signal && !is_last)
         series->status = 128 + run->outcome.stop_signal;
-    if (series->status == 0 && run->not_held)
+    if (series->status == 0 && (run->not_held || run->lost_output))
         series->status = ERROR_FAILED;
     g_ptr_array_add(series->runs, run);
     return sound;
@@ -68,12 +68,46 @@ double series_value(const Series *series, const Run *run, RunValue which, guint 
     return NAN;
 }
 
+static double share_of(const Energy *energy)
+{
+    return energy->error_j / energy->joules;
+}
+
+/* How finely a value was measured, as a share of it. */
+static double resolution_of(const Series *series, const Run *run, RunValue which, guint item)
+{
+    Totals totals = totals_of(run, &series->usage);
+    switch (which) {
+    case RUN_TIME:
+        return STATS_TIME_RESOLUTION_S / run->time_s;
+    case RUN_METRIC:
+        return NAN;
+    case RUN_ONE_GPU_ENERGY:
+    case RUN_ONE_GPU_POWER:
+        return share_of(&run->gpus[item].energy);
+    case RUN_METER_ENERGY:
+        return share_of(&run->meters[item]);
+    case RUN_GPU_ENERGY:
+    case RUN_GPU_POWER:
+        return totals.gpu_error_j / totals.gpu_j;
+    case RUN_HOST_ENERGY:
+    case RUN_HOST_POWER:
+        return totals.host_error_j / totals.host_j;
+    default:
+        return totals.error_j / totals.total_j;
+    }
+}
+
 Estimate series_estimate(const Series *series, RunValue which, guint item)
 {
     g_autofree double *values = g_new(double, series->counted);
-    for (guint i = 0; i < series->counted; i++)
+    Spread resolution = {0};
+    for (guint i = 0; i < series->counted; i++) {
         values[i] = series_value(series, series->runs->pdata[i], which, item);
-    return stats_estimate(values, series->counted);
+        spread_add(&resolution,
+                   values[i] * resolution_of(series, series->runs->pdata[i], which, item));
+    }
+    return stats_widen(stats_estimate(values, series->counted), spread_mean(&resolution));
 }
 
 unsigned series_count(const Series *series, RunValue which, guint item)

@@ -1,7 +1,7 @@
 /* Repeats of one job, and the figures that they give together. */
 #pragma once
 
-#include "job/totals.h"
+#include "job/measure.h"
 
 typedef struct {
     Usage usage;

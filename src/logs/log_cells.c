@@ -35,6 +35,7 @@ static const char *const NAMES[FIELD_REASON] = {
     [FIELD_INDEX] = "gpuidx index gpuindex gpu idx",
     [FIELD_ID] = "gpuuuid uuid pcibusid gpubusid",
     [FIELD_HOST] = "host hostname node",
+    [FIELD_ENERGY_SOURCE] = "energysource",
     [FIELD_NAME] = "name gpuname",
     [FIELD_PROCESSES] = "processes",
     [FIELD_THROTTLE] = "throttlereasons clockseventreasonsactive clocksthrottlereasonsactive",
@@ -533,6 +534,9 @@ static CellsStatus read_labels(LogCells *parser, const CsvRow *cells, LogRow *ro
     row->name = label_of(layout, cells, FIELD_NAME);
     row->processes = cell_of(layout, cells, FIELD_PROCESSES);
     row->index = -1;
+    Slice source = cell_of(layout, cells, FIELD_ENERGY_SOURCE);
+    row->sample.is_integrated = slice_is(source, "power") || slice_is(source, "counter+power");
+    row->sample.is_counted = !slice_is(source, "power");
 
     Slice cell = cell_of(layout, cells, FIELD_INDEX);
     Number number;

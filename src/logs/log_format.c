@@ -17,7 +17,7 @@ static const struct {
     {"sm_clock_mhz", METRIC_SM_CLOCK},
 };
 
-char *log_format_header(MetricSet fields)
+char *log_format_header(MetricSet fields, bool has_source)
 {
     GString *header = g_string_new("timestamp,gpu_idx,name,");
     for (size_t i = 0; i < G_N_ELEMENTS(READINGS); i++)
@@ -27,6 +27,8 @@ char *log_format_header(MetricSet fields)
     for (Metric metric = 0; metric < METRIC_COUNT; metric++)
         if (metric_in(fields, metric))
             csv_put_text(header, METRICS[metric].key);
+    if (has_source)
+        csv_put_text(header, "energy_source");
     csv_end_row(header);
     return g_string_free(header, FALSE);
 }
@@ -46,7 +48,7 @@ MetricSet log_format_metrics(MetricSet fields)
 
 bool log_format_parse_fields(const char *list, MetricSet *fields, GError **error)
 {
-    g_autofree char *header = log_format_header(0);
+    g_autofree char *header = log_format_header(0, false);
     g_auto(GStrv) columns = g_strsplit(g_strchomp(header), ",", -1);
     bool parsed = metric_parse_fields(list ?: "", columns, fields, error);
     *fields &= ~standard_columns();
@@ -89,7 +91,7 @@ static void put_processes(GString *out, const Gpu *gpu, GString *cell)
     csv_put_text(out, cell->str);
 }
 
-void log_format_row(GString *out, const LogTick *tick, const Gpu *gpu, double energy_j)
+void log_format_row(GString *out, const LogTick *tick, const Gpu *gpu, const Energy *energy)
 {
     const double *value = gpu->reading.value;
     csv_put_text(out, tick->timestamp.text);
@@ -103,11 +105,15 @@ void log_format_row(GString *out, const LogTick *tick, const Gpu *gpu, double en
     csv_put_number(out, tick->unix_s, 3);
     csv_put_text(out, tick->host);
     csv_put_text(out, gpu_id(gpu));
-    csv_put_number(out, energy_j, 3);
+    csv_put_number(out, energy ? energy->joules : NAN, 3);
     if (known(value[METRIC_THROTTLE]))
         throttle_append(out, (unsigned)value[METRIC_THROTTLE], "|");
     g_string_append_c(out, ',');
     csv_append_number(out, tick->elapsed_s, 3);
     append_fields(out, tick->fields, value);
+    if (tick->has_source) {
+        g_string_append_c(out, ',');
+        csv_append_text(out, (energy ? energy_source_name(energy->source) : NULL) ?: "");
+    }
     g_string_append_c(out, '\n');
 }

@@ -3,8 +3,12 @@
 
 #include "device/cpu.h"
 #include "device/gpus.h"
+#include "sample/energy.h"
 
 #define LOG_DEFAULT_PATH "gpu_demon.log"
+
+/* Rows that are this far apart differ in their times as written. */
+#define LOG_TIME_STEP_S 0.002
 
 /* What the rows of one tick share. */
 typedef struct {
@@ -14,6 +18,7 @@ typedef struct {
     const char *host;
     const Cpu *cpu;
     MetricSet fields; /* the further columns */
+    bool has_source;  /* and after them, energy_source */
     GString *scratch; /* kept, so that a row allocates nothing */
 } LogTick;
 
@@ -22,9 +27,10 @@ typedef struct {
 bool log_format_parse_fields(const char *list, MetricSet *fields, GError **error);
 
 /* With its line end. */
-char *log_format_header(MetricSet fields);
+char *log_format_header(MetricSet fields, bool has_source);
 
 /* What a row needs from its GPU. */
 MetricSet log_format_metrics(MetricSet fields);
 
-void log_format_row(GString *out, const LogTick *tick, const Gpu *gpu, double energy_j);
+/* `energy` is NULL if the GPU gave none. */
+void log_format_row(GString *out, const LogTick *tick, const Gpu *gpu, const Energy *energy);

@@ -33,6 +33,7 @@ typedef struct {
     LogOrigin origin;
     double value[LOG_READING_COUNT]; /* in MiB, %, degrees C, W and MHz */
     double counter_j;                /* energy since the recording began */
+    bool is_counted, is_integrated;  /* where that came from; it may be both */
     double elapsed_s;                /* since then too, whatever was done to the wall clock */
     int throttle;                    /* Throttle bits, or -1 */
 } LogSample;

@@ -85,6 +85,12 @@ static bool begin(LogWriter *writer, GError **error)
     return put(writer, ending, strlen(ending), error);
 }
 
+static bool begins_with(int fd, const char *text, size_t length)
+{
+    g_autofree char *start = g_malloc(length + 1);
+    return pread(fd, start, length, 0) == (ssize_t)length && memcmp(start, text, length) == 0;
+}
+
 /* Why the open file cannot be used, or NULL. A file that holds only the start of the header can. */
 static const char *claim(LogWriter *writer, bool is_new)
 {
@@ -96,11 +102,7 @@ static const char *claim(LogWriter *writer, bool is_new)
     }
     fstat(writer->fd, &writer->file);
     size_t length = MIN(strlen(writer->header), (size_t)writer->file.st_size);
-    g_autofree char *start = g_malloc(length + 1);
-    if (pread(writer->fd, start, length, 0) != (ssize_t)length ||
-        memcmp(start, writer->header, length) != 0)
-        return "it has another header";
-    return NULL;
+    return begins_with(writer->fd, writer->header, length) ? NULL : "it has another header";
 }
 
 static const int APPEND = O_RDWR | O_APPEND | O_CLOEXEC | O_NOCTTY;
@@ -169,6 +171,15 @@ static bool is_descriptor(const char *path)
            g_str_has_prefix(path, "/dev/fd/") || g_str_has_prefix(path, "/proc/");
 }
 
+bool log_writer_finds(const char *path, const char *header)
+{
+    bool is_file = !is_descriptor(path) && g_file_test(path, G_FILE_TEST_IS_REGULAR);
+    int fd = is_file ? sysfile_open("%s", path) : -1;
+    bool found = begins_with(fd, header, strlen(header));
+    sysfile_close(&fd);
+    return found;
+}
+
 LogWriter *log_writer_open(const char *path, const char *header, Notify notify, GError **error)
 {
     struct stat existing;
@@ -197,6 +208,11 @@ void log_writer_free(LogWriter *writer)
 const char *log_writer_path(const LogWriter *writer)
 {
     return writer->path;
+}
+
+bool log_writer_is_ready(const LogWriter *writer)
+{
+    return writer->is_file || io_is_ready(writer->fd);
 }
 
 /* It asks for no times, since that would make the kernel journal a new one at every write. */

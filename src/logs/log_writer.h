@@ -15,6 +15,9 @@ char *log_writer_variant(const char *path, const char *infix);
 /* "-", or a name such as /dev/stdout. */
 bool log_writer_is_stdout(const char *path);
 
+/* Whether there is a file with this header. */
+bool log_writer_finds(const char *path, const char *header);
+
 /* `header` is one line with its end. */
 LogWriter *log_writer_open(const char *path, const char *header, Notify notify, GError **error);
 void log_writer_free(LogWriter *writer);
@@ -22,6 +25,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(LogWriter, log_writer_free)
 
 /* The file that is being written now. */
 const char *log_writer_path(const LogWriter *writer);
+
+/* Whether a write would begin at once. */
+bool log_writer_is_ready(const LogWriter *writer);
 
 /* Writes whole lines in one call. If they do not all fit, none stays. */
 bool log_writer_append(LogWriter *writer, const GString *lines, GError **error);

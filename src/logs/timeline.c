@@ -177,6 +177,13 @@ static bool breaks_host(const HostState *host, const GpuState *state, const Entr
     return kind != STEP_GAP || !others_ran_on;
 }
 
+static EnergyMethod logged_method(const LogSample *sample)
+{
+    if (!sample->is_integrated)
+        return METHOD_COUNTER;
+    return METHOD_TRAPEZOID | (sample->is_counted ? METHOD_COUNTER : 0);
+}
+
 static void measure_joined(GpuState *state, TimelineStep *step)
 {
     double from_w = step->before->value[LOG_POWER], to_w = step->sample->value[LOG_POWER];
@@ -184,7 +191,7 @@ static void measure_joined(GpuState *state, TimelineStep *step)
     /* A counter that stands still while power is unknown has measured nothing. */
     if (growth_j > 0 || (growth_j == 0 && known(from_w + to_w))) {
         step->energy_j = MAX(0, growth_j - state->uncounted_j);
-        step->method = METHOD_COUNTER;
+        step->method = logged_method(step->sample);
     } else if (step->seconds > 0) {
         step->energy_j = (from_w + to_w) / 2 * step->seconds;
         step->method = step->before == step->sample ? METHOD_INTERVAL : METHOD_TRAPEZOID;
@@ -200,7 +207,7 @@ static void measure_jump(const GpuState *state, TimelineStep *step, double usual
     if (growth_j > 0 && spacing_allows(usual_s, growth_j / most_w, true)) {
         step->before = &state->last;
         step->energy_j = growth_j;
-        step->method = METHOD_COUNTER;
+        step->method = logged_method(step->sample);
     }
 }
 

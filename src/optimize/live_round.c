@@ -1,5 +1,10 @@
 #include "optimize/live_round.h"
 
+/* How well a window's ends are known; and its mean power, as a share that is always there and the
+ * time's worth that a sensor's steps can move. */
+static const double PROGRESS_RESOLUTION_S = 0.0005, POWER_RESOLUTION = 0.001,
+                    POWER_RESOLUTION_S = 0.001;
+
 /* The share of the objective that a window must be expected to gain. The job's length is unknown,
  * so this is sparing; a long job gets a finer round later. */
 #define LEAST_WORTH 0.0005
@@ -147,6 +152,10 @@ static void add_to_pairs(LiveRound *round, const LiveWindow *window)
     TunerPairs *pairs = &round->pairs;
     unsigned run = pairs->count++;
     pairs->runs[run] = window->unit;
+    double time_share = PROGRESS_RESOLUTION_S / window->seconds;
+    double energy_share = time_share + POWER_RESOLUTION + POWER_RESOLUTION_S / window->seconds;
+    pairs->resolution = (TunerRun){fmax(pairs->resolution.time_s, time_share),
+                                   fmax(pairs->resolution.energy_j, energy_share)};
     if (run >= 2) {
         unsigned last_alike = run % 2 ? run - 3 : run - 1;
         if (live_difference(window->unit, pairs->runs[last_alike]) > round->tolerance) {

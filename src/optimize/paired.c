@@ -21,7 +21,7 @@ static double take_block(const BlockValue **at, const BlockValue *end, guint64 b
 }
 
 Estimate paired_ratio(const BlockValue *values, size_t count, const BlockValue *reference,
-                      size_t reference_count, guint *blocks)
+                      size_t reference_count, double resolution, guint *blocks)
 {
     const BlockValue *end = values + count, *reference_end = reference + reference_count;
     g_autofree double *logs = g_new(double, count);
@@ -34,6 +34,6 @@ Estimate paired_ratio(const BlockValue *values, size_t count, const BlockValue *
     }
     if (*blocks == 0)
         return (Estimate){mean_of(values, end) / mean_of(reference, reference_end), NAN, NAN};
-    Estimate logarithm = stats_estimate(logs, *blocks);
+    Estimate logarithm = stats_widen(stats_estimate(logs, *blocks), resolution);
     return (Estimate){exp(logarithm.mean), exp(logarithm.low), exp(logarithm.high)};
 }

@@ -13,4 +13,4 @@ typedef struct {
  * the blocks that have both, of which there are *blocks. If there is none, it is the ratio of the
  * means, without an interval. Only positive values count, and repeats in a block are averaged. */
 Estimate paired_ratio(const BlockValue *values, size_t count, const BlockValue *reference,
-                      size_t reference_count, guint *blocks);
+                      size_t reference_count, double resolution, guint *blocks);

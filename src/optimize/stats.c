@@ -53,6 +53,13 @@ Estimate stats_estimate(const double *values, size_t count)
     return (Estimate){mean, mean - half, mean + half};
 }
 
+Estimate stats_widen(Estimate estimate, double resolution)
+{
+    double half = hypot(estimate.high - estimate.mean, resolution);
+    return known(half) ? (Estimate){estimate.mean, estimate.mean - half, estimate.mean + half}
+                       : estimate;
+}
+
 Estimate stats_scale(Estimate estimate, double factor)
 {
     return (Estimate){estimate.mean * factor, estimate.low * factor, estimate.high * factor};

@@ -20,6 +20,16 @@ static inline void spread_add(Spread *spread, double value)
     spread->max = MAX(spread->max, value);
 }
 
+/* For a value that stands for several. */
+static inline void spread_add_times(Spread *spread, double value, guint64 times)
+{
+    if (!known(value))
+        return;
+    spread_add(spread, value);
+    spread->sum += value * (double)(times - 1);
+    spread->count += times - 1;
+}
+
 void spread_merge(Spread *into, const Spread *from);
 
 /* Unknown while nothing has been added. */
@@ -33,6 +43,13 @@ typedef struct {
 } Estimate;
 
 Estimate stats_estimate(const double *values, size_t count);
+
+/* Repeats cannot average away what a sensor does not resolve, since they may all err alike. So an
+ * interval is widened by that `resolution`, unless it is unknown. */
+Estimate stats_widen(Estimate estimate, double resolution);
+
+/* How well a command's start and end are known. */
+#define STATS_TIME_RESOLUTION_S 0.001
 
 /* `factor` is not negative. */
 Estimate stats_scale(Estimate estimate, double factor);

@@ -117,6 +117,14 @@ bool tuner_next(const Tuner *tuner, TunerStep *step)
     return !is_over(tuner);
 }
 
+void tuner_note_resolution(Tuner *tuner, TunerRun shares)
+{
+    TunerRun *coarsest = &tuner->pairs.resolution;
+    if (tuner->step.role == TUNER_CONFIRM)
+        *coarsest = (TunerRun){max_known(coarsest->time_s, shares.time_s),
+                               max_known(coarsest->energy_j, shares.energy_j)};
+}
+
 void tuner_record(Tuner *tuner, TunerRun run)
 {
     if (is_over(tuner) || !is_sound(run)) {

@@ -34,6 +34,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Tuner, tuner_free)
 /* False when it is over. The step stays the same until one of the next two answers it. */
 bool tuner_next(const Tuner *tuner, TunerStep *step);
 
+/* Before tuner_record: how finely the run was measured, as shares of its time and energy. */
+void tuner_note_resolution(Tuner *tuner, TunerRun shares);
+
 /* A time or energy that is not a positive number counts as a failure. */
 void tuner_record(Tuner *tuner, TunerRun run);
 

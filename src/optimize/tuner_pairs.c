@@ -33,7 +33,9 @@ static Fit fit(const TunerPairs *pairs, double of_time, double of_energy)
     double mean = level[1] - level[0] - drift * later;
     double half =
         stats_t95(tuner_pairs_freedom(count)) * sqrt(variance * (2.0 / count + later * later / xx));
-    return (Fit){{mean, mean - half, mean + half}, level[0]};
+    double resolution = of_time * pairs->resolution.time_s + of_energy * pairs->resolution.energy_j;
+    return (Fit){stats_widen((Estimate){mean, mean - half, mean + half}, G_SQRT2 * resolution),
+                 level[0]};
 }
 
 static Estimate gained_pct(Estimate logarithm)

@@ -41,6 +41,7 @@ typedef struct {
 typedef struct {
     TunerRun runs[2 * TUNER_MOST_PAIRS]; /* in the order measured */
     unsigned count;
+    TunerRun resolution; /* of the coarsest of them, as shares of its time and energy */
 } TunerPairs;
 
 /* Whether run number `run`, from 0, is the candidate's. Pairs alternate: CB, BC, CB. */

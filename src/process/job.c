@@ -25,7 +25,7 @@ struct Job {
     bool lingering; /* the command has ended, and we have seen that */
     int stop_signal;
     SignalEvent owed; /* for what the command leaves behind */
-    bool cut_short, suspended;
+    bool cut_short, suspended, is_ending;
     double explain_at_s, give_up_at_s;
 };
 
@@ -103,9 +103,10 @@ static void explain_wait(Job *job)
     pid_t first = g_array_index(pids, pid_t, 0);
     g_autofree char *name = process_name("", first);
     job->notify("the command has ended; waiting for what it left running: %s (pid %d)%s. "
-                "Ctrl-C%s ends the wait",
+                "%s",
                 name ?: "a process", first, pids->len > 1 ? " and others" : "",
-                job->fails_whole ? "" : " or --no-wait");
+                job->fails_whole ? "--no-wait would skip this wait"
+                                 : "Ctrl-C or --no-wait ends the wait");
 }
 
 static void pass_on(Job *job, SignalEvent event)
@@ -127,18 +128,23 @@ static void pass_on(Job *job, SignalEvent event)
 void job_end(Job *job)
 {
     job->give_up_at_s = job->explain_at_s = INFINITY;
+    job->is_ending = true;
     if (job->reaper)
         kill(job->reaper, REAPER_END_JOB);
 }
 
+void job_leave(Job *job, double ended_s)
+{
+    dismiss_reaper(job);
+    job->notes->ended_s = ended_s;
+}
+
 static void give_up(Job *job)
 {
-    if (job->bound) {
+    if (job->bound)
         job_end(job);
-        return;
-    }
-    dismiss_reaper(job);
-    job->notes->ended_s = clock_now_s();
+    else
+        job_leave(job, clock_now_s());
 }
 
 /* A shell that dies of a signal does not hand it to its children, so they get it from us. */
@@ -159,7 +165,7 @@ static void look_at_reaper(Job *job)
 {
     if (waitpid(job->reaper, NULL, WNOHANG) != 0)
         job->reaper = 0;
-    else if (job->notes->command_ended && !job->lingering)
+    else if (job->notes->has_survivors && !job->lingering)
         begin_lingering(job);
 }
 
@@ -170,25 +176,45 @@ bool job_is_over(Job *job)
     return !job->reaper;
 }
 
+double job_due_s(const Job *job)
+{
+    return fmin(job->explain_at_s, job->give_up_at_s);
+}
+
+bool job_handle(Job *job, SignalEvent event)
+{
+    if (event.number == SIGCHLD)
+        look_at_reaper(job);
+    else if (event.number == SIGCONT)
+        job->suspended = true;
+    else if (event.number)
+        pass_on(job, event);
+    else if (clock_now_s() >= job->explain_at_s)
+        explain_wait(job);
+    else if (clock_now_s() >= job->give_up_at_s)
+        give_up(job);
+    job->suspended |= !job->reaper && signals_is_waiting(SIGCONT);
+    return !job->reaper;
+}
+
 bool job_wait(Job *job, double until_s)
 {
     while (job->reaper) {
-        SignalEvent event = signals_wait(fmin(until_s, fmin(job->explain_at_s, job->give_up_at_s)));
-        if (event.number == SIGCHLD)
-            look_at_reaper(job);
-        else if (event.number == SIGCONT)
-            job->suspended = true;
-        else if (event.number)
-            pass_on(job, event);
-        else if (clock_now_s() >= job->explain_at_s)
-            explain_wait(job);
-        else if (clock_now_s() >= job->give_up_at_s)
-            give_up(job);
-        else if (clock_now_s() >= until_s)
+        SignalEvent event = signals_wait(fmin(until_s, job_due_s(job)));
+        if (!job_handle(job, event) && !event.number && clock_now_s() >= until_s)
             return false;
     }
-    job->suspended |= signals_is_waiting(SIGCONT);
     return true;
+}
+
+bool job_is_lingering(const Job *job)
+{
+    return job->reaper && job->lingering && !job->stop_signal && !job->is_ending;
+}
+
+double job_last_exit_s(const Job *job)
+{
+    return job->notes->ended_s;
 }
 
 JobOutcome job_outcome(const Job *job)

@@ -2,7 +2,7 @@
  * group, terminal, stdin and environment, and gets the signals that are sent to us. */
 #pragma once
 
-#include "base/error.h"
+#include "base/signals.h"
 
 #include <sys/types.h>
 
@@ -35,6 +35,20 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Job, job_free)
 
 /* Waits until monotonic time `until_s`, passing signals on. True as soon as the job is over. */
 bool job_wait(Job *job, double until_s);
+
+/* The same in parts, for a caller that waits itself: when to call job_handle at the latest, and
+ * that function, which takes each event and gives true once the job is over. */
+double job_due_s(const Job *job);
+bool job_handle(Job *job, SignalEvent event);
+
+/* Whether the command has ended of itself, and has left processes running. */
+bool job_is_lingering(const Job *job);
+
+/* When the last of its processes to end so far did. */
+double job_last_exit_s(const Job *job);
+
+/* Makes it over as of `ended_s`, and leaves what is still running to run. */
+void job_leave(Job *job, double ended_s);
 
 /* For a caller that has several jobs, and looks for signals itself. */
 bool job_is_over(Job *job);

@@ -58,7 +58,7 @@ static void end_if_ours(int pid, int folder, void *data)
 }
 
 /* False once there is no child left. */
-static bool reap(ReaperState *notes, pid_t parent)
+static bool reap(ReaperState *notes)
 {
     int status;
     pid_t pid;
@@ -68,8 +68,6 @@ static bool reap(ReaperState *notes, pid_t parent)
             continue;
         notes->wait_status = status;
         notes->command_ended = true;
-        if (getppid() == parent)
-            kill(parent, SIGCHLD);
     }
     return pid == 0;
 }
@@ -77,12 +75,15 @@ static bool reap(ReaperState *notes, pid_t parent)
 static void tend(const JobSpec *spec, ReaperState *notes, pid_t parent, const sigset_t *all)
 {
     Ending ending = {.kill_at_s = INFINITY};
-    while (reap(notes, parent)) {
+    while (reap(notes)) {
         bool is_ending = isfinite(ending.kill_at_s);
         if (is_ending)
             forked_each_number("/proc", end_if_ours, &ending);
         else if (notes->command_ended && spec->leave_detached)
             return;
+        if (notes->command_ended && !atomic_exchange(&notes->has_survivors, true) &&
+            getppid() == parent)
+            kill(parent, SIGCHLD);
         int number = sigtimedwait(all, NULL, is_ending ? &(struct timespec){0, 20000000} : NULL);
         if (number == REAPER_END_JOB && !is_ending)
             ending.kill_at_s = clock_now_s() + KILL_AFTER_S;

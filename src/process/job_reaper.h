@@ -10,13 +10,13 @@
 /* Asks it to end the job: TERM to each process, and KILL a second later. */
 #define REAPER_END_JOB SIGRTMIN
 
-/* In memory that both processes share. The shepherd sends SIGCHLD when it sets `command_ended`. */
+/* In memory that both processes share. The shepherd sends SIGCHLD when it sets `has_survivors`. */
 typedef struct {
     pid_t command;
     int start_errno;
     double started_s, ended_s;
     int wait_status;
-    atomic_bool command_ended;
+    atomic_bool command_ended, has_survivors;
     /* When it was last sent each signal. That shows one sent to the whole process group. */
     _Atomic double heard_s[SIGSYS];
 } ReaperState;

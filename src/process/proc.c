@@ -15,6 +15,18 @@ char *process_name(const char *sysroot, pid_t pid)
                ?: sysfile_text("%s/proc/%d/comm", sysroot, pid);
 }
 
+char *process_command_line(const char *sysroot, pid_t pid)
+{
+    enum { LONGEST_COMMAND = 32768 };
+    g_autofree char *text = g_malloc(LONGEST_COMMAND);
+    int fd = sysfile_open("%s/proc/%d/cmdline", sysroot, pid);
+    ssize_t length = sysfile_read(fd, text, LONGEST_COMMAND);
+    sysfile_close(&fd);
+    for (ssize_t i = 0; i < length; i++)
+        text[i] = text[i] ?: ' ';
+    return length > 0 && *g_strchomp(text) ? g_strdup(text) : NULL;
+}
+
 uid_t process_uid(const char *sysroot, pid_t pid)
 {
     g_autofree char *status = sysfile_text("%s/proc/%d/status", sysroot, pid);
@@ -32,24 +44,50 @@ char *process_user_name(uid_t uid)
 {
     if (uid == (uid_t)-1)
         return NULL;
-    const struct passwd *user = getpwuid(uid);
+    struct passwd entry, *user = NULL;
+    char text[16384];
+    getpwuid_r(uid, &entry, text, sizeof text, &user);
     return user ? g_strdup(user->pw_name) : g_strdup_printf("%u", uid);
+}
+
+/* The numbers of /proc/PID/stat, counted from the state, which follows the name. */
+enum { STAT_PARENT = 1, STAT_USER = 11, STAT_SYSTEM, STAT_THREADS = 17, STAT_STARTED = 19 };
+
+/* Gives the letter of its state, or 0. */
+static char read_stat(const char *sysroot, pid_t pid, double numbers[STAT_STARTED + 1])
+{
+    char text[1024];
+    int fd = sysfile_open("%s/proc/%d/stat", sysroot, pid);
+    /* The name, in brackets, may hold anything; the fields follow the last bracket. */
+    char *at = sysfile_read(fd, text, sizeof text) > 0 ? strrchr(text, ')') : NULL;
+    sysfile_close(&fd);
+    if (!at || strlen(at) < strlen(") S"))
+        return 0;
+    char state = at[2];
+    at += strlen(") S");
+    for (int field = STAT_PARENT; field <= STAT_STARTED; field++)
+        numbers[field] = *at == ' ' ? (double)g_ascii_strtoll(at, &at, 10) : NAN;
+    return state;
+}
+
+double process_cpu_s(const char *sysroot, pid_t pid)
+{
+    double numbers[STAT_STARTED + 1];
+    if (!read_stat(sysroot, pid, numbers))
+        return NAN;
+    return (numbers[STAT_USER] + numbers[STAT_SYSTEM]) / (double)sysconf(_SC_CLK_TCK);
 }
 
 bool process_stat(pid_t pid, ProcessStat *stat)
 {
-    enum { STATE = 0, PARENT = 1, STARTED = 19 };
-    /* The name, in brackets, may hold anything; the fields follow the last bracket. */
-    g_autofree char *text = sysfile_text("/proc/%d/stat", pid);
-    const char *bracket = text ? strrchr(text, ')') : NULL;
-    if (!bracket || !bracket[1])
+    double numbers[STAT_STARTED + 1];
+    char state = read_stat("", pid, numbers);
+    if (!state || isnan(numbers[STAT_STARTED]))
         return false;
-    g_auto(GStrv) fields = g_strsplit(bracket + 2, " ", STARTED + 2);
-    if (g_strv_length(fields) <= STARTED)
-        return false;
-    stat->parent = (pid_t)strtol(fields[PARENT], NULL, 10);
-    stat->started_s = g_ascii_strtod(fields[STARTED], NULL) / (double)sysconf(_SC_CLK_TCK);
-    stat->ended = *fields[STATE] == 'Z';
+    stat->parent = (pid_t)numbers[STAT_PARENT];
+    stat->started_s = numbers[STAT_STARTED] / (double)sysconf(_SC_CLK_TCK);
+    /* Its first thread may end before the others. */
+    stat->ended = state == 'Z' && numbers[STAT_THREADS] <= 1;
     return true;
 }
 
@@ -91,18 +129,73 @@ GArray *process_descendants(pid_t ancestor)
     return found;
 }
 
+/* The words of a file in which each ends with a NUL. */
+static char **read_words(const char *sysroot, pid_t pid, const char *name)
+{
+    g_autofree char *path = g_strdup_printf("%s/proc/%d/%s", sysroot, pid, name), *text = NULL;
+    gsize length = 0;
+    if (!g_file_get_contents(path, &text, &length, NULL) || length == 0)
+        return NULL;
+    GPtrArray *words = g_ptr_array_new();
+    for (gsize at = 0; at < length; at += strlen(text + at) + 1)
+        g_ptr_array_add(words, g_strdup(text + at));
+    g_ptr_array_add(words, NULL);
+    return (char **)g_ptr_array_free(words, FALSE);
+}
+
+char **process_arguments(pid_t pid)
+{
+    return read_words("", pid, "cmdline");
+}
+
+char **process_environment(const char *sysroot, pid_t pid)
+{
+    return read_words(sysroot, pid, "environ");
+}
+
 char *process_variable(const char *sysroot, pid_t pid, const char *name)
 {
-    g_autofree char *path = g_strdup_printf("%s/proc/%d/environ", sysroot, pid), *entries = NULL;
-    gsize length = 0;
-    g_file_get_contents(path, &entries, &length, NULL);
-    for (gsize at = 0; at < length; at += strlen(entries + at) + 1)
-        if (g_str_has_prefix(entries + at, name) && entries[at + strlen(name)] == '=')
-            return g_strdup(entries + at + strlen(name) + 1);
-    return NULL;
+    g_auto(GStrv) environment = process_environment(sysroot, pid);
+    return environment ? g_strdup(g_environ_getenv(environment, name)) : NULL;
 }
 
 const char *process_host_name(void)
 {
     return g_getenv("SLURMD_NODENAME") ?: g_get_host_name();
+}
+
+enum { CONTAINER_ID_DIGITS = 64 };
+
+static void take_job(ProcessHome *home, const char *id)
+{
+    size_t digits = strspn(id, G_CSET_DIGITS);
+    if (digits < sizeof home->slurm_job && strchr("/\n", id[digits]))
+        g_strlcpy(home->slurm_job, id, digits + 1);
+}
+
+ProcessHome process_home_parse(const char *cgroups)
+{
+    ProcessHome home = {"", ""};
+    const char *slurm = strstr(cgroups, "slurm"), *job = slurm ? strstr(slurm, "/job_") : NULL;
+    if (job)
+        take_job(&home, job + strlen("/job_"));
+    /* Docker, Podman, containerd and CRI-O all put the whole id in the path. */
+    for (const char *at = cgroups; *at;) {
+        size_t digits = strspn(at, "0123456789abcdef");
+        if (digits == CONTAINER_ID_DIGITS)
+            g_strlcpy(home.container, at, sizeof home.container);
+        at += digits ?: 1;
+    }
+    return home;
+}
+
+ProcessHome process_home(const char *sysroot, pid_t pid)
+{
+    g_autofree char *cgroups = sysfile_text("%s/proc/%d/cgroup", sysroot, pid);
+    ProcessHome home = process_home_parse(cgroups ?: "");
+    /* Where Slurm tracks processes without cgroups, only their environment tells. */
+    g_autofree char *job = *home.slurm_job ? NULL : process_variable(sysroot, pid, "SLURM_JOB_ID");
+    if (job)
+        take_job(&home, job);
+    return home;
 }

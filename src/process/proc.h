@@ -8,6 +8,12 @@
 /* The program as it was called, such as "./train"; NULL if unknown. */
 char *process_name(const char *sysroot, pid_t pid);
 
+/* The same with its arguments, and blanks between them. */
+char *process_command_line(const char *sysroot, pid_t pid);
+
+/* The same as words, or NULL. */
+char **process_arguments(pid_t pid);
+
 /* Its real user, or (uid_t)-1. */
 uid_t process_uid(const char *sysroot, pid_t pid);
 
@@ -23,6 +29,9 @@ typedef struct {
     bool ended;       /* it only waits to be reaped */
 } ProcessStat;
 
+/* The processor time that it has used, in seconds. */
+double process_cpu_s(const char *sysroot, pid_t pid);
+
 bool process_stat(pid_t pid, ProcessStat *stat);
 
 /* `started_s` tells it from a later process that has the same id. */
@@ -36,8 +45,23 @@ bool process_descends_from(pid_t pid, pid_t ancestor);
 /* The living descendants of a process, as pid_t. */
 GArray *process_descendants(pid_t ancestor);
 
+/* The environment that it started with, or NULL. */
+char **process_environment(const char *sysroot, pid_t pid);
+
 /* The value of a variable in the environment that it started with, or NULL. */
 char *process_variable(const char *sysroot, pid_t pid, const char *name);
 
 /* This machine's name: Slurm's for it, if we are in a job. */
 const char *process_host_name(void);
+
+/* The Slurm job and the container that a process belongs to. Each is "" if there is none. They hold
+ * only letters and digits. */
+typedef struct {
+    char slurm_job[24];
+    char container[13]; /* the beginning of its id, as Docker shows it */
+} ProcessHome;
+
+ProcessHome process_home(const char *sysroot, pid_t pid);
+
+/* From the text of /proc/PID/cgroup. */
+ProcessHome process_home_parse(const char *cgroups);

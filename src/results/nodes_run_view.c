@@ -33,11 +33,23 @@ static bool was_interrupted(const Series *series, guint node)
     return node_of(series, series->counted - 1, node)->interrupted;
 }
 
+/* A node on which the job was not seen, while it was seen elsewhere, has none. */
 static json_t *gpus_of(const Series *series, guint node)
 {
-    const Run *first = series->runs->pdata[0];
-    return known(totals_of_node(first, node).gpu_j) ? json_incref(node_of(series, 0, node)->gpus)
-                                                    : json_array();
+    const GArray *used = node_of(series, 0, node)->used;
+    json_t *gpus = json_array();
+    for (guint i = 0; i < used->len && known(totals_of_node(series->runs->pdata[0], node).gpu_j);
+         i++) {
+        const GpuRun *gpu = &g_array_index(used, GpuRun, i);
+        json_t *object =
+            json_pack("{si so so}", "index", gpu->identity.index, "uuid",
+                      json_text(gpu->identity.uuid), "name", json_text(gpu->identity.name));
+        json_put(object, "energy_j", gpu->energy.joules);
+        json_put(object, "gpu_util_pct", spread_mean(&gpu->util_pct));
+        json_put(object, "mem_peak_mib", spread_max(&gpu->mem_used_mib));
+        json_array_append_new(gpus, object);
+    }
+    return gpus;
 }
 
 void run_view_print_nodes(const Series *series, FILE *out)

@@ -1,7 +1,7 @@
 #include "results/report_findings.h"
 
 #include "base/units.h"
-#include "job/totals.h"
+#include "job/record.h"
 #include "optimize/paired.h"
 #include "optimize/pareto.h"
 
@@ -168,6 +168,21 @@ static GArray *group_by_point(Findings *findings)
 }
 
 /* The mean of a quantity; or, with a metric, of the metric divided by it. QUANTITY_COUNT is 1. */
+/* How finely a point's runs measured a quantity, as a share of it. Unknown for runs from before the
+ * store kept that. */
+static double resolution(const PointRuns *runs_at, Quantity quantity)
+{
+    Spread shares = {0};
+    for (guint i = 0; i < runs_at->samples->len && quantity < QUANTITY_COUNT; i++) {
+        const StoredRun *run = g_array_index(runs_at->samples, Sample, i).run;
+        if (known(run->energy_error_j) && quantity == QUANTITY_TIME)
+            spread_add(&shares, STATS_TIME_RESOLUTION_S / run->span_s);
+        else if (quantity >= QUANTITY_ENERGY)
+            spread_add(&shares, run->energy_error_j / run->total_energy_j);
+    }
+    return spread_mean(&shares);
+}
+
 static Estimate estimate(const PointRuns *runs_at, const StoredMetric *metric, Quantity quantity)
 {
     bool whole_only =
@@ -182,7 +197,8 @@ static Estimate estimate(const PointRuns *runs_at, const StoredMetric *metric, Q
         if (isfinite(value) && (sample->whole || !whole_only))
             values[count++] = value;
     }
-    return stats_estimate(values, count);
+    Estimate mean = stats_estimate(values, count);
+    return stats_widen(mean, mean.mean * resolution(runs_at, quantity));
 }
 
 static PointFindings summarise(const PointRuns *runs_at, const GArray *metrics)
@@ -218,6 +234,11 @@ static BlockValue *block_values(const PointRuns *runs_at, Quantity quantity)
     return values;
 }
 
+static double ratio_resolution(const PointRuns *ours, const PointRuns *base, Quantity quantity)
+{
+    return ours == base ? 0 : hypot(resolution(ours, quantity), resolution(base, quantity));
+}
+
 /* Returns each point's cost: the reference's, times their ratio within blocks. Plain means would
  * favour a point that missed a slow block. */
 static Cost *compare_with_reference(Group *group, const PointRuns *by_point)
@@ -231,10 +252,12 @@ static Cost *compare_with_reference(Group *group, const PointRuns *by_point)
         PointFindings *point = &group->points[i];
         g_autofree BlockValue *times = block_values(&by_point[i], QUANTITY_TIME);
         g_autofree BlockValue *energies = block_values(&by_point[i], QUANTITY_ENERGY);
-        Estimate time =
-            paired_ratio(times, point->runs, base_times, reference->runs, &point->paired_blocks);
+        Estimate time = paired_ratio(times, point->runs, base_times, reference->runs,
+                                     ratio_resolution(&by_point[i], base, QUANTITY_TIME),
+                                     &point->paired_blocks);
         Estimate energy =
-            paired_ratio(energies, point->runs, base_energies, reference->runs, &(guint){0});
+            paired_ratio(energies, point->runs, base_energies, reference->runs,
+                         ratio_resolution(&by_point[i], base, QUANTITY_ENERGY), &(guint){0});
         point->is_reference = point == reference;
         point->slowdown_pct =
             (Estimate){100 * (time.mean - 1), 100 * (time.low - 1), 100 * (time.high - 1)};

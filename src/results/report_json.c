@@ -1,5 +1,5 @@
 /* Reports as JSON. docs/report.md lists the keys. */
-#include "job/totals.h"
+#include "job/record.h"
 #include "results/report_view.h"
 #include "results/run_view.h"
 #include "results/stats_view.h"

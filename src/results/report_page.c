@@ -1,6 +1,6 @@
 /* An experiment for people to read: what was run, its tables, and its warnings. */
 #include "base/text.h"
-#include "job/totals.h"
+#include "job/record.h"
 #include "render/html.h"
 #include "results/cost_charts.h"
 #include "results/report_view.h"

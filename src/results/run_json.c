@@ -86,13 +86,14 @@ static json_t *figures_json(const Series *series)
     return by_name;
 }
 
-static json_t *run_json(const Series *series, const Run *run)
+static json_t *run_json(const Series *series, const Run *run, bool is_attached)
 {
     const SensorSet *sensors = series->usage.sensors;
     json_t *object = json_object(), *gpus = json_array(), *metrics = json_object();
     for (size_t i = 0; i < G_N_ELEMENTS(TOTALS); i++)
         json_put(object, TOTALS[i].key, series_value(series, run, TOTALS[i].value, 0));
-    json_put(object, "exit_status", run->outcome.status);
+    json_put(object, "exit_status", is_attached ? NAN : (double)run->outcome.status);
+    json_put(object, "energy_error_j", totals_of(run, &series->usage).error_j);
     json_put_text(object, "not_held", run->not_held);
     json_object_set_new(object, "marks", run_view_marks_json(totals_of(run, &series->usage).marks));
     for (guint i = 0; i < sensors->metrics->all->len; i++)
@@ -123,6 +124,7 @@ json_t *run_view_json(const Series *series, const RunContext *context)
     for (char **argv = context->argv; *argv; argv++)
         json_array_append_new(command, **argv ? json_text(*argv) : json_string(""));
     json_t *result = json_pack("{so si}", "command", command, "exit_status", series->status);
+    json_put(result, "pid", units_parse_number(context->pid ?: ""));
     json_t *setting = json_object();
     for (Knob knob = 0; knob < KNOB_COUNT; knob++)
         if (known(context->settings[knob]))
@@ -149,7 +151,7 @@ json_t *run_view_json(const Series *series, const RunContext *context)
     json_object_set_new(result, "nodes", run_view_nodes_json(series));
     json_put(result, "warmup_runs", series->warmups);
     for (guint i = 0; i < series->runs->len; i++)
-        json_array_append_new(runs, run_json(series, series->runs->pdata[i]));
+        json_array_append_new(runs, run_json(series, series->runs->pdata[i], context->pid));
     json_object_set_new(result, "runs", runs);
     return result;
 }

@@ -82,7 +82,7 @@ static void add_tariff(Table *table, const Series *series, const RunContext *con
         add_row(table, "CO2e", stats_scale(kwh, context->carbon_g_per_kwh), grams, remark);
 }
 
-static void add_figure(Table *table, const Series *series, guint item)
+static void add_metric(Table *table, const Series *series, guint item)
 {
     const UserMetric *metric = series->usage.sensors->metrics->all->pdata[item];
     Estimate value = series_estimate(series, RUN_METRIC, item);
@@ -96,9 +96,10 @@ static void add_figure(Table *table, const Series *series, guint item)
         remark =
             g_strdup_printf("%s per J; if it is a rate, %s per W",
                             units_significant(per_joule).text, units_significant(per_watt).text);
+    else if (metric->overrun)
+        remark = g_strdup("the output came faster than it could be searched");
     else if (metric->rejected)
-        remark = g_strdup_printf("'%.40s' is not a number; put brackets round the number in the "
-                                 "pattern",
+        remark = g_strdup_printf("'%.40s' is not a number; put a capture group around the number",
                                  metric->rejected);
     add_row(table, metric->name, value, units_significant,
             remark
@@ -123,7 +124,7 @@ static void print_totals(const Series *series, const RunContext *context, FILE *
                    run_view_coverage(series).text);
     add_tariff(table, series, context);
     for (guint i = 0; i < sensors->metrics->all->len; i++)
-        add_figure(table, series, i);
+        add_metric(table, series, i);
     table_print(table, out);
 }
 
@@ -198,6 +199,11 @@ void run_view_print(const Series *series, const RunContext *context, FILE *out)
     g_autofree char *command = text_shell_words(context->argv);
     fputc('\n', out);
     style_line(out, STYLE_BOLD, "%s", command);
+    if (context->pid)
+        fprintf(out,
+                "Process %s, which was running already. The figures are of the time since gpugauge "
+                "began.\n",
+                context->pid);
     if (context->held && !((const Run *)series->runs->pdata[0])->not_held)
         fprintf(out, "With %s.\n", context->held);
     if (series->counted > 1)

@@ -9,6 +9,7 @@ typedef struct {
     double price_per_kwh, carbon_g_per_kwh; /* unknown if not given */
     const double *settings;                 /* for each Knob; unknown is as found */
     const char *held;                       /* the same in words, or NULL if there are none */
+    const char *pid;                        /* of a process that was running already, or NULL */
 } RunContext;
 
 void run_view_print(const Series *series, const RunContext *context, FILE *out);

@@ -1,69 +1,111 @@
 /* Energy from samples of a power sensor and of an energy counter, either of which may be missing.
- * The counter is used where it agrees with integrated power. A gap is never filled by a guess. */
+ * The counter is used wherever it can be right, and integrated power elsewhere. Time that neither
+ * covers is reported as missing, never guessed. docs/energy.md explains the rules. */
 #pragma once
 
 #include "device/reading.h"
 
+/* What is known of the sensors of one GPU or meter. */
 typedef struct {
-    double at_s, power_w, counter_j;
+    SensorLag lag;       /* of the power that is integrated */
+    double unseen_share; /* of the time, which that sensor does not see */
+    double most_w;       /* the most that the device is allowed to draw; may be unknown */
+    bool exact;          /* its counter needs no checks, and is up to date at every read */
+} EnergySensor;
+
+typedef struct {
+    double at_s;    /* when power was read */
+    double power_w; /* from the quickest sensor */
+    double mean_w;  /* from the sensor that is integrated, which may be the same one */
+    double counter_j;
+    double counter_from_s, counter_to_s; /* the call that read the counter */
+    double longest_step_s;               /* if the last sample is older, there is a gap */
+    bool was_reset;                      /* an exact counter has lost its last step */
 } EnergySample;
 
-static inline EnergySample energy_sample_of(const Reading *reading)
-{
-    return (EnergySample){reading->at_s, reading->value[METRIC_POWER],
-                          reading->value[METRIC_ENERGY]};
-}
-
-/* Sums over all samples so far; its size does not grow. */
+/* The energy of a stretch of time, and how each part of that time was measured. */
 typedef struct {
-    double longest_step_s; /* samples further apart than this have a gap between them */
-    EnergySample first, last;
-    double integral_j, integral_s; /* the trapezoid, and the time that it covers */
-    double counter_j, counter_s;
-    EnergySample counted;        /* the last sample that had a counter */
-    double spanned_j, spanned_s; /* what the counter shows of gaps */
-    unsigned counter_faults;     /* times that it went back, or stood still under power */
-    double still_s;              /* how long it has now stood still under power */
+    double joules;
+    double counted_s, integrated_s, missing_s;
+    double unseen_s;    /* integrated time that fell between the sensor's windows */
+    double variance_j2; /* from not knowing when, between two samples, power changed */
+} EnergySum;
+
+/* All that is kept of the samples so far; its size does not grow. */
+typedef struct {
+    EnergySensor sensor;
+    EnergySample last;
+    unsigned samples;
+    double low_w, peak_w;
+    double changed_at_s;    /* when power last jumped */
+    double covered_since_s; /* the end of the last gap in power */
+    EnergySum integral;     /* of mean_w, up to the last sample */
+    double quick_j;         /* the plain integral of power_w */
+    EnergySum best;         /* up to the counter's last move */
     struct {
-        double integral_j, counter_j, seconds;
-        double doubt_j; /* how far the trapezoid could be off, given the jumps between samples */
-    } both;
-    double peak_w;
+        double value_j, read_s;
+        double earliest_s, latest_s; /* it moved to that value between these times */
+        EnergySum integral;          /* as it stood then */
+        double step_s, watts;        /* of its last step */
+        double shortfall_j;          /* of that step, against the integral */
+        double sound_s;              /* how long it has been believed without a break */
+        bool stuck, disagrees;
+        unsigned moves, faults; /* steps that were believed; times that it was wrong */
+    } counter;
+    /* The counter's recent steps, to hold against the power sensor. */
+    struct {
+        double since_s, seconds, counter_j;
+        double seen_counter_j; /* of the steps that the sensor saw in full */
+        EnergySum seen;
+        double seen_ends_s; /* how far the ends of each unbroken series of those can be off */
+        bool saw_last;
+        double believed_j; /* of the steps that are in `best` */
+        EnergySum believed;
+    } check;
+    double corrected_since_s; /* the start of the last stretch that the counter lost again */
 } EnergyTrack;
+
+void energy_track_init(EnergyTrack *track);
+void energy_track_add(EnergyTrack *track, const EnergySample *sample);
+
+/* For a call that read the counter alone. The rest of the sample is passed over. */
+void energy_track_add_counter(EnergyTrack *track, const EnergySample *sample);
+
+/* Whether the counter's last step was believed. */
+bool energy_track_is_on_counter(const EnergyTrack *track);
+
+/* How soon it needs another sample. INFINITY while the counter is believed. */
+double energy_track_step_s(const EnergyTrack *track);
+
+/* Whether more samples could not tell better when the counter last moved. */
+bool energy_track_is_aligned(const EnergyTrack *track, double within_s);
+
+/* How long after a change of load the sensors in use have caught up. `quick` is the lag of power_w.
+ */
+double energy_track_settle_s(const EnergyTrack *track, SensorLag quick);
 
 typedef enum { ENERGY_UNKNOWN, ENERGY_COUNTER, ENERGY_INTEGRAL, ENERGY_MIXED } EnergySource;
 
 /* "counter", "power", "counter+power", or NULL. */
 const char *energy_source_name(EnergySource source);
 
-void energy_track_init(EnergyTrack *track, double longest_step_s);
-void energy_track_add(EnergyTrack *track, EnergySample sample);
-
 typedef struct {
     double joules;
-    double mean_w; /* over the time that is not missing */
+    double mean_w;  /* over the time that is not missing */
+    double error_j; /* how far the timing of sensors and samples can have moved it */
     EnergySource source;
     bool partial;                 /* some of the time is missing from it */
+    bool rough;                   /* power was sampled too coarsely to be within 3% */
     bool counter_rejected;        /* there is a counter, and it was wrong */
-    double counter_j, integral_j; /* what each gave */
+    double counter_j, integral_j; /* what each gave alone */
 } Energy;
 
-/* The energy from `start_s` to `end_s`, for a track that begins just before that. `at_end` is its
- * state at the first sample after the end, and `settled` once the sensor has caught up. */
-Energy energy_between(const EnergyTrack *at_end, const EnergyTrack *settled, double start_s,
-                      double end_s, SensorLag lag);
+#define ENERGY_NOT_KNOWN \
+    ((Energy){NAN, NAN, NAN, ENERGY_UNKNOWN, .partial = true, .counter_j = NAN, .integral_j = NAN})
 
-/* Energy so far, for a log: it has a value at every sample, and never falls. */
-typedef struct {
-    EnergyTrack track;
-    double joules; /* unknown until the first sample that has a value */
-    EnergySource source;
-    bool partial;
-    bool on_counter;
-    bool proven; /* the counter has agreed with samples that were close enough to check it */
-    double
-        unseen_j; /* what the counter has missed, if its last move turns out to be its final one */
-} EnergyTally;
+/* The energy from `start_s` to `end_s`. `from` and `to` are states of one track from near those
+ * times; `to` is best taken once the sensors have settled. */
+Energy energy_between(const EnergyTrack *from, double start_s, const EnergyTrack *to, double end_s);
 
-void energy_tally_init(EnergyTally *tally, double longest_step_s);
-void energy_tally_add(EnergyTally *tally, EnergySample sample);
+/* The same for a total that is still growing, and so may be zero. */
+Energy energy_so_far(const EnergyTrack *from, double start_s, const EnergyTrack *to, double end_s);

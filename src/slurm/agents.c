@@ -18,7 +18,7 @@ static const char ROLL_CALL[] = "?\n";
 #define AGENT(agents, i) (&g_array_index((agents)->all, Agent, i))
 
 static bool start_group(Agents *agents, const StepGroup *group, bool is_whole_job, char *self,
-                        char **options, GError **error)
+                        const char *command, char **options, GError **error)
 {
     guint count = g_strv_length(group->nodes);
     Label nodes = units_label("--nodes=%u", count), tasks = units_label("--ntasks=%u", count);
@@ -34,7 +34,7 @@ static bool start_group(Agents *agents, const StepGroup *group, bool is_whole_jo
     if (known(group->component))
         *end++ = component.text;
     *end++ = self;
-    *end = "node-agent";
+    *end = (char *)command;
     Step *step = step_start(srun, options, NULL, error);
     if (!step)
         return false;
@@ -52,7 +52,7 @@ static int by_name(const void *a, const void *b)
     return strverscmp(((const Agent *)a)->name, ((const Agent *)b)->name);
 }
 
-Agents *agents_start(char **options, Notify notify, GError **error)
+Agents *agents_start(const char *command, char **options, Notify notify, GError **error)
 {
     g_autoptr(GArray) groups = allocation_groups(error);
     g_autofree char *self = groups ? g_file_read_link("/proc/self/exe", error) : NULL;
@@ -64,7 +64,7 @@ Agents *agents_start(char **options, Notify notify, GError **error)
                        g_hash_table_new(g_str_hash, g_str_equal), notify};
     for (guint i = 0; i < groups->len; i++)
         if (!start_group(agents, &g_array_index(groups, StepGroup, i), groups->len == 1, self,
-                         options, error))
+                         command, options, error))
             return NULL;
     g_array_sort(agents->all, by_name);
     for (guint i = 0; i < agents->all->len; i++)
@@ -208,7 +208,12 @@ json_t *agents_end(Agents *agents)
     return said;
 }
 
-/* One byte at a time, since the command that it watches reads the next line. */
+char *agents_ready_line(void)
+{
+    return g_strdup_printf("ready %s\n", g_getenv("SLURMD_NODENAME") ?: "");
+}
+
+/* One byte at a time, since the next line is for the job's target to read. */
 bool agents_await_turn(void)
 {
     signals_capture();
@@ -216,7 +221,8 @@ bool agents_await_turn(void)
         if (byte == '\n' && before != *ROLL_CALL)
             return true;
         if (byte == '\n') {
-            printf("ready %s\n", g_getenv("SLURMD_NODENAME") ?: "");
+            g_autofree char *ready = agents_ready_line();
+            fputs(ready, stdout);
             fflush(stdout);
         }
     }

@@ -1,4 +1,4 @@
-/* One gpugauge on each node of the allocation. Each agent watches a command that lasts from one
+/* One gpugauge on each node of the allocation. Each agent measures from one
  * line of its stdin to the next, and then prints JSON objects, each on a line and with its "node".
  * The last has "done". It may report in the same way before that, ending with "interim", since
  * Slurm kills a job's steps without leaving them time to. */
@@ -23,8 +23,8 @@ typedef struct {
     Notify notify;
 } Agents;
 
-/* `options` are for 'gpugauge node-agent'. */
-Agents *agents_start(char **options, Notify notify, GError **error);
+/* Each runs 'gpugauge COMMAND OPTIONS'. */
+Agents *agents_start(const char *command, char **options, Notify notify, GError **error);
 void agents_free(Agents *agents);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Agents, agents_free)
 
@@ -38,6 +38,9 @@ void agents_listen(Agents *agents);
 
 /* Gives, for each node in turn, the array of its last report; an empty one if it made none. */
 json_t *agents_end(Agents *agents);
+
+/* In an agent: what it prints once it is measuring. */
+char *agents_ready_line(void);
 
 /* In an agent: waits for the next beginning. False when there is none. */
 bool agents_await_turn(void);

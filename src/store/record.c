@@ -1,6 +1,6 @@
 #include "store/record.h"
 
-#include "job/totals.h"
+#include "job/record.h"
 
 #include <string.h>
 

@@ -10,6 +10,7 @@ import services
 from campaign import Campaign
 from program import SANITIZED, Program
 from simulator import Simulator
+from virtual import Virtual
 
 
 def pytest_configure():
@@ -48,6 +49,12 @@ def corpus():
 def sim(gpugauge):
     """One idle simulated GPU; sim.init(...) makes another machine."""
     return Simulator(gpugauge).init()
+
+
+@pytest.fixture
+def virtual(tmp_path):
+    """The same program on the virtual clock; virtual.prepare(...) makes its machine."""
+    return Virtual(tmp_path)
 
 
 @pytest.fixture

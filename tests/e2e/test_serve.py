@@ -347,3 +347,24 @@ def test_alerts_and_unit_name_what_exists(gpugauge, sim):
     for name in re.findall(r"gpugauge_\w+", (ROOT / "packaging/gpugauge-alerts.yml").read_text()):
         assert f"# TYPE {name} " in page
     assert "/bin/gpugauge serve $ARGS\n" in (BUILD / "src/gpugauge-serve.service").read_text()
+
+
+@pytest.mark.realtime
+def test_a_slow_user_database_costs_no_sample(gpugauge, sim):
+    env = {"LD_PRELOAD": str(BUILD / "tests/shim/libslow-users.so")}
+    file = gpugauge.folder / "gpus.prom"
+    with sim.start() as job, gpugauge.start(
+        "serve", "--processes", "--jobs", "--textfile", file, "-i", 0.5, env=env
+    ) as serve:
+        try:
+            wait_until(file.exists, 5)
+            first = Page(file.read_text())
+            time.sleep(4)
+            last = Page(file.read_text())
+        finally:
+            serve.terminate()
+        assert serve.wait(5) == 0
+    seconds = last("sample_timestamp_seconds") - first("sample_timestamp_seconds")
+    joules = last("energy_joules_total") - first("energy_joules_total")
+    assert seconds > 3 and joules == pytest.approx(300 * seconds, rel=0.03)
+    assert last("process_info", pid=str(job.pid)) == 1

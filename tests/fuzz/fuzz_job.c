@@ -2,7 +2,7 @@
 #include "device/select.h"
 #include "fuzz.h"
 #include "job/user_metric.h"
-#include "process/process_home.h"
+#include "process/proc.h"
 
 static Gpu cards[] = {
     {0, &NVML_BACKEND, .info = {"GPU-8f2a-01", "0000:0c:00.0", "A", 0}},
@@ -50,7 +50,7 @@ static void check_figures(const char *bytes)
     g_autoptr(UserMetrics) figures = user_metrics_new(
         (char *[]){"rate=(\\S+) images|rate: (.*)", "any=[-+.,0-9e]+", NULL}, NULL);
     g_autofree char *line = g_utf8_make_valid(bytes, -1);
-    user_metrics_read_line(line, figures);
+    user_metrics_read(figures, &(Lines){line, strlen(line), false});
     for (guint i = 0; i < figures->all->len; i++) {
         const UserMetric *figure = figures->all->pdata[i];
         g_assert_false(isinf(figure->value) || (known(figure->value) && figure->rejected));

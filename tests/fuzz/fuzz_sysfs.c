@@ -77,9 +77,9 @@ static void check_gpu(const Backend *backend, void *state, bool identifies)
 {
     GpuInfo info = {.pci_address = {identifies ? '\0' : '0'}};
     Reading reading;
-    gint pulse = 0;
+    _Atomic double alive_s;
     reading_init(&reading);
-    reading.pulse = &pulse;
+    reading.alive_s = &alive_s;
     /* Rates need two readings. */
     for (int pass = 0; pass < 2; pass++) {
         reading_reset(&reading);

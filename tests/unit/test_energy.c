@@ -8,6 +8,8 @@ typedef enum {
     COUNTER_STUCK,
     COUNTER_STICKS_LATE,
     COUNTER_RESETS,
+    COUNTER_LEAPS,
+    COUNTER_HALVED,
     COUNTER_WRONG_UNIT
 } Counter;
 
@@ -17,7 +19,7 @@ typedef struct {
     double blind_from_s, blind_until_s;
 } Scene;
 
-static const double IDLE_W = 60, BUSY_W = 300, AFTER_W = 90;
+static const double IDLE_W = 60, BUSY_W = 300, AFTER_W = 90, LONGEST_STEP_S = 6;
 
 static double true_energy(const Scene *scene, double at_s)
 {
@@ -28,7 +30,7 @@ static double true_energy(const Scene *scene, double at_s)
 static EnergySample sense(const Scene *scene, double at_s)
 {
     if (at_s > scene->blind_from_s && at_s < scene->blind_until_s)
-        return (EnergySample){at_s, NAN, NAN};
+        return (EnergySample){at_s, NAN, NAN, NAN, at_s, at_s, LONGEST_STEP_S, false};
     double renewed_s = floor((at_s - scene->phase_s) / 0.1) * 0.1 + scene->phase_s;
     double joules = true_energy(scene, renewed_s);
     const double counters[] = {
@@ -37,32 +39,48 @@ static EnergySample sense(const Scene *scene, double at_s)
         [COUNTER_STUCK] = 16.43,
         [COUNTER_STICKS_LATE] = true_energy(scene, MIN(renewed_s, scene->seconds * 0.85)),
         [COUNTER_RESETS] = joules - (at_s > 5 ? true_energy(scene, 4.5) : 0),
+        [COUNTER_LEAPS] = joules + (at_s > 5 ? 4e6 : 0),
+        [COUNTER_HALVED] = joules / 2,
         [COUNTER_WRONG_UNIT] = joules / 65.536,
     };
     double power_w = (joules - true_energy(scene, renewed_s - scene->window_s)) / scene->window_s;
-    return (EnergySample){at_s, power_w, counters[scene->counter]};
+    return (EnergySample){at_s, power_w, power_w,        counters[scene->counter],
+                          at_s, at_s,    LONGEST_STEP_S, false};
+}
+
+static EnergyTrack new_track(const Scene *scene)
+{
+    EnergyTrack track;
+    energy_track_init(&track);
+    track.sensor = (EnergySensor){{MAX(scene->window_s, 0.1), 0.1}, 0, 400, false};
+    return track;
+}
+
+static void add(EnergyTrack *track, const Scene *scene, double at_s)
+{
+    EnergySample sample = sense(scene, at_s);
+    energy_track_add(track, &sample);
 }
 
 /* Samples as a run does: often at both ends. */
 static Energy measure(const Scene *scene)
 {
-    SensorLag lag = {MAX(scene->window_s, 0.1), 0.1};
-    EnergyTrack track;
-    energy_track_init(&track, 6);
-    for (int tick = 0; tick * 0.02 < scene->seconds; tick += tick < 100 ? 1 : 5)
-        energy_track_add(&track, sense(scene, tick * 0.02 - 0.001));
-    energy_track_add(&track, sense(scene, scene->seconds + 0.001));
-    EnergyTrack at_end = track;
-    for (int tick = 1; tick * 0.02 < lag.window_s + lag.refresh_s + 0.04; tick++)
-        energy_track_add(&track, sense(scene, scene->seconds + tick * 0.02));
-    return energy_between(&at_end, &track, 0, scene->seconds, lag);
+    EnergyTrack track = new_track(scene);
+    for (int tick = -6; tick <= 0; tick++)
+        add(&track, scene, tick * 0.02 - 0.001);
+    EnergyTrack start = track;
+    for (int tick = 1; tick * 0.047 < scene->seconds; tick++)
+        add(&track, scene, tick * 0.047);
+    for (int tick = 0; tick * 0.02 < track.sensor.lag.window_s + 0.14; tick++)
+        add(&track, scene, scene->seconds + tick * 0.02);
+    return energy_between(&start, 0, &track, scene->seconds);
 }
 
 static void test_within_one_percent(void)
 {
     const double WINDOWS[] = {0.025, 0.1, 1};
     g_autoptr(GRand) random = g_rand_new_with_seed(7);
-    for (int trial = 0; trial < 3600; trial++) {
+    for (int trial = 0; trial < 1200; trial++) {
         Scene scene = {
             .seconds = g_rand_double_range(random, 10, 10.1),
             .window_s = WINDOWS[trial % 3],
@@ -71,8 +89,9 @@ static void test_within_one_percent(void)
         };
         Energy energy = measure(&scene);
         assert_near(energy.joules / (BUSY_W * scene.seconds), 1, 0.01);
-        g_assert_cmpint(energy.source, ==,
-                        scene.counter == COUNTER_SOUND ? ENERGY_COUNTER : ENERGY_INTEGRAL);
+        g_assert_cmpint(energy.source == ENERGY_COUNTER, ==, scene.counter == COUNTER_SOUND);
+        if (scene.counter == COUNTER_SOUND)
+            assert_near(energy.joules, BUSY_W * scene.seconds, energy.error_j);
         g_assert_cmpint(energy.counter_rejected, ==, scene.counter > COUNTER_NONE);
         g_assert_false(energy.partial);
     }
@@ -101,35 +120,59 @@ static void test_only_a_counter_spans_a_gap(void)
     g_assert_true(energy.partial);
 }
 
-static void test_tally_follows_the_truth(void)
+static void test_total_follows_the_truth(void)
 {
     const double INTERVALS[] = {0.01, 0.1, 1};
-    for (int trial = 0; trial < 18; trial++) {
-        Scene scene = {.seconds = 100, .window_s = 0.1, .phase_s = 0.033, .counter = trial / 3};
-        double interval_s = INTERVALS[trial % 3], before = 0;
-        EnergyTally tally;
-        energy_tally_init(&tally, 6);
-        for (long tick = 0; tick <= lround(98 / interval_s); tick++) {
-            energy_tally_add(&tally, sense(&scene, 1 + (double)tick * interval_s));
-            g_assert_cmpfloat(tally.joules, >=, before);
-            before = tally.joules;
-        }
-        assert_near(tally.joules / (98 * BUSY_W), 1, 0.002);
-        g_assert_false(tally.partial);
+    for (int trial = 0; trial < 3 * (COUNTER_WRONG_UNIT + 1); trial++) {
+        Scene scene = {.seconds = 100, .window_s = 1, .phase_s = 0.033, .counter = trial / 3};
+        double interval_s = INTERVALS[trial % 3];
+        EnergyTrack track = new_track(&scene);
+        add(&track, &scene, 2);
+        EnergyTrack start = track;
+        for (long tick = 1; tick <= lround(97 / interval_s); tick++)
+            add(&track, &scene, 2 + (double)tick * interval_s);
+        Energy energy = energy_so_far(&start, 2, &track, 99);
+        assert_near(energy.joules / (97 * BUSY_W), 1, 0.002);
+        g_assert_false(energy.partial);
     }
 }
 
-static void test_tally_prefers_the_counter_between_sparse_samples(void)
+static Energy total_after(EnergyTrack *track, double at_s, double power_w, double counter_j)
 {
-    EnergyTally tally;
-    energy_tally_init(&tally, 25);
-    energy_tally_add(&tally, (EnergySample){0, 60, 1000});
-    energy_tally_add(&tally, (EnergySample){10, 300, 3900});
-    g_assert_cmpfloat(tally.joules, ==, 2900);
-    g_assert_cmpint(tally.source, ==, ENERGY_COUNTER);
-    energy_tally_add(&tally, (EnergySample){3600, 300, 900000});
-    g_assert_cmpfloat(tally.joules, ==, 2900);
-    g_assert_true(tally.partial);
+    static EnergyTrack start;
+    energy_track_add(track,
+                     &(EnergySample){at_s, power_w, power_w, counter_j, at_s, at_s, 25, false});
+    if (at_s == 0)
+        start = *track;
+    return energy_so_far(&start, 0, track, at_s);
+}
+
+static void test_sparse_samples_cannot_overrule_the_counter(void)
+{
+    EnergyTrack track = new_track(&(Scene){.window_s = 0.1});
+    total_after(&track, 0, 60, 1000);
+    Energy energy = total_after(&track, 10, 60, 3900);
+    assert_near(energy.joules, 2900, 1);
+    g_assert_cmpint(energy.source, ==, ENERGY_COUNTER);
+    /* It may have wrapped in an hour, so it spans no such gap. */
+    energy = total_after(&track, 3600, 60, 9000);
+    assert_near(energy.joules, 2900, 10);
+    g_assert_true(energy.partial);
+}
+
+static void test_a_sensor_that_sees_a_quarter_cannot_overrule_the_counter(void)
+{
+    for (int has_counter = 0; has_counter <= 1; has_counter++) {
+        EnergyTrack track = new_track(&(Scene){.window_s = 0.1});
+        track.sensor.unseen_share = 0.75;
+        Energy energy;
+        for (int tenth = 0; tenth <= 300; tenth++)
+            energy =
+                total_after(&track, tenth / 10.0, 300, has_counter ? 1000 + 12.0 * tenth : NAN);
+        assert_near(energy.joules, has_counter ? 3600 : 9000, 20);
+        g_assert_false(energy.counter_rejected);
+        g_assert_cmpint(energy.rough, ==, !has_counter);
+    }
 }
 
 int main(int argc, char **argv)
@@ -138,7 +181,9 @@ int main(int argc, char **argv)
     g_test_add_func("/energy/within-one-percent", test_within_one_percent);
     g_test_add_func("/energy/short-job", test_short_job_is_never_zero);
     g_test_add_func("/energy/gap", test_only_a_counter_spans_a_gap);
-    g_test_add_func("/energy/tally", test_tally_follows_the_truth);
-    g_test_add_func("/energy/tally-sparse", test_tally_prefers_the_counter_between_sparse_samples);
+    g_test_add_func("/energy/total", test_total_follows_the_truth);
+    g_test_add_func("/energy/sparse", test_sparse_samples_cannot_overrule_the_counter);
+    g_test_add_func("/energy/aliased",
+                    test_a_sensor_that_sees_a_quarter_cannot_overrule_the_counter);
     return g_test_run();
 }

@@ -1,5 +1,5 @@
 #include "commands/sweep/plan.h"
-#include "job/trace.h"
+#include "job/record.h"
 #include "near.h"
 
 static void assert_axis(const char *text, const KnobState *state, const char *expected)
@@ -38,12 +38,10 @@ static void test_shuffle_is_a_fair_permutation(void)
 
 static void test_trace_keeps_means_and_gaps(void)
 {
-    Trace trace = {0};
+    PowerTrace trace = {0};
     for (int tenth = 0; tenth < 36000; tenth++)
-        trace_add(&trace, tenth / 10.0,
-                  tenth >= 10240 && tenth < 20480 ? NAN
-                  : tenth % 2                     ? 100.0
-                                                  : 300.0);
+        if (tenth < 10240 || tenth >= 20480)
+            power_trace_add(&trace, tenth / 10.0, tenth % 2 ? 100 : 300, tenth != 20480);
     assert_near(trace.step_s, 51.2, 1e-9);
     g_assert_cmpuint(trace.length, ==, 71);
     assert_near((double)trace.mean_w[0], 200, 0.5);

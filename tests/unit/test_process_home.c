@@ -1,4 +1,4 @@
-#include "process/process_home.h"
+#include "process/proc.h"
 
 #include <glib.h>
 

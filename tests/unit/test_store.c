@@ -1,4 +1,4 @@
-#include "job/totals.h"
+#include "job/record.h"
 #include "store/sql.h"
 #include "store/store.h"
 

@@ -122,7 +122,7 @@ static void test_words(void)
     g_assert_cmpstr(format_throttle(NAN).text, ==, "-");
     for (int bit = 0; bit < THROTTLE_REASON_COUNT; bit++)
         g_assert_cmpstr(format_throttle(1 << bit).text, !=, "none");
-    g_assert_cmpstr(format_energy(NAN, true).text, ==, "-");
+    g_assert_cmpstr(format_energy(NAN, true, false).text, ==, "-");
     g_assert_cmpstr(format_elapsed(3723).text, ==, "1:02:03");
 }
 

@@ -64,17 +64,13 @@ char *campaign_gpu_cuda_version(const Gpus *gpus, const Request *request)
     return g_strdup("unknown");
 }
 
-static const GpuProcess *find_other_process(const SensorSet *sensors)
+static const GpuProcess *find_other_process(SensorSet *sensors)
 {
-    gpus_read_surely(sensors->gpus, METRIC_BIT(METRIC_PROCESSES));
-    const GArray *processes = ((const Gpu *)sensors->gpus->pdata[0])->reading.processes;
-    for (guint i = 0; i < processes->len; i++)
-        if (watch_is_stranger(&g_array_index(processes, GpuProcess, i), &sensors->origins))
-            return &g_array_index(processes, GpuProcess, i);
-    return NULL;
+    sensor_set_read(sensors, METRIC_BIT(METRIC_PROCESSES));
+    return sensor_set_other_user(sensors->gpus->pdata[0]);
 }
 
-static bool wait_until_free(const CampaignGpu *gpu, const SensorSet *sensors, GError **error)
+static bool wait_until_free(const CampaignGpu *gpu, SensorSet *sensors, GError **error)
 {
     double until_s = clock_now_s() + gpu->wait_s;
     const GpuProcess *other;
@@ -110,7 +106,8 @@ static bool identify(CampaignGpu *gpu, const Cases *cases, GError **error)
     json_put_text(gpu->names, "gpu", gpu_name(card));
     json_put_text(gpu->names, "machine", process_host_name());
     json_put_text(gpu->names, "cuda_version", cuda);
-    g_autoptr(SensorSet) sensors = sensor_set_new(gpus, gpu->uuid, request->meters, NULL, error);
+    g_autoptr(SensorSet) sensors =
+        sensor_set_new(gpus, gpu->uuid, environ, request->meters, NULL, error);
     return sensors && wait_until_free(gpu, sensors, error);
 }
 
@@ -169,10 +166,10 @@ typedef struct {
     bool was_shared;
 } RunWatch;
 
-static bool check_while_running(void *data, const Sampling *sampling)
+static bool check_while_running(void *data, const Accumulator *so_far)
 {
     RunWatch *watch = data;
-    Evidence evidence = sampling->gpus[0].run.evidence;
+    Evidence evidence = so_far->gpus[0].run.evidence;
     watch->was_shared |=
         attribution_is_shared(evidence, evidence & SEEN_JOB ? BY_PROCESS : BY_ACTIVITY);
     if (watch->was_shared || clock_now_s() < watch->next_check_s)

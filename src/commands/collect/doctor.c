@@ -4,6 +4,7 @@
 #include "commands/collect/simulations.h"
 #include "commands/collect/yaml_tree.h"
 #include "results/checklist.h"
+#include "sample/sampler.h"
 
 #include <unistd.h>
 

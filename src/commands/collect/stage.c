@@ -5,6 +5,7 @@
 #include "commands/collect/row.h"
 #include "render/progress.h"
 #include "render/style.h"
+#include "sample/sampler.h"
 
 static const char *cuda_version(Campaign *campaign)
 {

@@ -1,6 +1,7 @@
 #include "cli/program.h"
 #include "commands/doctor/doctor.h"
 #include "device/select.h"
+#include "sample/sampler.h"
 
 static int run_doctor(const Invocation *call, GError **error)
 {

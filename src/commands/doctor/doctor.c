@@ -3,13 +3,13 @@
 #include "base/clock.h"
 #include "base/program.h"
 #include "control/client.h"
-#include "job/accumulator.h"
 #include "results/status_view.h"
+#include "sample/sampler.h"
 
 #include <unistd.h>
 
 /* Long enough for a counter to be found stuck. */
-static const double WATCH_FOR_S = 1.3, WATCH_STEP_S = 0.05;
+static const double WATCH_FOR_S = 1.3, WATCH_BRIEFLY_S = 0.05;
 
 static void examine_vendor(GPtrArray *findings, const Vendor *vendor, bool any_gpu)
 {
@@ -48,17 +48,17 @@ static void examine_sensors(GPtrArray *findings, const char *subject, const Gpu 
                       "persistence mode is off, so programs start slowly");
 }
 
-static void examine_energy(GPtrArray *findings, const char *subject, const Gpu *gpu,
-                           const EnergyTrack *track)
+static void examine_energy(GPtrArray *findings, const char *subject, const Gpu *gpu, Energy energy)
 {
-    Energy energy =
-        energy_between(track, track, track->first.at_s, track->last.at_s, gpu->info.power_lag);
-    const char *sensor = gpu->info.power_lag.window_s < 1 ? "instant power" : "its mean power";
+    const char *sensor = gpu->info.power_lag.window_s < 1 && !gpu->info.has_mean_power
+                             ? "instant power"
+                             : "its mean power";
     if (energy.source == ENERGY_UNKNOWN)
         checklist_add(findings, subject, VERDICT_LIMITED, NULL, "energy cannot be measured");
     else if (energy.source == ENERGY_COUNTER)
         checklist_add(findings, subject, VERDICT_OK, NULL, "energy from its counter%s",
-                      known(energy.integral_j) ? ", which agrees with its power" : "");
+                      known(gpu->reading.value[METRIC_POWER]) ? ", which agrees with its power"
+                                                              : "");
     else
         checklist_add(findings, subject, VERDICT_OK, NULL, "energy by integrating %s; %s", sensor,
                       energy.counter_rejected ? "its counter is stuck or disagrees"
@@ -100,8 +100,7 @@ static void examine_control(GPtrArray *findings)
                       "a run that has ended left %s changed", (char *)left->pdata[i]);
 }
 
-static void examine_gpu(GPtrArray *findings, const Gpu *gpu, const EnergyTrack *track,
-                        const char *sysroot)
+static void examine_gpu(GPtrArray *findings, const Gpu *gpu, Energy energy, const char *sysroot)
 {
     Label subject = units_label("GPU %d", gpu->index);
     checklist_add(findings, subject.text,
@@ -114,28 +113,22 @@ static void examine_gpu(GPtrArray *findings, const Gpu *gpu, const EnergyTrack *
         checklist_add(findings, subject.text, VERDICT_OK, NULL,
                       "asleep; it is read once a job wakes it");
     } else {
-        examine_energy(findings, subject.text, gpu, track);
+        examine_energy(findings, subject.text, gpu, energy);
         examine_sensors(findings, subject.text, gpu);
         examine_knobs(findings, subject.text, gpu, sysroot);
     }
 }
 
-static EnergyTrack *watch_energy(const GPtrArray *list)
+static const Snapshot *watch_energy(Sampler *sampler)
 {
-    EnergyTrack *tracks = g_new(EnergyTrack, list->len);
+    const Snapshot *first = sampler_start(sampler);
     bool has_counter = false;
-    for (guint i = 0; i < list->len; i++) {
-        energy_track_init(&tracks[i], WATCH_LONGEST_STEP_S);
-        has_counter |= known(((const Gpu *)list->pdata[i])->reading.value[METRIC_ENERGY]);
-    }
-    double until_s = clock_now_s() + (has_counter ? WATCH_FOR_S : WATCH_STEP_S);
-    for (bool last = list->len == 0; !last; g_usleep(last ? 0 : WATCH_STEP_S * G_USEC_PER_SEC)) {
-        last = clock_now_s() >= until_s;
-        gpus_read_surely(list, METRICS_BASIC);
-        for (guint i = 0; i < list->len; i++)
-            energy_track_add(&tracks[i], energy_sample_of(&((const Gpu *)list->pdata[i])->reading));
-    }
-    return tracks;
+    for (guint i = 0; i < first->gpu_count; i++)
+        has_counter |= known(first->gpus[i].gpu->reading.value[METRIC_ENERGY]);
+    double until_s = first->at_s + (has_counter ? WATCH_FOR_S : WATCH_BRIEFLY_S);
+    for (SignalEvent event; clock_now_s() < until_s;)
+        sampler_next(sampler, until_s, &event);
+    return sampler_stop(sampler, until_s, METRICS_BASIC, false);
 }
 
 static void examine_meters(GPtrArray *findings, const Meters *meters)
@@ -183,9 +176,10 @@ GPtrArray *doctor_examine(const Gpus *gpus, const GPtrArray *list, Meters *meter
                 findings, vendor->backend->vendor, VERDICT_LIMITED, NULL,
                 "other users' graphics processes are seen only by root itself, not under sudo");
     }
-    g_autofree EnergyTrack *tracks = watch_energy(list);
+    g_autoptr(Sampler) sampler = sampler_new(list, NULL, &(SamplerSpec){.interval_s = 0.1});
+    const Snapshot *last = watch_energy(sampler);
     for (guint i = 0; i < list->len; i++)
-        examine_gpu(findings, list->pdata[i], &tracks[i], sysroot);
+        examine_gpu(findings, list->pdata[i], last->gpus[i].state.energy, sysroot);
     examine_meters(findings, meters);
     if (list->len > 0)
         examine_control(findings);

@@ -10,6 +10,7 @@
 #include "render/json.h"
 #include "results/checklist.h"
 #include "results/status_view.h"
+#include "sample/sampler.h"
 
 #include <pwd.h>
 #include <stdbool.h>

@@ -13,7 +13,7 @@
 /* A warning comes after this many polls in a row with fewer tasks than X. */
 enum { SHORT_POLLS = 6 };
 
-static const double SAVE_EVERY_S = 300, RESTART_POLL_S = 1, POWER_EVERY_S = 1;
+static const double SAVE_EVERY_S = 300, RESTART_POLL_S = 1;
 
 /* Each try may rewrite the file twice, so the wait doubles after each failure, up to this. */
 static const double LONGEST_RETRY_S = 300;
@@ -353,12 +353,9 @@ static bool wait_for_next_cycle(Governor *governor, Ticker *ticker)
         until_s = clock_now_s() + RESTART_POLL_S;
     else
         ticker->number++;
-    for (bool reads_energy = governor->config->goal.least_energy;
-         signals_check(NULL) && clock_now_s() < until_s;) {
-        signals_wait(reads_energy ? fmin(until_s, clock_now_s() + POWER_EVERY_S) : until_s);
-        if (reads_energy)
-            observer_read_energy(governor->observer);
-    }
+    observer_follow_energy(governor->observer, governor->config->goal.least_energy);
+    while (signals_check(NULL) && clock_now_s() < until_s)
+        signals_wait(until_s);
     return signals_check(NULL);
 }
 
@@ -465,7 +462,7 @@ bool governor_run(GovernConfig *config, GPtrArray *gpus, bool json, GError **err
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     Governor governor = {config,
                          client,
-                         observer_new(gpus, config->interval_s, config->base_power_w),
+                         observer_new(gpus, config->base_power_w),
                          .overdue = overdue_new(),
                          .apps = apps,
                          .short_polls = short_polls};

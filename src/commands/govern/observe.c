@@ -6,7 +6,6 @@
 #include "commands/govern/task_name.h"
 #include "process/proc.h"
 
-static const MetricSet ENERGY = METRIC_BIT(METRIC_POWER) | METRIC_BIT(METRIC_ENERGY);
 static const MetricSet MEMORY = METRIC_BIT(METRIC_MEM_USED) | METRIC_BIT(METRIC_MEM_TOTAL) |
                                 METRIC_BIT(METRIC_GTT_USED) | METRIC_BIT(METRIC_GTT_TOTAL) |
                                 METRIC_BIT(METRIC_PROCESSES);
@@ -14,7 +13,7 @@ static const MetricSet MEMORY = METRIC_BIT(METRIC_MEM_USED) | METRIC_BIT(METRIC_
 /* Merely listing the GPUs takes a few MiB on each. */
 static const double TOUCHED_ONLY_MIB = 16;
 
-Observer *observer_new(GPtrArray *gpus, double interval_s, double base_power_w)
+Observer *observer_new(GPtrArray *gpus, double base_power_w)
 {
     Observer *observer = g_new(Observer, 1);
     g_ptr_array_set_size(gpus, (int)MIN(gpus->len, GOVERN_MAX_CARDS));
@@ -25,15 +24,17 @@ Observer *observer_new(GPtrArray *gpus, double interval_s, double base_power_w)
                            .app_sources = g_ptr_array_new(),
                            .task_sources = g_ptr_array_new(),
                            .texts = g_string_chunk_new(4096)};
-    for (guint i = 0; i < gpus->len; i++) {
-        energy_tally_init(&observer->energy[i], 2 * interval_s + 2 * GPU_PATIENCE_S);
+    for (guint i = 0; i < gpus->len; i++)
         observer->cards[i].total_mib = NAN;
-    }
+    /* The governor asks for its readings, so the sampler's own ticks are rare. */
+    observer->sampler = sampler_new(gpus, NULL, &(SamplerSpec){.interval_s = 30});
+    sampler_start(observer->sampler);
     return observer;
 }
 
 void observer_free(Observer *observer)
 {
+    sampler_free(observer->sampler);
     g_ptr_array_unref(observer->gpus);
     g_array_unref(observer->apps);
     g_array_unref(observer->tasks);
@@ -43,19 +44,10 @@ void observer_free(Observer *observer)
     g_free(observer);
 }
 
-static void read_gpus(Observer *observer, MetricSet wanted)
+void observer_follow_energy(Observer *observer, bool closely)
 {
-    gpus_read(observer->gpus, wanted, GPU_PATIENCE_S);
-    for (guint i = 0; i < observer->gpus->len; i++) {
-        const Gpu *gpu = observer->gpus->pdata[i];
-        if (gpu->fresh)
-            energy_tally_add(&observer->energy[i], energy_sample_of(&gpu->reading));
-    }
-}
-
-void observer_read_energy(Observer *observer)
-{
-    read_gpus(observer, ENERGY);
+    for (guint i = 0; i < observer->gpus->len; i++)
+        sampler_set_plan(observer->sampler, i, &(GpuPlan){{{ENERGY_METRICS, 0}}, !closely});
 }
 
 /* An APU has little memory of its own, so the system memory that it can use (GTT) counts too. */
@@ -176,7 +168,7 @@ static int start_priority(const BoincTask *task)
 
 void observer_update(Observer *observer, const BoincHost *host, const Xdf *xdf)
 {
-    read_gpus(observer, ENERGY | MEMORY);
+    const Snapshot *snapshot = sampler_read(observer->sampler, ENERGY_METRICS | MEMORY);
     g_array_set_size(observer->apps, 0);
     g_array_set_size(observer->tasks, 0);
     g_ptr_array_set_size(observer->app_sources, 0);
@@ -212,7 +204,7 @@ void observer_update(Observer *observer, const BoincHost *host, const Xdf *xdf)
                     MAX(__builtin_popcount(observer->in_use), 1);
     for (guint i = 0; i < observer->gpus->len; i++) {
         observer->observation.gpu_index[i] = ((const Gpu *)observer->gpus->pdata[i])->index;
-        observer->cards[i].energy_j = observer->energy[i].joules + base_j;
+        observer->cards[i].energy_j = snapshot->gpus[i].state.energy.joules + base_j;
         observer->observation.is_stale |=
             observer->in_use >> i & 1 && !known(observer->cards[i].used_mib);
     }

@@ -4,14 +4,13 @@
 #include "commands/govern/boinc/host.h"
 #include "commands/govern/observation.h"
 #include "commands/govern/xdf.h"
-#include "device/gpus.h"
-#include "sample/energy.h"
+#include "sample/sampler.h"
 
 typedef struct {
     Observation observation;
     GPtrArray *gpus; /* of Gpu: the observation's cards */
     ObservedCard cards[GOVERN_MAX_CARDS];
-    EnergyTally energy[GOVERN_MAX_CARDS];
+    Sampler *sampler;
     guint32 seen;        /* the cards on which a task has been */
     guint32 in_use;      /* those that some app's tasks may get */
     double base_power_w; /* shared among those */
@@ -21,11 +20,11 @@ typedef struct {
 } Observer;
 
 /* It takes over the list. */
-Observer *observer_new(GPtrArray *gpus, double interval_s, double base_power_w);
+Observer *observer_new(GPtrArray *gpus, double base_power_w);
 void observer_free(Observer *observer);
 
-/* Only power and energy. */
-void observer_read_energy(Observer *observer);
+/* Energy is followed closely only while it is asked for. */
+void observer_follow_energy(Observer *observer, bool closely);
 
 /* Reads the GPUs. The observation lasts as long as `host`, and allows no change to any app yet. */
 void observer_update(Observer *observer, const BoincHost *host, const Xdf *xdf);

@@ -1,14 +1,16 @@
 #include "cli/command.h"
-#include "commands/monitor/monitor.h"
+#include "base/clock.h"
 #include "commands/monitor/node_logs.h"
 #include "device/select.h"
+#include "logs/log_format.h"
+#include "logs/log_writer.h"
 #include "render/style.h"
 #include "results/status_view.h"
 #include "slurm/allocation.h"
 
 #include <unistd.h>
 
-static char *duration_text, *interval_text, *output, *fields_text;
+static char *duration_text, *interval_text, *output, *fields_text, *pid_text;
 static gboolean show_status, analyze, no_wait, local;
 
 static const GOptionEntry OPTIONS[] = {
@@ -18,50 +20,52 @@ static const GOptionEntry OPTIONS[] = {
     OPTION_VALUE("fields", 0, &fields_text, "LIST", "More columns: keys of metrics, basic or all"),
     OPTION_FLAG("status", 's', &show_status, "Only show the status"),
     OPTION_FLAG("analyze", 'a', &analyze, "Only summarise LOG (gpu_demon.log)"),
+    OPTION_PID(&pid_text),
     OPTION_NO_WAIT(&no_wait),
     OPTION_LOCAL(&local),
     OPTION_END,
 };
 
-static bool parse_times(const Invocation *call, double *duration_s, double *interval_s,
-                        GError **error)
+static bool parse_spec(const Invocation *call, RecorderSpec *spec, GError **error)
 {
-    *duration_s = call->args[0] ? 0 : 7200;
-    *interval_s = 10;
-    if (!units_parse_duration("--duration", duration_text, duration_s, error) ||
-        !units_parse_duration("--interval", interval_text, interval_s, error))
+    *spec = (RecorderSpec){.path = output ?: LOG_DEFAULT_PATH,
+                           .duration_s = call->args[0] || pid_text ? 0 : 7200,
+                           .interval_s = 10,
+                           .notify = style_message};
+    if (!units_parse_duration("--duration", duration_text, &spec->duration_s, error) ||
+        !units_parse_duration("--interval", interval_text, &spec->interval_s, error))
         return false;
-    if (*interval_s < MONITOR_SHORTEST_INTERVAL_S)
+    if (spec->interval_s < RECORDER_SHORTEST_INTERVAL_S)
         return error_usage(error, "--interval: '%s' is under the least interval, 10ms",
                            interval_text);
-    if (*duration_s == 0)
-        *duration_s = INFINITY;
-    return true;
+    if (spec->duration_s == 0)
+        spec->duration_s = INFINITY;
+    return log_format_parse_fields(fields_text, &spec->fields, error);
 }
 
-static GPtrArray *choose_gpus(const Invocation *call, const Gpus *gpus, GError **error)
+static GPtrArray *choose_gpus(const Invocation *call, const Gpus *gpus, const Target *target,
+                              GError **error)
 {
     status_view_explain(gpus);
-    g_autoptr(GPtrArray) list = call->args[0] && !call->gpus
-                                    ? select_visible(gpus, environ)
+    g_autoptr(GPtrArray) list = (call->args[0] || pid_text) && !call->gpus
+                                    ? select_visible(gpus, target_environment(target) ?: environ)
                                     : select_named(gpus, call->gpus, error);
     if (list && list->len == 0) {
         error_set(error, ERROR_FAILED, "there is nothing to log%s",
-                  gpus->all->len ? ": CUDA_VISIBLE_DEVICES or its AMD kin hides every GPU from the "
-                                   "command; name some with --gpus"
+                  gpus->all->len ? ": CUDA_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES hides every GPU "
+                                   "from the job; name some with --gpus"
                                  : "");
         return NULL;
     }
     return g_steal_pointer(&list);
 }
 
-static int record_all_nodes(const Invocation *call, const char *path, double duration_s,
-                            double interval_s, GError **error)
+static int record_all_nodes(const Invocation *call, const RecorderSpec *spec, GError **error)
 {
     JobSpec job = command_job(call, call->json, no_wait);
     g_autoptr(json_t) result = NULL;
-    int status = node_logs_run(path, duration_s, interval_s, fields_text, call->sysroot,
-                               call->args[0] ? &job : NULL, style_message, &result, error);
+    int status = node_logs_run(spec, fields_text, call->sysroot, call->args[0] ? &job : NULL,
+                               &result, error);
     if (result && call->json)
         json_print(json_incref(result), stdout);
     else if (result)
@@ -69,36 +73,64 @@ static int record_all_nodes(const Invocation *call, const char *path, double dur
     return status;
 }
 
-static int record(const Invocation *call, const char *path, GError **error)
+static void print_plan(const Recorder *recorder, const RecorderSpec *spec, bool has_command)
 {
-    double duration_s, interval_s;
-    MetricSet fields;
-    if (!parse_times(call, &duration_s, &interval_s, error) ||
-        !log_format_parse_fields(fields_text, &fields, error))
+    const char *path = recorder_path(recorder);
+    Label span = units_label("%s", has_command ? "while the command runs" : "until interrupted");
+    if (pid_text)
+        span = units_label("while process %s runs", pid_text);
+    if (isfinite(spec->duration_s))
+        span = units_label("for %s%.10g s", has_command || pid_text ? "at most " : "",
+                           spec->duration_s);
+    fputc('\n', spec->progress);
+    style_line(spec->progress, STYLE_PLAIN, "[%s] Logging to %s every %.10g s %s",
+               clock_local_label(clock_unix_s()).text, log_writer_is_stdout(path) ? "stdout" : path,
+               spec->interval_s, span.text);
+    fflush(spec->progress);
+}
+
+static Target *choose_target(const JobSpec *job, GError **error)
+{
+    if (pid_text)
+        return target_for_process(pid_text, no_wait, error);
+    return job->argv[0] ? target_for_command(job) : target_for_nothing();
+}
+
+static int record(const Invocation *call, GError **error)
+{
+    RecorderSpec spec;
+    bool has_command = call->args[0] != NULL;
+    if (!parse_spec(call, &spec, error))
         return ERROR_USAGE;
-    if (allocation_spans_nodes() && !local && !call->gpus)
-        return record_all_nodes(call, path, duration_s, interval_s, error);
-    bool log_on_stdout = log_writer_is_stdout(path);
+    if (pid_text && has_command)
+        return error_usage(error, "give either --pid or a command, not both");
+    if (allocation_spans_nodes() && !local && !call->gpus && !pid_text)
+        return record_all_nodes(call, &spec, error);
+    bool log_on_stdout = log_writer_is_stdout(spec.path);
     if (log_on_stdout && call->json)
         return error_usage(error, "--json and '-o -' cannot share stdout; log to a file");
-    g_autoptr(Gpus) gpus = gpus_open(call->sysroot);
-    g_autoptr(GPtrArray) list = choose_gpus(call, gpus, error);
     bool stdout_taken = log_on_stdout || call->json;
-    FILE *out = stdout_taken || call->args[0] ? stderr : stdout;
-    g_autoptr(Recorder) recorder =
-        list ? recorder_new(list, path, interval_s, fields, out, style_message, error) : NULL;
+    spec.progress = stdout_taken || has_command ? stderr : stdout;
+    JobSpec job = command_job(call, stdout_taken, no_wait);
+    g_autoptr(Target) target = choose_target(&job, error);
+    if (!target)
+        return ERROR_FAILED;
+    g_autoptr(Gpus) gpus = gpus_open(call->sysroot);
+    g_autoptr(GPtrArray) list = choose_gpus(call, gpus, target, error);
+    if (!list)
+        return ERROR_FAILED;
+    g_autoptr(Recorder) recorder = recorder_new(list, &spec, error);
     if (!recorder)
         return ERROR_FAILED;
 
-    status_view_print(gpus, list, out);
-    monitor_print_plan(recorder, duration_s, call->args[0] != NULL, out);
-    JobSpec job = command_job(call, stdout_taken, no_wait);
-    int status = monitor_run(recorder, duration_s, call->args[0] ? &job : NULL, error);
+    status_view_print(gpus, list, spec.progress);
+    print_plan(recorder, &spec, has_command);
+    int status = recorder_run(recorder, target, has_command, error);
     /* What was measured before the log failed still stands. */
-    if (!*error || recorder->samples > 1)
-        monitor_print_result(recorder, out);
+    if (!*error || recorder_samples(recorder) > 1)
+        recorder_print_result(recorder, spec.progress);
     if (!*error && call->json)
-        json_print(monitor_result_json(recorder), stdout);
+        json_print(recorder_result_json(recorder), stdout);
     return status;
 }
 
@@ -108,7 +140,7 @@ static int run_monitor(const Invocation *call, GError **error)
     if (show_status)
         return STATUS_COMMAND.run(call, error);
     if (!analyze)
-        return record(call, path, error);
+        return record(call, error);
     /* Flags end at the first word, which here is no command. */
     if (call->args[0] && call->args[1])
         return command_invoke("gpugauge", &ANALYZE_COMMAND, call->args, error);
@@ -121,13 +153,31 @@ static int run_monitor(const Invocation *call, GError **error)
 
 const Command MONITOR_COMMAND = {
     .name = "monitor",
-    .arguments = "[-a [LOG] | -- COMMAND [ARGUMENT...]]",
+    .arguments = "[-a [LOG] | --pid PID | -- COMMAND [ARGUMENT...]]",
     .summary = "Sample the GPUs into a CSV log",
     .examples = "  gpugauge monitor -d 1h -i 5\n"
                 "  gpugauge monitor -i 100ms -o train.csv -- python train.py\n"
+                "  gpugauge monitor -i 1 --pid 4242\n"
                 "  gpugauge monitor -i 1 --fields sm_active_pct,pcie_rx_mib_per_s\n"
                 "  gpugauge monitor -d 0 -o gpus.csv",
     .traits = TAKES_COMMAND | USES_GPUS,
     .options = OPTIONS,
     .run = run_monitor,
+};
+
+static int run_agent(const Invocation *call, GError **error)
+{
+    RecorderSpec spec;
+    if (!parse_spec(call, &spec, error))
+        return ERROR_USAGE;
+    g_autoptr(Gpus) gpus = gpus_open(call->sysroot);
+    return node_logs_serve(gpus, &spec, error) ? 0 : ERROR_FAILED;
+}
+
+/* It has no summary, and so is not listed: monitor starts it through srun. */
+const Command LOG_AGENT_COMMAND = {
+    .name = "log-agent",
+    .examples = "",
+    .options = OPTIONS,
+    .run = run_agent,
 };

@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/signals.h"
-#include "commands/monitor/monitor.h"
 #include "device/select.h"
+#include "logs/log_writer.h"
 #include "process/proc.h"
 #include "render/style.h"
 #include "slurm/agents.h"
@@ -32,17 +32,18 @@ static int wait_for_end(const Agents *agents, double duration_s, const JobSpec *
     return 0;
 }
 
-int node_logs_run(const char *path, double duration_s, double interval_s, const char *fields,
-                  const char *sysroot, const JobSpec *job, Notify notify, json_t **result,
-                  GError **error)
+int node_logs_run(const RecorderSpec *spec, const char *fields, const char *sysroot,
+                  const JobSpec *job, json_t **result, GError **error)
 {
+    const char *path = spec->path;
+    double duration_s = spec->duration_s;
     if (log_writer_is_stdout(path))
         return error_usage(error, "each node has a log of its own, so they cannot go to stdout; "
                                   "--local logs this node alone");
     signals_capture();
     Label duration = units_label("%.9g", isfinite(duration_s) ? duration_s : 0),
-          interval = units_label("%.9g", interval_s);
-    char *options[] = {"--log",
+          interval = units_label("%.9g", spec->interval_s);
+    char *options[] = {"--output",
                        (char *)path,
                        "--duration",
                        duration.text,
@@ -53,7 +54,7 @@ int node_logs_run(const char *path, double duration_s, double interval_s, const 
                        *sysroot ? "--sysroot" : NULL,
                        (char *)sysroot,
                        NULL};
-    g_autoptr(Agents) agents = agents_start(options, notify, error);
+    g_autoptr(Agents) agents = agents_start("log-agent", options, spec->notify, error);
     if (!agents)
         return ERROR_FAILED;
     if (!agents_begin(agents)) {
@@ -61,7 +62,7 @@ int node_logs_run(const char *path, double duration_s, double interval_s, const 
                   job ? ", so the command is not run" : "");
         return ERROR_FAILED;
     }
-    notify("logging on %u nodes, each to a file of its own", agents->all->len);
+    spec->notify("logging on %u nodes, each to a file of its own", agents->all->len);
     int status = wait_for_end(agents, duration_s, job, error);
     g_autoptr(json_t) said = agents_end(agents);
     json_t *nodes = json_array();
@@ -98,22 +99,22 @@ void node_logs_print(json_t *result, FILE *out)
     }
 }
 
-bool node_logs_serve(const Gpus *gpus, const char *path, double duration_s, double interval_s,
-                     MetricSet fields, Notify notify, GError **error)
+bool node_logs_serve(const Gpus *gpus, const RecorderSpec *spec, GError **error)
 {
     g_autoptr(GPtrArray) list = select_visible(gpus, environ);
-    g_autofree char *own = log_writer_variant(path, process_host_name());
-    g_autoptr(Recorder) recorder = recorder_new(list, own, interval_s, fields, NULL, notify, error);
-    JobSpec wait = {(char *[]){STEP_WAIT_COMMAND, NULL}, STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO,
-                    .notify = notify};
+    g_autofree char *path = log_writer_variant(spec->path, process_host_name());
+    RecorderSpec own = *spec;
+    own.path = path;
+    g_autoptr(Recorder) recorder = recorder_new(list, &own, error);
     if (!recorder || !agents_await_turn())
         return !*error;
-    agents_say(json_pack("{sb so sn}", "interim", true, "log",
-                         json_text(log_writer_path(recorder->writer)), "samples"));
-    if (monitor_run(recorder, duration_s > 0 ? duration_s : INFINITY, &wait, error) != 0 || *error)
+    agents_say(json_pack("{sb so sn}", "interim", true, "log", json_text(recorder_path(recorder)),
+                         "samples"));
+    g_autofree char *ready = agents_ready_line();
+    g_autoptr(Target) job = target_for_slurm_job(ready);
+    if (recorder_run(recorder, job, true, error) != 0 || *error)
         return !*error;
-    agents_say(json_pack("{sb so sI}", "done", true, "log",
-                         json_text(log_writer_path(recorder->writer)), "samples",
-                         (json_int_t)recorder->samples));
+    agents_say(json_pack("{sb so sI}", "done", true, "log", json_text(recorder_path(recorder)),
+                         "samples", (json_int_t)recorder_samples(recorder)));
     return true;
 }

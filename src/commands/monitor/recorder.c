@@ -2,78 +2,124 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "job/accumulator.h"
-#include "process/proc.h"
+#include "logs/log_format.h"
+#include "logs/log_writer.h"
+#include "results/status_view.h"
 #include "tabular/csv_writer.h"
 
 #include <time.h>
 
-enum { SUMMARY_EVERY = 10 };
+/* The first row's CPU use is over this time. */
+static const double LEAD_IN_S = 0.1;
 
-/* The longest that the rows of a tick wait for a slow GPU. */
-static const double LONGEST_WAIT_S = 1;
+enum { SUMMARY_EVERY = 10, TOO_FEW_SAMPLES = 3 };
 
-Recorder *recorder_new(const GPtrArray *gpus, const char *path, double interval_s, MetricSet fields,
-                       FILE *progress, Notify notify, GError **error)
+typedef struct {
+    Energy energy;  /* at its last row */
+    GpuState state; /* as last announced */
+    guint64 rows;
+} LoggedGpu;
+
+struct Recorder {
+    RecorderSpec spec;
+    const GPtrArray *gpus;
+    LoggedGpu *logged;
+    Sampler *sampler;
+    LogWriter *writer;
+    Cpu cpu;
+    double opened_s, tick_s;
+    LogTick tick;
+    GString *lines;
+    guint64 samples, last_tick;
+};
+
+/* A log says where its energy came from only if that is not simply the counters. One that exists is
+ * carried on as it is. */
+static bool needs_source_column(const Snapshot *snapshot, const RecorderSpec *spec)
 {
-    g_autofree char *header = log_format_header(fields);
-    LogWriter *writer = log_writer_open(path, header, notify, error);
-    if (!writer)
-        return NULL;
-    Recorder *recorder = g_new(Recorder, 1);
+    for (int with = 0; with <= 1; with++) {
+        g_autofree char *header = log_format_header(spec->fields, with);
+        if (log_writer_finds(spec->path, header))
+            return with;
+    }
+    for (guint i = 0; i < snapshot->gpu_count; i++) {
+        const Reading *reading = &snapshot->gpus[i].gpu->reading;
+        bool may_integrate = known(reading->value[METRIC_POWER]) || reading->state == GPU_ASLEEP;
+        if (may_integrate && !energy_track_is_on_counter(&snapshot->gpus[i].state.track))
+            return true;
+    }
+    return false;
+}
+
+Recorder *recorder_new(const GPtrArray *gpus, const RecorderSpec *spec, GError **error)
+{
+    MetricSet metrics = log_format_metrics(spec->fields);
+    /* So that the first row has its rates too. */
+    if (spec->fields & ~METRICS_BASIC)
+        gpus_read_settled(gpus, metrics);
+    g_autoptr(Recorder) recorder = g_new(Recorder, 1);
     *recorder = (Recorder){
+        .spec = *spec,
         .gpus = gpus,
-        .writer = writer,
-        .notify = notify,
-        .progress = progress,
-        .interval_s = interval_s,
-        .energy = g_new(EnergyTally, gpus->len),
-        .logged = g_new(EnergyTally, gpus->len),
-        .states = g_new(GpuState, gpus->len),
-        .lines = g_string_new(""),
+        .logged = g_new(LoggedGpu, gpus->len),
+        .sampler = sampler_new(gpus, NULL, &(SamplerSpec){spec->interval_s, metrics, 0}),
+        .opened_s = clock_now_s(),
         .tick = {.host = process_host_name(),
                  .cpu = &recorder->cpu,
-                 .fields = fields,
+                 .fields = spec->fields,
                  .scratch = g_string_new("")},
+        .lines = g_string_new(""),
     };
-    for (guint i = 0; i < gpus->len; i++) {
-        energy_tally_init(&recorder->energy[i], fmax(4 * interval_s, WATCH_LONGEST_STEP_S));
-        recorder->logged[i] = recorder->energy[i];
-        recorder->states[i] = ((const Gpu *)gpus->pdata[i])->reading.state;
-    }
-    /* So that the first row has its rates too. */
-    if (fields & ~METRICS_BASIC)
-        gpus_read_settled(gpus, log_format_metrics(fields));
     tzset();
     cpu_open(&recorder->cpu);
-    return recorder;
+    const Snapshot *first = sampler_prepare(recorder->sampler);
+    recorder->tick.has_source = needs_source_column(first, spec);
+    for (guint i = 0; i < gpus->len; i++)
+        recorder->logged[i] =
+            (LoggedGpu){ENERGY_NOT_KNOWN, ((const Gpu *)gpus->pdata[i])->reading.state, 0};
+    g_autofree char *header = log_format_header(spec->fields, recorder->tick.has_source);
+    recorder->writer = log_writer_open(spec->path, header, spec->notify, error);
+    return recorder->writer ? g_steal_pointer(&recorder) : NULL;
 }
 
 void recorder_free(Recorder *recorder)
 {
-    log_writer_free(recorder->writer);
+    g_clear_pointer(&recorder->writer, log_writer_free);
+    sampler_free(recorder->sampler);
     cpu_close(&recorder->cpu);
-    g_free(recorder->energy);
     g_free(recorder->logged);
-    g_free(recorder->states);
     g_string_free(recorder->lines, TRUE);
     g_string_free(recorder->tick.scratch, TRUE);
     g_free(recorder);
 }
 
-static void announce_change(Recorder *recorder, guint i, const LogTick *tick)
+const char *recorder_path(const Recorder *recorder)
 {
-    const Gpu *gpu = recorder->gpus->pdata[i];
-    GpuState state = gpu->reading.state;
-    if (state == recorder->states[i])
+    return log_writer_path(recorder->writer);
+}
+
+guint64 recorder_samples(const Recorder *recorder)
+{
+    return recorder->samples;
+}
+
+static void announce_changes(const Recorder *recorder, const LoggedGpu *before,
+                             const GpuSnapshot *seen)
+{
+    const Gpu *gpu = seen->gpu;
+    const char *time = recorder->tick.timestamp.text;
+    Notify notify = recorder->spec.notify;
+    if (seen->state.energy.counter_rejected && !before->energy.counter_rejected)
+        notify("[%s] the energy counter of GPU %d is wrong; while it is, power is integrated", time,
+               gpu->index);
+    if (gpu->reading.state == before->state)
         return;
-    recorder->states[i] = state;
-    if (state == GPU_LOST)
-        recorder->notify("[%s] GPU %d is lost: %s", tick->timestamp.text, gpu->index,
-                         gpu->reading.problem);
+    if (gpu->reading.state == GPU_LOST)
+        notify("[%s] GPU %d is lost: %s", time, gpu->index, gpu->reading.problem);
     else
-        recorder->notify("[%s] GPU %d %s", tick->timestamp.text, gpu->index,
-                         state == GPU_ASLEEP ? "is asleep, and is left so" : "can be read again");
+        notify("[%s] GPU %d %s", time, gpu->index,
+               gpu->reading.state == GPU_ASLEEP ? "is asleep, and is left so"
+                                                : "can be read again");
 }
 
 static void append_summary(GString *out, const double *value, const Cpu *cpu)
@@ -96,8 +142,9 @@ static void append_summary(GString *out, const double *value, const Cpu *cpu)
     }
 }
 
-static void print_summary(const Recorder *recorder, const LogTick *tick)
+static void print_summary(const Recorder *recorder)
 {
+    const LogTick *tick = &recorder->tick;
     GString *text = g_string_truncate(tick->scratch, 0);
     for (guint i = 0; i < recorder->gpus->len; i++) {
         const Gpu *gpu = recorder->gpus->pdata[i];
@@ -114,62 +161,153 @@ static void print_summary(const Recorder *recorder, const LogTick *tick)
         g_string_append_c(text, '\n');
     }
     /* A failure shows again when the count is printed. */
-    io_write(fileno(recorder->progress), text->str, text->len);
+    io_write(fileno(recorder->spec.progress), text->str, text->len);
 }
 
-bool recorder_sample(Recorder *recorder, GError **error)
+static void begin_sample(Recorder *recorder, const Snapshot *snapshot)
 {
-    gpus_ask(recorder->gpus, log_format_metrics(recorder->tick.fields));
     LogTick *tick = &recorder->tick;
-    double unix_s = clock_unix_s(), now_s = clock_now_s();
-    if (recorder->samples == 0)
-        recorder->first_tick_s = now_s;
-    tick->elapsed_s = now_s - recorder->first_tick_s;
-    if ((gint64)unix_s != (gint64)tick->unix_s)
-        tick->timestamp = clock_local_label(unix_s);
-    tick->unix_s = unix_s;
+    if ((gint64)snapshot->unix_s != (gint64)tick->unix_s)
+        tick->timestamp = clock_local_label(snapshot->unix_s);
+    tick->unix_s = snapshot->unix_s;
+    tick->elapsed_s = snapshot->at_s - snapshot->start_s;
     cpu_read(&recorder->cpu);
-    gpus_await(recorder->gpus, MIN(recorder->interval_s / 2, LONGEST_WAIT_S));
+    recorder->tick_s = snapshot->at_s;
+    recorder->last_tick = snapshot->tick;
+}
 
+/* One row for each GPU that has answered. */
+static bool write_rows(Recorder *recorder, const Snapshot *snapshot, GError **error)
+{
+    bool is_new = recorder->samples == 0 || snapshot->at_s != recorder->tick_s;
+    if (is_new)
+        begin_sample(recorder, snapshot);
     g_string_truncate(recorder->lines, 0);
-    for (guint i = 0; i < recorder->gpus->len; i++) {
-        const Gpu *gpu = recorder->gpus->pdata[i];
-        if (!gpu->fresh)
+    for (guint i = 0; i < snapshot->gpu_count; i++) {
+        const GpuSnapshot *seen = &snapshot->gpus[i];
+        const Reading *reading = &seen->gpu->reading;
+        if (!seen->gpu->fresh)
             continue;
-        EnergySample sample = energy_sample_of(&gpu->reading);
-        energy_tally_add(&recorder->energy[i], sample);
-        recorder->logged[i] = recorder->energy[i];
-        bool measured = known(sample.power_w) || known(sample.counter_j);
-        log_format_row(recorder->lines, tick, gpu, measured ? recorder->energy[i].joules : NAN);
-        announce_change(recorder, i, tick);
+        bool measured = known(reading->value[METRIC_POWER]) || known(reading->value[METRIC_ENERGY]);
+        log_format_row(recorder->lines, &recorder->tick, seen->gpu,
+                       measured ? &seen->state.energy : NULL);
+        LoggedGpu *logged = &recorder->logged[i];
+        announce_changes(recorder, logged, seen);
+        *logged = (LoggedGpu){seen->state.energy, reading->state, logged->rows + 1};
     }
     if (!log_writer_append(recorder->writer, recorder->lines, error))
         return false;
-    if (recorder->samples++ % SUMMARY_EVERY == 0 && recorder->progress &&
-        io_is_ready(fileno(recorder->progress)))
-        print_summary(recorder, tick);
+    FILE *progress = recorder->spec.progress;
+    if (is_new && recorder->samples++ % SUMMARY_EVERY == 0 && progress &&
+        io_is_ready(fileno(progress)))
+        print_summary(recorder);
     return true;
 }
 
-static bool needs_glance(const Recorder *recorder, guint i, bool for_counter_only)
+static void tell_missing_rows(const Recorder *recorder, guint64 due)
 {
-    const EnergyTally *tally = &recorder->energy[i];
-    return !tally->proven && known(tally->track.last.power_w) &&
-           (!for_counter_only || known(tally->track.last.counter_j));
+    Notify notify = recorder->spec.notify;
+    if (recorder->samples < due)
+        notify("%" G_GUINT64_FORMAT " of %" G_GUINT64_FORMAT " samples are not in the log, since "
+               "gpugauge was stopped, or held up by the log or the machine",
+               due - recorder->samples, due);
+    for (guint i = 0; i < recorder->gpus->len; i++)
+        if (recorder->logged[i].rows < recorder->samples)
+            notify("GPU %d has rows in only %" G_GUINT64_FORMAT " of %" G_GUINT64_FORMAT
+                   " samples, since its driver is slower than the interval",
+                   ((const Gpu *)recorder->gpus->pdata[i])->index, recorder->logged[i].rows,
+                   recorder->samples);
 }
 
-bool recorder_glance(Recorder *recorder, bool for_counter_only)
+/* It ends with a sample of that moment, so that the log spans the whole time. */
+static bool record(Recorder *recorder, Target *target, double end_s, GError **error)
 {
-    g_autoptr(GPtrArray) list = g_ptr_array_new();
-    for (guint i = 0; i < recorder->gpus->len; i++)
-        if (needs_glance(recorder, i, for_counter_only))
-            g_ptr_array_add(list, recorder->gpus->pdata[i]);
-    /* All that a row needs, since a slow GPU's answer may be the one that the next row gets. */
-    gpus_read(list, log_format_metrics(recorder->tick.fields), RECORDER_GLANCE_S / 2);
-    for (guint i = 0; i < recorder->gpus->len; i++) {
-        const Gpu *gpu = recorder->gpus->pdata[i];
-        if (needs_glance(recorder, i, for_counter_only) && gpu->fresh)
-            energy_tally_add(&recorder->energy[i], energy_sample_of(&gpu->reading));
+    sampler_expect_stop(recorder->sampler, end_s);
+    for (const Snapshot *snapshot; (snapshot = target_next(target, recorder->sampler, end_s));)
+        if (!write_rows(recorder, snapshot, error))
+            return false;
+    bool settles = target_is_over(target) && !target_runs_on(target);
+    /* A reader that has stalled is no reason to fail a recording that was asked to stop. */
+    if (target_runs_on(target) && !log_writer_is_ready(recorder->writer))
+        return log_writer_finish(recorder->writer, error);
+    guint64 due = recorder->last_tick + 2;
+    end_s = target_is_over(target) ? target_outcome(target).ended_s : end_s;
+    end_s = fmax(end_s, recorder->tick_s + LOG_TIME_STEP_S);
+    MetricSet metrics = log_format_metrics(recorder->spec.fields);
+    if (!write_rows(recorder, sampler_stop(recorder->sampler, end_s, metrics, settles), error))
+        return false;
+    tell_missing_rows(recorder, due);
+    return log_writer_finish(recorder->writer, error);
+}
+
+int recorder_run(Recorder *recorder, Target *target, bool waits, GError **error)
+{
+    const RecorderSpec *spec = &recorder->spec;
+    signals_capture();
+    double from_s = recorder->opened_s + fmin(LEAD_IN_S, 5 * spec->interval_s);
+    for (int number; (number = signals_wait(from_s).number);)
+        if (signals_ask_to_stop(number))
+            return waits ? ERROR_FAILED : 0;
+    g_autoptr(Owners) owners = owners_new();
+    const Snapshot *first = sampler_start(recorder->sampler);
+    owners_label(owners, target_is_attached(target) ? target : NULL, first);
+    if (!write_rows(recorder, first, error) || !target_begin(target, owners, error))
+        return ERROR_FAILED;
+
+    g_autoptr(GError) failure = NULL;
+    record(recorder, target, first->at_s + spec->duration_s, &failure);
+    if (waits && !target_is_over(target)) {
+        if (failure)
+            spec->notify("%s. The command runs on", failure->message);
+        sampler_stop(recorder->sampler, clock_now_s(), 0, false);
+        while (!target_is_over(target))
+            target_next(target, recorder->sampler, INFINITY);
     }
-    return list->len > 0;
+    if (waits && !failure && spec->progress && recorder->samples < TOO_FEW_SAMPLES &&
+        !isfinite(spec->duration_s))
+        spec->notify("no sample fell inside the command; a shorter -i would show its load");
+    if (failure)
+        g_propagate_error(error, g_steal_pointer(&failure));
+    return target_outcome(target).status;
+}
+
+/* A single sample spans no time, so it measures no energy. */
+static double joules_of(const Energy *energy)
+{
+    return energy->source == ENERGY_UNKNOWN ? NAN : energy->joules;
+}
+
+void recorder_print_result(const Recorder *recorder, FILE *out)
+{
+    if (!io_await(fileno(out)))
+        return;
+    for (guint i = 0; i < recorder->gpus->len; i++) {
+        const Energy *energy = &recorder->logged[i].energy;
+        if (known(joules_of(energy)))
+            fprintf(out, "GPU%d: %s from the first sample to the last (%s%s%s)\n",
+                    ((const Gpu *)recorder->gpus->pdata[i])->index,
+                    units_energy(energy->joules).text, energy_source_name(energy->source),
+                    energy->partial ? "; partial" : "",
+                    energy->rough ? "; rough, and may be off by more than 3%" : "");
+    }
+    fprintf(out, "[%s] GPU monitoring completed. Total samples: %" G_GUINT64_FORMAT "\n",
+            clock_local_label(clock_unix_s()).text, recorder->samples);
+}
+
+json_t *recorder_result_json(const Recorder *recorder)
+{
+    json_t *gpus = json_array();
+    for (guint i = 0; i < recorder->gpus->len; i++) {
+        const Energy *energy = &recorder->logged[i].energy;
+        json_t *gpu = status_view_identity(recorder->gpus->pdata[i]);
+        json_put(gpu, "rows", (double)recorder->logged[i].rows);
+        json_put(gpu, "energy_j", joules_of(energy));
+        json_put_text(gpu, "energy_source", energy_source_name(energy->source));
+        json_object_set_new(gpu, "energy_partial", json_boolean(energy->partial));
+        json_object_set_new(gpu, "energy_rough", json_boolean(energy->rough));
+        json_array_append_new(gpus, gpu);
+    }
+    return json_pack("{so sI so so}", "log", json_text(recorder_path(recorder)), "samples",
+                     (json_int_t)recorder->samples, "interval_s",
+                     json_quantity(recorder->spec.interval_s), "gpus", gpus);
 }

@@ -1,38 +1,36 @@
-/* Takes samples of GPUs and writes them to a log. */
+/* Writes snapshots to a log: for a set time, or for as long as a job runs. */
 #pragma once
 
-#include "logs/log_format.h"
-#include "logs/log_writer.h"
-#include "sample/energy.h"
+#include "job/target.h"
+#include "render/json.h"
 
 #include <stdio.h>
 
-typedef struct {
-    const GPtrArray *gpus; /* of Gpu */
-    LogWriter *writer;
-    Notify notify;
-    FILE *progress; /* gets a line per GPU at every tenth sample; may be NULL */
-    double interval_s, first_tick_s;
-    Cpu cpu;
-    EnergyTally *energy; /* per GPU */
-    EnergyTally *logged; /* the same, as it stood at the GPU's last row */
-    GpuState *states;    /* per GPU, as last announced */
-    LogTick tick;
-    GString *lines;
-    guint64 samples;
-} Recorder;
+#define RECORDER_SHORTEST_INTERVAL_S 0.01
 
-/* `fields` are the further columns. */
-Recorder *recorder_new(const GPtrArray *gpus, const char *path, double interval_s, MetricSet fields,
-                       FILE *progress, Notify notify, GError **error);
+typedef struct {
+    const char *path;
+    double duration_s; /* may be INFINITY */
+    double interval_s;
+    MetricSet fields; /* the further columns */
+    FILE *progress;   /* gets a line per GPU at every tenth sample; may be NULL */
+    Notify notify;
+} RecorderSpec;
+
+typedef struct Recorder Recorder;
+
+/* Opens the log. It borrows the list of Gpu. */
+Recorder *recorder_new(const GPtrArray *gpus, const RecorderSpec *spec, GError **error);
 void recorder_free(Recorder *recorder);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Recorder, recorder_free)
 
-/* One row for each GPU that has answered. Announces a GPU that is lost, sleeps or comes back. */
-bool recorder_sample(Recorder *recorder, GError **error);
+/* Gives the target's exit status. If it `waits`, the target is followed to its end whatever becomes
+ * of the recording; a log that fails is then reported at once as well as at the end. */
+int recorder_run(Recorder *recorder, Target *target, bool waits, GError **error);
 
-#define RECORDER_GLANCE_S 0.1
+const char *recorder_path(const Recorder *recorder);
+guint64 recorder_samples(const Recorder *recorder);
 
-/* A sample for energy alone, of the GPUs whose counter is not proven: of all such, or of those that
- * have a counter to prove. False if there are none. */
-bool recorder_glance(Recorder *recorder, bool for_counter_only);
+/* The energy of each GPU, and last the number of samples. */
+void recorder_print_result(const Recorder *recorder, FILE *out);
+json_t *recorder_result_json(const Recorder *recorder);

@@ -1,7 +1,7 @@
 #include "base/clock.h"
 #include "cli/shared_flags.h"
 #include "control/settings.h"
-#include "job/totals.h"
+#include "job/record.h"
 #include "logs/meter_log.h"
 #include "render/style.h"
 #include "results/report.h"
@@ -82,6 +82,7 @@ static bool meter_run(StoredRun *run, double beside_s, const MeterLog *log, Mete
                           is_between_samples ? "; a slow meter needs a longer --min-time" : "");
     }
     run->total_energy_j = window->mean_w * run->time_s * run->span_s / (run->span_s + beside_s);
+    run->energy_error_j = NAN;
     run->energy_error_j = NAN;
     run->energy_covers = FACILITY_COVERS;
     run->marks &= ~MARK_PARTIAL;

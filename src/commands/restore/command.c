@@ -1,6 +1,7 @@
 #include "cli/program.h"
 #include "control/recovery.h"
 #include "device/select.h"
+#include "sample/sampler.h"
 
 static char *slurm_job;
 

@@ -1,8 +1,10 @@
 #include "cli/control_flags.h"
 #include "commands/run/repeat.h"
+#include "experiment/node_runs.h"
+#include "render/style.h"
 #include "results/run_view.h"
 
-static char *repeats_text, *warmups_text, *price_text, *carbon_text, *store_path;
+static char *repeats_text, *warmups_text, *price_text, *carbon_text, *store_path, *pid_text;
 static gboolean no_wait;
 
 static const GOptionEntry OPTIONS[] = {
@@ -11,6 +13,7 @@ static const GOptionEntry OPTIONS[] = {
     OPTION_METRIC,
     OPTION_PRICE(&price_text),
     OPTION_VALUE("carbon", 0, &carbon_text, "G_PER_KWH", "Grams of CO2e per kWh"),
+    OPTION_PID(&pid_text),
     OPTION_NO_WAIT(&no_wait),
     OPTION_LOCAL(&local_flag),
     OPTION_STORE_IF_ASKED(&store_path),
@@ -20,10 +23,27 @@ static const GOptionEntry OPTIONS[] = {
     OPTION_END,
 };
 
+static Target *attach(const Invocation *call, GError **error)
+{
+    const char *problem = NULL;
+    if (call->args[0])
+        problem = "give either --pid or a command, not both";
+    else if (repeats_text || warmups_text)
+        problem = "a running process cannot be repeated, so --pid takes no --runs or --warmup";
+    else if (metric_flags)
+        problem = "the output of a running process cannot be read, so --pid takes no --metric";
+    else if (control_flags_hold_any())
+        problem = "--pid only measures, and holds no setting";
+    if (!problem)
+        return target_for_process(pid_text, no_wait, error);
+    error_set(error, ERROR_USAGE, "%s", problem);
+    return NULL;
+}
+
 static int run_run(const Invocation *call, GError **error)
 {
     unsigned repeats = 1, warmups = 0;
-    RunContext context = {call->args, NAN, NAN, NULL, NULL};
+    RunContext context = {call->args, NAN, NAN, NULL, NULL, pid_text};
     Settings settings;
     Terms terms;
     if (!units_parse_count("--runs", repeats_text, 1, &repeats, error) ||
@@ -32,16 +52,30 @@ static int run_run(const Invocation *call, GError **error)
         !units_parse_amount("--carbon", carbon_text, &context.carbon_g_per_kwh, error) ||
         !settings_parse(&setting_flags, &settings, &terms, error))
         return ERROR_USAGE;
-    if (!call->args[0])
-        return error_usage(error, "run needs a command, as in 'gpugauge run -- ./job'");
+    if (!call->args[0] && !pid_text)
+        return error_usage(error, "run needs a command, as in 'gpugauge run -- ./job', or --pid");
+    RunSpec spec = {.job = command_job(call, call->json, no_wait)};
+    g_autoptr(Target) running = pid_text ? attach(call, error) : NULL;
+    if (pid_text && !running)
+        return ERROR_FAILED;
+    if (running) {
+        spec.target = running;
+        context.argv = spec.job.argv = target_arguments(running);
+        local_flag = TRUE;
+    }
 
-    g_autoptr(Experiment) experiment = control_flags_open_experiment(
-        call,
-        (ExperimentNeeds){settings_knobs(&settings), false, false, &settings, &terms, store_path},
-        error);
-    JobSpec job = command_job(call, call->json, no_wait);
-    g_autoptr(Series) series =
-        experiment ? repeat_run(experiment, &job, &settings, warmups, repeats, error) : NULL;
+    ExperimentNeeds needs = {.knobs = settings_knobs(&settings),
+                             .fixed = &settings,
+                             .terms = &terms,
+                             .store_path = store_path,
+                             .environment = running ? target_environment(running) : NULL};
+    g_autoptr(Experiment) experiment = control_flags_open_experiment(call, needs, error);
+    if (!experiment)
+        return ERROR_FAILED;
+    if (running)
+        style_message("measuring process %s until it ends; Ctrl-C stops measuring, not the process",
+                      pid_text);
+    g_autoptr(Series) series = repeat_run(experiment, &spec, &settings, warmups, repeats, error);
     if (!series)
         return ERROR_FAILED;
     control_flags_tell_saved(experiment, store_path);
@@ -60,14 +94,30 @@ static int run_run(const Invocation *call, GError **error)
 
 const Command RUN_COMMAND = {
     .name = "run",
-    .arguments = "-- COMMAND [ARGUMENT...]",
+    .arguments = "-- COMMAND [ARGUMENT...] | --pid PID",
     .summary = "Measure the time and energy of a command",
     .examples = "  gpugauge run -- python train.py\n"
                 "  gpugauge run -n 5 --warmup 1 --json -- ./bench > result.json\n"
                 "  gpugauge run --metric 'tokens=([0-9]+) tokens' --price 0.28 -- ./infer\n"
+                "  gpugauge run --pid 4242\n"
                 "  gpugauge run --clock 1200 -- ./solver",
     .traits = TAKES_COMMAND | USES_GPUS | USES_METERS,
     .options = OPTIONS,
     .changes_gpus = control_flags_hold_any,
     .run = run_run,
+};
+
+static int run_agent(const Invocation *call, GError **error)
+{
+    g_autoptr(Gpus) gpus = gpus_open(call->sysroot);
+    g_autoptr(SensorSet) sensors = sensor_set_new(gpus, NULL, environ, call->meters, NULL, error);
+    return node_runs_serve(sensors, error) ? 0 : ERROR_FAILED;
+}
+
+/* It has no summary, and so is not listed: run starts it through srun. */
+const Command NODE_AGENT_COMMAND = {
+    .name = "node-agent",
+    .examples = "",
+    .traits = USES_METERS,
+    .run = run_agent,
 };

@@ -16,12 +16,11 @@ static bool snap_all(const Experiment *experiment, Settings *settings, GError **
 }
 
 /* False when the repeats are over. */
-static bool run_once(Experiment *experiment, Series *series, const JobSpec *job, Settings *settings,
-                     int block, bool is_last, GError **error)
+static bool run_once(Experiment *experiment, Series *series, const RunSpec *spec,
+                     Settings *settings, int block, bool is_last, GError **error)
 {
     Place place = {block < 0 ? settings_as_found() : *settings, NULL, "measure", MAX(block, 0)};
-    Run *run = experiment_measure(experiment, &(RunSpec){.job = *job}, &place.settings,
-                                  &series->usage, error);
+    Run *run = experiment_measure(experiment, spec, &place.settings, &series->usage, error);
     if (!run)
         return false;
     bool sound = series_add(series, run, block < 0, is_last);
@@ -35,8 +34,8 @@ static bool run_once(Experiment *experiment, Series *series, const JobSpec *job,
            sound;
 }
 
-Series *repeat_run(Experiment *experiment, const JobSpec *job, Settings *settings, unsigned warmups,
-                   unsigned repeats, GError **error)
+Series *repeat_run(Experiment *experiment, const RunSpec *spec, Settings *settings,
+                   unsigned warmups, unsigned repeats, GError **error)
 {
     if (experiment->session && warmups == 0 && repeats > 1 &&
         !session_is_ready(experiment->session)) {
@@ -47,7 +46,7 @@ Series *repeat_run(Experiment *experiment, const JobSpec *job, Settings *setting
     g_autofree char *held = settings_text(settings),
                     *plan = g_strdup_printf("%u runs, %s", repeats, held);
     Intent intent = {.kind = "run",
-                     .command = job->argv,
+                     .command = spec->job.argv,
                      .plan = plan,
                      .planned_runs = repeats,
                      .outlasts_store = true};
@@ -58,7 +57,7 @@ Series *repeat_run(Experiment *experiment, const JobSpec *job, Settings *setting
     g_autoptr(GError) failure = NULL;
     int block = -(int)warmups;
     while (block < (int)repeats &&
-           run_once(experiment, series, job, settings, block, block + 1 == (int)repeats, &failure))
+           run_once(experiment, series, spec, settings, block, block + 1 == (int)repeats, &failure))
         block++;
     if (!failure && experiment_restore(experiment, &failure) && block == (int)repeats)
         experiment_finish_held(experiment, settings, &failure);

@@ -6,5 +6,5 @@
 
 /* Stops after a run that fails or is interrupted, and restores the GPUs. Warm-ups are untouched.
  * `settings` becomes what the GPU could take. */
-Series *repeat_run(Experiment *experiment, const JobSpec *job, Settings *settings, unsigned warmups,
-                   unsigned repeats, GError **error);
+Series *repeat_run(Experiment *experiment, const RunSpec *spec, Settings *settings,
+                   unsigned warmups, unsigned repeats, GError **error);

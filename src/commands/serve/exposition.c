@@ -1,9 +1,109 @@
 #include "commands/serve/exposition.h"
 
-#include "commands/serve/dcgm.h"
-#include "commands/serve/occupants.h"
-#include "commands/serve/page.h"
+#include "commands/serve/text_format.h"
 #include "device/throttle.h"
+
+#include <string.h>
+
+/* Users decide how many jobs and processes there are, so each GPU lists only those that hold the
+ * most memory, and counts the rest. */
+enum { MOST_LISTED = 32 };
+
+typedef struct {
+    GpuProcess process;
+    ProcessHome home;
+    char user[64];
+} ExportedProcess;
+
+/* What a page says of one GPU. */
+typedef struct {
+    char id[UUID_SIZE + 16]; /* never empty, and no other card's */
+    int index;
+    const char *vendor, *name, *driver; /* the last may be NULL */
+    const char *pci_address;
+    GpuState state;
+    double value[METRIC_COUNT]; /* unknown if stale or not chosen */
+    const GpuInstance *instances;
+    unsigned instance_count;
+    GArray *processes; /* of ExportedProcess, or NULL if they are not known */
+    double energy_j;   /* since the program began */
+    bool energy_partial, energy_rough, energy_on_counter;
+} ExportedGpu;
+
+typedef struct {
+    const PageSource *source;
+    GArray *cards;
+} Page;
+
+static const ExportedGpu *page_card(const Page *page, guint i)
+{
+    return &g_array_index(page->cards, ExportedGpu, i);
+}
+
+static GArray *list_processes(ProcessTable *table, const Gpu *gpu)
+{
+    GArray *list = g_array_new(FALSE, FALSE, sizeof(ExportedProcess));
+    for (guint i = 0; i < gpu->reading.processes->len; i++) {
+        ExportedProcess listed = {.process = g_array_index(gpu->reading.processes, GpuProcess, i)};
+        listed.home = process_table_get(table, gpu_proc_root(gpu), listed.process.pid)->home;
+        g_strlcpy(listed.user, process_table_user(table, listed.process.uid), sizeof listed.user);
+        g_array_append_val(list, listed);
+    }
+    return list;
+}
+
+/* Two series with the same labels would spoil the whole page. */
+static void name_card(ExportedGpu *card, const char *id, const Page *page)
+{
+    bool usable = *id;
+    for (guint i = 0; i < page->cards->len; i++)
+        usable &= !g_str_equal(page_card(page, i)->id, id);
+    if (usable)
+        g_strlcpy(card->id, id, sizeof card->id);
+    else
+        g_snprintf(card->id, sizeof card->id, "%s-%d", *id ? id : "unknown", card->index);
+}
+
+static void add_card(Page *page, const GpuSnapshot *seen)
+{
+    const PageSource *source = page->source;
+    const Gpu *gpu = seen->gpu;
+    const Reading *reading = &gpu->reading;
+    bool is_current = reading->state == GPU_OK && reading->at_s >= source->oldest_s;
+    bool measured = known(reading->value[METRIC_POWER]) || known(reading->value[METRIC_ENERGY]);
+    bool lists = source->extras.jobs || source->extras.processes;
+    MetricSet shown = source->metrics | (lists ? METRIC_BIT(METRIC_PROCESSES) : 0);
+    ExportedGpu card = {
+        .index = gpu->index,
+        .vendor = gpu->backend->vendor,
+        .name = gpu_name(gpu),
+        .driver = gpu_driver(gpu),
+        .pci_address = gpu->info.pci_address,
+        .state = reading->state,
+        .instances = reading->instances,
+        .energy_j = is_current && measured && source->has_energy ? seen->state.energy.joules : NAN,
+        .energy_partial = seen->state.energy.partial,
+        .energy_rough = seen->state.energy.rough,
+        .energy_on_counter = energy_track_is_on_counter(&seen->state.track),
+    };
+    for (Metric metric = 0; metric < METRIC_COUNT; metric++)
+        card.value[metric] = is_current && metric_in(shown, metric) ? reading->value[metric] : NAN;
+    if (!card.energy_on_counter)
+        card.value[METRIC_ENERGY] = NAN;
+    if (known(card.value[METRIC_INSTANCES]))
+        card.instance_count = (unsigned)MIN(card.value[METRIC_INSTANCES], MAX_MIG_INSTANCES);
+    if (lists && known(card.value[METRIC_PROCESSES]))
+        card.processes = list_processes(source->processes, gpu);
+    name_card(&card, gpu_id(gpu), page);
+    g_array_append_val(page->cards, card);
+}
+
+static void card_clear(void *data)
+{
+    g_clear_pointer(&((ExportedGpu *)data)->processes, g_array_unref);
+}
+
+/* The GPUs and the host. */
 
 typedef struct {
     const char *ours, *suffix;
@@ -50,7 +150,7 @@ static void add_value(Family *family, const char *id, MetricKind kind, double va
     }
 }
 
-static void append_metric(GString *out, const Snapshot *snapshot, Metric metric)
+static void append_metric(GString *out, const Page *page, Metric metric)
 {
     const MetricInfo *info = &METRICS[metric];
     const BaseUnit *unit = base_unit_of(info);
@@ -59,33 +159,35 @@ static void append_metric(GString *out, const Snapshot *snapshot, Metric metric)
         g_strconcat("gpugauge_", info->series, unit->suffix, counts ? "_total" : "", NULL);
     g_autofree char *help = g_strdup_printf("The GPU's %s.", info->title);
     Family family = page_family(out, name, counts ? PAGE_COUNTER : PAGE_GAUGE, help);
-    for (guint i = 0; i < snapshot->cards->len; i++) {
-        const Card *card = snapshot_card(snapshot, i);
+    for (guint i = 0; i < page->cards->len; i++) {
+        const ExportedGpu *card = page_card(page, i);
         add_value(&family, card->id, info->kind, card->value[metric] * unit->scale);
     }
 }
 
-static void append_machine(GString *out, const Snapshot *snapshot)
+static void append_machine(GString *out, const Page *page)
 {
     Family family = page_family(out, "gpugauge_build_info", PAGE_GAUGE, "gpugauge's version.");
     page_add(&family, LABELS("version", GPUGAUGE_VERSION), 1);
     family = page_family(out, "gpugauge_sample_timestamp_seconds", PAGE_GAUGE,
                          "When these figures were taken.");
-    page_add(&family, NULL, round(snapshot->unix_s * 1000) / 1000);
+    page_add(&family, NULL, round(page->source->snapshot->unix_s * 1000) / 1000);
     family = page_family(out, "gpugauge_gpus", PAGE_GAUGE, "The GPUs, lost ones included.");
-    page_add(&family, NULL, snapshot->cards->len);
+    page_add(&family, NULL, page->cards->len);
     family = page_family(out, "gpugauge_driver_up", PAGE_GAUGE, "Whether the driver can be used.");
-    for (guint i = 0; i < snapshot->drivers->len; i++) {
-        const DriverState *driver = &g_array_index(snapshot->drivers, DriverState, i);
-        page_add(&family, LABELS("vendor", driver->vendor), driver->works);
+    const GPtrArray *vendors = page->source->gpus->vendors;
+    for (guint i = 0; i < vendors->len; i++) {
+        const Vendor *vendor = vendors->pdata[i];
+        if (vendor->driver.gpu_count > 0 || (vendor->driver.problem && !vendor->driver.absent))
+            page_add(&family, LABELS("vendor", vendor->backend->vendor), !vendor->driver.problem);
     }
 }
 
-static void append_identities(GString *out, const Snapshot *snapshot)
+static void append_identities(GString *out, const Page *page)
 {
     Family family = page_family(out, "gpugauge_gpu_info", PAGE_GAUGE, "Which GPU a UUID is.");
-    for (guint i = 0; i < snapshot->cards->len; i++) {
-        const Card *card = snapshot_card(snapshot, i);
+    for (guint i = 0; i < page->cards->len; i++) {
+        const ExportedGpu *card = page_card(page, i);
         Label index = units_label("%d", card->index);
         page_add(&family,
                  LABELS("uuid", card->id, "index", index.text, "vendor", card->vendor, "name",
@@ -93,35 +195,38 @@ static void append_identities(GString *out, const Snapshot *snapshot)
                  1);
     }
     family = page_family(out, "gpugauge_state", PAGE_GAUGE, "Whether the GPU is in this state.");
-    for (guint i = 0; i < snapshot->cards->len; i++) {
-        const Card *card = snapshot_card(snapshot, i);
+    for (guint i = 0; i < page->cards->len; i++) {
+        const ExportedGpu *card = page_card(page, i);
         for (GpuState state = GPU_OK; state <= GPU_LOST; state++)
             page_add(&family, LABELS("uuid", card->id, "state", reading_state_name(state)),
                      card->state == state);
     }
 }
 
-static void append_energy(GString *out, const Snapshot *snapshot)
+static void append_energy(GString *out, const Page *page)
 {
     Family families[] = {
         page_family(out, "gpugauge_energy_joules_total", PAGE_COUNTER,
                     "The GPU's energy since gpugauge began."),
         page_family(out, "gpugauge_energy_partial", PAGE_GAUGE,
                     "Whether time in which the GPU was not read is missing from its energy."),
+        page_family(out, "gpugauge_energy_rough", PAGE_GAUGE,
+                    "Whether its energy may be off by more than 3%, for want of a sound counter."),
         page_family(out, "gpugauge_energy_from_hardware", PAGE_GAUGE,
                     "1 while energy follows the hardware's counter, 0 while it integrates power."),
     };
     for (size_t which = 0; which < G_N_ELEMENTS(families); which++) {
-        for (guint i = 0; i < snapshot->cards->len; i++) {
-            const Card *card = snapshot_card(snapshot, i);
-            double values[] = {card->energy_j, card->energy_partial, card->energy_on_counter};
+        for (guint i = 0; i < page->cards->len; i++) {
+            const ExportedGpu *card = page_card(page, i);
+            double values[] = {card->energy_j, card->energy_partial, card->energy_rough,
+                               card->energy_on_counter};
             if (known(card->energy_j))
                 page_add(&families[which], LABELS("uuid", card->id), values[which]);
         }
     }
 }
 
-static void append_instances(GString *out, const Snapshot *snapshot)
+static void append_instances(GString *out, const Page *page)
 {
     Family families[] = {
         page_family(out, "gpugauge_mig_info", PAGE_GAUGE, "A MIG instance of the GPU."),
@@ -130,8 +235,8 @@ static void append_instances(GString *out, const Snapshot *snapshot)
                     "The instance's memory size."),
     };
     for (size_t which = 0; which < G_N_ELEMENTS(families); which++) {
-        for (guint i = 0; i < snapshot->cards->len; i++) {
-            const Card *card = snapshot_card(snapshot, i);
+        for (guint i = 0; i < page->cards->len; i++) {
+            const ExportedGpu *card = page_card(page, i);
             for (unsigned n = 0; n < card->instance_count; n++) {
                 const GpuInstance *part = &card->instances[n];
                 double values[] = {1, part->mem_used_mib * BYTES_PER_MIB,
@@ -146,40 +251,270 @@ static void append_instances(GString *out, const Snapshot *snapshot)
     }
 }
 
-static void append_host(GString *out, const Snapshot *snapshot)
+static void append_host(GString *out, const PageSource *source)
 {
+    const Meters *meters = source->snapshot->meters;
+    const EnergyState *states = source->snapshot->meter_states;
+    double host_j = meters->covers && source->has_energy ? 0 : NAN;
+    bool partial = meters->incomplete;
+    for (guint i = 0; i < meters->all->len; i++) {
+        if (!((const Meter *)meters->all->pdata[i])->counted)
+            continue;
+        host_j += states[i].energy.joules;
+        partial |= states[i].energy.partial;
+    }
     Family family = page_family(out, "gpugauge_host_energy_joules_total", PAGE_COUNTER,
                                 "The host's energy since gpugauge began, each part counted once.");
-    page_add(&family, LABELS("covers", snapshot->host_covers), snapshot->host_energy_j);
+    page_add(&family, LABELS("covers", meters->covers), host_j);
     family = page_family(out, "gpugauge_host_energy_partial", PAGE_GAUGE,
                          "Whether a meter or some time is missing from the host's energy.");
-    if (known(snapshot->host_energy_j))
-        page_add(&family, NULL, snapshot->host_partial);
+    if (known(host_j))
+        page_add(&family, NULL, partial);
 
-    Family energy = page_family(out, "gpugauge_meter_energy_joules_total", PAGE_COUNTER,
-                                "A host meter's energy. Meters may contain one another.");
-    Family power = page_family(out, "gpugauge_meter_power_watts", PAGE_GAUGE,
-                               "The reading of a host meter that gives power.");
-    const HostMeter *meters = (const void *)snapshot->meters->data;
-    for (guint i = 0; i < snapshot->meters->len; i++)
-        page_add(&energy, LABELS("meter", meters[i].name), meters[i].energy_j);
-    for (guint i = 0; i < snapshot->meters->len; i++)
-        page_add(&power, LABELS("meter", meters[i].name), meters[i].power_w);
+    family = page_family(out, "gpugauge_meter_energy_joules_total", PAGE_COUNTER,
+                         "A host meter's energy. Meters may contain one another.");
+    for (guint i = 0; i < meters->all->len && source->has_energy; i++)
+        page_add(&family, LABELS("meter", ((const Meter *)meters->all->pdata[i])->name),
+                 states[i].energy.joules);
+    family = page_family(out, "gpugauge_meter_power_watts", PAGE_GAUGE,
+                         "The reading of a host meter that gives power.");
+    for (guint i = 0; i < meters->all->len; i++)
+        if (states[i].track.last.at_s >= source->oldest_s)
+            page_add(&family, LABELS("meter", ((const Meter *)meters->all->pdata[i])->name),
+                     states[i].track.last.power_w);
 }
 
-void exposition_append(GString *out, const Snapshot *snapshot, Extras extras)
+/* Jobs and processes. A job is a Slurm job or a container. Its sum is unknown if a part is. */
+
+/* A process, or a job. */
+typedef struct {
+    const ExportedProcess *first;
+    double mem_mib, util_pct;
+    unsigned processes;
+} Share;
+
+typedef enum { COLUMN_COUNT, COLUMN_MEMORY, COLUMN_UTIL, COLUMN_OMITTED, COLUMNS } ListColumn;
+
+typedef struct {
+    bool by_job;
+    struct {
+        const char *name, *help;
+    } families[COLUMNS];
+} Listing;
+
+static const Listing JOBS = {
+    true,
+    {{"gpugauge_job_processes", "The job's processes on the GPU."},
+     {"gpugauge_job_memory_used_bytes", "The job's memory on the GPU."},
+     {"gpugauge_job_utilization_ratio", "The job's share of the GPU's time."},
+     {"gpugauge_jobs_omitted", "Jobs on the GPU that are too many to list."}},
+};
+
+static const Listing PROCESSES = {
+    false,
+    {{"gpugauge_process_info", "A process on the GPU."},
+     {"gpugauge_process_memory_used_bytes", "The process's memory on the GPU."},
+     {"gpugauge_process_utilization_ratio", "The process's share of the GPU's time."},
+     {"gpugauge_processes_omitted", "Processes on the GPU that are too many to list."}},
+};
+
+static Share *find_job(GArray *shares, const ProcessHome *home)
 {
-    append_machine(out, snapshot);
-    append_identities(out, snapshot);
-    append_energy(out, snapshot);
+    for (guint i = 0; i < shares->len; i++) {
+        Share *share = &g_array_index(shares, Share, i);
+        if (g_str_equal(share->first->home.slurm_job, home->slurm_job) &&
+            g_str_equal(share->first->home.container, home->container))
+            return share;
+    }
+    return NULL;
+}
+
+static int by_memory(const void *one, const void *other)
+{
+    const Share *a = one, *b = other;
+    double a_mib = fmax(a->mem_mib, -1), b_mib = fmax(b->mem_mib, -1);
+    return (a_mib < b_mib) - (a_mib > b_mib) ?: a->first->process.pid - b->first->process.pid;
+}
+
+static GArray *shares_of(const ExportedGpu *card, bool by_job)
+{
+    GArray *shares = g_array_new(FALSE, FALSE, sizeof(Share));
+    for (guint i = 0; card->processes && i < card->processes->len; i++) {
+        const ExportedProcess *listed = &g_array_index(card->processes, ExportedProcess, i);
+        if (by_job && !*listed->home.slurm_job && !*listed->home.container)
+            continue;
+        Share own = {listed, listed->process.mem_mib, listed->process.util_pct, 1};
+        Share *job = by_job ? find_job(shares, &listed->home) : NULL;
+        if (job) {
+            job->mem_mib += own.mem_mib;
+            job->util_pct += own.util_pct;
+            job->processes++;
+        } else {
+            g_array_append_val(shares, own);
+        }
+    }
+    g_array_sort(shares, by_memory);
+    return shares;
+}
+
+static void add_share(Family *family, const ExportedGpu *card, const Share *share, bool by_job,
+                      ListColumn column)
+{
+    const ExportedProcess *listed = share->first;
+    double values[COLUMNS] = {share->processes, share->mem_mib * BYTES_PER_MIB,
+                              share->util_pct / 100};
+    Label pid = units_label("%d", listed->process.pid);
+    Label mig = units_label("%d", listed->process.instance);
+    if (by_job)
+        page_add(family,
+                 LABELS("uuid", card->id, "slurm_job", listed->home.slurm_job, "container_id",
+                        listed->home.container),
+                 values[column]);
+    else if (column == COLUMN_COUNT)
+        page_add(family,
+                 LABELS("uuid", card->id, "pid", pid.text, "user", listed->user, "command",
+                        listed->process.name, "slurm_job", listed->home.slurm_job, "container_id",
+                        listed->home.container, "mig_id",
+                        listed->process.instance < 0 ? NULL : mig.text),
+                 1);
+    else
+        page_add(family, LABELS("uuid", card->id, "pid", pid.text), values[column]);
+}
+
+static void append_listing(GString *out, const Page *page, const Listing *listing)
+{
+    g_autoptr(GPtrArray) lists = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
+    for (guint i = 0; i < page->cards->len; i++)
+        g_ptr_array_add(lists, shares_of(page_card(page, i), listing->by_job));
+    for (ListColumn column = 0; column < COLUMNS; column++) {
+        Family family = page_family(out, listing->families[column].name, PAGE_GAUGE,
+                                    listing->families[column].help);
+        for (guint i = 0; i < lists->len; i++) {
+            const ExportedGpu *card = page_card(page, i);
+            const GArray *shares = lists->pdata[i];
+            guint count = MIN(shares->len, MOST_LISTED);
+            if (column == COLUMN_OMITTED && card->processes)
+                page_add(&family, LABELS("uuid", card->id), shares->len - count);
+            for (guint n = 0; column != COLUMN_OMITTED && n < count; n++)
+                add_share(&family, card, &g_array_index(shares, Share, n), listing->by_job, column);
+        }
+    }
+}
+
+/* dcgm-exporter's names. */
+
+/* NVML's spelling has eight digits of domain, and capitals. */
+static Label bus_id(const char *address)
+{
+    int missing = *address ? 8 - (int)strcspn(address, ":") : 0;
+    g_autofree char *capitals = g_ascii_strup(address, -1);
+    return units_label("%.*s%s", MAX(missing, 0), "00000000", capitals);
+}
+
+static bool is_nvidia(const ExportedGpu *card)
+{
+    return g_str_equal(card->vendor, NVML_BACKEND.vendor);
+}
+
+static void add_dcgm(Family *family, const ExportedGpu *card, const GpuInstance *part, double value)
+{
+    if (!known(value))
+        return;
+    Label index = units_label("%d", card->index), bus = bus_id(card->pci_address);
+    Label device = units_label("nvidia%d", card->index);
+    Label id = units_label("%d", part ? part->id : 0);
+    page_add(family,
+             LABELS("gpu", index.text, "UUID", card->id, "pci_bus_id", bus.text, "device",
+                    is_nvidia(card) ? device.text : NULL, "modelName", card->name, "GPU_I_PROFILE",
+                    part ? part->profile : NULL, "GPU_I_ID", part ? id.text : NULL, "Hostname",
+                    process_host_name(), "DCGM_FI_DRIVER_VERSION", card->driver),
+             value);
+}
+
+typedef enum { MEMORY_USED, MEMORY_SIZE, MEMORY_FREE } Memory;
+
+static double memory_mib(Memory which, double used_mib, double size_mib)
+{
+    return (double[]){used_mib, size_mib, size_mib - used_mib}[which];
+}
+
+/* A card's instances stand in its place, so that a sum counts each byte once. A GPU instance is
+ * listed once for each of its compute instances. */
+static void add_memory(Family *family, const ExportedGpu *card, Memory which)
+{
+    if (card->instance_count == 0)
+        add_dcgm(family, card, NULL,
+                 memory_mib(which, card->value[METRIC_MEM_USED], card->value[METRIC_MEM_TOTAL]));
+    for (unsigned n = 0; n < card->instance_count; n++) {
+        const GpuInstance *part = &card->instances[n], *first = card->instances;
+        while (first->id != part->id)
+            first++;
+        if (first == part)
+            add_dcgm(family, card, part,
+                     memory_mib(which, part->mem_used_mib, part->mem_total_mib));
+    }
+}
+
+static void append_dcgm_metric(GString *out, const Page *page, Metric metric)
+{
+    const MetricInfo *info = &METRICS[metric];
+    g_autofree char *help = g_strdup_printf("The GPU's %s, in DCGM's unit.", info->title);
+    Family family = page_family(out, info->dcgm.name,
+                                info->kind == METRIC_TOTAL ? PAGE_COUNTER : PAGE_GAUGE, help);
+    for (guint i = 0; i < page->cards->len; i++) {
+        const ExportedGpu *card = page_card(page, i);
+        double value = card->value[metric];
+        /* Dashboards draw no other clock, and other vendors' cores have only the one. */
+        if (metric == METRIC_SM_CLOCK && !is_nvidia(card))
+            value = card->value[METRIC_CLOCK];
+        if (info->kind == METRIC_REASONS && known(value))
+            value = (unsigned)value & THROTTLE_NVML;
+        if (metric == METRIC_MEM_USED || metric == METRIC_MEM_TOTAL)
+            add_memory(&family, card, metric == METRIC_MEM_USED ? MEMORY_USED : MEMORY_SIZE);
+        else
+            add_dcgm(&family, card, NULL, value * info->dcgm.scale);
+    }
+}
+
+static void append_dcgm(GString *out, const Page *page)
+{
     for (Metric metric = 0; metric < METRIC_COUNT; metric++)
-        append_metric(out, snapshot, metric);
-    append_instances(out, snapshot);
-    append_host(out, snapshot);
-    if (extras.jobs)
-        occupants_append_jobs(out, snapshot);
-    if (extras.processes)
-        occupants_append_processes(out, snapshot);
-    if (extras.dcgm_names)
-        dcgm_append(out, snapshot);
+        if (METRICS[metric].dcgm.name)
+            append_dcgm_metric(out, page, metric);
+
+    Family family =
+        page_family(out, "DCGM_FI_DEV_FB_FREE", PAGE_GAUGE, "Memory that is not in use, in MiB.");
+    for (guint i = 0; i < page->cards->len; i++)
+        add_memory(&family, page_card(page, i), MEMORY_FREE);
+
+    family = page_family(out, "DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION", PAGE_COUNTER,
+                         "The GPU's energy, in mJ.");
+    for (guint i = 0; i < page->cards->len; i++) {
+        const ExportedGpu *card = page_card(page, i);
+        /* A single page has no energy of its own, but the hardware's runs on between pages. */
+        double joules = known(card->energy_j) ? card->energy_j : card->value[METRIC_ENERGY];
+        add_dcgm(&family, card, NULL, round(joules * 1000));
+    }
+}
+
+void exposition_append(GString *out, const PageSource *source)
+{
+    g_autoptr(GArray) cards = g_array_new(FALSE, FALSE, sizeof(ExportedGpu));
+    g_array_set_clear_func(cards, card_clear);
+    Page page = {source, cards};
+    for (guint i = 0; i < source->snapshot->gpu_count; i++)
+        add_card(&page, &source->snapshot->gpus[i]);
+    append_machine(out, &page);
+    append_identities(out, &page);
+    append_energy(out, &page);
+    for (Metric metric = 0; metric < METRIC_COUNT; metric++)
+        append_metric(out, &page, metric);
+    append_instances(out, &page);
+    append_host(out, source);
+    if (source->extras.jobs)
+        append_listing(out, &page, &JOBS);
+    if (source->extras.processes)
+        append_listing(out, &page, &PROCESSES);
+    if (source->extras.dcgm_names)
+        append_dcgm(out, &page);
 }

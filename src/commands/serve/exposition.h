@@ -1,10 +1,20 @@
-/* A snapshot as Prometheus's series, in base units. A pure function. */
+/* A snapshot as one page of metrics. docs/serve.md lists the series. */
 #pragma once
 
-#include "commands/serve/snapshot.h"
+#include "sample/sampler.h"
 
 typedef struct {
     bool jobs, processes, dcgm_names;
 } Extras;
 
-void exposition_append(GString *out, const Snapshot *snapshot, Extras extras);
+typedef struct {
+    const Snapshot *snapshot;
+    const Gpus *gpus;
+    ProcessTable *processes;
+    MetricSet metrics; /* those that are shown */
+    Extras extras;
+    double oldest_s; /* a reading from before this gives no values */
+    bool has_energy; /* on a single page, energy since the start would mean nothing */
+} PageSource;
+
+void exposition_append(GString *out, const PageSource *source);

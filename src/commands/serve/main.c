@@ -46,20 +46,18 @@ static int run_serve(const Invocation *call, GError **error)
         return error_usage(error, "--once goes with neither --listen nor --interval");
     bool listens = address || (!textfile && !once);
     ServePlan plan = {
-        .sampling = {.sysroot = call->sysroot,
-                     .gpus = call->gpus,
-                     .meters = call->meters,
-                     .occupants = jobs || processes,
-                     .once = once,
-                     .interval_s = listens || once ? 1 : 10,
-                     .notify = style_message},
+        .sysroot = call->sysroot,
+        .gpus = call->gpus,
+        .meters = call->meters,
+        .once = once,
+        .interval_s = listens || once ? 1 : 10,
+        .notify = style_message,
         .extras = {.jobs = jobs, .processes = processes, .dcgm_names = dcgm_names},
         .listens = listens,
         .address = address,
         .textfile = textfile,
     };
-    if (!parse_interval(&plan.sampling.interval_s, error) ||
-        !parse_fields(&plan.sampling.metrics, error))
+    if (!parse_interval(&plan.interval_s, error) || !parse_fields(&plan.metrics, error))
         return ERROR_USAGE;
     return serve_run(&plan, error) ? 0 : ERROR_FAILED;
 }

@@ -5,7 +5,8 @@
 #include "base/signals.h"
 #include "commands/serve/listener.h"
 #include "commands/serve/server.h"
-#include "sample/ticker.h"
+#include "device/select.h"
+#include "sample/rescan.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,34 +19,124 @@ static const double WATCHED_FOR_S = 300;
 /* Long enough for rates, and to prove a counter. */
 static const double ONCE_AFTER_S = 2, ONCE_INTERVAL_S = 0.5;
 
-/* False if a signal asks to stop. */
-static bool wait_until(double until_s)
+/* A new process shows within the first time, however often the memory in use changes. A slow metric
+ * keeps the driver for tens of milliseconds, so it is read only after the second. */
+static const double LIST_GAP_S = 1.9, SLOW_EVERY_S = 2.5;
+
+typedef struct {
+    const ServePlan *plan;
+    Gpus *gpus;
+    GPtrArray *chosen; /* of Gpu */
+    GArray *lost;      /* of bool, for each of those: as last announced */
+    Sampler *sampler;
+    Rescan *rescan;
+} Exporter;
+
+/* How long after it was taken a figure still counts as the present. */
+static double shelf_life_s(const ServePlan *plan)
 {
-    for (int number; (number = signals_wait(until_s).number);)
-        if (signals_ask_to_stop(number))
-            return false;
+    return 2 * plan->interval_s + 5;
+}
+
+static MetricSet wanted_metrics(const ServePlan *plan)
+{
+    bool lists = plan->extras.jobs || plan->extras.processes;
+    return plan->metrics | ENERGY_METRICS |
+           (lists ? METRIC_BIT(METRIC_BUSY_PROCESSES) | METRIC_BIT(METRIC_PROCESSES) |
+                        METRIC_BIT(METRIC_MEM_USED)
+                  : 0);
+}
+
+/* Says why GPUs may be missing, and whether any may be. */
+static bool explain_drivers(const Gpus *gpus, Notify notify)
+{
+    bool troubled = gpus->all->len == 0;
+    for (guint i = 0; i < gpus->vendors->len; i++) {
+        const Driver *driver = &((const Vendor *)gpus->vendors->pdata[i])->driver;
+        if (driver->problem && (!driver->absent || gpus->all->len == 0)) {
+            notify("%s. %s", driver->problem, driver->cure ?: "");
+            troubled = true;
+        }
+    }
+    return troubled;
+}
+
+static void release_gpus(Exporter *exporter)
+{
+    g_clear_pointer(&exporter->lost, g_array_unref);
+    g_clear_pointer(&exporter->chosen, g_ptr_array_unref);
+    g_clear_pointer(&exporter->gpus, gpus_free);
+}
+
+/* Without `error`, a GPU that is named and not found is only waited for. */
+static bool open_gpus(Exporter *exporter, GError **error)
+{
+    const ServePlan *plan = exporter->plan;
+    g_autoptr(Gpus) gpus = gpus_open(plan->sysroot);
+    bool troubled = explain_drivers(gpus, plan->notify);
+    g_autoptr(GError) cause = NULL;
+    GPtrArray *chosen = select_named(gpus, plan->gpus, &cause);
+    if (!chosen && error && (!troubled || plan->once)) {
+        g_propagate_error(error, g_steal_pointer(&cause));
+        return false;
+    }
+    if (!chosen) {
+        plan->notify("%s", cause->message);
+        chosen = g_ptr_array_new();
+    }
+    if (!plan->once)
+        plan->notify("reading %u GPU%s%s", chosen->len, chosen->len == 1 ? "" : "s",
+                     troubled || cause ? ", and looking out for more" : "");
+    GArray *lost = g_array_new(FALSE, FALSE, sizeof(bool));
+    for (guint i = 0; i < chosen->len; i++) {
+        Gpu *gpu = chosen->pdata[i];
+        bool is_lost = gpu->reading.state == GPU_LOST;
+        g_array_append_val(lost, is_lost);
+        gpu->slow_every_s = SLOW_EVERY_S;
+    }
+    SamplerSpec spec = {plan->once ? ONCE_INTERVAL_S : plan->interval_s, wanted_metrics(plan),
+                        LIST_GAP_S};
+    exporter->sampler = exporter->sampler ? sampler_change_gpus(exporter->sampler, chosen)
+                                          : sampler_new(chosen, plan->meters, &spec);
+    release_gpus(exporter);
+    exporter->gpus = g_steal_pointer(&gpus);
+    exporter->chosen = chosen;
+    exporter->lost = lost;
     return true;
 }
 
-static bool glance_until(Sampler *sampler, double until_s)
+static void write_page(const Exporter *exporter, const Snapshot *snapshot, GString *page)
 {
-    for (bool needed = true; needed && clock_now_s() + 1.5 * SAMPLER_GLANCE_S < until_s;) {
-        if (!wait_until(clock_now_s() + SAMPLER_GLANCE_S))
-            return false;
-        needed = sampler_glance(sampler);
+    const ServePlan *plan = exporter->plan;
+    for (guint i = 0; i < snapshot->gpu_count; i++) {
+        const Gpu *gpu = snapshot->gpus[i].gpu;
+        bool is_lost = gpu->reading.state == GPU_LOST,
+             *was_lost = &g_array_index(exporter->lost, bool, i);
+        if (is_lost && !*was_lost)
+            plan->notify("GPU %d is lost: %s", gpu->index, gpu->reading.problem);
+        else if (*was_lost && !is_lost)
+            plan->notify("GPU %d is no longer lost", gpu->index);
+        *was_lost = is_lost;
     }
-    return wait_until(until_s);
+    PageSource source = {snapshot,      exporter->gpus, sampler_processes(exporter->sampler),
+                         plan->metrics, plan->extras,   snapshot->at_s - shelf_life_s(plan),
+                         !plan->once};
+    exposition_append(g_string_truncate(page, 0), &source);
 }
 
-static bool write_once(const ServePlan *plan, Sampler *sampler, GError **error)
+static bool write_once(const Exporter *exporter, GError **error)
 {
-    for (double end_s = clock_now_s() + ONCE_AFTER_S; clock_now_s() < end_s;) {
-        sampler_read(sampler, true);
-        if (!glance_until(sampler, clock_now_s() + ONCE_INTERVAL_S))
-            return signals_check(error);
-    }
+    const ServePlan *plan = exporter->plan;
     g_autoptr(GString) page = g_string_new("");
-    exposition_append(page, sampler_read(sampler, true), plan->extras);
+    const Snapshot *snapshot = sampler_start(exporter->sampler);
+    /* The first page asks for the users' names. */
+    write_page(exporter, snapshot, page);
+    double end_s = snapshot->at_s + ONCE_AFTER_S;
+    for (SignalEvent event = {0}; clock_now_s() < end_s && !signals_ask_to_stop(event.number);)
+        sampler_next(exporter->sampler, end_s, &event);
+    if (!signals_check(error))
+        return false;
+    write_page(exporter, sampler_stop(exporter->sampler, end_s, wanted_metrics(plan), false), page);
     if (plan->textfile)
         return replace_file(plan->textfile, page->str, page->len, error);
     fputs(page->str, stdout);
@@ -67,27 +158,40 @@ static void renew(const ServePlan *plan, const GString *page, bool *failing)
     if (!replace_file(plan->textfile, page->str, page->len, &error)) {
         withdraw(plan->textfile);
         if (!*failing)
-            plan->sampling.notify("%s; trying again with each sample", error->message);
+            plan->notify("%s; trying again with each sample", error->message);
     }
     *failing = error != NULL;
 }
 
-static void keep_serving(const ServePlan *plan, Sampler *sampler, Server *server)
+/* While nobody asks, the metrics that cost more to read are left out. */
+static void plan_tick(const Exporter *exporter, Server *server)
 {
+    const ServePlan *plan = exporter->plan;
+    bool is_watched = plan->textfile || clock_now_s() < server_scraped_s(server) + WATCHED_FOR_S;
+    MetricSet metrics = wanted_metrics(plan) & (is_watched ? METRICS_ALL : METRICS_BASIC);
+    for (guint i = 0; i < exporter->chosen->len; i++)
+        sampler_set_plan(exporter->sampler, i, &(GpuPlan){{{metrics, 0}}, false});
+}
+
+static void keep_serving(Exporter *exporter, Server *server)
+{
+    const ServePlan *plan = exporter->plan;
     g_autoptr(GString) page = g_string_new("");
-    Ticker ticker = {clock_now_s(), plan->sampling.interval_s, 0};
     bool failing = false;
-    do {
-        ticker_catch_up(&ticker, clock_now_s());
-        bool watching = plan->textfile || clock_now_s() < server_scraped_s(server) + WATCHED_FOR_S;
-        const Snapshot *snapshot = sampler_read(sampler, watching);
-        exposition_append(g_string_truncate(page, 0), snapshot, plan->extras);
+    const Snapshot *snapshot = sampler_start(exporter->sampler);
+    for (SignalEvent event = {0}; !signals_ask_to_stop(event.number);
+         snapshot = sampler_next(exporter->sampler, INFINITY, &event)) {
+        if (!snapshot)
+            continue;
+        write_page(exporter, snapshot, page);
         if (server)
-            server_publish(server, page, clock_now_s() + sampler_shelf_life_s(&plan->sampling));
+            server_publish(server, page, clock_now_s() + shelf_life_s(plan));
         if (plan->textfile)
             renew(plan, page, &failing);
-        ticker_advance(&ticker, clock_now_s());
-    } while (glance_until(sampler, ticker_due_s(&ticker)));
+        if (rescan_finds_more(exporter->rescan, exporter->gpus))
+            open_gpus(exporter, NULL);
+        plan_tick(exporter, server);
+    }
     if (plan->textfile)
         withdraw(plan->textfile);
 }
@@ -100,7 +204,7 @@ static Server *open_server(const ServePlan *plan, GError **error)
     g_autofree char *url = listener_url(listener);
     Server *server = server_start(listener, error);
     if (server)
-        plan->sampling.notify("serving %s", url);
+        plan->notify("serving %s", url);
     return server;
 }
 
@@ -113,7 +217,7 @@ static bool check_textfile(const ServePlan *plan, GError **error)
     if (replace_finds(plan->textfile, "(?!# HELP )"))
         return error_usage(error, "--textfile: %s exists and holds no metrics; name another file",
                            plan->textfile);
-    plan->sampling.notify("node_exporter reads only files whose names end in .prom");
+    plan->notify("node_exporter reads only files whose names end in .prom");
     return true;
 }
 
@@ -128,11 +232,17 @@ bool serve_run(const ServePlan *plan, GError **error)
     g_autoptr(Server) server = plan->listens ? open_server(plan, error) : NULL;
     if (plan->listens && !server)
         return false;
-    g_autoptr(Sampler) sampler = sampler_new(&plan->sampling, error);
-    if (!sampler)
+    Exporter exporter = {.plan = plan};
+    if (!open_gpus(&exporter, error))
         return false;
-    if (plan->sampling.once)
-        return write_once(plan, sampler, error);
-    keep_serving(plan, sampler, server);
-    return true;
+    exporter.rescan = rescan_new(exporter.gpus, plan->sysroot);
+    bool done = true;
+    if (plan->once)
+        done = write_once(&exporter, error);
+    else
+        keep_serving(&exporter, server);
+    sampler_free(exporter.sampler);
+    rescan_free(exporter.rescan);
+    release_gpus(&exporter);
+    return done;
 }

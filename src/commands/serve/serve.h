@@ -2,10 +2,15 @@
 #pragma once
 
 #include "commands/serve/exposition.h"
-#include "commands/serve/sampler.h"
 
 typedef struct {
-    SamplerPlan sampling;
+    const char *sysroot;
+    const char *gpus; /* as for select_named */
+    Meters *meters;
+    MetricSet metrics;
+    bool once;
+    double interval_s;
+    Notify notify;
     Extras extras;
     bool listens;
     const char *address;  /* as for listener_open */

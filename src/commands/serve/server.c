@@ -1,7 +1,7 @@
 #include "commands/serve/server.h"
 
 #include "base/clock.h"
-#include "commands/serve/page.h"
+#include "commands/serve/text_format.h"
 
 #include <microhttpd.h>
 #include <string.h>

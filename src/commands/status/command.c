@@ -1,6 +1,7 @@
 #include "cli/command.h"
 #include "device/select.h"
 #include "results/status_view.h"
+#include "sample/sampler.h"
 
 static gboolean all;
 
@@ -18,7 +19,7 @@ static void read_instances(const GPtrArray *list)
             g_ptr_array_add(split, gpu);
     }
     if (split->len > 0)
-        gpus_read_surely(split, METRICS_BASIC | METRIC_BIT(METRIC_INSTANCES));
+        gpus_read(split, METRICS_BASIC | METRIC_BIT(METRIC_INSTANCES));
 }
 
 static int run_status(const Invocation *call, GError **error)

@@ -67,7 +67,7 @@ bool program_log_read(const char *path, const StudyRequest *request, double *met
         if (is_grid)
             read_grid_line(text, &found);
         else
-            user_metrics_read_line(text, request->figures);
+            user_metrics_read(request->figures, &(Lines){text, strlen(text), false});
     }
     if (failure) {
         g_propagate_error(error, failure);

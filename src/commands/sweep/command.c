@@ -49,7 +49,8 @@ static Experiment *run_on_cluster(const Invocation *call, const Sweep *sweep, un
 static Experiment *run_here(const Invocation *call, Sweep *sweep, const Terms *terms,
                             unsigned *failures, GError **error)
 {
-    ExperimentNeeds needs = {sweep_knobs(sweep), false, true, &sweep->fixed, terms, store_path};
+    ExperimentNeeds needs = {sweep_knobs(sweep), false, true, &sweep->fixed, terms,
+                             store_path,         NULL};
     g_autoptr(Experiment) experiment = control_flags_open_experiment(call, needs, error);
     return experiment && sweep_run(sweep, experiment, failures, error)
                ? g_steal_pointer(&experiment)

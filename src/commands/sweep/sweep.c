@@ -180,7 +180,7 @@ static bool warm_up(Work *work, double *measurement_s, GError **error)
 /* The baseline caps are part of the plan: runs under other caps would not be comparable. */
 static void append_baseline_caps(GString *plan, const Experiment *experiment)
 {
-    gpus_read_surely(experiment->sensors->visible, METRIC_BIT(METRIC_POWER_CAP));
+    sensor_set_read(experiment->sensors, METRIC_BIT(METRIC_POWER_CAP));
     g_autoptr(GPtrArray) controls =
         experiment->session ? session_controls(experiment->session) : NULL;
     for (guint i = 0; i < (controls ?: experiment->sensors->visible)->len; i++) {

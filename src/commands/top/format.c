@@ -64,9 +64,10 @@ Ink format_throttle_ink(double mask)
     return slowing & ~THROTTLE_POWER_CAP ? INK_BAD : (slowing ? INK_WARN : INK_FAINT);
 }
 
-Label format_energy(double joules, bool partial)
+Label format_energy(double joules, bool partial, bool rough)
 {
-    return units_label("%s%s", partial && known(joules) ? ">=" : "", units_energy(joules).text);
+    const char *sign = partial ? ">=" : rough ? "~" : "";
+    return units_label("%s%s", known(joules) ? sign : "", units_energy(joules).text);
 }
 
 Label format_elapsed(double seconds)

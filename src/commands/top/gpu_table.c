@@ -157,8 +157,8 @@ static void draw_card(Canvas *canvas, const Plan *plan, int y, const CardView *c
     const double *value = card->value;
     right(canvas, &columns[INDEX], y, format_index(card->index).text, INK_STRONG);
     left(canvas, &columns[NAME], y, *card->name ? card->name : "-", INK_PLAIN);
-    right(canvas, &columns[ENERGY], y, format_energy(card->energy_j, card->energy_partial).text,
-          INK_PLAIN);
+    right(canvas, &columns[ENERGY], y,
+          format_energy(card->energy_j, card->energy_partial, card->energy_rough).text, INK_PLAIN);
     if (card->absence) {
         int x = columns[GAUGES].x,
             end = columns[ENERGY].width ? columns[ENERGY].x - 1 : canvas->width;
@@ -268,7 +268,8 @@ static void draw_state(Canvas *canvas, int y, const CardView *card)
     double throttle = card->value[METRIC_THROTTLE];
     int x = 1, width = canvas->width;
     x += canvas_text(canvas, x, y, width, "energy since the start ", INK_FAINT);
-    x += canvas_text(canvas, x, y, width, format_energy(card->energy_j, card->energy_partial).text,
+    x += canvas_text(canvas, x, y, width,
+                     format_energy(card->energy_j, card->energy_partial, card->energy_rough).text,
                      INK_PLAIN) +
          3;
     if (card->absence) {

@@ -15,7 +15,7 @@ typedef struct {
     const char *absence, *cause; /* why it has no values, in a word and in full; or NULL */
     double value[METRIC_COUNT];
     double energy_j; /* since the start */
-    bool energy_partial;
+    bool energy_partial, energy_rough;
     int instance_count;
     GpuInstance instances[MAX_MIG_INSTANCES];
     double scale[GRAPH_COUNT];                /* the value that fills a gauge or a graph */

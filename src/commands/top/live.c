@@ -1,16 +1,14 @@
 #include "commands/top/live.h"
 
 #include "base/clock.h"
-#include "commands/top/process_info.h"
 #include "device/cpu.h"
 #include "process/proc.h"
-#include "sample/energy.h"
-#include "sample/ticker.h"
+#include "sample/sampler.h"
 
 #include <string.h>
 
-/* The keys wait no longer than the first; slow GPUs are looked at again after the second. */
-static const double PATIENCE_S = 0.02, LOOK_AGAIN_S = 0.05, LONGEST_WAIT_S = 0.4;
+/* A new process shows within this time, however often the memory in use changes. */
+static const double LIST_GAP_S = 1.9;
 
 /* Graphs and totals need these whatever is on the screen. */
 static const MetricSet ALWAYS = METRIC_BIT(METRIC_GPU_UTIL) | METRIC_BIT(METRIC_MEM_USED) |
@@ -20,43 +18,21 @@ static const MetricSet ALWAYS = METRIC_BIT(METRIC_GPU_UTIL) | METRIC_BIT(METRIC_
                                 METRIC_BIT(METRIC_THROTTLE) | METRIC_BIT(METRIC_PROCESSES);
 
 typedef struct {
-    CardView card;
-    EnergyTally tally;
-} Track;
+    double cpu_s, cpu_pct;
+    double seen_s;
+} ProcessLoad;
 
 typedef struct {
     Source source;
-    const GPtrArray *gpus;
-    Track *tracks;
-    ProcessInfo *process_info;
+    Sampler *sampler;
+    const Snapshot *snapshot;
+    double interval_s;
+    CardView *cards;
+    GHashTable *loads; /* of ProcessLoad, by pid */
     Cpu cpu;
-    Ticker ticker;
-    guint64 drawn_tick; /* that of the traces' newest point */
-    double asked_s;     /* unknown unless answers are awaited */
+    guint64 drawn_tick; /* that of the graphs' newest point */
     bool unshown;
 } Live;
-
-static void ask(Live *live, const VisibleMetrics *visible)
-{
-    live->asked_s = clock_now_s();
-    g_autoptr(GPtrArray) most = g_ptr_array_new();
-    g_autoptr(GPtrArray) chosen = g_ptr_array_new();
-    for (guint i = 0; i < live->gpus->len; i++)
-        g_ptr_array_add(visible->of_chosen && (int)i == visible->chosen ? chosen : most,
-                        live->gpus->pdata[i]);
-    if (chosen->len > 0)
-        gpus_ask(chosen, ALWAYS | visible->of_all | visible->of_chosen);
-    if (most->len > 0)
-        gpus_ask(most, ALWAYS | visible->of_all);
-}
-
-static bool all_answered(const Live *live)
-{
-    for (guint i = 0; i < live->gpus->len; i++)
-        if (((Gpu *)live->gpus->pdata[i])->reading.at_s < live->asked_s)
-            return false;
-    return true;
-}
 
 static void extend_traces(CardView *card, const Gpu *gpu, guint64 ticks)
 {
@@ -69,14 +45,15 @@ static void extend_traces(CardView *card, const Gpu *gpu, guint64 ticks)
         memmove(points + shift, points, (HISTORY_LENGTH - shift) * sizeof *points);
         for (size_t i = 0; i < shift; i++)
             points[i] = NAN;
-        points[0] = gpu->fresh ? (float)value : NAN;
+        if (gpu->fresh)
+            points[0] = (float)value;
         card->scale[graph] = limits[graph] > 0 ? limits[graph] : fmax(card->scale[graph], value);
     }
 }
 
-static void take_reading(Track *track, const Gpu *gpu, guint64 ticks)
+static void take_reading(CardView *card, const GpuSnapshot *seen, guint64 ticks)
 {
-    CardView *card = &track->card;
+    const Gpu *gpu = seen->gpu;
     const Reading *reading = &gpu->reading;
     card->index = gpu->index;
     card->absence = reading->state == GPU_OK ? NULL : reading_state_name(reading->state);
@@ -85,21 +62,72 @@ static void take_reading(Track *track, const Gpu *gpu, guint64 ticks)
     memcpy(card->instances, reading->instances, sizeof card->instances);
     card->instance_count = (int)fmin(fmax(reading->value[METRIC_INSTANCES], 0), MAX_MIG_INSTANCES);
     extend_traces(card, gpu, ticks);
-    if (gpu->fresh && !(reading->at_s <= track->tally.track.last.at_s))
-        energy_tally_add(&track->tally, energy_sample_of(reading));
-    card->energy_j = track->tally.joules;
-    card->energy_partial = track->tally.partial;
+    card->energy_j = seen->state.energy.joules;
+    card->energy_partial = seen->state.energy.partial;
+    card->energy_rough = seen->state.energy.rough;
 }
 
-static void take_readings(Live *live)
+static guint count_processes(const Gpu *gpu)
 {
-    for (guint i = 0; i < live->gpus->len; i++)
-        take_reading(&live->tracks[i], live->gpus->pdata[i],
-                     live->ticker.number - live->drawn_tick);
-    live->drawn_tick = live->ticker.number;
-    process_info_take(live->process_info, live->gpus);
-    cpu_read(&live->cpu);
+    return known(gpu->reading.value[METRIC_PROCESSES]) ? gpu->reading.processes->len : 0;
+}
+
+static void update_load(Live *live, const Gpu *gpu, pid_t pid)
+{
+    double now_s = live->snapshot->at_s;
+    ProcessLoad *load = g_hash_table_lookup(live->loads, GINT_TO_POINTER(pid));
+    if (!load) {
+        load = g_new(ProcessLoad, 1);
+        *load = (ProcessLoad){NAN, NAN, NAN};
+        g_hash_table_insert(live->loads, GINT_TO_POINTER(pid), load);
+    }
+    if (load->seen_s == now_s)
+        return;
+    double cpu_s = process_cpu_s(gpu_proc_root(gpu), pid), spent_s = cpu_s - load->cpu_s;
+    *load =
+        (ProcessLoad){cpu_s, spent_s >= 0 ? 100 * spent_s / (now_s - load->seen_s) : NAN, now_s};
+}
+
+static gboolean has_left(G_GNUC_UNUSED void *pid, void *load, void *live)
+{
+    return ((ProcessLoad *)load)->seen_s != ((Live *)live)->snapshot->at_s;
+}
+
+static void take_snapshot(Live *live, const Snapshot *snapshot)
+{
+    live->snapshot = snapshot;
+    for (guint i = 0; i < snapshot->gpu_count; i++) {
+        const Gpu *gpu = snapshot->gpus[i].gpu;
+        take_reading(&live->cards[i], &snapshot->gpus[i], snapshot->tick - live->drawn_tick);
+        for (guint k = 0; k < count_processes(gpu); k++)
+            update_load(live, gpu, g_array_index(gpu->reading.processes, GpuProcess, k).pid);
+    }
+    g_hash_table_foreach_remove(live->loads, has_left, live);
+    if (snapshot->tick > live->drawn_tick)
+        cpu_read(&live->cpu);
+    live->drawn_tick = snapshot->tick;
     live->unshown = true;
+}
+
+static void show_process(const Live *live, const Gpu *gpu, const GpuProcess *process,
+                         HostView *view)
+{
+    ProcessTable *table = sampler_processes(live->sampler);
+    const ProcessInfo *info = process_table_get(table, gpu_proc_root(gpu), process->pid);
+    const ProcessLoad *load = g_hash_table_lookup(live->loads, GINT_TO_POINTER(process->pid));
+    const ProcessHome *home = &info->home;
+    ProcessView row = {
+        .pid = process->pid,
+        .gpu = gpu->index,
+        .instance = process->instance,
+        .mem_mib = process->mem_mib,
+        .util_pct = process->util_pct,
+        .cpu_pct = load->cpu_pct,
+        .user = host_view_keep(view, process_table_user(table, info->uid)),
+        .command = host_view_keep(view, info->command ?: info->name),
+        .home = host_view_keep(view, *home->slurm_job ? home->slurm_job : home->container),
+    };
+    g_array_append_val(view->processes, row);
 }
 
 static void show(Live *live, HostView *view)
@@ -107,84 +135,72 @@ static void show(Live *live, HostView *view)
     host_view_empty(view);
     view->host = host_view_keep(view, process_host_name());
     view->time = units_label("%s", strchr(clock_local_label(clock_unix_s()).text, ' ') + 1);
-    view->step_s = live->ticker.interval_s;
+    view->step_s = live->interval_s;
     view->elapsed_s = (double)live->drawn_tick * view->step_s;
     view->cpu_pct = live->drawn_tick > 0 ? live->cpu.usage_pct : NAN;
-    for (guint i = 0; i < live->gpus->len; i++) {
-        const Gpu *gpu = live->gpus->pdata[i];
-        g_array_append_val(view->cards, live->tracks[i].card);
+    for (guint i = 0; i < live->snapshot->gpu_count; i++) {
+        const Gpu *gpu = live->snapshot->gpus[i].gpu;
+        g_array_append_val(view->cards, live->cards[i]);
         CardView *card = host_view_card(view, i);
         card->name = host_view_keep(view, gpu_name(gpu));
         card->id = host_view_keep(view, gpu->info.uuid);
         card->pci_address = host_view_keep(view, gpu->info.pci_address);
+        view->processes_known |= known(gpu->reading.value[METRIC_PROCESSES]);
+        for (guint k = 0; k < count_processes(gpu); k++)
+            show_process(live, gpu, &g_array_index(gpu->reading.processes, GpuProcess, k), view);
     }
-    process_info_show(live->process_info, live->gpus, view);
     live->unshown = false;
 }
 
-static void sample(Live *live, const VisibleMetrics *visible)
-{
-    bool is_new = !known(live->asked_s);
-    if (is_new) {
-        ticker_catch_up(&live->ticker, clock_now_s());
-        live->source.due_s = ticker_due_s(&live->ticker);
-        if (clock_now_s() < live->source.due_s)
-            return;
-        ask(live, visible);
-    }
-    gpus_await(live->gpus, is_new ? PATIENCE_S : 0);
-    double now_s = clock_now_s();
-    double last_s = live->asked_s + fmin(live->ticker.interval_s / 2, LONGEST_WAIT_S);
-    if (!all_answered(live) && now_s < last_s) {
-        live->source.due_s = fmin(now_s + LOOK_AGAIN_S, last_s);
-        return;
-    }
-    take_readings(live);
-    live->asked_s = NAN;
-    ticker_advance(&live->ticker, now_s);
-    live->source.due_s = ticker_due_s(&live->ticker);
-}
-
 static bool advance(Source *source, HostView *view, Controls *controls,
-                    const VisibleMetrics *visible, G_GNUC_UNUSED GError **error)
+                    G_GNUC_UNUSED GError **error)
 {
     Live *live = (Live *)source;
-    if (clock_now_s() >= source->due_s)
-        sample(live, visible);
+    const Snapshot *snapshot = sampler_take(live->sampler);
+    if (snapshot)
+        take_snapshot(live, snapshot);
+    source->due_s = sampler_due_s(live->sampler);
     bool shows = live->unshown && !controls->paused;
     if (shows)
         show(live, view);
     return shows;
 }
 
+static void want(Source *source, const VisibleMetrics *visible)
+{
+    Live *live = (Live *)source;
+    for (guint i = 0; i < live->snapshot->gpu_count; i++) {
+        MetricSet own = (int)i == visible->chosen ? visible->of_chosen : 0;
+        sampler_set_plan(live->sampler, i,
+                         &(GpuPlan){{{ALWAYS | visible->of_all | own, 0}}, false});
+    }
+}
+
 static void live_free(Source *source)
 {
     Live *live = (Live *)source;
-    process_info_free(live->process_info);
+    sampler_free(live->sampler);
+    g_hash_table_unref(live->loads);
     cpu_close(&live->cpu);
-    g_free(live->tracks);
+    g_free(live->cards);
     g_free(live);
 }
 
-Source *live_source_new(const GPtrArray *gpus, const char *sysroot, double interval_s)
+Source *live_source_new(const GPtrArray *gpus, double interval_s)
 {
+    Sampler *sampler =
+        sampler_new(gpus, NULL, &(SamplerSpec){interval_s, METRICS_BASIC, LIST_GAP_S});
     Live *live = g_new(Live, 1);
     *live = (Live){
-        .source = {advance, live_free, 0},
-        .gpus = gpus,
-        .tracks = g_new(Track, gpus->len),
-        .process_info = process_info_new(sysroot),
-        .ticker = {clock_now_s(), interval_s, 1},
-        .asked_s = NAN,
+        .source = {.advance = advance, .want = want, .free = live_free, .fd = sampler_fd(sampler)},
+        .sampler = sampler,
+        .interval_s = interval_s,
+        .cards = g_new(CardView, gpus->len),
+        .loads = g_hash_table_new_full(NULL, NULL, NULL, g_free),
     };
     cpu_open(&live->cpu);
-    /* The readings from opening the GPUs make the first picture. */
-    for (guint i = 0; i < gpus->len; i++) {
-        card_view_init(&live->tracks[i].card);
-        energy_tally_init(&live->tracks[i].tally, fmax(4 * interval_s, GPU_PATIENCE_S));
-        take_reading(&live->tracks[i], gpus->pdata[i], 0);
-    }
-    process_info_take(live->process_info, gpus);
-    live->unshown = true;
+    for (guint i = 0; i < gpus->len; i++)
+        card_view_init(&live->cards[i]);
+    take_snapshot(live, sampler_start(sampler));
     return &live->source;
 }

@@ -4,4 +4,4 @@
 #include "commands/top/source.h"
 
 /* `gpus` is a list of Gpu, which must outlive the source. */
-Source *live_source_new(const GPtrArray *gpus, const char *sysroot, double interval_s);
+Source *live_source_new(const GPtrArray *gpus, double interval_s);

@@ -8,6 +8,7 @@
 #include "device/select.h"
 #include "render/style.h"
 #include "results/status_view.h"
+#include "sample/sampler.h"
 
 static const double SHORTEST_INTERVAL_S = 0.05;
 
@@ -41,7 +42,7 @@ static bool watch(const Invocation *call, GError **error)
     g_autoptr(GPtrArray) list = select_named(gpus, call->gpus, error);
     if (!list || list->len == 0)
         return false;
-    g_autoptr(Source) source = live_source_new(list, call->sysroot, interval_s);
+    g_autoptr(Source) source = live_source_new(list, interval_s);
     return top_run(source, ascii, error);
 }
 

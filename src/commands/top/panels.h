@@ -44,7 +44,7 @@ Label format_throttle(double mask);
 Ink format_throttle_ink(double mask);
 
 /* With ">=" before it if some of the time is missing. */
-Label format_energy(double joules, bool partial);
+Label format_energy(double joules, bool partial, bool rough);
 
 Label format_elapsed(double seconds); /* "1:02:03" */
 Label format_span(double seconds);    /* "18 s", "5 min" */

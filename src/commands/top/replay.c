@@ -533,8 +533,7 @@ static void move(Replay *replay, const ReplayHost *host, Controls *controls)
     replay->source.due_s = plays ? now_s + frame_s : INFINITY;
 }
 
-static bool advance(Source *source, HostView *view, Controls *controls,
-                    G_GNUC_UNUSED const VisibleMetrics *visible, GError **error)
+static bool advance(Source *source, HostView *view, Controls *controls, GError **error)
 {
     Replay *replay = (Replay *)source;
     const GArray *hosts = replay->index->hosts;
@@ -563,6 +562,8 @@ static void replay_free(Source *source)
 Source *replay_new(ReplayIndex *index)
 {
     Replay *replay = g_new(Replay, 1);
-    *replay = (Replay){.source = {advance, replay_free, 0}, .index = index, .at_s = -INFINITY};
+    *replay = (Replay){.source = {.advance = advance, .free = replay_free, .fd = -1},
+                       .index = index,
+                       .at_s = -INFINITY};
     return &replay->source;
 }

@@ -32,7 +32,7 @@ static const Entry PAGE[] = {
     {BOTH, "q", "Quit"},
     {BOTH, "", ""},
     {BOTH, "-", "Unknown, as is a gap in a graph"},
-    {BOTH, "ENERGY", "Since the start; after > some of the time is missing"},
+    {BOTH, "ENERGY", "Since the start; after > some time is missing, after ~ it is rough"},
     {BOTH, "THROTTLE", "Why the clock is below its highest"},
     {LIVE, "SHARE", "A process's part of the GPU's time"},
     {LIVE, "CPU", "100% is one core"},
@@ -101,7 +101,7 @@ static void add(Line *line, const char *text, Ink ink)
 static Label totals_label(const HostView *view)
 {
     double watts = NAN, joules = NAN;
-    bool lacks_watts = false, lacks_joules = false;
+    bool lacks_watts = false, lacks_joules = false, rough = false;
     for (guint i = 0; i < view->cards->len; i++) {
         const CardView *card = host_view_card(view, i);
         double power_w = card->value[METRIC_POWER];
@@ -109,10 +109,11 @@ static Label totals_label(const HostView *view)
         joules = sum_known(joules, card->energy_j);
         lacks_watts |= !known(power_w);
         lacks_joules |= !known(card->energy_j) || card->energy_partial;
+        rough |= card->energy_rough;
     }
     return units_label("%s%s  %s", lacks_watts && known(watts) ? ">=" : "",
                        format_metric(METRIC_POWER, watts).text,
-                       format_energy(joules, lacks_joules).text);
+                       format_energy(joules, lacks_joules, rough).text);
 }
 
 /* "8 x NAME" if they are alike, so that a narrow table can do without names. */

@@ -385,7 +385,7 @@ static bool read_key(gunichar *key)
     return *key != PRESS_NONE || (kind != ERR && read_key(key));
 }
 
-TerminalEvent terminal_wait(Terminal *terminal, double until_s, gunichar *key)
+TerminalEvent terminal_wait(Terminal *terminal, double until_s, int fd, gunichar *key)
 {
     /* A shell does not tell a running job that it has been brought to the foreground. */
     const double away_look_s = 0.25, longest_s = 3600;
@@ -411,12 +411,13 @@ TerminalEvent terminal_wait(Terminal *terminal, double until_s, gunichar *key)
             return EVENT_TIME;
         struct timespec left = {(time_t)left_s, (long)(fmod(left_s, 1) * 1e9)};
         struct pollfd ends[] = {{fileno(terminal->input), terminal->away ? 0 : POLLIN, 0},
-                                {STDOUT_FILENO, 0, 0}};
+                                {STDOUT_FILENO, 0, 0},
+                                {fd, POLLIN, 0}};
         int ready = ppoll(ends, G_N_ELEMENTS(ends), &left, &terminal->waiting_mask);
         terminal->may_have_key |= (ends[0].revents & POLLIN) != 0;
         if ((ends[0].revents | ends[1].revents) & (POLLHUP | POLLERR | POLLNVAL))
             return EVENT_GONE;
-        if (ready == 0 && clock_now_s() >= until_s)
+        if (ends[2].revents || (ready == 0 && clock_now_s() >= until_s))
             return EVENT_TIME;
     }
 }

@@ -20,5 +20,6 @@ void terminal_show(Terminal *terminal);
 
 typedef enum { EVENT_TIME, EVENT_KEY, EVENT_REDRAW, EVENT_GONE } TerminalEvent;
 
-/* Waits at most until monotonic time `until_s`. Keys are as controls.h has them. */
-TerminalEvent terminal_wait(Terminal *terminal, double until_s, gunichar *key);
+/* Waits at most until monotonic time `until_s`, or until `fd`, which may be -1, is readable.
+ * Keys are as controls.h has them. */
+TerminalEvent terminal_wait(Terminal *terminal, double until_s, int fd, gunichar *key);

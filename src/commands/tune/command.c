@@ -38,13 +38,13 @@ static int run_tune(const Invocation *call, GError **error)
         return ERROR_USAGE;
     if (!report_check_html(html_path, store_path, error))
         return ERROR_FAILED;
-    JobSpec job = command_job(call, call->json, false);
+    JobSpec job = command_job(call, call->json, flags.trial.no_wait);
     g_autoptr(Tune) tune = tune_new(&flags, &job, metric_flags, error);
     g_autoptr(Experiment) experiment =
-        tune ? control_flags_open_experiment(
-                   call,
-                   (ExperimentNeeds){tune->knobs, !flags.knob, true, &none, &terms, store_path},
-                   error)
+        tune ? control_flags_open_experiment(call,
+                                             (ExperimentNeeds){tune->knobs, !flags.knob, true,
+                                                               &none, &terms, store_path, NULL},
+                                             error)
              : NULL;
     if (!experiment || !tune_run(tune, experiment, error))
         return ERROR_FAILED;

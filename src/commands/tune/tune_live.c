@@ -31,22 +31,22 @@ static bool counts_host(const Work *work)
 }
 
 /* Integrated power, since a counter's steps are too coarse for a window. */
-static double energy_so_far(const Work *work, const Sampling *sampling, double now_s)
+static double energy_until(const Work *work, const Accumulator *so_far, double now_s)
 {
     const SensorSet *sensors = work->experiment->sensors;
     double joules = work->tune->base_power_w * (now_s - work->live_since_s);
     for (guint i = 0; i < sensors->gpus->len; i++) {
-        const EnergyTrack *track = &sampling->gpus[i].track;
+        const EnergyTrack *track = &so_far->snapshot->gpus[i].state.track;
         if (!g_ptr_array_find(work->tune->gpus, sensors->gpus->pdata[i], NULL))
             continue;
-        if (track->integral_s > 0)
-            joules += track->integral_j + track->last.power_w * (now_s - track->last.at_s);
+        if (track->integral.integrated_s > 0)
+            joules += track->quick_j + track->last.power_w * (now_s - track->last.at_s);
         else
-            joules += known(track->last.counter_j) ? track->counter_j : NAN;
+            joules += known(track->last.counter_j) ? track->best.joules : NAN;
     }
     for (guint i = 0; counts_host(work) && i < sensors->meters->all->len; i++)
         if (((const Meter *)sensors->meters->all->pdata[i])->counted)
-            joules += sampling->meters[i].track.counter_j;
+            joules += so_far->snapshot->meter_states[i].track.best.joules;
     return joules;
 }
 
@@ -73,18 +73,18 @@ static bool start_tuner(Work *work, GError **error)
 }
 
 /* The job's own start is its untouched warm-up. */
-static bool prepare(Work *work, const Sampling *sampling, GError **error)
+static bool prepare(Work *work, const Accumulator *so_far, GError **error)
 {
     Experiment *experiment = work->experiment;
     if (!known(work->first_progress_s))
         return true;
     for (guint i = 0; i < experiment->sensors->gpus->len; i++)
-        work->usage.gpus[i].evidence = sampling->gpus[i].run.evidence;
+        work->usage.gpus[i].evidence = so_far->gpus[i].run.evidence;
     work->usage.how = attribution_decide(work->usage.gpus, experiment->sensors->gpus->len);
     work->load_mhz = NAN;
     for (guint i = 0; i < experiment->sensors->gpus->len; i++)
         if (work->usage.gpus[i].used)
-            work->load_mhz = fmax(work->load_mhz, spread_max(&sampling->gpus[i].run.clock_mhz));
+            work->load_mhz = fmax(work->load_mhz, spread_max(&so_far->gpus[i].run.clock_mhz));
     bool overdue = clock_now_s() > work->first_progress_s + GPU_CONTROL_REACH_TOP_WITHIN_S;
     if (!known(work->load_mhz) || (work->usage.how == BY_DEFAULT && !overdue))
         return true;
@@ -96,7 +96,7 @@ static bool prepare(Work *work, const Sampling *sampling, GError **error)
         work->tune->knobs & session_first(experiment->session)->usable & KNOB_BIT(KNOB_CLOCK) &&
         !tune_can_use(experiment, KNOB_CLOCK);
     return (awaits_top && !overdue) ||
-           (session_watch(experiment->session, sampling, error) && start_tuner(work, error));
+           (session_watch(experiment->session, so_far, error) && start_tuner(work, error));
 }
 
 static void announce(const Work *work, LiveOrder order)
@@ -157,12 +157,12 @@ static bool check_setting(Work *work, GError **error)
     return !complaint || reject(work, complaint, error);
 }
 
-static bool steer(Work *work, const Sampling *sampling, const GArray *milestones, GError **error)
+static bool steer(Work *work, const Accumulator *so_far, const GArray *milestones, GError **error)
 {
-    if (!session_watch(work->experiment->session, sampling, error))
+    if (!session_watch(work->experiment->session, so_far, error))
         return false;
     if (!work->live)
-        return prepare(work, sampling, error);
+        return prepare(work, so_far, error);
     for (guint i = 0; i < milestones->len; i++) {
         Milestone milestone = g_array_index(milestones, Milestone, i);
         work->last_call_s = fmax(work->last_call_s, milestone.at_s);
@@ -170,12 +170,11 @@ static bool steer(Work *work, const Sampling *sampling, const GArray *milestones
             return false;
     }
     double now_s = work->last_call_s = clock_now_s();
-    return obey(work, live_energy(work->live, now_s, energy_so_far(work, sampling, now_s)),
-                error) &&
+    return obey(work, live_energy(work->live, now_s, energy_until(work, so_far, now_s)), error) &&
            check_setting(work, error);
 }
 
-static bool observe(void *data, const Sampling *sampling)
+static bool observe(void *data, const Accumulator *so_far)
 {
     Work *work = data;
     g_autoptr(GArray) milestones = progress_parser_take(work->parser);
@@ -185,7 +184,7 @@ static bool observe(void *data, const Sampling *sampling)
         work->doubt_at_s = INFINITY;
         work->experiment->notify("so far %s", progress_parser_doubt(work->parser));
     }
-    if (work->failure || steer(work, sampling, milestones, &work->failure))
+    if (work->failure || steer(work, so_far, milestones, &work->failure))
         return true;
     work->experiment->notify("tuning has stopped, and the job runs on: %s", work->failure->message);
     g_autoptr(GError) error = NULL;

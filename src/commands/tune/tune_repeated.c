@@ -41,6 +41,13 @@ static TunerRun cost_of(const Tune *tune, const TuneRun *run)
     return (TunerRun){sound ? time_s : NAN, (power_w + tune->base_power_w) * time_s};
 }
 
+static TunerRun resolution_of(const Work *work, const Run *run)
+{
+    Totals totals = totals_of(run, &work->usage);
+    return (TunerRun){STATS_TIME_RESOLUTION_S / (run->time_s * run->executions),
+                      totals.error_j / (totals.total_j + work->tune->base_power_w * run->time_s)};
+}
+
 static TunerRun note(Work *work, const Place *place, const Run *run, Outcome outcome)
 {
     Tune *tune = work->tune;
@@ -135,6 +142,8 @@ static bool take_step(Work *work, Tuner *tuner, const TunerStep *step, GError **
     work->has_held |= is_setting && outcome == OUTCOME_OK;
     if (!(cost.time_s > 0))
         keep_trouble(tune, run, outcome);
+    else
+        tuner_note_resolution(tuner, resolution_of(work, run));
     tuner_record(tuner, cost);
     return true;
 }

@@ -1,0 +1,135 @@
+/* The record of one run of a job, and what it cost once it is known which GPUs the job used. */
+#pragma once
+
+#include "job/attribution.h"
+#include "job/sensor_set.h"
+#include "optimize/stats.h"
+#include "render/json.h"
+
+/* Reasons to doubt a run. */
+typedef enum {
+    MARK_PARTIAL = 1,
+    MARK_SHARED = 2,
+    MARK_UNKNOWN_PROCESS = 4,
+    MARK_THERMAL = 8,
+    MARK_TOO_SHORT = 16,
+    MARK_MIG = 32,
+    MARK_COUNTER_REJECTED = 64,
+    MARK_HELD_LATE = 128,
+    MARK_UNVERIFIED = 256,
+    MARK_SUSPENDED = 512,
+    MARK_ROUGH = 1024,
+} Mark;
+
+enum { MARK_COUNT = 11 };
+
+/* Of mark 1 << bit. */
+extern const struct MarkInfo {
+    const char *name, *meaning;
+} MARKS[MARK_COUNT];
+
+enum { TRACE_STEPS = 128 };
+
+/* Power over a run of any length, thinned to a fixed number of equal steps. */
+typedef struct {
+    double step_s; /* doubles whenever the run outgrows the steps */
+    unsigned length;
+    float mean_w[TRACE_STEPS]; /* unknown for a step without a sample */
+    unsigned samples[TRACE_STEPS];
+} PowerTrace;
+
+/* `at_s` counts from the start of the run. A sample that `follows` the last fills the steps
+ * between. */
+void power_trace_add(PowerTrace *trace, double at_s, double power_w, bool follows);
+
+/* The text is interned, and may be NULL. */
+typedef struct {
+    int index;
+    const char *uuid, *name, *driver;
+} GpuIdentity;
+
+/* What one GPU showed during one run. */
+typedef struct {
+    GpuIdentity identity;
+    Energy energy;
+    Evidence evidence;
+    Spread mem_used_mib, util_pct;
+    Spread clock_mhz;    /* while it was busy */
+    double resident_mhz; /* the highest while the job had a process on it */
+    double job_mem_mib;  /* the most that the job's own processes held */
+    double working_w;    /* the mean power from when it first got busy to when it last was */
+    bool hot, lost;
+    PowerTrace trace;
+} GpuRun;
+
+/* Time, energy and metrics are per execution. The arrays follow the sensor set's GPUs, meters and
+ * metrics. */
+typedef struct {
+    JobOutcome outcome; /* from the first execution's start to the last one's end */
+    double started_unix_s, time_s;
+    unsigned executions;
+    bool timed_out;
+    bool lost_output; /* some of what the job printed could not be passed on */
+    GpuRun *gpus;
+    Energy *meters;
+    double *metrics;
+    GArray *nodes;     /* of NodeRun, for a run that other nodes measured */
+    char *stderr_tail; /* if it was asked for */
+    /* These are for whoever holds a setting to fill in. */
+    char *not_held; /* why the setting did not hold, or NULL */
+    unsigned marks; /* of Mark */
+    bool gave_way;  /* to someone else who began to use the GPU */
+} Run;
+
+Run *run_new(const SensorSet *sensors);
+void run_free(Run *run);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Run, run_free)
+
+/* Whether it ran to its end and succeeded. */
+bool run_is_whole(const Run *run);
+
+/* Which of a sensor set's GPUs a job uses, from all the runs that have been added. */
+typedef struct {
+    const SensorSet *sensors;
+    GpuUse *gpus;
+    Attribution how;
+} Usage;
+
+void usage_init(Usage *usage, const SensorSet *sensors);
+void usage_clear(Usage *usage);
+void usage_add(Usage *usage, const Run *run);
+
+typedef struct {
+    double gpu_j, host_j;
+    double total_j; /* both, with nothing counted twice */
+    double gpu_w, host_w, total_w;
+    double clock_mhz;                          /* of the GPUs that it used, while they were busy */
+    double gpu_error_j, host_error_j, error_j; /* of each energy, as in Energy */
+    Mark marks;
+} Totals;
+
+#define TOTALS_UNKNOWN ((Totals){NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, 0})
+
+/* What another node measured of a run. */
+typedef struct {
+    char *name;
+    bool answered;
+    bool interrupted; /* its figures end before the run did */
+    Totals totals;
+    Attribution how;
+    Label covers;
+    GArray *used, *unused; /* of GpuRun; the second are those that the job could see besides */
+} NodeRun;
+
+/* A node on which the job was not seen, while it was seen elsewhere, has only its host's energy. */
+Totals totals_of_node(const Run *run, guint node);
+
+Attribution totals_attribution(const Run *run, const Usage *usage);
+
+Totals totals_of(const Run *run, const Usage *usage);
+
+/* What its total is the energy of, in words; "" if it is unknown. */
+Label totals_coverage(const Run *run, const Usage *usage);
+
+/* The marks that one GPU gives a run, if the job used it. */
+Mark totals_gpu_marks(const Run *run, const Usage *usage, guint gpu);

@@ -1,0 +1,71 @@
+/* The job that is measured: which processes are its own, and whether it is still alive. It is our
+ * child, a process that was running already, or a Slurm job.
+ *
+ * A job may outlive its first process. It is over once that has ended, the job has used a GPU, and
+ * no survivor holds one; or else when its last process has ended. */
+#pragma once
+
+#include "process/job.h"
+#include "sample/sampler.h"
+
+/* Whose each process is. It lasts over repeats, in which an ended one may still be listed. */
+typedef struct Owners Owners;
+
+Owners *owners_new(void);
+void owners_free(Owners *owners);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Owners, owners_free)
+
+/* From now on a new process of this Slurm job is the job's, whoever its parent is. */
+void owners_follow_slurm_job(Owners *owners, const char *id);
+
+typedef struct Target Target;
+
+/* Sets the owner of each process in a snapshot. `target` is NULL while no job runs. */
+void owners_label(Owners *owners, const Target *target, const Snapshot *snapshot);
+
+/* Whether a labelled process does work on its GPU, rather than draw a desktop or look at it. */
+bool owners_is_at_work(const GpuProcess *process);
+
+/* A command, which each target_begin executes. The spec is borrowed. */
+Target *target_for_command(const JobSpec *spec);
+
+/* A running process and its descendants, which are never signalled. It ends for us at a request to
+ * stop too. With `no_wait` it is over when that process itself ends. */
+Target *target_for_process(const char *pid_text, bool no_wait, GError **error);
+
+/* The Slurm job that owners_follow_slurm_job has named, from target_begin to the next line on
+ * stdin. `ready` is printed at each beginning. */
+Target *target_for_slurm_job(const char *ready);
+
+/* No job at all. It lasts until a request to stop. */
+Target *target_for_nothing(void);
+
+/* Processes that are still running are left to run. */
+void target_free(Target *target);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Target, target_free)
+
+/* Of a running process: its command line, and the environment that it started with, which is empty
+ * if it cannot be read. Otherwise NULL. */
+char **target_arguments(const Target *target);
+char **target_environment(const Target *target);
+
+/* Whether it was there before we were, and so needs no target_begin to own its processes. */
+bool target_is_attached(const Target *target);
+
+/* Call signals_capture first. A command that cannot be run gives the error code 126 or 127. */
+bool target_begin(Target *target, Owners *owners, GError **error);
+
+/* Waits for the next snapshot, and labels it. Meanwhile it passes signals on to a command. NULL at
+ * `until_s`, and once the job is over. `sampler` may be NULL. */
+const Snapshot *target_next(Target *target, Sampler *sampler, double until_s);
+
+bool target_is_over(const Target *target);
+
+/* Whether it is over for us, but its load goes on. */
+bool target_runs_on(const Target *target);
+
+/* Ends a command as job_end does. Go on waiting for it. */
+void target_end(Target *target);
+
+/* Until the job is over, its end is now. */
+JobOutcome target_outcome(const Target *target);

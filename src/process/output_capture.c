@@ -1,0 +1,339 @@
+#include "process/output_capture.h"
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/signals.h"
+#include "base/sysfile.h"
+#include "process/forked.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <termios.h>
+#include <unistd.h>
+
+enum {
+    CHUNK = 1 << 16,
+    BLOCK = 1 << 20, /* a pipe holds this much, and the copy's memory is given back in these */
+    RING = CAPTURE_BACKLOG_MIB * BLOCK,
+};
+
+/* Once we are asked to stop, a destination that nobody reads is waited for only this long. */
+static const double LAST_WAIT_S = 1;
+
+/* What the carrier says on its socket. Any byte from us asks for SAID_SYNCED. */
+enum { SAID_MORE = 'm', SAID_SYNCED = 's' };
+
+/* Shared with the carrier. Only the part that has yet to be read takes memory. */
+typedef struct {
+    char bytes[RING];
+    _Atomic guint64 written, read; /* since the start */
+    _Atomic int failure;           /* the errno of a write to the destination */
+    atomic_bool has_ended;
+} Ring;
+
+typedef struct {
+    int job_fd, socket;
+    pid_t carrier;
+    Ring *ring;
+    LineBuffer lines;
+    GThread *thread;
+    GMutex lock;
+    GCond heard;
+    unsigned syncs_asked, syncs_done;
+    bool is_closed;
+} Stream;
+
+struct OutputCapture {
+    Stream streams[2];
+    unsigned count;
+};
+
+/* The carrier. It is a fork of a program with threads, so it makes system calls and little else. */
+
+typedef struct {
+    int source, destination, socket;
+    Ring *ring;
+    guint64 released; /* the copy's memory has been given back up to here */
+} Carrier;
+
+static void copy_out(Carrier *carrier, const char *bytes, size_t count)
+{
+    Ring *ring = carrier->ring;
+    guint64 written = ring->written;
+    /* What is further back has been written over already. */
+    if (written - carrier->released > RING - 2 * BLOCK)
+        carrier->released += BLOCK;
+    for (; carrier->released + BLOCK <= ring->read; carrier->released += BLOCK)
+        madvise(ring->bytes + carrier->released % RING, BLOCK, MADV_REMOVE);
+    size_t first = MIN(count, RING - written % RING);
+    memcpy(ring->bytes + written % RING, bytes, first);
+    memcpy(ring->bytes, bytes + first, count - first);
+    ring->written = written + count;
+    send(carrier->socket, &(char){SAID_MORE}, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+G_GNUC_NORETURN static void end_carrier(const Carrier *carrier)
+{
+    if (carrier->ring)
+        carrier->ring->has_ended = true;
+    _exit(0);
+}
+
+static size_t carry_chunk(Carrier *carrier)
+{
+    char bytes[CHUNK];
+    ssize_t count = read(carrier->source, bytes, sizeof bytes);
+    if (count < 0 && errno == EAGAIN)
+        return 0;
+    if (count <= 0)
+        end_carrier(carrier);
+    if (carrier->ring)
+        copy_out(carrier, bytes, count);
+    if (io_write(carrier->destination, bytes, count) == (size_t)count)
+        return count;
+    /* The job should learn that its reader has gone, but not die of a full disk. */
+    if (errno == EPIPE)
+        end_carrier(carrier);
+    if (carrier->ring)
+        carrier->ring->failure = errno;
+    return count;
+}
+
+static void answer(Carrier *carrier)
+{
+    char byte;
+    if (read(carrier->socket, &byte, 1) != 1) {
+        munmap(carrier->ring, sizeof *carrier->ring);
+        carrier->ring = NULL;
+        sysfile_close(&carrier->socket);
+        return;
+    }
+    /* Only what a pipe can hold, since a process that the job left running may write for ever. */
+    for (size_t moved = 0, count = 1; count > 0 && moved <= BLOCK; moved += count)
+        count = carry_chunk(carrier);
+    send(carrier->socket, &(char){SAID_SYNCED}, 1, MSG_NOSIGNAL);
+}
+
+static void copy_window_size(int from_fd, int to_fd)
+{
+    struct winsize size;
+    if (ioctl(from_fd, TIOCGWINSZ, &size) == 0)
+        ioctl(to_fd, TIOCSWINSZ, &size);
+}
+
+G_GNUC_NORETURN static void become_carrier(Carrier carrier)
+{
+    sigset_t signals;
+    sigfillset(&signals);
+    sigprocmask(SIG_SETMASK, &signals, NULL);
+    forked_rename("job-output");
+    forked_close_all_but((int[]){carrier.source, carrier.destination, carrier.socket, -1});
+    fcntl(carrier.source, F_SETFL, O_NONBLOCK);
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGWINCH);
+    int resized = signalfd(-1, &signals, 0);
+    for (;;) {
+        struct pollfd fds[] = {
+            {carrier.source, POLLIN, 0}, {carrier.socket, POLLIN, 0}, {resized, POLLIN, 0}};
+        poll(fds, G_N_ELEMENTS(fds), -1);
+        struct signalfd_siginfo signal;
+        if (fds[2].revents && read(resized, &signal, sizeof signal) > 0)
+            copy_window_size(carrier.destination, carrier.source);
+        if (fds[1].revents)
+            answer(&carrier);
+        else if (fds[0].revents)
+            carry_chunk(&carrier);
+    }
+}
+
+/* Our thread. */
+
+static void read_copy(Stream *stream, char *bytes)
+{
+    Ring *ring = stream->ring;
+    for (guint64 at; (at = ring->read) < ring->written;) {
+        size_t count = MIN(ring->written - at, BLOCK - at % BLOCK);
+        memcpy(bytes, ring->bytes + at % RING, count);
+        atomic_thread_fence(memory_order_seq_cst);
+        if (ring->written - at > RING - BLOCK) {
+            line_buffer_skip(&stream->lines);
+            ring->read = ring->written - RING / 2;
+            continue;
+        }
+        ring->read = at + count;
+        line_buffer_add(&stream->lines, bytes, count);
+    }
+}
+
+static void *listen_to_carrier(void *data)
+{
+    Stream *stream = data;
+    g_autofree char *bytes = g_malloc(BLOCK);
+    for (bool open = true; open;) {
+        char said[256];
+        ssize_t count = TEMP_FAILURE_RETRY(read(stream->socket, said, sizeof said));
+        unsigned syncs = 0;
+        for (ssize_t i = 0; i < count; i++)
+            syncs += said[i] == SAID_SYNCED;
+        open = count > 0;
+        read_copy(stream, bytes);
+        if (open && syncs == 0)
+            continue;
+        line_buffer_flush(&stream->lines);
+        g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&stream->lock);
+        stream->syncs_done += syncs;
+        stream->is_closed = !open;
+        g_cond_signal(&stream->heard);
+    }
+    return NULL;
+}
+
+static bool open_terminal(int ends[2], int destination_fd)
+{
+    char name[64];
+    struct termios modes;
+    ends[0] = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
+    if (ends[0] < 0 || unlockpt(ends[0]) != 0 || ptsname_r(ends[0], name, sizeof name) != 0)
+        return false;
+    ends[1] = open(name, O_RDWR | O_NOCTTY | O_CLOEXEC);
+    if (ends[1] < 0 || tcgetattr(ends[1], &modes) != 0)
+        return false;
+    cfmakeraw(&modes);
+    copy_window_size(destination_fd, ends[1]);
+    return tcsetattr(ends[1], TCSANOW, &modes) == 0;
+}
+
+static bool open_pipe(int ends[2])
+{
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return false;
+    fcntl(ends[1], F_SETPIPE_SZ, BLOCK);
+    return true;
+}
+
+static bool start_carrier(Stream *stream, int destination_fd)
+{
+    int ends[2] = {-1, -1}, sockets[2] = {-1, -1};
+    stream->ring = mmap(NULL, sizeof(Ring), PROT_READ | PROT_WRITE,
+                        MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    bool opened =
+        stream->ring != MAP_FAILED &&
+        (isatty(destination_fd) ? open_terminal(ends, destination_fd) : open_pipe(ends)) &&
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) == 0;
+    stream->carrier = opened ? fork() : -1;
+    if (stream->carrier == 0)
+        become_carrier((Carrier){ends[0], destination_fd, sockets[1], stream->ring, 0});
+    int cause = errno;
+    stream->job_fd = ends[1];
+    stream->socket = sockets[0];
+    sysfile_close(&ends[0]);
+    sysfile_close(&sockets[1]);
+    errno = cause;
+    return stream->carrier > 0;
+}
+
+static bool add_stream(OutputCapture *capture, int *fd, LinesListener listener, void *data,
+                       GError **error)
+{
+    Stream *stream = &capture->streams[capture->count++];
+    g_mutex_init(&stream->lock);
+    g_cond_init(&stream->heard);
+    line_buffer_init(&stream->lines, listener, data);
+    if (!start_carrier(stream, *fd))
+        return error_errno(error, "cannot read the command's output");
+    /* No later fork needs it. */
+    madvise(stream->ring, sizeof(Ring), MADV_DONTFORK);
+    *fd = stream->job_fd;
+    stream->thread = g_thread_try_new("output", listen_to_carrier, stream, error);
+    return stream->thread != NULL;
+}
+
+/* Order does not matter in /dev/null and the like. */
+static bool share_destination(int fd, int other_fd)
+{
+    struct stat one, other;
+    return fstat(fd, &one) == 0 && fstat(other_fd, &other) == 0 && one.st_dev == other.st_dev &&
+           one.st_ino == other.st_ino && (!S_ISCHR(one.st_mode) || isatty(fd));
+}
+
+OutputCapture *output_capture_new(JobSpec *spec, const OutputListeners *listeners, GError **error)
+{
+    g_autoptr(OutputCapture) capture = g_new0(OutputCapture, 1);
+    bool together = share_destination(spec->stdout_fd, spec->stderr_fd);
+    if (listeners->err &&
+        !add_stream(capture, &spec->stderr_fd, listeners->err, listeners->data, error))
+        return NULL;
+    if (listeners->err && together)
+        spec->stdout_fd = spec->stderr_fd;
+    else if (listeners->out &&
+             !add_stream(capture, &spec->stdout_fd, listeners->out, listeners->data, error))
+        return NULL;
+    return g_steal_pointer(&capture);
+}
+
+static void sync_stream(Stream *stream)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&stream->lock);
+    stream->syncs_asked++;
+    send(stream->socket, "?", 1, MSG_NOSIGNAL);
+    double until_s = INFINITY;
+    while (stream->syncs_done < stream->syncs_asked && !stream->is_closed &&
+           clock_now_s() < until_s) {
+        if (signals_stop_was_asked())
+            until_s = fmin(until_s, clock_now_s() + LAST_WAIT_S);
+        g_cond_wait_until(&stream->heard, &stream->lock, g_get_monotonic_time() + 100000);
+    }
+}
+
+void output_capture_sync(OutputCapture *capture)
+{
+    for (unsigned i = 0; i < capture->count; i++)
+        sync_stream(&capture->streams[i]);
+}
+
+static void stop_listening(Stream *stream)
+{
+    sysfile_close(&stream->job_fd);
+    if (!stream->thread)
+        return;
+    shutdown(stream->socket, SHUT_RDWR);
+    g_thread_join(g_steal_pointer(&stream->thread));
+    if (stream->ring->has_ended)
+        waitpid(stream->carrier, NULL, 0);
+}
+
+bool output_capture_finish(OutputCapture *capture, GError **error)
+{
+    int failure = 0;
+    for (Stream *stream = capture->streams; stream < capture->streams + capture->count; stream++) {
+        sysfile_close(&stream->job_fd);
+        sync_stream(stream);
+        stop_listening(stream);
+        failure = failure ?: stream->ring->failure;
+    }
+    errno = failure;
+    return !failure || error_errno(error, "some of the job's output could not be written");
+}
+
+void output_capture_free(OutputCapture *capture)
+{
+    for (Stream *stream = capture->streams; stream < capture->streams + capture->count; stream++) {
+        stop_listening(stream);
+        sysfile_close(&stream->socket);
+        if (stream->ring != MAP_FAILED)
+            munmap(stream->ring, sizeof(Ring));
+        line_buffer_clear(&stream->lines);
+        g_mutex_clear(&stream->lock);
+        g_cond_clear(&stream->heard);
+    }
+    g_free(capture);
+}

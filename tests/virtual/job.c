@@ -1,0 +1,167 @@
+/* In place of process/job.c and process/output_capture.c, which fork: the only command is
+ * 'gpugauge-sim work', which runs as a thread of the program. */
+#include "base/clock.h"
+#include "base/io.h"
+#include "cli/work.h"
+#include "process/output_capture.h"
+#include "virtual.h"
+
+#include <unistd.h>
+
+/* What starting and ending a process take. */
+static const gulong START_US = 1500, END_US = 500;
+
+/* A captured stream has such a number in place of a descriptor. */
+enum { FIRST_CAPTURED_FD = 1 << 20 };
+
+struct OutputCapture {
+    int destinations[2];
+    LineBuffer lines[2];
+};
+
+static OutputCapture *the_capture;
+
+struct Job {
+    JobSpec spec;
+    JobOutcome outcome;
+    bool is_cancelled, has_ended;
+};
+
+static ssize_t write_output(void *cookie, const char *bytes, size_t length)
+{
+    int fd = *(const int *)cookie;
+    if (fd >= FIRST_CAPTURED_FD) {
+        line_buffer_add(&the_capture->lines[fd - FIRST_CAPTURED_FD], bytes, length);
+        fd = the_capture->destinations[fd - FIRST_CAPTURED_FD];
+    }
+    return (ssize_t)io_write(fd, bytes, length);
+}
+
+static void *run_job(void *data)
+{
+    Job *job = data;
+    FILE *out =
+        fopencookie(&job->spec.stdout_fd, "w", (cookie_io_functions_t){.write = write_output});
+    FILE *err =
+        fopencookie(&job->spec.stderr_fd, "w", (cookie_io_functions_t){.write = write_output});
+    setvbuf(err, NULL, _IONBF, 0);
+    g_usleep(START_US);
+    g_autoptr(GError) error = NULL;
+    int status = work_run(job->spec.argv + 1, out, err, &job->is_cancelled, &error);
+    if (error)
+        fprintf(err, "%s\n", error->message);
+    fclose(out);
+    fclose(err);
+    g_usleep(END_US);
+    job->outcome.status = job->is_cancelled ? 128 + SIGTERM : status;
+    job->outcome.ended_s = clock_now_s();
+    job->has_ended = true;
+    scheduler_raise(SIGCHLD);
+    return NULL;
+}
+
+Job *job_start(const JobSpec *spec, GError **error)
+{
+    if (!g_str_has_suffix(spec->argv[0], "gpugauge-sim") || g_strcmp0(spec->argv[1], "work") != 0) {
+        error_set(error, ERROR_NO_SUCH_COMMAND,
+                  "only 'gpugauge-sim work' runs on the virtual clock");
+        return NULL;
+    }
+    Job *job = g_new(Job, 1);
+    *job = (Job){*spec, .outcome.started_s = clock_now_s()};
+    scheduler_spawn(run_job, job);
+    return job;
+}
+
+void job_free(Job *job)
+{
+    g_assert(job->has_ended);
+    g_free(job);
+}
+
+double job_due_s(G_GNUC_UNUSED const Job *job)
+{
+    return INFINITY;
+}
+
+bool job_handle(Job *job, SignalEvent event)
+{
+    if (signals_ask_to_stop(event.number)) {
+        job->outcome.stop_signal = event.number;
+        job_end(job);
+    }
+    return job->has_ended;
+}
+
+bool job_wait(Job *job, double until_s)
+{
+    while (!job->has_ended && clock_now_s() < until_s)
+        job_handle(job, signals_wait(until_s));
+    return job->has_ended;
+}
+
+bool job_is_lingering(G_GNUC_UNUSED const Job *job)
+{
+    return false;
+}
+
+double job_last_exit_s(const Job *job)
+{
+    return job->outcome.ended_s;
+}
+
+void job_leave(G_GNUC_UNUSED Job *job, G_GNUC_UNUSED double ended_s)
+{
+    g_assert_not_reached();
+}
+
+void job_end(Job *job)
+{
+    job->is_cancelled = true;
+}
+
+JobOutcome job_outcome(const Job *job)
+{
+    JobOutcome outcome = job->outcome;
+    outcome.ended_s = job->has_ended ? outcome.ended_s : clock_now_s();
+    return outcome;
+}
+
+bool job_owns(G_GNUC_UNUSED const Job *job, pid_t pid)
+{
+    return pid == getpid();
+}
+
+OutputCapture *output_capture_new(JobSpec *spec, const OutputListeners *listeners,
+                                  G_GNUC_UNUSED GError **error)
+{
+    OutputCapture *capture = the_capture = g_new(OutputCapture, 1);
+    int *fds[] = {&spec->stdout_fd, &spec->stderr_fd};
+    const LinesListener wanted[] = {listeners->out, listeners->err};
+    for (int i = 0; i < 2; i++) {
+        line_buffer_init(&capture->lines[i], wanted[i], listeners->data);
+        capture->destinations[i] = *fds[i];
+        if (wanted[i])
+            *fds[i] = FIRST_CAPTURED_FD + i;
+    }
+    return capture;
+}
+
+void output_capture_sync(OutputCapture *capture)
+{
+    for (int i = 0; i < 2; i++)
+        line_buffer_flush(&capture->lines[i]);
+}
+
+bool output_capture_finish(OutputCapture *capture, G_GNUC_UNUSED GError **error)
+{
+    output_capture_sync(capture);
+    return true;
+}
+
+void output_capture_free(OutputCapture *capture)
+{
+    for (int i = 0; i < 2; i++)
+        line_buffer_clear(&capture->lines[i]);
+    g_free(capture);
+}
