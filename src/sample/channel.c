@@ -74,8 +74,8 @@ void channel_clear(Channel *channel)
 static void ask(Channel *channel, double now_s, MetricSet metrics)
 {
     channel->asked_s = fmin(channel->asked_s, now_s);
-    channel->asked |= metrics;
-    if (metric_in(metrics, METRIC_BUSY_PROCESSES))
+    channel->asked |= channel->gpu ? metrics : ENERGY_METRICS;
+    if (metric_in(channel->asked, METRIC_BUSY_PROCESSES))
         channel->asked |= METRIC_BIT(METRIC_PROCESSES);
 }
 
@@ -486,5 +486,8 @@ void channel_set_hung(Channel *channel, double now_s)
 {
     reading_set_lost(&channel->latest, "its driver does not answer");
     channel->latest.at_s = now_s;
+    /* Its last power does not stand for the time since. */
+    for (guint i = 0; i < channel->track_count; i++)
+        channel->tracks[i].last.longest_step_s = 0;
     channel->is_hung = channel->has_reading = channel->must_list = true;
 }

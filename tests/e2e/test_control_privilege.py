@@ -20,7 +20,9 @@ line = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
 line.connect("\\0" + name.strip())
 sysroot = "".join(sys.argv[3:])
 begin = {"do": "begin", "sysroot": sysroot, "job": "00000000-0000-4000-8000-000000000000"}
-for request in [begin, *json.loads(sys.argv[2])]:
+requests = json.loads(sys.argv[2])
+own = requests.pop(0) if requests and requests[0]["do"] == "begin" else {"version": 1}
+for request in [{**begin, **own}, *requests]:
     try:
         line.send(json.dumps(request).encode())
         print(line.recv(65536).decode() or "closed")
@@ -140,10 +142,27 @@ def test_guardian_writes_no_entry_that_it_could_not_restore_from(sim, machine):
     assert "limit of 16 KiB" in last_reply([take], sysroot="\x01" * 4000)["error"]
 
 
+@pytest.mark.parametrize("version", [{}, {"version": 2}])
+def test_guardian_refuses_another_protocol(sim, machine, version):
+    requests = [{"do": "begin", **version}, {"do": "take", "vendor": "NVIDIA", "gpu": sim.uuid(0)}]
+    out = machine("first", sys.executable, "-c", CLIENT, "", json.dumps(requests)).stdout
+    begun, taken = out.splitlines()
+    assert "different versions" in begun and (taken == "closed" or "error" in taken)
+
+
+def test_unknown_request_releases_nothing(sim, machine):
+    take = {"do": "take", "vendor": "NVIDIA", "gpu": sim.uuid(0)}
+    cap = {**take, "do": "set", "knob": "power_cap_w", "value": 200}
+    requests = [take, cap, {**take, "do": "pause"}, {**cap, "value": 250}]
+    out = machine("first", sys.executable, "-c", CLIENT, "", json.dumps(requests)).stdout
+    errors = [json.loads(line).get("error") for line in out.splitlines()[1:]]
+    assert errors == [None, None, "the request is not understood", None]
+
+
 def test_guardian_serves_only_the_user_who_started_it(machine):
     name = machine("first", "sudo", PROGRAMS / "gpugauge-guardian").stdout
     assert machine("second", sys.executable, "-c", CLIENT, name, "[]").stdout == "closed\n"
-    assert machine("first", sys.executable, "-c", CLIENT, name, "[]").stdout == "{}\n"
+    assert machine("first", sys.executable, "-c", CLIENT, name, "[]").stdout == '{"version":1}\n'
 
 
 @pytest.mark.parametrize("planted", ["state", "json", "new", "lock"])

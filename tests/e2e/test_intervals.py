@@ -69,7 +69,9 @@ def test_sweep_and_run(virtual):
     for seed in range(TRIALS // 2):
         sim = virtual.prepare(seed).sim
         job = sim.work("--seconds", 3)
-        result = virtual.json("sweep", *on(sim), "--clocks", 1260, "--min-time", 3, "--", *job)
+        result = virtual.json(
+            "sweep", *on(sim), "--clocks", "1410,1260", "--min-time", 3, "--", *job
+        )
         (virtual.folder / "gpugauge.db").unlink()
         (point,) = [point for point in result["points"] if not point["reference"]]
         saved.append((point["energy_saved_pct"], truth_pct(1260)[0]))

@@ -43,18 +43,18 @@ def test_monitor_sees_that_between_sparse_samples(gpugauge, sim):
 
 def test_a_helper_hides_no_slowdown(gpugauge, sim):
     require_root()
-    args = "sweep", *on(sim), "--clocks", 705, "--repeats", 1, "--min-time", 1
+    args = "sweep", *on(sim), "--clocks", "1410,705", "-n", 1, "--min-time", 1
     result = gpugauge.json(*args, *job(sim, HELPER + "{}", 1))
     (slowed,) = [point for point in result["points"] if not point["reference"]]
     assert slowed["slowdown_pct"]["mean"] == pytest.approx(40, abs=4)
 
 
-@pytest.mark.parametrize("command", [["sweep", "--param", "x=1", "--repeats", 1], ["tune"]])
+@pytest.mark.parametrize("command", [["sweep", "--param", "x=1", "-n", 1], ["tune"]])
 def test_experiments_need_not_wait(gpugauge, sim, command):
     require_root()
     began_s = time.monotonic()
     args = *command, *on(sim), "--no-wait", "--min-time", 0, "sh", "-c", HELPER + ": {x}"
-    gpugauge(*args, status=0 if command[0] == "sweep" else 1)
+    gpugauge(*args)
     assert time.monotonic() - began_s < 7
 
 

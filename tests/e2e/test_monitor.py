@@ -40,7 +40,7 @@ def test_log_is_plain_csv(gpugauge, sim):
         before = time.time()
         gpugauge("monitor", "-d", 1, "-i", "500ms", env={"TZ": "Asia/Tokyo"})
     log = pandas.read_csv(gpugauge.folder / "gpu_demon.log")
-    assert list(log.columns) == COLUMNS and list(log.gpu_idx) == [0, 1, 0, 1]
+    assert list(log.columns) == COLUMNS and list(log.gpu_idx) == [0, 1] * 3
     idle, busy = log.iloc[2], log.iloc[3]
     assert idle.processes == "none" and idle.throttle_reasons == "idle|power_cap|thermal"
     assert busy.processes == f"{job.pid}, {sim.argv()[0]}, {sim.uuid(1)}, 700"
@@ -58,7 +58,7 @@ def test_defaults_and_order_of_output(gpugauge, sim):
         out, _ = stop(monitor, signal.SIGINT)
     lines = out.splitlines()
     assert "NVIDIA driver" in lines[0] and "gpu_demon.log every 10 s for 7200 s" in out
-    assert lines[-1].endswith("Total samples: 1")
+    assert lines[-1].endswith("Total samples: 2")
 
 
 @pytest.mark.realtime
@@ -67,7 +67,7 @@ def test_ticks_do_not_drift_behind_a_slow_gpu(gpugauge, sim):
     out = gpugauge("monitor", "--duration", 6, "--interval", 0.25).stdout
     times = pandas.read_csv(gpugauge.folder / "gpu_demon.log").unix_time_s
     # A busy machine may cost a tick. A drift would lengthen every step by the calls' time.
-    assert 22 <= len(times) <= 24 and out.count("] GPU0: ") == 3
+    assert 23 <= len(times) <= 25 and out.count("] GPU0: ") == 3
     assert times.diff().median() == pytest.approx(0.25, abs=0.01)
 
 
@@ -103,11 +103,13 @@ def test_gpu_fails_and_returns(gpugauge, sim, state):
         sim.set("1.state=ok")
         wait_until(lambda: rows(gpugauge, 1)[-1]["power_w"])
         out, err = stop(monitor)
-    assert "GPU 1 is lost" in err and "GPU 1 can be read again" in err and "partial" in out
+    assert "GPU 1 is lost" in err and "GPU 1 can be read again" in err and "partial" not in out
     others = rows(gpugauge, 2)
     times = pandas.Series([float(row["unix_time_s"]) for row in others])
     assert all(row["power_w"] == "60.00" for row in others) and times.diff().max() < 1
-    assert float(rows(gpugauge, 1)[-1]["energy_j"]) < float(others[-1]["energy_j"]) - 50
+    # The counter spans the gap.
+    spanned_j = float(rows(gpugauge, 1)[-1]["energy_j"])
+    assert spanned_j == pytest.approx(float(others[-1]["energy_j"]), abs=10)
 
 
 def test_sleeping_card_is_read_once_awake(gpugauge):
@@ -124,7 +126,7 @@ def test_names_stay_text(gpugauge):
     amd_card(gpugauge.sysroot)
     process(gpugauge.sysroot, 9, 'a "b", c;\nd', fd3=drm_client(1, 1024))
     text = gpugauge("monitor", "-d", 0.1, "-o", "-").stdout
-    assert len(text.splitlines()) == 2
+    assert len(text.splitlines()) == 3
     assert pandas.read_csv(io.StringIO(text)).processes[0] == (
         '9, a "b", c\\x3b\\x0ad, 0000:03:00.0, 1'
     )
@@ -143,7 +145,7 @@ def test_log_spans_a_command(gpugauge, sim):
 def test_command_outlives_the_duration_and_keeps_off_the_log(gpugauge, sim):
     job = ["sh", "-c", "sleep 0.7; echo finished"]
     result = gpugauge("monitor", "-d", 0.2, "-i", 1, "-o", "-", "--", *job)
-    assert "finished" in result.stderr and len(result.stdout.splitlines()) == 2
+    assert "finished" in result.stderr and len(result.stdout.splitlines()) == 3
 
 
 def test_nohup_is_obeyed(gpugauge, sim):
@@ -185,12 +187,11 @@ def test_proven_counter_is_believed_over_long_intervals(gpugauge, sim):
     assert float(rows(gpugauge)[1]["energy_j"]) == pytest.approx(60 * 5 + 240, abs=25)
 
 
-@pytest.mark.slow
-@pytest.mark.realtime
-def test_slow_gpu_is_not_lost(gpugauge, sim):
-    sim.init("delay-ms=300")
-    assert "lost" not in gpugauge("monitor", "-d", 5, "-i", 0.5).stdout
-    assert [row["power_w"] for row in rows(gpugauge)] == ["60.00"]
+def test_slow_gpu_is_not_lost(virtual):
+    virtual.prepare(0, "delay-ms=300")
+    result = virtual("monitor", "-d", 5, "-i", 0.5)
+    assert "lost" not in result.stdout + result.stderr and "rows in only" in result.stderr
+    assert {row["power_w"] for row in rows(virtual)} == {"60.00"}
 
 
 def test_fields_are_further_columns(gpugauge, sim):

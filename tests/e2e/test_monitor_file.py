@@ -31,7 +31,7 @@ def test_appends_under_the_same_header(gpugauge, log):
     gpugauge(*ONCE)
     before = log.read_text()
     gpugauge(*ONCE)
-    assert log.read_text().startswith(before) and len(lines(log)) == 5
+    assert log.read_text().startswith(before) and len(lines(log)) == 9
     assert_whole(log)
 
 
@@ -43,9 +43,9 @@ def test_torn_line_swallows_nothing(gpugauge, log, torn_at):
     log.write_text(torn)
     gpugauge(*ONCE)
     assert log.read_text().startswith(torn)
-    assert list(pandas.read_csv(log).throttle_reasons.notna()) == [True, False, True, True]
+    assert list(pandas.read_csv(log).throttle_reasons.notna()) == [True] * 3 + [False] + [True] * 4
     summary = gpugauge.json("analyze", log)
-    assert (summary["all"]["rows"], summary["skipped_rows"]) == (3, 1)
+    assert (summary["all"]["rows"], summary["skipped_rows"]) == (7, 1)
 
 
 def test_torn_header_is_completed(gpugauge, log):

@@ -201,8 +201,8 @@ def test_doctor_checks_each_counter(gpugauge, sim):
     sim.init("gpus=4", "1.counter=stuck", "2.counter=none", "3.sensors=none")
     text = findings(gpugauge)
     assert "GPU 0 ok energy from its counter" in text
-    assert "GPU 1 ok energy by integrating instant power; its counter is stuck" in text
-    assert "GPU 2 ok energy by integrating instant power; it has no counter" in text
+    assert "GPU 1 ok energy by integrating its mean power; its counter is stuck" in text
+    assert "GPU 2 ok energy by integrating its mean power; it has no counter" in text
     assert "GPU 3 limited energy cannot be measured" in text
     sim.set("1.state=lost")
     assert "GPU 1 broken" in findings(gpugauge, status=1)

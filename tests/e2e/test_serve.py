@@ -210,7 +210,8 @@ def test_hung_gpu(sim, serve):
     assert page("energy_joules_total", uuid=UUIDS[0]) >= before(
         "energy_joules_total", uuid=UUIDS[0]
     )
-    assert page("energy_partial", uuid=UUIDS[0]) == 1
+    # The counter spans the gap.
+    assert page("energy_partial", uuid=UUIDS[0]) == 0
     assert "GPU 0 is lost: its driver does not answer" in exporter.stop()
 
 

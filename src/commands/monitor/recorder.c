@@ -214,7 +214,7 @@ static void tell_missing_rows(const Recorder *recorder, guint64 due)
     for (guint i = 0; i < recorder->gpus->len; i++)
         if (recorder->logged[i].rows < recorder->samples)
             notify("GPU %d has rows in only %" G_GUINT64_FORMAT " of %" G_GUINT64_FORMAT
-                   " samples, since its driver is slower than the interval",
+                   " samples, since its driver did not answer within the interval",
                    ((const Gpu *)recorder->gpus->pdata[i])->index, recorder->logged[i].rows,
                    recorder->samples);
 }
