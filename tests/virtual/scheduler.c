@@ -133,6 +133,14 @@ static void run_thread(void)
     wait_for(NULL, G_MAXINT64);
 }
 
+/* Apart, since the compiler takes getcontext to return twice. */
+__attribute__((noinline)) static void make_context(ucontext_t *context, void *stack)
+{
+    getcontext(context);
+    context->uc_stack = (stack_t){.ss_sp = stack, .ss_size = STACK_BYTES};
+    makecontext(context, run_thread, 0);
+}
+
 static Thread *spawn(void *(*body)(void *data), void *data)
 {
     Thread *thread = threads + 1;
@@ -143,9 +151,7 @@ static Thread *spawn(void *(*body)(void *data), void *data)
     void *stack = thread->start.uc_stack.ss_sp ?: g_malloc(STACK_BYTES);
     *thread = (Thread){soon_after(now_ns), .body = body, .data = data, .stack = stack,
                        .stack_size = STACK_BYTES};
-    getcontext(&thread->start);
-    thread->start.uc_stack = (stack_t){.ss_sp = stack, .ss_size = STACK_BYTES};
-    makecontext(&thread->start, run_thread, 0);
+    make_context(&thread->start, stack);
     return thread;
 }
 
