@@ -1,8 +1,6 @@
 add_executable(bare-loop bare_loop.c)
 target_link_libraries(bare-loop PRIVATE core)
 
-add_library(no-sleep MODULE no_sleep.c)
-
 add_executable(store-writer store_writer.c)
 target_link_libraries(store-writer PRIVATE core)
 

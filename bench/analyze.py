@@ -5,7 +5,6 @@ Usage: analyze.py [LOG...]. Without logs it makes some: of 1M and 10M rows, and 
 """
 
 import json
-import os
 import random
 import statistics
 import subprocess
@@ -14,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from common import BUILD, GPUGAUGE, cost, peer, simulate
+from common import GPUGAUGE, VIRTUAL_GPUGAUGE, cost, peer, simulate
 
 ROUNDS = 7
 HEADER = (
@@ -46,9 +45,8 @@ def write_script_log(path: Path, ticks: int) -> None:
 
 def write_own_log(path: Path, ticks: int) -> None:
     simulate(path.parent, "gpus=4", "processes=1", "noise=2")
-    argv = [GPUGAUGE, "monitor", "-d", str(ticks), "-i", "1", "-o", str(path)]
-    env = {**os.environ, "LD_PRELOAD": str(BUILD / "bench/libno-sleep.so")}
-    subprocess.run(argv, env=env, check=True, stdout=subprocess.DEVNULL)
+    argv = [VIRTUAL_GPUGAUGE, "monitor", "-d", str(ticks), "-i", "1", "-o", str(path)]
+    subprocess.run(argv, check=True, stdout=subprocess.DEVNULL)
 
 
 def compare(log: Path, folder: Path) -> None:

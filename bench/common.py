@@ -1,5 +1,6 @@
 """What the benchmarks share."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -12,6 +13,9 @@ from pathlib import Path
 BUILD = Path(os.environ.get("GPUGAUGE_BUILD", Path(__file__).parents[1] / "build")).resolve()
 GPUGAUGE = str(BUILD / "gpugauge")
 SIM = str(BUILD / "sim/gpugauge-sim")
+
+# The real program on the tests' virtual clock, where it never sleeps.
+VIRTUAL_GPUGAUGE = str(BUILD / "tests/virtual/virtual-gpugauge")
 
 
 @dataclass
@@ -30,6 +34,11 @@ def simulate(folder: Path, *settings: str) -> None:
     os.environ["GPUGAUGE_SIM"] = str(folder / "gpus.sim")
     os.environ["LD_LIBRARY_PATH"] = str(BUILD / "sim")
     subprocess.run([SIM, "init", *settings], check=True)
+
+
+def truth(key: str) -> list[float]:
+    """One of the simulator's totals, for each GPU."""
+    return [gpu[key] for gpu in json.loads(subprocess.check_output([SIM, "truth"]))["gpus"]]
 
 
 def cost(argv: Sequence[str]) -> Cost:

@@ -1,17 +1,16 @@
 #!/usr/bin/env python3
 """CPU per tick and memory of `monitor`, beside a bare loop and gpustat: 4 busy GPUs at 10 Hz."""
 
-import os
 import statistics
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 
-from common import BUILD, GPUGAUGE, SIM, peer, simulate
+from common import BUILD, GPUGAUGE, SIM, VIRTUAL_GPUGAUGE, peer, simulate, truth
 
 ROUNDS = 9
-WINDOW_S = 5
+WINDOW_S = 4  # in which `monitor` lists the processes once
 
 
 def cpu_s(pid: int) -> float:
@@ -23,17 +22,19 @@ def status_mib(pid: int, field: str) -> float:
     return int(Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
 
 
-def steady_cost(argv: list[str], output: Path, mark: bytes | None) -> tuple[float, float]:
-    """Microseconds per tick once started, and peak MiB. `mark` is written once in each tick."""
+def steady_cost(argv: list[str], output: Path, mark: bytes | None) -> tuple[float, ...]:
+    """Microseconds and calls per tick once started, and peak MiB. Each tick writes one `mark`."""
     with open(output, "wb") as out, subprocess.Popen(argv, stdout=out) as process:
         time.sleep(2)
+        calls = sum(truth("queries"))
         before, offset = cpu_s(process.pid), output.stat().st_size
         time.sleep(WINDOW_S)
         spent = cpu_s(process.pid) - before
+        calls = sum(truth("queries")) - calls
         ticks = output.read_bytes()[offset:].count(mark) if mark else WINDOW_S * 10
         peak = status_mib(process.pid, "VmHWM")
         process.kill()
-    return spent / ticks * 1e6, peak
+    return spent / ticks * 1e6, calls / ticks, peak
 
 
 def compare_cpu(folder: Path) -> None:
@@ -50,15 +51,17 @@ def compare_cpu(folder: Path) -> None:
     tick_us = {name: statistics.median(one[name][0] for one in rounds) for name in tools}
     for name in tools:
         each = " ".join(f"{one[name][0]:.0f}" for one in rounds)
-        print(f"{name:10} {tick_us[name]:6.0f} us a tick ({each}), {rounds[0][name][1]:.1f} MiB")
+        calls = statistics.median(one[name][1] for one in rounds)
+        peak = max(one[name][2] for one in rounds)
+        print(f"{name:10} {tick_us[name]:6.0f} us a tick ({each}),", end=" ")
+        print(f"{calls:.1f} calls, {peak:.1f} MiB")
     print(f"gpugauge / bare loop: {tick_us['gpugauge'] / tick_us['bare loop']:.2f}")
     print(f"gpustat / gpugauge:   {tick_us['gpustat'] / tick_us['gpugauge']:.1f}")
 
 
 def follow_memory() -> None:
-    argv = [GPUGAUGE, "monitor", "-d", "0", "-i", "0.1", "-o", "/dev/null"]
-    env = {**os.environ, "LD_PRELOAD": str(BUILD / "bench/libno-sleep.so")}
-    with subprocess.Popen(argv, env=env, stdout=subprocess.PIPE) as process:
+    argv = [VIRTUAL_GPUGAUGE, "monitor", "-d", "0", "-i", "0.1", "-o", "/dev/null"]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE) as process:
         summaries = (line for line in process.stdout or [] if b"] GPU0:" in line)
         for tens, _ in enumerate(summaries):
             if tens in (100, 10_000, 100_000):

@@ -18,6 +18,7 @@ from common import GPUGAUGE, simulate
 from monitor import cpu_s, status_mib
 
 SCRAPES, PEER_SCRAPES, STALLED = 100_000, 1_000, 200
+GPUS = 8
 HOST = "127.0.0.1"
 
 
@@ -29,7 +30,7 @@ def find_node_exporter() -> str:
     return found or sys.exit(f"Run scripts/unpack-package {name} {name}")
 
 
-def scrape(port: int, count: int = 1) -> tuple[float, bytes]:
+def scrape(port: int, count: int = 1, gpus: int = GPUS) -> tuple[float, bytes]:
     """The median seconds of so many scrapes over one connection, and the last page."""
     times, page = [], b""
     with contextlib.closing(http.client.HTTPConnection(HOST, port, timeout=10)) as server:
@@ -38,13 +39,13 @@ def scrape(port: int, count: int = 1) -> tuple[float, bytes]:
             server.request("GET", "/metrics")
             page = server.getresponse().read()
             times.append(time.perf_counter() - start)
-            if b"gpugauge_gpus 8" not in page:
+            if b"\ngpugauge_gpus %d\n" % gpus not in page:
                 raise ConnectionError("the page is not complete")
     return statistics.median(times), page
 
 
 @contextlib.contextmanager
-def running(*argv: str) -> Iterator[tuple[int, int]]:
+def running(*argv: str, gpus: int = GPUS) -> Iterator[tuple[int, int]]:
     """Gives the process id and the port. The last word is followed by the address."""
     with socket.create_server((HOST, 0)) as spare:
         port = spare.getsockname()[1]
@@ -53,7 +54,7 @@ def running(*argv: str) -> Iterator[tuple[int, int]]:
             for _ in range(100):
                 time.sleep(0.1)
                 with contextlib.suppress(ConnectionError):
-                    scrape(port)
+                    scrape(port, gpus=gpus)
                     break
             yield process.pid, port
         finally:
@@ -82,7 +83,7 @@ def measure(name: str, pid: int, port: int, count: int) -> tuple[float, float]:
 def main() -> None:
     peer = [find_node_exporter(), "--collector.disable-defaults", "--collector.textfile"]
     with tempfile.TemporaryDirectory() as name:
-        simulate(Path(name), "gpus=8", "processes=2")
+        simulate(Path(name), f"gpus={GPUS}", "processes=2")
         with running(GPUGAUGE, "serve", "--dcgm-names", "--processes", "--listen") as (pid, port):
             ours = measure("gpugauge", pid, port, SCRAPES)
             Path(name, "gpus.prom").write_bytes(scrape(port)[1])
