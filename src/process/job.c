@@ -13,7 +13,7 @@
 /* After the command itself has ended: when to say that we wait, and how long once told to stop. */
 static const double EXPLAIN_AFTER_S = 2, GRACE_S = 2;
 
-/* A signal that the shepherd hears about when we do was sent to the whole process group. It
+/* A signal that the job reaper hears about when we do was sent to the whole process group. It
  * may be a little later than we are, and we may be late by a slow sample. */
 static const double SAME_SIGNAL_S = 0.05, SIGNAL_DELAY_S = 1;
 
@@ -222,7 +222,7 @@ JobOutcome job_outcome(const Job *job)
     const ReaperState *notes = job->notes;
     JobOutcome outcome = {notes->started_s, notes->ended_s, 0, job->stop_signal,
                           job->suspended && !job->stop_signal};
-    if (!notes->command_ended) { /* someone killed the shepherd, so the end is not known */
+    if (!notes->command_ended) { /* someone killed the job reaper, so the end is not known */
         outcome.ended_s = clock_now_s();
         outcome.status = 128 + SIGKILL;
     } else if (job->cut_short)

@@ -370,8 +370,8 @@ static Energy describe(EnergySum sum, const EnergyTrack *from, const EnergyTrack
     double covered_s = sum.counted_s + sum.integrated_s;
     double sampling_j =
         sum_known(2 * sqrt(fmax(sum.variance_j2, 0)), sum.unseen_s * (to->peak_w - to->low_w) / 2);
-    /* A job that keeps pace with a sensor which sees little of the time leaves no trace in it. */
-    bool may_alias = to->sensor.unseen_share > 0.5 && sum.integrated_s > ROUGH_SHARE * covered_s;
+    /* A job that keeps pace with a sensor which sees only part of the time leaves no trace in it. */
+    bool may_alias = to->sensor.unseen_share > 0 && sum.integrated_s > ROUGH_SHARE * covered_s;
     energy.joules = sum.joules;
     energy.mean_w = sum.joules / covered_s;
     energy.error_j =

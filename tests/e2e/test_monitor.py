@@ -148,6 +148,16 @@ def test_command_outlives_the_duration_and_keeps_off_the_log(gpugauge, sim):
     assert "finished" in result.stderr and len(result.stdout.splitlines()) == 3
 
 
+def test_samples_lost_to_a_pause_at_the_end_are_counted(gpugauge, sim):
+    script = "touch began; sleep 1.5; touch ended"
+    with gpugauge.start("monitor", "-i", 0.1, "sh", "-c", script) as monitor:
+        wait_until((gpugauge.folder / "began").exists)
+        monitor.send_signal(signal.SIGSTOP)
+        wait_until((gpugauge.folder / "ended").exists)
+        monitor.send_signal(signal.SIGCONT)
+        assert "samples are not in the log" in monitor.communicate()[1]
+
+
 def test_nohup_is_obeyed(gpugauge, sim):
     gpugauge.wrapper = ["nohup"]
     with gpugauge.start("monitor", "-d", 0, "-i", 0.02) as monitor:

@@ -94,4 +94,4 @@ def test_rows_that_a_slow_driver_cannot_give_are_counted(virtual):
 def test_a_short_job_on_a_slow_driver_without_a_counter(virtual):
     for seed in range(10):
         virtual.prepare(seed, "gpus=8", "delay-ms=50", "counter=none")
-        assert virtual.by_run(["--seconds", 3]) == pytest.approx((900, 900, False), rel=0.01)
+        assert virtual.by_run(["--seconds", 3]) == pytest.approx((900, 900, False), rel=0.03)

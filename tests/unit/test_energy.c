@@ -162,9 +162,10 @@ static void test_sparse_samples_cannot_overrule_the_counter(void)
 
 static void test_a_sensor_that_sees_a_quarter_cannot_overrule_the_counter(void)
 {
-    for (int has_counter = 0; has_counter <= 1; has_counter++) {
+    for (int kind = 0; kind < 4; kind++) {
+        bool has_counter = kind % 2;
         EnergyTrack track = new_track(&(Scene){.window_s = 0.1});
-        track.sensor.unseen_share = 0.75;
+        track.sensor.unseen_share = kind < 2 ? 0.75 : 0.5;
         Energy energy;
         for (int tenth = 0; tenth <= 300; tenth++)
             energy =

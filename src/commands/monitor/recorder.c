@@ -12,6 +12,8 @@
 /* The first row's CPU use is over this time. */
 static const double LEAD_IN_S = 0.1;
 
+static const double LAST_TICK_MARGIN_S = 0.25;
+
 enum { SUMMARY_EVERY = 10, TOO_FEW_SAMPLES = 3 };
 
 typedef struct {
@@ -219,6 +221,13 @@ static void tell_missing_rows(const Recorder *recorder, guint64 due)
                    recorder->samples);
 }
 
+/* The ticks and the closing sample. A tick just before the end may have given way to that. */
+static guint64 samples_due(const Recorder *recorder, double end_s)
+{
+    double ticks = (end_s - recorder->tick_s - LAST_TICK_MARGIN_S) / recorder->spec.interval_s;
+    return recorder->last_tick + (guint64)fmax(ticks, 0) + 2;
+}
+
 /* It ends with a sample of that moment, so that the log spans the whole time. */
 static bool record(Recorder *recorder, Target *target, double end_s, GError **error)
 {
@@ -230,10 +239,10 @@ static bool record(Recorder *recorder, Target *target, double end_s, GError **er
     /* A reader that has stalled is no reason to fail a recording that was asked to stop. */
     if (target_runs_on(target) && !log_writer_is_ready(recorder->writer))
         return log_writer_finish(recorder->writer, error);
-    guint64 due = recorder->last_tick + 2;
     end_s = target_is_over(target) ? target_outcome(target).ended_s : end_s;
     end_s = fmax(end_s, recorder->tick_s + LOG_TIME_STEP_S);
     MetricSet metrics = log_format_metrics(recorder->spec.fields);
+    guint64 due = samples_due(recorder, end_s);
     if (!write_rows(recorder, sampler_stop(recorder->sampler, end_s, metrics, settles), error))
         return false;
     tell_missing_rows(recorder, due);
