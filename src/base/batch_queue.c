@@ -51,7 +51,7 @@ BatchQueue *batch_queue_new(size_t item_size, BatchSink *sink, void *data)
     for (int i = 0; i < BATCH_COUNT; i++)
         g_async_queue_push(queue->empty, g_malloc0(sizeof(Batch) + BATCH_LENGTH * item_size));
     queue->filling = g_async_queue_pop(queue->empty);
-    queue->thread = g_thread_try_new("relay", deliver_all, queue, NULL);
+    queue->thread = g_thread_try_new("batch-queue", deliver_all, queue, NULL);
     return queue;
 }
 

@@ -12,5 +12,5 @@ BatchQueue *batch_queue_new(size_t item_size, BatchSink *sink, void *data);
 /* Room for the next item, to be filled in before the next call. */
 void *batch_queue_add(BatchQueue *queue);
 
-/* Waits until the sink has had every item, and frees the relay. */
+/* Waits until the sink has had every item, and frees the queue. */
 void batch_queue_finish(BatchQueue *queue);

@@ -23,6 +23,6 @@ static void test_every_item_arrives_in_order(void)
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
-    g_test_add_func("/relay/every-item-arrives-in-order", test_every_item_arrives_in_order);
+    g_test_add_func("/batch-queue/every-item-arrives-in-order", test_every_item_arrives_in_order);
     return g_test_run();
 }
