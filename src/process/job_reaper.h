@@ -10,7 +10,8 @@
 /* Asks it to end the job: TERM to each process, and KILL a second later. */
 #define REAPER_END_JOB SIGRTMIN
 
-/* In memory that both processes share. The job reaper sends SIGCHLD when it sets `has_survivors`. */
+/* In memory that both processes share. The job reaper sends SIGCHLD when it sets `has_survivors`.
+ */
 typedef struct {
     pid_t command;
     int start_errno;
@@ -21,6 +22,6 @@ typedef struct {
     _Atomic double heard_s[SIGSYS];
 } ReaperState;
 
-/* Gives the job reaper's pid once the command runs or has failed to; -1 with errno if there is none.
- * It exits when the job is over, or when we do. */
+/* Gives the job reaper's pid once the command runs or has failed to; -1 with errno if there is
+ * none. It exits when the job is over, or when we do. */
 pid_t job_reaper_start(const JobSpec *spec, ReaperState *notes);

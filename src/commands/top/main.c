@@ -3,12 +3,44 @@
 #include "cli/shared_flags.h"
 #include "commands/top/live.h"
 #include "commands/top/replay.h"
+#include "commands/top/source.h"
 #include "commands/top/terminal.h"
-#include "commands/top/top.h"
 #include "device/select.h"
 #include "render/style.h"
 #include "results/status_view.h"
 #include "sample/sampler.h"
+
+/* The loop that joins a source, the keys and the screen. */
+
+/* Runs until the user quits or the terminal goes away. */
+static bool top_run(Source *source, bool ascii, GError **error)
+{
+    g_autoptr(Terminal) terminal = terminal_open(ascii, error);
+    if (!terminal)
+        return false;
+    g_auto(HostView) view;
+    host_view_init(&view);
+    Controls controls = CONTROLS_INIT;
+    for (TerminalEvent event = EVENT_REDRAW; event != EVENT_GONE && !controls.quit;) {
+        GError *failure = NULL;
+        bool changed = source->advance(source, &view, &controls, &failure);
+        if (failure) {
+            g_propagate_error(error, failure);
+            return false;
+        }
+        if (changed || event != EVENT_TIME) {
+            VisibleMetrics visible = screen_draw(terminal_begin(terminal), &view, &controls);
+            if (source->want)
+                source->want(source, &visible);
+            terminal_show(terminal);
+        }
+        gunichar key;
+        event = terminal_wait(terminal, source->due_s, source->fd, &key);
+        if (event == EVENT_KEY)
+            controls_press(&controls, &view, key);
+    }
+    return true;
+}
 
 static const double SHORTEST_INTERVAL_S = 0.05;
 
