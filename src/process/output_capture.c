@@ -5,6 +5,7 @@
 #include "base/signals.h"
 #include "base/sysfile.h"
 #include "process/forked.h"
+#include "process/terminal_keys.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,7 +18,6 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
-#include <termios.h>
 #include <unistd.h>
 
 enum {
@@ -63,6 +63,7 @@ typedef struct {
     int source, destination, socket;
     Ring *ring;
     guint64 released; /* the copy's memory has been given back up to here */
+    TerminalKeys keys;
 } Carrier;
 
 static void copy_out(Carrier *carrier, const char *bytes, size_t count)
@@ -81,8 +82,9 @@ static void copy_out(Carrier *carrier, const char *bytes, size_t count)
     send(carrier->socket, &(char){SAID_MORE}, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-G_GNUC_NORETURN static void end_carrier(const Carrier *carrier)
+G_GNUC_NORETURN static void end_carrier(Carrier *carrier)
 {
+    terminal_keys_restore(&carrier->keys);
     if (carrier->ring)
         carrier->ring->has_ended = true;
     _exit(0);
@@ -141,10 +143,14 @@ G_GNUC_NORETURN static void become_carrier(Carrier carrier)
     sigemptyset(&signals);
     sigaddset(&signals, SIGWINCH);
     int resized = signalfd(-1, &signals, 0);
+    bool is_terminal = isatty(carrier.destination);
+    carrier.keys = (TerminalKeys){.terminal = carrier.destination, .master = carrier.source};
     for (;;) {
         struct pollfd fds[] = {
             {carrier.source, POLLIN, 0}, {carrier.socket, POLLIN, 0}, {resized, POLLIN, 0}};
-        poll(fds, G_N_ELEMENTS(fds), -1);
+        poll(fds, G_N_ELEMENTS(fds), is_terminal ? TERMINAL_KEYS_EVERY_MS : -1);
+        if (is_terminal)
+            terminal_keys_follow(&carrier.keys);
         struct signalfd_siginfo signal;
         if (fds[2].revents && read(resized, &signal, sizeof signal) > 0)
             copy_window_size(carrier.destination, carrier.source);
@@ -200,16 +206,12 @@ static void *listen_to_carrier(void *data)
 static bool open_terminal(int ends[2], int destination_fd)
 {
     char name[64];
-    struct termios modes;
     ends[0] = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
     if (ends[0] < 0 || unlockpt(ends[0]) != 0 || ptsname_r(ends[0], name, sizeof name) != 0)
         return false;
     ends[1] = open(name, O_RDWR | O_NOCTTY | O_CLOEXEC);
-    if (ends[1] < 0 || tcgetattr(ends[1], &modes) != 0)
-        return false;
-    cfmakeraw(&modes);
-    copy_window_size(destination_fd, ends[1]);
-    return tcsetattr(ends[1], TCSANOW, &modes) == 0;
+    copy_window_size(destination_fd, ends[0]);
+    return ends[1] >= 0 && terminal_keys_prepare(destination_fd, ends[1]);
 }
 
 static bool open_pipe(int ends[2])
@@ -231,7 +233,7 @@ static bool start_carrier(Stream *stream, int destination_fd)
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) == 0;
     stream->carrier = opened ? fork() : -1;
     if (stream->carrier == 0)
-        become_carrier((Carrier){ends[0], destination_fd, sockets[1], stream->ring, 0});
+        become_carrier((Carrier){ends[0], destination_fd, sockets[1], .ring = stream->ring});
     int cause = errno;
     stream->job_fd = ends[1];
     stream->socket = sockets[0];

@@ -9,6 +9,7 @@ import sys
 import termios
 from contextlib import suppress
 
+import pytest
 from control import processes
 from program import wait_until
 
@@ -36,6 +37,27 @@ def test_a_terminal_stays_one_so_a_crash_loses_no_line(gpugauge, sim):
     script = "import os\nprint('rate 7', *os.get_terminal_size())\nos.kill(os.getpid(), 9)"
     shown = on_terminal(gpugauge, "run", *METRIC, "--", sys.executable, "-c", script)
     assert shown.startswith("rate 7 111 33\r\n") and "7.000" in shown
+
+
+@pytest.mark.parametrize("reads_from", [0, 2])
+def test_a_job_reads_single_keys(gpugauge, sim, reads_from):
+    """As curses does from stdin, and a pager from stderr."""
+    script = (
+        "import os, termios, tty\nbefore = termios.tcgetattr(1)\ntty.setcbreak(1)\n"
+        f"print('ready')\nkey = os.read({reads_from}, 1)\n"
+        "termios.tcsetattr(1, termios.TCSANOW, before)\nprint('rate', ord(key))"
+    )
+    ours, theirs = pty.openpty()
+    modes = termios.tcgetattr(theirs)
+    gpugauge.wrapper = ["setsid", "--ctty", "--wait"]
+    args = "run", *METRIC, "--", sys.executable, "-c", script
+    with gpugauge.start(*args, stdin=theirs, stdout=theirs, stderr=theirs) as run:
+        assert os.read(ours, 4096).startswith(b"ready")
+        os.write(ours, b"q")
+        assert run.wait(30) == 0
+    assert b"rate 113" in os.read(ours, 4096) and termios.tcgetattr(theirs) == modes
+    os.close(ours)
+    os.close(theirs)
 
 
 def test_streams_with_one_destination_stay_in_order(gpugauge, sim):
