@@ -535,6 +535,10 @@ static CellsStatus read_labels(LogCells *parser, const CsvRow *cells, LogRow *ro
     row->processes = cell_of(layout, cells, FIELD_PROCESSES);
     row->index = -1;
     Slice source = cell_of(layout, cells, FIELD_ENERGY_SOURCE);
+    size_t suffix = strlen(LOG_PARTIAL_SUFFIX);
+    row->sample.is_partial = source.length >= suffix &&
+                             memcmp(slice_end(source) - suffix, LOG_PARTIAL_SUFFIX, suffix) == 0;
+    source.length -= row->sample.is_partial ? suffix : 0;
     row->sample.is_integrated = slice_is(source, "power") || slice_is(source, "counter+power");
     row->sample.is_counted = !slice_is(source, "power");
 

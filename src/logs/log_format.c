@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "device/throttle.h"
+#include "logs/log_sample.h"
 #include "tabular/csv_writer.h"
 
 #include <string.h>
@@ -114,6 +115,8 @@ void log_format_row(GString *out, const LogTick *tick, const Gpu *gpu, const Ene
     if (tick->has_source) {
         g_string_append_c(out, ',');
         csv_append_text(out, (energy ? energy_source_name(energy->source) : NULL) ?: "");
+        if (energy && energy->partial)
+            g_string_append(out, LOG_PARTIAL_SUFFIX);
     }
     g_string_append_c(out, '\n');
 }

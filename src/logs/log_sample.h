@@ -34,6 +34,7 @@ typedef struct {
     double value[LOG_READING_COUNT]; /* in MiB, %, degrees C, W and MHz */
     double counter_j;                /* energy since the recording began */
     bool is_counted, is_integrated;  /* where that came from; it may be both */
+    bool is_partial;                 /* it lacks some of the time */
     double elapsed_s;                /* since then too, whatever was done to the wall clock */
     int throttle;                    /* Throttle bits, or -1 */
 } LogSample;
@@ -84,3 +85,6 @@ const LogGpu *log_gpu_set_find(LogGpuSet *gpu_set, const LogRow *row);
 
 /* Orders by host, then index, then UUID. */
 int log_gpu_compare(const LogGpu *a, const LogGpu *b);
+
+/* In the column energy_source. */
+#define LOG_PARTIAL_SUFFIX "|partial"

@@ -88,6 +88,17 @@ def test_log_is_read_and_added_to(gpugauge, sim):
     assert (summary["recording_count"], summary["all"]["rows"]) == (2, 16 + added["samples"])
 
 
+def test_log_with_a_source_column_is_read_and_added_to(gpugauge, sim):
+    log = shutil.copy(FOLDER.with_name("monitor-log-2") / "monitor.log", gpugauge.folder)
+    gpus = gpugauge.json("analyze", log)["gpus"]
+    assert [(gpu["energy_j"], gpu["energy_source"]) for gpu in gpus] == [
+        (179.815, "counter"),
+        (900, "power"),
+    ]
+    assert gpugauge.json("monitor", "-o", log, "true")["log"] == str(log)
+    assert gpugauge.json("analyze", log)["recording_count"] == 2
+
+
 @pytest.fixture
 def journal(gpugauge, sim):
     """The entry, and the GPU as its run left it."""

@@ -56,6 +56,7 @@ void log_totals_add_sample(LogTotals *totals, const LogSample *sample)
 {
     widen(totals, &sample->time, &sample->time);
     totals->rows++;
+    totals->lacks_time |= sample->is_partial;
 #pragma GCC unroll 8
     for (int reading = 0; reading < LOG_READING_COUNT; reading++)
         spread_add(&totals->value[reading], sample->value[reading]);
@@ -97,6 +98,7 @@ void log_totals_merge(LogTotals *into, const LogTotals *from)
     into->methods |= from->methods;
     into->unmeasured_s += from->unmeasured_s;
     into->breaks += from->breaks;
+    into->lacks_time |= from->lacks_time;
     into->lacks_gpu |= from->methods == 0;
     share_merge(&into->idle, &from->idle);
     share_merge(&into->throttled, &from->throttled);
@@ -115,7 +117,8 @@ double log_totals_energy_j(const LogTotals *totals)
 
 bool log_totals_is_partial(const LogTotals *totals)
 {
-    return totals->methods && (totals->unmeasured_s > 0 || totals->breaks || totals->lacks_gpu);
+    return totals->methods &&
+           (totals->unmeasured_s > 0 || totals->breaks || totals->lacks_gpu || totals->lacks_time);
 }
 
 double log_totals_share_pct(const Share *share)

@@ -25,6 +25,7 @@ typedef struct {
     unsigned methods;    /* EnergyMethod bits; 0 while no energy is known */
     double unmeasured_s; /* of steps without energy */
     guint64 breaks;      /* gaps and clock jumps */
+    bool lacks_time;     /* the log says that its energy has a gap */
     bool lacks_gpu;      /* one of its GPUs has no energy at all */
     Share idle, throttled;
 } LogTotals;
