@@ -216,6 +216,8 @@ static bool measure(Measurement *m, GError **error)
         sampler_set_plan(m->sampler, i, &plan);
     sampler_set_interval(m->sampler, m->spec->fine_power ? FINE_INTERVAL_S : EARLY_INTERVAL_S);
     bool is_running = target_is_attached(m->target);
+    if (!is_running)
+        sampler_settle(m->sampler);
     const Snapshot *first = sampler_start(m->sampler);
     owners_label(m->sensors->owners, is_running ? m->target : NULL, first);
     accumulator_init(&m->accumulator, m->sensors, first, is_running);

@@ -307,6 +307,16 @@ bool energy_track_is_aligned(const EnergyTrack *track, double within_s)
            track->counter.latest_s - track->counter.earliest_s <= within_s;
 }
 
+bool energy_track_is_settling(const EnergyTrack *track)
+{
+    SensorLag lag = track->sensor.lag;
+    const EnergySample *last = &track->last;
+    if (energy_track_is_on_counter(track) || !known(last->mean_w) || lag.window_s <= CARRY_S)
+        return false;
+    return last->at_s - track->changed_at_s < 1.25 * lag.refresh_s ||
+           is_above(fabs(last->power_w - last->mean_w), JUMP_SHARE * last->mean_w);
+}
+
 double energy_track_settle_s(const EnergyTrack *track, SensorLag quick)
 {
     if (!known(track->last.power_w))
@@ -370,7 +380,11 @@ static Energy describe(EnergySum sum, const EnergyTrack *from, const EnergyTrack
     double covered_s = sum.counted_s + sum.integrated_s;
     double sampling_j =
         sum_known(2 * sqrt(fmax(sum.variance_j2, 0)), sum.unseen_s * (to->peak_w - to->low_w) / 2);
-    /* A job that keeps pace with a sensor which sees only part of the time leaves no trace in it. */
+    /* At most this much of a step of the load is still inside the mean. */
+    if (sum.integrated_s > ROUNDING_S && energy_track_is_settling(from))
+        sampling_j = hypot(sampling_j, (to->peak_w - to->low_w) * to->sensor.lag.window_s / 8);
+    /* A job that keeps pace with a sensor which sees only part of the time leaves no trace in it.
+     */
     bool may_alias = to->sensor.unseen_share > 0 && sum.integrated_s > ROUGH_SHARE * covered_s;
     energy.joules = sum.joules;
     energy.mean_w = sum.joules / covered_s;

@@ -80,6 +80,10 @@ double energy_track_step_s(const EnergyTrack *track);
 /* Whether more samples could not tell better when the counter last moved. */
 bool energy_track_is_aligned(const EnergyTrack *track, double within_s);
 
+/* Whether power is integrated from a slow mean that has not been seen to stand still. Energy that
+ * begins then is in doubt, since the mean still holds some of the earlier load. */
+bool energy_track_is_settling(const EnergyTrack *track);
+
 /* How long after a change of load the sensors in use have caught up. `quick` is the lag of power_w.
  */
 double energy_track_settle_s(const EnergyTrack *track, SensorLag quick);

@@ -589,6 +589,24 @@ static void align(Sampler *sampler)
     wait_for(sampler, has_answered, 0);
 }
 
+static bool is_steady(const Slot *slot, double since_s)
+{
+    const EnergyTrack *track = slot->channel.tracks;
+    return !slot->channel.gpu || !energy_track_is_settling(track) ||
+           slot->channel.sampled_s > since_s + track->sensor.lag.window_s + COUNTER_MOVES_S;
+}
+
+void sampler_settle(Sampler *sampler)
+{
+    double since_s = clock_now_s();
+    begin_waiting(sampler, since_s);
+    read_all(sampler, ENERGY_METRICS);
+    watch_closely(sampler, INFINITY);
+    wait_for(sampler, is_steady, since_s);
+    watch_closely(sampler, 0);
+    end_waiting(sampler);
+}
+
 static void prepare(Sampler *sampler, MetricSet more)
 {
     begin_waiting(sampler, clock_now_s());

@@ -55,6 +55,10 @@ const Snapshot *sampler_prepare(Sampler *sampler);
 /* Much the same, and it begins the ticks and the energy with this snapshot, which is tick 0. */
 const Snapshot *sampler_start(Sampler *sampler);
 
+/* Before a command is started: waits, for about a second at most, until earlier load has left the
+ * sensors whose power is integrated. */
+void sampler_settle(Sampler *sampler);
+
 /* Ends the ticks with a snapshot of `end_s`, which has passed, and reads `metrics` for it. With
  * `settle`, for a load that has ended, it samples on until the sensors have caught up. */
 const Snapshot *sampler_stop(Sampler *sampler, double end_s, MetricSet metrics, bool settle);

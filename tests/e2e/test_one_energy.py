@@ -1,6 +1,7 @@
 """Every command gives the same right energy, on the virtual clock, judged by the simulator's truth."""
 
 import itertools
+import json
 import os
 import random
 import re
@@ -95,3 +96,13 @@ def test_a_short_job_on_a_slow_driver_without_a_counter(virtual):
     for seed in range(10):
         virtual.prepare(seed, "gpus=8", "delay-ms=50", "counter=none")
         assert virtual.by_run(["--seconds", 3]) == pytest.approx((900, 900, False), rel=0.03)
+
+
+@pytest.mark.parametrize("sensor", ["instant", "short-window", "mean-only"])
+@pytest.mark.parametrize("seed", range(3))
+def test_load_just_before_a_job_is_not_taken_from_it(virtual, sensor, seed):
+    before = "--seconds", 0.2, "--pid-as", OTHER_PID
+    virtual.prepare(seed, "counter=none", f"power={sensor}", events=[(0, "work", *before)])
+    out = virtual("run", "--json", "--", *virtual.sim.work("--seconds", 2)).stdout
+    result = json.loads(out[out.index("{") :])
+    assert result["gpu_energy_j"]["mean"] == pytest.approx(600, rel=0.03)

@@ -258,6 +258,8 @@ int recorder_run(Recorder *recorder, Target *target, bool waits, GError **error)
         if (signals_ask_to_stop(number))
             return waits ? ERROR_FAILED : 0;
     g_autoptr(Owners) owners = owners_new();
+    if (waits)
+        sampler_settle(recorder->sampler);
     const Snapshot *first = sampler_start(recorder->sampler);
     owners_label(owners, target_is_attached(target) ? target : NULL, first);
     if (!write_rows(recorder, first, error) || !target_begin(target, owners, error))
