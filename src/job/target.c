@@ -88,6 +88,10 @@ static Owner trace(const Owners *owners, const Target *target, pid_t pid, const 
         return OWNER_UNTRACED;
     if (stat->started_s < target->born_s - TICK_S)
         return OWNER_OTHER;
+    /* A running process may be days old, so here age says little. Its container is still its own.
+     */
+    if (target->tree && !process_tree_is_new(target->tree, stat) && !process_is_contained(pid))
+        return OWNER_OTHER;
     /* Slurm's daemon, not the job, is the parent of what srun starts. */
     if (owners->slurm_job && g_str_equal(process_home("", pid).slurm_job, owners->slurm_job))
         return OWNER_JOB;
@@ -294,8 +298,10 @@ static void observe(Target *target, const Snapshot *snapshot)
     target->has_used_gpu |= holds;
     if (holds)
         target->held_s = snapshot->at_s;
+    if (holds || !target->has_survivors)
+        return;
     /* What a running process started long ago is not waited for on the chance of later work. */
-    if (holds || !target->has_survivors || !(target->has_used_gpu || target_is_attached(target)))
+    if (!target->has_used_gpu && (!target->tree || process_tree_has_new_member(target->tree)))
         return;
     double exit_s = target->job ? job_last_exit_s(target->job) : target->last_exit_s;
     end_at(target, exit_s >= target->held_s ? exit_s : snapshot->at_s);

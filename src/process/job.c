@@ -94,19 +94,26 @@ static bool went_to_group(const Job *job, int number)
     return true;
 }
 
+/* NULL if there are none. */
+static char *name_survivors(const Job *job)
+{
+    g_autoptr(GArray) pids = process_descendants(job->reaper);
+    if (pids->len == 0)
+        return NULL;
+    pid_t first = g_array_index(pids, pid_t, 0);
+    g_autofree char *name = process_name("", first);
+    return g_strdup_printf("%s (pid %d)%s", name ?: "a process", first,
+                           pids->len > 1 ? " and others" : "");
+}
+
 static void explain_wait(Job *job)
 {
     job->explain_at_s = INFINITY;
-    g_autoptr(GArray) pids = process_descendants(job->reaper);
-    if (pids->len == 0)
-        return;
-    pid_t first = g_array_index(pids, pid_t, 0);
-    g_autofree char *name = process_name("", first);
-    job->notify("the command has ended; waiting for what it left running: %s (pid %d)%s. "
-                "%s",
-                name ?: "a process", first, pids->len > 1 ? " and others" : "",
-                job->fails_whole ? "--no-wait would skip this wait"
-                                 : "Ctrl-C or --no-wait ends the wait");
+    g_autofree char *survivors = name_survivors(job);
+    if (survivors)
+        job->notify("the command has ended; waiting for what it left running: %s. %s", survivors,
+                    job->fails_whole ? "--no-wait would skip this wait"
+                                     : "Ctrl-C or --no-wait ends the wait");
 }
 
 static void pass_on(Job *job, SignalEvent event)
@@ -135,6 +142,11 @@ void job_end(Job *job)
 
 void job_leave(Job *job, double ended_s)
 {
+    g_autofree char *survivors = job_is_lingering(job) ? name_survivors(job) : NULL;
+    if (survivors)
+        job->notify("the run is over, since what the command left running holds no GPU: %s. To "
+                    "measure its later work too, make the command wait for it",
+                    survivors);
     dismiss_reaper(job);
     job->notes->ended_s = ended_s;
 }

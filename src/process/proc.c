@@ -51,7 +51,14 @@ char *process_user_name(uid_t uid)
 }
 
 /* The numbers of /proc/PID/stat, counted from the state, which follows the name. */
-enum { STAT_PARENT = 1, STAT_USER = 11, STAT_SYSTEM, STAT_THREADS = 17, STAT_STARTED = 19 };
+enum {
+    STAT_PARENT = 1,
+    STAT_GROUP,
+    STAT_USER = 11,
+    STAT_SYSTEM,
+    STAT_THREADS = 17,
+    STAT_STARTED = 19
+};
 
 /* Gives the letter of its state, or 0. */
 static char read_stat(const char *sysroot, pid_t pid, double numbers[STAT_STARTED + 1])
@@ -85,6 +92,7 @@ bool process_stat(pid_t pid, ProcessStat *stat)
     if (!state || isnan(numbers[STAT_STARTED]))
         return false;
     stat->parent = (pid_t)numbers[STAT_PARENT];
+    stat->group = (pid_t)numbers[STAT_GROUP];
     stat->started_s = numbers[STAT_STARTED] / (double)sysconf(_SC_CLK_TCK);
     /* Its first thread may end before the others. */
     stat->ended = state == 'Z' && numbers[STAT_THREADS] <= 1;

@@ -24,7 +24,7 @@ bool process_is_contained(pid_t pid);
 char *process_user_name(uid_t uid);
 
 typedef struct {
-    pid_t parent;
+    pid_t parent, group;
     double started_s; /* since boot, rounded down to a clock tick */
     bool ended;       /* it only waits to be reaped */
 } ProcessStat;

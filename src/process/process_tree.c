@@ -15,7 +15,7 @@ enum { MOST_DEPTH = 1000 };
 
 struct ProcessTree {
     pid_t root;
-    double root_started_s;
+    double root_started_s, attached_s;
     bool root_is_alive;
     GHashTable *members; /* start times, by pid */
     GHashTable *scanned; /* the pids of the last scan */
@@ -45,7 +45,12 @@ static bool admit(ProcessTree *tree, pid_t pid, int depth)
         return false;
     if (is_member(tree, pid, &stat))
         return true;
-    if (stat.started_s < tree->root_started_s || !admit(tree, stat.parent, depth + 1))
+    if (stat.started_s < tree->root_started_s)
+        return false;
+    /* One whose parent ended before it was seen is still in the process group that the root leads.
+     */
+    bool is_orphan = stat.group == tree->root && process_tree_is_new(tree, &stat);
+    if (!is_orphan && !admit(tree, stat.parent, depth + 1))
         return false;
     if (!stat.ended)
         add_member(tree, pid, &stat);
@@ -93,10 +98,12 @@ static gboolean has_ended(void *pid, void *started_s, G_GNUC_UNUSED void *unused
 
 bool process_tree_update(ProcessTree *tree)
 {
-    scan(tree);
-    /* While the root lives, the end of others changes nothing, and there may be hundreds. */
     bool root_was_alive = tree->root_is_alive;
     tree->root_is_alive = root_was_alive && process_is_alive(tree->root, tree->root_started_s);
+    if (root_was_alive != tree->root_is_alive)
+        tree->scan_from_s = 0;
+    scan(tree);
+    /* While the root lives, the end of others changes nothing, and there may be hundreds. */
     if (tree->root_is_alive && g_hash_table_size(tree->members) <= g_hash_table_size(tree->scanned))
         return false;
     return g_hash_table_foreach_remove(tree->members, has_ended, NULL) > 0 ||
@@ -132,9 +139,12 @@ ProcessTree *process_tree_new(pid_t root, GError **error)
     if (!check_root(root, &stat, error))
         return NULL;
     ProcessTree *tree = g_new(ProcessTree, 1);
-    *tree =
-        (ProcessTree){root, stat.started_s, true, g_hash_table_new_full(NULL, NULL, NULL, g_free),
-                      .scanned = g_hash_table_new(NULL, NULL)};
+    *tree = (ProcessTree){root,
+                          stat.started_s,
+                          process_clock_s(),
+                          true,
+                          g_hash_table_new_full(NULL, NULL, NULL, g_free),
+                          .scanned = g_hash_table_new(NULL, NULL)};
     add_member(tree, root, &stat);
     scan(tree);
     return tree;
@@ -150,6 +160,21 @@ void process_tree_free(ProcessTree *tree)
 double process_tree_started_s(const ProcessTree *tree)
 {
     return tree->root_started_s;
+}
+
+bool process_tree_is_new(const ProcessTree *tree, const ProcessStat *stat)
+{
+    return stat->started_s > tree->attached_s;
+}
+
+bool process_tree_has_new_member(const ProcessTree *tree)
+{
+    GHashTableIter members;
+    g_hash_table_iter_init(&members, tree->members);
+    for (void *started_s; g_hash_table_iter_next(&members, NULL, &started_s);)
+        if (*(double *)started_s > tree->attached_s)
+            return true;
+    return false;
 }
 
 bool process_tree_root_is_alive(const ProcessTree *tree)

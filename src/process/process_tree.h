@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "process/proc.h"
 
 #include <sys/types.h>
 
@@ -21,3 +22,7 @@ bool process_tree_update(ProcessTree *tree);
 bool process_tree_root_is_alive(const ProcessTree *tree);
 guint process_tree_size(const ProcessTree *tree);
 bool process_tree_has(ProcessTree *tree, pid_t pid);
+
+/* Whether that process, or any member, was started after the tree was made. */
+bool process_tree_is_new(const ProcessTree *tree, const ProcessStat *stat);
+bool process_tree_has_new_member(const ProcessTree *tree);

@@ -137,3 +137,19 @@ def test_a_reused_pid_is_another_process(gpugauge, sim):
 def test_refusals(gpugauge, sim, args, status, message):
     assert message in gpugauge(*args, status=status).stderr
     assert not list(gpugauge.folder.glob("*.log"))
+
+
+def test_work_that_it_leaves_behind_at_its_end_is_measured(gpugauge, sim):
+    job = shell(sim, "sleep 1.5; (sleep 0.5; {}) &", "--seconds", 1)
+    with running(gpugauge, "setsid", *job) as process:
+        result = gpugauge.json("run", "--pid", process.pid)
+    assert result["gpus_found_by"] == "process"
+    expected_j = 240 + 60 * result["time_s"]["mean"]
+    assert result["gpu_energy_j"]["mean"] == pytest.approx(expected_j, rel=0.05)
+
+
+def test_a_neighbour_that_is_younger_than_it_is_not_taken_for_it(gpugauge, sim):
+    with running(gpugauge, "sleep", 2) as process, sim.start():
+        time.sleep(0.1)
+        result = gpugauge.json("run", "--pid", process.pid)
+    assert result["gpus_found_by"] == "cannot-tell" and "shared" in result["marks"]

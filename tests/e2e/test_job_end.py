@@ -36,6 +36,24 @@ def test_it_is_over_when_no_survivor_holds_a_gpu(gpugauge, sim, script, seconds)
     assert bool(helpers) == script.startswith(HELPER)
 
 
+def test_what_is_left_running_is_named(gpugauge, sim):
+    err = gpugauge("run", *job(sim, HELPER + "{}", 0.5)).stderr
+    assert "left running holds no GPU: sleep (pid" in err
+
+
+def test_analyze_knows_of_a_pause_that_cost_the_log_energy(gpugauge, sim):
+    sim.init("counter=none")
+    script = "touch began; sleep 3; touch ended; sleep 0.3"
+    with gpugauge.start("monitor", "-o", "log", "sh", "-c", script) as monitor:
+        wait_until((gpugauge.folder / "began").exists)
+        monitor.send_signal(signal.SIGSTOP)
+        wait_until((gpugauge.folder / "ended").exists)
+        monitor.send_signal(signal.SIGCONT)
+        assert "partial" in monitor.communicate()[1]
+    total = gpugauge.json("analyze", "log")["all"]
+    assert total["energy_partial"] and total["energy_source"] == "power"
+
+
 def test_monitor_sees_that_between_sparse_samples(gpugauge, sim):
     gpugauge("monitor", "-o", "log", *job(sim, HELPER + "{} & sleep 0.7", 1.5))
     assert 1.5 < float((gpugauge.folder / "log").read_text().split(",")[-1]) < 2.2

@@ -10,8 +10,6 @@
 #include "results/status_view.h"
 #include "sample/sampler.h"
 
-/* The loop that joins a source, the keys and the screen. */
-
 /* Runs until the user quits or the terminal goes away. */
 static bool top_run(Source *source, bool ascii, GError **error)
 {
