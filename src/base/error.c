@@ -22,10 +22,10 @@ void error_set_errno(GError **error, const char *format, ...)
     va_start(args, format);
     g_autofree char *what = g_strdup_vprintf(format, args);
     va_end(args);
-    const char *cure = cause == ENOSPC || cause == EDQUOT ? "; free some space, or use another disk"
-                       : cause == EROFS ? "; remount it for writing, or use another folder"
-                                        : "";
-    error_set(error, ERROR_FAILED, "%s: %s%s", what, g_strerror(cause), cure);
+    const char *fix = cause == ENOSPC || cause == EDQUOT ? "; free some space, or use another disk"
+                      : cause == EROFS ? "; remount it for writing, or use another folder"
+                                       : "";
+    error_set(error, ERROR_FAILED, "%s: %s%s", what, g_strerror(cause), fix);
 }
 
 int error_exit_status(const GError *error)

@@ -1,5 +1,5 @@
 /* One GError domain. The macros yield false, so that a failure is one `return` statement.
- * A message names the file, line or device, then the cause, then the cure. */
+ * A message names the file, line or device, then the cause, then the fix. */
 #pragma once
 
 #include <glib.h>
@@ -22,7 +22,7 @@ void error_set(GError **error, ErrorCode code, const char *format, ...) G_GNUC_P
 #define error_fail(error, ...) (error_set(error, ERROR_FAILED, __VA_ARGS__), false)
 #define error_usage(error, ...) (error_set(error, ERROR_USAGE, __VA_ARGS__), false)
 
-/* A failure whose message ends in the text of the current errno, and for a disk's in a cure. */
+/* A failure whose message ends in the text of the current errno, and for a disk's in a fix. */
 #define error_errno(error, ...) (error_set_errno(error, __VA_ARGS__), false)
 void error_set_errno(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
 

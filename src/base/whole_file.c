@@ -4,7 +4,7 @@
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(FILE, fclose)
 
-char *whole_file_read(const char *path, unsigned most_mib, const char *cure, size_t *length,
+char *whole_file_read(const char *path, unsigned most_mib, const char *fix, size_t *length,
                       GError **error)
 {
     g_autoptr(GString) text = g_string_new(NULL);
@@ -13,7 +13,7 @@ char *whole_file_read(const char *path, unsigned most_mib, const char *cure, siz
     for (size_t got; file && (got = fread(block, 1, sizeof block, file)) > 0;) {
         if (text->len + got > (size_t)most_mib << 20) {
             error_set(error, ERROR_FAILED, "%s is larger than the limit of %u MiB; %s", path,
-                      most_mib, cure);
+                      most_mib, fix);
             return NULL;
         }
         g_string_append_len(text, block, (gssize)got);

@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <signal.h>
 
-/* Help comes after this share of the caller's patience, within a limit. */
+/* Help comes after this share of the caller's timeout, within a limit. */
 static const double HELP_AFTER_SHARE = 0.4, HELP_AT_LATEST_S = 0.02;
 
 /* Workers live as long as the process, since a stuck one cannot be ended. */
@@ -101,15 +101,15 @@ void worker_pool_start(Task *const *tasks, size_t count)
     g_mutex_unlock(&pool.lock);
 }
 
-void worker_pool_wait(double patience_s)
+void worker_pool_wait(double timeout_s)
 {
     g_mutex_lock(&pool.lock);
-    if (!wait_for_round(MIN(patience_s * HELP_AFTER_SHARE, HELP_AT_LATEST_S))) {
+    if (!wait_for_round(MIN(timeout_s * HELP_AFTER_SHARE, HELP_AT_LATEST_S))) {
         call_workers(pool.queue.length);
         size_t left;
         do
             left = pool.round_left;
-        while (!wait_for_round(patience_s) && pool.round_left < left);
+        while (!wait_for_round(timeout_s) && pool.round_left < left);
     }
     g_mutex_unlock(&pool.lock);
 }
@@ -163,9 +163,9 @@ bool worker_pool_is_busy(void)
     return busy;
 }
 
-bool worker_pool_call(Task *task, double patience_s)
+bool worker_pool_call(Task *task, double timeout_s)
 {
     worker_pool_start(&task, 1);
-    worker_pool_wait(patience_s);
+    worker_pool_wait(timeout_s);
     return worker_pool_collect(task) == TASK_DONE;
 }

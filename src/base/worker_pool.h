@@ -22,9 +22,9 @@ typedef struct {
 /* The tasks must be idle. One thread at a time may start and wait. */
 void worker_pool_start(Task *const *tasks, size_t count);
 
-/* Waits until the tasks that were started last are done, or a whole `patience_s` passes in which
+/* Waits until the tasks that were started last are done, or a whole `timeout_s` passes in which
  * none finishes. */
-void worker_pool_wait(double patience_s);
+void worker_pool_wait(double timeout_s);
 
 /* Gives the task's state. One that is done becomes idle, so that is reported once. */
 TaskState worker_pool_collect(Task *task);
@@ -39,5 +39,5 @@ void worker_pool_wait_for_all(double timeout_s);
 /* Whether any task is still under way. */
 bool worker_pool_is_busy(void);
 
-/* Starts one task and waits for it. If it is not done in time, the crew keeps it for good. */
-bool worker_pool_call(Task *task, double patience_s);
+/* Starts one task and waits for it. If it is not done in time, the pool keeps it for good. */
+bool worker_pool_call(Task *task, double timeout_s);

@@ -21,7 +21,7 @@ void gpu_control_init(GpuControl *control, const Gpu *gpu, const Terms *terms)
 {
     *control = (GpuControl){.gpu = gpu,
                             .terms = *terms,
-                            .applied = settings_as_found(),
+                            .applied = settings_baseline(),
                             .highest_mhz = NAN,
                             .first_busy_s = NAN};
 }
@@ -76,7 +76,7 @@ bool gpu_control_snap(const GpuControl *control, Knob knob, double wanted, doubl
            gpu_control_blame(control, error);
 }
 
-/* A clock that another gpugauge has set says nothing of the GPU as it was found. */
+/* A clock that another gpugauge has set says nothing of the baseline. */
 static bool is_under_another(const GpuControl *control)
 {
     g_autoptr(GPtrArray) keys = control->taken ? NULL : guardian_journalled_gpus();

@@ -13,7 +13,7 @@ typedef struct {
     Terms terms;                 /* the user's, plus what the GPU has shown */
     Settings applied;
     double applied_at_s;
-    double highest_mhz, first_busy_s; /* while its clock was untouched */
+    double highest_mhz, first_busy_s; /* while its clock was at the baseline */
     /* Under load, since the settings were applied. */
     Spread clock_mhz, mem_clock_mhz;
     bool slowed;
@@ -34,7 +34,7 @@ bool gpu_control_snap(const GpuControl *control, Knob knob, double wanted, doubl
 /* Takes in a fresh reading. */
 void gpu_control_observe(GpuControl *control);
 
-/* How long a GPU at work has to reach its top clock, when there has been no untouched run. */
+/* How long a GPU at work has to reach its top clock, when there has been no baseline run. */
 #define GPU_CONTROL_REACH_TOP_WITHIN_S 3.0
 
 /* Whether it is known what to put back. A GPU that has reached its top clock has no ceiling to

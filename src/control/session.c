@@ -154,7 +154,7 @@ bool session_release(ControlSession *session, GError **error)
         }
         any |= control->taken;
         control->taken = false;
-        control->applied = settings_as_found();
+        control->applied = settings_baseline();
     }
     if (!any)
         return true;

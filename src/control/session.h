@@ -1,5 +1,5 @@
 /* Holds settings on the GPUs that a job uses, and on no others. Which those are is known if the job
- * can see only one, or from an untouched run. */
+ * can see only one, or from a run at the baseline. */
 #pragma once
 
 #include "control/gpu_control.h"
@@ -27,7 +27,7 @@ ControlSession *session_new(SensorSet *sensors, const SessionSpec *spec, Guardia
 bool session_release(ControlSession *session, GError **error);
 void session_free(ControlSession *session);
 
-/* Restores all, and gives up the guardian, for another hold to take over. */
+/* Restores all, and gives up the guardian, for another session to take over. */
 Guardian *session_hand_over(ControlSession *session);
 
 /* NULL if Slurm sets the clock. */
@@ -36,17 +36,18 @@ Guardian *session_guardian(const ControlSession *session);
 /* Whether settings could be applied before the job starts. */
 bool session_is_ready(ControlSession *session);
 
-/* Takes the GPUs that untouched runs were seen to use. */
+/* Takes the GPUs that runs at the baseline were seen to use. */
 bool session_adopt(ControlSession *session, const Usage *usage, bool may_ask, GError **error);
 
-/* The GPUs that have been taken, as a list of Grip. */
+/* The GPUs that have been taken, as a list of GpuControl. */
 GPtrArray *session_controls(const ControlSession *session);
 
 /* The first of them, or NULL. */
 GpuControl *session_first(const ControlSession *session);
 
-/* For a caller that changes settings while a job runs, in place of hold_run.h. After each sample
- * it calls session_watch, which fails if the guardian has gone or a stranger has come. */
+/* For a caller that changes settings while a job runs, in place of session_measure. After each
+ * sample it calls session_watch, which fails if the guardian has gone or another user's process has
+ * come. */
 bool session_watch(ControlSession *session, const Accumulator *so_far, GError **error);
 bool session_steer(ControlSession *session, const Settings *settings, GError **error);
 

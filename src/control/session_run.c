@@ -9,7 +9,7 @@ typedef struct {
     ControlSession *session;
     const RunSpec *spec;
     const Settings *wanted;
-    bool changes;  /* they are not all as found */
+    bool changes;  /* they are not all the baseline */
     Stage *stages; /* per GPU */
     bool late;
     char *given_up; /* why the GPUs were restored in mid-run */
@@ -22,7 +22,7 @@ static bool shows_job(const ControlSession *session, const GpuControl *control, 
      * where. */
     return evidence & SEEN_JOB ||
            (session_is_only_one(session, control) && control->gpu->reading.state == GPU_OK) ||
-           (session->spec.named && evidence & (SEEN_PHANTOM | SEEN_OUTSIDER));
+           (session->spec.named && evidence & (SEEN_UNTRACED | SEEN_OUTSIDE));
 }
 
 static bool apply_late(Work *work, guint i, Evidence evidence, GError **error)
@@ -32,7 +32,7 @@ static bool apply_late(Work *work, guint i, Evidence evidence, GError **error)
     if (work->stages[i] == STAGE_UNUSED && !shows_job(session, control, evidence))
         return true;
     work->stages[i] = STAGE_WAITING;
-    if (evidence & SEEN_STRANGER && !session->spec.terms.allow_shared)
+    if (evidence & SEEN_OTHER && !session->spec.terms.allow_shared)
         return error_fail(error, "someone else is computing on it; wait, or give --allow-shared") ||
                gpu_control_blame(control, error);
     if (!session_take(session, control, error))
@@ -88,7 +88,7 @@ static bool observe(void *data, const Accumulator *so_far)
 static bool apply_early(Work *work, const Usage *usage, GError **error)
 {
     ControlSession *session = work->session;
-    const Settings untouched = settings_as_found();
+    const Settings baseline = settings_baseline();
     if (!session_ask_slurm(session, work->wanted, error))
         return false;
     if (work->changes)
@@ -104,7 +104,7 @@ static bool apply_early(Work *work, const Usage *usage, GError **error)
             return false;
         if (control->taken &&
             !gpu_control_apply(control, session->guardian,
-                               *stage == STAGE_APPLIED ? work->wanted : &untouched, error))
+                               *stage == STAGE_APPLIED ? work->wanted : &baseline, error))
             return false;
     }
     return true;

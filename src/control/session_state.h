@@ -10,14 +10,16 @@ struct ControlSession {
     SessionSpec spec;
     Guardian *guardian;
     GpuFreq freq;
-    GpuControl *controls; /* one for each of the rig's GPUs */
+    GpuControl *controls; /* one for each of the sensor set's GPUs */
 };
 
 /* Whether the job can see this GPU and no other. */
 bool session_is_only_one(const ControlSession *session, const GpuControl *control);
 
-/* Both look for strangers, unless sharing is allowed: in the last reading, and in a run. */
+/* Unless sharing is allowed, fails if the last reading shows another user's process. */
 bool session_check_alone(const ControlSession *session, const GpuControl *control, GError **error);
+
+/* Whether a run has shown another user's process, and sharing is not allowed. */
 bool session_is_intruded(const ControlSession *session, Evidence evidence);
 
 bool session_take(ControlSession *session, GpuControl *control, GError **error);

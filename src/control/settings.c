@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-Settings settings_as_found(void)
+Settings settings_baseline(void)
 {
     Settings settings;
     for (Knob knob = 0; knob < KNOB_COUNT; knob++)
@@ -30,8 +30,13 @@ char *settings_text(const Settings *settings)
                                    knob_label(knob, &(KnobValue){number, number, ""}).text);
     }
     if (text->len == 0)
-        g_string_append(text, "as found");
+        g_string_append(text, "baseline");
     return g_string_free(text, FALSE);
+}
+
+char *settings_plan_text(const Settings *settings)
+{
+    return settings_knobs(settings) ? settings_text(settings) : g_strdup("as found");
 }
 
 double settings_parse_number(Knob knob, const char *text)
@@ -64,7 +69,7 @@ static bool parse_value(Knob knob, const char *text, double *value, GError **err
 
 bool settings_parse(const SettingFlags *flags, Settings *settings, Terms *terms, GError **error)
 {
-    *settings = settings_as_found();
+    *settings = settings_baseline();
     *terms = (Terms){.allow_shared = flags->allow_shared};
     for (Knob knob = 0; knob < KNOB_COUNT; knob++) {
         if (flags->value[knob] &&

@@ -3,16 +3,19 @@
 
 #include "guardian/knob.h"
 
-/* A value for each knob; unknown leaves it as found. */
+/* A value for each knob; unknown leaves it at the baseline. */
 typedef struct {
     double value[KNOB_COUNT];
 } Settings;
 
-Settings settings_as_found(void);
+Settings settings_baseline(void);
 KnobSet settings_knobs(const Settings *settings);
 
-/* "clock 1200 MHz, power cap 250 W", or "as found". */
+/* "clock 1200 MHz, power cap 250 W", or "baseline". */
 char *settings_text(const Settings *settings);
+
+/* The same for a stored plan, which a resume compares, so its wording must never change. */
+char *settings_plan_text(const Settings *settings);
 
 typedef struct {
     bool allow_shared;

@@ -27,11 +27,10 @@ static void explain_other_driver(Driver *driver, const char *address, const char
     driver->problem =
         *bound ? g_strdup_printf("the AMD GPU at %s uses the driver %s, not amdgpu", address, bound)
                : g_strdup_printf("the AMD GPU at %s has no driver", address);
-    driver->cure =
-        g_strdup(g_str_equal(bound, "radeon")
-                     ? "Cards from 2012 on can use amdgpu: boot with radeon.si_support=0 "
-                       "amdgpu.si_support=1, or the same with cik_support."
-                     : "Load the driver with 'sudo modprobe amdgpu'.");
+    driver->fix = g_strdup(g_str_equal(bound, "radeon")
+                               ? "Cards from 2012 on can use amdgpu: boot with radeon.si_support=0 "
+                                 "amdgpu.si_support=1, or the same with cik_support."
+                               : "Load the driver with 'sudo modprobe amdgpu'.");
 }
 
 static void consider(Amdgpu *amd, Driver *driver, const DrmCard *card)
@@ -57,7 +56,7 @@ static void explain_no_card(Driver *driver, const char *sysroot)
         return;
     driver->absent = cards->len == 0;
     driver->problem = g_strdup_printf("no AMD GPU is listed in %s/sys/class/drm", sysroot);
-    driver->cure = g_strdup("If this machine has one, load the amdgpu driver.");
+    driver->fix = g_strdup("If this machine has one, load the amdgpu driver.");
 }
 
 static void amdgpu_open(Driver *driver, const char *sysroot)

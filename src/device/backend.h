@@ -9,7 +9,7 @@ typedef struct {
     char *version;
     char *cuda_version;
     char *problem; /* why GPUs of this vendor cannot be read, in one sentence */
-    char *cure;
+    char *fix;
     bool absent; /* the machine shows no sign of such a GPU, so the problem is no fault */
     unsigned gpu_count;
     void *state; /* the back end's own */

@@ -91,7 +91,7 @@ static Vendor *vendor_new_hung(const Backend *backend)
 {
     Vendor *vendor = vendor_new(backend, "");
     vendor->driver.problem = g_strdup_printf("the %s driver does not answer", backend->vendor);
-    vendor->driver.cure = g_strdup("Look for its errors in 'sudo dmesg'; a reboot clears it.");
+    vendor->driver.fix = g_strdup("Look for its errors in 'sudo dmesg'; a reboot clears it.");
     return vendor;
 }
 
@@ -132,7 +132,7 @@ static void vendor_free(void *data)
     g_free(vendor->driver.version);
     g_free(vendor->driver.cuda_version);
     g_free(vendor->driver.problem);
-    g_free(vendor->driver.cure);
+    g_free(vendor->driver.fix);
     g_free(vendor->sysroot);
     g_free(vendor);
 }

@@ -44,7 +44,7 @@ static void intel_open(Driver *driver, const char *sysroot)
     intel->sees_all = !driver->absent && drm_clients_are_all_seen(intel->clients);
     if (driver->absent) {
         driver->problem = g_strdup_printf("no Intel GPU is listed in %s/sys/class/drm", sysroot);
-        driver->cure = g_strdup("If this machine has one, load the i915 or xe driver.");
+        driver->fix = g_strdup("If this machine has one, load the i915 or xe driver.");
     }
 }
 

@@ -21,8 +21,8 @@ static void record_problem(Meters *meters, const char *path, int cause)
         return;
     meters->problem = g_strdup_printf("cannot read %s: %s", path, g_strerror(cause));
     if (cause == EACCES || cause == EPERM)
-        meters->cure = g_strdup("Use 'sudo gpugauge ...': it opens the meter as root and "
-                                "does all else, the job included, as you.");
+        meters->fix = g_strdup("Use 'sudo gpugauge ...': it opens the meter as root and "
+                               "does all else, the job included, as you.");
 }
 
 MeterSource *meter_add(Meters *meters, MeterKind kind, MeterScope scope, const char *name,
@@ -141,7 +141,7 @@ void meters_free(Meters *meters)
 {
     g_ptr_array_unref(meters->all);
     g_free(meters->problem);
-    g_free(meters->cure);
+    g_free(meters->fix);
     g_free(meters);
 }
 

@@ -31,7 +31,7 @@ typedef struct {
     bool includes_gpus; /* the counted ones may contain the GPUs' energy */
     bool incomplete;    /* a meter that belongs in the sum cannot be read */
     char *problem;      /* why a meter that exists cannot be read, or NULL */
-    char *cure;
+    char *fix;
     MeterOpener open;
     void *open_data;
 } Meters;

@@ -19,10 +19,10 @@ typedef struct {
     Slot *slots;
 } Nvml;
 
-static void set_problem(Driver *driver, const char *cure, char *problem)
+static void set_problem(Driver *driver, const char *fix, char *problem)
 {
     driver->problem = problem;
-    driver->cure = g_strdup(cure);
+    driver->fix = g_strdup(fix);
 }
 
 static void explain_no_library(Driver *driver, const GArray *cards, const char *cause)
@@ -43,20 +43,20 @@ static void explain_no_library(Driver *driver, const GArray *cards, const char *
 static void explain_refusal(Driver *driver, const NvmlApi *api, NvmlStatus status, bool has_card)
 {
     const char *problem = "the NVIDIA driver cannot be started";
-    const char *cure = "See whether nvidia-smi works, and look for errors in 'sudo dmesg'.";
+    const char *fix = "See whether nvidia-smi works, and look for errors in 'sudo dmesg'.";
     if (status == NVML_DRIVER_NOT_LOADED) {
         driver->absent = !has_card;
         problem = "the NVIDIA driver is not loaded";
-        cure = "Load it with 'sudo modprobe nvidia'. On a cluster, use a node that has GPUs.";
+        fix = "Load it with 'sudo modprobe nvidia'. On a cluster, use a node that has GPUs.";
     } else if (status == NVML_VERSION_MISMATCH) {
         problem = "version mismatch between NVIDIA's library and its kernel module";
-        cure = "Reboot, or reload the nvidia modules: the driver was updated while in use.";
+        fix = "Reboot, or reload the nvidia modules: the driver was updated while in use.";
     } else if (status == NVML_NO_PERMISSION || status == NVML_OPERATING_SYSTEM) {
         problem = "no permission to use the NVIDIA driver";
-        cure = "Join the group that owns /dev/nvidiactl, or ask the scheduler or container for "
-               "a GPU.";
+        fix = "Join the group that owns /dev/nvidiactl, or ask the scheduler or container for "
+              "a GPU.";
     }
-    set_problem(driver, cure, g_strdup_printf("%s (%s)", problem, nvml_api_describe(api, status)));
+    set_problem(driver, fix, g_strdup_printf("%s (%s)", problem, nvml_api_describe(api, status)));
 }
 
 static void read_versions(Driver *driver, const NvmlApi *api)

@@ -54,7 +54,7 @@ static bool open_parts(Experiment *experiment, const ExperimentSpec *spec, GErro
         if (!experiment->session)
             return false;
     }
-    if (experiment->session && session_guardian(experiment->session) && spec->meters->cure) {
+    if (experiment->session && session_guardian(experiment->session) && spec->meters->fix) {
         experiment->meters = meters_open(spec->session.sysroot, guardian_open_meter,
                                          session_guardian(experiment->session));
         sensor_set_change_meters(experiment->sensors, experiment->meters);

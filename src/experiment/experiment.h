@@ -20,10 +20,10 @@ typedef struct {
 typedef struct {
     Gpus *gpus;
     SensorSet *sensors;
-    GPtrArray *sound;        /* the rig's GPUs that were not lost from the start */
+    GPtrArray *sound;        /* the sensor set's GPUs that were not lost from the start */
     ControlSession *session; /* NULL if nothing is to be set */
     Meters *meters;          /* if they are not the caller's */
-    Agents *agents;          /* if the nodes measure themselves; the rig is then empty */
+    Agents *agents;          /* if the nodes measure themselves; `sensors` is then empty */
     Store *store;
     gint64 id;                           /* its id in the store, once it has one */
     bool outlasts_store, has_lost_store; /* see Intent */

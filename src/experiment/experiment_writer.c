@@ -58,7 +58,7 @@ bool experiment_begin(Experiment *experiment, const Intent *intent, bool *resume
     if (!experiment->store)
         return true;
     experiment->outlasts_store = intent->outlasts_store;
-    /* Without a rig it is for a cluster to run, and may be resumed from any login node. */
+    /* Without sensors it is for a cluster to run, and may be resumed from any login node. */
     g_autoptr(GPtrArray) visible =
         experiment->sensors ? g_ptr_array_ref(experiment->sensors->visible) : g_ptr_array_new();
     g_autofree GpuRecord *gpus = g_new(GpuRecord, visible->len);
@@ -244,7 +244,7 @@ bool experiment_finish_held(Experiment *experiment, const Settings *held, GError
 {
     if (!experiment->store)
         return true;
-    Settings modes = settings_as_found();
+    Settings modes = settings_baseline();
     modes.value[KNOB_PERSISTENCE] = held->value[KNOB_PERSISTENCE];
     modes.value[KNOB_COMPUTE_MODE] = held->value[KNOB_COMPUTE_MODE];
     g_autofree char *text = settings_text(&modes),

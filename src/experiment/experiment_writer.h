@@ -1,4 +1,4 @@
-/* Puts an experiment and its runs into the lab's store. Without a store it does nothing. */
+/* Puts an experiment and its runs into its store. Without a store it does nothing. */
 #pragma once
 
 #include "experiment/experiment.h"
@@ -10,7 +10,7 @@ typedef struct {
     GPtrArray *expansions; /* of the command, as char **, if it has placeholders; else NULL */
     double planned_runs;
     bool may_resume;
-    bool outlasts_store; /* if a run cannot be stored, the lab goes on without its store */
+    bool outlasts_store; /* if a run cannot be stored, the experiment goes on without it */
 } Intent;
 
 /* Of all that its command lines run, as the files are now. */

@@ -27,7 +27,7 @@ bool trial_parse(const TrialFlags *flags, char **argv, Notify notify, RunSpec *s
                 .fails_whole = true,
                 .notify = notify},
         .min_time_s = 5,
-        .impatient = true,
+        .ends_on_stop = true,
         .keep_stderr = true,
     };
     return units_parse_duration("--min-time", flags->min_time, &spec->min_time_s, error) &&
@@ -36,7 +36,7 @@ bool trial_parse(const TrialFlags *flags, char **argv, Notify notify, RunSpec *s
 
 char *trial_plan(const Experiment *experiment, const RunSpec *spec, const Settings *fixed)
 {
-    g_autofree char *held = settings_text(fixed);
+    g_autofree char *held = settings_plan_text(fixed);
     GString *plan = g_string_new("");
     g_string_printf(plan, "min-time %g, timeout %g, otherwise %s", spec->min_time_s,
                     spec->timeout_s, held);
@@ -61,8 +61,8 @@ Run *trial_warm_up(Experiment *experiment, const RunSpec *spec, Usage *usage, GE
 {
     RunSpec brief = *spec;
     brief.min_time_s = MIN(spec->min_time_s, WARM_UP_S);
-    Settings untouched = settings_as_found();
-    g_autoptr(Run) run = experiment_measure(experiment, &brief, &untouched, usage, error);
+    Settings baseline = settings_baseline();
+    g_autoptr(Run) run = experiment_measure(experiment, &brief, &baseline, usage, error);
     if (!run || !signals_check(error))
         return NULL;
     usage_add(usage, run);

@@ -17,7 +17,7 @@ bool trial_parse(const TrialFlags *flags, char **argv, Notify notify, RunSpec *s
 /* The options that shape its measurements, for an Intent's plan. */
 char *trial_plan(const Experiment *experiment, const RunSpec *spec, const Settings *fixed);
 
-/* An untouched run, which is not kept. It is added to `usage`. An interruption is an error. */
+/* A run at the baseline, which is not kept. It is added to `usage`. An interruption is an error. */
 Run *trial_warm_up(Experiment *experiment, const RunSpec *spec, Usage *usage, GError **error);
 
 /* Whether an error says nothing of other settings and parameters. */

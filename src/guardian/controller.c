@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* The shepherd has the first second to itself, so that the job gets one TERM and not two. */
+/* The reaper has the first second to itself, so that the job gets one TERM and not two. */
 static const double TERM_AFTER_S = 1, KILL_AFTER_S = 2, GIVE_UP_AFTER_S = 5;
 
 bool controller_is_alive(const Controller *controller)

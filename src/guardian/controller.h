@@ -8,5 +8,5 @@
 bool controller_is_alive(const Controller *controller);
 
 /* Ends the processes that have the job's mark and the controller's user: TERM, and then KILL.
- * The job's shepherd does this too, but may have been killed with the controller. */
+ * The job's reaper does this too, but may have been killed with the controller. */
 void controller_end_job(const Controller *controller);

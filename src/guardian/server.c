@@ -9,7 +9,7 @@
 #include <string.h>
 
 /* How long a request waits for a driver, and how long a hung GPU is waited for in the end. */
-static const double PATIENCE_S = 15, LINGER_S = 600;
+static const double TIMEOUT_S = 15, LINGER_S = 600;
 enum { MOST_GPUS = 256 };
 
 /* A thread works on each GPU, so that a hung one cannot keep the others from being restored. */
@@ -122,7 +122,7 @@ static json_t *work_on_gpu(Server *server, const json_t *request)
         return refusal("that names no GPU");
     bool started = start(slot, request);
     if (started)
-        worker_pool_wait(PATIENCE_S);
+        worker_pool_wait(TIMEOUT_S);
     /* The outcome of an earlier request, should that end just now, is no answer to this one. */
     if (!started || worker_pool_collect(&slot->task) == TASK_BUSY)
         return refusal("its driver does not answer; the guardian stays to restore it");

@@ -5,7 +5,7 @@ static const double BUSIER_POINTS = 20, BUSIER_FACTOR = 1.25, BUSIER_WATTS = 10;
 
 static bool is_active_alone(Evidence evidence)
 {
-    return evidence & SEEN_ACTIVITY && !(evidence & SEEN_STRANGER);
+    return evidence & SEEN_ACTIVITY && !(evidence & SEEN_OTHER);
 }
 
 static bool is_used(const GpuUse *use, Attribution how)
@@ -17,7 +17,7 @@ static bool is_used(const GpuUse *use, Attribution how)
                (use->visible && is_active_alone(use->evidence) && !(use->evidence & SEEN_LIST));
     case BY_ACTIVITY:
         return use->visible &&
-               (use->evidence & (SEEN_OUTSIDER | SEEN_PHANTOM) || is_active_alone(use->evidence));
+               (use->evidence & (SEEN_OUTSIDE | SEEN_UNTRACED) || is_active_alone(use->evidence));
     default:
         return use->visible;
     }
@@ -37,16 +37,16 @@ Attribution attribution_decide(GpuUse *uses, size_t count)
     return how;
 }
 
-/* Where the job's own processes show, ids do not mislead, so an outsider is what it seems. */
+/* Where the job's own processes show, ids do not mislead, so an outside process is not its. */
 bool attribution_is_shared(Evidence evidence, Attribution how)
 {
-    return evidence & SEEN_STRANGER || (how == BY_PROCESS && evidence & SEEN_OUTSIDER);
+    return evidence & SEEN_OTHER || (how == BY_PROCESS && evidence & SEEN_OUTSIDE);
 }
 
 bool attribution_is_doubtful(Evidence evidence, Attribution how)
 {
-    return evidence & SEEN_PHANTOM || !(evidence & SEEN_LIST) ||
-           (how != BY_PROCESS && evidence & SEEN_OUTSIDER);
+    return evidence & SEEN_UNTRACED || !(evidence & SEEN_LIST) ||
+           (how != BY_PROCESS && evidence & SEEN_OUTSIDE);
 }
 
 bool attribution_is_busier(double util_before, double util, double power_before, double power)

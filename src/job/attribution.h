@@ -5,9 +5,9 @@
 
 typedef enum {
     SEEN_JOB = OWNER_JOB, /* these four stand for a process of that owner at work */
-    SEEN_STRANGER = OWNER_OTHER,
-    SEEN_OUTSIDER = OWNER_OUTSIDE,
-    SEEN_PHANTOM = OWNER_UNTRACED,
+    SEEN_OTHER = OWNER_OTHER,
+    SEEN_OUTSIDE = OWNER_OUTSIDE,
+    SEEN_UNTRACED = OWNER_UNTRACED,
     SEEN_ACTIVITY = 16, /* it became busier */
     SEEN_LIST = 32,     /* its processes can be listed */
 } Evidence;

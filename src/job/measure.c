@@ -50,11 +50,11 @@ static bool may_be_used(const Measurement *m, guint i, bool job_is_seen)
         return true;
     if (!g_ptr_array_find((GPtrArray *)visible, m->sensors->gpus->pdata[i], NULL))
         return false;
-    bool is_active = spread_max(&seen->util_pct) > 0 && !(seen->evidence & SEEN_STRANGER);
+    bool is_active = spread_max(&seen->util_pct) > 0 && !(seen->evidence & SEEN_OTHER);
     if (job_is_seen)
         return is_active && !(seen->evidence & SEEN_LIST);
     return visible->len == 1 || is_active || !(seen->evidence & SEEN_LIST) ||
-           seen->evidence & (SEEN_OUTSIDER | SEEN_PHANTOM);
+           seen->evidence & (SEEN_OUTSIDE | SEEN_UNTRACED);
 }
 
 static void plan_ticks(Measurement *m)
@@ -91,7 +91,7 @@ static void follow(Measurement *m)
         if (snapshot && spec->observe && !m->aborted)
             m->aborted = !spec->observe(spec->data, &m->accumulator);
         double now_s = clock_now_s();
-        if (spec->impatient && target_outcome(m->target).stop_signal)
+        if (spec->ends_on_stop && target_outcome(m->target).stop_signal)
             disobeyed_at_s = fmin(disobeyed_at_s, now_s + OBEY_WITHIN_S);
         m->run->timed_out |= now_s >= timeout_at_s;
         if (m->aborted || m->run->timed_out || now_s >= disobeyed_at_s)

@@ -11,7 +11,7 @@ typedef struct {
     Target *target;    /* if it is not NULL, it is measured in place of `job` */
     double min_time_s; /* the command is executed again until this much time has passed */
     double timeout_s;  /* for one execution; 0 for none */
-    bool impatient;    /* a job that does not obey a request to stop is ended */
+    bool ends_on_stop; /* a job that does not obey a request to stop is ended */
     bool keep_stderr;
     bool fine_power;        /* every snapshot has power, and they come at 50 Hz */
     MetricSet more_metrics; /* to read of the job's GPUs */

@@ -81,7 +81,8 @@ const char *progress_parser_doubt(ProgressParser *parser)
     if (parser->reports == 0)
         return "no line of the output matched --progress";
     if (parser->reports > CROWD * MAX(parser->moves, 1))
-        return "the number that --progress finds hardly moves; put its group around the step";
+        return "the number that --progress finds hardly moves; put its capture group around the "
+               "step";
     if (parser->reports > CROWD * MAX(parser->waits, 1) && parser->waits < CROWD * CROWD)
         return "the job's output came in a few large blocks; start it with 'stdbuf -oL'";
     return NULL;

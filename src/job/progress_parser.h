@@ -18,7 +18,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(ProgressParser, progress_parser_free)
 /* The Milestones since the last call. */
 GArray *progress_parser_take(ProgressParser *parser);
 
-/* Why the output so far is hard to count by, and the cure; or NULL. */
+/* Why the output so far is hard to count by, and the fix; or NULL. */
 const char *progress_parser_doubt(ProgressParser *parser);
 
 /* Lets the rest of the output pass. It fails if some could not be written. */

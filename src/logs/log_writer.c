@@ -26,15 +26,15 @@ struct LogWriter {
 static bool fail_on(const char *action, const char *path, GError **error)
 {
     int cause = errno;
-    g_autofree char *cure = NULL;
+    g_autofree char *fix = NULL;
     if (cause == ENOSPC || cause == EDQUOT || cause == EFBIG)
-        cure = g_strdup("; free some space, or log elsewhere with -o");
+        fix = g_strdup("; free some space, or log elsewhere with -o");
     else if (cause == EACCES && privilege_sudo_user())
-        cure = g_strdup_printf("; under sudo, files are opened as %s", privilege_sudo_user());
+        fix = g_strdup_printf("; under sudo, files are opened as %s", privilege_sudo_user());
     else if (cause != EPIPE && cause != EINTR)
-        cure = g_strdup("; name another file with -o");
+        fix = g_strdup("; name another file with -o");
     return error_fail(error, "cannot %s %s: %s%s", action, g_str_equal(path, "-") ? "stdout" : path,
-                      g_strerror(cause), cure ?: "");
+                      g_strerror(cause), fix ?: "");
 }
 
 static bool put(LogWriter *writer, const char *text, size_t length, GError **error)

@@ -26,7 +26,7 @@
 #define MOST_GROWTH 64.0 /* of windows, by rounds that follow one another */
 
 enum {
-    PATIENCE = 3,        /* so many setbacks in a row show that windows are too short */
+    MAX_SETBACKS = 3,    /* so many setbacks in a row show that windows are too short */
     MOST_REJECTIONS = 6, /* without a saving between them */
 };
 
@@ -146,7 +146,7 @@ static void conclude(Live *live, const LiveWindow *window)
     } else {
         live->held = (TunerRun){NAN, NAN};
         /* A near miss is worth another try at once; a run of them is not. */
-        bool near_miss = ++live->misses < PATIENCE && live->tuned.pairs > 0;
+        bool near_miss = ++live->misses < MAX_SETBACKS && live->tuned.pairs > 0;
         live->next_round_s = live->now_s + (near_miss ? 0 : REST_AFTER_NOTHING * live->round_s);
     }
     lengthen_windows(live, window, 2);
@@ -182,14 +182,14 @@ static void await_steadiness(Live *live, const LiveWindow *window)
 {
     double speeding = log(live->previous.unit.time_s / window->unit.time_s);
     /* A job that keeps varying without getting any faster is as steady as it will be. */
-    double allowed = live->unsteady++ < 2 * PATIENCE ? STEADY : live->tolerance;
+    double allowed = live->unsteady++ < 2 * MAX_SETBACKS ? STEADY : live->tolerance;
     bool steady = speeding < STEADY && live_difference(window->unit, live->previous.unit) < allowed;
     live->previous = *window;
     if (steady) {
         live->round_began_s = live->now_s - window->seconds;
         live_round_begin(&live->round, live->search, &live->goal, live->tolerance, window);
         follow_round(live, window);
-    } else if (live->unsteady % (4 * PATIENCE) == 0) {
+    } else if (live->unsteady % (4 * MAX_SETBACKS) == 0) {
         lengthen_windows(live, window, 2);
     }
 }
@@ -212,7 +212,7 @@ static void hold(Live *live, const LiveWindow *window)
         }
     }
     /* Only a round that follows at once can count on the job being the same. */
-    if (live->misses == 0 || live->misses >= PATIENCE)
+    if (live->misses == 0 || live->misses >= MAX_SETBACKS)
         live->round.findings.count = 0;
     bool costly = known(live->goal.max_slowdown_pct) &&
                   live->suspect_s > SUSPECT_SHARE * (live->now_s - live->began_s);
@@ -234,7 +234,7 @@ static bool is_usable(Live *live, const LiveWindow *window)
         live->pauses = 0;
         return true;
     }
-    if (++live->pauses >= PATIENCE) {
+    if (++live->pauses >= MAX_SETBACKS) {
         live->pauses = 0;
         live->usual_pause_s = 2 * window->pause_s;
         live->cutter.least_s = fmax(live->cutter.least_s, 2 * window->seconds);

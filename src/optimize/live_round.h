@@ -1,5 +1,5 @@
 /* One attempt at tuning a running job: a search among windows of settings, set between windows of
- * the baseline, and then fresh pairs. */
+ * the baseline, and then confirmation pairs. */
 #pragma once
 
 #include "optimize/live_window.h"

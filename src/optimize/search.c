@@ -7,7 +7,7 @@
  */
 #define OVERRUN_PRICE 3.0
 
-/* Fractions of the as-found setting. */
+/* Fractions of the baseline setting. */
 #define FINEST_STEP 0.005  /* closer settings are as good as the same */
 #define FAILURE_REACH 0.02 /* a setting this close to one that failed would fail too */
 #define FIRST_DESCENT 0.25
@@ -63,11 +63,11 @@ Search *search_new(const SearchGoal *goal)
     search->objective = goal->objective;
     search->limit = log1p(goal->max_slowdown_pct / 100);
     search->points = g_new0(Point, goal->count + 1);
-    double as_found = goal->as_found, below = 0;
-    if (!(as_found > 0) && goal->count > 0)
-        as_found = goal->settings[goal->count - 1];
+    double baseline = goal->baseline, below = 0;
+    if (!(baseline > 0) && goal->count > 0)
+        baseline = goal->settings[goal->count - 1];
     for (size_t i = 0; i < goal->count; i++) {
-        double fraction = goal->settings[i] / as_found;
+        double fraction = goal->settings[i] / baseline;
         if (fraction < below + FINEST_STEP || fraction > 1 - FINEST_STEP)
             continue;
         search->points[search->baseline++] = (Point){goal->settings[i], fraction, 0, false, false};

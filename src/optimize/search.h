@@ -1,5 +1,5 @@
 /* Which setting to measure next, and which looks best so far. The same measurements always give
- * the same answers. What it predicts is for choosing; a figure to quote needs fresh runs. */
+ * the same answers. What it predicts is for choosing; a figure to quote needs new runs. */
 #pragma once
 
 #include "optimize/search_goal.h"

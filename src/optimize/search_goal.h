@@ -3,7 +3,7 @@
 
 #include "base/units.h"
 
-/* In place of a setting: the machine as it was found. */
+/* In place of a setting: the machine with nothing changed. */
 #define SEARCH_BASELINE 0.0
 
 typedef enum { SEARCH_CLOCK, SEARCH_POWER_CAP } SearchKnob;
@@ -15,7 +15,7 @@ typedef struct {
     size_t count;
     /* The clock under load, or the cap; if unknown, the highest setting. Only lower settings are
      * tried, since the others are the baseline by another name. */
-    double as_found;
+    double baseline;
     double max_slowdown_pct; /* NAN for no limit */
     SearchObjective objective;
 } SearchGoal;

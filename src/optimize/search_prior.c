@@ -14,7 +14,7 @@ typedef struct {
     double ridge;    /* the clock below which the voltage is at its floor */
     double floor_v;  /* that voltage */
     double standing; /* the share of power that no clock changes */
-    double demand;   /* the power that the job would draw, over the as-found cap */
+    double demand;   /* the power that the job would draw, over the baseline cap */
 } Physics;
 
 static double between(double low, double high, double share)

@@ -24,7 +24,7 @@ typedef struct {
     double *covariance; /* size by size */
 } SearchPrior;
 
-/* `fractions` are the points' settings over the as-found one. */
+/* `fractions` are the points' settings over the baseline one. */
 SearchPrior search_prior_make(SearchKnob knob, SearchObjective objective, const double *fractions,
                               size_t count);
 void search_prior_clear(SearchPrior *prior);

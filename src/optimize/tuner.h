@@ -1,4 +1,4 @@
-/* Tuning by repeated runs: a short search, then fresh pairs of its winner and the baseline.
+/* Tuning by repeated runs: a short search, then confirmation runs of its winner and the baseline.
  *
  *     Tuner *tuner = tuner_new(&goal, max_runs, warm_up);
  *     for (TunerStep step; tuner_next(tuner, &step);)

@@ -1,4 +1,4 @@
-/* The verdict on a setting, from fresh pairs of it and the baseline and from nothing else. The
+/* The verdict on a setting, from paired confirmation runs of it and the baseline alone. The
  * intervals hold if the number of pairs was settled before the first was measured. */
 #pragma once
 

@@ -62,7 +62,7 @@ static const char *host_remark(const Series *series)
     const Meters *meters = series->usage.sensors->meters;
     if (meters->covers)
         return meters->covers;
-    return meters->cure ? "the meter needs root: use sudo gpugauge" : absence(series, "no meter");
+    return meters->fix ? "the meter needs root: use sudo gpugauge" : absence(series, "no meter");
 }
 
 static Label grams(double value)

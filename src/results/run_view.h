@@ -7,7 +7,7 @@
 typedef struct {
     char **argv;
     double price_per_kwh, carbon_g_per_kwh; /* unknown if not given */
-    const double *settings;                 /* for each Knob; unknown is as found */
+    const double *settings;                 /* for each Knob; unknown is the baseline */
     const char *held;                       /* the same in words, or NULL if there are none */
     const char *pid;                        /* of a process that was running already, or NULL */
 } RunContext;

@@ -27,7 +27,7 @@ void status_view_explain(const Gpus *gpus)
     for (guint i = 0; i < gpus->vendors->len; i++) {
         const Driver *driver = &((const Vendor *)gpus->vendors->pdata[i])->driver;
         if (driver->problem && (!driver->absent || gpus->all->len == 0))
-            style_message("%s. %s", driver->problem, driver->cure);
+            style_message("%s. %s", driver->problem, driver->fix);
     }
 }
 
@@ -314,7 +314,7 @@ json_t *status_view_json(const Gpus *gpus, const GPtrArray *list)
             drivers,
             json_pack("{ss so so so so}", "vendor", vendor->backend->vendor, "version",
                       json_text(driver->version), "cuda_version", json_text(driver->cuda_version),
-                      "problem", json_text(driver->problem), "cure", json_text(driver->cure)));
+                      "problem", json_text(driver->problem), "cure", json_text(driver->fix)));
     }
     for (guint i = 0; i < list->len; i++)
         json_array_append_new(rows, gpu_json(list->pdata[i]));

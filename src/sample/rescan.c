@@ -28,7 +28,7 @@ static void count_gpus(void *data)
     g_free(driver.version);
     g_free(driver.cuda_version);
     g_free(driver.problem);
-    g_free(driver.cure);
+    g_free(driver.fix);
 }
 
 Rescan *rescan_new(const Gpus *gpus, const char *sysroot)

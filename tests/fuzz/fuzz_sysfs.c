@@ -100,13 +100,13 @@ static void check_backend(const Backend *backend, bool identifies)
 {
     Driver driver = {0};
     backend->open(&driver, fuzz_folder());
-    g_assert_true(driver.gpu_count > 0 || (driver.problem && driver.cure));
+    g_assert_true(driver.gpu_count > 0 || (driver.problem && driver.fix));
     if (driver.gpu_count > 0)
         check_gpu(backend, driver.state, identifies);
     backend->close(driver.state);
     g_free(driver.version);
     g_free(driver.problem);
-    g_free(driver.cure);
+    g_free(driver.fix);
 }
 
 static int open_meter(const char *path, G_GNUC_UNUSED void *data)

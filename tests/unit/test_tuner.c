@@ -61,11 +61,11 @@ static void test_power_cap(void)
     g_assert_cmpfloat(curve_slowdown_pct(&caps, result.setting), <=, 5);
 }
 
-static void test_stays_between_the_floor_and_the_clock_as_found(void)
+static void test_stays_between_the_floor_and_the_baseline(void)
 {
     Curve curve = curve_simulated(0, 1020, 300);
     SearchGoal goal = curve_goal(&curve, 10);
-    goal.as_found = 1305;
+    goal.baseline = 1305;
     g_autoptr(Tuner) tuner = tuner_new(&goal, TUNER_DEFAULT_RUNS, NO_WARM_UP);
     for (TunerStep step; tuner_next(tuner, &step);) {
         double clock = step.setting == SEARCH_BASELINE ? 1305 : step.setting;
@@ -185,7 +185,7 @@ int main(int argc, char **argv)
     g_test_add_func("/tuner/best-clock", test_finds_the_best_clock);
     g_test_add_func("/tuner/edp", test_edp);
     g_test_add_func("/tuner/power-cap", test_power_cap);
-    g_test_add_func("/tuner/range", test_stays_between_the_floor_and_the_clock_as_found);
+    g_test_add_func("/tuner/range", test_stays_between_the_floor_and_the_baseline);
     g_test_add_func("/tuner/flat", test_flat_energy);
     g_test_add_func("/tuner/nine-percent", test_a_saving_of_9_percent);
     g_test_add_func("/tuner/budget", test_budget_and_order);

@@ -188,7 +188,7 @@ static Run *measure(CampaignGpu *gpu, RunWatch *watch, double min_time_s, const 
     g_auto(GStrv) variables = child.variables = campaign_gpu_variables(gpu->uuid, child.variables);
     RunSpec spec = {.min_time_s = min_time_s,
                     .timeout_s = child.timeout_s,
-                    .impatient = true,
+                    .ends_on_stop = true,
                     .observe = check_while_running,
                     .data = watch};
     if (!folder_remove(child.folder, error) || !folder_make(child.folder, error) ||
@@ -211,7 +211,7 @@ static bool prepare_settings(CampaignGpu *gpu, const Case *one, const Subprocess
     if (experiment->session && !session_is_ready(experiment->session)) {
         Subprocess plain = {one->argv, .folder = child->folder, .timeout_s = child->timeout_s};
         RunWatch warm_up = {&plain, 0, false};
-        Settings baseline = settings_as_found();
+        Settings baseline = settings_baseline();
         g_autoptr(Run) run = measure(gpu, &warm_up, WARM_UP_S, &baseline, usage, error);
         watch->was_shared = warm_up.was_shared;
         if (!run || !subprocess_check_outcome(&plain, &run->outcome, run->timed_out, error))

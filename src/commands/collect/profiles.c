@@ -32,7 +32,7 @@ static bool check(const Request *request, const Cases *cases, bool here, GError 
 
 static char *fingerprint(G_GNUC_UNUSED Campaign *campaign, const Cases *cases)
 {
-    g_autofree char *settings = settings_text(&cases->settings);
+    g_autofree char *settings = settings_plan_text(&cases->settings);
     return g_strdup_printf("%s %u %s", cases->profiler->name, cases->repeats, settings);
 }
 

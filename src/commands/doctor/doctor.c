@@ -23,7 +23,7 @@ static void examine_vendor(GPtrArray *findings, const Vendor *vendor, bool any_g
         checklist_add(findings, subject, VERDICT_ABSENT, NULL, "no GPU");
     else if (driver->problem)
         checklist_add(findings, subject, driver->absent ? VERDICT_ABSENT : VERDICT_BROKEN,
-                      driver->cure, "%s", driver->problem);
+                      driver->fix, "%s", driver->problem);
 }
 
 static void examine_sensors(GPtrArray *findings, const char *subject, const Gpu *gpu)
@@ -86,13 +86,13 @@ static void examine_control(GPtrArray *findings)
 {
     g_autofree char *path = guardian_path();
     g_autofree char *line = guardian_sudoers_line();
-    g_autofree char *cure =
+    g_autofree char *fix =
         g_strdup_printf("If sudo refuses, this sudoers line allows just that: %s", line);
     if (!path)
         checklist_add(findings, "Control", VERDICT_LIMITED, "Install it with 'cmake --install'.",
                       "gpugauge-guardian is missing, so no setting can be changed");
     else if (geteuid() != 0)
-        checklist_add(findings, "Control", VERDICT_OK, cure,
+        checklist_add(findings, "Control", VERDICT_OK, fix,
                       "settings are changed by a guardian that sudo starts");
     g_autoptr(GPtrArray) left = guardian_abandoned_gpus();
     for (guint i = 0; i < left->len; i++)
@@ -143,7 +143,7 @@ static void examine_meters(GPtrArray *findings, const Meters *meters)
         checklist_add(findings, "Host", VERDICT_OK, NULL, "energy of the %s: %s", meters->covers,
                       names->str);
     if (meters->problem)
-        checklist_add(findings, "Host", VERDICT_LIMITED, meters->cure, "%s", meters->problem);
+        checklist_add(findings, "Host", VERDICT_LIMITED, meters->fix, "%s", meters->problem);
     else if (!meters->covers)
         checklist_add(
             findings, "Host", VERDICT_ABSENT,

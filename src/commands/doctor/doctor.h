@@ -1,4 +1,4 @@
-/* What works on this machine, what does not, and the cure. */
+/* What works on this machine, what does not, and the fix. */
 #pragma once
 
 #include "device/gpus.h"

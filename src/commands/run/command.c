@@ -23,7 +23,7 @@ static bool snap_all(const Experiment *experiment, Settings *settings, GError **
 static bool run_once(Experiment *experiment, Series *series, const RunSpec *spec,
                      Settings *settings, int block, bool is_last, GError **error)
 {
-    Place place = {block < 0 ? settings_as_found() : *settings, NULL, "measure", MAX(block, 0)};
+    Place place = {block < 0 ? settings_baseline() : *settings, NULL, "measure", MAX(block, 0)};
     Run *run = experiment_measure(experiment, spec, &place.settings, &series->usage, error);
     if (!run)
         return false;
@@ -38,18 +38,18 @@ static bool run_once(Experiment *experiment, Series *series, const RunSpec *spec
            sound;
 }
 
-/* Stops after a run that fails or is interrupted, and restores the GPUs. Warm-ups are untouched.
- * `settings` becomes what the GPU could take. */
+/* Stops after a run that fails or is interrupted, and restores the GPUs. Warm-ups run at the
+ * baseline. `settings` becomes what the GPU could take. */
 static Series *repeat_run(Experiment *experiment, const RunSpec *spec, Settings *settings,
                           unsigned warmups, unsigned repeats, GError **error)
 {
     if (experiment->session && warmups == 0 && repeats > 1 &&
         !session_is_ready(experiment->session)) {
         experiment->notify(
-            "an untouched warm-up comes first, to show the job's GPUs and their clocks");
+            "a warm-up at the baseline comes first, to show the job's GPUs and their clocks");
         warmups = 1;
     }
-    g_autofree char *held = settings_text(settings),
+    g_autofree char *held = settings_plan_text(settings),
                     *plan = g_strdup_printf("%u runs, %s", repeats, held);
     Intent intent = {.kind = "run",
                      .command = spec->job.argv,

@@ -54,7 +54,7 @@ static bool explain_drivers(const Gpus *gpus, Notify notify)
     for (guint i = 0; i < gpus->vendors->len; i++) {
         const Driver *driver = &((const Vendor *)gpus->vendors->pdata[i])->driver;
         if (driver->problem && (!driver->absent || gpus->all->len == 0)) {
-            notify("%s. %s", driver->problem, driver->cure ?: "");
+            notify("%s. %s", driver->problem, driver->fix ?: "");
             troubled = true;
         }
     }

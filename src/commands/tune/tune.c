@@ -115,7 +115,7 @@ bool tune_run(Tune *tune, Experiment *experiment, GError **error)
     if (!has_energy(experiment->sensors))
         return error_fail(error,
                           "the GPU's energy cannot be measured, so there is nothing to tune by");
-    Settings none = settings_as_found();
+    Settings none = settings_baseline();
     g_autofree char *common = trial_plan(experiment, &tune->run, &none);
     g_autofree char *plan = g_strdup_printf("%s, max-slowdown %s, objective %s, base-power %g%s",
                                             common, units_fixed(tune->max_slowdown_pct, 2, "").text,

@@ -16,7 +16,7 @@ typedef struct {
     const char *role; /* "warmup", "search", "confirm" or "live" */
     unsigned pair;
     Knob knob;
-    double setting; /* unknown is as found */
+    double setting; /* unknown is the baseline */
     Outcome outcome;
     double time_s, throughput;
     double working_w; /* the total power while its GPUs were at work */
@@ -49,7 +49,7 @@ Tune *tune_new(const TuneFlags *flags, const JobSpec *job, char **metric_specs, 
 void tune_free(Tune *tune);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Tune, tune_free)
 
-/* Measures into the lab's store, and restores the GPUs. */
+/* Measures into the experiment's store, and restores the GPUs. */
 bool tune_run(Tune *tune, Experiment *experiment, GError **error);
 
 /* Its result so far. The text belongs to `tune`. */

@@ -72,7 +72,7 @@ static bool start_tuner(Work *work, GError **error)
     return true;
 }
 
-/* The job's own start is its untouched warm-up. */
+/* The job's own start is its warm-up at the baseline. */
 static bool prepare(Work *work, const Accumulator *so_far, GError **error)
 {
     Experiment *experiment = work->experiment;
@@ -106,8 +106,8 @@ static void announce(const Work *work, LiveOrder order)
     Settings settings = tune_settings(work->tune, order.setting);
     g_autofree char *text = settings_text(&settings);
     if (order.phase == LIVE_HOLDING)
-        work->experiment->notify("holding the GPU %s%s",
-                                 order.setting == SEARCH_BASELINE ? "" : "at ", text);
+        work->experiment->notify("holding the GPU at %s%s",
+                                 order.setting == SEARCH_BASELINE ? "the " : "", text);
     else
         work->experiment->notify("%s the %s",
                                  order.phase == LIVE_SEARCHING ? "searching for the best value of"
@@ -120,10 +120,10 @@ static bool obey(Work *work, LiveOrder order, GError **error);
 static bool reject(Work *work, const char *why, GError **error)
 {
     if (!work->has_held) {
-        Settings untouched = settings_as_found();
+        Settings baseline = settings_baseline();
         if (!tune_drop_clock(work->tune, work->experiment, why))
             return error_fail(error, "%s", why);
-        return session_steer(work->experiment->session, &untouched, error) &&
+        return session_steer(work->experiment->session, &baseline, error) &&
                start_tuner(work, error);
     }
     work->last_call_s = clock_now_s();

@@ -77,7 +77,7 @@ static bool was_busy(const Work *work, const Run *run)
 static bool warm_up(Work *work, double *measurement_s, GError **error)
 {
     Tune *tune = work->tune;
-    work->experiment->notify("warming up, with the GPUs untouched");
+    work->experiment->notify("warming up at the baseline");
     g_autoptr(Run) run = trial_warm_up(work->experiment, &tune->run, &work->usage, error);
     if (!run)
         return false;
@@ -88,7 +88,7 @@ static bool warm_up(Work *work, double *measurement_s, GError **error)
     if (work->usage.how == BY_DEFAULT && !was_busy(work, run))
         return error_fail(error,
                           "the command was not seen to use a GPU, so there is nothing to tune");
-    work->warm_up = note(work, &(Place){settings_as_found(), NULL, "warmup", 0}, run, OUTCOME_OK);
+    work->warm_up = note(work, &(Place){settings_baseline(), NULL, "warmup", 0}, run, OUTCOME_OK);
     if (tune->throughput && !(throughput_of(work, run) > 0))
         return error_fail(error, "the warm-up printed no positive number for the metric '%s'",
                           tune->throughput);

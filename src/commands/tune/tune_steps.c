@@ -77,7 +77,7 @@ GArray *tune_choose(Tune *tune, const Experiment *experiment, double load_mhz, S
         .knob = by_clock ? SEARCH_CLOCK : SEARCH_POWER_CAP,
         .settings = (const double *)settings->data,
         .count = settings->len,
-        .as_found = by_clock ? load_mhz
+        .baseline = by_clock ? load_mhz
                              : session_first(experiment->session)->found[KNOB_POWER_CAP].now.high,
         .max_slowdown_pct = tune->max_slowdown_pct,
         .objective = tune->objective,
@@ -97,7 +97,7 @@ bool tune_drop_clock(Tune *tune, const Experiment *experiment, const char *why)
 
 Settings tune_settings(const Tune *tune, double setting)
 {
-    Settings settings = settings_as_found();
+    Settings settings = settings_baseline();
     if (setting != SEARCH_BASELINE)
         settings.value[tune->knob] = setting;
     return settings;

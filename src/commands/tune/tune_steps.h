@@ -10,7 +10,7 @@ bool tune_live(Tune *tune, Experiment *experiment, GError **error);
 bool tune_can_use(const Experiment *experiment, Knob knob);
 
 /* Chooses the clock if it may and can, and else the cap, and notes that in `tune`. `load_mhz` is
- * the clock as found under load. The goal's settings are in the array that it gives. */
+ * the baseline clock under load. The goal's settings are in the array that it gives. */
 GArray *tune_choose(Tune *tune, const Experiment *experiment, double load_mhz, SearchGoal *goal,
                     GError **error);
 

@@ -88,8 +88,7 @@ static void print_basis(const Tune *tune, FILE *out)
                    ? units_label(", and a base power of %g W", tune->base_power_w).text
                    : "");
     if (result->pairs > 0)
-        fprintf(out,
-                "The figures are from %u fresh pairs alone, with 95%% intervals in brackets.\n",
+        fprintf(out, "The figures are from %u pairs of confirmation runs, with 95%% intervals.\n",
                 result->pairs);
     if (tune->objective == SEARCH_EDP && result->pairs > 0)
         fprintf(out, "The energy-delay product is lower by %s.\n",
