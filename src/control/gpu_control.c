@@ -57,8 +57,9 @@ bool gpu_control_inspect(GpuControl *control, const char *sysroot, KnobSet knobs
             g_string_append_printf(causes, "%sits %s cannot be set: %s",
                                    causes->len ? ". And " : "", KNOBS[knob].title, cause->message);
     }
-    return control->usable == knobs || (any && control->usable) ||
-           error_fail(error, "%s", causes->str) || gpu_control_blame(control, error);
+    if (control->usable == knobs || (any && control->usable))
+        return true;
+    return gpu_control_fail(control, error, "%s", causes->str);
 }
 
 bool gpu_control_snap(const GpuControl *control, Knob knob, double wanted, double *value,
@@ -70,10 +71,11 @@ bool gpu_control_snap(const GpuControl *control, Knob knob, double wanted, doubl
     if (knob == KNOB_POWER_CAP && control->taken && *value > state->now.high && getuid() != 0)
         return gpu_control_fail(control, error, "only root may raise its power cap above %g W",
                                 state->now.high);
-    return known(*value) ||
-           error_usage(error, "its %s goes from %g to %g %s, so %g is out of range",
-                       KNOBS[knob].title, state->least, state->most, KNOBS[knob].unit, wanted) ||
-           gpu_control_blame(control, error);
+    if (known(*value))
+        return true;
+    error_set(error, ERROR_USAGE, "its %s goes from %g to %g %s, so %g is out of range",
+              KNOBS[knob].title, state->least, state->most, KNOBS[knob].unit, wanted);
+    return gpu_control_blame(control, error);
 }
 
 /* A clock that another gpugauge has set says nothing of the baseline. */
@@ -91,12 +93,13 @@ void gpu_control_observe(GpuControl *control)
     double locked_mhz = control->applied.value[KNOB_CLOCK];
     if (!known(mhz) || reading->at_s < control->applied_at_s + TAKES_EFFECT_S)
         return;
-    if (!known(locked_mhz) && !(mhz <= control->highest_mhz) && !is_under_another(control))
+    bool is_highest = !known(control->highest_mhz) || mhz > control->highest_mhz;
+    if (!known(locked_mhz) && is_highest && !is_under_another(control))
         control->highest_mhz = mhz;
     if (!reading_is_busy(reading))
         return;
     bool slowed = !known(reasons) || (unsigned)reasons & THROTTLE_SLOWING;
-    control->first_busy_s = fmin(control->first_busy_s, reading->at_s);
+    control->first_busy_s = min_known(control->first_busy_s, reading->at_s);
     spread_add(&control->clock_mhz, mhz);
     spread_add(&control->mem_clock_mhz, reading->value[METRIC_MEM_CLOCK]);
     control->slowed |= slowed;

@@ -71,19 +71,22 @@ bool session_take(ControlSession *session, GpuControl *control, GError **error)
 {
     if (control->taken)
         return true;
-    control->taken =
-        session->spec.by_slurm || guardian_take(session->guardian, control->gpu, error);
-    return control->taken ? check_knobs(session, control, error)
-                          : gpu_control_blame(control, error);
+    if (!session->spec.by_slurm && !guardian_take(session->guardian, control->gpu, error))
+        return gpu_control_blame(control, error);
+    control->taken = true;
+    return check_knobs(session, control, error);
 }
 
 static bool begin(ControlSession *session, GError **error)
 {
     const SessionSpec *spec = &session->spec;
-    if (!check_any(session, check_knobs, error) ||
-        (!spec->by_slurm && !session->guardian &&
-         !(session->guardian = guardian_start(spec->sysroot, error))))
+    if (!check_any(session, check_knobs, error))
         return false;
+    if (!spec->by_slurm && !session->guardian) {
+        session->guardian = guardian_start(spec->sysroot, error);
+        if (!session->guardian)
+            return false;
+    }
     if (session->guardian)
         recovery_run(session->guardian, session->sensors->gpus, spec->notify);
     sensor_set_read(session->sensors, METRICS_BASIC);
@@ -133,8 +136,9 @@ static bool replace_guardian(ControlSession *session, GError **error)
     }
     guardian_free(session->guardian);
     session->guardian = next;
-    return recovery_run(next, session->sensors->gpus, session->spec.notify) ||
-           error_fail(error, "the GPU is still changed; run 'gpugauge restore'");
+    if (!recovery_run(next, session->sensors->gpus, session->spec.notify))
+        return error_fail(error, "the GPU is still changed; run 'gpugauge restore'");
+    return true;
 }
 
 bool session_release(ControlSession *session, GError **error)
@@ -228,9 +232,10 @@ bool session_adopt(ControlSession *session, const Usage *usage, bool may_ask, GE
         GpuControl *control = &session->controls[i];
         if (!usage->gpus[i].used)
             continue;
-        if (!session_take(session, control, error) ||
-            (session_lacks_statement(session, control) &&
-             !gpu_control_demand_statement(control, KNOB_CLOCK, may_ask, error)))
+        if (!session_take(session, control, error))
+            return false;
+        if (session_lacks_statement(session, control) &&
+            !gpu_control_demand_statement(control, KNOB_CLOCK, may_ask, error))
             return false;
     }
     return true;
@@ -244,15 +249,17 @@ bool session_is_intruded(const ControlSession *session, Evidence evidence)
 
 bool session_ask_slurm(ControlSession *session, const Settings *settings, GError **error)
 {
-    return !session->spec.by_slurm ||
-           gpu_freq_set(&session->freq, settings->value[KNOB_CLOCK], error);
+    if (!session->spec.by_slurm)
+        return true;
+    return gpu_freq_set(&session->freq, settings->value[KNOB_CLOCK], error);
 }
 
 char *session_complaint_about(const ControlSession *session, const GpuControl *control)
 {
     g_autofree char *complaint = gpu_control_complaint(control);
-    return complaint && session->spec.by_slurm ? g_strconcat(complaint, ". ", GPU_FREQ_ADVICE, NULL)
-                                               : g_steal_pointer(&complaint);
+    if (complaint && session->spec.by_slurm)
+        return g_strconcat(complaint, ". ", GPU_FREQ_ADVICE, NULL);
+    return g_steal_pointer(&complaint);
 }
 
 bool session_watch(ControlSession *session, const Accumulator *so_far, GError **error)
@@ -265,8 +272,9 @@ bool session_watch(ControlSession *session, const Accumulator *so_far, GError **
                                gpu_control_is_overruled(control)))
             return gpu_control_fail(control, error, "someone else is using it");
     }
-    return !session->guardian || guardian_is_alive(session->guardian) ||
-           error_fail(error, "the guardian has gone");
+    if (session->guardian && !guardian_is_alive(session->guardian))
+        return error_fail(error, "the guardian has gone");
+    return true;
 }
 
 bool session_steer(ControlSession *session, const Settings *settings, GError **error)

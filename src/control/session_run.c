@@ -33,13 +33,15 @@ static bool apply_late(Work *work, guint i, Evidence evidence, GError **error)
         return true;
     work->stages[i] = STAGE_WAITING;
     if (evidence & SEEN_OTHER && !session->spec.terms.allow_shared)
-        return error_fail(error, "someone else is computing on it; wait, or give --allow-shared") ||
-               gpu_control_blame(control, error);
+        return gpu_control_fail(control, error,
+                                "someone else is computing on it; wait, or give --allow-shared");
     if (!session_take(session, control, error))
         return false;
-    if (session_lacks_statement(session, control))
-        return !(clock_now_s() > control->first_busy_s + GPU_CONTROL_REACH_TOP_WITHIN_S) ||
-               gpu_control_demand_statement(control, KNOB_CLOCK, false, error);
+    if (session_lacks_statement(session, control)) {
+        if (is_above(clock_now_s(), control->first_busy_s + GPU_CONTROL_REACH_TOP_WITHIN_S))
+            return gpu_control_demand_statement(control, KNOB_CLOCK, false, error);
+        return true; /* it may yet reach its top clock */
+    }
     work->stages[i] = STAGE_APPLIED;
     work->late = true;
     return gpu_control_apply(control, session->guardian, work->wanted, error);
@@ -81,8 +83,9 @@ static bool tend(Work *work, const GpuAccumulator *seen, GError **error)
 static bool observe(void *data, const Accumulator *so_far)
 {
     Work *work = data;
-    return tend(work, so_far->gpus, &work->failure) &&
-           (!work->spec->observe || work->spec->observe(work->spec->data, so_far));
+    if (!tend(work, so_far->gpus, &work->failure))
+        return false;
+    return !work->spec->observe || work->spec->observe(work->spec->data, so_far);
 }
 
 static bool apply_early(Work *work, const Usage *usage, GError **error)

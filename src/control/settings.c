@@ -54,8 +54,10 @@ static bool parse_value(Knob knob, const char *text, double *value, GError **err
     const double choices[] = {0, knob == KNOB_PERSISTENCE ? 1 : COMPUTE_EXCLUSIVE};
     if (*KNOBS[knob].unit) {
         *value = settings_parse_number(knob, text);
-        return known(*value) || error_usage(error, "'%s' is no %s; give a number of %s", text,
-                                            KNOBS[knob].title, KNOBS[knob].unit);
+        if (!known(*value))
+            return error_usage(error, "'%s' is no %s; give a number of %s", text, KNOBS[knob].title,
+                               KNOBS[knob].unit);
+        return true;
     }
     Label names[G_N_ELEMENTS(choices)];
     for (size_t i = 0; i < G_N_ELEMENTS(choices); i++) {
@@ -63,8 +65,10 @@ static bool parse_value(Knob knob, const char *text, double *value, GError **err
         if (!g_ascii_strcasecmp(text, names[i].text))
             *value = choices[i];
     }
-    return known(*value) || error_usage(error, "'%s' is no %s; give %s or %s", text,
-                                        KNOBS[knob].title, names[0].text, names[1].text);
+    if (!known(*value))
+        return error_usage(error, "'%s' is no %s; give %s or %s", text, KNOBS[knob].title,
+                           names[0].text, names[1].text);
+    return true;
 }
 
 bool settings_parse(const SettingFlags *flags, Settings *settings, Terms *terms, GError **error)

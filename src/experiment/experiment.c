@@ -59,8 +59,11 @@ static bool open_parts(Experiment *experiment, const ExperimentSpec *spec, GErro
                                          session_guardian(experiment->session));
         sensor_set_change_meters(experiment->sensors, experiment->meters);
     }
-    if (spec->store_path && !(experiment->store = store_open(spec->store_path, true, error)))
-        return false;
+    if (spec->store_path) {
+        experiment->store = store_open(spec->store_path, true, error);
+        if (!experiment->store)
+            return false;
+    }
     if (allocation_spans_nodes() && spec->all_nodes && !spec->gpus && !experiment->session)
         return start_agents(experiment, spec->session.sysroot, error);
     if (allocation_spans_nodes())
@@ -90,7 +93,9 @@ void experiment_free(Experiment *experiment)
 
 bool experiment_restore(Experiment *experiment, GError **error)
 {
-    return !experiment->session || session_release(experiment->session, error);
+    if (!experiment->session)
+        return true;
+    return session_release(experiment->session, error);
 }
 
 Run *experiment_measure(Experiment *experiment, const RunSpec *spec, const Settings *settings,
@@ -98,8 +103,9 @@ Run *experiment_measure(Experiment *experiment, const RunSpec *spec, const Setti
 {
     if (experiment->agents)
         return node_runs_measure(experiment->agents, experiment->sensors, spec, error);
-    return experiment->session ? session_measure(experiment->session, spec, settings, usage, error)
-                               : run_measure(experiment->sensors, spec, error);
+    if (experiment->session)
+        return session_measure(experiment->session, spec, settings, usage, error);
+    return run_measure(experiment->sensors, spec, error);
 }
 
 bool experiment_check_gpus(const Experiment *experiment, const Run *run, const Usage *usage,
@@ -120,9 +126,9 @@ bool experiment_check_gpus(const Experiment *experiment, const Run *run, const U
 
 bool experiment_snap(const Experiment *experiment, Knob knob, double *wanted, GError **error)
 {
-    g_autoptr(GPtrArray) controls = experiment->session && known(*wanted)
-                                        ? session_controls(experiment->session)
-                                        : g_ptr_array_new();
+    if (!experiment->session || !known(*wanted))
+        return true;
+    g_autoptr(GPtrArray) controls = session_controls(experiment->session);
     double asked = *wanted;
     for (guint i = controls->len; i-- > 0;)
         if (!gpu_control_snap(controls->pdata[i], knob, asked, wanted, error))

@@ -95,8 +95,9 @@ bool experiment_begin(Experiment *experiment, const Intent *intent, bool *resume
                            intent->kind, obstacle);
     if (resumed)
         *resumed = experiment->id != 0;
-    return experiment->id ||
-           store_begin_experiment(experiment->store, &record, &experiment->id, error);
+    if (experiment->id)
+        return true;
+    return store_begin_experiment(experiment->store, &record, &experiment->id, error);
 }
 
 Point place_point(const Place *place)
@@ -212,6 +213,8 @@ bool experiment_add_run(Experiment *experiment, const Place *place, const Run *r
 bool experiment_add_failure(Experiment *experiment, const Place *place, const GError *failure,
                             GError **error)
 {
+    if (!experiment->store)
+        return true;
     bool not_held = failure->code == LEASE_NOT_HELD;
     RunRecord record = {
         .point = place_point(place),
@@ -229,7 +232,7 @@ bool experiment_add_failure(Experiment *experiment, const Place *place, const GE
         .energy_error_j = NAN,
         .measured_clock_mhz = NAN,
     };
-    return !experiment->store || add_record(experiment, &record, error);
+    return add_record(experiment, &record, error);
 }
 
 bool experiment_finish_tune(Experiment *experiment, const TuneRecord *tune, GError **error)

@@ -89,9 +89,13 @@ static void tell(Progress *progress, const Place *place, const Run *run, const U
         g_strconcat(*params && !settings_knobs(&place->settings) ? "" : settings,
                     *params && settings_knobs(&place->settings) ? ", " : "", params, NULL);
     g_autofree char *trouble = run && !run_is_whole(run) ? trial_failure_text(run) : NULL;
-    if (!run || trouble || run->not_held)
-        progress_step(progress, true, "%s: %s%s", where, run && !trouble ? "the setting did not take hold: " : "",
-                      !run ? failure->message : trouble ?: run->not_held);
+    if (!run)
+        progress_step(progress, true, "%s: %s", where, failure->message);
+    else if (trouble)
+        progress_step(progress, true, "%s: %s", where, trouble);
+    else if (run->not_held)
+        progress_step(progress, true, "%s: the setting did not take hold: %s", where,
+                      run->not_held);
     else
         progress_step(progress, !kept, "%s: %s, %s", where, units_duration(run->time_s).text,
                       units_energy(totals_of(run, usage).total_j).text);
