@@ -2,11 +2,231 @@
 
 #include "base/clock.h"
 #include "base/sysfile.h"
+#include "base/units.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+static double parse_bytes(const char *text)
+{
+    char *unit;
+    double count = sysfile_parse_number(text, &unit);
+    if (!(count >= 0))
+        return NAN;
+    if (strstr(unit, "MiB"))
+        return count * BYTES_PER_MIB;
+    return strstr(unit, "KiB") || strstr(unit, "kB") ? count * 1024 : count;
+}
+
+static const char *after(const char *key, const char *prefix)
+{
+    return g_str_has_prefix(key, prefix) ? key + strlen(prefix) : NULL;
+}
+
+static const DrmEngine *drm_fdinfo_engine(const DrmClient *client, const char *name)
+{
+    for (unsigned i = 0; i < client->engine_count; i++)
+        if (g_str_equal(client->engines[i].name, name))
+            return &client->engines[i];
+    return NULL;
+}
+
+static void parse_engine(DrmClient *client, const char *key, const char *value)
+{
+    const char *capacity = after(key, "drm-engine-capacity-"),
+               *clock = after(key, "drm-total-cycles-");
+    const char *name = capacity ?: clock ?: after(key, "drm-engine-") ?: after(key, "drm-cycles-");
+    if (!name)
+        return;
+    DrmEngine *engine = (DrmEngine *)drm_fdinfo_engine(client, name);
+    if (!engine && client->engine_count == DRM_MOST_ENGINES)
+        return;
+    if (!engine) {
+        engine = &client->engines[client->engine_count++];
+        *engine = (DrmEngine){.clock = NAN, .capacity = 1};
+        g_strlcpy(engine->name, name, sizeof engine->name);
+    }
+    double number = fmax(sysfile_parse_number(value, NULL), 0);
+    if (capacity)
+        engine->capacity = fmax(number, 1);
+    else if (clock)
+        engine->clock = number;
+    else
+        engine->busy = number;
+    client->timed = true;
+}
+
+static void add_bytes(double *sum, const char *value)
+{
+    double bytes = parse_bytes(value);
+    if (known(bytes))
+        *sum = fmax(*sum, 0) + bytes;
+}
+
+static void parse_pair(DrmClient *client, const char *key, const char *value)
+{
+    /* amdgpu has had three names for the same bytes, and may print more than one. */
+    static const char *const VRAM_KEYS[] = {"drm-resident-vram", "drm-memory-vram", "vram mem",
+                                            NULL};
+    static const char *const HOST_KEYS[] = {"drm-resident-system0", "drm-resident-system",
+                                            "drm-resident-gtt", NULL};
+    if (g_str_equal(key, "drm-pdev") || g_str_equal(key, "pdev"))
+        g_strlcpy(client->pci_address, value, sizeof client->pci_address);
+    else if (g_str_equal(key, "drm-client-id") || (g_str_equal(key, "pasid") && !client->id))
+        client->id = g_ascii_strtoull(value, NULL, 10);
+    else if (g_str_equal(key, "drm-driver"))
+        client->timed |= g_str_equal(value, "amdgpu");
+    else if (g_strv_contains(VRAM_KEYS, key))
+        client->vram_bytes = fmax(client->vram_bytes, parse_bytes(value));
+    else if (after(key, "drm-resident-vram") || after(key, "drm-resident-local"))
+        add_bytes(&client->vram_bytes, value); /* a region for each tile */
+    else if (g_strv_contains(HOST_KEYS, key))
+        add_bytes(&client->host_bytes, value);
+    else
+        parse_engine(client, key, value);
+}
+
+bool drm_fdinfo_parse(char *text, DrmClient *client)
+{
+    *client = (DrmClient){.vram_bytes = NAN, .host_bytes = NAN};
+    for (char *line; (line = strsep(&text, "\n"));) {
+        const char *key = g_strstrip(strsep(&line, ":"));
+        if (line)
+            parse_pair(client, key, g_strstrip(line));
+    }
+    return *client->pci_address;
+}
+
+static bool has_used(const DrmClient *client, const char *name)
+{
+    const DrmEngine *engine = drm_fdinfo_engine(client, name);
+    return engine && engine->busy > 0;
+}
+
+/* Whether it computes. Games and desktops use the compute queues too, but beside the graphics one.
+ */
+static bool drm_fdinfo_computes(const DrmClient *client)
+{
+    return (has_used(client, "compute") || has_used(client, "ccs")) &&
+           !(has_used(client, "gfx") || has_used(client, "render") || has_used(client, "rcs"));
+}
+
+/* Drivers add to a count when a job ends, so a shorter span would show little but that. */
+static const double LEAST_SPAN_S = 0.04;
+
+enum { ANY_PID = -1 };
+
+/* A client that has used no engine has one of these without a name. */
+typedef struct {
+    pid_t pid;
+    const char *engine; /* interned */
+    double pct;
+} Share;
+
+struct DrmLoad {
+    GArray *last; /* of DrmClient */
+    double last_s;
+    GArray *shares;
+    bool has_span;
+};
+
+DrmLoad *drm_load_new(void)
+{
+    DrmLoad *load = g_new(DrmLoad, 1);
+    *load = (DrmLoad){g_array_new(FALSE, FALSE, sizeof(DrmClient)), NAN,
+                      g_array_new(FALSE, FALSE, sizeof(Share)), false};
+    return load;
+}
+
+void drm_load_free(DrmLoad *load)
+{
+    g_array_unref(load->last);
+    g_array_unref(load->shares);
+    g_free(load);
+}
+
+static const DrmClient *find_client(const GArray *clients, guint64 id)
+{
+    for (guint i = 0; id && i < clients->len; i++)
+        if (g_array_index(clients, DrmClient, i).id == id)
+            return &g_array_index(clients, DrmClient, i);
+    return NULL;
+}
+
+static void add_shares(GArray *shares, DrmClient *client, const DrmClient *before, double span_s)
+{
+    Share share = {client->pid, NULL, 0};
+    g_array_append_val(shares, share);
+    for (unsigned i = 0; i < client->engine_count; i++) {
+        DrmEngine *engine = &client->engines[i];
+        const DrmEngine *old = drm_fdinfo_engine(before, engine->name);
+        double old_busy = old ? old->busy : 0;
+        double span =
+            known(engine->clock) ? engine->clock - (old ? old->clock : NAN) : span_s * 1e9;
+        /* A count may step back for a while, and the kernel asks us to keep the larger. */
+        engine->busy = fmax(engine->busy, old_busy);
+        share.engine = g_intern_string(engine->name);
+        share.pct = 100 * (engine->busy - old_busy) / span / engine->capacity;
+        if (span > 0)
+            g_array_append_val(shares, share);
+    }
+}
+
+void drm_load_update(DrmLoad *load, const GArray *clients, double at_s)
+{
+    double span_s = at_s - load->last_s;
+    if (span_s < LEAST_SPAN_S)
+        return;
+    g_autoptr(GArray) before = load->last;
+    load->last = g_array_new(FALSE, FALSE, sizeof(DrmClient));
+    g_array_append_vals(load->last, clients->data, clients->len);
+    load->last_s = at_s;
+    load->has_span = known(span_s);
+    g_array_set_size(load->shares, 0);
+    for (guint i = 0; i < load->last->len; i++) {
+        DrmClient *client = &g_array_index(load->last, DrmClient, i);
+        const DrmClient *old = find_client(before, client->id);
+        if (old && client->timed)
+            add_shares(load->shares, client, old, span_s);
+    }
+}
+
+static double sum_of(const DrmLoad *load, pid_t pid, const char *engine)
+{
+    double pct = 0;
+    for (guint i = 0; i < load->shares->len; i++) {
+        const Share *share = &g_array_index(load->shares, Share, i);
+        if (share->engine == engine && (pid == ANY_PID || share->pid == pid))
+            pct += share->pct;
+    }
+    return round(fmin(pct, 100));
+}
+
+double drm_load_of_process(const DrmLoad *load, pid_t pid)
+{
+    double most = NAN;
+    for (guint i = 0; i < load->shares->len; i++) {
+        const Share *share = &g_array_index(load->shares, Share, i);
+        if (pid == ANY_PID || share->pid == pid)
+            most = fmax(most, sum_of(load, pid, share->engine));
+    }
+    return most;
+}
+
+double drm_load_of_card(const DrmLoad *load)
+{
+    return load->has_span && load->last->len == 0 ? 0 : drm_load_of_process(load, ANY_PID);
+}
+
+double drm_load_of_video(const DrmLoad *load)
+{
+    if (!known(drm_load_of_card(load)))
+        return NAN;
+    return fmax(sum_of(load, ANY_PID, g_intern_string("video")),
+                sum_of(load, ANY_PID, g_intern_string("vcs")));
+}
 
 /* Looking at every descriptor of every process is slow, so new clients are sought only so often. */
 static const double RESCAN_AFTER_S = 1;

@@ -1,11 +1,619 @@
-/* The NVIDIA back end: the driver, why it may be of no use, and which GPUs are asleep. */
+/* The NVIDIA back end: each GPU's readings, then the driver and why it may be of no use. */
+#include "base/clock.h"
 #include "base/sysfile.h"
 #include "device/backend.h"
-#include "device/nvml_activity.h"
-#include "device/nvml_gpu.h"
+#include "device/nvml_api.h"
 #include "device/pci.h"
+#include "device/rate.h"
+#include "device/reading.h"
+#include "device/throttle.h"
 
 #include <string.h>
+
+/* What the readers of an NVIDIA GPU share: its state, and calls that note how they ended. */
+
+typedef struct NvmlActivity NvmlActivity;
+
+typedef struct {
+    const NvmlApi *api;
+    NvmlDevice handle; /* NULL until it is attached */
+    bool sensor_chosen, has_instant_power;
+    uint16_t pci_device_id;
+    const Reading *reading;        /* the one under way */
+    NvmlStatus fatal;              /* of the reading under way: the answer that showed it lost */
+    unsigned successes, mysteries; /* of the reading under way: calls that gave 0, and 999 */
+    void *entries;                 /* room for its process lists */
+    uint32_t entry_room;
+    NvmlActivity *activity; /* NULL until such a metric is wanted */
+} NvmlGpu;
+
+/* Whether a call gave a value. It also keeps the evidence that tells a lost GPU from one which
+ * merely lacks a sensor. */
+static inline bool nvml_call_gave(NvmlGpu *gpu, NvmlStatus status)
+{
+    reading_beat(gpu->reading);
+    gpu->successes += status == NVML_SUCCESS;
+    gpu->mysteries += status == NVML_UNKNOWN;
+    if (status == NVML_GPU_IS_LOST || status == NVML_RESET_REQUIRED || status == NVML_GPU_NOT_FOUND)
+        gpu->fatal = status;
+    return status == NVML_SUCCESS;
+}
+
+static double field_value(NvmlField field)
+{
+    double wide = (double)field.value.u64;
+    const double by_type[] = {
+        field.value.real, field.value.u32, wide, wide, wide, field.value.i32, field.value.u16,
+    };
+    return field.type < G_N_ELEMENTS(by_type) ? by_type[field.type] : NAN;
+}
+
+/* Several fields cost the driver one call. */
+static void nvml_call_fields(NvmlGpu *gpu, NvmlField *fields, int count, double *values)
+{
+    for (int i = 0; i < count; i++)
+        fields[i].status = NVML_NOT_SUPPORTED;
+    NvmlStatus status = gpu->api->fields(gpu->handle, count, fields);
+    for (int i = 0; i < count; i++) {
+        bool gave = nvml_call_gave(gpu, status == NVML_SUCCESS ? fields[i].status : status);
+        values[i] = gave ? field_value(fields[i]) : NAN;
+    }
+}
+
+static double nvml_call_field(NvmlGpu *gpu, uint32_t id, uint32_t scope)
+{
+    double value;
+    nvml_call_fields(gpu, &(NvmlField){.id = id, .scope = scope}, 1, &value);
+    return value;
+}
+
+/* These two take the handle of the GPU or of an instance, and on failure change nothing.
+ * The older call counts the driver's own reserve as used, so it serves only where it must. */
+static void nvml_call_memory(NvmlGpu *gpu, NvmlDevice handle, double *used_mib, double *total_mib)
+{
+    NvmlMemoryV2 memory = {.version = NVML_STRUCT_VERSION(NvmlMemoryV2, 2)};
+    NvmlStatus status = gpu->api->memory_v2(handle, &memory);
+    if (status == NVML_FUNCTION_NOT_FOUND || status == NVML_ARGUMENT_VERSION_MISMATCH) {
+        NvmlMemory older = {0};
+        status = gpu->api->memory(handle, &older);
+        memory.total = older.total;
+        memory.used = older.used;
+    }
+    if (nvml_call_gave(gpu, status) && memory.total > 0) {
+        *used_mib = reading_mib((double)memory.used);
+        *total_mib = reading_mib((double)memory.total);
+    }
+}
+
+static void nvml_call_text(NvmlDevice handle, NvmlStatus (*call)(NvmlDevice, char *, uint32_t),
+                           char *text, uint32_t size)
+{
+    char answer[UUID_SIZE] = "";
+    if (call(handle, answer, sizeof answer) == NVML_SUCCESS) {
+        answer[sizeof answer - 1] = '\0';
+        g_strlcpy(text, answer, size);
+    }
+}
+
+/* The processes on an NVIDIA GPU. */
+
+enum { WIDEST_ENTRY = 32, MOST_PROCESSES = 65536 };
+
+/* The driver samples each process between once and six times a second. */
+static const double LOOK_BACK_S = 1.2;
+
+/* Stands for an NvmlList. */
+enum { SAMPLES = NVML_LIST_COUNT };
+
+/* A list can grow between the call that asks its size and the call that fetches it. */
+static NvmlStatus fetch(NvmlGpu *gpu, NvmlDevice handle, unsigned list, uint32_t *count)
+{
+    for (uint32_t need = 16; need <= MOST_PROCESSES; need = 2 * MAX(need, MIN(*count, 1U << 20))) {
+        if (gpu->entry_room < need) {
+            gpu->entries = g_realloc_n(gpu->entries, need, WIDEST_ENTRY);
+            gpu->entry_room = need;
+        }
+        *count = gpu->entry_room;
+        NvmlStatus status =
+            list == SAMPLES
+                ? gpu->api->process_samples(handle, gpu->entries, count,
+                                            (uint64_t)((clock_unix_s() - LOOK_BACK_S) * 1e6))
+                : gpu->api->processes[list].list(handle, count, gpu->entries);
+        if (status == NVML_INSUFFICIENT_SIZE)
+            continue;
+        if (!nvml_call_gave(gpu, status) || *count <= gpu->entry_room)
+            return status;
+    }
+    return NVML_INSUFFICIENT_SIZE;
+}
+
+/* Adds those behind a handle, the GPU's or an instance's, and counts all that the reading has.
+ * False if they cannot be listed.
+ * A process may be in several lists, each of which gives all of its memory. */
+static bool nvml_processes_list(NvmlGpu *gpu, NvmlDevice handle, Reading *reading)
+{
+    for (NvmlList list = 0; list < NVML_LIST_COUNT; list++) {
+        uint32_t count = 0;
+        if (fetch(gpu, handle, list, &count) != NVML_SUCCESS) {
+            if (list == NVML_COMPUTE_LIST)
+                return false;
+            continue;
+        }
+        size_t size = gpu->api->processes[list].entry_size;
+        for (uint32_t i = 0; i < count; i++) {
+            /* The room is for the widest entries, so this stays inside it. */
+            NvmlProcess entry;
+            memcpy(&entry, (char *)gpu->entries + i * size, sizeof entry);
+            GpuProcess *process = reading_process(reading, (pid_t)entry.pid);
+            process->computes |= list != NVML_GRAPHICS_LIST;
+            if (size >= sizeof entry && entry.gpu_instance <= INT32_MAX)
+                process->instance = (int)entry.gpu_instance;
+            double mib = reading_mib((double)entry.used_bytes);
+            if (entry.used_bytes != UINT64_MAX && !(process->mem_mib >= mib))
+                process->mem_mib = mib;
+        }
+    }
+    reading->value[METRIC_PROCESSES] = reading->processes->len;
+    return true;
+}
+
+static const NvmlProcessSample *newest_of(const NvmlProcessSample *samples, uint32_t count,
+                                          pid_t pid)
+{
+    const NvmlProcessSample *newest = NULL;
+    for (uint32_t i = 0; i < count; i++)
+        if ((pid_t)samples[i].pid == pid && (!newest || samples[i].unix_us > newest->unix_us))
+            newest = &samples[i];
+    return newest;
+}
+
+/* Gives the listed processes their utilisation.
+ * An idle process has no sample. But in a container the samples may carry the host's ids and the
+ * lists our own, so where work belongs to nobody in the list, nobody is called idle. */
+static void nvml_processes_read_util(NvmlGpu *gpu, Reading *reading)
+{
+    uint32_t count = 0;
+    NvmlStatus status = fetch(gpu, gpu->handle, SAMPLES, &count);
+    if (status == NVML_NOT_FOUND)
+        count = 0;
+    else if (status != NVML_SUCCESS)
+        return;
+    const NvmlProcessSample *samples = gpu->entries;
+    GpuProcess *processes = (GpuProcess *)(void *)reading->processes->data;
+    bool worked = false, matched = false;
+    for (uint32_t i = 0; i < count; i++)
+        worked |= samples[i].pid != 0 && samples[i].sm_pct > 0;
+    for (guint i = 0; i < reading->processes->len; i++)
+        matched |= newest_of(samples, count, processes[i].pid) != NULL;
+    for (guint i = 0; (matched || !worked) && i < reading->processes->len; i++) {
+        const NvmlProcessSample *sample = newest_of(samples, count, processes[i].pid);
+        if (!sample || sample->sm_pct <= 100)
+            processes[i].util_pct = sample ? sample->sm_pct : 0;
+    }
+}
+
+/* The MIG instances of an NVIDIA GPU. They come and go, so no handle of one is kept. */
+
+typedef struct {
+    bool known, on;
+    unsigned count;
+    NvmlDevice handles[MAX_MIG_INSTANCES];
+} Split;
+
+static Split find_split(NvmlGpu *gpu)
+{
+    Split split = {0};
+    uint32_t current, pending, slots = 0;
+    split.known = nvml_call_gave(gpu, gpu->api->mig_mode(gpu->handle, &current, &pending));
+    split.on = split.known && current;
+    if (split.on)
+        split.known = nvml_call_gave(gpu, gpu->api->mig_count(gpu->handle, &slots));
+    for (uint32_t slot = 0; split.known && slot < slots && split.count < MAX_MIG_INSTANCES; slot++)
+        split.count += nvml_call_gave(
+            gpu, gpu->api->mig_handle(gpu->handle, slot, &split.handles[split.count]));
+    return split;
+}
+
+/* An instance that has gone since it was found has no UUID, and is dropped from `split`. */
+static void identify(const NvmlGpu *gpu, Split *split, GpuInfo *info)
+{
+    info->mig = split->on || (info->mig && !split->known);
+    memset(info->mig_uuids, 0, sizeof info->mig_uuids);
+    unsigned kept = 0;
+    for (unsigned i = 0; i < split->count; i++) {
+        char uuid[UUID_SIZE] = "";
+        nvml_call_text(split->handles[i], gpu->api->uuid, uuid, sizeof uuid);
+        if (!*uuid)
+            continue;
+        info->mig_uuids[kept] = g_intern_string(uuid);
+        split->handles[kept++] = split->handles[i];
+    }
+    split->count = kept;
+}
+
+/* Sets `mig` and `mig_uuids`. */
+static void nvml_mig_identify(NvmlGpu *gpu, GpuInfo *info)
+{
+    Split split = find_split(gpu);
+    identify(gpu, &split, info);
+}
+
+/* Its name is the card's, and then such as " MIG 1g.5gb". */
+static const char *read_profile(const NvmlGpu *gpu, NvmlDevice handle)
+{
+    char name[UUID_SIZE] = "";
+    nvml_call_text(handle, gpu->api->name, name, sizeof name);
+    const char *tail = g_strrstr(name, "MIG ");
+    return g_intern_string(tail ? tail + strlen("MIG ") : "");
+}
+
+/* The same, and fills in the reading's instances. */
+static void nvml_mig_read(NvmlGpu *gpu, GpuInfo *info, Reading *reading)
+{
+    Split split = find_split(gpu);
+    identify(gpu, &split, info);
+    unsigned count = 0;
+    for (unsigned i = 0; i < split.count; i++) {
+        uint32_t id;
+        if (!nvml_call_gave(gpu, gpu->api->mig_id(split.handles[i], &id)))
+            continue;
+        GpuInstance *instance = &reading->instances[count++];
+        *instance = (GpuInstance){(int)id, info->mig_uuids[i], read_profile(gpu, split.handles[i]),
+                                  NAN, NAN};
+        nvml_call_memory(gpu, split.handles[i], &instance->mem_used_mib, &instance->mem_total_mib);
+    }
+    if (split.known)
+        reading->value[METRIC_INSTANCES] = count;
+}
+
+/* Lists the processes instance by instance, for a user to whom the card's own list is refused. */
+static void nvml_mig_list_processes(NvmlGpu *gpu, Reading *reading)
+{
+    Split split = find_split(gpu);
+    for (unsigned i = 0; i < split.count; i++)
+        nvml_processes_list(gpu, split.handles[i], reading);
+}
+
+/* An NVIDIA GPU's further metrics: its engines, its links and the health of its memory. */
+
+#define NVML_SLOW_METRICS (METRIC_BIT(METRIC_PCIE_TX) | METRIC_BIT(METRIC_PCIE_RX))
+
+/* GPM's counters are renewed every 100 ms, and closer samples show nothing. */
+static const double LEAST_SPAN_S = 0.15;
+
+struct NvmlActivity {
+    Rate nvlink_tx, nvlink_rx;
+    bool gpm_absent;
+    NvmlGpmSample earlier, later;
+    double sampled_s; /* when `earlier` was taken; unknown if it holds nothing */
+    double sm_pct, tensor_pct;
+};
+
+static double read_video(NvmlGpu *gpu, NvmlStatus (*call)(NvmlDevice, uint32_t *, uint32_t *))
+{
+    uint32_t pct, period_us;
+    return nvml_call_gave(gpu, call(gpu->handle, &pct, &period_us)) ? (double)pct : NAN;
+}
+
+static double read_ecc(NvmlGpu *gpu, uint32_t kind)
+{
+    uint64_t count;
+    NvmlStatus status = gpu->api->ecc_errors(gpu->handle, kind, NVML_ECC_VOLATILE, &count);
+    return nvml_call_gave(gpu, status) ? (double)count : NAN;
+}
+
+static double read_nvlink(NvmlGpu *gpu, uint32_t field, Rate *rate)
+{
+    double kib = nvml_call_field(gpu, field, NVML_ALL_LINKS);
+    return rate_update(rate, kib / 1024, clock_now_s(), LEAST_SPAN_S);
+}
+
+static bool has_gpm(NvmlGpu *gpu)
+{
+    NvmlActivity *activity = gpu->activity;
+    if (activity->later || activity->gpm_absent)
+        return !activity->gpm_absent;
+    NvmlGpmSupport support = {.version = NVML_GPM_VERSION};
+    if (!nvml_call_gave(gpu, gpu->api->gpm_support(gpu->handle, &support)))
+        return false;
+    activity->gpm_absent = !support.supported ||
+                           gpu->api->gpm_new(&activity->earlier) != NVML_SUCCESS ||
+                           gpu->api->gpm_new(&activity->later) != NVML_SUCCESS;
+    return !activity->gpm_absent;
+}
+
+static void compare_samples(const NvmlApi *api, NvmlActivity *activity)
+{
+    NvmlGpmQuery query = {NVML_GPM_VERSION, 2, activity->earlier, activity->later,
+                          .metrics = {{.id = NVML_GPM_SM}, {.id = NVML_GPM_TENSOR}}};
+    if (api->gpm_metrics(&query) != NVML_SUCCESS)
+        return;
+    double *const results[] = {&activity->sm_pct, &activity->tensor_pct};
+    for (size_t i = 0; i < G_N_ELEMENTS(results); i++)
+        if (query.metrics[i].status == NVML_SUCCESS && query.metrics[i].value >= 0)
+            *results[i] = fmin(query.metrics[i].value, 100);
+}
+
+static void update_gpm(NvmlGpu *gpu)
+{
+    NvmlActivity *activity = gpu->activity;
+    if (!has_gpm(gpu) || clock_now_s() - activity->sampled_s < LEAST_SPAN_S)
+        return;
+    activity->sm_pct = activity->tensor_pct = NAN;
+    bool sampled = nvml_call_gave(gpu, gpu->api->gpm_sample(gpu->handle, activity->later));
+    if (sampled && known(activity->sampled_s))
+        compare_samples(gpu->api, activity);
+    activity->sampled_s = sampled ? clock_now_s() : NAN;
+    NvmlGpmSample spare = activity->earlier;
+    activity->earlier = activity->later;
+    activity->later = spare;
+}
+
+static void nvml_activity_read(NvmlGpu *gpu, MetricSet wanted, double *value)
+{
+    if (!gpu->activity) {
+        gpu->activity = g_new(NvmlActivity, 1);
+        *gpu->activity = (NvmlActivity){RATE_UNKNOWN, RATE_UNKNOWN, .sampled_s = NAN, .sm_pct = NAN,
+                                        .tensor_pct = NAN};
+    }
+    NvmlActivity *activity = gpu->activity;
+    if (metric_in(wanted, METRIC_MEM_TEMP)) {
+        double celsius = nvml_call_field(gpu, NVML_FIELD_MEMORY_TEMPERATURE, 0);
+        value[METRIC_MEM_TEMP] = celsius > 0 ? celsius : NAN; /* 0 stands for no sensor */
+    }
+    if (metric_in(wanted, METRIC_ENCODER_UTIL))
+        value[METRIC_ENCODER_UTIL] = read_video(gpu, gpu->api->encoder);
+    if (metric_in(wanted, METRIC_DECODER_UTIL))
+        value[METRIC_DECODER_UTIL] = read_video(gpu, gpu->api->decoder);
+    if (metric_in(wanted, METRIC_ECC_CORRECTED))
+        value[METRIC_ECC_CORRECTED] = read_ecc(gpu, NVML_ECC_CORRECTED);
+    if (metric_in(wanted, METRIC_ECC_UNCORRECTED))
+        value[METRIC_ECC_UNCORRECTED] = read_ecc(gpu, NVML_ECC_UNCORRECTED);
+    if (metric_in(wanted, METRIC_NVLINK_TX))
+        value[METRIC_NVLINK_TX] = read_nvlink(gpu, NVML_FIELD_NVLINK_TX_KIB, &activity->nvlink_tx);
+    if (metric_in(wanted, METRIC_NVLINK_RX))
+        value[METRIC_NVLINK_RX] = read_nvlink(gpu, NVML_FIELD_NVLINK_RX_KIB, &activity->nvlink_rx);
+    if (metric_in(wanted, METRIC_SM_ACTIVE) || metric_in(wanted, METRIC_TENSOR_ACTIVE)) {
+        update_gpm(gpu);
+        value[METRIC_SM_ACTIVE] = activity->sm_pct;
+        value[METRIC_TENSOR_ACTIVE] = activity->tensor_pct;
+    }
+}
+
+static double read_pcie(const NvmlGpu *gpu, uint32_t direction)
+{
+    uint32_t kib_per_s;
+    NvmlStatus status = gpu->api->pcie(gpu->handle, direction, &kib_per_s);
+    return status == NVML_SUCCESS ? kib_per_s / 1024.0 : NAN;
+}
+
+/* It changes nothing in `gpu`, and so may run beside a reading. */
+static void nvml_activity_read_slow(const NvmlGpu *gpu, MetricSet wanted, double *value)
+{
+    if (metric_in(wanted, METRIC_PCIE_TX))
+        value[METRIC_PCIE_TX] = read_pcie(gpu, NVML_PCIE_TX);
+    if (metric_in(wanted, METRIC_PCIE_RX))
+        value[METRIC_PCIE_RX] = read_pcie(gpu, NVML_PCIE_RX);
+}
+
+static void nvml_activity_free(NvmlGpu *gpu)
+{
+    if (gpu->activity && gpu->activity->earlier)
+        gpu->api->gpm_free(gpu->activity->earlier);
+    if (gpu->activity && gpu->activity->later)
+        gpu->api->gpm_free(gpu->activity->later);
+    g_free(gpu->activity);
+}
+
+/* One NVIDIA GPU behind its handle. */
+
+static double read_u32(NvmlGpu *gpu, NvmlStatus (*call)(NvmlDevice, uint32_t *))
+{
+    uint32_t value;
+    return nvml_call_gave(gpu, call(gpu->handle, &value)) ? (double)value : NAN;
+}
+
+static double read_u64(NvmlGpu *gpu, NvmlStatus (*call)(NvmlDevice, uint64_t *))
+{
+    uint64_t value;
+    return nvml_call_gave(gpu, call(gpu->handle, &value)) ? (double)value : NAN;
+}
+
+static double read_clock(NvmlGpu *gpu, NvmlClock clock)
+{
+    uint32_t mhz;
+    return nvml_call_gave(gpu, gpu->api->clock(gpu->handle, clock, &mhz)) ? (double)mhz : NAN;
+}
+
+static double read_temperature(NvmlGpu *gpu)
+{
+    uint32_t celsius;
+    if (nvml_call_gave(gpu, gpu->api->temperature(gpu->handle, 0, &celsius)))
+        return celsius;
+    NvmlTemperature newer = {.version = NVML_STRUCT_VERSION(NvmlTemperature, 1)};
+    return nvml_call_gave(gpu, gpu->api->temperature_v(gpu->handle, &newer)) ? (double)newer.celsius
+                                                                             : NAN;
+}
+
+static double read_throttle(NvmlGpu *gpu)
+{
+    uint64_t mask;
+    NvmlStatus status = gpu->api->event_reasons(gpu->handle, &mask);
+    if (status == NVML_FUNCTION_NOT_FOUND)
+        status = gpu->api->throttle_reasons(gpu->handle, &mask);
+    return nvml_call_gave(gpu, status) ? (double)(mask & THROTTLE_NVML) : NAN;
+}
+
+static double read_cap(NvmlGpu *gpu)
+{
+    double mw = read_u32(gpu, gpu->api->enforced_cap);
+    return (known(mw) ? mw : read_u32(gpu, gpu->api->cap)) / 1000;
+}
+
+static void read_memory(NvmlGpu *gpu, double *value)
+{
+    nvml_call_memory(gpu, gpu->handle, &value[METRIC_MEM_USED], &value[METRIC_MEM_TOTAL]);
+}
+
+static void read_utilization(NvmlGpu *gpu, double *value)
+{
+    NvmlUtilization busy;
+    if (nvml_call_gave(gpu, gpu->api->utilization(gpu->handle, &busy))) {
+        value[METRIC_GPU_UTIL] = busy.gpu;
+        value[METRIC_MEM_UTIL] = busy.memory;
+    }
+}
+
+static void read_power_fields(NvmlGpu *gpu, double *instant_w, double *mean_w)
+{
+    NvmlField fields[] = {{.id = NVML_FIELD_INSTANT_POWER}, {.id = NVML_FIELD_MEAN_POWER}};
+    double mw[G_N_ELEMENTS(fields)];
+    nvml_call_fields(gpu, fields, G_N_ELEMENTS(fields), mw);
+    *instant_w = mw[0] / 1000;
+    *mean_w = mw[1] / 1000;
+}
+
+/* The plain power call is a mean over a second from Ampere on, but for the A100's chip; of that and
+ * older ones it is as quick as the instant call. Where the chip is unknown, waiting for the slower
+ * sensor is the safe error. A quick sensor sees all of the time on Turing, half of it before, and
+ * on later chips perhaps only a quarter. */
+static void learn_power_sensors(NvmlGpu *gpu, GpuInfo *info)
+{
+    double instant_w, mean_w;
+    read_power_fields(gpu, &instant_w, &mean_w);
+    gpu->has_instant_power = known(instant_w);
+    gpu->sensor_chosen = !gpu->mysteries && gpu->fatal == NVML_SUCCESS;
+    uint32_t chip = UINT32_MAX;
+    nvml_call_gave(gpu, gpu->api->architecture(gpu->handle, &chip));
+    bool is_a100 = chip == NVML_ARCH_AMPERE && gpu->pci_device_id >> 8 == 0x20;
+    bool quick = gpu->has_instant_power || chip <= NVML_ARCH_TURING || is_a100;
+    info->power_lag = (SensorLag){.window_s = quick ? 0.1 : 1, .refresh_s = 0.1};
+    info->has_mean_power = gpu->has_instant_power && known(mean_w);
+    info->power_unseen = !quick || chip == NVML_ARCH_TURING ? 0
+                         : chip < NVML_ARCH_TURING          ? 0.5
+                                                            : 0.75;
+}
+
+static void learn_traits(NvmlGpu *gpu, GpuInfo *info)
+{
+    learn_power_sensors(gpu, info);
+    uint32_t least_mw, most_mw;
+    if (gpu->api->cap_range(gpu->handle, &least_mw, &most_mw) == NVML_SUCCESS)
+        info->most_power_w = most_mw / 1000.0;
+    uint32_t top_mhz;
+    if (gpu->api->top_clock(gpu->handle, NVML_CLOCK_GRAPHICS, &top_mhz) == NVML_SUCCESS)
+        info->top_clock_mhz = top_mhz;
+}
+
+static void read_energy(NvmlGpu *gpu, MetricSet wanted, Reading *reading)
+{
+    double *value = reading->value;
+    if (metric_in(wanted, METRIC_POWER) && gpu->has_instant_power)
+        read_power_fields(gpu, &value[METRIC_POWER], &reading->mean_power_w);
+    else if (metric_in(wanted, METRIC_POWER))
+        value[METRIC_POWER] = read_u32(gpu, gpu->api->power) / 1000;
+    reading->power_read_s = *reading->alive_s;
+    if (metric_in(wanted, METRIC_ENERGY))
+        value[METRIC_ENERGY] = read_u64(gpu, gpu->api->energy) / 1000;
+    reading->counter_read_s = *reading->alive_s;
+}
+
+static void read_metrics(NvmlGpu *gpu, MetricSet wanted, GpuInfo *info, Reading *reading)
+{
+    const NvmlApi *api = gpu->api;
+    double *value = reading->value;
+    read_energy(gpu, wanted, reading);
+    if (metric_in(wanted, METRIC_MEM_USED) || metric_in(wanted, METRIC_MEM_TOTAL))
+        read_memory(gpu, value);
+    if (metric_in(wanted, METRIC_GPU_UTIL) || metric_in(wanted, METRIC_MEM_UTIL))
+        read_utilization(gpu, value);
+    if (metric_in(wanted, METRIC_TEMP))
+        value[METRIC_TEMP] = read_temperature(gpu);
+    if (metric_in(wanted, METRIC_POWER_CAP))
+        value[METRIC_POWER_CAP] = read_cap(gpu);
+    if (metric_in(wanted, METRIC_CLOCK))
+        value[METRIC_CLOCK] = read_clock(gpu, NVML_CLOCK_GRAPHICS);
+    if (metric_in(wanted, METRIC_SM_CLOCK))
+        value[METRIC_SM_CLOCK] = read_clock(gpu, NVML_CLOCK_SM);
+    if (metric_in(wanted, METRIC_MEM_CLOCK))
+        value[METRIC_MEM_CLOCK] = read_clock(gpu, NVML_CLOCK_MEMORY);
+    if (metric_in(wanted, METRIC_FAN))
+        value[METRIC_FAN] = read_u32(gpu, api->fan);
+    if (metric_in(wanted, METRIC_THROTTLE))
+        value[METRIC_THROTTLE] = read_throttle(gpu);
+    if (metric_in(wanted, METRIC_PERSISTENCE))
+        value[METRIC_PERSISTENCE] = read_u32(gpu, api->persistence);
+    if (metric_in(wanted, METRIC_COMPUTE_MODE))
+        value[METRIC_COMPUTE_MODE] = read_u32(gpu, api->compute_mode);
+    if (metric_in(wanted, METRIC_INSTANCES))
+        nvml_mig_read(gpu, info, reading);
+    if (metric_in(wanted, METRIC_PROCESSES) && !nvml_processes_list(gpu, gpu->handle, reading) &&
+        info->mig)
+        nvml_mig_list_processes(gpu, reading);
+    if (metric_in(wanted, METRIC_BUSY_PROCESSES) && reading->processes->len > 0)
+        nvml_processes_read_util(gpu, reading);
+    if (wanted & ~METRICS_BASIC)
+        nvml_activity_read(gpu, wanted, value);
+}
+
+static NvmlStatus attach(NvmlGpu *gpu, unsigned index, GpuInfo *info)
+{
+    NvmlDevice handle = NULL;
+    NvmlStatus status = gpu->api->handle(index, &handle);
+    if (status != NVML_SUCCESS)
+        return status;
+    gpu->handle = handle;
+    nvml_call_text(handle, gpu->api->name, info->name, sizeof info->name);
+    nvml_call_text(handle, gpu->api->uuid, info->uuid, sizeof info->uuid);
+    NvmlPci pci;
+    if (gpu->api->pci(handle, &pci) == NVML_SUCCESS) {
+        gpu->pci_device_id = pci.device_id >> 16;
+        g_snprintf(info->pci_address, sizeof info->pci_address, "%04x:%02x:%02x.0", pci.domain,
+                   pci.bus, pci.device);
+    }
+    nvml_mig_identify(gpu, info);
+    return NVML_SUCCESS;
+}
+
+static const char *describe_loss(NvmlStatus status)
+{
+    switch (status) {
+    case NVML_NO_PERMISSION:
+    case NVML_OPERATING_SYSTEM:
+        return "no permission to use it; check /dev/nvidia* and the job's allocation";
+    case NVML_INSUFFICIENT_POWER:
+        return "its power cables are not connected";
+    case NVML_RESET_REQUIRED:
+        return "it needs a reset ('sudo nvidia-smi -r')";
+    default:
+        return "it has fallen off the bus; see 'sudo dmesg'";
+    }
+}
+
+/* Attaches the GPU if need be, then reads it as Backend.read promises. */
+static void nvml_gpu_read(NvmlGpu *gpu, unsigned index, MetricSet wanted, GpuInfo *info,
+                          Reading *reading)
+{
+    gpu->reading = reading;
+    NvmlStatus status = gpu->handle && *info->uuid ? NVML_SUCCESS : attach(gpu, index, info);
+    if (status == NVML_SUCCESS) {
+        gpu->fatal = NVML_SUCCESS;
+        gpu->successes = gpu->mysteries = 0;
+        if (!gpu->sensor_chosen && metric_in(wanted, METRIC_POWER))
+            learn_traits(gpu, info);
+        read_metrics(gpu, wanted, info, reading);
+        /* One sensor that answers "unknown error" is a broken sensor; all of them, a lost GPU. */
+        status = gpu->mysteries > 0 && gpu->successes == 0 ? NVML_UNKNOWN : gpu->fatal;
+    }
+    if (status != NVML_SUCCESS)
+        reading_set_lost(reading, describe_loss(status));
+}
+
+static void nvml_gpu_clear(NvmlGpu *gpu)
+{
+    nvml_activity_free(gpu);
+    g_free(gpu->entries);
+}
 
 typedef struct {
     NvmlGpu gpu;

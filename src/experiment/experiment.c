@@ -1,9 +1,16 @@
 #include "experiment/experiment.h"
 
-#include "control/session_run.h"
+#include "base/clock.h"
+#include "base/program.h"
+#include "base/sysfile.h"
+#include "base/text.h"
 #include "experiment/node_runs.h"
+#include "process/proc.h"
+#include "results/tune_result.h"
 #include "slurm/allocation.h"
 
+#include <string.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 bool experiment_choose_control(ExperimentSpec *spec, const char *choice, GError **error)
@@ -134,4 +141,249 @@ bool experiment_snap(const Experiment *experiment, Knob knob, double *wanted, GE
         if (!gpu_control_snap(controls->pdata[i], knob, asked, wanted, error))
             return false;
     return true;
+}
+
+char *experiment_hash_programs(const Intent *intent)
+{
+    g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    if (!intent->expansions)
+        program_hash(sum, intent->command, seen);
+    for (guint i = 0; intent->expansions && i < intent->expansions->len; i++)
+        program_hash(sum, intent->expansions->pdata[i], seen);
+    return g_strdup(g_checksum_get_string(sum));
+}
+
+static char *cpu_model(void)
+{
+    g_autofree char *info = sysfile_text("/proc/cpuinfo");
+    const char *line = info ? strstr(info, "model name") : NULL;
+    const char *name = line ? strstr(line, ": ") : NULL;
+    return name ? g_strndup(name + 2, strcspn(name + 2, "\n")) : NULL;
+}
+
+/* "BOOT PID START" */
+static char *owner_of(pid_t pid)
+{
+    ProcessStat stat;
+    g_autofree char *boot = sysfile_text("/proc/sys/kernel/random/boot_id");
+    return process_stat(pid, &stat) && !stat.ended
+               ? g_strdup_printf("%s %d %.2f", boot ?: "-", pid, stat.started_s)
+               : NULL;
+}
+
+static bool owner_is_alive(const char *owner)
+{
+    const char *pid = owner ? strchr(owner, ' ') : NULL;
+    g_autofree char *now = pid ? owner_of((pid_t)g_ascii_strtoll(pid, NULL, 10)) : NULL;
+    return now && g_str_equal(now, owner);
+}
+
+static char *whole_plan(const Intent *intent)
+{
+    g_autofree char *command = text_shell_words(intent->command);
+    return g_strconcat(intent->plan, " -- ", command, NULL);
+}
+
+bool experiment_begin(Experiment *experiment, const Intent *intent, bool *resumed, GError **error)
+{
+    if (!experiment->store)
+        return true;
+    experiment->outlasts_store = intent->outlasts_store;
+    /* Without sensors it is for a cluster to run, and may be resumed from any login node. */
+    g_autoptr(GPtrArray) visible =
+        experiment->sensors ? g_ptr_array_ref(experiment->sensors->visible) : g_ptr_array_new();
+    g_autofree GpuRecord *gpus = g_new(GpuRecord, visible->len);
+    for (guint i = 0; i < visible->len; i++)
+        gpus[i] = (GpuRecord){gpu_id(visible->pdata[i]), gpu_name(visible->pdata[i]),
+                              gpu_driver(visible->pdata[i])};
+    struct utsname system;
+    uname(&system);
+    g_autofree char *plan = whole_plan(intent), *folder = g_get_current_dir(),
+                    *hash = experiment_hash_programs(intent);
+    g_autofree char *cpu = cpu_model(), *owner = owner_of(getpid());
+    ExperimentRecord record = {
+        .kind = intent->kind,
+        .command = intent->command,
+        .plan = plan,
+        .folder = folder,
+        .executable_sha256 = hash,
+        .host = experiment->sensors ? process_host_name() : "Slurm",
+        .cpu = cpu,
+        .kernel = system.release,
+        .version = GPUGAUGE_VERSION,
+        .owner = experiment->sensors ? owner : NULL,
+        .any_gpus = !experiment->sensors,
+        .gpus = gpus,
+        .gpu_count = visible->len,
+        .planned_runs = intent->planned_runs,
+    };
+    const char *obstacle = NULL;
+    if (intent->may_resume && !store_resume_experiment(experiment->store, &record, owner_is_alive,
+                                                       &experiment->id, &obstacle, error))
+        return false;
+    if (obstacle && !experiment->id)
+        experiment->notify("an unfinished %s with this command line is not resumed: %s",
+                           intent->kind, obstacle);
+    if (resumed)
+        *resumed = experiment->id != 0;
+    if (experiment->id)
+        return true;
+    return store_begin_experiment(experiment->store, &record, &experiment->id, error);
+}
+
+Point place_point(const Place *place)
+{
+    const double *value = place->settings.value;
+    return (Point){value[KNOB_CLOCK], value[KNOB_POWER_CAP], value[KNOB_MEM_CLOCK], place->params};
+}
+
+Outcome run_outcome(const Run *run)
+{
+    if (!run_is_whole(run))
+        return run->timed_out ? OUTCOME_TIMEOUT : OUTCOME_FAILED;
+    return run->not_held ? OUTCOME_NOT_HELD : OUTCOME_OK;
+}
+
+static GpuRunRecord gpu_record(const GpuRun *seen)
+{
+    return (GpuRunRecord){
+        .uuid = seen->identity.uuid,
+        .energy_source = energy_source_name(seen->energy.source),
+        .energy_j = seen->energy.joules,
+        .clock_mhz = spread_mean(&seen->clock_mhz),
+        .util_pct = spread_mean(&seen->util_pct),
+        .mem_peak_mib = spread_max(&seen->mem_used_mib),
+        .power_w = seen->trace.mean_w,
+        .power_count = seen->trace.length,
+        .power_step_s = seen->trace.step_s,
+    };
+}
+
+static void add_node_gpus(const Run *run, guint node, GArray *seen, GArray *used)
+{
+    const NodeRun *report = &g_array_index(run->nodes, NodeRun, node);
+    bool is_counted = known(totals_of_node(run, node).gpu_j);
+    for (GArray **list = (GArray *[]){report->used, report->unused, NULL}; *list; list++)
+        for (guint i = 0; i < (*list)->len; i++) {
+            const GpuRun *gpu = &g_array_index(*list, GpuRun, i);
+            GpuRecord identity = {gpu->identity.uuid, gpu->identity.name, gpu->identity.driver};
+            GpuRunRecord use = gpu_record(gpu);
+            g_array_append_val(seen, identity);
+            if (is_counted && *list == report->used)
+                g_array_append_val(used, use);
+        }
+}
+
+static bool add_record(Experiment *experiment, const RunRecord *record, GError **error)
+{
+    g_autoptr(GError) failure = NULL;
+    if (store_add_run(experiment->store, experiment->id, record,
+                      experiment->outlasts_store ? &failure : error))
+        return true;
+    if (!experiment->outlasts_store)
+        return false;
+    experiment->notify("%s. From this run on, results are only printed", failure->message);
+    g_clear_pointer(&experiment->store, store_free);
+    experiment->has_lost_store = true;
+    return true;
+}
+
+bool experiment_add_run(Experiment *experiment, const Place *place, const Run *run,
+                        const Usage *usage, GError **error)
+{
+    if (!experiment->store)
+        return true;
+    const SensorSet *sensors = experiment->sensors;
+    const GPtrArray *wanted = sensors->metrics->all;
+    g_autofree MetricRecord *metrics = g_new(MetricRecord, wanted->len);
+    for (guint i = 0; i < wanted->len; i++)
+        metrics[i] = (MetricRecord){((const UserMetric *)wanted->pdata[i])->name, run->metrics[i]};
+    g_autoptr(GArray) seen = g_array_new(FALSE, FALSE, sizeof(GpuRecord));
+    g_autoptr(GArray) used = g_array_new(FALSE, FALSE, sizeof(GpuRunRecord));
+    for (guint i = 0; i < sensors->gpus->len; i++) {
+        GpuRunRecord gpu = gpu_record(&run->gpus[i]);
+        if (usage->gpus[i].used)
+            g_array_append_val(used, gpu);
+    }
+    for (guint node = 0; node < run->nodes->len; node++)
+        add_node_gpus(run, node, seen, used);
+
+    Totals totals = totals_of(run, usage);
+    Label covers = totals_coverage(run, usage);
+    Outcome outcome = run_outcome(run);
+    RunRecord record = {
+        .point = place_point(place),
+        .role = place->role,
+        .block = place->block,
+        .outcome = outcome,
+        .exit_status = run->outcome.status,
+        .message = outcome == OUTCOME_OK         ? NULL
+                   : outcome == OUTCOME_NOT_HELD ? run->not_held
+                                                 : run->stderr_tail,
+        .started_unix_s = run->started_unix_s,
+        .span_s = run->outcome.ended_s - run->outcome.started_s,
+        .executions = run->executions,
+        .time_s = run->time_s,
+        .gpu_energy_j = totals.gpu_j,
+        .host_energy_j = totals.host_j,
+        .total_energy_j = totals.total_j,
+        .energy_error_j = totals.error_j,
+        .energy_covers = *covers.text ? covers.text : NULL,
+        .measured_clock_mhz = totals.clock_mhz,
+        .marks = totals.marks,
+        .metrics = metrics,
+        .metric_count = wanted->len,
+        .gpus = (const GpuRunRecord *)used->data,
+        .gpu_count = used->len,
+        .seen = (const GpuRecord *)seen->data,
+        .seen_count = seen->len,
+    };
+    return add_record(experiment, &record, error);
+}
+
+bool experiment_add_failure(Experiment *experiment, const Place *place, const GError *failure,
+                            GError **error)
+{
+    if (!experiment->store)
+        return true;
+    bool not_held = failure->code == LEASE_NOT_HELD;
+    RunRecord record = {
+        .point = place_point(place),
+        .role = place->role,
+        .block = place->block,
+        .outcome = not_held ? OUTCOME_NOT_HELD : OUTCOME_FAILED,
+        .exit_status = not_held ? 0 : failure->code,
+        .message = failure->message,
+        .started_unix_s = clock_unix_s(),
+        .span_s = NAN,
+        .time_s = NAN,
+        .gpu_energy_j = NAN,
+        .host_energy_j = NAN,
+        .total_energy_j = NAN,
+        .energy_error_j = NAN,
+        .measured_clock_mhz = NAN,
+    };
+    return add_record(experiment, &record, error);
+}
+
+bool experiment_finish_tune(Experiment *experiment, const TuneRecord *tune, GError **error)
+{
+    if (!experiment->store)
+        return true;
+    g_autofree char *sentence = tune_result_sentence(tune);
+    return store_finish_experiment(experiment->store, experiment->id, sentence, tune, error);
+}
+
+bool experiment_finish_held(Experiment *experiment, const Settings *held, GError **error)
+{
+    if (!experiment->store)
+        return true;
+    Settings modes = settings_baseline();
+    modes.value[KNOB_PERSISTENCE] = held->value[KNOB_PERSISTENCE];
+    modes.value[KNOB_COMPUTE_MODE] = held->value[KNOB_COMPUTE_MODE];
+    g_autofree char *text = settings_text(&modes),
+                    *conclusion = g_strdup_printf("All runs had %s.", text);
+    return store_finish_experiment(experiment->store, experiment->id,
+                                   settings_knobs(&modes) ? conclusion : NULL, NULL, error);
 }

@@ -2,7 +2,31 @@
  * the same answers. What it predicts is for choosing; a figure to quote needs new runs. */
 #pragma once
 
-#include "optimize/search_goal.h"
+#include "base/units.h"
+
+/* In place of a setting: the machine with nothing changed. */
+#define SEARCH_BASELINE 0.0
+
+typedef enum { SEARCH_CLOCK, SEARCH_POWER_CAP } SearchKnob;
+typedef enum { SEARCH_ENERGY, SEARCH_EDP } SearchObjective;
+
+/* What a tuner chooses among, and what it chooses for. */
+typedef struct {
+    SearchKnob knob;
+    const double *settings; /* ascending, in MHz or W; there may be none */
+    size_t count;
+    /* The clock under load, or the cap; if unknown, the highest setting. Only lower settings are
+     * tried, since the others are the baseline by another name. */
+    double baseline;
+    double max_slowdown_pct; /* NAN for no limit */
+    SearchObjective objective;
+} SearchGoal;
+
+/* The objective is power times this power of time. */
+static inline double search_time_exponent(SearchObjective objective)
+{
+    return objective == SEARCH_EDP ? 2 : 1;
+}
 
 typedef struct Search Search;
 

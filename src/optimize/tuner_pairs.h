@@ -2,7 +2,7 @@
  * intervals hold if the number of pairs was settled before the first was measured. */
 #pragma once
 
-#include "optimize/search_goal.h"
+#include "optimize/search.h"
 #include "optimize/stats.h"
 
 enum { TUNER_LEAST_PAIRS = 3, TUNER_MOST_PAIRS = 32 };

@@ -1,4 +1,4 @@
-#include "device/drm_load.h"
+#include "device/drm_clients.h"
 
 #include "base/units.h"
 

@@ -1,6 +1,5 @@
 #include "cli/control_flags.h"
 #include "experiment/experiment.h"
-#include "experiment/experiment_writer.h"
 #include "experiment/node_runs.h"
 #include "job/series.h"
 #include "render/style.h"

@@ -1,7 +1,169 @@
+/* The flags of tune, and its result as text and JSON. */
+#include "base/text.h"
 #include "cli/control_flags.h"
-#include "commands/tune/tune_view.h"
+#include "commands/tune/tune.h"
 #include "render/style.h"
+#include "render/table.h"
 #include "results/report.h"
+#include "results/run_view.h"
+#include "results/status_view.h"
+#include "results/tune_result.h"
+#include "store/record.h"
+
+static GPtrArray *apply_lines(const Tune *tune, const char *flags)
+{
+    GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
+    if (tune->result.verdict != TUNER_SAVES)
+        return lines;
+    bool by_clock = tune->knob == KNOB_CLOCK;
+    double value = tune->result.setting;
+    g_autofree char *command = text_shell_words(tune->run.job.argv);
+    g_ptr_array_add(lines, g_strdup_printf("gpugauge run%s --%s %g -- %s", flags,
+                                           by_clock ? "clock" : "power-cap", value, command));
+    g_autoptr(GString) nvidia = g_string_new("");
+    for (guint i = 0; i < tune->gpus->len; i++)
+        if (((const Gpu *)tune->gpus->pdata[i])->backend == &NVML_BACKEND)
+            g_string_append_printf(nvidia, "%s%s", nvidia->len ? "," : "",
+                                   gpu_id(tune->gpus->pdata[i]));
+    if (nvidia->len > 0)
+        g_ptr_array_add(
+            lines, by_clock ? g_strdup_printf("sudo nvidia-smi -i %s -lgc %g,%g", nvidia->str,
+                                              value, value)
+                            : g_strdup_printf("sudo nvidia-smi -i %s -pl %g", nvidia->str, value));
+    /* Some versions of Slurm ignore a clock that comes without one for the memory. */
+    if (by_clock)
+        g_ptr_array_add(lines,
+                        g_strdup_printf("srun --gpu-freq=%g,memory=high %s", value, command));
+    return lines;
+}
+
+static Mark marks_of(const Tune *tune)
+{
+    Mark marks = 0;
+    for (guint i = 0; i < tune->runs->len; i++) {
+        const TuneRun *run = &g_array_index(tune->runs, TuneRun, i);
+        marks |=
+            run->outcome == OUTCOME_OK && !g_str_equal(run->role, "warmup") ? run->totals.marks : 0;
+    }
+    return marks;
+}
+
+static void print_runs(const Tune *tune, FILE *out)
+{
+    static const Column COLUMNS[] = {
+        {"RUN", COLUMN_LEFT},
+        {"SETTING", COLUMN_RIGHT},
+        {"MEASURED", COLUMN_RIGHT | COLUMN_OPTIONAL},
+        {"TIME", COLUMN_RIGHT},
+        {"THROUGHPUT", COLUMN_RIGHT | COLUMN_OPTIONAL},
+        {"ENERGY", COLUMN_RIGHT},
+        {"POWER", COLUMN_RIGHT},
+        {"OUTCOME", COLUMN_OPTIONAL},
+    };
+    g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));
+    for (guint i = 0; i < tune->runs->len; i++) {
+        const TuneRun *run = &g_array_index(tune->runs, TuneRun, i);
+        table_add_label(table, run->pair ? units_label("pair %u", run->pair)
+                                         : units_label("%s", run->role));
+        table_add_label(table, tune_setting_label(run->knob, run->setting));
+        table_add_label(table, units_fixed(run->totals.clock_mhz, 0, "MHz"));
+        table_add_label(table, units_duration(run->time_s));
+        table_add_label(table, units_significant(run->throughput));
+        table_add_label(table, units_energy(run->totals.total_j));
+        table_add_label(table, units_fixed(run->totals.total_w, 1, "W"));
+        table_add(table, "%s", run->outcome == OUTCOME_OK ? "" : outcome_name(run->outcome));
+    }
+    table_print(table, out);
+}
+
+static void print_basis(const Tune *tune, FILE *out)
+{
+    const TunerResult *result = &tune->result;
+    g_autoptr(GString) gpus = g_string_new("");
+    for (guint i = 0; i < tune->gpus->len; i++)
+        g_string_append_printf(gpus, "%sGPU %d (%s)", i ? ", " : "",
+                               ((const Gpu *)tune->gpus->pdata[i])->index,
+                               gpu_name(tune->gpus->pdata[i]));
+    if (gpus->len == 0)
+        return;
+    style_line(out, STYLE_PLAIN, "Tuned on %s. Energy covers: %s%s.", gpus->str, tune->covers.text,
+               tune->base_power_w > 0
+                   ? units_label(", and a base power of %g W", tune->base_power_w).text
+                   : "");
+    if (result->pairs > 0)
+        fprintf(out, "The figures are from %u pairs of confirmation runs, with 95%% intervals.\n",
+                result->pairs);
+    if (tune->objective == SEARCH_EDP && result->pairs > 0)
+        fprintf(out, "The energy-delay product is lower by %s.\n",
+                tune_percent_label(result->edp_saved_pct).text);
+    if (isfinite(result->break_even_w))
+        fprintf(out, "The saving would vanish if the host drew %.0f W more than is counted.\n",
+                result->break_even_w);
+    else if (result->verdict == TUNER_SAVES)
+        fputs("It is no slower, so no host power would undo the saving.\n", out);
+    if (known(tune->job_saved_j.mean))
+        fprintf(out,
+                "This run, trials included, saved about %s (%.1f%%) and took %.1f%% longer%s.\n",
+                units_energy(tune->job_saved_j.mean).text, tune->job_saved_pct.mean,
+                tune->job_slowdown_pct.mean,
+                tune->job_slowdown_pct.mean >= tune->max_slowdown_pct + 0.05
+                    ? ", which is over the limit"
+                    : "");
+}
+
+/* `flags` are those that `run` would need too, each with a blank before it. */
+static void tune_view_print(const Tune *tune, const char *flags, FILE *out)
+{
+    if (!tune->progress)
+        print_runs(tune, out);
+    fputc('\n', out);
+    print_basis(tune, out);
+    run_view_print_marks(marks_of(tune), out);
+    if (tune->trouble && tune->result.reason < TUNER_FAILED)
+        style_line(out, STYLE_WARN, "Note: %s.", tune->trouble);
+    TuneRecord record = tune_record(tune);
+    g_autofree char *conclusion = tune_result_sentence(&record);
+    fputs(tune->gpus->len ? "\n" : "", out);
+    style_line(out, STYLE_BOLD, "%s", conclusion);
+    g_autoptr(GPtrArray) lines = apply_lines(tune, flags);
+    for (guint i = 0; i < lines->len; i++)
+        style_line(out, STYLE_PLAIN, "  %s", (char *)lines->pdata[i]);
+}
+
+static json_t *run_json(const TuneRun *run)
+{
+    json_t *object = json_pack("{ss so ss}", "role", run->role, "setting",
+                               tune_setting_json(run->knob, run->setting), "outcome",
+                               outcome_name(run->outcome));
+    json_put(object, "pair", run->pair ? (double)run->pair : NAN);
+    json_put(object, "time_s", run->time_s);
+    json_put(object, "throughput", run->throughput);
+    json_put(object, "gpu_energy_j", run->totals.gpu_j);
+    json_put(object, "host_energy_j", run->totals.host_j);
+    json_put(object, "total_energy_j", run->totals.total_j);
+    json_put(object, "measured_clock_mhz", run->totals.clock_mhz);
+    json_object_set_new(object, "marks", run_view_marks_json(run->totals.marks));
+    return object;
+}
+
+static json_t *tune_view_json(const Tune *tune, const char *flags)
+{
+    json_t *apply = json_array(), *gpus = json_array(), *runs = json_array();
+    g_autoptr(GPtrArray) lines = apply_lines(tune, flags);
+    for (guint i = 0; i < lines->len; i++)
+        json_array_append_new(apply, json_text(lines->pdata[i]));
+    for (guint i = 0; i < tune->gpus->len; i++)
+        json_array_append_new(gpus, status_view_identity(tune->gpus->pdata[i]));
+    for (guint i = 0; i < tune->runs->len; i++)
+        json_array_append_new(runs, run_json(&g_array_index(tune->runs, TuneRun, i)));
+    TuneRecord record = tune_record(tune);
+    json_t *object = tune_result_json(&record);
+    json_object_set_new(object, "apply", apply);
+    json_object_set_new(object, "marks", run_view_marks_json(marks_of(tune)));
+    json_object_set_new(object, "gpus", gpus);
+    json_object_set_new(object, "runs", runs);
+    return object;
+}
 
 static TuneFlags flags;
 static char *store_path = STORE_DEFAULT_PATH, *html_path;

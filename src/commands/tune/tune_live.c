@@ -1,7 +1,7 @@
 /* Drives the live tuner. Whatever goes wrong here restores the GPUs and lets the job run on. */
 #include "base/clock.h"
 #include "base/signals.h"
-#include "commands/tune/tune_steps.h"
+#include "commands/tune/tune.h"
 #include "job/progress_parser.h"
 #include "optimize/live.h"
 

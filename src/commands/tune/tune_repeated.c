@@ -1,5 +1,5 @@
 /* Drives the tuner of repeated runs. */
-#include "commands/tune/tune_steps.h"
+#include "commands/tune/tune.h"
 
 #include <unistd.h>
 
