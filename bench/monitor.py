@@ -10,6 +10,7 @@ from pathlib import Path
 from common import BUILD, GPUGAUGE, SIM, VIRTUAL_GPUGAUGE, peer, simulate, truth
 
 ROUNDS = 9
+SETTLE_S = 4  # for its first three seconds, `monitor` checks the counter with extra samples
 WINDOW_S = 4  # in which `monitor` lists the processes once
 
 
@@ -25,7 +26,7 @@ def status_mib(pid: int, field: str) -> float:
 def steady_cost(argv: list[str], output: Path, mark: bytes | None) -> tuple[float, ...]:
     """Microseconds and calls per tick once started, and peak MiB. Each tick writes one `mark`."""
     with open(output, "wb") as out, subprocess.Popen(argv, stdout=out) as process:
-        time.sleep(2)
+        time.sleep(SETTLE_S)
         calls = sum(truth("queries"))
         before, offset = cpu_s(process.pid), output.stat().st_size
         time.sleep(WINDOW_S)
