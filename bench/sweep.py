@@ -10,7 +10,6 @@ from pathlib import Path
 
 from common import GPUGAUGE, SIM, simulate
 
-SETTLING_S = 0.22
 JOB = [SIM, "work", "--seconds", "0.05"]
 
 
@@ -30,10 +29,9 @@ def main() -> None:
         flags += ["--clocks", "600:1410:90", "--power-caps", "200,300", "-n", "5"]
         ours = gaps_ms([GPUGAUGE, "sweep", *flags, "--min-time", "0", "--no-warmup", *JOB], folder)
         loop = gaps_ms(["sh", "-c", 'for i in $(seq 100); do "$@"; done', "sh", *JOB], folder)
-    own = sorted(gap - 1000 * SETTLING_S for gap in ours)
-    print(f"sweep, beyond settling: median {statistics.median(own):.1f} ms, most {own[-1]:.1f} ms")
-    print(f"shell loop: median {statistics.median(loop):.1f} ms")
-    print(f"sweep / shell loop: {statistics.median(own) / statistics.median(loop):.1f}")
+    for tool, gaps in (("sweep, with settling", ours), ("shell loop", loop)):
+        median_ms, most_ms = statistics.median(gaps), max(gaps)
+        print(f"{tool}: median {median_ms:.1f} ms, longest of {len(gaps)} {most_ms:.1f} ms")
 
 
 if __name__ == "__main__":
