@@ -124,7 +124,7 @@ def test_retries_and_waiting_are_bounded(collect, sim):
     assert not collect.calls()
 
 
-def test_own_children_are_not_strangers(collect):
+def test_own_children_are_not_other_processes(collect):
     work = "gpugauge-sim work --seconds 0.6"
     collect.write("a.sh", f"#!/bin/sh\nsetsid {work} &\n{work}\necho kernel a 5\n").chmod(0o755)
     case = {"title": "a", "suite": "s", "command": "./a.sh", "args": [{}]}

@@ -105,7 +105,7 @@ def test_stops_before_the_job(gpugauge, sim, machine, flags, status, cause):
     assert settings(sim) == before and "reset_lock" not in calls(sim)
 
 
-def test_desktop_is_no_stranger_and_sharing_can_be_allowed(gpugauge, sim):
+def test_desktop_is_no_other_job_and_sharing_can_be_allowed(gpugauge, sim):
     sim.init("process=5000001:100:graphics")
     assert seen_by_job(gpugauge, sim, "--power-cap", 200)["cap_w"] == 200
     sim.set("process=5000002:100")
@@ -145,7 +145,7 @@ def test_clock_that_the_cap_lowers_is_reported_as_measured(gpugauge, sim):
     assert result["gpus"][0]["clock_mhz"] < 1100
 
 
-def test_stranger_who_comes_gets_the_gpu_back(gpugauge, sim):
+def test_other_process_that_comes_gets_the_gpu_back(gpugauge, sim):
     with gpugauge.start("run", *on(sim), "--power-cap", 200, *sim.work("--seconds", 2)) as run:
         wait_until(lambda: sim.truth()["running"])
         with sim.start("--util", 0):

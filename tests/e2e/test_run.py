@@ -94,7 +94,7 @@ def test_marks(gpugauge, sim, setting, marks):
 
 
 @pytest.mark.realtime
-def test_stranger_who_comes_later(gpugauge, sim):
+def test_other_process_that_comes_later(gpugauge, sim):
     sim.init("gpus=2")
     with gpugauge.start("run", *sim.work("--seconds", 3)) as run:
         wait_until(lambda: sim.truth()["running"])

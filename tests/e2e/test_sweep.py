@@ -108,7 +108,7 @@ def test_setting_that_does_not_hold_is_no_data_point(gpugauge, sim, root, fault,
     assert gpugauge.json("report", "last")["points"] == []
 
 
-def test_stranger_stops_the_sweep(gpugauge, sim, root):
+def test_other_process_stops_the_sweep(gpugauge, sim, root):
     job = sim.work("--seconds", 1.5)
     with gpugauge.start("sweep", *on(sim), "--power-caps", "200,250", *QUICK, *job) as sweep:
         wait_until(lambda: sim.truth()["running"])

@@ -116,7 +116,7 @@ def test_throughput_stands_in_for_time(gpugauge, sim):
 
 
 def test_a_shared_baseline_is_never_compared(gpugauge, sim):
-    """A stranger comes during the first run at the baseline after the warm-up."""
+    """Another process comes during the first run at the baseline after the warm-up."""
     script = f"""{shlex.join(sim.work('--seconds', 1))} & sleep 0.3
     if [ -e warm ] && gpugauge-sim truth | grep -q '"lock_mhz": *null'; then
       gpugauge-sim set process=1:100

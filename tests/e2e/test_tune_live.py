@@ -100,20 +100,22 @@ def test_output_that_cannot_be_counted_is_explained(gpugauge, sim, pattern, more
 
 @pytest.mark.slow
 @pytest.mark.realtime
-@pytest.mark.parametrize("failure", ["killed", "crashed", "guardian killed", "stranger"])
+@pytest.mark.parametrize("failure", ["killed", "crashed", "guardian killed", "other process"])
 def test_failure_restores_the_gpu_and_the_job_runs_on(gpugauge, sim, failure):
     if failure == "crashed":
         expect_crash(gpugauge)
     out = gpugauge.folder / "out"
     with open(out, "w") as file, gpugauge.start(*live(sim), *steps(sim, 300), stdout=file) as run:
         wait_until(lambda: settings(sim)["lock_mhz"])
-        if failure == "stranger":
+        if failure == "other process":
             sim.set("process=1:100")
         elif failure == "guardian killed":
             os.kill(*guardian(gpugauge), signal.SIGKILL)
         else:
             run.send_signal(signal.SIGKILL if failure == "killed" else signal.SIGSEGV)
-        wait_until(lambda: not guardian(gpugauge) or failure in ("stranger", "guardian killed"))
+        wait_until(
+            lambda: not guardian(gpugauge) or failure in ("other process", "guardian killed")
+        )
         wait_until(lambda: settings(sim)["lock_mhz"] is None)
         assert sim.truth()["running"]
         _, err = run.communicate()

@@ -1,4 +1,4 @@
-"""What a stranger gets: a clone, the Debian packages and the tarball.
+"""What a new user gets: a clone, the Debian packages and the tarball.
 
 All is built from a clone outside the checkout, and installed in namespaces of the tests' own.
 """
