@@ -6,9 +6,12 @@ import statistics
 
 import pytest
 from control import on
-from program import require_root
+from program import SANITIZED, require_root
 
-TRIALS = 60 * int(os.environ.get("GPUGAUGE_ROUNDS", 1))
+pytestmark = [pytest.mark.slow, pytest.mark.plain]
+
+# The plain build gives the statistics; the sanitizers need only see each path.
+TRIALS = (8 if SANITIZED else 60) * int(os.environ.get("GPUGAUGE_ROUNDS", 1))
 
 
 def truth_pct(mhz):

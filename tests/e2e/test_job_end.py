@@ -62,7 +62,7 @@ def test_monitor_sees_that_between_sparse_samples(gpugauge, sim):
 def test_a_helper_hides_no_slowdown(gpugauge, sim):
     require_root()
     args = "sweep", *on(sim), "--clocks", "1410,705", "-n", 1, "--min-time", 1
-    result = gpugauge.json(*args, *job(sim, HELPER + "{}", 1))
+    result = gpugauge.json(*args, *job(sim, HELPER + "{}", 2))
     (slowed,) = [point for point in result["points"] if not point["reference"]]
     assert slowed["slowdown_pct"]["mean"] == pytest.approx(40, abs=4)
 
