@@ -33,7 +33,7 @@ void lines_visit(const Lines *lines, LineVisitor visit, void *data)
     }
 }
 
-static char *start_of_line(char *text, char *end)
+static char *start_of_line(const char *text, char *end)
 {
     while (end > text && !is_line_end(end[-1]))
         end--;

@@ -206,6 +206,8 @@ def test_doctor_checks_each_counter(gpugauge, sim):
     assert "GPU 3 limited energy cannot be measured" in text
     sim.set("1.state=lost")
     assert "GPU 1 broken" in findings(gpugauge, status=1)
+    sim.init("power=short-only")
+    assert "agrees" in text and "agrees" not in findings(gpugauge)
 
 
 def test_reading_changes_nothing(gpugauge, sim):

@@ -57,12 +57,14 @@ static void examine_energy(GPtrArray *findings, const char *subject, const Gpu *
     const char *sensor = gpu->info.power_lag.window_s < 1 && !gpu->info.has_mean_power
                              ? "instant power"
                              : "its mean power";
+    /* Only a sensor that sees all the time can vouch for the counter. */
+    bool is_checked = known(gpu->reading.value[METRIC_POWER]) &&
+                      (gpu->info.has_mean_power || gpu->info.power_unseen == 0);
     if (energy.source == ENERGY_UNKNOWN)
         checklist_add(findings, subject, VERDICT_LIMITED, NULL, "energy cannot be measured");
     else if (energy.source == ENERGY_COUNTER)
         checklist_add(findings, subject, VERDICT_OK, NULL, "energy from its counter%s",
-                      known(gpu->reading.value[METRIC_POWER]) ? ", which agrees with its power"
-                                                              : "");
+                      is_checked ? ", which agrees with its power" : "");
     else
         checklist_add(findings, subject, VERDICT_OK, NULL, "energy by integrating %s; %s", sensor,
                       energy.counter_rejected ? "its counter is stuck or disagrees"
