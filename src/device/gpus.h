@@ -4,6 +4,10 @@
 #include "base/worker_pool.h"
 #include "device/backend.h"
 
+/* A slow metric keeps the driver for tens of milliseconds, so what runs for good reads it this
+ * seldom. */
+#define GPU_SLOW_EVERY_S 2.5
+
 typedef struct Probe Probe;
 
 typedef struct {

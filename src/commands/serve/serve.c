@@ -19,9 +19,8 @@ static const double WATCHED_FOR_S = 300;
 /* Long enough for rates, and to prove a counter. */
 static const double ONCE_AFTER_S = 2, ONCE_INTERVAL_S = 0.5;
 
-/* A new process shows within the first time, however often the memory in use changes. A slow metric
- * keeps the driver for tens of milliseconds, so it is read only after the second. */
-static const double LIST_GAP_S = 1.9, SLOW_EVERY_S = 2.5;
+/* A new process shows within this time, however often the memory in use changes. */
+static const double LIST_GAP_S = 1.9;
 
 typedef struct {
     const ServePlan *plan;
@@ -92,7 +91,7 @@ static bool open_gpus(Exporter *exporter, GError **error)
         Gpu *gpu = chosen->pdata[i];
         bool is_lost = gpu->reading.state == GPU_LOST;
         g_array_append_val(lost, is_lost);
-        gpu->slow_every_s = SLOW_EVERY_S;
+        gpu->slow_every_s = GPU_SLOW_EVERY_S;
     }
     SamplerSpec spec = {plan->once ? ONCE_INTERVAL_S : plan->interval_s, wanted_metrics(plan),
                         LIST_GAP_S};

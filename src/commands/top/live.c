@@ -188,6 +188,8 @@ static void live_free(Source *source)
 
 Source *live_source_new(const GPtrArray *gpus, double interval_s)
 {
+    for (guint i = 0; i < gpus->len; i++)
+        ((Gpu *)gpus->pdata[i])->slow_every_s = GPU_SLOW_EVERY_S;
     Sampler *sampler =
         sampler_new(gpus, NULL, &(SamplerSpec){interval_s, METRICS_BASIC, LIST_GAP_S});
     Live *live = g_new(Live, 1);
