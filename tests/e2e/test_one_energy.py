@@ -1,4 +1,4 @@
-"""Every command gives the same right energy, on the virtual clock, judged by the simulator's truth."""
+"""Every command gives the same right energy, by the simulator's truth on the virtual clock."""
 
 import itertools
 import json

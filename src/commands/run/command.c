@@ -5,6 +5,8 @@
 #include "render/style.h"
 #include "results/run_view.h"
 
+#include <unistd.h>
+
 static bool snap_all(const Experiment *experiment, Settings *settings, GError **error)
 {
     for (Knob knob = 0; knob < KNOB_COUNT; knob++) {
