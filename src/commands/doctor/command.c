@@ -2,7 +2,8 @@
 #include "base/clock.h"
 #include "base/program.h"
 #include "cli/program.h"
-#include "control/client.h"
+#include "commands/doctor/control.h"
+#include "commands/doctor/energy.h"
 #include "device/gpus.h"
 #include "device/meter.h"
 #include "device/select.h"
@@ -52,60 +53,6 @@ static void examine_sensors(GPtrArray *findings, const char *subject, const Gpu 
                       "persistence mode is off, so programs start slowly");
 }
 
-static void examine_energy(GPtrArray *findings, const char *subject, const Gpu *gpu, Energy energy)
-{
-    const char *sensor = gpu->info.power_lag.window_s < 1 && !gpu->info.has_mean_power
-                             ? "instant power"
-                             : "its mean power";
-    /* Only a sensor that sees all the time can vouch for the counter. */
-    bool is_checked = known(gpu->reading.value[METRIC_POWER]) &&
-                      (gpu->info.has_mean_power || gpu->info.power_unseen == 0);
-    if (energy.source == ENERGY_UNKNOWN)
-        checklist_add(findings, subject, VERDICT_LIMITED, NULL, "energy cannot be measured");
-    else if (energy.source == ENERGY_COUNTER)
-        checklist_add(findings, subject, VERDICT_OK, NULL, "energy from its counter%s",
-                      is_checked ? ", which agrees with its power" : "");
-    else
-        checklist_add(findings, subject, VERDICT_OK, NULL, "energy by integrating %s; %s", sensor,
-                      energy.counter_rejected ? "its counter is stuck or disagrees"
-                                              : "it has no counter");
-}
-
-static void examine_knobs(GPtrArray *findings, const char *subject, const Gpu *gpu,
-                          const char *sysroot)
-{
-    static const Knob TUNABLE[] = {KNOB_CLOCK, KNOB_POWER_CAP};
-    for (size_t i = 0; i < G_N_ELEMENTS(TUNABLE); i++) {
-        const struct KnobInfo *knob = &KNOBS[TUNABLE[i]];
-        KnobState state;
-        g_autoptr(GError) error = NULL;
-        if (actuator_inspect(gpu, sysroot, TUNABLE[i], &state, &error))
-            checklist_add(findings, subject, VERDICT_OK, NULL, "its %s ranges from %g to %g %s",
-                          knob->title, state.least, state.most, knob->unit);
-        else
-            checklist_add(findings, subject, VERDICT_LIMITED, NULL, "its %s cannot be set: %s",
-                          knob->title, error->message);
-    }
-}
-
-static void examine_control(GPtrArray *findings)
-{
-    g_autofree char *path = guardian_path();
-    g_autofree char *line = guardian_sudoers_line();
-    g_autofree char *fix =
-        g_strdup_printf("If sudo refuses, this sudoers line allows just that: %s", line);
-    if (!path)
-        checklist_add(findings, "Control", VERDICT_LIMITED, "Install it with 'cmake --install'.",
-                      "gpugauge-guardian is missing, so no setting can be changed");
-    else if (geteuid() != 0)
-        checklist_add(findings, "Control", VERDICT_OK, fix,
-                      "settings are changed by a guardian that sudo starts");
-    g_autoptr(GPtrArray) left = guardian_abandoned_gpus();
-    for (guint i = 0; i < left->len; i++)
-        checklist_add(findings, "Control", VERDICT_BROKEN, "Run 'gpugauge restore'.",
-                      "a run that has ended left %s changed", (char *)left->pdata[i]);
-}
-
 static void examine_gpu(GPtrArray *findings, const Gpu *gpu, Energy energy, const char *sysroot)
 {
     Label subject = units_label("GPU %d", gpu->index);
@@ -135,26 +82,6 @@ static const Snapshot *watch_energy(Sampler *sampler)
     for (SignalEvent event; clock_now_s() < until_s;)
         sampler_next(sampler, until_s, &event);
     return sampler_stop(sampler, until_s, METRICS_BASIC, false);
-}
-
-static void examine_meters(GPtrArray *findings, const Meters *meters)
-{
-    g_autoptr(GString) names = g_string_new("");
-    for (guint i = 0; i < meters->all->len; i++) {
-        const Meter *meter = meters->all->pdata[i];
-        if (meter->counted)
-            g_string_append_printf(names, "%s%s", names->len ? ", " : "", meter->name);
-    }
-    if (meters->covers)
-        checklist_add(findings, "Host", VERDICT_OK, NULL, "energy of the %s: %s", meters->covers,
-                      names->str);
-    if (meters->problem)
-        checklist_add(findings, "Host", VERDICT_LIMITED, meters->fix, "%s", meters->problem);
-    else if (!meters->covers)
-        checklist_add(
-            findings, "Host", VERDICT_ABSENT,
-            "On a physical machine try 'sudo modprobe intel_rapl_msr', also for AMD CPUs.",
-            "no RAPL, Cray or ACPI meter, so host energy is unknown");
 }
 
 static void examine_campaigns(GPtrArray *findings)
