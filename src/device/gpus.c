@@ -188,6 +188,7 @@ static void add_gpu(Gpus *gpus, const Vendor *vendor, unsigned index)
     gpu->index = (int)gpus->all->len;
     gpu->backend = vendor->backend;
     gpu->info = probe->info;
+    gpu->machine = gpus->all;
     gpu->probe = probe;
     reading_init(&gpu->reading);
     g_ptr_array_add(gpus->all, gpu);

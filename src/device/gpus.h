@@ -15,8 +15,9 @@ typedef struct {
     const Backend *backend;
     GpuInfo info;
     Reading reading;
-    bool fresh;          /* `reading` came with the sampler's last snapshot */
-    double slow_every_s; /* the least time between reads of its slow metrics */
+    bool fresh;               /* `reading` came with the sampler's last snapshot */
+    double slow_every_s;      /* the least time between reads of its slow metrics */
+    const GPtrArray *machine; /* all the machine's GPUs, this one included */
     Probe *probe;
 } Gpu;
 

@@ -22,7 +22,10 @@ typedef struct {
     char name[96];
     int vendor_index;  /* its number in CUDA_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES */
     bool includes_cpu; /* an APU: its power is that of the whole package */
-    bool mig;          /* split into instances, which share its power */
+    /* The other GPU whose power sensor, counter and cap cover this one; "" if it has its own. */
+    char sensor_pci_address[32];
+    unsigned partitions; /* how many devices its runtime splits it into; 0 or 1 if it is whole */
+    bool mig;            /* split into instances, which share its power */
     const char *mig_uuids[MAX_MIG_INSTANCES]; /* interned; NULL after the last */
     double top_clock_mhz;                     /* 0 if it is not known */
     SensorLag power_lag;

@@ -1,5 +1,6 @@
 #include "job/sensor_set.h"
 
+#include "device/domain.h"
 #include "device/select.h"
 
 #include <unistd.h>
@@ -11,13 +12,13 @@ SensorSet *sensor_set_new(const Gpus *gpus, const char *named, char **environmen
                           char **metric_specs, GError **error)
 {
     g_autoptr(UserMetrics) metrics = user_metrics_new(metric_specs, error);
-    GPtrArray *sampled = metrics ? select_measured(gpus, named, error) : NULL;
-    if (!sampled)
+    g_autoptr(GPtrArray) chosen = metrics ? select_measured(gpus, named, error) : NULL;
+    if (!chosen)
         return NULL;
     SensorSet *sensors = g_new(SensorSet, 1);
     *sensors = (SensorSet){
-        .gpus = sampled,
-        .visible = named ? g_ptr_array_ref(sampled) : select_visible(gpus, environment),
+        .gpus = domain_complete(chosen),
+        .visible = named ? g_ptr_array_ref(chosen) : select_visible(gpus, environment),
         .meters = meters,
         .metrics = g_steal_pointer(&metrics),
         .input_start = lseek(STDIN_FILENO, 0, SEEK_CUR),
@@ -55,7 +56,7 @@ void sensor_set_read(SensorSet *sensors, MetricSet metrics)
     owners_label(sensors->owners, NULL, sampler_read(sensor_set_sampler(sensors), metrics));
 }
 
-const GpuProcess *sensor_set_other_user(const Gpu *gpu)
+static const GpuProcess *other_user_of(const Gpu *gpu)
 {
     for (guint i = 0; i < gpu->reading.processes->len; i++) {
         const GpuProcess *process = &g_array_index(gpu->reading.processes, GpuProcess, i);
@@ -63,6 +64,15 @@ const GpuProcess *sensor_set_other_user(const Gpu *gpu)
             return process;
     }
     return NULL;
+}
+
+const GpuProcess *sensor_set_other_user(const Gpu *gpu)
+{
+    const GpuProcess *found = other_user_of(gpu);
+    for (guint i = 0; !found && i < gpu->machine->len; i++)
+        if (domain_is_same(gpu, gpu->machine->pdata[i]))
+            found = other_user_of(gpu->machine->pdata[i]);
+    return found;
 }
 
 void sensor_set_warn(const SensorSet *sensors, Notify notify)

@@ -10,7 +10,7 @@
      METRIC_BIT(METRIC_CLOCK) | METRIC_BIT(METRIC_THROTTLE) | METRIC_BIT(METRIC_PROCESSES))
 
 typedef struct {
-    GPtrArray *gpus;    /* of Gpu: all that are sampled */
+    GPtrArray *gpus;    /* of Gpu: all that are sampled, which are whole power domains */
     GPtrArray *visible; /* those of them that the job is expected to see */
     Meters *meters;
     UserMetrics *metrics;
@@ -35,7 +35,8 @@ Sampler *sensor_set_sampler(SensorSet *sensors);
 /* Between runs: reads these metrics of every GPU. */
 void sensor_set_read(SensorSet *sensors, MetricSet metrics);
 
-/* A process that is not the job's and computes on a GPU, by its last reading; or NULL. */
+/* A process that is not the job's and computes on a GPU or the rest of its power domain, by their
+ * last readings; or NULL. */
 const GpuProcess *sensor_set_other_user(const Gpu *gpu);
 
 /* Says which energy cannot be measured, while there is still time not to run the job. */
