@@ -1,12 +1,13 @@
 /* The AMD back end: each card's files in sysfs, then which cards there are. */
 #include "base/clock.h"
 #include "base/sysfile.h"
+#include "device/amdgpu_kfd.h"
+#include "device/amdgpu_metrics.h"
 #include "device/backend.h"
 #include "device/drm_card.h"
 #include "device/drm_clients.h"
 #include "device/pci.h"
 #include "device/reading.h"
-#include "device/throttle.h"
 
 #include <errno.h>
 #include <math.h>
@@ -15,75 +16,6 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* The binary file gpu_metrics, whose layout changes with each revision. */
-
-/* What the chip does not fill in, and all of a layout that is not known, is NAN. */
-typedef struct {
-    double energy_j; /* in the documented unit, which some chips do not keep: check it */
-    double throttle; /* a mask of Throttle */
-} AmdgpuMetrics;
-
-/* Offsets in bytes; 0 where the layout lacks the field. A size of 0 is not checked. */
-typedef struct {
-    uint8_t format, revision;
-    uint16_t size, energy, energy_width, throttle, hotspot;
-} Layout;
-
-/* Only throttle flags that mean the same on every chip are listed. */
-static const Layout LAYOUTS[] = {
-    {1, 0, 80, 36, 4, 0, 0},    {1, 1, 96, 24, 8, 0, 0},   {1, 2, 104, 24, 8, 0, 0},
-    {1, 3, 120, 24, 8, 112, 6}, {1, 4, 288, 24, 8, 0, 0},  {1, 5, 360, 88, 8, 0, 0},
-    {1, 6, 0, 16, 8, 0, 0},     {2, 2, 128, 0, 0, 120, 0}, {2, 3, 0, 0, 0, 120, 0},
-    {2, 4, 0, 0, 0, 120, 0},
-};
-
-static const uint64_t POWER_FLAGS = 0xffff, CURRENT_FLAGS = 0xffffULL << 16,
-                      HEAT_FLAGS = 0xffffffULL << 32, HOTSPOT_FLAG = 1ULL << 36;
-enum { HOT_C = 90 };
-
-/* False for a field that is missing, or all ones, which means that the chip leaves it unfilled. */
-static bool field(const uint8_t *bytes, size_t size, size_t offset, size_t width, uint64_t *value)
-{
-    if (offset == 0 || width == 0 || offset + width > size)
-        return false;
-    *value = 0;
-    for (size_t i = width; i-- > 0;)
-        *value = *value << 8 | bytes[offset + i];
-    return *value != UINT64_MAX >> (64 - 8 * width);
-}
-
-static double throttle_of(const uint8_t *bytes, size_t size, const Layout *layout)
-{
-    uint64_t flags, hotspot_c;
-    if (!field(bytes, size, layout->throttle, 8, &flags))
-        return NAN;
-    /* Navi 3 and 4 raise the hotspot flag nearly always, even when cold. */
-    if (field(bytes, size, layout->hotspot, 2, &hotspot_c) && hotspot_c < HOT_C)
-        flags &= ~HOTSPOT_FLAG;
-    return (flags & POWER_FLAGS ? THROTTLE_POWER_CAP : 0) |
-           (flags & CURRENT_FLAGS ? THROTTLE_CURRENT : 0) |
-           (flags & HEAT_FLAGS ? THROTTLE_THERMAL : 0);
-}
-
-static AmdgpuMetrics amdgpu_metrics_parse(const uint8_t *bytes, size_t length)
-{
-    AmdgpuMetrics metrics = {NAN, NAN};
-    if (length < 4)
-        return metrics;
-    size_t size = bytes[0] | (size_t)bytes[1] << 8;
-    for (size_t i = 0; i < G_N_ELEMENTS(LAYOUTS) && size <= length; i++) {
-        const Layout *layout = &LAYOUTS[i];
-        if (bytes[2] != layout->format || bytes[3] != layout->revision ||
-            (layout->size && layout->size != size))
-            continue;
-        uint64_t count;
-        if (field(bytes, size, layout->energy, layout->energy_width, &count) && count > 0)
-            metrics.energy_j = (double)count / 65536;
-        metrics.throttle = throttle_of(bytes, size, layout);
-    }
-    return metrics;
-}
 
 /* One AMD GPU's files in sysfs. */
 
@@ -320,93 +252,6 @@ static void amdgpu_card_read(AmdgpuCard *card, MetricSet wanted, GpuInfo *info, 
     read_memory(card, wanted, reading->value);
     if (card->vanished)
         drm_card_set_vanished(reading);
-}
-
-/* ROCm's view of an AMD GPU, through the kernel's compute driver. */
-
-typedef struct {
-    unsigned gpu_id; /* 0 if the compute driver does not know the GPU */
-    int ordinal;     /* its number in ROCR_VISIBLE_DEVICES */
-    double units;    /* its compute units; 0 if that is not known */
-} KfdGpu;
-
-/* ROCm's runtime takes a few pages on every GPU that it can see, used or not. */
-static const double RUNTIME_ALONE_BYTES = 4 * BYTES_PER_MIB;
-
-static unsigned long property(const char *properties, const char *line_start)
-{
-    const char *line = strstr(properties, line_start);
-    return line ? strtoul(line + strlen(line_start), NULL, 10) : 0;
-}
-
-static KfdGpu amdgpu_kfd_find(const char *sysroot, const char *pci_address)
-{
-    g_autofree char *folder = g_strconcat(sysroot, "/sys/class/kfd/kfd/topology/nodes", NULL);
-    g_autoptr(GPtrArray) nodes = sysfile_list(folder, "[0-9]*");
-    int ordinal = 0;
-    for (guint i = 0; i < nodes->len; i++) {
-        const char *node = nodes->pdata[i];
-        g_autofree char *id = sysfile_text("%s/%s/gpu_id", folder, node);
-        g_autofree char *text = sysfile_text("%s/%s/properties", folder, node);
-        unsigned gpu_id = id ? strtoul(id, NULL, 10) : 0;
-        if (gpu_id == 0 || !text)
-            continue;
-        g_autofree char *properties = g_strconcat("\n", text, NULL);
-        unsigned long location = property(properties, "\nlocation_id ");
-        g_autofree char *address =
-            g_strdup_printf("%04lx:%02lx:%02lx.%lx", property(properties, "\ndomain "),
-                            location >> 8, location >> 3 & 0x1f, location & 7);
-        double simds = (double)property(properties, "\nsimd_count ");
-        double per_unit = (double)property(properties, "\nsimd_per_cu ");
-        if (g_ascii_strcasecmp(address, pci_address) == 0)
-            return (KfdGpu){gpu_id, ordinal, per_unit > 0 ? simds / per_unit : 0};
-        ordinal++;
-    }
-    return (KfdGpu){0};
-}
-
-static bool has_queue(const char *process, KfdGpu gpu)
-{
-    g_autofree char *folder = g_build_filename(process, "queues", NULL);
-    g_autoptr(GPtrArray) queues = sysfile_list(folder, "[0-9]*");
-    for (guint i = 0; i < queues->len; i++) {
-        g_autofree char *id = sysfile_text("%s/%s/gpuid", folder, (char *)queues->pdata[i]);
-        if (id && strtoul(id, NULL, 10) == gpu.gpu_id)
-            return true;
-    }
-    return false;
-}
-
-/* ROCm's work is not in fdinfo, so that file's zero says nothing of such a process. */
-static double read_util(const char *process, KfdGpu gpu, double by_fdinfo)
-{
-    g_autofree char *text = sysfile_text("%s/stats_%u/cu_occupancy", process, gpu.gpu_id);
-    double pct = text && gpu.units > 0 ? ceil(100 * units_parse_number(text) / gpu.units) : NAN;
-    return fmax(pct > 100 ? 100 : pct, by_fdinfo > 0 ? by_fdinfo : NAN);
-}
-
-/* Adds the processes that compute on the GPU. Memory that fdinfo also gave is not added twice.
- * `with_util` gives them the share of the compute units that they occupy at this moment. */
-static void amdgpu_kfd_read(const char *sysroot, KfdGpu gpu, bool with_util, Reading *reading)
-{
-    if (gpu.gpu_id == 0)
-        return;
-    g_autofree char *folder = g_strconcat(sysroot, "/sys/class/kfd/kfd/proc", NULL);
-    g_autoptr(GPtrArray) pids = sysfile_list(folder, "[1-9]*");
-    for (guint i = 0; i < pids->len; i++) {
-        g_autofree char *path = g_build_filename(folder, pids->pdata[i], NULL);
-        g_autofree char *text = sysfile_text("%s/vram_%u", path, gpu.gpu_id);
-        double bytes = text ? sysfile_parse_number(text, NULL) : NAN;
-        bool computes = bytes > RUNTIME_ALONE_BYTES || has_queue(path, gpu);
-        bytes = bytes < 0 ? NAN : bytes;
-        if (!computes && !(bytes > 0))
-            continue;
-        GpuProcess *process = reading_process(reading, (pid_t)strtol(pids->pdata[i], NULL, 10));
-        process->computes |= computes;
-        process->mem_mib = fmax(process->mem_mib, reading_mib(bytes));
-        if (with_util && computes)
-            process->util_pct = read_util(path, gpu, process->util_pct);
-    }
 }
 
 /* The files of an AMD GPU that block: pcie_bw counts for a second, and ras/ polls the chip. */
