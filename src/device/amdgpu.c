@@ -1,6 +1,7 @@
 /* The AMD back end: each card's files in sysfs, then which cards there are. */
 #include "base/clock.h"
 #include "base/sysfile.h"
+#include "device/amdgpu_dies.h"
 #include "device/amdgpu_kfd.h"
 #include "device/amdgpu_metrics.h"
 #include "device/backend.h"
@@ -18,6 +19,8 @@
 #include <string.h>
 
 /* One AMD GPU's files in sysfs. */
+
+enum { MI300A_DEVICE_ID = 0x74a0 };
 
 typedef enum {
     CARD_RUNTIME_STATUS,
@@ -47,6 +50,7 @@ typedef struct {
     const DrmCard *drm;
     int fds[CARD_FILE_COUNT]; /* -1 for a file that it lacks */
     const Reading *reading;   /* the one under way */
+    bool second_die;          /* of an MI250: its power, counter and cap say nothing */
     bool refused, vanished;   /* of the reading under way: what its errors showed */
 } AmdgpuCard;
 
@@ -105,12 +109,17 @@ static char *marketing_name(const AmdgpuCard *card)
     return line ? g_strndup(line + strlen(key), strcspn(line + strlen(key), "\r\n")) : NULL;
 }
 
+static char *read_uuid(const DrmCard *card)
+{
+    g_autofree char *id = sysfile_text("%s/unique_id", card->path);
+    return id && id[strspn(id, "0")] ? g_strconcat("GPU-", id, NULL) : NULL;
+}
+
 static void amdgpu_card_identify(const AmdgpuCard *card, GpuInfo *info)
 {
     g_strlcpy(info->pci_address, card->drm->pci_address, sizeof info->pci_address);
-    g_autofree char *serial = sysfile_text("%s/unique_id", card->drm->path);
-    if (serial && serial[strspn(serial, "0")])
-        g_snprintf(info->uuid, sizeof info->uuid, "GPU-%s", serial);
+    g_autofree char *uuid = read_uuid(card->drm);
+    g_strlcpy(info->uuid, uuid ?: "", sizeof info->uuid);
 
     g_autofree char *name =
         sysfile_text("%s/product_name", card->drm->path) ?: marketing_name(card);
@@ -118,6 +127,9 @@ static void amdgpu_card_identify(const AmdgpuCard *card, GpuInfo *info)
         name = pci_device_name(PCI_VENDOR_AMD, card->drm->device_id)
                    ?: g_strdup_printf("GPU 1002:%04x", card->drm->device_id);
     g_snprintf(info->name, sizeof info->name, "%s%s", strstr(name, "AMD") ? "" : "AMD ", name);
+
+    /* Other APUs are known by the format of their gpu_metrics. */
+    info->includes_cpu = card->drm->device_id == MI300A_DEVICE_ID || strstr(name, "MI300A");
 
     /* The firmware's averaging is not documented; a second covers what it is seen to take. */
     bool instant = card->fds[CARD_POWER_INPUT] >= 0;
@@ -160,28 +172,39 @@ static double read_clock(AmdgpuCard *card, CardFile sensor, CardFile levels)
     return colon ? sysfile_parse_number(colon + 1, NULL) : NAN;
 }
 
-static void read_metrics_file(AmdgpuCard *card, GpuInfo *info, double *value)
+static AmdgpuMetrics read_metrics_file(AmdgpuCard *card, GpuInfo *info)
 {
     char bytes[4097];
     ssize_t length = sysfile_read(card->fds[CARD_METRICS], bytes, sizeof bytes);
     if (length < 0)
         note_failure(card);
-    if (length < 4)
-        return;
     /* The first format is that of discrete cards; the later ones are of APUs. */
-    info->includes_cpu = bytes[2] == 2 || bytes[2] == 3;
-    AmdgpuMetrics metrics = amdgpu_metrics_parse((const uint8_t *)bytes, length);
-    value[METRIC_ENERGY] = metrics.energy_j;
-    value[METRIC_THROTTLE] = metrics.throttle;
+    info->includes_cpu |= length >= 4 && (bytes[2] == 2 || bytes[2] == 3);
+    return amdgpu_metrics_parse((const uint8_t *)bytes, MAX(length, 0));
+}
+
+static double read_power(AmdgpuCard *card)
+{
+    double watts = either(read_number(card, CARD_POWER_INPUT), card, CARD_POWER_AVERAGE) / 1e6;
+    return watts == 0 && amdgpu_is_die(card->drm) ? NAN : watts;
+}
+
+/* The sensor has the clock of the first compute die, which may be in a partition that rests. */
+static double read_core_clock(AmdgpuCard *card, GpuInfo *info)
+{
+    double mhz = read_clock(card, CARD_SCLK, CARD_SCLK_LEVELS);
+    return info->partitions > 1 ? max_known(mhz, read_metrics_file(card, info).clock_mhz) : mhz;
 }
 
 static void read_sensors(AmdgpuCard *card, MetricSet wanted, GpuInfo *info, double *value)
 {
-    if (metric_in(wanted, METRIC_POWER))
-        value[METRIC_POWER] =
-            either(read_number(card, CARD_POWER_INPUT), card, CARD_POWER_AVERAGE) / 1e6;
-    if (metric_in(wanted, METRIC_ENERGY) || metric_in(wanted, METRIC_THROTTLE))
-        read_metrics_file(card, info, value);
+    if (metric_in(wanted, METRIC_POWER) && !card->second_die)
+        value[METRIC_POWER] = read_power(card);
+    if (metric_in(wanted, METRIC_ENERGY) || metric_in(wanted, METRIC_THROTTLE)) {
+        AmdgpuMetrics metrics = read_metrics_file(card, info);
+        value[METRIC_ENERGY] = card->second_die ? NAN : metrics.energy_j;
+        value[METRIC_THROTTLE] = metrics.throttle;
+    }
     if (metric_in(wanted, METRIC_GPU_UTIL))
         value[METRIC_GPU_UTIL] = read_number(card, CARD_BUSY);
     if (metric_in(wanted, METRIC_MEM_UTIL))
@@ -193,7 +216,7 @@ static void read_sensors(AmdgpuCard *card, MetricSet wanted, GpuInfo *info, doub
         value[METRIC_POWER_CAP] = cap_w > 0 ? cap_w : NAN; /* an MI250's second die shows 0 */
     }
     if (metric_in(wanted, METRIC_CLOCK))
-        value[METRIC_CLOCK] = read_clock(card, CARD_SCLK, CARD_SCLK_LEVELS);
+        value[METRIC_CLOCK] = read_core_clock(card, info);
     if (metric_in(wanted, METRIC_MEM_CLOCK))
         value[METRIC_MEM_CLOCK] = read_clock(card, CARD_MCLK, CARD_MCLK_LEVELS);
     if (metric_in(wanted, METRIC_FAN))
@@ -309,6 +332,7 @@ static void amdgpu_slow_read(const DrmCard *card, MetricSet wanted, double *valu
 typedef struct {
     AmdgpuCard card;
     KfdGpu kfd;
+    const DrmCard *first_die; /* of a second die, if it is known */
     DrmLoad *load;
 } Slot;
 
@@ -332,13 +356,25 @@ static void explain_other_driver(Driver *driver, const char *address, const char
                                : "Load the driver with 'sudo modprobe amdgpu'.");
 }
 
-static void consider(Amdgpu *amd, Driver *driver, const DrmCard *card)
+/* A partition's render node belongs to a platform device, and is not listed under the card. */
+static void add_render_nodes(DrmCard *card, const KfdGpu *kfd)
+{
+    for (unsigned i = 0; card->nodes->len > 0 && i < kfd->count; i++)
+        g_ptr_array_add(card->nodes, g_strdup(kfd->nodes[i].render_node));
+}
+
+static void consider(Amdgpu *amd, Driver *driver, DrmCard *card)
 {
     if (!g_str_equal(card->driver, "amdgpu")) {
         explain_other_driver(driver, card->pci_address, card->driver);
         return;
     }
-    Slot slot = {{.drm = card}, amdgpu_kfd_find(amd->sysroot, card->pci_address), drm_load_new()};
+    Slot slot = {.card = {.drm = card, .second_die = amdgpu_is_second_die(card)},
+                 .kfd = amdgpu_kfd_find(amd->sysroot, amd->cards, card),
+                 .load = drm_load_new()};
+    if (slot.card.second_die)
+        slot.first_die = amdgpu_other_die(amd->cards, card);
+    add_render_nodes(card, &slot.kfd);
     amdgpu_card_open(&slot.card);
     g_array_append_val(amd->slots, slot);
 }
@@ -375,6 +411,30 @@ static void amdgpu_open(Driver *driver, const char *sysroot)
             drm_card_driver_version(g_array_index(amd->slots, Slot, 0).card.drm, sysroot);
 }
 
+static void identify_first_die(const DrmCard *first, GpuInfo *info)
+{
+    if (!first)
+        return;
+    g_strlcpy(info->sensor_pci_address, first->pci_address, sizeof info->sensor_pci_address);
+    /* An id must tell the dies apart, as their addresses do. */
+    g_autofree char *uuid = read_uuid(first);
+    if (g_strcmp0(uuid, info->uuid) == 0)
+        *info->uuid = '\0';
+}
+
+static void identify_rocm_devices(const KfdGpu *kfd, GpuInfo *info)
+{
+    info->partitions = kfd->partitions;
+    for (unsigned i = 0; i < kfd->count; i++) {
+        const KfdNode *node = &kfd->nodes[i];
+        if (node->ordinal < 0)
+            continue;
+        g_autofree char *uuid = g_strdup_printf("GPU-%016" G_GINT64_MODIFIER "x", node->unique_id);
+        info->rocm_uuids[info->rocm_devices++] = g_intern_string(node->unique_id ? uuid : "");
+        info->vendor_index = MIN(info->vendor_index, node->ordinal);
+    }
+}
+
 static void amdgpu_read(void *state, unsigned index, MetricSet wanted, GpuInfo *info,
                         Reading *reading)
 {
@@ -382,8 +442,10 @@ static void amdgpu_read(void *state, unsigned index, MetricSet wanted, GpuInfo *
     Slot *slot = &g_array_index(amd->slots, Slot, index);
     if (!*info->pci_address) {
         amdgpu_card_identify(&slot->card, info);
+        identify_first_die(slot->first_die, info);
         /* ROCm does not number a card that its driver does not know, so such cards go last. */
-        info->vendor_index = slot->kfd.gpu_id ? slot->kfd.ordinal : (int)(amd->slots->len + index);
+        info->vendor_index = (int)(amd->slots->len * MAX_PARTITIONS + index);
+        identify_rocm_devices(&slot->kfd, info);
     }
     amdgpu_card_read(&slot->card, wanted, info, reading);
     if (reading->state == GPU_LOST || !metric_in(wanted, METRIC_PROCESSES))
@@ -393,7 +455,7 @@ static void amdgpu_read(void *state, unsigned index, MetricSet wanted, GpuInfo *
     if (with_util)
         drm_load_update(slot->load, clients, clock_now_s());
     drm_clients_list(clients, with_util ? slot->load : NULL, false, reading);
-    amdgpu_kfd_read(amd->sysroot, slot->kfd, with_util && reading->state == GPU_OK, reading);
+    amdgpu_kfd_read(amd->sysroot, &slot->kfd, with_util && reading->state == GPU_OK, reading);
     reading->value[METRIC_PROCESSES] = reading->processes->len;
 }
 

@@ -28,6 +28,11 @@ static char *read_uevent(const char *folder, const char *key)
     return NULL;
 }
 
+static unsigned card_number(const char *folder)
+{
+    return strtoul(g_strrstr(folder, "/card") + strlen("/card"), NULL, 10);
+}
+
 static void card_free(void *data)
 {
     DrmCard *card = data;
@@ -58,7 +63,8 @@ GPtrArray *drm_card_list(const char *sysroot, unsigned vendor_id)
         g_autofree char *driver = read_uevent(folder, "DRIVER");
         g_autofree char *drm = g_build_filename(folder, "drm", NULL);
         DrmCard *card = g_new(DrmCard, 1);
-        *card = (DrmCard){g_strdup(folder), .device_id = strtoul(colon + 1, NULL, 16),
+        *card = (DrmCard){g_strdup(folder), .number = card_number(folder),
+                          .device_id = strtoul(colon + 1, NULL, 16),
                           .nodes = sysfile_list(drm, "*[0-9]")};
         g_strlcpy(card->pci_address, address, sizeof card->pci_address);
         g_strlcpy(card->driver, driver ?: "", sizeof card->driver);
@@ -66,6 +72,14 @@ GPtrArray *drm_card_list(const char *sysroot, unsigned vendor_id)
     }
     g_ptr_array_sort(cards, by_address);
     return cards;
+}
+
+const DrmCard *drm_card_find(const GPtrArray *cards, const char *pci_address)
+{
+    for (guint i = 0; i < cards->len; i++)
+        if (g_str_equal(((const DrmCard *)cards->pdata[i])->pci_address, pci_address))
+            return cards->pdata[i];
+    return NULL;
 }
 
 char *drm_card_hwmon(const char *folder, const char *name)

@@ -6,6 +6,7 @@
 typedef struct {
     char *path; /* .../class/drm/cardN/device */
     char pci_address[32];
+    unsigned number; /* that N */
     unsigned device_id;
     char driver[32];  /* "" if none is bound */
     GPtrArray *nodes; /* its names in /dev/dri; empty if they are not known */
@@ -13,6 +14,9 @@ typedef struct {
 
 /* A vendor's cards, as DrmCard, in order of address. The list owns them. */
 GPtrArray *drm_card_list(const char *sysroot, unsigned vendor_id);
+
+/* The card at this PCI address in such a list, or NULL. */
+const DrmCard *drm_card_find(const GPtrArray *cards, const char *pci_address);
 
 /* The sensors that have this name in a card's folder, or else its first. They need not exist. */
 char *drm_card_hwmon(const char *folder, const char *name);

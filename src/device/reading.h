@@ -13,7 +13,7 @@ typedef struct {
     double refresh_s;
 } SensorLag;
 
-enum { MAX_MIG_INSTANCES = 8, UUID_SIZE = 96 };
+enum { MAX_MIG_INSTANCES = 8, MAX_PARTITIONS = 8, UUID_SIZE = 96 };
 
 /* Text that is not known is "". */
 typedef struct {
@@ -27,7 +27,10 @@ typedef struct {
     unsigned partitions; /* how many devices its runtime splits it into; 0 or 1 if it is whole */
     bool mig;            /* split into instances, which share its power */
     const char *mig_uuids[MAX_MIG_INSTANCES]; /* interned; NULL after the last */
-    double top_clock_mhz;                     /* 0 if it is not known */
+    /* How many of ROCm's devices are on it, numbered from `vendor_index` on, and their UUIDs. */
+    unsigned rocm_devices;
+    const char *rocm_uuids[MAX_PARTITIONS]; /* interned */
+    double top_clock_mhz;                   /* 0 if it is not known */
     SensorLag power_lag;
     double power_unseen; /* the share of the time that falls between the power sensor's windows */
     bool has_mean_power; /* a second sensor gives the mean over a whole second */

@@ -22,6 +22,9 @@ static bool has_uuid(const Gpu *gpu, const char *entry)
     for (int i = 0; i < MAX_MIG_INSTANCES && gpu->info.mig_uuids[i]; i++)
         if (begins(gpu->info.mig_uuids[i], entry))
             return true;
+    for (unsigned i = 0; i < gpu->info.rocm_devices; i++)
+        if (begins(gpu->info.rocm_uuids[i], entry))
+            return true;
     return begins(gpu->info.uuid, entry);
 }
 
@@ -140,47 +143,105 @@ GPtrArray *select_measured(const Gpus *gpus, const char *list, GError **error)
     return chosen;
 }
 
+/* What a runtime gives a number: a GPU, or under ROCm each partition of one. */
+typedef struct {
+    Gpu *gpu;
+    unsigned partition;
+    const char *uuid; /* ROCm's, or "" */
+} Device;
+
+/* What a runtime makes of an index that comes twice. */
+typedef enum { REPEAT_HIDES_ALL, REPEAT_ENDS_LIST, REPEAT_IS_SKIPPED } OnRepeat;
+
+static GArray *devices_of(const GPtrArray *list)
+{
+    GArray *devices = g_array_new(FALSE, FALSE, sizeof(Device));
+    for (guint i = 0; i < list->len; i++) {
+        Gpu *gpu = list->pdata[i];
+        for (unsigned partition = 0; partition < MAX(gpu->info.rocm_devices, 1); partition++) {
+            Device device = {gpu, partition, gpu->info.rocm_uuids[partition] ?: ""};
+            g_array_append_val(devices, device);
+        }
+    }
+    return devices;
+}
+
+static void add_gpus_of(GPtrArray *list, const GArray *devices)
+{
+    for (guint i = 0; i < devices->len; i++)
+        add_once(list, g_array_index(devices, Device, i).gpu);
+}
+
+/* False if it is there already. */
+static bool add_device(GArray *devices, Device device)
+{
+    for (guint i = 0; i < devices->len; i++) {
+        const Device *other = &g_array_index(devices, Device, i);
+        if (other->gpu == device.gpu && other->partition == device.partition)
+            return false;
+    }
+    g_array_append_val(devices, device);
+    return true;
+}
+
 /* An instance or a UUID that cannot be looked up may belong to any GPU that hides its own. */
-static bool add_possible_owners(GPtrArray *visible, const GPtrArray *list, const char *entry)
+static bool add_possible_owners(GArray *visible, const GArray *devices, const char *entry)
 {
     bool any = false;
-    for (guint i = 0; i < list->len; i++) {
-        const GpuInfo *info = &((const Gpu *)list->pdata[i])->info;
+    for (guint i = 0; i < devices->len; i++) {
+        Device device = g_array_index(devices, Device, i);
+        const GpuInfo *info = &device.gpu->info;
+        bool hides_uuid = !*info->uuid && !*device.uuid;
         if (g_str_has_prefix(entry, "MIG-") ? info->mig
-                                            : g_str_has_prefix(entry, "GPU-") && !*info->uuid) {
-            add_once(visible, list->pdata[i]);
+                                            : g_str_has_prefix(entry, "GPU-") && hides_uuid) {
+            add_device(visible, device);
             any = true;
         }
     }
     return any;
 }
 
-/* Narrows `list` as a runtime does: a bad entry ends the value, and a repeated index voids it. */
-static void apply(GPtrArray *list, const char *value, bool indices_are_certain)
+/* NULL if it fits no GPU, or several. The partitions of a card may all have the card's UUID. */
+static const Device *find_by_uuid(const GArray *devices, const char *entry)
+{
+    const Device *found = NULL;
+    for (guint i = 0; i < devices->len; i++) {
+        const Device *device = &g_array_index(devices, Device, i);
+        if (!has_uuid(device->gpu, entry))
+            continue;
+        if (found && found->gpu != device->gpu)
+            return NULL;
+        if (!found || (!begins(found->uuid, entry) && begins(device->uuid, entry)))
+            found = device;
+    }
+    return found;
+}
+
+/* Narrows `devices` as a runtime does. A bad entry ends the value. */
+static void apply(GArray *devices, const char *value, OnRepeat on_repeat, bool indices_are_certain)
 {
     if (!value)
         return;
-    g_autoptr(GPtrArray) visible = g_ptr_array_new();
+    g_autoptr(GArray) visible = g_array_new(FALSE, FALSE, sizeof(Device));
     g_auto(GStrv) entries = g_strsplit(value, ",", -1);
     for (char **entry = entries; *entry; entry++) {
         guint64 index;
-        Gpu *gpu;
-        if (parse_index(g_strstrip(*entry), &index) && index < list->len) {
-            if (!indices_are_certain)
-                return;
-            if (g_ptr_array_find(visible, list->pdata[index], NULL)) {
-                g_ptr_array_set_size(visible, 0);
+        bool is_index = parse_index(g_strstrip(*entry), &index) && index < devices->len;
+        if (is_index && !indices_are_certain)
+            return;
+        const Device *device =
+            is_index ? &g_array_index(devices, Device, index) : find_by_uuid(devices, *entry);
+        if (!device) {
+            if (!add_possible_owners(visible, devices, *entry))
                 break;
-            }
-            add_once(visible, list->pdata[index]);
-        } else if (find(list, has_uuid, *entry, &gpu) == 1) {
-            add_once(visible, gpu);
-        } else if (!add_possible_owners(visible, list, *entry)) {
+        } else if (!add_device(visible, *device) && is_index && on_repeat != REPEAT_IS_SKIPPED) {
+            if (on_repeat == REPEAT_HIDES_ALL)
+                g_array_set_size(visible, 0);
             break;
         }
     }
-    g_ptr_array_set_size(list, 0);
-    add_all(list, visible);
+    g_array_set_size(devices, 0);
+    g_array_append_vals(devices, visible->data, visible->len);
 }
 
 static GPtrArray *of_vendor(const Gpus *gpus, const Backend *backend)
@@ -207,36 +268,54 @@ static bool cuda_order_is_known(const GPtrArray *list, char **environment)
     return true;
 }
 
-/* Level Zero takes an empty mask for none. Tiles, as in "0.1", are numbered in several ways. */
-static GPtrArray *visible_intel(const Gpus *gpus, const char *mask)
+static void add_visible_nvidia(GPtrArray *visible, const GPtrArray *list, char **environment)
 {
-    GPtrArray *list = of_vendor(gpus, &INTEL_BACKEND);
+    g_autoptr(GArray) devices = devices_of(list);
+    apply(devices, g_environ_getenv(environment, "CUDA_VISIBLE_DEVICES"), REPEAT_HIDES_ALL,
+          cuda_order_is_known(list, environment));
+    add_gpus_of(visible, devices);
+}
+
+/* HIP numbers what ROCr lets through, and takes CUDA's variable in place of its own. */
+static void add_visible_amd(GPtrArray *visible, const Gpus *gpus, char **environment,
+                            bool beside_nvidia)
+{
+    const char *rocr = g_environ_getenv(environment, "ROCR_VISIBLE_DEVICES");
+    const char *hip = g_environ_getenv(environment, "HIP_VISIBLE_DEVICES");
+    if (!hip && !beside_nvidia)
+        hip = g_environ_getenv(environment, "CUDA_VISIBLE_DEVICES");
+    if (!hip)
+        hip = g_environ_getenv(environment, "GPU_DEVICE_ORDINAL");
+
+    g_autoptr(GPtrArray) list = of_vendor(gpus, &AMDGPU_BACKEND);
+    g_autoptr(GArray) devices = devices_of(list);
+    apply(devices, rocr, REPEAT_ENDS_LIST, true);
+    /* Slurm gives all these variables one value, and a job then has to unset all but one. */
+    if (g_strcmp0(hip, rocr) != 0)
+        apply(devices, hip, REPEAT_IS_SKIPPED, true);
+    add_gpus_of(visible, devices);
+}
+
+/* Level Zero takes an empty mask for none. Tiles, as in "0.1", are numbered in several ways. */
+static void add_visible_intel(GPtrArray *visible, const Gpus *gpus, const char *mask)
+{
+    g_autoptr(GPtrArray) list = of_vendor(gpus, &INTEL_BACKEND);
     bool plain = mask && *mask && !mask[strspn(mask, "0123456789, ")];
     for (guint i = 0; i < list->len; i++)
         plain &= !((const Gpu *)list->pdata[i])->info.tiled;
-    apply(list, plain ? mask : NULL, true);
-    drop_bystanders(list, gpus);
-    return list;
+    g_autoptr(GArray) devices = devices_of(list);
+    apply(devices, plain ? mask : NULL, REPEAT_HIDES_ALL, true);
+    add_gpus_of(visible, devices);
 }
 
 GPtrArray *select_visible(const Gpus *gpus, char **environment)
 {
-    GPtrArray *nvidia = of_vendor(gpus, &NVML_BACKEND);
-    g_autoptr(GPtrArray) amd = of_vendor(gpus, &AMDGPU_BACKEND);
-    const char *cuda = g_environ_getenv(environment, "CUDA_VISIBLE_DEVICES");
-
-    /* HIP numbers what ROCr lets through, and takes CUDA's variable in place of its own. */
-    const char *hip = g_environ_getenv(environment, "HIP_VISIBLE_DEVICES")
-                          ?: g_environ_getenv(environment, "GPU_DEVICE_ORDINAL");
-    apply(amd, g_environ_getenv(environment, "ROCR_VISIBLE_DEVICES"), true);
-    apply(amd, hip || nvidia->len > 0 ? hip : cuda, true);
-    apply(nvidia, cuda, cuda_order_is_known(nvidia, environment));
-
-    g_autoptr(GPtrArray) intel =
-        visible_intel(gpus, g_environ_getenv(environment, "ZE_AFFINITY_MASK"));
-
-    add_all(nvidia, amd);
-    add_all(nvidia, intel);
-    g_ptr_array_sort(nvidia, by_index);
-    return nvidia;
+    GPtrArray *visible = g_ptr_array_new();
+    g_autoptr(GPtrArray) nvidia = of_vendor(gpus, &NVML_BACKEND);
+    add_visible_nvidia(visible, nvidia, environment);
+    add_visible_amd(visible, gpus, environment, nvidia->len > 0);
+    add_visible_intel(visible, gpus, g_environ_getenv(environment, "ZE_AFFINITY_MASK"));
+    drop_bystanders(visible, gpus);
+    g_ptr_array_sort(visible, by_index);
+    return visible;
 }

@@ -53,6 +53,9 @@ static void test_visible(void)
     assert_visible("ROCR_VISIBLE_DEVICES=0", "0124");
     assert_visible("ROCR_VISIBLE_DEVICES=GPU-946d", "0124");
     assert_visible("ROCR_VISIBLE_DEVICES=1,0 HIP_VISIBLE_DEVICES=0", "0123");
+    assert_visible("ROCR_VISIBLE_DEVICES=0,0,1", "0124");
+    assert_visible("HIP_VISIBLE_DEVICES=0,0,1", "01234");
+    assert_visible("ROCR_VISIBLE_DEVICES=1 GPU_DEVICE_ORDINAL=1", "0123");
 }
 
 static void test_unlike_gpus_have_no_known_cuda_order(void)
