@@ -8,6 +8,7 @@
 int command_init(char **args, GError **error);
 int command_set(char **args, GError **error);
 int command_work(char **args, GError **error);
+int command_predict(char **args, GError **error);
 int command_truth(char **args, GError **error);
 
 /* The machine that STATE_VARIABLE names. */

@@ -11,6 +11,7 @@ static const struct {
     {"init", "[gpus=N] [SETTING...]", "make a new machine", command_init},
     {"set", "SETTING...", "change the machine while it runs", command_set},
     {"work", "[OPTION...]", "run a workload; see 'work --help'", command_work},
+    {"predict", "[OPTION...]", "print a workload's cost at each clock and cap", command_predict},
     {"truth", "", "print what really happened, as JSON", command_truth},
 };
 
@@ -19,7 +20,7 @@ static void print_help(void)
     puts("Simulated GPUs, which a program finds when LD_LIBRARY_PATH names this program's folder.\n"
          "They live in the file that " STATE_VARIABLE " names.\n\nUsage:");
     for (size_t i = 0; i < G_N_ELEMENTS(COMMANDS); i++)
-        printf("  gpugauge-sim %-5s %-22s %s\n", COMMANDS[i].name, COMMANDS[i].arguments,
+        printf("  gpugauge-sim %-7s %-22s %s\n", COMMANDS[i].name, COMMANDS[i].arguments,
                COMMANDS[i].summary);
     puts("\nA SETTING is KEY=VALUE for every GPU, or I.KEY=VALUE for GPU I.\n"
          "The first of several choices is the default.");

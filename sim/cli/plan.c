@@ -19,8 +19,14 @@ typedef enum {
     UTIL,
     FIXED,
     POWER,
-    SM, /* this and the next seven are in the order of Flow */
+    SM, /* from here to NVLINK_RX, in the order of Flow */
     TENSOR,
+    FP64,
+    FP32,
+    FP16,
+    INTEGER,
+    DRAM,
+    MEMORY_UTIL,
     ENCODER,
     DECODER,
     PCIE_TX,
@@ -47,9 +53,15 @@ static const struct {
     [MEMORY] = {"memory", "MIB", 1024, 0, 1e7, "Memory on each GPU (1024)"},
     [UTIL] = {"util", "PCT", 100, 0, 100, "Share of the GPU's time that it uses alone (100)"},
     [FIXED] = {"fixed", "FRACTION", 0.6, 0, 1, "Part of the time that ignores the clock (0.6)"},
-    [POWER] = {"power", "W", 300, 0, 1e4, "Power while busy at the top clock (300)"},
+    [POWER] = {"power", "W", NAN, 0, 1e4, "Power while busy at the top clock (load-power)"},
     [SM] = {"sm", "PCT", 80, 0, 100, "Share of the SMs that are active while it is busy (80)"},
     [TENSOR] = {"tensor", "PCT", 0, 0, 100, "Tensor activity meanwhile"},
+    [FP64] = {"fp64", "PCT", 0, 0, 100, "FP64 activity meanwhile"},
+    [FP32] = {"fp32", "PCT", 25, 0, 100, "FP32 activity meanwhile (25)"},
+    [FP16] = {"fp16", "PCT", 0, 0, 100, "FP16 activity meanwhile"},
+    [INTEGER] = {"integer", "PCT", 5, 0, 100, "Integer activity meanwhile (5)"},
+    [DRAM] = {"dram", "PCT", 30, 0, 100, "Share of the memory's bandwidth meanwhile (30)"},
+    [MEMORY_UTIL] = {"memory-util", "PCT", 40, 0, 100, "Memory utilisation meanwhile (40)"},
     [ENCODER] = {"encoder", "PCT", 0, 0, 100, "Use of the video encoder meanwhile"},
     [DECODER] = {"decoder", "PCT", 0, 0, 100, "Use of the video decoder meanwhile"},
     [PCIE_TX] = {"pcie-tx", "MIB", 0, 0, 1e6, "Sent over PCIe in a busy second"},
@@ -187,8 +199,9 @@ bool plan_parse(char **args, Plan *plan, GError **error)
         .buffered = options.buffered,
         .exit_status = (int)value[EXIT],
     };
-    for (Flow flow = 0; flow < FLOW_COUNT; flow++)
-        plan->load.flow[flow] = value[SM + flow];
+    plan->load.flow[FLOW_ENGINE] = 100;
+    for (Flow flow = FLOW_SM; flow < FLOW_COUNT; flow++)
+        plan->load.flow[flow] = value[SM + flow - FLOW_SM];
     if (g_strcmp0(options.progress, "lines") == 0)
         plan->progress = PROGRESS_LINES;
     else if (g_strcmp0(options.progress, "bar") == 0)

@@ -1,6 +1,7 @@
 /* What really happened, for tests to hold measurements against. Times are on the monotonic clock.
  */
 #include "cli/commands.h"
+#include "model/sensors.h"
 #include "render/json.h"
 
 #include <math.h>
@@ -13,6 +14,8 @@ static const char *const SETTER_NAMES[SETTER_COUNT] = {
     [SETTER_CAP] = "cap",
     [SETTER_PERSISTENCE] = "persistence",
     [SETTER_COMPUTE_MODE] = "compute_mode",
+    [SETTER_APPLICATION_CLOCKS] = "application_clocks",
+    [SETTER_APPLICATION_RESET] = "reset_application_clocks",
 };
 
 static const char *const MODE_NAMES[] = {
@@ -40,10 +43,17 @@ static json_t *describe_gpu(const SimGpu *gpu)
     json_put(object, "index", gpu->index);
     json_object_set_new(object, "uuid", json_string(machine_uuid(gpu, WHOLE_GPU).text));
     json_put(object, "time_s", gpu->now_s);
-    json_put(object, "energy_j", history_at(&gpu->history, gpu->now_s).energy_j);
+    Moment now = history_at(&gpu->history, gpu->now_s);
+    json_put(object, "energy_j", now.energy_j);
+    json_put(object, "module_energy_j", now.energy_j + now.rest_j);
     json_put(object, "power_w", gpu->operation.power_w);
     json_put(object, "clock_mhz", gpu->operation.clock_mhz);
     json_object_set_new(object, "lock_mhz", describe_lock(config->lock));
+    json_object_set_new(object, "acting_lock_mhz", describe_lock(sim_gpu_acting(gpu).lock));
+    json_put(object, "reported_clock_mhz", sensor_clock_mhz(gpu));
+    json_put(object, "boost_mhz", config_boost_mhz(config));
+    json_put(object, "application_clock_mhz", config->application_mhz);
+    json_put(object, "application_memory_clock_mhz", config->application_memory_mhz);
     json_object_set_new(object, "memory_lock_mhz", describe_lock(config->memory_lock));
     json_put(object, "cap_w", config->cap_w);
     json_object_set_new(object, "persistence", json_boolean(config->persistence));
@@ -86,7 +96,7 @@ static guint add_workload(const GArray *parts, guint first, json_t *finished, js
     Record whole = g_array_index(parts, Part, first).record;
     json_t *object = json_object(), *gpus = json_array();
     bool is_running = false;
-    whole.energy_j = 0;
+    whole.energy_j = whole.rest_j = 0;
     guint next = first;
     for (; next < parts->len && g_array_index(parts, Part, next).record.id == whole.id; next++) {
         const Part *part = &g_array_index(parts, Part, next);
@@ -94,6 +104,7 @@ static guint add_workload(const GArray *parts, guint first, json_t *finished, js
         whole.start_s = fmin(whole.start_s, part->record.start_s);
         whole.end_s = fmax(whole.end_s, part->record.end_s);
         whole.energy_j += part->record.energy_j;
+        whole.rest_j += part->record.rest_j;
         whole.killed |= part->record.killed;
         is_running |= part->running;
     }
@@ -103,6 +114,7 @@ static guint add_workload(const GArray *parts, guint first, json_t *finished, js
     json_put(object, "end_s", is_running ? NAN : whole.end_s);
     json_put(object, "duration_s", whole.end_s - whole.start_s);
     json_put(object, "energy_j", whole.energy_j);
+    json_put(object, "module_energy_j", whole.energy_j + whole.rest_j);
     json_object_set_new(object, "killed", json_boolean(whole.killed));
     json_array_append_new(is_running ? running : finished, object);
     return next;

@@ -9,12 +9,25 @@ void config_init(Config *config)
 {
     *config = (Config){
         .name = "GPU 40GB",
+        .pci_id = 0x5151,
         .idle_w = 60,
+        .load_w = 300,
+        .pin_idle_w = NAN,
+        .module_w = NAN,
         .memory_mib = 40960,
         .reserved_mib = 500,
         .clock_min_mhz = 210,
         .clock_max_mhz = 1410,
         .clock_step_mhz = 15,
+        .memory_clock_mhz = 1215,
+        .boost_mhz = NAN,
+        .lock_limit_mhz = NAN,
+        .idle_clock_mhz = NAN,
+        .cold_clock_mhz = NAN,
+        .context_clock_mhz = NAN,
+        .application_mhz = NAN,
+        .application_memory_mhz = NAN,
+        .refresh_ms = 100,
         .cap_min_w = 100,
         .cap_max_w = 400,
         .cap_default_w = 400,
@@ -43,6 +56,18 @@ uint32_t config_snap_clock(const Config *config, double mhz)
 {
     double rank = round((config->clock_max_mhz - mhz) / config->clock_step_mhz);
     return config_clock_mhz(config, (uint32_t)fmin(fmax(rank, 0), config_clock_count(config) - 1));
+}
+
+uint32_t config_boost_mhz(const Config *config)
+{
+    return config_snap_clock(config, fmin(config->boost_mhz, config->clock_max_mhz));
+}
+
+double config_memory_mhz(const Config *config)
+{
+    if (config->memory_lock.max_mhz)
+        return config->memory_lock.max_mhz;
+    return fmin(config->application_memory_mhz, config->memory_clock_mhz);
 }
 
 void config_add_fakes(Config *config, uint32_t count)

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { MAX_FAKE_PROCESSES = 256, TOP_MEMORY_MHZ = 1215, SIM_TEXT_SIZE = 64 };
+enum { MAX_FAKE_PROCESSES = 256, KEPT_XIDS = 64, SIM_TEXT_SIZE = 64 };
 
 enum { STATE_OK, STATE_LOST, STATE_UNKNOWN_ERROR, STATE_NO_PERMISSION, STATE_HUNG };
 enum { HANG_ATTACH, HANG_READINGS };
@@ -17,6 +17,11 @@ enum {
     POWER_OLD,
     POWER_NONE
 };
+enum { SCOPE_BOTH, SCOPE_MODULE_FIELDS, SCOPE_MODULE };
+enum { CLOCK_LIST_OK, CLOCK_LIST_NONE, CLOCK_LIST_HUNG };
+enum { APPLICATION_OK, APPLICATION_UNSUPPORTED, APPLICATION_DEPRECATED };
+enum { REMAP_OK, REMAP_PENDING, REMAP_FAILED, REMAP_UNSUPPORTED };
+enum { LICENSE_NONE, LICENSE_VALID, LICENSE_MISSING };
 enum { MIG_OFF, MIG_ON, MIG_UNSUPPORTED };
 enum { PCIE_OK, PCIE_UNSUPPORTED, PCIE_HUNG };
 enum { CONTROL_OK, CONTROL_UNSUPPORTED, CONTROL_IGNORED };
@@ -39,6 +44,10 @@ typedef struct {
 } ClockLock;
 
 typedef struct {
+    double min, max;
+} Range;
+
+typedef struct {
     uint32_t pid;
     uint32_t lists;
     double memory_mib;
@@ -48,8 +57,18 @@ typedef struct {
 typedef struct {
     /* The hardware. */
     char name[SIM_TEXT_SIZE];
-    double idle_w, memory_mib, reserved_mib;
-    double clock_min_mhz, clock_max_mhz, clock_step_mhz;
+    double node;
+    int architecture; /* 0 to follow the power sensors, 1 for Kepler, and so on */
+    uint64_t pci_id;
+    double idle_w, load_w, memory_mib, reserved_mib;
+    double pin_idle_w; /* NAN if a pin costs nothing */
+    double context_w;  /* above idle */
+    double module_w;   /* what the rest of the module draws; NAN on a card */
+    double clock_min_mhz, clock_max_mhz, clock_step_mhz, memory_clock_mhz;
+    double boost_mhz, lock_limit_mhz;                         /* NAN for no such limit */
+    uint64_t limit_reasons;                                   /* shown while one of them holds */
+    double idle_clock_mhz, cold_clock_mhz, context_clock_mhz; /* NAN for no such rise */
+    double clock_skew_mhz, clock_offset_mhz;
     double cap_min_w, cap_max_w, cap_default_w;
     int mig;
     uint64_t mig_slots; /* a mask of those that hold an instance */
@@ -57,21 +76,27 @@ typedef struct {
 
     /* What the setters change. */
     ClockLock lock, memory_lock;
+    double application_mhz, application_memory_mhz; /* NAN at their defaults */
     double cap_w;
     int persistence, compute_mode;
 
     /* How the setters behave. */
     int permission, clock_control, cap_control, trap;
+    int no_memory_lock, application_control;
+    Range lock_delay_ms;
     double trap_skip;
     uint32_t trap_round; /* a trapped call is held until this changes */
 
     /* How the getters behave. */
-    int state, hang, counter, power;
+    int state, hang, counter, power, power_scope, counter_is_of_gpu, clock_list;
     int no_sensors, no_memory, no_process_memory, no_process_list, no_process_util, pcie;
-    double ecc_corrected, ecc_uncorrected;
+    double ecc_corrected, ecc_uncorrected, pcie_replays;
+    double remapped_corrected, remapped_uncorrected;
+    int remap, license, no_events;
+    uint32_t xid_count, xids[KEPT_XIDS];
     double memory_warmer_c; /* than the core; NAN without a sensor */
     int call_times;
-    double delay_ms, noise_pct, seed;
+    double refresh_ms, attach_ms, delay_ms, noise_pct, seed;
     double counter_j;     /* a value to give the counter; NAN once that is done */
     double temperature_c; /* NAN to follow the power */
     double fan_pct;       /* NAN without a fan */
@@ -90,6 +115,12 @@ uint32_t config_clock_mhz(const Config *config, uint32_t rank);
 
 /* The supported clock nearest to `mhz`. */
 uint32_t config_snap_clock(const Config *config, double mhz);
+
+/* The clock of a busy GPU that nothing holds back. */
+uint32_t config_boost_mhz(const Config *config);
+
+/* The memory's clock under its lock, or else under the application clocks. */
+double config_memory_mhz(const Config *config);
 
 /* Adds compute processes of 100 MiB, as many as fit, with pids that no real process can have. */
 void config_add_fakes(Config *config, uint32_t count);

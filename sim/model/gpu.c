@@ -8,6 +8,8 @@
 #include <time.h>
 #include <unistd.h>
 
+enum { STREAM_DELAY = 2000 };
+
 double sim_now_s(void)
 {
     struct timespec now;
@@ -56,7 +58,9 @@ Record sim_gpu_record(const SimGpu *gpu, const Job *job)
 {
     Record record = job->record;
     record.end_s = gpu->now_s;
-    record.energy_j = history_at(&gpu->history, gpu->now_s).energy_j - job->energy_before_j;
+    Moment now = history_at(&gpu->history, gpu->now_s);
+    record.energy_j = now.energy_j - job->start.energy_j;
+    record.rest_j = now.rest_j - job->start.rest_j;
     return record;
 }
 
@@ -75,14 +79,61 @@ static void update_flows(SimGpu *gpu, const Load *const *loads, unsigned count)
     for (Flow flow = 0; flow < FLOW_COUNT; flow++) {
         next.rate[flow] = 0;
         for (unsigned i = 0; i < count; i++)
-            next.rate[flow] += loads[i]->flow[flow] * loads[i]->demand * gpu->operation.pace;
+            next.rate[flow] += physics_flow(&gpu->config, loads[i], &gpu->operation, flow);
     }
     gpu->flows[!gpu->current] = next;
     __atomic_store_n(&gpu->current, !gpu->current, __ATOMIC_RELEASE);
 }
 
+ClockRequest sim_gpu_acting(const SimGpu *gpu)
+{
+    return gpu->requests.entries[gpu->requests.acted % KEPT_REQUESTS].request;
+}
+
+/* Queues what the configuration asks of the clock, if that is new. */
+static void queue_request(SimGpu *gpu)
+{
+    const Config *config = &gpu->config;
+    Requests *requests = &gpu->requests;
+    ClockRequest wanted = {config->lock, (uint32_t)fmax(config->application_mhz, 0)};
+    ClockRequest last = requests->entries[requests->made % KEPT_REQUESTS].request;
+    if (wanted.lock.min_mhz == last.lock.min_mhz && wanted.lock.max_mhz == last.lock.max_mhz &&
+        wanted.application_mhz == last.application_mhz)
+        return;
+    uint64_t next = requests->made + 1;
+    if (next - requests->acted == KEPT_REQUESTS)
+        requests->acted++;
+    Range delay = config->lock_delay_ms;
+    double share = physics_uniform((uint64_t)config->seed, STREAM_DELAY + gpu->index, next);
+    requests->entries[next % KEPT_REQUESTS].request = wanted;
+    requests->entries[next % KEPT_REQUESTS].due_s =
+        gpu->now_s + (delay.min + share * (delay.max - delay.min)) / 1000;
+    __atomic_store_n(&requests->made, next, __ATOMIC_RELEASE);
+}
+
+static double next_request_s(const SimGpu *gpu)
+{
+    const Requests *requests = &gpu->requests;
+    if (requests->acted == requests->made)
+        return INFINITY;
+    return requests->entries[(requests->acted + 1) % KEPT_REQUESTS].due_s;
+}
+
+/* A desktop program may be listed as computing too, but it does not raise the clock. */
+static bool has_context(SimGpu *gpu)
+{
+    Client clients[MAX_CLIENTS];
+    for (unsigned i = sim_gpu_clients(gpu, clients); i-- > 0;)
+        if (!(clients[i].lists & LIST_GRAPHICS))
+            return true;
+    return false;
+}
+
 void sim_gpu_update(SimGpu *gpu)
 {
+    queue_request(gpu);
+    while (next_request_s(gpu) <= gpu->now_s)
+        gpu->requests.acted++;
     const Load *loads[MAX_JOBS];
     unsigned count = 0;
     for (unsigned slot = 0; slot < MAX_JOBS; slot++) {
@@ -90,9 +141,15 @@ void sim_gpu_update(SimGpu *gpu)
         if (job && job->working)
             loads[count++] = &job->load;
     }
-    gpu->operation = physics_operate(&gpu->config, loads, count);
-    history_add(&gpu->history, gpu->now_s, gpu->operation.power_w, gpu->operation.busy);
+    gpu->operation = physics_operate(
+        &(Situation){&gpu->config, sim_gpu_acting(gpu), has_context(gpu), loads, count});
     update_flows(gpu, loads, count);
+    history_add(&gpu->history,
+                (Moment){.at_s = gpu->now_s,
+                         .power_w = gpu->operation.power_w,
+                         .rest_w = fmax(gpu->config.module_w, 0),
+                         .busy = gpu->operation.busy,
+                         .memory_busy = gpu->flows[gpu->current].rate[FLOW_MEMORY] / 100});
     for (unsigned slot = 0; slot < MAX_JOBS; slot++) {
         Job *job = sim_gpu_job(gpu, slot);
         if (!job)
@@ -105,6 +162,13 @@ void sim_gpu_update(SimGpu *gpu)
         __atomic_store_n(&job->current, !job->current, __ATOMIC_RELEASE);
     }
     sensor_update_counter(gpu);
+}
+
+void sim_gpu_settle(SimGpu *gpu)
+{
+    queue_request(gpu);
+    gpu->requests.acted = gpu->requests.made;
+    sim_gpu_update(gpu);
 }
 
 void sim_gpu_set_working(SimGpu *gpu, Job *job, bool working)
@@ -137,6 +201,19 @@ void sim_gpu_leave(SimGpu *gpu, Job *job)
     sim_gpu_update(gpu);
 }
 
+/* Each request that has come due acts at its own time, however late that is noticed. */
+static void advance(SimGpu *gpu, double now_s)
+{
+    /* The last user was on a virtual clock, which runs ahead of this one. */
+    if (now_s < gpu->now_s && isfinite(next_request_s(gpu)))
+        sim_gpu_settle(gpu);
+    while (next_request_s(gpu) <= now_s) {
+        gpu->now_s = fmax(gpu->now_s, next_request_s(gpu));
+        sim_gpu_update(gpu);
+    }
+    gpu->now_s = now_s;
+}
+
 void sim_gpu_lock(SimGpu *gpu)
 {
     if (pthread_mutex_lock(&gpu->mutex) == EOWNERDEAD) {
@@ -152,7 +229,7 @@ void sim_gpu_lock(SimGpu *gpu)
             sim_gpu_leave(gpu, job);
         }
     }
-    gpu->now_s = sim_now_s();
+    advance(gpu, sim_now_s());
 }
 
 void sim_gpu_unlock(SimGpu *gpu)
@@ -168,13 +245,14 @@ Job *sim_gpu_join(SimGpu *gpu, uint64_t id, Client client, const Load *load)
     Job *job = &gpu->jobs[slot];
     *job = (Job){
         .record = {.id = id, .pid = getpid(), .start_s = gpu->now_s},
-        .energy_before_j = history_at(&gpu->history, gpu->now_s).energy_j,
+        .start = history_at(&gpu->history, gpu->now_s),
         .client = client,
         .load = *load,
     };
     init_mutex(&job->alive);
     pthread_mutex_lock(&job->alive);
     __atomic_or_fetch(&gpu->job_mask, 1U << slot, __ATOMIC_RELEASE);
+    sim_gpu_update(gpu);
     return job;
 }
 

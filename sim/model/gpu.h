@@ -10,7 +10,7 @@
 
 #include <pthread.h>
 
-enum { MAX_JOBS = 32, KEPT_RECORDS = 4096 };
+enum { MAX_JOBS = 32, KEPT_RECORDS = 4096, KEPT_REQUESTS = 64 };
 
 typedef enum {
     SETTER_LOCK,
@@ -20,6 +20,8 @@ typedef enum {
     SETTER_CAP,
     SETTER_PERSISTENCE,
     SETTER_COMPUTE_MODE,
+    SETTER_APPLICATION_CLOCKS,
+    SETTER_APPLICATION_RESET,
     SETTER_COUNT,
 } Setter;
 
@@ -29,6 +31,7 @@ typedef struct {
     bool killed;
     double start_s, end_s;
     double energy_j; /* of the whole GPU over that span */
+    double rest_j;   /* of the rest of its module */
 } Record;
 
 typedef struct {
@@ -40,7 +43,7 @@ typedef struct {
      * without a system call, and is not hidden by a zombie, a reused pid or a pid namespace. */
     pthread_mutex_t alive;
     Record record;
-    double energy_before_j;
+    Moment start;
     Client client;
     bool working;
     unsigned current; /* which of `progress` holds; the other is written first */
@@ -52,6 +55,15 @@ typedef struct {
     double since_s, rate[FLOW_COUNT];
     double total[FLOW_COUNT]; /* the integral of the rate until then */
 } Flows;
+
+/* The requests for a clock, which act in their order, each after its delay. */
+typedef struct {
+    uint64_t made, acted;
+    struct {
+        ClockRequest request;
+        double due_s;
+    } entries[KEPT_REQUESTS]; /* request N, counted from 1, is entry N % KEPT_REQUESTS */
+} Requests;
 
 typedef struct {
     pthread_mutex_t mutex;
@@ -65,6 +77,7 @@ typedef struct {
     uint32_t job_mask;
     uint64_t record_count;
     Config config;
+    Requests requests;
     unsigned current; /* which of `flows` holds; the other is written first */
     Flows flows[2];
     History history;
@@ -82,8 +95,14 @@ void sim_gpu_init(SimGpu *gpu, unsigned index);
 void sim_gpu_lock(SimGpu *gpu);
 void sim_gpu_unlock(SimGpu *gpu);
 
-/* Makes a change to the settings or the jobs take effect. */
+/* Makes a change to the settings or the jobs take effect; a new clock does so after its delay. */
 void sim_gpu_update(SimGpu *gpu);
+
+/* The same, with no delay for any clock that has been asked for. */
+void sim_gpu_settle(SimGpu *gpu);
+
+/* The request that governs the clock now. */
+ClockRequest sim_gpu_acting(const SimGpu *gpu);
 
 /* The flows up to now. */
 Flows sim_gpu_flows(const SimGpu *gpu);

@@ -1,15 +1,17 @@
 #include "model/history.h"
 
-void history_add(History *history, double at_s, double power_w, double busy)
+void history_add(History *history, Moment change)
 {
-    Moment change = {.at_s = at_s};
     if (history->count > 0) {
-        change = history_at(history, at_s);
-        if (change.power_w == power_w && change.busy == busy)
+        Moment last = history_at(history, change.at_s);
+        if (last.power_w == change.power_w && last.rest_w == change.rest_w &&
+            last.busy == change.busy && last.memory_busy == change.memory_busy)
             return;
+        change.energy_j = last.energy_j;
+        change.rest_j = last.rest_j;
+        change.busy_s = last.busy_s;
+        change.memory_busy_s = last.memory_busy_s;
     }
-    change.power_w = power_w;
-    change.busy = busy;
     history->changes[history->count % HISTORY_LENGTH] = change;
     __atomic_store_n(&history->count, history->count + 1, __ATOMIC_RELEASE);
 }
@@ -22,8 +24,11 @@ Moment history_at(const History *history, double at_s)
     while (index > oldest && history->changes[index % HISTORY_LENGTH].at_s > at_s)
         index--;
     Moment moment = history->changes[index % HISTORY_LENGTH];
-    moment.energy_j += moment.power_w * (at_s - moment.at_s);
-    moment.busy_s += moment.busy * (at_s - moment.at_s);
+    double span_s = at_s - moment.at_s;
+    moment.energy_j += moment.power_w * span_s;
+    moment.rest_j += moment.rest_w * span_s;
+    moment.busy_s += moment.busy * span_s;
+    moment.memory_busy_s += moment.memory_busy * span_s;
     moment.at_s = at_s;
     return moment;
 }

@@ -8,8 +8,10 @@ enum { HISTORY_LENGTH = 1024 };
 
 typedef struct {
     double at_s;
-    double power_w, busy;    /* from then on; busy is a fraction of the time */
-    double energy_j, busy_s; /* until then */
+    /* From then on. `rest_w` is the rest of the module; the last two are fractions of the time. */
+    double power_w, rest_w, busy, memory_busy;
+    /* Their integrals until then. */
+    double energy_j, rest_j, busy_s, memory_busy_s;
 } Moment;
 
 typedef struct {
@@ -17,8 +19,9 @@ typedef struct {
     Moment changes[HISTORY_LENGTH];
 } History;
 
-/* Times must not decrease. Being killed in here leaves the history as it was. */
-void history_add(History *history, double at_s, double power_w, double busy);
+/* Fills in the integrals. Times must not decrease. Being killed in here leaves the history as it
+ * was. */
+void history_add(History *history, Moment change);
 
 /* Before the oldest change that is kept, the GPU counts as having been in that state. */
 Moment history_at(const History *history, double at_s);

@@ -87,7 +87,8 @@ bool machine_has_slot(const SimGpu *gpu, unsigned slot)
 Uuid machine_uuid(const SimGpu *gpu, unsigned slot)
 {
     Uuid uuid;
-    snprintf(uuid.text, sizeof uuid.text, "%s-5151a7ed-0000-0000-%04u-%012u",
-             slot == WHOLE_GPU ? "GPU" : "MIG", slot == WHOLE_GPU ? 0 : slot, gpu->index);
+    snprintf(uuid.text, sizeof uuid.text, "%s-5151a7ed-%04u-0000-%04u-%012u",
+             slot == WHOLE_GPU ? "GPU" : "MIG", (unsigned)gpu->config.node,
+             slot == WHOLE_GPU ? 0 : slot, gpu->index);
     return uuid;
 }

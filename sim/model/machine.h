@@ -13,6 +13,7 @@ enum { INIT_OK, INIT_NOT_LOADED, INIT_MISMATCH, INIT_NO_PERMISSION, INIT_HANG };
 typedef struct {
     uint64_t format;
     _Atomic int init;
+    double init_ms;
     _Atomic uint64_t workloads_started;
     unsigned gpu_count;
     SimGpu gpus[MAX_GPUS];

@@ -20,11 +20,15 @@ typedef enum {
     NOT_FOUND = 6,
     INSUFFICIENT_SIZE = 7,
     DRIVER_NOT_LOADED = 9,
+    TIMEOUT = 10,
     GPU_IS_LOST = 15,
     DRIVER_MISMATCH = 18,
     WRONG_STRUCT_VERSION = 25,
+    DEPRECATED = 26,
     UNKNOWN_ERROR = 999,
 } Status;
+
+enum { CLOCK_GRAPHICS, CLOCK_SM, CLOCK_MEMORY, CLOCK_VIDEO };
 
 typedef struct {
     char short_bus_id[16];
@@ -96,6 +100,43 @@ typedef struct {
     GpmMetric metrics[];
 } GpmQuery;
 
+typedef struct {
+    uint32_t version, type, state;
+    int32_t mhz, min_mhz, max_mhz;
+} ClockOffset;
+
+/* The first version of the call that waits writes only the first 24 bytes. */
+typedef struct {
+    const void *device;
+    uint64_t type, data;
+    uint32_t gpu_instance, compute_instance;
+} Event;
+
+typedef struct {
+    uint32_t code, licensed;
+    char license[128], product[128];
+    uint32_t enabled;
+    struct {
+        uint32_t year;
+        uint16_t month, day, hour, minute, second;
+        uint8_t status;
+    } expiry;
+} LicensedFeature;
+
+typedef struct {
+    uint32_t supported, count;
+    LicensedFeature features[3];
+} LicensedFeatures;
+
+typedef struct {
+    uint32_t multiprocessors, copy_engines, decoders, encoders, jpeg_engines, flow_engines;
+    uint32_t gpu_slices, compute_slices;
+    uint64_t memory_mib;
+} Attributes;
+
+_Static_assert(STRUCT_VERSION(ClockOffset, 1) == 0x01000018, "layout");
+_Static_assert(sizeof(Event) == 32 && sizeof(LicensedFeatures) == 860, "layout");
+_Static_assert(sizeof(Attributes) == 40, "layout");
 _Static_assert(sizeof(GpmMetric) == 40 && sizeof(GpmQuery) == 24, "layout");
 _Static_assert(sizeof(PciInfo) == 68 && sizeof(Memory) == 24 && sizeof(Field) == 40, "layout");
 _Static_assert(sizeof(ProcessEntry) == 32 && sizeof(ProcessSample) == 32, "layout");

@@ -1,4 +1,4 @@
-/* The video engines, PCIe, ECC, and the performance counters of GPM. */
+/* The video engines, PCIe, and the performance counters of GPM. */
 #include "nvml/call.h"
 
 #include <stdlib.h>
@@ -40,21 +40,8 @@ EXPORT Status nvmlDeviceGetPcieThroughput(const Handle *handle, uint32_t directi
     return give_u32(kib_per_s, sim_gpu_flows(gpu).rate[FLOW_PCIE_TX + direction] * 1024);
 }
 
-/* The lifetime counts differ from those since the driver was loaded, which shows a mix-up. */
-EXPORT Status nvmlDeviceGetTotalEccErrors(const Handle *handle, uint32_t uncorrected,
-                                          uint32_t lifetime, uint64_t *count)
-{
-    ENTER(gpu, handle, CALL_READING);
-    if (uncorrected > 1 || lifetime > 1)
-        return INVALID_ARGUMENT;
-    if (gpu->config.no_ecc)
-        return NOT_SUPPORTED;
-    double errors = uncorrected ? gpu->config.ecc_uncorrected : gpu->config.ecc_corrected;
-    return give_u64(count, errors + 1000 * lifetime);
-}
-
 #if DRIVER >= 520
-enum { GPM_VERSION = 1, GPM_SM = 2, GPM_TENSOR = 5 };
+enum { GPM_VERSION = 1 };
 static const double GPM_REFRESH_S = 0.1;
 
 EXPORT Status nvmlGpmQueryDeviceSupport(const Handle *handle, GpmSupport *support)
@@ -90,6 +77,23 @@ EXPORT Status nvmlGpmSampleGet(const Handle *handle, Flows *sample)
     return SUCCESS;
 }
 
+/* FLOW_COUNT for a metric that is not simulated. */
+static Flow flow_of_metric(uint32_t id)
+{
+    static const struct {
+        uint32_t id;
+        Flow flow;
+    } METRICS[] = {
+        {1, FLOW_ENGINE},   {2, FLOW_SM},       {4, FLOW_INTEGER},    {5, FLOW_TENSOR},
+        {10, FLOW_DRAM},    {11, FLOW_FP64},    {12, FLOW_FP32},      {13, FLOW_FP16},
+        {20, FLOW_PCIE_TX}, {21, FLOW_PCIE_RX}, {60, FLOW_NVLINK_RX}, {61, FLOW_NVLINK_TX},
+    };
+    for (size_t i = 0; i < sizeof METRICS / sizeof *METRICS; i++)
+        if (METRICS[i].id == id)
+            return METRICS[i].flow;
+    return FLOW_COUNT;
+}
+
 /* Samples that are closer than the counters' refresh show no activity, and no error. */
 EXPORT Status nvmlGpmMetricsGet(GpmQuery *query)
 {
@@ -100,10 +104,11 @@ EXPORT Status nvmlGpmMetricsGet(GpmQuery *query)
     const Flows *earlier = query->earlier, *later = query->later;
     double span_s = later->since_s - earlier->since_s;
     for (GpmMetric *metric = query->metrics; metric < query->metrics + query->count; metric++) {
-        Flow flow = metric->id == GPM_SM ? FLOW_SM : FLOW_TENSOR;
-        metric->status = metric->id == GPM_SM || metric->id == GPM_TENSOR ? SUCCESS : NOT_SUPPORTED;
-        metric->value =
-            span_s < GPM_REFRESH_S ? 0 : (later->total[flow] - earlier->total[flow]) / span_s;
+        Flow flow = flow_of_metric(metric->id);
+        metric->status = flow == FLOW_COUNT ? NOT_SUPPORTED : SUCCESS;
+        metric->value = 0;
+        if (flow != FLOW_COUNT && span_s >= GPM_REFRESH_S)
+            metric->value = (later->total[flow] - earlier->total[flow]) / span_s;
     }
     return SUCCESS;
 }

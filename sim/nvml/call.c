@@ -17,6 +17,7 @@ static _Atomic unsigned users;
 static Machine *machine; /* never unmapped: a hung call may outlive the last user */
 static Visible visible;
 static Handle handles[MAX_GPUS][WHOLE_GPU + 1];
+static _Atomic uint32_t attached; /* a mask of GPUs */
 
 static void load_machine(void)
 {
@@ -35,7 +36,30 @@ static void load_machine(void)
             handles[index][slot] = (Handle){visible.gpus[index], index, slot};
 }
 
-Status call_open(void)
+/* Without persistence mode, the driver sets a GPU up again for its first user. */
+static void attach_once(SimGpu *gpu)
+{
+    uint32_t bit = 1U << gpu->index;
+    const Config *config = &gpu->config;
+    bool is_up = attached & bit || config->persistence || gpu->job_mask || config->fake_count;
+    if (!is_up && config->attach_ms > 0)
+        call_sleep(gpu, config->attach_ms / 1000);
+    attached |= bit;
+}
+
+static void start_up(bool attaches)
+{
+    if (machine->init_ms > 0)
+        sim_sleep(machine->init_ms / 1000);
+    attached = 0;
+    for (unsigned i = 0; attaches && i < visible.count; i++) {
+        sim_gpu_lock(visible.gpus[i]);
+        attach_once(visible.gpus[i]);
+        sim_gpu_unlock(visible.gpus[i]);
+    }
+}
+
+Status call_open(bool attaches)
 {
     static const Status RESULTS[] = {
         [INIT_OK] = SUCCESS,
@@ -53,6 +77,8 @@ Status call_open(void)
     int init;
     while ((init = loaded->init) == INIT_HANG)
         sim_sleep(POLL_S);
+    if (init == INIT_OK && users == 0)
+        start_up(attaches);
     users += init == INIT_OK;
     return RESULTS[init];
 }
@@ -129,6 +155,8 @@ Call call_begin(const Handle *handle, CallKind kind)
     gpu->attaches += kind == CALL_ATTACH;
     gpu->queries += kind != CALL_ATTACH && kind != CALL_SETTER;
     call_take(gpu, LEAST_CALL_S);
+    if (kind == CALL_ATTACH)
+        attach_once(gpu);
     if (config->delay_ms > 0)
         call_sleep(gpu, config->delay_ms / 1000);
     while (config->state == STATE_HUNG && (config->hang == HANG_ATTACH || kind > CALL_IDENTITY))
@@ -182,6 +210,18 @@ Status give_text(char *answer, uint32_t size, const char *text)
     if (needed > size)
         return INSUFFICIENT_SIZE;
     memcpy(answer, text, needed);
+    return SUCCESS;
+}
+
+Status give_pci(PciInfo *answer, const SimGpu *gpu)
+{
+    if (!answer)
+        return INVALID_ARGUMENT;
+    /* From 0A on, so that hexadecimal letters show whether a caller minds their case. */
+    uint8_t bus = 0x0A + gpu->index;
+    *answer = (PciInfo){.bus = bus, .device_id = (uint32_t)gpu->config.pci_id << 16 | 0x10DE};
+    snprintf(answer->short_bus_id, sizeof answer->short_bus_id, "0000:%02X:00.0", bus);
+    snprintf(answer->bus_id, sizeof answer->bus_id, "00000000:%02X:00.0", bus);
     return SUCCESS;
 }
 

@@ -18,6 +18,8 @@ typedef struct {
 /* As on an A100, the ids of the smallest instances begin at 7. */
 enum { FIRST_INSTANCE_ID = 7 };
 
+enum { NVLINK_COUNT = 4 };
+
 typedef enum {
     CALL_ATTACH,
     CALL_IDENTITY, /* these work on a GPU without sensors, and on one that hangs on readings */
@@ -31,8 +33,9 @@ typedef struct {
     SimGpu *gpu; /* locked, unless it is NULL */
 } Call;
 
-/* Counts one more user of the library, or one fewer. */
-Status call_open(void);
+/* Counts one more user of the library, or one fewer. Unless it attaches the GPUs, each is attached
+ * when its handle is first asked for. */
+Status call_open(bool attaches);
 Status call_close(void);
 
 /* NULL while the library has no user. */
@@ -70,6 +73,8 @@ int64_t call_unix_us(void);
 Status give_u32(uint32_t *answer, double value);
 Status give_u64(uint64_t *answer, double value);
 Status give_text(char *answer, uint32_t size, const char *text);
+
+Status give_pci(PciInfo *answer, const SimGpu *gpu);
 
 /* Whether a list of `needed` items fits in `*count`, which becomes `needed`. */
 Status give_count(uint32_t *count, const void *items, uint32_t needed);

@@ -1,22 +1,26 @@
-/* Clock locks, the power cap, persistence and compute mode. As on a real GPU, no call gives a
- * lock back. */
+/* Clock locks, application clocks, the power cap, persistence and compute mode. As on a real GPU,
+ * no call gives a lock back. */
 #include "nvml/call.h"
 
 #include <math.h>
 #include <signal.h>
-#include <string.h>
 #include <unistd.h>
 
 static const uint32_t BOUND_TDP = 0xFFFFFF01, BOUND_UNLIMITED = 0xFFFFFF02;
-static const uint32_t MEMORY_CLOCKS_MHZ[] = {TOP_MEMORY_MHZ, 810, 405};
-enum { MEMORY_CLOCK_COUNT = sizeof MEMORY_CLOCKS_MHZ / sizeof *MEMORY_CLOCKS_MHZ };
+enum { MEMORY_CLOCK_COUNT = 3 };
 
-static uint32_t snap_memory_clock(uint32_t mhz)
+/* Highest first. */
+static uint32_t memory_clock_mhz(const Config *config, unsigned rank)
+{
+    return (uint32_t)config->memory_clock_mhz * (MEMORY_CLOCK_COUNT - rank) / MEMORY_CLOCK_COUNT;
+}
+
+static uint32_t snap_memory_clock(const Config *config, uint32_t mhz)
 {
     unsigned rank = 0;
-    while (rank + 1 < MEMORY_CLOCK_COUNT && MEMORY_CLOCKS_MHZ[rank] > mhz)
+    while (rank + 1 < MEMORY_CLOCK_COUNT && memory_clock_mhz(config, rank) > mhz)
         rank++;
-    return MEMORY_CLOCKS_MHZ[rank];
+    return memory_clock_mhz(config, rank);
 }
 
 static Status change_lock(Config *config, uint32_t min, uint32_t max)
@@ -37,7 +41,21 @@ static Status change_memory_lock(Config *config, uint32_t min, uint32_t max)
     if (min > max)
         return INVALID_ARGUMENT;
     if (config->clock_control != CONTROL_IGNORED)
-        config->memory_lock = (ClockLock){snap_memory_clock(min), snap_memory_clock(max)};
+        config->memory_lock =
+            (ClockLock){snap_memory_clock(config, min), snap_memory_clock(config, max)};
+    return SUCCESS;
+}
+
+/* Unlike a lock, these must be a pair from the lists. */
+static Status change_application_clocks(Config *config, uint32_t memory_mhz, uint32_t mhz)
+{
+    if (snap_memory_clock(config, memory_mhz) != memory_mhz ||
+        config_snap_clock(config, mhz) != mhz)
+        return INVALID_ARGUMENT;
+    if (config->clock_control == CONTROL_IGNORED)
+        return SUCCESS;
+    config->application_memory_mhz = memory_mhz;
+    config->application_mhz = mhz;
     return SUCCESS;
 }
 
@@ -63,6 +81,11 @@ static Status change(Config *config, Setter setter, uint32_t value, uint32_t max
     case SETTER_MEMORY_UNLOCK:
         config->memory_lock = (ClockLock){0};
         return SUCCESS;
+    case SETTER_APPLICATION_CLOCKS:
+        return change_application_clocks(config, value, max);
+    case SETTER_APPLICATION_RESET:
+        config->application_memory_mhz = config->application_mhz = NAN;
+        return SUCCESS;
     case SETTER_CAP:
         return change_cap(config, value / 1000.0);
     case SETTER_PERSISTENCE:
@@ -78,6 +101,11 @@ static Status change(Config *config, Setter setter, uint32_t value, uint32_t max
     }
 }
 
+static bool is_of_application_clocks(Setter setter)
+{
+    return setter == SETTER_APPLICATION_CLOCKS || setter == SETTER_APPLICATION_RESET;
+}
+
 static bool is_supported(const Config *config, Setter setter)
 {
     switch (setter) {
@@ -87,6 +115,12 @@ static bool is_supported(const Config *config, Setter setter)
         return true;
     case SETTER_COMPUTE_MODE:
         return config->mig != MIG_ON;
+    case SETTER_MEMORY_LOCK:
+    case SETTER_MEMORY_UNLOCK:
+        return config->clock_control != CONTROL_UNSUPPORTED && !config->no_memory_lock;
+    case SETTER_APPLICATION_CLOCKS:
+    case SETTER_APPLICATION_RESET:
+        return config->application_control == APPLICATION_OK;
     default:
         return config->clock_control != CONTROL_UNSUPPORTED;
     }
@@ -125,6 +159,9 @@ static Status set(const Handle *handle, Setter setter, uint32_t value, uint32_t 
     gpu->setter_calls[setter]++;
     if (call.status != SUCCESS)
         return call.status;
+    if (is_of_application_clocks(setter) &&
+        gpu->config.application_control == APPLICATION_DEPRECATED)
+        return DEPRECATED;
     if (!is_supported(&gpu->config, setter))
         return NOT_SUPPORTED;
     if (!call_is_privileged(gpu))
@@ -159,6 +196,17 @@ EXPORT Status nvmlDeviceResetMemoryLockedClocks(const Handle *handle)
     return set(handle, SETTER_MEMORY_UNLOCK, 0, 0);
 }
 #endif
+
+EXPORT Status nvmlDeviceSetApplicationsClocks(const Handle *handle, uint32_t memory_mhz,
+                                              uint32_t mhz)
+{
+    return set(handle, SETTER_APPLICATION_CLOCKS, memory_mhz, mhz);
+}
+
+EXPORT Status nvmlDeviceResetApplicationsClocks(const Handle *handle)
+{
+    return set(handle, SETTER_APPLICATION_RESET, 0, 0);
+}
 
 EXPORT Status nvmlDeviceSetPowerManagementLimit(const Handle *handle, uint32_t mw)
 {
@@ -225,13 +273,20 @@ EXPORT Status nvmlDeviceGetPowerManagementLimitConstraints(const Handle *handle,
                ?: give_cap(gpu, max_mw, gpu->config.cap_max_w);
 }
 
+static Status await_clock_list(SimGpu *gpu)
+{
+    while (gpu->config.clock_list == CLOCK_LIST_HUNG)
+        call_pause(gpu);
+    return gpu->config.clock_list == CLOCK_LIST_NONE ? NOT_SUPPORTED : SUCCESS;
+}
+
 EXPORT Status nvmlDeviceGetSupportedMemoryClocks(const Handle *handle, uint32_t *count,
                                                  uint32_t *mhz)
 {
     ENTER(gpu, handle, CALL_READING);
-    Status status = give_count(count, mhz, MEMORY_CLOCK_COUNT);
-    if (status == SUCCESS)
-        memcpy(mhz, MEMORY_CLOCKS_MHZ, sizeof MEMORY_CLOCKS_MHZ);
+    Status status = await_clock_list(gpu) ?: give_count(count, mhz, MEMORY_CLOCK_COUNT);
+    for (uint32_t rank = 0; status == SUCCESS && rank < *count; rank++)
+        mhz[rank] = memory_clock_mhz(&gpu->config, rank);
     return status;
 }
 
@@ -239,9 +294,12 @@ EXPORT Status nvmlDeviceGetSupportedGraphicsClocks(const Handle *handle, uint32_
                                                    uint32_t *count, uint32_t *mhz)
 {
     ENTER(gpu, handle, CALL_READING);
-    if (snap_memory_clock(memory_mhz) != memory_mhz)
+    Status status = await_clock_list(gpu);
+    if (status != SUCCESS)
+        return status;
+    if (snap_memory_clock(&gpu->config, memory_mhz) != memory_mhz)
         return NOT_FOUND;
-    Status status = give_count(count, mhz, config_clock_count(&gpu->config));
+    status = give_count(count, mhz, config_clock_count(&gpu->config));
     for (uint32_t rank = 0; status == SUCCESS && rank < *count; rank++)
         mhz[rank] = config_clock_mhz(&gpu->config, rank);
     return status;

@@ -7,14 +7,14 @@
 
 EXPORT Status nvmlInit_v2(void)
 {
-    return call_open();
+    return call_open(true);
 }
 ALIAS(nvmlInit, nvmlInit_v2);
 
 EXPORT Status nvmlInitWithFlags(uint32_t flags)
 {
-    (void)flags;
-    return call_open();
+    enum { NO_ATTACH = 2 };
+    return call_open(!(flags & NO_ATTACH));
 }
 
 EXPORT Status nvmlShutdown(void)
@@ -33,9 +33,11 @@ EXPORT const char *nvmlErrorString(Status status)
         [NOT_FOUND] = "Not Found",
         [INSUFFICIENT_SIZE] = "Insufficient Size",
         [DRIVER_NOT_LOADED] = "Driver Not Loaded",
+        [TIMEOUT] = "Timeout",
         [GPU_IS_LOST] = "GPU is lost",
         [DRIVER_MISMATCH] = "Driver/library version mismatch",
         [WRONG_STRUCT_VERSION] = "Argument version mismatch",
+        [DEPRECATED] = "Deprecated",
     };
     return (status < sizeof TEXTS / sizeof *TEXTS ? TEXTS[status] : NULL) ?: "Unknown Error";
 }
@@ -43,6 +45,13 @@ EXPORT const char *nvmlErrorString(Status status)
 EXPORT Status nvmlSystemGetDriverVersion(char *version, uint32_t size)
 {
     return call_visible() ? give_text(version, size, DRIVER_VERSION) : UNINITIALIZED;
+}
+
+EXPORT Status nvmlSystemGetNVMLVersion(char *version, uint32_t size)
+{
+    char text[SIM_TEXT_SIZE];
+    snprintf(text, sizeof text, "%d.%s", CUDA_VERSION / 1000, DRIVER_VERSION);
+    return give_text(version, size, text);
 }
 
 EXPORT Status nvmlSystemGetCudaDriverVersion_v2(uint32_t *version)
@@ -103,17 +112,12 @@ EXPORT Status nvmlDeviceGetHandleByUUID(const char *uuid, Handle **answer)
     return attach_by_name(uuid, has_uuid, answer);
 }
 
-/* From 0A on, so that hexadecimal letters show whether a caller minds their case. */
-static unsigned bus_of(const SimGpu *gpu)
-{
-    return 0x0A + gpu->index;
-}
-
 static bool has_bus_id(const Handle *handle, const char *bus_id)
 {
-    char tail[16];
-    snprintf(tail, sizeof tail, ":%02x:00.0", bus_of(handle->gpu));
-    return handle->slot == WHOLE_GPU && strcasecmp(bus_id + strspn(bus_id, "0"), tail) == 0;
+    PciInfo pci;
+    give_pci(&pci, handle->gpu);
+    return handle->slot == WHOLE_GPU &&
+           strcasecmp(bus_id + strspn(bus_id, "0"), strchr(pci.bus_id, ':')) == 0;
 }
 
 EXPORT Status nvmlDeviceGetHandleByPciBusId_v2(const char *bus_id, Handle **answer)
@@ -151,18 +155,15 @@ EXPORT Status nvmlDeviceGetMinorNumber(const Handle *handle, uint32_t *minor)
 EXPORT Status nvmlDeviceGetPciInfo_v3(const Handle *handle, PciInfo *pci)
 {
     ENTER(gpu, handle, CALL_IDENTITY);
-    if (!pci)
-        return INVALID_ARGUMENT;
-    *pci = (PciInfo){.bus = bus_of(gpu), .device_id = 0x515110DE};
-    snprintf(pci->short_bus_id, sizeof pci->short_bus_id, "0000:%02X:00.0", (uint8_t)pci->bus);
-    snprintf(pci->bus_id, sizeof pci->bus_id, "00000000:%02X:00.0", pci->bus);
-    return SUCCESS;
+    return give_pci(pci, gpu);
 }
 
 EXPORT Status nvmlDeviceGetArchitecture(const Handle *handle, uint32_t *architecture)
 {
-    enum { TURING = 6, AMPERE = 7, HOPPER = 9 };
+    enum { KEPLER = 2, TURING = 6, AMPERE = 7, HOPPER = 9 };
     ENTER(gpu, handle, CALL_IDENTITY);
+    if (gpu->config.architecture)
+        return give_u32(architecture, KEPLER - 1 + gpu->config.architecture);
     if (gpu->config.power == POWER_OLD)
         return give_u32(architecture, TURING);
     return give_u32(architecture, gpu->config.power == POWER_SHORT_WINDOW ? HOPPER : AMPERE);
@@ -201,6 +202,27 @@ EXPORT Status nvmlDeviceGetGpuInstanceId(const Handle *handle, uint32_t *id)
     ENTER(gpu, handle, CALL_IDENTITY);
     return give_u32(id,
                     handle->slot == WHOLE_GPU ? NAN : (double)(FIRST_INSTANCE_ID + handle->slot));
+}
+
+EXPORT Status nvmlDeviceGetComputeInstanceId(const Handle *handle, uint32_t *id)
+{
+    ENTER(gpu, handle, CALL_IDENTITY);
+    return give_u32(id, handle->slot == WHOLE_GPU ? NAN : 0);
+}
+
+EXPORT Status nvmlDeviceGetAttributes_v2(const Handle *handle, Attributes *attributes)
+{
+    ENTER(gpu, handle, CALL_IDENTITY);
+    if (!attributes)
+        return INVALID_ARGUMENT;
+    if (handle->slot == WHOLE_GPU)
+        return NOT_SUPPORTED;
+    *attributes = (Attributes){.multiprocessors = 14,
+                               .copy_engines = 1,
+                               .gpu_slices = 1,
+                               .compute_slices = 1,
+                               .memory_mib = (uint64_t)gpu->config.memory_mib / 8};
+    return SUCCESS;
 }
 
 EXPORT Status nvmlDeviceGetDeviceHandleFromMigDeviceHandle(const Handle *handle, Handle **answer)

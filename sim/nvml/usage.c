@@ -149,7 +149,9 @@ EXPORT Status nvmlDeviceGetProcessUtilization(const Handle *handle, ProcessSampl
         if (!job || !job->working || job->load.demand == 0)
             continue;
         uint32_t pct = (uint32_t)lround(100 * job->load.demand * gpu->operation.pace);
-        found[found_count++] = (ProcessSample){job->client.pid, now_us, pct, pct * 2 / 5, 0, 0};
+        uint32_t memory_pct =
+            (uint32_t)physics_flow(&gpu->config, &job->load, &gpu->operation, FLOW_MEMORY);
+        found[found_count++] = (ProcessSample){job->client.pid, now_us, pct, memory_pct, 0, 0};
     }
     Status status = found_count > 0 ? give_count(count, samples, found_count) : NOT_FOUND;
     if (status == SUCCESS)

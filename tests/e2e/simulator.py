@@ -8,6 +8,9 @@ from program import BUILD, wait_until
 
 FOLDER = BUILD / "sim"
 
+# One of each kind of real GPU, for `init("model=NAME")`.
+MODELS = ["t4", "a100", "h100", "rtx4080", "gh200", "gb10"]
+
 
 class Simulator:
     def __init__(self, program):
@@ -45,6 +48,19 @@ class Simulator:
     def truth(self):
         return json.loads(self("truth").stdout)
 
+    def predict(self, *load):
+        """A workload's true cost: at the `baseline`, under each of `clocks` and each of `caps`."""
+        return json.loads(self("predict", *load).stdout)
+
+    def cost(self, *load, clock=None, cap=None):
+        """Its `time_s`, `energy_j` and `clock_mhz` under the nearest ceiling or cap, or neither."""
+        costs = self.predict(*load)
+        if clock:
+            return min(costs["clocks"], key=lambda cost: abs(cost["ceiling_mhz"] - clock))
+        if cap:
+            return min(costs["caps"], key=lambda cost: abs(cost["cap_w"] - cap))
+        return costs["baseline"]
+
     def work(self, *args):
         """The command line of a workload."""
         return self.argv("work", *args)
@@ -72,6 +88,6 @@ class Simulator:
         return any(job["pid"] == pid for job in truth["running"] + truth["workloads"])
 
     @staticmethod
-    def uuid(index, mig_slot=None):
+    def uuid(index, mig_slot=None, node=0):
         kind = "GPU" if mig_slot is None else "MIG"
-        return f"{kind}-5151a7ed-0000-0000-{mig_slot or 0:04}-{index:012}"
+        return f"{kind}-5151a7ed-{node:04}-0000-{mig_slot or 0:04}-{index:012}"
