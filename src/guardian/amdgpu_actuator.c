@@ -1,6 +1,8 @@
 /* It never writes "r" to the overdrive table, nor any voltage: that would erase an undervolt. */
 #include "base/io.h"
 #include "base/sysfile.h"
+#include "device/amdgpu_dies.h"
+#include "device/amdgpu_kfd.h"
 #include "device/drm_card.h"
 #include "device/pci.h"
 #include "guardian/actuator.h"
@@ -12,9 +14,13 @@
 
 static const char LEVEL_FILE[] = "power_dpm_force_performance_level";
 static const char TABLE_FILE[] = "pp_od_clk_voltage", MASK_FILE[] = "pp_dpm_sclk";
+static const char DETERMINISM[] = "perf_determinism";
 
 typedef struct {
     char *path, *hwmon;
+    bool second_die;
+    char other_die[32];    /* its PCI address, or "" */
+    bool other_die_fenced; /* by the cgroup, so that it may be another job's */
 } Device;
 
 /* A cgroup, such as a Slurm job's, fences off a card's device node, but not its files in sysfs. */
@@ -28,20 +34,35 @@ static bool is_fenced_off(const char *folder)
     return fenced;
 }
 
+static const char *fence_message(const DrmCard *card, const KfdGpu *kfd)
+{
+    if (kfd->fenced && kfd->count > 0)
+        return "its settings cover all its partitions, and this job may use only some";
+    if (amdgpu_is_die(card))
+        return "this job may not use that die; a power cap needs both dies of the card";
+    return "this job may not use it";
+}
+
 static void *amdgpu_open(const char *key, const char *sysroot, GError **error)
 {
     g_autoptr(GPtrArray) cards = drm_card_list(sysroot, PCI_VENDOR_AMD);
-    for (guint i = 0; i < cards->len; i++) {
-        const DrmCard *card = cards->pdata[i];
-        if (!g_str_equal(card->pci_address, key) || !g_str_equal(card->driver, "amdgpu") ||
-            (!*sysroot && is_fenced_off(card->path)))
-            continue;
-        Device *device = g_new(Device, 1);
-        *device = (Device){g_strdup(card->path), drm_card_hwmon(card->path, "amdgpu")};
-        return device;
+    const DrmCard *card = drm_card_find(cards, key);
+    if (!card || !g_str_equal(card->driver, "amdgpu")) {
+        error_set(error, ERROR_FAILED, "there is no amdgpu card at this address");
+        return NULL;
     }
-    error_set(error, ERROR_FAILED, "there is no amdgpu card at this address that this job may use");
-    return NULL;
+    KfdGpu kfd = amdgpu_kfd_find(sysroot, cards, card);
+    if (kfd.fenced || (!*sysroot && is_fenced_off(card->path))) {
+        error_set(error, ERROR_FAILED, "%s", fence_message(card, &kfd));
+        return NULL;
+    }
+    const DrmCard *other = amdgpu_other_die(cards, card);
+    Device *device = g_new(Device, 1);
+    *device = (Device){g_strdup(card->path), drm_card_hwmon(card->path, "amdgpu"),
+                       .second_die = amdgpu_is_second_die(card),
+                       .other_die_fenced = other && amdgpu_kfd_find(sysroot, cards, other).fenced};
+    g_strlcpy(device->other_die, other ? other->pci_address : "", sizeof device->other_die);
+    return device;
 }
 
 static void amdgpu_close(void *data)
@@ -63,6 +84,16 @@ static double read_watts(const Device *device, const char *name)
 
 static bool describe_cap(const Device *device, KnobState *state, GError **error)
 {
+    if (device->second_die)
+        return error_fail(error,
+                          "it is the second die of its card, and only the first%s%s has a power "
+                          "cap, which covers both",
+                          *device->other_die ? " at " : "", device->other_die);
+    if (device->other_die_fenced)
+        return error_fail(error,
+                          "its cap also covers the card's other die at %s, which this job may "
+                          "not use; hold the clock instead",
+                          device->other_die);
     state->now.low = state->now.high = read_watts(device, "power1_cap");
     if (!known(state->now.high) && (errno == EBUSY || errno == EPERM))
         return error_fail(error, "it is asleep");
@@ -90,8 +121,12 @@ static bool describe_clock(const Device *device, KnobState *state, GError **erro
         return error_fail(error, "that is not supported, or it is asleep: %s cannot be read",
                           LEVEL_FILE);
     g_strlcpy(state->now.mode, level, sizeof state->now.mode);
-    if (parse_file(device, TABLE_FILE, amdgpu_clocks_parse_range, state))
-        return true;
+    if (parse_file(device, TABLE_FILE, amdgpu_clocks_parse_range, state)) {
+        if (state->least <= state->most)
+            return true;
+        return error_fail(error, "its performance level '%s' pins it at %g MHz; use the power cap",
+                          level, state->most);
+    }
     if (!parse_file(device, MASK_FILE, amdgpu_clocks_parse_levels, state))
         return error_fail(error, "that is not supported; use the power cap, or before Navi 4 boot "
                                  "with amdgpu.ppfeaturemask=0xfff7ffff");
@@ -146,8 +181,24 @@ static bool set_levels(const Device *device, const KnobState *state, const KnobV
     return put(device->path, MASK_FILE, error, "%s\n", mask->str);
 }
 
+/* Leaving perf_determinism turns it off, and only a commit of the ceiling turns it on again. */
+static bool set_level(const Device *device, const KnobValue *value, GError **error)
+{
+    if (!*value->mode || g_str_equal(value->mode, "manual"))
+        return true;
+    if (!put(device->path, LEVEL_FILE, error, "%s\n", value->mode))
+        return false;
+    if (!g_str_equal(value->mode, DETERMINISM))
+        return true;
+    return put(device->path, TABLE_FILE, error, "s 1 %.0f\n", value->high) &&
+           put(device->path, TABLE_FILE, error, "c\n");
+}
+
 static bool set_clock(const Device *device, const KnobValue *value, GError **error)
 {
+    /* With no step through "manual", a restore that is cut short cannot look finished. */
+    if (g_str_equal(value->mode, DETERMINISM))
+        return set_level(device, value, error);
     KnobState state;
     if (!actuator_describe(&AMDGPU_ACTUATOR, (void *)device, KNOB_CLOCK, &state, error))
         return false;
@@ -155,11 +206,11 @@ static bool set_clock(const Device *device, const KnobValue *value, GError **err
         return false;
     bool set = state.ceiling_only ? set_range(device, &state.now, value, error)
                                   : set_levels(device, &state, value, error);
-    /* Also after a failure, so that a card which refuses the clock is not left in "manual". */
-    const char *level = set ? value->mode : state.now.mode;
-    if (!*level || g_str_equal(level, "manual"))
-        return set;
-    return put(device->path, LEVEL_FILE, set ? error : NULL, "%s\n", level) && set;
+    if (set)
+        return set_level(device, value, error);
+    /* A card that refuses the clock is not left in "manual". */
+    set_level(device, &state.now, NULL);
+    return false;
 }
 
 static bool amdgpu_set(void *data, Knob knob, const KnobValue *value, GError **error)

@@ -41,9 +41,11 @@ bool amdgpu_clocks_parse_range(const char *bytes, size_t length, KnobState *stat
             floor_mhz = take_mhz(&rest);
         else if (g_str_equal(section, "od_sclk:") || g_str_equal(section, "gfxclk:")) {
             double mhz = take_mhz(&rest);
-            if (strstr(rest, "mv") || (**line != '0' && **line != '1'))
+            if (strstr(rest, "mv") || !strchr("012", **line))
                 return false;
-            ends[**line - '0'] = mhz;
+            /* An MI200 on Linux 6.1 lists its present clock between the two, unless it is at one.
+             */
+            ends[**line != '0'] = mhz;
         }
     }
     if (!(ends[0] <= ends[1]))

@@ -83,7 +83,7 @@ class Gpu:
     def settings(self):
         """The cap in W, the level, and the driver's floor, ceiling and determinism."""
         *_, low, high, _, _, determinism = self.path("driver_state").read_text().split()
-        cap_w = int(self.path("power1_cap").read_text()) / 1e6
+        cap_w = int(self.path("power1_cap").read_text().split()[0]) / 1e6
         level = self.path(LEVEL).read_text().strip()
         return cap_w, level, int(low), int(high), bool(int(determinism))
 

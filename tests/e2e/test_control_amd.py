@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from instinct import mi250x, mi300x
 from program import BUILD, require_root
 from sysfs import amd_card, place
 
@@ -96,3 +97,65 @@ def test_clock_range_of_a_real_card(gpugauge, corpus, name, answer):
     shutil.copytree(snapshot, gpugauge.sysroot / "sys/class/drm/card1")
     status = 1 if answer == "not supported" else 2
     assert answer in gpugauge("run", "--clock", 9999, "true", status=status).stderr
+
+
+def hold(gpugauge, gpu, *setting, **options):
+    """The driver's floor, ceiling and determinism while the job runs."""
+    result = gpugauge(
+        "run", "--gpus", gpu.slot, *setting, "cat", gpu.path("driver_state"), **options
+    )
+    *_, low, high, _, _, determinism = result.stdout.split()
+    return int(low), int(high), bool(int(determinism))
+
+
+@pytest.mark.parametrize("linux, now_mhz", [("6.1", 800), ("6.1", 1700), ("6.12", 800)])
+def test_ceiling_of_an_mi200(gpugauge, linux, now_mhz):
+    """On Linux 6.1 its table has the present clock as a third line."""
+    first, second = mi250x(gpugauge.sysroot, linux=linux).gpus
+    second.write(freq1_input=now_mhz * 10**6)
+    assert hold(gpugauge, second, "--clock", 1200) == (500, 1200, False)
+    assert second.settings() == (0, "auto", 500, 1700, False)
+    assert not first.path("commands").exists()
+
+
+@pytest.mark.parametrize(
+    "level, low, high", [("perf_determinism", 500, 1900), ("manual", 800, 1900)]
+)
+def test_owners_ceiling_of_an_mi300_is_put_back(gpugauge, level, low, high):
+    (gpu,) = mi300x(gpugauge.sysroot, 1, partitions=1).gpus
+    gpu.set_clock(level, low, high)
+    before = gpu.settings()
+    assert hold(gpugauge, gpu, "--clock", 1400) == (low, 1400, False)
+    assert gpu.settings() == before
+
+
+def test_mi200_that_its_level_pins_is_left_alone(gpugauge):
+    gpu, _ = mi250x(gpugauge.sysroot).gpus
+    gpu.set_clock("high", 1700, 1700)
+    refusal = gpugauge("run", "--gpus", gpu.slot, "--clock", 1200, "true", status=1).stderr
+    assert "level 'high' pins it at 1700 MHz" in refusal
+    assert gpu.settings() == (560, "high", 1700, 1700, False)
+
+
+@pytest.mark.parametrize("die", [0, 1])
+def test_cap_needs_both_dies_in_the_cgroup(gpugauge, die):
+    node = mi250x(gpugauge.sysroot)
+    node.allow_only(die)
+    gpu = node.gpus[die]
+    assert " die" in gpugauge("run", "--gpus", die, "--power-cap", 300, "true", status=1).stderr
+    assert hold(gpugauge, gpu, "--clock", 1200) == (500, 1200, False)
+    assert node.gpus[0].settings()[0] == 560
+
+
+def test_settings_need_every_partition_in_the_cgroup(gpugauge):
+    node = mi300x(gpugauge.sysroot)
+    node.allow_only(0, *range(8, 16))
+    refusal = gpugauge("run", "--gpus", 0, "--clock", 1400, "true", status=1).stderr
+    assert "cover all its partitions" in refusal
+    assert hold(gpugauge, node.gpus[1], "--clock", 1400) == (500, 1400, False)
+
+
+def test_second_die_without_its_first_has_no_cap(gpugauge):
+    mi250x(gpugauge.sysroot).show_only(1)
+    refusal = gpugauge("run", "--power-cap", 300, "true", status=1).stderr
+    assert "second die of its card, and only the first has a power cap" in refusal

@@ -9,7 +9,9 @@ static Gpu cards[] = {
     {1, &NVML_BACKEND,
      .info = {"GPU-8f2b-02", "0001:0c:00.0", "B", 1, .mig = true, .mig_uuids = {"MIG-77aa"}}},
     {2, &NVML_BACKEND, .info = {"", "", "A", 2}},
-    {3, &AMDGPU_BACKEND, .info = {"GPU-4e1d", "0000:83:00.0", "C", 0}},
+    {3, &AMDGPU_BACKEND,
+     .info = {"GPU-4e1d", "0000:83:00.0", "C", 0, .rocm_devices = 2,
+              .rocm_uuids = {"GPU-4e1e", ""}}},
     {4, &INTEL_BACKEND, .info = {"0000:00:02.0", "0000:00:02.0", "D", 0, .in_package = true}},
     {5, &INTEL_BACKEND, .info = {"0000:03:00.0", "0000:03:00.0", "E", 1}},
 };
