@@ -123,6 +123,8 @@ static void amdgpu_card_identify(const AmdgpuCard *card, GpuInfo *info)
 
     g_autofree char *name =
         sysfile_text("%s/product_name", card->drm->path) ?: marketing_name(card);
+    if (!name && card->drm->device_id == MI300A_DEVICE_ID) /* older lists lack it */
+        name = g_strdup("Instinct MI300A");
     if (!name)
         name = pci_device_name(PCI_VENDOR_AMD, card->drm->device_id)
                    ?: g_strdup_printf("GPU 1002:%04x", card->drm->device_id);
