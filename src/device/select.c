@@ -201,20 +201,21 @@ static bool add_possible_owners(GArray *visible, const GArray *devices, const ch
     return any;
 }
 
-/* NULL if it fits no GPU, or several. The partitions of a card may all have the card's UUID. */
-static const Device *find_by_uuid(const GArray *devices, const char *entry)
+/* False if it fits no GPU, or several. The partitions of a card may all have the card's UUID. */
+static bool find_by_uuid(const GArray *devices, const char *entry, Device *found)
 {
-    const Device *found = NULL;
+    bool any = false;
     for (guint i = 0; i < devices->len; i++) {
-        const Device *device = &g_array_index(devices, Device, i);
-        if (!has_uuid(device->gpu, entry))
+        Device device = g_array_index(devices, Device, i);
+        if (!has_uuid(device.gpu, entry))
             continue;
-        if (found && found->gpu != device->gpu)
-            return NULL;
-        if (!found || (!begins(found->uuid, entry) && begins(device->uuid, entry)))
-            found = device;
+        if (any && found->gpu != device.gpu)
+            return false;
+        if (!any || (!begins(found->uuid, entry) && begins(device.uuid, entry)))
+            *found = device;
+        any = true;
     }
-    return found;
+    return any;
 }
 
 /* Narrows `devices` as a runtime does. A bad entry ends the value. */
@@ -229,12 +230,11 @@ static void apply(GArray *devices, const char *value, OnRepeat on_repeat, bool i
         bool is_index = parse_index(g_strstrip(*entry), &index) && index < devices->len;
         if (is_index && !indices_are_certain)
             return;
-        const Device *device =
-            is_index ? &g_array_index(devices, Device, index) : find_by_uuid(devices, *entry);
-        if (!device) {
+        Device device = is_index ? g_array_index(devices, Device, index) : (Device){0};
+        if (!is_index && !find_by_uuid(devices, *entry, &device)) {
             if (!add_possible_owners(visible, devices, *entry))
                 break;
-        } else if (!add_device(visible, *device) && is_index && on_repeat != REPEAT_IS_SKIPPED) {
+        } else if (!add_device(visible, device) && is_index && on_repeat != REPEAT_IS_SKIPPED) {
             if (on_repeat == REPEAT_HIDES_ALL)
                 g_array_set_size(visible, 0);
             break;
