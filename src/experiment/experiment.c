@@ -5,6 +5,7 @@
 #include "base/sysfile.h"
 #include "base/text.h"
 #include "experiment/node_runs.h"
+#include "process/cpu_model.h"
 #include "process/proc.h"
 #include "results/tune_result.h"
 #include "slurm/allocation.h"
@@ -152,14 +153,6 @@ char *experiment_hash_programs(const Intent *intent)
     for (guint i = 0; intent->expansions && i < intent->expansions->len; i++)
         program_hash(sum, intent->expansions->pdata[i], seen);
     return g_strdup(g_checksum_get_string(sum));
-}
-
-static char *cpu_model(void)
-{
-    g_autofree char *info = sysfile_text("/proc/cpuinfo");
-    const char *line = info ? strstr(info, "model name") : NULL;
-    const char *name = line ? strstr(line, ": ") : NULL;
-    return name ? g_strndup(name + 2, strcspn(name + 2, "\n")) : NULL;
 }
 
 /* "BOOT PID START" */
