@@ -6,33 +6,15 @@ All is built from a clone outside the checkout, and installed in namespaces of t
 import os
 import re
 import shutil
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
+from installing import AS_NOBODY, ENV, ROOT, TOOLS, TUNED, WHEN_IDLE, run, unpack_tarball
 
-ROOT = Path(__file__).resolve().parents[2]
-CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
-TOOLS = Path(os.environ.get("GPUGAUGE_PORTABLE", CACHE / "gpugauge/portable"))
-ENV = {
-    **{key: value for key, value in os.environ.items() if key != "GPUGAUGE_BUILD"},
-    "GPUGAUGE_PORTABLE": str(TOOLS),
-}
 BUILD_SETTINGS = "CMAKE_C_COMPILER_LAUNCHER", "GPUGAUGE_WERROR"
-WHEN_IDLE = "chrt", "--idle", "0"
-AS_NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
-TUNED = "Tuned on GPU 0 (Simulated"
 
 pytestmark = pytest.mark.timeout(1800)
-
-
-def run(*argv, status=0, **options):
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "env": ENV, **options}
-    result = subprocess.run(argv, stdin=subprocess.DEVNULL, encoding="utf-8", **options)
-    assert result.returncode == status, result.stdout
-    return result.stdout
 
 
 def isolated(script, *args, **options):
@@ -40,32 +22,10 @@ def isolated(script, *args, **options):
 
 
 @pytest.fixture(scope="module")
-def clone():
-    if os.geteuid() != 0 or not shutil.which("dpkg") or not shutil.which("micromamba"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs root, Debian and micromamba")
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o755)
-        # A repository of its own, so that work that is not yet committed is tested too.
-        origin = Path(folder, "origin.git")
-        git = "git", f"--git-dir={origin}", f"--work-tree={ROOT}"
-        run("git", "init", "-q", "--bare", origin)
-        run(*git, "add", "--all", cwd=ROOT)
-        run(*git, "-c", "user.name=test", "-c", "user.email=test", "commit", "-qm", "test")
-        run("git", "clone", "-q", origin.as_uri(), Path(folder, "gpugauge"))
-        ENV["CCACHE_BASEDIR"] = str(Path(folder, "gpugauge"))
-        yield Path(folder, "gpugauge")
-
-
-@pytest.fixture(scope="module")
 def unpacked(clone):
     # The settings of scripts/test would hide our paths from the compiler, which a test looks for.
     env = {key: value for key, value in ENV.items() if key not in BUILD_SETTINGS}
-    run(*WHEN_IDLE, "scripts/package", "tarball", cwd=clone, env=env)
-    (tarball,) = clone.glob("dist/*.tar.gz")
-    folder = clone.parent / "some where else"
-    folder.mkdir()
-    run("tar", "-C", folder, "--strip-components=1", "-xf", tarball)
-    return folder
+    return unpack_tarball(clone, "x86_64", env)
 
 
 def test_the_quickstart_of_a_clone(clone):
