@@ -1,6 +1,7 @@
 #include "job/target.h"
 
 #include "base/clock.h"
+#include "process/home.h"
 #include "process/process_tree.h"
 
 #include <stdio.h>

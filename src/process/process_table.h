@@ -3,6 +3,7 @@
  * from a server. */
 #pragma once
 
+#include "process/home.h"
 #include "process/proc.h"
 
 /* Text that is not known is "". */

@@ -198,6 +198,25 @@ def test_jobs_and_processes(gpugauge, sim, serve):
     assert page("processes_omitted", uuid=UUIDS[0]) == 8
 
 
+def test_jobs_whose_cgroups_are_named_by_sluid(gpugauge, sim, serve):
+    root = gpugauge.sysroot
+    sysfs.amd_card(root)
+    step = "/system.slice/slurmstepd.scope/s5K1KKYAYG5D0{}/step_0"
+    for pid, job in (11, 1), (12, 2), (13, 3), (14, 4), (15, 5), ("self", 4):
+        if pid != "self":
+            sysfs.process(root, pid, "train", fd3=sysfs.drm_client(pid, 1024 * pid))
+        write_tree(root, {f"proc/{pid}/cgroup": f"0::{step.format(job)}/user/task_0"})
+    files = {f"sys/fs/cgroup{step.format(1)}/slurm/cgroup.procs": "8\n9"}
+    files["proc/9/cmdline"] = b"slurmstepd: [71.0]\0"
+    for pid, claim in (11, 99), (12, 72), (15, 74):
+        files[f"proc/{pid}/environ"] = b"SLURM_JOB_ID=%d\0" % claim
+    write_tree(root, files)
+    gpugauge.env["SLURM_JOB_ID"] = "74"
+    page = serve("--jobs").page(lambda page: len(page.find("job_processes")) == 5)
+    for job, pid in ("71", 11), ("72", 12), ("s5K1KKYAYG5D03", 13), ("74", 14):
+        assert page("job_memory_used_bytes", slurm_job=job) == pid * MIB
+
+
 def test_hung_gpu(sim, serve):
     sim.init("gpus=2")
     exporter = serve()

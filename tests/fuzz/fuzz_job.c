@@ -2,7 +2,7 @@
 #include "device/select.h"
 #include "fuzz.h"
 #include "job/user_metric.h"
-#include "process/proc.h"
+#include "process/home.h"
 
 static Gpu cards[] = {
     {0, &NVML_BACKEND, .info = {"GPU-8f2a-01", "0000:0c:00.0", "A", 0}},
@@ -43,7 +43,8 @@ static void check_choice(char **environment)
 static void check_home(const char *cgroups)
 {
     ProcessHome home = process_home_parse(cgroups);
-    g_assert_cmpuint(strspn(home.slurm_job, G_CSET_DIGITS), ==, strlen(home.slurm_job));
+    g_assert_cmpuint(strspn(home.slurm_job, "s" G_CSET_A_2_Z G_CSET_DIGITS), ==,
+                     strlen(home.slurm_job));
     g_assert_cmpuint(strspn(home.container, "0123456789abcdef"), ==, strlen(home.container));
 }
 

@@ -1,4 +1,4 @@
-#include "process/proc.h"
+#include "process/home.h"
 
 #include <glib.h>
 
@@ -13,6 +13,11 @@ static void test_cgroups(void)
         {"0::/kubepods/burstable/pod1d2e-44/" ID, "", "0123456789ab"},
         {"0::/user.slice/job_5/session-2.scope", "", ""},
         {"0::/slurm/job_5x", "", ""},
+        {"0::/system.slice/n1_slurmstepd.scope/s5K1KKYAYG5D00/step_batch/user/task_0",
+         "s5K1KKYAYG5D00", ""},
+        {"0::/system.slice/slurmstepd.scope/system", "", ""},
+        {"0::/system.slice/slurmstepd.scope/s5K1KKYAYG5D000/step_0", "", ""},
+        {"0::/user.slice/s5K1KKYAYG5D00/step_0", "", ""},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(CASES); i++) {
         ProcessHome home = process_home_parse(CASES[i][0]);
