@@ -1,17 +1,19 @@
 #include "device/meter.h"
 
 #include "base/sysfile.h"
+#include "device/pci.h"
 
 #include <errno.h>
 #include <string.h>
 
 typedef enum { SOURCE_RAPL, SOURCE_CRAY, SOURCE_ACPI } MeterKind;
 
+enum { MOST_SOCKETS = 64 };
+
 typedef struct {
     Meter meter; /* first, so that Meters.all can list these */
     MeterKind kind;
     int fd;
-    bool is_power;
     double scale;     /* joules or watts per unit of the file */
     double range;     /* a RAPL counter wraps here; unknown for one that only resets */
     double last, sum; /* in the file's units */
@@ -133,6 +135,23 @@ static void record_problem(Meters *meters, const char *path, int cause)
                                "does all else, the job included, as you.");
 }
 
+static MeterGroup group_of(MeterKind kind, MeterScope scope)
+{
+    switch (scope) {
+    case METER_PACKAGE:
+    case METER_DRAM:
+        return kind == SOURCE_RAPL ? METERS_RAPL : METERS_GRACE;
+    case METER_MODULE:
+        return METERS_MODULES;
+    case METER_PLATFORM:
+        return METERS_PSYS;
+    case METER_MACHINE:
+        return kind == SOURCE_CRAY ? METERS_CRAY : METERS_ACPI;
+    default:
+        return METERS_NONE;
+    }
+}
+
 static MeterSource *meter_add(Meters *meters, MeterKind kind, MeterScope scope, const char *name,
                               const char *path)
 {
@@ -141,13 +160,18 @@ static MeterSource *meter_add(Meters *meters, MeterKind kind, MeterScope scope, 
     if (!known(value)) {
         if (errno != ENOENT)
             record_problem(meters, path, errno);
-        meters->incomplete |= scope == METER_PACKAGE || scope == METER_DRAM;
+        if (group_of(kind, scope) != METERS_NONE)
+            meters->incomplete[group_of(kind, scope)] = true;
         sysfile_close(&fd);
         return NULL;
     }
     MeterSource *source = g_new(MeterSource, 1);
     *source = (MeterSource){
-        .meter = {.name = g_strdup(name), .scope = scope, .energy_j = NAN, .power_w = NAN},
+        .meter = {.name = g_strdup(name),
+                  .scope = scope,
+                  .energy_j = NAN,
+                  .power_w = NAN,
+                  .impossible_w = NAN},
         .kind = kind,
         .fd = fd,
         .scale = 1,
@@ -178,52 +202,134 @@ static void find_cray(Meters *meters, const char *sysroot)
     }
 }
 
+static bool is_possible(double power_w)
+{
+    return power_w > 0 && power_w <= METER_MOST_W;
+}
+
+/* Grace has up to four meters for each socket, with labels such as "Module Power Socket 0". Gives
+ * the socket, or -1 for a meter that names none. */
+static int parse_label(const char *label, MeterScope *scope)
+{
+    static const struct {
+        const char *prefix;
+        MeterScope scope;
+    } KINDS[] = {
+        {"module power", METER_MODULE},
+        {"grace power", METER_PACKAGE},
+        {"cpu power", METER_RAIL},
+        {"sysio power", METER_RAIL},
+    };
+    const char *socket = strstr(label, "socket ");
+    guint64 number;
+    *scope = METER_MACHINE;
+    if (!socket || !g_ascii_string_to_unsigned(socket + strlen("socket "), 10, 0, MOST_SOCKETS - 1,
+                                               &number, NULL))
+        return -1;
+    *scope = METER_PART;
+    for (size_t i = 0; i < G_N_ELEMENTS(KINDS); i++)
+        if (g_str_has_prefix(label, KINDS[i].prefix))
+            *scope = KINDS[i].scope;
+    return (int)number;
+}
+
+/* False if the folder holds no ACPI power meter. */
+static bool add_acpi(Meters *meters, const char *folder)
+{
+    g_autofree char *driver = sysfile_text("%s/name", folder);
+    g_autofree char *oem_info = sysfile_text("%s/power1_oem_info", folder);
+    g_autofree char *label = g_ascii_strdown(oem_info ?: "", -1);
+    g_autofree char *path = g_build_filename(folder, "power1_average", NULL);
+    MeterScope scope;
+    int socket = parse_label(label, &scope);
+    if ((g_strcmp0(driver, "power_meter") != 0 && socket < 0) ||
+        !g_file_test(path, G_FILE_TEST_EXISTS))
+        return false;
+    if (scope == METER_MODULE)
+        meters->module_count = MAX(meters->module_count, (unsigned)socket + 1);
+    g_autofree char *name = g_strconcat("acpi ", socket < 0 ? "machine" : label, NULL);
+    MeterSource *source =
+        is_listed(meters, name) ? NULL : meter_add(meters, SOURCE_ACPI, scope, name, path);
+    if (!source)
+        return true;
+    g_autofree char *interval_ms = sysfile_text("%s/power1_average_interval", folder);
+    double window_s = units_parse_number(interval_ms ?: "") / 1000;
+    source->meter.lag.window_s = window_s > 0 ? window_s : 1;
+    source->meter.socket = socket;
+    source->meter.is_power = true;
+    source->scale = 1e-6;
+    if (!is_possible(source->last * source->scale))
+        source->meter.impossible_w = source->last * source->scale;
+    return true;
+}
+
+/* The files are the ACPI device's, or under newer kernels the hwmon device's own. */
 static void find_acpi(Meters *meters, const char *sysroot)
 {
     g_autofree char *folder = g_strconcat(sysroot, "/sys/class/hwmon", NULL);
     g_autoptr(GPtrArray) entries = sysfile_list(folder, "hwmon*");
     for (guint i = 0; i < entries->len; i++) {
-        g_autofree char *device = g_build_filename(folder, entries->pdata[i], "device", NULL);
-        g_autofree char *name = sysfile_text("%s/name", device);
-        if (g_strcmp0(name, "power_meter") != 0)
-            continue;
-        g_autofree char *path = g_build_filename(device, "power1_average", NULL);
-        MeterSource *source = meter_add(meters, SOURCE_ACPI, METER_MACHINE, "acpi machine", path);
-        if (!source)
-            continue;
-        g_autofree char *interval_ms = sysfile_text("%s/power1_average_interval", device);
-        source->meter.lag.window_s = fmax(units_parse_number(interval_ms ?: "") / 1000, 1);
-        source->is_power = true;
-        source->scale = 1e-6;
-        return;
+        g_autofree char *hwmon = g_build_filename(folder, entries->pdata[i], NULL);
+        g_autofree char *device = g_build_filename(hwmon, "device", NULL);
+        if (!add_acpi(meters, device))
+            add_acpi(meters, hwmon);
     }
+    if (meters->module_count > 0)
+        meters->module_gpus = pci_list_gpus(sysroot, PCI_VENDOR_NVIDIA);
 }
 
-static bool count_scope(Meters *meters, MeterKind kind, MeterScope scope)
+static bool has_scope(const Meters *meters, MeterKind kind, MeterScope scope)
 {
-    bool any = false;
+    for (guint i = 0; i < meters->all->len; i++) {
+        const MeterSource *source = meters->all->pdata[i];
+        if (source->kind == kind && source->meter.scope == scope)
+            return true;
+    }
+    return false;
+}
+
+static void form_groups(Meters *meters)
+{
+    bool has_sockets = has_scope(meters, SOURCE_ACPI, METER_PACKAGE);
+    bool has_packages = has_scope(meters, SOURCE_RAPL, METER_PACKAGE);
+    const char *const covers[METERS_NONE] = {
+        [METERS_CRAY] = "whole machine",
+        [METERS_MODULES] = METERS_MODULE_COVERS,
+        [METERS_GRACE] = has_sockets ? "CPU and memory" : "CPU",
+        [METERS_RAPL] = has_scope(meters, SOURCE_RAPL, METER_DRAM) ? "CPU and memory" : "CPU",
+        [METERS_ACPI] = "whole machine",
+        [METERS_PSYS] = "platform",
+    };
     for (guint i = 0; i < meters->all->len; i++) {
         MeterSource *source = meters->all->pdata[i];
-        if (source->kind == kind && source->meter.scope == scope)
-            any = source->meter.counted = true;
+        Meter *meter = &source->meter;
+        meter->group = group_of(source->kind, meter->scope);
+        if (meter->scope == METER_RAIL && !has_sockets)
+            meter->group = METERS_GRACE;
+        if (meter->scope == METER_DRAM && !has_packages)
+            meter->group = METERS_NONE;
+        if (meter->group != METERS_NONE)
+            meters->covers[meter->group] = covers[meter->group];
     }
-    return any;
 }
 
-/* Counters come before ACPI's meter, which is wider but averages over seconds or minutes. */
-static void choose_counted(Meters *meters)
+MeterGroup meters_best_group(const Meters *meters)
 {
-    bool on_cray = count_scope(meters, SOURCE_CRAY, METER_MACHINE);
-    if (!on_cray && count_scope(meters, SOURCE_RAPL, METER_PACKAGE)) {
-        meters->covers = count_scope(meters, SOURCE_RAPL, METER_DRAM) ? "CPU and memory" : "CPU";
-        return;
+    for (MeterGroup group = 0; group < METERS_NONE; group++) {
+        bool is_sound = meters->covers[group];
+        for (guint i = 0; i < meters->all->len; i++) {
+            const Meter *meter = meters->all->pdata[i];
+            is_sound &= meter->group != group || !known(meter->impossible_w);
+        }
+        if (is_sound)
+            return group;
     }
-    meters->incomplete = false;
-    if (on_cray || count_scope(meters, SOURCE_ACPI, METER_MACHINE))
-        meters->covers = "whole machine";
-    else if (count_scope(meters, SOURCE_RAPL, METER_PLATFORM))
-        meters->covers = "platform";
-    meters->includes_gpus = meters->covers != NULL;
+    return METERS_NONE;
+}
+
+bool meters_include_gpus(MeterGroup group)
+{
+    return group != METERS_GRACE && group != METERS_RAPL && group != METERS_NONE;
 }
 
 Meters *meters_none(void)
@@ -241,13 +347,14 @@ Meters *meters_open(const char *sysroot, MeterOpener open, void *open_data)
     find_cray(meters, sysroot);
     meter_find_rapl(meters, sysroot);
     find_acpi(meters, sysroot);
-    choose_counted(meters);
+    form_groups(meters);
     return meters;
 }
 
 void meters_free(Meters *meters)
 {
     g_ptr_array_unref(meters->all);
+    g_clear_pointer(&meters->module_gpus, g_array_unref);
     g_free(meters->problem);
     g_free(meters->fix);
     g_free(meters);
@@ -266,8 +373,8 @@ static double counter_step(double last, double now, double range)
 static void source_read(MeterSource *source)
 {
     double value = sysfile_number(source->fd);
-    if (source->is_power) {
-        source->meter.power_w = value * source->scale;
+    if (source->meter.is_power) {
+        source->meter.power_w = is_possible(value * source->scale) ? value * source->scale : NAN;
         return;
     }
     source->meter.energy_j = NAN;

@@ -9,6 +9,8 @@
 typedef enum {
     METRIC_POWER,
     METRIC_ENERGY, /* the hardware's counter, from an arbitrary start; it may be stuck or reset */
+    METRIC_MODULE_POWER,  /* of the GPU with the CPU and memory of its module; read with power */
+    METRIC_MODULE_ENERGY, /* a counter that covers those, in place of METRIC_ENERGY */
     METRIC_MEM_USED,
     METRIC_MEM_TOTAL,
     METRIC_GTT_USED,

@@ -275,13 +275,48 @@ static void read_utilization(NvmlGpu *gpu, double *value)
     }
 }
 
-static void read_power_fields(NvmlGpu *gpu, double *instant_w, double *mean_w)
+/* What the power fields of one scope give. */
+typedef struct {
+    double instant_w, mean_w;
+} Power;
+
+/* One call reads the GPU's, and the module's too unless that is NULL. */
+static void read_power_fields(NvmlGpu *gpu, Power *own, Power *module)
 {
-    NvmlField fields[] = {{.id = NVML_FIELD_INSTANT_POWER}, {.id = NVML_FIELD_MEAN_POWER}};
+    NvmlField fields[] = {{.id = NVML_FIELD_INSTANT_POWER, .scope = gpu->power_scope},
+                          {.id = NVML_FIELD_MEAN_POWER, .scope = gpu->power_scope},
+                          {.id = NVML_FIELD_INSTANT_POWER, .scope = NVML_SCOPE_MODULE},
+                          {.id = NVML_FIELD_MEAN_POWER, .scope = NVML_SCOPE_MODULE}};
     double mw[G_N_ELEMENTS(fields)];
-    nvml_call_fields(gpu, fields, G_N_ELEMENTS(fields), mw);
-    *instant_w = mw[0] / 1000;
-    *mean_w = mw[1] / 1000;
+    nvml_call_fields(gpu, fields, module ? 4 : 2, mw);
+    *own = (Power){mw[0] / 1000, mw[1] / 1000};
+    if (module)
+        *module = (Power){mw[2] / 1000, mw[3] / 1000};
+}
+
+/* A GH200's counter covers its module. A later module may hold two GPUs, and what their counters
+ * cover is not known, so those are not read. If only the module has a sensor, it becomes `own`. */
+static void learn_module(NvmlGpu *gpu, uint32_t chip, Power *own, GpuInfo *info)
+{
+    const double LEAST_CPU_W = 5;
+    Power module;
+    read_power_fields(gpu, &(Power){0}, &module);
+    /* A driver that ignores the scope gives the GPU's power twice. */
+    bool is_more = is_above(module.instant_w, own->instant_w + LEAST_CPU_W) ||
+                   is_above(module.mean_w, own->mean_w + LEAST_CPU_W);
+    gpu->has_module_power = module.instant_w > 0 && (is_more || !known(own->instant_w));
+    gpu->counter_metric = METRIC_ENERGY;
+    info->includes_cpu =
+        gpu->has_module_power && !known(own->instant_w) && !known(read_u32(gpu, gpu->api->power));
+    info->has_module = gpu->has_module_power && !info->includes_cpu &&
+                       (chip <= NVML_ARCH_HOPPER || chip == UINT32_MAX);
+    info->has_mean_module_power = info->has_module && known(module.mean_w);
+    if (info->includes_cpu) {
+        gpu->power_scope = NVML_SCOPE_MODULE;
+        *own = module;
+    } else if (gpu->has_module_power) {
+        gpu->counter_metric = info->has_module ? METRIC_MODULE_ENERGY : METRIC_COUNT;
+    }
 }
 
 /* The plain power call is a mean over a second from Ampere on, but for the A100's chip; of that and
@@ -290,16 +325,18 @@ static void read_power_fields(NvmlGpu *gpu, double *instant_w, double *mean_w)
  * on later chips perhaps only a quarter. */
 static void learn_power_sensors(NvmlGpu *gpu, GpuInfo *info)
 {
-    double instant_w, mean_w;
-    read_power_fields(gpu, &instant_w, &mean_w);
-    gpu->has_instant_power = known(instant_w);
+    Power own;
+    gpu->power_scope = NVML_SCOPE_GPU;
+    read_power_fields(gpu, &own, NULL);
     gpu->sensor_chosen = !gpu->mysteries && gpu->fatal == NVML_SUCCESS;
     uint32_t chip = UINT32_MAX;
     nvml_call_gave(gpu, gpu->api->architecture(gpu->handle, &chip));
+    learn_module(gpu, chip, &own, info);
+    gpu->has_instant_power = known(own.instant_w);
     bool is_a100 = chip == NVML_ARCH_AMPERE && gpu->pci_device_id >> 8 == 0x20;
     bool quick = gpu->has_instant_power || chip <= NVML_ARCH_TURING || is_a100;
     info->power_lag = (SensorLag){.window_s = quick ? 0.1 : 1, .refresh_s = 0.1};
-    info->has_mean_power = gpu->has_instant_power && known(mean_w);
+    info->has_mean_power = gpu->has_instant_power && known(own.mean_w);
     info->power_unseen = !quick || chip == NVML_ARCH_TURING ? 0
                          : chip < NVML_ARCH_TURING          ? 0.5
                                                             : 0.75;
@@ -316,17 +353,37 @@ static void learn_traits(NvmlGpu *gpu, GpuInfo *info)
         info->top_clock_mhz = top_mhz;
 }
 
+#define POWER_METRICS (METRIC_BIT(METRIC_POWER) | METRIC_BIT(METRIC_MODULE_POWER))
+#define COUNTER_METRICS (METRIC_BIT(METRIC_ENERGY) | METRIC_BIT(METRIC_MODULE_ENERGY))
+
+static void read_power(NvmlGpu *gpu, Reading *reading)
+{
+    Power own = {NAN, NAN}, module = {NAN, NAN};
+    if (gpu->has_instant_power || gpu->has_module_power)
+        read_power_fields(gpu, &own, gpu->has_module_power ? &module : NULL);
+    if (!gpu->has_instant_power)
+        own = (Power){read_u32(gpu, gpu->api->power) / 1000, NAN};
+    reading->value[METRIC_POWER] = own.instant_w;
+    reading->mean_power_w = own.mean_w;
+    reading->value[METRIC_MODULE_POWER] = module.instant_w;
+    reading->mean_module_power_w = module.mean_w;
+}
+
 static void read_energy(NvmlGpu *gpu, MetricSet wanted, Reading *reading)
 {
-    double *value = reading->value;
-    if (metric_in(wanted, METRIC_POWER) && gpu->has_instant_power)
-        read_power_fields(gpu, &value[METRIC_POWER], &reading->mean_power_w);
-    else if (metric_in(wanted, METRIC_POWER))
-        value[METRIC_POWER] = read_u32(gpu, gpu->api->power) / 1000;
+    if (wanted & POWER_METRICS)
+        read_power(gpu, reading);
     reading->power_read_s = *reading->alive_s;
-    if (metric_in(wanted, METRIC_ENERGY))
-        value[METRIC_ENERGY] = read_u64(gpu, gpu->api->energy) / 1000;
+    if (wanted & COUNTER_METRICS && gpu->counter_metric != METRIC_COUNT)
+        reading->value[gpu->counter_metric] = read_u64(gpu, gpu->api->energy) / 1000;
     reading->counter_read_s = *reading->alive_s;
+}
+
+static void list_processes(NvmlGpu *gpu, GpuInfo *info, Reading *reading)
+{
+    info->hides_processes = !nvml_processes_list(gpu, gpu->handle, reading) && info->mig;
+    if (info->hides_processes)
+        nvml_mig_list_processes(gpu, reading);
 }
 
 static void read_metrics(NvmlGpu *gpu, MetricSet wanted, GpuInfo *info, Reading *reading)
@@ -358,9 +415,8 @@ static void read_metrics(NvmlGpu *gpu, MetricSet wanted, GpuInfo *info, Reading 
         value[METRIC_COMPUTE_MODE] = read_u32(gpu, api->compute_mode);
     if (metric_in(wanted, METRIC_INSTANCES))
         nvml_mig_read(gpu, info, reading);
-    if (metric_in(wanted, METRIC_PROCESSES) && !nvml_processes_list(gpu, gpu->handle, reading) &&
-        info->mig)
-        nvml_mig_list_processes(gpu, reading);
+    if (metric_in(wanted, METRIC_PROCESSES))
+        list_processes(gpu, info, reading);
     if (metric_in(wanted, METRIC_BUSY_PROCESSES) && reading->processes->len > 0)
         nvml_processes_read_util(gpu, reading);
     if (wanted & ~METRICS_BASIC)
@@ -410,7 +466,7 @@ static void nvml_gpu_read(NvmlGpu *gpu, unsigned index, MetricSet wanted, GpuInf
     if (status == NVML_SUCCESS) {
         gpu->fatal = NVML_SUCCESS;
         gpu->successes = gpu->mysteries = 0;
-        if (!gpu->sensor_chosen && metric_in(wanted, METRIC_POWER))
+        if (!gpu->sensor_chosen && wanted & (POWER_METRICS | COUNTER_METRICS))
             learn_traits(gpu, info);
         read_metrics(gpu, wanted, info, reading);
         /* One sensor that answers "unknown error" is a broken sensor; all of them, a lost GPU. */

@@ -9,7 +9,9 @@ typedef struct NvmlActivity NvmlActivity;
 typedef struct {
     const NvmlApi *api;
     NvmlDevice handle; /* NULL until it is attached */
-    bool sensor_chosen, has_instant_power;
+    bool sensor_chosen, has_instant_power, has_module_power;
+    uint32_t power_scope;  /* of METRIC_POWER: the module's, if the GPU alone has no sensor */
+    Metric counter_metric; /* what its counter is reported as; METRIC_COUNT if that is not known */
     uint16_t pci_device_id;
     const Reading *reading;        /* the one under way */
     NvmlStatus fatal;              /* of the reading under way: the answer that showed it lost */

@@ -19,6 +19,7 @@ void reading_reset(Reading *reading)
     reading->state = GPU_OK;
     reading->problem = NULL;
     reading->power_read_s = reading->counter_read_s = reading->mean_power_w = NAN;
+    reading->mean_module_power_w = NAN;
     for (Metric metric = 0; metric < METRIC_COUNT; metric++)
         reading->value[metric] = NAN;
     reading->processes->len = 0;

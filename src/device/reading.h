@@ -25,7 +25,10 @@ typedef struct {
     /* The other GPU whose power sensor, counter and cap cover this one; "" if it has its own. */
     char sensor_pci_address[32];
     unsigned partitions; /* how many devices its runtime splits it into; 0 or 1 if it is whole */
-    bool mig;            /* split into instances, which share its power */
+    /* It is alone on a module with a CPU, as on a GH200. Its counter is then the module's. */
+    bool has_module, has_mean_module_power;
+    bool hides_processes;                     /* those of other MIG instances cannot be listed */
+    bool mig;                                 /* split into instances, which share its power */
     const char *mig_uuids[MAX_MIG_INSTANCES]; /* interned; NULL after the last */
     /* How many of ROCm's devices are on it, numbered from `vendor_index` on, and their UUIDs. */
     unsigned rocm_devices;
@@ -75,6 +78,7 @@ typedef struct {
     double at_s;                         /* monotonic time at which it was begun */
     double power_read_s, counter_read_s; /* when those answers came, if they may take a while */
     double mean_power_w;                 /* read with METRIC_POWER, if the GPU has that sensor */
+    double mean_module_power_w;
     double value[METRIC_COUNT];
     GpuInstance instances[MAX_MIG_INSTANCES]; /* as many as METRIC_INSTANCES says */
     GArray *processes;                        /* of GpuProcess */

@@ -253,10 +253,11 @@ static GpuRunRecord gpu_record(const GpuRun *seen)
     };
 }
 
-static void add_node_gpus(const Run *run, guint node, GArray *seen, GArray *used)
+static void add_node_gpus(const Run *run, const Usage *usage, guint node, GArray *seen,
+                          GArray *used)
 {
     const NodeRun *report = &g_array_index(run->nodes, NodeRun, node);
-    bool is_counted = known(totals_of_node(run, node).gpu_j);
+    bool is_counted = known(totals_of_node(run, usage, node).gpu_j);
     for (GArray **list = (GArray *[]){report->used, report->unused, NULL}; *list; list++)
         for (guint i = 0; i < (*list)->len; i++) {
             const GpuRun *gpu = &g_array_index(*list, GpuRun, i);
@@ -294,13 +295,15 @@ bool experiment_add_run(Experiment *experiment, const Place *place, const Run *r
         metrics[i] = (MetricRecord){((const UserMetric *)wanted->pdata[i])->name, run->metrics[i]};
     g_autoptr(GArray) seen = g_array_new(FALSE, FALSE, sizeof(GpuRecord));
     g_autoptr(GArray) used = g_array_new(FALSE, FALSE, sizeof(GpuRunRecord));
+    g_autofree GpuRun *reported = g_new(GpuRun, sensors->gpus->len);
     for (guint i = 0; i < sensors->gpus->len; i++) {
-        GpuRunRecord gpu = gpu_record(&run->gpus[i]);
+        reported[i] = usage_gpu_run(usage, run, i);
+        GpuRunRecord gpu = gpu_record(&reported[i]);
         if (usage->gpus[i].used)
             g_array_append_val(used, gpu);
     }
     for (guint node = 0; node < run->nodes->len; node++)
-        add_node_gpus(run, node, seen, used);
+        add_node_gpus(run, usage, node, seen, used);
 
     Totals totals = totals_of(run, usage);
     Label covers = totals_coverage(run, usage);
@@ -323,6 +326,7 @@ bool experiment_add_run(Experiment *experiment, const Place *place, const Run *r
         .total_energy_j = totals.total_j,
         .energy_error_j = totals.error_j,
         .energy_covers = *covers.text ? covers.text : NULL,
+        .drops_host = sensors->host.was_dropped,
         .measured_clock_mhz = totals.clock_mhz,
         .marks = totals.marks,
         .metrics = metrics,

@@ -123,6 +123,7 @@ static NodeRun read_node(const char *name, const json_t *said)
         node.totals.marks = json_integer_value(json_object_get(line, "marks"));
         node.how = MIN((unsigned)json_integer_value(json_object_get(line, "how")), BY_DEFAULT);
         node.covers = units_label("%s", text_at(line, "covers") ?: "");
+        node.gpu_covers = units_label("%s", text_at(line, "gpu_covers") ?: "");
     }
     return node;
 }
@@ -144,6 +145,10 @@ Run *node_runs_measure(Agents *agents, SensorSet *sensors, const RunSpec *spec, 
     for (guint i = 0; run && i < agents->all->len; i++) {
         NodeRun node = read_node(agents_node(agents, i), json_array_get(said, i));
         g_array_append_val(run->nodes, node);
+        /* Without this node's host, the total is of the same parts only if it has no other's. */
+        if (run_is_whole(run) && !node.interrupted && node.totals.marks & MARK_METER_REJECTED &&
+            !known(node.totals.host_j))
+            host_choice_drop(&sensors->host);
     }
     return run;
 }
@@ -152,15 +157,17 @@ static void say_result(const Run *run, const Usage *usage, bool is_final)
 {
     for (guint i = 0; i < usage->sensors->gpus->len; i++) {
         bool used = usage->gpus[i].used;
+        GpuRun gpu = usage_gpu_run(usage, run, i);
         if (used || usage->gpus[i].visible)
-            agents_say(json_pack("{so}", "gpu", gpu_to_json(&run->gpus[i], used)));
+            agents_say(json_pack("{so}", "gpu", gpu_to_json(&gpu, used)));
         if (used && is_final)
-            agents_say(json_pack("{so}", "trace_w", trace_to_json(&run->gpus[i].trace)));
+            agents_say(json_pack("{so}", "trace_w", trace_to_json(&gpu.trace)));
     }
     Totals totals = totals_of(run, usage);
     json_t *line =
-        json_pack("{sb si si ss}", is_final ? "done" : "interim", true, "marks", totals.marks,
-                  "how", usage->how, "covers", totals_coverage(run, usage).text);
+        json_pack("{sb si si ss ss}", is_final ? "done" : "interim", true, "marks", totals.marks,
+                  "how", usage->how, "covers", totals_coverage(run, usage).text, "gpu_covers",
+                  known(totals.gpu_j) ? totals_coverage_with(usage, METERS_NONE).text : "");
     agents_say(put_fields(line, TOTALS_FIELDS, &totals));
 }
 

@@ -82,28 +82,33 @@ void accumulator_init(Accumulator *accumulator, const SensorSet *sensors, const 
                       bool is_running)
 {
     guint meter_count = sensors->meters->all->len;
-    *accumulator = (Accumulator){sensors, first, g_new(GpuAccumulator, first->gpu_count),
-                                 g_new(EnergyTrack, meter_count)};
+    *accumulator =
+        (Accumulator){sensors, first, g_new(GpuAccumulator, first->gpu_count),
+                      g_new(EnergyTrack, meter_count), g_new(MeterResponse, meter_count)};
     for (guint i = 0; i < first->gpu_count; i++) {
         const Reading *reading = &first->gpus[i].gpu->reading;
         GpuAccumulator *gpu = &accumulator->gpus[i];
         *gpu = (GpuAccumulator){
             .run = {.job_mem_mib = NAN, .resident_mhz = NAN},
             .start = first->gpus[i].state.track,
+            .module_start = first->gpus[i].module.track,
             .util_before = reading->state == GPU_ASLEEP ? 0 : reading->value[METRIC_GPU_UTIL],
             .read_s = first->at_s,
             .idle = {.since_s = NAN, .lead_s = NAN},
         };
         add_reading(gpu, reading, first->at_s, is_running);
     }
-    for (guint i = 0; i < meter_count; i++)
+    for (guint i = 0; i < meter_count; i++) {
         accumulator->meter_starts[i] = first->meter_states[i].track;
+        meter_response_init(&accumulator->meter_responses[i], first, i);
+    }
 }
 
 void accumulator_clear(Accumulator *accumulator)
 {
     g_free(accumulator->gpus);
     g_free(accumulator->meter_starts);
+    g_free(accumulator->meter_responses);
 }
 
 void accumulator_add(Accumulator *accumulator, const Snapshot *snapshot)
@@ -113,6 +118,35 @@ void accumulator_add(Accumulator *accumulator, const Snapshot *snapshot)
         if (snapshot->gpus[i].gpu->fresh)
             add_reading(&accumulator->gpus[i], &snapshot->gpus[i].gpu->reading, snapshot->start_s,
                         true);
+    for (guint i = 0; i < accumulator->sensors->meters->all->len; i++)
+        meter_response_add(&accumulator->meter_responses[i], snapshot, i);
+}
+
+static double quick_energy_j(const EnergyTrack *track, double now_s)
+{
+    if (track->integral.integrated_s > 0)
+        return track->quick_j + track->last.power_w * (now_s - track->last.at_s);
+    return known(track->last.counter_j) ? track->best.joules : NAN;
+}
+
+double accumulator_quick_energy_j(const Accumulator *accumulator, const GPtrArray *gpus,
+                                  MeterGroup group, double now_s)
+{
+    const Snapshot *snapshot = accumulator->snapshot;
+    double joules = 0;
+    for (guint i = 0; i < snapshot->gpu_count; i++) {
+        const GpuSnapshot *seen = &snapshot->gpus[i];
+        bool counts = false;
+        for (guint k = 0; k < gpus->len; k++)
+            counts |= domain_sensor_gpu(gpus->pdata[k]) == seen->gpu;
+        if (counts)
+            joules += quick_energy_j(
+                group == METERS_GPU_MODULES ? &seen->module.track : &seen->state.track, now_s);
+    }
+    for (guint i = 0; group != METERS_NONE && i < snapshot->meters->all->len; i++)
+        if (((const Meter *)snapshot->meters->all->pdata[i])->group == group)
+            joules += quick_energy_j(&snapshot->meter_states[i].track, now_s);
+    return joules;
 }
 
 static GpuRun finish_gpu(const GpuAccumulator *gpu, const GpuSnapshot *last,
@@ -124,10 +158,14 @@ static GpuRun finish_gpu(const GpuAccumulator *gpu, const GpuSnapshot *last,
         run.clock_mhz = gpu->utilised_mhz;
     run.energy =
         energy_between(&gpu->start, outcome->started_s, &last->state.track, outcome->ended_s);
+    run.module = energy_between(&gpu->module_start, outcome->started_s, &last->module.track,
+                                outcome->ended_s);
     double span_s = outcome->ended_s - outcome->started_s;
     run.working_w = (run.energy.mean_w * span_s - gpu->idle.lead_j - gpu->idle.j) /
                     (span_s - gpu->idle.lead_s - gpu->idle.s);
-    if (attribution_is_busier(gpu->util_before, spread_mean(&run.util_pct), gpu->start.last.power_w,
+    /* The power of a card with two dies rises with the work of either. */
+    double power_before_w = domain_kind(last->gpu) == DOMAIN_DIES ? NAN : gpu->start.last.power_w;
+    if (attribution_is_busier(gpu->util_before, spread_mean(&run.util_pct), power_before_w,
                               run.energy.mean_w))
         run.evidence |= SEEN_ACTIVITY;
     return run;
@@ -142,7 +180,17 @@ void accumulator_finish(const Accumulator *accumulator, const Snapshot *last, Ru
             (GpuIdentity){gpu->index, g_intern_string(gpu_id(gpu)), g_intern_string(gpu_name(gpu)),
                           g_intern_string(gpu_driver(gpu))};
     }
-    for (guint i = 0; i < accumulator->sensors->meters->all->len; i++)
+    for (guint i = 0; i < last->gpu_count; i++) {
+        const GpuRun *sensor = &run->gpus[sensor_set_place_of_sensor(accumulator->sensors, i)];
+        run->gpus[i].energy = sensor->energy;
+        run->gpus[i].working_w = sensor->working_w;
+        run->gpus[i].trace = sensor->trace;
+    }
+    const GPtrArray *meters = accumulator->sensors->meters->all;
+    for (guint i = 0; i < meters->len; i++) {
         run->meters[i] = energy_between(&accumulator->meter_starts[i], run->outcome.started_s,
                                         &last->meter_states[i].track, run->outcome.ended_s);
+        run->meter_windows_s[i] =
+            meter_response_window_s(&accumulator->meter_responses[i], meters->pdata[i]);
+    }
 }

@@ -1,12 +1,13 @@
 /* Turns the snapshots of one run into its record. Any number can share a sampler. */
 #pragma once
 
+#include "job/meter_response.h"
 #include "job/record.h"
 
 /* What one GPU has shown so far. */
 typedef struct {
     GpuRun run;
-    EnergyTrack start;
+    EnergyTrack start, module_start;
     double util_before, read_s, power_read_s;
     struct {
         double since_s;        /* the last reading, if that was idle */
@@ -21,6 +22,7 @@ typedef struct {
     const Snapshot *snapshot; /* the latest */
     GpuAccumulator *gpus;
     EnergyTrack *meter_starts;
+    MeterResponse *meter_responses;
 } Accumulator;
 
 /* `first` is the labelled snapshot of sampler_start. With `is_running` the job was there already.
@@ -31,6 +33,12 @@ void accumulator_clear(Accumulator *accumulator);
 
 /* A labelled snapshot from while the job runs. */
 void accumulator_add(Accumulator *accumulator, const Snapshot *snapshot);
+
+/* A running total of the energy of these GPUs' domains and of a quick group of host meters. It
+ * integrates the quickest power sensors, since a counter's steps are too coarse for short windows.
+ */
+double accumulator_quick_energy_j(const Accumulator *accumulator, const GPtrArray *gpus,
+                                  MeterGroup group, double now_s);
 
 /* Fills in the GPUs and meters of a run whose outcome is set. `last` is from its end. */
 void accumulator_finish(const Accumulator *accumulator, const Snapshot *last, Run *run);

@@ -1,6 +1,7 @@
 #include "job/measure.h"
 
 #include "base/clock.h"
+#include "job/host_energy.h"
 #include "process/output_capture.h"
 
 #include <unistd.h>
@@ -57,6 +58,15 @@ static bool may_be_used(const Measurement *m, guint i, bool job_is_seen)
            seen->evidence & (SEEN_OUTSIDE | SEEN_UNTRACED);
 }
 
+static bool domain_may_be_used(const Measurement *m, guint gpu, bool job_is_seen)
+{
+    const GPtrArray *gpus = m->sensors->gpus;
+    for (guint i = 0; i < gpus->len; i++)
+        if (domain_is_same(gpus->pdata[i], gpus->pdata[gpu]) && may_be_used(m, i, job_is_seen))
+            return true;
+    return false;
+}
+
 static void plan_ticks(Measurement *m)
 {
     guint count = m->sensors->gpus->len;
@@ -71,7 +81,8 @@ static void plan_ticks(Measurement *m)
     GpuPlan of_job = plan_for_job(m->spec);
     for (guint i = 0; i < count; i++)
         sampler_set_plan(m->sampler, i,
-                         m->is_early || may_be_used(m, i, job_is_seen) ? &of_job : &OTHER_GPU);
+                         m->is_early || domain_may_be_used(m, i, job_is_seen) ? &of_job
+                                                                              : &OTHER_GPU);
 }
 
 static void follow(Measurement *m)
@@ -158,8 +169,10 @@ static void make_per_execution(Run *run, const SensorSet *sensors)
 {
     run->time_s /= run->executions;
     double share = run->time_s / (run->outcome.ended_s - run->outcome.started_s);
-    for (guint i = 0; i < sensors->gpus->len; i++)
+    for (guint i = 0; i < sensors->gpus->len; i++) {
         scale(&run->gpus[i].energy, share);
+        scale(&run->gpus[i].module, share);
+    }
     for (guint i = 0; i < sensors->meters->all->len; i++)
         scale(&run->meters[i], share);
     for (guint i = 0; i < sensors->metrics->all->len; i++)
@@ -189,6 +202,7 @@ static void finish(Measurement *m)
     }
     add_metrics(m);
     make_per_execution(run, m->sensors);
+    host_choice_update(m->sensors, run);
     run->stderr_tail = m->tail->len ? g_strdup(m->tail->str) : NULL;
 }
 

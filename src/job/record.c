@@ -1,12 +1,15 @@
 #include "job/record.h"
 
-/* A run must span this many of a sensor's steps. */
-enum { ENOUGH_STEPS = 10 };
+#include "job/host_energy.h"
+
+/* A GPU with this mean utilisation is at work, even if no process can be seen on it. */
+static const double AT_WORK_PCT = 20;
 
 const struct MarkInfo MARKS[MARK_COUNT] = {
     {"partial",
      "a GPU or meter could not be read for some or all of the time, so energy may be missing"},
-    {"shared", "someone else computed on the GPU, and the figures include their work"},
+    {"shared", "someone else computed on the GPU or another part of its card, and the figures "
+               "include their work"},
     {"unknown_process", "who else was on the GPU is not known: a process could not be traced, as "
                         "under Docker, or none can be listed"},
     {"thermal", "the GPU was slowed by heat"},
@@ -21,6 +24,8 @@ const struct MarkInfo MARKS[MARK_COUNT] = {
     {"rough",
      "the power sensor could not follow the load, and there was no sound energy counter, so "
      "energy may be off by more than 3%"},
+    {"meter_rejected",
+     "a meter of the host was impossible, too low or too slow, so the total leaves it out"},
 };
 
 static const double FIRST_TRACE_STEP_S = 0.2;
@@ -60,6 +65,7 @@ Run *run_new(const SensorSet *sensors)
     run->nodes = g_array_new(FALSE, FALSE, sizeof(NodeRun));
     run->gpus = g_new(GpuRun, sensors->gpus->len);
     run->meters = g_new(Energy, sensors->meters->all->len);
+    run->meter_windows_s = g_new(double, sensors->meters->all->len);
     run->metrics = g_new0(double, sensors->metrics->all->len);
     return run;
 }
@@ -68,6 +74,7 @@ void run_free(Run *run)
 {
     g_free(run->gpus);
     g_free(run->meters);
+    g_free(run->meter_windows_s);
     g_free(run->metrics);
     for (guint i = 0; i < run->nodes->len; i++) {
         g_free(g_array_index(run->nodes, NodeRun, i).name);
@@ -83,6 +90,11 @@ void run_free(Run *run)
 bool run_is_whole(const Run *run)
 {
     return run->outcome.status == 0 && !run->outcome.stop_signal && !run->timed_out;
+}
+
+bool run_is_too_short(const Run *run, double step_s)
+{
+    return run->time_s * run->executions < RUN_ENOUGH_STEPS * step_s;
 }
 
 void usage_init(Usage *usage, const SensorSet *sensors)
@@ -104,19 +116,68 @@ void usage_add(Usage *usage, const Run *run)
     usage->how = attribution_decide(usage->gpus, usage->sensors->gpus->len);
 }
 
-static Mark mark_if(bool condition, Mark mark)
+static const Gpu *gpu_at(const Usage *usage, guint gpu)
 {
-    return condition ? mark : 0;
+    return usage->sensors->gpus->pdata[gpu];
+}
+
+guint usage_energy_holder(const Usage *usage, guint gpu)
+{
+    for (guint i = 0; i < usage->sensors->gpus->len; i++)
+        if (usage->gpus[i].used && domain_is_same(gpu_at(usage, i), gpu_at(usage, gpu)))
+            return i;
+    return sensor_set_place_of_sensor(usage->sensors, gpu);
+}
+
+bool usage_holds_energy(const Usage *usage, guint gpu)
+{
+    return usage->gpus[gpu].used && usage_energy_holder(usage, gpu) == gpu;
+}
+
+GpuRun usage_gpu_run(const Usage *usage, const Run *run, guint gpu)
+{
+    GpuRun seen = run->gpus[gpu];
+    if (usage_energy_holder(usage, gpu) != gpu) {
+        seen.energy = ENERGY_NOT_KNOWN;
+        seen.working_w = NAN;
+        seen.trace = (PowerTrace){0};
+    }
+    return seen;
+}
+
+DomainKind usage_domain_kind(const Usage *usage)
+{
+    DomainKind most = DOMAIN_GPU;
+    for (guint i = 0; i < usage->sensors->gpus->len; i++)
+        if (usage->gpus[i].used)
+            most = MAX(most, domain_kind(gpu_at(usage, i)));
+    return most;
+}
+
+/* Whether someone worked on a GPU of this one's domain that the job did not use. */
+static bool is_domain_shared(const Run *run, const Usage *usage, guint gpu)
+{
+    for (guint i = 0; i < usage->sensors->gpus->len; i++) {
+        const GpuRun *other = &run->gpus[i];
+        if (usage->gpus[i].used || !domain_is_same(gpu_at(usage, i), gpu_at(usage, gpu)))
+            continue;
+        if (other->evidence & (SEEN_OTHER | SEEN_OUTSIDE | SEEN_UNTRACED) ||
+            spread_mean(&other->util_pct) >= AT_WORK_PCT)
+            return true;
+    }
+    return false;
 }
 
 Mark totals_gpu_marks(const Run *run, const Usage *usage, guint gpu)
 {
-    const GpuInfo *info = &((const Gpu *)usage->sensors->gpus->pdata[gpu])->info;
+    const GpuInfo *info = &domain_sensor_gpu(gpu_at(usage, gpu))->info;
     const GpuRun *seen = &run->gpus[gpu];
-    bool too_short = run->time_s * run->executions < ENOUGH_STEPS * info->power_lag.refresh_s;
+    bool too_short = run_is_too_short(run, info->power_lag.refresh_s);
+    bool is_shared =
+        attribution_is_shared(seen->evidence, usage->how) || is_domain_shared(run, usage, gpu);
+    bool is_doubtful = attribution_is_doubtful(seen->evidence, usage->how) || info->hides_processes;
     return mark_if(seen->energy.partial && !info->in_package, MARK_PARTIAL) |
-           mark_if(attribution_is_shared(seen->evidence, usage->how), MARK_SHARED) |
-           mark_if(attribution_is_doubtful(seen->evidence, usage->how), MARK_UNKNOWN_PROCESS) |
+           mark_if(is_shared, MARK_SHARED) | mark_if(is_doubtful, MARK_UNKNOWN_PROCESS) |
            mark_if(seen->hot, MARK_THERMAL) | mark_if(too_short, MARK_TOO_SHORT) |
            mark_if(seen->energy.rough && !too_short, MARK_ROUGH) | mark_if(info->mig, MARK_MIG) |
            mark_if(seen->energy.counter_rejected, MARK_COUNTER_REJECTED);
@@ -125,24 +186,6 @@ Mark totals_gpu_marks(const Run *run, const Usage *usage, guint gpu)
 static void add_known(double *sum, double part)
 {
     *sum = sum_known(*sum, part);
-}
-
-static void add_host(Totals *totals, const Run *run, const Meters *meters)
-{
-    for (guint i = 0; i < meters->all->len; i++) {
-        const Meter *meter = meters->all->pdata[i];
-        if (!meter->counted)
-            continue;
-        add_known(&totals->host_j, run->meters[i].joules);
-        add_known(&totals->host_w, run->meters[i].mean_w);
-        /* A meter that lags has shown only a part of the run's last moments. */
-        double lag_s = (meter->lag.window_s + meter->lag.refresh_s) / run->executions;
-        add_known(&totals->host_error_j, run->meters[i].error_j + run->meters[i].mean_w * lag_s);
-        double step_s = fmax(meter->lag.window_s, meter->lag.refresh_s);
-        totals->marks |=
-            mark_if(run->meters[i].partial || meters->incomplete, MARK_PARTIAL) |
-            mark_if(run->time_s * run->executions < ENOUGH_STEPS * step_s, MARK_TOO_SHORT);
-    }
 }
 
 static Attribution best_of_nodes(const Run *run)
@@ -158,7 +201,17 @@ Attribution totals_attribution(const Run *run, const Usage *usage)
     return run->nodes->len ? best_of_nodes(run) : usage->how;
 }
 
-Totals totals_of_node(const Run *run, guint node)
+Totals totals_without_host(Totals totals)
+{
+    totals.host_j = totals.host_w = totals.host_error_j = NAN;
+    totals.total_j = totals.gpu_j;
+    totals.total_w = totals.gpu_w;
+    totals.error_j = totals.gpu_error_j;
+    totals.marks |= MARK_METER_REJECTED;
+    return totals;
+}
+
+Totals totals_of_node(const Run *run, const Usage *usage, guint node)
 {
     const NodeRun *seen = &g_array_index(run->nodes, NodeRun, node);
     Totals totals = seen->totals;
@@ -169,14 +222,14 @@ Totals totals_of_node(const Run *run, guint node)
         totals.error_j = totals.host_error_j = seen->totals.host_error_j;
     }
     totals.marks |= mark_if(!seen->answered || seen->interrupted, MARK_PARTIAL);
-    return totals;
+    return usage->sensors->host.was_dropped ? totals_without_host(totals) : totals;
 }
 
-static void add_nodes(Totals *totals, const Run *run, Spread *clock_mhz)
+static void add_nodes(Totals *totals, const Run *run, const Usage *usage, Spread *clock_mhz)
 {
     guint metered = 0;
     for (guint i = 0; i < run->nodes->len; i++) {
-        Totals node = totals_of_node(run, i);
+        Totals node = totals_of_node(run, usage, i);
         add_known(&totals->gpu_j, node.gpu_j);
         add_known(&totals->host_j, node.host_j);
         add_known(&totals->total_j, node.total_j);
@@ -193,49 +246,84 @@ static void add_nodes(Totals *totals, const Run *run, Spread *clock_mhz)
     totals->marks |= mark_if(metered > 0 && metered < run->nodes->len, MARK_PARTIAL);
 }
 
-Totals totals_of(const Run *run, const Usage *usage)
+Totals totals_with(const Run *run, const Usage *usage, MeterGroup group)
 {
-    const SensorSet *sensors = usage->sensors;
+    HostEnergy host = host_energy_of(run, usage, group);
     Totals totals = TOTALS_UNKNOWN;
-    totals.marks = run->marks | mark_if(run->outcome.suspended, MARK_SUSPENDED);
+    totals.marks = run->marks | host.marks | mark_if(run->outcome.suspended, MARK_SUSPENDED);
+    totals.total_j = totals.host_j = host.joules;
+    totals.total_w = totals.host_w = host.mean_w;
+    totals.error_j = totals.host_error_j = host.error_j;
     Spread clock_mhz = {0};
-    add_host(&totals, run, sensors->meters);
-    totals.total_j = totals.host_j;
-    totals.total_w = totals.host_w;
-    totals.error_j = totals.host_error_j;
-    for (guint i = 0; i < sensors->gpus->len; i++) {
+    for (guint i = 0; i < usage->sensors->gpus->len; i++) {
         const GpuUse *use = &usage->gpus[i];
+        const Energy *energy = &run->gpus[i].energy;
         /* Whether the job used a GPU that cannot be read is unknown too. */
         totals.marks |= mark_if(use->visible && run->gpus[i].lost, MARK_PARTIAL);
         if (!use->used)
             continue;
         totals.marks |= totals_gpu_marks(run, usage, i);
         spread_merge(&clock_mhz, &run->gpus[i].clock_mhz);
-        add_known(&totals.gpu_j, run->gpus[i].energy.joules);
-        add_known(&totals.gpu_error_j, run->gpus[i].energy.error_j);
-        add_known(&totals.gpu_w, run->gpus[i].energy.mean_w);
-        bool in_host = sensors->meters->includes_gpus ||
-                       ((const Gpu *)sensors->gpus->pdata[i])->info.includes_cpu;
-        if (in_host && known(totals.host_j))
+        if (!usage_holds_energy(usage, i))
             continue;
-        add_known(&totals.total_j, run->gpus[i].energy.joules);
-        add_known(&totals.total_w, run->gpus[i].energy.mean_w);
-        add_known(&totals.error_j, run->gpus[i].energy.error_j);
+        add_known(&totals.gpu_j, energy->joules);
+        add_known(&totals.gpu_error_j, energy->error_j);
+        add_known(&totals.gpu_w, energy->mean_w);
+        if (known(host.joules) && host_energy_includes(group, gpu_at(usage, i)))
+            continue;
+        add_known(&totals.total_j, energy->joules);
+        add_known(&totals.total_w, energy->mean_w);
+        add_known(&totals.error_j, energy->error_j);
     }
-    add_nodes(&totals, run, &clock_mhz);
+    /* A meter that has the GPUs in it may read a little less than they do. */
+    totals.total_j = max_known(totals.total_j, totals.gpu_j);
+    totals.total_w = max_known(totals.total_w, totals.gpu_w);
+    add_nodes(&totals, run, usage, &clock_mhz);
     totals.clock_mhz = spread_mean(&clock_mhz);
     return totals;
 }
 
+Totals totals_of(const Run *run, const Usage *usage)
+{
+    HostChoice choice = host_choice_of(run, usage);
+    Totals totals = totals_with(run, usage, choice.group);
+    totals.marks |= mark_if(choice.has_rejected, MARK_METER_REJECTED);
+    return totals;
+}
+
+Label totals_coverage_with(const Usage *usage, MeterGroup group)
+{
+    const char *host = host_energy_covers(usage->sensors, group);
+    DomainKind kind = usage_domain_kind(usage);
+    if (meters_include_gpus(group))
+        return units_label("%s", host);
+    if (!host)
+        return units_label("%s", DOMAINS[kind].covers);
+    return units_label("%s, %s", DOMAINS[kind == DOMAIN_SOCKET ? DOMAIN_GPU : kind].covers, host);
+}
+
+static Label coverage_of_nodes(const Run *run, const Usage *usage)
+{
+    Label covers = {""};
+    for (guint i = 0; i < run->nodes->len; i++) {
+        const NodeRun *node = &g_array_index(run->nodes, NodeRun, i);
+        const Label *own = usage->sensors->host.was_dropped ? &node->gpu_covers : &node->covers;
+        bool has_job = known(totals_of_node(run, usage, i).gpu_j);
+        if (*own->text && *covers.text && has_job && !g_str_equal(own->text, covers.text))
+            return units_label("GPU, and more on some nodes than on others");
+        if (*own->text && (has_job || !known(totals_of(run, usage).gpu_j)))
+            covers = *own;
+    }
+    return covers;
+}
+
 Label totals_coverage(const Run *run, const Usage *usage)
 {
-    for (guint i = 0; i < run->nodes->len; i++)
-        if (*g_array_index(run->nodes, NodeRun, i).covers.text)
-            return g_array_index(run->nodes, NodeRun, i).covers;
-    const Meters *meters = usage->sensors->meters;
-    Totals totals = totals_of(run, usage);
-    bool gpu = known(totals.gpu_j), host = known(totals.host_j);
-    if (host && gpu && !meters->includes_gpus)
-        return units_label("GPU, %s", meters->covers);
-    return units_label("%s", host ? meters->covers : gpu ? "GPU" : "");
+    if (run->nodes->len > 0)
+        return coverage_of_nodes(run, usage);
+    MeterGroup group = host_choice_of(run, usage).group;
+    Totals totals = totals_with(run, usage, group);
+    if (known(totals.gpu_j))
+        return totals_coverage_with(usage, known(totals.host_j) ? group : METERS_NONE);
+    return units_label("%s", known(totals.host_j) ? host_energy_covers(usage->sensors, group) : "");
 }

@@ -1,6 +1,7 @@
 /* The record of one run of a job, and what it cost once it is known which GPUs the job used. */
 #pragma once
 
+#include "device/domain.h"
 #include "job/attribution.h"
 #include "job/sensor_set.h"
 #include "optimize/stats.h"
@@ -19,9 +20,15 @@ typedef enum {
     MARK_UNVERIFIED = 256,
     MARK_SUSPENDED = 512,
     MARK_ROUGH = 1024,
+    MARK_METER_REJECTED = 2048,
 } Mark;
 
-enum { MARK_COUNT = 11 };
+enum { MARK_COUNT = 12 };
+
+static inline Mark mark_if(bool condition, Mark mark)
+{
+    return condition ? mark : 0;
+}
 
 /* Of mark 1 << bit. */
 extern const struct MarkInfo {
@@ -51,7 +58,8 @@ typedef struct {
 /* What one GPU showed during one run. */
 typedef struct {
     GpuIdentity identity;
-    Energy energy;
+    Energy energy; /* of its whole power domain */
+    Energy module; /* of a GH200 with its CPU and memory; unknown on other GPUs */
     Evidence evidence;
     Spread mem_used_mib, util_pct;
     Spread clock_mhz;    /* while it was busy */
@@ -72,6 +80,7 @@ typedef struct {
     bool lost_output; /* some of what the job printed could not be passed on */
     GpuRun *gpus;
     Energy *meters;
+    double *meter_windows_s; /* as in meter_response_window_s */
     double *metrics;
     GArray *nodes;     /* of NodeRun, for a run that other nodes measured */
     char *stderr_tail; /* if it was asked for */
@@ -88,6 +97,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Run, run_free)
 /* Whether it ran to its end and succeeded. */
 bool run_is_whole(const Run *run);
 
+/* A run must span this many of a sensor's steps. */
+enum { RUN_ENOUGH_STEPS = 10 };
+
+/* Whether it spans too few steps of a sensor, which are this long. */
+bool run_is_too_short(const Run *run, double step_s);
+
 /* Which of a sensor set's GPUs a job uses, from all the runs that have been added. */
 typedef struct {
     const SensorSet *sensors;
@@ -98,6 +113,19 @@ typedef struct {
 void usage_init(Usage *usage, const SensorSet *sensors);
 void usage_clear(Usage *usage);
 void usage_add(Usage *usage, const Run *run);
+
+/* The place of the GPU under which the energy of this one's domain is reported: the first of the
+ * domain that the job used, or else the one with the sensor. */
+guint usage_energy_holder(const Usage *usage, guint gpu);
+
+/* Whether the job used this GPU, and its domain's energy is reported under it. */
+bool usage_holds_energy(const Usage *usage, guint gpu);
+
+/* A GPU's part of a run as it is reported: without energy if another GPU holds that. */
+GpuRun usage_gpu_run(const Usage *usage, const Run *run, guint gpu);
+
+/* The most that the sensor of one of the job's GPUs covers. */
+DomainKind usage_domain_kind(const Usage *usage);
 
 typedef struct {
     double gpu_j, host_j;
@@ -117,12 +145,12 @@ typedef struct {
     bool interrupted; /* its figures end before the run did */
     Totals totals;
     Attribution how;
-    Label covers;
-    GArray *used, *unused; /* of GpuRun; the second are those that the job could see besides */
+    Label covers, gpu_covers; /* of its total, and of its GPUs' energy */
+    GArray *used, *unused;    /* of GpuRun; the second are those that the job could see besides */
 } NodeRun;
 
 /* A node on which the job was not seen, while it was seen elsewhere, has only its host's energy. */
-Totals totals_of_node(const Run *run, guint node);
+Totals totals_of_node(const Run *run, const Usage *usage, guint node);
 
 Attribution totals_attribution(const Run *run, const Usage *usage);
 
@@ -130,6 +158,13 @@ Totals totals_of(const Run *run, const Usage *usage);
 
 /* What its total is the energy of, in words; "" if it is unknown. */
 Label totals_coverage(const Run *run, const Usage *usage);
+
+/* The same two with another group of host meters than the one that has been chosen. */
+Totals totals_with(const Run *run, const Usage *usage, MeterGroup group);
+Label totals_coverage_with(const Usage *usage, MeterGroup group);
+
+/* Leaves out the host, as host_choice_drop does. */
+Totals totals_without_host(Totals totals);
 
 /* The marks that one GPU gives a run, if the job used it. */
 Mark totals_gpu_marks(const Run *run, const Usage *usage, guint gpu);

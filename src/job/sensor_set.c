@@ -8,6 +8,12 @@
 /* A listing is three calls, and a run makes at most one and a half of those a second. */
 static const double LIST_GAP_S = 2.3;
 
+void host_choice_drop(HostChoice *choice)
+{
+    choice->group = METERS_NONE;
+    choice->is_made = choice->has_rejected = choice->was_dropped = true;
+}
+
 SensorSet *sensor_set_new(const Gpus *gpus, const char *named, char **environment, Meters *meters,
                           char **metric_specs, GError **error)
 {
@@ -24,6 +30,8 @@ SensorSet *sensor_set_new(const Gpus *gpus, const char *named, char **environmen
         .input_start = lseek(STDIN_FILENO, 0, SEEK_CUR),
         .owners = owners_new(),
     };
+    for (MeterGroup group = 0; group < METERS_NONE; group++)
+        sensors->host.seen_window_s[group] = NAN;
     return sensors;
 }
 
@@ -49,6 +57,14 @@ Sampler *sensor_set_sampler(SensorSet *sensors)
     if (!sensors->sampler)
         sensors->sampler = sampler_new(sensors->gpus, sensors->meters, &spec);
     return sensors->sampler;
+}
+
+guint sensor_set_place_of_sensor(const SensorSet *sensors, guint gpu)
+{
+    guint place;
+    return g_ptr_array_find(sensors->gpus, domain_sensor_gpu(sensors->gpus->pdata[gpu]), &place)
+               ? place
+               : gpu;
 }
 
 void sensor_set_read(SensorSet *sensors, MetricSet metrics)
@@ -83,7 +99,7 @@ void sensor_set_warn(const SensorSet *sensors, Notify notify)
         notify("CUDA_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES hides every GPU from the job");
     for (guint i = 0; i < sensors->visible->len; i++) {
         const Gpu *gpu = sensors->visible->pdata[i];
-        const Reading *reading = &gpu->reading;
+        const Reading *reading = &domain_sensor_gpu(gpu)->reading;
         if (reading->state == GPU_LOST)
             notify("the energy of GPU %d cannot be measured: %s", gpu->index, reading->problem);
         else if (gpu->info.in_package)

@@ -9,10 +9,24 @@
     (ENERGY_METRICS | METRIC_BIT(METRIC_MEM_USED) | METRIC_BIT(METRIC_GPU_UTIL) | \
      METRIC_BIT(METRIC_CLOCK) | METRIC_BIT(METRIC_THROTTLE) | METRIC_BIT(METRIC_PROCESSES))
 
+/* The host meters that count in the totals of all the runs; see host_energy.h. */
+typedef struct {
+    bool is_made;
+    MeterGroup group;
+    bool has_rejected; /* a group that would have counted is not believed */
+    bool was_dropped;  /* that was found too late for earlier runs, so all count the GPUs alone */
+    const char *problems[METERS_NONE]; /* why each is not believed, or NULL */
+    double seen_window_s[METERS_NONE]; /* as in meter_response_window_s */
+} HostChoice;
+
+/* From now on every run's total, earlier ones included, is that of its GPUs. */
+void host_choice_drop(HostChoice *choice);
+
 typedef struct {
     GPtrArray *gpus;    /* of Gpu: all that are sampled, which are whole power domains */
     GPtrArray *visible; /* those of them that the job is expected to see */
     Meters *meters;
+    HostChoice host;
     UserMetrics *metrics;
     Owners *owners;
     Sampler *sampler;  /* NULL until it is needed */
@@ -31,6 +45,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(SensorSet, sensor_set_free)
 void sensor_set_change_meters(SensorSet *sensors, Meters *meters);
 
 Sampler *sensor_set_sampler(SensorSet *sensors);
+
+/* The place in `gpus` of the GPU whose sensor covers the one at `gpu`. */
+guint sensor_set_place_of_sensor(const SensorSet *sensors, guint gpu);
 
 /* Between runs: reads these metrics of every GPU. */
 void sensor_set_read(SensorSet *sensors, MetricSet metrics);

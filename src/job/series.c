@@ -53,9 +53,11 @@ double series_value(const Series *series, const Run *run, RunValue which, guint 
     case RUN_TOTAL_POWER:
         return totals.total_w;
     case RUN_ONE_GPU_ENERGY:
-        return run->gpus[item].energy.joules;
+        return usage_gpu_run(&series->usage, run, item).energy.joules;
     case RUN_ONE_GPU_POWER:
-        return run->gpus[item].energy.mean_w;
+        return usage_gpu_run(&series->usage, run, item).energy.mean_w;
+    case RUN_MODULE_ENERGY:
+        return run->gpus[item].module.joules;
     case RUN_METER_ENERGY:
         return run->meters[item].joules;
     case RUN_METRIC:
@@ -85,6 +87,8 @@ static double resolution_of(const Series *series, const Run *run, RunValue which
     case RUN_ONE_GPU_ENERGY:
     case RUN_ONE_GPU_POWER:
         return share_of(&run->gpus[item].energy);
+    case RUN_MODULE_ENERGY:
+        return share_of(&run->gpus[item].module);
     case RUN_METER_ENERGY:
         return share_of(&run->meters[item]);
     case RUN_GPU_ENERGY:
@@ -127,7 +131,9 @@ GpuRun series_gpu(const Series *series, guint gpu)
         spread_merge(&all.util_pct, &one->util_pct);
         spread_merge(&all.clock_mhz, &one->clock_mhz);
         all.job_mem_mib = fmax(all.job_mem_mib, one->job_mem_mib);
-        all.energy.source |= one->energy.source;
+        if (usage_energy_holder(&series->usage, gpu) == gpu)
+            all.energy.source |= one->energy.source;
+        all.module.source |= one->module.source;
         all.lost |= one->lost;
     }
     return all;

@@ -30,6 +30,7 @@ typedef enum {
     /* These are of one GPU, meter or figure. */
     RUN_ONE_GPU_ENERGY,
     RUN_ONE_GPU_POWER,
+    RUN_MODULE_ENERGY,
     RUN_METER_ENERGY,
     RUN_METRIC,
     RUN_METRIC_PER_JOULE,

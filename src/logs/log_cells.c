@@ -539,6 +539,7 @@ static CellsStatus read_labels(LogCells *parser, const CsvRow *cells, LogRow *ro
     row->sample.is_partial = source.length >= suffix &&
                              memcmp(slice_end(source) - suffix, LOG_PARTIAL_SUFFIX, suffix) == 0;
     source.length -= row->sample.is_partial ? suffix : 0;
+    row->sample.is_covered = slice_is(source, LOG_SOURCE_COVERED);
     row->sample.is_integrated = slice_is(source, "power") || slice_is(source, "counter+power");
     row->sample.is_counted = !slice_is(source, "power");
 

@@ -1,6 +1,7 @@
 #include "logs/log_format.h"
 
 #include "base/text.h"
+#include "device/domain.h"
 #include "device/throttle.h"
 #include "logs/log_sample.h"
 #include "tabular/csv_writer.h"
@@ -114,7 +115,10 @@ void log_format_row(GString *out, const LogTick *tick, const Gpu *gpu, const Ene
     append_fields(out, tick->fields, value);
     if (tick->has_source) {
         g_string_append_c(out, ',');
-        csv_append_text(out, (energy ? energy_source_name(energy->source) : NULL) ?: "");
+        if (domain_sensor_gpu(gpu) != gpu)
+            csv_append_text(out, LOG_SOURCE_COVERED);
+        else if (energy)
+            csv_append_text(out, energy_source_name(energy->source) ?: "");
         if (energy && energy->partial)
             g_string_append(out, LOG_PARTIAL_SUFFIX);
     }

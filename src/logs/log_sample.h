@@ -35,6 +35,7 @@ typedef struct {
     double counter_j;                /* energy since the recording began */
     bool is_counted, is_integrated;  /* where that came from; it may be both */
     bool is_partial;                 /* it lacks some of the time */
+    bool is_covered;                 /* its energy is in that of another GPU of the log */
     double elapsed_s;                /* since then too, whatever was done to the wall clock */
     int throttle;                    /* Throttle bits, or -1 */
 } LogSample;
@@ -88,3 +89,4 @@ int log_gpu_compare(const LogGpu *a, const LogGpu *b);
 
 /* In the column energy_source. */
 #define LOG_PARTIAL_SUFFIX "|partial"
+#define LOG_SOURCE_COVERED "other_gpu"

@@ -17,7 +17,7 @@ static Estimate estimate_of(const Series *series, guint node, size_t offset)
 {
     g_autofree double *values = g_new(double, series->counted);
     for (guint i = 0; i < series->counted; i++) {
-        Totals totals = totals_of_node(series->runs->pdata[i], node);
+        Totals totals = totals_of_node(series->runs->pdata[i], &series->usage, node);
         values[i] = G_STRUCT_MEMBER(double, &totals, offset);
     }
     return stats_estimate(values, series->counted);
@@ -38,7 +38,8 @@ static json_t *gpus_of(const Series *series, guint node)
 {
     const GArray *used = node_of(series, 0, node)->used;
     json_t *gpus = json_array();
-    for (guint i = 0; i < used->len && known(totals_of_node(series->runs->pdata[0], node).gpu_j);
+    for (guint i = 0;
+         i < used->len && known(totals_of_node(series->runs->pdata[0], &series->usage, node).gpu_j);
          i++) {
         const GpuRun *gpu = &g_array_index(used, GpuRun, i);
         json_t *object =

@@ -1,4 +1,5 @@
 #include "guardian/knob.h"
+#include "job/host_energy.h"
 #include "results/run_view.h"
 #include "results/stats_view.h"
 #include "results/status_view.h"
@@ -33,11 +34,18 @@ json_t *run_view_marks_json(Mark marks)
 static void put_load(json_t *object, const GpuRun *seen)
 {
     json_put_text(object, "energy_source", energy_source_name(seen->energy.source));
+    json_put_text(object, "module_energy_source", energy_source_name(seen->module.source));
     json_object_set_new(object, "mem_used_mib", stats_view_spread(&seen->mem_used_mib));
     json_put(object, "job_peak_mem_mib", seen->job_mem_mib);
     json_object_set_new(object, "gpu_util_pct", stats_view_spread(&seen->util_pct));
     json_put(object, "clock_mhz", spread_mean(&seen->clock_mhz));
     json_object_set_new(object, "lost", json_boolean(seen->lost));
+}
+
+static void put_domain(json_t *object, const Usage *usage, guint gpu)
+{
+    const GPtrArray *gpus = usage->sensors->gpus;
+    status_view_put_domain(object, gpus->pdata[gpu], gpus->pdata[usage_energy_holder(usage, gpu)]);
 }
 
 static json_t *gpus_json(const Series *series, bool used)
@@ -51,6 +59,8 @@ static json_t *gpus_json(const Series *series, bool used)
         json_t *object = status_view_identity(sensors->gpus->pdata[i]);
         put_estimate(object, "energy_j", series, RUN_ONE_GPU_ENERGY, i);
         put_estimate(object, "power_w", series, RUN_ONE_GPU_POWER, i);
+        put_estimate(object, "module_energy_j", series, RUN_MODULE_ENERGY, i);
+        put_domain(object, &series->usage, i);
         GpuRun seen = series_gpu(series, i);
         put_load(object, &seen);
         json_array_append_new(list, object);
@@ -61,11 +71,14 @@ static json_t *gpus_json(const Series *series, bool used)
 static json_t *meters_json(const Series *series)
 {
     const GPtrArray *meters = series->usage.sensors->meters->all;
+    HostChoice choice = run_view_host_choice(series);
     json_t *list = json_array();
     for (guint i = 0; i < meters->len; i++) {
         const Meter *meter = meters->pdata[i];
-        json_t *object =
-            json_pack("{so sb}", "name", json_text(meter->name), "counted", meter->counted);
+        json_t *object = json_pack("{so sb}", "name", json_text(meter->name), "counted",
+                                   host_energy_counts(&series->usage, choice.group, meter));
+        json_put_text(object, "problem",
+                      meter->group == METERS_NONE ? NULL : choice.problems[meter->group]);
         put_estimate(object, "energy_j", series, RUN_METER_ENERGY, i);
         json_array_append_new(list, object);
     }
@@ -104,10 +117,13 @@ static json_t *run_json(const Series *series, const Run *run, bool is_attached)
         if (!series->usage.gpus[i].used)
             continue;
         json_t *gpu = status_view_identity(sensors->gpus->pdata[i]);
-        json_put(gpu, "energy_j", run->gpus[i].energy.joules);
-        json_put(gpu, "counter_energy_j", run->gpus[i].energy.counter_j);
-        json_put(gpu, "integrated_energy_j", run->gpus[i].energy.integral_j);
-        put_load(gpu, &run->gpus[i]);
+        GpuRun seen = usage_gpu_run(&series->usage, run, i);
+        json_put(gpu, "energy_j", seen.energy.joules);
+        json_put(gpu, "counter_energy_j", seen.energy.counter_j);
+        json_put(gpu, "integrated_energy_j", seen.energy.integral_j);
+        json_put(gpu, "module_energy_j", seen.module.joules);
+        put_domain(gpu, &series->usage, i);
+        put_load(gpu, &seen);
         json_object_set_new(gpu, "marks",
                             run_view_marks_json(totals_gpu_marks(run, &series->usage, i)));
         json_array_append_new(gpus, gpu);
@@ -133,7 +149,8 @@ json_t *run_view_json(const Series *series, const RunContext *context)
     for (size_t i = 0; i < G_N_ELEMENTS(TOTALS); i++)
         put_estimate(result, TOTALS[i].key, series, TOTALS[i].value, 0);
     json_put_text(result, "energy_covers", run_view_coverage(series).text);
-    json_put_text(result, "host_covers", series->usage.sensors->meters->covers);
+    json_put_text(result, "host_covers",
+                  host_energy_covers(series->usage.sensors, run_view_host_choice(series).group));
 
     Estimate kwh = stats_scale(series_estimate(series, RUN_TOTAL_ENERGY, 0), 1 / JOULES_PER_KWH);
     json_object_set_new(result, "cost",

@@ -1,7 +1,9 @@
 #include "results/run_view.h"
 
 #include "base/text.h"
+#include "job/host_energy.h"
 #include "render/table.h"
+#include "results/status_view.h"
 
 static bool is_measured(const Series *series, RunValue which)
 {
@@ -51,18 +53,29 @@ static const char *gpu_remark(const Series *series)
     const SensorSet *sensors = series->usage.sensors;
     if (sensors->gpus->len == 0)
         return is_measured(series, RUN_GPU_ENERGY) ? "" : absence(series, "no GPU");
-    for (guint i = 0; i < sensors->gpus->len; i++)
-        if (series->usage.gpus[i].used && ((const Gpu *)sensors->gpus->pdata[i])->info.includes_cpu)
-            return "includes the CPU on the same chip";
-    return "";
+    return DOMAINS[usage_domain_kind(&series->usage)].remark;
+}
+
+HostChoice run_view_host_choice(const Series *series)
+{
+    return host_choice_of(series->runs->pdata[0], &series->usage);
 }
 
 static const char *host_remark(const Series *series)
 {
-    const Meters *meters = series->usage.sensors->meters;
-    if (meters->covers)
-        return meters->covers;
-    return meters->fix ? "the meter needs root: use sudo gpugauge" : absence(series, "no meter");
+    const SensorSet *sensors = series->usage.sensors;
+    HostChoice choice = run_view_host_choice(series);
+    if (choice.group != METERS_NONE)
+        return host_energy_covers(sensors, choice.group);
+    if (is_measured(series, RUN_HOST_ENERGY))
+        return "";
+    if (sensors->meters->fix)
+        return "the meter needs root: use sudo gpugauge";
+    if (series_marks(series) & MARK_METER_REJECTED)
+        return "its meter does not count";
+    if (meters_best_group(sensors->meters) != METERS_NONE)
+        return "its meter covers GPUs that the job did not use";
+    return absence(series, "no meter");
 }
 
 static Label grams(double value)
@@ -115,10 +128,7 @@ static void print_totals(const Series *series, const RunContext *context, FILE *
     g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));
     add_row(table, "Time", series_estimate(series, RUN_TIME, 0), units_duration, "");
     add_energy(table, series, "GPU energy", RUN_GPU_ENERGY, RUN_GPU_POWER, gpu_remark(series));
-    add_energy(table, series, "Host energy", RUN_HOST_ENERGY, RUN_HOST_POWER,
-               is_measured(series, RUN_HOST_ENERGY) && !sensors->meters->covers
-                   ? ""
-                   : host_remark(series));
+    add_energy(table, series, "Host energy", RUN_HOST_ENERGY, RUN_HOST_POWER, host_remark(series));
     if (is_measured(series, RUN_GPU_ENERGY) && is_measured(series, RUN_HOST_ENERGY))
         add_energy(table, series, "Total energy", RUN_TOTAL_ENERGY, RUN_TOTAL_POWER,
                    run_view_coverage(series).text);
@@ -148,7 +158,10 @@ static void print_gpus(const Series *series, bool used, const char *heading, FIL
         GpuRun seen = series_gpu(series, i);
         table_add(table, "%d", gpu->index);
         table_add(table, "%s%s", gpu_name(gpu), seen.lost ? " (lost)" : "");
-        table_add_label(table, units_energy(series_estimate(series, RUN_ONE_GPU_ENERGY, i).mean));
+        guint holder = usage_energy_holder(&series->usage, i);
+        table_add_label(
+            table, holder == i ? units_energy(series_estimate(series, RUN_ONE_GPU_ENERGY, i).mean)
+                               : status_view_held_by(sensors->gpus->pdata[holder]));
         table_add_label(table,
                         units_fixed(series_estimate(series, RUN_ONE_GPU_POWER, i).mean, 1, "W"));
         table_add_label(table, units_fixed(spread_mean(&seen.util_pct), 0, "%"));
@@ -171,6 +184,15 @@ void run_view_print_marks(Mark marks, FILE *out)
             style_line(out, STYLE_WARN, "Note (%s): %s.", MARKS[bit].name, MARKS[bit].meaning);
 }
 
+static void print_meter_problems(const Series *series, FILE *out)
+{
+    HostChoice choice = run_view_host_choice(series);
+    for (MeterGroup group = 0; group < METERS_NONE; group++)
+        if (choice.problems[group])
+            style_line(out, STYLE_WARN, "The meter of the %s does not count: %s.",
+                       host_energy_covers(series->usage.sensors, group), choice.problems[group]);
+}
+
 static void print_notes(const Series *series, FILE *out)
 {
     Mark marks = series_marks(series);
@@ -179,6 +201,7 @@ static void print_notes(const Series *series, FILE *out)
     if (marks || run->not_held || last->status || last->stop_signal)
         fputc('\n', out);
     run_view_print_marks(marks, out);
+    print_meter_problems(series, out);
     const char *fate =
         series->counted < series->runs->len ? "; that run is left out of the means" : "";
     if (run->not_held)

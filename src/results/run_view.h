@@ -17,6 +17,7 @@ json_t *run_view_json(const Series *series, const RunContext *context);
 
 /* What the total energy is the energy of, in words. */
 Label run_view_coverage(const Series *series);
+HostChoice run_view_host_choice(const Series *series);
 
 void run_view_print_marks(Mark marks, FILE *out);
 json_t *run_view_marks_json(Mark marks);

@@ -1,5 +1,6 @@
 #include "results/status_view.h"
 
+#include "device/domain.h"
 #include "device/throttle.h"
 #include "process/proc.h"
 #include "render/table.h"
@@ -44,6 +45,42 @@ static Label share_label(const Reading *reading, Metric used, Metric limit)
                        metric_label(reading, limit).text);
 }
 
+Label status_view_held_by(const Gpu *holder)
+{
+    return units_label("in GPU %d", holder->index);
+}
+
+/* The GPU under which a domain's power is shown: the first of it in the list. */
+static const Gpu *holder_of(const GPtrArray *list, const Gpu *gpu)
+{
+    for (guint i = 0; i < list->len; i++)
+        if (domain_is_same(list->pdata[i], gpu))
+            return list->pdata[i];
+    return gpu;
+}
+
+static Label power_label(const GPtrArray *list, const Gpu *gpu)
+{
+    if (holder_of(list, gpu) != gpu)
+        return status_view_held_by(holder_of(list, gpu));
+    return share_label(&domain_sensor_gpu(gpu)->reading, METRIC_POWER, METRIC_POWER_CAP);
+}
+
+/* One line for each kind of sensor that covers more than its GPU. */
+static void print_domains(const GPtrArray *list, FILE *out)
+{
+    for (DomainKind kind = DOMAIN_GPU + 1; kind < DOMAIN_KIND_COUNT; kind++) {
+        g_autoptr(GString) indices = g_string_new("");
+        for (guint i = 0; i < list->len; i++) {
+            const Gpu *gpu = list->pdata[i];
+            if (domain_kind(gpu) == kind && holder_of(list, gpu) == gpu)
+                g_string_append_printf(indices, "%s%d", indices->len ? ", " : "", gpu->index);
+        }
+        if (indices->len > 0)
+            fprintf(out, "Power of GPU %s: %s.\n", indices->str, DOMAINS[kind].remark);
+    }
+}
+
 static void add_state(Table *table, const Reading *reading)
 {
     table_add(table, "%s", reading->state == GPU_OK ? "" : reading_state_name(reading->state));
@@ -61,7 +98,7 @@ static void add_instance(Table *table, const GpuInstance *instance)
                                units_fixed(instance->mem_total_mib, 0, "MiB").text);
     Label name = units_label("  MIG %d: %s", instance->id, instance->profile);
     const char *const cells[] = {
-        "", name.text, "", "", known(instance->mem_total_mib) ? memory.text : "-", "", "", ""};
+        "", name.text, "", "", known(instance->mem_total_mib) ? memory.text : "-", "", "", "", ""};
     for (size_t i = 0; i < G_N_ELEMENTS(cells); i++)
         table_add(table, "%s", cells[i]);
 }
@@ -69,10 +106,15 @@ static void add_instance(Table *table, const GpuInstance *instance)
 static void print_load(const GPtrArray *list, FILE *out)
 {
     static const Column COLUMNS[] = {
-        {"GPU", COLUMN_RIGHT},      {"NAME", COLUMN_LEFT},
-        {"STATE", COLUMN_OPTIONAL}, {"UTIL", COLUMN_RIGHT},
-        {"MEMORY", COLUMN_RIGHT},   {"POWER", COLUMN_RIGHT},
-        {"TEMP", COLUMN_RIGHT},     {"FAN", COLUMN_RIGHT | COLUMN_OPTIONAL},
+        {"GPU", COLUMN_RIGHT},
+        {"NAME", COLUMN_LEFT},
+        {"STATE", COLUMN_OPTIONAL},
+        {"UTIL", COLUMN_RIGHT},
+        {"MEMORY", COLUMN_RIGHT},
+        {"POWER", COLUMN_RIGHT},
+        {"MODULE", COLUMN_RIGHT | COLUMN_OPTIONAL},
+        {"TEMP", COLUMN_RIGHT},
+        {"FAN", COLUMN_RIGHT | COLUMN_OPTIONAL},
     };
     g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));
     for (guint i = 0; i < list->len; i++) {
@@ -84,7 +126,8 @@ static void print_load(const GPtrArray *list, FILE *out)
         table_add_label(table, metric_label(reading, METRIC_GPU_UTIL));
         table_style(table, reading->value[METRIC_GPU_UTIL] > 0 ? STYLE_GOOD : STYLE_PLAIN);
         table_add_label(table, share_label(reading, METRIC_MEM_USED, METRIC_MEM_TOTAL));
-        table_add_label(table, share_label(reading, METRIC_POWER, METRIC_POWER_CAP));
+        table_add_label(table, power_label(list, gpu));
+        table_add_label(table, metric_label(reading, METRIC_MODULE_POWER));
         table_add_label(table, metric_label(reading, METRIC_TEMP));
         bool has_rpm = known(reading->value[METRIC_FAN_RPM]);
         table_add_label(table, metric_label(reading, has_rpm ? METRIC_FAN_RPM : METRIC_FAN));
@@ -223,6 +266,7 @@ void status_view_print(const Gpus *gpus, const GPtrArray *list, FILE *out)
     style_line(out, STYLE_PLAIN, "%s", heading->str);
     fputc('\n', out);
     print_load(list, out);
+    print_domains(list, out);
     fputc('\n', out);
     print_settings(list, out);
     fputc('\n', out);
@@ -288,17 +332,30 @@ json_t *status_view_identity(const Gpu *gpu)
                      json_text(gpu->info.name));
 }
 
-static json_t *gpu_json(const Gpu *gpu)
+void status_view_put_domain(json_t *object, const Gpu *gpu, const Gpu *holder)
 {
+    json_put_text(object, "sensor_covers", DOMAINS[domain_kind(gpu)].covers);
+    json_put(object, "reported_under_gpu", holder == gpu ? NAN : (double)holder->index);
+}
+
+static json_t *gpu_json(const Gpu *gpu, const Gpu *holder)
+{
+    const MetricSet OF_DOMAIN =
+        METRIC_BIT(METRIC_POWER) | METRIC_BIT(METRIC_ENERGY) | METRIC_BIT(METRIC_POWER_CAP);
+    const Gpu *sensor = holder == gpu ? domain_sensor_gpu(gpu) : gpu;
     json_t *object = status_view_identity(gpu);
     json_put_text(object, "vendor", gpu->backend->vendor);
     json_put_text(object, "pci_address", gpu->info.pci_address);
     json_put_text(object, "state", reading_state_name(gpu->reading.state));
     json_put_text(object, "problem", gpu->reading.problem);
     json_object_set_new(object, "mig", json_boolean(gpu->info.mig));
-    for (Metric metric = 0; metric < METRIC_COUNT; metric++)
+    json_put(object, "partitions", gpu->info.partitions > 1 ? (double)gpu->info.partitions : NAN);
+    status_view_put_domain(object, gpu, holder);
+    for (Metric metric = 0; metric < METRIC_COUNT; metric++) {
+        const Reading *reading = metric_in(OF_DOMAIN, metric) ? &sensor->reading : &gpu->reading;
         json_object_set_new(object, METRICS[metric].key,
-                            metric_json(metric, gpu->reading.value[metric]));
+                            metric_json(metric, reading->value[metric]));
+    }
     json_object_set_new(object, "mig_instances", instances_json(&gpu->reading));
     json_object_set_new(object, "processes", processes_json(&gpu->reading));
     return object;
@@ -317,7 +374,7 @@ json_t *status_view_json(const Gpus *gpus, const GPtrArray *list)
                       "problem", json_text(driver->problem), "cure", json_text(driver->fix)));
     }
     for (guint i = 0; i < list->len; i++)
-        json_array_append_new(rows, gpu_json(list->pdata[i]));
+        json_array_append_new(rows, gpu_json(list->pdata[i], holder_of(list, list->pdata[i])));
     return json_pack("{so so so}", "host", json_text(g_get_host_name()), "drivers", drivers, "gpus",
                      rows);
 }

@@ -10,6 +10,12 @@ json_t *status_view_json(const Gpus *gpus, const GPtrArray *list);
 /* {"index", "uuid", "name"}, for others to add to. */
 json_t *status_view_identity(const Gpu *gpu);
 
+/* In place of a figure that is reported under `holder`, another GPU of the same power domain. */
+Label status_view_held_by(const Gpu *holder);
+
+/* Adds what the GPU's sensor covers, and under which other GPU its figures are reported. */
+void status_view_put_domain(json_t *object, const Gpu *gpu, const Gpu *holder);
+
 /* "NVIDIA driver 590.48, CUDA 13.1" */
 char *status_view_driver(const Vendor *vendor);
 

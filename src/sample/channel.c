@@ -26,11 +26,15 @@ static const double SLOW_READING_S = 0.03, QUICK_PART_S = 0.001;
 /* At shorter intervals a slow GPU's tick gets no energy sample of its own. */
 static const double TICK_SAMPLE_FROM_S = 0.25;
 
+/* NVIDIA's mean over a second, and its instant power. */
+static const SensorLag MEAN_POWER_LAG = {1, 0.1}, INSTANT_POWER_LAG = {0.1, 0.1};
+static const double INSTANT_POWER_UNSEEN = 0.75;
+
 static const double LIST_EVERY_S = 4, LIST_BURST = 8;
 
 void channel_init(Channel *channel, Gpu *gpu, Meters *meters, double list_gap_s)
 {
-    guint count = gpu ? 1 : meters->all->len;
+    guint count = gpu ? 1U + gpu->info.has_module : meters->all->len;
     *channel = (Channel){
         .gpu = gpu,
         .meters = meters,
@@ -58,6 +62,11 @@ void channel_init(Channel *channel, Gpu *gpu, Meters *meters, double list_gap_s)
     /* Where the driver does not say how high the cap can go, twice the present one allows for it.
      */
     channel->tracks->sensor.most_w = 2 * gpu->reading.value[METRIC_POWER_CAP];
+}
+
+const EnergyTrack *channel_counter_track(const Channel *channel)
+{
+    return &channel->tracks[channel->track_count - 1];
 }
 
 void channel_clear(Channel *channel)
@@ -117,17 +126,32 @@ static bool is_watched_closely(const Channel *channel)
     return channel->sampled_s < channel->close_until_s;
 }
 
+/* A meter of power whose window is short is sampled like a GPU without a counter. */
+static double meters_step_s(const Channel *channel)
+{
+    double step_s = LONGEST_STEP_S;
+    for (guint i = 0; i < channel->track_count; i++) {
+        const Meter *meter = channel->meters->all->pdata[i];
+        if (meter->is_power && meter->group != METERS_NONE && meter->lag.window_s < LATE_S)
+            step_s = fmin(step_s, energy_track_step_s(&channel->tracks[i]));
+    }
+    return step_s;
+}
+
 /* How long after the last energy sample another is needed, whatever the ticks bring. */
 static double extra_step_s(const Channel *channel)
 {
     const EnergyTrack *track = channel->tracks;
     if (!channel->gpu)
-        return LONGEST_STEP_S;
+        return meters_step_s(channel);
     if (!known(track->last.power_w) && !known(track->last.counter_j))
         return INFINITY;
     if (is_watched_closely(channel))
         return CLOSE_STEP_S;
-    return channel->plan.coarse ? LONGEST_STEP_S : fmin(energy_track_step_s(track), LONGEST_STEP_S);
+    double step_s = LONGEST_STEP_S;
+    for (guint i = 0; i < channel->track_count && !channel->plan.coarse; i++)
+        step_s = fmin(step_s, energy_track_step_s(&channel->tracks[i]));
+    return step_s;
 }
 
 static double energy_due_s(const Channel *channel)
@@ -146,7 +170,7 @@ double channel_due_s(const Channel *channel)
 static MetricSet next_part(const Channel *channel)
 {
     const MetricSet TOGETHER[] = {
-        ENERGY_METRICS,
+        ENERGY_METRICS | METRIC_BIT(METRIC_MODULE_POWER) | METRIC_BIT(METRIC_MODULE_ENERGY),
         METRIC_BIT(METRIC_MEM_USED) | METRIC_BIT(METRIC_MEM_TOTAL),
         METRIC_BIT(METRIC_GPU_UTIL) | METRIC_BIT(METRIC_MEM_UTIL),
         METRIC_BIT(METRIC_SM_ACTIVE) | METRIC_BIT(METRIC_TENSOR_ACTIVE),
@@ -190,7 +214,7 @@ static void begin_reading(Channel *channel, double now_s)
 static MetricSet extra_metrics(const Channel *channel, double now_s)
 {
     const EnergyTrack *track = channel->tracks;
-    if (!known(track->counter.value_j))
+    if (!known(channel_counter_track(channel)->counter.value_j))
         return METRIC_BIT(METRIC_POWER);
     bool needs_power =
         !energy_track_is_on_counter(track) || now_s - track->last.at_s > POWER_LASTS_S;
@@ -290,12 +314,34 @@ static double longest_step_s(const Channel *channel, SensorLag lag)
            4 * channel->call_s;
 }
 
+static void add_to_track(const Channel *channel, EnergyTrack *track, const EnergySample *sample)
+{
+    if (metric_in(channel->step, METRIC_POWER))
+        energy_track_add(track, sample);
+    else
+        energy_track_add_counter(track, sample);
+}
+
+/* `sample` is the GPU's own, from the same calls. */
+static void add_module_sample(Channel *channel, EnergySample sample)
+{
+    const Reading *part = &channel->part;
+    bool has_mean = channel->info.has_mean_module_power;
+    EnergyTrack *track = &channel->tracks[1];
+    track->sensor.lag = has_mean ? MEAN_POWER_LAG : INSTANT_POWER_LAG;
+    track->sensor.unseen_share = has_mean ? 0 : INSTANT_POWER_UNSEEN;
+    sample.power_w = part->value[METRIC_MODULE_POWER];
+    sample.mean_w = has_mean ? part->mean_module_power_w : sample.power_w;
+    sample.counter_j = part->value[METRIC_MODULE_ENERGY];
+    add_to_track(channel, track, &sample);
+}
+
 static void add_gpu_sample(Channel *channel)
 {
     const Reading *part = &channel->part;
     const GpuInfo *info = &channel->info;
     EnergyTrack *track = channel->tracks;
-    track->sensor.lag = info->has_mean_power ? (SensorLag){1, 0.1} : info->power_lag;
+    track->sensor.lag = info->has_mean_power ? MEAN_POWER_LAG : info->power_lag;
     track->sensor.unseen_share = info->has_mean_power ? 0 : info->power_unseen;
     if (info->most_power_w > 0)
         track->sensor.most_w = info->most_power_w;
@@ -312,12 +358,11 @@ static void add_gpu_sample(Channel *channel)
         .counter_to_s = max_known(part->counter_read_s, power_read_s),
         .longest_step_s = longest_step_s(channel, track->sensor.lag),
     };
-    if (!metric_in(channel->step, METRIC_POWER)) {
-        energy_track_add_counter(track, &sample);
-        return;
-    }
-    energy_track_add(track, &sample);
-    channel->call_s = call_s;
+    add_to_track(channel, track, &sample);
+    if (channel->track_count > 1)
+        add_module_sample(channel, sample);
+    if (metric_in(channel->step, METRIC_POWER))
+        channel->call_s = call_s;
 }
 
 /* A meter's counter keeps counting through a read that fails, so such a read is no gap. */
@@ -331,8 +376,10 @@ static void add_meter_samples(Channel *channel)
         EnergySample sample = {
             at_s, meter->power_w, meter->power_w,       meter->energy_j,
             at_s, at_s,           METER_LONGEST_STEP_S, meter->resets != channel->resets[i]};
-        if (known(meter->power_w))
+        if (meter->is_power) {
             sample.longest_step_s = longest_step_s(channel, meter->lag) + GPU_TIMEOUT_S;
+            channel->tracks[i].sensor.lag = meter->lag;
+        }
         channel->tracks[i].sensor.exact = true;
         energy_track_add(&channel->tracks[i], &sample);
         channel->resets[i] = meter->resets;

@@ -62,7 +62,7 @@ typedef struct {
     Reading latest;
     GpuInfo info;
     ProcessList list;
-    guint track_count; /* one for a GPU, and one for each meter */
+    guint track_count; /* one for each meter; or a GPU's, and then its module's if it has one */
     EnergyTrack *tracks;
     unsigned *resets;
     double sampled_s, planned_s, call_s; /* of the last energy sample */
@@ -82,6 +82,9 @@ void channel_ask(Channel *channel, double now_s, MetricSet metrics, bool must_li
 
 /* Allows a new burst of lists, for a job that is about to start. */
 void channel_expect_processes(Channel *channel);
+
+/* The track that has the GPU's counter, if there is one. */
+const EnergyTrack *channel_counter_track(const Channel *channel);
 
 /* Whether a reading has been asked for, and is not complete. */
 bool channel_is_at_work(const Channel *channel);

@@ -350,6 +350,14 @@ static void publish_gpu(Slot *slot, GpuSnapshot *seen)
     slot->delivered = true;
 }
 
+static EnergyState *state_of(const Sampler *sampler, const Slot *slot, guint track)
+{
+    if (!slot->channel.gpu)
+        return &sampler->snapshot.meter_states[track];
+    GpuSnapshot *seen = &sampler->snapshot.gpus[slot - sampler->slots];
+    return track == 0 ? &seen->state : &seen->module;
+}
+
 static void publish_energy(EnergyState *state, const EnergyTrack *track, const Total *total)
 {
     double before_j = state->energy.joules;
@@ -369,14 +377,12 @@ static void publish(Sampler *sampler)
     sampler->tick_taken = true;
     EACH_SLOT (slot, sampler) {
         const Channel *channel = &slot->channel;
-        GpuSnapshot *seen = channel->gpu ? &snapshot->gpus[slot - sampler->slots] : NULL;
-        if (seen)
-            publish_gpu(slot, seen);
+        if (channel->gpu)
+            publish_gpu(slot, &snapshot->gpus[slot - sampler->slots]);
         if (!slot->has_totals)
             work_out_totals(sampler, slot);
         for (guint i = 0; i < channel->track_count; i++)
-            publish_energy(seen ? &seen->state : &snapshot->meter_states[i], &channel->tracks[i],
-                           &slot->totals[i]);
+            publish_energy(state_of(sampler, slot, i), &channel->tracks[i], &slot->totals[i]);
     }
 }
 
@@ -492,7 +498,7 @@ static bool is_aligned(const Slot *slot, double until_s)
     if (isfinite(channel->energy_wanted_s))
         return false;
     return channel->sampled_s >= until_s + 4 * channel->call_s ||
-           energy_track_is_aligned(channel->tracks, ALIGNED_S + 2 * channel->call_s);
+           energy_track_is_aligned(channel_counter_track(channel), ALIGNED_S + 2 * channel->call_s);
 }
 
 static bool has_settled(const Slot *slot, double end_s)
@@ -563,7 +569,7 @@ static void restart_totals(Sampler *sampler)
 {
     Snapshot *snapshot = &sampler->snapshot;
     for (guint i = 0; i < snapshot->gpu_count; i++)
-        snapshot->gpus[i].state.energy = ENERGY_NOT_KNOWN;
+        snapshot->gpus[i].state.energy = snapshot->gpus[i].module.energy = ENERGY_NOT_KNOWN;
     for (guint i = 0; snapshot->meters && i < snapshot->meters->all->len; i++)
         snapshot->meter_states[i].energy = ENERGY_NOT_KNOWN;
     EACH_SLOT (slot, sampler) {
@@ -714,8 +720,10 @@ Sampler *sampler_new(const GPtrArray *gpus, Meters *meters, const SamplerSpec *s
         slot->channel.plan.rates[0].metrics = (gpu ? spec->metrics : 0) | ENERGY_METRICS;
         slot->totals = g_new0(Total, slot->channel.track_count);
         slot->suspect_s = INFINITY;
-        if (gpu)
-            sampler->snapshot.gpus[place].gpu = gpu;
+        if (!gpu)
+            continue;
+        sampler->snapshot.gpus[place].gpu = gpu;
+        energy_track_init(&sampler->snapshot.gpus[place].module.track);
     }
     restart_totals(sampler);
     return sampler;
@@ -740,20 +748,14 @@ static bool is_same_device(const Channel *one, const Channel *other)
     return *gpu_id(one->gpu) && g_str_equal(gpu_id(one->gpu), gpu_id(other->gpu));
 }
 
-static EnergyState *state_of(const Sampler *sampler, const Slot *slot, guint i)
-{
-    return slot->channel.gpu ? &sampler->snapshot.gpus[slot - sampler->slots].state
-                             : &sampler->snapshot.meter_states[i];
-}
-
 Sampler *sampler_change_gpus(Sampler *old, const GPtrArray *gpus)
 {
     Sampler *sampler = sampler_new(gpus, old->meters, &old->spec);
     g_mutex_lock(&old->lock);
     EACH_SLOT (slot, sampler)
         EACH_SLOT (before, old)
-            for (guint i = 0;
-                 is_same_device(&slot->channel, &before->channel) && i < slot->channel.track_count;
+            for (guint i = 0; is_same_device(&slot->channel, &before->channel) &&
+                              i < MIN(slot->channel.track_count, before->channel.track_count);
                  i++) {
                 slot->channel.tracks[i] = before->channel.tracks[i];
                 slot->channel.resets[i] = before->channel.resets[i];

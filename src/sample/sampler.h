@@ -18,6 +18,7 @@ typedef struct {
     Gpu *gpu;
     bool listed; /* its processes may differ from the last snapshot's */
     EnergyState state;
+    EnergyState module; /* of the GPU with its CPU and memory; unknown unless info.has_module */
 } GpuSnapshot;
 
 /* It holds until the sampler's next. A GPU that answers late comes in a further snapshot of the

@@ -64,6 +64,7 @@ typedef struct {
     double time_s, gpu_energy_j, host_energy_j, total_energy_j;
     double energy_error_j; /* the most by which the sensors' resolution can have moved the total */
     const char *energy_covers; /* what the total covers, in words */
+    bool drops_host; /* the host's meter has failed, so earlier runs count their GPUs alone too */
     double measured_clock_mhz;
     unsigned marks; /* of Mark */
     const MetricRecord *metrics;

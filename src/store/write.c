@@ -1,5 +1,6 @@
 /* Adding experiments and runs to a store, and finding where an interrupted one stopped. */
 #include "base/clock.h"
+#include "job/record.h"
 #include "store/sql.h"
 #include "tabular/csv_writer.h"
 
@@ -75,10 +76,24 @@ static void add_seen(Store *store, gint64 id, const GpuRecord *gpu)
             "ittt", id, gpu->uuid, gpu->name, gpu->driver);
 }
 
+static void drop_host_energy(Store *store, gint64 id, const char *gpu_covers)
+{
+    g_autofree char *mark = marks_to_text(MARK_METER_REJECTED);
+    sql_run(store,
+            "UPDATE runs SET total_energy_j = gpu_energy_j, host_energy_j = NULL,"
+            " energy_error_j = energy_error_j * gpu_energy_j / total_energy_j, energy_covers = ?1,"
+            " marks = CASE WHEN instr(marks, ?2) THEN marks"
+            "  ELSE trim(coalesce(marks, '') || ' ' || ?2) END"
+            " WHERE experiment = ?3 AND host_energy_j IS NOT NULL",
+            "tti", gpu_covers, mark, id);
+}
+
 bool store_add_run(Store *store, gint64 id, const RunRecord *run, GError **error)
 {
     g_autofree char *marks = marks_to_text(run->marks);
     transaction_write(store);
+    if (run->drops_host)
+        drop_host_energy(store, id, run->energy_covers);
     gint64 point = find_point(store, id, &run->point) ?: add_point(store, id, &run->point);
     sql_run(store,
             "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",

@@ -78,9 +78,9 @@ def test_cray_node_holds_all_else(gpugauge, sim):
 
 @pytest.mark.realtime
 def test_acpi_meter_is_integrated(gpugauge, sim):
-    files = {"name": "power_meter", "power1_average": 450 * JOULE, "power1_average_interval": 2000}
+    files = {"name": "power_meter", "power1_average": 450 * JOULE, "power1_average_interval": 100}
     write_tree(gpugauge.sysroot / "sys/class/hwmon/hwmon2/device", files)
     result = gpugauge.json("run", "sleep", 1.1)
     assert host_joules(result) == 450 * result["time_s"]["mean"]
-    assert result["total_energy_j"] == result["host_energy_j"] and "too_short" in result["marks"]
+    assert result["total_energy_j"] == result["host_energy_j"] and result["marks"] == []
     assert "acpi machine" in gpugauge("doctor").stdout

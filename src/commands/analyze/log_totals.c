@@ -57,6 +57,7 @@ void log_totals_add_sample(LogTotals *totals, const LogSample *sample)
     widen(totals, &sample->time, &sample->time);
     totals->rows++;
     totals->lacks_time |= sample->is_partial;
+    totals->has_own_energy |= !sample->is_covered;
 #pragma GCC unroll 8
     for (int reading = 0; reading < LOG_READING_COUNT; reading++)
         spread_add(&totals->value[reading], sample->value[reading]);
@@ -72,7 +73,7 @@ void log_totals_add_step(LogTotals *totals, const TimelineStep *step, double fra
     if (known(step->energy_j)) {
         totals->energy_j += step->energy_j * fraction;
         totals->methods |= step->method;
-    } else {
+    } else if (!step->sample->is_covered) {
         totals->unmeasured_s += seconds;
     }
     share_step(&totals->idle, is_idle(step->before), is_idle(step->sample), seconds);
@@ -99,7 +100,8 @@ void log_totals_merge(LogTotals *into, const LogTotals *from)
     into->unmeasured_s += from->unmeasured_s;
     into->breaks += from->breaks;
     into->lacks_time |= from->lacks_time;
-    into->lacks_gpu |= from->methods == 0;
+    into->lacks_gpu |= from->methods == 0 && from->has_own_energy;
+    into->has_own_energy |= from->has_own_energy;
     share_merge(&into->idle, &from->idle);
     share_merge(&into->throttled, &from->throttled);
 }

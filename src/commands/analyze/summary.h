@@ -27,6 +27,7 @@ typedef struct {
     guint64 breaks;      /* gaps and clock jumps */
     bool lacks_time;     /* the log says that its energy has a gap */
     bool lacks_gpu;      /* one of its GPUs has no energy at all */
+    bool has_own_energy; /* not all of its samples say that another GPU's energy covers them */
     Share idle, throttled;
 } LogTotals;
 

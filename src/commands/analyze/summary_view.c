@@ -77,12 +77,23 @@ static void note_average(const Summary *summary, GPtrArray *notes)
     }
 }
 
+static void note_covered(const Summary *summary, GPtrArray *notes)
+{
+    guint count = 0;
+    for (guint i = 0; i < summary->gpus->len; i++)
+        count += !((const GpuSummary *)summary->gpus->pdata[i])->totals.has_own_energy;
+    if (count > 0)
+        NOTE(notes, "the power and energy of %s are in those of the other die of the same card",
+             counted(count, "GPU", "GPUs").text);
+}
+
 GPtrArray *summary_notes(const Summary *summary)
 {
     GPtrArray *notes = g_ptr_array_new_with_free_func(g_free);
     note_input(summary, notes);
     note_times(summary, notes);
     note_average(summary, notes);
+    note_covered(summary, notes);
     if (summary->all.methods && summary->all.unmeasured_s > 0)
         NOTE(notes, "energy leaves out %s of GPU time in which power is unknown",
              units_duration(summary->all.unmeasured_s).text);

@@ -67,7 +67,7 @@ char *campaign_gpu_cuda_version(const Gpus *gpus, const Request *request)
 static const GpuProcess *find_other_process(SensorSet *sensors)
 {
     sensor_set_read(sensors, METRIC_BIT(METRIC_PROCESSES));
-    return sensor_set_other_user(sensors->gpus->pdata[0]);
+    return sensor_set_other_user(sensors->visible->pdata[0]);
 }
 
 static bool wait_until_free(const CampaignGpu *gpu, SensorSet *sensors, GError **error)

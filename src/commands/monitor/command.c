@@ -1,6 +1,7 @@
 #include "cli/command.h"
 #include "base/clock.h"
 #include "commands/monitor/node_logs.h"
+#include "device/domain.h"
 #include "device/select.h"
 #include "logs/log_format.h"
 #include "logs/log_writer.h"
@@ -57,7 +58,7 @@ static GPtrArray *choose_gpus(const Invocation *call, const Gpus *gpus, const Ta
                                  : "");
         return NULL;
     }
-    return g_steal_pointer(&list);
+    return list ? domain_complete(list) : NULL;
 }
 
 static int record_all_nodes(const Invocation *call, const RecorderSpec *spec, GError **error)

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/signals.h"
+#include "device/domain.h"
 #include "device/select.h"
 #include "logs/log_writer.h"
 #include "process/proc.h"
@@ -101,7 +102,8 @@ void node_logs_print(json_t *result, FILE *out)
 
 bool node_logs_serve(const Gpus *gpus, const RecorderSpec *spec, GError **error)
 {
-    g_autoptr(GPtrArray) list = select_visible(gpus, environ);
+    g_autoptr(GPtrArray) visible = select_visible(gpus, environ);
+    g_autoptr(GPtrArray) list = domain_complete(visible);
     g_autofree char *path = log_writer_variant(spec->path, process_host_name());
     RecorderSpec own = *spec;
     own.path = path;

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "device/domain.h"
 #include "logs/log_format.h"
 #include "logs/log_writer.h"
 #include "results/status_view.h"
@@ -20,6 +21,7 @@ typedef struct {
     Energy energy;  /* at its last row */
     GpuState state; /* as last announced */
     guint64 rows;
+    double module_j;
 } LoggedGpu;
 
 struct Recorder {
@@ -36,9 +38,12 @@ struct Recorder {
 };
 
 /* A log says where its energy came from only if that is not simply the counters. One that exists is
- * carried on as it is. */
+ * carried on as it is, unless that would hide that one GPU's energy covers another. */
 static bool needs_source_column(const Snapshot *snapshot, const RecorderSpec *spec)
 {
+    for (guint i = 0; i < snapshot->gpu_count; i++)
+        if (domain_sensor_gpu(snapshot->gpus[i].gpu) != snapshot->gpus[i].gpu)
+            return true;
     for (int with = 0; with <= 1; with++) {
         g_autofree char *header = log_format_header(spec->fields, with);
         if (log_writer_finds(spec->path, header))
@@ -78,7 +83,7 @@ Recorder *recorder_new(const GPtrArray *gpus, const RecorderSpec *spec, GError *
     recorder->tick.has_source = needs_source_column(first, spec);
     for (guint i = 0; i < gpus->len; i++)
         recorder->logged[i] =
-            (LoggedGpu){ENERGY_NOT_KNOWN, ((const Gpu *)gpus->pdata[i])->reading.state, 0};
+            (LoggedGpu){ENERGY_NOT_KNOWN, ((const Gpu *)gpus->pdata[i])->reading.state, 0, NAN};
     g_autofree char *header = log_format_header(spec->fields, recorder->tick.has_source);
     recorder->writer = log_writer_open(spec->path, header, spec->notify, error);
     return recorder->writer ? g_steal_pointer(&recorder) : NULL;
@@ -178,6 +183,12 @@ static void begin_sample(Recorder *recorder, const Snapshot *snapshot)
     recorder->last_tick = snapshot->tick;
 }
 
+/* A single sample spans no time, so it measures no energy. */
+static double joules_of(const Energy *energy)
+{
+    return energy->source == ENERGY_UNKNOWN ? NAN : energy->joules;
+}
+
 /* One row for each GPU that has answered. */
 static bool write_rows(Recorder *recorder, const Snapshot *snapshot, GError **error)
 {
@@ -195,7 +206,8 @@ static bool write_rows(Recorder *recorder, const Snapshot *snapshot, GError **er
                        measured ? &seen->state.energy : NULL);
         LoggedGpu *logged = &recorder->logged[i];
         announce_changes(recorder, logged, seen);
-        *logged = (LoggedGpu){seen->state.energy, reading->state, logged->rows + 1};
+        *logged = (LoggedGpu){seen->state.energy, reading->state, logged->rows + 1,
+                              joules_of(&seen->module.energy)};
     }
     if (!log_writer_append(recorder->writer, recorder->lines, error))
         return false;
@@ -282,25 +294,29 @@ int recorder_run(Recorder *recorder, Target *target, bool waits, GError **error)
     return target_outcome(target).status;
 }
 
-/* A single sample spans no time, so it measures no energy. */
-static double joules_of(const Energy *energy)
+static void print_energy(const Gpu *gpu, const LoggedGpu *logged, FILE *out)
 {
-    return energy->source == ENERGY_UNKNOWN ? NAN : energy->joules;
+    const Energy *energy = &logged->energy;
+    const char *remark = DOMAINS[domain_kind(gpu)].remark;
+    if (domain_sensor_gpu(gpu) != gpu)
+        fprintf(out, "GPU%d: its energy is in that of GPU%d\n", gpu->index,
+                domain_sensor_gpu(gpu)->index);
+    if (known(joules_of(energy)))
+        fprintf(out, "GPU%d: %s from the first sample to the last (%s%s%s%s%s)\n", gpu->index,
+                units_energy(energy->joules).text, energy_source_name(energy->source),
+                *remark ? "; " : "", remark, energy->partial ? "; partial" : "",
+                energy->rough ? "; rough, and may be off by more than 3%" : "");
+    if (known(logged->module_j))
+        fprintf(out, "GPU%d: %s with the CPU and memory of its module\n", gpu->index,
+                units_energy(logged->module_j).text);
 }
 
 void recorder_print_result(const Recorder *recorder, FILE *out)
 {
     if (!io_await(fileno(out)))
         return;
-    for (guint i = 0; i < recorder->gpus->len; i++) {
-        const Energy *energy = &recorder->logged[i].energy;
-        if (known(joules_of(energy)))
-            fprintf(out, "GPU%d: %s from the first sample to the last (%s%s%s)\n",
-                    ((const Gpu *)recorder->gpus->pdata[i])->index,
-                    units_energy(energy->joules).text, energy_source_name(energy->source),
-                    energy->partial ? "; partial" : "",
-                    energy->rough ? "; rough, and may be off by more than 3%" : "");
-    }
+    for (guint i = 0; i < recorder->gpus->len; i++)
+        print_energy(recorder->gpus->pdata[i], &recorder->logged[i], out);
     fprintf(out, "[%s] GPU monitoring completed. Total samples: %" G_GUINT64_FORMAT "\n",
             clock_local_label(clock_unix_s()).text, recorder->samples);
 }
@@ -310,11 +326,15 @@ json_t *recorder_result_json(const Recorder *recorder)
     json_t *gpus = json_array();
     for (guint i = 0; i < recorder->gpus->len; i++) {
         const Energy *energy = &recorder->logged[i].energy;
-        json_t *gpu = status_view_identity(recorder->gpus->pdata[i]);
+        const Gpu *device = recorder->gpus->pdata[i], *sensor = domain_sensor_gpu(device);
+        json_t *gpu = status_view_identity(device);
+        status_view_put_domain(gpu, device, sensor);
+        json_put(gpu, "module_energy_j", recorder->logged[i].module_j);
         json_put(gpu, "rows", (double)recorder->logged[i].rows);
         json_put(gpu, "energy_j", joules_of(energy));
         json_put_text(gpu, "energy_source", energy_source_name(energy->source));
-        json_object_set_new(gpu, "energy_partial", json_boolean(energy->partial));
+        json_object_set_new(gpu, "energy_partial",
+                            json_boolean(energy->partial && sensor == device));
         json_object_set_new(gpu, "energy_rough", json_boolean(energy->rough));
         json_array_append_new(gpus, gpu);
     }

@@ -2,6 +2,7 @@
 
 #include "commands/serve/text_format.h"
 #include "device/throttle.h"
+#include "sample/host_total.h"
 
 #include <string.h>
 
@@ -255,21 +256,15 @@ static void append_host(GString *out, const PageSource *source)
 {
     const Meters *meters = source->snapshot->meters;
     const EnergyState *states = source->snapshot->meter_states;
-    double host_j = meters->covers && source->has_energy ? 0 : NAN;
-    bool partial = meters->incomplete;
-    for (guint i = 0; i < meters->all->len; i++) {
-        if (!((const Meter *)meters->all->pdata[i])->counted)
-            continue;
-        host_j += states[i].energy.joules;
-        partial |= states[i].energy.partial;
-    }
+    HostTotal host = host_total_of(source->snapshot);
+    double host_j = source->has_energy ? host.joules : NAN;
     Family family = page_family(out, "gpugauge_host_energy_joules_total", PAGE_COUNTER,
                                 "The host's energy since gpugauge began, each part counted once.");
-    page_add(&family, LABELS("covers", meters->covers), host_j);
+    page_add(&family, LABELS("covers", host.covers), host_j);
     family = page_family(out, "gpugauge_host_energy_partial", PAGE_GAUGE,
                          "Whether a meter or some time is missing from the host's energy.");
     if (known(host_j))
-        page_add(&family, NULL, partial);
+        page_add(&family, NULL, host.partial);
 
     family = page_family(out, "gpugauge_meter_energy_joules_total", PAGE_COUNTER,
                          "A host meter's energy. Meters may contain one another.");

@@ -5,6 +5,7 @@
 #include "base/signals.h"
 #include "commands/serve/listener.h"
 #include "commands/serve/server.h"
+#include "device/domain.h"
 #include "device/select.h"
 #include "sample/rescan.h"
 
@@ -74,7 +75,8 @@ static bool open_gpus(Exporter *exporter, GError **error)
     g_autoptr(Gpus) gpus = gpus_open(plan->sysroot);
     bool troubled = explain_drivers(gpus, plan->notify);
     g_autoptr(GError) cause = NULL;
-    GPtrArray *chosen = select_named(gpus, plan->gpus, &cause);
+    g_autoptr(GPtrArray) named = select_named(gpus, plan->gpus, &cause);
+    GPtrArray *chosen = named ? domain_complete(named) : NULL;
     if (!chosen && error && (!troubled || plan->once)) {
         g_propagate_error(error, g_steal_pointer(&cause));
         return false;

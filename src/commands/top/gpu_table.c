@@ -151,14 +151,21 @@ static void draw_heading(Canvas *canvas, const Plan *plan, int y)
     left(canvas, &columns[THROTTLE], y, "THROTTLE", INK_BAR);
 }
 
+static Label energy_label(const CardView *card)
+{
+    if (!card->is_covered)
+        return format_energy(card->energy_j, card->energy_partial, card->energy_rough);
+    return card->covered_by < 0 ? units_label("other die")
+                                : units_label("in GPU %d", card->covered_by);
+}
+
 static void draw_card(Canvas *canvas, const Plan *plan, int y, const CardView *card)
 {
     const LayoutColumn *columns = plan->columns;
     const double *value = card->value;
     right(canvas, &columns[INDEX], y, format_index(card->index).text, INK_STRONG);
     left(canvas, &columns[NAME], y, *card->name ? card->name : "-", INK_PLAIN);
-    right(canvas, &columns[ENERGY], y,
-          format_energy(card->energy_j, card->energy_partial, card->energy_rough).text, INK_PLAIN);
+    right(canvas, &columns[ENERGY], y, energy_label(card).text, INK_PLAIN);
     if (card->absence) {
         int x = columns[GAUGES].x,
             end = columns[ENERGY].width ? columns[ENERGY].x - 1 : canvas->width;
@@ -231,9 +238,9 @@ void gpu_table_draw(Canvas *canvas, Box box, const HostView *view, Controls *con
 enum { METRIC_WIDTH = 38, HEAD_ROWS = 2 };
 
 /* These have a better form elsewhere on the page. */
-static const MetricSet UNLISTED = METRIC_BIT(METRIC_ENERGY) | METRIC_BIT(METRIC_THROTTLE) |
-                                  METRIC_BIT(METRIC_PROCESSES) | METRIC_BIT(METRIC_BUSY_PROCESSES) |
-                                  METRIC_BIT(METRIC_INSTANCES);
+static const MetricSet UNLISTED = METRIC_BIT(METRIC_ENERGY) | METRIC_BIT(METRIC_MODULE_ENERGY) |
+                                  METRIC_BIT(METRIC_THROTTLE) | METRIC_BIT(METRIC_PROCESSES) |
+                                  METRIC_BIT(METRIC_BUSY_PROCESSES) | METRIC_BIT(METRIC_INSTANCES);
 
 static int list_metrics(const CardView *card, Metric *metrics)
 {
@@ -268,10 +275,11 @@ static void draw_state(Canvas *canvas, int y, const CardView *card)
     double throttle = card->value[METRIC_THROTTLE];
     int x = 1, width = canvas->width;
     x += canvas_text(canvas, x, y, width, "energy since the start ", INK_FAINT);
-    x += canvas_text(canvas, x, y, width,
-                     format_energy(card->energy_j, card->energy_partial, card->energy_rough).text,
-                     INK_PLAIN) +
-         3;
+    x += canvas_text(canvas, x, y, width, energy_label(card).text, INK_PLAIN) + 3;
+    if (*card->covers)
+        x += canvas_text(canvas, x - 2, y, width, units_label("(%s)", card->covers).text,
+                         INK_FAINT) +
+             1;
     if (card->absence) {
         x += canvas_text(canvas, x, y, width, card->absence, card->cause ? INK_BAD : INK_FAINT) + 2;
         canvas_text(canvas, x, y, width, card->cause ?: "", INK_PLAIN);

@@ -38,7 +38,13 @@ const char *host_view_keep(HostView *view, const char *text)
 
 void card_view_init(CardView *card)
 {
-    *card = (CardView){.index = -1, .name = "", .id = "", .pci_address = "", .energy_j = NAN};
+    *card = (CardView){.index = -1,
+                       .name = "",
+                       .id = "",
+                       .pci_address = "",
+                       .energy_j = NAN,
+                       .covered_by = -1,
+                       .covers = ""};
     for (Metric metric = 0; metric < METRIC_COUNT; metric++)
         card->value[metric] = NAN;
     for (Graph graph = 0; graph < GRAPH_COUNT; graph++) {

@@ -16,6 +16,9 @@ typedef struct {
     double value[METRIC_COUNT];
     double energy_j; /* since the start */
     bool energy_partial, energy_rough;
+    bool is_covered;    /* its power and energy are in those of another card */
+    int covered_by;     /* that card's index, or -1 if it is not known */
+    const char *covers; /* what its sensor covers besides the GPU, or "" */
     int instance_count;
     GpuInstance instances[MAX_MIG_INSTANCES];
     double scale[GRAPH_COUNT];                /* the value that fills a gauge or a graph */

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "device/cpu.h"
+#include "device/domain.h"
 #include "process/proc.h"
 #include "sample/sampler.h"
 
@@ -65,6 +66,9 @@ static void take_reading(CardView *card, const GpuSnapshot *seen, guint64 ticks)
     card->energy_j = seen->state.energy.joules;
     card->energy_partial = seen->state.energy.partial;
     card->energy_rough = seen->state.energy.rough;
+    card->is_covered = domain_sensor_gpu(gpu) != gpu;
+    card->covered_by = domain_sensor_gpu(gpu)->index;
+    card->covers = DOMAINS[domain_kind(gpu)].remark;
 }
 
 static guint count_processes(const Gpu *gpu)

@@ -5,6 +5,7 @@
 #include "commands/top/replay.h"
 #include "commands/top/source.h"
 #include "commands/top/terminal.h"
+#include "device/domain.h"
 #include "device/select.h"
 #include "render/style.h"
 #include "results/status_view.h"
@@ -72,7 +73,8 @@ static bool watch(const Invocation *call, GError **error)
     g_autoptr(GPtrArray) list = select_named(gpus, call->gpus, error);
     if (!list || list->len == 0)
         return false;
-    g_autoptr(Source) source = live_source_new(list, interval_s);
+    g_autoptr(GPtrArray) whole = domain_complete(list);
+    g_autoptr(Source) source = live_source_new(whole, interval_s);
     return top_run(source, ascii, error);
 }
 

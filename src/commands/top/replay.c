@@ -88,7 +88,7 @@ typedef struct {
     float value[LOG_READING_COUNT];
     TextRange processes;
     int throttle;
-    bool has_date, energy_partial;
+    bool has_date, energy_partial, is_covered;
 } Frame;
 
 /* The frames of one GPU. */
@@ -224,6 +224,7 @@ static void take_step(const TimelineStep *step, void *data)
         .processes = range,
         .throttle = sample->throttle,
         .has_date = sample->time.has_date,
+        .is_covered = sample->is_covered,
     };
     for (int i = 0; i < LOG_READING_COUNT; i++) {
         frame.value[i] = (float)sample->value[i];
@@ -482,6 +483,7 @@ static void add_card(Replay *replay, const ReplayHost *host, const ReplayGpu *pl
         return;
     card->energy_j = frame->energy_j;
     card->energy_partial = frame->energy_partial;
+    card->is_covered = frame->is_covered;
     if (known(frame->wall_s) && (is_present || !*view->time.text)) {
         LogTime time = {.wall_s = frame->wall_s + (is_present ? 0 : replay->at_s - frame->at_s),
                         .has_date = frame->has_date};

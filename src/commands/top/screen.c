@@ -104,6 +104,8 @@ static Label totals_label(const HostView *view)
     bool lacks_watts = false, lacks_joules = false, rough = false;
     for (guint i = 0; i < view->cards->len; i++) {
         const CardView *card = host_view_card(view, i);
+        if (card->is_covered)
+            continue;
         double power_w = card->value[METRIC_POWER];
         watts = sum_known(watts, power_w);
         joules = sum_known(joules, card->energy_j);

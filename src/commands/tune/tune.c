@@ -100,12 +100,12 @@ TuneRecord tune_record(const Tune *tune)
 static bool has_energy(const SensorSet *sensors)
 {
     for (guint i = 0; i < sensors->visible->len; i++) {
-        const Reading *reading = &((const Gpu *)sensors->visible->pdata[i])->reading;
+        const Reading *reading = &domain_sensor_gpu(sensors->visible->pdata[i])->reading;
         if (reading->state == GPU_ASLEEP || known(reading->value[METRIC_POWER]) ||
             known(reading->value[METRIC_ENERGY]))
             return true;
     }
-    return sensors->meters->includes_gpus;
+    return meters_include_gpus(meters_best_group(sensors->meters));
 }
 
 bool tune_run(Tune *tune, Experiment *experiment, GError **error)

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/signals.h"
 #include "commands/tune/tune.h"
+#include "job/host_energy.h"
 #include "job/progress_parser.h"
 #include "optimize/live.h"
 
@@ -20,34 +21,16 @@ typedef struct {
     GError *failure;
 } Work;
 
-/* A meter of the whole machine is too slow for windows of a second, and an APU is in its package.
- */
-static bool counts_host(const Work *work)
+/* A meter of the whole machine is too slow for windows of a second. */
+static MeterGroup host_group(const Work *work)
 {
-    bool apart = !work->experiment->sensors->meters->includes_gpus;
-    for (guint i = 0; i < work->tune->gpus->len; i++)
-        apart &= !((const Gpu *)work->tune->gpus->pdata[i])->info.includes_cpu;
-    return apart && work->experiment->sensors->meters->covers;
+    return host_energy_quick_group(work->experiment->sensors, work->tune->gpus);
 }
 
-/* Integrated power, since a counter's steps are too coarse for a window. */
 static double energy_until(const Work *work, const Accumulator *so_far, double now_s)
 {
-    const SensorSet *sensors = work->experiment->sensors;
-    double joules = work->tune->base_power_w * (now_s - work->live_since_s);
-    for (guint i = 0; i < sensors->gpus->len; i++) {
-        const EnergyTrack *track = &so_far->snapshot->gpus[i].state.track;
-        if (!g_ptr_array_find(work->tune->gpus, sensors->gpus->pdata[i], NULL))
-            continue;
-        if (track->integral.integrated_s > 0)
-            joules += track->quick_j + track->last.power_w * (now_s - track->last.at_s);
-        else
-            joules += known(track->last.counter_j) ? track->best.joules : NAN;
-    }
-    for (guint i = 0; counts_host(work) && i < sensors->meters->all->len; i++)
-        if (((const Meter *)sensors->meters->all->pdata[i])->counted)
-            joules += so_far->snapshot->meter_states[i].track.best.joules;
-    return joules;
+    return work->tune->base_power_w * (now_s - work->live_since_s) +
+           accumulator_quick_energy_j(so_far, work->tune->gpus, host_group(work), now_s);
 }
 
 static bool start_tuner(Work *work, GError **error)
@@ -66,9 +49,7 @@ static bool start_tuner(Work *work, GError **error)
     work->last_call_s = work->live_since_s = clock_now_s();
     work->live = live_new(&goal, timing, work->live_since_s);
     work->order = (LiveOrder){SEARCH_BASELINE, LIVE_STARTING};
-    tune->covers = counts_host(work)
-                       ? units_label("GPU, %s", work->experiment->sensors->meters->covers)
-                       : units_label("GPU");
+    tune->covers = totals_coverage_with(&work->usage, host_group(work));
     return true;
 }
 
@@ -216,7 +197,7 @@ static void conclude(Work *work, const Run *run, const Totals *totals)
     if (totals->marks & MARK_PARTIAL && work->failure)
         return;
     double used_j =
-        totals->gpu_j + (counts_host(work) ? totals->host_j : 0) + tune->base_power_w * run->time_s;
+        totals_with(run, &work->usage, host_group(work)).total_j + tune->base_power_w * run->time_s;
     double tuned_s = work->last_call_s - work->live_since_s;
     double baseline_s = tuned_s / (1 + result.job_slowdown_pct.mean / 100);
     tune->job_saved_j = result.job_saved_j;

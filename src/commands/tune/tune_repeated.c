@@ -26,7 +26,7 @@ static double throughput_of(const Work *work, const Run *run)
 static double working_power(const Work *work, const Run *run, double total_w)
 {
     for (guint i = 0; run && i < work->experiment->sensors->gpus->len; i++)
-        if (work->usage.gpus[i].used)
+        if (usage_holds_energy(&work->usage, i))
             total_w += fmax(run->gpus[i].working_w - run->gpus[i].energy.mean_w, 0);
     return total_w;
 }
@@ -117,7 +117,27 @@ static void keep_trouble(Tune *tune, const Run *run, Outcome outcome)
         tune->trouble = g_strdup_printf("a run %s", failure ?: "could not be measured in full");
 }
 
-/* False with no error if the knob has been changed, and the search must begin again. */
+/* The host's meter has failed, so the runs so far are totalled again without it. */
+static void drop_host(Work *work, GError **error)
+{
+    Tune *tune = work->tune;
+    if (tune->runs->len + TUNER_LEAST_RUNS > tune->max_runs + 1) {
+        error_set(error, ERROR_FAILED,
+                  "the host's meter failed, and too few runs are left to start again");
+        return;
+    }
+    work->experiment->notify("the host's meter has failed; starting again by the GPUs' own energy");
+    for (guint i = 0; i < tune->runs->len; i++) {
+        TuneRun *entry = &g_array_index(tune->runs, TuneRun, i);
+        entry->working_w -= entry->totals.total_w - entry->totals.gpu_w;
+        entry->totals = totals_without_host(entry->totals);
+    }
+    work->warm_up = cost_of(tune, &g_array_index(tune->runs, TuneRun, 0));
+    tune->covers = totals_coverage_with(&work->usage, METERS_NONE);
+}
+
+/* False with no error if the knob or the meter has been changed, and the search must begin again.
+ */
 static bool take_step(Work *work, Tuner *tuner, const TunerStep *step, GError **error)
 {
     Tune *tune = work->tune;
@@ -125,6 +145,7 @@ static bool take_step(Work *work, Tuner *tuner, const TunerStep *step, GError **
     Place place = {tune_settings(tune, step->setting), NULL, confirms ? "confirm" : "search",
                    confirms ? step->pair - 1 : 0};
     Outcome outcome;
+    bool had_dropped_host = work->experiment->sensors->host.was_dropped;
     g_autoptr(GError) failure = NULL;
     g_autoptr(Run) run = trial_measure(work->experiment, &tune->run, &place, &work->usage, &outcome,
                                        &work->progress, &failure);
@@ -135,6 +156,10 @@ static bool take_step(Work *work, Tuner *tuner, const TunerStep *step, GError **
         return false;
     }
     TunerRun cost = note(work, &place, run, outcome);
+    if (work->experiment->sensors->host.was_dropped && !had_dropped_host) {
+        drop_host(work, error);
+        return false;
+    }
     if (outcome == OUTCOME_NOT_HELD && !work->has_held &&
         tune->runs->len + TUNER_LEAST_RUNS <= tune->max_runs + 1 &&
         tune_drop_clock(tune, work->experiment, "the GPU ignores a clock lock"))
