@@ -12,7 +12,8 @@ def test_the_documented_table_is_the_generated_one(gpugauge):
 
 def test_every_metric_has_a_source_and_is_in_status(gpugauge, sim):
     metrics = gpugauge.json("metrics")["metrics"]
-    (gpu,) = gpugauge.json("status", "--all")["gpus"]
+    sim.init("gpus=2", "1.module-power=80")
+    gpus = gpugauge.json("status", "--all")["gpus"]
     text = gpugauge("metrics").stdout
     rows = csv.DictReader(gpugauge("metrics", "--csv").stdout.splitlines())
     assert [(row["key"], row["unit"] or None) for row in rows] == [
@@ -20,4 +21,5 @@ def test_every_metric_has_a_source_and_is_in_status(gpugauge, sim):
     ]
     for metric in metrics:
         assert metric["key"] in text and any(metric["sources"].values())
-        assert (gpu[metric["key"]] is not None) == bool(metric["sources"]["nvidia"]), metric
+        is_shown = any(gpu[metric["key"]] is not None for gpu in gpus)
+        assert is_shown == bool(metric["sources"]["nvidia"]), metric
