@@ -3,8 +3,8 @@
 #include "tabular/csv_writer.h"
 
 const char *const THROTTLE_NAMES[THROTTLE_REASON_COUNT] = {
-    "idle",    "app_clocks", "power_cap",   "hw_slowdown", "sync_boost",
-    "thermal", "hw_thermal", "power_brake", "display",     "current",
+    "idle",       "app_clocks",  "power_cap", "hw_slowdown", "sync_boost",  "thermal",
+    "hw_thermal", "power_brake", "display",   "board_limit", "reliability", "current",
 };
 
 void throttle_append(GString *out, unsigned mask, const char *separator)

@@ -42,9 +42,10 @@ static const char *const NAMES[FIELD_REASON] = {
 };
 
 /* nvidia-smi's names for the Throttle bits, from the lowest. */
-static const char REASON_NAMES[] = "gpuidle applicationsclockssetting swpowercap hwslowdown "
-                                   "syncboost swthermalslowdown hwthermalslowdown "
-                                   "hwpowerbrakeslowdown";
+static const char REASON_NAMES[] =
+    "gpuidle applicationsclockssetting swpowercap hwslowdown "
+    "syncboost swthermalslowdown hwthermalslowdown "
+    "hwpowerbrakeslowdown displayclockssetting boardlimit reliability";
 
 /* Tools that write MB and GB for GPU memory mean MiB and GiB. */
 static const struct {

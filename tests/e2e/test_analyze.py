@@ -253,6 +253,9 @@ def test_a_gpu_is_its_uuid(gpugauge):
         ("clocks_event_reasons.active", "0x0000000000000024", "0x0000000000000001"),
         ("clocks_throttle_reasons.active", "0x0000000000000008", "0x0000000000000000"),
         ("clocks_throttle_reasons.sw_power_cap", "Active", "Not Active"),
+        # NVIDIA's 0x200 and 0x400 say where the boost ends. Neither is AMD's and Intel's "current".
+        ("clocks_event_reasons.active", "0x0000000000000404", "0x0000000000000600"),
+        ("throttle_reasons", "current", "board_limit|reliability"),
     ],
 )
 def test_an_idle_gpu_is_not_throttled(gpugauge, column, slowed, free):

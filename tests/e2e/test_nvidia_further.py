@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 
 import pytest
+from exporter import Page
 
 LOAD = "--sm 60 --tensor 30 --encoder 20 --decoder 10 --pcie-tx 300 --pcie-rx 4000 --util 50"
 LINKS = ["pcie_tx_mib_per_s", "pcie_rx_mib_per_s"], ["nvlink_tx_mib_per_s", "nvlink_rx_mib_per_s"]
@@ -79,3 +80,14 @@ def test_instances_are_under_their_card(gpugauge, sim, permission, whole_mib):
     assert [(p["pid"], p["mig_instance"]) for p in gpu["processes"]] == [(job.pid, 9)]
     assert gpu["mem_used_mib"] == whole_mib
     assert "MIG 9: 1g.5gb 700 / 5120 MiB" in table and f"0 9 {job.pid}" in table
+
+
+def test_the_reasons_of_driver_615_have_names_of_their_own(gpugauge, sim):
+    sim.init("throttle=0xe00")
+    wanted = ["idle", "board_limit", "reliability"]
+    assert first_gpu(gpugauge)["throttle_reasons"] == wanted
+    gpugauge("monitor", "-d", 0.01, "-o", "log")
+    assert f",{'|'.join(wanted)}," in (gpugauge.folder / "log").read_text()
+    page = Page(gpugauge("serve", "--once", "--dcgm-names").stdout)
+    assert [labels["reason"] for labels, on in page.find("throttled") if on] == wanted
+    assert page("DCGM_FI_DEV_CLOCK_THROTTLE_REASONS") == 0x601

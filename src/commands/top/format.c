@@ -12,6 +12,8 @@ static const struct {
     {THROTTLE_HW_SLOWDOWN, "hw slowdown"},
     {THROTTLE_CURRENT, "current cap"},
     {THROTTLE_POWER_CAP, "power cap"},
+    {THROTTLE_BOARD_LIMIT, "board limit"},
+    {THROTTLE_RELIABILITY, "reliability"},
     {THROTTLE_APP_CLOCKS, "set clock"},
     {THROTTLE_SYNC_BOOST, "sync boost"},
     {THROTTLE_DISPLAY, "display"},
