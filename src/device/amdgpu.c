@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/sysfile.h"
 #include "device/amdgpu_dies.h"
+#include "device/amdgpu_health.h"
 #include "device/amdgpu_kfd.h"
 #include "device/amdgpu_metrics.h"
 #include "device/backend.h"
@@ -281,29 +282,8 @@ static void amdgpu_card_read(AmdgpuCard *card, MetricSet wanted, GpuInfo *info, 
 
 /* The files of an AMD GPU that block: pcie_bw counts for a second, and ras/ polls the chip. */
 
-#define AMDGPU_SLOW_METRICS                                                  \
-    (METRIC_BIT(METRIC_ECC_CORRECTED) | METRIC_BIT(METRIC_ECC_UNCORRECTED) | \
-     METRIC_BIT(METRIC_PCIE_TX_BOUND) | METRIC_BIT(METRIC_PCIE_RX_BOUND))
-
-/* From lines such as "ue: 0". */
-static void add_count(double *sum, const char *text, const char *key)
-{
-    const char *line = text ? strstr(text, key) : NULL;
-    if (line)
-        *sum = fmax(*sum, 0) + sysfile_parse_number(line + strlen(key), NULL);
-}
-
-/* Each block of the chip has its own counts. */
-static void read_errors(const DrmCard *card, double *value)
-{
-    g_autofree char *folder = g_build_filename(card->path, "ras", NULL);
-    g_autoptr(GPtrArray) names = sysfile_list(folder, "*_err_count");
-    for (guint i = 0; i < names->len; i++) {
-        g_autofree char *text = sysfile_text("%s/%s", folder, (char *)names->pdata[i]);
-        add_count(&value[METRIC_ECC_CORRECTED], text, "ce:");
-        add_count(&value[METRIC_ECC_UNCORRECTED], text, "ue:");
-    }
-}
+#define AMDGPU_SLOW_METRICS \
+    (AMDGPU_HEALTH_METRICS | METRIC_BIT(METRIC_PCIE_TX_BOUND) | METRIC_BIT(METRIC_PCIE_RX_BOUND))
 
 /* Packets received, packets sent, and the most bytes that one can hold. */
 static void read_pcie(const DrmCard *card, double *value)
@@ -325,8 +305,7 @@ static void amdgpu_slow_read(const DrmCard *card, MetricSet wanted, double *valu
     sysfile_close(&status);
     if (asleep)
         return;
-    if (metric_in(wanted, METRIC_ECC_CORRECTED) || metric_in(wanted, METRIC_ECC_UNCORRECTED))
-        read_errors(card, value);
+    amdgpu_health_read(card->path, wanted, value);
     if (metric_in(wanted, METRIC_PCIE_TX_BOUND) || metric_in(wanted, METRIC_PCIE_RX_BOUND))
         read_pcie(card, value);
 }

@@ -42,6 +42,27 @@ typedef enum {
     METRIC_NVLINK_RX,
     METRIC_SM_ACTIVE,
     METRIC_TENSOR_ACTIVE,
+    METRIC_GRAPHICS_ACTIVE,
+    METRIC_DRAM_ACTIVE,
+    METRIC_FP64_ACTIVE,
+    METRIC_FP32_ACTIVE,
+    METRIC_FP16_ACTIVE,
+    METRIC_INTEGER_ACTIVE,
+    METRIC_MEM_RESERVED,
+    METRIC_VGPU_LICENSED,
+    METRIC_PCIE_REPLAYS,
+    METRIC_ROWS_CORRECTED, /* rows of memory that were remapped after corrected errors */
+    METRIC_ROWS_UNCORRECTED,
+    METRIC_REMAP_PENDING,
+    METRIC_REMAP_FAILED,
+    METRIC_RETIRED_PAGES, /* what AMD, and NVIDIA before Ampere, do instead of remapping */
+    METRIC_RETIREMENT_PENDING,
+    METRIC_RETIREMENT_FAILED,
+    METRIC_NEEDS_RECOVERY,
+    METRIC_XIDS, /* since the first reading that wanted one of METRICS_XID */
+    METRIC_CRITICAL_XIDS,
+    METRIC_LAST_XID, /* 0 for none */
+    METRIC_LAST_CRITICAL_XID,
     METRIC_BUSY_PROCESSES, /* with METRIC_PROCESSES, it gives each process its util_pct */
     METRIC_INSTANCES,      /* it fills in the reading's instances */
     METRIC_COUNT
@@ -52,7 +73,8 @@ typedef enum { COMPUTE_DEFAULT = 0, COMPUTE_PROHIBITED = 2, COMPUTE_EXCLUSIVE = 
 typedef enum {
     METRIC_QUANTITY,
     METRIC_TOTAL,
-    METRIC_SWITCH,
+    METRIC_SWITCH, /* on or off */
+    METRIC_FLAG,   /* yes or no */
     METRIC_MODE,
     METRIC_REASONS
 } MetricKind;
@@ -76,6 +98,12 @@ extern const MetricInfo METRICS[METRIC_COUNT];
 typedef uint64_t MetricSet;
 #define METRIC_BIT(metric) ((MetricSet)1 << (metric))
 #define METRICS_ALL (METRIC_BIT(METRIC_COUNT) - 1)
+#define METRIC_RANGE(first, last) (METRIC_BIT((last) + 1) - METRIC_BIT(first))
+G_STATIC_ASSERT(METRIC_COUNT < 64);
+
+#define METRICS_XID METRIC_RANGE(METRIC_XIDS, METRIC_LAST_CRITICAL_XID)
+#define METRICS_ECC METRIC_RANGE(METRIC_ECC_CORRECTED, METRIC_ECC_UNCORRECTED)
+#define METRICS_HEALTH (METRICS_ECC | METRIC_RANGE(METRIC_PCIE_REPLAYS, METRIC_LAST_CRITICAL_XID))
 
 /* Those that are read when the GPUs are opened. The rest may be slow, and are read only on request.
  */

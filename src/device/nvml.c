@@ -3,6 +3,7 @@
 #include "base/sysfile.h"
 #include "device/backend.h"
 #include "device/nvml_activity.h"
+#include "device/nvml_health.h"
 #include "device/pci.h"
 #include "device/reading.h"
 #include "device/throttle.h"
@@ -419,8 +420,10 @@ static void read_metrics(NvmlGpu *gpu, MetricSet wanted, GpuInfo *info, Reading 
         list_processes(gpu, info, reading);
     if (metric_in(wanted, METRIC_BUSY_PROCESSES) && reading->processes->len > 0)
         nvml_processes_read_util(gpu, reading);
-    if (wanted & ~METRICS_BASIC)
+    if (wanted & ~METRICS_BASIC) {
         nvml_activity_read(gpu, wanted, value);
+        nvml_health_read(gpu, wanted, value);
+    }
 }
 
 static NvmlStatus attach(NvmlGpu *gpu, unsigned index, GpuInfo *info)
@@ -479,6 +482,7 @@ static void nvml_gpu_read(NvmlGpu *gpu, unsigned index, MetricSet wanted, GpuInf
 static void nvml_gpu_clear(NvmlGpu *gpu)
 {
     nvml_activity_free(gpu);
+    nvml_health_free(gpu);
     g_free(gpu->entries);
 }
 

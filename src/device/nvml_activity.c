@@ -6,25 +6,36 @@
 /* GPM's counters are renewed every 100 ms, and closer samples show nothing. */
 static const double LEAST_SPAN_S = 0.15;
 
+#define GPM_METRICS METRIC_RANGE(METRIC_SM_ACTIVE, METRIC_INTEGER_ACTIVE)
+
+static const struct {
+    Metric metric;
+    uint32_t id;
+} GPM[] = {
+    {METRIC_SM_ACTIVE, NVML_GPM_SM},
+    {METRIC_TENSOR_ACTIVE, NVML_GPM_TENSOR},
+    {METRIC_GRAPHICS_ACTIVE, NVML_GPM_GRAPHICS},
+    {METRIC_DRAM_ACTIVE, NVML_GPM_DRAM},
+    {METRIC_FP64_ACTIVE, NVML_GPM_FP64},
+    {METRIC_FP32_ACTIVE, NVML_GPM_FP32},
+    {METRIC_FP16_ACTIVE, NVML_GPM_FP16},
+    {METRIC_INTEGER_ACTIVE, NVML_GPM_INTEGER},
+};
+
+enum { GPM_COUNT = G_N_ELEMENTS(GPM) };
+
 struct NvmlActivity {
     Rate nvlink_tx, nvlink_rx;
     bool gpm_absent;
     NvmlGpmSample earlier, later;
     double sampled_s; /* when `earlier` was taken; unknown if it holds nothing */
-    double sm_pct, tensor_pct;
+    double gpm_pct[GPM_COUNT];
 };
 
 static double read_video(NvmlGpu *gpu, NvmlStatus (*call)(NvmlDevice, uint32_t *, uint32_t *))
 {
     uint32_t pct, period_us;
     return nvml_call_gave(gpu, call(gpu->handle, &pct, &period_us)) ? (double)pct : NAN;
-}
-
-static double read_ecc(NvmlGpu *gpu, uint32_t kind)
-{
-    uint64_t count;
-    NvmlStatus status = gpu->api->ecc_errors(gpu->handle, kind, NVML_ECC_VOLATILE, &count);
-    return nvml_call_gave(gpu, status) ? (double)count : NAN;
 }
 
 static double read_nvlink(NvmlGpu *gpu, uint32_t field, Rate *rate)
@@ -49,22 +60,27 @@ static bool has_gpm(NvmlGpu *gpu)
 
 static void compare_samples(const NvmlApi *api, NvmlActivity *activity)
 {
-    NvmlGpmQuery query = {NVML_GPM_VERSION, 2, activity->earlier, activity->later,
-                          .metrics = {{.id = NVML_GPM_SM}, {.id = NVML_GPM_TENSOR}}};
+    NvmlGpmQuery query = {.version = NVML_GPM_VERSION,
+                          .count = GPM_COUNT,
+                          .earlier = activity->earlier,
+                          .later = activity->later};
+    for (size_t i = 0; i < GPM_COUNT; i++)
+        query.metrics[i].id = GPM[i].id;
     if (api->gpm_metrics(&query) != NVML_SUCCESS)
         return;
-    double *const results[] = {&activity->sm_pct, &activity->tensor_pct};
-    for (size_t i = 0; i < G_N_ELEMENTS(results); i++)
+    for (size_t i = 0; i < GPM_COUNT; i++)
         if (query.metrics[i].status == NVML_SUCCESS && query.metrics[i].value >= 0)
-            *results[i] = fmin(query.metrics[i].value, 100);
+            activity->gpm_pct[i] = fmin(query.metrics[i].value, 100);
 }
 
+/* One pair of samples gives every one of GPM's metrics. */
 static void update_gpm(NvmlGpu *gpu)
 {
     NvmlActivity *activity = gpu->activity;
-    if (!has_gpm(gpu) || clock_now_s() - activity->sampled_s < LEAST_SPAN_S)
+    if (clock_now_s() - activity->sampled_s < LEAST_SPAN_S)
         return;
-    activity->sm_pct = activity->tensor_pct = NAN;
+    for (size_t i = 0; i < GPM_COUNT; i++)
+        activity->gpm_pct[i] = NAN;
     bool sampled = nvml_call_gave(gpu, gpu->api->gpm_sample(gpu->handle, activity->later));
     if (sampled && known(activity->sampled_s))
         compare_samples(gpu->api, activity);
@@ -78,8 +94,7 @@ void nvml_activity_read(NvmlGpu *gpu, MetricSet wanted, double *value)
 {
     if (!gpu->activity) {
         gpu->activity = g_new(NvmlActivity, 1);
-        *gpu->activity = (NvmlActivity){RATE_UNKNOWN, RATE_UNKNOWN, .sampled_s = NAN, .sm_pct = NAN,
-                                        .tensor_pct = NAN};
+        *gpu->activity = (NvmlActivity){RATE_UNKNOWN, RATE_UNKNOWN, .sampled_s = NAN};
     }
     NvmlActivity *activity = gpu->activity;
     if (metric_in(wanted, METRIC_MEM_TEMP)) {
@@ -90,18 +105,15 @@ void nvml_activity_read(NvmlGpu *gpu, MetricSet wanted, double *value)
         value[METRIC_ENCODER_UTIL] = read_video(gpu, gpu->api->encoder);
     if (metric_in(wanted, METRIC_DECODER_UTIL))
         value[METRIC_DECODER_UTIL] = read_video(gpu, gpu->api->decoder);
-    if (metric_in(wanted, METRIC_ECC_CORRECTED))
-        value[METRIC_ECC_CORRECTED] = read_ecc(gpu, NVML_ECC_CORRECTED);
-    if (metric_in(wanted, METRIC_ECC_UNCORRECTED))
-        value[METRIC_ECC_UNCORRECTED] = read_ecc(gpu, NVML_ECC_UNCORRECTED);
     if (metric_in(wanted, METRIC_NVLINK_TX))
         value[METRIC_NVLINK_TX] = read_nvlink(gpu, NVML_FIELD_NVLINK_TX_KIB, &activity->nvlink_tx);
     if (metric_in(wanted, METRIC_NVLINK_RX))
         value[METRIC_NVLINK_RX] = read_nvlink(gpu, NVML_FIELD_NVLINK_RX_KIB, &activity->nvlink_rx);
-    if (metric_in(wanted, METRIC_SM_ACTIVE) || metric_in(wanted, METRIC_TENSOR_ACTIVE)) {
+    if (wanted & GPM_METRICS && has_gpm(gpu)) {
         update_gpm(gpu);
-        value[METRIC_SM_ACTIVE] = activity->sm_pct;
-        value[METRIC_TENSOR_ACTIVE] = activity->tensor_pct;
+        for (size_t i = 0; i < GPM_COUNT; i++)
+            if (metric_in(wanted, GPM[i].metric))
+                value[GPM[i].metric] = activity->gpm_pct[i];
     }
 }
 

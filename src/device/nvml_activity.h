@@ -1,4 +1,4 @@
-/* An NVIDIA GPU's further metrics: its engines, its links and the health of its memory. */
+/* An NVIDIA GPU's further metrics: its engines and its links. */
 #pragma once
 
 #include "device/nvml_call.h"

@@ -16,6 +16,7 @@ typedef enum {
     NVML_INSUFFICIENT_SIZE = 7,
     NVML_INSUFFICIENT_POWER = 8,
     NVML_DRIVER_NOT_LOADED = 9,
+    NVML_TIMEOUT = 10,
     NVML_FUNCTION_NOT_FOUND = 13,
     NVML_GPU_IS_LOST = 15,
     NVML_RESET_REQUIRED = 16,
@@ -33,11 +34,24 @@ enum {
     NVML_FIELD_NVLINK_RX_KIB = 139,
     NVML_FIELD_MEAN_POWER = 185,
     NVML_FIELD_INSTANT_POWER = 186,
+    NVML_FIELD_RECOVERY_ACTION = 230,
 };
 enum { NVML_PCIE_TX, NVML_PCIE_RX };
 enum { NVML_ECC_CORRECTED, NVML_ECC_UNCORRECTED };
 enum { NVML_ECC_VOLATILE };
-enum { NVML_GPM_VERSION = 1, NVML_GPM_SM = 2, NVML_GPM_TENSOR = 5 };
+enum { NVML_RETIRED_FOR_CORRECTED, NVML_RETIRED_FOR_UNCORRECTED };
+enum { NVML_EVENT_XID = 0x8 };
+enum { NVML_GPM_VERSION = 1 };
+enum {
+    NVML_GPM_GRAPHICS = 1,
+    NVML_GPM_SM = 2,
+    NVML_GPM_INTEGER = 4,
+    NVML_GPM_TENSOR = 5,
+    NVML_GPM_DRAM = 10,
+    NVML_GPM_FP64 = 11,
+    NVML_GPM_FP32 = 12,
+    NVML_GPM_FP16 = 13,
+};
 enum { NVML_ARCH_VOLTA = 5, NVML_ARCH_TURING, NVML_ARCH_AMPERE, NVML_ARCH_ADA, NVML_ARCH_HOPPER };
 enum { NVML_SCOPE_GPU, NVML_SCOPE_MODULE };
 
@@ -47,6 +61,7 @@ enum { NVML_SCOPE_GPU, NVML_SCOPE_MODULE };
 
 typedef struct NvmlDeviceHandle *NvmlDevice;
 typedef struct NvmlGpmSampleHandle *NvmlGpmSample;
+typedef struct NvmlEventSetHandle *NvmlEventSet;
 
 typedef struct {
     char legacy_id[16];
@@ -115,6 +130,23 @@ typedef struct {
     } metrics[512];
 } NvmlGpmQuery;
 
+/* The older call fills in only the first three. */
+typedef struct {
+    NvmlDevice device;
+    uint64_t type, data;
+    uint32_t gpu_instance, compute_instance;
+} NvmlEvent;
+
+typedef struct {
+    int32_t supported;
+    uint32_t count;
+    struct {
+        uint32_t code, licensed;
+        char info[128], product[128];
+        uint32_t enabled, expiry[4];
+    } features[3];
+} NvmlLicences;
+
 typedef enum { NVML_COMPUTE_LIST, NVML_MPS_LIST, NVML_GRAPHICS_LIST, NVML_LIST_COUNT } NvmlList;
 
 /* X(member, symbol after "nvml", parameters) */
@@ -151,6 +183,17 @@ typedef enum { NVML_COMPUTE_LIST, NVML_MPS_LIST, NVML_GRAPHICS_LIST, NVML_LIST_C
     X(decoder, DeviceGetDecoderUtilization, NvmlDevice, uint32_t *, uint32_t *)                \
     X(ecc_errors, DeviceGetTotalEccErrors, NvmlDevice, uint32_t, uint32_t, uint64_t *)         \
     X(pcie, DeviceGetPcieThroughput, NvmlDevice, uint32_t, uint32_t *)                         \
+    X(pcie_replays, DeviceGetPcieReplayCounter, NvmlDevice, uint32_t *)                        \
+    X(remapped_rows, DeviceGetRemappedRows, NvmlDevice, uint32_t *, uint32_t *, uint32_t *,    \
+      uint32_t *)                                                                              \
+    X(retired_pages, DeviceGetRetiredPages, NvmlDevice, uint32_t, uint32_t *, uint64_t *)      \
+    X(retirement_pending, DeviceGetRetiredPagesPendingStatus, NvmlDevice, uint32_t *)          \
+    X(licences, DeviceGetGridLicensableFeatures_v4, NvmlDevice, NvmlLicences *)                \
+    X(events_new, EventSetCreate, NvmlEventSet *)                                              \
+    X(events_free, EventSetFree, NvmlEventSet)                                                 \
+    X(events_register, DeviceRegisterEvents, NvmlDevice, uint64_t, NvmlEventSet)               \
+    X(events_wait, EventSetWait, NvmlEventSet, NvmlEvent *, uint32_t)                          \
+    X(events_wait_v2, EventSetWait_v2, NvmlEventSet, NvmlEvent *, uint32_t)                    \
     X(process_samples, DeviceGetProcessUtilization, NvmlDevice, void *, uint32_t *, uint64_t)  \
     X(gpm_support, GpmQueryDeviceSupport, NvmlDevice, NvmlGpmSupport *)                        \
     X(gpm_new, GpmSampleAlloc, NvmlGpmSample *)                                                \

@@ -5,6 +5,7 @@
 #include "device/reading.h"
 
 typedef struct NvmlActivity NvmlActivity;
+typedef struct NvmlHealth NvmlHealth;
 
 typedef struct {
     const NvmlApi *api;
@@ -19,6 +20,7 @@ typedef struct {
     void *entries;                 /* room for its process lists */
     uint32_t entry_room;
     NvmlActivity *activity; /* NULL until such a metric is wanted */
+    NvmlHealth *health;     /* likewise */
 } NvmlGpu;
 
 /* Whether a call gave a value. It also keeps the evidence that tells a lost GPU from one which

@@ -41,7 +41,11 @@ void reading_copy(Reading *to, const Reading *from)
 
 void reading_set_lost(Reading *reading, const char *problem)
 {
+    Reading before = *reading;
     reading_reset(reading);
+    for (Metric metric = 0; metric < METRIC_COUNT; metric++)
+        if (metric_in(METRICS_XID, metric) && is_above(before.value[METRIC_XIDS], 0))
+            reading->value[metric] = before.value[metric];
     reading->state = GPU_LOST;
     reading->problem = problem;
 }

@@ -101,6 +101,7 @@ static inline void reading_beat(const Reading *reading)
 void reading_copy(Reading *to, const Reading *from);
 void reading_copy_processes(GArray *to, const GArray *from);
 
+/* Makes everything unknown but its Xid errors, if it had any: they may say why it is lost. */
 void reading_set_lost(Reading *reading, const char *problem);
 
 /* The entry for `pid`, added with unknown memory, name and user if it is new. The pointer holds

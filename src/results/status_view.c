@@ -34,6 +34,8 @@ void status_view_explain(const Gpus *gpus)
 
 static Label metric_label(const Reading *reading, Metric metric)
 {
+    if (METRICS[metric].kind == METRIC_FLAG && known(reading->value[metric]))
+        return units_label("%s", reading->value[metric] > 0 ? "yes" : "no");
     return units_fixed(reading->value[metric], 0, METRICS[metric].unit);
 }
 
@@ -283,7 +285,7 @@ static json_t *metric_json(Metric metric, double value)
 {
     if (!known(value) || METRICS[metric].kind <= METRIC_TOTAL)
         return json_quantity(value);
-    if (METRICS[metric].kind == METRIC_SWITCH)
+    if (METRICS[metric].kind == METRIC_SWITCH || METRICS[metric].kind == METRIC_FLAG)
         return json_boolean(value > 0);
     if (METRICS[metric].kind == METRIC_MODE)
         return json_string(metric_compute_mode_name((ComputeMode)value));

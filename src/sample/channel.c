@@ -442,6 +442,9 @@ static void take_part(Channel *channel)
     const Reading *part = &channel->part;
     Reading *whole = &channel->whole;
     channel->unread &= ~channel->step;
+    for (Metric metric = 0; metric < METRIC_COUNT; metric++)
+        if (known(part->value[metric]))
+            whole->value[metric] = part->value[metric];
     if (part->state == GPU_LOST) {
         reading_set_lost(whole, part->problem);
         take_list(channel, true);
@@ -450,9 +453,6 @@ static void take_part(Channel *channel)
         return;
     }
     whole->state = MAX(whole->state, part->state);
-    for (Metric metric = 0; metric < METRIC_COUNT; metric++)
-        if (known(part->value[metric]))
-            whole->value[metric] = part->value[metric];
     if (metric_in(channel->step, METRIC_INSTANCES))
         memcpy(whole->instances, part->instances, sizeof whole->instances);
     if (channel->step & LIST_METRICS)

@@ -32,6 +32,8 @@ Label format_metric(Metric metric, double value)
     switch (METRICS[metric].kind) {
     case METRIC_SWITCH:
         return units_label("%s", value ? "on" : "off");
+    case METRIC_FLAG:
+        return units_label("%s", value ? "yes" : "no");
     case METRIC_MODE:
         return units_label("%s", metric_compute_mode_name((ComputeMode)value));
     case METRIC_REASONS:
