@@ -166,13 +166,19 @@ int command_invoke(const char *program, const Command *command, char **argv, GEr
     g_ptr_array_add(args, NULL);
 
     g_autoptr(Guardian) guardian = NULL;
-    Invocation call = {json, sysroot ?: "", gpus, (char **)args->pdata, NULL, &guardian};
+    Invocation call = {json, sysroot ?: "", gpus, (char **)args->pdata, NULL, &guardian, NULL};
     if (!check(command, &call, error))
         return ERROR_USAGE;
     g_autoptr(Meters) meters = command->traits & USES_METERS
                                    ? meters_open(call.sysroot, privilege_open_meter, NULL)
                                    : NULL;
     call.meters = meters;
+    g_auto(KernelLog) kernel_log = {call.sysroot, -1, 0};
+    if (command->traits & USES_KERNEL_LOG) {
+        kernel_log.fd = privilege_open_kernel_log(call.sysroot);
+        kernel_log.failure = errno;
+        call.kernel_log = &kernel_log;
+    }
     /* Under sudo it must start now, before root is given up. */
     if (privilege_sudo_user() && command->changes_gpus && command->changes_gpus() &&
         !(guardian = guardian_start(call.sysroot, error)))

@@ -2,17 +2,19 @@
 #pragma once
 
 #include "control/client.h"
+#include "device/kernel_log.h"
 #include "device/meter.h"
 #include "process/job.h"
 
 /* The flags that commands share, and what follows the flags. */
 typedef struct {
     bool json;
-    const char *sysroot; /* "" for the real machine */
-    const char *gpus;    /* the text of --gpus, or NULL */
-    char **args;         /* never NULL */
-    Meters *meters;      /* for commands that ask for them */
-    Guardian **guardian; /* points to one that was started under sudo, or to NULL */
+    const char *sysroot;         /* "" for the real machine */
+    const char *gpus;            /* the text of --gpus, or NULL */
+    char **args;                 /* never NULL */
+    Meters *meters;              /* for commands that ask for them */
+    Guardian **guardian;         /* points to one that was started under sudo, or to NULL */
+    const KernelLog *kernel_log; /* for commands that ask for it */
 } Invocation;
 
 typedef enum {
@@ -22,6 +24,7 @@ typedef enum {
     USES_METERS = 8,
     HAS_NO_JSON = 16,
     TAKES_WORDS = 32, /* arguments that are no files */
+    USES_KERNEL_LOG = 64,
 } CommandTraits;
 
 typedef struct {

@@ -45,24 +45,42 @@ bool privilege_drop(GError **error)
     return true;
 }
 
-int privilege_open_meter(const char *path, G_GNUC_UNUSED void *unused)
+enum { READ_FLAGS = O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK };
+
+static int open_as_root(const char *path)
 {
-    const int flags = O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
-    int fd = open(path, flags);
-    if (fd >= 0 || errno != EACCES || !root_in_reserve)
-        return fd;
-    struct stat file;
-    if (lstat(path, &file) != 0 || !S_ISREG(file.st_mode) || seteuid(0) != 0) {
+    if (seteuid(0) != 0) {
         errno = EACCES;
         return -1;
     }
-    fd = open(path, flags | O_NOFOLLOW);
+    int fd = open(path, READ_FLAGS | O_NOFOLLOW);
     /* Root can always return to its real user, and privilege_give_up checks the outcome. */
     if (seteuid(getuid()) != 0 && fd >= 0) {
         close(fd);
         fd = -1;
     }
     return fd;
+}
+
+int privilege_open_meter(const char *path, G_GNUC_UNUSED void *unused)
+{
+    int fd = open(path, READ_FLAGS);
+    if (fd >= 0 || errno != EACCES || !root_in_reserve)
+        return fd;
+    struct stat file;
+    if (lstat(path, &file) != 0 || !S_ISREG(file.st_mode)) {
+        errno = EACCES;
+        return -1;
+    }
+    return open_as_root(path);
+}
+
+int privilege_open_kernel_log(const char *sysroot)
+{
+    if (root_in_reserve && !*sysroot)
+        return open_as_root("/dev/kmsg");
+    g_autofree char *path = g_strconcat(sysroot, "/dev/kmsg", NULL);
+    return open(path, READ_FLAGS);
 }
 
 bool privilege_has_root(void)

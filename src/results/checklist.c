@@ -52,6 +52,24 @@ static bool is_healthy(const GPtrArray *findings)
     return true;
 }
 
+char *checklist_faults(const GPtrArray *findings)
+{
+    GString *line = g_string_new("");
+    const char *subject = "";
+    for (guint i = 0; i < findings->len; i++) {
+        const Finding *finding = findings->pdata[i];
+        if (finding->verdict != VERDICT_BROKEN)
+            continue;
+        if (g_str_equal(subject, finding->subject))
+            g_string_append(line, ", ");
+        else
+            g_string_append_printf(line, "%s%s: ", line->len ? "; " : "", finding->subject);
+        g_string_append(line, finding->detail);
+        subject = finding->subject;
+    }
+    return g_string_free(line, FALSE);
+}
+
 static void print_text(const GPtrArray *findings, FILE *out)
 {
     static const Column COLUMNS[] = {{NULL, COLUMN_LEFT}, {NULL, COLUMN_LEFT}, {NULL, COLUMN_LEFT}};

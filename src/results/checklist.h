@@ -19,5 +19,8 @@ GPtrArray *checklist_new(void);
 void checklist_add(GPtrArray *findings, const char *subject, Verdict verdict, const char *fix,
                    const char *format, ...) G_GNUC_PRINTF(5, 6);
 
+/* The broken ones on one line: "GPU 0: this, that; GPU 3: another". */
+char *checklist_faults(const GPtrArray *findings);
+
 /* Prints them, and returns whether none is broken. */
 bool checklist_print(const GPtrArray *findings, bool as_json, FILE *out);

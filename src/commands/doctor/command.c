@@ -3,33 +3,29 @@
 #include "base/program.h"
 #include "cli/program.h"
 #include "commands/doctor/control.h"
+#include "commands/doctor/drivers.h"
 #include "commands/doctor/energy.h"
+#include "commands/doctor/health.h"
+#include "commands/doctor/xids.h"
 #include "device/gpus.h"
 #include "device/meter.h"
 #include "device/select.h"
+#include "render/style.h"
 #include "results/checklist.h"
-#include "results/status_view.h"
 #include "sample/sampler.h"
 
-#include <unistd.h>
+/* Long enough for a counter to be found stuck, and throttling to be found lasting. */
+static const double WATCH_FOR_S = 1.3, INTERVAL_S = 0.1;
 
-/* Long enough for a counter to be found stuck. */
-static const double WATCH_FOR_S = 1.3, WATCH_BRIEFLY_S = 0.05;
+/* AMD's error counts come from polling the chip, which may take a while. */
+static const double SLOW_EVERY_S = 0.5, SLOW_TAKES_S = 5;
 
-static void examine_vendor(GPtrArray *findings, const Vendor *vendor, bool any_gpu)
-{
-    const Driver *driver = &vendor->driver;
-    const char *subject = vendor->backend->vendor;
-    g_autofree char *version = status_view_driver(vendor);
-    if (driver->gpu_count > 0)
-        checklist_add(findings, subject, VERDICT_OK, NULL, "%s; %u GPU%s", version,
-                      driver->gpu_count, driver->gpu_count > 1 ? "s" : "");
-    if (driver->problem && driver->absent && any_gpu)
-        checklist_add(findings, subject, VERDICT_ABSENT, NULL, "no GPU");
-    else if (driver->problem)
-        checklist_add(findings, subject, driver->absent ? VERDICT_ABSENT : VERDICT_BROKEN,
-                      driver->fix, "%s", driver->problem);
-}
+static gboolean health_only;
+
+static const GOptionEntry OPTIONS[] = {
+    OPTION_FLAG("health", 0, &health_only, "Only check the GPUs' health, and fail if one is sick"),
+    OPTION_END,
+};
 
 static void examine_sensors(GPtrArray *findings, const char *subject, const Gpu *gpu)
 {
@@ -53,35 +49,94 @@ static void examine_sensors(GPtrArray *findings, const char *subject, const Gpu 
                       "persistence mode is off, so programs start slowly");
 }
 
-static void examine_gpu(GPtrArray *findings, const Gpu *gpu, Energy energy, const char *sysroot)
+/* A GPU that we may not use is no sign of a sick one. */
+static void examine_state(GPtrArray *findings, const char *subject, const Gpu *gpu)
 {
-    Label subject = units_label("GPU %d", gpu->index);
-    checklist_add(findings, subject.text,
-                  gpu->reading.state == GPU_LOST ? VERDICT_BROKEN : VERDICT_OK, NULL, "%s  %s",
-                  gpu_name(gpu), gpu_id(gpu));
-    if (gpu->reading.state == GPU_LOST) {
-        checklist_add(findings, subject.text, VERDICT_BROKEN, NULL, "lost: %s",
-                      gpu->reading.problem);
-    } else if (gpu->reading.state == GPU_ASLEEP) {
-        checklist_add(findings, subject.text, VERDICT_OK, NULL,
+    const Reading *reading = &gpu->reading;
+    bool is_lost = reading->state == GPU_LOST;
+    if (!is_lost || !health_only)
+        checklist_add(findings, subject, is_lost ? VERDICT_BROKEN : VERDICT_OK, NULL, "%s  %s",
+                      gpu_name(gpu), gpu_id(gpu));
+    if (is_lost) {
+        bool is_excused = health_only && g_str_has_prefix(reading->problem, "no permission");
+        checklist_add(findings, subject, is_excused ? VERDICT_LIMITED : VERDICT_BROKEN, NULL,
+                      "lost: %s", reading->problem);
+    } else if (reading->state == GPU_ASLEEP) {
+        checklist_add(findings, subject, VERDICT_OK, NULL,
                       "asleep; it is read once a job wakes it");
-    } else {
-        examine_energy(findings, subject.text, gpu, energy);
-        examine_sensors(findings, subject.text, gpu);
-        examine_knobs(findings, subject.text, gpu, sysroot);
     }
 }
 
-static const Snapshot *watch_energy(Sampler *sampler)
+static void examine_gpu(GPtrArray *findings, const GpuSnapshot *seen, const HealthWatch *watch,
+                        const GArray *xids, const char *sysroot)
 {
-    const Snapshot *first = sampler_start(sampler);
-    bool has_counter = false;
-    for (guint i = 0; i < first->gpu_count; i++)
-        has_counter |= known(first->gpus[i].gpu->reading.value[METRIC_ENERGY]);
-    double until_s = first->at_s + (has_counter ? WATCH_FOR_S : WATCH_BRIEFLY_S);
+    const Gpu *gpu = seen->gpu;
+    Label subject = units_label("GPU %d", gpu->index);
+    examine_state(findings, subject.text, gpu);
+    if (gpu->reading.state == GPU_OK)
+        examine_health(findings, subject.text, &gpu->reading, watch);
+    examine_xids(findings, subject.text, gpu, xids);
+    if (gpu->reading.state != GPU_OK || health_only)
+        return;
+    examine_energy(findings, subject.text, gpu, seen->state.energy);
+    examine_sensors(findings, subject.text, gpu);
+    examine_knobs(findings, subject.text, gpu, sysroot);
+}
+
+/* Gives how long the watch should last, by what this snapshot shows. */
+static double add_samples(HealthWatch *watches, const Snapshot *snapshot)
+{
+    double span_s = 0;
+    for (guint i = 0; i < snapshot->gpu_count; i++) {
+        const Gpu *gpu = snapshot->gpus[i].gpu;
+        if (gpu->fresh)
+            health_watch_add(&watches[i], &gpu->reading);
+        if (gpu->reading.state == GPU_OK)
+            span_s = fmax(span_s, gpu_awaits_slow_metric(gpu) ? SLOW_TAKES_S : WATCH_FOR_S);
+    }
+    return span_s;
+}
+
+static const Snapshot *watch_gpus(Sampler *sampler, HealthWatch *watches)
+{
+    const Snapshot *snapshot = sampler_start(sampler);
+    double start_s = snapshot->at_s, until_s = start_s + add_samples(watches, snapshot);
     for (SignalEvent event; clock_now_s() < until_s;)
-        sampler_next(sampler, until_s, &event);
-    return sampler_stop(sampler, until_s, METRICS_BASIC, false);
+        if ((snapshot = sampler_next(sampler, until_s, &event)))
+            until_s = fmax(start_s + add_samples(watches, snapshot), snapshot->at_s);
+    MetricSet metrics = HEALTH_WATCHED | (health_only ? 0 : METRICS_BASIC);
+    snapshot = sampler_stop(sampler, until_s, metrics, false);
+    add_samples(watches, snapshot);
+    return snapshot;
+}
+
+static bool has_nvidia(const GPtrArray *list)
+{
+    for (guint i = 0; i < list->len; i++)
+        if (((const Gpu *)list->pdata[i])->backend == &NVML_BACKEND)
+            return true;
+    return false;
+}
+
+/* It watches the GPUs in `list` for a second or two. */
+static void examine_gpus(GPtrArray *findings, const Gpus *gpus, const GPtrArray *list,
+                         const Invocation *call)
+{
+    for (guint i = 0; i < list->len; i++)
+        ((Gpu *)list->pdata[i])->slow_every_s = SLOW_EVERY_S;
+    SamplerSpec spec = {.interval_s = INTERVAL_S, .metrics = HEALTH_WATCHED};
+    g_autoptr(Sampler) sampler = sampler_new(list, NULL, &spec);
+    g_autofree HealthWatch *watches = g_new0(HealthWatch, list->len);
+    const Snapshot *last = watch_gpus(sampler, watches);
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GArray) xids = kernel_log_read_xids(call->kernel_log, &error);
+    for (guint i = 0; i < list->len; i++)
+        examine_gpu(findings, &last->gpus[i], &watches[i], xids, call->sysroot);
+    if (xids && !call->gpus)
+        examine_stray_xids(findings, gpus, xids);
+    if (!xids && has_nvidia(list))
+        checklist_add(findings, "Kernel log", VERDICT_LIMITED, "Use sudo, outside any container.",
+                      "earlier Xid errors are not known: %s", error->message);
 }
 
 static void examine_campaigns(GPtrArray *findings)
@@ -95,30 +150,15 @@ static void examine_campaigns(GPtrArray *findings)
                       "gpugauge-collect is not installed");
 }
 
-/* A checklist. It watches the GPUs in `list` for a second or two, to check their counters. */
-static GPtrArray *doctor_examine(const Gpus *gpus, const GPtrArray *list, Meters *meters,
-                                 const char *sysroot)
+static void examine_rest(GPtrArray *findings, const GPtrArray *list, const Invocation *call)
 {
-    GPtrArray *findings = checklist_new();
-    if (gpus->all->len == 0)
-        checklist_add(findings, "GPUs", VERDICT_BROKEN, NULL, "no GPU can be read");
-    for (guint i = 0; i < gpus->vendors->len; i++) {
-        const Vendor *vendor = gpus->vendors->pdata[i];
-        examine_vendor(findings, vendor, gpus->all->len > 0);
-        if (vendor->backend != &NVML_BACKEND && vendor->driver.gpu_count > 0 && geteuid() != 0)
-            checklist_add(
-                findings, vendor->backend->vendor, VERDICT_LIMITED, NULL,
-                "other users' graphics processes are seen only by root itself, not under sudo");
-    }
-    g_autoptr(Sampler) sampler = sampler_new(list, NULL, &(SamplerSpec){.interval_s = 0.1});
-    const Snapshot *last = watch_energy(sampler);
-    for (guint i = 0; i < list->len; i++)
-        examine_gpu(findings, list->pdata[i], last->gpus[i].state.energy, sysroot);
-    examine_meters(findings, meters);
+    examine_meters(findings, call->meters);
     if (list->len > 0)
         examine_control(findings);
     examine_campaigns(findings);
-    return findings;
+    for (const Command *const *command = program_commands(); *command; command++)
+        if ((*command)->check_leftovers)
+            (*command)->check_leftovers(findings);
 }
 
 static int run_doctor(const Invocation *call, GError **error)
@@ -127,18 +167,30 @@ static int run_doctor(const Invocation *call, GError **error)
     g_autoptr(GPtrArray) list = select_named(gpus, call->gpus, error);
     if (!list)
         return ERROR_USAGE;
-    g_autoptr(GPtrArray) findings = doctor_examine(gpus, list, call->meters, call->sysroot);
-    for (const Command *const *command = program_commands(); *command; command++)
-        if ((*command)->check_leftovers)
-            (*command)->check_leftovers(findings);
-    return checklist_print(findings, call->json, stdout) ? 0 : ERROR_FAILED;
+    g_autoptr(GPtrArray) findings = checklist_new();
+    if (gpus->all->len == 0 && !health_only)
+        checklist_add(findings, "GPUs", VERDICT_BROKEN, NULL, "no GPU can be read");
+    examine_drivers(findings, gpus, call->sysroot, health_only);
+    examine_gpus(findings, gpus, list, call);
+    if (!health_only)
+        examine_rest(findings, list, call);
+    if (checklist_print(findings, call->json, stdout))
+        return 0;
+    if (health_only) {
+        /* packaging/slurm-healthcheck takes a node's reason from this line. */
+        g_autofree char *faults = checklist_faults(findings);
+        fflush(stdout);
+        style_message("unhealthy: %s", faults);
+    }
+    return ERROR_FAILED;
 }
 
 const Command DOCTOR_COMMAND = {
     .name = "doctor",
     .summary = "Say what works on this machine, what does not, and how to fix it",
     .examples = "  gpugauge doctor\n"
-                "  sudo gpugauge doctor --json",
-    .traits = USES_GPUS | USES_METERS,
+                "  sudo gpugauge doctor --health --json",
+    .traits = USES_GPUS | USES_METERS | USES_KERNEL_LOG,
+    .options = OPTIONS,
     .run = run_doctor,
 };
