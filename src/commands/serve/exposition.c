@@ -1,10 +1,10 @@
 #include "commands/serve/exposition.h"
 
+#include "commands/serve/dcgm.h"
+#include "commands/serve/exported_gpu.h"
 #include "commands/serve/text_format.h"
 #include "device/throttle.h"
 #include "sample/host_total.h"
-
-#include <string.h>
 
 /* Users decide how many jobs and processes there are, so each GPU lists only those that hold the
  * most memory, and counts the rest. */
@@ -15,21 +15,6 @@ typedef struct {
     ProcessHome home;
     char user[64];
 } ExportedProcess;
-
-/* What a page says of one GPU. */
-typedef struct {
-    char id[UUID_SIZE + 16]; /* never empty, and no other card's */
-    int index;
-    const char *vendor, *name, *driver; /* the last may be NULL */
-    const char *pci_address;
-    GpuState state;
-    double value[METRIC_COUNT]; /* unknown if stale or not chosen */
-    const GpuInstance *instances;
-    unsigned instance_count;
-    GArray *processes; /* of ExportedProcess, or NULL if they are not known */
-    double energy_j;   /* since the program began */
-    bool energy_partial, energy_rough, energy_on_counter;
-} ExportedGpu;
 
 typedef struct {
     const PageSource *source;
@@ -396,102 +381,6 @@ static void append_listing(GString *out, const Page *page, const Listing *listin
     }
 }
 
-/* dcgm-exporter's names. */
-
-/* NVML's spelling has eight digits of domain, and capitals. */
-static Label bus_id(const char *address)
-{
-    int missing = *address ? 8 - (int)strcspn(address, ":") : 0;
-    g_autofree char *capitals = g_ascii_strup(address, -1);
-    return units_label("%.*s%s", MAX(missing, 0), "00000000", capitals);
-}
-
-static bool is_nvidia(const ExportedGpu *card)
-{
-    return g_str_equal(card->vendor, NVML_BACKEND.vendor);
-}
-
-static void add_dcgm(Family *family, const ExportedGpu *card, const GpuInstance *part, double value)
-{
-    if (!known(value))
-        return;
-    Label index = units_label("%d", card->index), bus = bus_id(card->pci_address);
-    Label device = units_label("nvidia%d", card->index);
-    Label id = units_label("%d", part ? part->id : 0);
-    page_add(family,
-             LABELS("gpu", index.text, "UUID", card->id, "pci_bus_id", bus.text, "device",
-                    is_nvidia(card) ? device.text : NULL, "modelName", card->name, "GPU_I_PROFILE",
-                    part ? part->profile : NULL, "GPU_I_ID", part ? id.text : NULL, "Hostname",
-                    process_host_name(), "DCGM_FI_DRIVER_VERSION", card->driver),
-             value);
-}
-
-typedef enum { MEMORY_USED, MEMORY_SIZE, MEMORY_FREE } Memory;
-
-static double memory_mib(Memory which, double used_mib, double size_mib)
-{
-    return (double[]){used_mib, size_mib, size_mib - used_mib}[which];
-}
-
-/* A card's instances stand in its place, so that a sum counts each byte once. A GPU instance is
- * listed once for each of its compute instances. */
-static void add_memory(Family *family, const ExportedGpu *card, Memory which)
-{
-    if (card->instance_count == 0)
-        add_dcgm(family, card, NULL,
-                 memory_mib(which, card->value[METRIC_MEM_USED], card->value[METRIC_MEM_TOTAL]));
-    for (unsigned n = 0; n < card->instance_count; n++) {
-        const GpuInstance *part = &card->instances[n], *first = card->instances;
-        while (first->id != part->id)
-            first++;
-        if (first == part)
-            add_dcgm(family, card, part,
-                     memory_mib(which, part->mem_used_mib, part->mem_total_mib));
-    }
-}
-
-static void append_dcgm_metric(GString *out, const Page *page, Metric metric)
-{
-    const MetricInfo *info = &METRICS[metric];
-    g_autofree char *help = g_strdup_printf("The GPU's %s, in DCGM's unit.", info->title);
-    Family family = page_family(out, info->dcgm.name,
-                                info->kind == METRIC_TOTAL ? PAGE_COUNTER : PAGE_GAUGE, help);
-    for (guint i = 0; i < page->cards->len; i++) {
-        const ExportedGpu *card = page_card(page, i);
-        double value = card->value[metric];
-        /* Dashboards draw no other clock, and other vendors' cores have only the one. */
-        if (metric == METRIC_SM_CLOCK && !is_nvidia(card))
-            value = card->value[METRIC_CLOCK];
-        if (info->kind == METRIC_REASONS && known(value))
-            value = (unsigned)value & THROTTLE_NVML;
-        if (metric == METRIC_MEM_USED || metric == METRIC_MEM_TOTAL)
-            add_memory(&family, card, metric == METRIC_MEM_USED ? MEMORY_USED : MEMORY_SIZE);
-        else
-            add_dcgm(&family, card, NULL, value * info->dcgm.scale);
-    }
-}
-
-static void append_dcgm(GString *out, const Page *page)
-{
-    for (Metric metric = 0; metric < METRIC_COUNT; metric++)
-        if (METRICS[metric].dcgm.name)
-            append_dcgm_metric(out, page, metric);
-
-    Family family =
-        page_family(out, "DCGM_FI_DEV_FB_FREE", PAGE_GAUGE, "Memory that is not in use, in MiB.");
-    for (guint i = 0; i < page->cards->len; i++)
-        add_memory(&family, page_card(page, i), MEMORY_FREE);
-
-    family = page_family(out, "DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION", PAGE_COUNTER,
-                         "The GPU's energy, in mJ.");
-    for (guint i = 0; i < page->cards->len; i++) {
-        const ExportedGpu *card = page_card(page, i);
-        /* A single page has no energy of its own, but the hardware's runs on between pages. */
-        double joules = known(card->energy_j) ? card->energy_j : card->value[METRIC_ENERGY];
-        add_dcgm(&family, card, NULL, round(joules * 1000));
-    }
-}
-
 void exposition_append(GString *out, const PageSource *source)
 {
     g_autoptr(GArray) cards = g_array_new(FALSE, FALSE, sizeof(ExportedGpu));
@@ -511,5 +400,5 @@ void exposition_append(GString *out, const PageSource *source)
     if (source->extras.processes)
         append_listing(out, &page, &PROCESSES);
     if (source->extras.dcgm_names)
-        append_dcgm(out, &page);
+        dcgm_append(out, cards);
 }

@@ -1,0 +1,18 @@
+/* What a page says of one GPU, under our names or under dcgm-exporter's. */
+#pragma once
+
+#include "device/reading.h"
+
+typedef struct {
+    char id[UUID_SIZE + 16]; /* never empty, and no other card's */
+    int index;
+    const char *vendor, *name, *driver; /* the last may be NULL */
+    const char *pci_address;
+    GpuState state;
+    double value[METRIC_COUNT]; /* unknown if stale or not chosen */
+    const GpuInstance *instances;
+    unsigned instance_count;
+    GArray *processes; /* of ExportedProcess, or NULL if they are not known */
+    double energy_j;   /* since the program began */
+    bool energy_partial, energy_rough, energy_on_counter;
+} ExportedGpu;
