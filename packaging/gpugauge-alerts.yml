@@ -29,6 +29,58 @@ groups:
         annotations:
           summary: "{{ $labels.uuid }} on {{ $labels.instance }} is slowed by heat."
 
+      - alert: GpuHardwareSlowdown
+        expr: >
+          max without (reason)
+          (avg_over_time(gpugauge_throttled{reason=~"hw_slowdown|power_brake"}[5m])) > 0.25
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.uuid }} on {{ $labels.instance }} is slowed by its hardware."
+
+      - alert: GpuUncorrectedEccErrors
+        expr: gpugauge_ecc_uncorrected_errors_total > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.uuid }} on {{ $labels.instance }} has uncorrected ECC errors."
+
+      # The last line is for a count that was above 0 at its first scrape.
+      - alert: GpuCriticalXid
+        expr: >
+          gpugauge_last_critical_xid > 0 and
+          (increase(gpugauge_critical_xid_errors_total[1h]) > 0
+          or gpugauge_critical_xid_errors_total unless gpugauge_critical_xid_errors_total offset 1h)
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.uuid }} on {{ $labels.instance }} had Xid {{ $value }}."
+
+      - alert: GpuMemoryRepairFailed
+        expr: gpugauge_row_remap_failed == 1 or gpugauge_page_retirement_failed == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.uuid }} on {{ $labels.instance }} cannot repair its memory."
+
+      - alert: GpuNeedsReset
+        expr: >
+          gpugauge_row_remap_pending == 1 or gpugauge_page_retirement_pending == 1
+          or gpugauge_needs_recovery == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.uuid }} on {{ $labels.instance }} needs a reset or reboot."
+
+      - alert: GpuPcieReplays
+        expr: rate(gpugauge_pcie_replays_total[5m]) > 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.uuid }} on {{ $labels.instance }} keeps replaying PCIe packets."
+
       - alert: GpuMemoryHeldWhileIdle
         expr: gpugauge_memory_used_bytes > 2^30 and gpugauge_utilization_ratio < 0.01
         for: 30m

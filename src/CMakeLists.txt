@@ -36,7 +36,8 @@ install(TARGETS gpugauge RUNTIME DESTINATION bin)
 
 add_program(gpugauge-guardian guardian/main.c core)
 install(TARGETS gpugauge-guardian RUNTIME DESTINATION libexec/gpugauge)
-install(PROGRAMS ${PROJECT_SOURCE_DIR}/packaging/slurm-epilog DESTINATION libexec/gpugauge)
+install(PROGRAMS ${PROJECT_SOURCE_DIR}/packaging/slurm-epilog
+                 ${PROJECT_SOURCE_DIR}/packaging/slurm-healthcheck DESTINATION libexec/gpugauge)
 install(FILES ${PROJECT_SOURCE_DIR}/examples/nodeinfo.rules DESTINATION share/gpugauge)
 configure_file(${PROJECT_SOURCE_DIR}/packaging/gpugauge-govern.service.in gpugauge-govern.service)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/gpugauge-govern.service DESTINATION lib/systemd/system)

@@ -17,7 +17,8 @@ static const struct {
     const char *name, *settings;
 } MODELS[] = {
     {"t4", SERVER GDDR "name=Tesla T4;architecture=turing;pci-id=0x1EB8;power=old;"
-                       "row-remap=unsupported;memory-total=15360;memory-reserved=445;"
+                       "row-remap=unsupported;page-retirement=ok;"
+                       "memory-total=15360;memory-reserved=445;"
                        "memory-clock=5001;clock-min=300;clock-max=1590;cold-idle-clock=585;"
                        "context-clock=585;cap-min=60;cap-max=70;cap-default=70;cap=70;"
                        "idle-power=10;context-power=17;pin-idle-power=34;load-power=100"},

@@ -21,6 +21,7 @@ enum { SCOPE_BOTH, SCOPE_MODULE_FIELDS, SCOPE_MODULE };
 enum { CLOCK_LIST_OK, CLOCK_LIST_NONE, CLOCK_LIST_HUNG };
 enum { APPLICATION_OK, APPLICATION_UNSUPPORTED, APPLICATION_DEPRECATED };
 enum { REMAP_OK, REMAP_PENDING, REMAP_FAILED, REMAP_UNSUPPORTED };
+enum { RETIREMENT_UNSUPPORTED, RETIREMENT_OK, RETIREMENT_PENDING };
 enum { LICENSE_NONE, LICENSE_VALID, LICENSE_MISSING };
 enum { MIG_OFF, MIG_ON, MIG_UNSUPPORTED };
 enum { PCIE_OK, PCIE_UNSUPPORTED, PCIE_HUNG };
@@ -91,8 +92,8 @@ typedef struct {
     int state, hang, counter, power, power_scope, counter_is_of_gpu, clock_list;
     int no_sensors, no_memory, no_process_memory, no_process_list, no_process_util, pcie;
     double ecc_corrected, ecc_uncorrected, pcie_replays;
-    double remapped_corrected, remapped_uncorrected;
-    int remap, license, no_events;
+    double remapped_corrected, remapped_uncorrected, retired_pages;
+    int remap, retirement, recovery, license, no_events;
     uint32_t xid_count, xids[KEPT_XIDS];
     double memory_warmer_c; /* than the core; NAN without a sensor */
     int call_times;

@@ -32,6 +32,31 @@ EXPORT Status nvmlDeviceGetRemappedRows(const Handle *handle, uint32_t *correcte
 }
 #endif
 
+EXPORT Status nvmlDeviceGetRetiredPages(const Handle *handle, uint32_t uncorrected, uint32_t *count,
+                                        uint64_t *addresses)
+{
+    ENTER(gpu, handle, CALL_READING);
+    if (gpu->config.retirement == RETIREMENT_UNSUPPORTED)
+        return NOT_SUPPORTED;
+    if (uncorrected > 1 || !count || !addresses)
+        return INVALID_ARGUMENT;
+    uint32_t room = *count;
+    *count = uncorrected ? (uint32_t)gpu->config.retired_pages : 0;
+    if (room < *count)
+        return INSUFFICIENT_SIZE;
+    for (uint32_t i = 0; i < *count; i++)
+        addresses[i] = i + 1;
+    return SUCCESS;
+}
+
+EXPORT Status nvmlDeviceGetRetiredPagesPendingStatus(const Handle *handle, uint32_t *pending)
+{
+    ENTER(gpu, handle, CALL_READING);
+    if (gpu->config.retirement == RETIREMENT_UNSUPPORTED)
+        return NOT_SUPPORTED;
+    return give_u32(pending, gpu->config.retirement == RETIREMENT_PENDING);
+}
+
 EXPORT Status nvmlDeviceGetPcieReplayCounter(const Handle *handle, uint32_t *count)
 {
     ENTER(gpu, handle, CALL_READING);

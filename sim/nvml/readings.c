@@ -25,6 +25,7 @@ enum {
     FIELD_ENFORCED_CAP,
     FIELD_SCOPED_ENERGY,
     FIELD_REQUESTED_CAP,
+    FIELD_RECOVERY_ACTION = 230,
 };
 
 EXPORT Status nvmlDeviceGetPowerUsage(const Handle *handle, uint32_t *mw)
@@ -100,6 +101,8 @@ static double scoped_value(const SimGpu *gpu, const Field *field)
 {
     if (DRIVER < 535 && field->id >= FIELD_MEAN_POWER)
         return NAN;
+    if (field->id == FIELD_RECOVERY_ACTION)
+        return DRIVER >= 565 ? (double)gpu->config.recovery : NAN;
     if (is_of_link(field))
         return nvlink_value(gpu, field);
     if (field->scope == MODULE_SCOPE && field->id == FIELD_MEAN_POWER)

@@ -58,3 +58,78 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: killed}
             exp_annotations: {summary: The GPU metrics of killed are no longer renewed.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'gpugauge_ecc_uncorrected_errors_total{instance="n1",uuid="bad"}', values: 0 2x20}
+      - {series: 'gpugauge_ecc_uncorrected_errors_total{instance="n1",uuid="good"}', values: 0x20}
+      - {series: 'gpugauge_ecc_corrected_errors_total{instance="n1",uuid="good"}', values: 0+1x20}
+      - {series: 'gpugauge_row_remap_failed{instance="n1",uuid="worn"}', values: 1x20}
+      - {series: 'gpugauge_row_remap_failed{instance="n1",uuid="good"}', values: 0x20}
+      - {series: 'gpugauge_page_retirement_failed{instance="n1",uuid="amd"}', values: 1x20}
+      - {series: 'gpugauge_row_remap_pending{instance="n1",uuid="row"}', values: 1x20}
+      - {series: 'gpugauge_needs_recovery{instance="n1",uuid="row"}', values: 1x20}
+      - {series: 'gpugauge_page_retirement_pending{instance="n1",uuid="page"}', values: 1x20}
+      - {series: 'gpugauge_needs_recovery{instance="n1",uuid="stuck"}', values: 1x20}
+      - {series: 'gpugauge_row_remap_pending{instance="n1",uuid="good"}', values: 1 0x20}
+      - {series: 'gpugauge_pcie_replays_total{instance="n1",uuid="loose"}', values: 0+600x20}
+      - {series: 'gpugauge_pcie_replays_total{instance="n1",uuid="good"}', values: 90000+5x20}
+      - {series: 'gpugauge_pcie_replays_total{instance="n1",uuid="burst"}', values: 0x5 9000x15}
+      - {series: 'gpugauge_throttled{instance="n1",uuid="braked",reason="power_brake"}', values: 1x20}
+      - {series: 'gpugauge_throttled{instance="n1",uuid="good",reason="hw_slowdown"}', values: 0x10 1 0x9}
+    alert_rule_test:
+      - alertname: GpuUncorrectedEccErrors
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: n1, uuid: bad}
+            exp_annotations: {summary: bad on n1 has uncorrected ECC errors.}
+      - alertname: GpuMemoryRepairFailed
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: n1, uuid: worn}
+            exp_annotations: {summary: worn on n1 cannot repair its memory.}
+          - exp_labels: {severity: critical, instance: n1, uuid: amd}
+            exp_annotations: {summary: amd on n1 cannot repair its memory.}
+      - alertname: GpuNeedsReset
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: n1, uuid: row}
+            exp_annotations: {summary: row on n1 needs a reset or reboot.}
+          - exp_labels: {severity: critical, instance: n1, uuid: page}
+            exp_annotations: {summary: page on n1 needs a reset or reboot.}
+          - exp_labels: {severity: critical, instance: n1, uuid: stuck}
+            exp_annotations: {summary: stuck on n1 needs a reset or reboot.}
+      - alertname: GpuPcieReplays
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1, uuid: loose}
+            exp_annotations: {summary: loose on n1 keeps replaying PCIe packets.}
+      - alertname: GpuHardwareSlowdown
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1, uuid: braked}
+            exp_annotations: {summary: braked on n1 is slowed by its hardware.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'gpugauge_critical_xid_errors_total{instance="n1",uuid="later"}', values: 0x70 1x130}
+      - {series: 'gpugauge_last_critical_xid{instance="n1",uuid="later"}', values: 0x70 79x130}
+      - {series: 'gpugauge_critical_xid_errors_total{instance="n1",uuid="first"}', values: 1x200}
+      - {series: 'gpugauge_last_critical_xid{instance="n1",uuid="first"}', values: 48x200}
+      - {series: 'gpugauge_xid_errors_total{instance="n1",uuid="app"}', values: 0+1x200}
+      - {series: 'gpugauge_critical_xid_errors_total{instance="n1",uuid="app"}', values: 0x200}
+      - {series: 'gpugauge_last_critical_xid{instance="n1",uuid="app"}', values: 0x200}
+    alert_rule_test:
+      - alertname: GpuCriticalXid
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: n1, uuid: first}
+            exp_annotations: {summary: first on n1 had Xid 48.}
+      - alertname: GpuCriticalXid
+        eval_time: 75m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: n1, uuid: later}
+            exp_annotations: {summary: later on n1 had Xid 79.}
+      - alertname: GpuCriticalXid
+        eval_time: 140m
+        exp_alerts: []

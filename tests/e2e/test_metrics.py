@@ -12,7 +12,7 @@ def test_the_documented_table_is_the_generated_one(gpugauge):
 
 def test_every_metric_has_a_source_and_is_in_status(gpugauge, sim):
     metrics = gpugauge.json("metrics")["metrics"]
-    sim.init("gpus=2", "1.module-power=80")
+    sim.init("gpus=2", "1.module-power=80", "page-retirement=ok")
     gpus = gpugauge.json("status", "--all")["gpus"]
     text = gpugauge("metrics").stdout
     rows = csv.DictReader(gpugauge("metrics", "--csv").stdout.splitlines())

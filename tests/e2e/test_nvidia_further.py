@@ -10,7 +10,8 @@ LINKS = ["pcie_tx_mib_per_s", "pcie_rx_mib_per_s"], ["nvlink_tx_mib_per_s", "nvl
 GPM = ["sm_active_pct", "tensor_active_pct"]
 ECC = ["ecc_corrected_errors", "ecc_uncorrected_errors"]
 VIDEO = ["encoder_util_pct", "decoder_util_pct"]
-FURTHER = [*LINKS[0], *LINKS[1], *GPM, *ECC, *VIDEO, "mem_temp_c"]
+PIPES = [f"{name}_active_pct" for name in ("graphics", "dram", "fp64", "fp32", "fp16", "integer")]
+FURTHER = [*LINKS[0], *LINKS[1], *GPM, *PIPES, *ECC, *VIDEO, "mem_temp_c"]
 
 
 def first_gpu(gpugauge, *flags):
@@ -36,10 +37,10 @@ def test_every_further_reading(gpugauge, sim):
 @pytest.mark.parametrize(
     "settings, driver, unknown",
     [
-        ("pcie=unsupported gpm=none ecc=off", None, LINKS[0] + GPM + ECC),
+        ("pcie=unsupported gpm=none ecc=off", None, LINKS[0] + GPM + PIPES + ECC),
         ("nvlink=none video=none memory-warmer=none", None, LINKS[1] + VIDEO + ["mem_temp_c"]),
         ("pcie=hung", None, LINKS[0]),
-        ("", "418", LINKS[1] + GPM),
+        ("", "418", LINKS[1] + GPM + PIPES),
     ],
 )
 def test_what_is_missing_is_unknown(gpugauge, sim, settings, driver, unknown):
@@ -91,3 +92,14 @@ def test_the_reasons_of_driver_615_have_names_of_their_own(gpugauge, sim):
     page = Page(gpugauge("serve", "--once", "--dcgm-names").stdout)
     assert [labels["reason"] for labels, on in page.find("throttled") if on] == wanted
     assert page("DCGM_FI_DEV_CLOCK_THROTTLE_REASONS") == 0x601
+
+
+def test_each_activity_is_its_own_counter(virtual):
+    load = {"dram": 70, "fp64": 8, "fp32": 16, "fp16": 24, "integer": 32, "sm": 90, "tensor": 40}
+    flags = [word for name, pct in load.items() for word in (f"--{name}", pct)]
+    virtual.prepare(1, events=[(0, "work", "--seconds", 60, "--util", 50, *flags)])
+    page = Page(virtual("serve", "--once", "--dcgm-names").stdout)
+    seen = {name: page(f"{name}_active_ratio") * 200 for name in [*load, "graphics"]}
+    assert seen == pytest.approx({**load, "graphics": 100})
+    assert page("DCGM_FI_PROF_DRAM_ACTIVE") == pytest.approx(0.35)
+    assert page("DCGM_FI_PROF_GR_ENGINE_ACTIVE") == pytest.approx(0.5)

@@ -69,7 +69,8 @@ def test_dcgm_names(gpugauge, sim):
     advice = promtool("check", "metrics", text=page.text, status=(0, 3))
     assert all(line.startswith("DCGM_") for line in advice.splitlines())
     [labels] = page.labels("DCGM_FI_DEV_GPU_TEMP")
-    assert labels.pop("Hostname") and labels.pop("DCGM_FI_DRIVER_VERSION").startswith("580")
+    assert labels.pop("Hostname") == labels.pop("hostname") != ""
+    assert labels.pop("DCGM_FI_DRIVER_VERSION").startswith("580")
     assert labels == {
         "gpu": "0",
         "UUID": UUIDS[0],
@@ -362,6 +363,7 @@ def test_alert_rules():
 
 
 def test_alerts_and_unit_name_what_exists(gpugauge, sim):
+    sysfs.amd_card(gpugauge.sysroot, **{"ras/gpu_vram_bad_pages": b""})
     page = gpugauge("serve", "--once").stdout
     assert promtool("check", "metrics", text=page) == ""
     for name in re.findall(r"gpugauge_\w+", (ROOT / "packaging/gpugauge-alerts.yml").read_text()):

@@ -1,9 +1,9 @@
-"""Under sudo, only the meters are opened as root."""
+"""Under sudo, only the meters and the kernel's log are opened as root."""
 
 import json
 
 import pytest
-from program import wait_until
+from program import wait_until, write_tree
 from sysfs import amd_card, rapl_zone
 from users import PROGRAMS, SHARED_GROUP, USERS, Machine
 
@@ -59,6 +59,17 @@ def test_meter_cannot_be_aimed_at_another_file(gpugauge, machine):
     secret.chmod(0o400)
     counter.symlink_to("/mnt/work/secret")
     assert "Permission denied" in machine("first", *SUDO, "doctor").stdout
+
+
+def test_root_only_kernel_log(gpugauge, machine):
+    log = gpugauge.sysroot / "dev/kmsg"
+    write_tree(log.parent, {log.name: "4,1,1,-;NVRM: Xid (PCI:0000:0a:00): 48, An error"})
+    log.chmod(0o400)
+    machine("root", "mount", "--bind", "sysroot/dev/kmsg", "/dev/kmsg")
+    real = PROGRAMS / "gpugauge", "doctor", "--health"
+    assert "Xid 48" in machine("first", "sudo", *real, status=None).stdout
+    assert "Xid 48" not in machine("first", *real, status=None).stdout
+    assert "Xid 48" not in machine("first", *SUDO, "doctor", "--health").stdout
 
 
 def test_log_outlasts_a_rotation_that_it_cannot_follow_at_once(gpugauge, machine):

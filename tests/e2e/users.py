@@ -82,5 +82,5 @@ class Machine:
     def __call__(self, user, *args, status=0):
         with self.start(user, *args, stdin=subprocess.DEVNULL) as process:
             out, err = process.communicate(timeout=120)
-        assert process.returncode == status, f"exit {process.returncode}\n{out}\n{err}"
+        assert status in (None, process.returncode), f"exit {process.returncode}\n{out}\n{err}"
         return subprocess.CompletedProcess(args, status, out, err)

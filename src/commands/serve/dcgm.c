@@ -4,6 +4,7 @@
 #include "commands/serve/text_format.h"
 #include "device/backend.h"
 #include "device/throttle.h"
+#include "device/xid.h"
 #include "process/proc.h"
 
 #include <string.h>
@@ -21,6 +22,7 @@ static bool is_nvidia(const ExportedGpu *card)
     return g_str_equal(card->vendor, NVML_BACKEND.vendor);
 }
 
+/* Newer versions of dcgm-exporter spell the host's label in lower case. */
 static void add_dcgm(Family *family, const ExportedGpu *card, const GpuInstance *part, double value)
 {
     if (!known(value))
@@ -28,19 +30,25 @@ static void add_dcgm(Family *family, const ExportedGpu *card, const GpuInstance 
     Label index = units_label("%d", card->index), bus = bus_id(card->pci_address);
     Label device = units_label("nvidia%d", card->index);
     Label id = units_label("%d", part ? part->id : 0);
+    bool is_xid = family->name == METRICS[METRIC_LAST_XID].dcgm.name;
+    Label xid = is_xid ? units_label("%.0f", value) : (Label){""};
     page_add(family,
              LABELS("gpu", index.text, "UUID", card->id, "pci_bus_id", bus.text, "device",
                     is_nvidia(card) ? device.text : NULL, "modelName", card->name, "GPU_I_PROFILE",
                     part ? part->profile : NULL, "GPU_I_ID", part ? id.text : NULL, "Hostname",
-                    process_host_name(), "DCGM_FI_DRIVER_VERSION", card->driver),
+                    process_host_name(), "hostname", process_host_name(), "DCGM_FI_DRIVER_VERSION",
+                    card->driver, "err_code", xid.text, "err_msg",
+                    is_xid ? xid_meaning((unsigned)value) : NULL),
              value);
 }
 
 typedef enum { MEMORY_USED, MEMORY_SIZE, MEMORY_FREE } Memory;
 
-static double memory_mib(Memory which, double used_mib, double size_mib)
+static double memory_mib(Memory which, double used_mib, double size_mib, double reserved_mib)
 {
-    return (double[]){used_mib, size_mib, size_mib - used_mib}[which];
+    double free_mib = size_mib - used_mib - max_known(reserved_mib, 0);
+    /* Each figure was rounded up. */
+    return (double[]){used_mib, size_mib, is_below(free_mib, 0) ? 0 : free_mib}[which];
 }
 
 /* A card's instances stand in its place, so that a sum counts each byte once. A GPU instance is
@@ -49,14 +57,15 @@ static void add_memory(Family *family, const ExportedGpu *card, Memory which)
 {
     if (card->instance_count == 0)
         add_dcgm(family, card, NULL,
-                 memory_mib(which, card->value[METRIC_MEM_USED], card->value[METRIC_MEM_TOTAL]));
+                 memory_mib(which, card->value[METRIC_MEM_USED], card->value[METRIC_MEM_TOTAL],
+                            card->value[METRIC_MEM_RESERVED]));
     for (unsigned n = 0; n < card->instance_count; n++) {
         const GpuInstance *part = &card->instances[n], *first = card->instances;
         while (first->id != part->id)
             first++;
         if (first == part)
             add_dcgm(family, card, part,
-                     memory_mib(which, part->mem_used_mib, part->mem_total_mib));
+                     memory_mib(which, part->mem_used_mib, part->mem_total_mib, NAN));
     }
 }
 
@@ -91,6 +100,15 @@ void dcgm_append(GString *out, const GArray *cards)
         page_family(out, "DCGM_FI_DEV_FB_FREE", PAGE_GAUGE, "Memory that is not in use, in MiB.");
     for (guint i = 0; i < cards->len; i++)
         add_memory(&family, &g_array_index(cards, ExportedGpu, i), MEMORY_FREE);
+
+    /* dcgm-exporter calls it a counter, but its value is this rate. */
+    family = page_family(out, "DCGM_FI_DEV_NVLINK_BANDWIDTH_TOTAL", PAGE_GAUGE,
+                         "What NVLink sends and receives, in MB/s.");
+    for (guint i = 0; i < cards->len; i++) {
+        const ExportedGpu *card = &g_array_index(cards, ExportedGpu, i);
+        double mib_per_s = card->value[METRIC_NVLINK_TX] + card->value[METRIC_NVLINK_RX];
+        add_dcgm(&family, card, NULL, round(mib_per_s * BYTES_PER_MIB / 1e6));
+    }
 
     family = page_family(out, "DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION", PAGE_COUNTER,
                          "The GPU's energy, in mJ.");

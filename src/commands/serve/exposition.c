@@ -4,7 +4,10 @@
 #include "commands/serve/exported_gpu.h"
 #include "commands/serve/text_format.h"
 #include "device/throttle.h"
+#include "device/xid.h"
 #include "sample/host_total.h"
+
+#include <string.h>
 
 /* Users decide how many jobs and processes there are, so each GPU lists only those that hold the
  * most memory, and counts the rest. */
@@ -50,6 +53,18 @@ static void name_card(ExportedGpu *card, const char *id, const Page *page)
         g_snprintf(card->id, sizeof card->id, "%s-%d", *id ? id : "unknown", card->index);
 }
 
+/* A GPU's Xids are still shown once it is lost, since they may say why. */
+static void take_values(ExportedGpu *card, const Reading *reading, MetricSet shown,
+                        const XidTally *logged)
+{
+    memcpy(card->value, reading->value, sizeof card->value);
+    if (logged)
+        xid_tally_put(logged, card->value);
+    for (Metric metric = 0; metric < METRIC_COUNT; metric++)
+        if (!metric_in(shown, metric))
+            card->value[metric] = NAN;
+}
+
 static void add_card(Page *page, const GpuSnapshot *seen)
 {
     const PageSource *source = page->source;
@@ -72,8 +87,8 @@ static void add_card(Page *page, const GpuSnapshot *seen)
         .energy_rough = seen->state.energy.rough,
         .energy_on_counter = energy_track_is_on_counter(&seen->state.track),
     };
-    for (Metric metric = 0; metric < METRIC_COUNT; metric++)
-        card.value[metric] = is_current && metric_in(shown, metric) ? reading->value[metric] : NAN;
+    take_values(&card, reading, is_current ? shown : shown & METRICS_XID,
+                g_hash_table_lookup(source->logged_xids, gpu->info.pci_address));
     if (!card.energy_on_counter)
         card.value[METRIC_ENERGY] = NAN;
     if (known(card.value[METRIC_INSTANCES]))

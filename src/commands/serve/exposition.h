@@ -13,8 +13,9 @@ typedef struct {
     ProcessTable *processes;
     MetricSet metrics; /* those that are shown */
     Extras extras;
-    double oldest_s; /* a reading from before this gives no values */
-    bool has_energy; /* on a single page, energy since the start would mean nothing */
+    double oldest_s;         /* a reading from before this gives no values */
+    bool has_energy;         /* on a single page, energy since the start would mean nothing */
+    GHashTable *logged_xids; /* from a PCI address to the XidTally of the time before we began */
 } PageSource;
 
 void exposition_append(GString *out, const PageSource *source);

@@ -49,6 +49,7 @@ static int run_serve(const Invocation *call, GError **error)
         .sysroot = call->sysroot,
         .gpus = call->gpus,
         .meters = call->meters,
+        .kernel_log = call->kernel_log,
         .once = once,
         .interval_s = listens || once ? 1 : 10,
         .notify = style_message,
@@ -70,7 +71,7 @@ int main(G_GNUC_UNUSED int argc, char **argv)
         .examples = "  gpugauge serve\n"
                     "  gpugauge serve --listen :9400 --dcgm-names --jobs\n"
                     "  gpugauge serve --textfile /var/lib/prometheus/node-exporter/gpus.prom",
-        .traits = USES_GPUS | USES_METERS | HAS_NO_JSON,
+        .traits = USES_GPUS | USES_METERS | USES_KERNEL_LOG | HAS_NO_JSON,
         .options = OPTIONS,
         .run = run_serve,
     };

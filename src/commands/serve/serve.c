@@ -7,6 +7,7 @@
 #include "commands/serve/server.h"
 #include "device/domain.h"
 #include "device/select.h"
+#include "device/xid.h"
 #include "sample/rescan.h"
 
 #include <stdio.h>
@@ -30,6 +31,7 @@ typedef struct {
     GArray *lost;      /* of bool, for each of those: as last announced */
     Sampler *sampler;
     Rescan *rescan;
+    GHashTable *logged_xids;
 } Exporter;
 
 /* How long after it was taken a figure still counts as the present. */
@@ -59,6 +61,23 @@ static bool explain_drivers(const Gpus *gpus, Notify notify)
         }
     }
     return troubled;
+}
+
+/* None if the log cannot be read, as is usual without root. */
+static GHashTable *tally_logged_xids(const KernelLog *log)
+{
+    GHashTable *tallies = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    g_autoptr(GArray) xids = kernel_log_read_xids(log, NULL);
+    for (guint i = 0; xids && i < xids->len; i++) {
+        const LoggedXid *logged = &g_array_index(xids, LoggedXid, i);
+        XidTally *tally = g_hash_table_lookup(tallies, logged->address);
+        if (!tally) {
+            tally = g_new0(XidTally, 1);
+            g_hash_table_insert(tallies, g_strdup(logged->address), tally);
+        }
+        xid_tally_add(tally, logged->xid, logged->is_critical);
+    }
+    return tallies;
 }
 
 static void release_gpus(Exporter *exporter)
@@ -119,9 +138,9 @@ static void write_page(const Exporter *exporter, const Snapshot *snapshot, GStri
             plan->notify("GPU %d is no longer lost", gpu->index);
         *was_lost = is_lost;
     }
-    PageSource source = {snapshot,      exporter->gpus, sampler_processes(exporter->sampler),
-                         plan->metrics, plan->extras,   snapshot->at_s - shelf_life_s(plan),
-                         !plan->once};
+    PageSource source = {snapshot,      exporter->gpus,       sampler_processes(exporter->sampler),
+                         plan->metrics, plan->extras,         snapshot->at_s - shelf_life_s(plan),
+                         !plan->once,   exporter->logged_xids};
     exposition_append(g_string_truncate(page, 0), &source);
 }
 
@@ -237,6 +256,7 @@ bool serve_run(const ServePlan *plan, GError **error)
     if (!open_gpus(&exporter, error))
         return false;
     exporter.rescan = rescan_new(exporter.gpus, plan->sysroot);
+    exporter.logged_xids = tally_logged_xids(plan->kernel_log);
     bool done = true;
     if (plan->once)
         done = write_once(&exporter, error);
@@ -244,6 +264,7 @@ bool serve_run(const ServePlan *plan, GError **error)
         keep_serving(&exporter, server);
     sampler_free(exporter.sampler);
     rescan_free(exporter.rescan);
+    g_hash_table_unref(exporter.logged_xids);
     release_gpus(&exporter);
     return done;
 }

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "commands/serve/exposition.h"
+#include "device/kernel_log.h"
 
 typedef struct {
     const char *sysroot;
     const char *gpus; /* as for select_named */
     Meters *meters;
+    const KernelLog *kernel_log;
     MetricSet metrics;
     bool once;
     double interval_s;
