@@ -104,11 +104,10 @@ def test_replays_that_keep_coming_fail(virtual):
 
 def test_a_setting_that_was_left_is_no_sickness(gpugauge, sim):
     require_root()
-    sim.init("trap=kill-after", "persistence=on")
-    with gpugauge.start("run", "--gpus", sim.uuid(0), "--power-cap", 200, "--", "true") as run:
-        run.communicate()
-    sim.set("trap=none")
-    assert sim.truth()["gpus"][0]["cap_w"] == 200
+    job = sim.argv("set", "state=lost")
+    gpugauge("run", "--gpus", sim.uuid(0), "--power-cap", 200, "--", *job, status=1)
+    sim.set("state=ok")
+    assert "gpugauge restore" in gpugauge("doctor", status=1).stdout
     check(gpugauge, sick=False)
 
 

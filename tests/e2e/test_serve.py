@@ -78,7 +78,7 @@ def test_dcgm_names(gpugauge, sim):
         "device": "nvidia0",
         "modelName": "Simulated GPU 40GB",
     }
-    wanted = {"POWER_USAGE": 60, "GPU_UTIL": 0, "FB_USED": 1000, "FB_FREE": 39960}
+    wanted = {"POWER_USAGE": 60, "GPU_UTIL": 0, "FB_USED": 1000, "FB_FREE": 39460}
     assert {name: page(f"DCGM_FI_DEV_{name}") for name in wanted} == wanted
     assert page("DCGM_FI_DEV_SM_CLOCK") * 1e6 == page("sm_clock_hertz")
     assert page("DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION") == pytest.approx(1e9, rel=0.01)

@@ -242,11 +242,15 @@ static const MetricSet UNLISTED = METRIC_BIT(METRIC_ENERGY) | METRIC_BIT(METRIC_
                                   METRIC_BIT(METRIC_THROTTLE) | METRIC_BIT(METRIC_PROCESSES) |
                                   METRIC_BIT(METRIC_BUSY_PROCESSES) | METRIC_BIT(METRIC_INSTANCES);
 
+/* These would crowd out the rest, so they are listed only when they are not 0. */
+static const MetricSet RARE = (METRICS_HEALTH & ~METRICS_ECC) | METRIC_BIT(METRIC_VGPU_LICENSED);
+
 static int list_metrics(const CardView *card, Metric *metrics)
 {
     int count = 0;
     for (Metric metric = 0; metric < METRIC_COUNT; metric++)
-        if (!metric_in(UNLISTED, metric) && known(card->value[metric]))
+        if (!metric_in(UNLISTED, metric) && known(card->value[metric]) &&
+            !(metric_in(RARE, metric) && card->value[metric] == 0))
             metrics[count++] = metric;
     return count;
 }
