@@ -313,7 +313,7 @@ static void amdgpu_slow_read(const DrmCard *card, MetricSet wanted, double *valu
 typedef struct {
     AmdgpuCard card;
     KfdGpu kfd;
-    const DrmCard *first_die; /* of a second die, if it is known */
+    const DrmCard *other_die; /* of an MI250, if it is known */
     DrmLoad *load;
 } Slot;
 
@@ -352,9 +352,8 @@ static void consider(Amdgpu *amd, Driver *driver, DrmCard *card)
     }
     Slot slot = {.card = {.drm = card, .second_die = amdgpu_is_second_die(card)},
                  .kfd = amdgpu_kfd_find(amd->sysroot, amd->cards, card),
+                 .other_die = amdgpu_other_die(amd->cards, card),
                  .load = drm_load_new()};
-    if (slot.card.second_die)
-        slot.first_die = amdgpu_other_die(amd->cards, card);
     add_render_nodes(card, &slot.kfd);
     amdgpu_card_open(&slot.card);
     g_array_append_val(amd->slots, slot);
@@ -392,8 +391,11 @@ static void amdgpu_open(Driver *driver, const char *sysroot)
             drm_card_driver_version(g_array_index(amd->slots, Slot, 0).card.drm, sysroot);
 }
 
-static void identify_first_die(const DrmCard *first, GpuInfo *info)
+static void identify_die(const Slot *slot, GpuInfo *info)
 {
+    info->is_die = amdgpu_is_die(slot->card.drm);
+    info->hides_processes |= info->is_die && !slot->other_die;
+    const DrmCard *first = slot->card.second_die ? slot->other_die : NULL;
     if (!first)
         return;
     g_strlcpy(info->sensor_pci_address, first->pci_address, sizeof info->sensor_pci_address);
@@ -406,6 +408,7 @@ static void identify_first_die(const DrmCard *first, GpuInfo *info)
 static void identify_rocm_devices(const KfdGpu *kfd, GpuInfo *info)
 {
     info->partitions = kfd->partitions;
+    info->hides_processes |= kfd->fenced && kfd->partitions > 1;
     for (unsigned i = 0; i < kfd->count; i++) {
         const KfdNode *node = &kfd->nodes[i];
         if (node->ordinal < 0)
@@ -423,7 +426,7 @@ static void amdgpu_read(void *state, unsigned index, MetricSet wanted, GpuInfo *
     Slot *slot = &g_array_index(amd->slots, Slot, index);
     if (!*info->pci_address) {
         amdgpu_card_identify(&slot->card, info);
-        identify_first_die(slot->first_die, info);
+        identify_die(slot, info);
         /* ROCm does not number a card that its driver does not know, so such cards go last. */
         info->vendor_index = (int)(amd->slots->len * MAX_PARTITIONS + index);
         identify_rocm_devices(&slot->kfd, info);

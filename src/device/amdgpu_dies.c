@@ -50,7 +50,7 @@ static const DrmCard *first_die_beside(const GPtrArray *cards, int second, int s
 
 static Serials compare_serials(const DrmCard *one, const DrmCard *other)
 {
-    g_autofree char *ones = one ? sysfile_text("%s/serial_number", one->path) : NULL;
+    g_autofree char *ones = sysfile_text("%s/serial_number", one->path);
     g_autofree char *others = ones ? sysfile_text("%s/serial_number", other->path) : NULL;
     if (!others || !ones[strspn(ones, "0")] || !strpbrk(ones, "0123456789"))
         return SERIALS_UNKNOWN;
@@ -67,23 +67,32 @@ static long bus_of(const DrmCard *card)
 
 /* Whether two neighbours are of different cards, as when a container hides the dies between them.
  * No one sign is enough: some kernels give each die a serial number of its own. */
-static bool are_of_two_cards(const DrmCard *first, const DrmCard *second, Serials serials)
+static bool are_of_two_cards(const DrmCard *first, const DrmCard *second)
 {
+    Serials serials = compare_serials(first, second);
     if (serials == SERIALS_SAME || bus_of(second) - bus_of(first) <= MOST_BUSES_APART)
         return false;
     return serials == SERIALS_DIFFER || labs((long)second->number - (long)first->number) > 1;
 }
 
-/* A second die follows its first, unless the serial numbers show that it comes before. */
-static const DrmCard *first_die_of(const GPtrArray *cards, int second)
+/* The first die of each second one, at its place in `cards`. A second die follows its first. One
+ * that has none before it takes the next, if their serial numbers agree. */
+static GPtrArray *find_first_dies(const GPtrArray *cards)
 {
-    const DrmCard *card = cards->pdata[second];
-    const DrmCard *before = first_die_beside(cards, second, -1);
-    const DrmCard *after = first_die_beside(cards, second, 1);
-    Serials serials = compare_serials(before, card);
-    if (serials != SERIALS_SAME && compare_serials(after, card) == SERIALS_SAME)
-        return after;
-    return before && !are_of_two_cards(before, card, serials) ? before : NULL;
+    GPtrArray *firsts = g_ptr_array_new();
+    g_ptr_array_set_size(firsts, (int)cards->len);
+    for (int i = 0; i < (int)cards->len; i++) {
+        const DrmCard *card = cards->pdata[i];
+        if (!amdgpu_is_second_die(card))
+            continue;
+        const DrmCard *before = first_die_beside(cards, i, -1);
+        const DrmCard *after = first_die_beside(cards, i, 1);
+        if (before && !g_ptr_array_find(firsts, before, NULL) && !are_of_two_cards(before, card))
+            firsts->pdata[i] = (void *)before;
+        else if (after && compare_serials(after, card) == SERIALS_SAME)
+            firsts->pdata[i] = (void *)after;
+    }
+    return firsts;
 }
 
 const DrmCard *amdgpu_other_die(const GPtrArray *cards, const DrmCard *card)
@@ -91,10 +100,8 @@ const DrmCard *amdgpu_other_die(const GPtrArray *cards, const DrmCard *card)
     guint at;
     if (!amdgpu_is_die(card) || !g_ptr_array_find((GPtrArray *)cards, card, &at))
         return NULL;
-    if (amdgpu_is_second_die(card))
-        return first_die_of(cards, (int)at);
-    for (guint i = at ? at - 1 : 0; i <= at + 1 && i < cards->len; i++)
-        if (amdgpu_is_second_die(cards->pdata[i]) && first_die_of(cards, (int)i) == card)
-            return cards->pdata[i];
-    return NULL;
+    g_autoptr(GPtrArray) firsts = find_first_dies(cards);
+    if (firsts->pdata[at])
+        return firsts->pdata[at];
+    return g_ptr_array_find(firsts, card, &at) ? cards->pdata[at] : NULL;
 }

@@ -47,9 +47,8 @@ DomainKind domain_kind(const Gpu *gpu)
 {
     if (gpu->info.includes_cpu)
         return DOMAIN_SOCKET;
-    for (guint i = 0; gpu->machine && i < gpu->machine->len; i++)
-        if (gpu->machine->pdata[i] != gpu && domain_is_same(gpu, gpu->machine->pdata[i]))
-            return DOMAIN_DIES;
+    if (gpu->info.is_die)
+        return DOMAIN_DIES;
     return gpu->info.mig || gpu->info.partitions > 1 ? DOMAIN_PARTITIONS : DOMAIN_GPU;
 }
 

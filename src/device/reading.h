@@ -24,6 +24,7 @@ typedef struct {
     bool includes_cpu; /* an APU: its power is that of the whole package */
     /* The other GPU whose power sensor, counter and cap cover this one; "" if it has its own. */
     char sensor_pci_address[32];
+    bool is_die;         /* one of two on its card, even if the other is hidden from us */
     unsigned partitions; /* how many devices its runtime splits it into; 0 or 1 if it is whole */
     /* It is alone on a module with a CPU, as on a GH200. Its counter is then the module's. */
     bool has_module, has_mean_module_power;

@@ -20,7 +20,7 @@ typedef struct {
     char *path, *hwmon;
     bool second_die;
     char other_die[32];    /* its PCI address, or "" */
-    bool other_die_fenced; /* by the cgroup, so that it may be another job's */
+    bool other_die_barred; /* hidden, or fenced off by the cgroup: it may be another job's */
 } Device;
 
 /* A cgroup, such as a Slurm job's, fences off a card's device node, but not its files in sysfs. */
@@ -60,7 +60,8 @@ static void *amdgpu_open(const char *key, const char *sysroot, GError **error)
     Device *device = g_new(Device, 1);
     *device = (Device){g_strdup(card->path), drm_card_hwmon(card->path, "amdgpu"),
                        .second_die = amdgpu_is_second_die(card),
-                       .other_die_fenced = other && amdgpu_kfd_find(sysroot, cards, other).fenced};
+                       .other_die_barred = other ? amdgpu_kfd_find(sysroot, cards, other).fenced
+                                                 : amdgpu_is_die(card)};
     g_strlcpy(device->other_die, other ? other->pci_address : "", sizeof device->other_die);
     return device;
 }
@@ -89,11 +90,9 @@ static bool describe_cap(const Device *device, KnobState *state, GError **error)
                           "it is the second die of its card, and only the first%s%s has a power "
                           "cap, which covers both",
                           *device->other_die ? " at " : "", device->other_die);
-    if (device->other_die_fenced)
-        return error_fail(error,
-                          "its cap also covers the card's other die at %s, which this job may "
-                          "not use; hold the clock instead",
-                          device->other_die);
+    if (device->other_die_barred)
+        return error_fail(error, "its cap also covers the card's other die, which this job may not "
+                                 "use; hold the clock instead");
     state->now.low = state->now.high = read_watts(device, "power1_cap");
     if (!known(state->now.high) && (errno == EBUSY || errno == EPERM))
         return error_fail(error, "it is asleep");

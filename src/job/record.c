@@ -168,13 +168,22 @@ static bool is_domain_shared(const Run *run, const Usage *usage, guint gpu)
     return false;
 }
 
+/* Whether a card was busier than all the partitions that the job may use could make it. */
+static bool is_partition_shared(const GpuInfo *info, const GpuRun *seen)
+{
+    if (info->rocm_devices == 0 || info->rocm_devices >= info->partitions)
+        return false;
+    double most_pct = ceil((100.0 * info->rocm_devices + AT_WORK_PCT) / info->partitions);
+    return is_above(spread_mean(&seen->util_pct), most_pct);
+}
+
 Mark totals_gpu_marks(const Run *run, const Usage *usage, guint gpu)
 {
     const GpuInfo *info = &domain_sensor_gpu(gpu_at(usage, gpu))->info;
     const GpuRun *seen = &run->gpus[gpu];
     bool too_short = run_is_too_short(run, info->power_lag.refresh_s);
-    bool is_shared =
-        attribution_is_shared(seen->evidence, usage->how) || is_domain_shared(run, usage, gpu);
+    bool is_shared = attribution_is_shared(seen->evidence, usage->how) ||
+                     is_domain_shared(run, usage, gpu) || is_partition_shared(info, seen);
     bool is_doubtful = attribution_is_doubtful(seen->evidence, usage->how) || info->hides_processes;
     return mark_if(seen->energy.partial && !info->in_package, MARK_PARTIAL) |
            mark_if(is_shared, MARK_SHARED) | mark_if(is_doubtful, MARK_UNKNOWN_PROCESS) |

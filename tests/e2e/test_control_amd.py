@@ -155,7 +155,10 @@ def test_settings_need_every_partition_in_the_cgroup(gpugauge):
     assert hold(gpugauge, node.gpus[1], "--clock", 1400) == (500, 1400, False)
 
 
-def test_second_die_without_its_first_has_no_cap(gpugauge):
-    mi250x(gpugauge.sysroot).show_only(1)
-    refusal = gpugauge("run", "--power-cap", 300, "true", status=1).stderr
-    assert "second die of its card, and only the first has a power cap" in refusal
+@pytest.mark.parametrize(
+    "die, refusal",
+    [(0, "also covers the card's other die"), (1, "only the first has a power cap")],
+)
+def test_die_that_a_container_shows_alone_is_not_capped(gpugauge, die, refusal):
+    mi250x(gpugauge.sysroot).show_only(die)
+    assert refusal in gpugauge("run", "--power-cap", 300, "true", status=1).stderr

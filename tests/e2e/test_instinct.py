@@ -25,6 +25,50 @@ def test_only_the_first_die_has_power(gpugauge, linux):
     assert found == [(90, 5000, 560), (None, None, None)]
 
 
+def sensors(gpugauge):
+    """For each GPU, the other one whose power covers it."""
+    return [gpu["reported_under_gpu"] for gpu in status(gpugauge)]
+
+
+@pytest.mark.parametrize("linux", ["6.1", "6.12"])
+@pytest.mark.parametrize(
+    "serials", ["shared", None, ["7"] * 6, ["N/A"] * 6, list("123456"), list("122334")]
+)
+def test_dies_are_paired_whatever_their_serial_numbers(gpugauge, linux, serials):
+    mi250x(gpugauge.sysroot, 3, linux, serials)
+    assert sensors(gpugauge) == [None, 0, None, 2, None, 4]
+
+
+@pytest.mark.parametrize("serials", ["shared", None])
+@pytest.mark.parametrize(
+    "shown, expected",
+    [
+        ([0], [(None, 90)]),
+        ([1], [(None, None)]),
+        ([1, 2], [(None, None), (None, 90)]),
+        ([0, 3], [(None, 90), (None, None)]),
+        ([1, 2, 3], [(None, None), (None, 90), (1, None)]),
+    ],
+)
+def test_dies_of_different_cards_are_not_paired(gpugauge, serials, shown, expected):
+    mi250x(gpugauge.sysroot, 2, "6.1", serials).show_only(*shown)
+    assert [(gpu["reported_under_gpu"], gpu["power_w"]) for gpu in status(gpugauge)] == expected
+
+
+def test_serial_numbers_pair_dies_in_either_order(gpugauge):
+    dies = mi250x(gpugauge.sysroot, 2, "6.1").gpus
+    for die, watts in zip(dies, [0, 90, 0, 95]):
+        die.write(power1_average=watts * 10**6, power1_cap=watts and 560 * 10**6)
+    found = [gpugauge.json("status", "--gpus", die)["gpus"][0]["power_w"] for die in range(4)]
+    assert found == [90, 90, 95, 95]
+
+
+def test_dies_with_one_unique_id_are_told_apart(gpugauge):
+    first, second = mi250x(gpugauge.sysroot).gpus
+    second.write(unique_id=first.uuid[4:])
+    assert [gpu["uuid"] for gpu in status(gpugauge)] == [first.uuid, second.slot]
+
+
 @pytest.mark.parametrize("revision", range(4, 10))
 def test_energy_and_clock_of_each_revision(gpugauge, revision):
     (card,) = mi300x(gpugauge.sysroot, 1, revision=revision).gpus
