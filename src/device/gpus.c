@@ -1,6 +1,8 @@
 #include "device/gpus.h"
 
 #include "base/clock.h"
+#include "base/signals.h"
+#include "render/style.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -127,15 +129,18 @@ static void slow_free(Slow *slow)
 
 static const Backend *const BACKENDS[] = {&NVML_BACKEND, &AMDGPU_BACKEND, &INTEL_BACKEND};
 
-/* Without persistence mode, loading a driver or attaching a GPU takes seconds. */
-static const double OPEN_TIMEOUT_S = 10, ATTACH_TIMEOUT_S = 4;
+/* The driver attaches one GPU at a time. So after the first, this counts from its last progress
+ * with any of them. */
+static const double ATTACH_TIMEOUT_S = 8;
+
+static const double NOTICE_AFTER_S = 3, CHECK_EVERY_S = 0.25;
 
 /* What a thread needs to read one GPU. */
 struct Probe {
-    const Vendor *vendor;
+    Vendor *vendor;
     unsigned index;
-    atomic_bool in_use;
-    _Atomic double alive_s, timeout_s; /* of the call under way */
+    atomic_bool in_use, is_attaching;
+    _Atomic double alive_s; /* of the call under way */
     GpuInfo info;
     Slow *slow;
 };
@@ -143,18 +148,21 @@ struct Probe {
 bool gpu_read(Gpu *gpu, MetricSet wanted, GpuInfo *info, Reading *reading)
 {
     Probe *probe = gpu->probe;
-    const Vendor *vendor = probe->vendor;
+    Vendor *vendor = probe->vendor;
     if (atomic_exchange(&probe->in_use, true))
         return false;
     reading->at_s = clock_now_s();
-    reading->alive_s = &probe->alive_s;
-    probe->timeout_s = wanted ? GPU_TIMEOUT_S : ATTACH_TIMEOUT_S;
-    probe->alive_s = reading->at_s;
+    reading->alive_s = wanted ? &probe->alive_s : &vendor->alive_s;
+    reading_beat(reading);
+    probe->is_attaching = !wanted;
     vendor->backend->read(vendor->driver.state, probe->index, wanted, &probe->info, reading);
     MetricSet slow = wanted & vendor->backend->slow;
     if (slow && reading->state == GPU_OK)
         slow_take(probe->slow, slow, gpu->slow_every_s, reading->value);
     *info = probe->info;
+    reading_beat(reading);
+    vendor->has_attached = true;
+    probe->is_attaching = false;
     probe->alive_s = INFINITY;
     probe->in_use = false;
     return true;
@@ -162,7 +170,11 @@ bool gpu_read(Gpu *gpu, MetricSet wanted, GpuInfo *info, Reading *reading)
 
 double gpu_hangs_at_s(const Gpu *gpu)
 {
-    return gpu->probe->alive_s + gpu->probe->timeout_s;
+    const Probe *probe = gpu->probe;
+    const Vendor *vendor = probe->vendor;
+    if (!probe->is_attaching)
+        return probe->alive_s + GPU_TIMEOUT_S;
+    return vendor->alive_s + (vendor->has_attached ? ATTACH_TIMEOUT_S : GPU_START_TIMEOUT_S);
 }
 
 bool gpu_awaits_slow_metric(const Gpu *gpu)
@@ -175,7 +187,7 @@ const char *gpu_proc_root(const Gpu *gpu)
     return gpu->backend->pids_in_sysroot ? g_intern_string(gpu->probe->vendor->sysroot) : "";
 }
 
-static void add_gpu(Gpus *gpus, const Vendor *vendor, unsigned index)
+static void add_gpu(Gpus *gpus, Vendor *vendor, unsigned index)
 {
     Probe *probe = g_new0(Probe, 1);
     probe->alive_s = INFINITY;
@@ -213,24 +225,62 @@ static Vendor *vendor_new(const Backend *backend, const char *sysroot)
 static Vendor *vendor_new_hung(const Backend *backend)
 {
     Vendor *vendor = vendor_new(backend, "");
+    vendor->is_hung = true;
     vendor->driver.problem = g_strdup_printf("the %s driver does not answer", backend->vendor);
-    vendor->driver.fix = g_strdup("Look for its errors in 'sudo dmesg'; a reboot clears it.");
+    vendor->driver.fix =
+        g_strdup("It has had a minute to start; look for its errors in 'sudo dmesg'.");
     return vendor;
+}
+
+void gpus_note_wait(Gpus *gpus)
+{
+    if (clock_now_s() < gpus->notice_due_s)
+        return;
+    gpus->notice_due_s = INFINITY;
+    style_message("waiting for the GPU driver to start; without persistence mode that can take "
+                  "half a minute");
+}
+
+const Vendor *gpus_silent_vendor(const Gpus *gpus)
+{
+    for (guint i = 0; i < gpus->vendors->len; i++) {
+        const Vendor *vendor = gpus->vendors->pdata[i];
+        if (vendor->is_hung || (vendor->driver.gpu_count > 0 && !vendor->has_attached))
+            return vendor;
+    }
+    return NULL;
+}
+
+/* Sets `answered` for each of the tasks, one for each back end, that is done in time. */
+static void wait_for_drivers(Gpus *gpus, Task *const *tasks, bool *answered)
+{
+    double until_s = clock_now_s() + GPU_START_TIMEOUT_S;
+    for (;;) {
+        worker_pool_wait(CHECK_EVERY_S);
+        bool all_answered = true;
+        for (size_t i = 0; i < G_N_ELEMENTS(BACKENDS); i++) {
+            answered[i] = answered[i] || worker_pool_collect(tasks[i]) == TASK_DONE;
+            all_answered &= answered[i];
+        }
+        if (all_answered || clock_now_s() >= until_s || signals_stop_was_asked())
+            return;
+        gpus_note_wait(gpus);
+    }
 }
 
 Gpus *gpus_find(const char *sysroot)
 {
+    Gpus *gpus = g_new(Gpus, 1);
+    *gpus = (Gpus){g_ptr_array_new(), g_ptr_array_new(), clock_now_s() + NOTICE_AFTER_S};
     Task *tasks[G_N_ELEMENTS(BACKENDS)];
+    bool answered[G_N_ELEMENTS(BACKENDS)] = {0};
     for (size_t i = 0; i < G_N_ELEMENTS(BACKENDS); i++)
         tasks[i] = &vendor_new(BACKENDS[i], sysroot)->opening;
     worker_pool_start(tasks, G_N_ELEMENTS(tasks));
-    worker_pool_wait(OPEN_TIMEOUT_S);
+    wait_for_drivers(gpus, tasks, answered);
 
-    Gpus *gpus = g_new(Gpus, 1);
-    *gpus = (Gpus){g_ptr_array_new(), g_ptr_array_new()};
     for (size_t i = 0; i < G_N_ELEMENTS(BACKENDS); i++) {
-        bool answered = worker_pool_collect(tasks[i]) == TASK_DONE;
-        Vendor *vendor = answered ? tasks[i]->data : vendor_new_hung(BACKENDS[i]);
+        Vendor *vendor = answered[i] ? tasks[i]->data : vendor_new_hung(BACKENDS[i]);
         g_ptr_array_add(gpus->vendors, vendor);
         for (unsigned index = 0; index < vendor->driver.gpu_count; index++)
             add_gpu(gpus, vendor, index);

@@ -26,11 +26,15 @@ typedef struct {
     Driver driver;
     char *sysroot;
     Task opening;
+    bool is_hung;           /* it did not open in time */
+    _Atomic double alive_s; /* when it last showed progress in attaching any GPU */
+    atomic_bool has_attached;
 } Vendor;
 
 typedef struct {
-    GPtrArray *vendors; /* of Vendor */
-    GPtrArray *all;     /* of Gpu */
+    GPtrArray *vendors;  /* of Vendor */
+    GPtrArray *all;      /* of Gpu */
+    double notice_due_s; /* see gpus_note_wait */
 } Gpus;
 
 /* Finds the drivers and counts their GPUs, of which nothing is known yet. Never fails, and never
@@ -40,11 +44,23 @@ Gpus *gpus_find(const char *sysroot);
 void gpus_free(Gpus *gpus);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Gpus, gpus_free)
 
+/* To be called while the GPUs are first waited for. If that has taken a few seconds, it tells the
+ * user so, once. */
+void gpus_note_wait(Gpus *gpus);
+
+/* A vendor whose driver has not started, or has attached none of its GPUs, in all the time that it
+ * was given; or NULL. */
+const Vendor *gpus_silent_vendor(const Gpus *gpus);
+
 /* Asks the driver, which may never answer, so this is for the sampler's threads. `reading` has been
  * reset. A slow metric is read in the background while calls keep asking for it, and is unknown
  * until its first answer; so is a rate until its second. False if another thread is still in a call
  * on this GPU. */
 bool gpu_read(Gpu *gpu, MetricSet wanted, GpuInfo *info, Reading *reading);
+
+/* Without persistence mode, NVIDIA's driver takes 1 to 3 s to start each GPU, and about 30 s on a
+ * large machine. It is given this long to load, and as long again to attach its first GPU. */
+#define GPU_START_TIMEOUT_S 60.0
 
 /* A GPU that takes longer than this over one call counts as lost until it answers. */
 #define GPU_TIMEOUT_S 3.0

@@ -433,6 +433,7 @@ static NvmlStatus attach(NvmlGpu *gpu, unsigned index, GpuInfo *info)
     if (status != NVML_SUCCESS)
         return status;
     gpu->handle = handle;
+    reading_beat(gpu->reading);
     nvml_call_text(handle, gpu->api->name, info->name, sizeof info->name);
     nvml_call_text(handle, gpu->api->uuid, info->uuid, sizeof info->uuid);
     NvmlPci pci;

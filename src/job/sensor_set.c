@@ -17,6 +17,14 @@ void host_choice_drop(HostChoice *choice)
 SensorSet *sensor_set_new(const Gpus *gpus, const char *named, char **environment, Meters *meters,
                           char **metric_specs, GError **error)
 {
+    const Vendor *silent = gpus_silent_vendor(gpus);
+    if (silent && !named) {
+        error_set(error, ERROR_FAILED,
+                  "the %s driver does not answer, so the job cannot be measured and is not "
+                  "started; see 'gpugauge doctor'",
+                  silent->backend->vendor);
+        return NULL;
+    }
     g_autoptr(UserMetrics) metrics = user_metrics_new(metric_specs, error);
     g_autoptr(GPtrArray) chosen = metrics ? select_measured(gpus, named, error) : NULL;
     if (!chosen)

@@ -69,6 +69,7 @@ struct Sampler {
     Snapshot snapshot;
     ProcessTable *processes;
     bool lacks_names;
+    Gpus *attaching; /* while gpus_open waits for them */
 };
 
 #define EACH_SLOT(slot, sampler) \
@@ -481,6 +482,8 @@ static void wait_for(Sampler *sampler, bool (*is_done)(const Slot *slot, double 
             done &= slot->channel.is_hung || is_done(slot, time_s);
         if (done || !sampler->shared)
             return;
+        if (sampler->attaching)
+            gpus_note_wait(sampler->attaching);
         wait_until(&sampler->progress, &sampler->lock, now_s + HELP_AT_LATEST_S);
     }
 }
@@ -784,7 +787,9 @@ Gpus *gpus_open(const char *sysroot)
     Gpus *gpus = gpus_find(sysroot);
     g_autoptr(Sampler) sampler = sampler_without_ticks(gpus->all);
     /* Apart, so that a GPU which hangs on a reading is still known by name. */
+    sampler->attaching = gpus;
     sampler_read(sampler, 0);
+    sampler->attaching = NULL;
     sampler_read(sampler, METRICS_BASIC);
     return gpus;
 }

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 /* For the first answer, which waits for srun and a driver; then for each further one. */
-static const double FIRST_WITHIN_S = 90, NEXT_WITHIN_S = 20, RESULT_WITHIN_S = 10;
+static const double FIRST_WITHIN_S = 90, NEXT_WITHIN_S = 60, RESULT_WITHIN_S = 10;
 
 /* A report has under 2 KiB for each GPU. */
 enum { REPORT_LIMIT_MIB = 1 };

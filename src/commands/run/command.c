@@ -189,7 +189,7 @@ static int run_agent(const Invocation *call, GError **error)
 {
     g_autoptr(Gpus) gpus = gpus_open(call->sysroot);
     g_autoptr(SensorSet) sensors = sensor_set_new(gpus, NULL, environ, call->meters, NULL, error);
-    return node_runs_serve(sensors, error) ? 0 : ERROR_FAILED;
+    return sensors && node_runs_serve(sensors, error) ? 0 : ERROR_FAILED;
 }
 
 /* It has no summary, and so is not listed: run starts it through srun. */
