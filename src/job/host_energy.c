@@ -42,9 +42,19 @@ static void add_energy(HostEnergy *sum, const Energy *energy, double lag_s)
 {
     sum->joules = sum_known(sum->joules, energy->joules);
     sum->mean_w = sum_known(sum->mean_w, energy->mean_w);
-    /* A meter that lags has shown only a part of the run's last moments. */
     sum->error_j = sum_known(sum->error_j, energy->error_j + energy->mean_w * lag_s);
     sum->marks |= mark_if(energy->partial, MARK_PARTIAL);
+}
+
+/* Whether someone else computed on a GPU that is not the job's, but is in the meter. */
+static bool is_shared(const Run *run, const Usage *usage, const Meter *meter)
+{
+    for (guint i = 0; i < usage->sensors->gpus->len; i++)
+        if (!usage->gpus[i].used && run->gpus[i].evidence & SEEN_OTHER &&
+            meters_include_gpus(meter->group) &&
+            domain_is_in_meter(gpu_at(usage, i), usage->sensors->meters, meter))
+            return true;
+    return false;
 }
 
 static double step_s(const Meter *meter)
@@ -68,9 +78,12 @@ HostEnergy host_energy_of(const Run *run, const Usage *usage, MeterGroup group)
         const Meter *meter = meters->all->pdata[i];
         if (!host_energy_counts(usage, group, meter))
             continue;
-        add_energy(&sum, &run->meters[i],
-                   (meter->lag.window_s + meter->lag.refresh_s) / run->executions);
+        /* A counter has yet to show its last step. A mean is corrected for its lag, but a change
+         * that is still inside it can move the result by an eighth of its window. */
+        double lag_s = meter->lag.refresh_s + meter->lag.window_s / 8;
+        add_energy(&sum, &run->meters[i], lag_s / run->executions);
         sum.marks |= mark_if(meters->incomplete[group], MARK_PARTIAL) |
+                     mark_if(is_shared(run, usage, meter), MARK_SHARED) |
                      mark_if(run_is_too_short(run, step_s(meter)), MARK_TOO_SHORT);
     }
     return sum;

@@ -8,8 +8,8 @@ static const double AT_WORK_PCT = 20;
 const struct MarkInfo MARKS[MARK_COUNT] = {
     {"partial",
      "a GPU or meter could not be read for some or all of the time, so energy may be missing"},
-    {"shared", "someone else computed on the GPU or another part of its card, and the figures "
-               "include their work"},
+    {"shared", "someone else computed on the GPU, or on another that the same sensor covers, and "
+               "the figures include their work"},
     {"unknown_process", "who else was on the GPU is not known: a process could not be traced, as "
                         "under Docker, or none can be listed"},
     {"thermal", "the GPU was slowed by heat"},

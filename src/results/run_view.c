@@ -234,7 +234,11 @@ void run_view_print(const Series *series, const RunContext *context, FILE *out)
                 series->warmups ? ", after warming up" : "");
     print_totals(series, context, out);
     print_gpus(series, true, HEADINGS[series->usage.how], out);
-    print_gpus(series, false, "Not used, and not in the total:", out);
+    bool has_dies = usage_domain_kind(&series->usage) == DOMAIN_DIES;
+    print_gpus(series, false,
+               has_dies ? "Not used, and in the total only if on a card that was:"
+                        : "Not used, and not in the total:",
+               out);
     run_view_print_nodes(series, out);
     print_notes(series, out);
 }

@@ -376,10 +376,11 @@ static void add_meter_samples(Channel *channel)
         EnergySample sample = {
             at_s, meter->power_w, meter->power_w,       meter->energy_j,
             at_s, at_s,           METER_LONGEST_STEP_S, meter->resets != channel->resets[i]};
-        if (meter->is_power) {
+        if (meter->is_power)
             sample.longest_step_s = longest_step_s(channel, meter->lag) + GPU_TIMEOUT_S;
+        /* A mean over less than the time between samples is taken for the power at that moment. */
+        if (meter->lag.window_s >= INSTANT_POWER_LAG.window_s)
             channel->tracks[i].sensor.lag = meter->lag;
-        }
         channel->tracks[i].sensor.exact = true;
         energy_track_add(&channel->tracks[i], &sample);
         channel->resets[i] = meter->resets;

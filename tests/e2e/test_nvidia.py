@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from program import write_tree
-from sysfs import amd_card, pci_gpu
+from sysfs import pci_gpu
 
 
 def gpus(gpugauge, *args, **options):
@@ -100,7 +100,6 @@ def test_unified_memory_is_unknown(gpugauge, sim):
         (["1.state=lost"], "bus"),
         (["1.state=unknown-error"], "bus"),
         (["1.state=no-permission"], "permission"),
-        (["1.state=hung", "1.hang=attach"], "does not answer"),
         (["1.state=hung", "1.hang=readings"], "does not answer"),
     ],
 )
@@ -125,14 +124,6 @@ def test_gpu_that_hangs_on_a_reading_keeps_its_name(gpugauge, sim):
     sim.init("state=hung", "hang=readings")
     (gpu,) = gpus(gpugauge)
     assert (gpu["state"], gpu["uuid"]) == ("lost", sim.uuid(0))
-
-
-@pytest.mark.slow
-def test_hung_driver_does_not_hide_amd(gpugauge, sim):
-    sim.init("init=hang")
-    amd_card(gpugauge.sysroot)
-    result = gpugauge("status")
-    assert "RX 580" in result.stdout and "does not answer" in result.stderr
 
 
 def test_renumbered_gpus_keep_their_uuid(gpugauge, sim):

@@ -11,6 +11,8 @@ from virtual import OTHER_PID
 
 SECONDS = 30
 SENSORS = "instant", "short-window", "short-only", "mean-only", "old"
+MODELS = "t4", "a100", "h100", "rtx4080", "gh200", "gb10"
+LOADS = "steady", "bursty", "paced"
 BAD_COUNTERS = "none", "stuck", "wrong-unit"
 # More rounds, with other seeds, are for whoever changes the sampler.
 ROUNDS = int(os.environ.get("GPUGAUGE_ROUNDS", 1))
@@ -39,7 +41,7 @@ def measure(virtual, command, seed, load, settings):
     return virtual.by_top() if command == "top" else virtual.by_serve()
 
 
-@pytest.mark.parametrize("load", ["steady", "bursty", "paced"])
+@pytest.mark.parametrize("load", LOADS)
 @pytest.mark.parametrize("command", ["run", "monitor", "top", "serve"])
 def test_energy_is_right_or_says_that_it_cannot_be(virtual, command, load):
     draw = random.Random(f"{command} {load}")
@@ -61,6 +63,19 @@ def test_energy_is_right_or_says_that_it_cannot_be(virtual, command, load):
         if doubts or abs(error) > (0.01 if sound else 0.03):
             wrong.append((settings, seed, f"{error:.1%}", doubts))
     assert not wrong
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("command", ["run", "monitor", "top", "serve"])
+def test_energy_of_each_model_is_right(virtual, command, model):
+    draw = random.Random(f"{command} {model}")
+    for _, load in itertools.product(range(ROUNDS), LOADS):
+        seed = draw.getrandbits(30)
+        joules, truth, doubts = measure(virtual, command, seed, load, [f"model={model}"])
+        print(command, load, model, seed, f"{joules / truth - 1:.4f}", doubts)
+        # A GH200's counter is its module's, so the GPU's own energy is from its power.
+        assert joules == pytest.approx(truth, rel=0.03 if model == "gh200" else 0.01), (load, seed)
+        assert not doubts
 
 
 @pytest.mark.parametrize("command", ["run", "monitor"])

@@ -387,6 +387,10 @@ def stand_in(gpugauge, **scripts):
     gpugauge.env["PATH"] = f"{gpugauge.folder}:{gpugauge.env['PATH']}"
 
 
+# The mark's bit, as a node's agent sends it.
+METER_REJECTED = 2048
+
+
 def one_node_elsewhere(gpugauge, srun):
     stand_in(gpugauge, scontrol='[ "$2" != hostnames ] || echo n1', srun=srun)
     gpugauge.env.update(SLURM_JOB_ID="7", SLURM_JOB_NUM_NODES="1")
@@ -412,6 +416,19 @@ def test_agents_output_within_its_limits_is_heard(gpugauge):
         echo '{"node":"n1","done":true,"gpu_j":5}'"""
     one_node_elsewhere(gpugauge, srun)
     assert gpugauge.json("run", "--", "true")["gpu_energy_j"]["mean"] == 5
+
+
+@pytest.mark.parametrize("second_is_sound, total_j, covers", [(True, 9, "node"), (False, 5, "GPU")])
+def test_nodes_meter_that_fails_later_counts_in_no_run(gpugauge, second_is_sound, total_j, covers):
+    said = {"node": "n1", "done": True, "gpu_j": 5, "gpu_covers": "GPU"}
+    sound = {**said, "host_j": 9, "total_j": 9, "covers": "node"}
+    failed = {**said, "total_j": 5, "covers": "GPU", "marks": METER_REJECTED}
+    turns = "for turn in 1 2; do read _; echo ready n1; done; read _"
+    lines = map(json.dumps, [sound, sound if second_is_sound else failed])
+    one_node_elsewhere(gpugauge, "\n".join(f"{turns}; echo '{line}'" for line in lines))
+    result = gpugauge.json("run", "-n", 2, "--", "true")
+    assert [run["total_energy_j"] for run in result["runs"]] == [total_j] * 2
+    assert result["energy_covers"] == covers
 
 
 def test_step_that_never_stops_printing_is_left(gpugauge):

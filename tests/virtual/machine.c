@@ -2,6 +2,7 @@
 #include "model/machine.h"
 #include "base/clock.h"
 #include "cli/commands.h"
+#include "meter.h"
 #include "virtual.h"
 
 #include <stdio.h>
@@ -49,6 +50,8 @@ static void run_event(char **words)
         command_set(words, &error);
     else if (g_str_equal(*words, "truth"))
         command_truth(words, &error);
+    else if (g_str_equal(*words, "meter"))
+        meter_follow(machine, words + 1);
     else if (g_str_equal(*words, "interrupt"))
         scheduler_raise(SIGINT);
     else if (!g_str_equal(*words, "freeze"))
