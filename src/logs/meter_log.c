@@ -2,6 +2,7 @@
 
 #include "logs/log_query.h"
 #include "logs/timeline.h"
+#include "optimize/stats.h"
 #include "tabular/csv_reader.h"
 
 enum { METER_LOG_COLUMN_LIMIT = 256, METER_LOG_SAMPLE_LIMIT = 10000000 };
@@ -262,17 +263,12 @@ static double usual_step_s(const MeterLog *log, guint first, guint last)
     return spacing_estimate(steps_s, last - first, NAN);
 }
 
-static int lower_first(const void *left, const void *right)
-{
-    double a = ((const MeterSample *)left)->power_w, b = ((const MeterSample *)right)->power_w;
-    return (a > b) - (a < b);
-}
-
 static double median_w(const MeterSample *samples, guint count)
 {
-    g_autofree MeterSample *sorted = g_memdup(samples, count * sizeof *samples);
-    qsort(sorted, count, sizeof *sorted, lower_first);
-    return (sorted[(count - 1) / 2].power_w + sorted[count / 2].power_w) / 2;
+    g_autofree double *watts = g_new(double, count);
+    for (guint i = 0; i < count; i++)
+        watts[i] = samples[i].power_w;
+    return stats_median(watts, count);
 }
 
 static bool add_step(const MeterLog *log, const MeterSample *from, Span window, MeterWindow *result,

@@ -1,5 +1,26 @@
 #include "optimize/stats.h"
 
+#include <stdlib.h>
+
+static int lower_first(const void *left, const void *right)
+{
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+void stats_sort(double *values, size_t count)
+{
+    qsort(values, count, sizeof *values, lower_first);
+}
+
+double stats_median(double *values, size_t count)
+{
+    if (count == 0)
+        return NAN;
+    stats_sort(values, count);
+    return (values[(count - 1) / 2] + values[count / 2]) / 2;
+}
+
 void spread_merge(Spread *into, const Spread *from)
 {
     if (from->count == 0)

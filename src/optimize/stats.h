@@ -37,6 +37,10 @@ double spread_mean(const Spread *spread);
 double spread_min(const Spread *spread);
 double spread_max(const Spread *spread);
 
+/* Both take known values, and leave them in rising order. The median of none is unknown. */
+void stats_sort(double *values, size_t count);
+double stats_median(double *values, size_t count);
+
 /* A mean with its 95% confidence interval, which is unknown for a single value. */
 typedef struct {
     double mean, low, high;
