@@ -86,7 +86,7 @@ static bool simulate(const Tour *tour, const char *simulator, GError **error)
     g_autofree char *proc = g_build_filename(tour->folder, "proc", NULL);
     if (symlink("/proc", proc) != 0)
         return error_errno(error, "cannot make %s", proc);
-    return run_line(tour, "gpugauge-sim init noise=0.5", error);
+    return run_line(tour, "gpugauge-sim init model=h100 noise=0.5", error);
 }
 
 static bool has_namespaces(void)
