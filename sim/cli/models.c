@@ -2,9 +2,14 @@
  * give no figure, as for most powers, it is a plausible one. docs/simulator.md has the table. */
 #include "cli/models.h"
 
+#include "base/units.h"
+#include "cli/recorded.h"
+#include "model/config.h"
+
 #include <string.h>
 
-#define REAL "lock-delay-ms=5,480;call-times=real;"
+#define LATE_LOCKS "lock-delay-ms=5,480"
+#define REAL LATE_LOCKS ";call-times=real;"
 #define SERVER REAL "persistence=on;attach-ms=1500;fan=none;clock-offset=none;"
 #define GDDR "mig=unsupported;nvlink=none;gpm=none;memory-warmer=none;"
 #define GEFORCE REAL GDDR "ecc=off;row-remap=unsupported;application-clocks=unsupported;"
@@ -54,7 +59,7 @@ static const struct {
                         "idle-power=14;context-power=26;pin-idle-power=48;load-power=285"},
     {"rtx5090", GEFORCE "name=GeForce RTX 5090;architecture=blackwell;pci-id=0x2B85;"
                         "memory-total=32607;memory-clock=14001;clock-min=180;clock-max=3135;"
-                        "clock-boost=2835;clock-skew=-8;context-clock=2400;cap-min=400;"
+                        "clock-boost=2835;clock-skew=-6;context-clock=2400;cap-min=400;"
                         "cap-max=600;cap-default=575;cap=575;"
                         "idle-power=25;context-power=40;pin-idle-power=80;load-power=520"},
 };
@@ -67,12 +72,55 @@ char *models_names(void)
     return g_string_free(names, FALSE);
 }
 
-char **models_find(const char *name, GError **error)
+static const char *find_named(const char *name)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(MODELS); i++)
         if (g_ascii_strcasecmp(name, MODELS[i].name) == 0)
-            return g_strsplit(MODELS[i].settings, ";", -1);
-    g_autofree char *names = models_names();
-    error_set(error, ERROR_USAGE, "model=%s: expected %s", name, names);
+            return MODELS[i].settings;
     return NULL;
+}
+
+/* A record changes nothing, so it cannot show what a lock does. That is taken from the model of the
+ * same PCI device, or else from what all real GPUs have in common. */
+static const char *find_base(unsigned pci_id)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(MODELS); i++)
+        if (strstr(MODELS[i].settings, units_label("pci-id=0x%04X;", pci_id).text))
+            return MODELS[i].settings;
+    return pci_id == IDEAL_PCI_ID ? "" : LATE_LOCKS;
+}
+
+static json_t *load_record(const char *name, GError **error)
+{
+    if (strpbrk(name, "./") || g_file_test(name, G_FILE_TEST_EXISTS))
+        return recorded_load(name, error);
+    g_autofree char *names = models_names();
+    error_set(error, ERROR_USAGE,
+              "model=%s: expected %s, or a file from 'gpugauge doctor --record'", name, names);
+    return NULL;
+}
+
+char **models_find(const char *name, unsigned index, GError **error)
+{
+    if (find_named(name))
+        return g_strsplit(find_named(name), ";", -1);
+    g_autoptr(json_t) record = load_record(name, error);
+    if (!record)
+        return NULL;
+    const json_t *gpu = recorded_gpu(record, index);
+    g_auto(GStrv) base = g_strsplit(find_base(recorded_pci_id(gpu)), ";", -1);
+    GPtrArray *settings = g_ptr_array_new();
+    for (char **setting = base; *setting; setting++)
+        g_ptr_array_add(settings, g_strdup(*setting));
+    recorded_add_settings(record, gpu, settings);
+    g_ptr_array_add(settings, NULL);
+    return (char **)g_ptr_array_free(settings, FALSE);
+}
+
+unsigned models_gpu_count(const char *name, GError **error)
+{
+    if (find_named(name))
+        return 1;
+    g_autoptr(json_t) record = load_record(name, error);
+    return record ? recorded_gpu_count(record) : 0;
 }

@@ -172,8 +172,8 @@ static const Key KEYS[] = {
      "how the library starts, for the whole machine"},
     {"init-ms", "MS", parse_number, offsetof(Draft, init_ms), 0, 1e7, "the time that this takes"},
 
-    {"model", "NAME", parse_model, 0, 0, 0,
-     "a real GPU, for init only; the other settings override it, whatever their order"},
+    {"model", "NAME|FILE", parse_model, 0, 0, 0,
+     "a real GPU or a record of one, for init; other settings override it in any order"},
     {"node", "N", parse_whole, AT(node), 0, 9999, "the second group of the UUID"},
     {"architecture", "auto|kepler|maxwell|pascal|volta|turing|ampere|ada|hopper|blackwell",
      parse_choice, AT(architecture), 0, 0, "auto follows the power sensors"},
@@ -355,16 +355,6 @@ static bool parse_setting(const char *setting, unsigned index, unsigned gpu_coun
     return true;
 }
 
-bool settings_gpu_count(char **settings, unsigned *count, GError **error)
-{
-    Draft draft = {.gpus = 1};
-    for (; *settings; settings++)
-        if (g_str_has_prefix(*settings, "gpus=") && !parse_setting(*settings, 0, 1, &draft, error))
-            return false;
-    *count = (unsigned)draft.gpus;
-    return true;
-}
-
 /* A narrower range takes the caps along, so that it can be set alone. */
 static bool reconcile(Config *config, const Config *before, GError **error)
 {
@@ -406,15 +396,34 @@ static const char *find_model(char **settings, unsigned index)
     return own ?: common;
 }
 
+bool settings_gpu_count(char **settings, unsigned *count, GError **error)
+{
+    const char *model = find_model(settings, G_MAXUINT);
+    unsigned usual = model ? models_gpu_count(model, error) : 1;
+    if (usual == 0)
+        return false;
+    Draft draft = {.gpus = MIN(usual, MAX_GPUS)};
+    for (; *settings; settings++)
+        if (g_str_has_prefix(*settings, "gpus=") && !parse_setting(*settings, 0, 1, &draft, error))
+            return false;
+    *count = (unsigned)draft.gpus;
+    return true;
+}
+
 static bool apply_model(const Machine *machine, unsigned index, const char *model, Draft *draft,
                         GError **error)
 {
     if (machine->gpus[index].history.count > 0)
         return error_usage(error, "model: only 'gpugauge-sim init' can choose one");
-    g_auto(GStrv) settings = models_find(model, error);
+    g_auto(GStrv) settings = models_find(model, index, error);
+    if (!settings)
+        return false;
     Config ideal = draft->config;
-    return settings && parse_settings(settings, index, machine->gpu_count, draft, error) &&
-           reconcile(&draft->config, &ideal, error);
+    if (parse_settings(settings, index, machine->gpu_count, draft, error) &&
+        reconcile(&draft->config, &ideal, error))
+        return true;
+    g_prefix_error(error, "%s describes an impossible GPU: ", model);
+    return false;
 }
 
 static bool draft_gpu(const Machine *machine, unsigned index, const Config *config, char **settings,

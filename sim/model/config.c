@@ -9,7 +9,7 @@ void config_init(Config *config)
 {
     *config = (Config){
         .name = "GPU 40GB",
-        .pci_id = 0x5151,
+        .pci_id = IDEAL_PCI_ID,
         .idle_w = 60,
         .load_w = 300,
         .pin_idle_w = NAN,

@@ -25,6 +25,12 @@ static Response follow_curve(const Curve *curve, double setting)
                       low->power_w + part * (low[1].power_w - low->power_w)};
 }
 
+double physics_power_share(double clock)
+{
+    double voltage = LOWEST_VOLTAGE + (1 - LOWEST_VOLTAGE) * fmax(clock - RIDGE, 0) / (1 - RIDGE);
+    return STATIC_SHARE + (1 - STATIC_SHARE) * clock * voltage * voltage;
+}
+
 static Response respond(const Config *config, const Load *load, double clock_mhz)
 {
     if (load->curve.knob == CURVE_CLOCK)
@@ -34,8 +40,7 @@ static Response respond(const Config *config, const Load *load, double clock_mhz
         top = follow_curve(&load->curve, config->cap_w);
     double clock = clock_mhz / config_boost_mhz(config);
     double memory_clock = config_memory_mhz(config) / config->memory_clock_mhz;
-    double voltage = LOWEST_VOLTAGE + (1 - LOWEST_VOLTAGE) * fmax(clock - RIDGE, 0) / (1 - RIDGE);
-    double drawn = STATIC_SHARE + (1 - STATIC_SHARE) * clock * voltage * voltage;
+    double drawn = physics_power_share(clock);
     return (Response){top.stretch * (load->fixed / memory_clock + (1 - load->fixed) / clock),
                       config->idle_w + (top.power_w - config->idle_w) * drawn};
 }

@@ -67,6 +67,9 @@ typedef struct {
     unsigned load_count;
 } Situation;
 
+/* The share of a load's power above idle that is left at this fraction of the top clock. */
+double physics_power_share(double clock);
+
 /* The loads take turns, at the highest clock that the request and the cap allow. */
 Operation physics_operate(const Situation *situation);
 

@@ -1,6 +1,6 @@
 #include "device/nvml_call.h"
 
-static double field_value(NvmlField field)
+double nvml_field_value(NvmlField field)
 {
     double wide = (double)field.value.u64;
     const double by_type[] = {
@@ -16,7 +16,7 @@ void nvml_call_fields(NvmlGpu *gpu, NvmlField *fields, int count, double *values
     NvmlStatus status = gpu->api->fields(gpu->handle, count, fields);
     for (int i = 0; i < count; i++) {
         bool gave = nvml_call_gave(gpu, status == NVML_SUCCESS ? fields[i].status : status);
-        values[i] = gave ? field_value(fields[i]) : NAN;
+        values[i] = gave ? nvml_field_value(fields[i]) : NAN;
     }
 }
 

@@ -35,6 +35,9 @@ static inline bool nvml_call_gave(NvmlGpu *gpu, NvmlStatus status)
     return status == NVML_SUCCESS;
 }
 
+/* The number in a field that was answered, whatever its type. */
+double nvml_field_value(NvmlField field);
+
 /* Several fields cost the driver one call. A value that it does not give is unknown. */
 void nvml_call_fields(NvmlGpu *gpu, NvmlField *fields, int count, double *values);
 double nvml_call_field(NvmlGpu *gpu, uint32_t id, uint32_t scope);

@@ -41,6 +41,20 @@ double json_to_quantity(const json_t *value)
     return json_is_number(value) ? json_number_value(value) : NAN;
 }
 
+json_t *json_find(const json_t *object, const char *path)
+{
+    g_auto(GStrv) keys = g_strsplit(path, ".", -1);
+    json_t *found = NULL;
+    for (char **key = keys; *key; key++)
+        object = found = json_object_get(object, *key);
+    return found;
+}
+
+double json_find_quantity(const json_t *object, const char *path)
+{
+    return json_to_quantity(json_find(object, path));
+}
+
 void json_print(json_t *value, FILE *out)
 {
     /* Thirteen digits hold a Unix time to the millisecond. */

@@ -22,5 +22,9 @@ json_t *json_put_array(json_t *object, const char *key);
 /* NAN for anything but a number. */
 double json_to_quantity(const json_t *value);
 
+/* What lies at a path of keys with dots between, such as "idle.power_w"; NULL or NAN if nothing. */
+json_t *json_find(const json_t *object, const char *path);
+double json_find_quantity(const json_t *object, const char *path);
+
 /* Prints the value and releases it. */
 void json_print(json_t *value, FILE *out);

@@ -11,7 +11,7 @@ from program import BUILD, ROOT
 FLAG = r"(?<![\w-])--[a-z][a-z-]*[a-z]"
 # Beside conventions.md and the command's own page.
 PAGES = {
-    "doctor": ["health", "status"],
+    "doctor": ["health", "record", "status"],
     "restore": ["control"],
     "run": ["control"],
     "report": ["study"],

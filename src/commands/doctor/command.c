@@ -6,6 +6,7 @@
 #include "commands/doctor/drivers.h"
 #include "commands/doctor/energy.h"
 #include "commands/doctor/health.h"
+#include "commands/doctor/record.h"
 #include "commands/doctor/xids.h"
 #include "device/gpus.h"
 #include "device/meter.h"
@@ -21,9 +22,12 @@ static const double WATCH_FOR_S = 1.3, INTERVAL_S = 0.1;
 static const double SLOW_EVERY_S = 0.5, SLOW_TAKES_S = 5;
 
 static gboolean health_only;
+static char *record_path;
 
 static const GOptionEntry OPTIONS[] = {
     OPTION_FLAG("health", 0, &health_only, "Only check the GPUs' health, and fail if one is sick"),
+    OPTION_VALUE("record", 0, &record_path, "FILE",
+                 "Save what the hardware really does, also under a COMMAND"),
     OPTION_END,
 };
 
@@ -163,6 +167,13 @@ static void examine_rest(GPtrArray *findings, const GPtrArray *list, const Invoc
 
 static int run_doctor(const Invocation *call, GError **error)
 {
+    if (record_path && health_only)
+        return error_usage(error, "--record and --health do different jobs; use one");
+    if (record_path)
+        return record_machine(record_path, call, error);
+    if (*call->args)
+        return error_usage(error, "doctor runs a command such as '%s' only with --record FILE",
+                           *call->args);
     g_autoptr(Gpus) gpus = gpus_open(call->sysroot);
     g_autoptr(GPtrArray) list = select_named(gpus, call->gpus, error);
     if (!list)
@@ -187,10 +198,12 @@ static int run_doctor(const Invocation *call, GError **error)
 
 const Command DOCTOR_COMMAND = {
     .name = "doctor",
+    .arguments = "[--record FILE [-- COMMAND...]]",
     .summary = "Say what works on this machine, what does not, and how to fix it",
     .examples = "  gpugauge doctor\n"
-                "  sudo gpugauge doctor --health --json",
-    .traits = USES_GPUS | USES_METERS | USES_KERNEL_LOG,
+                "  sudo gpugauge doctor --health --json\n"
+                "  gpugauge doctor --record machine.json -- python train.py",
+    .traits = TAKES_COMMAND | USES_GPUS | USES_METERS | USES_KERNEL_LOG,
     .options = OPTIONS,
     .run = run_doctor,
 };
