@@ -20,6 +20,13 @@ Gpu *domain_sensor_gpu(const Gpu *gpu)
     return (Gpu *)gpu;
 }
 
+double domain_value(const Gpu *gpu, Metric metric)
+{
+    bool is_of_domain =
+        metric == METRIC_POWER || metric == METRIC_ENERGY || metric == METRIC_POWER_CAP;
+    return (is_of_domain ? domain_sensor_gpu(gpu) : gpu)->reading.value[metric];
+}
+
 bool domain_is_same(const Gpu *one, const Gpu *other)
 {
     return domain_sensor_gpu(one) == domain_sensor_gpu(other);

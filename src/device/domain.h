@@ -9,6 +9,9 @@
  * itself unless another holds them. */
 Gpu *domain_sensor_gpu(const Gpu *gpu);
 
+/* A metric of the GPU's last reading. Power, the counter and the cap are those of its domain. */
+double domain_value(const Gpu *gpu, Metric metric);
+
 /* Whether one sensor covers both. A GPU shares a domain with itself. */
 bool domain_is_same(const Gpu *one, const Gpu *other);
 

@@ -342,9 +342,6 @@ void status_view_put_domain(json_t *object, const Gpu *gpu, const Gpu *holder)
 
 static json_t *gpu_json(const Gpu *gpu, const Gpu *holder)
 {
-    const MetricSet OF_DOMAIN =
-        METRIC_BIT(METRIC_POWER) | METRIC_BIT(METRIC_ENERGY) | METRIC_BIT(METRIC_POWER_CAP);
-    const Gpu *sensor = holder == gpu ? domain_sensor_gpu(gpu) : gpu;
     json_t *object = status_view_identity(gpu);
     json_put_text(object, "vendor", gpu->backend->vendor);
     json_put_text(object, "pci_address", gpu->info.pci_address);
@@ -354,9 +351,8 @@ static json_t *gpu_json(const Gpu *gpu, const Gpu *holder)
     json_put(object, "partitions", gpu->info.partitions > 1 ? (double)gpu->info.partitions : NAN);
     status_view_put_domain(object, gpu, holder);
     for (Metric metric = 0; metric < METRIC_COUNT; metric++) {
-        const Reading *reading = metric_in(OF_DOMAIN, metric) ? &sensor->reading : &gpu->reading;
-        json_object_set_new(object, METRICS[metric].key,
-                            metric_json(metric, reading->value[metric]));
+        double value = holder == gpu ? domain_value(gpu, metric) : gpu->reading.value[metric];
+        json_object_set_new(object, METRICS[metric].key, metric_json(metric, value));
     }
     json_object_set_new(object, "mig_instances", instances_json(&gpu->reading));
     json_object_set_new(object, "processes", processes_json(&gpu->reading));

@@ -8,6 +8,7 @@
 #include "commands/doctor/health.h"
 #include "commands/doctor/record.h"
 #include "commands/doctor/xids.h"
+#include "device/domain.h"
 #include "device/gpus.h"
 #include "device/meter.h"
 #include "device/select.h"
@@ -38,7 +39,7 @@ static void examine_sensors(GPtrArray *findings, const char *subject, const Gpu 
                                       METRIC_THROTTLE, METRIC_PROCESSES};
     g_autoptr(GString) missing = g_string_new("");
     for (size_t i = 0; i < G_N_ELEMENTS(EXPECTED); i++)
-        if (!known(gpu->reading.value[EXPECTED[i]]))
+        if (!known(domain_value(gpu, EXPECTED[i])))
             g_string_append_printf(missing, "%s%s", missing->len ? ", " : "",
                                    METRICS[EXPECTED[i]].title);
     if (missing->len > 0)
