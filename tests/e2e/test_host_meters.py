@@ -1,4 +1,4 @@
-"""Which host meters count: Grace's, a GH200's module, and good and bad meters of a whole machine."""
+"""Which host meters count: Grace's, a GH200's module, and good and bad ones of a whole machine."""
 
 import json
 
