@@ -41,6 +41,7 @@ Experiment *control_flags_open_experiment(const Invocation *call, ExperimentNeed
         .session = {.sysroot = call->sysroot,
                     .named = call->gpus != NULL,
                     .knobs = needs.knobs,
+                    .tunes = needs.tunes,
                     .either = needs.either,
                     .fixed = *needs.fixed,
                     .terms = *needs.terms,

@@ -46,7 +46,7 @@ bool control_flags_hold_any(void);
 
 typedef struct {
     KnobSet knobs;
-    bool either;        /* as in SessionSpec */
+    bool tunes, either; /* as in SessionSpec */
     bool is_experiment; /* it stays on one node, where Slurm may set its clock */
     const Settings *fixed;
     const Terms *terms;

@@ -1,29 +1,30 @@
 #include "control/gpu_control.h"
 
 #include "base/clock.h"
-#include "base/io.h"
-#include "device/throttle.h"
 
 #include <unistd.h>
 
-/* Samples this soon after a change may be from before it. */
+/* Samples this soon after any change may be from before it. */
 static const double TAKES_EFFECT_S = 0.015;
 
-/* A clock that is held may show this share, or a step or so, from the request. */
-static const double CLOCK_SLACK = 0.01, CLOCK_SLACK_MHZ = 8;
-
-/* A locked clock may sag by a few steps as the chip warms, but not go astray by the larger share.
- */
-static const double SAG = 0.04, ASTRAY = 0.1;
-enum { SAMPLES_TO_BE_SURE = 5 };
-
-void gpu_control_init(GpuControl *control, const Gpu *gpu, const Terms *terms)
+/* Only root may overrule the administrator. */
+static Statement choose_statement(const GpuControl *control, const Terms *terms, Knob knob)
 {
-    *control = (GpuControl){.gpu = gpu,
-                            .terms = *terms,
-                            .applied = settings_baseline(),
-                            .highest_mhz = NAN,
-                            .first_busy_s = NAN};
+    Statement saved = {SOURCE_NONE, KNOB_UNLOCKED, NAN};
+    if (control->conf)
+        saved = conf_file_statement(control->conf, knob, actuator_key(control->gpu));
+    if (!(terms->stated & KNOB_BIT(knob)) || (saved.source == SOURCE_MACHINE_FILE && getuid() != 0))
+        return saved;
+    return (Statement){SOURCE_COMMAND, terms->put_back[knob], NAN};
+}
+
+void gpu_control_init(GpuControl *control, const Gpu *gpu, const Terms *terms, const ConfFile *conf)
+{
+    *control =
+        (GpuControl){.gpu = gpu, .conf = conf, .applied = settings_baseline(), .warm_up_mhz = NAN};
+    for (Knob knob = 0; knob < KNOB_COUNT; knob++)
+        control->statements[knob] = choose_statement(control, terms, knob);
+    clock_watch_init(&control->watch);
 }
 
 bool gpu_control_blame(const GpuControl *control, GError **error)
@@ -47,7 +48,7 @@ bool gpu_control_inspect(GpuControl *control, const char *sysroot, KnobSet knobs
     if (control->gpu->reading.state == GPU_LOST)
         return gpu_control_fail(control, error, "%s", control->gpu->reading.problem);
     g_autoptr(GString) causes = g_string_new("");
-    control->usable = 0;
+    control->usable &= ~knobs;
     for (Knob knob = 0; knob < KNOB_COUNT; knob++) {
         g_autoptr(GError) cause = NULL;
         if (knobs & KNOB_BIT(knob) &&
@@ -57,7 +58,7 @@ bool gpu_control_inspect(GpuControl *control, const char *sysroot, KnobSet knobs
             g_string_append_printf(causes, "%sits %s cannot be set: %s",
                                    causes->len ? ". And " : "", KNOBS[knob].title, cause->message);
     }
-    if (control->usable == knobs || (any && control->usable))
+    if ((control->usable & knobs) == knobs || (any && control->usable & knobs))
         return true;
     return gpu_control_fail(control, error, "%s", causes->str);
 }
@@ -67,6 +68,8 @@ bool gpu_control_snap(const GpuControl *control, Knob knob, double wanted, doubl
 {
     const KnobState *state = &control->found[knob];
     *value = knob_snap(state, wanted);
+    if (knob == KNOB_CLOCK && is_above(*value, control->watch.limit_mhz))
+        *value = knob_snap(state, control->watch.limit_mhz);
     /* The guardian would refuse it too, but only when its turn came. */
     if (knob == KNOB_POWER_CAP && control->taken && *value > state->now.high && getuid() != 0)
         return gpu_control_fail(control, error, "only root may raise its power cap above %g W",
@@ -76,6 +79,14 @@ bool gpu_control_snap(const GpuControl *control, Knob knob, double wanted, doubl
     error_set(error, ERROR_USAGE, "its %s goes from %g to %g %s, so %g is out of range",
               KNOBS[knob].title, state->least, state->most, KNOBS[knob].unit, wanted);
     return gpu_control_blame(control, error);
+}
+
+void gpu_control_forget(GpuControl *control)
+{
+    clock_watch_change(&control->watch, NAN, clock_now_s() + control->found[KNOB_CLOCK].delay_s);
+    control->taken = control->is_held = false;
+    control->knobs = 0;
+    control->applied = settings_baseline();
 }
 
 /* A clock that another gpugauge has set says nothing of the baseline. */
@@ -88,84 +99,53 @@ static bool is_under_another(const GpuControl *control)
 
 void gpu_control_observe(GpuControl *control)
 {
-    const Reading *reading = &control->gpu->reading;
-    double mhz = reading->value[METRIC_CLOCK], reasons = reading->value[METRIC_THROTTLE];
-    double locked_mhz = control->applied.value[KNOB_CLOCK];
-    if (!known(mhz) || reading->at_s < control->applied_at_s + TAKES_EFFECT_S)
-        return;
-    bool is_highest = !known(control->highest_mhz) || mhz > control->highest_mhz;
-    if (!known(locked_mhz) && is_highest && !is_under_another(control))
-        control->highest_mhz = mhz;
-    if (!reading_is_busy(reading))
-        return;
-    bool slowed = !known(reasons) || (unsigned)reasons & THROTTLE_SLOWING;
-    control->first_busy_s = min_known(control->first_busy_s, reading->at_s);
-    spread_add(&control->clock_mhz, mhz);
-    spread_add(&control->mem_clock_mhz, reading->value[METRIC_MEM_CLOCK]);
-    control->slowed |= slowed;
-    control->on_target += fabs(mhz - locked_mhz) <= CLOCK_SLACK_MHZ;
-    control->astray = !slowed && fabs(mhz / locked_mhz - 1) > ASTRAY ? control->astray + 1 : 0;
+    ClockWatch *watch = &control->watch;
+    BaselineClock before = watch->baseline;
+    clock_watch_add(watch, &control->gpu->reading);
+    bool is_news =
+        known(watch->baseline.highest_mhz) && (watch->baseline.highest_mhz != before.highest_mhz ||
+                                               watch->baseline.lowest_mhz != before.lowest_mhz);
+    if (is_news && is_under_another(control))
+        watch->baseline = before;
+    if (control->usable & KNOB_BIT(KNOB_CLOCK) && !control->found[KNOB_CLOCK].readable)
+        clock_watch_learn_limit(watch, control->found[KNOB_CLOCK].top,
+                                !known(control->applied.value[KNOB_POWER_CAP]));
 }
 
 bool gpu_control_is_overruled(const GpuControl *control)
 {
-    return !control->found[KNOB_CLOCK].readable && control->on_target >= SAMPLES_TO_BE_SURE &&
-           control->astray >= SAMPLES_TO_BE_SURE;
+    return !control->found[KNOB_CLOCK].readable && clock_watch_is_overruled(&control->watch);
 }
 
-bool gpu_control_can_restore(GpuControl *control, Knob knob)
+PutBack gpu_control_put_back(const GpuControl *control, Knob knob)
 {
-    Terms *terms = &control->terms;
-    if (knob == KNOB_CLOCK && !(terms->stated & KNOB_BIT(knob)) &&
-        control->highest_mhz >= control->found[knob].top) {
-        terms->put_back[knob] = KNOB_UNLOCKED;
-        terms->stated |= KNOB_BIT(knob);
-    }
+    if (control->changed & KNOB_BIT(knob))
+        return control->put_back[knob];
+    return put_back_decide(knob, &control->found[knob], &control->statements[knob],
+                           &control->watch.baseline);
+}
+
+bool gpu_control_can_set(const GpuControl *control, Knob knob)
+{
     return control->usable & KNOB_BIT(knob) &&
-           (control->found[knob].readable || terms->stated & KNOB_BIT(knob));
+           put_back_is_known(gpu_control_put_back(control, knob));
 }
 
-bool gpu_control_demand_statement(GpuControl *control, Knob knob, bool may_ask, GError **error)
+bool gpu_control_is_in_doubt(const GpuControl *control, Knob knob)
 {
-    g_autofree char *evidence = knob != KNOB_CLOCK
-                                    ? g_strdup("")
-                                    : g_strdup_printf(", and it reached only %s of its top %g MHz",
-                                                      units_fixed(control->highest_mhz, 0, "").text,
-                                                      control->found[knob].top);
-    char answer[64] = "";
-    if (may_ask && isatty(STDIN_FILENO) && isatty(STDERR_FILENO)) {
-        fprintf(stderr,
-                "GPU %d: a lock on its %s cannot be read back%s, so an administrator may have set "
-                "one.\n"
-                "What is to be put back: none, or MIN[,MAX] in MHz? Enter alone stops: ",
-                control->gpu->index, KNOBS[knob].title, evidence);
-        if (io_read_answer(answer, sizeof answer) && *g_strstrip(answer)) {
-            control->terms.stated |= KNOB_BIT(knob);
-            return knob_parse_lock(knob, answer, &control->terms.put_back[knob], error);
-        }
-    }
-    error_set(error, (ErrorCode)GPU_CONTROL_NEEDS_STATEMENT,
-              "a lock on its %s cannot be read back%s, so an administrator's may be in place. "
-              "Say what to put back with %s none|MIN[,MAX]",
-              KNOBS[knob].title, evidence, KNOBS[knob].restore_option);
-    return gpu_control_blame(control, error);
+    return control->usable & KNOB_BIT(knob) && !gpu_control_can_set(control, knob);
 }
 
-static bool apply_knob(GpuControl *control, Guardian *guardian, Knob knob, double wanted,
-                       GError **error)
+static bool send_knob(GpuControl *control, Guardian *guardian, Knob knob, double value,
+                      GError **error)
 {
-    double value = NAN, *applied = &control->applied.value[knob];
-    if (known(wanted) && !gpu_control_snap(control, knob, wanted, &value, error))
-        return false;
-    if (value == *applied || (!known(value) && !known(*applied)))
+    control->put_back[knob] = gpu_control_put_back(control, knob);
+    control->changed |= KNOB_BIT(knob);
+    control->applied.value[knob] = value;
+    const KnobValue *lock = control->found[knob].readable ? NULL : &control->put_back[knob].lock;
+    if (!guardian || guardian_set(guardian, actuator_key(control->gpu), knob, value, lock, error))
         return true;
-    const KnobValue *put_back =
-        control->terms.stated & KNOB_BIT(knob) ? &control->terms.put_back[knob] : NULL;
-    *applied = value;
-    if (!guardian ||
-        guardian_set(guardian, actuator_key(control->gpu), knob, value, put_back, error))
-        return true;
-    *applied = INFINITY; /* so that whatever is asked for next is sent */
+    control->applied.value[knob] = INFINITY; /* so that whatever is asked for next is sent */
     if (known(value))
         g_prefix_error(error, "its %s was to be %s, but ", KNOBS[knob].title,
                        knob_label(knob, &(KnobValue){value, value, ""}).text);
@@ -173,36 +153,54 @@ static bool apply_knob(GpuControl *control, Guardian *guardian, Knob knob, doubl
 }
 
 bool gpu_control_apply(GpuControl *control, Guardian *guardian, const Settings *settings,
-                       GError **error)
+                       bool *changed, GError **error)
 {
+    double delay_s = NAN;
     bool applied = true;
-    for (Knob knob = 0; applied && knob < KNOB_COUNT; knob++)
-        applied = apply_knob(control, guardian, knob, settings->value[knob], error);
-    control->applied_at_s = clock_now_s();
-    control->clock_mhz = control->mem_clock_mhz = (Spread){0};
-    control->on_target = control->astray = 0;
-    control->slowed = false;
+    for (Knob knob = 0; applied && knob < KNOB_COUNT; knob++) {
+        double value = NAN, wanted = settings->value[knob], old = control->applied.value[knob];
+        if (known(wanted) && control->knobs & KNOB_BIT(knob) && gpu_control_can_set(control, knob))
+            applied = gpu_control_snap(control, knob, wanted, &value, error);
+        /* Above the limit, one request is as good as another. */
+        bool is_alike = knob == KNOB_CLOCK && isfinite(old) && old > value &&
+                        value >= control->watch.limit_mhz - CLOCK_SLACK_MHZ;
+        if (!applied || is_alike || value == old || (!known(value) && !known(old)))
+            continue;
+        delay_s = max_known(delay_s, fmax(control->found[knob].delay_s, TAKES_EFFECT_S));
+        applied = send_knob(control, guardian, knob, value, error);
+    }
+    if (known(delay_s))
+        clock_watch_change(&control->watch, control->applied.value[KNOB_CLOCK],
+                           clock_now_s() + delay_s);
+    *changed |= known(delay_s);
     return applied;
 }
 
-static char *check_clock(const GpuControl *control, Knob knob, const Spread *seen,
-                         bool may_be_lower)
+static char *complain(const GpuControl *control, Knob knob, double measured_mhz)
 {
-    double wanted = control->applied.value[knob], measured = spread_mean(seen);
-    if (measured > wanted + fmax(CLOCK_SLACK * wanted, CLOCK_SLACK_MHZ) ||
-        (!may_be_lower && measured < wanted * (1 - SAG)))
-        return g_strdup_printf("GPU %d ran at %.0f MHz under load, not at a %s of %g",
-                               control->gpu->index, measured, KNOBS[knob].title, wanted);
-    return NULL;
+    return g_strdup_printf("GPU %d ran at %.0f MHz under load, not at a %s of %g",
+                           control->gpu->index, measured_mhz, KNOBS[knob].title,
+                           control->applied.value[knob]);
 }
 
-/* A clock under the request is no fault where the request is a ceiling, or power or heat slowed it.
- */
-char *gpu_control_complaint(const GpuControl *control)
+char *gpu_control_complaint(const GpuControl *control, double sag)
 {
-    return check_clock(control, KNOB_CLOCK, &control->clock_mhz,
-                       control->slowed || control->found[KNOB_CLOCK].ceiling_only)
-               ?: check_clock(control, KNOB_MEM_CLOCK, &control->mem_clock_mhz, true);
+    const ClockWatch *watch = &control->watch;
+    double breach_mhz = clock_watch_breach(watch, control->found[KNOB_CLOCK].top);
+    /* AMD's ceiling is read back, and its chips choose any clock under it. */
+    if (known(breach_mhz) &&
+        (breach_mhz > watch->ceiling_mhz || !control->found[KNOB_CLOCK].readable))
+        return complain(control, KNOB_CLOCK, breach_mhz);
+    double mem_mhz = spread_mean(&watch->mem_clock_mhz);
+    if (clock_is_over(mem_mhz, control->applied.value[KNOB_MEM_CLOCK]))
+        return complain(control, KNOB_MEM_CLOCK, mem_mhz);
+    double loaded_mhz = spread_max(&watch->loaded_mhz);
+    if (!known(watch->ceiling_mhz) && !watch->slowed && !control->found[KNOB_CLOCK].readable &&
+        is_below(loaded_mhz, control->warm_up_mhz * (1 - sag)))
+        return g_strdup_printf(
+            "GPU %d ran at %.0f MHz with no clock set, not at the %.0f MHz of the warm-up",
+            control->gpu->index, loaded_mhz, control->warm_up_mhz);
+    return NULL;
 }
 
 char *gpu_control_reread(const GpuControl *control, const char *sysroot)

@@ -2,26 +2,29 @@
 #pragma once
 
 #include "control/client.h"
+#include "control/put_back.h"
 #include "control/settings.h"
-#include "optimize/stats.h"
 
 typedef struct {
     const Gpu *gpu;
+    const ConfFile *conf;
     bool taken;
-    KnobSet usable;              /* those of the wanted knobs that it has */
+    bool is_held;                /* the session's settings apply to it now */
+    KnobSet knobs;               /* those of the wanted knobs that are set on this GPU */
+    KnobSet usable;              /* those of them that it has */
     KnobState found[KNOB_COUNT]; /* of those */
-    Terms terms;                 /* the user's, plus what the GPU has shown */
+    Statement statements[KNOB_COUNT];
+    KnobSet declined; /* the user was asked what to put back, and gave no answer */
+    KnobSet changed;  /* what is put back was decided at the first change, and stays */
+    PutBack put_back[KNOB_COUNT];
     Settings applied;
-    double applied_at_s;
-    double highest_mhz, first_busy_s; /* while its clock was at the baseline */
-    /* Under load, since the settings were applied. */
-    Spread clock_mhz, mem_clock_mhz;
-    bool slowed;
-    unsigned on_target,
-        astray; /* samples at the locked clock, and since then in a row far from it */
+    ClockWatch watch;
+    double warm_up_mhz; /* its clock under full load in the warm-up, or unknown */
 } GpuControl;
 
-void gpu_control_init(GpuControl *control, const Gpu *gpu, const Terms *terms);
+/* `conf` may be NULL if no clock is to be set. */
+void gpu_control_init(GpuControl *control, const Gpu *gpu, const Terms *terms,
+                      const ConfFile *conf);
 
 /* Finds out, changing nothing, whether the GPU has all of these knobs, or with `any` one. */
 bool gpu_control_inspect(GpuControl *control, const char *sysroot, KnobSet knobs, bool any,
@@ -31,28 +34,29 @@ bool gpu_control_inspect(GpuControl *control, const char *sysroot, KnobSet knobs
 bool gpu_control_snap(const GpuControl *control, Knob knob, double wanted, double *value,
                       GError **error);
 
+/* After the guardian has restored and released it. */
+void gpu_control_forget(GpuControl *control);
+
 /* Takes in a fresh reading. */
 void gpu_control_observe(GpuControl *control);
 
-/* How long a GPU at work has to reach its top clock, when there has been no baseline run. */
-#define GPU_CONTROL_REACH_TOP_WITHIN_S 3.0
+/* For a knob that is usable. */
+PutBack gpu_control_put_back(const GpuControl *control, Knob knob);
 
-/* Whether it is known what to put back. A GPU that has reached its top clock has no ceiling to
- * lose. */
-bool gpu_control_can_restore(GpuControl *control, Knob knob);
+/* Whether the knob is usable, and it is known what to put back. */
+bool gpu_control_can_set(const GpuControl *control, Knob knob);
 
-enum { GPU_CONTROL_NEEDS_STATEMENT = 6 }; /* the code of the error below */
+/* Whether it is usable, and that is not known. */
+bool gpu_control_is_in_doubt(const GpuControl *control, Knob knob);
 
-/* Asks what to put back if `may_ask` and there is a terminal, and otherwise says why it must. */
-bool gpu_control_demand_statement(GpuControl *control, Knob knob, bool may_ask, GError **error);
-
-/* Changes only the knobs that differ from what is applied. Without a guardian it only notes
- * that someone else has applied them. */
+/* Changes the knobs that it can set and that differ from what is applied, and notes in `changed` if
+ * there was one. Without a guardian it only notes that someone else has applied them. */
 bool gpu_control_apply(GpuControl *control, Guardian *guardian, const Settings *settings,
-                       GError **error);
+                       bool *changed, GError **error);
 
-/* Why the clocks that were measured show that the settings did not hold, or NULL. */
-char *gpu_control_complaint(const GpuControl *control);
+/* Why the clocks that were measured show that the settings did not hold, or NULL. A baseline must
+ * be within the share `sag` of the warm-up's clock. */
+char *gpu_control_complaint(const GpuControl *control, double sag);
 
 /* The same from reading back the knobs that can be read. */
 char *gpu_control_reread(const GpuControl *control, const char *sysroot);

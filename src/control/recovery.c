@@ -20,6 +20,24 @@ static GPtrArray *keys_to_recover(const GPtrArray *gpus)
     return keys;
 }
 
+GPtrArray *recovery_left_changed(const GPtrArray *gpus)
+{
+    g_autoptr(GPtrArray) keys = guardian_abandoned_gpus();
+    GPtrArray *left = g_ptr_array_new();
+    for (guint i = 0; i < gpus->len; i++)
+        if (g_ptr_array_find_with_equal_func(keys, actuator_key(gpus->pdata[i]), g_str_equal, NULL))
+            g_ptr_array_add(left, gpus->pdata[i]);
+    return left;
+}
+
+void recovery_warn(const GPtrArray *gpus, Notify notify)
+{
+    g_autoptr(GPtrArray) left = recovery_left_changed(gpus);
+    for (guint i = 0; i < left->len; i++)
+        notify("GPU %d still has a setting of a run that was killed; 'gpugauge restore' undoes it",
+               ((const Gpu *)left->pdata[i])->index);
+}
+
 bool recovery_is_complete(json_t *notes)
 {
     for (size_t i = 0; i < json_array_size(notes); i++)

@@ -16,5 +16,11 @@ bool recovery_tell(Guardian *guardian, Notify notify);
 json_t *recovery_restore(Guardian *guardian, const char *sysroot, const GPtrArray *gpus,
                          const char *slurm_job, GError **error);
 
+/* Those in a list of Gpu that a killed run has left changed. It needs no guardian. */
+GPtrArray *recovery_left_changed(const GPtrArray *gpus);
+
+/* Says so of each. */
+void recovery_warn(const GPtrArray *gpus, Notify notify);
+
 bool recovery_is_complete(json_t *notes);
 void recovery_print(json_t *notes, FILE *out);

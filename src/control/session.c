@@ -2,14 +2,23 @@
 
 #include "base/clock.h"
 #include "control/recovery.h"
+#include "control/statement.h"
+#include "device/domain.h"
 #include "slurm/gpu_freq.h"
+
+/* A clock stays up for a moment after work, so an idle one is given this long to fall. */
+static const double FALL_WITHIN_S = 2, LOOK_EVERY_S = 0.1;
+
+enum { SAMPLES_TO_JUDGE = 3 };
 
 struct ControlSession {
     SensorSet *sensors;
     SessionSpec spec;
+    ConfFile *conf;
     Guardian *guardian;
     GpuFreq freq;
     GpuControl *controls; /* one for each of the sensor set's GPUs */
+    Settings wanted;      /* on those that are held */
 };
 
 #define EACH_CONTROL(control, session)              \
@@ -21,15 +30,26 @@ static bool is_visible(const ControlSession *session, const GpuControl *control)
     return g_ptr_array_find(session->sensors->visible, control->gpu, NULL);
 }
 
-/* Whether the job can see this GPU and no other. */
-static bool session_is_only_one(const ControlSession *session, const GpuControl *control)
+/* Whether it is held whatever the job does: the job can see no other, or the user has named it. A
+ * tuning goes by the GPUs that the job is seen to use. */
+static bool is_chosen(const ControlSession *session, const GpuControl *control)
 {
-    return session->sensors->visible->len == 1 && is_visible(session, control);
+    return is_visible(session, control) &&
+           (session->sensors->visible->len == 1 || (session->spec.named && !session->spec.tunes));
 }
 
-/* Unless sharing is allowed, fails if the last reading shows another user's process. */
-static bool session_check_alone(const ControlSession *session, const GpuControl *control,
-                                GError **error)
+/* The control through which the knob is set for this GPU. */
+static GpuControl *setter_of(const ControlSession *session, GpuControl *control, Knob knob)
+{
+    EACH_CONTROL (other, session)
+        if (knob == KNOB_POWER_CAP && other->gpu == domain_sensor_gpu(control->gpu))
+            return other;
+    return control;
+}
+
+/* Unless sharing is allowed, fails if the last reading shows another user's process in its power
+ * domain. */
+static bool check_alone(ControlSession *session, GpuControl *control, GError **error)
 {
     const GpuProcess *other = sensor_set_other_user(control->gpu);
     if (!other || session->spec.terms.allow_shared)
@@ -40,33 +60,81 @@ static bool session_check_alone(const ControlSession *session, const GpuControl 
         *other->name ? ", " : "", other->name);
 }
 
-static bool check_knobs(const ControlSession *session, GpuControl *control, GError **error)
+/* A knob that has been changed is not inspected again, since what was found would be lost. */
+static bool inspect(ControlSession *session, GpuControl *control, KnobSet knobs, GError **error)
 {
-    if (!gpu_control_inspect(control, session->spec.sysroot, session->spec.knobs,
-                             session->spec.either, error))
+    KnobSet unchanged = knobs & ~(control->taken ? control->knobs : 0);
+    if (unchanged && !gpu_control_inspect(control, session->spec.sysroot, unchanged,
+                                          session->spec.either, error))
         return false;
     for (Knob knob = 0; knob < KNOB_COUNT; knob++) {
         double wanted = session->spec.fixed.value[knob], value;
-        if (known(wanted) && !gpu_control_snap(control, knob, wanted, &value, error))
+        if (knobs & KNOB_BIT(knob) && known(wanted) &&
+            !gpu_control_snap(control, knob, wanted, &value, error))
             return false;
     }
     return true;
 }
 
-/* The first GPU's failure stands for all. */
-static bool check_any(ControlSession *session,
-                      bool (*check)(const ControlSession *, GpuControl *, GError **),
-                      GError **error)
+static bool take(ControlSession *session, GpuControl *control, KnobSet knobs, GError **error)
+{
+    if (control->taken && (control->knobs & knobs) == knobs)
+        return true;
+    if (!control->taken && !session->spec.by_slurm &&
+        !guardian_take(session->guardian, control->gpu, error))
+        return gpu_control_blame(control, error);
+    control->taken = true;
+    bool has_them = inspect(session, control, knobs, error);
+    control->knobs |= knobs;
+    return has_them;
+}
+
+typedef bool (*KnobStep)(ControlSession *, GpuControl *, KnobSet, GError **);
+
+/* Takes the step for each GPU through which this one's knobs are set. */
+static bool for_setters(ControlSession *session, GpuControl *control, KnobStep step, GError **error)
+{
+    GpuControl *capped = setter_of(session, control, KNOB_POWER_CAP);
+    KnobSet shared = capped == control ? 0 : session->spec.knobs & KNOB_BIT(KNOB_POWER_CAP);
+    KnobSet own = session->spec.knobs & ~shared;
+    bool has_choice = session->spec.either && shared && own;
+    bool has_own = step(session, control, own, has_choice ? NULL : error);
+    if (!shared || (!has_own && !has_choice))
+        return has_own;
+    return step(session, capped, shared, has_choice && has_own ? NULL : error) ||
+           (has_choice && has_own);
+}
+
+static bool check_knobs(ControlSession *session, GpuControl *control, GError **error)
+{
+    return for_setters(session, control, inspect, error);
+}
+
+static bool take_for_job(ControlSession *session, GpuControl *control, GError **error)
+{
+    return for_setters(session, control, take, error);
+}
+
+/* Every GPU that is chosen must pass, and one at least. The first failure stands for all. */
+static bool check_gpus(ControlSession *session,
+                       bool (*check)(ControlSession *, GpuControl *, GError **), GError **error)
 {
     g_autoptr(GError) first = NULL;
+    bool has_one = false;
     EACH_CONTROL (control, session) {
         g_autoptr(GError) cause = NULL;
         if (!is_visible(session, control))
             continue;
-        if (control->gpu->reading.state == GPU_ASLEEP || check(session, control, &cause))
-            return true;
+        if (control->gpu->reading.state == GPU_ASLEEP || check(session, control, &cause)) {
+            has_one = true;
+        } else if (is_chosen(session, control)) {
+            g_propagate_error(error, g_steal_pointer(&cause));
+            return false;
+        }
         first = first ?: g_steal_pointer(&cause);
     }
+    if (has_one)
+        return true;
     if (!first)
         return error_fail(error,
                           "there is no GPU to set; 'gpugauge doctor' says what this machine has");
@@ -74,25 +142,47 @@ static bool check_any(ControlSession *session,
     return false;
 }
 
-static bool check_free(const ControlSession *session, GpuControl *control, GError **error)
+static void watch_at_rest(ControlSession *session)
 {
-    return session_check_alone(session, control, error);
+    double until_s = clock_now_s() + FALL_WITHIN_S;
+    for (;; g_usleep((gulong)(LOOK_EVERY_S * G_USEC_PER_SEC))) {
+        bool is_raised = false;
+        sensor_set_read(session->sensors, METRICS_BASIC);
+        EACH_CONTROL (control, session) {
+            gpu_control_observe(control);
+            is_raised |= control->usable & KNOB_BIT(KNOB_CLOCK) &&
+                         gpu_control_put_back(control, KNOB_CLOCK).doubt == DOUBT_RAISED_IDLE;
+        }
+        if (!is_raised || clock_now_s() >= until_s)
+            return;
+    }
 }
 
-static bool session_take(ControlSession *session, GpuControl *control, GError **error)
+/* A user who gives no answer does not want the job to run without its setting. */
+static bool ask(ControlSession *session, GpuControl *control, Knob knob, GError **error)
 {
-    if (control->taken)
-        return true;
-    if (!session->spec.by_slurm && !guardian_take(session->guardian, control->gpu, error))
-        return gpu_control_blame(control, error);
-    control->taken = true;
-    return check_knobs(session, control, error);
+    if (!statement_ask(control, knob, session->spec.notify, error))
+        return false;
+    if (control->declined & KNOB_BIT(knob) && !session->spec.either)
+        return statement_demand(control, knob, error);
+    return true;
+}
+
+static bool ask_beforehand(ControlSession *session, GpuControl *control, GError **error)
+{
+    for (Knob knob = 0; knob < KNOB_COUNT; knob++)
+        if (statement_is_foreseen(control, knob) && !ask(session, control, knob, error))
+            return false;
+    /* No run could show what a memory lock was, so there is no reason to wait for one. */
+    if (gpu_control_is_in_doubt(control, KNOB_MEM_CLOCK))
+        return statement_demand(control, KNOB_MEM_CLOCK, error);
+    return true;
 }
 
 static bool begin(ControlSession *session, GError **error)
 {
     const SessionSpec *spec = &session->spec;
-    if (!check_any(session, check_knobs, error))
+    if (!check_gpus(session, check_knobs, error))
         return false;
     if (!spec->by_slurm && !session->guardian) {
         session->guardian = guardian_start(spec->sysroot, error);
@@ -101,22 +191,16 @@ static bool begin(ControlSession *session, GError **error)
     }
     if (session->guardian)
         recovery_run(session->guardian, session->sensors->gpus, spec->notify);
-    sensor_set_read(session->sensors, METRICS_BASIC);
-    EACH_CONTROL (control, session) {
-        if (session_is_only_one(session, control) && control->gpu->reading.state != GPU_ASLEEP &&
-            !session_take(session, control, error))
+    EACH_CONTROL (control, session)
+        if (is_chosen(session, control) && control->gpu->reading.state != GPU_ASLEEP &&
+            !take_for_job(session, control, error))
             return false;
-        if (control->taken)
-            gpu_control_observe(control);
-    }
-    if (!check_any(session, check_free, error))
+    watch_at_rest(session);
+    if (!check_gpus(session, check_alone, error))
         return false;
-    /* No run could show what a memory lock was, so there is no reason to wait for one. */
-    if (spec->knobs & ~spec->terms.stated & KNOB_BIT(KNOB_MEM_CLOCK))
-        EACH_CONTROL (control, session)
-            if (is_visible(session, control) &&
-                !gpu_control_demand_statement(control, KNOB_MEM_CLOCK, true, error))
-                return false;
+    EACH_CONTROL (control, session)
+        if (is_visible(session, control) && !ask_beforehand(session, control, error))
+            return false;
     return true;
 }
 
@@ -127,12 +211,18 @@ ControlSession *session_new(SensorSet *sensors, const SessionSpec *spec, Guardia
     *session = (ControlSession){.sensors = sensors,
                                 .spec = *spec,
                                 .guardian = guardian,
-                                .controls = g_new(GpuControl, sensors->gpus->len)};
-    /* What is put back is then for Slurm to know. */
+                                .controls = g_new(GpuControl, sensors->gpus->len),
+                                .wanted = settings_baseline()};
+    /* Under Slurm, what is put back is for Slurm to know. */
     session->spec.terms.stated |= spec->by_slurm ? KNOB_BIT(KNOB_CLOCK) : 0;
+    bool needs_conf =
+        spec->knobs & (KNOB_BIT(KNOB_CLOCK) | KNOB_BIT(KNOB_MEM_CLOCK)) && !spec->by_slurm;
+    if (needs_conf)
+        session->conf = conf_file_load(spec->sysroot, error);
     for (guint i = 0; i < sensors->gpus->len; i++)
-        gpu_control_init(&session->controls[i], sensors->gpus->pdata[i], &session->spec.terms);
-    if (begin(session, error))
+        gpu_control_init(&session->controls[i], sensors->gpus->pdata[i], &session->spec.terms,
+                         session->conf);
+    if ((session->conf || !needs_conf) && begin(session, error))
         return session;
     session_free(session);
     return NULL;
@@ -169,8 +259,7 @@ bool session_release(ControlSession *session, GError **error)
             failure = g_steal_pointer(&cause);
         }
         any |= control->taken;
-        control->taken = false;
-        control->applied = settings_baseline();
+        gpu_control_forget(control);
     }
     if (!any)
         return true;
@@ -195,6 +284,7 @@ void session_free(ControlSession *session)
 {
     Guardian *guardian = session_hand_over(session);
     g_clear_pointer(&guardian, guardian_free);
+    g_clear_pointer(&session->conf, conf_file_free);
     g_free(session->controls);
     g_free(session);
 }
@@ -204,36 +294,69 @@ Guardian *session_guardian(const ControlSession *session)
     return session->guardian;
 }
 
-GPtrArray *session_controls(const ControlSession *session)
+static bool sets(const GpuControl *control, Knob knob)
+{
+    return control->taken && control->knobs & KNOB_BIT(knob);
+}
+
+GPtrArray *session_gpus(const ControlSession *session)
+{
+    GPtrArray *gpus = g_ptr_array_new();
+    EACH_CONTROL (control, session)
+        if (control->taken)
+            g_ptr_array_add(gpus, (void *)control->gpu);
+    return gpus;
+}
+
+GPtrArray *session_controls(const ControlSession *session, Knob knob)
 {
     GPtrArray *controls = g_ptr_array_new();
     EACH_CONTROL (control, session)
-        if (control->taken)
+        if (sets(control, knob))
             g_ptr_array_add(controls, control);
     return controls;
 }
 
-GpuControl *session_first(const ControlSession *session)
+/* Whether it has been idle while another of the job's GPUs has worked. */
+static bool is_bystander(const ControlSession *session, const GpuControl *control)
+{
+    bool has_worker = false;
+    EACH_CONTROL (other, session)
+        has_worker |= other->taken && clock_watch_has_worked(&other->watch);
+    return has_worker && !clock_watch_has_worked(&control->watch);
+}
+
+GpuControl *session_in_doubt(const ControlSession *session, Knob knob)
 {
     EACH_CONTROL (control, session)
-        if (control->taken)
+        if (sets(control, knob) && gpu_control_is_in_doubt(control, knob) &&
+            !is_bystander(session, control))
             return control;
     return NULL;
 }
 
-/* Whether its clock is to be set, while it is not known what to put back. */
-static bool session_lacks_statement(const ControlSession *session, GpuControl *control)
+bool session_can_set(const ControlSession *session, Knob knob)
 {
-    return session->spec.knobs & KNOB_BIT(KNOB_CLOCK) && !session->spec.either &&
-           !gpu_control_can_restore(control, KNOB_CLOCK);
+    bool has_one = false;
+    EACH_CONTROL (control, session) {
+        if (sets(control, knob) && !(control->usable & KNOB_BIT(knob)))
+            return false;
+        has_one |= sets(control, knob);
+    }
+    return has_one && !session_in_doubt(session, knob);
+}
+
+static bool has_taken_any(const ControlSession *session)
+{
+    EACH_CONTROL (control, session)
+        if (control->taken)
+            return true;
+    return false;
 }
 
 bool session_is_ready(ControlSession *session)
 {
-    EACH_CONTROL (control, session)
-        if (control->taken && session_lacks_statement(session, control))
-            return false;
-    return session_first(session) != NULL;
+    return has_taken_any(session) && !session_in_doubt(session, KNOB_CLOCK);
 }
 
 bool session_adopt(ControlSession *session, const Usage *usage, bool may_ask, GError **error)
@@ -243,84 +366,186 @@ bool session_adopt(ControlSession *session, const Usage *usage, bool may_ask, GE
             error, "the warm-up did not show which GPUs the job uses; name them with --gpus");
     for (guint i = 0; i < session->sensors->gpus->len; i++) {
         GpuControl *control = &session->controls[i];
-        if (!usage->gpus[i].used)
-            continue;
-        if (!session_take(session, control, error))
-            return false;
-        if (session_lacks_statement(session, control) &&
-            !gpu_control_demand_statement(control, KNOB_CLOCK, may_ask, error))
+        control->warm_up_mhz = control->watch.baseline.loaded_mhz;
+        if (usage->gpus[i].used && !take_for_job(session, control, error))
             return false;
     }
+    EACH_CONTROL (control, session)
+        if (may_ask && sets(control, KNOB_CLOCK) && gpu_control_is_in_doubt(control, KNOB_CLOCK) &&
+            !is_bystander(session, control) && !ask(session, control, KNOB_CLOCK, error))
+            return false;
     return true;
 }
 
-/* Whether a run has shown another user's process, and sharing is not allowed. */
-static bool session_is_intruded(const ControlSession *session, Evidence evidence)
+bool session_demand_statements(ControlSession *session, GError **error)
+{
+    const GpuControl *control = session_in_doubt(session, KNOB_CLOCK);
+    return !control || statement_demand(control, KNOB_CLOCK, error);
+}
+
+double session_clock_limit(const ControlSession *session)
+{
+    double limit_mhz = NAN;
+    EACH_CONTROL (control, session) {
+        if (!sets(control, KNOB_CLOCK) || is_bystander(session, control))
+            continue;
+        if (!known(control->watch.limit_mhz))
+            return NAN;
+        limit_mhz =
+            max_known(limit_mhz, knob_snap(&control->found[KNOB_CLOCK], control->watch.limit_mhz));
+    }
+    return limit_mhz;
+}
+
+static bool shows_other_user(const ControlSession *session, Evidence evidence)
 {
     return !session->spec.terms.allow_shared &&
            attribution_is_shared(evidence, evidence & SEEN_JOB ? BY_PROCESS : BY_ACTIVITY);
 }
 
-/* It does nothing unless Slurm sets the clock. */
-static bool session_ask_slurm(ControlSession *session, const Settings *settings, GError **error)
+/* The GPU of its power domain on which a run has shown another user's process, or NULL. Also NULL
+ * if sharing is allowed. */
+static const Gpu *find_intrusion(const ControlSession *session, const GpuControl *control,
+                                 const Accumulator *so_far)
 {
-    if (!session->spec.by_slurm)
-        return true;
-    return gpu_freq_set(&session->freq, settings->value[KNOB_CLOCK], error);
+    for (guint i = 0; i < session->sensors->gpus->len; i++)
+        if (domain_is_same(session->controls[i].gpu, control->gpu) &&
+            shows_other_user(session, so_far->gpus[i].run.evidence))
+            return session->controls[i].gpu;
+    return NULL;
 }
 
-/* As gpu_control_complaint, with what to do about it if that is known. */
-static char *session_complaint_about(const ControlSession *session, const GpuControl *control)
+/* As gpu_control_complaint, with what to do about it if that is known. Slurm may leave any clock
+ * behind, so there a baseline is held to the warm-up's more closely. */
+static char *complaint_about(const ControlSession *session, const GpuControl *control)
 {
-    g_autofree char *complaint = gpu_control_complaint(control);
-    if (complaint && session->spec.by_slurm)
+    g_autofree char *complaint =
+        gpu_control_complaint(control, session->spec.by_slurm ? CLOCK_SLACK : CLOCK_SAG);
+    if (complaint && session->spec.by_slurm && known(control->applied.value[KNOB_CLOCK]))
         return g_strconcat(complaint, ". ", GPU_FREQ_ADVICE, NULL);
     return g_steal_pointer(&complaint);
 }
 
-bool session_watch(ControlSession *session, const Accumulator *so_far, GError **error)
+static void hold(ControlSession *session, GpuControl *control)
 {
-    for (guint i = 0; i < session->sensors->gpus->len; i++) {
-        GpuControl *control = &session->controls[i];
+    control->is_held = true;
+    GpuControl *capped = setter_of(session, control, KNOB_POWER_CAP);
+    capped->is_held |= capped->taken;
+}
+
+static void tell_unseen_floor(const ControlSession *session, const GpuControl *control)
+{
+    if (control->put_back[KNOB_CLOCK].doubt != DOUBT_UNSEEN_FLOOR)
+        return;
+    g_autofree char *reason = statement_reason(control, KNOB_CLOCK);
+    g_autofree char *advice = statement_advice(control, KNOB_CLOCK);
+    session->spec.notify("GPU %d: %s. %s", control->gpu->index, reason, advice);
+}
+
+/* Gives the GPUs that are held what is wanted, as far as it is known what to put back. */
+static bool apply(ControlSession *session, bool *changed, GError **error)
+{
+    const Settings baseline = settings_baseline();
+    EACH_CONTROL (control, session) {
+        bool had_lock = control->changed & KNOB_BIT(KNOB_CLOCK);
+        if (control->taken &&
+            !gpu_control_apply(control, session->guardian,
+                               control->is_held ? &session->wanted : &baseline, changed, error))
+            return false;
+        if (!had_lock && control->changed & KNOB_BIT(KNOB_CLOCK))
+            tell_unseen_floor(session, control);
+    }
+    return true;
+}
+
+static bool want(ControlSession *session, const Settings *settings, GError **error)
+{
+    session->wanted = *settings;
+    if (session->spec.by_slurm && !gpu_freq_set(&session->freq, settings->value[KNOB_CLOCK], error))
+        return false;
+    return apply(session, &(bool){false}, error);
+}
+
+static bool observe_all(ControlSession *session, GError **error)
+{
+    EACH_CONTROL (control, session)
         if (control->gpu->fresh)
             gpu_control_observe(control);
-        if (control->taken && (session_is_intruded(session, so_far->gpus[i].run.evidence) ||
-                               gpu_control_is_overruled(control)))
-            return gpu_control_fail(control, error, "someone else is using it");
-    }
-    if (session->guardian && !guardian_is_alive(session->guardian))
+    if (has_taken_any(session) && session->guardian && !guardian_is_alive(session->guardian))
         return error_fail(error, "the guardian has gone");
     return true;
 }
 
+/* Why the GPUs that are held must be left to someone else, or NULL. */
+static char *find_claim(const ControlSession *session, const Accumulator *so_far)
+{
+    EACH_CONTROL (control, session) {
+        if (!control->is_held)
+            continue;
+        if (gpu_control_is_overruled(control))
+            return g_strdup_printf(
+                "someone else has locked the clock of GPU %d, so it is left to them",
+                control->gpu->index);
+        const Gpu *shared = find_intrusion(session, control, so_far);
+        if (shared)
+            return g_strdup_printf("someone else began to compute on GPU %d", shared->index);
+    }
+    return NULL;
+}
+
+bool session_watch(ControlSession *session, const Accumulator *so_far, GError **error)
+{
+    EACH_CONTROL (control, session)
+        control->is_held = control->taken;
+    if (!observe_all(session, error))
+        return false;
+    g_autofree char *claim = find_claim(session, so_far);
+    return !claim || error_fail(error, "%s", claim);
+}
+
 bool session_steer(ControlSession *session, const Settings *settings, GError **error)
 {
-    if (!session_ask_slurm(session, settings, error))
-        return false;
+    return want(session, settings, error);
+}
+
+bool session_has_acted(const ControlSession *session)
+{
     EACH_CONTROL (control, session)
-        if (control->taken && !gpu_control_apply(control, session->guardian, settings, error))
+        if (control->is_held && !control->watch.has_acted && !is_bystander(session, control))
             return false;
     return true;
+}
+
+bool session_can_judge(const ControlSession *session)
+{
+    bool has_one = false;
+    EACH_CONTROL (control, session) {
+        guint64 count = control->is_held ? control->watch.clock_mhz.count : 0;
+        if (count > 0 && count < SAMPLES_TO_JUDGE)
+            return false;
+        has_one |= count > 0;
+    }
+    return has_one;
 }
 
 char *session_complaint(const ControlSession *session)
 {
     char *complaint = NULL;
     EACH_CONTROL (control, session)
-        complaint = complaint ?: session_complaint_about(session, control);
+        if (control->is_held)
+            complaint = complaint ?: complaint_about(session, control);
     return complaint;
 }
 
-typedef enum { STAGE_UNUSED, STAGE_WAITING, STAGE_APPLIED } Stage;
-
+/* One run under one set of settings. */
 typedef struct {
     ControlSession *session;
     const RunSpec *spec;
-    const Settings *wanted;
-    bool changes;  /* they are not all the baseline */
-    Stage *stages; /* per GPU */
-    bool late;
-    char *given_up; /* why the GPUs were restored in mid-run */
+    bool changes; /* the settings are not all the baseline */
+    bool late, gave_way;
+    char *not_held;
+    const GpuControl *doubted; /* the GPU for whose sake the clock was given up */
+    bool has_let_go;           /* the GPUs were restored in mid-run */
     GError *failure;
 } Work;
 
@@ -329,147 +554,186 @@ static bool shows_job(const ControlSession *session, const GpuControl *control, 
     /* Under Docker the job's processes cannot be told from others', so the user must have said
      * where. */
     return evidence & SEEN_JOB ||
-           (session_is_only_one(session, control) && control->gpu->reading.state == GPU_OK) ||
-           (session->spec.named && evidence & (SEEN_UNTRACED | SEEN_OUTSIDE));
+           (is_chosen(session, control) && control->gpu->reading.state == GPU_OK) ||
+           (session->spec.named && is_visible(session, control) &&
+            evidence & (SEEN_UNTRACED | SEEN_OUTSIDE));
 }
 
-static bool apply_late(Work *work, guint i, Evidence evidence, GError **error)
+static bool hold_newcomers(ControlSession *session, const Accumulator *so_far, GError **error)
 {
-    ControlSession *session = work->session;
-    GpuControl *control = &session->controls[i];
-    if (work->stages[i] == STAGE_UNUSED && !shows_job(session, control, evidence))
-        return true;
-    work->stages[i] = STAGE_WAITING;
-    if (evidence & SEEN_OTHER && !session->spec.terms.allow_shared)
-        return gpu_control_fail(control, error,
-                                "someone else is computing on it; wait, or give --allow-shared");
-    if (!session_take(session, control, error))
-        return false;
-    if (session_lacks_statement(session, control)) {
-        if (is_above(clock_now_s(), control->first_busy_s + GPU_CONTROL_REACH_TOP_WITHIN_S))
-            return gpu_control_demand_statement(control, KNOB_CLOCK, false, error);
-        return true; /* it may yet reach its top clock */
-    }
-    work->stages[i] = STAGE_APPLIED;
-    work->late = true;
-    return gpu_control_apply(control, session->guardian, work->wanted, error);
-}
-
-static bool give_way(Work *work, const GpuControl *control, GError **error)
-{
-    ControlSession *session = work->session;
-    work->given_up =
-        gpu_control_is_overruled(control)
-            ? g_strdup_printf("someone else has locked the clock of GPU %d, so it is left to them",
-                              control->gpu->index)
-            : g_strdup_printf("someone else began to compute on GPU %d, so it was restored",
-                              control->gpu->index);
-    session->spec.notify("%s", work->given_up);
-    return session_release(session, error);
-}
-
-static bool tend(Work *work, const GpuAccumulator *seen, GError **error)
-{
-    ControlSession *session = work->session;
-    if (session_first(session) && session->guardian && !guardian_is_alive(session->guardian))
-        return error_fail(error, "the guardian has gone");
-    for (guint i = 0; i < session->sensors->gpus->len && !work->given_up; i++) {
+    for (guint i = 0; i < session->sensors->gpus->len; i++) {
         GpuControl *control = &session->controls[i];
-        Evidence evidence = seen[i].run.evidence;
-        if (control->gpu->fresh)
-            gpu_control_observe(control);
-        if (work->changes && work->stages[i] != STAGE_APPLIED &&
-            !apply_late(work, i, evidence, error))
+        if (!shows_job(session, control, so_far->gpus[i].run.evidence))
+            continue;
+        if (!control->is_held && find_intrusion(session, control, so_far))
+            return gpu_control_fail(
+                control, error, "someone else is computing on it; wait, or give --allow-shared");
+        if (!take_for_job(session, control, error))
             return false;
-        if (work->changes && work->stages[i] == STAGE_APPLIED &&
-            (session_is_intruded(session, evidence) || gpu_control_is_overruled(control)))
-            return give_way(work, control, error);
+        hold(session, control);
     }
     return true;
+}
+
+static void let_go(Work *work, const char *why)
+{
+    ControlSession *session = work->session;
+    g_autoptr(GError) error = NULL;
+    work->not_held = work->not_held ?: g_strdup(why);
+    work->has_let_go = true;
+    session->spec.notify("%s; the job runs on at the baseline", why);
+    if (!session_release(session, &error))
+        session->spec.notify("%s", error->message);
+}
+
+/* A GPU that is held, and whose clock waits until it is known what to put back; or NULL. */
+static GpuControl *find_waiting(const ControlSession *session)
+{
+    GpuControl *control = session_in_doubt(session, KNOB_CLOCK);
+    return known(session->wanted.value[KNOB_CLOCK]) && control && control->is_held ? control : NULL;
+}
+
+static void note_doubt(Work *work, const GpuControl *control)
+{
+    g_autofree char *reason = statement_reason(control, KNOB_CLOCK);
+    work->doubted = control;
+    work->not_held =
+        g_strdup_printf("the clock of GPU %d was left alone: %s", control->gpu->index, reason);
+}
+
+/* GPUs that the user has named keep their other settings. */
+static void give_up_clock_in_time(Work *work)
+{
+    ControlSession *session = work->session;
+    const GpuControl *control = find_waiting(session);
+    if (!control || (control->watch.busy_s < SESSION_REACH_TOP_WITHIN_S &&
+                     gpu_control_put_back(control, KNOB_CLOCK).doubt == DOUBT_UNDER_TOP))
+        return;
+    note_doubt(work, control);
+    session->wanted.value[KNOB_CLOCK] = NAN;
+    if (session->spec.named && settings_knobs(&session->wanted))
+        session->spec.notify("%s", work->not_held);
+    else
+        let_go(work, work->not_held);
+}
+
+static bool tend(Work *work, const Accumulator *so_far, GError **error)
+{
+    ControlSession *session = work->session;
+    if (!observe_all(session, error))
+        return false;
+    if (work->has_let_go)
+        return true;
+    if (work->changes && !hold_newcomers(session, so_far, error))
+        return false;
+    g_autofree char *claim = work->gave_way ? NULL : find_claim(session, so_far);
+    work->gave_way |= claim != NULL;
+    /* At the baseline there is nothing to restore, but it is no baseline to compare with. */
+    if (claim && !work->changes)
+        work->not_held = g_steal_pointer(&claim);
+    else if (claim)
+        let_go(work, claim);
+    else
+        give_up_clock_in_time(work);
+    return apply(session, &work->late, error);
 }
 
 static bool observe(void *data, const Accumulator *so_far)
 {
     Work *work = data;
-    if (!tend(work, so_far->gpus, &work->failure))
+    g_autoptr(GError) failure = NULL;
+    if (!tend(work, so_far, &failure) && work->spec->job.bound) {
+        work->failure = g_steal_pointer(&failure);
         return false;
+    }
+    if (failure)
+        let_go(work, failure->message);
     return !work->spec->observe || work->spec->observe(work->spec->data, so_far);
 }
 
-static bool apply_early(Work *work, const Usage *usage, GError **error)
+/* A ceiling does not show on an idle GPU, so the job waits for as long as one may take to act. */
+static void await_changes(const ControlSession *session)
+{
+    EACH_CONTROL (control, session)
+        if (control->taken && control->watch.acts_by_s > clock_now_s())
+            g_usleep((gulong)(fmax(control->watch.acts_by_s - clock_now_s(), 0) * G_USEC_PER_SEC));
+}
+
+static bool apply_early(Work *work, const Settings *settings, const Usage *usage, GError **error)
 {
     ControlSession *session = work->session;
-    const Settings baseline = settings_baseline();
-    if (!session_ask_slurm(session, work->wanted, error))
-        return false;
     if (work->changes)
         sensor_set_read(session->sensors, METRIC_BIT(METRIC_PROCESSES));
+    EACH_CONTROL (control, session)
+        control->is_held = false;
     for (guint i = 0; i < session->sensors->gpus->len; i++) {
         GpuControl *control = &session->controls[i];
-        Stage *stage = &work->stages[i];
-        if (control->taken && (usage->gpus[i].used || session_is_only_one(session, control)))
-            *stage = work->changes && session_lacks_statement(session, control) ? STAGE_WAITING
-                                                                                : STAGE_APPLIED;
-        if (*stage != STAGE_UNUSED && work->changes &&
-            !session_check_alone(session, control, error))
+        if (!control->taken || !(usage->gpus[i].used || is_chosen(session, control)))
+            continue;
+        if (work->changes && !check_alone(session, control, error))
             return false;
-        if (control->taken &&
-            !gpu_control_apply(control, session->guardian,
-                               *stage == STAGE_APPLIED ? work->wanted : &baseline, error))
-            return false;
+        hold(session, control);
     }
+    if (!want(session, settings, error))
+        return false;
+    await_changes(session);
+    EACH_CONTROL (control, session)
+        clock_watch_change(&control->watch, control->watch.ceiling_mhz, 0);
     return true;
 }
 
-static bool judge(Work *work, Run *run, GError **error)
+static char *find_fault(const Work *work, Run *run)
 {
-    ControlSession *session = work->session;
-    bool applied = false;
-    run->marks |= work->late ? MARK_HELD_LATE : 0;
-    run->gave_way = work->given_up != NULL;
-    run->not_held = g_steal_pointer(&work->given_up);
-    for (guint i = 0; i < session->sensors->gpus->len && !run->not_held; i++) {
-        GpuControl *control = &session->controls[i];
-        if (work->stages[i] == STAGE_WAITING && run_is_whole(run))
-            return gpu_control_demand_statement(control, KNOB_CLOCK, false, error);
-        if (work->stages[i] != STAGE_APPLIED)
+    const ControlSession *session = work->session;
+    bool has_held = false, was_busy = false;
+    EACH_CONTROL (control, session) {
+        if (!control->is_held)
             continue;
-        applied = true;
-        /* There was nothing to restore, but it is no baseline to compare with. */
-        if (!work->changes && session_is_intruded(session, run->gpus[i].evidence)) {
-            run->gave_way = true;
-            run->not_held =
-                g_strdup_printf("someone else began to compute on GPU %d", control->gpu->index);
-            break;
-        }
-        run->not_held = session_complaint_about(session, control)
-                            ?: gpu_control_reread(control, session->spec.sysroot);
-        run->marks |= work->changes && control->clock_mhz.count == 0 ? MARK_UNVERIFIED : 0;
+        char *fault =
+            complaint_about(session, control) ?: gpu_control_reread(control, session->spec.sysroot);
+        if (fault)
+            return fault;
+        has_held = true;
+        was_busy |= control->watch.clock_mhz.count > 0;
     }
-    if (work->changes && !applied && !run->not_held)
-        run->not_held = g_strdup(
-            run_is_whole(run) ? "the job was not seen on any GPU; name its one GPU with --gpus"
-                              : "the job ended first");
-    return true;
+    run->marks |= work->changes && has_held && !was_busy ? MARK_UNVERIFIED : 0;
+    if (has_held || !work->changes)
+        return NULL;
+    return g_strdup(run_is_whole(run) ? "the job was not seen on any GPU; name its GPUs with --gpus"
+                                      : "the job ended first");
+}
+
+static void judge(Work *work, Run *run)
+{
+    const ControlSession *session = work->session;
+    if (!work->not_held && find_waiting(session))
+        note_doubt(work, find_waiting(session));
+    run->gave_way = work->gave_way;
+    run->not_held = g_steal_pointer(&work->not_held) ?: find_fault(work, run);
+    run->marks |= run->not_held ? MARK_NOT_HELD : work->late ? MARK_HELD_LATE : 0;
+    if (work->doubted)
+        run->advice = statement_advice(work->doubted, KNOB_CLOCK);
 }
 
 Run *session_measure(ControlSession *session, const RunSpec *spec, const Settings *settings,
                      const Usage *usage, GError **error)
 {
-    g_autofree Stage *stages = g_new0(Stage, session->sensors->gpus->len);
-    Work work = {session, spec, settings, .changes = settings_knobs(settings) != 0,
-                 .stages = stages};
+    Work work = {session, spec, .changes = settings_knobs(settings) != 0};
     RunSpec watched = *spec;
-    watched.job.bound = true;
     if (session->spec.knobs & KNOB_BIT(KNOB_MEM_CLOCK))
         watched.more_metrics |= METRIC_BIT(METRIC_MEM_CLOCK);
     watched.observe = observe;
     watched.data = &work;
-    g_autoptr(Run) run =
-        apply_early(&work, usage, error) ? run_measure(session->sensors, &watched, error) : NULL;
-    if (run && !work.failure)
-        return judge(&work, run, error) ? g_steal_pointer(&run) : NULL;
-    g_free(work.given_up);
+    if (!spec->job.bound)
+        guardian_spare_jobs();
+    g_autoptr(Run) run = apply_early(&work, settings, usage, error)
+                             ? run_measure(session->sensors, &watched, error)
+                             : NULL;
+    if (run && !work.failure) {
+        judge(&work, run);
+        return g_steal_pointer(&run);
+    }
+    g_free(work.not_held);
     if (work.failure)
         g_propagate_error(error, work.failure);
     return NULL;

@@ -1,5 +1,5 @@
-/* Holds settings on the GPUs that a job uses, and on no others. Which those are is known if the job
- * can see only one, or from a run at the baseline. */
+/* Holds settings on the GPUs that the user has named, or else on those that a job uses and on no
+ * others. Which those are is known if the job can see only one, or from a run at the baseline. */
 #pragma once
 
 #include "control/gpu_control.h"
@@ -9,6 +9,7 @@ typedef struct {
     const char *sysroot;
     bool named; /* the user chose the GPUs with --gpus */
     KnobSet knobs;
+    bool tunes;     /* only GPUs that the job uses are changed, also of those that are named */
     bool either;    /* only one of the knobs will be used, and which is chosen later */
     bool by_slurm;  /* the clock, the only knob, is set by a step and not by a guardian */
     Settings fixed; /* those values that are known already, to check early */
@@ -17,6 +18,9 @@ typedef struct {
 } SessionSpec;
 
 typedef struct ControlSession ControlSession;
+
+/* How long a GPU at work has to reach its top clock, when there has been no baseline run. */
+#define SESSION_REACH_TOP_WITHIN_S 3.0
 
 /* Stops early, having changed nothing, if no GPU can be controlled. Then it takes over `guardian`,
  * or with NULL starts one, and finishes what killed runs have left. */
@@ -36,14 +40,29 @@ Guardian *session_guardian(const ControlSession *session);
 /* Whether settings could be applied before the job starts. */
 bool session_is_ready(ControlSession *session);
 
-/* Takes the GPUs that runs at the baseline were seen to use. */
+/* Takes the GPUs that runs at the baseline were seen to use, and notes their clocks, against which
+ * later baselines are checked. If `may_ask`, it asks on a terminal what to put back. */
 bool session_adopt(ControlSession *session, const Usage *usage, bool may_ask, GError **error);
 
-/* The GPUs that have been taken, as a list of GpuControl. */
-GPtrArray *session_controls(const ControlSession *session);
+/* Fails, with the line to paste, unless it is known what to put back on each GPU that works. */
+bool session_demand_statements(ControlSession *session, GError **error);
 
-/* The first of them, or NULL. */
-GpuControl *session_first(const ControlSession *session);
+/* The GPUs that have been taken, as a list of Gpu. */
+GPtrArray *session_gpus(const ControlSession *session);
+
+/* The GPUs that have been taken and on which the knob is set, as a list of GpuControl. A cap is set
+ * on the GPU that has the sensor of a power domain. */
+GPtrArray *session_controls(const ControlSession *session, Knob knob);
+
+/* Whether the knob can be set and put back on all of those. One on which the job only keeps an idle
+ * context is left out if it is in doubt. */
+bool session_can_set(const ControlSession *session, Knob knob);
+
+/* The first of them that is in doubt and has worked, or NULL. */
+GpuControl *session_in_doubt(const ControlSession *session, Knob knob);
+
+/* The clock that every lock above it has been found to give; else unknown. */
+double session_clock_limit(const ControlSession *session);
 
 /* For a caller that changes settings while a job runs, in place of session_measure. After each
  * sample it calls session_watch, which fails if the guardian has gone or another user's process has
@@ -51,12 +70,22 @@ GpuControl *session_first(const ControlSession *session);
 bool session_watch(ControlSession *session, const Accumulator *so_far, GError **error);
 bool session_steer(ControlSession *session, const Settings *settings, GError **error);
 
+/* Whether the last change has been seen to act, or has had the time to. */
+bool session_has_acted(const ControlSession *session);
+
+/* Whether there have been enough samples under load since then for session_complaint. */
+bool session_can_judge(const ControlSession *session);
+
 /* Why the settings are seen not to hold, or NULL. */
 char *session_complaint(const ControlSession *session);
 
-/* As run_measure, under `settings`, on the GPUs that `usage` shows the job to use. A setting that
- * is found not to have held is noted in the run; one that reads back wrongly at once is an error
- * with the code LEASE_NOT_HELD. If the job's GPUs are not known yet, each is changed as soon as the
- * job is seen on it, and the run is marked as held late. */
+/* As run_measure, under `settings`, on the GPUs that are named or that `usage` shows the job to
+ * use. If the job's GPUs are not known yet, each is changed as soon as the job is seen on it, and
+ * the run is marked as held late.
+ *
+ * A setting that cannot be applied before the job starts is an error, with the code LEASE_NOT_HELD
+ * if it reads back wrongly. One that is found later not to hold is noted in the run. If control
+ * fails in mid-run, a job that is bound to us is ended with an error, and any other runs on at the
+ * baseline. */
 Run *session_measure(ControlSession *session, const RunSpec *spec, const Settings *settings,
                      const Usage *usage, GError **error);

@@ -89,6 +89,7 @@ static bool nvml_processes_list(NvmlGpu *gpu, NvmlDevice handle, Reading *readin
             memcpy(&entry, (char *)gpu->entries + i * size, sizeof entry);
             GpuProcess *process = reading_process(reading, (pid_t)entry.pid);
             process->computes |= list != NVML_GRAPHICS_LIST;
+            process->draws |= list == NVML_GRAPHICS_LIST;
             if (size >= sizeof entry && entry.gpu_instance <= INT32_MAX)
                 process->instance = (int)entry.gpu_instance;
             double mib = reading_mib((double)entry.used_bytes);

@@ -61,6 +61,7 @@ typedef struct {
     double util_pct; /* its share of the GPU's time; see METRIC_BUSY_PROCESSES */
     int instance;    /* the id of its MIG instance, or -1 */
     bool computes;   /* false for a desktop or a game */
+    bool draws;      /* it has a graphics context, as a desktop program that computes has too */
     Owner owner;     /* 0 unless a target has looked at it */
     uid_t uid;
     char name[256]; /* already printable */

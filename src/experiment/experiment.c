@@ -4,6 +4,7 @@
 #include "base/program.h"
 #include "base/sysfile.h"
 #include "base/text.h"
+#include "control/recovery.h"
 #include "experiment/node_runs.h"
 #include "process/cpu_model.h"
 #include "process/proc.h"
@@ -77,6 +78,8 @@ static bool open_parts(Experiment *experiment, const ExperimentSpec *spec, GErro
     if (allocation_spans_nodes())
         experiment->notify("only this node is measured, not the rest of the allocation");
     sensor_set_warn(experiment->sensors, experiment->notify);
+    if (!experiment->session)
+        recovery_warn(experiment->sensors->visible, experiment->notify);
     return true;
 }
 
@@ -113,7 +116,13 @@ Run *experiment_measure(Experiment *experiment, const RunSpec *spec, const Setti
         return node_runs_measure(experiment->agents, experiment->sensors, spec, error);
     if (experiment->session)
         return session_measure(experiment->session, spec, settings, usage, error);
-    return run_measure(experiment->sensors, spec, error);
+    g_autoptr(GPtrArray) left = recovery_left_changed(experiment->sensors->gpus);
+    Run *run = run_measure(experiment->sensors, spec, error);
+    for (guint i = 0; run && i < experiment->sensors->gpus->len; i++)
+        if (g_ptr_array_find(left, experiment->sensors->gpus->pdata[i], NULL) &&
+            (run->gpus[i].evidence & (SEEN_JOB | SEEN_ACTIVITY) || usage->gpus[i].used))
+            run->marks |= MARK_LEFTOVER;
+    return run;
 }
 
 bool experiment_check_gpus(const Experiment *experiment, const Run *run, const Usage *usage,
@@ -136,12 +145,25 @@ bool experiment_snap(const Experiment *experiment, Knob knob, double *wanted, GE
 {
     if (!experiment->session || !known(*wanted))
         return true;
-    g_autoptr(GPtrArray) controls = session_controls(experiment->session);
+    g_autoptr(GPtrArray) controls = session_controls(experiment->session, knob);
     double asked = *wanted;
     for (guint i = controls->len; i-- > 0;)
         if (!gpu_control_snap(controls->pdata[i], knob, asked, wanted, error))
             return false;
     return true;
+}
+
+void experiment_limit_clock(Experiment *experiment, Settings *settings)
+{
+    double limit_mhz = experiment->session ? session_clock_limit(experiment->session) : NAN;
+    if (!is_above(settings->value[KNOB_CLOCK], limit_mhz))
+        return;
+    if (!experiment->has_told_limit)
+        experiment->notify("under a lock the GPU runs at %g MHz at most, so %g MHz and every other "
+                           "clock above that count as %g",
+                           limit_mhz, settings->value[KNOB_CLOCK], limit_mhz);
+    experiment->has_told_limit = true;
+    settings->value[KNOB_CLOCK] = limit_mhz;
 }
 
 char *experiment_hash_programs(const Intent *intent)

@@ -27,6 +27,7 @@ typedef struct {
     Store *store;
     gint64 id;                           /* its id in the store, once it has one */
     bool outlasts_store, has_lost_store; /* see Intent */
+    bool has_told_limit;
     Notify notify;
 } Experiment;
 
@@ -52,6 +53,10 @@ bool experiment_check_gpus(const Experiment *experiment, const Run *run, const U
 
 /* Makes `wanted` the nearest value that the job's GPU can take, if that GPU is known yet. */
 bool experiment_snap(const Experiment *experiment, Knob knob, double *wanted, GError **error);
+
+/* Lowers a clock that is above the highest that the job's GPUs have been found to hold to that one,
+ * which it gives in any case. */
+void experiment_limit_clock(Experiment *experiment, Settings *settings);
 
 /* The rest puts an experiment and its runs into its store. Without a store it does nothing. */
 

@@ -101,7 +101,7 @@ static void tell(Progress *progress, const Place *place, const Run *run, const U
                       units_energy(totals_of(run, usage).total_j).text);
 }
 
-Run *trial_measure(Experiment *experiment, const RunSpec *spec, const Place *place, Usage *usage,
+Run *trial_measure(Experiment *experiment, const RunSpec *spec, Place *place, Usage *usage,
                    Outcome *outcome, Progress *progress, GError **error)
 {
     g_autoptr(GError) failure = NULL;
@@ -128,6 +128,7 @@ Run *trial_measure(Experiment *experiment, const RunSpec *spec, const Place *pla
     /* It is not stored, so that a sweep that is resumed makes it again. */
     if (run && !experiment_check_gpus(experiment, run, usage, error))
         return NULL;
+    experiment_limit_clock(experiment, &place->settings);
     *outcome = run                               ? run_outcome(run)
                : failure->code == LEASE_NOT_HELD ? OUTCOME_NOT_HELD
                                                  : OUTCOME_FAILED;

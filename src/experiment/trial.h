@@ -27,8 +27,9 @@ bool trial_is_of_one_place(const GError *failure);
 double trial_measurement_s(const RunSpec *spec, const Run *run);
 
 /* One measurement, which is kept, whatever its outcome. It gives NULL with no error if none could
- * be made at this place, and an error only if the experiment must stop. */
-Run *trial_measure(Experiment *experiment, const RunSpec *spec, const Place *place, Usage *usage,
+ * be made at this place, and an error only if the experiment must stop. If its clock turns out to
+ * be above the highest that the GPU holds, `place` moves there. */
+Run *trial_measure(Experiment *experiment, const RunSpec *spec, Place *place, Usage *usage,
                    Outcome *outcome, Progress *progress, GError **error);
 
 /* "failed with exit status 3: its last line", for a run that is not whole. */

@@ -26,8 +26,7 @@ const char *actuator_key(const Gpu *gpu)
 bool actuator_describe(const Actuator *actuator, void *device, Knob knob, KnobState *state,
                        GError **error)
 {
-    *state =
-        (KnobState){.now = KNOB_UNLOCKED, .least = NAN, .most = NAN, .top = NAN, .running = NAN};
+    *state = (KnobState){.now = KNOB_UNLOCKED, .least = NAN, .most = NAN, .top = NAN};
     return actuator->describe(device, knob, state, error);
 }
 

@@ -15,6 +15,10 @@ typedef struct {
     /* Fails for a knob that this GPU does not have. `state` arrives with its numbers unknown. */
     bool (*describe)(void *device, Knob knob, KnobState *state, GError **error);
     bool (*set)(void *device, Knob knob, const KnobValue *value, GError **error);
+
+    /* For a lock that cannot be read: whether the running clock proves that it is not in force.
+     * It may be NULL. */
+    bool (*rules_out)(void *device, Knob knob, const KnobValue *lock);
 } Actuator;
 
 /* The code of an error from `set` after which the knob is certain to be as it was. */

@@ -220,5 +220,5 @@ static bool amdgpu_set(void *data, Knob knob, const KnobValue *value, GError **e
     return put(device->hwmon, "power1_cap", error, "%.0f\n", value->high * 1e6);
 }
 
-const Actuator AMDGPU_ACTUATOR = {&AMDGPU_BACKEND, amdgpu_open, amdgpu_close, amdgpu_describe,
-                                  amdgpu_set};
+const Actuator AMDGPU_ACTUATOR = {&AMDGPU_BACKEND, amdgpu_open, amdgpu_close,
+                                  amdgpu_describe, amdgpu_set,  NULL};

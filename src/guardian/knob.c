@@ -28,9 +28,10 @@ KnobValue knob_aim(const KnobState *state, const KnobValue *found, double number
     KnobValue value = {number, number, ""};
     if (*state->now.mode)
         g_strlcpy(value.mode, "manual", sizeof value.mode);
-    /* Some chips insist that the floor is under the ceiling; `least` leaves room for that. */
+    /* Some AMD chips insist that the floor is under the ceiling; `least` leaves room for that. */
+    double floor = *state->now.mode ? state->least - 1 : state->least;
     if (state->ceiling_only)
-        value.low = found->low < number ? found->low : state->least - 1;
+        value.low = found->low < number ? found->low : floor;
     return value;
 }
 

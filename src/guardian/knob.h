@@ -37,8 +37,9 @@ typedef struct {
     bool readable;     /* setting `now` would put back all that there is */
     bool ceiling_only; /* the clock is held at or under the value, not at it */
     double least, most;
-    double top;     /* of a clock: the highest that it reaches without a lock */
-    double running; /* of a clock: where it stands, unless something slows it; else unknown */
+    double top;     /* of a clock: the highest that the driver lists for it without a lock */
+    double offset;  /* of a clock: how far its owner has shifted its voltage curve */
+    double delay_s; /* the longest that a change may take to act */
     unsigned count; /* of steps; 0 if any whole value in the range will do */
     double steps[KNOB_MOST_STEPS]; /* ascending */
 } KnobState;

@@ -7,9 +7,6 @@
 /* How long another guardian is given to finish restoring for a controller that has died. */
 static const double HANDOVER_S = 6;
 
-/* A locked clock may show a step or two from the request. */
-static const double CLOCK_SLACK_MHZ = 31;
-
 enum { RESTORE_TRIES = 3 };
 
 void lease_init(Lease *lease, const Tenant *tenant, const char *gpu)
@@ -66,12 +63,12 @@ static void forget(Lease *lease, Knob knob)
         journal_remove(lease->tenant->journal, lease->entry.gpu);
 }
 
-/* A lock cannot be read, but a clock that stands elsewhere, and not merely at rest, is not ours. */
-static bool lock_is_gone(const KnobState *state, const KnobValue *values)
+static bool lock_is_gone(const Lease *lease, Knob knob, const KnobValue *values)
 {
-    return state->running > state->least &&
-           !(fabs(state->running - values[CHANGE_LATEST].high) <= CLOCK_SLACK_MHZ) &&
-           !(fabs(state->running - values[CHANGE_BEFORE].high) <= CLOCK_SLACK_MHZ);
+    const Actuator *actuator = lease->actuator;
+    return actuator->rules_out &&
+           actuator->rules_out(lease->device, knob, &values[CHANGE_LATEST]) &&
+           actuator->rules_out(lease->device, knob, &values[CHANGE_BEFORE]);
 }
 
 static bool put_back(Lease *lease, Knob knob, GError **error)
@@ -94,9 +91,9 @@ static bool restore_knob(Lease *lease, Knob knob, bool is_stale, GError **error)
     if (seen && !knob_is_among(&state.now, values, CHANGE_VALUES)) {
         note(lease, "left", "its %s is left at %s, to which someone else has changed it",
              KNOBS[knob].title, knob_label(knob, &state.now).text);
-    } else if (seen && is_stale && lock_is_gone(&state, values)) {
-        note(lease, "left", "its %s is left alone: it runs at %g MHz, so our lock is gone",
-             KNOBS[knob].title, state.running);
+    } else if (seen && is_stale && !state.readable && lock_is_gone(lease, knob, values)) {
+        note(lease, "left", "its %s is left alone: how it runs shows that our lock is gone",
+             KNOBS[knob].title);
     } else if (!seen || !state.readable || !knob_is_among(&state.now, values, 1)) {
         g_autoptr(GError) cause = NULL;
         for (int tries = 1; !put_back(lease, knob, &cause); tries++) {
@@ -227,7 +224,7 @@ bool lease_take(Lease *lease, const char *vendor, GError **error)
 static bool is_allowed(const Lease *lease, Knob knob, KnobState *state, const KnobValue *found,
                        double number, GError **error)
 {
-    if (state->ceiling_only)
+    if (state->ceiling_only && state->readable)
         state->most = found->high;
     if (knob_snap(state, number) != number)
         return error_fail(error, "it cannot take that value");

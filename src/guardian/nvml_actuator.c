@@ -1,14 +1,31 @@
 #include "device/nvml_api.h"
-#include "device/throttle.h"
 #include "guardian/actuator.h"
 
 #include <stdlib.h>
+
+/* The longest that a lock has been measured to take before it acts is 480 ms. */
+static const double LOCK_DELAY_S = 0.5;
+
+/* GB10 lists no clocks, but takes any lock from here to its top. */
+static const double UNLISTED_LEAST_MHZ = 300;
+
+/* A locked clock may show a step or two from the request. */
+static const double CLOCK_SLACK_MHZ = 31;
+
+enum { ARCH_HOPPER = 9 };
+
+typedef struct {
+    uint32_t version, clock, pstate;
+    int32_t mhz, least_mhz, most_mhz;
+} ClockOffset;
 
 /* X(member, symbol after "nvmlDevice", parameters) */
 #define CONTROL_FUNCTIONS(X)                                                            \
     X(by_uuid, GetHandleByUUID, const char *, NvmlDevice *)                             \
     X(memory_clocks, GetSupportedMemoryClocks, NvmlDevice, uint32_t *, uint32_t *)      \
     X(clocks, GetSupportedGraphicsClocks, NvmlDevice, uint32_t, uint32_t *, uint32_t *) \
+    X(offset, GetClockOffsets, NvmlDevice, ClockOffset *)                               \
+    X(old_offset, GetGpcClkVfOffset, NvmlDevice, int32_t *)                             \
     X(lock, SetGpuLockedClocks, NvmlDevice, uint32_t, uint32_t)                         \
     X(unlock, ResetGpuLockedClocks, NvmlDevice)                                         \
     X(lock_memory, SetMemoryLockedClocks, NvmlDevice, uint32_t, uint32_t)               \
@@ -23,6 +40,8 @@ typedef struct {
 #define X(member, symbol, ...) NvmlStatus (*member)(__VA_ARGS__);
     CONTROL_FUNCTIONS(X)
 #undef X
+    /* Listing a GPU's clocks is slow and has hung a driver, so it is done once. */
+    KnobState clocks_of[KNOB_COUNT];
 } Device;
 
 static bool check(const Device *device, NvmlStatus status, GError **error)
@@ -79,41 +98,81 @@ static void take_steps(KnobState *state, const uint32_t *mhz, uint32_t count)
     state->top = state->most = state->steps[MAX(state->count, 1) - 1];
 }
 
-static double running_clock(const Device *device, NvmlClock clock)
+static NvmlClock clock_of(Knob knob)
 {
-    uint32_t mhz;
-    uint64_t reasons = THROTTLE_SLOWING;
-    if (device->api.event_reasons(device->handle, &reasons) != NVML_SUCCESS)
-        device->api.throttle_reasons(device->handle, &reasons);
-    if (reasons & THROTTLE_SLOWING ||
-        device->api.clock(device->handle, clock, &mhz) != NVML_SUCCESS)
-        return NAN;
-    return mhz;
+    return knob == KNOB_MEM_CLOCK ? NVML_CLOCK_MEMORY : NVML_CLOCK_GRAPHICS;
 }
 
-static bool describe_clock(const Device *device, bool of_memory, KnobState *state, GError **error)
+static bool check_chip(const Device *device, Knob knob, GError **error)
 {
-    uint32_t chip, mhz[KNOB_MOST_STEPS], count = KNOB_MOST_STEPS;
-    if (device->api.architecture(device->handle, &chip) == NVML_SUCCESS &&
-        chip < (of_memory ? NVML_ARCH_AMPERE : NVML_ARCH_VOLTA))
+    bool of_memory = knob == KNOB_MEM_CLOCK;
+    uint32_t chip;
+    if (device->api.architecture(device->handle, &chip) != NVML_SUCCESS)
+        return true;
+    if (chip < (of_memory ? NVML_ARCH_AMPERE : NVML_ARCH_VOLTA))
         return error_fail(error, "that is not supported before %s; the power cap is",
                           of_memory ? "Ampere" : "Volta");
-    if (!check(device, device->memory_clocks(device->handle, &count, mhz), error))
-        return false;
-    take_steps(state, mhz, count);
-    if (!of_memory) {
-        count = KNOB_MOST_STEPS;
-        if (!check(device, device->clocks(device->handle, (uint32_t)state->most, &count, mhz),
-                   error))
-            return false;
+    if (of_memory && chip == ARCH_HOPPER)
+        return error_fail(error, "Hopper takes a memory lock only when its driver is next loaded");
+    return true;
+}
+
+static NvmlStatus list_clocks(const Device *device, Knob knob, KnobState *state)
+{
+    uint32_t mhz[KNOB_MOST_STEPS], count = KNOB_MOST_STEPS;
+    NvmlStatus status = device->memory_clocks(device->handle, &count, mhz);
+    if (status == NVML_SUCCESS && count > 0 && knob == KNOB_CLOCK) {
         take_steps(state, mhz, count);
+        count = KNOB_MOST_STEPS;
+        status = device->clocks(device->handle, (uint32_t)state->most, &count, mhz);
     }
-    NvmlClock clock = of_memory ? NVML_CLOCK_MEMORY : NVML_CLOCK_GRAPHICS;
-    uint32_t top;
-    if (device->api.top_clock(device->handle, clock, &top) == NVML_SUCCESS)
+    if (status != NVML_SUCCESS)
+        return status;
+    take_steps(state, mhz, count);
+    return count > 0 ? NVML_SUCCESS : NVML_NOT_SUPPORTED;
+}
+
+static double read_offset(const Device *device)
+{
+    ClockOffset offset = {.version = NVML_STRUCT_VERSION(ClockOffset, 1)};
+    if (device->offset(device->handle, &offset) == NVML_SUCCESS ||
+        device->old_offset(device->handle, &offset.mhz) == NVML_SUCCESS)
+        return offset.mhz;
+    return 0;
+}
+
+static bool describe_clock(const Device *device, Knob knob, KnobState *state, GError **error)
+{
+    if (!check_chip(device, knob, error))
+        return false;
+    uint32_t top = 0;
+    device->api.top_clock(device->handle, clock_of(knob), &top);
+    NvmlStatus status = list_clocks(device, knob, state);
+    if (status == NVML_NOT_SUPPORTED && knob == KNOB_CLOCK && top > UNLISTED_LEAST_MHZ) {
+        state->count = 0;
+        state->least = UNLISTED_LEAST_MHZ;
+        state->top = state->most = top;
+    } else if (!check(device, status, error)) {
+        return false;
+    }
+    if (top > 0)
         state->top = MIN(state->top, top);
-    state->running = running_clock(device, clock);
-    return check(device, count > 0 ? NVML_SUCCESS : NVML_NOT_SUPPORTED, error);
+    state->delay_s = LOCK_DELAY_S;
+    /* A pin would keep the clock and the power up while the GPU is idle. */
+    state->ceiling_only = knob == KNOB_CLOCK;
+    state->offset = knob == KNOB_CLOCK ? read_offset(device) : 0;
+    return true;
+}
+
+static bool recall_clock(Device *device, Knob knob, KnobState *state, GError **error)
+{
+    KnobState *kept = &device->clocks_of[knob];
+    if (kept->most == 0 && !describe_clock(device, knob, state, error))
+        return false;
+    if (kept->most == 0)
+        *kept = *state;
+    *state = *kept;
+    return true;
 }
 
 static bool read_now(const Device *device, NvmlStatus (*call)(NvmlDevice, uint32_t *), double scale,
@@ -129,7 +188,7 @@ static bool read_now(const Device *device, NvmlStatus (*call)(NvmlDevice, uint32
 
 static bool nvml_describe(void *data, Knob knob, KnobState *state, GError **error)
 {
-    const Device *device = data;
+    Device *device = data;
     uint32_t least, most;
     switch (knob) {
     case KNOB_PERSISTENCE:
@@ -145,7 +204,7 @@ static bool nvml_describe(void *data, Knob knob, KnobState *state, GError **erro
         state->most = most / 1000.0;
         return read_now(device, device->api.cap, 1000, state, error);
     default:
-        return describe_clock(device, knob == KNOB_MEM_CLOCK, state, error);
+        return recall_clock(device, knob, state, error);
     }
 }
 
@@ -178,4 +237,31 @@ static bool nvml_set(void *data, Knob knob, const KnobValue *value, GError **err
     return status == NVML_SUCCESS;
 }
 
-const Actuator NVML_ACTUATOR = {&NVML_BACKEND, nvml_open, nvml_close, nvml_describe, nvml_set};
+static bool has_processes(const Device *device)
+{
+    for (NvmlList list = 0; list < NVML_LIST_COUNT; list++)
+        if (device->api.processes[list].list(device->handle, &(uint32_t){0}, NULL) ==
+            NVML_INSUFFICIENT_SIZE)
+            return true;
+    return false;
+}
+
+/* Much can keep a clock under its ceiling, but nothing takes it above. A GPU that has no process
+ * stands at one end of its lock, unless it lists no clocks. */
+static bool nvml_rules_out(void *data, Knob knob, const KnobValue *lock)
+{
+    const Device *device = data;
+    const KnobState *state = &device->clocks_of[knob];
+    uint32_t mhz;
+    if (device->api.clock(device->handle, clock_of(knob), &mhz) != NVML_SUCCESS ||
+        mhz <= state->least)
+        return false;
+    if (!known(lock->high) || mhz > lock->high + CLOCK_SLACK_MHZ)
+        return true;
+    bool is_at_an_end =
+        fabs(mhz - lock->low) <= CLOCK_SLACK_MHZ || fabs(mhz - lock->high) <= CLOCK_SLACK_MHZ;
+    return !is_at_an_end && state->count > 0 && !has_processes(device);
+}
+
+const Actuator NVML_ACTUATOR = {&NVML_BACKEND, nvml_open, nvml_close,
+                                nvml_describe, nvml_set,  nvml_rules_out};

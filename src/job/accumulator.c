@@ -49,6 +49,10 @@ static void add_load(GpuAccumulator *gpu, const Reading *reading)
         spread_add(&run->mem_used_mib, value[METRIC_MEM_USED]);
         return;
     }
+    /* A live tuning reads the clock alone between the others. */
+    if (!known(value[METRIC_GPU_UTIL]) && !known(value[METRIC_PROCESSES]) &&
+        !known(value[METRIC_MEM_USED]))
+        return;
     gpu->read_s = reading->at_s;
     spread_add_times(&run->mem_used_mib, value[METRIC_MEM_USED], ms);
     spread_add_times(&run->util_pct, value[METRIC_GPU_UTIL], ms);

@@ -19,6 +19,9 @@ static const GpuPlan OTHER_GPU = {
     .coarse = true,
 };
 
+/* Whether a desktop program is idle takes a list of the processes, which holds up the driver. */
+static const double SHARES_EVERY_S = 2;
+
 static const double OBEY_WITHIN_S = 3;
 enum { TAIL_BYTES = 2000 };
 
@@ -37,8 +40,10 @@ typedef struct {
 static GpuPlan plan_for_job(const RunSpec *spec)
 {
     MetricSet metrics = SENSOR_SET_METRICS | spec->more_metrics;
+    /* The clock shows when a change has acted. */
     if (spec->fine_power)
-        return (GpuPlan){{{ENERGY_METRICS, 0}, {metrics, EARLY_INTERVAL_S}}, false};
+        return (GpuPlan){
+            {{ENERGY_METRICS | METRIC_BIT(METRIC_CLOCK), 0}, {metrics, EARLY_INTERVAL_S}}, false};
     return (GpuPlan){{{metrics, 0}}, false};
 }
 
@@ -79,10 +84,14 @@ static void plan_ticks(Measurement *m)
     for (guint i = 0; i < count; i++)
         job_is_seen |= m->accumulator.gpus[i].run.evidence & SEEN_JOB;
     GpuPlan of_job = plan_for_job(m->spec);
-    for (guint i = 0; i < count; i++)
-        sampler_set_plan(m->sampler, i,
-                         m->is_early || domain_may_be_used(m, i, job_is_seen) ? &of_job
-                                                                              : &OTHER_GPU);
+    for (guint i = 0; i < count; i++) {
+        GpuPlan plan = m->is_early || domain_may_be_used(m, i, job_is_seen) ? of_job : OTHER_GPU;
+        if (sensor_set_has_desktop_program(m->sensors->gpus->pdata[i])) {
+            plan.rates[2].metrics = SENSOR_SET_SHARES;
+            plan.rates[2].every_s = SHARES_EVERY_S;
+        }
+        sampler_set_plan(m->sampler, i, &plan);
+    }
 }
 
 static void follow(Measurement *m)

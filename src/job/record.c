@@ -26,6 +26,9 @@ const struct MarkInfo MARKS[MARK_COUNT] = {
      "energy may be off by more than 3%"},
     {"meter_rejected",
      "a meter of the host was impossible, too low or too slow, so the total leaves it out"},
+    {"not_held", "the figures are not of the setting that was asked for"},
+    {"leftover",
+     "the GPU still had a setting of a run that was killed; 'gpugauge restore' undoes it"},
 };
 
 static const double FIRST_TRACE_STEP_S = 0.2;
@@ -84,6 +87,7 @@ void run_free(Run *run)
     g_array_unref(run->nodes);
     g_free(run->stderr_tail);
     g_free(run->not_held);
+    g_free(run->advice);
     g_free(run);
 }
 

@@ -21,9 +21,11 @@ typedef enum {
     MARK_SUSPENDED = 512,
     MARK_ROUGH = 1024,
     MARK_METER_REJECTED = 2048,
+    MARK_NOT_HELD = 4096,
+    MARK_LEFTOVER = 8192,
 } Mark;
 
-enum { MARK_COUNT = 12 };
+enum { MARK_COUNT = 14 };
 
 static inline Mark mark_if(bool condition, Mark mark)
 {
@@ -86,6 +88,7 @@ typedef struct {
     char *stderr_tail; /* if it was asked for */
     /* These are for whoever holds a setting to fill in. */
     char *not_held; /* why the setting did not hold, or NULL */
+    char *advice;   /* what would let it hold, ending in a line to paste; or NULL */
     unsigned marks; /* of Mark */
     bool gave_way;  /* to someone else who began to use the GPU */
 } Run;

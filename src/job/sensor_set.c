@@ -78,6 +78,19 @@ guint sensor_set_place_of_sensor(const SensorSet *sensors, guint gpu)
 void sensor_set_read(SensorSet *sensors, MetricSet metrics)
 {
     owners_label(sensors->owners, NULL, sampler_read(sensor_set_sampler(sensors), metrics));
+    bool needs_shares = false;
+    for (guint i = 0; i < sensors->gpus->len; i++)
+        needs_shares |= sensor_set_has_desktop_program(sensors->gpus->pdata[i]);
+    if (needs_shares && !metric_in(metrics, METRIC_BUSY_PROCESSES))
+        sensor_set_read(sensors, metrics | SENSOR_SET_SHARES);
+}
+
+bool sensor_set_has_desktop_program(const Gpu *gpu)
+{
+    for (guint i = 0; i < gpu->reading.processes->len; i++)
+        if (owners_is_desktop_program(&g_array_index(gpu->reading.processes, GpuProcess, i)))
+            return true;
+    return false;
 }
 
 static const GpuProcess *other_user_of(const Gpu *gpu)

@@ -9,6 +9,9 @@
     (ENERGY_METRICS | METRIC_BIT(METRIC_MEM_USED) | METRIC_BIT(METRIC_GPU_UTIL) | \
      METRIC_BIT(METRIC_CLOCK) | METRIC_BIT(METRIC_THROTTLE) | METRIC_BIT(METRIC_PROCESSES))
 
+/* What shows each process's share of a GPU. */
+#define SENSOR_SET_SHARES (METRIC_BIT(METRIC_PROCESSES) | METRIC_BIT(METRIC_BUSY_PROCESSES))
+
 /* The host meters that count in the totals of all the runs; see host_energy.h. */
 typedef struct {
     bool is_made;
@@ -49,8 +52,11 @@ Sampler *sensor_set_sampler(SensorSet *sensors);
 /* The place in `gpus` of the GPU whose sensor covers the one at `gpu`. */
 guint sensor_set_place_of_sensor(const SensorSet *sensors, guint gpu);
 
-/* Between runs: reads these metrics of every GPU. */
+/* Between runs: reads these metrics of every GPU, and the shares of desktop programs. */
 void sensor_set_read(SensorSet *sensors, MetricSet metrics);
+
+/* Whether its last reading has a process for which owners_is_desktop_program holds. */
+bool sensor_set_has_desktop_program(const Gpu *gpu);
 
 /* A process that is not the job's and computes on a GPU or the rest of its power domain, by their
  * last readings; or NULL. */

@@ -10,6 +10,9 @@
 /* Merely listing the GPUs, as a graphics library does, takes a few MiB on each. */
 static const double TOUCHED_ONLY_MIB = 16;
 
+/* Drawing windows takes no more of a GPU than this. */
+static const double DESKTOP_IDLE_PCT = 10;
+
 /* A process's start is known to a clock tick. */
 static const double TICK_S = 0.02;
 
@@ -128,11 +131,18 @@ void owners_label(Owners *owners, const Target *target, const Snapshot *snapshot
     }
 }
 
+bool owners_is_desktop_program(const GpuProcess *process)
+{
+    return process->computes && process->draws && process->owner & (OWNER_OTHER | OWNER_OUTSIDE);
+}
+
 bool owners_is_at_work(const GpuProcess *process)
 {
     /* It only stands in for its clients. */
     if (g_str_has_suffix(process->name, "nvidia-cuda-mps-server"))
         return false;
+    if (owners_is_desktop_program(process))
+        return is_above(process->util_pct, DESKTOP_IDLE_PCT);
     bool only_looks = process->mem_mib <= TOUCHED_ONLY_MIB;
     return process->computes || (process->owner == OWNER_JOB && !only_looks);
 }

@@ -23,6 +23,10 @@ typedef struct Target Target;
 /* Sets the owner of each process in a snapshot. `target` is NULL while no job runs. */
 void owners_label(Owners *owners, const Target *target, const Snapshot *snapshot);
 
+/* Whether a labelled process draws and can compute, as a browser does, and is not the job's. Only
+ * its share of the GPU tells whether it is at work. */
+bool owners_is_desktop_program(const GpuProcess *process);
+
 /* Whether a labelled process does work on its GPU, rather than draw a desktop or look at it. */
 bool owners_is_at_work(const GpuProcess *process);
 

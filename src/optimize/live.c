@@ -113,6 +113,7 @@ struct Live {
     SearchGoal goal; /* without its settings */
     Search *search;
     double settle_s;
+    double awaited_s; /* for settings to act, since the ledger's last entry */
     LiveOrder order;
     LiveCutter cutter;
     LiveRound round;
@@ -334,6 +335,7 @@ static TunerRun work_since_entry(const Live *live, double most_s, double working
 static void pass_over(Live *live)
 {
     live->entered = (TunerRun){live->now_s - live->began_s, live->used_j};
+    live->awaited_s = 0;
 }
 
 static void enter(Live *live, const LiveWindow *window)
@@ -342,8 +344,9 @@ static void enter(Live *live, const LiveWindow *window)
     TunerRun working = known(live->held.time_s) ? live->held : window->unit;
     double power_w = working.energy_j / working.time_s;
     /* Settling and the wait for a report come before a window. Any more than that was a pause. */
-    double most_s = window->pause_s > live->usual_pause_s ? window->seconds - window->pause_s
-                                                          : 1.5 * window->seconds + live->settle_s;
+    double most_s = window->pause_s > live->usual_pause_s
+                        ? window->seconds - window->pause_s
+                        : 1.5 * window->seconds + live->settle_s + live->awaited_s;
     if (window->unit.energy_j > 0)
         live_ledger_enter(&live->ledger, live->order.setting,
                           work_since_entry(live, most_s, power_w));
@@ -396,6 +399,22 @@ LiveOrder live_progress(Live *live, double now_s, double count)
 {
     advance(live, now_s);
     live_cutter_progress(&live->cutter, live->now_s, count);
+    return order_in_force(live);
+}
+
+void live_await(Live *live, double now_s)
+{
+    if (live->cutter.settled)
+        return;
+    live->awaited_s += fmax(now_s + live->settle_s - live->cutter.steady_s, 0);
+    live->cutter.steady_s = now_s + live->settle_s;
+}
+
+LiveOrder live_limit(Live *live, double limit)
+{
+    live->order.setting = search_limit(live->search, limit, live->order.setting);
+    live->round.setting = search_limit(live->search, limit, live->round.setting);
+    live->round.winner = search_limit(live->search, limit, live->round.winner);
     return order_in_force(live);
 }
 

@@ -37,6 +37,12 @@ LiveOrder live_energy(Live *live, double now_s, double energy_j);
 /* The job's count of its work. It may repeat, jump, or fall at a new epoch. */
 LiveOrder live_progress(Live *live, double now_s, double count);
 
+/* The setting last ordered has yet to act. No window begins until these calls have stopped. */
+void live_await(Live *live, double now_s);
+
+/* Every setting above `limit` has turned out to act as that does. */
+LiveOrder live_limit(Live *live, double limit);
+
 /* The setting last ordered could not be applied, or did not hold. It is not ordered again. */
 LiveOrder live_reject(Live *live, double now_s);
 

@@ -467,6 +467,18 @@ void search_exclude(Search *search, double setting)
     }
 }
 
+double search_limit(Search *search, double limit, double setting)
+{
+    size_t above = 0;
+    while (above < search->baseline && search->points[above].setting <= limit)
+        above++;
+    if (above == 0)
+        return setting;
+    for (size_t i = above; i < search->baseline; i++)
+        search->points[i].excluded = true;
+    return setting > limit ? search->points[above - 1].setting : setting;
+}
+
 bool search_has_choice(const Search *search)
 {
     for (size_t i = 0; i < search->baseline; i++)

@@ -44,6 +44,10 @@ void search_add_warm_up(Search *search, double time_s, double energy_j);
 /* The setting is not named again, nor are its untried close neighbours. */
 void search_exclude(Search *search, double setting);
 
+/* Every setting above `limit` acts as `limit` does, and is not named again. It gives the setting
+ * that stands for `setting` from now on, which is itself unless it is above the limit. */
+double search_limit(Search *search, double limit, double setting);
+
 /* Drops the measurements and keeps the exclusions. */
 void search_forget(Search *search);
 

@@ -125,6 +125,12 @@ void tuner_note_resolution(Tuner *tuner, TunerRun shares)
                                max_known(coarsest->energy_j, shares.energy_j)};
 }
 
+void tuner_note_limit(Tuner *tuner, double limit)
+{
+    tuner->step.setting = search_limit(tuner->search, limit, tuner->step.setting);
+    tuner->winner = search_limit(tuner->search, limit, tuner->winner);
+}
+
 void tuner_record(Tuner *tuner, TunerRun run)
 {
     if (is_over(tuner) || !is_sound(run)) {

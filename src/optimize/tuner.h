@@ -37,6 +37,9 @@ bool tuner_next(const Tuner *tuner, TunerStep *step);
 /* Before tuner_record: how finely the run was measured, as shares of its time and energy. */
 void tuner_note_resolution(Tuner *tuner, TunerRun shares);
 
+/* Before tuner_record: every setting above `limit` has turned out to act as that does. */
+void tuner_note_limit(Tuner *tuner, double limit);
+
 /* A time or energy that is not a positive number counts as a failure. */
 void tuner_record(Tuner *tuner, TunerRun run);
 

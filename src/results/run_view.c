@@ -206,6 +206,8 @@ static void print_notes(const Series *series, FILE *out)
         series->counted < series->runs->len ? "; that run is left out of the means" : "";
     if (run->not_held)
         style_line(out, STYLE_BAD, "The setting did not take hold: %s%s.", run->not_held, fate);
+    if (run->advice)
+        style_line(out, STYLE_PLAIN, "%s", run->advice);
     if (last->stop_signal)
         style_line(out, STYLE_BAD, "The command was interrupted%s.", fate);
     else if (last->status)

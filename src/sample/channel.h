@@ -15,7 +15,7 @@ typedef struct {
     struct {
         MetricSet metrics;
         double every_s; /* 0 for every tick */
-    } rates[2];
+    } rates[3];
     bool coarse; /* its energy is not worth samples between the ticks */
 } GpuPlan;
 

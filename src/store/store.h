@@ -49,6 +49,9 @@ bool store_forget_program(Store *store, gint64 id, GError **error);
 /* Removes the runs whose setting did not take hold, so that they can be made again. */
 bool store_forget_not_held(Store *store, gint64 id, GError **error);
 
+/* Makes the planned number of runs that of the points and blocks that have one. */
+bool store_plan_no_more(Store *store, gint64 id, GError **error);
+
 /* The outcome of the run of an experiment at this point and block, or -1 if it has none. */
 bool store_find_run(Store *store, gint64 id, const Point *point, unsigned block, int *outcome,
                     GError **error);

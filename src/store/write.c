@@ -201,6 +201,16 @@ bool store_forget_not_held(Store *store, gint64 id, GError **error)
     return sql_end(store, error);
 }
 
+bool store_plan_no_more(Store *store, gint64 id, GError **error)
+{
+    transaction_write(store);
+    sql_run(store,
+            "UPDATE experiments SET planned_runs = (SELECT count(*) FROM"
+            " (SELECT DISTINCT point, block FROM runs WHERE experiment = ?1)) WHERE id = ?1",
+            "i", id);
+    return sql_end(store, error);
+}
+
 bool store_find_run(Store *store, gint64 id, const Point *point, unsigned block, int *outcome,
                     GError **error)
 {

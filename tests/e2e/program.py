@@ -33,6 +33,7 @@ class Program:
             "TZ": "UTC",
             "G_DEBUG": "fatal-criticals",
             "XDG_STATE_HOME": str(folder / "user-state"),
+            "XDG_CONFIG_HOME": str(folder / "user-config"),
             "GPUGAUGE_STATE_DIR": str(folder / "state"),
             "LD_LIBRARY_PATH": str(hidden),
             **sanitizers.environment(),

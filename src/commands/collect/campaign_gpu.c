@@ -216,7 +216,8 @@ static bool prepare_settings(CampaignGpu *gpu, const Case *one, const Subprocess
         watch->was_shared = warm_up.was_shared;
         if (!run || !subprocess_check_outcome(&plain, &run->outcome, run->timed_out, error))
             return false;
-        gpu->broken = !session_adopt(experiment->session, usage, true, error);
+        gpu->broken = !session_adopt(experiment->session, usage, true, error) ||
+                      !session_demand_statements(experiment->session, error);
     }
     return !gpu->broken &&
            experiment_snap(experiment, KNOB_CLOCK, &gpu->settings.value[KNOB_CLOCK], error);

@@ -7,4 +7,4 @@
 void examine_knobs(GPtrArray *findings, const char *subject, const Gpu *gpu, const char *sysroot);
 
 /* Whether the guardian can be started, and what earlier runs left changed. */
-void examine_control(GPtrArray *findings);
+void examine_control(GPtrArray *findings, const char *sysroot);

@@ -32,6 +32,7 @@ static bool run_once(Experiment *experiment, Series *series, const RunSpec *spec
     if (sound && block == -1 && experiment->session &&
         !session_adopt(experiment->session, &series->usage, true, error))
         return false;
+    experiment_limit_clock(experiment, settings);
     if (!snap_all(experiment, settings, error))
         return false;
     place.settings = *settings;

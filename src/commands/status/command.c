@@ -1,5 +1,7 @@
 #include "cli/command.h"
+#include "control/recovery.h"
 #include "device/select.h"
+#include "render/style.h"
 #include "results/status_view.h"
 #include "sample/sampler.h"
 
@@ -29,6 +31,7 @@ static int run_status(const Invocation *call, GError **error)
     g_autoptr(GPtrArray) list = select_named(gpus, call->gpus, error);
     if (!list)
         return ERROR_USAGE;
+    recovery_warn(list, style_message);
     if (all && list->len > 0)
         gpus_read_settled(list, METRICS_ALL);
     else

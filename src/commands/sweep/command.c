@@ -130,10 +130,12 @@ static RunSpec spec_of(const Sweep *sweep, guint set)
 
 static bool fit_axis(const Experiment *experiment, Axis *axis, Knob knob, GError **error)
 {
-    if (!experiment->session || !session_first(experiment->session) || !axis_is_set(axis))
+    if (!experiment->session || !axis_is_set(axis))
         return true;
-    g_autoptr(GPtrArray) controls = session_controls(experiment->session);
-    KnobState common = session_first(experiment->session)->found[knob];
+    g_autoptr(GPtrArray) controls = session_controls(experiment->session, knob);
+    if (controls->len == 0)
+        return true;
+    KnobState common = ((const GpuControl *)controls->pdata[0])->found[knob];
     for (guint i = 1; i < controls->len; i++) {
         const KnobState *state = &((const GpuControl *)controls->pdata[i])->found[knob];
         common.now.high = min_known(common.now.high, state->now.high);
@@ -184,8 +186,9 @@ static bool warm_up_set(Work *work, guint set, double *measurement_s, char **pro
         return false;
     }
     *measurement_s = trial_measurement_s(&spec, run);
-    return !work->experiment->session ||
-           session_adopt(work->experiment->session, &work->usages[set], true, error);
+    ControlSession *session = work->experiment->session;
+    return !session || (session_adopt(session, &work->usages[set], true, error) &&
+                        session_demand_statements(session, error));
 }
 
 /* One warm-up is enough, unless it fails to show the baseline, or the parameters could choose among
@@ -212,11 +215,10 @@ static bool warm_up(Work *work, double *measurement_s, GError **error)
 static void append_baseline_caps(GString *plan, const Experiment *experiment)
 {
     sensor_set_read(experiment->sensors, METRIC_BIT(METRIC_POWER_CAP));
-    g_autoptr(GPtrArray) controls =
-        experiment->session ? session_controls(experiment->session) : NULL;
-    for (guint i = 0; i < (controls ?: experiment->sensors->visible)->len; i++) {
-        const Gpu *gpu = controls ? ((const GpuControl *)controls->pdata[i])->gpu
-                                  : experiment->sensors->visible->pdata[i];
+    g_autoptr(GPtrArray) gpus = experiment->session ? session_gpus(experiment->session)
+                                                    : g_ptr_array_ref(experiment->sensors->visible);
+    for (guint i = 0; i < gpus->len; i++) {
+        const Gpu *gpu = gpus->pdata[i];
         g_string_append_printf(plan, ", found %s",
                                units_fixed(gpu->reading.value[METRIC_POWER_CAP], 0, "W").text);
     }
@@ -254,6 +256,27 @@ static bool begin_experiment(Work *work, bool *resumed, GError **error)
     return experiment_begin(work->experiment, &intent, resumed, error);
 }
 
+static double clock_of(const Work *work, guint i)
+{
+    Measurement measurement = g_array_index(work->pending, Measurement, i);
+    return place_of(work->sweep, measurement).settings.value[KNOB_CLOCK];
+}
+
+/* The highest clock comes first, since it shows which clocks the GPU can hold. */
+static void lead_with_highest_clock(Work *work)
+{
+    Measurement *pending = (Measurement *)(void *)work->pending->data;
+    guint highest = 0;
+    for (guint i = 1; i < work->pending->len && pending[i].block == pending[0].block; i++)
+        if (clock_of(work, i) > max_known(clock_of(work, highest), 0))
+            highest = i;
+    if (highest == 0)
+        return;
+    Measurement first = pending[0];
+    pending[0] = pending[highest];
+    pending[highest] = first;
+}
+
 static bool list_pending(Work *work, bool resumed, GError **error)
 {
     const Experiment *experiment = work->experiment;
@@ -276,11 +299,28 @@ static bool list_pending(Work *work, bool resumed, GError **error)
             work->failures += outcome > OUTCOME_OK;
         }
     }
+    lead_with_highest_clock(work);
     unsigned planned = points * work->sweep->repeats;
     if (resumed)
         experiment->notify("resuming sweep %" G_GINT64_FORMAT
                            ": %u of %u measurements are done; --fresh starts anew",
                            experiment->id, planned - work->pending->len, planned);
+    return true;
+}
+
+/* Clocks above the highest that the GPU holds are all that one, and a block measures it once. */
+static bool find_repeat(const Work *work, Place *place, bool *is_repeat, GError **error)
+{
+    Experiment *experiment = work->experiment;
+    *is_repeat = false;
+    if (!experiment->session || !known(session_clock_limit(experiment->session)))
+        return true;
+    experiment_limit_clock(experiment, &place->settings);
+    Point point = place_point(place);
+    int outcome = -1;
+    if (!store_find_run(experiment->store, experiment->id, &point, place->block, &outcome, error))
+        return false;
+    *is_repeat = outcome >= 0;
     return true;
 }
 
@@ -294,6 +334,13 @@ static bool measure_pending(Work *work, double measurement_s, GError **error)
         Measurement measurement = g_array_index(work->pending, Measurement, i);
         guint set = measurement.point % sweep->param_sets->len;
         Place place = place_of(sweep, measurement);
+        bool is_repeat;
+        if (!find_repeat(work, &place, &is_repeat, error))
+            return false;
+        if (is_repeat) {
+            progress.total--;
+            continue;
+        }
         RunSpec spec = spec_of(sweep, set);
         Outcome outcome;
         g_autoptr(Run) run = trial_measure(work->experiment, &spec, &place, &work->usages[set],
@@ -307,7 +354,8 @@ static bool measure_pending(Work *work, double measurement_s, GError **error)
                               "%d settings in a row did not take hold, so the GPU ignores them: %s",
                               NOT_HELD_LIMIT, run ? run->not_held : "try --clocks");
     }
-    return true;
+    return progress.total == work->pending->len ||
+           store_plan_no_more(work->experiment->store, work->experiment->id, error);
 }
 
 static char *hash_if_task(const Sweep *sweep)
@@ -629,8 +677,11 @@ static Experiment *run_on_cluster(const Invocation *call, const Sweep *sweep, un
 static Experiment *run_here(const Invocation *call, Sweep *sweep, const Terms *terms,
                             unsigned *failures, GError **error)
 {
-    ExperimentNeeds needs = {sweep_knobs(sweep), false, true, &sweep->fixed, terms,
-                             store_path,         NULL};
+    ExperimentNeeds needs = {.knobs = sweep_knobs(sweep),
+                             .is_experiment = true,
+                             .fixed = &sweep->fixed,
+                             .terms = terms,
+                             .store_path = store_path};
     g_autoptr(Experiment) experiment = control_flags_open_experiment(call, needs, error);
     return experiment && sweep_run(sweep, experiment, failures, error)
                ? g_steal_pointer(&experiment)

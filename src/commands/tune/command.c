@@ -28,7 +28,7 @@ static GPtrArray *apply_lines(const Tune *tune, const char *flags)
     if (nvidia->len > 0)
         g_ptr_array_add(
             lines, by_clock ? g_strdup_printf("sudo nvidia-smi -i %s -lgc %g,%g", nvidia->str,
-                                              value, value)
+                                              tune->floor_mhz, value)
                             : g_strdup_printf("sudo nvidia-smi -i %s -pl %g", nvidia->str, value));
     /* Some versions of Slurm ignore a clock that comes without one for the memory. */
     if (by_clock)
@@ -204,8 +204,13 @@ static int run_tune(const Invocation *call, GError **error)
     g_autoptr(Tune) tune = tune_new(&flags, &job, metric_flags, error);
     g_autoptr(Experiment) experiment =
         tune ? control_flags_open_experiment(call,
-                                             (ExperimentNeeds){tune->knobs, !flags.knob, true,
-                                                               &none, &terms, store_path, NULL},
+                                             (ExperimentNeeds){.knobs = tune->knobs,
+                                                               .tunes = true,
+                                                               .either = !flags.knob,
+                                                               .is_experiment = true,
+                                                               .fixed = &none,
+                                                               .terms = &terms,
+                                                               .store_path = store_path},
                                              error)
              : NULL;
     if (!experiment || !tune_run(tune, experiment, error))

@@ -36,10 +36,11 @@ typedef struct {
     /* What came of it. */
     Knob knob;
     TunerResult result;
-    GArray *runs;    /* of TuneRun */
-    GPtrArray *gpus; /* of Gpu: those that were tuned */
-    Label covers;    /* the measured energy that was minimised */
-    char *trouble;   /* why it failed or stopped early, or NULL */
+    GArray *runs;     /* of TuneRun */
+    GPtrArray *gpus;  /* of Gpu: those that were tuned */
+    double floor_mhz; /* the lowest clock that they can all take */
+    Label covers;     /* the measured energy that was minimised */
+    char *trouble;    /* why it failed or stopped early, or NULL */
     Estimate job_saved_j, job_saved_pct, job_slowdown_pct; /* of a live tune */
     int status;                                            /* to exit with */
 } Tune;
@@ -59,9 +60,6 @@ TuneRecord tune_record(const Tune *tune);
 
 bool tune_repeated(Tune *tune, Experiment *experiment, GError **error);
 bool tune_live(Tune *tune, Experiment *experiment, GError **error);
-
-/* Whether every GPU that has been taken has the knob, and it can be put back. */
-bool tune_can_use(const Experiment *experiment, Knob knob);
 
 /* Chooses the clock if it may and can, and else the cap, and notes that in `tune`. `load_mhz` is
  * the baseline clock under load. The goal's settings are in the array that it gives. */

@@ -7,7 +7,6 @@
 #include "optimize/live.h"
 
 static const double DOUBT_PATTERN_AFTER_S = 60;
-enum { SAMPLES_TO_JUDGE = 3 };
 
 typedef struct {
     Tune *tune;
@@ -66,16 +65,12 @@ static bool prepare(Work *work, const Accumulator *so_far, GError **error)
     for (guint i = 0; i < experiment->sensors->gpus->len; i++)
         if (work->usage.gpus[i].used)
             work->load_mhz = fmax(work->load_mhz, spread_max(&so_far->gpus[i].run.clock_mhz));
-    bool overdue = clock_now_s() > work->first_progress_s + GPU_CONTROL_REACH_TOP_WITHIN_S;
+    bool overdue = clock_now_s() > work->first_progress_s + SESSION_REACH_TOP_WITHIN_S;
     if (!known(work->load_mhz) || (work->usage.how == BY_DEFAULT && !overdue))
         return true;
-    if (!session_adopt(experiment->session, &work->usage, false, error) &&
-        (overdue || (*error)->code != GPU_CONTROL_NEEDS_STATEMENT))
+    if (!session_adopt(experiment->session, &work->usage, false, error))
         return false;
-    g_clear_error(error);
-    bool awaits_top =
-        work->tune->knobs & session_first(experiment->session)->usable & KNOB_BIT(KNOB_CLOCK) &&
-        !tune_can_use(experiment, KNOB_CLOCK);
+    bool awaits_top = session_in_doubt(experiment->session, KNOB_CLOCK) != NULL;
     return (awaits_top && !overdue) ||
            (session_watch(experiment->session, so_far, error) && start_tuner(work, error));
 }
@@ -130,12 +125,16 @@ static bool obey(Work *work, LiveOrder order, GError **error)
 static bool check_setting(Work *work, GError **error)
 {
     ControlSession *session = work->experiment->session;
-    if (work->order.setting == SEARCH_BASELINE ||
-        session_first(session)->clock_mhz.count < SAMPLES_TO_JUDGE)
+    if (!session_can_judge(session))
         return true;
     g_autofree char *complaint = session_complaint(session);
+    if (work->order.setting == SEARCH_BASELINE)
+        return !complaint || error_fail(error, "%s", complaint);
     work->has_held |= !complaint;
-    return !complaint || reject(work, complaint, error);
+    if (complaint)
+        return reject(work, complaint, error);
+    double limit_mhz = work->tune->knob == KNOB_CLOCK ? session_clock_limit(session) : NAN;
+    return !known(limit_mhz) || obey(work, live_limit(work->live, limit_mhz), error);
 }
 
 static bool steer(Work *work, const Accumulator *so_far, const GArray *milestones, GError **error)
@@ -144,6 +143,8 @@ static bool steer(Work *work, const Accumulator *so_far, const GArray *milestone
         return false;
     if (!work->live)
         return prepare(work, so_far, error);
+    if (!session_has_acted(work->experiment->session))
+        live_await(work->live, clock_now_s());
     for (guint i = 0; i < milestones->len; i++) {
         Milestone milestone = g_array_index(milestones, Milestone, i);
         work->last_call_s = fmax(work->last_call_s, milestone.at_s);

@@ -169,6 +169,8 @@ static bool take_step(Work *work, Tuner *tuner, const TunerStep *step, GError **
         keep_trouble(tune, run, outcome);
     else
         tuner_note_resolution(tuner, resolution_of(work, run));
+    if (tune->knob == KNOB_CLOCK && known(session_clock_limit(work->experiment->session)))
+        tuner_note_limit(tuner, session_clock_limit(work->experiment->session));
     tuner_record(tuner, cost);
     return true;
 }

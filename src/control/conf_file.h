@@ -1,0 +1,34 @@
+/* gpugauge.conf, in which the machine's administrator or a user says once which clock locks to put
+ * back. docs/control.md describes it. */
+#pragma once
+
+#include "guardian/knob.h"
+
+typedef enum { SOURCE_NONE, SOURCE_USER_FILE, SOURCE_MACHINE_FILE, SOURCE_COMMAND } Source;
+
+/* What someone has said is to be put back. */
+typedef struct {
+    Source source;
+    KnobValue lock;
+    double load_mhz; /* the clock under load when it was said, or unknown */
+} Statement;
+
+typedef struct ConfFile ConfFile;
+
+/* Reads the machine's file and the user's. Either may be missing. */
+ConfFile *conf_file_load(const char *sysroot, GError **error);
+void conf_file_free(ConfFile *conf);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(ConfFile, conf_file_free)
+
+/* For the GPU that `key` names to its actuator. The machine's file wins. */
+Statement conf_file_statement(const ConfFile *conf, Knob knob, const char *key);
+
+/* Of the file that is this source. */
+const char *conf_file_path(const ConfFile *conf, Source source);
+
+/* A shell command that adds to that file that the GPU has no lock. */
+char *conf_file_line_to_paste(const ConfFile *conf, Source source, Knob knob, const char *key);
+
+/* Adds to the user's file. */
+bool conf_file_save(const ConfFile *conf, Knob knob, const char *key, const Statement *statement,
+                    GError **error);

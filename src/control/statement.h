@@ -1,0 +1,20 @@
+/* Gets a user to say what lock to put back: at a prompt, or by a line to paste. */
+#pragma once
+
+#include "control/gpu_control.h"
+
+/* Whether that is known, before any job has run, to be needed. */
+bool statement_is_foreseen(const GpuControl *control, Knob knob);
+
+/* Why it is needed, as a clause about the GPU. */
+char *statement_reason(const GpuControl *control, Knob knob);
+
+/* How to give it. It ends in a shell command. */
+char *statement_advice(const GpuControl *control, Knob knob);
+
+/* Asks, if there is a terminal and the user has not declined, and offers to save the answer. It
+ * fails only for an answer that is not understood. */
+bool statement_ask(GpuControl *control, Knob knob, Notify notify, GError **error);
+
+/* Sets an error with the reason and the advice, and gives false. */
+bool statement_demand(const GpuControl *control, Knob knob, GError **error);
