@@ -76,7 +76,7 @@ static const struct {
 
 typedef struct {
     char *numbers[NUMBER_COUNT], *gpu, *progress, *curve;
-    gboolean graphics, buffered;
+    gboolean graphics, desktop, buffered;
 } Options;
 
 static void options_clear(Options *options)
@@ -104,6 +104,7 @@ static bool parse_options(char **args, Options *options, GError **error)
          "A line a step on stdout, or a bar on stderr", "lines|bar"},
         {"buffered", 0, 0, G_OPTION_ARG_NONE, &options->buffered,
          "Hold lines back unless stdout is a terminal", NULL},
+        {"desktop", 0, 0, G_OPTION_ARG_NONE, &options->desktop, "Be both kinds of client", NULL},
         {"graphics", 0, 0, G_OPTION_ARG_NONE, &options->graphics, "Be a graphics client", NULL},
         {0},
     };
@@ -190,7 +191,9 @@ bool plan_parse(char **args, Plan *plan, GError **error)
         return false;
     *plan = (Plan){
         .client = {known(value[PID_AS]) ? (uint32_t)value[PID_AS] : (uint32_t)getpid(),
-                   options.graphics ? LIST_GRAPHICS : LIST_COMPUTE, value[MEMORY], 0},
+                   (options.graphics ? LIST_GRAPHICS : LIST_COMPUTE) |
+                       (options.desktop ? LIST_GRAPHICS : 0),
+                   value[MEMORY], 0},
         .load = {.demand = value[UTIL] / 100, .fixed = value[FIXED], .power_w = value[POWER]},
         .seed = (uint64_t)value[SEED],
         .startup_s = value[STARTUP],

@@ -141,6 +141,8 @@ static bool send_knob(GpuControl *control, Guardian *guardian, Knob knob, double
 {
     control->put_back[knob] = gpu_control_put_back(control, knob);
     control->changed |= KNOB_BIT(knob);
+    if (!known(control->warm_up_mhz))
+        control->warm_up_mhz = control->watch.baseline.loaded_mhz;
     control->applied.value[knob] = value;
     const KnobValue *lock = control->found[knob].readable ? NULL : &control->put_back[knob].lock;
     if (!guardian || guardian_set(guardian, actuator_key(control->gpu), knob, value, lock, error))

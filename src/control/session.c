@@ -503,9 +503,22 @@ bool session_watch(ControlSession *session, const Accumulator *so_far, GError **
     return !claim || error_fail(error, "%s", claim);
 }
 
+/* A GPU that is held, and whose clock waits until it is known what to put back; or NULL. */
+static GpuControl *find_waiting(const ControlSession *session)
+{
+    GpuControl *control = session_in_doubt(session, KNOB_CLOCK);
+    return known(session->wanted.value[KNOB_CLOCK]) && control && control->is_held ? control : NULL;
+}
+
 bool session_steer(ControlSession *session, const Settings *settings, GError **error)
 {
-    return want(session, settings, error);
+    if (!want(session, settings, error))
+        return false;
+    if (!find_waiting(session))
+        return true;
+    statement_demand(find_waiting(session), KNOB_CLOCK, error);
+    (*error)->code = ACTUATOR_REFUSED;
+    return false;
 }
 
 bool session_has_acted(const ControlSession *session)
@@ -584,13 +597,6 @@ static void let_go(Work *work, const char *why)
     session->spec.notify("%s; the job runs on at the baseline", why);
     if (!session_release(session, &error))
         session->spec.notify("%s", error->message);
-}
-
-/* A GPU that is held, and whose clock waits until it is known what to put back; or NULL. */
-static GpuControl *find_waiting(const ControlSession *session)
-{
-    GpuControl *control = session_in_doubt(session, KNOB_CLOCK);
-    return known(session->wanted.value[KNOB_CLOCK]) && control && control->is_held ? control : NULL;
 }
 
 static void note_doubt(Work *work, const GpuControl *control)

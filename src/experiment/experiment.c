@@ -120,7 +120,7 @@ Run *experiment_measure(Experiment *experiment, const RunSpec *spec, const Setti
     Run *run = run_measure(experiment->sensors, spec, error);
     for (guint i = 0; run && i < experiment->sensors->gpus->len; i++)
         if (g_ptr_array_find(left, experiment->sensors->gpus->pdata[i], NULL) &&
-            (run->gpus[i].evidence & (SEEN_JOB | SEEN_ACTIVITY) || usage->gpus[i].used))
+            (usage->gpus[i].visible || run->gpus[i].evidence & SEEN_JOB))
             run->marks |= MARK_LEFTOVER;
     return run;
 }

@@ -22,6 +22,11 @@ def on(sim, *gpus):
     return "--gpus", ",".join(sim.uuid(gpu) for gpu in gpus or [0])
 
 
+def unnamed(sim, *gpus):
+    """An environment in which the job can see these GPUs and no real one, without --gpus."""
+    return {"CUDA_VISIBLE_DEVICES": ",".join(sim.uuid(gpu) for gpu in gpus or [0])}
+
+
 def journal(gpugauge):
     return [json.loads(path.read_text()) for path in (gpugauge.folder / "state").glob("*.json")]
 

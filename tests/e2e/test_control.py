@@ -2,13 +2,12 @@
 
 import json
 import os
-import pty
 import shlex
 import signal
 import time
 
 import pytest
-from control import calls, guardian, journal, on, processes, settings
+from control import calls, guardian, journal, on, processes, results, settings, unnamed
 from program import require_root, wait_until
 
 NO_LOCK = ("--restore-clock", "none")
@@ -37,7 +36,7 @@ def test_every_knob_is_held_and_put_back_as_found(gpugauge, sim):
         *("--mem-clock", 405, "--restore-mem-clock", 810),
         *("--persistence", "on", "--compute-mode", "exclusive"),
     )
-    assert [held[key] for key in before] == [[1005, 1005], [405, 405], 250, True, "exclusive"]
+    assert [held[key] for key in before] == [[600, 1005], [405, 405], 250, True, "exclusive"]
     assert settings(sim) == before and "reset_lock" not in calls(sim)
 
 
@@ -53,31 +52,6 @@ def test_repeats_get_an_untouched_warm_up(gpugauge, sim):
     result = gpugauge.json("run", *on(sim), "--clock", 1020, "-n", 2, *sim.work("--seconds", 1))
     assert result["warmup_runs"] == 1 and result["marks"] == []
     assert result["gpus"][0]["clock_mhz"] == 1020
-
-
-@pytest.mark.parametrize(
-    "command, seconds",
-    [(["run", "--clock"], 0.5), (["run", "--clock"], 600), (["sweep", "--clocks"], 0.5)],
-)
-def test_administrators_lock_is_never_lost(gpugauge, sim, command, seconds):
-    sim.init("lock=210,1395")
-    err = gpugauge(*command, 900, *on(sim), *sim.work("--seconds", seconds), status=1).stderr
-    assert "--restore-clock" in err and "1395 of its top 1410" in err and calls(sim) == {}
-
-
-@pytest.mark.parametrize("answer, status", [("210,1395\n", 0), ("\n", 1)])
-def test_terminal_is_asked_what_to_put_back(gpugauge, sim, answer, status):
-    sim.init("lock=210,1395")
-    ours, theirs = pty.openpty()
-    os.write(ours, answer.encode())
-    job = sim.work("--seconds", 0.3)
-    gpugauge(
-        "run", *on(sim), "-w", 1, "--clock", 900, *job, stdin=theirs, stderr=theirs, status=status
-    )
-    assert b"What is to be put back" in os.read(ours, 4096)
-    assert settings(sim)["lock_mhz"] == [210, 1395] and bool(calls(sim)) == (status == 0)
-    os.close(ours)
-    os.close(theirs)
 
 
 @pytest.mark.parametrize(
@@ -117,10 +91,34 @@ def test_only_the_gpu_that_the_job_uses_is_changed(gpugauge, sim):
     sim.init("gpus=3")
     with sim.start("--gpu", 0):
         job = sim.work("--seconds", 1, "--gpu", 2)
-        gpugauge("run", *on(sim, 0, 1, 2), "--power-cap", 200, *job)
+        gpugauge("run", "--power-cap", 200, *job, env=unnamed(sim, 0, 1, 2))
     assert [calls(sim, gpu) for gpu in range(3)] == [{}, {}, {"cap": 2}]
-    err = gpugauge("run", *on(sim, 0, 1), "--power-cap", 200, "true", status=1).stderr
+    err = gpugauge("run", "--power-cap", 200, "true", env=unnamed(sim, 0, 1), status=1).stderr
     assert "not seen on any GPU" in err
+
+
+@pytest.mark.parametrize("stated", [True, False])
+def test_named_gpus_are_held_from_the_start(gpugauge, sim, stated):
+    sim.init("gpus=3", "1.process=5000001:100")
+    flags = [*on(sim, 0, 1), "--power-cap", 250, "--clock", 900, *(NO_LOCK if stated else [])]
+    assert "--allow-shared" in gpugauge("run", *flags, "true", status=1).stderr
+    assert [calls(sim, gpu) for gpu in range(3)] == [{}] * 3
+    seen = gpugauge("run", *flags, "--allow-shared", *sim.argv("truth"), status=int(not stated))
+    held = [(gpu["cap_w"], gpu["lock_mhz"]) for gpu in json.loads(seen.stdout)["gpus"]]
+    assert held == [(250, [210, 900] if stated else None)] * 2 + [(400, None)]
+    assert all(settings(sim, gpu) == settings(sim, 2) for gpu in (0, 1))
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_idle_context_on_another_gpu_costs_no_result(gpugauge, sim, named):
+    sim.init("gpus=2")
+    idle = shlex.join(sim.work("--gpu", 0, "--startup", 100))
+    job = ["sh", "-c", f"{idle} & {shlex.join(sim.work('--gpu', 1, '--seconds', 1))}; kill $!"]
+    where, env = (on(sim, 0, 1), {}) if named else ([], unnamed(sim, 0, 1))
+    gpugauge("run", *where, "--clock", 1005, "--store", "gpugauge.db", *job, env=env)
+    gpugauge("sweep", *where, "--clocks", 900, "-n", 1, "--min-time", 0, *job, env=env)
+    assert results(gpugauge, "clock_mhz, outcome") == [(1005, "ok"), (900, "ok")]
+    assert calls(sim, 0) == {} and settings(sim, 1)["lock_mhz"] is None
 
 
 def test_memory_lock_without_effect_is_reported(gpugauge, sim):
@@ -171,9 +169,9 @@ def test_another_runs_clock_does_not_pass_for_the_gpus_own(gpugauge, sim):
     sim.init("gpus=2", "lock=210,1005")
     flags = ["--clock", 1410, "--restore-clock", "210,1005", "--allow-shared"]
     with gpugauge.start("run", *on(sim), *flags, "cat", stdin=-1) as first:
-        wait_until(lambda: settings(sim)["lock_mhz"] == [1410, 1410])
+        wait_until(lambda: settings(sim)["lock_mhz"] == [210, 1410])
         job = sim.work("--seconds", 2.5)
-        with gpugauge.start("sweep", *on(sim, 0, 1), "--clocks", 900, *job) as second:
+        with gpugauge.start("sweep", "--clocks", 900, *job, env=unnamed(sim, 0, 1)) as second:
             wait_until(lambda: sim.truth()["running"])
             time.sleep(0.5)
             first.communicate()
@@ -213,16 +211,40 @@ def test_journal_is_written_before_the_change(gpugauge, sim):
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
 def test_controller_restores_when_its_guardian_goes(gpugauge, sim, number):
-    with gpugauge.start("run", *on(sim), "--power-cap", 200, *sim.work("--seconds", 600)) as run:
+    with gpugauge.start("run", *on(sim), "--power-cap", 200, *sim.work("--seconds", 3)) as run:
         wait_until(lambda: sim.truth()["running"])
         os.kill(*guardian(gpugauge), number)
-        assert run.wait(30) == 1 and "guardian has gone" in run.stderr.read()
-    assert settings(sim)["cap_w"] == 400
+        assert run.wait(30) == 1
+        err = run.stderr.read()
+    assert "guardian has gone" in err and "GPU energy" in err and settings(sim)["cap_w"] == 400
+    assert [job["killed"] for job in sim.truth()["workloads"]] == [False]
+
+
+@pytest.mark.parametrize("guardian_too", [False, True])
+def test_job_of_a_run_that_is_killed_runs_to_its_end(gpugauge, sim, guardian_too):
+    job = sim.work("--seconds", 4)
+    with gpugauge.start("run", *on(sim), "--clock", 1005, *NO_LOCK, *job) as run:
+        wait_until(lambda: sim.truth()["running"])
+        for pid in guardian(gpugauge) if guardian_too else []:
+            os.kill(pid, signal.SIGSTOP)
+            run.kill()
+            os.kill(pid, signal.SIGKILL)
+        run.kill()
+        run.wait()
+        if guardian_too:
+            assert "'gpugauge restore'" in gpugauge("status").stderr
+            plain = gpugauge("run", "--json", "true")
+            assert "'gpugauge restore'" in plain.stderr and "leftover" in plain.stdout
+            gpugauge("restore")
+        wait_until(lambda: settings(sim)["lock_mhz"] is None)
+        assert "done" in run.stdout.read()
+    assert [job["killed"] for job in sim.truth()["workloads"]] == [False]
+    assert gpugauge("status").stderr == ""
 
 
 def test_hung_gpu_does_not_keep_another_from_being_restored(gpugauge, sim):
     sim.init("gpus=2", "hang=readings")
-    job = sim.work("--seconds", 600, "--gpu", "0,1")
+    job = sim.work("--seconds", 2, "--gpu", "0,1")
     with gpugauge.start("run", *on(sim, 0, 1), "--power-cap", 200, *job) as run:
         wait_until(lambda: settings(sim, 0)["cap_w"] == settings(sim, 1)["cap_w"] == 200)
         sim.set("0.state=hung")

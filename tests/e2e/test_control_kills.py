@@ -1,4 +1,4 @@
-"""However a run is killed, no setting and no process of its job is left."""
+"""However a run is killed, no setting is left, and no process of a repeated job."""
 
 import json
 import os
@@ -128,7 +128,7 @@ def test_entry_from_another_boot_is_dropped(gpugauge, sim, crashed):
 def test_restore_goes_by_uuid_not_by_index(gpugauge, sim):
     sim.init("gpus=2")
     in_job = {"GPUGAUGE_SIM_VISIBLE": "1"}
-    with gpugauge.start("run", *on(sim, 1), "--power-cap", 200, "sleep", 600, env=in_job) as run:
+    with gpugauge.start("run", *on(sim, 1), "--power-cap", 200, "cat", stdin=-1, env=in_job) as run:
         wait_until(lambda: settings(sim, 1)["cap_w"] == 200)
         kill(gpugauge, run, "guardian too")
     gpugauge("restore", *on(sim, 0))

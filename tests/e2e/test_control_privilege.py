@@ -66,7 +66,7 @@ def test_without_permission_the_sudoers_line_is_given(sim, machine):
 
 def test_two_users_at_once_and_a_kill(sim, machine):
     run = (*GPUGAUGE, "run", *on(sim), "--power-cap")
-    with machine.start("first", *run, 200, "sleep", 600) as first:
+    with machine.start("first", *run, 200, "cat", stdin=-1) as first:
         wait_until(lambda: settings(sim)["cap_w"] == 200)
         assert "user first" in machine("second", *run, 300, "true", status=1).stderr
         machine("second", *GPUGAUGE, "restore")

@@ -7,7 +7,7 @@ import signal
 import time
 
 import pytest
-from control import calls, on, results, settings
+from control import calls, on, results, settings, unnamed
 from program import require_root, wait_until
 
 QUICK = ("--min-time", 0, "--no-warmup")
@@ -48,7 +48,8 @@ def test_clocks_give_the_simulators_curve(gpugauge, sim, root):
 def test_all_caps_stay_under_the_one_found_and_only_the_jobs_gpu_changes(gpugauge, sim, root):
     sim.init("gpus=2", "cap=160")
     job = sim.work("--seconds", 0.1, "--gpu", 1)
-    gpugauge("sweep", *on(sim, 0, 1), "--power-caps", "all", "-n", 1, "--min-time", 0, *job)
+    flags = ["--power-caps", "all", "-n", 1, "--min-time", 0]
+    gpugauge("sweep", *flags, *job, env=unnamed(sim, 0, 1))
     assert sorted(results(gpugauge, "power_cap_w")) == [(110,), (135,), (160,)]
     assert calls(sim, 0) == {} and settings(sim, 1)["cap_w"] == 160
 

@@ -51,7 +51,7 @@ def test_lines_that_apply_the_result(gpugauge, sim):
     sentence, ours, nvidia, slurm = text.splitlines()[-4:]
     mhz = sentence.split()[3]
     assert sentence.startswith(f"A clock of {mhz} MHz saves") and "Energy covers: GPU" in text
-    assert f"-i {sim.uuid(0)} -lgc {mhz},{mhz}" in nvidia and f"--gpu-freq={mhz}" in slurm
+    assert f"-i {sim.uuid(0)} -lgc 210,{mhz}" in nvidia and f"--gpu-freq={mhz}" in slurm
     assert f"With clock {mhz} MHz" in gpugauge(*shlex.split(ours)[1:]).stderr
 
 

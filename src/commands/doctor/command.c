@@ -159,7 +159,7 @@ static void examine_rest(GPtrArray *findings, const GPtrArray *list, const Invoc
 {
     examine_meters(findings, call->meters);
     if (list->len > 0)
-        examine_control(findings, sysroot);
+        examine_control(findings, call->sysroot);
     examine_campaigns(findings);
     for (const Command *const *command = program_commands(); *command; command++)
         if ((*command)->check_leftovers)

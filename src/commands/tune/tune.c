@@ -141,6 +141,9 @@ bool tune_run(Tune *tune, Experiment *experiment, GError **error)
 /* Between the values of a knob that takes any. */
 static const double CAP_STEP_W = 5, CLOCK_STEP_MHZ = 15;
 
+/* A small card's cap goes by whole watts, or it would have only a few values. */
+static const double SMALL_CAP_W = 150;
+
 static bool suits_all(const GPtrArray *controls, Knob knob, double value)
 {
     for (guint i = 0; i < controls->len; i++) {
@@ -154,7 +157,8 @@ static bool suits_all(const GPtrArray *controls, Knob knob, double value)
 static GArray *list_settings(const GPtrArray *controls, Knob knob)
 {
     const KnobState *state = &((const GpuControl *)controls->pdata[0])->found[knob];
-    double step = knob == KNOB_POWER_CAP ? CAP_STEP_W : CLOCK_STEP_MHZ;
+    double cap_step_w = state->now.high <= SMALL_CAP_W ? 1 : CAP_STEP_W;
+    double step = knob == KNOB_POWER_CAP ? cap_step_w : CLOCK_STEP_MHZ;
     unsigned count = state->count ?: (unsigned)(state->most / step) + 1;
     GArray *settings = g_array_new(FALSE, FALSE, sizeof(double));
     for (unsigned i = 0; i < count; i++) {
