@@ -135,6 +135,13 @@ static const double ATTACH_TIMEOUT_S = 8;
 
 static const double NOTICE_AFTER_S = 3, CHECK_EVERY_S = 0.25;
 
+static double start_limit_s = INFINITY;
+
+void gpus_limit_start(double until_s)
+{
+    start_limit_s = until_s;
+}
+
 /* What a thread needs to read one GPU. */
 struct Probe {
     Vendor *vendor;
@@ -174,7 +181,8 @@ double gpu_hangs_at_s(const Gpu *gpu)
     const Vendor *vendor = probe->vendor;
     if (!probe->is_attaching)
         return probe->alive_s + GPU_TIMEOUT_S;
-    return vendor->alive_s + (vendor->has_attached ? ATTACH_TIMEOUT_S : GPU_START_TIMEOUT_S);
+    double timeout_s = vendor->has_attached ? ATTACH_TIMEOUT_S : GPU_START_TIMEOUT_S;
+    return fmin(vendor->alive_s + timeout_s, start_limit_s);
 }
 
 bool gpu_awaits_slow_metric(const Gpu *gpu)
@@ -228,7 +236,7 @@ static Vendor *vendor_new_hung(const Backend *backend)
     vendor->is_hung = true;
     vendor->driver.problem = g_strdup_printf("the %s driver does not answer", backend->vendor);
     vendor->driver.fix =
-        g_strdup("It has had a minute to start; look for its errors in 'sudo dmesg'.");
+        g_strdup("It has had long enough to start; look for its errors in 'sudo dmesg'.");
     return vendor;
 }
 
@@ -254,7 +262,7 @@ const Vendor *gpus_silent_vendor(const Gpus *gpus)
 /* Sets `answered` for each of the tasks, one for each back end, that is done in time. */
 static void wait_for_drivers(Gpus *gpus, Task *const *tasks, bool *answered)
 {
-    double until_s = clock_now_s() + GPU_START_TIMEOUT_S;
+    double until_s = fmin(clock_now_s() + GPU_START_TIMEOUT_S, start_limit_s);
     for (;;) {
         worker_pool_wait(CHECK_EVERY_S);
         bool all_answered = true;

@@ -62,6 +62,9 @@ bool gpu_read(Gpu *gpu, MetricSet wanted, GpuInfo *info, Reading *reading);
  * large machine. It is given this long to load, and as long again to attach its first GPU. */
 #define GPU_START_TIMEOUT_S 60.0
 
+/* For a program whose own time is limited: before gpus_find, sets when all that waiting ends. */
+void gpus_limit_start(double until_s);
+
 /* A GPU that takes longer than this over one call counts as lost until it answers. */
 #define GPU_TIMEOUT_S 3.0
 

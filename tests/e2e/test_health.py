@@ -1,7 +1,6 @@
 """What doctor calls a sick GPU, and what serve exports of it."""
 
 import os
-import time
 
 import pytest
 from exporter import Page, promtool
@@ -184,12 +183,30 @@ def test_a_log_that_stays_open_is_not_waited_for(gpugauge, sim):
         assert "since the boot" in check(gpugauge, sick=True)["broken"]
 
 
-@pytest.mark.parametrize("setting", ["0.state=hung", "init=hang"])
-def test_a_hung_driver_fails_within_slurms_limit(gpugauge, sim, setting):
-    sim.init("gpus=8", setting)
-    began = time.monotonic()
-    assert "does not answer" in check(gpugauge, sick=True)["broken"]
-    assert time.monotonic() - began < 48
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "init=hang",
+        "state=hung hang=attach",
+        "3.state=hung hang=attach",
+        "state=hung hang=readings",
+        "init-ms=4500 state=hung hang=attach",
+    ],
+)
+def test_a_hung_driver_fails_before_slurms_script_gives_up(virtual, settings):
+    virtual.prepare(1, "gpus=8", *settings.split(), events=[(47, "freeze")])
+    with virtual.start("doctor", "--health") as doctor:
+        try:
+            assert "does not answer" in doctor.communicate(timeout=60)[1]
+        finally:
+            doctor.kill()
+    assert doctor.returncode == 1
+
+
+@pytest.mark.parametrize("setting", ["init-ms=3750", "delay-ms=100"])
+def test_a_slow_driver_is_not_sick(virtual, setting):
+    virtual.prepare(1, "gpus=8", setting)
+    assert check(virtual, sick=False)["ok"].count("free of") == 8
 
 
 @pytest.mark.parametrize(

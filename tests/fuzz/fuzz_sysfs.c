@@ -1,13 +1,15 @@
-/* The files of /sys and /proc for one GPU and the host's meters. A part is the end of a file's name
- * on one line, then its contents. */
+/* The files of /sys and /proc for one GPU, the host's meters and the kernel's log. A part is the
+ * end of a file's name on one line, then its contents. */
 #include "base/folder.h"
 #include "base/sysfile.h"
 #include "device/backend.h"
 #include "device/cpu.h"
+#include "device/kernel_log.h"
 #include "device/meter.h"
 #include "fuzz.h"
 #include "guardian/amdgpu_clocks.h"
 
+#include <errno.h>
 #include <unistd.h>
 
 #define CARD "sys/class/drm/card0/device/"
@@ -27,6 +29,10 @@ static const char *const FILES[] = {CARD "uevent",
                                     CARD "pp_dpm_sclk",
                                     CARD "pcie_bw",
                                     CARD "ras/umc_err_count",
+                                    CARD "ras/gpu_vram_bad_pages",
+                                    CARD "pcie_replay_count",
+                                    "dev/kmsg",
+                                    "proc/uptime",
                                     CARD "tile0/gt0/freq0/act_freq",
                                     CARD "tile0/gt0/freq0/throttle/status",
                                     CARD "tile0/physical_vram_size_bytes",
@@ -119,6 +125,20 @@ static int open_meter(const char *path, G_GNUC_UNUSED void *data)
     return sysfile_open("%s", path);
 }
 
+static void check_kernel_log(void)
+{
+    g_auto(KernelLog) log = {fuzz_folder(), sysfile_open("%s/dev/kmsg", fuzz_folder()), ENOENT};
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GArray) xids = kernel_log_read_xids(&log, &error);
+    fuzz_outcome(xids != NULL, &error);
+    for (guint i = 0; xids && i < xids->len; i++) {
+        const LoggedXid *logged = &g_array_index(xids, LoggedXid, i);
+        g_assert_false(logged->age_s < 0 || isinf(logged->age_s));
+        g_assert_cmpuint(strspn(logged->address, "0123456789abcdef:."), ==,
+                         strlen(logged->address));
+    }
+}
+
 void fuzz_one(Slice input)
 {
     g_autoptr(GPtrArray) written = g_ptr_array_new();
@@ -135,6 +155,7 @@ void fuzz_one(Slice input)
     /* A card without a name is looked up in pci.ids, which is slow and is not the input. */
     check_backend(&AMDGPU_BACKEND, is_named);
     check_backend(&INTEL_BACKEND, false);
+    check_kernel_log();
     g_autoptr(Meters) meters = meters_open(fuzz_folder(), open_meter, NULL);
     meters_read(meters);
     for (guint i = 0; i < meters->all->len; i++)

@@ -84,6 +84,11 @@ def test_the_tarball_for_an_ordinary_user(unpacked):
     assert "THROTTLE" in run(*user, *top, env={**env, "SHELL": "/bin/sh"}, errors="replace")
 
 
+def test_the_tarballs_health_check_finds_its_gpugauge(unpacked):
+    script = unpacked / "libexec/gpugauge/slurm-healthcheck"
+    assert "'missing' is not a folder" in run(script, "--sysroot", "missing", env={})
+
+
 def test_the_tarball_has_licences_and_no_path_of_its_maker(unpacked, clone):
     assert (unpacked / "share/doc/gpugauge/licences/libcurl/COPYING").stat().st_size > 1000
     for path in filter(Path.is_file, unpacked.rglob("*")):

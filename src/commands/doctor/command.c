@@ -22,6 +22,9 @@ static const double WATCH_FOR_S = 1.3, INTERVAL_S = 0.1;
 /* AMD's error counts come from polling the chip, which may take a while. */
 static const double SLOW_EVERY_S = 0.5, SLOW_TAKES_S = 5;
 
+/* Slurm ends a health check after 60 s, and the node must be drained before that. */
+static const double HEALTH_START_S = 40;
+
 static gboolean health_only;
 static char *record_path;
 
@@ -175,6 +178,8 @@ static int run_doctor(const Invocation *call, GError **error)
     if (*call->args)
         return error_usage(error, "doctor runs a command such as '%s' only with --record FILE",
                            *call->args);
+    if (health_only)
+        gpus_limit_start(clock_now_s() + HEALTH_START_S);
     g_autoptr(Gpus) gpus = gpus_open(call->sysroot);
     g_autoptr(GPtrArray) list = select_named(gpus, call->gpus, error);
     if (!list)
