@@ -1,7 +1,9 @@
 """What doctor calls a sick GPU, and what serve exports of it."""
 
 import os
+import shutil
 
+import instinct
 import pytest
 from exporter import Page, promtool
 from program import require_root, write_tree
@@ -280,6 +282,22 @@ def test_amd(virtual, files, verdict, words):
     amd_card(virtual.sysroot, **files)
     found = check(virtual, sick=verdict == "broken")
     assert words in found[verdict] and "Xid" not in "".join(found.values())
+
+
+def test_no_snapshot_of_a_real_card_is_sick(virtual, corpus):
+    virtual.prepare(1, "init=not-loaded")
+    cards = [card for card in corpus.glob("amdgpu/*/card*") if card.parent.name != "hd7870"]
+    assert cards
+    for card in cards:
+        shutil.rmtree(virtual.sysroot)
+        shutil.copytree(card, virtual.sysroot / "sys/class/drm/card1")
+        assert "GPU 0" in check(virtual, sick=False)["ok"], card
+
+
+@pytest.mark.parametrize("machine", [instinct.mi250x, instinct.mi300x, instinct.mi300a])
+def test_dies_and_partitions_are_no_missing_cards(virtual, machine):
+    machine(virtual.prepare(1, "init=not-loaded").sysroot)
+    assert check(virtual, sick=False)["limited"] == ""
 
 
 DCGM_DEFAULTS = """

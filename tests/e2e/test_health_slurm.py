@@ -4,7 +4,7 @@ import re
 
 import pytest
 from cluster import Cluster
-from program import ROOT, wait_until
+from program import ROOT, wait_until, write_tree
 
 SCRIPT = ROOT / "packaging/slurm-healthcheck"
 
@@ -65,3 +65,12 @@ def test_a_check_that_gives_no_verdict(gpugauge, sim):
         sim.set("init=hang")
         cluster(*check, "--sysroot", gpugauge.sysroot)
         assert reason(cluster, "n1") == "gpugauge: the GPUs gave no answer in 1 s"
+
+
+def test_the_verdict_counts_though_the_check_cannot_end(gpugauge):
+    stuck = "echo 'gpugauge doctor: unhealthy: GPU 0: lost' >&2; exec sleep 100"
+    write_tree(gpugauge.folder, {"stuck/gpugauge": f"#!/bin/sh\n{stuck}"})
+    (gpugauge.folder / "stuck/gpugauge").chmod(0o755)
+    with Cluster(gpugauge) as cluster:
+        cluster("env", "SLURMD_NODENAME=n1", f"PATH={gpugauge.folder}/stuck", SCRIPT)
+        assert reason(cluster, "n1") == "gpugauge: GPU 0: lost"
