@@ -51,7 +51,7 @@ int command_predict(char **args, GError **error)
     if (!plan_parse(args, &plan, error))
         return ERROR_FAILED;
     plan.load.power_scale = 1;
-    g_autofree Forecast *forecast = g_new(Forecast, 1);
+    g_autofree Forecast *forecast = g_new0(Forecast, 1);
     forecast->plan = &plan;
     for (unsigned i = 0; i < plan.gpus.count; i++) {
         sim_gpu_lock(plan.gpus.gpus[i]);

@@ -175,6 +175,9 @@ static void add_identity(const Source *source)
 static void add_further_sensors(const Source *source)
 {
     const json_t *gpu = source->gpu;
+    if (has_status(gpu, "DeviceGetTemperature", "failed") &&
+        has_status(gpu, "DeviceGetClockInfo(graphics)", "failed"))
+        set_text(source, "sensors", "none");
     set_answer(source, "fan", "DeviceGetFanSpeed", "none");
     set_by_call(source, "nvlink", "DeviceGetFieldValues(NVLink sent)", "ok", "none");
     set_by_call(source, "gpm", "GpmSampleGet", "ok", "none");

@@ -81,6 +81,7 @@ def test_every_reading_that_gpugauge_asks_of_nvml_is_recorded(virtual):
             ["model=gb10"],
             {"lists_clocks": "none", "reaches_top_clock": "2418", "idles_low": "2385"},
         ),
+        (["sensors=none"], {"has_power": "no power sensor", "processes_visible": "Not Supp"}),
         (["counter=stuck"], {"counter_rises": "stuck", "counter_agrees": "0.0 W"}),
         (["counter=wrong-unit"], {"counter_agrees": "the power sensor 300.0 W"}),
         (["refresh-ms=400"], {"counter_period": "every 4"}),
@@ -279,6 +280,12 @@ def test_a_record_as_a_model_records_alike(virtual, machine):
         assert ours["metrics"]["clock_mhz"] == theirs["metrics"]["clock_mhz"]
     for ours, theirs in zip(virtual.sim.predict()["clocks"], costs["clocks"], strict=True):
         assert ours["energy_j"] == approx(theirs["energy_j"], rel=0.01)
+
+
+def test_a_gpu_without_sensors_stays_so_as_a_model(virtual):
+    original = record(virtual.prepare(0, "sensors=none"))
+    (virtual.folder / "r.json").rename(virtual.folder / "model.json")
+    assert answers(record(virtual.prepare(0, "model=model.json"))) == answers(original)
 
 
 def test_a_record_of_several_gpus_makes_as_many(virtual):

@@ -68,9 +68,11 @@ static Outcome check_driver(const json_t *record, GString *found)
 {
     const char *error = json_string_value(json_find(record, "nvml.nvmlInit_v2.error"));
     size_t count = json_array_size(json_object_get(record, "gpus"));
-    g_string_printf(found, "%zu found", count);
+    g_string_printf(found, "%zu GPU%s", count, count == 1 ? "" : "s");
     if (error)
         g_string_append_printf(found, "; NVML says: %s", error);
+    else if (count == 0)
+        g_string_append(found, "; 'gpugauge doctor' says why");
     return judge(count > 0);
 }
 
@@ -129,7 +131,8 @@ static double module_power_w(const json_t *phase)
 static Outcome check_has_power(const json_t *gpu, GString *found)
 {
     const json_t *whole = json_find(gpu, "phases.whole");
-    if (json_object_size(json_object_get(whole, "metrics")) == 0 ||
+    bool was_working = g_strcmp0(json_string_value(json_object_get(gpu, "state")), "ok") == 0;
+    if (!was_working || !json_is_object(whole) ||
         json_is_true(json_object_get(gpu, "measured_elsewhere")))
         return UNCHECKED;
     double watts = record_gpu_power_w(whole);
