@@ -1,6 +1,8 @@
 """What the simulator's models of real GPUs do that the ideal GPU does not."""
 
 import struct
+import subprocess
+import sys
 import time
 from ctypes import byref, c_int, c_uint, c_uint64, c_void_p, create_string_buffer
 
@@ -12,6 +14,15 @@ from simulator import MODELS
 
 MEAN_POWER, INSTANT_POWER = 185, 186
 NOT_SUPPORTED, TIMEOUT = 3, 10
+
+PIN = """
+import ctypes, time
+library, gpu = ctypes.CDLL("libnvidia-ml.so.1"), ctypes.c_void_p()
+library.nvmlInit_v2()
+library.nvmlDeviceGetHandleByIndex_v2(0, ctypes.byref(gpu))
+print(time.monotonic())
+library.nvmlDeviceSetGpuLockedClocks(gpu, 1410, 1410)
+"""
 
 
 @pytest.fixture
@@ -107,14 +118,17 @@ def test_a_late_lock_acts_at_its_own_time_however_late_that_is_noticed(load, sim
 
 def test_delays_are_drawn_by_the_seed_on_the_virtual_clock_too(virtual):
     def delay_s(seed):
-        virtual.prepare(0, "permission=anyone", "lock-delay-ms=5,480", f"seed={seed}")
-        virtual.start("run", "--clock", 1020, "--", *virtual.sim.work()).communicate()
-        changes = virtual.lines("power")
-        return next(at for at, _, watts in changes if 100 < watts < 299) - changes[1][0]
+        settings = "permission=anyone", "pin-idle-power=100", "lock-delay-ms=10000,50000"
+        virtual.prepare(0, *settings, f"seed={seed}")
+        asked_s = float(subprocess.check_output([sys.executable, "-c", PIN], env=virtual.env))
+        virtual("monitor", "-d", 60, "-o", f"log{asked_s}")
+        (_, _, idle_w), (acted_s, _, pinned_w) = virtual.lines("power")
+        assert (idle_w, pinned_w) == (60, 100)
+        return acted_s - asked_s
 
-    first, again, *others = map(delay_s, [1, 1, 2, 3, 4])
-    assert first == approx(again, abs=0.001)
-    assert 0.02 < max(first, *others) - min(first, *others) < 0.48
+    first, again, *others = map(delay_s, [1, 1, 2, 3])
+    assert first == approx(again, abs=0.5)
+    assert all(10 < delay < 50.5 and abs(delay - first) > 1 for delay in others)
 
 
 def test_a_lock_holds_hopper_under_its_boost(load, sim):
