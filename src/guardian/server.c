@@ -121,8 +121,9 @@ static json_t *work_on_gpu(Server *server, const json_t *request)
     if (!slot)
         return refusal("that names no GPU");
     bool started = start(slot, request);
+    bool opens_driver = is_request(request, "take") || is_request(request, "recover");
     if (started)
-        worker_pool_wait(TIMEOUT_S);
+        worker_pool_wait(opens_driver ? GPU_START_TIMEOUT_S : TIMEOUT_S);
     /* The outcome of an earlier request, should that end just now, is no answer to this one. */
     if (!started || worker_pool_collect(&slot->task) == TASK_BUSY)
         return refusal("its driver does not answer; the guardian stays to restore it");
