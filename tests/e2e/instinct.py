@@ -191,7 +191,8 @@ class Node:
 
     def show_only(self, *gpus):
         """As some containers do: the other GPUs are not in sysfs at all."""
-        for gpu in (gpu for number, gpu in enumerate(self.gpus) if number not in gpus):
+        for gpu in [gpu for number, gpu in enumerate(self.gpus) if number not in gpus]:
+            self.gpus.remove(gpu)
             shutil.rmtree(gpu.folder.parent)
             shutil.rmtree(self.root / "sys/bus/pci/devices" / gpu.slot)
             for device in gpu.devices:
