@@ -3,7 +3,7 @@
 #pragma once
 
 #include "control/clock_watch.h"
-#include "control/conf_file.h"
+#include "guardian/conf_file.h"
 
 typedef enum {
     DOUBT_NONE,

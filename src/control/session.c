@@ -170,9 +170,16 @@ static bool ask(ControlSession *session, GpuControl *control, Knob knob, GError 
 
 static bool ask_beforehand(ControlSession *session, GpuControl *control, GError **error)
 {
-    for (Knob knob = 0; knob < KNOB_COUNT; knob++)
+    for (Knob knob = 0; knob < KNOB_COUNT; knob++) {
+        const Statement *statement = &control->statements[knob];
+        if (session->spec.terms.stated & KNOB_BIT(knob) && statement->source != SOURCE_COMMAND)
+            session->spec.notify("%s is not used: %s says to put GPU %d back to %s",
+                                 KNOBS[knob].restore_option,
+                                 conf_file_path(session->conf, statement->source),
+                                 control->gpu->index, knob_label(knob, &statement->lock).text);
         if (statement_is_foreseen(control, knob) && !ask(session, control, knob, error))
             return false;
+    }
     /* No run could show what a memory lock was, so there is no reason to wait for one. */
     if (gpu_control_is_in_doubt(control, KNOB_MEM_CLOCK))
         return statement_demand(control, KNOB_MEM_CLOCK, error);

@@ -1,6 +1,7 @@
 #include "guardian/lease.h"
 
 #include "base/clock.h"
+#include "guardian/conf_file.h"
 #include "guardian/controller.h"
 #include "process/proc.h"
 
@@ -240,9 +241,19 @@ static bool is_allowed(const Lease *lease, Knob knob, KnobState *state, const Kn
     return true;
 }
 
-static bool choose_found(const KnobState *state, const KnobValue *stated, KnobValue *found,
-                         GError **error)
+static bool choose_found(const Lease *lease, Knob knob, const KnobState *state,
+                         const KnobValue *stated, KnobValue *found, GError **error)
 {
+    /* What the administrator has said holds for every user but root, whatever they ask. */
+    Statement standing = {.source = SOURCE_NONE};
+    if (!state->readable && lease->tenant->controller.uid != 0) {
+        g_autoptr(ConfFile) conf = conf_file_load_machine("", error);
+        if (!conf)
+            return false;
+        standing = conf_file_statement(conf, knob, lease->entry.gpu);
+    }
+    if (standing.source != SOURCE_NONE)
+        stated = &standing.lock;
     if (!state->readable && !stated)
         return error_fail(error, "it cannot be read back, and nothing says what to put back");
     *found = state->readable ? state->now : (KnobValue){stated->low, stated->high, ""};
@@ -270,7 +281,7 @@ bool lease_set(Lease *lease, Knob knob, double number, const KnobValue *put_back
         if (!knob_is_among(&state.now, values, CHANGE_VALUES))
             return error_fail(error, "someone else has changed it to %s",
                               knob_label(knob, &state.now).text);
-    } else if (choose_found(&state, put_back_value, &values[CHANGE_FOUND], error)) {
+    } else if (choose_found(lease, knob, &state, put_back_value, &values[CHANGE_FOUND], error)) {
         values[CHANGE_LATEST] = values[CHANGE_FOUND];
     } else {
         return false;

@@ -13,6 +13,7 @@ import pytest
 from control import calls, guardian, journal, on, processes, settings
 from program import require_root, wait_until
 from sanitizers import expect_crash
+from simulator import MODELS
 
 WAYS = ["INT", "TERM", "HUP", "SEGV", "KILL", "group", "guardian too", "everything of ours"]
 KILLS_PER_WAY = 25
@@ -116,6 +117,20 @@ def test_restore_leaves_what_someone_has_changed_since(gpugauge, sim, crashed):
     actions = [note["action"] for note in gpugauge.json("restore")["actions"]]
     assert actions == ["left", "left"] and not crashed.exists()
     assert (settings(sim)["cap_w"], settings(sim)["lock_mhz"]) == (180, [600, 600])
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("is_busy", [True, False])
+def test_restore_knows_its_ceiling_though_the_clock_is_under_it(gpugauge, sim, model, is_busy):
+    sim.init(f"model={model}", "lock-delay-ms=5")
+    mhz = {"t4": 1500, "a100": 1395, "rtx4080": 3105, "gb10": 2900}.get(model, 1965)
+    flags = "--clock", mhz, "--restore-clock", "none"
+    with gpugauge.start("run", *on(sim), *flags, "cat", stdin=-1) as run:
+        wait_until(lambda: settings(sim)["lock_mhz"])
+        kill(gpugauge, run, "guardian too")
+    with sim.start("--util", 100 * is_busy):
+        assert [note["action"] for note in gpugauge.json("restore")["actions"]] == ["restored"]
+    assert settings(sim)["lock_mhz"] is None
 
 
 def test_entry_from_another_boot_is_dropped(gpugauge, sim, crashed):

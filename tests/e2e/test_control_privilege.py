@@ -82,6 +82,17 @@ def test_user_cannot_raise_an_administrators_cap(sim, machine):
     assert "only root may raise" in err and calls(sim) == {}
 
 
+def test_machines_file_wins_over_a_users_option(sim, machine):
+    sim.set("lock=210,1305")
+    private = 'cp -a /etc /run/etc; echo "$0" > /run/etc/gpugauge.conf; mount --bind /run/etc /etc'
+    machine("root", "sh", "-c", private, "restore-clock = 210,1305")
+    run = "run", *on(sim), "--clock", 900, "--restore-clock", "none", "true"
+    assert "is not used" in machine("first", PROGRAMS / "gpugauge", *run).stderr
+    # With a tree of their own, the user hides the file from gpugauge, but not from the guardian.
+    machine("first", *GPUGAUGE, *run)
+    assert calls(sim) == {"lock": 4} and settings(sim)["lock_mhz"] == [210, 1305]
+
+
 def test_user_cannot_lift_a_prohibition(sim, machine):
     sim.set("compute-mode=prohibited")
     run = (*GPUGAUGE, "run", *on(sim), "--compute-mode", "default", "true")

@@ -1,6 +1,7 @@
 #include "cli/command.h"
 #include "base/clock.h"
 #include "commands/monitor/node_logs.h"
+#include "control/recovery.h"
 #include "device/domain.h"
 #include "device/select.h"
 #include "logs/log_format.h"
@@ -58,7 +59,10 @@ static GPtrArray *choose_gpus(const Invocation *call, const Gpus *gpus, const Ta
                                  : "");
         return NULL;
     }
-    return list ? domain_complete(list) : NULL;
+    if (!list)
+        return NULL;
+    recovery_warn(list, style_message);
+    return domain_complete(list);
 }
 
 static int record_all_nodes(const Invocation *call, const RecorderSpec *spec, GError **error)

@@ -1,4 +1,4 @@
-#include "control/conf_file.h"
+#include "guardian/conf_file.h"
 
 #include "base/folder.h"
 #include "base/replace.h"
@@ -114,15 +114,21 @@ static bool load_file(ConfFile *conf, Source source, GError **error)
     return true;
 }
 
-ConfFile *conf_file_load(const char *sysroot, GError **error)
+ConfFile *conf_file_load_machine(const char *sysroot, GError **error)
 {
     g_autoptr(ConfFile) conf = g_new(ConfFile, 1);
-    *conf = (ConfFile){g_strconcat(sysroot, "/etc/gpugauge.conf", NULL),
-                       g_build_filename(g_get_user_config_dir(), "gpugauge.conf", NULL),
+    *conf = (ConfFile){g_strconcat(sysroot, "/etc/gpugauge.conf", NULL), NULL,
                        g_array_new(FALSE, FALSE, sizeof(Line))};
-    if (!load_file(conf, SOURCE_MACHINE_FILE, error) || !load_file(conf, SOURCE_USER_FILE, error))
+    return load_file(conf, SOURCE_MACHINE_FILE, error) ? g_steal_pointer(&conf) : NULL;
+}
+
+ConfFile *conf_file_load(const char *sysroot, GError **error)
+{
+    g_autoptr(ConfFile) conf = conf_file_load_machine(sysroot, error);
+    if (!conf)
         return NULL;
-    return g_steal_pointer(&conf);
+    conf->user_path = g_build_filename(g_get_user_config_dir(), "gpugauge.conf", NULL);
+    return load_file(conf, SOURCE_USER_FILE, error) ? g_steal_pointer(&conf) : NULL;
 }
 
 void conf_file_free(ConfFile *conf)

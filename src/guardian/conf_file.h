@@ -15,7 +15,10 @@ typedef struct {
 
 typedef struct ConfFile ConfFile;
 
-/* Reads the machine's file and the user's. Either may be missing. */
+/* Reads the machine's file, which may be missing. A root service reads no other. */
+ConfFile *conf_file_load_machine(const char *sysroot, GError **error);
+
+/* That and the user's. */
 ConfFile *conf_file_load(const char *sysroot, GError **error);
 void conf_file_free(ConfFile *conf);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ConfFile, conf_file_free)
