@@ -30,12 +30,23 @@ static bool is_visible(const ControlSession *session, const GpuControl *control)
     return g_ptr_array_find(session->sensors->visible, control->gpu, NULL);
 }
 
+/* Whether all that the job can see is one GPU, or for a cap alone one power domain. */
+static bool sees_only_one(const ControlSession *session)
+{
+    const GPtrArray *visible = session->sensors->visible;
+    for (guint i = 1; i < visible->len; i++)
+        if (session->spec.knobs != KNOB_BIT(KNOB_POWER_CAP) ||
+            !domain_is_same(visible->pdata[0], visible->pdata[i]))
+            return false;
+    return true;
+}
+
 /* Whether it is held whatever the job does: the job can see no other, or the user has named it. A
  * tuning goes by the GPUs that the job is seen to use. */
 static bool is_chosen(const ControlSession *session, const GpuControl *control)
 {
     return is_visible(session, control) &&
-           (session->sensors->visible->len == 1 || (session->spec.named && !session->spec.tunes));
+           (sees_only_one(session) || (session->spec.named && !session->spec.tunes));
 }
 
 /* The control through which the knob is set for this GPU. */
@@ -382,6 +393,15 @@ bool session_adopt(ControlSession *session, const Usage *usage, bool may_ask, GE
             !is_bystander(session, control) && !ask(session, control, KNOB_CLOCK, error))
             return false;
     return true;
+}
+
+bool session_check_unshared(const ControlSession *session, const Run *run, const Usage *usage,
+                            GError **error)
+{
+    if (session->spec.terms.allow_shared || !(totals_of(run, usage).marks & MARK_SHARED))
+        return true;
+    return error_fail(error, "someone else is computing on a part of the job's card, whose energy "
+                             "cannot be told from the job's; wait, or give --allow-shared");
 }
 
 bool session_demand_statements(ControlSession *session, GError **error)

@@ -44,6 +44,11 @@ bool session_is_ready(ControlSession *session);
  * later baselines are checked. If `may_ask`, it asks on a terminal what to put back. */
 bool session_adopt(ControlSession *session, const Usage *usage, bool may_ask, GError **error);
 
+/* Unless sharing is allowed, fails if the run is marked as shared. That covers work on a die or
+ * partition whose processes are hidden from us. */
+bool session_check_unshared(const ControlSession *session, const Run *run, const Usage *usage,
+                            GError **error);
+
 /* Fails, with the line to paste, unless it is known what to put back on each GPU that works. */
 bool session_demand_statements(ControlSession *session, GError **error);
 

@@ -142,3 +142,22 @@ def test_tune_live_on_the_second_die(control):
         done = control("tune", "--json", "--live", "--progress", r"step (\d+)", *load.job(30, 1))
     check_tuned(json.loads(done.stdout), 1700, 0.5)
     assert settings(node) == before
+
+
+def test_cap_on_the_only_card_is_held_from_the_start(control):
+    with Load(mi250x(control.sysroot, 1)) as load:
+        assert control.json("run", "--power-cap", 250, *load.job(1.1, 1))["marks"] == []
+    assert "cannot be set" not in control("doctor").stdout
+
+
+@pytest.mark.parametrize("flags", [["--min-time", 0], ["--live", "--progress", r"step (\d+)"]])
+def test_tune_refuses_a_card_whose_hidden_die_is_busy(control, flags):
+    node = mi250x(control.sysroot)
+    node.allow_only(1)
+    before = settings(node)
+    is_live = "--live" in flags
+    with Load(node) as load:
+        load.add_other_user(0)
+        job = load.job(4 if is_live else 1.1, 1)
+        done = control("tune", *flags, *job, env=seeing([0]), status=int(not is_live))
+    assert "--allow-shared" in done.stderr and settings(node) == before

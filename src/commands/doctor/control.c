@@ -1,6 +1,7 @@
 #include "commands/doctor/control.h"
 
 #include "control/statement.h"
+#include "device/domain.h"
 #include "results/checklist.h"
 
 #include <unistd.h>
@@ -43,7 +44,8 @@ void examine_knobs(GPtrArray *findings, const char *subject, const Gpu *gpu, con
         const struct KnobInfo *knob = &KNOBS[TUNABLE[i]];
         KnobState *state = &control.found[TUNABLE[i]];
         g_autoptr(GError) error = NULL;
-        if (!actuator_inspect(gpu, sysroot, TUNABLE[i], state, &error)) {
+        const Gpu *setter = TUNABLE[i] == KNOB_POWER_CAP ? domain_sensor_gpu(gpu) : gpu;
+        if (!actuator_inspect(setter, sysroot, TUNABLE[i], state, &error)) {
             checklist_add(findings, subject, VERDICT_LIMITED, NULL, "its %s cannot be set: %s",
                           knob->title, error->message);
             continue;

@@ -195,15 +195,23 @@ static bool choose_knob(Tune *tune, const Experiment *experiment, GError **error
     return false;
 }
 
+static gboolean is_control_of(const void *control, const void *gpu)
+{
+    return ((const GpuControl *)control)->gpu == gpu;
+}
+
 GArray *tune_choose(Tune *tune, const Experiment *experiment, double load_mhz, SearchGoal *goal,
                     GError **error)
 {
     if (!choose_knob(tune, experiment, error))
         return NULL;
     g_autoptr(GPtrArray) controls = session_controls(experiment->session, tune->knob);
-    g_ptr_array_set_size(tune->gpus, 0);
-    for (guint i = 0; i < controls->len; i++)
-        g_ptr_array_add(tune->gpus, (void *)((const GpuControl *)controls->pdata[i])->gpu);
+    g_ptr_array_unref(tune->gpus);
+    tune->gpus = session_gpus(experiment->session);
+    /* A card's first die may have been taken only for the sake of its cap. */
+    for (guint i = tune->gpus->len; tune->knob == KNOB_CLOCK && i-- > 0;)
+        if (!g_ptr_array_find_with_equal_func(controls, tune->gpus->pdata[i], is_control_of, NULL))
+            g_ptr_array_remove_index(tune->gpus, i);
     GArray *settings = list_settings(controls, tune->knob);
     tune->floor_mhz = settings->len ? g_array_index(settings, double, 0) : NAN;
     const GpuControl *first = controls->pdata[0];

@@ -6,7 +6,7 @@
 #include "job/progress_parser.h"
 #include "optimize/live.h"
 
-static const double DOUBT_PATTERN_AFTER_S = 60;
+static const double DOUBT_PATTERN_AFTER_S = 60, CHECK_SHARING_EVERY_S = 1;
 
 typedef struct {
     Tune *tune;
@@ -15,7 +15,7 @@ typedef struct {
     Usage usage;
     Live *live; /* NULL until the job's GPUs and the knob are known */
     LiveOrder order;
-    double load_mhz, doubt_at_s, first_progress_s, live_since_s, last_call_s;
+    double load_mhz, doubt_at_s, first_progress_s, live_since_s, last_call_s, checked_s;
     bool has_held;
     GError *failure;
 } Work;
@@ -137,12 +137,23 @@ static bool check_setting(Work *work, GError **error)
     return !known(limit_mhz) || obey(work, live_limit(work->live, limit_mhz), error);
 }
 
+static bool check_unshared(Work *work, const Accumulator *so_far, GError **error)
+{
+    if (clock_now_s() < work->checked_s + CHECK_SHARING_EVERY_S)
+        return true;
+    work->checked_s = clock_now_s();
+    g_autoptr(Run) run = run_so_far(so_far);
+    return session_check_unshared(work->experiment->session, run, &work->usage, error);
+}
+
 static bool steer(Work *work, const Accumulator *so_far, const GArray *milestones, GError **error)
 {
     if (!session_watch(work->experiment->session, so_far, error))
         return false;
     if (!work->live)
         return prepare(work, so_far, error);
+    if (!check_unshared(work, so_far, error))
+        return false;
     if (!session_has_acted(work->experiment->session))
         live_await(work->live, clock_now_s());
     for (guint i = 0; i < milestones->len; i++) {
