@@ -1,7 +1,7 @@
 /* The flags of tune, and its result as text and JSON. */
 #include "base/text.h"
 #include "cli/control_flags.h"
-#include "commands/tune/tune.h"
+#include "commands/tune/apply_lines.h"
 #include "render/style.h"
 #include "render/table.h"
 #include "results/report.h"
@@ -9,33 +9,6 @@
 #include "results/status_view.h"
 #include "results/tune_result.h"
 #include "store/record.h"
-
-static GPtrArray *apply_lines(const Tune *tune, const char *flags)
-{
-    GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
-    if (tune->result.verdict != TUNER_SAVES)
-        return lines;
-    bool by_clock = tune->knob == KNOB_CLOCK;
-    double value = tune->result.setting;
-    g_autofree char *command = text_shell_words(tune->run.job.argv);
-    g_ptr_array_add(lines, g_strdup_printf("gpugauge run%s --%s %g -- %s", flags,
-                                           by_clock ? "clock" : "power-cap", value, command));
-    g_autoptr(GString) nvidia = g_string_new("");
-    for (guint i = 0; i < tune->gpus->len; i++)
-        if (((const Gpu *)tune->gpus->pdata[i])->backend == &NVML_BACKEND)
-            g_string_append_printf(nvidia, "%s%s", nvidia->len ? "," : "",
-                                   gpu_id(tune->gpus->pdata[i]));
-    if (nvidia->len > 0)
-        g_ptr_array_add(
-            lines, by_clock ? g_strdup_printf("sudo nvidia-smi -i %s -lgc %g,%g", nvidia->str,
-                                              tune->floor_mhz, value)
-                            : g_strdup_printf("sudo nvidia-smi -i %s -pl %g", nvidia->str, value));
-    /* Some versions of Slurm ignore a clock that comes without one for the memory. */
-    if (by_clock)
-        g_ptr_array_add(lines,
-                        g_strdup_printf("srun --gpu-freq=%g,memory=high %s", value, command));
-    return lines;
-}
 
 static Mark marks_of(const Tune *tune)
 {
