@@ -3,7 +3,7 @@
 #include "base/signals.h"
 #include "commands/tune/tune.h"
 #include "job/host_energy.h"
-#include "job/progress_parser.h"
+#include "job/progress_source.h"
 #include "optimize/live.h"
 
 static const double DOUBT_PATTERN_AFTER_S = 60, CHECK_SHARING_EVERY_S = 1;
@@ -11,7 +11,7 @@ static const double DOUBT_PATTERN_AFTER_S = 60, CHECK_SHARING_EVERY_S = 1;
 typedef struct {
     Tune *tune;
     Experiment *experiment;
-    ProgressParser *parser;
+    ProgressSource *source;
     Usage usage;
     Live *live; /* NULL until the job's GPUs and the knob are known */
     LiveOrder order;
@@ -170,12 +170,12 @@ static bool steer(Work *work, const Accumulator *so_far, const GArray *milestone
 static bool observe(void *data, const Accumulator *so_far)
 {
     Work *work = data;
-    g_autoptr(GArray) milestones = progress_parser_take(work->parser);
+    g_autoptr(GArray) milestones = progress_source_take(work->source);
     if (milestones->len > 0 && !known(work->first_progress_s))
         work->first_progress_s = clock_now_s();
-    if (clock_now_s() > work->doubt_at_s && progress_parser_doubt(work->parser)) {
+    if (clock_now_s() > work->doubt_at_s && progress_source_doubt(work->source)) {
         work->doubt_at_s = INFINITY;
-        work->experiment->notify("so far %s", progress_parser_doubt(work->parser));
+        work->experiment->notify("so far %s", progress_source_doubt(work->source));
     }
     if (work->failure || steer(work, so_far, milestones, &work->failure))
         return true;
@@ -195,13 +195,13 @@ static void conclude(Work *work, const Run *run, const Totals *totals)
     else if (!work->live)
         tune->trouble = g_strdup(known(work->first_progress_s)
                                      ? "the job ended before it was seen at work on a GPU"
-                                     : progress_parser_doubt(work->parser) ?: "the job ended at once");
+                                     : progress_source_doubt(work->source) ?: "the job ended at once");
     if (!work->live)
         return;
     LiveResult result = live_result(work->live);
     tune->result = result.tuned;
     if (result.tuned.reason == TUNER_UNFINISHED && !tune->trouble)
-        tune->trouble = g_strdup(progress_parser_doubt(work->parser));
+        tune->trouble = g_strdup(progress_source_doubt(work->source));
     /* Without pairs there is only the search's forecast. */
     if (!known(result.job_saved_j.low))
         return;
@@ -243,12 +243,12 @@ bool tune_live(Tune *tune, Experiment *experiment, GError **error)
     guardian_spare_jobs();
     signals_capture();
     RunSpec spec = tune->run;
-    g_autoptr(ProgressParser) parser = progress_parser_new(tune->progress, &spec.job, error);
-    if (!parser)
+    g_autoptr(ProgressSource) source = progress_source_new(tune->progress, &spec.job, error);
+    if (!source)
         return false;
     Work work = {.tune = tune,
                  .experiment = experiment,
-                 .parser = parser,
+                 .source = source,
                  .first_progress_s = NAN,
                  .doubt_at_s = clock_now_s() + DOUBT_PATTERN_AFTER_S};
     usage_init(&work.usage, experiment->sensors);
@@ -258,7 +258,7 @@ bool tune_live(Tune *tune, Experiment *experiment, GError **error)
     if (run)
         keep(&work, run);
     g_autoptr(GError) loss = NULL;
-    if (!progress_parser_finish(parser, &loss)) {
+    if (!progress_source_finish(source, &loss)) {
         experiment->notify("%s", loss->message);
         tune->status = tune->status ?: ERROR_FAILED;
     }
