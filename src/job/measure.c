@@ -270,7 +270,7 @@ Run *run_measure(SensorSet *sensors, const RunSpec *spec, GError **error)
     bool has_metrics = sensors->metrics->all->len > 0;
     g_autoptr(OutputCapture) capture = NULL;
     if (has_metrics || spec->keep_stderr) {
-        OutputListeners listeners = {has_metrics ? hear_stdout : NULL, hear_stderr, &m};
+        OutputListeners listeners = {has_metrics ? hear_stdout : NULL, hear_stderr, .data = &m};
         if (!(m.capture = capture = output_capture_new(&job, &listeners, error)))
             return NULL;
     }

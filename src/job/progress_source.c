@@ -2,6 +2,11 @@
 
 #include "base/clock.h"
 #include "job/user_metric.h"
+#include "process/output_capture.h"
+
+typedef struct {
+    double at_s, count;
+} Milestone;
 
 enum { MOST_WAITING = 4096 };
 
@@ -14,7 +19,7 @@ struct ProgressSource {
     OutputCapture *capture;
     GMutex lock;
     GArray *milestones;
-    double matches;
+    double matches, done;
     Milestone last;
     double reports, moves, waits;
 };
@@ -34,10 +39,14 @@ static bool hear_line(const char *line, void *data)
     source->reports++;
     source->moves += milestone.count != source->last.count;
     source->waits += milestone.at_s - source->last.at_s > WAIT_S;
+    double gain = milestone.count - (milestone.count < source->last.count ? 0 : source->last.count);
     source->last = milestone;
+    if (gain <= 0)
+        return true;
+    ProgressReport report = {milestone.at_s, 0, source->done += gain, NAN, source->matches == 0};
     /* The count is cumulative, so of a flood the last will do. */
     g_array_set_size(source->milestones, MIN(source->milestones->len, MOST_WAITING));
-    g_array_append_val(source->milestones, milestone);
+    g_array_append_val(source->milestones, report);
     return true;
 }
 
@@ -46,16 +55,17 @@ static void hear(const Lines *lines, void *data)
     lines_visit(lines, hear_line, data);
 }
 
-ProgressSource *progress_source_new(GRegex *pattern, JobSpec *spec, GError **error)
+ProgressSource *progress_source_new(const ProgressSpec *spec, JobSpec *job, GError **error)
 {
     g_autoptr(ProgressSource) source = g_new(ProgressSource, 1);
-    *source = (ProgressSource){.pattern = pattern,
-                               .milestones = g_array_new(FALSE, FALSE, sizeof(Milestone))};
+    *source = (ProgressSource){.pattern = spec->pattern,
+                               .milestones = g_array_new(FALSE, FALSE, sizeof(ProgressReport))};
     g_mutex_init(&source->lock);
     /* Python and Fortran hold back what they write to a pipe, unless told not to. */
     g_setenv("PYTHONUNBUFFERED", "1", FALSE);
     g_setenv("GFORTRAN_UNBUFFERED_PRECONNECTED", "y", FALSE);
-    source->capture = output_capture_new(spec, &(OutputListeners){hear, hear, source}, error);
+    source->capture =
+        output_capture_new(job, &(OutputListeners){hear, hear, .data = source}, error);
     return source->capture ? g_steal_pointer(&source) : NULL;
 }
 
@@ -71,7 +81,7 @@ GArray *progress_source_take(ProgressSource *source)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&source->lock);
     GArray *taken = source->milestones;
-    source->milestones = g_array_new(FALSE, FALSE, sizeof(Milestone));
+    source->milestones = g_array_new(FALSE, FALSE, sizeof(ProgressReport));
     return taken;
 }
 

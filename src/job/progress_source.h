@@ -1,21 +1,25 @@
-/* Counts a job's work from its output, which it passes on unchanged. */
+/* Tells how far a job has come, from its output or from a log that it writes. */
 #pragma once
 
-#include "process/output_capture.h"
+#include "optimize/progress_report.h"
+#include "process/job.h"
 
 typedef struct {
-    double at_s, count;
-} Milestone;
+    /* Its group holds the count, and without one each match is a unit. NULL for known formats. */
+    GRegex *pattern;
+    const char *file; /* to follow in place of the output, or NULL */
+} ProgressSpec;
 
 typedef struct ProgressSource ProgressSource;
 
-/* Puts itself between the job and the streams in `spec`. The count is the number in the pattern's
- * group, or without a group the number of matches. */
-ProgressSource *progress_source_new(GRegex *pattern, JobSpec *spec, GError **error);
+/* Puts itself between the job and the streams in `job`, whose bytes pass unchanged. Until it is
+ * finished, every style_message() stays out of the job's unfinished lines. */
+ProgressSource *progress_source_new(const ProgressSpec *spec, JobSpec *job, GError **error);
 void progress_source_free(ProgressSource *source);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ProgressSource, progress_source_free)
 
-/* The Milestones since the last call. */
+/* The ProgressReports since the last call. None is dated before one that was given earlier, but
+ * one may be dated before the last call. It tells the job's `notify` once what it has found. */
 GArray *progress_source_take(ProgressSource *source);
 
 /* Why the output so far is hard to count by, and the fix; or NULL. */

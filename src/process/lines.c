@@ -52,7 +52,7 @@ void lines_visit_backwards(const Lines *lines, LineVisitor visit, void *data)
 
 void line_buffer_init(LineBuffer *buffer, LinesListener listener, void *data)
 {
-    *buffer = (LineBuffer){listener, data, g_string_new(""), false, false};
+    *buffer = (LineBuffer){listener, data, .bytes = g_string_new("")};
 }
 
 void line_buffer_clear(LineBuffer *buffer)
@@ -70,6 +70,10 @@ static void hand_over(LineBuffer *buffer, size_t length)
 
 void line_buffer_add(LineBuffer *buffer, const char *bytes, size_t length)
 {
+    if (buffer->is_raw) {
+        hand_over(buffer, g_string_append_len(buffer->bytes, bytes, (gssize)length)->len);
+        return;
+    }
     for (; buffer->skips_line && length > 0; bytes++, length--)
         buffer->skips_line = !is_line_end(*bytes);
     size_t kept = buffer->bytes->len;

@@ -4,7 +4,7 @@
 #include <glib.h>
 #include <stdbool.h>
 
-/* Whole lines, of which the last may lack its end. */
+/* Whole lines, of which the last may lack its end; or from a raw buffer, any piece of a stream. */
 typedef struct {
     char *text; /* with room for one byte more */
     size_t length;
@@ -26,6 +26,7 @@ typedef struct {
     void *data;
     GString *bytes;
     bool skips_line, has_loss;
+    bool is_raw; /* it hands bytes over as they come */
 } LineBuffer;
 
 void line_buffer_init(LineBuffer *buffer, LinesListener listener, void *data);

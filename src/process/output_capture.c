@@ -243,13 +243,14 @@ static bool start_carrier(Stream *stream, int destination_fd)
     return stream->carrier > 0;
 }
 
-static bool add_stream(OutputCapture *capture, int *fd, LinesListener listener, void *data,
-                       GError **error)
+static bool add_stream(OutputCapture *capture, int *fd, LinesListener listener,
+                       const OutputListeners *listeners, GError **error)
 {
     Stream *stream = &capture->streams[capture->count++];
     g_mutex_init(&stream->lock);
     g_cond_init(&stream->heard);
-    line_buffer_init(&stream->lines, listener, data);
+    line_buffer_init(&stream->lines, listener, listeners->data);
+    stream->lines.is_raw = listeners->is_raw;
     if (!start_carrier(stream, *fd))
         return error_errno(error, "cannot read the command's output");
     /* No later fork needs it. */
@@ -271,13 +272,12 @@ OutputCapture *output_capture_new(JobSpec *spec, const OutputListeners *listener
 {
     g_autoptr(OutputCapture) capture = g_new0(OutputCapture, 1);
     bool together = share_destination(spec->stdout_fd, spec->stderr_fd);
-    if (listeners->err &&
-        !add_stream(capture, &spec->stderr_fd, listeners->err, listeners->data, error))
+    if (listeners->err && !add_stream(capture, &spec->stderr_fd, listeners->err, listeners, error))
         return NULL;
     if (listeners->err && together)
         spec->stdout_fd = spec->stderr_fd;
     else if (listeners->out &&
-             !add_stream(capture, &spec->stdout_fd, listeners->out, listeners->data, error))
+             !add_stream(capture, &spec->stdout_fd, listeners->out, listeners, error))
         return NULL;
     return g_steal_pointer(&capture);
 }

@@ -14,12 +14,17 @@ enum { CAPTURE_BACKLOG_MIB = 256 };
 typedef struct {
     LinesListener out, err; /* either may be NULL; streams that travel together go to `err` */
     void *data;
+    bool is_raw; /* they get bytes as they come, and not whole lines */
 } OutputListeners;
 
 typedef struct OutputCapture OutputCapture;
 
 /* Puts itself between the job and the streams in `spec`. */
 OutputCapture *output_capture_new(JobSpec *spec, const OutputListeners *listeners, GError **error);
+
+/* Has a line of ours written where the job's stderr goes, between the job's own lines. It does not
+ * wait for that. False if the caller must write it. An empty one only ends the job's last line. */
+bool output_capture_say(OutputCapture *capture, const char *line);
 
 /* Waits until all that has been written so far has been passed on and heard. */
 void output_capture_sync(OutputCapture *capture);

@@ -38,11 +38,22 @@ void style_line(FILE *out, Style style, const char *format, ...)
         fprintf(out, "%s\n", text);
 }
 
+static MessageTaker taker;
+static void *taker_data;
+
+void style_divert_messages(MessageTaker take, void *data)
+{
+    taker = take;
+    taker_data = data;
+}
+
 void style_message(const char *format, ...)
 {
     va_list args;
     va_start(args, format);
     g_autofree char *text = format_printable(format, args);
     va_end(args);
-    fprintf(stderr, "gpugauge: %s\n", text);
+    g_autofree char *line = g_strdup_printf("gpugauge: %s\n", text);
+    if (!taker || !taker(line, taker_data))
+        fputs(line, stderr);
 }

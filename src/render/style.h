@@ -15,3 +15,7 @@ void style_line(FILE *out, Style style, const char *format, ...) G_GNUC_PRINTF(3
 
 /* Prints "gpugauge: ..." on stderr in the same way. */
 void style_message(const char *format, ...) G_GNUC_PRINTF(1, 2);
+
+/* Offers each such line, with its end, to `take` first, until that is NULL again. */
+typedef bool (*MessageTaker)(const char *line, void *data);
+void style_divert_messages(MessageTaker take, void *data);

@@ -140,11 +140,17 @@ OutputCapture *output_capture_new(JobSpec *spec, const OutputListeners *listener
     const LinesListener wanted[] = {listeners->out, listeners->err};
     for (int i = 0; i < 2; i++) {
         line_buffer_init(&capture->lines[i], wanted[i], listeners->data);
+        capture->lines[i].is_raw = listeners->is_raw;
         capture->destinations[i] = *fds[i];
         if (wanted[i])
             *fds[i] = FIRST_CAPTURED_FD + i;
     }
     return capture;
+}
+
+bool output_capture_say(G_GNUC_UNUSED OutputCapture *capture, G_GNUC_UNUSED const char *line)
+{
+    return false;
 }
 
 void output_capture_sync(OutputCapture *capture)

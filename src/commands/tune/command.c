@@ -87,7 +87,7 @@ static void print_basis(const Tune *tune, FILE *out)
 /* `flags` are those that `run` would need too, each with a blank before it. */
 static void tune_view_print(const Tune *tune, const char *flags, FILE *out)
 {
-    if (!tune->progress)
+    if (!tune->is_live)
         print_runs(tune, out);
     fputc('\n', out);
     print_basis(tune, out);

@@ -36,9 +36,12 @@ static bool parse_live(Tune *tune, const TuneFlags *flags, char **metric_specs, 
         return error_usage(error, "--live runs the job once, so it takes no --max-runs, "
                                   "--min-time, --timeout or --metric");
     g_autoptr(GError) cause = NULL;
-    tune->progress = g_regex_new(flags->progress, G_REGEX_OPTIMIZE, G_REGEX_MATCH_NOTEMPTY, &cause);
-    return tune->progress ? units_parse_duration("--window", flags->window, &tune->window_s, error)
-                          : error_usage(error, "--progress: %s", cause->message);
+    tune->is_live = true;
+    tune->progress.pattern =
+        g_regex_new(flags->progress, G_REGEX_OPTIMIZE, G_REGEX_MATCH_NOTEMPTY, &cause);
+    return tune->progress.pattern
+               ? units_parse_duration("--window", flags->window, &tune->window_s, error)
+               : error_usage(error, "--progress: %s", cause->message);
 }
 
 Tune *tune_new(const TuneFlags *flags, const JobSpec *job, char **metric_specs, GError **error)
@@ -74,7 +77,7 @@ Tune *tune_new(const TuneFlags *flags, const JobSpec *job, char **metric_specs, 
 
 void tune_free(Tune *tune)
 {
-    g_clear_pointer(&tune->progress, g_regex_unref);
+    g_clear_pointer(&tune->progress.pattern, g_regex_unref);
     g_array_unref(tune->runs);
     g_ptr_array_unref(tune->gpus);
     g_free(tune->trouble);
@@ -118,14 +121,14 @@ bool tune_run(Tune *tune, Experiment *experiment, GError **error)
     g_autofree char *plan = g_strdup_printf("%s, max-slowdown %s, objective %s, base-power %g%s",
                                             common, units_fixed(tune->max_slowdown_pct, 2, "").text,
                                             tune->objective == SEARCH_EDP ? "edp" : "energy",
-                                            tune->base_power_w, tune->progress ? ", live" : "");
+                                            tune->base_power_w, tune->is_live ? ", live" : "");
     Intent intent = {.kind = "tune",
                      .command = tune->run.job.argv,
                      .plan = plan,
                      .planned_runs = NAN,
                      .outlasts_store = true};
     if (!experiment_begin(experiment, &intent, NULL, error) ||
-        !(tune->progress ? tune_live : tune_repeated)(tune, experiment, error))
+        !(tune->is_live ? tune_live : tune_repeated)(tune, experiment, error))
         return false;
     TuneRecord record = tune_record(tune);
     g_autoptr(GError) failure = NULL;

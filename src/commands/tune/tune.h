@@ -2,6 +2,7 @@
 #pragma once
 
 #include "experiment/trial.h"
+#include "job/progress_source.h"
 #include "optimize/tuner.h"
 
 /* The flags as typed. */
@@ -30,7 +31,8 @@ typedef struct {
     SearchObjective objective;
     unsigned max_runs;
     const char *throughput; /* the metric that stands in for time, or NULL */
-    GRegex *progress;       /* not NULL for a live tune */
+    bool is_live;
+    ProgressSpec progress;
     RunSpec run;
 
     /* What came of it. */

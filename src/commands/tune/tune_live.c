@@ -157,9 +157,11 @@ static bool steer(Work *work, const Accumulator *so_far, const GArray *milestone
     if (!session_has_acted(work->experiment->session))
         live_await(work->live, clock_now_s());
     for (guint i = 0; i < milestones->len; i++) {
-        Milestone milestone = g_array_index(milestones, Milestone, i);
+        ProgressReport milestone = g_array_index(milestones, ProgressReport, i);
+        if (milestone.series != 0)
+            continue;
         work->last_call_s = fmax(work->last_call_s, milestone.at_s);
-        if (!obey(work, live_progress(work->live, work->last_call_s, milestone.count), error))
+        if (!obey(work, live_progress(work->live, work->last_call_s, milestone.done), error))
             return false;
     }
     double now_s = work->last_call_s = clock_now_s();
@@ -243,7 +245,7 @@ bool tune_live(Tune *tune, Experiment *experiment, GError **error)
     guardian_spare_jobs();
     signals_capture();
     RunSpec spec = tune->run;
-    g_autoptr(ProgressSource) source = progress_source_new(tune->progress, &spec.job, error);
+    g_autoptr(ProgressSource) source = progress_source_new(&tune->progress, &spec.job, error);
     if (!source)
         return false;
     Work work = {.tune = tune,
