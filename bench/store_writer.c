@@ -20,7 +20,7 @@ static bool write_runs(const char *path, unsigned count, GError **error)
     float power_w[POWER_STEPS];
     for (int i = 0; i < POWER_STEPS; i++)
         power_w[i] = 200.5F + (float)i;
-    GpuRunRecord gpu = {"GPU-0", "counter", 3000, 1200, 99, 512, power_w, POWER_STEPS, 0.05};
+    GpuRunRecord gpu = {"GPU-0", "counter", 3000, 1200, 99, 512, power_w, POWER_STEPS, 0.05, NULL};
     for (unsigned block = 0; block < count; block++) {
         RunRecord run = {.point = {1200, NAN, NAN, NULL},
                          .role = "measure",

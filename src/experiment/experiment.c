@@ -211,7 +211,7 @@ bool experiment_begin(Experiment *experiment, const Intent *intent, bool *resume
     g_autofree GpuRecord *gpus = g_new(GpuRecord, visible->len);
     for (guint i = 0; i < visible->len; i++)
         gpus[i] = (GpuRecord){gpu_id(visible->pdata[i]), gpu_name(visible->pdata[i]),
-                              gpu_driver(visible->pdata[i])};
+                              gpu_driver(visible->pdata[i]), process_host_name()};
     struct utsname system;
     uname(&system);
     g_autofree char *plan = whole_plan(intent), *folder = g_get_current_dir(),
@@ -283,7 +283,8 @@ static void add_node_gpus(const Run *run, const Usage *usage, guint node, GArray
     for (GArray **list = (GArray *[]){report->used, report->unused, NULL}; *list; list++)
         for (guint i = 0; i < (*list)->len; i++) {
             const GpuRun *gpu = &g_array_index(*list, GpuRun, i);
-            GpuRecord identity = {gpu->identity.uuid, gpu->identity.name, gpu->identity.driver};
+            GpuRecord identity = {gpu->identity.uuid, gpu->identity.name, gpu->identity.driver,
+                                  report->name};
             GpuRunRecord use = gpu_record(gpu);
             g_array_append_val(seen, identity);
             if (is_counted && *list == report->used)

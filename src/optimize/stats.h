@@ -46,6 +46,8 @@ typedef struct {
     double mean, low, high;
 } Estimate;
 
+#define ESTIMATE_UNKNOWN ((Estimate){NAN, NAN, NAN})
+
 Estimate stats_estimate(const double *values, size_t count);
 
 /* Repeats cannot average away what a sensor does not resolve, since they may all err alike. So an

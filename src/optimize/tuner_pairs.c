@@ -85,8 +85,17 @@ TunerResult tuner_pairs_judge(const TunerPairs *pairs, double candidate, TunerSt
 
 TunerResult tuner_result_without_pairs(TunerReason reason)
 {
-    Estimate unknown = {NAN, NAN, NAN};
-    return (TunerResult){TUNER_NO_DIFFERENCE, reason, NAN, NAN, 0, unknown, unknown, unknown, NAN};
+    return (TunerResult){
+        .verdict = TUNER_NO_DIFFERENCE,
+        .reason = reason,
+        .setting = NAN,
+        .candidate = NAN,
+        .energy_saved_pct = ESTIMATE_UNKNOWN,
+        .slowdown_pct = ESTIMATE_UNKNOWN,
+        .edp_saved_pct = ESTIMATE_UNKNOWN,
+        .break_even_w = NAN,
+        .cost_saved_pct = ESTIMATE_UNKNOWN,
+    };
 }
 
 const char *tuner_verdict_name(TunerVerdict verdict)
@@ -101,6 +110,7 @@ const char *tuner_reason_name(TunerReason reason)
         [TUNER_NOTHING_PROMISING] = "nothing-promising",
         [TUNER_NOT_SIGNIFICANT] = "not-significant",
         [TUNER_OVER_LIMIT] = "over-limit",
+        [TUNER_BASELINE_OVER_LIMIT] = "baseline-over-limit",
         [TUNER_FAILED] = "failed",
         [TUNER_UNFINISHED] = "unfinished",
     };

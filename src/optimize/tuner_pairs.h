@@ -16,7 +16,8 @@ typedef enum {
     TUNER_CONFIRMED, /* with TUNER_SAVES, and only with it */
     TUNER_NOTHING_PROMISING,
     TUNER_NOT_SIGNIFICANT,
-    TUNER_OVER_LIMIT,
+    TUNER_OVER_LIMIT,          /* on the slowdown or on a metric */
+    TUNER_BASELINE_OVER_LIMIT, /* a metric is over its bound with nothing changed */
     TUNER_FAILED,     /* the baseline, the winner or every setting tried failed or did not hold */
     TUNER_UNFINISHED, /* it ended before the pairs did */
 } TunerReason;
@@ -31,6 +32,7 @@ typedef struct {
     /* The power, besides that which was counted, at which the saving in the objective is gone.
      * Infinite if the setting is no slower; unknown unless it saves. */
     double break_even_w;
+    Estimate cost_saved_pct; /* of electricity and rent together; unknown without prices */
 } TunerResult;
 
 typedef struct {

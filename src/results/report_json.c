@@ -42,6 +42,7 @@ static json_t *head_json(const StoredExperiment *experiment)
     json_put_text(head, "folder", record->folder);
     json_put_text(head, "executable_sha256", record->executable_sha256);
     json_put_text(head, "host", record->host);
+    json_put_text(head, "slurm_job", record->slurm_job);
     json_put_text(head, "cpu", record->cpu);
     json_put_text(head, "kernel", record->kernel);
     json_put_text(head, "version", record->version);
@@ -49,8 +50,9 @@ static json_t *head_json(const StoredExperiment *experiment)
     for (size_t i = 0; i < record->gpu_count; i++) {
         const GpuRecord *gpu = &record->gpus[i];
         json_array_append_new(gpus,
-                              json_pack("{so so so}", "uuid", json_text(gpu->uuid), "name",
-                                        json_text(gpu->name), "driver", json_text(gpu->driver)));
+                              json_pack("{so so so so}", "uuid", json_text(gpu->uuid), "name",
+                                        json_text(gpu->name), "driver", json_text(gpu->driver),
+                                        "host", json_text(gpu->host)));
     }
     json_t *used = json_put_array(head, "used_gpus");
     for (size_t i = 0; i < experiment->used_gpu_count; i++)

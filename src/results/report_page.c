@@ -607,11 +607,9 @@ static void print_method(const Page *page, const Findings *findings)
 
     g_autofree char *gpus = report_gpu_names(experiment);
     const Fact machine[] = {
-        {"Host", record->host},
-        {"GPUs", gpus ?: "none"},
-        {"Driver", record->gpu_count ? record->gpus[0].driver : NULL},
-        {"CPU", record->cpu},
-        {"Kernel", record->kernel},
+        {"Host", record->host},   {"Slurm job", record->slurm_job},
+        {"GPUs", gpus ?: "none"}, {"Driver", record->gpu_count ? record->gpus[0].driver : NULL},
+        {"CPU", record->cpu},     {"Kernel", record->kernel},
     };
     html_section(page->out, "Machine");
     html_facts(page->out, machine, G_N_ELEMENTS(machine));

@@ -67,6 +67,29 @@ json_t *tune_setting_json(Knob knob, double value)
     return json_pack("{so}", KNOBS[knob].key, json_quantity(value));
 }
 
+static json_t *limits_json(const TuneRecord *tune)
+{
+    json_t *limits = json_array();
+    for (const TuneLimit *limit = tune->limits; limit < tune->limits + tune->limit_count; limit++)
+        json_array_append_new(limits, json_pack("{so so so so}", "name", json_text(limit->name),
+                                                "max", json_quantity(limit->max), "baseline",
+                                                stats_view_estimate(limit->baseline), "candidate",
+                                                stats_view_estimate(limit->candidate)));
+    return limits;
+}
+
+static void put_cost(json_t *object, const TuneRecord *tune)
+{
+    const TuneCost *cost = &tune->cost;
+    json_put(object, "price_per_kwh", cost->price_per_kwh);
+    json_put(object, "price_per_gpu_hour", cost->price_per_gpu_hour);
+    json_put(object, "rented_gpus", cost->rented_gpus);
+    json_put(object, "electricity_pct", cost->electricity_pct);
+    json_object_set_new(object, "cost_saved_pct", stats_view_estimate(tune->result.cost_saved_pct));
+    json_object_set_new(object, "cost_saved", stats_view_estimate(cost->saved));
+    json_object_set_new(object, "job_cost_saved", stats_view_estimate(cost->job_saved));
+}
+
 json_t *tune_result_json(const TuneRecord *tune)
 {
     const TunerResult *result = &tune->result;
@@ -84,7 +107,7 @@ json_t *tune_result_json(const TuneRecord *tune)
     json_put(object, "pairs", is_uncounted ? NAN : (double)result->pairs);
     json_put_text(object, "conclusion", sentence);
     json_put_text(object, "problem", tune->problem);
-    json_put_text(object, "objective", tune->objective == SEARCH_EDP ? "edp" : "energy");
+    json_put_text(object, "objective", tune_objective_name(tune));
     json_put_text(object, "energy_covers", tune->energy_covers);
     json_put(object, "base_power_w", tune->base_power_w);
     json_put(object, "break_even_host_power_w", result->break_even_w);
@@ -92,5 +115,9 @@ json_t *tune_result_json(const TuneRecord *tune)
     json_object_set_new(object, "job_saved_j", stats_view_estimate(tune->job_saved_j));
     json_object_set_new(object, "job_saved_pct", stats_view_estimate(tune->job_saved_pct));
     json_object_set_new(object, "job_slowdown_pct", stats_view_estimate(tune->job_slowdown_pct));
+    json_object_set_new(object, "job_busy_pct", stats_view_estimate(tune->job_busy_pct));
+    json_object_set_new(object, "limits_busy_time", json_boolean(tune->limits_busy_time));
+    json_object_set_new(object, "limits", limits_json(tune));
+    put_cost(object, tune);
     return object;
 }

@@ -16,6 +16,13 @@
     " AND p.mem_clock_mhz IS t.mem_clock_mhz AND p.params IS t.params"
 #define OF_ITS_RUNS " WHERE run IN (SELECT id FROM task.runs WHERE experiment = ?2)"
 
+/* A task's file is never migrated, so a column that it may be too old to have is added as NULL. Of
+ * two columns with one name, SQLite takes the first. */
+#define TASK_EXPERIMENTS "(SELECT *, NULL AS slurm_job FROM task.experiments)"
+#define TASK_RUNS "(SELECT *, NULL AS energy_error_j, NULL AS slurm_job FROM task.runs)"
+#define TASK_RUN_GPUS "(SELECT *, NULL AS host FROM task.run_gpus)"
+#define TASK_GPUS "(SELECT *, NULL AS host FROM task.gpus)"
+
 /* ?3 is added to the ids of the task's runs. */
 static const char *const COPY[] = {
     "INSERT INTO main.points SELECT NULL, ?1, clock_mhz, power_cap_w, mem_clock_mhz, params"
@@ -28,19 +35,20 @@ static const char *const COPY[] = {
 
     "INSERT INTO main.runs SELECT r.id + ?3, ?1, p.id, role, block, outcome, exit_status, message,"
     " started_unix_s, span_s, executions, time_s, gpu_energy_j, host_energy_j, total_energy_j,"
-    " energy_covers, measured_clock_mhz, marks, NULL"
-    " FROM task.runs r JOIN task.points t ON t.id = r.point"
+    " energy_covers, measured_clock_mhz, marks, energy_error_j, slurm_job"
+    " FROM " TASK_RUNS " r JOIN task.points t ON t.id = r.point"
     " JOIN main.points p ON " SAME_POINT " WHERE r.experiment = ?2",
 
     "INSERT INTO main.metrics SELECT run + ?3, name, value FROM task.metrics" OF_ITS_RUNS,
 
     "INSERT INTO main.run_gpus SELECT run + ?3, uuid, energy_source, energy_j, clock_mhz, util_pct,"
-    " mem_peak_mib, power_step_s, power_w FROM task.run_gpus" OF_ITS_RUNS,
+    " mem_peak_mib, power_step_s, power_w, host FROM " TASK_RUN_GPUS OF_ITS_RUNS,
 
     "INSERT INTO main.gpus SELECT ?1,"
     " position + (SELECT coalesce(max(position) + 1, 0) FROM main.gpus WHERE experiment = ?1),"
-    " uuid, name, driver FROM task.gpus t WHERE experiment = ?2"
-    " AND NOT EXISTS (SELECT 1 FROM main.gpus WHERE experiment = ?1 AND uuid IS t.uuid)",
+    " uuid, name, driver, host FROM " TASK_GPUS " t WHERE experiment = ?2"
+    " AND NOT EXISTS (SELECT 1 FROM main.gpus g WHERE experiment = ?1 AND " SQL_SAME_GPU("g",
+                                                                                         "t") ")",
 };
 
 static char *folder_of(const Store *store, const char *uuid)
@@ -96,18 +104,13 @@ static void copy_block(Store *store, gint64 id, gint64 theirs, unsigned block, u
     gint64 offset = sql_run(store, "SELECT max(id) FROM main.runs", "");
     for (size_t i = 0; i < G_N_ELEMENTS(COPY); i++)
         sql_run(store, COPY[i], strstr(COPY[i], "?3") ? "iii" : "ii", id, theirs, offset);
-    /* A task's file is never migrated, and has this column from version 2 on. */
-    if (sql_run(store, "PRAGMA task.user_version", "") >= 2)
-        sql_run(store,
-                "UPDATE main.runs SET energy_error_j = (SELECT t.energy_error_j FROM task.runs t"
-                " WHERE t.id = runs.id - ?1) WHERE id > ?1",
-                "i", offset);
     sql_run(store,
-            "UPDATE main.experiments SET (planned_runs, cpu, kernel, conclusion) ="
+            "UPDATE main.experiments SET (planned_runs, cpu, kernel, slurm_job, conclusion) ="
             " (SELECT t.planned_runs * ?3, t.cpu, t.kernel,"
+            " coalesce(experiments.slurm_job, t.slurm_job),"
             " coalesce(experiments.conclusion || ' ', '')"
             " || 'Block ' || ?4 || ' ran on ' || t.host || '.'"
-            " FROM task.experiments t WHERE t.id = ?2) WHERE id = ?1",
+            " FROM " TASK_EXPERIMENTS " t WHERE t.id = ?2) WHERE id = ?1",
             "iiuu", id, theirs, blocks, block);
 }
 

@@ -69,21 +69,16 @@ static Knob knob_titled(const char *title)
 
 static TuneRecord parse_tune(TunerReason reason, const GMatchInfo *sentence, const GMatchInfo *plan)
 {
-    const Estimate unknown = {NAN, NAN, NAN};
     double stated_limit = number(sentence, "limit");
     bool is_edp = g_str_equal(group(plan, "objective").text, "edp") ||
                   g_str_equal(group(sentence, "objective").text, "energy-delay product");
-    TuneRecord tune = {
-        .knob = knob_titled(group(sentence, "knob").text),
-        .objective = is_edp ? SEARCH_EDP : SEARCH_ENERGY,
-        /* The plan has the limit to two decimals only. */
-        .max_slowdown_pct = known(stated_limit) ? stated_limit : number(plan, "limit"),
-        .base_power_w = number(plan, "base_power"),
-        .result = tuner_result_without_pairs(reason),
-        .job_saved_j = unknown,
-        .job_saved_pct = unknown,
-        .job_slowdown_pct = unknown,
-    };
+    TuneRecord tune = tune_record_unknown();
+    tune.knob = knob_titled(group(sentence, "knob").text);
+    tune.objective = is_edp ? SEARCH_EDP : SEARCH_ENERGY;
+    /* The plan has the limit to two decimals only. */
+    tune.max_slowdown_pct = known(stated_limit) ? stated_limit : number(plan, "limit");
+    tune.base_power_w = number(plan, "base_power");
+    tune.result.reason = reason;
     TunerResult *result = &tune.result;
     result->candidate = number(sentence, "candidate");
     result->energy_saved_pct = estimate(sentence, "saved");
@@ -121,13 +116,35 @@ static void migrate_tune(Store *store, gint64 id, const char *conclusion, const 
     }
 }
 
-void migrate_from_1(Store *store)
+static void migrate_sentences(Store *store)
 {
-    sql_script(store, "ALTER TABLE runs ADD COLUMN energy_error_j REAL");
-    sql_script(store, SCHEMA_TUNE_TABLES);
     g_autoptr(Query) row =
         sql_query(store, "SELECT id, conclusion, plan FROM experiments WHERE kind = 'tune'", "");
     while (sql_next(store, row))
         migrate_tune(store, sqlite3_column_int64(row, 0), sql_text(row, 1), sql_text(row, 2));
-    sql_script(store, "PRAGMA user_version = 2");
+}
+
+void migrate_from(Store *store, int version)
+{
+    if (version == 1) {
+        sql_script(store, "ALTER TABLE runs ADD COLUMN energy_error_j REAL");
+        sql_script(store, SCHEMA_TUNE_TABLES);
+    } else {
+        sql_script(store, "ALTER TABLE tunes ADD COLUMN limits_busy_time INTEGER;"
+                          "ALTER TABLE tunes ADD COLUMN price_per_kwh REAL;"
+                          "ALTER TABLE tunes ADD COLUMN price_per_gpu_hour REAL;"
+                          "ALTER TABLE tunes ADD COLUMN rented_gpus INTEGER;"
+                          "ALTER TABLE tunes ADD COLUMN electricity_pct REAL;"
+                          "UPDATE tunes SET limits_busy_time = 0");
+    }
+    /* The hosts stay unknown, since an experiment's GPUs may have been on other nodes. */
+    sql_script(store, "ALTER TABLE experiments ADD COLUMN slurm_job TEXT;"
+                      "ALTER TABLE runs ADD COLUMN slurm_job TEXT;"
+                      "ALTER TABLE gpus ADD COLUMN host TEXT;"
+                      "ALTER TABLE run_gpus ADD COLUMN host TEXT;"
+                      "DROP VIEW IF EXISTS results");
+    sql_script(store, SCHEMA_TUNE_DETAIL_TABLES);
+    sql_script(store, SCHEMA_VIEWS);
+    if (version == 1)
+        migrate_sentences(store);
 }

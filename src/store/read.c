@@ -14,7 +14,7 @@
     " (SELECT count(*) FROM runs WHERE experiment = e.id) -"                                 \
     " (SELECT count(*) FROM runs r WHERE experiment = e.id AND outcome <> 'ok' AND EXISTS"   \
     "  (SELECT 1 FROM runs WHERE point = r.point AND block = r.block AND role IS r.role"     \
-    "   AND id > r.id))"                                                                     \
+    "   AND id > r.id)), slurm_job"                                                          \
     " FROM experiments e "
 
 static void point_clear(void *point)
@@ -32,7 +32,7 @@ void stored_experiment_free(StoredExperiment *experiment)
     g_strfreev(experiment->record.command);
     g_free((GpuRecord *)experiment->record.gpus);
     g_free(experiment->used_gpus);
-    g_free(experiment->tune);
+    g_clear_pointer(&experiment->tune, store_free_tune);
     g_array_unref(experiment->points);
     g_array_unref(experiment->runs);
     g_array_unref(experiment->metrics);
@@ -56,11 +56,11 @@ static void read_gpus(Store *store, StoredExperiment *experiment)
 {
     GArray *gpus = g_array_new(FALSE, FALSE, sizeof(GpuRecord));
     g_autoptr(Query) row = sql_query(
-        store, "SELECT uuid, name, driver FROM gpus WHERE experiment = ? ORDER BY position", "i",
-        experiment->id);
+        store, "SELECT uuid, name, driver, host FROM gpus WHERE experiment = ? ORDER BY position",
+        "i", experiment->id);
     while (sql_next(store, row)) {
         GpuRecord gpu = {keep(experiment, row, 0), keep(experiment, row, 1),
-                         keep(experiment, row, 2)};
+                         keep(experiment, row, 2), keep(experiment, row, 3)};
         g_array_append_val(gpus, gpu);
     }
     experiment->record.gpu_count = gpus->len;
@@ -76,9 +76,10 @@ static void read_used_gpus(Store *store, StoredExperiment *experiment)
         record->gpu_count < 2
             ? NULL
             : sql_query(store,
-                        "SELECT uuid IN (SELECT u.uuid FROM runs r JOIN run_gpus u ON u.run = r.id"
-                        "  WHERE r.experiment = ?1)"
-                        " FROM gpus WHERE experiment = ?1 ORDER BY position",
+                        "SELECT EXISTS (SELECT 1 FROM runs r JOIN run_gpus u ON u.run = r.id"
+                        "  WHERE r.experiment = ?1 AND " SQL_SAME_GPU(
+                            "u", "g") ")"
+                                      " FROM gpus g WHERE experiment = ?1 ORDER BY position",
                         "i", experiment->id);
     for (size_t i = 0; row && i < record->gpu_count && sql_next(store, row); i++)
         if (sqlite3_column_int(row, 0))
@@ -106,6 +107,7 @@ static StoredExperiment *read_experiment(Store *store, Query *row)
         .version = keep(experiment, row, 9),
         .owner = keep(experiment, row, 10),
         .planned_runs = sql_real(row, 11),
+        .slurm_job = keep(experiment, row, 16),
     };
     experiment->conclusion = keep(experiment, row, 12);
     experiment->started_unix_s = sql_real(row, 13);
@@ -244,6 +246,8 @@ StoredExperiment *store_load(Store *store, gint64 id, GError **error)
     if (experiment) {
         read_runs(store, experiment);
         read_metrics(store, experiment);
+        if (experiment->tune)
+            store_select_timeline(store, experiment->id, &experiment->tune->timeline);
     }
     if (!sql_end(store, error))
         return NULL;

@@ -50,3 +50,25 @@ unsigned marks_from_text(const char *text)
             marks |= 1U << bit;
     return marks;
 }
+
+TuneRecord tune_record_unknown(void)
+{
+    return (TuneRecord){
+        .knob = KNOB_COUNT,
+        .max_slowdown_pct = NAN,
+        .base_power_w = NAN,
+        .result = tuner_result_without_pairs(TUNER_UNFINISHED),
+        .job_saved_j = ESTIMATE_UNKNOWN,
+        .job_saved_pct = ESTIMATE_UNKNOWN,
+        .job_slowdown_pct = ESTIMATE_UNKNOWN,
+        .job_busy_pct = ESTIMATE_UNKNOWN,
+        .cost = {NAN, NAN, NAN, NAN, ESTIMATE_UNKNOWN, ESTIMATE_UNKNOWN},
+    };
+}
+
+const char *tune_objective_name(const TuneRecord *tune)
+{
+    if (known(tune->cost.price_per_kwh))
+        return "cost";
+    return tune->objective == SEARCH_EDP ? "edp" : "energy";
+}

@@ -3,10 +3,12 @@
 
 #include "base/text.h"
 #include "guardian/knob.h"
+#include "job/tune_timeline.h"
 #include "optimize/tuner_pairs.h"
 
+/* A GPU is its host and its UUID or PCI address. An unknown host matches any. */
 typedef struct {
-    const char *uuid, *name, *driver;
+    const char *uuid, *name, *driver, *host;
 } GpuRecord;
 
 typedef struct {
@@ -20,6 +22,7 @@ typedef struct {
     size_t gpu_count;
     bool any_gpus; /* it may be resumed whatever GPUs it has had */
     double planned_runs;
+    const char *slurm_job; /* its runs get this too; resuming replaces it for later runs */
 } ExperimentRecord;
 
 /* Where in the space of settings and parameters a run was made. NAN is the baseline. */
@@ -47,6 +50,7 @@ typedef struct {
     const float *power_w; /* means over successive steps from the start; NAN in a gap */
     size_t power_count;
     double power_step_s;
+    const char *host;
 } GpuRunRecord;
 
 /* One measurement. Time, energy and metrics are per execution of the command. */
@@ -75,17 +79,47 @@ typedef struct {
     size_t seen_count;
 } RunRecord;
 
+/* A bound on a metric. The estimates are of the metric itself, and unknown until measured. */
+typedef struct {
+    const char *name;
+    double max;
+    Estimate baseline, candidate;
+} TuneLimit;
+
+/* The figures of --objective cost, all unknown without it. Money is in the user's currency. */
+typedef struct {
+    double price_per_kwh, price_per_gpu_hour;
+    double rented_gpus;
+    double electricity_pct; /* its share of what the job costs at the baseline */
+    Estimate saved;         /* by the candidate, in one execution of the job */
+    Estimate job_saved;     /* by a live tune, trials included */
+} TuneCost;
+
 /* What a tune was asked for, and what it found. */
 typedef struct {
-    Knob knob; /* KNOB_COUNT if it ended before one was chosen */
-    SearchObjective objective;
-    double max_slowdown_pct; /* unknown for no limit */
+    Knob knob;                 /* KNOB_COUNT if it ended before one was chosen */
+    SearchObjective objective; /* energy under --objective cost */
+    double max_slowdown_pct;   /* unknown for no limit */
     double base_power_w;
     TunerResult result;
     const char *energy_covers; /* the measured energy that was minimised */
     const char *problem;       /* why it failed or stopped early */
     Estimate job_saved_j, job_saved_pct, job_slowdown_pct; /* of a live tune, trials included */
+    /* The job seemed paced from outside, so the result's slowdown and the limit on it are of the
+     * GPU's busy time for each unit of work. job_slowdown_pct is wall time all the same. */
+    bool limits_busy_time;
+    Estimate job_busy_pct; /* how much more busy time a live tune took */
+    TuneCost cost;
+    const TuneLimit *limits;
+    size_t limit_count;
+    TuneTimeline timeline; /* of a live tune */
 } TuneRecord;
+
+/* A tune that is unfinished, of which nothing is known. */
+TuneRecord tune_record_unknown(void);
+
+/* "energy", "edp" or "cost". */
+const char *tune_objective_name(const TuneRecord *tune);
 
 /* The reverse of text_shell_words. Never NULL. */
 char **split_shell_words(const char *text);

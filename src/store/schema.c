@@ -9,7 +9,7 @@
 
 enum {
     SCHEMA_APPLICATION_ID = 0x47504747, /* "GPGG" */
-    SCHEMA_VERSION = 2,
+    SCHEMA_VERSION = 3,
 };
 
 /* The comments are kept in the file, where ".schema" shows them. */
@@ -24,12 +24,14 @@ static const char TABLES[] =
     "  planned_runs INTEGER,\n"
     "  started_unix_s REAL,\n"
     "  finished_unix_s REAL, -- NULL while unfinished\n"
-    "  conclusion TEXT);\n"
+    "  conclusion TEXT,\n"
+    "  slurm_job TEXT); -- the latest; each run has its own\n"
 
     "CREATE TABLE gpus ( -- those that the job could see\n"
     "  experiment INTEGER NOT NULL REFERENCES experiments ON DELETE CASCADE,\n"
     "  position INTEGER NOT NULL,\n"
     "  uuid TEXT, name TEXT, driver TEXT,\n"
+    "  host TEXT, -- a GPU is its host and its uuid, which may be a PCI address\n"
     "  PRIMARY KEY (experiment, position)) WITHOUT ROWID;\n"
 
     "CREATE TABLE points (\n"
@@ -56,8 +58,8 @@ static const char TABLES[] =
     "  time_s REAL, gpu_energy_j REAL, host_energy_j REAL, total_energy_j REAL,\n"
     "  energy_covers TEXT, measured_clock_mhz REAL,\n"
     "  marks TEXT, -- names, with spaces between\n"
-    "  energy_error_j REAL); -- the most by which the sensors' resolution can have moved the "
-    "total\n"
+    "  energy_error_j REAL, -- the most by which the sensors' resolution can have moved the total\n"
+    "  slurm_job TEXT);\n"
     "CREATE INDEX runs_by_experiment ON runs (experiment);\n"
     "CREATE INDEX runs_by_point ON runs (point, block);\n"
     "CREATE INDEX runs_not_ok ON runs (experiment) WHERE outcome <> 'ok';\n"
@@ -72,7 +74,8 @@ static const char TABLES[] =
     "  uuid TEXT, energy_source TEXT,\n"
     "  energy_j REAL, clock_mhz REAL, util_pct REAL, mem_peak_mib REAL,\n"
     "  power_step_s REAL,\n"
-    "  power_w TEXT); -- a JSON array of means over successive steps; null in a gap\n"
+    "  power_w TEXT, -- a JSON array of means over successive steps; null in a gap\n"
+    "  host TEXT);\n"
     "CREATE INDEX run_gpus_by_run ON run_gpus (run);\n";
 
 const char SCHEMA_TUNE_TABLES[] =
@@ -83,7 +86,9 @@ const char SCHEMA_TUNE_TABLES[] =
     "  setting REAL, -- the recommended value; NULL unless the verdict is 'saves'\n"
     "  candidate REAL, -- the value that the estimates describe\n"
     "  objective TEXT, max_slowdown_pct REAL, base_power_w REAL,\n"
-    "  pairs INTEGER, break_even_host_power_w REAL, energy_covers TEXT, problem TEXT);\n"
+    "  pairs INTEGER, break_even_host_power_w REAL, energy_covers TEXT, problem TEXT,\n"
+    "  limits_busy_time INTEGER, -- 1 if slowdown_pct is of the GPU's busy time\n"
+    "  price_per_kwh REAL, price_per_gpu_hour REAL, rented_gpus INTEGER, electricity_pct REAL);\n"
 
     "CREATE TABLE tune_estimates (\n"
     "  experiment INTEGER NOT NULL REFERENCES tunes ON DELETE CASCADE,\n"
@@ -91,7 +96,24 @@ const char SCHEMA_TUNE_TABLES[] =
     "  mean REAL, low REAL, high REAL, -- with its 95% interval\n"
     "  PRIMARY KEY (experiment, name)) WITHOUT ROWID;\n";
 
-static const char VIEWS[] =
+const char SCHEMA_TUNE_DETAIL_TABLES[] =
+    "CREATE TABLE tune_limits ( -- each --limit, and its metric with 95% intervals\n"
+    "  experiment INTEGER NOT NULL REFERENCES tunes ON DELETE CASCADE,\n"
+    "  position INTEGER NOT NULL,\n"
+    "  name TEXT, max REAL,\n"
+    "  baseline REAL, baseline_low REAL, baseline_high REAL,\n"
+    "  candidate REAL, candidate_low REAL, candidate_high REAL,\n"
+    "  PRIMARY KEY (experiment, position)) WITHOUT ROWID;\n"
+
+    "CREATE TABLE tune_timeline ( -- of a live tune\n"
+    "  experiment INTEGER NOT NULL REFERENCES tunes ON DELETE CASCADE,\n"
+    "  position INTEGER NOT NULL,\n"
+    "  name TEXT NOT NULL,\n"
+    "  from_s REAL, to_s REAL, -- from the job's start\n"
+    "  samples INTEGER, mean REAL, lowest REAL, highest REAL,\n"
+    "  PRIMARY KEY (experiment, position, name)) WITHOUT ROWID;\n";
+
+const char SCHEMA_VIEWS[] =
     "CREATE VIEW results AS SELECT\n"
     "  r.id AS run, r.experiment, e.kind, e.command, e.host,\n"
     "  (SELECT group_concat(DISTINCT name) FROM gpus WHERE experiment = e.id) AS gpu,\n"
@@ -101,7 +123,7 @@ static const char VIEWS[] =
     "  r.time_s, r.gpu_energy_j, r.host_energy_j, r.total_energy_j,\n"
     "  r.total_energy_j / r.time_s AS power_w, r.energy_covers,\n"
     "  (SELECT group_concat(name || '=' || value, ' ') FROM metrics WHERE run = r.id) AS metrics,\n"
-    "  r.marks, r.message\n"
+    "  r.marks, r.message, r.slurm_job\n"
     "FROM runs r JOIN points p ON p.id = r.point JOIN experiments e ON e.id = r.experiment;\n";
 
 bool schema_check(const char *path, gint64 application_id, gint64 version, GError **error)
@@ -131,13 +153,11 @@ static int schema_version(Store *store)
 
 static void schema_create(Store *store)
 {
-    g_autofree char *stamp = g_strdup_printf("PRAGMA application_id = %d; PRAGMA user_version = %d",
-                                             SCHEMA_APPLICATION_ID, SCHEMA_VERSION);
-    sql_script(store, stamp);
     sql_script(store, TABLES);
     sql_script(store, CAMPAIGN_TABLES);
     sql_script(store, SCHEMA_TUNE_TABLES);
-    sql_script(store, VIEWS);
+    sql_script(store, SCHEMA_TUNE_DETAIL_TABLES);
+    sql_script(store, SCHEMA_VIEWS);
 }
 
 enum { RECOVERY_TRIES = 3 };
@@ -190,10 +210,15 @@ static bool connect_to_recovered_copy(Store *store, GError **error)
 
 static void bring_up_to_date(Store *store, int version)
 {
+    if (version == SCHEMA_VERSION)
+        return;
+    g_autofree char *stamp = g_strdup_printf("PRAGMA application_id = %d; PRAGMA user_version = %d",
+                                             SCHEMA_APPLICATION_ID, SCHEMA_VERSION);
+    sql_script(store, stamp);
     if (version == 0)
         schema_create(store);
-    if (version == 1)
-        migrate_from_1(store);
+    else
+        migrate_from(store, version);
 }
 
 void transaction_read(Store *store)

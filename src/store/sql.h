@@ -66,12 +66,22 @@ void transaction_read(Store *store);
  * version is migrated in the same transaction. */
 void transaction_write(Store *store);
 
-/* migrate.c and tune.c */
+/* The parts of the schema that a migration makes too. */
+extern const char SCHEMA_TUNE_TABLES[], SCHEMA_TUNE_DETAIL_TABLES[], SCHEMA_VIEWS[];
 
-/* The tables that version 2 added, and the step to that version inside the caller's transaction. */
-extern const char SCHEMA_TUNE_TABLES[];
-void migrate_from_1(Store *store);
+/* The SQL condition that two rows are of one GPU. Before version 3 no host was kept. */
+#define SQL_SAME_GPU(a, b) a ".uuid IS " b ".uuid AND coalesce(" a ".host = " b ".host, 1)"
 
-/* The rows of those tables for one experiment. Text is kept in `chunk`; NULL if there are none. */
+/* migrate.c */
+
+/* Brings the tables of an earlier version up to date, inside the caller's transaction. */
+void migrate_from(Store *store, int version);
+
+/* tune.c */
+
+/* The rows of a tune's tables for one experiment. Text is kept in `chunk`; NULL if there are none.
+ * The timeline is left empty until store_select_timeline. */
 void store_insert_tune(Store *store, gint64 id, const TuneRecord *tune);
 TuneRecord *store_select_tune(Store *store, gint64 id, GStringChunk *chunk);
+void store_select_timeline(Store *store, gint64 id, TuneTimeline *timeline);
+void store_free_tune(TuneRecord *tune);

@@ -12,16 +12,17 @@ bool store_begin_experiment(Store *store, const ExperimentRecord *experiment, gi
     transaction_write(store);
     sql_run(store,
             "INSERT INTO experiments (uuid, kind, command, plan, folder, executable_sha256, host,"
-            " cpu, kernel, version, owner, planned_runs, started_unix_s)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            "tttttttttttrr", uuid, experiment->kind, command, experiment->plan, experiment->folder,
+            " cpu, kernel, version, owner, planned_runs, started_unix_s, slurm_job)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "tttttttttttrrt", uuid, experiment->kind, command, experiment->plan, experiment->folder,
             experiment->executable_sha256, experiment->host, experiment->cpu, experiment->kernel,
-            experiment->version, experiment->owner, experiment->planned_runs, clock_unix_s());
+            experiment->version, experiment->owner, experiment->planned_runs, clock_unix_s(),
+            experiment->slurm_job);
     *id = sqlite3_last_insert_rowid(store->db);
     for (unsigned i = 0; i < experiment->gpu_count; i++) {
         const GpuRecord *gpu = &experiment->gpus[i];
-        sql_run(store, "INSERT INTO gpus VALUES (?, ?, ?, ?, ?)", "iuttt", *id, i, gpu->uuid,
-                gpu->name, gpu->driver);
+        sql_run(store, "INSERT INTO gpus VALUES (?, ?, ?, ?, ?, ?)", "iutttt", *id, i, gpu->uuid,
+                gpu->name, gpu->driver, gpu->host);
     }
     return sql_end(store, error);
 }
@@ -62,18 +63,19 @@ static void add_gpu(Store *store, gint64 run_id, const GpuRunRecord *gpu)
             g_string_append(series, "null");
     }
     g_string_append_c(series, ']');
-    sql_run(store, "INSERT INTO run_gpus VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", "ittrrrrrt", run_id,
-            gpu->uuid, gpu->energy_source, gpu->energy_j, gpu->clock_mhz, gpu->util_pct,
-            gpu->mem_peak_mib, gpu->power_step_s, series->str);
+    sql_run(store, "INSERT INTO run_gpus VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", "ittrrrrrtt",
+            run_id, gpu->uuid, gpu->energy_source, gpu->energy_j, gpu->clock_mhz, gpu->util_pct,
+            gpu->mem_peak_mib, gpu->power_step_s, series->str, gpu->host);
 }
 
 static void add_seen(Store *store, gint64 id, const GpuRecord *gpu)
 {
     sql_run(store,
             "INSERT INTO gpus SELECT ?1, (SELECT coalesce(max(position) + 1, 0) FROM gpus"
-            " WHERE experiment = ?1), ?2, ?3, ?4"
-            " WHERE NOT EXISTS (SELECT 1 FROM gpus WHERE experiment = ?1 AND uuid IS ?2)",
-            "ittt", id, gpu->uuid, gpu->name, gpu->driver);
+            " WHERE experiment = ?1), new.* FROM (SELECT ?2 AS uuid, ?3, ?4, ?5 AS host) new"
+            " WHERE NOT EXISTS"
+            " (SELECT 1 FROM gpus g WHERE experiment = ?1 AND " SQL_SAME_GPU("g", "new") ")",
+            "itttt", id, gpu->uuid, gpu->name, gpu->driver, gpu->host);
 }
 
 static void drop_host_energy(Store *store, gint64 id, const char *gpu_covers)
@@ -96,7 +98,8 @@ bool store_add_run(Store *store, gint64 id, const RunRecord *run, GError **error
         drop_host_energy(store, id, run->energy_covers);
     gint64 point = find_point(store, id, &run->point) ?: add_point(store, id, &run->point);
     sql_run(store,
-            "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,"
+            " (SELECT slurm_job FROM experiments WHERE id = ?1))",
             "iitutitrrurrrrtrtr", id, point, run->role, run->block, outcome_name(run->outcome),
             (gint64)run->exit_status, run->message, run->started_unix_s, run->span_s,
             run->executions, run->time_s, run->gpu_energy_j, run->host_energy_j,
@@ -131,9 +134,12 @@ static const char *gpu_difference(Store *store, gint64 id, const ExperimentRecor
         return "the GPUs are different";
     const char *obstacle = NULL;
     for (size_t i = 0; i < experiment->gpu_count; i++) {
+        const GpuRecord *now = &experiment->gpus[i];
         g_autoptr(Query) gpu =
-            sql_query(store, "SELECT driver IS ? FROM gpus WHERE experiment = ? AND uuid IS ?",
-                      "tit", experiment->gpus[i].driver, id, experiment->gpus[i].uuid);
+            sql_query(store,
+                      "SELECT driver IS ? FROM gpus g, (SELECT ? AS uuid, ? AS host) new"
+                      " WHERE experiment = ? AND " SQL_SAME_GPU("g", "new"),
+                      "ttti", now->driver, now->uuid, now->host, id);
         if (!sql_next(store, gpu))
             return "the GPUs are different";
         if (!sqlite3_column_int(gpu, 0))
@@ -178,7 +184,8 @@ bool store_resume_experiment(Store *store, const ExperimentRecord *experiment,
     *obstacle = NULL;
     transaction_write(store);
     *id = find_resumable(store, experiment, is_alive, obstacle);
-    sql_run(store, "UPDATE experiments SET owner = ? WHERE id = ?", "ti", experiment->owner, *id);
+    sql_run(store, "UPDATE experiments SET owner = ?, slurm_job = ? WHERE id = ?", "tti",
+            experiment->owner, experiment->slurm_job, *id);
     return sql_end(store, error);
 }
 

@@ -1,4 +1,4 @@
-"""Stores of version 1, which kept a tune's result only as a sentence."""
+"""Stores of earlier versions. Version 1 kept a tune's result only as a sentence."""
 
 import shutil
 import subprocess
@@ -17,6 +17,7 @@ ESTIMATES = {
 CLOCK, CAP = {"clock_mhz": 1065}, {"power_cap_w": 212.5}
 NOTHING = {"verdict": "no-difference", "setting": None}
 NO_FIGURES = {**NOTHING, "candidate": None, "energy_saved_pct": None, "pairs": 0}
+OLD_STORES = {1: FOLDER / "gpugauge.db", 2: FOLDER.with_name("store-2") / "gpugauge.db"}
 USUAL = "max-slowdown 5.00, objective energy, base-power 0"
 
 # The end of the plan, the sentence, and what they must become.
@@ -89,10 +90,11 @@ def columns(path):
     )
 
 
-def rewrite_as_store_1(path):
-    """Puts its experiments into the tables that the release made."""
-    old = shutil.copyfile(FOLDER / "gpugauge.db", path.with_suffix(".old"))
+def rewrite_as(version, path):
+    """Puts its experiments into the tables of an earlier version."""
+    old = shutil.copyfile(OLD_STORES[version], path.with_suffix(".old"))
     script = f"ATTACH '{path}' AS new;"
+    script += "DELETE FROM tune_estimates; DELETE FROM tunes;" if version == 2 else ""
     for table in "experiments", "gpus", "points", "params", "runs", "metrics", "run_gpus":
         names = ", ".join(name for _, owner, name, _ in columns(old) if owner == table)
         script += f"DELETE FROM {table}; INSERT INTO {table} SELECT {names} FROM new.{table};"
@@ -129,11 +131,13 @@ def test_unfinished_or_edited_tune_keeps_its_text(gpugauge, store, sentence):
     assert (found["conclusion"], found["tune"]) == (sentence, None)
 
 
-def test_migrated_store_is_like_a_new_one(gpugauge, store):
-    rows = select(store, "SELECT * FROM results")
+@pytest.mark.parametrize("version", OLD_STORES)
+def test_migrated_store_is_like_a_new_one(gpugauge, store, version):
+    shutil.copyfile(OLD_STORES[version], store)
+    rows = [(*row, None) for row in select(store, "SELECT * FROM results")]
     for path in store, gpugauge.folder / "new.db":
         gpugauge("run", "--store", path, "true")
-        assert select(path, "PRAGMA user_version") == [(2,)]
+        assert select(path, "PRAGMA user_version") == [(3,)]
     assert columns(store) == columns(gpugauge.folder / "new.db")
     assert select(store, "SELECT * FROM results WHERE experiment < 4") == rows
 
@@ -149,42 +153,61 @@ def test_reader_leaves_the_file_alone(gpugauge, store):
     assert gpugauge.json("report", "--store", store, 2) == tune
 
 
-def test_migration_is_all_or_nothing(gpugauge, store):
+@pytest.mark.parametrize("old", OLD_STORES)
+def test_migration_is_all_or_nothing(gpugauge, store, old):
+    shutil.copyfile(OLD_STORES[old], store)
     expected = gpugauge.json("report", "--store", store, 2)
     versions = set()
-    for nth in range(1, 60, 4):
-        shutil.copyfile(FOLDER / "gpugauge.db", store)
+    for nth in range(1, 90, 6):
+        shutil.copyfile(OLD_STORES[old], store)
         gpugauge.trace("-e", f"inject=pwrite64:signal=KILL:when={nth}")
         subprocess.run([*gpugauge.wrapper, WRITER, store, "0"], env=gpugauge.env)
         gpugauge.wrapper = []
         assert gpugauge.json("report", "--store", store, 2) == expected
         ((version,),) = select(store, "PRAGMA user_version")
-        assert any(owner == "tunes" for _, owner, _, _ in columns(store)) == (version == 2)
+        assert any(owner == "tune_limits" for _, owner, _, _ in columns(store)) == (version == 3)
         versions.add(version)
-    assert versions == {1, 2}
+    assert versions == {old, 3}
 
 
-def test_unfinished_sweep_resumes(gpugauge):
+@pytest.mark.parametrize("version", OLD_STORES)
+def test_unfinished_sweep_resumes(gpugauge, version):
     sweep = Resumable(gpugauge)
     sweep.kill()
-    rewrite_as_store_1(gpugauge.folder / "gpugauge.db")
+    rewrite_as(version, gpugauge.folder / "gpugauge.db")
     assert "3 of 6 measurements are done" in gpugauge(*sweep.args).stderr
     assert sweep.count() == 7
 
 
-def test_blocks_of_either_version_are_merged(gpugauge, store):
+def test_blocks_of_every_version_are_merged(gpugauge, store):
     store.unlink()
     subprocess.run([WRITER, store, "0"], env=gpugauge.env, check=True)
     sql(store, "UPDATE experiments SET finished_unix_s = NULL, executable_sha256 = 'same'")
     ((uuid,),) = select(store, "SELECT uuid FROM experiments")
     (tasks := store.with_suffix(".db.d") / uuid).mkdir(parents=True)
-    (tasks / "blocks").write_text("2")
-    for block in 0, 1:
+    (tasks / "blocks").write_text("4")
+    for block in range(4):
         task = tasks / f"block-{block}.db"
         subprocess.run([WRITER, task, "1"], env=gpugauge.env, check=True)
         sql(task, "UPDATE experiments SET executable_sha256 = 'same'")
-        sql(task, f"UPDATE runs SET block = {block}, energy_error_j = 0.5")
-    for path in store, tasks / "block-0.db":
-        rewrite_as_store_1(path)
-    assert gpugauge.json("report", "--store", store, "last")["finished"]
-    assert select(store, "SELECT block, energy_error_j FROM runs") == [(0, None), (1, 0.5)]
+        sql(
+            task,
+            f"UPDATE runs SET block = {block}, energy_error_j = 0.5, slurm_job = '7_{block}';"
+            f"UPDATE experiments SET slurm_job = '7_{block}'; DELETE FROM gpus;"
+            f"INSERT INTO gpus VALUES (1, 0, 'at {block // 2}', 'MI250', NULL, 'node{block}');"
+            f"UPDATE run_gpus SET uuid = 'at {block // 2}', host = 'node{block}'",
+        )
+    for version, path in (1, store), (1, tasks / "block-0.db"), (2, tasks / "block-1.db"):
+        rewrite_as(version, path)
+    merged = gpugauge.json("report", "--store", store, "last")
+    assert merged["finished"] and merged["slurm_job"] == "7_2"
+    assert merged["used_gpus"] == ["at 0", "at 1", "at 1"]
+    assert [gpu["host"] for gpu in merged["gpus"][-3:]] == [None, "node2", "node3"]
+    assert select(
+        store, "SELECT block, energy_error_j, slurm_job, host FROM runs JOIN run_gpus ON run = id"
+    ) == [
+        (0, None, None, None),
+        (1, 0.5, None, None),
+        (2, 0.5, "7_2", "node2"),
+        (3, 0.5, "7_3", "node3"),
+    ]

@@ -151,7 +151,7 @@ def test_interruption_restores(gpugauge, sim):
         (["--max-runs", 5], "from 9"),
         (["--max-slowdown", "lots"], "--max-slowdown"),
         (["--knob", "fan"], "clock or power-cap"),
-        (["--objective", "time"], "energy or edp"),
+        (["--objective", "time"], "energy, edp or cost"),
         (["--throughput", "rate"], "no --metric rate="),
         (["--live"], "needs --progress"),
         (["--progress", "x"], "with --live"),

@@ -10,7 +10,8 @@ typedef struct {
     gint64 id; /* of SWEEP */
 } Fixture;
 
-static const GpuRecord GPUS[] = {{"GPU-a", "A100", "550.1"}, {"GPU-b", "A100", "550.1"}};
+static const GpuRecord GPUS[] = {{"GPU-a", "A100", "550.1", "node1"},
+                                 {"GPU-b", "A100", "550.1", "node1"}};
 
 static const ExperimentRecord SWEEP = {
     .kind = "sweep",
@@ -23,6 +24,7 @@ static const ExperimentRecord SWEEP = {
     .gpus = GPUS,
     .gpu_count = 2,
     .planned_runs = 4,
+    .slurm_job = "17",
 };
 
 static void set_up(Fixture *fixture, G_GNUC_UNUSED const void *unused)
@@ -48,7 +50,8 @@ static void assert_selects(Store *store, const char *sql, const char *expected)
 
 static void test_round_trip(Fixture *fixture, G_GNUC_UNUSED const void *unused)
 {
-    GpuRunRecord gpu = {"GPU-b", "counter", 90, 1195, 98, 512, (float[]){100.5F, NAN, 7}, 3, 0.5};
+    GpuRunRecord gpu = {"GPU-b", "counter", 90,     1195, 98, 512, (float[]){100.5F, NAN, 7},
+                        3,       0.5,       "node1"};
     RunRecord run = {
         .point = {1200, NAN, 800, (char *[]){"n=4", "mode=a b=c", NULL}},
         .role = "measure",
@@ -161,8 +164,8 @@ static void test_resume(Fixture *fixture, G_GNUC_UNUSED const void *unused)
     other[2].folder = "/home";
     other[3].executable_sha256 = "abd";
     other[4].gpu_count = 1;
-    other[5].gpus = (GpuRecord[]){GPUS[0], {"GPU-c", "A100", "550.1"}};
-    other[6].gpus = (GpuRecord[]){GPUS[0], {"GPU-b", "A100", "560.2"}};
+    other[5].gpus = (GpuRecord[]){GPUS[0], {"GPU-c", "A100", "550.1", "node1"}};
+    other[6].gpus = (GpuRecord[]){GPUS[0], {"GPU-b", "A100", "560.2", "node1"}};
     const char *obstacles[] = {NULL,
                                "it ran on another host",
                                "it ran in another folder",
@@ -183,6 +186,68 @@ static void test_resume(Fixture *fixture, G_GNUC_UNUSED const void *unused)
     assert_resumes(store, SWEEP, 0, NULL);
 }
 
+static void test_each_run_keeps_its_slurm_job(Fixture *fixture, G_GNUC_UNUSED const void *unused)
+{
+    ExperimentRecord later = SWEEP;
+    later.slurm_job = "18";
+    g_assert_true(store_add_run(fixture->store, fixture->id, &(RunRecord){0}, NULL));
+    assert_resumes(fixture->store, later, fixture->id, NULL);
+    g_assert_true(store_add_run(fixture->store, fixture->id, &(RunRecord){0}, NULL));
+    assert_selects(fixture->store, "SELECT group_concat(slurm_job) FROM results", "17,18");
+    g_autoptr(StoredExperiment) found = store_load(fixture->store, fixture->id, NULL);
+    g_assert_cmpstr(found->record.slurm_job, ==, "18");
+}
+
+static void test_one_address_on_two_hosts(Fixture *fixture, G_GNUC_UNUSED const void *unused)
+{
+    const GpuRecord seen[] = {{"0000:c1:00.0", "MI250", NULL, "node2"},
+                              {"0000:c1:00.0", "MI250", NULL, "node3"},
+                              {"GPU-a", "A100", "550.1", NULL}};
+    GpuRunRecord used = {.uuid = "0000:c1:00.0", .host = "node3"};
+    RunRecord run = {.gpus = &used, .gpu_count = 1, .seen = seen, .seen_count = 3};
+    for (int i = 0; i < 2; i++)
+        g_assert_true(store_add_run(fixture->store, fixture->id, &run, NULL));
+    g_autoptr(StoredExperiment) found = store_load(fixture->store, fixture->id, NULL);
+    g_assert_cmpuint(found->record.gpu_count, ==, 4);
+    g_assert_cmpuint(found->used_gpu_count, ==, 1);
+    g_assert_cmpstr(found->used_gpus[0].host, ==, "node3");
+}
+
+static void test_tune_round_trip(Fixture *fixture, G_GNUC_UNUSED const void *unused)
+{
+    TuneRecord tune = tune_record_unknown();
+    tune.result.reason = TUNER_BASELINE_OVER_LIMIT;
+    tune.limits_busy_time = true;
+    tune.cost = (TuneCost){0.2, 1.5, 4, 3.5, {2, 1, 3}, ESTIMATE_UNKNOWN};
+    tune.limits = (TuneLimit[]){{"p99", 250, {260, 255, 265}, ESTIMATE_UNKNOWN}};
+    tune.limit_count = 1;
+    /* A day, with one second at the baseline in the middle of it. */
+    for (int i = 0; i < 864000; i++) {
+        bool returns = i / 10 == 43210;
+        tune_timeline_add(&tune.timeline, (TimelinePoint){i / 10.0, returns ? SEARCH_BASELINE : 900,
+                                                          returns ? 1410 : 900, NAN, 200});
+    }
+    g_assert_true(store_finish_experiment(fixture->store, fixture->id, NULL, &tune, NULL));
+    downsample_clear(&tune.timeline);
+
+    g_autoptr(StoredExperiment) found = store_load(fixture->store, fixture->id, NULL);
+    const TuneRecord *back = found->tune;
+    g_assert_cmpint(back->result.reason, ==, TUNER_BASELINE_OVER_LIMIT);
+    g_assert_cmpstr(tune_objective_name(back), ==, "cost");
+    g_assert_true(back->limits_busy_time && back->cost.rented_gpus == 4);
+    g_assert_true(back->cost.saved.high == 3 && !known(back->cost.job_saved.mean));
+    g_assert_cmpstr(back->limits[0].name, ==, "p99");
+    g_assert_true(back->limits[0].baseline.low == 255 && !known(back->limits[0].candidate.mean));
+    g_assert_true(back->timeline.count > 300 && back->timeline.count <= 720);
+    unsigned returns = 0;
+    for (guint i = 0; i < back->timeline.count; i++) {
+        const BucketChannel *channel = back->timeline.buckets[i].channel;
+        returns += channel[TIMELINE_BASELINE].sum > 0 && channel[TIMELINE_CLOCK].high == 1410;
+        g_assert_cmpuint(channel[TIMELINE_SPEED].count, ==, 0);
+    }
+    g_assert_cmpuint(returns, ==, 1);
+}
+
 static void test_upgraded_while_open(Fixture *fixture, G_GNUC_UNUSED const void *unused)
 {
     g_autoptr(Store) other = store_open(fixture->path, true, NULL);
@@ -200,6 +265,10 @@ int main(int argc, char **argv)
     g_test_add("/store/atomic", Fixture, NULL, set_up, test_a_failed_write_leaves_nothing,
                tear_down);
     g_test_add("/store/resume", Fixture, NULL, set_up, test_resume, tear_down);
+    g_test_add("/store/slurm-job", Fixture, NULL, set_up, test_each_run_keeps_its_slurm_job,
+               tear_down);
+    g_test_add("/store/hosts", Fixture, NULL, set_up, test_one_address_on_two_hosts, tear_down);
+    g_test_add("/store/tune", Fixture, NULL, set_up, test_tune_round_trip, tear_down);
     g_test_add("/store/upgraded", Fixture, NULL, set_up, test_upgraded_while_open, tear_down);
     return g_test_run();
 }

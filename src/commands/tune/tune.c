@@ -1,6 +1,8 @@
 #include "commands/tune/tune.h"
 
-static bool parse_choices(Tune *tune, const TuneFlags *flags, GError **error)
+#include <string.h>
+
+static bool parse_knob(Tune *tune, const TuneFlags *flags, GError **error)
 {
     if (flags->knob && !g_ascii_strcasecmp(flags->knob, "clock"))
         tune->knobs = KNOB_BIT(KNOB_CLOCK);
@@ -8,20 +10,71 @@ static bool parse_choices(Tune *tune, const TuneFlags *flags, GError **error)
         tune->knobs = KNOB_BIT(KNOB_POWER_CAP);
     else if (flags->knob)
         return error_usage(error, "--knob: '%s' is not clock or power-cap", flags->knob);
-    if (flags->objective && !g_ascii_strcasecmp(flags->objective, "edp"))
-        tune->objective = SEARCH_EDP;
-    else if (flags->objective && g_ascii_strcasecmp(flags->objective, "energy") != 0)
-        return error_usage(error, "--objective: '%s' is not energy or edp", flags->objective);
     return true;
 }
 
-static bool check_throughput(const char *name, char **metric_specs, GError **error)
+static bool parse_prices(TuneCost *cost, const TuneFlags *flags, GError **error)
+{
+    if (!flags->price || !flags->gpu_hour)
+        return error_usage(error, "--objective cost needs --price PER_KWH and --gpu-hour PRICE; "
+                                  "either may be 0");
+    if (!units_parse_amount("--price", flags->price, &cost->price_per_kwh, error) ||
+        !units_parse_amount("--gpu-hour", flags->gpu_hour, &cost->price_per_gpu_hour, error))
+        return false;
+    if (cost->price_per_kwh == 0 && cost->price_per_gpu_hour == 0)
+        return error_usage(error,
+                           "--price and --gpu-hour are both 0, so there is no cost to lower");
+    return true;
+}
+
+static bool parse_objective(Tune *tune, const TuneFlags *flags, GError **error)
+{
+    const char *name = flags->objective ?: "energy";
+    if (!g_ascii_strcasecmp(name, "cost"))
+        return parse_prices(&tune->cost, flags, error);
+    if (!g_ascii_strcasecmp(name, "edp"))
+        tune->objective = SEARCH_EDP;
+    else if (g_ascii_strcasecmp(name, "energy") != 0)
+        return error_usage(error, "--objective: '%s' is not energy, edp or cost", name);
+    if (flags->price || flags->gpu_hour)
+        return error_usage(error, "--price and --gpu-hour go with --objective cost");
+    return true;
+}
+
+/* `option` names the metric `name`, unless that is NULL. */
+static bool check_metric(const char *option, const char *name, char **metric_specs, GError **error)
 {
     g_autofree char *prefix = g_strconcat(name ?: "", "=", NULL);
     for (; name && metric_specs && *metric_specs; metric_specs++)
         if (g_str_has_prefix(*metric_specs, prefix))
             return true;
-    return !name || error_usage(error, "--throughput: there is no --metric %sREGEX", prefix);
+    return !name || error_usage(error, "%s: there is no --metric %sREGEX", option, prefix);
+}
+
+static bool parse_limit(Tune *tune, const char *text, char **metric_specs, GError **error)
+{
+    const char *equals = strchr(text, '=');
+    double max = equals && equals != text ? units_parse_number(equals + 1) : NAN;
+    if (!known(max))
+        return error_usage(error,
+                           "--limit: '%s' is not NAME=MAX, such as p99=250, with a plain number in "
+                           "the unit that the job prints",
+                           text);
+    g_autofree char *name = g_strndup(text, equals - text);
+    for (guint i = 0; i < tune->limits->len; i++)
+        if (g_str_equal(g_array_index(tune->limits, TuneLimit, i).name, name))
+            return error_usage(error, "--limit: the name '%s' is given twice", name);
+    TuneLimit limit = {g_intern_string(name), max, ESTIMATE_UNKNOWN, ESTIMATE_UNKNOWN};
+    g_array_append_val(tune->limits, limit);
+    return check_metric("--limit", name, metric_specs, error);
+}
+
+static bool parse_limits(Tune *tune, char **texts, char **metric_specs, GError **error)
+{
+    for (; texts && *texts; texts++)
+        if (!parse_limit(tune, *texts, metric_specs, error))
+            return false;
+    return true;
 }
 
 static bool parse_live(Tune *tune, const TuneFlags *flags, char **metric_specs, GError **error)
@@ -32,9 +85,11 @@ static bool parse_live(Tune *tune, const TuneFlags *flags, char **metric_specs, 
     if (!flags->progress || !g_utf8_validate(flags->progress, -1, NULL))
         return error_usage(error,
                            "--live needs --progress REGEX, such as --progress 'step ([0-9]+)'");
-    if (flags->max_runs || flags->trial.min_time || flags->trial.timeout || metric_specs)
+    if (flags->max_runs || flags->trial.min_time || flags->trial.timeout || flags->throughput)
         return error_usage(error, "--live runs the job once, so it takes no --max-runs, "
-                                  "--min-time, --timeout or --metric");
+                                  "--min-time, --timeout or --throughput");
+    if (metric_specs && g_strv_length(metric_specs) > tune->limits->len)
+        return error_usage(error, "--live takes a --metric only for a --limit that names it");
     g_autoptr(GError) cause = NULL;
     tune->is_live = true;
     tune->progress.pattern =
@@ -46,7 +101,6 @@ static bool parse_live(Tune *tune, const TuneFlags *flags, char **metric_specs, 
 
 Tune *tune_new(const TuneFlags *flags, const JobSpec *job, char **metric_specs, GError **error)
 {
-    const Estimate unknown = {NAN, NAN, NAN};
     g_autoptr(Tune) tune = g_new(Tune, 1);
     *tune = (Tune){
         .knobs = KNOB_BIT(KNOB_CLOCK) | KNOB_BIT(KNOB_POWER_CAP),
@@ -59,17 +113,22 @@ Tune *tune_new(const TuneFlags *flags, const JobSpec *job, char **metric_specs, 
         .result = tuner_result_without_pairs(TUNER_UNFINISHED),
         .runs = g_array_new(FALSE, FALSE, sizeof(TuneRun)),
         .gpus = g_ptr_array_new(),
-        .job_saved_j = unknown,
-        .job_saved_pct = unknown,
-        .job_slowdown_pct = unknown,
+        .batch = flags->batch,
+        .limits = g_array_new(FALSE, FALSE, sizeof(TuneLimit)),
+        .job_saved_j = ESTIMATE_UNKNOWN,
+        .job_saved_pct = ESTIMATE_UNKNOWN,
+        .job_slowdown_pct = ESTIMATE_UNKNOWN,
+        .job_busy_pct = ESTIMATE_UNKNOWN,
+        .cost = tune_record_unknown().cost,
     };
     bool parsed =
         settings_parse_slowdown(flags->max_slowdown, &tune->max_slowdown_pct, error) &&
-        parse_choices(tune, flags, error) &&
+        parse_knob(tune, flags, error) && parse_objective(tune, flags, error) &&
         units_parse_count("--max-runs", flags->max_runs, TUNER_LEAST_RUNS, &tune->max_runs,
                           error) &&
         units_parse_amount("--base-power", flags->base_power, &tune->base_power_w, error) &&
-        check_throughput(flags->throughput, metric_specs, error) &&
+        check_metric("--throughput", flags->throughput, metric_specs, error) &&
+        parse_limits(tune, flags->limits, metric_specs, error) &&
         parse_live(tune, flags, metric_specs, error) &&
         (flags->live || trial_parse(&flags->trial, job->argv, job->notify, &tune->run, error));
     return parsed ? g_steal_pointer(&tune) : NULL;
@@ -78,7 +137,9 @@ Tune *tune_new(const TuneFlags *flags, const JobSpec *job, char **metric_specs, 
 void tune_free(Tune *tune)
 {
     g_clear_pointer(&tune->progress.pattern, g_regex_unref);
+    g_array_unref(tune->limits);
     g_array_unref(tune->runs);
+    downsample_clear(&tune->timeline);
     g_ptr_array_unref(tune->gpus);
     g_free(tune->trouble);
     g_free(tune);
@@ -97,6 +158,12 @@ TuneRecord tune_record(const Tune *tune)
         .job_saved_j = tune->job_saved_j,
         .job_saved_pct = tune->job_saved_pct,
         .job_slowdown_pct = tune->job_slowdown_pct,
+        .limits_busy_time = tune->limits_busy_time,
+        .job_busy_pct = tune->job_busy_pct,
+        .cost = tune->cost,
+        .limits = (const TuneLimit *)tune->limits->data,
+        .limit_count = tune->limits->len,
+        .timeline = tune->timeline,
     };
 }
 
@@ -111,17 +178,31 @@ static bool has_energy(const SensorSet *sensors)
     return meters_include_gpus(meters_best_group(sensors->meters));
 }
 
+static char *plan_of(const Tune *tune, const Experiment *experiment)
+{
+    Settings none = settings_baseline();
+    TuneRecord record = tune_record(tune);
+    g_autofree char *common = trial_plan(experiment, &tune->run, &none);
+    GString *plan = g_string_new(common);
+    g_string_append_printf(plan, ", max-slowdown %s, objective %s, base-power %g",
+                           units_fixed(tune->max_slowdown_pct, 2, "").text,
+                           tune_objective_name(&record), tune->base_power_w);
+    if (known(tune->cost.price_per_kwh))
+        g_string_append_printf(plan, ", price %g, gpu-hour %g", tune->cost.price_per_kwh,
+                               tune->cost.price_per_gpu_hour);
+    for (size_t i = 0; i < record.limit_count; i++)
+        g_string_append_printf(plan, ", limit %s=%g", record.limits[i].name, record.limits[i].max);
+    g_string_append_printf(plan, "%s%s", tune->batch ? ", batch" : "",
+                           tune->is_live ? ", live" : "");
+    return g_string_free(plan, FALSE);
+}
+
 bool tune_run(Tune *tune, Experiment *experiment, GError **error)
 {
     if (!has_energy(experiment->sensors))
         return error_fail(error,
                           "the GPU's energy cannot be measured, so there is nothing to tune by");
-    Settings none = settings_baseline();
-    g_autofree char *common = trial_plan(experiment, &tune->run, &none);
-    g_autofree char *plan = g_strdup_printf("%s, max-slowdown %s, objective %s, base-power %g%s",
-                                            common, units_fixed(tune->max_slowdown_pct, 2, "").text,
-                                            tune->objective == SEARCH_EDP ? "edp" : "energy",
-                                            tune->base_power_w, tune->is_live ? ", live" : "");
+    g_autofree char *plan = plan_of(tune, experiment);
     Intent intent = {.kind = "tune",
                      .command = tune->run.job.argv,
                      .plan = plan,
@@ -238,6 +319,26 @@ bool tune_drop_clock(Tune *tune, const Experiment *experiment, const char *why)
     experiment->notify("%s; tuning the power cap instead", why);
     tune->knobs = KNOB_BIT(KNOB_POWER_CAP);
     return true;
+}
+
+/* Stands for any rent when electricity is free. */
+static const double MOST_RENT_W = 1e9;
+
+double tune_rent_w(const Tune *tune, unsigned gpu_count)
+{
+    if (!known(tune->cost.price_per_kwh))
+        return 0;
+    double per_hour = gpu_count * tune->cost.price_per_gpu_hour;
+    return per_hour == 0 ? 0 : fmin(1000 * per_hour / tune->cost.price_per_kwh, MOST_RENT_W);
+}
+
+guint tune_limit_metric(const Experiment *experiment, const TuneLimit *limit)
+{
+    const GPtrArray *metrics = experiment->sensors->metrics->all;
+    guint place = 0;
+    while (!g_str_equal(((const UserMetric *)metrics->pdata[place])->name, limit->name))
+        place++;
+    return place;
 }
 
 Settings tune_settings(const Tune *tune, double setting)

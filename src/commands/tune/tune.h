@@ -8,7 +8,8 @@
 /* The flags as typed. */
 typedef struct {
     char *max_slowdown, *knob, *objective, *max_runs, *base_power, *throughput, *progress, *window;
-    gboolean live;
+    char *price, *gpu_hour, **limits;
+    gboolean live, batch;
     TrialFlags trial;
 } TuneFlags;
 
@@ -28,7 +29,9 @@ typedef struct {
     /* What was asked. */
     KnobSet knobs; /* to choose from */
     double max_slowdown_pct, base_power_w, window_s;
-    SearchObjective objective;
+    SearchObjective objective; /* energy under --objective cost, to which tune_rent_w adds */
+    bool batch;                /* only wall time counts, even if the job seems paced from outside */
+    GArray *limits; /* of TuneLimit, whose estimates the tuner fills in; see tune_limit_metric */
     unsigned max_runs;
     const char *throughput; /* the metric that stands in for time, or NULL */
     bool is_live;
@@ -44,7 +47,11 @@ typedef struct {
     Label covers;     /* the measured energy that was minimised */
     char *trouble;    /* why it failed or stopped early, or NULL */
     Estimate job_saved_j, job_saved_pct, job_slowdown_pct; /* of a live tune */
-    int status;                                            /* to exit with */
+    Estimate job_busy_pct;
+    bool limits_busy_time; /* as in TuneRecord */
+    TuneCost cost;
+    TuneTimeline timeline;
+    int status; /* to exit with */
 } Tune;
 
 /* `job` is the command as a live tune runs it. */
@@ -70,5 +77,12 @@ GArray *tune_choose(Tune *tune, const Experiment *experiment, double load_mhz, S
 
 /* After the clock has turned out not to work: whether the cap is left to choose. */
 bool tune_drop_clock(Tune *tune, const Experiment *experiment, const char *why);
+
+/* The power whose electricity costs as much as the rent of so many GPUs. Added to the measured
+ * power, it makes energy proportional to money. It is 0 unless the objective is cost. */
+double tune_rent_w(const Tune *tune, unsigned gpu_count);
+
+/* The place of a limit's metric among those of the sensor set and of a Run. */
+guint tune_limit_metric(const Experiment *experiment, const TuneLimit *limit);
 
 Settings tune_settings(const Tune *tune, double setting);
