@@ -63,21 +63,27 @@ bool gpu_control_inspect(GpuControl *control, const char *sysroot, KnobSet knobs
     return gpu_control_fail(control, error, "%s", causes->str);
 }
 
+bool gpu_control_fit(Knob knob, const KnobState *state, double limit_mhz, bool taken, double wanted,
+                     double *value, GError **error)
+{
+    *value = knob_snap(state, wanted);
+    if (knob == KNOB_CLOCK && is_above(*value, limit_mhz))
+        *value = knob_snap(state, limit_mhz);
+    /* The guardian would refuse it too, but only when its turn came. */
+    if (knob == KNOB_POWER_CAP && taken && *value > state->now.high && getuid() != 0)
+        return error_fail(error, "only root may raise its power cap above %g W", state->now.high);
+    if (known(*value))
+        return true;
+    return error_usage(error, "its %s goes from %g to %g %s, so %g is out of range",
+                       KNOBS[knob].title, state->least, state->most, KNOBS[knob].unit, wanted);
+}
+
 bool gpu_control_snap(const GpuControl *control, Knob knob, double wanted, double *value,
                       GError **error)
 {
-    const KnobState *state = &control->found[knob];
-    *value = knob_snap(state, wanted);
-    if (knob == KNOB_CLOCK && is_above(*value, control->watch.limit_mhz))
-        *value = knob_snap(state, control->watch.limit_mhz);
-    /* The guardian would refuse it too, but only when its turn came. */
-    if (knob == KNOB_POWER_CAP && control->taken && *value > state->now.high && getuid() != 0)
-        return gpu_control_fail(control, error, "only root may raise its power cap above %g W",
-                                state->now.high);
-    if (known(*value))
+    if (gpu_control_fit(knob, &control->found[knob], control->watch.limit_mhz, control->taken,
+                        wanted, value, error))
         return true;
-    error_set(error, ERROR_USAGE, "its %s goes from %g to %g %s, so %g is out of range",
-              KNOBS[knob].title, state->least, state->most, KNOBS[knob].unit, wanted);
     return gpu_control_blame(control, error);
 }
 

@@ -30,7 +30,12 @@ void gpu_control_init(GpuControl *control, const Gpu *gpu, const Terms *terms,
 bool gpu_control_inspect(GpuControl *control, const char *sysroot, KnobSet knobs, bool any,
                          GError **error);
 
-/* The value nearest to `wanted` that the GPU can take; a usage error if that is out of range. */
+/* The value nearest to `wanted` that a knob can take; a usage error if that is out of range.
+ * `limit_mhz` is as in ClockWatch, and `taken` says that the state is the baseline. */
+bool gpu_control_fit(Knob knob, const KnobState *state, double limit_mhz, bool taken, double wanted,
+                     double *value, GError **error);
+
+/* The same for a GPU, which the error names. */
 bool gpu_control_snap(const GpuControl *control, Knob knob, double wanted, double *value,
                       GError **error);
 

@@ -326,15 +326,6 @@ GPtrArray *session_gpus(const ControlSession *session)
     return gpus;
 }
 
-GPtrArray *session_controls(const ControlSession *session, Knob knob)
-{
-    GPtrArray *controls = g_ptr_array_new();
-    EACH_CONTROL (control, session)
-        if (sets(control, knob))
-            g_ptr_array_add(controls, control);
-    return controls;
-}
-
 /* Whether it has been idle while another of the job's GPUs has worked. */
 static bool is_bystander(const ControlSession *session, const GpuControl *control)
 {
@@ -372,7 +363,7 @@ static bool has_taken_any(const ControlSession *session)
     return false;
 }
 
-bool session_is_ready(ControlSession *session)
+bool session_is_ready(const ControlSession *session)
 {
     return has_taken_any(session) && !session_in_doubt(session, KNOB_CLOCK);
 }
@@ -395,16 +386,7 @@ bool session_adopt(ControlSession *session, const Usage *usage, bool may_ask, GE
     return true;
 }
 
-bool session_check_unshared(const ControlSession *session, const Run *run, const Usage *usage,
-                            GError **error)
-{
-    if (session->spec.terms.allow_shared || !(totals_of(run, usage).marks & MARK_SHARED))
-        return true;
-    return error_fail(error, "someone else is computing on a part of the job's card, whose energy "
-                             "cannot be told from the job's; wait, or give --allow-shared");
-}
-
-bool session_demand_statements(ControlSession *session, GError **error)
+bool session_demand_statements(const ControlSession *session, GError **error)
 {
     const GpuControl *control = session_in_doubt(session, KNOB_CLOCK);
     return !control || statement_demand(control, KNOB_CLOCK, error);
@@ -422,6 +404,42 @@ double session_clock_limit(const ControlSession *session)
             max_known(limit_mhz, knob_snap(&control->found[KNOB_CLOCK], control->watch.limit_mhz));
     }
     return limit_mhz;
+}
+
+static GpuSummary summarise(const ControlSession *session, const GpuControl *control)
+{
+    GpuSummary gpu = gpu_summary_of(control->gpu);
+    gpu.taken = control->taken;
+    gpu.knobs = control->knobs;
+    gpu.limit_mhz = control->watch.limit_mhz;
+    for (Knob knob = 0; knob < KNOB_COUNT; knob++)
+        gpu.found[knob] = control->usable & KNOB_BIT(knob) ? &control->found[knob] : NULL;
+    if (session->guardian && gpu_control_can_set(control, KNOB_CLOCK)) {
+        gpu.lock = gpu_control_put_back(control, KNOB_CLOCK).lock;
+        gpu.is_lock_stated = control->statements[KNOB_CLOCK].source == SOURCE_COMMAND;
+    }
+    return gpu;
+}
+
+ControlSummary *session_summary(const ControlSession *session)
+{
+    ControlSummary *summary = control_summary_new();
+    EACH_CONTROL (control, session) {
+        if (!control->taken && !is_visible(session, control))
+            continue;
+        GpuSummary gpu = summarise(session, control);
+        g_array_append_val(summary->gpus, gpu);
+        summary->has_worked |= clock_watch_has_worked(&control->watch);
+    }
+    for (Knob knob = 0; knob < KNOB_COUNT; knob++)
+        summary->settable |= session_can_set(session, knob) ? KNOB_BIT(knob) : 0;
+    summary->is_ready = session_is_ready(session);
+    summary->by_slurm = !session->guardian;
+    summary->limit_mhz = session_clock_limit(session);
+    g_autoptr(GError) doubt = NULL;
+    if (!session_demand_statements(session, &doubt))
+        summary->doubt = g_strdup(doubt->message);
+    return summary;
 }
 
 static bool shows_other_user(const ControlSession *session, Evidence evidence)

@@ -2,6 +2,7 @@
  * others. Which those are is known if the job can see only one, or from a run at the baseline. */
 #pragma once
 
+#include "control/control_summary.h"
 #include "control/gpu_control.h"
 #include "job/measure.h"
 
@@ -38,26 +39,20 @@ Guardian *session_hand_over(ControlSession *session);
 Guardian *session_guardian(const ControlSession *session);
 
 /* Whether settings could be applied before the job starts. */
-bool session_is_ready(ControlSession *session);
+bool session_is_ready(const ControlSession *session);
 
 /* Takes the GPUs that runs at the baseline were seen to use, and notes their clocks, against which
  * later baselines are checked. If `may_ask`, it asks on a terminal what to put back. */
 bool session_adopt(ControlSession *session, const Usage *usage, bool may_ask, GError **error);
 
-/* Unless sharing is allowed, fails if the run is marked as shared. That covers work on a die or
- * partition whose processes are hidden from us. */
-bool session_check_unshared(const ControlSession *session, const Run *run, const Usage *usage,
-                            GError **error);
-
 /* Fails, with the line to paste, unless it is known what to put back on each GPU that works. */
-bool session_demand_statements(ControlSession *session, GError **error);
+bool session_demand_statements(const ControlSession *session, GError **error);
 
 /* The GPUs that have been taken, as a list of Gpu. */
 GPtrArray *session_gpus(const ControlSession *session);
 
-/* The GPUs that have been taken and on which the knob is set, as a list of GpuControl. A cap is set
- * on the GPU that has the sensor of a power domain. */
-GPtrArray *session_controls(const ControlSession *session, Knob knob);
+/* It borrows from the session. */
+ControlSummary *session_summary(const ControlSession *session);
 
 /* Whether the knob can be set and put back on all of those. One on which the job only keeps an idle
  * context is left out if it is in doubt. */

@@ -5,7 +5,6 @@
 #include "base/sysfile.h"
 #include "base/text.h"
 #include "control/recovery.h"
-#include "experiment/node_runs.h"
 #include "process/cpu_model.h"
 #include "process/proc.h"
 #include "results/tune_result.h"
@@ -87,6 +86,7 @@ Experiment *experiment_open(const ExperimentSpec *spec, GError **error)
 {
     g_autoptr(Experiment) experiment = g_new0(Experiment, 1);
     experiment->notify = spec->session.notify;
+    experiment->allows_shared = spec->session.terms.allow_shared;
     return open_parts(experiment, spec, error) ? g_steal_pointer(&experiment) : NULL;
 }
 
@@ -100,70 +100,6 @@ void experiment_free(Experiment *experiment)
     g_clear_pointer(&experiment->agents, agents_free);
     g_clear_pointer(&experiment->gpus, gpus_free);
     g_free(experiment);
-}
-
-bool experiment_restore(Experiment *experiment, GError **error)
-{
-    if (!experiment->session)
-        return true;
-    return session_release(experiment->session, error);
-}
-
-Run *experiment_measure(Experiment *experiment, const RunSpec *spec, const Settings *settings,
-                        const Usage *usage, GError **error)
-{
-    if (experiment->agents)
-        return node_runs_measure(experiment->agents, experiment->sensors, spec, error);
-    if (experiment->session)
-        return session_measure(experiment->session, spec, settings, usage, error);
-    g_autoptr(GPtrArray) left = recovery_left_changed(experiment->sensors->gpus);
-    Run *run = run_measure(experiment->sensors, spec, error);
-    for (guint i = 0; run && i < experiment->sensors->gpus->len; i++)
-        if (g_ptr_array_find(left, experiment->sensors->gpus->pdata[i], NULL) &&
-            (usage->gpus[i].visible || run->gpus[i].evidence & SEEN_JOB))
-            run->marks |= MARK_LEFTOVER;
-    return run;
-}
-
-bool experiment_check_gpus(const Experiment *experiment, const Run *run, const Usage *usage,
-                           GError **error)
-{
-    for (guint i = 0; i < experiment->sensors->gpus->len; i++) {
-        const Gpu *gpu = experiment->sensors->gpus->pdata[i];
-        if (!usage->gpus[i].used || !run->gpus[i].lost ||
-            !g_ptr_array_find(experiment->sound, gpu, NULL))
-            continue;
-        sensor_set_read(experiment->sensors, METRIC_BIT(METRIC_POWER));
-        if (gpu->reading.state == GPU_LOST)
-            return error_fail(error, "GPU %d was lost in mid-run: %s", gpu->index,
-                              gpu->reading.problem);
-    }
-    return true;
-}
-
-bool experiment_snap(const Experiment *experiment, Knob knob, double *wanted, GError **error)
-{
-    if (!experiment->session || !known(*wanted))
-        return true;
-    g_autoptr(GPtrArray) controls = session_controls(experiment->session, knob);
-    double asked = *wanted;
-    for (guint i = controls->len; i-- > 0;)
-        if (!gpu_control_snap(controls->pdata[i], knob, asked, wanted, error))
-            return false;
-    return true;
-}
-
-void experiment_limit_clock(Experiment *experiment, Settings *settings)
-{
-    double limit_mhz = experiment->session ? session_clock_limit(experiment->session) : NAN;
-    if (!is_above(settings->value[KNOB_CLOCK], limit_mhz))
-        return;
-    if (!experiment->has_told_limit)
-        experiment->notify("under a lock the GPU runs at %g MHz at most, so %g MHz and every other "
-                           "clock above that count as %g",
-                           limit_mhz, settings->value[KNOB_CLOCK], limit_mhz);
-    experiment->has_told_limit = true;
-    settings->value[KNOB_CLOCK] = limit_mhz;
 }
 
 char *experiment_hash_programs(const Intent *intent)

@@ -27,7 +27,7 @@ typedef struct {
     Store *store;
     gint64 id;                           /* its id in the store, once it has one */
     bool outlasts_store, has_lost_store; /* see Intent */
-    bool has_told_limit;
+    bool allows_shared, has_told_limit;
     Notify notify;
 } Experiment;
 
@@ -40,23 +40,6 @@ Experiment *experiment_open(const ExperimentSpec *spec, GError **error);
 /* Restores the GPUs, and tells the user if that fails. */
 void experiment_free(Experiment *experiment);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Experiment, experiment_free)
-
-bool experiment_restore(Experiment *experiment, GError **error);
-
-/* As session_measure. */
-Run *experiment_measure(Experiment *experiment, const RunSpec *spec, const Settings *settings,
-                        const Usage *usage, GError **error);
-
-/* Fails if a GPU that the job uses was lost in this run or before it, and has not come back. */
-bool experiment_check_gpus(const Experiment *experiment, const Run *run, const Usage *usage,
-                           GError **error);
-
-/* Makes `wanted` the nearest value that the job's GPU can take, if that GPU is known yet. */
-bool experiment_snap(const Experiment *experiment, Knob knob, double *wanted, GError **error);
-
-/* Lowers a clock that is above the highest that the job's GPUs have been found to hold to that one,
- * which it gives in any case. */
-void experiment_limit_clock(Experiment *experiment, Settings *settings);
 
 /* The rest puts an experiment and its runs into its store. Without a store it does nothing. */
 

@@ -125,8 +125,7 @@ Run *trial_measure(Experiment *experiment, const RunSpec *spec, Place *place, Us
     }
     if (run)
         usage_add(usage, run);
-    if (run && experiment->session &&
-        !session_check_unshared(experiment->session, run, usage, error))
+    if (run && !experiment_check_unshared(experiment, run, usage, error))
         return NULL;
     /* It is not stored, so that a sweep that is resumed makes it again. */
     if (run && !experiment_check_gpus(experiment, run, usage, error))

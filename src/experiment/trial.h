@@ -1,7 +1,7 @@
 /* What sweep and tune share: measurements of a job that is not watched by a person. */
 #pragma once
 
-#include "experiment/experiment.h"
+#include "experiment/job_gpus.h"
 #include "render/progress.h"
 
 /* The flags as typed. */

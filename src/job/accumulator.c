@@ -178,11 +178,8 @@ static GpuRun finish_gpu(const GpuAccumulator *gpu, const GpuSnapshot *last,
 void accumulator_finish(const Accumulator *accumulator, const Snapshot *last, Run *run)
 {
     for (guint i = 0; i < last->gpu_count; i++) {
-        const Gpu *gpu = last->gpus[i].gpu;
         run->gpus[i] = finish_gpu(&accumulator->gpus[i], &last->gpus[i], &run->outcome);
-        run->gpus[i].identity =
-            (GpuIdentity){gpu->index, g_intern_string(gpu_id(gpu)), g_intern_string(gpu_name(gpu)),
-                          g_intern_string(gpu_driver(gpu))};
+        run->gpus[i].identity = gpu_identity(last->gpus[i].gpu);
     }
     for (guint i = 0; i < last->gpu_count; i++) {
         const GpuRun *sensor = &run->gpus[sensor_set_place_of_sensor(accumulator->sensors, i)];

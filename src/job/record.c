@@ -62,6 +62,30 @@ void power_trace_add(PowerTrace *trace, double at_s, double power_w, bool follow
         blend(trace, step, (float)power_w, 1);
 }
 
+GpuIdentity gpu_identity(const Gpu *gpu)
+{
+    return (GpuIdentity){gpu->index, g_intern_string(gpu_id(gpu)), g_intern_string(gpu_name(gpu)),
+                         g_intern_string(gpu_driver(gpu))};
+}
+
+json_t *gpu_identity_to_json(const GpuIdentity *identity)
+{
+    return json_pack("{si so so so}", "index", identity->index, "uuid", json_text(identity->uuid),
+                     "name", json_text(identity->name), "driver", json_text(identity->driver));
+}
+
+static const char *interned(const json_t *object, const char *key)
+{
+    return g_intern_string(json_string_value(json_object_get(object, key)));
+}
+
+GpuIdentity gpu_identity_from_json(const json_t *object)
+{
+    return (GpuIdentity){(int)json_integer_value(json_object_get(object, "index")),
+                         interned(object, "uuid"), interned(object, "name"),
+                         interned(object, "driver")};
+}
+
 Run *run_new(const SensorSet *sensors)
 {
     Run *run = g_new0(Run, 1);
@@ -209,6 +233,12 @@ static Attribution best_of_nodes(const Run *run)
     return how;
 }
 
+bool node_has_job(const Run *run, guint node)
+{
+    return g_array_index(run->nodes, NodeRun, node).how != BY_DEFAULT ||
+           best_of_nodes(run) == BY_DEFAULT;
+}
+
 Attribution totals_attribution(const Run *run, const Usage *usage)
 {
     return run->nodes->len ? best_of_nodes(run) : usage->how;
@@ -228,7 +258,7 @@ Totals totals_of_node(const Run *run, const Usage *usage, guint node)
 {
     const NodeRun *seen = &g_array_index(run->nodes, NodeRun, node);
     Totals totals = seen->totals;
-    if (seen->how == BY_DEFAULT && best_of_nodes(run) != BY_DEFAULT) {
+    if (!node_has_job(run, node)) {
         totals = TOTALS_UNKNOWN;
         totals.total_j = totals.host_j = seen->totals.host_j;
         totals.total_w = totals.host_w = seen->totals.host_w;
@@ -302,6 +332,43 @@ Totals totals_of(const Run *run, const Usage *usage)
     Totals totals = totals_with(run, usage, choice.group);
     totals.marks |= mark_if(choice.has_rejected, MARK_METER_REJECTED);
     return totals;
+}
+
+/* The GPUs whose energy counts, here or on other nodes, as a list of GpuRun. */
+static GArray *counted_gpus(const Run *run, const Usage *usage)
+{
+    GArray *gpus = g_array_new(FALSE, FALSE, sizeof(GpuRun));
+    for (guint i = 0; i < usage->sensors->gpus->len; i++) {
+        GpuRun gpu = usage_gpu_run(usage, run, i);
+        if (usage->gpus[i].used)
+            g_array_append_val(gpus, gpu);
+    }
+    for (guint i = 0; i < run->nodes->len; i++) {
+        const GArray *used = g_array_index(run->nodes, NodeRun, i).used;
+        if (node_has_job(run, i))
+            g_array_append_vals(gpus, used->data, used->len);
+    }
+    return gpus;
+}
+
+double totals_working_surplus_w(const Run *run, const Usage *usage)
+{
+    g_autoptr(GArray) gpus = counted_gpus(run, usage);
+    double surplus_w = 0;
+    for (guint i = 0; i < gpus->len; i++) {
+        const GpuRun *gpu = &g_array_index(gpus, GpuRun, i);
+        surplus_w += max_known(gpu->working_w - gpu->energy.mean_w, 0);
+    }
+    return surplus_w;
+}
+
+bool totals_was_busy(const Run *run, const Usage *usage)
+{
+    g_autoptr(GArray) gpus = counted_gpus(run, usage);
+    for (guint i = 0; i < gpus->len; i++)
+        if (spread_max(&g_array_index(gpus, GpuRun, i).util_pct) != 0)
+            return true;
+    return false;
 }
 
 Label totals_coverage_with(const Usage *usage, MeterGroup group)

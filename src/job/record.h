@@ -57,6 +57,10 @@ typedef struct {
     const char *uuid, *name, *driver;
 } GpuIdentity;
 
+GpuIdentity gpu_identity(const Gpu *gpu);
+json_t *gpu_identity_to_json(const GpuIdentity *identity);
+GpuIdentity gpu_identity_from_json(const json_t *object);
+
 /* What one GPU showed during one run. */
 typedef struct {
     GpuIdentity identity;
@@ -152,7 +156,10 @@ typedef struct {
     GArray *used, *unused;    /* of GpuRun; the second are those that the job could see besides */
 } NodeRun;
 
-/* A node on which the job was not seen, while it was seen elsewhere, has only its host's energy. */
+/* False for a node on which the job was not seen, while it was seen elsewhere. */
+bool node_has_job(const Run *run, guint node);
+
+/* A node without the job has only its host's energy. */
 Totals totals_of_node(const Run *run, const Usage *usage, guint node);
 
 Attribution totals_attribution(const Run *run, const Usage *usage);
@@ -165,6 +172,12 @@ Label totals_coverage(const Run *run, const Usage *usage);
 /* The same two with another group of host meters than the one that has been chosen. */
 Totals totals_with(const Run *run, const Usage *usage, MeterGroup group);
 Label totals_coverage_with(const Usage *usage, MeterGroup group);
+
+/* How much more its GPUs drew, on average, while they were at work than over the whole run. */
+double totals_working_surplus_w(const Run *run, const Usage *usage);
+
+/* Whether any GPU that counts may have been busy. */
+bool totals_was_busy(const Run *run, const Usage *usage);
 
 /* Leaves out the host, as host_choice_drop does. */
 Totals totals_without_host(Totals totals);

@@ -208,7 +208,7 @@ static bool prepare_settings(CampaignGpu *gpu, const Case *one, const Subprocess
                              RunWatch *watch, Usage *usage, GError **error)
 {
     Experiment *experiment = gpu->experiment;
-    if (experiment->session && !session_is_ready(experiment->session)) {
+    if (!experiment_is_ready(experiment)) {
         Subprocess plain = {one->argv, .folder = child->folder, .timeout_s = child->timeout_s};
         RunWatch warm_up = {&plain, 0, false};
         Settings baseline = settings_baseline();
@@ -216,8 +216,8 @@ static bool prepare_settings(CampaignGpu *gpu, const Case *one, const Subprocess
         watch->was_shared = warm_up.was_shared;
         if (!run || !subprocess_check_outcome(&plain, &run->outcome, run->timed_out, error))
             return false;
-        gpu->broken = !session_adopt(experiment->session, usage, true, error) ||
-                      !session_demand_statements(experiment->session, error);
+        gpu->broken = !experiment_adopt(experiment, usage, error) ||
+                      !experiment_demand_statements(experiment, error);
     }
     return !gpu->broken &&
            experiment_snap(experiment, KNOB_CLOCK, &gpu->settings.value[KNOB_CLOCK], error);

@@ -3,7 +3,7 @@
 
 #include "commands/collect/cases.h"
 #include "commands/collect/subprocess.h"
-#include "experiment/experiment.h"
+#include "experiment/job_gpus.h"
 
 typedef struct {
     const Request *request;

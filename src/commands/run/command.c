@@ -1,5 +1,5 @@
 #include "cli/control_flags.h"
-#include "experiment/experiment.h"
+#include "experiment/job_gpus.h"
 #include "experiment/node_runs.h"
 #include "job/series.h"
 #include "render/style.h"
@@ -29,8 +29,7 @@ static bool run_once(Experiment *experiment, Series *series, const RunSpec *spec
     if (!run)
         return false;
     bool sound = series_add(series, run, block < 0, is_last);
-    if (sound && block == -1 && experiment->session &&
-        !session_adopt(experiment->session, &series->usage, true, error))
+    if (sound && block == -1 && !experiment_adopt(experiment, &series->usage, error))
         return false;
     experiment_limit_clock(experiment, settings);
     if (!snap_all(experiment, settings, error))
@@ -45,8 +44,7 @@ static bool run_once(Experiment *experiment, Series *series, const RunSpec *spec
 static Series *repeat_run(Experiment *experiment, const RunSpec *spec, Settings *settings,
                           unsigned warmups, unsigned repeats, GError **error)
 {
-    if (experiment->session && warmups == 0 && repeats > 1 &&
-        !session_is_ready(experiment->session)) {
+    if (warmups == 0 && repeats > 1 && !experiment_is_ready(experiment)) {
         experiment->notify(
             "a warm-up at the baseline comes first, to show the job's GPUs and their clocks");
         warmups = 1;
@@ -158,7 +156,7 @@ static int run_run(const Invocation *call, GError **error)
     if (!series)
         return ERROR_FAILED;
     control_flags_tell_saved(experiment, store_path);
-    g_autofree char *held = experiment->session ? settings_text(&settings) : NULL;
+    g_autofree char *held = experiment_has_control(experiment) ? settings_text(&settings) : NULL;
     context.held = held;
     context.settings = settings.value;
     if (call->json)

@@ -130,22 +130,15 @@ static RunSpec spec_of(const Sweep *sweep, guint set)
 
 static bool fit_axis(const Experiment *experiment, Axis *axis, Knob knob, GError **error)
 {
-    if (!experiment->session || !axis_is_set(axis))
+    g_autoptr(ControlSummary) summary = experiment_summary(experiment);
+    KnobState common;
+    if (!axis_is_set(axis) || !control_summary_common(summary, knob, &common))
         return true;
-    g_autoptr(GPtrArray) controls = session_controls(experiment->session, knob);
-    if (controls->len == 0)
-        return true;
-    KnobState common = ((const GpuControl *)controls->pdata[0])->found[knob];
-    for (guint i = 1; i < controls->len; i++) {
-        const KnobState *state = &((const GpuControl *)controls->pdata[i])->found[knob];
-        common.now.high = min_known(common.now.high, state->now.high);
-        common.least = max_known(common.least, state->least);
-    }
     axis_expand(axis, knob, &common);
     unsigned moved = 0;
     for (guint i = 0; i < axis->values->len; i++) {
         double *value = &g_array_index(axis->values, double, i), wanted = *value;
-        if (!experiment_snap(experiment, knob, value, error))
+        if (known(wanted) && !control_summary_snap(summary, knob, value, error))
             return false;
         moved += known(wanted) && *value != wanted;
     }
@@ -186,27 +179,28 @@ static bool warm_up_set(Work *work, guint set, double *measurement_s, char **pro
         return false;
     }
     *measurement_s = trial_measurement_s(&spec, run);
-    ControlSession *session = work->experiment->session;
-    return !session || (session_adopt(session, &work->usages[set], true, error) &&
-                        session_demand_statements(session, error));
+    return experiment_adopt(work->experiment, &work->usages[set], error) &&
+           experiment_demand_statements(work->experiment, error);
 }
 
 /* One warm-up is enough, unless it fails to show the baseline, or the parameters could choose among
  * several GPUs. It gives the time of a measurement, if it has seen one. */
 static bool warm_up(Work *work, double *measurement_s, GError **error)
 {
-    ControlSession *session = work->experiment->session;
-    if (!work->sweep->warm_up && (!session || session_is_ready(session)))
+    Experiment *experiment = work->experiment;
+    bool has_control = experiment_has_control(experiment);
+    if (!work->sweep->warm_up && experiment_is_ready(experiment))
         return true;
-    work->experiment->notify("warming up%s", session ? " at the baseline" : "");
+    experiment->notify("warming up%s", has_control ? " at the baseline" : "");
     g_autofree char *problem = NULL;
     for (guint set = 0; set < work->sweep->commands->len; set++) {
         if (!warm_up_set(work, set, measurement_s, &problem, error) && *error)
             return false;
-        if (!session || (work->experiment->sensors->visible->len == 1 && session_is_ready(session)))
+        if (!has_control ||
+            (experiment->sensors->visible->len == 1 && experiment_is_ready(experiment)))
             return true;
     }
-    if (!session_is_ready(session))
+    if (!experiment_is_ready(experiment))
         return error_fail(error, "the warm-up %s", problem);
     return true;
 }
@@ -215,12 +209,11 @@ static bool warm_up(Work *work, double *measurement_s, GError **error)
 static void append_baseline_caps(GString *plan, const Experiment *experiment)
 {
     sensor_set_read(experiment->sensors, METRIC_BIT(METRIC_POWER_CAP));
-    g_autoptr(GPtrArray) gpus = experiment->session ? session_gpus(experiment->session)
-                                                    : g_ptr_array_ref(experiment->sensors->visible);
-    for (guint i = 0; i < gpus->len; i++) {
-        const Gpu *gpu = gpus->pdata[i];
-        g_string_append_printf(plan, ", found %s",
-                               units_fixed(gpu->reading.value[METRIC_POWER_CAP], 0, "W").text);
+    g_autoptr(ControlSummary) summary = experiment_summary(experiment);
+    for (guint i = 0; i < summary->gpus->len; i++) {
+        const GpuSummary *gpu = &g_array_index(summary->gpus, GpuSummary, i);
+        if (gpu->taken || !experiment_has_control(experiment))
+            g_string_append_printf(plan, ", found %s", units_fixed(gpu->cap_w, 0, "W").text);
     }
 }
 
@@ -313,7 +306,7 @@ static bool find_repeat(const Work *work, Place *place, bool *is_repeat, GError 
 {
     Experiment *experiment = work->experiment;
     *is_repeat = false;
-    if (!experiment->session || !known(session_clock_limit(experiment->session)))
+    if (!known(experiment_clock_limit(experiment)))
         return true;
     experiment_limit_clock(experiment, &place->settings);
     Point point = place_point(place);

@@ -13,10 +13,11 @@ GPtrArray *apply_lines(const Tune *tune, const char *flags)
     g_ptr_array_add(lines, g_strdup_printf("gpugauge run%s --%s %g -- %s", flags,
                                            by_clock ? "clock" : "power-cap", value, command));
     g_autoptr(GString) nvidia = g_string_new("");
-    for (guint i = 0; i < tune->gpus->len; i++)
-        if (((const Gpu *)tune->gpus->pdata[i])->backend == &NVML_BACKEND)
-            g_string_append_printf(nvidia, "%s%s", nvidia->len ? "," : "",
-                                   gpu_id(tune->gpus->pdata[i]));
+    for (guint i = 0; i < tune->gpus->len; i++) {
+        const GpuSummary *gpu = &g_array_index(tune->gpus, GpuSummary, i);
+        if (gpu->is_nvidia)
+            g_string_append_printf(nvidia, "%s%s", nvidia->len ? "," : "", gpu->identity.uuid);
+    }
     if (nvidia->len > 0)
         g_ptr_array_add(
             lines, by_clock ? g_strdup_printf("sudo nvidia-smi -i %s -lgc %g,%g", nvidia->str,

@@ -6,7 +6,6 @@
 #include "render/table.h"
 #include "results/report.h"
 #include "results/run_view.h"
-#include "results/status_view.h"
 #include "results/tune_result.h"
 #include "store/record.h"
 
@@ -53,10 +52,7 @@ static void print_basis(const Tune *tune, FILE *out)
 {
     const TunerResult *result = &tune->result;
     g_autoptr(GString) gpus = g_string_new("");
-    for (guint i = 0; i < tune->gpus->len; i++)
-        g_string_append_printf(gpus, "%sGPU %d (%s)", i ? ", " : "",
-                               ((const Gpu *)tune->gpus->pdata[i])->index,
-                               gpu_name(tune->gpus->pdata[i]));
+    gpu_summary_describe(tune->gpus, gpus);
     if (gpus->len == 0)
         return;
     style_line(out, STYLE_PLAIN, "Tuned on %s. Energy covers: %s%s.", gpus->str, tune->covers.text,
@@ -126,7 +122,7 @@ static json_t *tune_view_json(const Tune *tune, const char *flags)
     for (guint i = 0; i < lines->len; i++)
         json_array_append_new(apply, json_text(lines->pdata[i]));
     for (guint i = 0; i < tune->gpus->len; i++)
-        json_array_append_new(gpus, status_view_identity(tune->gpus->pdata[i]));
+        json_array_append_new(gpus, gpu_summary_json(&g_array_index(tune->gpus, GpuSummary, i)));
     for (guint i = 0; i < tune->runs->len; i++)
         json_array_append_new(runs, run_json(&g_array_index(tune->runs, TuneRun, i)));
     TuneRecord record = tune_record(tune);

@@ -112,7 +112,7 @@ Tune *tune_new(const TuneFlags *flags, const JobSpec *job, char **metric_specs, 
         .knob = KNOB_COUNT,
         .result = tuner_result_without_pairs(TUNER_UNFINISHED),
         .runs = g_array_new(FALSE, FALSE, sizeof(TuneRun)),
-        .gpus = g_ptr_array_new(),
+        .gpus = g_array_new(FALSE, FALSE, sizeof(GpuSummary)),
         .batch = flags->batch,
         .limits = g_array_new(FALSE, FALSE, sizeof(TuneLimit)),
         .job_saved_j = ESTIMATE_UNKNOWN,
@@ -140,7 +140,7 @@ void tune_free(Tune *tune)
     g_array_unref(tune->limits);
     g_array_unref(tune->runs);
     downsample_clear(&tune->timeline);
-    g_ptr_array_unref(tune->gpus);
+    g_array_unref(tune->gpus);
     g_free(tune->trouble);
     g_free(tune);
 }
@@ -199,7 +199,8 @@ static char *plan_of(const Tune *tune, const Experiment *experiment)
 
 bool tune_run(Tune *tune, Experiment *experiment, GError **error)
 {
-    if (!has_energy(experiment->sensors))
+    /* Whether other nodes can measure shows in the first run. */
+    if (!experiment->agents && !has_energy(experiment->sensors))
         return error_fail(error,
                           "the GPU's energy cannot be measured, so there is nothing to tune by");
     g_autofree char *plan = plan_of(tune, experiment);
@@ -228,83 +229,74 @@ static const double CAP_STEP_W = 5, CLOCK_STEP_MHZ = 15;
 /* A small card's cap goes by whole watts, or it would have only a few values. */
 static const double SMALL_CAP_W = 150;
 
-static bool suits_all(const GPtrArray *controls, Knob knob, double value)
+static GArray *list_settings(const KnobState *common, Knob knob)
 {
-    for (guint i = 0; i < controls->len; i++) {
-        const KnobState *state = &((const GpuControl *)controls->pdata[i])->found[knob];
-        if (!known(knob_snap(state, value)) || (knob == KNOB_POWER_CAP && value > state->now.high))
-            return false;
-    }
-    return true;
-}
-
-static GArray *list_settings(const GPtrArray *controls, Knob knob)
-{
-    const KnobState *state = &((const GpuControl *)controls->pdata[0])->found[knob];
-    double cap_step_w = state->now.high <= SMALL_CAP_W ? 1 : CAP_STEP_W;
+    double cap_step_w = common->now.high <= SMALL_CAP_W ? 1 : CAP_STEP_W;
     double step = knob == KNOB_POWER_CAP ? cap_step_w : CLOCK_STEP_MHZ;
-    unsigned count = state->count ?: (unsigned)(state->most / step) + 1;
+    unsigned count = common->count ?: (unsigned)(common->most / step) + 1;
     GArray *settings = g_array_new(FALSE, FALSE, sizeof(double));
     for (unsigned i = 0; i < count; i++) {
-        double value = state->count ? state->steps[i] : i * step;
-        if (suits_all(controls, knob, value))
+        double value = common->count ? common->steps[i] : i * step;
+        if (known(knob_snap(common, value)) &&
+            !(knob == KNOB_POWER_CAP && value > common->now.high))
             g_array_append_val(settings, value);
     }
     return settings;
 }
 
-static bool choose_knob(Tune *tune, const Experiment *experiment, GError **error)
+static bool choose_knob(Tune *tune, const Experiment *experiment, const ControlSummary *summary,
+                        GError **error)
 {
-    ControlSession *session = experiment->session;
     bool may_clock = tune->knobs & KNOB_BIT(KNOB_CLOCK);
-    if (may_clock && session_can_set(session, KNOB_CLOCK)) {
+    if (may_clock && summary->settable & KNOB_BIT(KNOB_CLOCK)) {
         tune->knob = KNOB_CLOCK;
         return true;
     }
-    g_autoptr(GError) doubt = NULL;
-    if (may_clock)
-        session_demand_statements(session, &doubt);
-    if (tune->knobs & KNOB_BIT(KNOB_POWER_CAP) && session_can_set(session, KNOB_POWER_CAP)) {
+    const char *doubt = may_clock ? summary->doubt : NULL;
+    if (tune->knobs & summary->settable & KNOB_BIT(KNOB_POWER_CAP)) {
         tune->knob = KNOB_POWER_CAP;
         if (doubt)
-            experiment->notify("tuning the power cap, and not the clock. %s", doubt->message);
+            experiment->notify("tuning the power cap, and not the clock. %s", doubt);
         else if (may_clock)
             experiment->notify("tuning the power cap, since the clock cannot be set");
         return true;
     }
-    if (!doubt)
-        return error_fail(
-            error, "the job's GPUs have no setting in common that can be changed and put back");
-    g_propagate_error(error, g_steal_pointer(&doubt));
-    return false;
+    return error_fail(
+        error, "%s",
+        doubt ?: "the job's GPUs have no setting in common that can be changed and put back");
 }
 
-static gboolean is_control_of(const void *control, const void *gpu)
+void tune_note_gpus(Tune *tune, const Experiment *experiment)
 {
-    return ((const GpuControl *)control)->gpu == gpu;
+    g_autoptr(ControlSummary) summary = experiment_summary(experiment);
+    g_array_set_size(tune->gpus, 0);
+    for (guint i = 0; i < summary->gpus->len; i++) {
+        GpuSummary gpu = g_array_index(summary->gpus, GpuSummary, i);
+        for (Knob knob = 0; knob < KNOB_COUNT; knob++)
+            gpu.found[knob] = NULL;
+        /* A card's first die may have been taken only for the sake of its cap. */
+        if (gpu.taken && (tune->knob != KNOB_CLOCK || gpu.knobs & KNOB_BIT(KNOB_CLOCK)))
+            g_array_append_val(tune->gpus, gpu);
+    }
 }
 
 GArray *tune_choose(Tune *tune, const Experiment *experiment, double load_mhz, SearchGoal *goal,
                     GError **error)
 {
-    if (!choose_knob(tune, experiment, error))
+    g_autoptr(ControlSummary) summary = experiment_summary(experiment);
+    if (!choose_knob(tune, experiment, summary, error))
         return NULL;
-    g_autoptr(GPtrArray) controls = session_controls(experiment->session, tune->knob);
-    g_ptr_array_unref(tune->gpus);
-    tune->gpus = session_gpus(experiment->session);
-    /* A card's first die may have been taken only for the sake of its cap. */
-    for (guint i = tune->gpus->len; tune->knob == KNOB_CLOCK && i-- > 0;)
-        if (!g_ptr_array_find_with_equal_func(controls, tune->gpus->pdata[i], is_control_of, NULL))
-            g_ptr_array_remove_index(tune->gpus, i);
-    GArray *settings = list_settings(controls, tune->knob);
+    tune_note_gpus(tune, experiment);
+    KnobState common = {0};
+    control_summary_common(summary, tune->knob, &common);
+    GArray *settings = list_settings(&common, tune->knob);
     tune->floor_mhz = settings->len ? g_array_index(settings, double, 0) : NAN;
-    const GpuControl *first = controls->pdata[0];
     bool by_clock = tune->knob == KNOB_CLOCK;
     *goal = (SearchGoal){
         .knob = by_clock ? SEARCH_CLOCK : SEARCH_POWER_CAP,
         .settings = (const double *)settings->data,
         .count = settings->len,
-        .baseline = by_clock ? load_mhz : first->found[KNOB_POWER_CAP].now.high,
+        .baseline = by_clock ? load_mhz : common.now.high,
         .max_slowdown_pct = tune->max_slowdown_pct,
         .objective = tune->objective,
     };
@@ -313,8 +305,8 @@ GArray *tune_choose(Tune *tune, const Experiment *experiment, double load_mhz, S
 
 bool tune_drop_clock(Tune *tune, const Experiment *experiment, const char *why)
 {
-    if (tune->knob != KNOB_CLOCK || !(tune->knobs & KNOB_BIT(KNOB_POWER_CAP)) ||
-        !session_can_set(experiment->session, KNOB_POWER_CAP))
+    g_autoptr(ControlSummary) summary = experiment_summary(experiment);
+    if (tune->knob != KNOB_CLOCK || !(tune->knobs & summary->settable & KNOB_BIT(KNOB_POWER_CAP)))
         return false;
     experiment->notify("%s; tuning the power cap instead", why);
     tune->knobs = KNOB_BIT(KNOB_POWER_CAP);

@@ -42,7 +42,7 @@ typedef struct {
     Knob knob;
     TunerResult result;
     GArray *runs;     /* of TuneRun */
-    GPtrArray *gpus;  /* of Gpu: those that were tuned */
+    GArray *gpus;     /* of GpuSummary, without `found`: those that were tuned */
     double floor_mhz; /* the lowest clock that they can all take */
     Label covers;     /* the measured energy that was minimised */
     char *trouble;    /* why it failed or stopped early, or NULL */
@@ -74,6 +74,9 @@ bool tune_live(Tune *tune, Experiment *experiment, GError **error);
  * the baseline clock under load. The goal's settings are in the array that it gives. */
 GArray *tune_choose(Tune *tune, const Experiment *experiment, double load_mhz, SearchGoal *goal,
                     GError **error);
+
+/* Lists in `tune` the GPUs on which its knob is set now. */
+void tune_note_gpus(Tune *tune, const Experiment *experiment);
 
 /* After the clock has turned out not to work: whether the cap is left to choose. */
 bool tune_drop_clock(Tune *tune, const Experiment *experiment, const char *why);

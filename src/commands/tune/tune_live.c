@@ -13,7 +13,8 @@ typedef struct {
     Experiment *experiment;
     ProgressSource *source;
     Usage usage;
-    Live *live; /* NULL until the job's GPUs and the knob are known */
+    GPtrArray *gpus; /* of Gpu: those that are tuned */
+    Live *live;      /* NULL until the job's GPUs and the knob are known */
     LiveOrder order;
     double load_mhz, doubt_at_s, first_progress_s, live_since_s, last_call_s, checked_s;
     bool has_held;
@@ -23,13 +24,13 @@ typedef struct {
 /* A meter of the whole machine is too slow for windows of a second. */
 static MeterGroup host_group(const Work *work)
 {
-    return host_energy_quick_group(work->experiment->sensors, work->tune->gpus);
+    return host_energy_quick_group(work->experiment->sensors, work->gpus);
 }
 
 static double energy_until(const Work *work, const Accumulator *so_far, double now_s)
 {
     return work->tune->base_power_w * (now_s - work->live_since_s) +
-           accumulator_quick_energy_j(so_far, work->tune->gpus, host_group(work), now_s);
+           accumulator_quick_energy_j(so_far, work->gpus, host_group(work), now_s);
 }
 
 static bool start_tuner(Work *work, GError **error)
@@ -40,8 +41,10 @@ static bool start_tuner(Work *work, GError **error)
     if (!settings)
         return false;
     LiveTiming timing = {tune->window_s, 0};
-    for (guint i = 0; i < tune->gpus->len; i++) {
-        SensorLag lag = ((const Gpu *)tune->gpus->pdata[i])->info.power_lag;
+    g_clear_pointer(&work->gpus, g_ptr_array_unref);
+    work->gpus = session_gpus(work->experiment->session);
+    for (guint i = 0; i < work->gpus->len; i++) {
+        SensorLag lag = ((const Gpu *)work->gpus->pdata[i])->info.power_lag;
         timing.lag_s = fmax(timing.lag_s, (lag.window_s + lag.refresh_s) / 2);
     }
     g_clear_pointer(&work->live, live_free);
@@ -143,7 +146,7 @@ static bool check_unshared(Work *work, const Accumulator *so_far, GError **error
         return true;
     work->checked_s = clock_now_s();
     g_autoptr(Run) run = run_so_far(so_far);
-    return session_check_unshared(work->experiment->session, run, &work->usage, error);
+    return experiment_check_unshared(work->experiment, run, &work->usage, error);
 }
 
 static bool steer(Work *work, const Accumulator *so_far, const GArray *milestones, GError **error)
@@ -266,6 +269,7 @@ bool tune_live(Tune *tune, Experiment *experiment, GError **error)
     }
     usage_clear(&work.usage);
     g_clear_pointer(&work.live, live_free);
+    g_clear_pointer(&work.gpus, g_ptr_array_unref);
     g_clear_error(&work.failure);
     return run != NULL;
 }

@@ -22,15 +22,6 @@ static double throughput_of(const Work *work, const Run *run)
     return NAN;
 }
 
-/* A job's own rate leaves out its start-up and its end, so the power beside it must too. */
-static double working_power(const Work *work, const Run *run, double total_w)
-{
-    for (guint i = 0; run && i < work->experiment->sensors->gpus->len; i++)
-        if (usage_holds_energy(&work->usage, i))
-            total_w += fmax(run->gpus[i].working_w - run->gpus[i].energy.mean_w, 0);
-    return total_w;
-}
-
 /* With a throughput, these are the time and energy of one unit of its work. */
 static TunerRun cost_of(const Tune *tune, const TuneRun *run)
 {
@@ -61,17 +52,11 @@ static TunerRun note(Work *work, const Place *place, const Run *run, Outcome out
         .throughput = throughput_of(work, run),
         .totals = run ? totals_of(run, &work->usage) : TOTALS_UNKNOWN,
     };
-    entry.working_w = working_power(work, run, entry.totals.total_w);
+    /* A job's own rate leaves out its start-up and its end, so the power beside it must too. */
+    entry.working_w =
+        run ? entry.totals.total_w + totals_working_surplus_w(run, &work->usage) : NAN;
     g_array_append_val(tune->runs, entry);
     return cost_of(tune, &entry);
-}
-
-static bool was_busy(const Work *work, const Run *run)
-{
-    for (guint i = 0; i < work->experiment->sensors->gpus->len; i++)
-        if (work->usage.gpus[i].used && !(spread_max(&run->gpus[i].util_pct) == 0))
-            return true;
-    return false;
 }
 
 static bool warm_up(Work *work, double *measurement_s, GError **error)
@@ -85,7 +70,7 @@ static bool warm_up(Work *work, double *measurement_s, GError **error)
         g_autofree char *trouble = trial_failure_text(run);
         return error_fail(error, "the warm-up %s", trouble);
     }
-    if (work->usage.how == BY_DEFAULT && !was_busy(work, run))
+    if (totals_attribution(run, &work->usage) == BY_DEFAULT && !totals_was_busy(run, &work->usage))
         return error_fail(error,
                           "the command was not seen to use a GPU, so there is nothing to tune");
     work->warm_up = note(work, &(Place){settings_baseline(), NULL, "warmup", 0}, run, OUTCOME_OK);
@@ -99,7 +84,7 @@ static bool warm_up(Work *work, double *measurement_s, GError **error)
     work->load_mhz = totals.clock_mhz;
     tune->covers = totals_coverage(run, &work->usage);
     *measurement_s = trial_measurement_s(&tune->run, run);
-    return session_adopt(work->experiment->session, &work->usage, true, error);
+    return experiment_adopt(work->experiment, &work->usage, error);
 }
 
 static void keep_trouble(Tune *tune, const Run *run, Outcome outcome)
@@ -169,8 +154,8 @@ static bool take_step(Work *work, Tuner *tuner, const TunerStep *step, GError **
         keep_trouble(tune, run, outcome);
     else
         tuner_note_resolution(tuner, resolution_of(work, run));
-    if (tune->knob == KNOB_CLOCK && known(session_clock_limit(work->experiment->session)))
-        tuner_note_limit(tuner, session_clock_limit(work->experiment->session));
+    if (tune->knob == KNOB_CLOCK && known(experiment_clock_limit(work->experiment)))
+        tuner_note_limit(tuner, experiment_clock_limit(work->experiment));
     tuner_record(tuner, cost);
     return true;
 }
