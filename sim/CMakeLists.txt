@@ -27,7 +27,7 @@ add_driver(driver-535.54 535.54.03 12020)
 add_driver(driver-470 470.57.02 11040)
 add_driver(driver-418 418.87.01 10010)
 
-file(GLOB cli CONFIGURE_DEPENDS cli/*.c)
+file(GLOB cli CONFIGURE_DEPENDS cli/*.c script/*.c)
 list(FILTER cli EXCLUDE REGEX "/main\\.c$")
 add_library(sim_cli STATIC ${cli})
 target_link_libraries(sim_cli PUBLIC sim_model core)

@@ -8,8 +8,9 @@
 int command_init(char **args, GError **error);
 int command_set(char **args, GError **error);
 int command_work(char **args, GError **error);
+int command_script(char **args, GError **error);
 int command_predict(char **args, GError **error);
 int command_truth(char **args, GError **error);
 
-/* The machine that STATE_VARIABLE names. */
+/* The machine that STATE_VARIABLE names. It is mapped once. */
 Machine *command_machine(GError **error);

@@ -11,6 +11,7 @@ static const struct {
     {"init", "[gpus=N] [SETTING...]", "make a new machine", command_init},
     {"set", "SETTING...", "change the machine while it runs", command_set},
     {"work", "[OPTION...]", "run a workload; see 'work --help'", command_work},
+    {"job", "FILE [OPTION...]", "run a scripted job; see 'job --help'", command_script},
     {"predict", "[OPTION...]", "print a workload's cost at each clock and cap", command_predict},
     {"truth", "", "print what really happened, as JSON", command_truth},
 };
@@ -36,7 +37,7 @@ static int dispatch(char **args, GError **error)
     const char *name = args[0] ?: "";
     bool wants_help = g_strv_contains((const char *const *)args, "--help") ||
                       g_strv_contains((const char *const *)args, "-h");
-    if (wants_help && strcmp(name, "work") != 0) {
+    if (wants_help && strcmp(name, "work") != 0 && strcmp(name, "job") != 0) {
         print_help();
         return 0;
     }

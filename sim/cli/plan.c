@@ -40,11 +40,7 @@ typedef enum {
     NUMBER_COUNT
 } Number;
 
-static const struct {
-    const char *name, *unit;
-    double fallback, min, max;
-    const char *help;
-} NUMBERS[NUMBER_COUNT] = {
+static const NumberOption NUMBERS[NUMBER_COUNT] = {
     [SECONDS] = {"seconds", "S", NAN, 0, 1e8, "Time at the top clock (10, or the curve's)"},
     [STEPS] = {"steps", "N", NAN, 1, 1e9, "Units of work, of 10 images each"},
     [STEP_TIME] = {"step-time", "S", NAN, 1e-6, 1e6, "Time of one at the top clock (0.1)"},
@@ -89,13 +85,19 @@ static void options_clear(Options *options)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Options, options_clear)
 
+void plan_add_numbers(GOptionContext *context, const NumberOption *numbers, unsigned count,
+                      char **texts)
+{
+    for (unsigned i = 0; i < count; i++) {
+        const GOptionEntry entries[] = {{numbers[i].name, 0, 0, G_OPTION_ARG_FILENAME, &texts[i],
+                                         numbers[i].help, numbers[i].unit},
+                                        {0}};
+        g_option_context_add_main_entries(context, entries, NULL);
+    }
+}
+
 static bool parse_options(char **args, Options *options, GError **error)
 {
-    GOptionEntry numbers[NUMBER_COUNT + 1] = {0};
-    for (Number i = 0; i < NUMBER_COUNT; i++)
-        numbers[i] = (GOptionEntry){
-            NUMBERS[i].name, 0, 0, G_OPTION_ARG_FILENAME, &options->numbers[i], NUMBERS[i].help,
-            NUMBERS[i].unit};
     const GOptionEntry others[] = {
         {"gpu", 0, 0, G_OPTION_ARG_FILENAME, &options->gpu,
          "Indices or UUIDs (the first of CUDA_VISIBLE_DEVICES, or 0)", "I[,J]"},
@@ -111,7 +113,7 @@ static bool parse_options(char **args, Options *options, GError **error)
     g_set_prgname("gpugauge-sim work");
     g_autoptr(GOptionContext) context = g_option_context_new(NULL);
     g_option_context_set_summary(context, "Loads simulated GPUs, and sleeps meanwhile.");
-    g_option_context_add_main_entries(context, numbers, NULL);
+    plan_add_numbers(context, NUMBERS, NUMBER_COUNT, options->numbers);
     g_option_context_add_main_entries(context, others, NULL);
     g_auto(GStrv) rest = g_strdupv(args);
     if (!g_option_context_parse_strv(context, &rest, error))
@@ -119,14 +121,15 @@ static bool parse_options(char **args, Options *options, GError **error)
     return !rest[1] || error_usage(error, "'%s' is not an option; see 'work --help'", rest[1]);
 }
 
-static bool parse_numbers(const Options *options, double *value, GError **error)
+bool plan_parse_numbers(const NumberOption *numbers, unsigned count, char *const *texts,
+                        double *value, GError **error)
 {
-    for (Number i = 0; i < NUMBER_COUNT; i++) {
-        const char *text = options->numbers[i];
-        value[i] = text ? units_parse_number(text) : NUMBERS[i].fallback;
-        if (text && !(value[i] >= NUMBERS[i].min && value[i] <= NUMBERS[i].max))
-            return error_usage(error, "--%s: '%s' is not a number from %g to %g", NUMBERS[i].name,
-                               text, NUMBERS[i].min, NUMBERS[i].max);
+    for (unsigned i = 0; i < count; i++) {
+        const char *text = texts[i];
+        value[i] = text ? units_parse_number(text) : numbers[i].fallback;
+        if (text && !(value[i] >= numbers[i].min && value[i] <= numbers[i].max))
+            return error_usage(error, "--%s: '%s' is not a number from %g to %g", numbers[i].name,
+                               text, numbers[i].min, numbers[i].max);
     }
     return true;
 }
@@ -175,9 +178,8 @@ static bool plan_gpus(const char *option, Plan *plan, GError **error)
         if (!gpu)
             return error_fail(error, "there is no GPU '%s'; check --gpu and CUDA_VISIBLE_DEVICES",
                               names[i] ?: "");
-        for (unsigned earlier = 0; earlier < i; earlier++)
-            if (plan->gpus.gpus[earlier] == gpu)
-                return error_usage(error, "--gpu: '%s' is named twice", names[i]);
+        if (visible_has(&plan->gpus, gpu))
+            return error_usage(error, "--gpu: '%s' is named twice", names[i]);
         plan->gpus.gpus[plan->gpus.count++] = gpu;
     }
     return true;
@@ -187,7 +189,8 @@ bool plan_parse(char **args, Plan *plan, GError **error)
 {
     g_auto(Options) options = {0};
     double value[NUMBER_COUNT];
-    if (!parse_options(args, &options, error) || !parse_numbers(&options, value, error))
+    if (!parse_options(args, &options, error) ||
+        !plan_parse_numbers(NUMBERS, NUMBER_COUNT, options.numbers, value, error))
         return false;
     *plan = (Plan){
         .client = {known(value[PID_AS]) ? (uint32_t)value[PID_AS] : (uint32_t)getpid(),

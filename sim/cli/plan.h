@@ -19,3 +19,15 @@ typedef struct {
 } Plan;
 
 bool plan_parse(char **args, Plan *plan, GError **error);
+
+typedef struct {
+    const char *name, *unit;
+    double fallback, min, max;
+    const char *help;
+} NumberOption;
+
+/* The first makes each number an option whose text goes to `texts`, and the second reads those. */
+void plan_add_numbers(GOptionContext *context, const NumberOption *numbers, unsigned count,
+                      char **texts);
+bool plan_parse_numbers(const NumberOption *numbers, unsigned count, char *const *texts,
+                        double *value, GError **error);

@@ -19,8 +19,11 @@ static const char *state_path(GError **error)
 
 Machine *command_machine(GError **error)
 {
+    static Machine *machine;
+    if (machine)
+        return machine;
     const char *path = state_path(error);
-    Machine *machine = path ? machine_open(path) : NULL;
+    machine = path ? machine_open(path) : NULL;
     if (path && !machine)
         error_set(error, ERROR_FAILED, "%s: %s; make it with 'gpugauge-sim init'", path,
                   errno == EINVAL ? "not a machine of this build" : g_strerror(errno));

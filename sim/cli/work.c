@@ -2,7 +2,7 @@
 #include "cli/work.h"
 
 #include "cli/commands.h"
-#include "cli/plan.h"
+#include "cli/workload.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -14,44 +14,19 @@ enum { IMAGES_PER_STEP = 10, BAR_WIDTH = 20, STREAM_TIME = 1000, STREAM_POWER };
 static const double LONGEST_SLEEP_S = 0.01;
 static const double ROUNDING_S = 1e-7;
 
-static const char *refusal(SimGpu *gpu, const Client *client)
-{
-    const Config *config = &gpu->config;
-    Client others[MAX_CLIENTS];
-    bool taken = false;
-    for (unsigned i = sim_gpu_clients(gpu, others); i-- > 0;)
-        taken |= others[i].lists != LIST_GRAPHICS;
-    if (client->lists == LIST_COMPUTE && config->compute_mode == COMPUTE_PROHIBITED)
-        return "its compute mode prohibits computing";
-    if (client->lists == LIST_COMPUTE && config->compute_mode == COMPUTE_EXCLUSIVE && taken)
-        return "it is busy, and its compute mode is exclusive";
-    if (sim_gpu_used_mib(gpu) + client->memory_mib > config->memory_mib - config->reserved_mib)
-        return "out of memory";
-    return NULL;
-}
-
 static void leave(const Plan *plan, Job **jobs, unsigned count)
 {
-    for (unsigned i = 0; i < count; i++) {
-        sim_gpu_lock(plan->gpus.gpus[i]);
-        sim_gpu_leave(plan->gpus.gpus[i], jobs[i]);
-        sim_gpu_unlock(plan->gpus.gpus[i]);
-    }
+    for (unsigned i = 0; i < count; i++)
+        workload_leave(plan->gpus.gpus[i], jobs[i]);
 }
 
 static bool join(const Plan *plan, uint64_t id, Job **jobs, GError **error)
 {
     for (unsigned i = 0; i < plan->gpus.count; i++) {
-        SimGpu *gpu = plan->gpus.gpus[i];
-        sim_gpu_lock(gpu);
-        const char *cause = refusal(gpu, &plan->client);
-        jobs[i] = cause ? NULL : sim_gpu_join(gpu, id, plan->client, &plan->load);
-        if (jobs[i] && plan->startup_s == 0)
-            sim_gpu_set_working(gpu, jobs[i], true);
-        sim_gpu_unlock(gpu);
+        jobs[i] = workload_join(plan->gpus.gpus[i], plan, id, plan->startup_s == 0, error);
         if (!jobs[i]) {
             leave(plan, jobs, i);
-            return error_fail(error, "GPU %u: %s", gpu->index, cause ?: "too many workloads");
+            return false;
         }
     }
     return true;

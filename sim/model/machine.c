@@ -78,6 +78,14 @@ Visible machine_visible(Machine *machine)
     return visible;
 }
 
+bool visible_has(const Visible *visible, const SimGpu *gpu)
+{
+    for (unsigned i = 0; i < visible->count; i++)
+        if (visible->gpus[i] == gpu)
+            return true;
+    return false;
+}
+
 bool machine_has_slot(const SimGpu *gpu, unsigned slot)
 {
     return slot == WHOLE_GPU ||

@@ -38,6 +38,8 @@ Machine *machine_open(const char *path);
 /* The GPUs that VISIBLE_VARIABLE lists by index, or all of them, in the machine's order. */
 Visible machine_visible(Machine *machine);
 
+bool visible_has(const Visible *visible, const SimGpu *gpu);
+
 /* `slot` is that of a MIG instance, or WHOLE_GPU. */
 bool machine_has_slot(const SimGpu *gpu, unsigned slot);
 Uuid machine_uuid(const SimGpu *gpu, unsigned slot);

@@ -1,5 +1,5 @@
-/* In place of process/job.c and process/output_capture.c, which fork: the only command is
- * 'gpugauge-sim work', which runs as a thread of the program. */
+/* In place of process/job.c and process/output_capture.c, which fork: the only commands are
+ * 'gpugauge-sim work' and 'job', which run as a thread of the program. */
 #include "base/clock.h"
 #include "base/io.h"
 #include "cli/work.h"
@@ -47,7 +47,9 @@ static void *run_job(void *data)
     setvbuf(err, NULL, _IONBF, 0);
     g_usleep(START_US);
     g_autoptr(GError) error = NULL;
-    int status = work_run(job->spec.argv + 1, out, err, &job->is_cancelled, &error);
+    char **args = job->spec.argv + 1;
+    int status = (g_str_equal(*args, "job") ? script_run : work_run)(args, out, err,
+                                                                  &job->is_cancelled, &error);
     if (error)
         fprintf(err, "%s\n", error->message);
     fclose(out);
@@ -62,9 +64,10 @@ static void *run_job(void *data)
 
 Job *job_start(const JobSpec *spec, GError **error)
 {
-    if (!g_str_has_suffix(spec->argv[0], "gpugauge-sim") || g_strcmp0(spec->argv[1], "work") != 0) {
+    if (!g_str_has_suffix(spec->argv[0], "gpugauge-sim") ||
+        !g_strv_contains((const char *[]){"work", "job", NULL}, spec->argv[1] ?: "")) {
         error_set(error, ERROR_NO_SUCH_COMMAND,
-                  "only 'gpugauge-sim work' runs on the virtual clock");
+                  "only 'gpugauge-sim work' and 'job' run on the virtual clock");
         return NULL;
     }
     Job *job = g_new(Job, 1);

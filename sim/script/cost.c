@@ -1,0 +1,162 @@
+#include "script/cost.h"
+
+#include "base/units.h"
+#include "cli/predict.h"
+#include "render/json.h"
+
+void cost_add_request(Cost *cost, double latency_s)
+{
+    cost->requests++;
+    cost->latency_sum_s += latency_s;
+    if (cost->latencies_s)
+        g_array_append_val(cost->latencies_s, latency_s);
+}
+
+static int by_value(const void *a, const void *b)
+{
+    double left = *(const double *)a, right = *(const double *)b;
+    return (left > right) - (left < right);
+}
+
+static double percentile(const GArray *sorted, double share)
+{
+    if (!sorted || sorted->len == 0)
+        return NAN;
+    return g_array_index(sorted, double, (guint)ceil(share * sorted->len) - 1);
+}
+
+void cost_finish(Cost *cost, json_t *object)
+{
+    g_autoptr(GArray) latencies_s = g_steal_pointer(&cost->latencies_s);
+    json_put(object, "time_s", cost->time_s);
+    json_put(object, "energy_j", cost->energy_j);
+    json_put(object, "busy_s", cost->busy_s);
+    if (cost->requests == 0)
+        return;
+    if (latencies_s)
+        g_array_sort(latencies_s, by_value);
+    json_put(object, "latency_mean_s", cost->latency_sum_s / (double)cost->requests);
+    json_put(object, "latency_median_s", percentile(latencies_s, 0.5));
+    json_put(object, "latency_p99_s", percentile(latencies_s, 0.99));
+}
+
+/* How a phase runs under the setting. Each figure but the speed is summed over its GPUs. */
+typedef struct {
+    double speed, above_idle_w, busy;
+} Pace;
+
+typedef struct {
+    const Script *script;
+    Config configs[MAX_GPUS]; /* by the GPU's index */
+    FixedSetting setting;
+    GHashTable *paces; /* by phase */
+    Cost cost;
+} Forecast;
+
+static double idle_w(const Forecast *forecast, const SimGpu *gpu, bool has_context)
+{
+    const Config *config = &forecast->configs[gpu->index];
+    return predict_running(config, forecast->setting, has_context, NULL).operation.power_w;
+}
+
+static const Pace *find_pace(Forecast *forecast, const Phase *phase)
+{
+    Pace *pace = g_hash_table_lookup(forecast->paces, phase);
+    if (pace)
+        return pace;
+    const Plan *plan = &phase->plan;
+    bool has_context = plan->client.lists == LIST_COMPUTE;
+    pace = g_new(Pace, 1);
+    *pace = (Pace){.speed = INFINITY};
+    for (unsigned i = 0; i < plan->gpus.count; i++) {
+        const SimGpu *gpu = plan->gpus.gpus[i];
+        Running running = predict_running(&forecast->configs[gpu->index], forecast->setting,
+                                          has_context, &plan->load);
+        pace->speed = fmin(pace->speed, running.speed);
+        pace->above_idle_w += running.operation.power_w - idle_w(forecast, gpu, has_context);
+        pace->busy += running.operation.busy;
+    }
+    g_hash_table_insert(forecast->paces, (void *)phase, pace);
+    return pace;
+}
+
+/* Gives the time at which the last request is done. */
+static double serve(Forecast *forecast, const Worker *worker, const Stage *stage, double opened_s,
+                    double now_s)
+{
+    double stretch = 1 / find_pace(forecast, stage->phase)->speed;
+    for (uint64_t i = 0; i < stage->phase->plan.steps; i++) {
+        const Step *step = stage_step(worker, stage, i);
+        double arrival_s = opened_s + step->arrival_s;
+        now_s = MAX(now_s, arrival_s) + step->work_s * stretch + stage->phase->gap_s;
+        cost_add_request(&forecast->cost, now_s - arrival_s);
+    }
+    return now_s;
+}
+
+/* Adds what the worker's GPUs draw above their power with no process. Gives when it ends. */
+static double add_worker(Forecast *forecast, const Worker *worker)
+{
+    Visible joined = {0};
+    double now_s = 0, opened_s = 0, context_w = 0;
+    for (guint k = 0; k < worker->stages->len; k++) {
+        const Stage *stage = &g_array_index(worker->stages, Stage, k);
+        const Plan *plan = &stage->phase->plan;
+        for (unsigned i = 0; i < plan->gpus.count; i++) {
+            SimGpu *gpu = plan->gpus.gpus[i];
+            if (visible_has(&joined, gpu))
+                continue;
+            joined.gpus[joined.count++] = gpu;
+            context_w += idle_w(forecast, gpu, plan->client.lists == LIST_COMPUTE) -
+                         idle_w(forecast, gpu, false);
+        }
+        const Pace *pace = find_pace(forecast, stage->phase);
+        double began_s = now_s, working_s = stage->work_s / pace->speed;
+        now_s += plan->startup_s;
+        if (stage->opens_service)
+            opened_s = now_s;
+        if (plan->pace_s > 0)
+            now_s = serve(forecast, worker, stage, opened_s, now_s);
+        else
+            now_s += working_s + (double)plan->steps * stage->phase->gap_s;
+        forecast->cost.energy_j += working_s * pace->above_idle_w + (now_s - began_s) * context_w;
+        forecast->cost.busy_s += working_s * pace->busy;
+    }
+    return now_s;
+}
+
+static void predict(void *data, FixedSetting setting, json_t *object)
+{
+    Forecast *forecast = data;
+    const Script *script = forecast->script;
+    Cost *cost = &forecast->cost;
+    forecast->setting = setting;
+    g_hash_table_remove_all(forecast->paces);
+    *cost = (Cost){0};
+    if (!known(setting.ceiling_mhz) && !known(setting.cap_w))
+        cost->latencies_s = g_array_new(FALSE, FALSE, sizeof(double));
+    double resting_w = 0;
+    for (const Worker *w = script->workers; w < script->workers + script->worker_count; w++) {
+        cost->time_s = fmax(cost->time_s, add_worker(forecast, w));
+        for (unsigned i = 0; i < w->gpus.count; i++)
+            resting_w += idle_w(forecast, w->gpus.gpus[i], false);
+    }
+    cost->energy_j += resting_w * cost->time_s;
+    cost_finish(cost, object);
+}
+
+json_t *cost_predict(const Script *script)
+{
+    g_autofree Forecast *forecast = g_new0(Forecast, 1);
+    g_autoptr(GHashTable) paces = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    forecast->script = script;
+    forecast->paces = paces;
+    const Config *first = NULL;
+    for (const Worker *w = script->workers; w < script->workers + script->worker_count; w++)
+        for (unsigned i = 0; i < w->gpus.count; i++) {
+            Config *config = &forecast->configs[w->gpus.gpus[i]->index];
+            *config = predict_config(w->gpus.gpus[i]);
+            first = first ?: config;
+        }
+    return predict_settings(first, predict, forecast);
+}

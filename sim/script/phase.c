@@ -1,0 +1,142 @@
+#include "script/phase.h"
+
+#include "base/units.h"
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Phase, phase_free)
+
+typedef enum {
+    LOAD,
+    GAP,
+    SCATTER,
+    CORRELATION,
+    STALLS,
+    DRIFT,
+    LONG_EVERY,
+    LONG_FACTOR,
+    EVERY,
+    TOTAL,
+    NUMBER_COUNT
+} Number;
+
+static const NumberOption NUMBERS[NUMBER_COUNT] = {
+    [LOAD] = {"load", "PCT", NAN, 1, 1000, NULL},
+    [GAP] = {"gap", "S", 0, 0, 1e6, NULL},
+    [SCATTER] = {"scatter", "PCT", 0, 0, 300, NULL},
+    [CORRELATION] = {"correlation", "FRACTION", 0, 0, 1, NULL},
+    [STALLS] = {"stalls", "PCT", 0, 0, 100, NULL},
+    [DRIFT] = {"drift", "PCT", 0, -99, 1e4, NULL},
+    [LONG_EVERY] = {"long-every", "N", NAN, 1, 1e9, NULL},
+    [LONG_FACTOR] = {"long-factor", "X", 5, 0, 1e6, NULL},
+    [EVERY] = {"every", "N", 1, 1, 1e9, NULL},
+    [TOTAL] = {"total", "N", NAN, 1, 1e15, NULL},
+};
+
+typedef struct {
+    char *numbers[NUMBER_COUNT], *counter;
+    gboolean random, restart, nested, to_stderr;
+} Options;
+
+static void options_clear(Options *options)
+{
+    for (Number i = 0; i < NUMBER_COUNT; i++)
+        g_free(options->numbers[i]);
+    g_free(options->counter);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Options, options_clear)
+
+void phase_free(Phase *phase)
+{
+    g_free(phase->display.line);
+    g_free(phase->display.bar);
+    g_free(phase);
+}
+
+/* It leaves the options of `gpugauge-sim work` in `words`. */
+static bool take_options(char ***words, Options *options, Display *display, GError **error)
+{
+    const GOptionEntry entries[] = {
+        {"print", 0, 0, G_OPTION_ARG_FILENAME, &display->line, NULL, NULL},
+        {"bar", 0, 0, G_OPTION_ARG_FILENAME, &display->bar, NULL, NULL},
+        {"counter", 0, 0, G_OPTION_ARG_FILENAME, &options->counter, NULL, NULL},
+        {"random-arrivals", 0, 0, G_OPTION_ARG_NONE, &options->random, NULL, NULL},
+        {"restart", 0, 0, G_OPTION_ARG_NONE, &options->restart, NULL, NULL},
+        {"nested", 0, 0, G_OPTION_ARG_NONE, &options->nested, NULL, NULL},
+        {"stderr", 0, 0, G_OPTION_ARG_NONE, &options->to_stderr, NULL, NULL},
+        {0},
+    };
+    g_autoptr(GOptionContext) context = g_option_context_new(NULL);
+    g_option_context_set_ignore_unknown_options(context, TRUE);
+    g_option_context_set_help_enabled(context, FALSE);
+    plan_add_numbers(context, NUMBERS, NUMBER_COUNT, options->numbers);
+    g_option_context_add_main_entries(context, entries, NULL);
+    return g_option_context_parse_strv(context, words, error);
+}
+
+static bool parse_work(char **words, double load_pct, Plan *plan, GError **error)
+{
+    if (!plan_parse(words, plan, error))
+        return false;
+    if (plan->progress != PROGRESS_NONE || plan->buffered || plan->noise_pct > 0 || plan->seed ||
+        plan->exit_status)
+        return error_usage(error, "a phase takes no --progress, --buffered, --noise, --seed or "
+                                  "--exit; see --print, --bar and --scatter");
+    plan->load.power_scale = 1;
+    if (known(load_pct))
+        plan->load.power_w = plan->gpus.gpus[0]->config.load_w * load_pct / 100;
+    return true;
+}
+
+static bool parse_statement(char **words, double load_pct, Phase *phase, GError **error)
+{
+    Plan *plan = &phase->plan;
+    guint count = g_strv_length(words);
+    if (g_str_equal(*words, "work"))
+        return parse_work(words, load_pct, plan, error);
+    if (g_str_equal(*words, "idle") && count == 2)
+        return units_parse_amount("idle", words[1], &plan->startup_s, error);
+    plan->steps = g_str_equal(*words, "count");
+    if (count == 1 && (g_str_equal(*words, "count") || g_str_equal(*words, "show")))
+        return true;
+    return error_usage(error, "expected worker, work, idle SECONDS, count, show, repeat N or end, "
+                              "with its options");
+}
+
+static bool find_counter(Worker *worker, const char *name, unsigned *place, GError **error)
+{
+    GQuark wanted = g_quark_from_string(name);
+    for (*place = 0; *place < worker->counter_count; ++*place)
+        if (worker->counter_names[*place] == wanted)
+            return true;
+    if (*place == MAX_COUNTERS)
+        return error_usage(error, "a worker has at most %d counters", MAX_COUNTERS);
+    worker->counter_names[worker->counter_count++] = wanted;
+    return true;
+}
+
+Phase *phase_parse(char **words, Worker *worker, GError **error)
+{
+    g_autoptr(Phase) phase = g_new0(Phase, 1);
+    Display *display = &phase->display;
+    g_auto(Options) options = {0};
+    g_auto(GStrv) rest = g_strdupv(words);
+    double value[NUMBER_COUNT];
+    if (!take_options(&rest, &options, display, error) ||
+        !plan_parse_numbers(NUMBERS, NUMBER_COUNT, options.numbers, value, error) ||
+        !parse_statement(rest, value[LOAD], phase, error))
+        return NULL;
+    phase->gap_s = value[GAP];
+    phase->variation =
+        (Variation){value[SCATTER],           value[CORRELATION], value[STALLS], value[DRIFT],
+                    floor(value[LONG_EVERY]), value[LONG_FACTOR], options.random};
+    display->every = (uint64_t)value[EVERY];
+    display->total = floor(value[TOTAL]);
+    display->restarts = options.restart;
+    display->is_nested = options.nested;
+    display->to_stderr = options.to_stderr;
+    if (!find_counter(worker, options.counter ?: "step", &display->counter, error))
+        return NULL;
+    for (unsigned i = 0; i < phase->plan.gpus.count; i++)
+        if (!visible_has(&worker->gpus, phase->plan.gpus.gpus[i]))
+            worker->gpus.gpus[worker->gpus.count++] = phase->plan.gpus.gpus[i];
+    return g_steal_pointer(&phase);
+}

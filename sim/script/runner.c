@@ -1,0 +1,193 @@
+/* Each worker keeps the time at which its last action should have ended, and begins the next from
+ * there. So late wake-ups do not add up, and the job takes the time that is predicted. */
+#include "script/runner.h"
+
+#include "cli/workload.h"
+#include "script/printer.h"
+
+#include <math.h>
+
+static const double LONGEST_SLEEP_S = 0.25, ROUNDING_S = 1e-7;
+
+/* A step may end this much before it is noticed, if the clock rises meanwhile. */
+static const double LATE_S = 0.002;
+
+typedef enum { BEGIN_STAGE, STARTED_UP, BEGIN_STEP, ARRIVED, WORKING, END_STEP, ENDED } Action;
+
+typedef struct {
+    const Worker *worker;
+    Printer printer;
+    uint64_t id;
+    Action next;
+    guint stage;
+    uint64_t step;
+    double at_s, due_s; /* when the next action should begin, and when to wake for it */
+    double opened_s;    /* when the service began */
+    /* By the GPU's index. */
+    Job *jobs[MAX_GPUS];
+    const Load *loads[MAX_GPUS]; /* NULL while it idles */
+    double goals_s[MAX_GPUS];    /* the work done at which the step ends */
+} Runner;
+
+/* Puts the plan's load on its GPUs and idles the others; all of them if `plan` is NULL. */
+static void set_loads(Runner *runner, const Plan *plan)
+{
+    for (unsigned i = 0; i < runner->worker->gpus.count; i++) {
+        SimGpu *gpu = runner->worker->gpus.gpus[i];
+        const Load *load = plan && visible_has(&plan->gpus, gpu) ? &plan->load : NULL;
+        Job *job = runner->jobs[gpu->index];
+        if (load == runner->loads[gpu->index])
+            continue;
+        runner->loads[gpu->index] = load;
+        sim_gpu_lock(gpu);
+        if (load)
+            job->load = *load;
+        job->working = load != NULL;
+        sim_gpu_update(gpu);
+        sim_gpu_unlock(gpu);
+    }
+}
+
+static void idle_until(Runner *runner, double until_s, Action next)
+{
+    runner->next = next;
+    if (until_s <= runner->at_s)
+        return;
+    set_loads(runner, NULL);
+    runner->at_s = runner->due_s = until_s;
+}
+
+static bool join(Runner *runner, const Plan *plan, GError **error)
+{
+    for (unsigned i = 0; i < plan->gpus.count; i++) {
+        SimGpu *gpu = plan->gpus.gpus[i];
+        runner->id = runner->id ?: ++plan->machine->workloads_started;
+        Job **job = &runner->jobs[gpu->index];
+        if (!*job && !(*job = workload_join(gpu, plan, runner->id, false, error)))
+            return false;
+    }
+    return true;
+}
+
+static void end_worker(Runner *runner)
+{
+    printer_finish(&runner->printer, runner->at_s);
+    for (unsigned i = 0; i < runner->worker->gpus.count; i++) {
+        SimGpu *gpu = runner->worker->gpus.gpus[i];
+        if (runner->jobs[gpu->index])
+            workload_leave(gpu, g_steal_pointer(&runner->jobs[gpu->index]));
+    }
+    runner->next = ENDED;
+    runner->due_s = INFINITY;
+}
+
+/* The GPUs are in lockstep, so the step ends when the slowest is done. */
+static void follow_step(Runner *runner, const Plan *plan, double work_s, bool begins)
+{
+    double ends_s = runner->at_s, earliest_s = runner->at_s, now_s = runner->at_s;
+    for (unsigned i = 0; i < plan->gpus.count; i++) {
+        SimGpu *gpu = plan->gpus.gpus[i];
+        sim_gpu_lock(gpu);
+        Progress progress = sim_gpu_progress(gpu, runner->jobs[gpu->index]);
+        sim_gpu_unlock(gpu);
+        now_s = progress.since_s;
+        double *goal_s = &runner->goals_s[gpu->index];
+        if (begins)
+            *goal_s = progress.done_s + work_s - (now_s - runner->at_s) * progress.speed;
+        double left_s = *goal_s - progress.done_s;
+        ends_s = fmax(ends_s, now_s + left_s / progress.speed);
+        earliest_s = fmax(earliest_s, now_s + left_s / fmax(progress.speed, 1));
+    }
+    runner->next = WORKING;
+    runner->due_s = fmin(ends_s, earliest_s + LATE_S);
+    if (ends_s < now_s + ROUNDING_S) {
+        runner->at_s = runner->due_s = ends_s;
+        runner->next = END_STEP;
+    }
+}
+
+static bool act(Runner *runner, Cost *cost, GError **error)
+{
+    const Worker *worker = runner->worker;
+    if (runner->stage == worker->stages->len) {
+        end_worker(runner);
+        return true;
+    }
+    const Stage *stage = &g_array_index(worker->stages, Stage, runner->stage);
+    const Plan *plan = &stage->phase->plan;
+    const Step *step = runner->step < plan->steps ? stage_step(worker, stage, runner->step) : NULL;
+    double arrival_s = step && plan->pace_s > 0 ? runner->opened_s + step->arrival_s : 0;
+    if (runner->next == BEGIN_STAGE) {
+        idle_until(runner, runner->at_s + plan->startup_s, STARTED_UP);
+        return join(runner, plan, error);
+    }
+    if (runner->next == STARTED_UP) {
+        runner->opened_s = stage->opens_service ? runner->at_s : runner->opened_s;
+        printer_begin_stage(&runner->printer, stage, runner->at_s);
+        runner->next = BEGIN_STEP;
+    } else if (!step) {
+        printer_end_stage(&runner->printer, stage, runner->at_s);
+        runner->stage++;
+        runner->step = 0;
+        runner->next = BEGIN_STAGE;
+    } else if (runner->next == BEGIN_STEP) {
+        idle_until(runner, arrival_s, ARRIVED);
+    } else if (runner->next == END_STEP) {
+        if (plan->pace_s > 0)
+            cost_add_request(cost, runner->at_s - arrival_s);
+        printer_end_step(&runner->printer, stage, runner->at_s);
+        runner->step++;
+        runner->next = BEGIN_STEP;
+    } else {
+        set_loads(runner, plan);
+        follow_step(runner, plan, step->work_s, runner->next == ARRIVED);
+        if (runner->next == END_STEP)
+            idle_until(runner, runner->at_s + stage->phase->gap_s, END_STEP);
+    }
+    return true;
+}
+
+/* Adds the GPUs' running totals to the cost, or with a `sign` of -1 takes them from it. */
+static void add_totals(const Script *script, double sign, Cost *cost)
+{
+    for (const Worker *w = script->workers; w < script->workers + script->worker_count; w++)
+        for (unsigned i = 0; i < w->gpus.count; i++) {
+            SimGpu *gpu = w->gpus.gpus[i];
+            sim_gpu_lock(gpu);
+            Moment now = history_at(&gpu->history, gpu->now_s);
+            sim_gpu_unlock(gpu);
+            cost->energy_j += sign * now.energy_j;
+            cost->busy_s += sign * now.busy_s;
+        }
+    cost->time_s += sign * sim_now_s();
+}
+
+bool runner_run(const Script *script, FILE *out, FILE *err, const bool *is_cancelled, Cost *cost,
+                GError **error)
+{
+    g_autofree Runner *runners = g_new0(Runner, script->worker_count);
+    Runner *end = runners + script->worker_count;
+    add_totals(script, -1, cost);
+    double now_s = sim_now_s();
+    for (unsigned i = 0; i < script->worker_count; i++)
+        runners[i] = (Runner){&script->workers[i], .printer = {&script->workers[i], out, err},
+                              .at_s = now_s, .due_s = now_s};
+    bool is_well = true;
+    while (is_well && !*is_cancelled) {
+        Runner *first = runners;
+        for (Runner *runner = runners; runner < end; runner++)
+            first = runner->due_s < first->due_s ? runner : first;
+        if (first->next == ENDED)
+            break;
+        if (first->due_s > now_s)
+            now_s = sim_now_s();
+        if (first->due_s > now_s)
+            sim_sleep(fmin(first->due_s - now_s, LONGEST_SLEEP_S));
+        else
+            is_well = act(first, cost, error);
+    }
+    for (Runner *runner = runners; runner < end; runner++)
+        end_worker(runner);
+    add_totals(script, 1, cost);
+    return is_well;
+}
