@@ -1,0 +1,135 @@
+"""One run of `tune --live` on the virtual clock, judged by the simulator's truth."""
+
+import json
+import math
+import shlex
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from common import BUILD, SIM, VIRTUAL_GPUGAUGE
+from live_jobs import KINDS
+
+# A share of a smaller saving than this says nothing.
+LEAST_SAVING_PCT = 1.0
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Case:
+    kind: str
+    model: str
+    seconds: int
+    seed: int
+    latest_lock_ms: int = 480
+
+    def __str__(self) -> str:
+        return f"{self.kind}:{self.model}:{self.seconds}:{self.seed}:{self.latest_lock_ms}"
+
+    @staticmethod
+    def parse(name: str) -> "Case":
+        kind, model, *numbers = name.split(":")
+        if kind not in KINDS or len(numbers) not in (2, 3):
+            raise ValueError(name)
+        return Case(kind, model, *map(int, numbers))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """In percent of the same job at the baseline. A server's slowdown is that of its busy time."""
+
+    case: Case
+    limit_pct: float
+    slowdown_pct: float
+    saved_pct: float
+    best_saved_pct: float  # by the best fixed clock or cap within the limit
+    best_setting: str
+    result: Json  # what gpugauge printed
+
+    @property
+    def overrun(self) -> float:
+        return self.slowdown_pct - self.limit_pct
+
+    @property
+    def share_pct(self) -> float | None:
+        if self.best_saved_pct < LEAST_SAVING_PCT:
+            return None
+        return 100 * self.saved_pct / self.best_saved_pct
+
+    def said(self, key: str) -> float:
+        """A result with no figure counts as saying that nothing changed."""
+        return float((self.result[key] or {}).get("mean") or 0)
+
+    @property
+    def slowdown_error(self) -> float:
+        return abs(self.said("job_slowdown_pct") - self.slowdown_pct)
+
+    @property
+    def saving_error(self) -> float:
+        return abs(self.said("job_saved_pct") - self.saved_pct)
+
+
+class Run:
+    """A case with its files in a folder. `flags` are further ones for `tune`."""
+
+    def __init__(self, case: Case, folder: Path, flags: Sequence[str] = (), regex: bool = False):
+        self.case, self.folder, self.kind = case, folder, KINDS[case.kind]
+        self.env = {
+            "GPUGAUGE_SIM": str(folder / "gpus.sim"),
+            "LD_LIBRARY_PATH": str(BUILD / "sim"),
+            "GPUGAUGE_STATE_DIR": str(folder / "state"),
+            "XDG_STATE_HOME": str(folder / "user-state"),
+            "XDG_CONFIG_HOME": str(folder / "user-config"),
+            "GPUGAUGE_VIRTUAL_SEED": str(case.seed),
+        }
+        self.init = [SIM, "init", f"model={case.model}", f"gpus={self.kind.gpus}"]
+        self.init += [f"seed={case.seed}", f"lock-delay-ms=5,{case.latest_lock_ms}"]
+        self.job = [SIM, "job", "job.txt", "--seed", str(case.seed)]
+        self.tune = [VIRTUAL_GPUGAUGE, "tune", "--sysroot", str(folder / "sysroot"), "--live"]
+        if regex or self.kind.is_server:
+            self.tune += ["--progress", self.kind.pattern]
+        self.tune += ["--json", *flags, "--", *self.job, "--truth", "truth.json"]
+
+        (folder / "sysroot/etc").mkdir(parents=True, exist_ok=True)
+        (folder / "sysroot/etc/gpugauge.conf").write_text("restore-clock = none\n")
+        draft = self.kind.draft(case.seconds, case.seed)
+        for name, text in {"job.txt": "\n".join([*draft.lines, ""]), **draft.files}.items():
+            (folder / name).write_text(text)
+
+    def shell(self) -> str:
+        """The commands that repeat it."""
+        exports = shlex.join(f"{name}={value}" for name, value in self.env.items())
+        lines = [f"cd {shlex.quote(str(self.folder))}", f"export {exports}"]
+        return "\n".join([*lines, shlex.join(self.init), shlex.join(self.tune)])
+
+    def call(self, argv: list[str], log: Path | None = None) -> bytes:
+        with open(log or "/dev/null", "wb") as stderr:
+            return subprocess.check_output(
+                argv, cwd=self.folder, env=self.env, stdin=subprocess.DEVNULL, stderr=stderr
+            )
+
+    def judge(self, log: Path | None = None) -> Outcome:
+        """Runs it. The job's output and gpugauge's messages go to `log`."""
+        self.call(self.init, log)
+        costs = json.loads(self.call([*self.job, "--predict"], log))
+        result = json.loads(self.call(self.tune, log))
+        truth = json.loads((self.folder / "truth.json").read_text())
+        baseline = costs["baseline"]
+        limit_pct = result["max_slowdown_pct"]
+        limit_pct = math.inf if limit_pct is None else limit_pct
+
+        def slowdown_pct(cost: Json) -> float:
+            keys = ["time_s", "busy_s"] if self.kind.is_server else ["time_s"]
+            return float(max(100 * (cost[key] / baseline[key] - 1) for key in keys))
+
+        def saved_pct(cost: Json) -> float:
+            return float(100 * (1 - cost["energy_j"] / baseline["energy_j"]))
+
+        fixed = [baseline, *costs["clocks"], *costs["caps"]]
+        best = max((cost for cost in fixed if slowdown_pct(cost) <= limit_pct), key=saved_pct)
+        setting = f"{best['ceiling_mhz']:g} MHz" if best["ceiling_mhz"] else f"{best['cap_w']:g} W"
+        figures = slowdown_pct(truth), saved_pct(truth), saved_pct(best)
+        return Outcome(self.case, limit_pct, *figures, setting, result)
