@@ -146,11 +146,21 @@ static json_t *request_on(const char *verb, const char *key)
     return json_pack("{ss so}", "do", verb, "gpu", json_text(key));
 }
 
+static json_t *request_with_vendor(const char *verb, const Gpu *gpu)
+{
+    json_t *request = request_on(verb, actuator_key(gpu));
+    json_put_text(request, "vendor", gpu->backend->vendor);
+    return request;
+}
+
+void guardian_open(Guardian *guardian, const Gpu *gpu)
+{
+    ask(guardian, request_with_vendor("open", gpu), NULL, NULL);
+}
+
 bool guardian_take(Guardian *guardian, const Gpu *gpu, GError **error)
 {
-    json_t *request = request_on("take", actuator_key(gpu));
-    json_put_text(request, "vendor", gpu->backend->vendor);
-    return ask(guardian, request, NULL, error);
+    return ask(guardian, request_with_vendor("take", gpu), NULL, error);
 }
 
 bool guardian_release(Guardian *guardian, const char *key, GError **error)

@@ -23,6 +23,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Guardian, guardian_free)
 bool guardian_is_alive(const Guardian *guardian);
 
 /* These are as in lease.h. An error has the cause only, and may have a code from there. */
+void guardian_open(Guardian *guardian, const Gpu *gpu);
 bool guardian_take(Guardian *guardian, const Gpu *gpu, GError **error);
 bool guardian_release(Guardian *guardian, const char *key, GError **error);
 void guardian_cede_clock(Guardian *guardian, const char *key);

@@ -10,12 +10,12 @@ static const double WORKED_S = 0.3;
 /* A limit is further under the request than the step by which a warm chip gives way. */
 static const double LIMIT_GAP_MHZ = 20;
 
-static const double ASTRAY = 0.1, ASTRAY_FOR_S = 0.9;
+static const double ASTRAY = 0.05, ASTRAY_FOR_S = 0.9;
 enum { SAMPLES_TO_LEARN = 3, SAMPLES_TO_BE_SURE = 5 };
 
 void clock_watch_init(ClockWatch *watch)
 {
-    *watch = (ClockWatch){.baseline = {NAN, NAN, NAN, NAN, false},
+    *watch = (ClockWatch){.baseline = {NAN, NAN, NAN, NAN, false, false},
                           .last_busy_s = NAN,
                           .limit_mhz = NAN,
                           .ceiling_mhz = NAN,
@@ -58,7 +58,10 @@ static bool shows_change(const ClockWatch *watch, double mhz)
 {
     if (known(watch->previous_mhz) && !is_below(watch->ceiling_mhz, watch->previous_mhz))
         return is_above(mhz, watch->previous_mhz + CLOCK_SLACK_MHZ);
-    return fabs(mhz - min_known(watch->ceiling_mhz, watch->limit_mhz)) <= CLOCK_SLACK_MHZ;
+    double expected_mhz = min_known(watch->ceiling_mhz, watch->limit_mhz);
+    double before_mhz =
+        known(watch->previous_mhz) ? watch->previous_mhz : watch->baseline.highest_mhz;
+    return fabs(mhz - expected_mhz) <= CLOCK_SLACK_MHZ && !is_below(before_mhz, mhz + 1);
 }
 
 static bool has_computing_process(const Reading *reading)
@@ -80,8 +83,10 @@ static void add_to_baseline(BaselineClock *baseline, const Reading *reading, dou
         return;
     if (is_loaded(reading) && !is_slowed(reading))
         baseline->loaded_mhz = max_known(baseline->loaded_mhz, mhz);
-    if (!reading_is_busy(reading) && !has_computing_process(reading))
-        baseline->idle_mhz = min_known(baseline->idle_mhz, mhz);
+    if (reading_is_busy(reading) || has_computing_process(reading))
+        return;
+    baseline->idle_mhz = min_known(baseline->idle_mhz, mhz);
+    baseline->has_desktop |= reading->processes->len > 0;
 }
 
 static void add_astray(ClockWatch *watch, const Reading *reading, double mhz)

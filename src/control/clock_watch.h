@@ -20,6 +20,7 @@ typedef struct {
     double lowest_mhz, highest_mhz;
     double loaded_mhz; /* the highest under full load with nothing to slow it */
     double idle_mhz;   /* the lowest with no work and no process that computes */
+    bool has_desktop;  /* a graphics program kept the driver loaded */
     bool persistent;   /* persistence mode was on */
 } BaselineClock;
 

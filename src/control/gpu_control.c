@@ -127,8 +127,8 @@ PutBack gpu_control_put_back(const GpuControl *control, Knob knob)
 {
     if (control->changed & KNOB_BIT(knob))
         return control->put_back[knob];
-    return put_back_decide(knob, &control->found[knob], &control->statements[knob],
-                           &control->watch.baseline);
+    return put_back_decide(knob, gpu_name(control->gpu), &control->found[knob],
+                           &control->statements[knob], &control->watch.baseline);
 }
 
 bool gpu_control_can_set(const GpuControl *control, Knob knob)
@@ -204,7 +204,7 @@ char *gpu_control_complaint(const GpuControl *control, double sag)
         return complain(control, KNOB_MEM_CLOCK, mem_mhz);
     double loaded_mhz = spread_max(&watch->loaded_mhz);
     if (!known(watch->ceiling_mhz) && !watch->slowed && !control->found[KNOB_CLOCK].readable &&
-        is_below(loaded_mhz, control->warm_up_mhz * (1 - sag)))
+        is_above(fabs(loaded_mhz / control->warm_up_mhz - 1), sag))
         return g_strdup_printf(
             "GPU %d ran at %.0f MHz with no clock set, not at the %.0f MHz of the warm-up",
             control->gpu->index, loaded_mhz, control->warm_up_mhz);

@@ -10,18 +10,20 @@ static bool is_raised(const KnobState *state, double mhz)
 }
 
 /* Whether the clock has been where the saved answer says that it cannot be. */
-static bool is_outdated(const KnobState *state, const Statement *saved, const BaselineClock *seen)
+static bool is_outdated(const char *name, const KnobState *state, const Statement *saved,
+                        const BaselineClock *seen)
 {
     const KnobValue *lock = &saved->lock;
     if (clock_is_over(seen->highest_mhz, lock->high) || clock_is_over(lock->low, seen->lowest_mhz))
         return true;
-    double least_mhz = known(saved->load_mhz) ? saved->load_mhz * (1 - CLOCK_SAG)
-                                              : min_known(lock->high * (1 - CLOCK_SAG),
-                                                          CLOCK_LEAST_BOOST * state->top);
+    double share = put_back_never_at_top(name) ? CLOCK_LEAST_BOOST : 1 - CLOCK_SLACK;
+    double least_mhz = known(saved->load_mhz)
+                           ? saved->load_mhz * (1 - CLOCK_SAG)
+                           : min_known(lock->high * (1 - CLOCK_SAG), share * state->top);
     return is_below(seen->loaded_mhz, least_mhz);
 }
 
-static Doubt doubt_of_clock(const KnobState *state, const Statement *saved,
+static Doubt doubt_of_clock(const char *name, const KnobState *state, const Statement *saved,
                             const BaselineClock *seen)
 {
     bool is_never_low = is_raised(state, seen->lowest_mhz);
@@ -31,23 +33,23 @@ static Doubt doubt_of_clock(const KnobState *state, const Statement *saved,
     if (seen->persistent && is_never_low && known(seen->idle_mhz))
         return DOUBT_RAISED_IDLE;
     if (saved->source != SOURCE_NONE)
-        return is_outdated(state, saved, seen) ? DOUBT_OUTDATED : DOUBT_NONE;
+        return is_outdated(name, state, saved, seen) ? DOUBT_OUTDATED : DOUBT_NONE;
     if (!is_above(seen->highest_mhz, state->top - CLOCK_SLACK_MHZ))
         return DOUBT_UNDER_TOP;
     if (!is_never_low)
         return DOUBT_NONE;
     /* Without persistence mode a high idle clock is usual, and a lock ends with its last client. */
-    return seen->persistent ? DOUBT_NEVER_LOW : DOUBT_UNSEEN_FLOOR;
+    return seen->persistent || seen->has_desktop ? DOUBT_NEVER_LOW : DOUBT_UNSEEN_FLOOR;
 }
 
-PutBack put_back_decide(Knob knob, const KnobState *state, const Statement *statement,
-                        const BaselineClock *seen)
+PutBack put_back_decide(Knob knob, const char *name, const KnobState *state,
+                        const Statement *statement, const BaselineClock *seen)
 {
     PutBack put_back = {DOUBT_NONE, statement->lock};
     if (state->readable || statement->source >= SOURCE_MACHINE_FILE)
         return put_back;
     if (knob == KNOB_CLOCK)
-        put_back.doubt = doubt_of_clock(state, statement, seen);
+        put_back.doubt = doubt_of_clock(name, state, statement, seen);
     else if (statement->source == SOURCE_NONE)
         put_back.doubt = DOUBT_NOT_STATED;
     return put_back;

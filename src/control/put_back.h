@@ -23,8 +23,9 @@ typedef struct {
     KnobValue lock;
 } PutBack;
 
-PutBack put_back_decide(Knob knob, const KnobState *state, const Statement *statement,
-                        const BaselineClock *seen);
+/* `name` is the card's. */
+PutBack put_back_decide(Knob knob, const char *name, const KnobState *state,
+                        const Statement *statement, const BaselineClock *seen);
 
 static inline bool put_back_is_known(PutBack put_back)
 {

@@ -172,7 +172,8 @@ static void watch_at_rest(ControlSession *session)
 /* A user who gives no answer does not want the job to run without its setting. */
 static bool ask(ControlSession *session, GpuControl *control, Knob knob, GError **error)
 {
-    if (!statement_ask(control, knob, session->spec.notify, error))
+    const char *otherwise = session->spec.either ? "leaves the clock alone" : "stops";
+    if (!statement_ask(control, knob, otherwise, session->spec.notify, error))
         return false;
     if (control->declined & KNOB_BIT(knob) && !session->spec.either)
         return statement_demand(control, knob, error);
@@ -213,6 +214,11 @@ static bool begin(ControlSession *session, GError **error)
         if (is_chosen(session, control) && control->gpu->reading.state != GPU_ASLEEP &&
             !take_for_job(session, control, error))
             return false;
+    /* Without persistence mode, opening a GPU may take seconds that the job would run unheld. */
+    EACH_CONTROL (control, session)
+        if (session->guardian && is_visible(session, control) && !control->taken &&
+            control->gpu->reading.value[METRIC_PERSISTENCE] == 0)
+            guardian_open(session->guardian, control->gpu);
     watch_at_rest(session);
     if (!check_gpus(session, check_alone, error))
         return false;
@@ -478,8 +484,12 @@ static void hold(ControlSession *session, GpuControl *control)
     capped->is_held |= capped->taken;
 }
 
-static void tell_unseen_floor(const ControlSession *session, const GpuControl *control)
+static void tell_of_first_lock(const ControlSession *session, const GpuControl *control)
 {
+    const KnobValue *lock = &control->put_back[KNOB_CLOCK].lock;
+    if (is_above(control->applied.value[KNOB_CLOCK], lock->high))
+        session->spec.notify("GPU %d: a clock of %g MHz lifts its own ceiling of %g MHz",
+                             control->gpu->index, control->applied.value[KNOB_CLOCK], lock->high);
     if (control->put_back[KNOB_CLOCK].doubt != DOUBT_UNSEEN_FLOOR)
         return;
     g_autofree char *reason = statement_reason(control, KNOB_CLOCK);
@@ -498,7 +508,7 @@ static bool apply(ControlSession *session, bool *changed, GError **error)
                                control->is_held ? &session->wanted : &baseline, changed, error))
             return false;
         if (!had_lock && control->changed & KNOB_BIT(KNOB_CLOCK))
-            tell_unseen_floor(session, control);
+            tell_of_first_lock(session, control);
     }
     return true;
 }
@@ -561,9 +571,9 @@ bool session_steer(ControlSession *session, const Settings *settings, GError **e
         return false;
     if (!find_waiting(session))
         return true;
-    statement_demand(find_waiting(session), KNOB_CLOCK, error);
-    (*error)->code = ACTUATOR_REFUSED;
-    return false;
+    g_autofree char *reason = statement_reason(find_waiting(session), KNOB_CLOCK);
+    error_set(error, (ErrorCode)ACTUATOR_REFUSED, "%s", reason);
+    return gpu_control_blame(find_waiting(session), error);
 }
 
 bool session_has_acted(const ControlSession *session)

@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "base/signals.h"
 
+#include <string.h>
 #include <unistd.h>
 
 bool statement_is_foreseen(const GpuControl *control, Knob knob)
@@ -59,24 +60,38 @@ static void offer_to_save(const GpuControl *control, Knob knob, Notify notify)
         notify("the answer is not saved: %s", error->message);
 }
 
-bool statement_ask(GpuControl *control, Knob knob, Notify notify, GError **error)
+/* False for an empty answer. */
+static bool read_lock(Knob knob, const char *otherwise, KnobValue *lock)
+{
+    for (;;) {
+        fprintf(stderr,
+                "What is to be put back? Type none, or a lock as MIN,MAX in MHz. Enter alone %s: ",
+                otherwise);
+        char answer[64] = "";
+        if (!io_read_answer(answer, sizeof answer) || !*g_strstrip(answer))
+            return false;
+        /* One number could be a ceiling or a pin. */
+        if (knob_parse_lock(knob, answer, lock, NULL) &&
+            (!known(lock->high) || strchr(answer, ',')))
+            return true;
+    }
+}
+
+bool statement_ask(GpuControl *control, Knob knob, const char *otherwise, Notify notify,
+                   GError **error)
 {
     if (control->declined & KNOB_BIT(knob) || !has_terminal())
         return true;
     g_autofree char *reason = statement_reason(control, knob);
-    fprintf(stderr,
-            "GPU %d: %s.\nWhat is to be put back: none, or MIN,MAX in MHz? Enter alone leaves "
-            "its %s as it is: ",
-            control->gpu->index, reason, KNOBS[knob].title);
-    char answer[64] = "";
-    if (!io_read_answer(answer, sizeof answer) || !*g_strstrip(answer)) {
+    fprintf(stderr, "GPU %d: %s.\n", control->gpu->index, reason);
+    KnobValue lock;
+    if (!read_lock(knob, otherwise, &lock)) {
         control->declined |= KNOB_BIT(knob);
         return signals_check(error);
     }
     bool may_save = place_to_save(control, knob) == SOURCE_USER_FILE;
     Statement *statement = &control->statements[knob];
-    if (!knob_parse_lock(knob, answer, &statement->lock, error))
-        return false;
+    statement->lock = lock;
     statement->source = SOURCE_COMMAND;
     statement->load_mhz = knob == KNOB_CLOCK ? control->watch.baseline.loaded_mhz : NAN;
     if (may_save)
@@ -88,5 +103,6 @@ bool statement_demand(const GpuControl *control, Knob knob, GError **error)
 {
     g_autofree char *reason = statement_reason(control, knob);
     g_autofree char *advice = statement_advice(control, knob);
-    return gpu_control_fail(control, error, "%s. %s", reason, advice);
+    error_set(error, (ErrorCode)STATEMENT_NEEDED, "%s. %s", reason, advice);
+    return gpu_control_blame(control, error);
 }

@@ -12,9 +12,13 @@ char *statement_reason(const GpuControl *control, Knob knob);
 /* How to give it. It ends in a shell command. */
 char *statement_advice(const GpuControl *control, Knob knob);
 
-/* Asks, if there is a terminal and the user has not declined, and offers to save the answer. It
- * fails only for an answer that is not understood. */
-bool statement_ask(GpuControl *control, Knob knob, Notify notify, GError **error);
+/* Asks, if there is a terminal and the user has not declined, and offers to save the answer. The
+ * prompt says that an empty answer does `otherwise`. It fails only if it is interrupted. */
+bool statement_ask(GpuControl *control, Knob knob, const char *otherwise, Notify notify,
+                   GError **error);
 
-/* Sets an error with the reason and the advice, and gives false. */
+enum { STATEMENT_NEEDED = 6 };
+
+/* Sets an error of that code with the reason and the advice, and gives false. Nothing may be added
+ * to the end of its message. */
 bool statement_demand(const GpuControl *control, Knob knob, GError **error);

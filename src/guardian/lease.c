@@ -33,7 +33,7 @@ G_GNUC_PRINTF(3, 4) static void note(Lease *lease, const char *action, const cha
                                                   action, "detail", json_text(text)));
 }
 
-static bool open_device(Lease *lease, const char *vendor, GError **error)
+bool lease_open(Lease *lease, const char *vendor, GError **error)
 {
     /* The vendor goes into the journal, and under another's name the GPU could not be restored. */
     if (lease->device)
@@ -181,7 +181,7 @@ static bool recover(Lease *lease, GError **error)
             g_str_equal(left.vendor, AMDGPU_BACKEND.vendor))
             return error_fail(error, "it was changed under another --sysroot ('%s')", left.sysroot);
         lease->entry = left;
-        bool restored = !left.changed || (open_device(lease, left.vendor, error) &&
+        bool restored = !left.changed || (lease_open(lease, left.vendor, error) &&
                                           restore_knobs(lease, ~0U, true, error));
         if (left.controller.pid != tenant->controller.pid)
             controller_end_job(&left.controller);
@@ -213,7 +213,7 @@ bool lease_take(Lease *lease, const char *vendor, GError **error)
 {
     if (lease->lock >= 0)
         return true;
-    if ((vendor && !open_device(lease, vendor, error)) || !lock(lease, error))
+    if ((vendor && !lease_open(lease, vendor, error)) || !lock(lease, error))
         return false;
     bool done = recover(lease, error) && (!vendor || sign(lease, vendor, error));
     if (!done || !vendor)
@@ -233,6 +233,9 @@ static bool is_allowed(const Lease *lease, Knob knob, KnobState *state, const Kn
         return true;
     if (knob == KNOB_POWER_CAP && number > found->high)
         return error_fail(error, "only root may raise it above the %g W that it had", found->high);
+    if (lease->standing & KNOB_BIT(knob) && is_above(number, found->high))
+        return error_fail(error, "only root may lift the administrator's ceiling of %g MHz",
+                          found->high);
     if (knob == KNOB_COMPUTE_MODE && found->high == COMPUTE_PROHIBITED)
         return error_fail(error, "only root may lift a prohibition");
     if (*found->mode &&
@@ -241,8 +244,8 @@ static bool is_allowed(const Lease *lease, Knob knob, KnobState *state, const Kn
     return true;
 }
 
-static bool choose_found(const Lease *lease, Knob knob, const KnobState *state,
-                         const KnobValue *stated, KnobValue *found, GError **error)
+static bool choose_found(Lease *lease, Knob knob, const KnobState *state, const KnobValue *stated,
+                         KnobValue *found, GError **error)
 {
     /* What the administrator has said holds for every user but root, whatever they ask. */
     Statement standing = {.source = SOURCE_NONE};
@@ -252,8 +255,10 @@ static bool choose_found(const Lease *lease, Knob knob, const KnobState *state,
             return false;
         standing = conf_file_statement(conf, knob, lease->entry.gpu);
     }
-    if (standing.source != SOURCE_NONE)
+    if (standing.source != SOURCE_NONE) {
         stated = &standing.lock;
+        lease->standing |= KNOB_BIT(knob);
+    }
     if (!state->readable && !stated)
         return error_fail(error, "it cannot be read back, and nothing says what to put back");
     *found = state->readable ? state->now : (KnobValue){stated->low, stated->high, ""};

@@ -18,7 +18,8 @@ typedef struct {
     int lock; /* -1 unless it is held */
     const Actuator *actuator;
     void *device;
-    json_t *notes; /* of what was put back or left, for the user */
+    KnobSet standing; /* those for which the administrator has said what to put back */
+    json_t *notes;    /* of what was put back or left, for the user */
 } Lease;
 
 /* Codes of errors that are told apart. */
@@ -26,6 +27,9 @@ enum { LEASE_TAKEN = 4, LEASE_NOT_HELD = 5 };
 
 void lease_init(Lease *lease, const Tenant *tenant, const char *gpu);
 void lease_clear(Lease *lease);
+
+/* Only opens the GPU, which may be slow, so that taking it later is not. */
+bool lease_open(Lease *lease, const char *vendor, GError **error);
 
 /* Puts back what a dead controller left on the GPU, ends its job, and takes control. With no
  * `vendor` it does only the first two. */

@@ -58,6 +58,8 @@ static void perform(void *data)
     Slot *slot = data;
     if (is_request(slot->request, "take"))
         lease_take(&slot->lease, text_at(slot->request, "vendor") ?: "", &slot->error);
+    else if (is_request(slot->request, "open"))
+        lease_open(&slot->lease, text_at(slot->request, "vendor") ?: "", &slot->error);
     else if (is_request(slot->request, "recover"))
         lease_take(&slot->lease, NULL, &slot->error);
     else if (is_request(slot->request, "cede"))
@@ -121,7 +123,8 @@ static json_t *work_on_gpu(Server *server, const json_t *request)
     if (!slot)
         return refusal("that names no GPU");
     bool started = start(slot, request);
-    bool opens_driver = is_request(request, "take") || is_request(request, "recover");
+    bool opens_driver = is_request(request, "open") || is_request(request, "take") ||
+                        is_request(request, "recover");
     if (started)
         worker_pool_wait(opens_driver ? GPU_START_TIMEOUT_S : TIMEOUT_S);
     /* The outcome of an earlier request, should that end just now, is no answer to this one. */

@@ -165,6 +165,13 @@ static GpuRun finish_gpu(const GpuAccumulator *gpu, const GpuSnapshot *last,
     run.module = energy_between(&gpu->module_start, outcome->started_s, &last->module.track,
                                 outcome->ended_s);
     double span_s = outcome->ended_s - outcome->started_s;
+    /* A chip's counter may cover the GPU alone, which is too near the module for other checks. */
+    if (is_below(fabs(run.module.counter_j - run.energy.joules),
+                 fabs(run.module.counter_j - run.module.integral_j) / 2)) {
+        run.module.joules = run.module.integral_j;
+        run.module.mean_w = run.module.joules / span_s;
+        run.module.source = ENERGY_INTEGRAL;
+    }
     run.working_w = (run.energy.mean_w * span_s - gpu->idle.lead_j - gpu->idle.j) /
                     (span_s - gpu->idle.lead_s - gpu->idle.s);
     /* The power of a card with two dies rises with the work of either. */

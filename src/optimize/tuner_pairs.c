@@ -3,6 +3,9 @@
 /* Rounding must not decide a verdict when runs repeat exactly. */
 #define ROUNDING_PCT 1e-6
 
+/* A slowdown under this share that cannot be told from none is none. */
+#define NO_SLOWER 0.0005
+
 typedef struct {
     Estimate difference; /* the candidate's level less the baseline's */
     double baseline;
@@ -53,7 +56,7 @@ static Estimate saved_pct(Estimate logarithm)
 static double break_even_w(Fit time, Fit energy, SearchObjective objective)
 {
     double exponent = search_time_exponent(objective), slowdown = time.difference.mean;
-    if (100 * slowdown < ROUNDING_PCT)
+    if (100 * slowdown < ROUNDING_PCT || (time.difference.low <= 0 && slowdown < NO_SLOWER))
         return INFINITY;
     double saving = -expm1(energy.difference.mean + (exponent - 1) * slowdown);
     return exp(energy.baseline - time.baseline) * saving / expm1(exponent * slowdown);

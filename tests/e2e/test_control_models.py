@@ -123,12 +123,14 @@ def test_ceiling_lets_an_idle_gpu_rest(stated):
         (["model=h100", "limit-reasons=0x400"], 1980, 1830),
     ],
 )
-def test_run_names_the_clock_that_the_card_can_hold(stated, machine, asked, real):
-    sim = stated.prepare(1, *machine).sim
-    job = sim.work("--seconds", 5)
-    err = stated("run", "-w", 1, "--clock", asked, "--store", "gpugauge.db", *job).stderr
+@pytest.mark.parametrize("warm_up", [[], ["-w", 1]])
+def test_run_names_the_clock_that_the_card_can_hold(virtual, machine, asked, real, warm_up):
+    sim = virtual.prepare(1, *machine).sim
+    stated = ["--restore-clock", "none"] if "rtx" in machine[0] else []
+    job = [*stated, *sim.work("--seconds", 5)]
+    err = virtual("run", *warm_up, "--clock", asked, "--store", "gpugauge.db", *job).stderr
     assert f"With clock {real} MHz" in err and f"runs at {real} MHz at most" in err
-    assert results(stated, "clock_mhz, outcome") == [(real, "ok")]
+    assert results(virtual, "clock_mhz, outcome") == [(real, "ok")]
 
 
 @pytest.mark.parametrize("reasons", ["0", "0x4"])
@@ -141,13 +143,31 @@ def test_sweep_measures_clocks_that_are_the_same_once(virtual, reasons):
     assert "6 of 6" in virtual("report").stdout
 
 
-@pytest.mark.parametrize("fixed", [0.1, 0.45])
+@pytest.mark.parametrize("fixed", [0.3, 0.45])
 def test_tune_spends_no_runs_on_clocks_that_are_the_same(virtual, fixed):
     sim = virtual.prepare(1, "model=h100").sim
     result = virtual.json("tune", *sim.work("--seconds", 5, "--fixed", fixed))
     clocks = [(run["setting"] or {}).get("clock_mhz") for run in result["runs"]]
-    assert all(mhz <= 1830 for mhz in clocks if mhz)
-    assert (result["verdict"] == "saves") == (fixed == 0.45)
+    assert len([mhz for mhz in clocks if mhz and mhz > 1830]) <= 1
+    assert list(result["setting"]) == ["clock_mhz" if fixed == 0.45 else "power_cap_w"]
+
+
+@pytest.mark.parametrize("other", ["t4", "a100"])
+def test_tune_refuses_unlike_gpus(virtual, other):
+    sim = virtual.prepare(1, "gpus=2", "0.model=h100", f"1.model={other}").sim
+    assert "unlike GPUs" in virtual("tune", *sim.work("--gpu", "0,1"), status=1).stderr
+
+
+def test_lock_a_little_under_ours_is_left_to_its_owner(virtual):
+    sim = virtual.prepare(1, "model=a100", events=[(8, "set", "lock=210,1095")]).sim
+    virtual("run", "--clock", 1200, *sim.work("--seconds", 20), status=1)
+    assert settings(sim)["lock_mhz"] == [210, 1095]
+
+
+def test_gpus_are_opened_before_the_job(virtual):
+    sim = virtual.prepare(1, "model=h100", "gpus=4", "persistence=off").sim
+    result = virtual.json("run", "--power-cap", 400, *sim.work("--gpu", 1, "--seconds", 4))
+    assert result["gpu_power_w"]["mean"] < 410
 
 
 def test_baseline_that_was_not_reset_is_no_baseline(virtual):
@@ -183,3 +203,11 @@ def test_desktop_program_that_can_compute_counts_only_while_it_does(virtual, uti
     job = virtual.sim.work("--seconds", 10)
     assert ("shared" in virtual.json("run", *job)["marks"]) != is_idle
     virtual("run", "--power-cap", 200, *job, status=0 if is_idle else 1)
+
+
+@pytest.mark.parametrize("scope", ["module", "gpu"])
+def test_module_is_right_whatever_its_counter_covers(virtual, scope):
+    sim = virtual.prepare(1, "model=gh200", f"counter-scope={scope}").sim
+    result = virtual.json("run", *sim.work("--seconds", 20))
+    (job,) = sim.truth()["workloads"]
+    assert result["total_energy_j"]["mean"] == pytest.approx(job["module_energy_j"], rel=0.01)

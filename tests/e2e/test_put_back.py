@@ -115,6 +115,8 @@ def test_evidence_overrides_a_users_answer(virtual, machine, saved):
     [
         (["model=rtx4080", "lock=210,2505"], f"{NONE}\nload-clock {UUID} = 2805"),
         (["model=rtx4080", "lock=210,1500"], NONE),
+        (["model=a100", "lock=210,1380"], NONE),
+        (["model=h100", "lock=345,1600"], NONE),
         (["model=rtx4080"], f"restore-clock {UUID} = 210,2505"),
     ],
 )
@@ -148,6 +150,20 @@ def test_lock_that_cannot_be_told_from_a_cold_gpu_is_not_lost_in_silence(virtual
     assert "lock" not in virtual.prepare(1, "model=a100", "persistence=off")(
         *RUN, *job(virtual)
     ).stderr.replace("clock", "")
+
+
+def test_desktop_keeps_a_lock_alive_without_persistence(virtual):
+    sim = virtual.prepare(1, "lock=1410", "process=5000001:300:graphics").sim
+    assert "not been seen under" in virtual(*RUN, *job(virtual), status=1).stderr
+    assert calls(sim) == {}
+
+
+def test_ceiling_that_is_put_back_is_not_lifted_unasked(virtual):
+    machine = "model=gb10", "lock=300,605"
+    stated = "--restore-clock", "300,605"
+    virtual.prepare(1, *machine)("sweep", *stated, "--clocks", "all", "-n", 1, *job(virtual, 5))
+    assert sorted(results(virtual, "clock_mhz")) == [(305,), (405,), (505,), (605,)]
+    assert "lifts its own" in virtual.prepare(1, *machine)(*RUN, *stated, *job(virtual)).stderr
 
 
 def test_clock_that_is_still_up_from_the_last_job_is_no_lock(virtual):
@@ -212,7 +228,7 @@ def test_prompt_comes_before_the_job_and_offers_to_save(gpugauge, sim, saves):
     assert (gpugauge.folder / USER_FILE).read_text() == "# mine" + f"\n{NONE}\n" * saves
 
 
-@pytest.mark.parametrize("typed, status", [("210,1395\ny\n", 0), ("\n", 1)])
+@pytest.mark.parametrize("typed, status", [("y\n1395\n210,1395\ny\n", 0), ("\n", 1)])
 def test_prompt_after_a_warm_up(gpugauge, sim, typed, status):
     sim.init("lock=210,1395")
     on_terminal(gpugauge, typed, *RUN, "-w", 1, *sim.work("--seconds", 0.6), status=status)

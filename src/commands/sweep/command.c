@@ -134,6 +134,10 @@ static bool fit_axis(const Experiment *experiment, Axis *axis, Knob knob, GError
     KnobState common;
     if (!axis_is_set(axis) || !control_summary_common(summary, knob, &common))
         return true;
+    /* A ceiling that is to be put back may be what keeps an undervolted card stable. */
+    for (guint i = 0; knob == KNOB_CLOCK && i < summary->gpus->len; i++)
+        common.now.high =
+            min_known(common.now.high, g_array_index(summary->gpus, GpuSummary, i).lock.high);
     axis_expand(axis, knob, &common);
     unsigned moved = 0;
     for (guint i = 0; i < axis->values->len; i++) {

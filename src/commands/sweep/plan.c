@@ -62,18 +62,21 @@ bool axis_is_set(const Axis *axis)
     return set;
 }
 
-/* "all" stops at the baseline cap, which may be an administrator's limit. */
+/* "all" stops at the baseline cap or ceiling, which may be an administrator's limit. */
 void axis_expand(Axis *axis, Knob knob, const KnobState *state)
 {
     if (!axis->all)
         return;
     axis->all = false;
-    g_array_append_vals(axis->values, state->steps, state->count);
+    for (unsigned i = 0; i < state->count; i++)
+        if (!is_above(state->steps[i], state->now.high))
+            g_array_append_val(axis->values, state->steps[i]);
     if (state->count > 0)
         return;
     double step = knob == KNOB_POWER_CAP ? ANY_CAP_STEP_W : ANY_CLOCK_STEP_MHZ;
-    for (int i = (int)floor((state->now.high - state->least) / step); i >= 0; i--)
-        g_array_append_val(axis->values, (double){state->now.high - i * step});
+    double high = known(state->now.high) ? state->now.high : state->most;
+    for (int i = (int)floor((high - state->least) / step); i >= 0; i--)
+        g_array_append_val(axis->values, (double){high - i * step});
 }
 
 void axis_drop_repeats(Axis *axis)

@@ -266,6 +266,21 @@ static bool choose_knob(Tune *tune, const Experiment *experiment, const ControlS
         doubt ?: "the job's GPUs have no setting in common that can be changed and put back");
 }
 
+/* One value is set on all the GPUs, and no value suits cards whose ranges are far apart. */
+static bool check_alike(const ControlSummary *summary, Knob knob, GError **error)
+{
+    g_autoptr(GPtrArray) setters = control_summary_setters(summary, knob);
+    for (guint i = 1; i < setters->len; i++) {
+        const GpuSummary *first = setters->pdata[0], *other = setters->pdata[i];
+        if (fabs(other->found[knob]->most / first->found[knob]->most - 1) > CLOCK_SAG)
+            return error_fail(error,
+                              "the job uses unlike GPUs, %s and %s, which no one %s suits; "
+                              "'gpugauge sweep --gpus' can measure one kind at a time",
+                              first->identity.name, other->identity.name, KNOBS[knob].title);
+    }
+    return true;
+}
+
 void tune_note_gpus(Tune *tune, const Experiment *experiment)
 {
     g_autoptr(ControlSummary) summary = experiment_summary(experiment);
@@ -284,7 +299,7 @@ GArray *tune_choose(Tune *tune, const Experiment *experiment, double load_mhz, S
                     GError **error)
 {
     g_autoptr(ControlSummary) summary = experiment_summary(experiment);
-    if (!choose_knob(tune, experiment, summary, error))
+    if (!choose_knob(tune, experiment, summary, error) || !check_alike(summary, tune->knob, error))
         return NULL;
     tune_note_gpus(tune, experiment);
     KnobState common = {0};

@@ -121,6 +121,13 @@ static void drop_host(Work *work, GError **error)
     tune->covers = totals_coverage_with(&work->usage, METERS_NONE);
 }
 
+/* A card may hold no clock between its top and one well under it, where its cap has no such gap. */
+static bool is_first_step_too_slow(const Work *work, const Place *place, TunerRun cost)
+{
+    return place->settings.value[KNOB_CLOCK] == experiment_clock_limit(work->experiment) &&
+           is_above(100 * (cost.time_s / work->warm_up.time_s - 1), work->tune->max_slowdown_pct);
+}
+
 /* False with no error if the knob or the meter has been changed, and the search must begin again.
  */
 static bool take_step(Work *work, Tuner *tuner, const TunerStep *step, GError **error)
@@ -148,6 +155,11 @@ static bool take_step(Work *work, Tuner *tuner, const TunerStep *step, GError **
     if (outcome == OUTCOME_NOT_HELD && !work->has_held &&
         tune->runs->len + TUNER_LEAST_RUNS <= tune->max_runs + 1 &&
         tune_drop_clock(tune, work->experiment, "the GPU ignores a clock lock"))
+        return false;
+    if (is_first_step_too_slow(work, &place, cost) &&
+        tune->runs->len + TUNER_LEAST_RUNS <= tune->max_runs + 1 &&
+        tune_drop_clock(tune, work->experiment,
+                        "the highest clock that the GPU holds under a lock is too slow"))
         return false;
     work->has_held |= is_setting && outcome == OUTCOME_OK;
     if (!(cost.time_s > 0))
