@@ -42,7 +42,8 @@ static inline Curve curve_saving(double saved_pct)
 
 static inline SearchGoal curve_goal(const Curve *curve, double limit_pct)
 {
-    return (SearchGoal){curve->knob, curve->setting, curve->count, NAN, limit_pct, SEARCH_ENERGY};
+    return (SearchGoal){
+        curve->knob, curve->setting, curve->count, NAN, limit_pct, SEARCH_ENERGY, 0};
 }
 
 /* The baseline's for SEARCH_BASELINE and for an unknown setting. */

@@ -99,16 +99,15 @@ static void add_straying(SearchPrior *prior, SearchKnob knob, double exponent,
     }
 }
 
-SearchPrior search_prior_make(SearchKnob knob, SearchObjective objective, const double *fractions,
-                              size_t count)
+SearchPrior search_prior_make(const SearchGoal *goal, const double *fractions, size_t count)
 {
     size_t size = search_slowdown_of(count);
-    double exponent = search_time_exponent(objective);
-    SearchPrior prior = {size, g_new0(double, size), g_new0(double, (size * size))};
+    double exponent = search_time_exponent(goal->objective) + goal->rent_ratio;
+    SearchPrior prior = {size, g_new0(double, size), g_new0(double, (size * size)), exponent};
     g_autofree double *curves = g_new0(double, (CURVES * size));
     for (unsigned c = 0; c < CURVES; c++) {
         Physics job = physics_of(c);
-        trace(&job, knob, exponent, fractions, count, curves + c * size);
+        trace(&job, goal->knob, exponent, fractions, count, curves + c * size);
         for (size_t a = 0; a < size; a++)
             prior.mean[a] += curves[c * size + a] / CURVES;
     }
@@ -121,7 +120,7 @@ SearchPrior search_prior_make(SearchKnob knob, SearchObjective objective, const 
                 sum / CURVES - prior.mean[a] * prior.mean[b];
         }
     }
-    add_straying(&prior, knob, exponent, fractions, count);
+    add_straying(&prior, goal->knob, exponent, fractions, count);
     /* Wide enough to leave the baseline's own time and power to the measurements. */
     prior.covariance[SEARCH_BASE_TIME * size + SEARCH_BASE_TIME] = 1;
     prior.covariance[SEARCH_BASE_POWER * size + SEARCH_BASE_POWER] = 1;
@@ -236,13 +235,12 @@ void search_belief_foresee(const SearchBelief *belief, size_t point, SearchLesso
     standardise(belief, power, 0, lesson.by_power);
 }
 
-SearchBelief search_belief_make(const SearchPrior *prior, SearchObjective objective, double noise,
-                                double roughness)
+SearchBelief search_belief_make(const SearchPrior *prior, double noise, double roughness)
 {
     SearchBelief belief = {
         .prior = prior,
         .baseline = prior->size / 2 - 2,
-        .exponent = search_time_exponent(objective),
+        .exponent = prior->exponent,
         .noise = noise,
         .roughness = roughness,
         .mean = g_new(double, prior->size),

@@ -24,11 +24,11 @@ typedef struct {
     size_t size; /* the number of unknowns */
     double *mean;
     double *covariance; /* size by size */
+    double exponent;    /* of time in the cost */
 } SearchPrior;
 
 /* `fractions` are the points' settings over the baseline one. */
-SearchPrior search_prior_make(SearchKnob knob, SearchObjective objective, const double *fractions,
-                              size_t count);
+SearchPrior search_prior_make(const SearchGoal *goal, const double *fractions, size_t count);
 void search_prior_clear(SearchPrior *prior);
 
 /* What the measurements say of the curve, supposing that runs scatter by so much and that the
@@ -55,8 +55,7 @@ typedef struct {
     double *by_time, *by_power;
 } SearchLesson;
 
-SearchBelief search_belief_make(const SearchPrior *prior, SearchObjective objective, double noise,
-                                double roughness);
+SearchBelief search_belief_make(const SearchPrior *prior, double noise, double roughness);
 void search_belief_clear(SearchBelief *belief);
 
 void search_belief_observe(SearchBelief *belief, size_t point, SearchObservation time,

@@ -32,7 +32,7 @@ typedef struct {
 struct Search {
     Point *points; /* ascending, and then the baseline */
     size_t baseline;
-    SearchObjective objective;
+    double floor; /* the lowest setting that may be named */
     double limit; /* the logarithm of the greatest ratio of times, or unknown */
     SearchPrior prior;
     SearchBelief beliefs[BELIEFS];
@@ -43,9 +43,8 @@ struct Search {
 static void begin_beliefs(Search *search)
 {
     for (size_t b = 0; b < BELIEFS; b++) {
-        search->beliefs[b] =
-            search_belief_make(&search->prior, search->objective, NOISES[b % G_N_ELEMENTS(NOISES)],
-                               ROUGHNESSES[b / G_N_ELEMENTS(NOISES)]);
+        search->beliefs[b] = search_belief_make(&search->prior, NOISES[b % G_N_ELEMENTS(NOISES)],
+                                                ROUGHNESSES[b / G_N_ELEMENTS(NOISES)]);
         search->weights[b] = 1.0 / BELIEFS;
     }
     search->unit_s = search->unit_w = NAN;
@@ -60,7 +59,6 @@ static void clear_beliefs(Search *search)
 Search *search_new(const SearchGoal *goal)
 {
     Search *search = g_new0(Search, 1);
-    search->objective = goal->objective;
     search->limit = log1p(goal->max_slowdown_pct / 100);
     search->points = g_new0(Point, goal->count + 1);
     double baseline = goal->baseline, below = 0;
@@ -78,7 +76,7 @@ Search *search_new(const SearchGoal *goal)
     g_autofree double *fractions = g_new(double, search->baseline + 1);
     for (size_t i = 0; i <= search->baseline; i++)
         fractions[i] = search->points[i].fraction;
-    search->prior = search_prior_make(goal->knob, goal->objective, fractions, search->baseline + 1);
+    search->prior = search_prior_make(goal, fractions, search->baseline + 1);
     begin_beliefs(search);
     return search;
 }
@@ -163,10 +161,20 @@ double search_limit(Search *search, double limit, double setting)
     return setting > limit ? search->points[above - 1].setting : setting;
 }
 
+void search_set_floor(Search *search, double lowest)
+{
+    search->floor = lowest;
+}
+
+static bool is_usable(const Search *search, size_t point)
+{
+    return !search->points[point].excluded && search->points[point].setting >= search->floor;
+}
+
 bool search_has_choice(const Search *search)
 {
     for (size_t i = 0; i < search->baseline; i++)
-        if (!search->points[i].excluded)
+        if (is_usable(search, i))
             return true;
     return false;
 }
@@ -224,7 +232,7 @@ static size_t best_point(const Search *search, size_t lowest, double *loss)
     size_t best = search->baseline;
     *loss = -LEAST_PROMISE;
     for (size_t i = lowest; i < search->baseline; i++) {
-        double own = search->points[i].excluded ? INFINITY : expected_loss(search, i, 0);
+        double own = is_usable(search, i) ? expected_loss(search, i, 0) : INFINITY;
         if (own < *loss) {
             *loss = own;
             best = i;
@@ -253,7 +261,7 @@ static size_t lowest_in_reach(const Search *search)
         if (search->points[i].failed && ++failures >= 2)
             floor = fmax(floor, (search->points[i].fraction + search->points[from].fraction) / 2);
     for (size_t i = from; i-- > 0;)
-        if (!search->points[i].excluded && (point == from || search->points[i].fraction >= floor))
+        if (is_usable(search, i) && (point == from || search->points[i].fraction >= floor))
             point = i;
     return point;
 }
@@ -275,7 +283,7 @@ static Contenders contenders_of(const Search *search, size_t lowest, size_t lead
     g_autofree size_t *hopeful = g_new(size_t, search->baseline + 1);
     size_t count = 0;
     for (size_t i = lowest; i < search->baseline; i++)
-        if (i != leader && !search->points[i].excluded && expected_loss(search, i, 2) < to_beat)
+        if (i != leader && is_usable(search, i) && expected_loss(search, i, 2) < to_beat)
             hopeful[count++] = i;
     Contenders contenders = {.count = 0};
     if (leader != search->baseline)
@@ -357,7 +365,7 @@ SearchForecast search_forecast(const Search *search, double setting)
 {
     size_t point = point_of(search, setting);
     double slowdown = expected(search, search_slowdown_of(point));
-    double delay = (search_time_exponent(search->objective) - 1) * slowdown;
+    double delay = (search->prior.exponent - 1) * slowdown;
     return (SearchForecast){exp(slowdown), exp(expected(search, search_cost_of(point)) - delay)};
 }
 

@@ -20,6 +20,9 @@ typedef struct {
     double baseline;
     double max_slowdown_pct; /* NAN for no limit */
     SearchObjective objective;
+    /* What the job's time costs, as a multiple of what its energy costs at the baseline. Their sum
+     * changes as energy times this power of time does, so that is what is minimised. */
+    double rent_ratio;
 } SearchGoal;
 
 /* The objective is power times this power of time. */
@@ -47,6 +50,9 @@ void search_exclude(Search *search, double setting);
 /* Every setting above `limit` acts as `limit` does, and is not named again. It gives the setting
  * that stands for `setting` from now on, which is itself unless it is above the limit. */
 double search_limit(Search *search, double limit, double setting);
+
+/* No setting below `lowest` is named, until another call says otherwise. */
+void search_set_floor(Search *search, double lowest);
 
 /* Drops the measurements and keeps the exclusions. */
 void search_forget(Search *search);
