@@ -1,9 +1,10 @@
 # The real programs, on a virtual clock. docs/developing.md describes them.
-add_library(virtual OBJECT hooks.c job.c machine.c meter.c scheduler.c)
+add_library(virtual OBJECT descriptors.c hooks.c job.c machine.c meter.c scheduler.c)
 target_link_libraries(virtual PUBLIC sim_cli)
-foreach(name close eventfd_write g_cond_broadcast g_cond_signal g_cond_wait g_cond_wait_until
-             guardian_start poll ppoll pthread_create pthread_detach pthread_join recvmsg
-             sampler_start sendmsg)
+foreach(name clock_now_s close eventfd eventfd_read eventfd_write g_cond_broadcast g_cond_signal
+             g_cond_wait g_cond_wait_until g_mutex_lock g_mutex_unlock guardian_start poll ppoll
+             pthread_create pthread_detach pthread_join recvmsg sampler_start sendmsg signalfd
+             socketpair)
   target_link_options(virtual PUBLIC -Wl,--wrap=${name})
 endforeach()
 

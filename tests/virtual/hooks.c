@@ -8,7 +8,7 @@
 
 #include <unistd.h>
 
-typeof(sampler_start) __real_sampler_start, __wrap_sampler_start;
+WRAP(sampler_start);
 
 const Snapshot *__wrap_sampler_start(Sampler *sampler)
 {

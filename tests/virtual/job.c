@@ -49,7 +49,7 @@ static void *run_job(void *data)
     g_autoptr(GError) error = NULL;
     char **args = job->spec.argv + 1;
     int status = (g_str_equal(*args, "job") ? script_run : work_run)(args, out, err,
-                                                                  &job->is_cancelled, &error);
+                                                                     &job->is_cancelled, &error);
     if (error)
         fprintf(err, "%s\n", error->message);
     fclose(out);

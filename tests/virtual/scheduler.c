@@ -1,3 +1,5 @@
+#include "base/clock.h"
+#include "descriptors.h"
 #include "virtual.h"
 
 #include <errno.h>
@@ -166,6 +168,7 @@ static const char DESCRIPTORS;
 void scheduler_raise(int number)
 {
     kill(getpid(), number);
+    descriptors_stir();
     wake_all(&DESCRIPTORS);
 }
 
@@ -203,14 +206,15 @@ int nanosleep(const struct timespec *span, G_GNUC_UNUSED struct timespec *left)
 
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
-/* The linker sends the program's own calls of NAME to __wrap_NAME. */
-#define WRAP(name) typeof(name) __real_##name, __wrap_##name
+WRAP(clock_now_s);
 WRAP(close);
 WRAP(eventfd_write);
 WRAP(g_cond_broadcast);
 WRAP(g_cond_signal);
 WRAP(g_cond_wait);
 WRAP(g_cond_wait_until);
+WRAP(g_mutex_lock);
+WRAP(g_mutex_unlock);
 WRAP(poll);
 WRAP(ppoll);
 WRAP(pthread_create);
@@ -218,6 +222,14 @@ WRAP(pthread_detach);
 WRAP(pthread_join);
 WRAP(recvmsg);
 WRAP(sendmsg);
+
+/* The same time as through GLib and clock_gettime, at a fraction of the cost. */
+double __wrap_clock_now_s(void)
+{
+    now_ns += READ_NS;
+    gint64 now_us = now_ns / 1000;
+    return (double)now_us / G_USEC_PER_SEC;
+}
 
 int __wrap_pthread_create(pthread_t *id, G_GNUC_UNUSED const pthread_attr_t *attributes,
                           void *(*body)(void *), void *data)
@@ -238,11 +250,25 @@ int __wrap_pthread_join(pthread_t id, G_GNUC_UNUSED void **result)
     return 0;
 }
 
+/* Only one thread runs, so a lock needs no atomic operation, and whoever found it taken would wait
+ * for ever. */
+void __wrap_g_mutex_lock(GMutex *mutex)
+{
+    g_assert(!mutex->i[0]);
+    mutex->i[0] = 1;
+}
+
+void __wrap_g_mutex_unlock(GMutex *mutex)
+{
+    g_assert(mutex->i[0]);
+    mutex->i[0] = 0;
+}
+
 gboolean __wrap_g_cond_wait_until(GCond *cond, GMutex *mutex, gint64 until_us)
 {
-    g_mutex_unlock(mutex);
+    __wrap_g_mutex_unlock(mutex);
     bool woken = wait_for(cond, until_us == G_MAXINT64 ? until_us : until_us * 1000);
-    g_mutex_lock(mutex);
+    __wrap_g_mutex_lock(mutex);
     return woken;
 }
 
@@ -270,8 +296,7 @@ int __wrap_ppoll(struct pollfd *fds, nfds_t count, const struct timespec *span,
 {
     gint64 until_ns = after(span);
     int ready;
-    while ((ready = __real_ppoll(fds, count, &(struct timespec){0}, mask)) == 0 &&
-           now_ns < until_ns) {
+    while ((ready = descriptors_poll(fds, count, mask)) == 0 && now_ns < until_ns) {
         current->fds = fds;
         current->fd_count = count;
         if (!wait_for(&DESCRIPTORS, until_ns))
@@ -292,11 +317,13 @@ int __wrap_eventfd_write(int fd, eventfd_t value)
         for (nfds_t i = 0; thread->cond == &DESCRIPTORS && i < thread->fd_count; i++)
             if (thread->fds[i].fd == fd)
                 wake(thread);
-    return __real_eventfd_write(fd, value);
+    descriptors_add_event(fd, value);
+    return 0;
 }
 
 ssize_t __wrap_sendmsg(int fd, const struct msghdr *message, int flags)
 {
+    descriptors_stir();
     wake_all(&DESCRIPTORS);
     return __real_sendmsg(fd, message, flags);
 }
@@ -311,5 +338,6 @@ int __wrap_close(int fd)
 {
     if (random_numbers)
         wake_all(&DESCRIPTORS);
+    descriptors_close(fd);
     return __real_close(fd);
 }

@@ -4,6 +4,9 @@
 
 #include <glib.h>
 
+/* The linker sends the program's own calls of NAME to __wrap_NAME. */
+#define WRAP(name) typeof(name) __real_##name, __wrap_##name
+
 /* Call it first. Each wake-up is late by up to a few tenths of a millisecond, by the seed. */
 void scheduler_init(double now_s, guint32 seed);
 
