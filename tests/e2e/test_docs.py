@@ -58,7 +58,7 @@ def test_command_lines_in_the_manual_have_real_flags(command):
 
 def test_option_tables_have_real_flags():
     known = {flag for command in commands() for flag in flags(command)}
-    for path in set(ROOT.glob("docs/*.md")) - {ROOT / "docs/simulator.md"}:
+    for path in set(ROOT.glob("docs/*.md")) - set(ROOT.glob("docs/simulator*.md")):
         for cell in re.findall(r"^\| (`-.*?) \|", path.read_text(), re.MULTILINE):
             assert set(re.findall(FLAG, cell)) <= known, f"{path.name}: {cell}"
 
