@@ -5,6 +5,7 @@
 #include "base/signals.h"
 #include "base/sysfile.h"
 #include "process/forked.h"
+#include "process/interjector.h"
 #include "process/terminal_keys.h"
 
 #include <errno.h>
@@ -29,8 +30,10 @@ enum {
 /* Once we are asked to stop, a destination that nobody reads is waited for only this long. */
 static const double LAST_WAIT_S = 1;
 
-/* What the carrier says on its socket. Any byte from us asks for SAID_SYNCED. */
-enum { SAID_MORE = 'm', SAID_SYNCED = 's' };
+/* What the carrier says on its socket, and what we ask. Our other bytes are lines to write. */
+enum { SAID_MORE = 'm', SAID_SYNCED = 's', ASK_SYNC = 0, ASK_LINE_END = 1 };
+
+enum { INTERJECT_EVERY_MS = 20 };
 
 /* Shared with the carrier. Only the part that has yet to be read takes memory. */
 typedef struct {
@@ -64,6 +67,8 @@ typedef struct {
     Ring *ring;
     guint64 released; /* the copy's memory has been given back up to here */
     TerminalKeys keys;
+    Interjector output;
+    bool ends_line; /* at the next sync */
 } Carrier;
 
 static void copy_out(Carrier *carrier, const char *bytes, size_t count)
@@ -84,6 +89,8 @@ static void copy_out(Carrier *carrier, const char *bytes, size_t count)
 
 G_GNUC_NORETURN static void end_carrier(Carrier *carrier)
 {
+    if (carrier->ends_line || carrier->output.waiting_length > 0)
+        interjector_flush(&carrier->output);
     terminal_keys_restore(&carrier->keys);
     if (carrier->ring)
         carrier->ring->has_ended = true;
@@ -100,7 +107,7 @@ static size_t carry_chunk(Carrier *carrier)
         end_carrier(carrier);
     if (carrier->ring)
         copy_out(carrier, bytes, count);
-    if (io_write(carrier->destination, bytes, count) == (size_t)count)
+    if (interjector_write(&carrier->output, bytes, count, clock_now_s()))
         return count;
     /* The job should learn that its reader has gone, but not die of a full disk. */
     if (errno == EPIPE)
@@ -110,19 +117,34 @@ static size_t carry_chunk(Carrier *carrier)
     return count;
 }
 
-static void answer(Carrier *carrier)
+static void catch_up(Carrier *carrier)
 {
-    char byte;
-    if (read(carrier->socket, &byte, 1) != 1) {
-        munmap(carrier->ring, sizeof *carrier->ring);
-        carrier->ring = NULL;
-        sysfile_close(&carrier->socket);
-        return;
-    }
     /* Only what a pipe can hold, since a process that the job left running may write for ever. */
     for (size_t moved = 0, count = 1; count > 0 && moved <= BLOCK; moved += count)
         count = carry_chunk(carrier);
+    if (carrier->ends_line)
+        interjector_flush(&carrier->output);
+    carrier->ends_line = false;
     send(carrier->socket, &(char){SAID_SYNCED}, 1, MSG_NOSIGNAL);
+}
+
+static void answer(Carrier *carrier)
+{
+    char bytes[CHUNK];
+    ssize_t count = read(carrier->socket, bytes, sizeof bytes);
+    if (count <= 0) {
+        munmap(carrier->ring, sizeof *carrier->ring);
+        carrier->ring = NULL;
+        sysfile_close(&carrier->socket);
+    }
+    for (ssize_t i = 0; i < count; i++) {
+        if (bytes[i] == ASK_SYNC)
+            catch_up(carrier);
+        else if (bytes[i] == ASK_LINE_END)
+            carrier->ends_line = true;
+        else
+            interjector_add(&carrier->output, bytes[i], clock_now_s());
+    }
 }
 
 static void copy_window_size(int from_fd, int to_fd)
@@ -148,7 +170,11 @@ G_GNUC_NORETURN static void become_carrier(Carrier carrier)
     for (;;) {
         struct pollfd fds[] = {
             {carrier.source, POLLIN, 0}, {carrier.socket, POLLIN, 0}, {resized, POLLIN, 0}};
-        poll(fds, G_N_ELEMENTS(fds), is_terminal ? TERMINAL_KEYS_EVERY_MS : -1);
+        int idle_ms = is_terminal ? TERMINAL_KEYS_EVERY_MS : -1;
+        bool has_lines = carrier.output.waiting_length > 0;
+        if (poll(fds, G_N_ELEMENTS(fds), has_lines ? INTERJECT_EVERY_MS : idle_ms) == 0 &&
+            has_lines)
+            interjector_poll(&carrier.output, clock_now_s());
         if (is_terminal)
             terminal_keys_follow(&carrier.keys);
         struct signalfd_siginfo signal;
@@ -231,9 +257,11 @@ static bool start_carrier(Stream *stream, int destination_fd)
         stream->ring != MAP_FAILED &&
         (isatty(destination_fd) ? open_terminal(ends, destination_fd) : open_pipe(ends)) &&
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) == 0;
+    bool obeys_codes = isatty(destination_fd) && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
     stream->carrier = opened ? fork() : -1;
     if (stream->carrier == 0)
-        become_carrier((Carrier){ends[0], destination_fd, sockets[1], .ring = stream->ring});
+        become_carrier((Carrier){ends[0], destination_fd, sockets[1], .ring = stream->ring,
+                                 .output = {.fd = destination_fd, .is_terminal = obeys_codes}});
     int cause = errno;
     stream->job_fd = ends[1];
     stream->socket = sockets[0];
@@ -282,11 +310,19 @@ OutputCapture *output_capture_new(JobSpec *spec, const OutputListeners *listener
     return g_steal_pointer(&capture);
 }
 
+bool output_capture_say(OutputCapture *capture, const char *line)
+{
+    const Stream *errors = &capture->streams[0];
+    const char *bytes = *line ? line : (const char[]){ASK_LINE_END, '\0'};
+    return !errors->ring->has_ended &&
+           send(errors->socket, bytes, strlen(bytes), MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
+}
+
 static void sync_stream(Stream *stream)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&stream->lock);
     stream->syncs_asked++;
-    send(stream->socket, "?", 1, MSG_NOSIGNAL);
+    send(stream->socket, &(char){ASK_SYNC}, 1, MSG_NOSIGNAL);
     double until_s = INFINITY;
     while (stream->syncs_done < stream->syncs_asked && !stream->is_closed &&
            clock_now_s() < until_s) {

@@ -22,8 +22,9 @@ typedef struct OutputCapture OutputCapture;
 /* Puts itself between the job and the streams in `spec`. */
 OutputCapture *output_capture_new(JobSpec *spec, const OutputListeners *listeners, GError **error);
 
-/* Has a line of ours written where the job's stderr goes, between the job's own lines. It does not
- * wait for that. False if the caller must write it. An empty one only ends the job's last line. */
+/* Has a line of ours written between the job's lines on stderr, which needs a listener. It does not
+ * wait for that. False if the caller must write it. An empty one has the next sync end the job's
+ * last line. */
 bool output_capture_say(OutputCapture *capture, const char *line);
 
 /* Waits until all that has been written so far has been passed on and heard. */
