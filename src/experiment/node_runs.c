@@ -128,17 +128,23 @@ static NodeRun read_node(const char *name, const json_t *said)
     return node;
 }
 
-static bool listen_to(void *agents, G_GNUC_UNUSED const Accumulator *so_far)
+typedef struct {
+    Agents *agents;
+    const RunSpec *spec;
+} Listening;
+
+static bool listen_to(void *data, const Accumulator *so_far)
 {
-    agents_listen(agents);
-    return true;
+    const Listening *listening = data;
+    agents_listen(listening->agents);
+    return !listening->spec->observe || listening->spec->observe(listening->spec->data, so_far);
 }
 
 Run *node_runs_measure(Agents *agents, SensorSet *sensors, const RunSpec *spec, GError **error)
 {
     RunSpec listening = *spec;
     listening.observe = listen_to;
-    listening.data = agents;
+    listening.data = &(Listening){agents, spec};
     agents_begin(agents);
     Run *run = run_measure(sensors, &listening, error);
     g_autoptr(json_t) said = agents_end(agents);

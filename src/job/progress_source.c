@@ -1,104 +1,170 @@
 #include "job/progress_source.h"
 
 #include "base/clock.h"
-#include "job/user_metric.h"
+#include "job/progress_file.h"
+#include "job/progress_reader.h"
 #include "process/output_capture.h"
+#include "render/style.h"
 
-typedef struct {
-    double at_s, count;
-} Milestone;
-
-enum { MOST_WAITING = 4096 };
-
-/* So many reports, with one move of the count or one wait among them, are too many. */
-enum { CROWD = 20 };
-static const double WAIT_S = 0.005;
+/* The lock is let go after each slice. Of a backlog only the end is read, since its dates are lost
+ * and a count includes those before it. */
+enum { SLICE_BYTES = 1 << 13, BACKLOG_BYTES = 1 << 18 };
 
 struct ProgressSource {
-    GRegex *pattern;
+    ProgressSpec spec;
+    Notify notify;
     OutputCapture *capture;
-    GMutex lock;
-    GArray *milestones;
-    double matches, done;
-    Milestone last;
-    double reports, moves, waits;
+    ProgressFile *file;
+    GMutex turn, lock;
+    ProgressReader *reader;
+    bool has_told;
+    char *doubt;
 };
 
-static bool hear_line(const char *line, void *data)
+bool progress_spec_parse(const char *pattern, const char *file, ProgressSpec *spec, GError **error)
 {
-    ProgressSource *source = data;
-    g_autoptr(GMatchInfo) match = NULL;
-    if (!g_regex_match(source->pattern, line, 0, &match))
+    *spec = (ProgressSpec){NULL, file};
+    if (file && (!*file || (g_file_test(file, G_FILE_TEST_EXISTS) &&
+                            !g_file_test(file, G_FILE_TEST_IS_REGULAR))))
+        return error_usage(error, "--progress-file: '%s' is not a regular file", file);
+    if (!pattern)
         return true;
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&source->lock);
-    Milestone milestone = {
-        clock_now_s(), g_match_info_get_match_count(match) > 1 ? user_metric_of_match(match) : NAN};
-    for (bool counts = !known(milestone.count); counts && g_match_info_matches(match);
-         g_match_info_next(match, NULL))
-        milestone.count = ++source->matches;
-    source->reports++;
-    source->moves += milestone.count != source->last.count;
-    source->waits += milestone.at_s - source->last.at_s > WAIT_S;
-    double gain = milestone.count - (milestone.count < source->last.count ? 0 : source->last.count);
-    source->last = milestone;
-    if (gain <= 0)
-        return true;
-    ProgressReport report = {milestone.at_s, 0, source->done += gain, NAN, source->matches == 0};
-    /* The count is cumulative, so of a flood the last will do. */
-    g_array_set_size(source->milestones, MIN(source->milestones->len, MOST_WAITING));
-    g_array_append_val(source->milestones, report);
-    return true;
+    if (!g_utf8_validate(pattern, -1, NULL))
+        return error_usage(error, "--progress: the pattern is not UTF-8");
+    g_autoptr(GError) cause = NULL;
+    spec->pattern = g_regex_new(pattern, G_REGEX_OPTIMIZE, G_REGEX_MATCH_NOTEMPTY, &cause);
+    return spec->pattern || error_usage(error, "--progress: %s", cause->message);
 }
 
-static void hear(const Lines *lines, void *data)
+/* A thread that reads a flood would otherwise get the lock back every time. */
+static GMutexLocker *wait_for_turn(ProgressSource *source)
 {
-    lines_visit(lines, hear_line, data);
+    g_autoptr(GMutexLocker) in_line = g_mutex_locker_new(&source->turn);
+    return g_mutex_locker_new(&source->lock);
+}
+
+static void hear(ProgressSource *source, unsigned stream, const Lines *piece)
+{
+    double at_s = clock_now_s();
+    GRegex *pattern = source->spec.pattern;
+    bool needs_all = pattern && g_regex_get_capture_count(pattern) == 0;
+    size_t from = needs_all || piece->length <= BACKLOG_BYTES ? 0 : piece->length - SLICE_BYTES;
+    bool follows_loss = piece->follows_loss || from > 0;
+    for (; from < piece->length; from += SLICE_BYTES, follows_loss = false) {
+        g_autoptr(GMutexLocker) locker = wait_for_turn(source);
+        if (follows_loss)
+            progress_reader_skip(source->reader, stream);
+        Slice bytes = {piece->text + from, MIN(piece->length - from, SLICE_BYTES)};
+        progress_reader_add(source->reader, stream, bytes, at_s);
+    }
+}
+
+static void hear_first(const Lines *piece, void *data)
+{
+    hear(data, 0, piece);
+}
+
+static void hear_second(const Lines *piece, void *data)
+{
+    hear(data, 1, piece);
+}
+
+static void ignore(G_GNUC_UNUSED const Lines *piece, G_GNUC_UNUSED void *data)
+{
+}
+
+static bool say(const char *line, void *data)
+{
+    return output_capture_say(data, line);
 }
 
 ProgressSource *progress_source_new(const ProgressSpec *spec, JobSpec *job, GError **error)
 {
     g_autoptr(ProgressSource) source = g_new(ProgressSource, 1);
-    *source = (ProgressSource){.pattern = spec->pattern,
-                               .milestones = g_array_new(FALSE, FALSE, sizeof(ProgressReport))};
+    *source = (ProgressSource){*spec, job->notify, .reader = progress_reader_new(spec->pattern)};
+    g_mutex_init(&source->turn);
     g_mutex_init(&source->lock);
     /* Python and Fortran hold back what they write to a pipe, unless told not to. */
     g_setenv("PYTHONUNBUFFERED", "1", FALSE);
     g_setenv("GFORTRAN_UNBUFFERED_PRECONNECTED", "y", FALSE);
-    source->capture =
-        output_capture_new(job, &(OutputListeners){hear, hear, .data = source}, error);
-    return source->capture ? g_steal_pointer(&source) : NULL;
+    if (spec->file && !(source->file = progress_file_new(spec->file, hear_first, source, error)))
+        return NULL;
+    /* With a file, stderr is carried only so that our messages can go between its lines. */
+    OutputListeners listeners = {spec->file ? NULL : hear_first, spec->file ? ignore : hear_second,
+                                 source, .is_raw = true};
+    if (!(source->capture = output_capture_new(job, &listeners, error)))
+        return NULL;
+    style_divert_messages(say, source->capture);
+    return g_steal_pointer(&source);
 }
 
 void progress_source_free(ProgressSource *source)
 {
+    style_divert_messages(NULL, NULL);
     g_clear_pointer(&source->capture, output_capture_free);
-    g_array_unref(source->milestones);
+    g_clear_pointer(&source->file, progress_file_free);
+    progress_reader_free(source->reader);
+    g_mutex_clear(&source->turn);
     g_mutex_clear(&source->lock);
+    g_free(source->doubt);
     g_free(source);
 }
 
 GArray *progress_source_take(ProgressSource *source)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&source->lock);
-    GArray *taken = source->milestones;
-    source->milestones = g_array_new(FALSE, FALSE, sizeof(ProgressReport));
-    return taken;
+    g_autoptr(GMutexLocker) locker = wait_for_turn(source);
+    GArray *reports = progress_reader_take(source->reader, clock_now_s());
+    const char *finding = progress_reader_finding(source->reader);
+    if (finding && !source->has_told && !source->spec.pattern)
+        source->notify("found the job's progress: %s", finding);
+    source->has_told = finding != NULL;
+    return reports;
+}
+
+static char *explain_unseen(const ProgressSource *source)
+{
+    const char *file = source->spec.file,
+               *silence = file ? progress_file_silence(source->file) : NULL;
+    if (silence)
+        return g_strdup_printf("%s %s; check the name that --progress-file gives", file, silence);
+    if (source->spec.pattern)
+        return g_strdup_printf("no line of %s matched --progress", file ?: "the output");
+    return g_strdup_printf("no progress was recognised in %s; give --progress REGEX, such as "
+                           "--progress 'frame ([0-9]+)'%s",
+                           file ?: "the output",
+                           file ? ""
+                                : ", or --progress-file FILE, or use 'stdbuf -oL' if the job holds "
+                                  "its output back");
+}
+
+static char *explain(const ProgressSource *source, ProgressTrouble trouble)
+{
+    if (trouble == PROGRESS_UNSEEN)
+        return explain_unseen(source);
+    if (trouble == PROGRESS_STANDING)
+        return g_strdup("the number that --progress finds hardly moves; put its capture group "
+                        "around the step");
+    if (trouble == PROGRESS_SOUND)
+        return NULL;
+    if (!source->spec.file)
+        return g_strdup("the job's output came in a few large blocks; start it with 'stdbuf -oL'");
+    return g_strdup_printf("%s was written in a few large blocks; have the job flush it after each "
+                           "line, as 'thermo_modify flush yes' does in LAMMPS",
+                           source->spec.file);
 }
 
 const char *progress_source_doubt(ProgressSource *source)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&source->lock);
-    if (source->reports == 0)
-        return "no line of the output matched --progress";
-    if (source->reports > CROWD * MAX(source->moves, 1))
-        return "the number that --progress finds hardly moves; put its capture group around the "
-               "step";
-    if (source->reports > CROWD * MAX(source->waits, 1) && source->waits < CROWD * CROWD)
-        return "the job's output came in a few large blocks; start it with 'stdbuf -oL'";
-    return NULL;
+    g_autoptr(GMutexLocker) locker = wait_for_turn(source);
+    g_free(source->doubt);
+    return source->doubt = explain(source, progress_reader_trouble(source->reader));
 }
 
 bool progress_source_finish(ProgressSource *source, GError **error)
 {
+    style_divert_messages(NULL, NULL);
+    output_capture_say(source->capture, "");
+    if (source->file)
+        progress_file_stop(source->file);
     return output_capture_finish(source->capture, error);
 }

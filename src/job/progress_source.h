@@ -10,6 +10,9 @@ typedef struct {
     const char *file; /* to follow in place of the output, or NULL */
 } ProgressSpec;
 
+/* From the flags, of which either may be NULL. The caller unrefs the pattern. */
+bool progress_spec_parse(const char *pattern, const char *file, ProgressSpec *spec, GError **error);
+
 typedef struct ProgressSource ProgressSource;
 
 /* Puts itself between the job and the streams in `job`, whose bytes pass unchanged. Until it is
@@ -22,7 +25,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(ProgressSource, progress_source_free)
  * one may be dated before the last call. It tells the job's `notify` once what it has found. */
 GArray *progress_source_take(ProgressSource *source);
 
-/* Why the output so far is hard to count by, and the fix; or NULL. */
+/* Why the output so far is hard to count by, and the fix; or NULL. It lasts until the next call. */
 const char *progress_source_doubt(ProgressSource *source);
 
 /* Lets the rest of the output pass. It fails if some could not be written. */

@@ -14,6 +14,7 @@ PAGES = {
     "doctor": ["health", "record", "status"],
     "restore": ["control"],
     "run": ["control"],
+    "tune": ["progress"],
     "report": ["study"],
     "collect": ["collect-shared"],
 }

@@ -15,3 +15,6 @@ if(GPUGAUGE_SANITIZE)
   target_link_options(guardian-fault PRIVATE -Wl,-z,lazy)
   set_target_properties(gpugauge-guardian PROPERTIES ENABLE_EXPORTS ON)
 endif()
+
+add_executable(progress-probe progress_probe.c)
+target_link_libraries(progress-probe PRIVATE core)

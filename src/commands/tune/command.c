@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "cli/control_flags.h"
 #include "commands/tune/apply_lines.h"
+#include "commands/tune/live_hint.h"
 #include "render/style.h"
 #include "render/table.h"
 #include "results/report.h"
@@ -153,7 +154,9 @@ static const GOptionEntry OPTIONS[] = {
     OPTIONS_TRIAL(flags.trial),
     OPTION_FLAG("live", 0, &flags.live, "Run the job once, and tune it as it runs"),
     OPTION_VALUE("progress", 0, &flags.progress, "REGEX",
-                 "Matches its step number, or once per unit of work"),
+                 "Matches its step number, or each unit (known formats)"),
+    OPTION_VALUE("progress-file", 0, &flags.progress_file, "FILE",
+                 "Follow this log, and not the job's output"),
     OPTION_VALUE("window", 0, &flags.window, "TIME",
                  "The least time for which a setting is tried (500ms)"),
     OPTION_STORE(&store_path),
@@ -186,6 +189,9 @@ static int run_tune(const Invocation *call, GError **error)
                                                                .store_path = store_path},
                                              error)
              : NULL;
+    g_autofree char *live_command = live_hint_command(OPTIONS, flags.limits, call);
+    if (experiment)
+        tune->live_command = live_command;
     if (!experiment || !tune_run(tune, experiment, error))
         return ERROR_FAILED;
     control_flags_tell_saved(experiment, store_path);
@@ -213,7 +219,7 @@ const Command TUNE_COMMAND = {
     .summary = "Find the clock or power cap at which a command costs least",
     .examples = "  gpugauge tune -- ./solver\n"
                 "  gpugauge tune --max-slowdown 10 --base-power 200 -- python infer.py\n"
-                "  gpugauge tune --live --progress 'step ([0-9]+)' -- python train.py",
+                "  gpugauge tune --live -- python train.py",
     .traits = TAKES_COMMAND | USES_GPUS | USES_METERS,
     .options = OPTIONS,
     .changes_gpus = command_always,

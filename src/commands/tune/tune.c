@@ -80,23 +80,16 @@ static bool parse_limits(Tune *tune, char **texts, char **metric_specs, GError *
 static bool parse_live(Tune *tune, const TuneFlags *flags, char **metric_specs, GError **error)
 {
     if (!flags->live)
-        return !(flags->progress || flags->window) ||
-               error_usage(error, "--progress and --window go with --live");
-    if (!flags->progress || !g_utf8_validate(flags->progress, -1, NULL))
-        return error_usage(error,
-                           "--live needs --progress REGEX, such as --progress 'step ([0-9]+)'");
+        return !(flags->progress || flags->progress_file || flags->window) ||
+               error_usage(error, "--progress, --progress-file and --window go with --live");
     if (flags->max_runs || flags->trial.min_time || flags->trial.timeout || flags->throughput)
         return error_usage(error, "--live runs the job once, so it takes no --max-runs, "
                                   "--min-time, --timeout or --throughput");
     if (metric_specs && g_strv_length(metric_specs) > tune->limits->len)
         return error_usage(error, "--live takes a --metric only for a --limit that names it");
-    g_autoptr(GError) cause = NULL;
     tune->is_live = true;
-    tune->progress.pattern =
-        g_regex_new(flags->progress, G_REGEX_OPTIMIZE, G_REGEX_MATCH_NOTEMPTY, &cause);
-    return tune->progress.pattern
-               ? units_parse_duration("--window", flags->window, &tune->window_s, error)
-               : error_usage(error, "--progress: %s", cause->message);
+    return progress_spec_parse(flags->progress, flags->progress_file, &tune->progress, error) &&
+           units_parse_duration("--window", flags->window, &tune->window_s, error);
 }
 
 Tune *tune_new(const TuneFlags *flags, const JobSpec *job, char **metric_specs, GError **error)

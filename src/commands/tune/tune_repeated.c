@@ -1,4 +1,5 @@
 /* Drives the tuner of repeated runs. */
+#include "commands/tune/live_hint.h"
 #include "commands/tune/tune.h"
 
 #include <unistd.h>
@@ -63,7 +64,9 @@ static bool warm_up(Work *work, double *measurement_s, GError **error)
 {
     Tune *tune = work->tune;
     work->experiment->notify("warming up at the baseline");
-    g_autoptr(Run) run = trial_warm_up(work->experiment, &tune->run, &work->usage, error);
+    LiveHint hint = {tune->live_command, tune->max_runs, .notify = work->experiment->notify};
+    RunSpec spec = live_hint_attach(&hint, &tune->run);
+    g_autoptr(Run) run = trial_warm_up(work->experiment, &spec, &work->usage, error);
     if (!run)
         return false;
     if (!run_is_whole(run)) {
