@@ -2,8 +2,9 @@
 
 enum { LONGEST_LINE = 65536, MOST_ROWS = 9999 };
 
-/* A line that is drawn with several writes is complete after this long. */
-static const double PAUSE_S = 0.01;
+/* A line that is drawn with several writes is complete after this long. Where bars are nested, one
+ * below a newline has no known row until the cursor has gone back up, so it is given longer. */
+static const double PAUSE_S = 0.01, NESTED_PAUSE_S = 0.5;
 
 void progress_text_init(ProgressText *text, ShownLineReader read, void *data)
 {
@@ -34,6 +35,7 @@ static void show(ProgressText *text, bool is_open)
 static void end_line(ProgressText *text, bool next_is_redrawn)
 {
     show(text, false);
+    text->has_rows |= text->line.row > 0;
     bool is_redrawn = next_is_redrawn && (text->bytes->len > 0 || text->line.is_redrawn);
     g_string_truncate(text->bytes, 0);
     text->line = (ShownLine){.is_redrawn = is_redrawn};
@@ -114,7 +116,8 @@ void progress_text_skip(ProgressText *text)
 
 void progress_text_settle(ProgressText *text, double now_s)
 {
-    if (!text->has_news || now_s < text->line.at_s + PAUSE_S)
+    bool may_go_up = text->has_rows && text->line.row == 0 && !text->line.is_redrawn;
+    if (!text->has_news || now_s < text->line.at_s + (may_go_up ? NESTED_PAUSE_S : PAUSE_S))
         return;
     text->has_news = false;
     show(text, text->line.row == 0);

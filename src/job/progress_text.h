@@ -24,7 +24,7 @@ typedef struct {
     ShownLine line;
     TextState state;
     unsigned parameter;
-    bool has_news, is_cut, lacks_start;
+    bool has_news, has_rows, is_cut, lacks_start;
 } ProgressText;
 
 void progress_text_init(ProgressText *text, ShownLineReader read, void *data);

@@ -449,6 +449,16 @@ static void test_bars_at_positions(void)
     g_assert_true(done_by(0) == 100 && done_by(1) == 50 && last()->left == 450);
 }
 
+static void test_row_that_is_told_late(void)
+{
+    begin(NULL);
+    for (int step = 0; step <= 20; step++) {
+        SAY("\n\r5%%|# | %d/50 [00:01<00:02]%s", step, step % 2 ? "" : "\033[A");
+        after(0.1, "%s", step % 2 ? "\033[A" : "");
+    }
+    g_assert_true(series_count() == 1 && the.reports->len == 20);
+}
+
 static void test_many_loading_bars_leave_room(void)
 {
     begin(NULL);
@@ -515,6 +525,7 @@ int main(int argc, char **argv)
     ADD(slowest_of_many_workers);
     ADD(worker_that_ends_holds_none_back);
     ADD(bars_at_positions);
+    ADD(row_that_is_told_late);
     ADD(many_loading_bars_leave_room);
     ADD(patterns);
     int status = g_test_run();
