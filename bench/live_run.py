@@ -44,6 +44,7 @@ class Outcome:
     case: Case
     limit_pct: float
     slowdown_pct: float
+    longer_pct: float  # of its time, also for a server
     saved_pct: float
     best_saved_pct: float  # by the best fixed clock or cap within the limit
     best_setting: str
@@ -65,7 +66,10 @@ class Outcome:
 
     @property
     def slowdown_error(self) -> float:
-        return abs(self.said("job_slowdown_pct") - self.slowdown_pct)
+        time_error = abs(self.said("job_slowdown_pct") - self.longer_pct)
+        if not KINDS[self.case.kind].is_server:
+            return time_error
+        return max(time_error, abs(self.said("job_busy_pct") - self.slowdown_pct))
 
     @property
     def saving_error(self) -> float:
@@ -131,5 +135,6 @@ class Run:
         fixed = [baseline, *costs["clocks"], *costs["caps"]]
         best = max((cost for cost in fixed if slowdown_pct(cost) <= limit_pct), key=saved_pct)
         setting = f"{best['ceiling_mhz']:g} MHz" if best["ceiling_mhz"] else f"{best['cap_w']:g} W"
-        figures = slowdown_pct(truth), saved_pct(truth), saved_pct(best)
+        longer_pct = 100 * (truth["time_s"] / baseline["time_s"] - 1)
+        figures = slowdown_pct(truth), longer_pct, saved_pct(truth), saved_pct(best)
         return Outcome(self.case, limit_pct, *figures, setting, result)

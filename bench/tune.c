@@ -1,6 +1,6 @@
-/* Replays both tuners on recorded and synthetic curves, and prints Markdown tables. */
+/* Replays the tuner of repeated runs on recorded and synthetic curves, and prints Markdown tables.
+ */
 #include "tune_corpus.h"
-#include "tune_job.h"
 
 #include <stdio.h>
 
@@ -90,8 +90,6 @@ static void print_regrets(GArray *recordings)
     }
 }
 
-typedef TunerResult (*Method)(const Curve *curve, double limit_pct, GRand *random);
-
 static TunerResult tune_by_runs(const Curve *curve, double limit_pct, GRand *random)
 {
     SearchGoal goal = curve_goal(curve, limit_pct);
@@ -99,18 +97,12 @@ static TunerResult tune_by_runs(const Curve *curve, double limit_pct, GRand *ran
     return curve_tune(curve, &goal, 1, random, &runs);
 }
 
-static TunerResult tune_live(const Curve *curve, double limit_pct, GRand *random)
-{
-    LongJob job = long_job_usual(curve, limit_pct, 0.1);
-    return long_job_tune(&job, random).result.tuned;
-}
-
-static void print_verdicts(const char *name, Curve curve, Method tune)
+static void print_verdicts(const char *name, Curve curve)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(3);
     double saves = 0, paired = 0, energy = 0, time = 0;
     for (unsigned trial = 0; trial < TRIALS; trial++) {
-        TunerResult result = tune(&curve, LIMITS_PCT[trial % LIMITS], random);
+        TunerResult result = tune_by_runs(&curve, LIMITS_PCT[trial % LIMITS], random);
         saves += result.verdict == TUNER_SAVES;
         paired += result.pairs > 0;
         energy += covers(result.energy_saved_pct, curve_saved_pct(&curve, result.candidate));
@@ -118,64 +110,6 @@ static void print_verdicts(const char *name, Curve curve, Method tune)
     }
     printf("| %s | %.1f | %.0f | %.1f | %.1f |\n", name, 100 * saves / TRIALS, paired,
            100 * energy / paired, 100 * time / paired);
-}
-
-static void print_live(const char *name, const GPtrArray *curves, LongJob job)
-{
-    if (curves->len == 0)
-        return;
-    g_autoptr(GRand) random = g_rand_new_with_seed(4);
-    g_autoptr(GArray) shares = new_values();
-    g_autoptr(GArray) errors = new_values();
-    unsigned trials = trials_for(curves, 90);
-    double over = 0, worst = 0;
-    for (unsigned trial = 0; trial < trials; trial++) {
-        job.curve = curves->pdata[trial / LIMITS % curves->len];
-        job.limit_pct = LIMITS_PCT[trial % LIMITS];
-        LongJobOutcome outcome = long_job_tune(&job, random);
-        double share = outcome_share_pct(&outcome);
-        double error = fabs(outcome.result.job_saved_pct.mean - outcome_saved_pct(&outcome));
-        if (outcome.best.energy_j < outcome.plain.energy_j)
-            g_array_append_val(shares, share);
-        g_array_append_val(errors, error);
-        over += outcome_slowdown_pct(&outcome) > job.limit_pct;
-        worst = fmax(worst, outcome_slowdown_pct(&outcome) - job.limit_pct);
-    }
-    printf("| %s | %g s | %.1f | %.1f | %.1f | %.2f | %.2f |\n", name, job.step_s,
-           shares->len ? quantile(shares, 0.5) : NAN, shares->len ? quantile(shares, 0.1) : NAN,
-           100 * over / trials, worst, quantile(errors, 0.5));
-}
-
-static void print_lives(GArray *recordings)
-{
-    static const double STEPS_S[] = {0.02, 0.03, 0.05, 0.1, 0.3, 1};
-    static const char *const GROUPS[] = {"simulator", "smooth"};
-    puts("\n| Live job | Step | Median share | 10th percentile | Over the limit | By at most | "
-         "Error of the quoted saving |\n|---|---|---|---|---|---|---|");
-    for (size_t g = 0; g < G_N_ELEMENTS(GROUPS); g++) {
-        g_autoptr(GPtrArray) curves = curves_of(recordings, GROUPS[g]);
-        for (size_t s = 0; s < G_N_ELEMENTS(STEPS_S); s++)
-            print_live(GROUPS[g], curves, long_job_usual(NULL, NAN, STEPS_S[s]));
-    }
-    const LongJob usual = long_job_usual(NULL, NAN, 0.1);
-    static const char *const OTHERS[] = {"rough", "coarse", "power"};
-    for (size_t g = 0; g < G_N_ELEMENTS(OTHERS); g++) {
-        g_autoptr(GPtrArray) curves = curves_of(recordings, OTHERS[g]);
-        print_live(OTHERS[g], curves, usual);
-    }
-    g_autoptr(GPtrArray) curves = curves_of(recordings, "simulator");
-    LongJob late = usual, seldom = usual, noisy = usual, pausing = usual, drifting = usual;
-    late.sensor_window_s = 1;
-    print_live("simulator, sensor with a 1 s mean", curves, late);
-    seldom.poll_s = 0.1;
-    print_live("simulator, counter read every 100 ms", curves, seldom);
-    noisy.noise_pct = 5;
-    print_live("simulator, steps scatter by 5%", curves, noisy);
-    pausing.pause_every = 100;
-    pausing.pause_s = 2;
-    print_live("simulator, 2 s pause every 100 steps", curves, pausing);
-    drifting.drift_pct = 30;
-    print_live("simulator, steps drift by 30%", curves, drifting);
 }
 
 int main(int argc, char **argv)
@@ -198,14 +132,8 @@ int main(int argc, char **argv)
     print_regrets(recordings);
     puts("\n| Curve, 1% noise | Saves | Trials with pairs | Saving covered | Slowdown covered |\n"
          "|---|---|---|---|---|");
-    print_verdicts("The same energy everywhere", curve_saving(0), tune_by_runs);
-    print_verdicts("A saving of 9% at best", curve_saving(9), tune_by_runs);
-    print_verdicts("The simulator's", curve_simulated(0.6, 1020, 300), tune_by_runs);
-    print_lives(recordings);
-    puts("\n| Live job, 0.1 s steps | Saves | Trials with pairs | Saving covered | Slowdown "
-         "covered |\n"
-         "|---|---|---|---|---|");
-    print_verdicts("The same energy everywhere", curve_saving(0), tune_live);
-    print_verdicts("The simulator's", curve_simulated(0.6, 1020, 300), tune_live);
+    print_verdicts("The same energy everywhere", curve_saving(0));
+    print_verdicts("A saving of 9% at best", curve_saving(9));
+    print_verdicts("The simulator's", curve_simulated(0.6, 1020, 300));
     return 0;
 }

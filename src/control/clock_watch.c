@@ -5,8 +5,6 @@
 /* Under a ceiling a GPU may choose a lower clock, but not from this utilisation up. */
 static const double LOADED_PCT = 80;
 
-static const double WORKED_S = 0.3;
-
 /* A limit is further under the request than the step by which a warm chip gives way. */
 static const double LIMIT_GAP_MHZ = 20;
 
@@ -145,7 +143,7 @@ void clock_watch_learn_limit(ClockWatch *watch, double top_mhz, bool same_power)
 
 bool clock_watch_has_worked(const ClockWatch *watch)
 {
-    return watch->busy_s >= WORKED_S;
+    return watch->busy_s >= CLOCK_WORKED_S;
 }
 
 double clock_watch_breach(const ClockWatch *watch, double top_mhz)

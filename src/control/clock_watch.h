@@ -15,6 +15,9 @@
 /* No unlocked card is known to stay under this share of its listed top without a reason. */
 #define CLOCK_LEAST_BOOST 0.75
 
+/* Making a context keeps a GPU busy for less than this. */
+#define CLOCK_WORKED_S 0.3
+
 /* While no clock of ours was set. Each clock is unknown until it has been seen. */
 typedef struct {
     double lowest_mhz, highest_mhz;

@@ -126,33 +126,6 @@ void accumulator_add(Accumulator *accumulator, const Snapshot *snapshot)
         meter_response_add(&accumulator->meter_responses[i], snapshot, i);
 }
 
-static double quick_energy_j(const EnergyTrack *track, double now_s)
-{
-    if (track->integral.integrated_s > 0)
-        return track->quick_j + track->last.power_w * (now_s - track->last.at_s);
-    return known(track->last.counter_j) ? track->best.joules : NAN;
-}
-
-double accumulator_quick_energy_j(const Accumulator *accumulator, const GPtrArray *gpus,
-                                  MeterGroup group, double now_s)
-{
-    const Snapshot *snapshot = accumulator->snapshot;
-    double joules = 0;
-    for (guint i = 0; i < snapshot->gpu_count; i++) {
-        const GpuSnapshot *seen = &snapshot->gpus[i];
-        bool counts = false;
-        for (guint k = 0; k < gpus->len; k++)
-            counts |= domain_sensor_gpu(gpus->pdata[k]) == seen->gpu;
-        if (counts)
-            joules += quick_energy_j(
-                group == METERS_GPU_MODULES ? &seen->module.track : &seen->state.track, now_s);
-    }
-    for (guint i = 0; group != METERS_NONE && i < snapshot->meters->all->len; i++)
-        if (((const Meter *)snapshot->meters->all->pdata[i])->group == group)
-            joules += quick_energy_j(&snapshot->meter_states[i].track, now_s);
-    return joules;
-}
-
 static GpuRun finish_gpu(const GpuAccumulator *gpu, const GpuSnapshot *last,
                          const JobOutcome *outcome)
 {

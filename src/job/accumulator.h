@@ -34,11 +34,5 @@ void accumulator_clear(Accumulator *accumulator);
 /* A labelled snapshot from while the job runs. */
 void accumulator_add(Accumulator *accumulator, const Snapshot *snapshot);
 
-/* A running total of the energy of these GPUs' domains and of a quick group of host meters. It
- * integrates the quickest power sensors, since a counter's steps are too coarse for short windows.
- */
-double accumulator_quick_energy_j(const Accumulator *accumulator, const GPtrArray *gpus,
-                                  MeterGroup group, double now_s);
-
 /* Fills in the GPUs and meters of a run whose outcome is set. `last` is from its end. */
 void accumulator_finish(const Accumulator *accumulator, const Snapshot *last, Run *run);

@@ -1,472 +1,786 @@
 #include "optimize/live.h"
 
-#include "optimize/live_round.h"
-#include "optimize/search.h"
+#include "optimize/live_noise.h"
+#include "optimize/live_verdict.h"
 
-/* What a running job has gained and lost against running at the baseline throughout. Time that
- * cannot be priced, such as a pause or the start-up, is held to have gained and lost nothing. */
+/* Windows grow until one scatters by no more than this, or is this long. */
+static const double WINDOW_SCATTER = 0.02, LONGEST_WINDOW_S = 6;
 
+/* The baseline gets the share of the time with which the whole job's loss is known this well. */
+static const double WANTED_DOUBT = 0.0035, LEAST_BASELINE = 0.03, MOST_BASELINE = 0.22;
+
+/* A job whose end is not known is taken to last twice as long as it has, and at least this long. */
+static const double LEAST_JOB_S = 200;
+
+/* What is in the account is spent over this share of the job so far, and no setting may cost more
+ * than so many times the limit. */
+static const double SPENDING_SHARE = 0.1, LEAST_SPENDING_S = 10, MOST_OVER_LIMIT = 2;
+
+/* Each time that the account runs dry, it keeps back this much more of what it earns meanwhile. */
+static const double RESERVE_STEP = 0.1, MOST_RESERVE = 0.6, RESERVE_DECAY = 0.85;
+
+/* How much deeper than the deepest that has been measured a setting may be. */
+static const double DESCENT = 0.2, GENTLE_DESCENT = 0.04;
+
+/* A choice is tried if with this much luck it gains that share; a spell ends for one that gains the
+ * third. */
+static const double OPTIMISM = 0.5, LEAST_PROMISE = 0.005, WORTH_A_CHANGE = 0.015;
+
+/* What silent work may cost at its worst before the baseline is set. */
+static const double SILENT_COST_S = 0.1;
+
+static const double RETHINK_EVERY_S = 20, BLAME_WITHIN_S = 5, PACED_BELOW = 0.95;
+
+/* A setting this close to one that failed would fail too. */
+static const double FAILURE_REACH = 0.02;
+
+enum { EDGE_WINDOWS = 3, MOST_REJECTIONS = 6, FIRST_RESULT_WINDOWS = 8 };
+
+/* Windows in a row at one setting, in which the job stayed the same. */
 typedef struct {
-    GArray *unpriced;
-    Estimate saved_j, lost_s;
-    bool paired; /* some of the work was priced by pairs */
-} LiveLedger;
-
-typedef struct {
-    double setting;
-    TunerRun spent;
-} Entry;
-
-static void live_ledger_init(LiveLedger *ledger)
-{
-    *ledger = (LiveLedger){.unpriced = g_array_new(FALSE, FALSE, sizeof(Entry))};
-}
-
-static void live_ledger_clear(LiveLedger *ledger)
-{
-    g_array_unref(ledger->unpriced);
-}
-
-/* Work that was done at a setting. It counts once it is priced. */
-static void live_ledger_enter(LiveLedger *ledger, double setting, TunerRun spent)
-{
-    Entry entry = {setting, spent};
-    if (setting != SEARCH_BASELINE)
-        g_array_append_val(ledger->unpriced, entry);
-}
-
-static void add_saving(Estimate *total_j, double spent_j, Estimate saved_pct)
-{
-    total_j->mean += spent_j * saved_pct.mean / (100 - saved_pct.mean);
-    total_j->low += spent_j * saved_pct.low / (100 - saved_pct.low);
-    total_j->high += spent_j * saved_pct.high / (100 - saved_pct.high);
-}
-
-static void add_loss(Estimate *total_s, double spent_s, Estimate slowdown_pct)
-{
-    total_s->mean += spent_s * slowdown_pct.mean / (100 + slowdown_pct.mean);
-    total_s->low += spent_s * slowdown_pct.low / (100 + slowdown_pct.low);
-    total_s->high += spent_s * slowdown_pct.high / (100 + slowdown_pct.high);
-}
-
-static Estimate exactly(double value)
-{
-    return (Estimate){value, value, value};
-}
-
-/* Prices the work at the result's candidate by its pairs, and the rest by the search's forecast,
- * which adds nothing to the width of the intervals. */
-static void live_ledger_price(LiveLedger *ledger, const Search *search, const TunerResult *result)
-{
-    for (size_t i = 0; i < ledger->unpriced->len; i++) {
-        Entry entry = g_array_index(ledger->unpriced, Entry, i);
-        Estimate saved_pct = result->energy_saved_pct, slowdown_pct = result->slowdown_pct;
-        if (entry.setting != result->candidate) {
-            SearchForecast forecast = search_forecast(search, entry.setting);
-            saved_pct = exactly(100 * (1 - forecast.energy));
-            slowdown_pct = exactly(100 * (forecast.time - 1));
-        }
-        add_saving(&ledger->saved_j, entry.spent.energy_j, saved_pct);
-        add_loss(&ledger->lost_s, entry.spent.time_s, slowdown_pct);
-    }
-    ledger->paired |= result->pairs > 0;
-    g_array_set_size(ledger->unpriced, 0);
-}
-
-/* To be cleared like the original. */
-static LiveLedger live_ledger_copy(const LiveLedger *ledger)
-{
-    LiveLedger copy = *ledger;
-    copy.unpriced = g_array_new(FALSE, FALSE, sizeof(Entry));
-    g_array_append_vals(copy.unpriced, ledger->unpriced->data, ledger->unpriced->len);
-    return copy;
-}
-
-#define SETTLE_S 0.05 /* for a new setting to take effect */
-
-/* Shares by which windows of one setting may differ. */
-#define STEADY 0.03  /* at the end of the start-up */
-#define CHANGED 0.08 /* within a round, and while holding */
-
-#define SLIGHT_PAUSE 0.02 /* of a window */
-#define CAUTION 0.67      /* how far up its interval the time lost is taken to be */
-#define FOLLOWING 0.125   /* the weight of a new window in what is expected while holding */
-
-/* A job is silent after so many times its usual wait between reports, and at least so long. */
-#define SILENT_STRETCHES 4.0
-#define SILENT_S 0.25
-
-/* The share of the job so far that a change may seem to cost before it is looked into. */
-#define SUSPECT_SHARE 0.01
-
-/* The next round comes after so many times the length of the last. */
-#define REST_AFTER_NOTHING 8.0
-#define REST_AFTER_SAVING 80.0
-#define MOST_GROWTH 64.0 /* of windows, by rounds that follow one another */
-
-enum {
-    MAX_SETBACKS = 3,    /* so many setbacks in a row show that windows are too short */
-    MOST_REJECTIONS = 6, /* without a saving between them */
-};
+    unsigned choice, series;
+    unsigned count;
+    LiveMeasure head, latest[EDGE_WINDOWS];
+    LiveSpan span;
+    LivePhase *phase;   /* NULL while it is not known */
+    LiveMeasure before; /* the baseline just before it; no units if there was none */
+} Segment;
 
 struct Live {
-    SearchGoal goal; /* without its settings */
-    Search *search;
-    double settle_s;
-    double awaited_s; /* for settings to act, since the ledger's last entry */
-    LiveOrder order;
+    LiveTerms terms;
+    LiveSpec spec;
     LiveCutter cutter;
-    LiveRound round;
-    LiveLedger ledger;
-    TunerResult tuned;
-    unsigned windows, rounds, rejections;
+    LiveAccount account;
+    LivePhases phases;
+    LiveNoise noise;
+    bool *allowed; /* for each choice */
 
-    double began_s, now_s, last_j, used_j;
-    TunerRun entered; /* how much of the job the ledger has been shown */
+    Segment segment;
+    LiveWindow suspect; /* one that did not fit, until the next tells why; no units if none */
+    unsigned choice;    /* which may be the baseline while the segment still awaits its pair */
+    bool is_silent, has_looked_again, was_over_bound;
+    LivePhase *last_phase;
+    double last_lag[PROGRESS_MOST_SERIES];
+    double reserve;
 
-    double growth;        /* of windows */
-    double tolerance;     /* CHANGED, or more for a job that never holds that still */
-    double usual_pause_s; /* a pause up to this long is part of the job's rhythm */
-    double stretch_s;     /* of the last window */
-    unsigned pauses, setbacks, unsteady, misses;
-    LiveWindow previous; /* while starting */
-    TunerRun held;       /* a unit of work at the setting being held */
-    double changed_s;    /* for how long it has been unlike that */
-    double suspect_s;    /* and how much longer it took meanwhile */
-    double round_began_s, round_s, next_round_s;
+    double now_s, began_s;
+    double spell_s, chosen_s; /* when the baseline was last left, and when `choice` was made */
+    double ordered_depth, acting_depth;
+    unsigned last_tried;
+    double time_per_work, speed, held;
+    ProgressReport last_report;
+    unsigned windows, pairs, rejections, impossible;
 };
 
-static void order(Live *live, LivePhase phase, double setting)
+static bool is_baseline(const Live *live, unsigned choice)
 {
-    if (setting != live->order.setting)
-        live_cutter_restart(&live->cutter, live->now_s, live->settle_s);
-    live->order = (LiveOrder){setting, phase};
+    return choice == live->phases.baseline;
 }
 
-static void start_over(Live *live)
+static double depth_of(const Live *live, unsigned choice)
 {
-    live->previous.unit = (TunerRun){NAN, NAN};
-    live->unsteady = 0;
-    live->changed_s = live->suspect_s = 0;
-    live->next_round_s = INFINITY;
-    bool hopeless = !search_has_choice(live->search) || live->rejections >= MOST_REJECTIONS;
-    live->held = (TunerRun){NAN, NAN};
-    order(live, hopeless ? LIVE_HOLDING : LIVE_STARTING, SEARCH_BASELINE);
+    return live->phases.depths[choice];
 }
 
-Live *live_new(const SearchGoal *goal, LiveTiming timing, double now_s)
+Live *live_new(const SearchGoal *goal, const LiveSpec *spec)
 {
     Live *live = g_new0(Live, 1);
-    live->goal = *goal;
-    live->goal.settings = NULL;
-    live->search = search_new(goal);
-    /* A sensor that is late by the lag on average has forgotten the old setting after twice it. */
-    live->settle_s = SETTLE_S + 2 * fmax(timing.lag_s, 0);
-    live->began_s = live->now_s = now_s;
-    live->last_j = NAN;
-    live->growth = 1;
-    live->tolerance = CHANGED;
-    live->tuned = live->round.result = tuner_result_without_pairs(
-        search_has_choice(live->search) ? TUNER_UNFINISHED : TUNER_NOTHING_PROMISING);
-    live_cutter_init(&live->cutter,
-                     timing.least_window_s > 0 ? timing.least_window_s : LIVE_DEFAULT_WINDOW_S);
-    live_ledger_init(&live->ledger);
-    start_over(live);
+    live->spec = *spec;
+    live->spec.least_window_s =
+        spec->least_window_s > 0 ? spec->least_window_s : LIVE_DEFAULT_WINDOW_S;
+    live->terms = (LiveTerms){goal->objective, goal->max_slowdown_pct, spec->idle_w, spec->rent_w};
+    live_cutter_init(&live->cutter, spec->lag_s, spec->idle_w, spec->is_batch);
+    live->cutter.least_s = live->spec.least_window_s;
+    live_phases_init(&live->phases, goal);
+    live->allowed = g_new(bool, live->phases.baseline + 1);
+    for (unsigned i = 0; i <= live->phases.baseline; i++)
+        live->allowed[i] = true;
+    live->choice = live->segment.choice = live->last_tried = live->phases.baseline;
+    live->began_s = live->speed = live->held = NAN;
+    live->time_per_work = 1;
     return live;
 }
 
 void live_free(Live *live)
 {
-    search_free(live->search);
-    live_ledger_clear(&live->ledger);
+    live_cutter_clear(&live->cutter);
+    live_phases_clear(&live->phases);
+    g_free(live->allowed);
     g_free(live);
 }
 
-static void lengthen_windows(Live *live, const LiveWindow *window, double factor)
+/* Segments, and what they cost. */
+
+static LiveMeasure tail_of(const Segment *segment)
 {
-    if (live->growth * factor > MOST_GROWTH)
+    LiveMeasure tail = {0};
+    for (unsigned i = 0; i < MIN(segment->count, EDGE_WINDOWS); i++)
+        live_measure_add(&tail, &segment->latest[i]);
+    return tail;
+}
+
+static LiveSight sight_of(const Live *live, const LiveMeasure *measure, unsigned series,
+                          unsigned choice)
+{
+    return (LiveSight){series, choice, live_level(&live->noise, measure)};
+}
+
+static LivePair pair_of(const Live *live, const LiveMeasure *at_setting,
+                        const LiveMeasure *baseline)
+{
+    return live_pair(&live->noise, at_setting, baseline, depth_of(live, live->segment.choice),
+                     live->account.lag_s);
+}
+
+/* Without a phase, work is charged at its worst, and its power is taken to fall as it last did. */
+static LivePrice forecast_price(const Live *live, const LivePhase *phase, unsigned choice)
+{
+    LivePrice price = {.work = {0.5, 0.5}, .energy = {0, 0.5}, .is_forecast = true};
+    const LivePhase *like = phase ?: live->last_phase;
+    if (like && !is_baseline(live, choice)) {
+        LivePrice forecast = live_phase_price(&live->phases, like, choice);
+        price.energy.mean = forecast.energy.mean + price.work.mean - forecast.work.mean;
+        price = phase ? forecast : price;
+    }
+    /* A curve is that of the worst worker, and a price that of the one that is followed. */
+    double worst = 0;
+    for (unsigned i = 0; i < PROGRESS_MOST_SERIES; i++) {
+        price.lag[i] = live->last_lag[i];
+        worst = fmax(worst, price.lag[i]);
+    }
+    price.work.mean -= phase ? worst : 0;
+    return price;
+}
+
+static LiveFigure mean_of_two(LiveFigure a, LiveFigure b)
+{
+    double doubt = (a.doubt + b.doubt) / 2;
+    /* If they disagree, the job changed at some time between them. */
+    double change = fmax(fabs(a.mean - b.mean) - 3 * doubt, 0);
+    return (LiveFigure){(a.mean + b.mean) / 2, hypot(doubt, change / sqrt(12))};
+}
+
+/* A drift errs one way at a segment's start and the other way at its end. */
+static LivePrice price_of_segment(const Live *live, const LivePair *exit)
+{
+    const Segment *segment = &live->segment;
+    if (!exit || segment->before.units == 0)
+        return forecast_price(live, segment->phase, segment->choice);
+    LivePrice entry = pair_of(live, &segment->head, &segment->before).price;
+    LivePrice price = {mean_of_two(entry.work, exit->price.work),
+                       mean_of_two(entry.energy, exit->price.energy), .is_forecast = false};
+    for (unsigned i = 0; i < PROGRESS_MOST_SERIES; i++)
+        price.lag[i] = (entry.lag[i] + exit->price.lag[i]) / 2;
+    return price;
+}
+
+/* Enters the segment in the account, and begins the next. `exit` may be NULL. */
+static void close_segment(Live *live, const LivePair *exit, unsigned choice, LivePhase *phase)
+{
+    Segment *segment = &live->segment;
+    const LiveSpan *span = &segment->span;
+    LivePrice price = is_baseline(live, segment->choice)
+                          ? forecast_price(live, segment->phase, live->last_tried)
+                          : price_of_segment(live, exit);
+    live_account_enter(&live->account, span, &price);
+    LivePhase *like = segment->phase ?: phase ?: live->last_phase;
+    if (like)
+        live_phase_count(&live->phases, like,
+                         span->amount[LIVE_WORK] - price.work.mean * span->exposure[LIVE_WORK],
+                         span->amount[LIVE_ENERGY] -
+                             price.energy.mean * span->exposure[LIVE_ENERGY]);
+    *segment = (Segment){.choice = choice, .phase = phase};
+}
+
+static void extend_segment(Live *live, const LiveWindow *window)
+{
+    Segment *segment = &live->segment;
+    if (segment->count > 0)
+        live_noise_add(&live->noise, &segment->latest[(segment->count - 1) % EDGE_WINDOWS],
+                       &window->measure);
+    if (segment->count < EDGE_WINDOWS)
+        live_measure_add(&segment->head, &window->measure);
+    segment->latest[segment->count++ % EDGE_WINDOWS] = window->measure;
+    segment->series = window->series;
+}
+
+/* A phase's level follows the job as it drifts. */
+static void follow_phase(Live *live, const LiveWindow *window)
+{
+    LivePhase *phase = live->segment.phase;
+    if (!phase)
         return;
-    live->growth *= factor;
-    live->cutter.least_s = factor * fmax(live->cutter.least_s, window->seconds - window->pause_s);
+    LiveMeasure tail = tail_of(&live->segment);
+    LiveLevel ratio = phase->curve[live->segment.choice];
+    phase->level = live_level(&live->noise, &tail);
+    phase->level.work.mean -= ratio.work.mean;
+    phase->level.power.mean -= ratio.power.mean;
+    phase->seen_s = live->now_s;
+    phase->trusted_s += window->measure.span.amount[LIVE_TIME];
+    live->last_phase = phase;
 }
 
-static void price(Live *live)
+static bool fits_segment(const Live *live, const LiveWindow *window)
 {
-    live_ledger_price(&live->ledger, live->search, &live->round.result);
+    LiveMeasure tail = tail_of(&live->segment);
+    return window->series == live->segment.series &&
+           !live_levels_differ(live_level(&live->noise, &window->measure),
+                               live_level(&live->noise, &tail));
 }
 
-/* The pairs allow a winner that is perhaps a little over the limit. Spells at the baseline keep
- * the job as a whole within it. */
-static double setting_to_hold(const Live *live)
+static bool is_surprise(const Live *live, const LivePair *pair)
 {
-    if (live->round.result.verdict != TUNER_SAVES)
-        return SEARCH_BASELINE;
-    Estimate lost = live->ledger.lost_s;
-    double lost_s = lost.mean + CAUTION * (lost.high - lost.mean);
-    double allowed_s = (live->now_s - live->began_s - lost_s) * live->goal.max_slowdown_pct / 100;
-    return lost_s > allowed_s ? SEARCH_BASELINE : live->round.result.setting;
+    const LivePhase *phase = live->segment.phase;
+    return phase && live_levels_differ(pair->ratio, phase->curve[live->segment.choice]);
 }
 
-static TunerRun last_of_winner(const TunerPairs *pairs)
+static bool is_possible(const Live *live, const LivePair *pair, unsigned series)
 {
-    return pairs->runs[pairs->count - (tuner_pairs_is_candidate(pairs->count - 1) ? 1 : 2)];
+    return series == live->segment.series &&
+           live_pair_is_possible(pair, depth_of(live, live->segment.choice));
 }
 
-static void conclude(Live *live, const LiveWindow *window)
+/* Teaches the segment's phase, which the pair may show to be another or a new one. */
+static void learn(Live *live, const LivePair *pair, const LiveMeasure *baseline)
 {
-    price(live);
-    live->tuned = live->round.result;
-    live->rounds++;
-    live->setbacks = 0;
-    live->round_s = live->now_s - live->round_began_s;
-    if (live->tuned.verdict == TUNER_SAVES) {
-        live->misses = live->rejections = 0;
-        live->held = last_of_winner(&live->round.pairs);
-        live->next_round_s = live->now_s + REST_AFTER_SAVING * live->round_s;
-    } else {
-        live->held = (TunerRun){NAN, NAN};
-        /* A near miss is worth another try at once; a run of them is not. */
-        bool near_miss = ++live->misses < MAX_SETBACKS && live->tuned.pairs > 0;
-        live->next_round_s = live->now_s + (near_miss ? 0 : REST_AFTER_NOTHING * live->round_s);
+    Segment *segment = &live->segment;
+    LiveSight sights[2];
+    sights[0] = sights[1] = sight_of(live, baseline, segment->series, live->phases.baseline);
+    sights[1].choice = segment->choice;
+    sights[1].level.work.mean += pair->ratio.work.mean;
+    sights[1].level.power.mean += pair->ratio.power.mean;
+    if (!segment->phase || is_surprise(live, pair))
+        segment->phase =
+            live_phases_find(&live->phases, NULL, sights, 2)
+                ?: live_phases_add(&live->phases, sights, live->last_phase, live->now_s);
+    /* Each baseline serves two pairs. */
+    LiveLevel ratio = pair->ratio;
+    ratio.work.doubt *= 1.3;
+    ratio.power.doubt *= 1.3;
+    live_phase_learn(&live->phases, segment->phase, segment->choice, ratio, live->now_s);
+    live_account_note_pace(&live->account, pair->time_s, pair->work_s);
+    for (unsigned i = 0; i < PROGRESS_MOST_SERIES; i++)
+        live->last_lag[i] = pair->price.lag[i];
+    live->pairs++;
+    live->rejections = live->impossible = 0;
+}
+
+/* The account, and what it allows. */
+
+static double limit_of(const Live *live)
+{
+    return live->terms.max_slowdown_pct / 100;
+}
+
+static unsigned worst_series(const Live *live)
+{
+    unsigned worst = live->last_report.series;
+    for (unsigned i = 0; i < PROGRESS_MOST_SERIES; i++)
+        if (live_cutter_is_active(&live->cutter, i, live->now_s) &&
+            live->account.lag_s[i] > live->account.lag_s[worst])
+            worst = i;
+    return worst;
+}
+
+typedef struct {
+    double balance_s; /* what the limit has earned, less what has been lost with a margin */
+    double work_s;
+    double pause_price;
+} Standing;
+
+static Standing standing_of(const Live *live)
+{
+    const Segment *segment = &live->segment;
+    unsigned series = worst_series(live);
+    LiveTotals totals = live_account_totals(&live->account, series, live->terms.idle_w);
+    LivePrice price = forecast_price(live, segment->phase, segment->choice);
+    double lost_s = totals.cautious_work_s + live->suspect.span.exposure[LIVE_WORK] +
+                    (price.work.mean + price.work.doubt + price.lag[series]) *
+                        segment->span.exposure[LIVE_WORK];
+    double work_s = live->account.spent.amount[LIVE_WORK] + segment->span.amount[LIVE_WORK] +
+                    live->suspect.span.amount[LIVE_WORK];
+    double balance_s =
+        known(limit_of(live)) ? limit_of(live) * (work_s - lost_s) - lost_s : INFINITY;
+    return (Standing){balance_s, work_s, totals.cautious_pause_price};
+}
+
+static double left_s(const Live *live)
+{
+    return live->last_report.left / live->speed;
+}
+
+static bool is_paced(const Live *live)
+{
+    const double *spent = live->account.spent.amount;
+    return !live_cutter_is_batch(&live->cutter) &&
+           spent[LIVE_WORK] < PACED_BELOW * spent[LIVE_TIME];
+}
+
+/* From leaving the baseline to the first window at a setting. */
+static double shortest_spell_s(const Live *live)
+{
+    return live_cutter_window_s(&live->cutter) + 2 * live_cutter_settle_s(&live->cutter) + 0.5;
+}
+
+static double longest_spell_s(const Live *live)
+{
+    double past_s = live->now_s - live->began_s, window_s = live_cutter_window_s(&live->cutter);
+    double job_s = known(left_s(live)) ? past_s + left_s(live) : fmax(2 * past_s, LEAST_JOB_S);
+    double share = 1.3 * live->noise.work / (WANTED_DOUBT * WANTED_DOUBT * job_s);
+    double spell_s = fmin(window_s / fmin(share, MOST_BASELINE) - window_s,
+                          shortest_spell_s(live) / LEAST_BASELINE);
+    const LivePhase *phase = live->segment.phase;
+    return phase ? fmin(spell_s, phase->trusted_s / 2 + 3 * window_s) : spell_s;
+}
+
+/* The slowdown that a spell may have now. A server's requests each keep to the limit. */
+static double allowance(const Live *live, const Standing *standing)
+{
+    if (!known(limit_of(live)))
+        return INFINITY;
+    double over_s = fmax(SPENDING_SHARE * standing->work_s, LEAST_SPENDING_S / live->time_per_work);
+    over_s = fmax(over_s, longest_spell_s(live) / live->time_per_work);
+    double slowdown = limit_of(live) * (1 - live->reserve) + standing->balance_s / over_s;
+    return fmin(slowdown,
+                limit_of(live) * (live->time_per_work > 1 / PACED_BELOW ? 1 : MOST_OVER_LIMIT));
+}
+
+static double slowdown_at(const Live *live, const Standing *standing, unsigned choice,
+                          double bad_luck)
+{
+    LiveFigure work = live->segment.phase->curve[choice].work;
+    return expm1(work.mean + bad_luck * work.doubt) +
+           standing->pause_price * depth_of(live, choice);
+}
+
+static double objective_at(const Live *live, unsigned choice, double luck)
+{
+    const LivePhase *phase = live->segment.phase;
+    LiveLevel ratio = phase->curve[choice];
+    LiveLoad load = {live->time_per_work, 1, exp(phase->level.power.mean),
+                     live_account_pace(&live->account).mean};
+    double work = ratio.work.mean - luck * ratio.work.doubt;
+    double power = ratio.power.mean - luck * ratio.power.doubt;
+    return live_objective(&live->terms, &load, exp(work), load.energy_j * exp(work + power));
+}
+
+static unsigned choose(const Live *live, const Standing *standing)
+{
+    const LivePhases *phases = &live->phases;
+    double most = allowance(live, standing), least = 1 - LEAST_PROMISE;
+    double deepest = depth_of(live, live_phase_deepest(phases, live->segment.phase)) +
+                     (live->spec.is_gentle ? GENTLE_DESCENT : DESCENT);
+    double trial_s = shortest_spell_s(live) / live->time_per_work;
+    unsigned best = phases->baseline;
+    bool is_first = true;
+    for (unsigned i = phases->baseline; i-- > 0 && standing->balance_s >= 0;) {
+        if (!live->allowed[i])
+            continue;
+        if (depth_of(live, i) > deepest && !is_first)
+            break;
+        is_first = false;
+        if (slowdown_at(live, standing, i, 0) > most ||
+            is_above((slowdown_at(live, standing, i, 2) - limit_of(live)) * trial_s,
+                     standing->balance_s))
+            continue;
+        double objective = objective_at(live, i, OPTIMISM);
+        best = objective < least ? i : best;
+        least = fmin(least, objective);
     }
-    lengthen_windows(live, window, 2);
-    order(live, LIVE_HOLDING, setting_to_hold(live));
+    return best;
 }
 
-static void follow_round(Live *live, const LiveWindow *window)
+/* What is done at each window. */
+
+static void order(Live *live, unsigned choice)
 {
-    switch (live->round.state) {
-    case LIVE_ROUND_SEARCHING:
-        order(live, LIVE_SEARCHING, live->round.setting);
-        break;
-    case LIVE_ROUND_CONFIRMING:
-        order(live, LIVE_CONFIRMING, live->round.setting);
-        break;
-    case LIVE_ROUND_JUDGED:
-        conclude(live, window);
-        break;
-    case LIVE_ROUND_DISTURBED:
-        price(live);
-        if (++live->setbacks > 1) {
-            lengthen_windows(live, window, 2);
-            live->tolerance += CHANGED / 4;
-        }
-        start_over(live);
-        if (live->round.setting == SEARCH_BASELINE)
-            live->previous = *window;
-        break;
-    }
+    live->choice = choice;
+    live->chosen_s = live->now_s;
+    live->last_tried = is_baseline(live, choice) ? live->last_tried : choice;
+    live_cutter_restart(&live->cutter);
+    live_cutter_unsettle(&live->cutter, live->now_s);
 }
 
-static void await_steadiness(Live *live, const LiveWindow *window)
+static void take_suspect(Live *live, double share)
 {
-    double speeding = log(live->previous.unit.time_s / window->unit.time_s);
-    /* A job that keeps varying without getting any faster is as steady as it will be. */
-    double allowed = live->unsteady++ < 2 * MAX_SETBACKS ? STEADY : live->tolerance;
-    bool steady = speeding < STEADY && live_difference(window->unit, live->previous.unit) < allowed;
-    live->previous = *window;
-    if (steady) {
-        live->round_began_s = live->now_s - window->seconds;
-        live_round_begin(&live->round, live->search, &live->goal, live->tolerance, window);
-        follow_round(live, window);
-    } else if (live->unsteady % (4 * MAX_SETBACKS) == 0) {
-        lengthen_windows(live, window, 2);
-    }
+    live_span_add(&live->segment.span, &live->suspect.span, share);
 }
 
-/* Watching the held setting costs nothing, and shows most changes of phase. A change is worth a
- * new round once it has lasted as long as a round takes, or sooner if the setting may be slowing
- * the job. That round prices the work done since the change. A slow drift is no change. */
-static void hold(Live *live, const LiveWindow *window)
+/* The segment stays open, for the baseline's next window to price it. */
+static void return_to_baseline(Live *live)
 {
-    if (live->order.setting != SEARCH_BASELINE) {
-        if (live_difference(window->unit, live->held) > live->tolerance) {
-            live->changed_s += window->seconds;
-            live->suspect_s +=
-                window->seconds * fmax(1 - live->held.time_s / window->unit.time_s, 0);
-        } else {
-            price(live);
-            live->changed_s = live->suspect_s = 0;
-            live->held.time_s += FOLLOWING * (window->unit.time_s - live->held.time_s);
-            live->held.energy_j += FOLLOWING * (window->unit.energy_j - live->held.energy_j);
-        }
+    if (is_baseline(live, live->choice))
+        return;
+    if (live->suspect.measure.units > 0) {
+        close_segment(live, NULL, live->segment.choice, NULL);
+        take_suspect(live, 1);
+        live->suspect = (LiveWindow){0};
     }
-    /* Only a round that follows at once can count on the job being the same. */
-    if (live->misses == 0 || live->misses >= MAX_SETBACKS)
-        live->round.findings.count = 0;
-    bool costly = known(live->goal.max_slowdown_pct) &&
-                  live->suspect_s > SUSPECT_SHARE * (live->now_s - live->began_s);
-    if (costly || live->changed_s > live->round_s || live->now_s >= live->next_round_s)
-        start_over(live);
-    else if (known(live->held.time_s))
-        order(live, LIVE_HOLDING, setting_to_hold(live));
+    live->has_looked_again = false;
+    order(live, live->phases.baseline);
 }
 
-/* A window with a pause in it is measured again. If that keeps happening the pauses are regular,
- * and windows are made long enough to hold several. */
-static bool is_usable(Live *live, const LiveWindow *window)
+static void leave_baseline(Live *live)
 {
-    if (!(window->unit.energy_j > 0)) {
-        lengthen_windows(live, window, 2);
-        return false;
+    Segment *segment = &live->segment;
+    if (!segment->phase || live->rejections >= MOST_REJECTIONS ||
+        live->now_s - live->chosen_s < 1.5 * live_account_awaits_pause_s(&live->account))
+        return;
+    if (live->now_s > segment->phase->fitted_s + RETHINK_EVERY_S)
+        live_phase_age(&live->phases, segment->phase, live->now_s);
+    Standing standing = standing_of(live);
+    unsigned choice = choose(live, &standing), series = segment->series;
+    if (is_baseline(live, choice)) {
+        live->held = live->now_s > live->chosen_s + RETHINK_EVERY_S ? SEARCH_BASELINE : live->held;
+        return;
     }
-    if (window->pause_s <= fmax(live->usual_pause_s, SLIGHT_PAUSE * window->seconds)) {
-        live->pauses = 0;
+    LiveMeasure before = tail_of(segment);
+    close_segment(live, NULL, choice, segment->phase);
+    segment->before = before;
+    segment->series = series;
+    live->spell_s = live->now_s;
+    order(live, choice);
+}
+
+/* False if the window is in doubt, and the next is to be waited for. */
+static bool end_spell(Live *live, const LiveWindow *window)
+{
+    Segment *segment = &live->segment;
+    live_span_add(&segment->span, &window->span, 1);
+    if (segment->count == 0) {
+        close_segment(live, NULL, live->phases.baseline, NULL);
         return true;
     }
-    if (++live->pauses >= MAX_SETBACKS) {
-        live->pauses = 0;
-        live->usual_pause_s = 2 * window->pause_s;
-        live->cutter.least_s = fmax(live->cutter.least_s, 2 * window->seconds);
+    LiveMeasure tail = tail_of(segment);
+    LivePair exit = pair_of(live, &tail, &window->measure);
+    bool possible = is_possible(live, &exit, window->series);
+    if ((!possible || is_surprise(live, &exit)) && !live->has_looked_again) {
+        live->has_looked_again = true;
+        return false;
     }
-    return false;
+    if (possible)
+        learn(live, &exit, &window->measure);
+    close_segment(live, possible ? &exit : NULL, live->phases.baseline,
+                  possible ? segment->phase : NULL);
+    return true;
 }
 
-/* The job since the ledger's last entry, of which no more than `most_s` was work. */
-static TunerRun work_since_entry(const Live *live, double most_s, double working_w)
+static void watch_baseline(Live *live, const LiveWindow *window)
 {
-    TunerRun since = {live->now_s - live->began_s - live->entered.time_s,
-                      live->used_j - live->entered.energy_j};
-    if (since.time_s <= most_s)
-        return since;
-    return (TunerRun){most_s, most_s * fmin(working_w, since.energy_j / most_s)};
-}
-
-static void pass_over(Live *live)
-{
-    live->entered = (TunerRun){live->now_s - live->began_s, live->used_j};
-    live->awaited_s = 0;
-}
-
-static void enter(Live *live, const LiveWindow *window)
-{
-    /* A pause dilutes the window's own power. */
-    TunerRun working = known(live->held.time_s) ? live->held : window->unit;
-    double power_w = working.energy_j / working.time_s;
-    /* Settling and the wait for a report come before a window. Any more than that was a pause. */
-    double most_s = window->pause_s > live->usual_pause_s
-                        ? window->seconds - window->pause_s
-                        : 1.5 * window->seconds + live->settle_s + live->awaited_s;
-    if (window->unit.energy_j > 0)
-        live_ledger_enter(&live->ledger, live->order.setting,
-                          work_since_entry(live, most_s, power_w));
-    pass_over(live);
-}
-
-static void advance(Live *live, double now_s)
-{
-    LiveWindow window;
-    live->now_s = fmax(live->now_s, now_s);
-    if (!live_cutter_advance(&live->cutter, live->now_s, &window))
-        return;
-    live->windows++;
-    live->stretch_s = window.stretch_s;
-    enter(live, &window);
-    if (!is_usable(live, &window))
-        return;
-    if (live->order.phase == LIVE_STARTING) {
-        await_steadiness(live, &window);
-    } else if (live->order.phase == LIVE_HOLDING) {
-        hold(live, &window);
+    Segment *segment = &live->segment;
+    if (!is_baseline(live, segment->choice)) {
+        if (!end_spell(live, window))
+            return;
     } else {
-        live_round_add(&live->round, &window);
-        follow_round(live, &window);
+        if (segment->count > 0 && !fits_segment(live, window)) {
+            if (window->series == segment->series)
+                live_noise_add(&live->noise, &segment->latest[(segment->count - 1) % EDGE_WINDOWS],
+                               &window->measure);
+            close_segment(live, NULL, segment->choice, NULL);
+        }
+        live_span_add(&segment->span, &window->span, 1);
     }
+    extend_segment(live, window);
+    LiveMeasure tail = tail_of(segment);
+    LiveSight sight = sight_of(live, &tail, window->series, segment->choice);
+    segment->phase = segment->phase ?: live_phases_find(&live->phases, live->last_phase, &sight, 1);
+    /* One window alone may hold the end of what came before. */
+    if (!segment->phase && segment->count > 1)
+        segment->phase = live_phases_add(&live->phases, &sight, live->last_phase, live->now_s);
+    follow_phase(live, window);
 }
 
-/* Work that prints no progress was never measured, so it runs at the baseline. The window that
- * holds the silence counts as paused. */
-static LiveOrder order_in_force(const Live *live)
+static bool is_expected(const Live *live, const LiveWindow *window)
 {
-    double silent_s = live->now_s - fmax(live->cutter.mark_s, live->cutter.burst.at_s);
-    bool silent =
-        silent_s > fmax(SILENT_STRETCHES * live->stretch_s, SILENT_S) + live->usual_pause_s;
-    return silent ? (LiveOrder){SEARCH_BASELINE, live->order.phase} : live->order;
+    const Segment *segment = &live->segment;
+    if (segment->count > 0)
+        return fits_segment(live, window);
+    if (segment->before.units > 0) {
+        LivePair entry = pair_of(live, &window->measure, &segment->before);
+        return is_possible(live, &entry, window->series) && !is_surprise(live, &entry);
+    }
+    return segment->phase && window->series == segment->phase->series &&
+           !live_levels_differ(live_level(&live->noise, &window->measure),
+                               live_phase_expects(segment->phase, segment->choice));
 }
 
-LiveOrder live_energy(Live *live, double now_s, double energy_j)
+/* A job that is far slower each time that it leaves the baseline has not changed by chance. */
+static bool has_entry_pair(Live *live, const LiveWindow *window)
 {
-    if (energy_j > live->last_j)
-        live->used_j += energy_j - live->last_j;
-    if (known(energy_j))
-        live->last_j = energy_j;
-    advance(live, now_s);
-    live_cutter_energy(&live->cutter, live->now_s, energy_j);
-    return order_in_force(live);
+    const Segment *segment = &live->segment;
+    if (segment->count > 0 || segment->before.units == 0 || window->series != segment->series)
+        return false;
+    LivePair entry = pair_of(live, &window->measure, &segment->before);
+    return is_possible(live, &entry, window->series) ||
+           (entry.ratio.work.mean > 0 && ++live->impossible > 1);
 }
 
-LiveOrder live_progress(Live *live, double now_s, double count)
+/* The first of two windows that do not fit may hold some of each phase. */
+static void follow_change(Live *live, const LiveWindow *window)
 {
-    advance(live, now_s);
-    live_cutter_progress(&live->cutter, live->now_s, count);
-    return order_in_force(live);
+    Segment *segment = &live->segment;
+    LiveSight sight = sight_of(live, &window->measure, window->series, segment->choice);
+    LivePhase *phase = live_phases_find(&live->phases, NULL, &sight, 1);
+    if (!phase && segment->count > 0 && window->series == segment->series)
+        live_noise_add(&live->noise, &segment->latest[(segment->count - 1) % EDGE_WINDOWS],
+                       &window->measure);
+    take_suspect(live, 0.5);
+    close_segment(live, NULL, segment->choice, phase);
+    take_suspect(live, 0.5);
 }
 
-void live_await(Live *live, double now_s)
+static void go_on_or_return(Live *live, bool has_changed)
 {
-    if (live->cutter.settled)
+    Segment *segment = &live->segment;
+    Standing standing = standing_of(live);
+    if (standing.balance_s < 0)
+        live->reserve = fmin(live->reserve + RESERVE_STEP, MOST_RESERVE);
+    if (!segment->phase || standing.balance_s < 0) {
+        return_to_baseline(live);
         return;
-    live->awaited_s += fmax(now_s + live->settle_s - live->cutter.steady_s, 0);
-    live->cutter.steady_s = now_s + live->settle_s;
-}
-
-LiveOrder live_limit(Live *live, double limit)
-{
-    live->order.setting = search_limit(live->search, limit, live->order.setting);
-    live->round.setting = search_limit(live->search, limit, live->round.setting);
-    live->round.winner = search_limit(live->search, limit, live->round.winner);
-    return order_in_force(live);
-}
-
-LiveOrder live_reject(Live *live, double now_s)
-{
-    live->now_s = fmax(live->now_s, now_s);
-    double setting = live->order.setting;
-    if (setting == SEARCH_BASELINE)
-        return live->order;
-    pass_over(live);
-    search_exclude(live->search, setting);
-    live->rejections++;
-    if (live->order.phase == LIVE_SEARCHING) {
-        live_round_skip(&live->round);
-        follow_round(live, &live->previous);
-        return live->order;
     }
-    price(live);
-    if (live->rounds == 0 || live->tuned.setting == setting)
-        live->tuned = tuner_result_without_pairs(TUNER_FAILED);
-    start_over(live);
-    return live->order;
+    double spell_s = live->now_s - live->spell_s, window_s = live_cutter_window_s(&live->cutter);
+    if (spell_s + window_s / 2 > longest_spell_s(live)) {
+        live->reserve *= RESERVE_DECAY;
+        live->held = spell_s > FIRST_RESULT_WINDOWS * window_s ? live->phases.settings[live->choice]
+                                                               : live->held;
+        return_to_baseline(live);
+        return;
+    }
+    unsigned best = choose(live, &standing);
+    double over = slowdown_at(live, &standing, live->choice, -1) - allowance(live, &standing);
+    double gain = objective_at(live, live->choice, 0) - objective_at(live, best, 0);
+    if (best == live->choice || !(is_above(over, limit_of(live) / 4) || gain > WORTH_A_CHANGE))
+        return;
+    if (has_changed && !is_baseline(live, best) && live_phase_is_sure(segment->phase, best)) {
+        close_segment(live, NULL, best, segment->phase);
+        order(live, best);
+    } else {
+        return_to_baseline(live);
+    }
 }
 
-static Estimate share_pct(Estimate part, double whole, double sign)
+static void watch_spell(Live *live, const LiveWindow *window)
 {
-    if (!(whole > 0))
-        return (Estimate){NAN, NAN, NAN};
-    return (Estimate){100 * part.mean / (whole + sign * part.mean),
-                      100 * part.low / (whole + sign * part.low),
-                      100 * part.high / (whole + sign * part.high)};
+    Segment *segment = &live->segment;
+    bool expected = is_expected(live, window), had_suspect = live->suspect.measure.units > 0;
+    if (!expected && !had_suspect) {
+        live->suspect = *window;
+        if (standing_of(live).balance_s < 0)
+            return_to_baseline(live);
+        return;
+    }
+    bool is_entry = has_entry_pair(live, window), has_changed = !expected && !is_entry;
+    if (has_changed) {
+        follow_change(live, window);
+    } else if (had_suspect) {
+        take_suspect(live, 1);
+        if (live->suspect.series == window->series)
+            live_noise_add(&live->noise, &live->suspect.measure, &window->measure);
+    }
+    live->suspect = (LiveWindow){0};
+    live_span_add(&segment->span, &window->span, 1);
+    extend_segment(live, window);
+    if (is_entry) {
+        LivePair entry = pair_of(live, &window->measure, &segment->before);
+        learn(live, &entry, &segment->before);
+    }
+    follow_phase(live, window);
+    go_on_or_return(live, has_changed);
 }
 
-LiveResult live_result(const Live *live)
+static void take_window(Live *live, const LiveWindow *window)
 {
-    LiveLedger total = live_ledger_copy(&live->ledger);
-    /* What follows the last report may be no work at all. */
-    double tail_s = live->cutter.mark_s - live->began_s - live->entered.time_s;
-    if (tail_s > 0 && known(live->held.time_s))
-        live_ledger_enter(&total, live->order.setting,
-                          work_since_entry(live, tail_s, live->held.energy_j / live->held.time_s));
-    live_ledger_price(&total, live->search, &live->round.result);
-    live_ledger_clear(&total);
-    if (!total.paired)
-        total.saved_j.low = total.saved_j.high = total.lost_s.low = total.lost_s.high = NAN;
-    return (LiveResult){
-        .tuned = live->tuned,
-        .phase = live->order.phase,
-        .windows = live->windows,
-        .rounds = live->rounds,
-        .job_saved_j = total.saved_j,
-        .job_saved_pct = share_pct(total.saved_j, live->used_j, 1),
-        .job_slowdown_pct = share_pct(total.lost_s, live->now_s - live->began_s, -1),
-    };
+    const double *amount = window->measure.span.amount;
+    live->speed = window->measure.units / amount[LIVE_TIME];
+    /* Progress without work on a GPU tells nothing. */
+    if (!(amount[LIVE_WORK] > 0 && amount[LIVE_BUSY] > 0 && amount[LIVE_ENERGY] > 0)) {
+        live_span_add(&live->segment.span, &window->span, 1);
+        return_to_baseline(live);
+        return;
+    }
+    double weight = fmax(1.0 / ++live->windows, 0.25);
+    live->time_per_work += weight * (amount[LIVE_TIME] / amount[LIVE_WORK] - live->time_per_work);
+    live_noise_guess(&live->noise, window->scatter);
+    if (is_baseline(live, live->choice))
+        watch_baseline(live, window);
+    else
+        watch_spell(live, window);
+    double needed_s = fmax(live->noise.work, live->noise.power) / (WINDOW_SCATTER * WINDOW_SCATTER);
+    live->cutter.least_s = fmax(live->spec.least_window_s, fmin(needed_s, LONGEST_WINDOW_S));
+}
+
+static void take_pause(Live *live, const LiveSpan *span)
+{
+    LivePrice price = forecast_price(live, live->segment.phase, live->last_tried);
+    live_account_enter_pause(&live->account, span, &price, depth_of(live, live->last_tried));
+}
+
+/* What the job did before is unseen work at the baseline. */
+static void enter_past(Live *live)
+{
+    const LiveSpec *spec = &live->spec;
+    double work_s = live_cutter_is_batch(&live->cutter) ? spec->past_s : spec->past_busy_s;
+    LiveSpan past = {
+        .amount = {[LIVE_TIME] = spec->past_s,
+                   [LIVE_BUSY] = spec->past_busy_s,
+                   [LIVE_WORK] = work_s,
+                   [LIVE_ENERGY] = spec->past_j - spec->idle_w * (spec->past_s - work_s)}};
+    take_pause(live, &past);
+}
+
+/* Whether there was a window. */
+static bool take_cuts(Live *live)
+{
+    bool has_window = false;
+    LiveWindow cut;
+    for (LiveCut kind; (kind = live_cutter_next(&live->cutter, &cut));) {
+        if (live->account.spent.amount[LIVE_TIME] == 0)
+            enter_past(live);
+        has_window |= kind == LIVE_CUT_WINDOW;
+        if (kind == LIVE_CUT_WINDOW)
+            take_window(live, &cut);
+        else
+            take_pause(live, &cut.span);
+        if (kind == LIVE_CUT_PAUSE && standing_of(live).balance_s < 0)
+            return_to_baseline(live);
+    }
+    return has_window;
+}
+
+/* Work that reports no progress runs at the baseline, unless it has cost little or is known. */
+static bool must_fall_silent(const Live *live)
+{
+    double silent_s = live_cutter_silence_s(&live->cutter, live->now_s);
+    if (silent_s == 0 || is_baseline(live, live->choice))
+        return false;
+    if (live->is_silent)
+        return true;
+    double cost_s = live_cutter_rest(&live->cutter).exposure[LIVE_BUSY];
+    return cost_s > SILENT_COST_S && !live_account_knows_pause(&live->account, silent_s);
+}
+
+void live_report(Live *live, const ProgressReport *report)
+{
+    live->last_report = *report;
+    live_cutter_report(&live->cutter, report);
+}
+
+static void rule_out_from(Live *live, unsigned choice)
+{
+    for (unsigned i = 0; i <= choice && !is_baseline(live, i); i++)
+        live->allowed[i] = false;
+}
+
+double live_sample(Live *live, const LiveSample *sample)
+{
+    live->now_s = sample->at_s;
+    if (!known(live->began_s))
+        live->began_s = live->chosen_s = live->now_s;
+    live_cutter_sample(&live->cutter, sample->at_s, sample->energy_j, sample->busy,
+                       live->acting_depth);
+    if (sample->has_acted)
+        live->acting_depth = live->ordered_depth;
+    else
+        live_cutter_unsettle(&live->cutter, live->now_s);
+
+    bool has_window = take_cuts(live);
+    bool is_recent =
+        !is_baseline(live, live->choice) || live->now_s < live->chosen_s + BLAME_WITHIN_S;
+    if (sample->is_over_bound && !live->was_over_bound && is_recent && live->spell_s > 0)
+        rule_out_from(live, live->last_tried);
+    live->was_over_bound = sample->is_over_bound;
+    if (sample->must_wait || sample->is_over_bound)
+        return_to_baseline(live);
+    else if (has_window && is_baseline(live, live->segment.choice))
+        leave_baseline(live);
+
+    bool is_silent = must_fall_silent(live);
+    if (is_silent != live->is_silent)
+        live_cutter_unsettle(&live->cutter, live->now_s);
+    live->is_silent = is_silent;
+    unsigned choice = is_silent ? live->phases.baseline : live->choice;
+    live->ordered_depth = depth_of(live, choice);
+    return live->phases.settings[choice];
+}
+
+/* Its windows so far are not of the setting that they were taken for. */
+static void drop_spell(Live *live)
+{
+    return_to_baseline(live);
+    close_segment(live, NULL, live->phases.baseline, NULL);
+}
+
+void live_reject(Live *live)
+{
+    for (unsigned i = 0; i < live->phases.baseline; i++)
+        live->allowed[i] &=
+            fabs(depth_of(live, i) - depth_of(live, live->last_tried)) > FAILURE_REACH;
+    live->rejections++;
+    drop_spell(live);
+}
+
+void live_limit(Live *live, double limit)
+{
+    bool is_news = false;
+    for (unsigned i = 0; i < live->phases.baseline; i++) {
+        is_news |= live->allowed[i] && live->phases.settings[i] > limit;
+        live->allowed[i] &= live->phases.settings[i] <= limit;
+    }
+    if (is_news && !live->allowed[live->choice]) {
+        drop_spell(live);
+        live_phases_unlearn_above(&live->phases, limit);
+    }
+}
+
+void live_start_over(Live *live, double idle_w)
+{
+    drop_spell(live);
+    live_phases_forget(&live->phases);
+    live->cutter.idle_w = live->terms.idle_w = idle_w;
+}
+
+LiveStatus live_status(const Live *live)
+{
+    double window_s = live_cutter_window_s(&live->cutter);
+    return (LiveStatus){FIRST_RESULT_WINDOWS * window_s +
+                            TUNER_LEAST_PAIRS * (shortest_spell_s(live) - window_s),
+                        left_s(live), live->speed, live->held, is_paced(live)};
+}
+
+static Estimate estimate_of(LiveFigure figure, double scale)
+{
+    double half = 2 * fabs(scale) * figure.doubt;
+    return (Estimate){scale * figure.mean, scale * figure.mean - half, scale * figure.mean + half};
+}
+
+LiveResult live_finish(Live *live)
+{
+    live->cutter.is_over = true;
+    take_cuts(live);
+    return_to_baseline(live);
+    live_span_add(&live->segment.span, &live->cutter.open.span, 1);
+    LiveSpan rest = live_cutter_rest(&live->cutter);
+    /* A stretch that was cut short is like those before it. */
+    if (live_cutter_silence_s(&live->cutter, live->now_s) > 0)
+        take_pause(live, &rest);
+    else
+        live_span_add(&live->segment.span, &rest, 1);
+    close_segment(live, NULL, live->phases.baseline, NULL);
+
+    LiveTotals totals =
+        live_account_totals(&live->account, live->last_report.series, live->terms.idle_w);
+    double work_s = live->account.spent.amount[LIVE_WORK] - totals.work_s.mean;
+    LiveResult result = {tuner_result_without_pairs(TUNER_UNFINISHED),
+                         is_paced(live),
+                         !is_baseline(live, live->last_tried),
+                         estimate_of(totals.energy_j, -1),
+                         estimate_of(totals.time_s, 1),
+                         estimate_of(totals.work_s, 100 / work_s)};
+    if (live->rejections >= MOST_REJECTIONS)
+        result.tuned = tuner_result_without_pairs(TUNER_FAILED);
+    else if (live->pairs >= TUNER_LEAST_PAIRS || live->held == SEARCH_BASELINE)
+        result.tuned =
+            live_verdict(&live->terms, &live->phases, &live->account, live->allowed, live->pairs);
+    return result;
 }

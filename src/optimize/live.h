@@ -1,8 +1,12 @@
-/* Tuning a job while it runs. The caller reports energy and progress as they come, on one
- * monotonic clock and from one thread at a time, and at once applies the setting that each call
- * returns. Calls take microseconds, or milliseconds where a window ends. */
+/* Tuning a job while it runs. Spells at a setting take turns with short returns to the baseline for
+ * as long as the job lasts. Each return shows what the spell cost, a running account adds that up,
+ * and a spell spends only what the limit has earned. docs/tuning-method.md has the method.
+ *
+ * The caller reports progress and samples as they come, on one monotonic clock and from one thread,
+ * and at once applies the setting that live_sample gives. */
 #pragma once
 
+#include "optimize/progress_report.h"
 #include "optimize/tuner_pairs.h"
 
 #define LIVE_DEFAULT_WINDOW_S 0.5
@@ -12,50 +16,61 @@ typedef struct Live Live;
 typedef struct {
     double least_window_s; /* NAN for the default; windows grow by themselves where they must */
     double lag_s;          /* by how much the energy trails the truth, on average */
-} LiveTiming;
+    double idle_w;         /* of all that the energy covers, while the job does no work */
+    double rent_w;         /* a power that counts in the objective, but is no energy */
+    bool is_batch;         /* only its time is limited, even if its progress has no end */
+    bool is_gentle; /* a trial may break a bound, so settings are approached in small steps */
+    /* What the job has used already, at the baseline. */
+    double past_s, past_busy_s, past_j;
+} LiveSpec;
 
-typedef enum {
-    LIVE_STARTING, /* at the baseline until progress is steady, also after the job has changed */
-    LIVE_SEARCHING,
-    LIVE_CONFIRMING,
-    LIVE_HOLDING, /* at the winner, or at the baseline; a later round may follow */
-} LivePhase;
-
-typedef struct {
-    double setting; /* or SEARCH_BASELINE */
-    LivePhase phase;
-} LiveOrder;
-
-/* The job starts at `now_s`, at the baseline. The goal is copied. */
-Live *live_new(const SearchGoal *goal, LiveTiming timing, double now_s);
+/* The goal is copied. */
+Live *live_new(const SearchGoal *goal, const LiveSpec *spec);
 void live_free(Live *live);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Live, live_free)
 
-/* Every 20 to 100 ms: the energy so far, from any origin and with any base power, or unknown. */
-LiveOrder live_energy(Live *live, double now_s, double energy_j);
-
-/* The job's count of its work. It may repeat, jump, or fall at a new epoch. */
-LiveOrder live_progress(Live *live, double now_s, double count);
-
-/* The setting last ordered has yet to act. No window begins until these calls have stopped. */
-void live_await(Live *live, double now_s);
-
-/* Every setting above `limit` has turned out to act as that does. */
-LiveOrder live_limit(Live *live, double limit);
-
-/* The setting last ordered could not be applied, or did not hold. It is not ordered again. */
-LiveOrder live_reject(Live *live, double now_s);
+void live_report(Live *live, const ProgressReport *report);
 
 typedef struct {
-    /* That of the last round to be judged. TUNER_FAILED if its winner was rejected since;
-     * TUNER_UNFINISHED if there was none. */
+    double at_s;
+    double energy_j;    /* so far, from any origin; or unknown */
+    double busy;        /* the share of the time for which the busiest GPU is at work */
+    bool has_acted;     /* the setting last ordered is in force */
+    bool must_wait;     /* nothing but the baseline may be set now */
+    bool is_over_bound; /* so too, and the latest setting is to blame */
+} LiveSample;
+
+/* Every 20 to 250 ms. It gives the setting to apply, or SEARCH_BASELINE. */
+double live_sample(Live *live, const LiveSample *sample);
+
+/* The setting last ordered could not be applied, or did not hold. It is not ordered again. */
+void live_reject(Live *live);
+
+/* Every setting above `limit` has turned out to act as that does. */
+void live_limit(Live *live, double limit);
+
+/* The job has more GPUs, so what has been learnt of it no longer holds. The account goes on. */
+void live_start_over(Live *live, double idle_w);
+
+typedef struct {
+    double needs_s; /* how much of the job a first result takes; unknown until its pace is known */
+    double left_s;  /* of the job, or unknown */
+    double speed;   /* units of work a second, lately; or unknown */
+    double held;    /* the setting that has been kept for a while, or SEARCH_BASELINE; or unknown */
+    bool is_paced;  /* the limit holds for the GPU's busy time, which is less than all the time */
+} LiveStatus;
+
+LiveStatus live_status(const Live *live);
+
+typedef struct {
+    /* Of the best setting to keep for the whole job. TUNER_UNFINISHED if there were too few
+     * comparisons. */
     TunerResult tuned;
-    LivePhase phase;
-    unsigned windows, rounds; /* how many were measured, and judged */
-    /* The whole job, trials included, against the baseline throughout. The intervals carry the
-     * doubt of the pairs alone, and are unknown if there were none. */
-    Estimate job_saved_j, job_saved_pct, job_slowdown_pct;
+    bool is_paced;
+    bool has_tried; /* a setting */
+    /* This run, trials included, against the baseline throughout. */
+    Estimate saved_j, lost_s, busy_pct;
 } LiveResult;
 
-/* As of the last call, in whatever phase. */
-LiveResult live_result(const Live *live);
+/* Once the job has ended, or has been left at the baseline for good. */
+LiveResult live_finish(Live *live);

@@ -56,11 +56,9 @@ static void clear_beliefs(Search *search)
         search_belief_clear(&search->beliefs[b]);
 }
 
-Search *search_new(const SearchGoal *goal)
+size_t search_list_choices(const SearchGoal *goal, double *settings, double *fractions)
 {
-    Search *search = g_new0(Search, 1);
-    search->limit = log1p(goal->max_slowdown_pct / 100);
-    search->points = g_new0(Point, goal->count + 1);
+    size_t count = 0;
     double baseline = goal->baseline, below = 0;
     if (!(baseline > 0) && goal->count > 0)
         baseline = goal->settings[goal->count - 1];
@@ -68,14 +66,24 @@ Search *search_new(const SearchGoal *goal)
         double fraction = goal->settings[i] / baseline;
         if (fraction < below + FINEST_STEP || fraction > 1 - FINEST_STEP)
             continue;
-        search->points[search->baseline++] = (Point){goal->settings[i], fraction, 0, false, false};
-        below = fraction;
+        settings[count] = goal->settings[i];
+        fractions[count++] = below = fraction;
     }
-    search->points[search->baseline] = (Point){SEARCH_BASELINE, 1, 0, false, false};
+    settings[count] = SEARCH_BASELINE;
+    fractions[count] = 1;
+    return count;
+}
 
-    g_autofree double *fractions = g_new(double, search->baseline + 1);
+Search *search_new(const SearchGoal *goal)
+{
+    Search *search = g_new0(Search, 1);
+    search->limit = log1p(goal->max_slowdown_pct / 100);
+    search->points = g_new0(Point, goal->count + 1);
+    g_autofree double *settings = g_new(double, goal->count + 1);
+    g_autofree double *fractions = g_new(double, goal->count + 1);
+    search->baseline = search_list_choices(goal, settings, fractions);
     for (size_t i = 0; i <= search->baseline; i++)
-        fractions[i] = search->points[i].fraction;
+        search->points[i] = (Point){.setting = settings[i], .fraction = fractions[i]};
     search->prior = search_prior_make(goal, fractions, search->baseline + 1);
     begin_beliefs(search);
     return search;
@@ -87,14 +95,6 @@ void search_free(Search *search)
     search_prior_clear(&search->prior);
     g_free(search->points);
     g_free(search);
-}
-
-void search_forget(Search *search)
-{
-    clear_beliefs(search);
-    begin_beliefs(search);
-    for (size_t i = 0; i <= search->baseline; i++)
-        search->points[i].runs = 0;
 }
 
 static size_t point_of(const Search *search, double setting)
@@ -351,22 +351,6 @@ SearchProbe search_probe(const Search *search, bool last)
     if (last && search->points[leader].runs == 0)
         best.setting = search->points[leader].setting;
     return best;
-}
-
-static double expected(const Search *search, size_t unknown)
-{
-    double sum = 0;
-    for (size_t b = 0; b < BELIEFS; b++)
-        sum += search->weights[b] * search->beliefs[b].mean[unknown];
-    return sum;
-}
-
-SearchForecast search_forecast(const Search *search, double setting)
-{
-    size_t point = point_of(search, setting);
-    double slowdown = expected(search, search_slowdown_of(point));
-    double delay = (search->prior.exponent - 1) * slowdown;
-    return (SearchForecast){exp(slowdown), exp(expected(search, search_cost_of(point)) - delay)};
 }
 
 double search_risk(const Search *search, double setting, unsigned pairs)

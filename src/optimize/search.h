@@ -31,6 +31,11 @@ static inline double search_time_exponent(SearchObjective objective)
     return objective == SEARCH_EDP ? 2 : 1;
 }
 
+/* The goal's settings that differ from its baseline and from one another, and then SEARCH_BASELINE,
+ * each with its fraction of the baseline. The arrays have room for one more than the goal's count.
+ * It gives the baseline's place. */
+size_t search_list_choices(const SearchGoal *goal, double *settings, double *fractions);
+
 typedef struct Search Search;
 
 /* The settings are copied. */
@@ -54,9 +59,6 @@ double search_limit(Search *search, double limit, double setting);
 /* No setting below `lowest` is named, until another call says otherwise. */
 void search_set_floor(Search *search, double lowest);
 
-/* Drops the measurements and keeps the exclusions. */
-void search_forget(Search *search);
-
 /* Whether there is any setting left to choose. */
 bool search_has_choice(const Search *search);
 
@@ -71,13 +73,6 @@ SearchProbe search_probe(const Search *search, bool last);
 
 /* SEARCH_BASELINE if nothing promises a saving. */
 double search_winner(const Search *search);
-
-/* Ratios to the baseline. */
-typedef struct {
-    double time, energy;
-} SearchForecast;
-
-SearchForecast search_forecast(const Search *search, double setting);
 
 /* The share of the objective that is expected to be lost because so many pairs of the baseline
  * and `setting` fail to prove a saving that is there. */

@@ -1,5 +1,7 @@
 #include "commands/tune/tune.h"
 
+#include "control/statement.h"
+
 #include <string.h>
 
 static bool parse_knob(Tune *tune, const TuneFlags *flags, GError **error)
@@ -254,9 +256,11 @@ static bool choose_knob(Tune *tune, const Experiment *experiment, const ControlS
             experiment->notify("tuning the power cap, since the clock cannot be set");
         return true;
     }
-    return error_fail(
-        error, "%s",
-        doubt ?: "the job's GPUs have no setting in common that can be changed and put back");
+    if (!doubt)
+        return error_fail(
+            error, "the job's GPUs have no setting in common that can be changed and put back");
+    error_set(error, (ErrorCode)STATEMENT_NEEDED, "%s", doubt);
+    return false;
 }
 
 /* One value is set on all the GPUs, and no value suits cards whose ranges are far apart. */
@@ -265,7 +269,8 @@ static bool check_alike(const ControlSummary *summary, Knob knob, GError **error
     g_autoptr(GPtrArray) setters = control_summary_setters(summary, knob);
     for (guint i = 1; i < setters->len; i++) {
         const GpuSummary *first = setters->pdata[0], *other = setters->pdata[i];
-        if (fabs(other->found[knob]->most / first->found[knob]->most - 1) > CLOCK_SAG)
+        if (first->found[knob] && other->found[knob] &&
+            fabs(other->found[knob]->most / first->found[knob]->most - 1) > CLOCK_SAG)
             return error_fail(error,
                               "the job uses unlike GPUs, %s and %s, which no one %s suits; "
                               "'gpugauge sweep --gpus' can measure one kind at a time",
@@ -274,7 +279,7 @@ static bool check_alike(const ControlSummary *summary, Knob knob, GError **error
     return true;
 }
 
-void tune_note_gpus(Tune *tune, const Experiment *experiment)
+bool tune_note_gpus(Tune *tune, const Experiment *experiment, GError **error)
 {
     g_autoptr(ControlSummary) summary = experiment_summary(experiment);
     g_array_set_size(tune->gpus, 0);
@@ -286,15 +291,15 @@ void tune_note_gpus(Tune *tune, const Experiment *experiment)
         if (gpu.taken && (tune->knob != KNOB_CLOCK || gpu.knobs & KNOB_BIT(KNOB_CLOCK)))
             g_array_append_val(tune->gpus, gpu);
     }
+    return check_alike(summary, tune->knob, error);
 }
 
 GArray *tune_choose(Tune *tune, const Experiment *experiment, double load_mhz, SearchGoal *goal,
                     GError **error)
 {
     g_autoptr(ControlSummary) summary = experiment_summary(experiment);
-    if (!choose_knob(tune, experiment, summary, error) || !check_alike(summary, tune->knob, error))
+    if (!choose_knob(tune, experiment, summary, error) || !tune_note_gpus(tune, experiment, error))
         return NULL;
-    tune_note_gpus(tune, experiment);
     KnobState common = {0};
     control_summary_common(summary, tune->knob, &common);
     GArray *settings = list_settings(&common, tune->knob);

@@ -77,8 +77,8 @@ bool tune_live(Tune *tune, Experiment *experiment, GError **error);
 GArray *tune_choose(Tune *tune, const Experiment *experiment, double load_mhz, SearchGoal *goal,
                     GError **error);
 
-/* Lists in `tune` the GPUs on which its knob is set now. */
-void tune_note_gpus(Tune *tune, const Experiment *experiment);
+/* Lists in `tune` the GPUs on which its knob is set now. It fails if they are unlike. */
+bool tune_note_gpus(Tune *tune, const Experiment *experiment, GError **error);
 
 /* After the clock has turned out not to work: whether the cap is left to choose. */
 bool tune_drop_clock(Tune *tune, const Experiment *experiment, const char *why);

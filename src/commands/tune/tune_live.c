@@ -1,189 +1,258 @@
 /* Drives the live tuner. Whatever goes wrong here restores the GPUs and lets the job run on. */
 #include "base/clock.h"
 #include "base/signals.h"
+#include "commands/tune/live_gpus.h"
 #include "commands/tune/tune.h"
-#include "job/host_energy.h"
-#include "job/progress_source.h"
+#include "control/statement.h"
 #include "optimize/live.h"
+#include "results/tune_result.h"
 
-static const double DOUBT_PATTERN_AFTER_S = 60, CHECK_SHARING_EVERY_S = 1;
+static const double DOUBT_PROGRESS_AFTER_S = 60, TIMELINE_STEP_S = 0.1;
+
+/* A new setting is told if it differs by this share, and the last was told this long ago. */
+static const double NEWS_SHARE = 0.05, NEWS_EVERY_S = 120;
+
+/* The values that a limited metric took. */
+typedef struct {
+    double last;
+    Spread at_baseline, at_setting;
+} Bounded;
 
 typedef struct {
     Tune *tune;
     Experiment *experiment;
     ProgressSource *source;
-    Usage usage;
-    GPtrArray *gpus; /* of Gpu: those that are tuned */
-    Live *live;      /* NULL until the job's GPUs and the knob are known */
-    LiveOrder order;
-    double load_mhz, doubt_at_s, first_progress_s, live_since_s, last_call_s, checked_s;
-    bool has_held;
+    LiveGpus *gpus;
+    LiveReading reading;
+    Live *live; /* NULL until the job's GPUs and the knob are known */
+    LiveResult result;
+    double setting;
+    ProgressReport latest; /* `at_s` is unknown before the first */
+    unsigned gpu_count, working;
+    Bounded *bounded; /* for each of the tune's limits */
+    double doubt_at_s, drawn_s, told_s, told_setting, needs_s;
+    bool has_held, has_told_of_pace;
     GError *failure;
 } Work;
 
-/* A meter of the whole machine is too slow for windows of a second. */
-static MeterGroup host_group(const Work *work)
+static double energy_j(const Work *work, double now_s)
 {
-    return host_energy_quick_group(work->experiment->sensors, work->gpus);
+    return work->reading.energy_j + work->tune->base_power_w * now_s;
 }
 
-static double energy_until(const Work *work, const Accumulator *so_far, double now_s)
+static double idle_w(const Work *work)
 {
-    return work->tune->base_power_w * (now_s - work->live_since_s) +
-           accumulator_quick_energy_j(so_far, work->gpus, host_group(work), now_s);
+    return work->reading.idle_w + work->tune->base_power_w;
 }
 
-static bool start_tuner(Work *work, GError **error)
+static bool start_tuner(Work *work, const Accumulator *so_far, GError **error)
 {
     Tune *tune = work->tune;
+    const LiveReading *reading = &work->reading;
     SearchGoal goal;
-    g_autoptr(GArray) settings = tune_choose(tune, work->experiment, work->load_mhz, &goal, error);
+    g_autoptr(GArray) settings =
+        tune_choose(tune, work->experiment, reading->load_mhz, &goal, error);
     if (!settings)
         return false;
-    LiveTiming timing = {tune->window_s, 0};
-    g_clear_pointer(&work->gpus, g_ptr_array_unref);
-    work->gpus = session_gpus(work->experiment->session);
-    for (guint i = 0; i < work->gpus->len; i++) {
-        SensorLag lag = ((const Gpu *)work->gpus->pdata[i])->info.power_lag;
-        timing.lag_s = fmax(timing.lag_s, (lag.window_s + lag.refresh_s) / 2);
-    }
+    g_autoptr(Run) past = run_so_far(so_far);
+    LiveSpec spec = {.least_window_s = tune->window_s,
+                     .lag_s = reading->lag_s,
+                     .idle_w = idle_w(work),
+                     .rent_w = tune_rent_w(tune, reading->count),
+                     .is_batch = tune->batch,
+                     .is_gentle = tune->limits->len > 0,
+                     .past_s = past->time_s,
+                     .past_busy_s = reading->busy_s,
+                     .past_j = sum_known(live_gpus_energy_j(work->gpus, past),
+                                         tune->base_power_w * past->time_s)};
     g_clear_pointer(&work->live, live_free);
-    work->last_call_s = work->live_since_s = clock_now_s();
-    work->live = live_new(&goal, timing, work->live_since_s);
-    work->order = (LiveOrder){SEARCH_BASELINE, LIVE_STARTING};
-    tune->covers = totals_coverage_with(&work->usage, host_group(work));
+    work->live = live_new(&goal, &spec);
+    work->setting = SEARCH_BASELINE;
+    work->gpu_count = reading->count;
+    work->working = reading->working;
+    tune->covers = live_gpus_coverage(work->gpus);
     return true;
 }
 
 /* The job's own start is its warm-up at the baseline. */
-static bool prepare(Work *work, const Accumulator *so_far, GError **error)
+static bool is_ready(const Work *work)
 {
-    Experiment *experiment = work->experiment;
-    if (!known(work->first_progress_s))
-        return true;
-    for (guint i = 0; i < experiment->sensors->gpus->len; i++)
-        work->usage.gpus[i].evidence = so_far->gpus[i].run.evidence;
-    work->usage.how = attribution_decide(work->usage.gpus, experiment->sensors->gpus->len);
-    work->load_mhz = NAN;
-    for (guint i = 0; i < experiment->sensors->gpus->len; i++)
-        if (work->usage.gpus[i].used)
-            work->load_mhz = fmax(work->load_mhz, spread_max(&so_far->gpus[i].run.clock_mhz));
-    bool overdue = clock_now_s() > work->first_progress_s + SESSION_REACH_TOP_WITHIN_S;
-    if (!known(work->load_mhz) || (work->usage.how == BY_DEFAULT && !overdue))
-        return true;
-    if (!session_adopt(experiment->session, &work->usage, false, error))
-        return false;
-    bool awaits_top = session_in_doubt(experiment->session, KNOB_CLOCK) != NULL;
-    return (awaits_top && !overdue) ||
-           (session_watch(experiment->session, so_far, error) && start_tuner(work, error));
+    const LiveReading *reading = &work->reading;
+    return reading->working > 0 && known(reading->load_mhz) && !reading->awaits_top &&
+           known(reading->energy_j);
 }
 
-static void announce(const Work *work, LiveOrder order)
+static bool tune_newcomers(Work *work, GError **error)
 {
-    if (order.phase == work->order.phase || order.phase == LIVE_STARTING)
-        return;
-    Settings settings = tune_settings(work->tune, order.setting);
-    g_autofree char *text = settings_text(&settings);
-    if (order.phase == LIVE_HOLDING)
-        work->experiment->notify("holding the GPU at %s%s",
-                                 order.setting == SEARCH_BASELINE ? "the " : "", text);
-    else
-        work->experiment->notify("%s the %s",
-                                 order.phase == LIVE_SEARCHING ? "searching for the best value of"
-                                                               : "confirming that value of",
-                                 KNOBS[work->tune->knob].title);
+    const LiveReading *reading = &work->reading;
+    if (reading->count == work->gpu_count && reading->working == work->working)
+        return true;
+    work->gpu_count = reading->count;
+    work->working = reading->working;
+    live_start_over(work->live, idle_w(work));
+    work->tune->covers = live_gpus_coverage(work->gpus);
+    return tune_note_gpus(work->tune, work->experiment, error);
 }
 
-static bool obey(Work *work, LiveOrder order, GError **error);
-
-static bool reject(Work *work, const char *why, GError **error)
+static bool apply(Work *work, double setting, GError **error)
 {
-    if (!work->has_held) {
-        Settings baseline = settings_baseline();
-        if (!tune_drop_clock(work->tune, work->experiment, why))
-            return error_fail(error, "%s", why);
-        return session_steer(work->experiment->session, &baseline, error) &&
-               start_tuner(work, error);
+    Settings settings = tune_settings(work->tune, setting);
+    work->setting = setting;
+    return live_gpus_steer(work->gpus, &settings, error);
+}
+
+static bool reject(Work *work, const Accumulator *so_far, const char *why, GError **error)
+{
+    if (work->has_held) {
+        live_reject(work->live);
+        return apply(work, SEARCH_BASELINE, error);
     }
-    work->last_call_s = clock_now_s();
-    return obey(work, live_reject(work->live, work->last_call_s), error);
+    if (!tune_drop_clock(work->tune, work->experiment, why))
+        return error_fail(error, "%s", why);
+    return apply(work, SEARCH_BASELINE, error) && start_tuner(work, so_far, error);
 }
 
-static bool obey(Work *work, LiveOrder order, GError **error)
+static bool obey(Work *work, const Accumulator *so_far, double setting, GError **error)
 {
-    announce(work, order);
-    bool changes = order.setting != work->order.setting;
-    work->order = order;
-    Settings settings = tune_settings(work->tune, order.setting);
     g_autoptr(GError) failure = NULL;
-    if (!changes || session_steer(work->experiment->session, &settings, &failure))
+    if (setting == work->setting || apply(work, setting, &failure))
         return true;
-    if (order.setting != SEARCH_BASELINE &&
-        (failure->code == ACTUATOR_REFUSED || failure->code == LEASE_NOT_HELD))
-        return reject(work, failure->message, error);
+    bool is_refused = failure->code == ACTUATOR_REFUSED && !work->has_held;
+    if (setting != SEARCH_BASELINE && (is_refused || failure->code == LEASE_NOT_HELD))
+        return reject(work, so_far, failure->message, error);
     g_propagate_error(error, g_steal_pointer(&failure));
     return false;
 }
 
-static bool check_setting(Work *work, GError **error)
+static bool check_setting(Work *work, const Accumulator *so_far, GError **error)
 {
-    ControlSession *session = work->experiment->session;
-    if (!session_can_judge(session))
+    g_autofree char *complaint = NULL;
+    if (!live_gpus_judge(work->gpus, &complaint))
         return true;
-    g_autofree char *complaint = session_complaint(session);
-    if (work->order.setting == SEARCH_BASELINE)
+    if (work->setting == SEARCH_BASELINE)
         return !complaint || error_fail(error, "%s", complaint);
-    work->has_held |= !complaint;
     if (complaint)
-        return reject(work, complaint, error);
-    double limit_mhz = work->tune->knob == KNOB_CLOCK ? session_clock_limit(session) : NAN;
-    return !known(limit_mhz) || obey(work, live_limit(work->live, limit_mhz), error);
+        return reject(work, so_far, complaint, error);
+    work->has_held = true;
+    double limit_mhz = work->tune->knob == KNOB_CLOCK ? live_gpus_clock_limit(work->gpus) : NAN;
+    if (is_above(work->setting, limit_mhz))
+        live_limit(work->live, limit_mhz);
+    return true;
 }
 
-static bool check_unshared(Work *work, const Accumulator *so_far, GError **error)
+static bool is_over_bound(Work *work)
 {
-    if (clock_now_s() < work->checked_s + CHECK_SHARING_EVERY_S)
-        return true;
-    work->checked_s = clock_now_s();
-    g_autoptr(Run) run = run_so_far(so_far);
-    return experiment_check_unshared(work->experiment, run, &work->usage, error);
-}
-
-static bool steer(Work *work, const Accumulator *so_far, const GArray *milestones, GError **error)
-{
-    if (!session_watch(work->experiment->session, so_far, error))
-        return false;
-    if (!work->live)
-        return prepare(work, so_far, error);
-    if (!check_unshared(work, so_far, error))
-        return false;
-    if (!session_has_acted(work->experiment->session))
-        live_await(work->live, clock_now_s());
-    for (guint i = 0; i < milestones->len; i++) {
-        ProgressReport milestone = g_array_index(milestones, ProgressReport, i);
-        if (milestone.series != 0)
-            continue;
-        work->last_call_s = fmax(work->last_call_s, milestone.at_s);
-        if (!obey(work, live_progress(work->live, work->last_call_s, milestone.done), error))
-            return false;
+    bool is_over = false;
+    for (guint i = 0; i < work->tune->limits->len; i++) {
+        const TuneLimit *limit = &g_array_index(work->tune->limits, TuneLimit, i);
+        Bounded *bounded = &work->bounded[i];
+        double value = user_metrics_value(work->experiment->sensors->metrics,
+                                          tune_limit_metric(work->experiment, limit));
+        if (value != bounded->last)
+            spread_add(work->setting == SEARCH_BASELINE ? &bounded->at_baseline
+                                                        : &bounded->at_setting,
+                       value);
+        bounded->last = value;
+        /* A bound that cannot be seen cannot be kept. */
+        is_over |= !known(value) || value > limit->max;
     }
-    double now_s = work->last_call_s = clock_now_s();
-    return obey(work, live_energy(work->live, now_s, energy_until(work, so_far, now_s)), error) &&
-           check_setting(work, error);
+    return is_over;
+}
+
+static void tell_needs(Work *work, const LiveStatus *status)
+{
+    work->needs_s = status->needs_s;
+    Label needs = units_duration(ceil(status->needs_s));
+    if (is_below(status->left_s, status->needs_s))
+        work->experiment->notify("tuning the %s needs about %s of the job, which has only %s left",
+                                 KNOBS[work->tune->knob].title, needs.text,
+                                 units_duration(ceil(status->left_s)).text);
+    else
+        work->experiment->notify("tuning the %s; a first result needs about %s of the job",
+                                 KNOBS[work->tune->knob].title, needs.text);
+}
+
+static void tell(Work *work, double now_s)
+{
+    LiveStatus status = live_status(work->live);
+    if (!known(work->needs_s) && known(status.needs_s) && known(status.speed))
+        tell_needs(work, &status);
+    if (status.is_paced && !work->has_told_of_pace) {
+        work->has_told_of_pace = true;
+        work->experiment->notify("the job may be paced from outside, so the limit holds for the "
+                                 "GPU's busy time; give --batch if its latency does not matter");
+    }
+    bool is_news = !known(work->told_setting) ||
+                   (fabs(status.held - work->told_setting) > NEWS_SHARE * work->told_setting &&
+                    now_s > work->told_s + NEWS_EVERY_S);
+    if (!known(status.held) || !is_news)
+        return;
+    work->told_setting = status.held;
+    work->told_s = now_s;
+    if (status.held == SEARCH_BASELINE)
+        work->experiment->notify("holding the GPU at the baseline, since no setting gains now");
+    else
+        work->experiment->notify("holding the GPU near %s, with short returns to the baseline",
+                                 tune_setting_label(work->tune->knob, status.held).text);
+}
+
+static void give_reports(Work *work, const GArray *reports)
+{
+    for (guint i = 0; i < reports->len; i++)
+        live_report(work->live, &g_array_index(reports, ProgressReport, i));
+}
+
+static bool steer(Work *work, const Accumulator *so_far, const GArray *reports, GError **error)
+{
+    if (!live_gpus_watch(work->gpus, so_far, known(work->latest.at_s), &work->reading, error))
+        return false;
+    if (!work->live && !is_ready(work))
+        return true;
+    if (!work->live && !start_tuner(work, so_far, error))
+        return false;
+    if (!tune_newcomers(work, error))
+        return false;
+    give_reports(work, reports);
+    double now_s = clock_now_s();
+    LiveSample sample = {.at_s = now_s,
+                         .energy_j = energy_j(work, now_s),
+                         .busy = work->reading.busy,
+                         .has_acted = work->reading.has_acted,
+                         .must_wait = work->reading.awaits_top && work->tune->knob == KNOB_CLOCK,
+                         .is_over_bound = is_over_bound(work)};
+    double setting = live_sample(work->live, &sample);
+    tell(work, now_s);
+    return obey(work, so_far, setting, error) && check_setting(work, so_far, error);
+}
+
+static void draw(Work *work, const Accumulator *so_far)
+{
+    double at_s = clock_now_s() - so_far->snapshot->start_s;
+    if (at_s < work->drawn_s + TIMELINE_STEP_S || work->failure || work->reading.count == 0)
+        return;
+    work->drawn_s = at_s;
+    tune_timeline_add(&work->tune->timeline,
+                      (TimelinePoint){at_s, work->setting, work->reading.clock_mhz,
+                                      work->live ? live_status(work->live).speed : NAN,
+                                      work->reading.power_w});
 }
 
 static bool observe(void *data, const Accumulator *so_far)
 {
     Work *work = data;
-    g_autoptr(GArray) milestones = progress_source_take(work->source);
-    if (milestones->len > 0 && !known(work->first_progress_s))
-        work->first_progress_s = clock_now_s();
-    if (clock_now_s() > work->doubt_at_s && progress_source_doubt(work->source)) {
-        work->doubt_at_s = INFINITY;
-        work->experiment->notify("so far %s", progress_source_doubt(work->source));
+    g_autoptr(GArray) reports = progress_source_take(work->source);
+    if (reports->len > 0)
+        work->latest = g_array_index(reports, ProgressReport, reports->len - 1);
+    if (clock_now_s() > work->doubt_at_s) {
+        const char *doubt = progress_source_doubt(work->source);
+        work->doubt_at_s = doubt ? INFINITY : clock_now_s() + DOUBT_PROGRESS_AFTER_S;
+        if (doubt)
+            work->experiment->notify("so far %s", doubt);
     }
-    if (work->failure || steer(work, so_far, milestones, &work->failure))
+    if (work->failure || steer(work, so_far, reports, &work->failure)) {
+        draw(work, so_far);
         return true;
+    }
     work->experiment->notify("tuning has stopped, and the job runs on: %s", work->failure->message);
     g_autoptr(GError) error = NULL;
     if (!experiment_restore(work->experiment, &error))
@@ -191,45 +260,77 @@ static bool observe(void *data, const Accumulator *so_far)
     return true;
 }
 
-/* The tuner saw the job only from when it was ready, so its shares are of less than the whole. */
+static char *explain_no_result(const Work *work)
+{
+    const char *doubt = progress_source_doubt(work->source);
+    /* Its own message, which has been told, ends in a line to paste. */
+    if (work->failure && work->failure->code == STATEMENT_NEEDED)
+        return g_strdup("it is not known what clock lock to put back");
+    if (work->failure)
+        return g_strdup(work->failure->message);
+    if (work->live && work->result.tuned.reason != TUNER_UNFINISHED)
+        return work->result.tuned.reason == TUNER_FAILED ? g_strdup("the settings did not hold")
+                                                         : NULL;
+    if (doubt || !known(work->latest.at_s))
+        return g_strdup(doubt ?: "the job ended at once");
+    if (!work->live)
+        return g_strdup("the job ended before it was seen at work on a GPU");
+    for (guint i = 0; i < work->tune->limits->len; i++) {
+        const TuneLimit *limit = &g_array_index(work->tune->limits, TuneLimit, i);
+        if (!is_below(spread_min(&work->bounded[i].at_baseline), nextafter(limit->max, INFINITY)))
+            return g_strdup_printf("the metric '%s' was never seen within its limit of %g",
+                                   limit->name, limit->max);
+    }
+    if (!known(work->needs_s))
+        return g_strdup("the job reported its progress too few times to be measured");
+    return g_strdup_printf("the job ended, or kept changing, before a setting could be confirmed; "
+                           "that takes about %s of steady work",
+                           units_duration(ceil(work->needs_s)).text);
+}
+
+static Estimate estimate_of_spread(const Spread *spread)
+{
+    return (Estimate){spread_mean(spread), NAN, NAN};
+}
+
 static void conclude(Work *work, const Run *run, const Totals *totals)
 {
     Tune *tune = work->tune;
-    if (work->failure)
-        tune->trouble = g_strdup(work->failure->message);
-    else if (!work->live)
-        tune->trouble = g_strdup(known(work->first_progress_s)
-                                     ? "the job ended before it was seen at work on a GPU"
-                                     : progress_source_doubt(work->source) ?: "the job ended at once");
+    if (work->live) {
+        g_autoptr(GArray) reports = progress_source_take(work->source);
+        if (!work->failure)
+            give_reports(work, reports);
+        work->result = live_finish(work->live);
+    }
+    tune->trouble = explain_no_result(work);
     if (!work->live)
         return;
-    LiveResult result = live_result(work->live);
-    tune->result = result.tuned;
-    if (result.tuned.reason == TUNER_UNFINISHED && !tune->trouble)
-        tune->trouble = g_strdup(progress_source_doubt(work->source));
-    /* Without pairs there is only the search's forecast. */
-    if (!known(result.job_saved_j.low))
+    const LiveResult *result = &work->result;
+    tune->result = result->tuned;
+    tune->limits_busy_time = result->is_paced;
+    for (guint i = 0; i < tune->limits->len; i++) {
+        TuneLimit *limit = &g_array_index(tune->limits, TuneLimit, i);
+        limit->baseline = estimate_of_spread(&work->bounded[i].at_baseline);
+        limit->candidate = estimate_of_spread(&work->bounded[i].at_setting);
+    }
+    /* There is no share of a total that is not known. */
+    if (!result->has_tried || (totals->marks & MARK_PARTIAL && work->failure))
         return;
-    /* Nor is there a share of a total that is not known. */
-    if (totals->marks & MARK_PARTIAL && work->failure)
-        return;
-    double used_j =
-        totals_with(run, &work->usage, host_group(work)).total_j + tune->base_power_w * run->time_s;
-    double tuned_s = work->last_call_s - work->live_since_s;
-    double baseline_s = tuned_s / (1 + result.job_slowdown_pct.mean / 100);
-    tune->job_saved_j = result.job_saved_j;
-    tune->job_saved_pct = stats_scale(result.job_saved_j, 100 / (used_j + result.job_saved_j.mean));
-    tune->job_slowdown_pct =
-        stats_scale(result.job_slowdown_pct, baseline_s / (run->time_s - tuned_s + baseline_s));
+    double used_j = live_gpus_energy_j(work->gpus, run) + tune->base_power_w * run->time_s;
+    tune->job_saved_j = result->saved_j;
+    tune->job_saved_pct = stats_scale(result->saved_j, 100 / (used_j + result->saved_j.mean));
+    tune->job_slowdown_pct = stats_scale(result->lost_s, 100 / (run->time_s - result->lost_s.mean));
+    tune->job_busy_pct = result->is_paced ? result->busy_pct : ESTIMATE_UNKNOWN;
 }
 
 static void keep(Work *work, Run *run)
 {
     Tune *tune = work->tune;
-    usage_add(&work->usage, run);
-    Totals totals = totals_of(run, &work->usage);
-    bool is_sound = experiment_check_gpus(work->experiment, run, &work->usage,
-                                          work->failure ? NULL : &work->failure);
+    Usage *usage = live_gpus_usage(work->gpus);
+    usage_add(usage, run);
+    Totals totals = totals_of(run, usage);
+    bool is_sound =
+        experiment_check_gpus(work->experiment, run, usage, work->failure ? NULL : &work->failure);
     conclude(work, run, &totals);
     tune->status = run->outcome.status ?: is_sound ? 0 : ERROR_FAILED;
     double setting = tune->result.setting;
@@ -239,8 +340,8 @@ static void keep(Work *work, Run *run)
     g_array_append_val(tune->runs, entry);
     Place place = {tune_settings(tune, known(setting) ? setting : SEARCH_BASELINE), NULL, "live",
                    0};
-    experiment_add_run(work->experiment, &place, run, &work->usage,
-                       NULL); /* a tune outlasts its store */
+    /* A tune outlasts its store. */
+    experiment_add_run(work->experiment, &place, run, usage, NULL);
 }
 
 bool tune_live(Tune *tune, Experiment *experiment, GError **error)
@@ -251,12 +352,16 @@ bool tune_live(Tune *tune, Experiment *experiment, GError **error)
     g_autoptr(ProgressSource) source = progress_source_new(&tune->progress, &spec.job, error);
     if (!source)
         return false;
+    g_autofree Bounded *bounded = g_new0(Bounded, tune->limits->len);
     Work work = {.tune = tune,
                  .experiment = experiment,
                  .source = source,
-                 .first_progress_s = NAN,
-                 .doubt_at_s = clock_now_s() + DOUBT_PATTERN_AFTER_S};
-    usage_init(&work.usage, experiment->sensors);
+                 .gpus = live_gpus_new(experiment),
+                 .latest.at_s = NAN,
+                 .bounded = bounded,
+                 .doubt_at_s = clock_now_s() + DOUBT_PROGRESS_AFTER_S,
+                 .told_setting = NAN,
+                 .needs_s = NAN};
     spec.observe = observe;
     spec.data = &work;
     g_autoptr(Run) run = run_measure(experiment->sensors, &spec, error);
@@ -267,9 +372,8 @@ bool tune_live(Tune *tune, Experiment *experiment, GError **error)
         experiment->notify("%s", loss->message);
         tune->status = tune->status ?: ERROR_FAILED;
     }
-    usage_clear(&work.usage);
     g_clear_pointer(&work.live, live_free);
-    g_clear_pointer(&work.gpus, g_ptr_array_unref);
+    live_gpus_free(work.gpus);
     g_clear_error(&work.failure);
     return run != NULL;
 }
