@@ -22,6 +22,12 @@ void counters_clear(Counters *counters)
     g_ptr_array_unref(counters->all);
 }
 
+void counters_skip(Counters *counters)
+{
+    for (guint i = 0; i < counters->all->len; i++)
+        ((Counter *)counters->all->pdata[i])->may_leap = true;
+}
+
 bool sightings_are_alike(const Sighting *one, const Sighting *other)
 {
     return one->format == other->format && one->worker == other->worker &&
@@ -68,7 +74,7 @@ static double gain_by(const Counter *counter, const Sighting *sighting)
     if (counter->waits < LEAP && (format_is_bar(sighting->format) || !known(counter->stride)))
         return gain;
     double moves_due = max_known((sighting->at_s - counter->moved_s) / counter->gap_s, 1);
-    return gain <= LEAP * counter->stride * moves_due ? gain : NAN;
+    return counter->may_leap || gain <= LEAP * counter->stride * moves_due ? gain : NAN;
 }
 
 /* Less is better. */
@@ -125,6 +131,7 @@ static Counter *move(Counters *counters, Counter *counter, const Sighting *sight
     counter->before_s = counter->moved_s;
     counter->moved_s = sighting->at_s;
     counter->moved_at = counters->sightings;
+    counter->may_leap = false;
     if (restarts) {
         counter->has_restarted = true;
         counter->began_s = sighting->at_s;

@@ -18,6 +18,7 @@ typedef struct {
     unsigned even_moves;       /* the last so many were like the one before */
     double owed;               /* the unseen end of the last pass, which the next move adds */
     bool has_restarted;
+    bool may_leap; /* output has been lost since it moved */
 
     /* These belong to progress_series. */
     int series;
@@ -34,6 +35,9 @@ typedef struct {
 
 void counters_init(Counters *counters);
 void counters_clear(Counters *counters);
+
+/* Some sightings have been missed. */
+void counters_skip(Counters *counters);
 
 /* Gives the counter that this moves forward, or NULL. */
 Counter *counters_add(Counters *counters, const Sighting *sighting);

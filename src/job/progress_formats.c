@@ -66,9 +66,10 @@ static const char *const CLUES[] = {
     [COUNTS_EPOCHS] = "(?i)^ *epochs?: |epochs?/s|s/epoch",
     [COUNTS_BYTES] = "\\d[kMGT]?i?B/s",
     [VALIDATION_WORD] = "(?i)(?<![a-z/])(?:val|valid|validat\\w*|eval|evaluat\\w*|test|testing|"
-                        "predict\\w*|sanity)(?![a-z.]|[_/](?!step|iter))",
-    [LOADING_WORD] = "(?i)\\b(?:(?:down|up)?load(?:ing)?|fetching|map|filter|tokeniz\\w*|"
-                     "scanning|caching|extracting|resolving|shards?|split)\\b",
+                        "predict\\w*|sanity)(?![a-z.]|[_/](?!step|iter)| loss| acc)",
+    [LOADING_WORD] =
+        "(?i)\\b(?:(?:down|up)?loading|fetching|tokenizing|scanning|caching|extracting|"
+        "resolving|generating \\w+ split|(?-i:Map|Filter))\\b",
     [MENTION_WORD] = "(?i)\\b(?:checkpoint|ckpt|sav(?:e|ed|ing)|resum\\w*|restor\\w*|loaded|best|"
                      "writing|wrote|converged|until|every|from|constraining|(?-i:DD))\\b(?![/.])",
     [END_STEP] = "^(?:(?<n>\\d+) steps, +[\\d.]+ ps|Info: NUMBER OF STEPS +(?<n>\\d+)|"
@@ -217,8 +218,8 @@ static guint32 worker_of(const FormatMemory *memory, Slice text, Slice before)
 
 static ProgressStage stage_of(bool is_bar, Slice text, Slice before)
 {
-    if (is_bar &&
-        (search(clues[LOADING_WORD], before, NULL) || search(clues[COUNTS_BYTES], text, NULL)))
+    if (search(clues[LOADING_WORD], last_bytes(before, WORDING_BYTES), NULL) ||
+        (is_bar && search(clues[COUNTS_BYTES], text, NULL)))
         return STAGE_LOADING;
     if (!is_bar && search(clues[MENTION_WORD], last_bytes(before, WORDING_BYTES), NULL))
         return STAGE_MENTION;

@@ -12,6 +12,9 @@ enum { CROWD = 20 };
 /* Reports this close have arrived together. */
 static const double TOGETHER_S = 0.002;
 
+/* A bar for loading that has moved this recently may be all the work that there is. */
+static const double LOADING_GAP_S = 10;
+
 typedef struct {
     ProgressReader *reader;
     ProgressText text;
@@ -24,7 +27,8 @@ struct ProgressReader {
     ProgressSeries series;
     GArray *reports;
     guint places[PROGRESS_MOST_SERIES]; /* of each one's last among them, from 1; or 0 */
-    double latest_s;
+    double latest_s, taken_s;
+    bool has_increments;
     Label finding;
 };
 
@@ -47,6 +51,7 @@ static void count(ProgressReader *reader, const Sighting *sighting)
     if (!progress_series_add(&reader->series, sighting, &report))
         return;
     keep(reader, report);
+    reader->has_increments |= sighting->is_increment;
     if (*reader->finding.text || sighting->stage == STAGE_LOADING)
         return;
     const char *title = progress_format_title(sighting->format);
@@ -103,6 +108,12 @@ void progress_reader_add(ProgressReader *reader, unsigned stream, Slice bytes, d
 void progress_reader_skip(ProgressReader *reader, unsigned stream)
 {
     progress_text_skip(&reader->streams[stream].text);
+    counters_skip(&reader->series.counters);
+}
+
+bool progress_reader_needs_all(const ProgressReader *reader)
+{
+    return reader->has_increments;
 }
 
 static int by_time(const void *one, const void *other)
@@ -119,6 +130,7 @@ GArray *progress_reader_take(ProgressReader *reader, double now_s)
     GArray *taken = reader->reports;
     reader->reports = new_reports();
     memset(reader->places, 0, sizeof reader->places);
+    reader->taken_s = now_s;
     g_array_sort(taken, by_time);
     for (guint i = 0; i < taken->len; i++) {
         ProgressReport *report = &g_array_index(taken, ProgressReport, i);
@@ -142,7 +154,8 @@ ProgressTrouble progress_reader_trouble(const ProgressReader *reader)
         moves += counter->moves;
         busiest = !busiest || counter->moves > busiest->moves ? counter : busiest;
     }
-    if (!busiest || (!reader->pattern && !progress_reader_finding(reader)))
+    bool is_loading = reader->latest_s > 0 && reader->taken_s < reader->latest_s + LOADING_GAP_S;
+    if (!busiest || !(reader->pattern || progress_reader_finding(reader) || is_loading))
         return PROGRESS_UNSEEN;
     if (reader->pattern && !format_repeats(busiest->last.format) &&
         counters->sightings > CROWD * MAX(moves, 1))

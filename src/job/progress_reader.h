@@ -18,6 +18,9 @@ void progress_reader_add(ProgressReader *reader, unsigned stream, Slice bytes, d
 /* Some of the stream is missing before the next bytes. */
 void progress_reader_skip(ProgressReader *reader, unsigned stream);
 
+/* Whether it counts lines or matches, so that one that it misses is never made up for. */
+bool progress_reader_needs_all(const ProgressReader *reader);
+
 /* As progress_source_take. */
 GArray *progress_reader_take(ProgressReader *reader, double now_s);
 

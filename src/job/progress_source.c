@@ -6,9 +6,11 @@
 #include "process/output_capture.h"
 #include "render/style.h"
 
-/* The lock is let go after each slice. Of a backlog only the end is read, since its dates are lost
- * and a count includes those before it. */
+/* The lock is let go after each slice. A piece as large as a backlog means that we are behind. */
 enum { SLICE_BYTES = 1 << 13, BACKLOG_BYTES = 1 << 18 };
+
+/* Then only the end of each is read, since dates go wrong and a count includes those before it. */
+static const double MOST_BEHIND_S = 0.1;
 
 struct ProgressSource {
     ProgressSpec spec;
@@ -17,6 +19,7 @@ struct ProgressSource {
     ProgressFile *file;
     GMutex turn, lock;
     ProgressReader *reader;
+    double behind_since_s[PROGRESS_STREAMS]; /* or 0 */
     bool has_told;
     char *doubt;
 };
@@ -43,12 +46,20 @@ static GMutexLocker *wait_for_turn(ProgressSource *source)
     return g_mutex_locker_new(&source->lock);
 }
 
+/* How much of the start of a piece to pass over. */
+static size_t excess_of(ProgressSource *source, unsigned stream, size_t length, double at_s)
+{
+    g_autoptr(GMutexLocker) locker = wait_for_turn(source);
+    double *since_s = &source->behind_since_s[stream];
+    *since_s = length < BACKLOG_BYTES ? 0 : *since_s ?: at_s;
+    bool is_late = *since_s > 0 && at_s > *since_s + MOST_BEHIND_S;
+    return is_late && !progress_reader_needs_all(source->reader) ? length - SLICE_BYTES : 0;
+}
+
 static void hear(ProgressSource *source, unsigned stream, const Lines *piece)
 {
     double at_s = clock_now_s();
-    GRegex *pattern = source->spec.pattern;
-    bool needs_all = pattern && g_regex_get_capture_count(pattern) == 0;
-    size_t from = needs_all || piece->length <= BACKLOG_BYTES ? 0 : piece->length - SLICE_BYTES;
+    size_t from = excess_of(source, stream, piece->length, at_s);
     bool follows_loss = piece->follows_loss || from > 0;
     for (; from < piece->length; from += SLICE_BYTES, follows_loss = false) {
         g_autoptr(GMutexLocker) locker = wait_for_turn(source);
