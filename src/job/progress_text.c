@@ -19,6 +19,9 @@ void progress_text_clear(ProgressText *text)
 static void show(ProgressText *text, bool is_open)
 {
     GString *bytes = text->bytes;
+    /* The reader may have stopped inside a character that was not yet whole. */
+    while (text->line.read_from > 0 && (bytes->str[text->line.read_from] & 0xc0) == 0x80)
+        text->line.read_from++;
     if (text->lacks_start || text->line.read_from >= bytes->len)
         return;
     /* A copy, since a character that is cut now may yet be completed. */

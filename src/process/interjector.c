@@ -9,7 +9,7 @@
 /* While nothing waits, the end of a large write is enough to know where the cursor is. */
 enum { FOLLOWED_BYTES = 4096, MOST_ROWS = 200 };
 
-static const double PAUSE_S = 0.02, PATIENCE_S = 5;
+static const double PAUSE_S = 0.02, REST_S = 1, PATIENCE_S = 5;
 
 static void follow_escape(Cursor *cursor, char byte)
 {
@@ -29,6 +29,7 @@ static void follow_escape(Cursor *cursor, char byte)
 
 static void follow(Cursor *cursor, char byte)
 {
+    cursor->width = byte == '\n' || byte == '\r' ? 0 : cursor->width;
     if (byte == '\033') {
         cursor->escape = 1;
         cursor->parameter = 0;
@@ -42,6 +43,7 @@ static void follow(Cursor *cursor, char byte)
     } else if (byte == '\r') {
         cursor->has_returned = cursor->has_text;
     } else if (byte != '\b') {
+        cursor->width += (byte & 0xc0) != 0x80;
         cursor->has_text = true;
         cursor->has_returned = false;
     }
@@ -84,20 +86,29 @@ static void repeat(const Interjector *self, const char *text, size_t count)
         write_text(self, text);
 }
 
-/* Scrolls as far as the bars need, and pushes them down by inserting lines. */
-static void write_above_bars(Interjector *self)
+static unsigned terminal_width(const Interjector *self)
 {
     struct winsize size = {0};
     ioctl(self->fd, TIOCGWINSZ, &size);
+    return size.ws_col ?: 80;
+}
+
+/* Scrolls as far as the bars need, pushes them down by inserting lines, and follows them with the
+ * cursor. */
+static void write_above_bars(Interjector *self)
+{
     for (const char *end; (end = memchr(self->waiting, '\n', self->waiting_length));) {
         size_t length = end - self->waiting;
         size_t columns = g_utf8_strlen(self->waiting, (gssize)length);
-        size_t rows = 1 + (MAX(columns, 1) - 1) / (size.ws_col ?: 80);
+        size_t rows = 1 + (MAX(columns, 1) - 1) / terminal_width(self);
         repeat(self, "\033D", self->cursor.depth + rows);
         repeat(self, "\033[A", self->cursor.depth + rows);
+        write_text(self, "\0337");
         repeat(self, "\033[L", rows);
         write_text(self, "\r");
         write_waiting(self, length + 1);
+        write_text(self, "\0338");
+        repeat(self, "\033[B", rows);
     }
 }
 
@@ -152,9 +163,14 @@ void interjector_add(Interjector *self, char byte, double now_s)
 void interjector_poll(Interjector *self, double now_s)
 {
     const Cursor *cursor = &self->cursor;
-    if (now_s < self->written_s + PAUSE_S || cursor->has_text || cursor->escape)
+    if (now_s < self->written_s + PAUSE_S || cursor->escape)
         return;
-    write_waiting(self, whole_length(self));
+    bool is_on_top =
+        (cursor->depth == 0 || cursor->row == 0) && cursor->width <= terminal_width(self);
+    if (!cursor->has_text)
+        write_waiting(self, whole_length(self));
+    else if (self->is_terminal && is_on_top && now_s > self->written_s + REST_S)
+        write_above_bars(self);
 }
 
 void interjector_flush(Interjector *self)

@@ -53,6 +53,17 @@ class Probe:
             assert self.start(command, stdout=out, stderr=out, **options).wait(100) == 0
         return (self.folder / "output").read_bytes().decode()
 
+    def on_terminal(self, command, *patterns):
+        """The lines of the first screen on which all the patterns match."""
+        (self.folder / "start").write_text(shlex.join(self.argv(command)))
+        terminal = Tmux(self.program)
+        terminal("new-session", "-d", "-x", 60, "-y", 12, "sh start")
+        terminal.is_open = True
+        try:
+            return terminal.wait(*patterns).rstrip().splitlines()
+        finally:
+            terminal.close()
+
     @property
     def series(self):
         found = defaultdict(list)
@@ -185,7 +196,7 @@ def test_a_message_does_not_wait_for_ever_in_a_file(probe, python):
 
 @pytest.mark.parametrize("lines_before", [0, 40])
 @pytest.mark.parametrize("titles", [["outer"], ["outer", "inner"], ["outer", "middle", "inner"]])
-def test_a_message_goes_above_the_bars_on_a_terminal(gpugauge, probe, python, titles, lines_before):
+def test_a_message_goes_above_the_bars_on_a_terminal(probe, python, titles, lines_before):
     script = f"""
 print("earlier\\n" * {lines_before} + "start")
 bars = [tqdm(total=9000 + len(title), desc=title) for title in {titles}]
@@ -193,17 +204,20 @@ while True:
     work()
     bars[-1].update()
 """
-    (probe.folder / "start").write_text(shlex.join(probe.argv(python(script))))
-    terminal = Tmux(gpugauge)
-    terminal("new-session", "-d", "-x", 60, "-y", 12, "sh start")
-    terminal.is_open = True
-    try:
-        screen = terminal.wait("gpugauge", r"\| [2-9]\d/900").rstrip().splitlines()
-    finally:
-        terminal.close()
+    screen = probe.on_terminal(python(script), "gpugauge", r"\| [2-9]\d/900")
     start, message, *bars = screen[-2 - len(titles) :]
     assert start == "start" and re.fullmatch(r"gpugauge: found .* up to 900\d", message)
     assert [bar.split(":")[0] for bar in bars] == titles
+
+
+def test_a_message_goes_above_a_line_that_rests(probe):
+    script = r"seq 30; printf 'step 1/9\nstep 2/9\nhalf'; sleep 3; printf ' a line'; sleep 60"
+    assert probe.on_terminal(["sh", "-c", script], "a line")[-4:] == [
+        "step 2/9",
+        "gpugauge: found the job's progress: lines with 'step N', up",
+        "to 9",
+        "half a line",
+    ]
 
 
 def test_live_needs_no_pattern(gpugauge, sim):
