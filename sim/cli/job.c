@@ -9,7 +9,7 @@ static const NumberOption SEED = {"seed", "N", 0, 0, 1e15, "Seed of the job's ra
 
 typedef struct {
     char *seed, *truth, **words;
-    gboolean predict;
+    gboolean predict, latency;
 } Options;
 
 static void options_clear(Options *options)
@@ -27,6 +27,8 @@ static Script *read_script(char **args, Options *options, GError **error)
          "Write what the job cost to this file, as JSON", "FILE"},
         {"predict", 0, 0, G_OPTION_ARG_NONE, &options->predict,
          "Run nothing, and print its cost at each clock and cap", NULL},
+        {"latency", 0, 0, G_OPTION_ARG_NONE, &options->latency,
+         "End with the latency of its requests, as a load test does", NULL},
         {0},
     };
     g_set_prgname("gpugauge-sim job");
@@ -59,6 +61,10 @@ int script_run(char **args, FILE *out, FILE *err, const bool *is_cancelled, GErr
     bool has_run = runner_run(script, out, err, is_cancelled, &cost, error);
     g_autoptr(json_t) truth = json_object();
     cost_finish(&cost, truth);
+    if (has_run && options.latency && cost.requests > 0)
+        fprintf(out, "latency: median %.2f ms, p99 %.2f ms\n",
+                1000 * json_number_value(json_object_get(truth, "latency_median_s")),
+                1000 * json_number_value(json_object_get(truth, "latency_p99_s")));
     if (has_run && options.truth && json_dump_file(truth, options.truth, 0) != 0)
         has_run = error_errno(error, "%s", options.truth);
     return has_run ? 0 : ERROR_FAILED;
