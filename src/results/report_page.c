@@ -4,6 +4,7 @@
 #include "render/html.h"
 #include "results/cost_charts.h"
 #include "results/report_view.h"
+#include "results/timeline_charts.h"
 #include "results/tune_result.h"
 #include "store/record.h"
 
@@ -113,6 +114,12 @@ char *report_stored_conclusion(const StoredExperiment *experiment)
                             : g_strdup(experiment->conclusion);
 }
 
+static bool is_live(const StoredExperiment *experiment)
+{
+    return experiment->runs->len > 0 &&
+           g_strcmp0(g_array_index(experiment->runs, StoredRun, 0).role, "live") == 0;
+}
+
 /* The result of a tune that recommends a setting; else NULL. */
 static const TuneRecord *recommendation(const StoredExperiment *experiment)
 {
@@ -164,12 +171,12 @@ static Tile percent_tile(const char *title, Estimate pct)
                                  : units_label("no interval: too few runs")};
 }
 
-static void write_saving(FILE *out, const char *name, Estimate saved_pct, Estimate slowdown_pct)
+static void write_saving(FILE *out, const char *name, Estimate saved_pct, Tile slowdown)
 {
     const Tile tiles[] = {
         {"Chosen setting", units_label("%s", name), {""}},
         percent_tile("Energy saved", saved_pct),
-        percent_tile("Slowdown", slowdown_pct),
+        slowdown,
     };
     /* A name that a tile would cut short is in the sentence already. */
     bool fits = g_str_equal(tiles[0].value.text, name);
@@ -183,7 +190,9 @@ static void write_stored(FILE *out, const StoredExperiment *experiment)
     const TuneRecord *tune = recommendation(experiment);
     if (tune)
         write_saving(out, tune_setting_label(tune->knob, tune->result.setting).text,
-                     tune->result.energy_saved_pct, tune->result.slowdown_pct);
+                     tune->result.energy_saved_pct,
+                     percent_tile(tune->limits_busy_time ? "More busy time" : "Slowdown",
+                                  tune->result.slowdown_pct));
 }
 
 static void append_saving(GString *text, const Group *group, const PointFindings *point)
@@ -287,7 +296,8 @@ static void conclusion_write(FILE *out, const Findings *findings, double max_slo
         const PointFindings *chosen = conclusion_choice(findings, group, max_slowdown_pct);
         if (findings->groups->len == 1 && chosen && group->has_energy) {
             g_autofree char *name = report_point_name(chosen->point, !group->params);
-            write_saving(out, name, chosen->energy_saved_pct, chosen->slowdown_pct);
+            write_saving(out, name, chosen->energy_saved_pct,
+                         percent_tile("Slowdown", chosen->slowdown_pct));
         }
     }
 }
@@ -377,6 +387,19 @@ static void print_basis(const Page *page, const Findings *findings)
         findings->energy_covers ? "." : "");
 }
 
+static void print_tune_details(const Page *page, const Findings *findings)
+{
+    if (!conclusion_is_stored(findings) || !findings->experiment->tune)
+        return;
+    g_autoptr(GPtrArray) details = tune_result_details(findings->experiment->tune);
+    for (guint i = 0; i < details->len; i++)
+        say(page, STYLE_PLAIN, "%s", (const char *)details->pdata[i]);
+}
+
+#define LIVE_BASIS                                                                             \
+    "The job was tuned as it ran. The conclusion compares its spells at a setting with those " \
+    "at the baseline. The table has the one whole run, trials included, and no base power."
+
 static void print_head(const Page *page, const Findings *findings)
 {
     const StoredExperiment *experiment = findings->experiment;
@@ -401,7 +424,10 @@ static void print_head(const Page *page, const Findings *findings)
         say(page, STYLE_GOOD, "Conclusion: %s", conclusion);
     else if (conclusion)
         say(page, STYLE_PLAIN, "Note: %s", conclusion);
-    if (has_concluded(findings) && !is_study(findings))
+    print_tune_details(page, findings);
+    if (has_concluded(findings) && is_live(experiment))
+        say(page, STYLE_PLAIN, LIVE_BASIS);
+    else if (has_concluded(findings) && !is_study(findings))
         say(page, STYLE_PLAIN,
             "That comes from the tune's confirmation runs alone. The tables include its other "
             "runs too, and no base power, so they can differ.");
@@ -586,7 +612,9 @@ static void print_method(const Page *page, const Findings *findings)
     const ExperimentRecord *record = &experiment->record;
     html_section(page->out, "Method");
     print_basis(page, findings);
-    if (page->is_tune)
+    if (page->is_tune && is_live(experiment))
+        say(page, STYLE_PLAIN, LIVE_BASIS);
+    else if (page->is_tune)
         say(page, STYLE_PLAIN,
             "The conclusion comes only from the confirmation runs, at the setting that the "
             "search found and at the baseline. The charts and the table show every stored "
@@ -630,21 +658,21 @@ bool report_page_save(const Findings *findings, double max_slowdown_pct, bool wi
                  command, byline);
     Page page = {TABLE_HTML, html->out, conclusion_is_stored(findings)};
     conclusion_write(page.out, findings, limit_pct);
+    print_tune_details(&page, findings);
     if (!known(experiment->finished_unix_s))
         say(&page, STYLE_WARN, "This experiment is unfinished. Runs: %s.",
             report_progress_label(experiment).text);
-    if (experiment->runs->len &&
-        g_strcmp0(g_array_index(experiment->runs, StoredRun, 0).role, "live") == 0)
-        say(&page, STYLE_PLAIN,
-            "The job was tuned as it ran, so the figures below are those of one whole run, with "
-            "its trials of other settings.");
     if (findings->marks)
         say(&page, STYLE_WARN, "Some runs have warnings: see the notes under Method.");
-    if (findings->groups->len) {
+    if (experiment->tune && experiment->tune->timeline.count > 0) {
+        html_section(page.out, "Over time");
+        timeline_charts_draw(page.out, experiment->tune);
+    } else if (findings->groups->len) {
         html_section(page.out, "Charts");
         print_charts(&page, findings, limit_pct);
-        html_section(page.out, "Figures");
     }
+    if (findings->groups->len)
+        html_section(page.out, "Figures");
     for (guint i = 0; i < findings->groups->len; i++)
         print_group(&page, findings, &g_array_index(findings->groups, Group, i));
     if (with_runs) {

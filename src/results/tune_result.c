@@ -9,55 +9,253 @@ Label tune_setting_label(Knob knob, double value)
     return units_label("%g %s", value, KNOBS[knob].unit);
 }
 
-Label tune_percent_label(Estimate pct)
+/* To one decimal, and never "-0.0". */
+static double tenths(double value)
 {
-    return units_label("%.1f%% (%.1f to %.1f)", pct.mean, pct.low, pct.high);
+    return fabs(value) < 0.05 ? 0 : value;
 }
 
-static void append_figures(GString *text, const TunerResult *result, const char *saves)
+Label tune_percent_label(Estimate pct)
 {
-    g_string_append_printf(text, " %s %s of the energy and takes %s more time", saves,
+    if (!known(pct.low))
+        return units_label("%.1f%%", tenths(pct.mean));
+    return units_label("%.1f%% (%.1f to %.1f)", tenths(pct.mean), tenths(pct.low),
+                       tenths(pct.high));
+}
+
+/* "3.120 kJ (2.950 kJ to 3.290 kJ)" */
+static void append_estimate(GString *text, Estimate estimate, Label (*label)(double))
+{
+    g_string_append(text, label(estimate.mean).text);
+    if (known(estimate.low))
+        g_string_append_printf(text, " (%s to %s)", label(estimate.low).text,
+                               label(estimate.high).text);
+}
+
+/* A loss is told as a positive amount of the opposite. */
+static Estimate magnitude(Estimate estimate)
+{
+    return estimate.mean < 0 ? (Estimate){-estimate.mean, -estimate.high, -estimate.low} : estimate;
+}
+
+static bool is_by_cost(const TuneRecord *tune)
+{
+    return known(tune->cost.price_per_kwh);
+}
+
+/* Rent leaves savings of a few tenths of a percent, so they get two decimals. */
+static Label cost_percent_label(double pct)
+{
+    return units_label("%.2f%%", pct);
+}
+
+static void append_figures(GString *text, const TuneRecord *tune, const char *saves)
+{
+    const TunerResult *result = &tune->result;
+    g_string_append_printf(text, " %s %s of the energy and takes %s more %s", saves,
                            tune_percent_label(result->energy_saved_pct).text,
-                           tune_percent_label(result->slowdown_pct).text);
+                           tune_percent_label(result->slowdown_pct).text,
+                           tune->limits_busy_time ? "of the GPU's busy time for each unit of work"
+                                                  : "time");
+    if (result->verdict == TUNER_SAVES &&
+        is_above(result->slowdown_pct.mean, tune->max_slowdown_pct))
+        g_string_append_printf(text, ", which cannot be told from the limit of %g%%",
+                               tune->max_slowdown_pct);
+    if (!known(result->cost_saved_pct.mean))
+        return;
+    g_string_append_printf(text, "; that %s the cost by ",
+                           result->cost_saved_pct.mean < 0 ? "raises" : "lowers");
+    append_estimate(text, magnitude(result->cost_saved_pct), cost_percent_label);
+}
+
+/* " within a slowdown of 5% and with p99 at most 250" */
+static char *describe_limits(const TuneRecord *tune)
+{
+    GString *text = g_string_new("");
+    if (known(tune->max_slowdown_pct))
+        g_string_printf(text, " within a slowdown of %g%%%s", tune->max_slowdown_pct,
+                        tune->limits_busy_time ? " in the GPU's busy time" : "");
+    for (size_t i = 0; i < tune->limit_count; i++)
+        g_string_append_printf(text, "%s%s %s at most %g", text->len ? " and" : "",
+                               i ? "" : " with", tune->limits[i].name, tune->limits[i].max);
+    return g_string_free(text, FALSE);
+}
+
+static void append_baseline_excess(GString *text, const TuneRecord *tune)
+{
+    g_string_append(text, "No difference: with nothing changed, ");
+    const char *and = "";
+    for (const TuneLimit *limit = tune->limits; limit < tune->limits + tune->limit_count; limit++) {
+        if (!is_above(limit->baseline.mean, limit->max))
+            continue;
+        g_string_append_printf(text, "%s%s is already %s, over its limit of %g", and, limit->name,
+                               units_significant(limit->baseline.mean).text, limit->max);
+        and = ", and ";
+    }
+    g_string_append_printf(text, "%s, so leave the GPU as it is",
+                           *and? "" : "a metric is already over its limit");
+}
+
+/* Why a rented GPU is best left alone. */
+static void append_rent(GString *text, const TuneRecord *tune)
+{
+    double electricity_pct = tune->cost.electricity_pct;
+    if (!is_below(electricity_pct, 50))
+        return;
+    if (electricity_pct == 0) {
+        g_string_append(text, ": electricity is free, and only time costs money");
+        return;
+    }
+    double energy_pct = (100 - electricity_pct) / electricity_pct;
+    g_string_append_printf(
+        text, ": electricity is only %.2g%% of the cost, and 1%% more time costs %s",
+        electricity_pct,
+        energy_pct >= 100 ? "more rent than all of it"
+                          : units_label("as much rent as %.0f%% of it", energy_pct).text);
 }
 
 char *tune_result_sentence(const TuneRecord *tune)
 {
     const TunerResult *result = &tune->result;
     const char *knob = tune->knob < KNOB_COUNT ? KNOBS[tune->knob].title : "setting";
-    const char *objective = tune->objective == SEARCH_EDP ? "energy-delay product" : "energy";
+    const char *objective =
+        tune->objective == SEARCH_EDP ? "energy-delay product" : tune_objective_name(tune);
     Label candidate = tune_setting_label(tune->knob, result->candidate);
-    Label limit = known(tune->max_slowdown_pct)
-                      ? units_label(" within a slowdown of %g%%", tune->max_slowdown_pct)
-                      : units_label("%s", "");
+    g_autofree char *limits = describe_limits(tune);
     GString *text = g_string_new("");
     switch (result->reason) {
     case TUNER_CONFIRMED:
         g_string_printf(text, "A %s of %s", knob, candidate.text);
-        append_figures(text, result, "saves");
-        if (result->slowdown_pct.mean > tune->max_slowdown_pct)
-            g_string_append_printf(text, ", which cannot be told from the limit of %g%%",
-                                   tune->max_slowdown_pct);
+        append_figures(text, tune, "saves");
         break;
     case TUNER_NOTHING_PROMISING:
         g_string_printf(text, "No difference: no %s lowers the %s%s, so leave the GPU as it is",
-                        knob, objective, limit.text);
+                        knob, objective, limits);
+        append_rent(text, tune);
         break;
     case TUNER_NOT_SIGNIFICANT:
         g_string_printf(text, "No difference: the best %s, %s, does not clearly lower the %s; it",
                         knob, candidate.text, objective);
-        append_figures(text, result, "saved");
+        append_figures(text, tune, "saved");
+        g_string_append(text, is_by_cost(tune) ? ". Leave the GPU as it is" : "");
+        append_rent(text, tune);
         break;
     case TUNER_OVER_LIMIT:
-        g_string_printf(text, "No difference%s: the best %s, %s, proved too slow; it", limit.text,
-                        knob, candidate.text);
-        append_figures(text, result, "saves");
+        g_string_printf(text, "No difference%s: the best %s, %s, %s; it", limits, knob,
+                        candidate.text,
+                        tune->limit_count ? "went over a limit" : "proved too slow");
+        append_figures(text, tune, "saves");
+        break;
+    case TUNER_BASELINE_OVER_LIMIT:
+        append_baseline_excess(text, tune);
         break;
     default:
         g_string_printf(text, "No result: %s",
                         tune->problem ?: "the job ended before a setting could be confirmed");
     }
     return g_string_free(g_string_append_c(text, '.'), FALSE);
+}
+
+static char *limit_sentence(const TuneRecord *tune, const TuneLimit *limit)
+{
+    GString *text = g_string_new("");
+    g_string_printf(text, "The metric %s is ", limit->name);
+    append_estimate(text, limit->baseline, units_significant);
+    g_string_append(text, " at the baseline");
+    if (known(limit->candidate.mean)) {
+        g_string_append(text, " and ");
+        append_estimate(text, limit->candidate, units_significant);
+        g_string_append_printf(text, " at %s",
+                               tune_setting_label(tune->knob, tune->result.candidate).text);
+    }
+    g_string_append_printf(text, "; its limit is %g.", limit->max);
+    return g_string_free(text, FALSE);
+}
+
+/* Three digits, without an exponent. */
+static Label money_label(double amount)
+{
+    int decimals = amount == 0 ? 2 : 2 - (int)floor(log10(fabs(amount)));
+    return units_fixed(amount, CLAMP(decimals, 2, 12), "");
+}
+
+/* "saves 1.20 (1.10 to 1.30)" or "costs 1.20 (1.10 to 1.30) more" */
+static void append_money(GString *text, Estimate saved, const char *saves, const char *costs)
+{
+    g_string_append_printf(text, "%s ", saved.mean < 0 ? costs : saves);
+    append_estimate(text, magnitude(saved), money_label);
+    g_string_append(text, saved.mean < 0 ? " more" : "");
+}
+
+static char *money_sentence(const TuneRecord *tune)
+{
+    const TuneCost *cost = &tune->cost;
+    GString *text = g_string_new("");
+    g_string_printf(text, "At %g a kWh and %g an hour for %s, %s ", cost->price_per_kwh,
+                    cost->price_per_gpu_hour,
+                    cost->rented_gpus == 1 ? "the GPU"
+                                           : units_label("each of %g GPUs", cost->rented_gpus).text,
+                    tune_setting_label(tune->knob, tune->result.candidate).text);
+    append_money(text, cost->saved, "saves", "costs");
+    g_string_append(text,
+                    tune->throughput ? " for each unit of work." : " each time the job runs.");
+    return g_string_free(text, FALSE);
+}
+
+/* "2.1% (1.8 to 2.4) more time" */
+static void append_change(GString *text, Estimate pct, const char *what)
+{
+    bool is_less = tenths(pct.mean) < 0;
+    g_string_append_printf(text, "%s %s %s",
+                           tune_percent_label(is_less ? magnitude(pct) : pct).text,
+                           is_less ? "less" : "more", what);
+}
+
+static char *job_sentence(const TuneRecord *tune)
+{
+    GString *text = g_string_new("This run, trials included, ");
+    bool has_lost = tune->job_saved_j.mean < 0;
+    if (known(tune->job_saved_j.mean)) {
+        g_string_append(text, has_lost ? "used " : "saved ");
+        append_estimate(text, magnitude(tune->job_saved_j), units_energy);
+        g_string_append(text, has_lost ? " more" : "");
+        if (known(tune->job_saved_pct.mean))
+            g_string_append_printf(text, ", or %s,",
+                                   tune_percent_label(magnitude(tune->job_saved_pct)).text);
+        g_string_append(text, " and ");
+    }
+    g_string_append(text, "took ");
+    append_change(text, tune->job_slowdown_pct, "time");
+    double limited_pct = tune->job_slowdown_pct.mean;
+    if (tune->limits_busy_time && known(tune->job_busy_pct.mean)) {
+        g_string_append(text, " and ");
+        append_change(text, tune->job_busy_pct, "of the GPU's busy time");
+        limited_pct = fmax(limited_pct, tune->job_busy_pct.mean);
+    }
+    if (is_above(tenths(limited_pct - tune->max_slowdown_pct), 0))
+        g_string_append(text, ", which is over the limit");
+    if (known(tune->cost.job_saved.mean)) {
+        g_string_append(text, ". In money it ");
+        append_money(text, tune->cost.job_saved, "saved", "cost");
+    }
+    return g_string_free(g_string_append_c(text, '.'), FALSE);
+}
+
+GPtrArray *tune_result_details(const TuneRecord *tune)
+{
+    GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
+    if (tune->limits_busy_time)
+        g_ptr_array_add(lines, g_strdup("The job seems paced from outside, so a slower GPU may add "
+                                        "to its latency and not to its time. If latency does not "
+                                        "matter, give --batch."));
+    for (size_t i = 0; i < tune->limit_count; i++)
+        if (known(tune->limits[i].baseline.mean))
+            g_ptr_array_add(lines, limit_sentence(tune, &tune->limits[i]));
+    if (known(tune->cost.saved.mean))
+        g_ptr_array_add(lines, money_sentence(tune));
+    if (known(tune->job_slowdown_pct.mean))
+        g_ptr_array_add(lines, job_sentence(tune));
+    return lines;
 }
 
 json_t *tune_setting_json(Knob knob, double value)
@@ -108,6 +306,7 @@ json_t *tune_result_json(const TuneRecord *tune)
     json_put_text(object, "conclusion", sentence);
     json_put_text(object, "problem", tune->problem);
     json_put_text(object, "objective", tune_objective_name(tune));
+    json_put_text(object, "throughput_metric", tune->throughput);
     json_put_text(object, "energy_covers", tune->energy_covers);
     json_put(object, "base_power_w", tune->base_power_w);
     json_put(object, "break_even_host_power_w", result->break_even_w);

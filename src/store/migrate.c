@@ -135,6 +135,7 @@ void migrate_from(Store *store, int version)
                           "ALTER TABLE tunes ADD COLUMN price_per_gpu_hour REAL;"
                           "ALTER TABLE tunes ADD COLUMN rented_gpus INTEGER;"
                           "ALTER TABLE tunes ADD COLUMN electricity_pct REAL;"
+                          "ALTER TABLE tunes ADD COLUMN throughput TEXT;"
                           "UPDATE tunes SET limits_busy_time = 0");
     }
     /* The hosts stay unknown, since an experiment's GPUs may have been on other nodes. */

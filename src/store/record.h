@@ -91,8 +91,8 @@ typedef struct {
     double price_per_kwh, price_per_gpu_hour;
     double rented_gpus;
     double electricity_pct; /* its share of what the job costs at the baseline */
-    Estimate saved;         /* by the candidate, in one execution of the job */
-    Estimate job_saved;     /* by a live tune, trials included */
+    Estimate saved; /* by the candidate, in one execution of the job or unit of its throughput */
+    Estimate job_saved; /* by a live tune, trials included */
 } TuneCost;
 
 /* What a tune was asked for, and what it found. */
@@ -101,6 +101,7 @@ typedef struct {
     SearchObjective objective; /* energy under --objective cost */
     double max_slowdown_pct;   /* unknown for no limit */
     double base_power_w;
+    const char *throughput; /* the metric that stood in for time, or NULL */
     TunerResult result;
     const char *energy_covers; /* the measured energy that was minimised */
     const char *problem;       /* why it failed or stopped early */

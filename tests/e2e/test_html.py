@@ -258,6 +258,21 @@ def test_tune_keeps_its_own_conclusion_and_setting(gpugauge, sim, page):
     assert "Least energy within" not in page.text()
 
 
+@pytest.mark.parametrize("knob, seconds", [("clock", 3600), ("power-cap", 120)])
+def test_live_tune_has_a_timeline(virtual, browser, knob, seconds):
+    require_root()
+    page = Page(browser, virtual.folder / "page.html")
+    job = virtual.prepare(1).sim.work("--seconds", seconds, "--progress", "lines")
+    flags = "--live", "--progress", r"step (\d+)", "--knob", knob, "--restore-clock", "none"
+    virtual("tune", *flags, "--html", "first.html", *job)
+    virtual("report", "last", "--html", "page.html")
+    assert page.path.read_text() == (virtual.folder / "first.html").read_text()
+    assert page.path.stat().st_size < 400_000
+    assert page.open().charts() == ["Power cap"] * (knob != "clock") + ["Clock", "Speed", "Power"]
+    assert "This run, trials included, saved" in page.text() and page.all(".shade")
+    assert "peak 1410 MHz" in page.text() and not page.all(".dot")
+
+
 def test_tune_that_recommends_nothing_has_no_chosen_point(gpugauge, page):
     lab = Lab(gpugauge)
     lab.curve()

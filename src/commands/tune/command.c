@@ -71,14 +71,6 @@ static void print_basis(const Tune *tune, FILE *out)
                 result->break_even_w);
     else if (result->verdict == TUNER_SAVES)
         fputs("It is no slower, so no host power would undo the saving.\n", out);
-    if (known(tune->job_saved_j.mean))
-        fprintf(out,
-                "This run, trials included, saved about %s (%.1f%%) and took %.1f%% longer%s.\n",
-                units_energy(tune->job_saved_j.mean).text, tune->job_saved_pct.mean,
-                tune->job_slowdown_pct.mean,
-                tune->job_slowdown_pct.mean >= tune->max_slowdown_pct + 0.05
-                    ? ", which is over the limit"
-                    : "");
 }
 
 /* `flags` are those that `run` would need too, each with a blank before it. */
@@ -88,10 +80,13 @@ static void tune_view_print(const Tune *tune, const char *flags, FILE *out)
         print_runs(tune, out);
     fputc('\n', out);
     print_basis(tune, out);
+    TuneRecord record = tune_record(tune);
+    g_autoptr(GPtrArray) details = tune_result_details(&record);
+    for (guint i = 0; i < details->len; i++)
+        style_line(out, STYLE_PLAIN, "%s", (char *)details->pdata[i]);
     run_view_print_marks(marks_of(tune), out);
     if (tune->trouble && tune->result.reason < TUNER_FAILED)
         style_line(out, STYLE_WARN, "Note: %s.", tune->trouble);
-    TuneRecord record = tune_record(tune);
     g_autofree char *conclusion = tune_result_sentence(&record);
     fputs(tune->gpus->len ? "\n" : "", out);
     style_line(out, STYLE_BOLD, "%s", conclusion);

@@ -147,6 +147,7 @@ TuneRecord tune_record(const Tune *tune)
         .objective = tune->objective,
         .max_slowdown_pct = tune->max_slowdown_pct,
         .base_power_w = tune->base_power_w,
+        .throughput = tune->throughput,
         .result = tune->result,
         .energy_covers = *tune->covers.text ? tune->covers.text : NULL,
         .problem = tune->trouble,
@@ -192,6 +193,18 @@ static char *plan_of(const Tune *tune, const Experiment *experiment)
     return g_string_free(plan, FALSE);
 }
 
+/* The baseline of a live tune is its one run, less what tuning changed. */
+static void settle_live_cost(Tune *tune)
+{
+    if (tune->runs->len == 0 || tune->gpus->len == 0)
+        return;
+    const TuneRun *run = &g_array_index(tune->runs, TuneRun, 0);
+    double used_j = run->totals.total_j + tune->base_power_w * run->time_s;
+    TunerRun baseline = {run->time_s / sum_known(1, tune->job_slowdown_pct.mean / 100),
+                         sum_known(used_j, tune->job_saved_j.mean)};
+    tune_settle_cost(tune, tune->gpus->len, baseline);
+}
+
 bool tune_run(Tune *tune, Experiment *experiment, GError **error)
 {
     /* Whether other nodes can measure shows in the first run. */
@@ -207,6 +220,8 @@ bool tune_run(Tune *tune, Experiment *experiment, GError **error)
     if (!experiment_begin(experiment, &intent, NULL, error) ||
         !(tune->is_live ? tune_live : tune_repeated)(tune, experiment, error))
         return false;
+    if (tune->is_live && !known(tune->cost.rented_gpus))
+        settle_live_cost(tune);
     TuneRecord record = tune_record(tune);
     g_autoptr(GError) failure = NULL;
     /* The result stands, and a job's own failure outweighs ours. */
@@ -335,6 +350,41 @@ double tune_rent_w(const Tune *tune, unsigned gpu_count)
         return 0;
     double per_hour = gpu_count * tune->cost.price_per_gpu_hour;
     return per_hour == 0 ? 0 : fmin(1000 * per_hour / tune->cost.price_per_kwh, MOST_RENT_W);
+}
+
+static double money_of(const TuneCost *cost, TunerRun run)
+{
+    return cost->price_per_kwh * run.energy_j / JOULES_PER_KWH +
+           cost->rented_gpus * cost->price_per_gpu_hour * run.time_s / 3600;
+}
+
+/* The share of the cost that is saved, from those of energy and time. Their errors may go
+ * together, so the intervals add. */
+static Estimate cost_saved_pct(const TuneCost *cost, Estimate saved_pct, Estimate slowdown_pct)
+{
+    double energy = cost->electricity_pct / 100, rent = 1 - energy;
+    return (Estimate){energy * saved_pct.mean - rent * slowdown_pct.mean,
+                      energy * saved_pct.low - rent * slowdown_pct.high,
+                      energy * saved_pct.high - rent * slowdown_pct.low};
+}
+
+void tune_settle_cost(Tune *tune, unsigned gpu_count, TunerRun baseline)
+{
+    TuneCost *cost = &tune->cost;
+    TunerResult *result = &tune->result;
+    if (!known(cost->price_per_kwh))
+        return;
+    cost->rented_gpus = gpu_count;
+    double whole = money_of(cost, baseline);
+    cost->electricity_pct = 100 * money_of(cost, (TunerRun){0, baseline.energy_j}) / whole;
+    /* More busy time in a paced job is no more rent. */
+    if (!known(result->cost_saved_pct.mean))
+        result->cost_saved_pct =
+            cost_saved_pct(cost, result->energy_saved_pct,
+                           tune->limits_busy_time ? (Estimate){0, 0, 0} : result->slowdown_pct);
+    cost->saved = stats_scale(result->cost_saved_pct, whole / 100);
+    cost->job_saved =
+        stats_scale(cost_saved_pct(cost, tune->job_saved_pct, tune->job_slowdown_pct), whole / 100);
 }
 
 guint tune_limit_metric(const Experiment *experiment, const TuneLimit *limit)

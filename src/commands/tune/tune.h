@@ -87,6 +87,9 @@ bool tune_drop_clock(Tune *tune, const Experiment *experiment, const char *why);
  * power, it makes energy proportional to money. It is 0 unless the objective is cost. */
 double tune_rent_w(const Tune *tune, unsigned gpu_count);
 
+/* Fills in the money of a result under --objective cost. `baseline` is what the job takes there. */
+void tune_settle_cost(Tune *tune, unsigned gpu_count, TunerRun baseline);
+
 /* The place of a limit's metric among those of the sensor set and of a Run. */
 guint tune_limit_metric(const Experiment *experiment, const TuneLimit *limit);
 
