@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "optimize/tuner_pairs.h"
+#include "optimize/tuner_bounds.h"
 
 enum {
     TUNER_DEFAULT_RUNS = 15,
@@ -31,6 +31,9 @@ Tuner *tuner_new(const SearchGoal *goal, unsigned max_runs, TunerRun warm_up);
 void tuner_free(Tuner *tuner);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Tuner, tuner_free)
 
+/* Before the first step: a metric that no recommended setting may take above `max`. */
+void tuner_add_metric(Tuner *tuner, double max);
+
 /* False when it is over. The step stays the same until one of the next two answers it. */
 bool tuner_next(const Tuner *tuner, TunerStep *step);
 
@@ -39,6 +42,9 @@ void tuner_note_resolution(Tuner *tuner, TunerRun shares);
 
 /* Before tuner_record: every setting above `limit` has turned out to act as that does. */
 void tuner_note_limit(Tuner *tuner, double limit);
+
+/* tuner_record for a tuner that has metrics, or that is to watch for a job paced from outside. */
+void tuner_record_with(Tuner *tuner, TunerRun run, TunerReadings readings);
 
 /* A time or energy that is not a positive number counts as a failure. */
 void tuner_record(Tuner *tuner, TunerRun run);
@@ -49,3 +55,15 @@ void tuner_fail(Tuner *tuner);
 
 /* TUNER_UNFINISHED while there is a next step. */
 TunerResult tuner_result(const Tuner *tuner);
+
+/* Whether the limit on the slowdown, and the result's slowdown, are of the GPU's busy time. */
+bool tuner_limits_busy_time(const Tuner *tuner);
+
+/* The lowest setting that the metrics and the busy time allow; 0 if they have ruled out none. */
+double tuner_lowest_setting(const Tuner *tuner);
+
+/* A metric at the baseline or at the result's candidate, from the pairs if the result is. */
+Estimate tuner_metric_at(const Tuner *tuner, size_t metric, double setting);
+
+/* The time and energy of the baseline: from the pairs if the result is, else from the warm-up. */
+TunerRun tuner_baseline(const Tuner *tuner);

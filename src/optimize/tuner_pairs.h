@@ -32,7 +32,7 @@ typedef struct {
     /* The power, besides that which was counted, at which the saving in the objective is gone.
      * Infinite if the setting is no slower; unknown unless it saves. */
     double break_even_w;
-    Estimate cost_saved_pct; /* of electricity and rent together; unknown without prices */
+    Estimate cost_saved_pct; /* of electricity and rent together; unknown without rent */
 } TunerResult;
 
 typedef struct {

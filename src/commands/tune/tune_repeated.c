@@ -2,7 +2,11 @@
 #include "commands/tune/live_hint.h"
 #include "commands/tune/tune.h"
 
+#include "slurm/allocation.h"
+
 #include <unistd.h>
+
+static const char LOCK_TOO_SLOW[] = "the highest clock that the GPU holds under a lock is too slow";
 
 typedef struct {
     Tune *tune;
@@ -11,6 +15,7 @@ typedef struct {
     Progress progress;
     TunerRun warm_up;
     double load_mhz;
+    unsigned rented_gpus;
     bool has_held; /* some setting of the present knob */
 } Work;
 
@@ -60,6 +65,49 @@ static TunerRun note(Work *work, const Place *place, const Run *run, Outcome out
     return cost_of(tune, &entry);
 }
 
+/* Under Slurm a GPU that the job holds is paid for, even if it stays idle. */
+static unsigned count_rented_gpus(const Work *work, const Run *run)
+{
+    unsigned count = 0;
+    for (guint i = 0; i < work->experiment->sensors->gpus->len; i++)
+        count += work->usage.gpus[i].used || (allocation_job() && work->usage.gpus[i].visible);
+    for (guint i = 0; i < run->nodes->len; i++) {
+        const NodeRun *node = &g_array_index(run->nodes, NodeRun, i);
+        count += node->used->len + node->unused->len;
+    }
+    return count;
+}
+
+/* Of the busiest GPU on any node. */
+static double busy_share(const Work *work, const Run *run)
+{
+    double pct = NAN;
+    for (guint i = 0; i < work->experiment->sensors->gpus->len; i++)
+        if (work->usage.gpus[i].used)
+            pct = max_known(pct, spread_mean(&run->gpus[i].util_pct));
+    for (guint i = 0; i < run->nodes->len; i++) {
+        const GArray *used = g_array_index(run->nodes, NodeRun, i).used;
+        for (guint k = 0; k < used->len; k++)
+            pct = max_known(pct, spread_mean(&g_array_index(used, GpuRun, k).util_pct));
+    }
+    return pct / 100;
+}
+
+static double limited_value(const Work *work, const Run *run, guint limit)
+{
+    return run->metrics[tune_limit_metric(work->experiment,
+                                          &g_array_index(work->tune->limits, TuneLimit, limit))];
+}
+
+/* The first metric with a limit of which the run has no value, or NULL. */
+static const char *missing_metric(const Work *work, const Run *run)
+{
+    for (guint i = 0; i < work->tune->limits->len; i++)
+        if (!known(limited_value(work, run, i)))
+            return g_array_index(work->tune->limits, TuneLimit, i).name;
+    return NULL;
+}
+
 static bool warm_up(Work *work, double *measurement_s, GError **error)
 {
     Tune *tune = work->tune;
@@ -80,11 +128,18 @@ static bool warm_up(Work *work, double *measurement_s, GError **error)
     if (tune->throughput && !(throughput_of(work, run) > 0))
         return error_fail(error, "the warm-up printed no positive number for the metric '%s'",
                           tune->throughput);
+    if (missing_metric(work, run))
+        return error_fail(
+            error,
+            "the warm-up printed no number for the metric '%s', so its --limit cannot "
+            "be kept; check the pattern with --show-output",
+            missing_metric(work, run));
     Totals totals = totals_of(run, &work->usage);
     if (!known(totals.total_j) || totals.marks & MARK_PARTIAL)
         return error_fail(error, "not all of the warm-up's energy could be measured; leave out a "
                                  "lost GPU with --gpus, and see 'gpugauge doctor'");
     work->load_mhz = totals.clock_mhz;
+    work->rented_gpus = count_rented_gpus(work, run);
     tune->covers = totals_coverage(run, &work->usage);
     *measurement_s = trial_measurement_s(&tune->run, run);
     return experiment_adopt(work->experiment, &work->usage, error);
@@ -105,11 +160,35 @@ static void keep_trouble(Tune *tune, const Run *run, Outcome outcome)
         tune->trouble = g_strdup_printf("a run %s", failure ?: "could not be measured in full");
 }
 
+/* For a run that was measured in full. One that cannot show a limit kept counts as failed. */
+static void record(Work *work, Tuner *tuner, const Run *run, TunerRun cost)
+{
+    Tune *tune = work->tune;
+    if (missing_metric(work, run)) {
+        g_free(tune->trouble);
+        tune->trouble = g_strdup_printf("a run printed no number for the metric '%s'",
+                                        missing_metric(work, run));
+        tuner_fail(tuner);
+        return;
+    }
+    g_autofree double *metrics = g_new(double, tune->limits->len);
+    for (guint i = 0; i < tune->limits->len; i++)
+        metrics[i] = limited_value(work, run, i);
+    tuner_note_resolution(tuner, resolution_of(work, run));
+    tuner_record_with(tuner, cost,
+                      (TunerReadings){tune->batch ? NAN : busy_share(work, run), metrics});
+}
+
+static bool can_start_again(const Tune *tune)
+{
+    return tune->runs->len + TUNER_LEAST_RUNS <= tune->max_runs + 1;
+}
+
 /* The host's meter has failed, so the runs so far are totalled again without it. */
 static void drop_host(Work *work, GError **error)
 {
     Tune *tune = work->tune;
-    if (tune->runs->len + TUNER_LEAST_RUNS > tune->max_runs + 1) {
+    if (!can_start_again(tune)) {
         error_set(error, ERROR_FAILED,
                   "the host's meter failed, and too few runs are left to start again");
         return;
@@ -155,24 +234,43 @@ static bool take_step(Work *work, Tuner *tuner, const TunerStep *step, GError **
         drop_host(work, error);
         return false;
     }
-    if (outcome == OUTCOME_NOT_HELD && !work->has_held &&
-        tune->runs->len + TUNER_LEAST_RUNS <= tune->max_runs + 1 &&
+    if (outcome == OUTCOME_NOT_HELD && !work->has_held && can_start_again(tune) &&
         tune_drop_clock(tune, work->experiment, "the GPU ignores a clock lock"))
         return false;
-    if (is_first_step_too_slow(work, &place, cost) &&
-        tune->runs->len + TUNER_LEAST_RUNS <= tune->max_runs + 1 &&
-        tune_drop_clock(tune, work->experiment,
-                        "the highest clock that the GPU holds under a lock is too slow"))
+    if (is_first_step_too_slow(work, &place, cost) && can_start_again(tune) &&
+        tune_drop_clock(tune, work->experiment, LOCK_TOO_SLOW))
         return false;
     work->has_held |= is_setting && outcome == OUTCOME_OK;
-    if (!(cost.time_s > 0))
-        keep_trouble(tune, run, outcome);
-    else
-        tuner_note_resolution(tuner, resolution_of(work, run));
     if (tune->knob == KNOB_CLOCK && known(experiment_clock_limit(work->experiment)))
         tuner_note_limit(tuner, experiment_clock_limit(work->experiment));
-    tuner_record(tuner, cost);
+    if (is_above(cost.time_s, 0)) {
+        record(work, tuner, run, cost);
+        return true;
+    }
+    keep_trouble(tune, run, outcome);
+    tuner_fail(tuner);
     return true;
+}
+
+static void conclude(const Work *work, const Tuner *tuner)
+{
+    Tune *tune = work->tune;
+    tune->result = tuner_result(tuner);
+    tune->status = tune->result.reason == TUNER_FAILED ? ERROR_FAILED : 0;
+    tune->limits_busy_time = tuner_limits_busy_time(tuner);
+    for (guint i = 0; i < tune->limits->len; i++) {
+        TuneLimit *limit = &g_array_index(tune->limits, TuneLimit, i);
+        limit->baseline = tuner_metric_at(tuner, i, SEARCH_BASELINE);
+        limit->candidate = tuner_metric_at(tuner, i, tune->result.candidate);
+    }
+    tune_settle_cost(tune, work->rented_gpus, tuner_baseline(tuner));
+}
+
+/* As is_first_step_too_slow, for a metric's bound or the limit on busy time. */
+static bool is_first_step_out_of_bounds(const Work *work, const Tuner *tuner)
+{
+    return tuner_result(tuner).reason == TUNER_NOTHING_PROMISING &&
+           is_below(experiment_clock_limit(work->experiment), tuner_lowest_setting(tuner));
 }
 
 static bool search(Work *work, GError **error)
@@ -183,12 +281,18 @@ static bool search(Work *work, GError **error)
     if (!settings)
         return false;
     unsigned budget = MAX(tune->max_runs - (tune->runs->len - 1), TUNER_LEAST_RUNS);
+    goal.rent_ratio =
+        tune_rent_w(tune, work->rented_gpus) * work->warm_up.time_s / work->warm_up.energy_j;
     g_autoptr(Tuner) tuner = tuner_new(&goal, budget, work->warm_up);
+    for (guint i = 0; i < tune->limits->len; i++)
+        tuner_add_metric(tuner, g_array_index(tune->limits, TuneLimit, i).max);
     for (TunerStep step; tuner_next(tuner, &step);)
         if (!take_step(work, tuner, &step, error))
             return !*error && search(work, error);
-    tune->result = tuner_result(tuner);
-    tune->status = tune->result.reason == TUNER_FAILED ? ERROR_FAILED : 0;
+    if (is_first_step_out_of_bounds(work, tuner) && can_start_again(tune) &&
+        tune_drop_clock(tune, work->experiment, LOCK_TOO_SLOW))
+        return search(work, error);
+    conclude(work, tuner);
     return true;
 }
 
