@@ -353,6 +353,22 @@ SearchProbe search_probe(const Search *search, bool last)
     return best;
 }
 
+static double expected(const Search *search, size_t unknown)
+{
+    double sum = 0;
+    for (size_t b = 0; b < BELIEFS; b++)
+        sum += search->weights[b] * search->beliefs[b].mean[unknown];
+    return sum;
+}
+
+SearchForecast search_forecast(const Search *search, double setting)
+{
+    size_t point = point_of(search, setting);
+    double slowdown = expected(search, search_slowdown_of(point));
+    double delay = (search->prior.exponent - 1) * slowdown;
+    return (SearchForecast){exp(slowdown), exp(expected(search, search_cost_of(point)) - delay)};
+}
+
 double search_risk(const Search *search, double setting, unsigned pairs)
 {
     size_t cost = search_cost_of(point_of(search, setting));

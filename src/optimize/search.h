@@ -74,6 +74,13 @@ SearchProbe search_probe(const Search *search, bool last);
 /* SEARCH_BASELINE if nothing promises a saving. */
 double search_winner(const Search *search);
 
+/* Ratios to the baseline. */
+typedef struct {
+    double time, energy;
+} SearchForecast;
+
+SearchForecast search_forecast(const Search *search, double setting);
+
 /* The share of the objective that is expected to be lost because so many pairs of the baseline
  * and `setting` fail to prove a saving that is there. */
 double search_risk(const Search *search, double setting, unsigned pairs);
