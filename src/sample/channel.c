@@ -216,6 +216,10 @@ static MetricSet extra_metrics(const Channel *channel, double now_s)
     const EnergyTrack *track = channel->tracks;
     if (!known(channel_counter_track(channel)->counter.value_j))
         return METRIC_BIT(METRIC_POWER);
+    /* A counter that has failed is left to the readings, which it would otherwise hold up. */
+    if (channel->is_reading && channel->track_count == 1 && track->counter.faults > 0 &&
+        !energy_track_is_on_counter(track) && !is_watched_closely(channel))
+        return METRIC_BIT(METRIC_POWER);
     bool needs_power =
         !energy_track_is_on_counter(track) || now_s - track->last.at_s > POWER_LASTS_S;
     if (is_watched_closely(channel) && 2 * channel->call_s > CLOSE_STEP_S && !needs_power)

@@ -121,3 +121,12 @@ def test_load_just_before_a_job_is_not_taken_from_it(virtual, sensor, seed):
     out = virtual("run", "--json", "--", *virtual.sim.work("--seconds", 2)).stdout
     result = json.loads(out[out.index("{") :])
     assert result["gpu_energy_j"]["mean"] == pytest.approx(600, rel=0.03)
+
+
+@pytest.mark.parametrize("seconds", [30, 32, 34, 36])
+def test_a_slow_driver_with_a_bad_counter_stays_on_the_page(virtual, seconds):
+    load = "--steps", 600, "--step-time", 0.05, "--pace", 0.1, "--pid-as", OTHER_PID
+    events = [(0, "work", *load), (seconds, "freeze")]
+    virtual.prepare(1, "power=old", "counter=wrong-unit", "delay-ms=50", events=events)
+    joules, truth, doubts = virtual.by_serve()
+    assert joules is not None and (doubts or joules == pytest.approx(truth, rel=0.03))
