@@ -47,7 +47,7 @@ bool control_flags_hold_any(void);
 typedef struct {
     KnobSet knobs;
     bool tunes, either; /* as in SessionSpec */
-    bool is_experiment; /* it stays on one node, where Slurm may set its clock */
+    bool is_experiment; /* it compares runs, so it cannot do without a node */
     const Settings *fixed;
     const Terms *terms;
     const char *store_path;
@@ -59,6 +59,3 @@ Experiment *control_flags_open_experiment(const Invocation *call, ExperimentNeed
 
 /* Says where the runs are, if they were stored. */
 void control_flags_tell_saved(const Experiment *experiment, const char *store_path);
-
-/* --gpus and --restore-clock, for a command line that is suggested, each with a blank before it. */
-char *control_flags_as_typed(const Invocation *call);

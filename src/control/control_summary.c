@@ -24,6 +24,7 @@ GpuSummary gpu_summary_of(const Gpu *gpu)
 {
     return (GpuSummary){.identity = gpu_identity(gpu),
                         .is_nvidia = gpu->backend == &NVML_BACKEND,
+                        .is_visible = true,
                         .limit_mhz = NAN,
                         .cap_w = gpu->reading.value[METRIC_POWER_CAP],
                         .lock = KNOB_UNLOCKED};
@@ -98,6 +99,11 @@ bool control_summary_common(const ControlSummary *summary, Knob knob, KnobState 
     return setters->len > 0;
 }
 
+bool control_summary_are_alike(const KnobState *one, const KnobState *other)
+{
+    return fabs(other->most / one->most - 1) <= CLOCK_SAG;
+}
+
 bool control_summary_snap(const ControlSummary *summary, Knob knob, double *wanted, GError **error)
 {
     g_autoptr(GPtrArray) setters = control_summary_setters(summary, knob);
@@ -144,6 +150,9 @@ static json_t *gpu_to_json(const GpuSummary *gpu)
     json_t *object = gpu_identity_to_json(&gpu->identity), *found = json_object();
     json_object_set_new(object, "nvidia", json_boolean(gpu->is_nvidia));
     json_object_set_new(object, "taken", json_boolean(gpu->taken));
+    json_object_set_new(object, "visible", json_boolean(gpu->is_visible));
+    json_put(object, "lock_low", gpu->lock.low);
+    json_put(object, "lock_high", gpu->lock.high);
     json_put(object, "knobs", gpu->knobs);
     json_put(object, "limit_mhz", gpu->limit_mhz);
     json_put(object, "cap_w", gpu->cap_w);
@@ -154,7 +163,6 @@ static json_t *gpu_to_json(const GpuSummary *gpu)
     return object;
 }
 
-/* Nobody is asked on another node what to put back, so that does not travel. */
 static void add_gpu_from_json(ControlSummary *summary, const json_t *object, const char *node)
 {
     GpuSummary gpu = {.identity = gpu_identity_from_json(object),
@@ -164,7 +172,9 @@ static void add_gpu_from_json(ControlSummary *summary, const json_t *object, con
                       .knobs = (KnobSet)json_integer_value(json_object_get(object, "knobs")),
                       .limit_mhz = json_find_quantity(object, "limit_mhz"),
                       .cap_w = json_find_quantity(object, "cap_w"),
-                      .lock = KNOB_UNLOCKED};
+                      .is_visible = json_is_true(json_object_get(object, "visible")),
+                      .lock = {json_find_quantity(object, "lock_low"),
+                               json_find_quantity(object, "lock_high"), ""}};
     for (Knob knob = 0; knob < KNOB_COUNT; knob++) {
         const json_t *state = json_object_get(json_object_get(object, "found"), KNOBS[knob].key);
         KnobState *found = state ? state_from_json(state) : NULL;

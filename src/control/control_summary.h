@@ -9,7 +9,7 @@ typedef struct {
     GpuIdentity identity;
     const char *node; /* interned; NULL for this machine */
     bool is_nvidia;
-    bool taken;
+    bool is_visible, taken;
     KnobSet knobs;                      /* those that are set through it, once it is taken */
     const KnobState *found[KNOB_COUNT]; /* NULL for a knob that it lacks, or that is not wanted */
     double limit_mhz;                   /* as in ClockWatch */
@@ -52,6 +52,9 @@ GPtrArray *control_summary_setters(const ControlSummary *summary, Knob knob);
 /* The range that all of those share, with the first one's steps and the lowest present value. False
  * if there are none, or one lacks the knob. */
 bool control_summary_common(const ControlSummary *summary, Knob knob, KnobState *common);
+
+/* One value is set on all the GPUs, and no tuning suits cards whose ranges are far apart. */
+bool control_summary_are_alike(const KnobState *one, const KnobState *other);
 
 /* Makes `wanted` the nearest value that the first of them can take. It fails if one cannot. */
 bool control_summary_snap(const ControlSummary *summary, Knob knob, double *wanted, GError **error);

@@ -11,6 +11,8 @@ static const double FALL_WITHIN_S = 2, LOOK_EVERY_S = 0.1;
 
 enum { SAMPLES_TO_JUDGE = 3 };
 
+typedef struct Work Work;
+
 struct ControlSession {
     SensorSet *sensors;
     SessionSpec spec;
@@ -19,6 +21,7 @@ struct ControlSession {
     GpuFreq freq;
     GpuControl *controls; /* one for each of the sensor set's GPUs */
     Settings wanted;      /* on those that are held */
+    Work *work;           /* the run that is under way, or NULL */
 };
 
 #define EACH_CONTROL(control, session)              \
@@ -191,6 +194,8 @@ static bool ask_beforehand(ControlSession *session, GpuControl *control, GError 
                                  control->gpu->index, knob_label(knob, &statement->lock).text);
         if (statement_is_foreseen(control, knob) && !ask(session, control, knob, error))
             return false;
+        if (session->spec.is_part && !session->spec.either && statement_is_foreseen(control, knob))
+            return statement_demand(control, knob, error);
     }
     /* No run could show what a memory lock was, so there is no reason to wait for one. */
     if (gpu_control_is_in_doubt(control, KNOB_MEM_CLOCK))
@@ -238,7 +243,10 @@ ControlSession *session_new(SensorSet *sensors, const SessionSpec *spec, Guardia
                                 .controls = g_new(GpuControl, sensors->gpus->len),
                                 .wanted = settings_baseline()};
     /* Under Slurm, what is put back is for Slurm to know. */
-    session->spec.terms.stated |= spec->by_slurm ? KNOB_BIT(KNOB_CLOCK) : 0;
+    if (spec->by_slurm) {
+        session->spec.terms.stated |= KNOB_BIT(KNOB_CLOCK);
+        session->spec.terms.put_back[KNOB_CLOCK] = KNOB_UNLOCKED;
+    }
     bool needs_conf =
         spec->knobs & (KNOB_BIT(KNOB_CLOCK) | KNOB_BIT(KNOB_MEM_CLOCK)) && !spec->by_slurm;
     if (needs_conf)
@@ -415,6 +423,7 @@ double session_clock_limit(const ControlSession *session)
 static GpuSummary summarise(const ControlSession *session, const GpuControl *control)
 {
     GpuSummary gpu = gpu_summary_of(control->gpu);
+    gpu.is_visible = is_visible(session, control);
     gpu.taken = control->taken;
     gpu.knobs = control->knobs;
     gpu.limit_mhz = control->watch.limit_mhz;
@@ -606,7 +615,7 @@ char *session_complaint(const ControlSession *session)
 }
 
 /* One run under one set of settings. */
-typedef struct {
+struct Work {
     ControlSession *session;
     const RunSpec *spec;
     bool changes; /* the settings are not all the baseline */
@@ -614,8 +623,9 @@ typedef struct {
     char *not_held;
     const GpuControl *doubted; /* the GPU for whose sake the clock was given up */
     bool has_let_go;           /* the GPUs were restored in mid-run */
+    bool has_failed;
     GError *failure;
-} Work;
+};
 
 static bool shows_job(const ControlSession *session, const GpuControl *control, Evidence evidence)
 {
@@ -649,9 +659,22 @@ static void let_go(Work *work, const char *why)
     g_autoptr(GError) error = NULL;
     work->not_held = work->not_held ?: g_strdup(why);
     work->has_let_go = true;
-    session->spec.notify("%s; the job runs on at the baseline", why);
+    if (!session->spec.is_part)
+        session->spec.notify("%s; the job runs on at the baseline", why);
     if (!session_release(session, &error))
         session->spec.notify("%s", error->message);
+}
+
+void session_let_go(ControlSession *session, const char *why)
+{
+    if (!session->work->has_let_go)
+        let_go(session->work, why);
+}
+
+const char *session_why_let_go(const ControlSession *session, bool *has_failed)
+{
+    *has_failed = session->work->has_failed;
+    return session->work->has_let_go ? session->work->not_held : NULL;
 }
 
 static void note_doubt(Work *work, const GpuControl *control)
@@ -707,6 +730,7 @@ static bool observe(void *data, const Accumulator *so_far)
         work->failure = g_steal_pointer(&failure);
         return false;
     }
+    work->has_failed |= failure != NULL;
     if (failure)
         let_go(work, failure->message);
     return !work->spec->observe || work->spec->observe(work->spec->data, so_far);
@@ -720,10 +744,11 @@ static void await_changes(const ControlSession *session)
             g_usleep((gulong)(fmax(control->watch.acts_by_s - clock_now_s(), 0) * G_USEC_PER_SEC));
 }
 
-static bool apply_early(Work *work, const Settings *settings, const Usage *usage, GError **error)
+bool session_prepare(ControlSession *session, const Settings *settings, const Usage *usage,
+                     GError **error)
 {
-    ControlSession *session = work->session;
-    if (work->changes)
+    bool changes = settings_knobs(settings) != 0;
+    if (changes)
         sensor_set_read(session->sensors, METRIC_BIT(METRIC_PROCESSES));
     EACH_CONTROL (control, session)
         control->is_held = false;
@@ -731,7 +756,7 @@ static bool apply_early(Work *work, const Settings *settings, const Usage *usage
         GpuControl *control = &session->controls[i];
         if (!control->taken || !(usage->gpus[i].used || is_chosen(session, control)))
             continue;
-        if (work->changes && !check_alone(session, control, error))
+        if (changes && !check_alone(session, control, error))
             return false;
         hold(session, control);
     }
@@ -771,7 +796,9 @@ static void judge(Work *work, Run *run)
         note_doubt(work, find_waiting(session));
     run->gave_way = work->gave_way;
     run->not_held = g_steal_pointer(&work->not_held) ?: find_fault(work, run);
-    run->marks |= run->not_held ? MARK_NOT_HELD : work->late ? MARK_HELD_LATE : 0;
+    /* Slurm sets all the GPUs from the start, whenever the job is seen on them. */
+    bool is_late = work->late && session->guardian;
+    run->marks |= run->not_held ? MARK_NOT_HELD : mark_if(is_late, MARK_HELD_LATE);
     if (work->doubted)
         run->advice = statement_advice(work->doubted, KNOB_CLOCK);
 }
@@ -787,9 +814,11 @@ Run *session_measure(ControlSession *session, const RunSpec *spec, const Setting
     watched.data = &work;
     if (!spec->job.bound)
         guardian_spare_jobs();
-    g_autoptr(Run) run = apply_early(&work, settings, usage, error)
+    session->work = &work;
+    g_autoptr(Run) run = session_prepare(session, settings, usage, error)
                              ? run_measure(session->sensors, &watched, error)
                              : NULL;
+    session->work = NULL;
     if (run && !work.failure) {
         judge(&work, run);
         return g_steal_pointer(&run);

@@ -10,9 +10,12 @@ typedef struct {
     const char *sysroot;
     bool named; /* the user chose the GPUs with --gpus */
     KnobSet knobs;
-    bool tunes;     /* only GPUs that the job uses are changed, also of those that are named */
-    bool either;    /* only one of the knobs will be used, and which is chosen later */
-    bool by_slurm;  /* the clock, the only knob, is set by a step and not by a guardian */
+    bool tunes;    /* only GPUs that the job uses are changed, also of those that are named */
+    bool either;   /* only one of the knobs will be used, and which is chosen later */
+    bool by_slurm; /* the clock, the only knob, is set by a step and not by a guardian */
+    /* It is one node's of several. It does not begin with a clock that is known to be in doubt, and
+     * leaves it to its caller to say that it has let go. */
+    bool is_part;
     Settings fixed; /* those values that are known already, to check early */
     Terms terms;
     Notify notify;
@@ -78,6 +81,17 @@ bool session_can_judge(const ControlSession *session);
 
 /* Why the settings are seen not to hold, or NULL. */
 char *session_complaint(const ControlSession *session);
+
+/* Applies the settings as session_measure does before the job starts, and waits until they act. */
+bool session_prepare(ControlSession *session, const Settings *settings, const Usage *usage,
+                     GError **error);
+
+/* For the observer of session_measure: restores the GPUs for the rest of the run. */
+void session_let_go(ControlSession *session, const char *why);
+
+/* For the same: why that has been done, or NULL. `has_failed` says that control failed, as against
+ * giving way or a doubt. */
+const char *session_why_let_go(const ControlSession *session, bool *has_failed);
 
 /* As run_measure, under `settings`, on the GPUs that are named or that `usage` shows the job to
  * use. If the job's GPUs are not known yet, each is changed as soon as the job is seen on it, and

@@ -39,6 +39,23 @@ char *settings_plan_text(const Settings *settings)
     return settings_knobs(settings) ? settings_text(settings) : g_strdup("as found");
 }
 
+json_t *settings_to_json(const Settings *settings)
+{
+    json_t *object = json_object();
+    for (Knob knob = 0; knob < KNOB_COUNT; knob++)
+        if (known(settings->value[knob]))
+            json_put(object, KNOBS[knob].key, settings->value[knob]);
+    return object;
+}
+
+Settings settings_from_json(const json_t *object)
+{
+    Settings settings;
+    for (Knob knob = 0; knob < KNOB_COUNT; knob++)
+        settings.value[knob] = json_find_quantity(object, KNOBS[knob].key);
+    return settings;
+}
+
 double settings_parse_number(Knob knob, const char *text)
 {
     g_autofree char *number = g_strstrip(g_ascii_strdown(text, -1));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "guardian/knob.h"
+#include "render/json.h"
 
 /* A value for each knob; unknown leaves it at the baseline. */
 typedef struct {
@@ -16,6 +17,9 @@ char *settings_text(const Settings *settings);
 
 /* The same for a stored plan, which a resume compares, so its wording must never change. */
 char *settings_plan_text(const Settings *settings);
+
+json_t *settings_to_json(const Settings *settings);
+Settings settings_from_json(const json_t *object);
 
 typedef struct {
     bool allow_shared;

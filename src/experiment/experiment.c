@@ -5,6 +5,8 @@
 #include "base/sysfile.h"
 #include "base/text.h"
 #include "control/recovery.h"
+#include "experiment/job_gpus.h"
+#include "experiment/nodes.h"
 #include "process/cpu_model.h"
 #include "process/proc.h"
 #include "results/tune_result.h"
@@ -18,47 +20,68 @@ bool experiment_choose_control(ExperimentSpec *spec, const char *choice, GError 
 {
     SessionSpec *session = &spec->session;
     bool asked = !g_strcmp0(choice, "slurm");
-    bool possible =
-        allocation_is_here() && (session->either || session->knobs == KNOB_BIT(KNOB_CLOCK));
+    bool possible = (allocation_is_here() || (spec->all_nodes && allocation_spans_nodes())) &&
+                    (session->either || session->knobs == KNOB_BIT(KNOB_CLOCK));
     if (choice && !asked && !g_str_equal(choice, "guardian"))
         return error_usage(error, "--control: '%s' is not guardian or slurm", choice);
     if (asked && !possible)
         return error_usage(
             error, "--control slurm sets only the clock, and only on a node of a Slurm job");
     session->by_slurm = asked || (!choice && possible && getuid() != 0 && !*spec->guardian);
-    if (session->by_slurm)
-        session->knobs = KNOB_BIT(KNOB_CLOCK);
+    spec->control = choice;
     return true;
 }
 
-static bool start_agents(Experiment *experiment, const char *sysroot, GError **error)
+/* Indices and "all" name GPUs on every node, unless they were typed on a login node that has its
+ * own, or for a mere measurement. */
+static bool covers_nodes(const Experiment *experiment, const ExperimentSpec *spec)
 {
-    g_ptr_array_set_size(experiment->sensors->gpus, 0);
-    g_ptr_array_set_size(experiment->sensors->visible, 0);
-    experiment->meters = meters_none();
-    sensor_set_change_meters(experiment->sensors, experiment->meters);
-    experiment->agents =
-        agents_start("node-agent", (char *[]){*sysroot ? "--sysroot" : NULL, (char *)sysroot, NULL},
-                     experiment->notify, error);
-    return experiment->agents != NULL;
+    if (!allocation_spans_nodes() || !spec->all_nodes || !spec->gpus)
+        return allocation_spans_nodes() && spec->all_nodes;
+    return (spec->session.knobs || spec->needs_all_nodes) &&
+           (allocation_is_here() || experiment->gpus->all->len == 0) &&
+           g_regex_match_simple("^(all|[0-9, ]+)$", spec->gpus, G_REGEX_CASELESS | G_REGEX_RAW, 0);
 }
 
-static bool open_parts(Experiment *experiment, const ExperimentSpec *spec, GError **error)
+static bool open_store(Experiment *experiment, const char *path, GError **error)
 {
-    experiment->gpus = gpus_open(spec->session.sysroot);
+    experiment->store = path ? store_open(path, true, error) : NULL;
+    return !path || experiment->store;
+}
+
+static bool open_nodes(Experiment *experiment, const ExperimentSpec *spec, GError **error)
+{
+    experiment->meters = meters_none();
+    experiment->sensors = sensor_set_new(experiment->gpus, NULL, environ, experiment->meters,
+                                         spec->metric_specs, error);
+    if (!experiment->sensors)
+        return false;
+    g_ptr_array_set_size(experiment->sensors->gpus, 0);
+    g_ptr_array_set_size(experiment->sensors->visible, 0);
+    experiment->nodes = nodes_open(spec, error);
+    return experiment->nodes && open_store(experiment, spec->store_path, error);
+}
+
+static bool open_here(Experiment *experiment, const ExperimentSpec *spec, GError **error)
+{
     experiment->sensors = sensor_set_new(experiment->gpus, spec->gpus, spec->environment ?: environ,
                                          spec->meters, spec->metric_specs, error);
     if (!experiment->sensors)
         return false;
+    /* Only the job's own processes can then show that a GPU is the job's. */
+    if (spec->has_no_gpus)
+        g_ptr_array_set_size(experiment->sensors->visible, 0);
     experiment->sound = g_ptr_array_new();
     for (guint i = 0; i < experiment->sensors->gpus->len; i++)
         if (((const Gpu *)experiment->sensors->gpus->pdata[i])->reading.state != GPU_LOST)
             g_ptr_array_add(experiment->sound, experiment->sensors->gpus->pdata[i]);
-    if (allocation_job() && !allocation_is_in_step())
+    if (allocation_job() && (spec->session.is_part || !allocation_is_in_step()))
         owners_follow_slurm_job(experiment->sensors->owners, allocation_job());
     if (spec->session.knobs) {
-        experiment->session = session_new(experiment->sensors, &spec->session,
-                                          g_steal_pointer(spec->guardian), error);
+        SessionSpec session = spec->session;
+        session.knobs = session.by_slurm ? KNOB_BIT(KNOB_CLOCK) : session.knobs;
+        experiment->session =
+            session_new(experiment->sensors, &session, g_steal_pointer(spec->guardian), error);
         if (!experiment->session)
             return false;
     }
@@ -67,16 +90,12 @@ static bool open_parts(Experiment *experiment, const ExperimentSpec *spec, GErro
                                          session_guardian(experiment->session));
         sensor_set_change_meters(experiment->sensors, experiment->meters);
     }
-    if (spec->store_path) {
-        experiment->store = store_open(spec->store_path, true, error);
-        if (!experiment->store)
-            return false;
-    }
-    if (allocation_spans_nodes() && spec->all_nodes && !spec->gpus && !experiment->session)
-        return start_agents(experiment, spec->session.sysroot, error);
+    if (!open_store(experiment, spec->store_path, error))
+        return false;
     if (allocation_spans_nodes())
         experiment->notify("only this node is measured, not the rest of the allocation");
-    sensor_set_warn(experiment->sensors, experiment->notify);
+    if (!spec->session.is_part)
+        sensor_set_warn(experiment->sensors, experiment->notify);
     if (!experiment->session)
         recovery_warn(experiment->sensors->visible, experiment->notify);
     return true;
@@ -87,7 +106,10 @@ Experiment *experiment_open(const ExperimentSpec *spec, GError **error)
     g_autoptr(Experiment) experiment = g_new0(Experiment, 1);
     experiment->notify = spec->session.notify;
     experiment->allows_shared = spec->session.terms.allow_shared;
-    return open_parts(experiment, spec, error) ? g_steal_pointer(&experiment) : NULL;
+    experiment->gpus = gpus_open(spec->session.sysroot);
+    bool is_open =
+        (covers_nodes(experiment, spec) ? open_nodes : open_here)(experiment, spec, error);
+    return is_open ? g_steal_pointer(&experiment) : NULL;
 }
 
 void experiment_free(Experiment *experiment)
@@ -97,7 +119,7 @@ void experiment_free(Experiment *experiment)
     g_clear_pointer(&experiment->sound, g_ptr_array_unref);
     g_clear_pointer(&experiment->sensors, sensor_set_free);
     g_clear_pointer(&experiment->meters, meters_free);
-    g_clear_pointer(&experiment->agents, agents_free);
+    g_clear_pointer(&experiment->nodes, nodes_free);
     g_clear_pointer(&experiment->gpus, gpus_free);
     g_free(experiment);
 }
@@ -142,12 +164,16 @@ bool experiment_begin(Experiment *experiment, const Intent *intent, bool *resume
         return true;
     experiment->outlasts_store = intent->outlasts_store;
     /* Without sensors it is for a cluster to run, and may be resumed from any login node. */
-    g_autoptr(GPtrArray) visible =
-        experiment->sensors ? g_ptr_array_ref(experiment->sensors->visible) : g_ptr_array_new();
-    g_autofree GpuRecord *gpus = g_new(GpuRecord, visible->len);
-    for (guint i = 0; i < visible->len; i++)
-        gpus[i] = (GpuRecord){gpu_id(visible->pdata[i]), gpu_name(visible->pdata[i]),
-                              gpu_driver(visible->pdata[i]), process_host_name()};
+    g_autoptr(ControlSummary) summary =
+        experiment->sensors ? experiment_summary(experiment) : control_summary_new();
+    g_autofree GpuRecord *gpus = g_new(GpuRecord, summary->gpus->len);
+    size_t count = 0;
+    for (guint i = 0; i < summary->gpus->len; i++) {
+        const GpuSummary *gpu = &g_array_index(summary->gpus, GpuSummary, i);
+        if (gpu->is_visible)
+            gpus[count++] = (GpuRecord){gpu->identity.uuid, gpu->identity.name,
+                                        gpu->identity.driver, gpu->node ?: process_host_name()};
+    }
     struct utsname system;
     uname(&system);
     g_autofree char *plan = whole_plan(intent), *folder = g_get_current_dir(),
@@ -166,8 +192,9 @@ bool experiment_begin(Experiment *experiment, const Intent *intent, bool *resume
         .owner = experiment->sensors ? owner : NULL,
         .any_gpus = !experiment->sensors,
         .gpus = gpus,
-        .gpu_count = visible->len,
+        .gpu_count = count,
         .planned_runs = intent->planned_runs,
+        .slurm_job = experiment->sensors ? allocation_job() : NULL,
     };
     const char *obstacle = NULL;
     if (intent->may_resume && !store_resume_experiment(experiment->store, &record, owner_is_alive,
@@ -196,10 +223,11 @@ Outcome run_outcome(const Run *run)
     return run->not_held ? OUTCOME_NOT_HELD : OUTCOME_OK;
 }
 
-static GpuRunRecord gpu_record(const GpuRun *seen)
+static GpuRunRecord gpu_record(const GpuRun *seen, const char *host)
 {
     return (GpuRunRecord){
         .uuid = seen->identity.uuid,
+        .host = host,
         .energy_source = energy_source_name(seen->energy.source),
         .energy_j = seen->energy.joules,
         .clock_mhz = spread_mean(&seen->clock_mhz),
@@ -221,7 +249,7 @@ static void add_node_gpus(const Run *run, const Usage *usage, guint node, GArray
             const GpuRun *gpu = &g_array_index(*list, GpuRun, i);
             GpuRecord identity = {gpu->identity.uuid, gpu->identity.name, gpu->identity.driver,
                                   report->name};
-            GpuRunRecord use = gpu_record(gpu);
+            GpuRunRecord use = gpu_record(gpu, report->name);
             g_array_append_val(seen, identity);
             if (is_counted && *list == report->used)
                 g_array_append_val(used, use);
@@ -257,7 +285,7 @@ bool experiment_add_run(Experiment *experiment, const Place *place, const Run *r
     g_autofree GpuRun *reported = g_new(GpuRun, sensors->gpus->len);
     for (guint i = 0; i < sensors->gpus->len; i++) {
         reported[i] = usage_gpu_run(usage, run, i);
-        GpuRunRecord gpu = gpu_record(&reported[i]);
+        GpuRunRecord gpu = gpu_record(&reported[i], process_host_name());
         if (usage->gpus[i].used)
             g_array_append_val(used, gpu);
     }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "control/session.h"
-#include "slurm/agents.h"
 #include "store/store.h"
 
 typedef struct {
@@ -14,8 +13,13 @@ typedef struct {
     char **metric_specs;
     SessionSpec session;    /* with no knobs, no privilege is needed */
     const char *store_path; /* or NULL */
-    bool all_nodes;         /* measure the whole allocation, if this is one of several nodes */
+    const char *control;    /* the text of --control, or NULL */
+    bool all_nodes;         /* cover the whole allocation, if its work runs on other nodes */
+    bool needs_all_nodes;   /* a result without one of them is of no use */
+    bool has_no_gpus;       /* the job was given none on this node */
 } ExperimentSpec;
+
+typedef struct Nodes Nodes;
 
 typedef struct {
     Gpus *gpus;
@@ -23,7 +27,7 @@ typedef struct {
     GPtrArray *sound;        /* the sensor set's GPUs that were not lost from the start */
     ControlSession *session; /* NULL if nothing is to be set */
     Meters *meters;          /* if they are not the caller's */
-    Agents *agents;          /* if the nodes measure themselves; `sensors` is then empty */
+    Nodes *nodes;            /* if the nodes set and measure themselves; `sensors` is then empty */
     Store *store;
     gint64 id;                           /* its id in the store, once it has one */
     bool outlasts_store, has_lost_store; /* see Intent */

@@ -1,15 +1,17 @@
 #include "experiment/job_gpus.h"
 
 #include "control/recovery.h"
-#include "experiment/node_runs.h"
+#include "experiment/nodes.h"
 
 bool experiment_has_control(const Experiment *experiment)
 {
-    return experiment->session != NULL;
+    return experiment->session || (experiment->nodes && nodes_have_control(experiment->nodes));
 }
 
 ControlSummary *experiment_summary(const Experiment *experiment)
 {
+    if (experiment->nodes)
+        return nodes_summary(experiment->nodes);
     if (experiment->session)
         return session_summary(experiment->session);
     ControlSummary *summary = control_summary_new();
@@ -29,6 +31,8 @@ bool experiment_is_ready(const Experiment *experiment)
 
 bool experiment_adopt(Experiment *experiment, const Usage *usage, GError **error)
 {
+    if (experiment->nodes)
+        return nodes_adopt(experiment->nodes, usage, error);
     return !experiment->session || session_adopt(experiment->session, usage, true, error);
 }
 
@@ -67,16 +71,16 @@ void experiment_limit_clock(Experiment *experiment, Settings *settings)
 
 bool experiment_restore(Experiment *experiment, GError **error)
 {
-    if (!experiment->session)
-        return true;
-    return session_release(experiment->session, error);
+    if (experiment->nodes)
+        return nodes_restore(experiment->nodes, error);
+    return !experiment->session || session_release(experiment->session, error);
 }
 
 Run *experiment_measure(Experiment *experiment, const RunSpec *spec, const Settings *settings,
                         const Usage *usage, GError **error)
 {
-    if (experiment->agents)
-        return node_runs_measure(experiment->agents, experiment->sensors, spec, error);
+    if (experiment->nodes)
+        return nodes_measure(experiment->nodes, experiment->sensors, spec, settings, usage, error);
     if (experiment->session)
         return session_measure(experiment->session, spec, settings, usage, error);
     g_autoptr(GPtrArray) left = recovery_left_changed(experiment->sensors->gpus);
@@ -101,7 +105,7 @@ bool experiment_check_gpus(const Experiment *experiment, const Run *run, const U
             return error_fail(error, "GPU %d was lost in mid-run: %s", gpu->index,
                               gpu->reading.problem);
     }
-    return true;
+    return nodes_check_run(run, error);
 }
 
 bool experiment_check_unshared(const Experiment *experiment, const Run *run, const Usage *usage,

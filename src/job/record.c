@@ -105,6 +105,7 @@ void run_free(Run *run)
     g_free(run->metrics);
     for (guint i = 0; i < run->nodes->len; i++) {
         g_free(g_array_index(run->nodes, NodeRun, i).name);
+        g_free(g_array_index(run->nodes, NodeRun, i).lost);
         g_array_unref(g_array_index(run->nodes, NodeRun, i).used);
         g_array_unref(g_array_index(run->nodes, NodeRun, i).unused);
     }

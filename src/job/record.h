@@ -153,6 +153,7 @@ typedef struct {
     Totals totals;
     Attribution how;
     Label covers, gpu_covers; /* of its total, and of its GPUs' energy */
+    char *lost;               /* as the error of experiment_check_gpus there, or NULL */
     GArray *used, *unused;    /* of GpuRun; the second are those that the job could see besides */
 } NodeRun;
 

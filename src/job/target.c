@@ -20,6 +20,9 @@ static const double TICK_S = 0.02;
  */
 static const double LOOK_EVERY_S = 0.05, PEEK_EVERY_S = 0.4;
 
+/* The news that another node's GPU has been let go may be this old. */
+static const double ELSEWHERE_LAG_S = 0.7;
+
 #define HOLDING_METRICS (METRIC_BIT(METRIC_MEM_USED) | METRIC_BIT(METRIC_PROCESSES))
 
 typedef enum { TARGET_COMMAND, TARGET_PROCESS, TARGET_SLURM_JOB, TARGET_NOTHING } TargetKind;
@@ -27,6 +30,8 @@ typedef enum { TARGET_COMMAND, TARGET_PROCESS, TARGET_SLURM_JOB, TARGET_NOTHING 
 struct Owners {
     GHashTable *by_pid; /* of Traced */
     char *slurm_job;
+    bool saw_slurm_step;
+    bool holds_elsewhere, held_elsewhere; /* now, and since the last snapshot */
 };
 
 typedef struct {
@@ -41,7 +46,7 @@ struct Target {
     JobOutcome outcome;
     bool is_over, runs_on;
     bool has_survivors; /* its first process has ended, and others have not */
-    bool has_used_gpu;
+    bool has_used_gpu, holds_gpu;
     double seen_s, held_s; /* the last snapshot, and the last in which it held a GPU */
 
     const JobSpec *spec;
@@ -53,6 +58,8 @@ struct Target {
     double looked_s, last_exit_s;
 
     const char *ready;
+    GString *line; /* as far as it has come */
+    GQueue lines;
 };
 
 Owners *owners_new(void)
@@ -72,6 +79,17 @@ void owners_free(Owners *owners)
 void owners_follow_slurm_job(Owners *owners, const char *id)
 {
     owners->slurm_job = g_strdup(id);
+}
+
+bool owners_saw_slurm_step(const Owners *owners)
+{
+    return owners->saw_slurm_step;
+}
+
+void owners_note_elsewhere(Owners *owners, bool holds_gpu)
+{
+    owners->holds_elsewhere = holds_gpu;
+    owners->held_elsewhere |= holds_gpu;
 }
 
 static bool is_descendant(const Target *target, pid_t pid)
@@ -116,6 +134,7 @@ static Owner owner_of(Owners *owners, const Target *target, pid_t pid)
     *traced = (Traced){trace(owners, target, pid, is_there ? &stat : NULL),
                        is_there ? stat.started_s : NAN};
     g_hash_table_insert(owners->by_pid, GINT_TO_POINTER(pid), traced);
+    owners->saw_slurm_step |= traced->owner == OWNER_JOB && !is_descendant(target, pid);
     return traced->owner;
 }
 
@@ -184,7 +203,19 @@ Target *target_for_slurm_job(const char *ready)
 {
     Target *target = target_new(TARGET_SLURM_JOB);
     target->ready = g_intern_string(ready);
+    target->line = g_string_new("");
     return target;
+}
+
+char *target_take_line(Target *target)
+{
+    return g_queue_pop_head(&target->lines);
+}
+
+static void drop_lines(Target *target)
+{
+    while (target->lines.length > 0)
+        g_free(target_take_line(target));
 }
 
 Target *target_for_nothing(void)
@@ -196,6 +227,9 @@ void target_free(Target *target)
 {
     g_clear_pointer(&target->job, job_free);
     g_clear_pointer(&target->tree, process_tree_free);
+    if (target->line)
+        g_string_free(target->line, TRUE);
+    drop_lines(target);
     g_strfreev(target->arguments);
     g_strfreev(target->environment);
     g_free(target);
@@ -220,6 +254,8 @@ bool target_begin(Target *target, Owners *owners, GError **error)
 {
     target->owners = owners;
     target->is_over = target->has_survivors = target->has_used_gpu = false;
+    target->holds_gpu = owners->holds_elsewhere = owners->held_elsewhere = false;
+    drop_lines(target);
     target->seen_s = target->held_s = target->looked_s = clock_now_s();
     target->outcome = (JobOutcome){.started_s = target->seen_s};
     if (!target_is_attached(target))
@@ -262,8 +298,14 @@ static void look_at_process(Target *target)
 static void read_turn(Target *target)
 {
     char byte;
-    if (read(STDIN_FILENO, &byte, 1) != 1 || byte == '\n')
+    if (read(STDIN_FILENO, &byte, 1) != 1 || (byte == '\n' && target->line->len == 0)) {
         end_at(target, clock_now_s());
+    } else if (byte == '\n') {
+        g_queue_push_tail(&target->lines, g_strdup(target->line->str));
+        g_string_truncate(target->line, 0);
+    } else {
+        g_string_append_c(target->line, byte);
+    }
 }
 
 static void handle(Target *target, SignalEvent event, bool has_input)
@@ -306,10 +348,15 @@ static void observe(Target *target, const Snapshot *snapshot)
             holds |= holds_gpu(target, &g_array_index(processes, GpuProcess, k));
     }
     target->seen_s = clock_now_s();
-    target->has_used_gpu |= holds;
+    Owners *owners = target->owners;
+    target->holds_gpu = holds;
+    target->has_used_gpu |= holds || owners->held_elsewhere;
     if (holds)
         target->held_s = snapshot->at_s;
-    if (holds || !target->has_survivors)
+    else if (owners->held_elsewhere)
+        target->held_s = fmax(target->held_s, snapshot->at_s - ELSEWHERE_LAG_S);
+    owners->held_elsewhere = owners->holds_elsewhere;
+    if (holds || owners->holds_elsewhere || !target->has_survivors)
         return;
     /* What a running process started long ago is not waited for on the chance of later work. */
     if (!target->has_used_gpu && (!target->tree || process_tree_has_new_member(target->tree)))
@@ -372,6 +419,11 @@ const Snapshot *target_next(Target *target, Sampler *sampler, double until_s)
 bool target_is_over(const Target *target)
 {
     return target->is_over;
+}
+
+bool target_holds_gpu(const Target *target)
+{
+    return target->holds_gpu;
 }
 
 bool target_runs_on(const Target *target)

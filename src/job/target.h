@@ -18,6 +18,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Owners, owners_free)
 /* From now on a new process of this Slurm job is the job's, whoever its parent is. */
 void owners_follow_slurm_job(Owners *owners, const char *id);
 
+/* Whether one of the job's processes was started by Slurm, and not by the job itself. */
+bool owners_saw_slurm_step(const Owners *owners);
+
+/* Says whether the job holds a GPU on another node, which counts as one here does. */
+void owners_note_elsewhere(Owners *owners, bool holds_gpu);
+
 typedef struct Target Target;
 
 /* Sets the owner of each process in a snapshot. `target` is NULL while no job runs. */
@@ -37,9 +43,12 @@ Target *target_for_command(const JobSpec *spec);
  * stop too. With `no_wait` it is over when that process itself ends. */
 Target *target_for_process(const char *pid_text, bool no_wait, GError **error);
 
-/* The Slurm job that owners_follow_slurm_job has named, from target_begin to the next line on
- * stdin. `ready` is printed at each beginning. */
+/* The Slurm job that owners_follow_slurm_job has named, from target_begin to the next blank
+ * line on stdin. `ready` is printed at each beginning. */
 Target *target_for_slurm_job(const char *ready);
+
+/* The oldest other line that has come meanwhile, or NULL. */
+char *target_take_line(Target *target);
 
 /* No job at all. It lasts until a request to stop. */
 Target *target_for_nothing(void);
@@ -64,6 +73,9 @@ bool target_begin(Target *target, Owners *owners, GError **error);
 const Snapshot *target_next(Target *target, Sampler *sampler, double until_s);
 
 bool target_is_over(const Target *target);
+
+/* By the latest snapshot. */
+bool target_holds_gpu(const Target *target);
 
 /* Whether it is over for us, but its load goes on. */
 bool target_runs_on(const Target *target);

@@ -33,15 +33,10 @@ static bool was_interrupted(const Series *series, guint node)
     return node_of(series, series->counted - 1, node)->interrupted;
 }
 
-/* A node on which the job was not seen, while it was seen elsewhere, has none. */
-static json_t *gpus_of(const Series *series, guint node)
+static void add_gpus(json_t *gpus, const GArray *list)
 {
-    const GArray *used = node_of(series, 0, node)->used;
-    json_t *gpus = json_array();
-    for (guint i = 0;
-         i < used->len && known(totals_of_node(series->runs->pdata[0], &series->usage, node).gpu_j);
-         i++) {
-        const GpuRun *gpu = &g_array_index(used, GpuRun, i);
+    for (guint i = 0; i < list->len; i++) {
+        const GpuRun *gpu = &g_array_index(list, GpuRun, i);
         json_t *object =
             json_pack("{si so so}", "index", gpu->identity.index, "uuid",
                       json_text(gpu->identity.uuid), "name", json_text(gpu->identity.name));
@@ -50,7 +45,50 @@ static json_t *gpus_of(const Series *series, guint node)
         json_put(object, "mem_peak_mib", spread_max(&gpu->mem_used_mib));
         json_array_append_new(gpus, object);
     }
+}
+
+/* Those that the job used, or those that it was given and left idle. */
+static json_t *gpus_of(const Series *series, guint node, bool used)
+{
+    const NodeRun *first = node_of(series, 0, node);
+    json_t *gpus = json_array();
+    if (node_has_job(series->runs->pdata[0], node) == used)
+        add_gpus(gpus, first->used);
+    if (!used)
+        add_gpus(gpus, first->unused);
     return gpus;
+}
+
+static void print_idle_gpus(const Series *series, FILE *out)
+{
+    static const Column COLUMNS[] = {{"GPUS", COLUMN_RIGHT},
+                                     {"NODE", COLUMN_LEFT},
+                                     {"NAME", COLUMN_LEFT},
+                                     {"ENERGY", COLUMN_RIGHT}};
+    g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));
+    bool any = false;
+    for (guint node = 0; node < node_count(series); node++) {
+        g_autoptr(json_t) gpus = gpus_of(series, node, false);
+        g_autoptr(GString) indices = g_string_new("");
+        double joules = NAN;
+        for (size_t i = 0; i < json_array_size(gpus); i++) {
+            const json_t *gpu = json_array_get(gpus, i);
+            g_string_append_printf(indices, "%s%g", i ? "," : "", json_find_quantity(gpu, "index"));
+            joules = sum_known(joules, json_find_quantity(gpu, "energy_j"));
+        }
+        if (indices->len == 0)
+            continue;
+        table_add(table, "%s", indices->str);
+        table_add(table, "%s", node_of(series, 0, node)->name);
+        table_add(table, "%s",
+                  json_string_value(json_find(json_array_get(gpus, 0), "name")) ?: "-");
+        table_add_label(table, units_energy(joules));
+        any = true;
+    }
+    if (!any)
+        return;
+    fputs("\nAllocated and not used, and not in the total:\n", out);
+    table_print(table, out);
 }
 
 void run_view_print_nodes(const Series *series, FILE *out)
@@ -65,7 +103,7 @@ void run_view_print_nodes(const Series *series, FILE *out)
         return;
     g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));
     for (guint node = 0; node < node_count(series); node++) {
-        g_autoptr(json_t) gpus = gpus_of(series, node);
+        g_autoptr(json_t) gpus = gpus_of(series, node, true);
         const char *model = json_string_value(json_object_get(json_array_get(gpus, 0), "name"));
         table_add(table, "%s", node_of(series, 0, node)->name);
         table_add(table, "%s",
@@ -93,6 +131,7 @@ void run_view_print_nodes(const Series *series, FILE *out)
             : "\n",
         out);
     table_print(table, out);
+    print_idle_gpus(series, out);
 }
 
 json_t *run_view_nodes_json(const Series *series)
@@ -101,14 +140,15 @@ json_t *run_view_nodes_json(const Series *series)
     for (guint node = 0; node < node_count(series); node++)
         json_array_append_new(
             nodes,
-            json_pack("{so sb sb so so so so}", "name", json_text(node_of(series, 0, node)->name),
-                      "failed", has_failed(series, node), "interrupted",
-                      was_interrupted(series, node), "gpu_energy_j",
+            json_pack("{so sb sb so so so so so}", "name",
+                      json_text(node_of(series, 0, node)->name), "failed", has_failed(series, node),
+                      "interrupted", was_interrupted(series, node), "gpu_energy_j",
                       stats_view_estimate(estimate_of(series, node, offsetof(Totals, gpu_j))),
                       "host_energy_j",
                       stats_view_estimate(estimate_of(series, node, offsetof(Totals, host_j))),
                       "total_energy_j",
                       stats_view_estimate(estimate_of(series, node, offsetof(Totals, total_j))),
-                      "gpus", gpus_of(series, node)));
+                      "gpus", gpus_of(series, node, true), "other_gpus",
+                      gpus_of(series, node, false)));
     return nodes;
 }

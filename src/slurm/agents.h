@@ -1,7 +1,8 @@
 /* One gpugauge on each node of the allocation. Each agent measures from one
  * line of its stdin to the next, and then prints JSON objects, each on a line and with its "node".
  * The last has "done". It may report in the same way before that, ending with "interim", since
- * Slurm kills a job's steps without leaving them time to. */
+ * Slurm kills a job's steps without leaving them time to. A line may also be a request in JSON,
+ * which is answered in the same way. An object with "event" is no part of a report. */
 #pragma once
 
 #include "render/json.h"
@@ -14,6 +15,8 @@ typedef struct {
     bool ready, done;
     json_t *report, *coming; /* its last whole report, and what it has printed since */
     size_t coming_bytes;
+    GByteArray *parts; /* of an object that is too long for one line */
+    double heard_s;
 } Agent;
 
 typedef struct {
@@ -21,20 +24,34 @@ typedef struct {
     GPtrArray *steps;
     GHashTable *by_name; /* of Agent */
     Notify notify;
+    void (*on_event)(void *data, guint index, const json_t *event); /* may be NULL */
+    void *data;
 } Agents;
 
-/* Each runs 'gpugauge COMMAND OPTIONS'. */
-Agents *agents_start(const char *command, char **options, Notify notify, GError **error);
+/* Each runs 'gpugauge COMMAND OPTIONS'. With `outlast`, the step outlasts one that is killed: it
+ * says so at once, and sees to it that the GPUs are restored. */
+Agents *agents_start(const char *command, char **options, bool outlast, Notify notify,
+                     GError **error);
 void agents_free(Agents *agents);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Agents, agents_free)
 
 const char *agents_node(const Agents *agents, guint index);
 
-/* Returns once all are watching, and names those that have failed. False if all have. */
-bool agents_begin(Agents *agents);
+bool agents_is_answering(const Agents *agents, guint index);
 
-/* Takes in what they have printed, without waiting. Interim reports would otherwise pile up. */
-void agents_listen(Agents *agents);
+/* Returns once all are watching, or have given their report instead, and names those that have
+ * failed. False if all have. It releases `request`, which may be NULL. */
+bool agents_begin(Agents *agents, json_t *request);
+
+/* Takes in what they have printed, without waiting. Interim reports would otherwise pile up. One
+ * that has been silent for longer than `silence_s` has failed. */
+void agents_listen(Agents *agents, double silence_s);
+
+/* Sends a request to all, and releases it. */
+void agents_tell(Agents *agents, json_t *request);
+
+/* The same between measurements, giving their answers as agents_end does. */
+json_t *agents_ask(Agents *agents, json_t *request);
 
 /* Gives, for each node in turn, the array of its last report; an empty one if it made none. */
 json_t *agents_end(Agents *agents);
@@ -42,8 +59,9 @@ json_t *agents_end(Agents *agents);
 /* In an agent: what it prints once it is measuring. */
 char *agents_ready_line(void);
 
-/* In an agent: waits for the next beginning. False when there is none. */
-bool agents_await_turn(void);
+/* In an agent: waits for the next request, which is an empty object for a blank line. NULL when
+ * there is none. */
+json_t *agents_await_request(void);
 
 /* In an agent: prints one object, and releases it. */
 void agents_say(json_t *object);

@@ -158,6 +158,17 @@ GArray *allocation_groups(GError **error)
     return g_steal_pointer(&groups);
 }
 
+double allocation_gpus(void)
+{
+    g_autoptr(GArray) groups = allocation_groups(NULL);
+    double gpus = groups ? 0 : NAN;
+    for (guint i = 0; groups && i < groups->len; i++) {
+        const StepGroup *group = &g_array_index(groups, StepGroup, i);
+        gpus += group->gpus * g_strv_length(group->nodes);
+    }
+    return gpus;
+}
+
 double allocation_gpus_here(void)
 {
     g_autoptr(GArray) groups = allocation_groups(NULL);

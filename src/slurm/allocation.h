@@ -25,6 +25,9 @@ typedef struct {
 /* An array of StepGroup that has every node once. */
 GArray *allocation_groups(GError **error);
 
+/* How many GPUs it has in all, or unknown. */
+double allocation_gpus(void);
+
 /* How many GPUs it has on this node, or unknown. */
 double allocation_gpus_here(void);
 

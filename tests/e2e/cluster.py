@@ -1,5 +1,6 @@
 """A real Slurm of two nodes, each with four simulated GPUs, in a network namespace of its own."""
 
+import json
 import os
 import shutil
 import signal
@@ -64,8 +65,8 @@ class Cluster:
         self.write_files(extra_conf, build / "sim/gpugauge-sim")
         gpugauge.env["SLURM_CONF"] = str(self.folder / "slurm.conf")
         gpugauge.env["LD_LIBRARY_PATH"] = str(BUILD / "sim")
-        for node in nodes:
-            self.sim(node, "init", "gpus=4")
+        for number, node in enumerate(nodes):
+            self.sim(node, "init", "gpus=4", f"node={number}")
         self.machine = Machine(gpugauge.folder, gpugauge.env) if users else None
         self.holder = self.machine.holder if users else self.hold_namespace()
         self.env = self.machine.env if users else gpugauge.env
@@ -171,3 +172,35 @@ class Cluster:
 
     def __exit__(self, *_):
         self.close()
+
+
+def truth(cluster, node):
+    return json.loads(cluster.sim(node, "truth"))
+
+
+def submit(cluster, options, script, user=None):
+    """Starts a batch job. The function that it gives waits, and gives (status, stdout, stderr)."""
+    folder = cluster.program.folder
+    become = ["setpriv", "--reuid", user, "--regid", user, "--init-groups"] if user else []
+    wrapped = f"{script}; echo $? > status.new; mv status.new status"
+    cluster(*become, "sbatch", "-o", "out", "-e", "err", *options.split(), "--wrap", wrapped)
+
+    def finish():
+        wait_until(lambda: (folder / "status").exists(), 120)
+        return int((folder / "status").read_text()), *(
+            (folder / name).read_text() for name in ("out", "err")
+        )
+
+    return finish
+
+
+def our(command):
+    return f"gpugauge --sysroot sysroot {command}"
+
+
+def stand_in(gpugauge, **scripts):
+    """Puts shell scripts in the place of Slurm's commands."""
+    for name, script in scripts.items():
+        (gpugauge.folder / name).write_text(f"#!/bin/sh\n{script}\n")
+        (gpugauge.folder / name).chmod(0o755)
+    gpugauge.env["PATH"] = f"{gpugauge.folder}:{gpugauge.env['PATH']}"

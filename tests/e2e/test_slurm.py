@@ -98,10 +98,10 @@ def test_run_from_a_login_node_leaves_out_a_node_that_the_job_does_not_use(clust
 
 def test_login_nodes_gpu_is_not_taken_for_the_jobs(gpugauge, sim):
     sim.init()
-    gpugauge.env.update(SLURM_JOB_ID="7", SLURM_JOB_NUM_NODES="1")
+    one_node_elsewhere(gpugauge, "exit 1")
     sweep = ["sweep", "-p", "x=ran", "-n", 1, *QUICK]
     for command in sweep, ["tune"], ["run", "--clock", 900]:
-        assert "srun gpugauge" in gpugauge(*command, "--", "touch", "{x}", status=1).stderr
+        assert "not started" in gpugauge(*command, "--", "touch", "{x}", status=1).stderr
     assert not {"ran", "{x}", "gpugauge.db"} & set(os.listdir(gpugauge.folder))
     gpugauge(*sweep, "--gpus", 0, "--", "touch", "{x}")
 

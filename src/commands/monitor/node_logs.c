@@ -55,10 +55,10 @@ int node_logs_run(const RecorderSpec *spec, const char *fields, const char *sysr
                        *sysroot ? "--sysroot" : NULL,
                        (char *)sysroot,
                        NULL};
-    g_autoptr(Agents) agents = agents_start("log-agent", options, spec->notify, error);
+    g_autoptr(Agents) agents = agents_start("log-agent", options, false, spec->notify, error);
     if (!agents)
         return ERROR_FAILED;
-    if (!agents_begin(agents)) {
+    if (!agents_begin(agents, NULL)) {
         error_set(error, ERROR_FAILED, "no node could start logging%s",
                   job ? ", so the command is not run" : "");
         return ERROR_FAILED;
@@ -108,7 +108,8 @@ bool node_logs_serve(const Gpus *gpus, const RecorderSpec *spec, GError **error)
     RecorderSpec own = *spec;
     own.path = path;
     g_autoptr(Recorder) recorder = recorder_new(list, &own, error);
-    if (!recorder || !agents_await_turn())
+    g_autoptr(json_t) turn = recorder ? agents_await_request() : NULL;
+    if (!turn)
         return !*error;
     agents_say(json_pack("{sb so sn}", "interim", true, "log", json_text(recorder_path(recorder)),
                          "samples"));

@@ -1,6 +1,6 @@
 #include "cli/control_flags.h"
 #include "experiment/job_gpus.h"
-#include "experiment/node_runs.h"
+#include "experiment/node_agent.h"
 #include "job/series.h"
 #include "render/style.h"
 #include "results/run_view.h"
@@ -97,6 +97,7 @@ static const GOptionEntry OPTIONS[] = {
     OPTION_VALUE("clock", 0, &setting_flags.value[KNOB_CLOCK], "MHZ", "Hold the clock"),
     OPTION_VALUE("power-cap", 0, &setting_flags.value[KNOB_POWER_CAP], "W", "Hold the power cap"),
     OPTIONS_HELD,
+    OPTION_CONTROL,
     OPTION_END,
 };
 
@@ -184,17 +185,24 @@ const Command RUN_COMMAND = {
     .run = run_run,
 };
 
+static char *agent_spec;
+
+static const GOptionEntry AGENT_OPTIONS[] = {
+    OPTION_VALUE("spec", 0, &agent_spec, "JSON", "The experiment"),
+    OPTION_END,
+};
+
 static int run_agent(const Invocation *call, GError **error)
 {
-    g_autoptr(Gpus) gpus = gpus_open(call->sysroot);
-    g_autoptr(SensorSet) sensors = sensor_set_new(gpus, NULL, environ, call->meters, NULL, error);
-    return sensors && node_runs_serve(sensors, error) ? 0 : ERROR_FAILED;
+    return node_agent_serve(agent_spec ?: "", call->sysroot, call->meters, error) ? 0
+                                                                                  : ERROR_FAILED;
 }
 
-/* It has no summary, and so is not listed: run starts it through srun. */
+/* It has no summary, and so is not listed: an experiment starts it through srun. */
 const Command NODE_AGENT_COMMAND = {
     .name = "node-agent",
     .examples = "",
     .traits = USES_METERS,
+    .options = AGENT_OPTIONS,
     .run = run_agent,
 };

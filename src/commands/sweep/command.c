@@ -646,6 +646,7 @@ static const GOptionEntry OPTIONS[] = {
                 "Warm up only if that is needed to find the GPUs"),
     OPTIONS_HELD,
     OPTION_CONTROL,
+    OPTION_LOCAL(&local_flag),
     OPTION_SLURM("Submit a job array, one task for each block"),
     OPTION_FLAG("detach", 0, &detach, "With --slurm, do not wait"),
     OPTION_FLAG("dry-run", 0, &dry_run, "With --slurm, only show the script"),

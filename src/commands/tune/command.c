@@ -1,5 +1,4 @@
 /* The flags of tune, and its result as text and JSON. */
-#include "base/text.h"
 #include "cli/control_flags.h"
 #include "commands/tune/apply_lines.h"
 #include "commands/tune/live_hint.h"
@@ -73,8 +72,8 @@ static void print_basis(const Tune *tune, FILE *out)
         fputs("It is no slower, so no host power would undo the saving.\n", out);
 }
 
-/* `flags` are those that `run` would need too, each with a blank before it. */
-static void tune_view_print(const Tune *tune, const char *flags, FILE *out)
+/* `lines` are those that apply the result. */
+static void tune_view_print(const Tune *tune, const GPtrArray *lines, FILE *out)
 {
     if (!tune->is_live)
         print_runs(tune, out);
@@ -90,7 +89,6 @@ static void tune_view_print(const Tune *tune, const char *flags, FILE *out)
     g_autofree char *conclusion = tune_result_sentence(&record);
     fputs(tune->gpus->len ? "\n" : "", out);
     style_line(out, STYLE_BOLD, "%s", conclusion);
-    g_autoptr(GPtrArray) lines = apply_lines(tune, flags);
     for (guint i = 0; i < lines->len; i++)
         style_line(out, STYLE_PLAIN, "  %s", (char *)lines->pdata[i]);
 }
@@ -111,10 +109,9 @@ static json_t *run_json(const TuneRun *run)
     return object;
 }
 
-static json_t *tune_view_json(const Tune *tune, const char *flags)
+static json_t *tune_view_json(const Tune *tune, const GPtrArray *lines)
 {
     json_t *apply = json_array(), *gpus = json_array(), *runs = json_array();
-    g_autoptr(GPtrArray) lines = apply_lines(tune, flags);
     for (guint i = 0; i < lines->len; i++)
         json_array_append_new(apply, json_text(lines->pdata[i]));
     for (guint i = 0; i < tune->gpus->len; i++)
@@ -158,6 +155,7 @@ static const GOptionEntry OPTIONS[] = {
     OPTION_HTML(&html_path),
     OPTIONS_TERMS,
     OPTION_CONTROL,
+    OPTION_LOCAL(&local_flag),
     OPTION_END,
 };
 
@@ -190,11 +188,11 @@ static int run_tune(const Invocation *call, GError **error)
     if (!experiment || !tune_run(tune, experiment, error))
         return ERROR_FAILED;
     control_flags_tell_saved(experiment, store_path);
-    g_autofree char *shared = control_flags_as_typed(call);
+    g_autoptr(GPtrArray) lines = apply_lines(tune, experiment, call);
     if (call->json)
-        json_print(tune_view_json(tune, shared), stdout);
+        json_print(tune_view_json(tune, lines), stdout);
     else
-        tune_view_print(tune, shared, flags.live ? stderr : stdout);
+        tune_view_print(tune, lines, flags.live ? stderr : stdout);
     bool is_told = call->json || !flags.live || !ferror(stderr);
     g_autoptr(GError) failure = NULL;
     if (html_path && !experiment->store)

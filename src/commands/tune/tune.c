@@ -207,8 +207,10 @@ static void settle_live_cost(Tune *tune)
 
 bool tune_run(Tune *tune, Experiment *experiment, GError **error)
 {
+    if (experiment->nodes && tune->is_live)
+        return error_fail(error, "--live tunes one node; give --local, or tune without it");
     /* Whether other nodes can measure shows in the first run. */
-    if (!experiment->agents && !has_energy(experiment->sensors))
+    if (!experiment->nodes && !has_energy(experiment->sensors))
         return error_fail(error,
                           "the GPU's energy cannot be measured, so there is nothing to tune by");
     g_autofree char *plan = plan_of(tune, experiment);
@@ -278,14 +280,13 @@ static bool choose_knob(Tune *tune, const Experiment *experiment, const ControlS
     return false;
 }
 
-/* One value is set on all the GPUs, and no value suits cards whose ranges are far apart. */
 static bool check_alike(const ControlSummary *summary, Knob knob, GError **error)
 {
     g_autoptr(GPtrArray) setters = control_summary_setters(summary, knob);
     for (guint i = 1; i < setters->len; i++) {
         const GpuSummary *first = setters->pdata[0], *other = setters->pdata[i];
         if (first->found[knob] && other->found[knob] &&
-            fabs(other->found[knob]->most / first->found[knob]->most - 1) > CLOCK_SAG)
+            !control_summary_are_alike(first->found[knob], other->found[knob]))
             return error_fail(error,
                               "the job uses unlike GPUs, %s and %s, which no one %s suits; "
                               "'gpugauge sweep --gpus' can measure one kind at a time",
