@@ -25,6 +25,7 @@ void clock_watch_change(ClockWatch *watch, double ceiling_mhz, double acts_by_s)
 {
     bool is_same =
         ceiling_mhz == watch->ceiling_mhz || (!known(ceiling_mhz) && !known(watch->ceiling_mhz));
+    bool had_acted = watch->has_acted;
     *watch = (ClockWatch){.baseline = watch->baseline,
                           .busy_s = watch->busy_s,
                           .last_busy_s = NAN,
@@ -32,7 +33,8 @@ void clock_watch_change(ClockWatch *watch, double ceiling_mhz, double acts_by_s)
                           .ceiling_mhz = ceiling_mhz,
                           .previous_mhz = is_same ? NAN : watch->ceiling_mhz,
                           .acts_by_s = fmax(acts_by_s, is_same ? watch->acts_by_s : -INFINITY)};
-    watch->is_changing = !is_same;
+    /* With two changes under way, the clock may pass through any value. */
+    watch->is_changing = !is_same && had_acted;
 }
 
 bool clock_is_over(double mhz, double ceiling_mhz)
@@ -104,6 +106,9 @@ void clock_watch_add(ClockWatch *watch, const Reading *reading)
     double mhz = reading->value[METRIC_CLOCK];
     watch->has_acted |=
         reading->at_s >= watch->acts_by_s || (watch->is_changing && shows_change(watch, mhz));
+    /* The clock of an idle GPU may have matched by chance. */
+    if (reading->at_s < watch->acts_by_s && clock_is_over(mhz, watch->ceiling_mhz))
+        watch->has_acted = false;
     if (!known(mhz) || !watch->has_acted)
         return;
     if (!known(watch->ceiling_mhz))

@@ -598,7 +598,9 @@ bool session_can_judge(const ControlSession *session)
     bool has_one = false;
     EACH_CONTROL (control, session) {
         guint64 count = control->is_held ? control->watch.clock_mhz.count : 0;
-        if (count > 0 && count < SAMPLES_TO_JUDGE)
+        /* A baseline that fails ends a tuning, so it is given time. */
+        guint64 needed = SAMPLES_TO_JUDGE * (settings_knobs(&control->applied) ? 1 : 4);
+        if (count > 0 && count < needed)
             return false;
         has_one |= count > 0;
     }

@@ -16,6 +16,9 @@ static const double LEAST_JOB_S = 200;
  * than so many times the limit. */
 static const double SPENDING_SHARE = 0.1, LEAST_SPENDING_S = 10, MOST_OVER_LIMIT = 2;
 
+/* The share of the limit that is aimed at. The rest is for what no measure shows. */
+static const double AIM = 0.96;
+
 /* Each time that the account runs dry, it keeps back this much more of what it earns meanwhile. */
 static const double RESERVE_STEP = 0.1, MOST_RESERVE = 0.6, RESERVE_DECAY = 0.85;
 
@@ -24,12 +27,23 @@ static const double DESCENT = 0.2, GENTLE_DESCENT = 0.04;
 
 /* A choice is tried if with this much luck it gains that share; a spell ends for one that gains the
  * third. */
-static const double OPTIMISM = 0.5, LEAST_PROMISE = 0.005, WORTH_A_CHANGE = 0.015;
+static const double OPTIMISM = 0.5, SECOND_CHANCE = 1.5, LEAST_PROMISE = 0.005,
+                    WORTH_A_CHANGE = 0.015;
+
+/* Phases get settings of their own if they last for so many of the shortest spells. */
+static const double FOLLOWED_SPELLS = 4;
+
+/* A window this many thresholds from the last is a change rather than scatter. */
+static const double FAR = 2.5;
 
 /* What silent work may cost at its worst before the baseline is set. */
 static const double SILENT_COST_S = 0.1;
 
-static const double RETHINK_EVERY_S = 20, BLAME_WITHIN_S = 5, PACED_BELOW = 0.95;
+static const double RETHINK_EVERY_S = 20, BLAME_WITHIN_S = 5;
+
+/* A new idle power looks like a change of the job, so it is taken only if it differs by this share.
+ */
+static const double IDLE_NEWS = 0.15;
 
 /* A setting this close to one that failed would fail too. */
 static const double FAILURE_REACH = 0.02;
@@ -61,7 +75,10 @@ struct Live {
     bool is_silent, has_looked_again, was_over_bound;
     LivePhase *last_phase;
     double last_lag[PROGRESS_MOST_SERIES];
+    double inherited_s[PROGRESS_MOST_SERIES];
     double reserve;
+    double reach; /* the greatest depth, after spells that taught nothing */
+    unsigned pairs_before_spell;
 
     double now_s, began_s;
     double spell_s, chosen_s; /* when the baseline was last left, and when `choice` was made */
@@ -88,8 +105,8 @@ Live *live_new(const SearchGoal *goal, const LiveSpec *spec)
     live->spec = *spec;
     live->spec.least_window_s =
         spec->least_window_s > 0 ? spec->least_window_s : LIVE_DEFAULT_WINDOW_S;
-    live->terms = (LiveTerms){goal->objective, goal->max_slowdown_pct, spec->idle_w, spec->rent_w};
-    live_cutter_init(&live->cutter, spec->lag_s, spec->idle_w, spec->is_batch);
+    live->terms = (LiveTerms){goal->objective, goal->max_slowdown_pct, 0, spec->rent_w};
+    live_cutter_init(&live->cutter, spec->lag_s, spec->is_batch);
     live->cutter.least_s = live->spec.least_window_s;
     live_phases_init(&live->phases, goal);
     live->allowed = g_new(bool, live->phases.baseline + 1);
@@ -97,7 +114,7 @@ Live *live_new(const SearchGoal *goal, const LiveSpec *spec)
         live->allowed[i] = true;
     live->choice = live->segment.choice = live->last_tried = live->phases.baseline;
     live->began_s = live->speed = live->held = NAN;
-    live->time_per_work = 1;
+    live->time_per_work = live->reach = 1;
     return live;
 }
 
@@ -215,8 +232,7 @@ static void follow_phase(Live *live, const LiveWindow *window)
     phase->level = live_level(&live->noise, &tail);
     phase->level.work.mean -= ratio.work.mean;
     phase->level.power.mean -= ratio.power.mean;
-    phase->seen_s = live->now_s;
-    phase->trusted_s += window->measure.span.amount[LIVE_TIME];
+    live_phases_visit(&live->phases, phase, window->measure.span.amount[LIVE_TIME], live->now_s);
     live->last_phase = phase;
 }
 
@@ -228,6 +244,19 @@ static bool fits_segment(const Live *live, const LiveWindow *window)
                                live_level(&live->noise, &tail));
 }
 
+/* A window that does not fit is scatter, unless it is far off and the job was in a known phase. */
+static void note_misfit(Live *live, const LiveWindow *window)
+{
+    const Segment *segment = &live->segment;
+    if (segment->count == 0 || window->series != segment->series)
+        return;
+    const LiveMeasure *last = &segment->latest[(segment->count - 1) % EDGE_WINDOWS];
+    LiveSight sight = sight_of(live, &window->measure, window->series, segment->choice);
+    bool is_far = live_levels_distance(sight.level, live_level(&live->noise, last)) > FAR;
+    if (!is_far || (!segment->phase && !live_phases_find(&live->phases, NULL, &sight, 1)))
+        live_noise_add(&live->noise, last, &window->measure);
+}
+
 static bool is_surprise(const Live *live, const LivePair *pair)
 {
     const LivePhase *phase = live->segment.phase;
@@ -237,7 +266,7 @@ static bool is_surprise(const Live *live, const LivePair *pair)
 static bool is_possible(const Live *live, const LivePair *pair, unsigned series)
 {
     return series == live->segment.series &&
-           live_pair_is_possible(pair, depth_of(live, live->segment.choice));
+           live_ratio_is_possible(pair->ratio, depth_of(live, live->segment.choice));
 }
 
 /* Teaches the segment's phase, which the pair may show to be another or a new one. */
@@ -269,7 +298,7 @@ static void learn(Live *live, const LivePair *pair, const LiveMeasure *baseline)
 
 static double limit_of(const Live *live)
 {
-    return live->terms.max_slowdown_pct / 100;
+    return AIM * live->terms.max_slowdown_pct / 100;
 }
 
 static unsigned worst_series(const Live *live)
@@ -294,9 +323,12 @@ static Standing standing_of(const Live *live)
     unsigned series = worst_series(live);
     LiveTotals totals = live_account_totals(&live->account, series, live->terms.idle_w);
     LivePrice price = forecast_price(live, segment->phase, segment->choice);
-    double lost_s = totals.cautious_work_s + live->suspect.span.exposure[LIVE_WORK] +
-                    (price.work.mean + price.work.doubt + price.lag[series]) *
-                        segment->span.exposure[LIVE_WORK];
+    double exposure_s = segment->span.exposure[LIVE_WORK];
+    double open_doubt_s = price.work.doubt * exposure_s;
+    double margin_s = segment->phase ? hypot(totals.seen_doubt_s, open_doubt_s)
+                                     : totals.seen_doubt_s + open_doubt_s;
+    double lost_s = totals.work_s.mean + totals.unseen_s + live->suspect.span.exposure[LIVE_WORK] +
+                    (price.work.mean + price.lag[series]) * exposure_s + margin_s;
     double work_s = live->account.spent.amount[LIVE_WORK] + segment->span.amount[LIVE_WORK] +
                     live->suspect.span.amount[LIVE_WORK];
     double balance_s =
@@ -313,7 +345,7 @@ static bool is_paced(const Live *live)
 {
     const double *spent = live->account.spent.amount;
     return !live_cutter_is_batch(&live->cutter) &&
-           spent[LIVE_WORK] < PACED_BELOW * spent[LIVE_TIME];
+           spent[LIVE_WORK] < LIVE_PACED_BELOW * spent[LIVE_TIME];
 }
 
 /* From leaving the baseline to the first window at a setting. */
@@ -333,7 +365,7 @@ static double longest_spell_s(const Live *live)
     return phase ? fmin(spell_s, phase->trusted_s / 2 + 3 * window_s) : spell_s;
 }
 
-/* The slowdown that a spell may have now. A server's requests each keep to the limit. */
+/* The slowdown that a spell may have now. */
 static double allowance(const Live *live, const Standing *standing)
 {
     if (!known(limit_of(live)))
@@ -341,35 +373,71 @@ static double allowance(const Live *live, const Standing *standing)
     double over_s = fmax(SPENDING_SHARE * standing->work_s, LEAST_SPENDING_S / live->time_per_work);
     over_s = fmax(over_s, longest_spell_s(live) / live->time_per_work);
     double slowdown = limit_of(live) * (1 - live->reserve) + standing->balance_s / over_s;
-    return fmin(slowdown,
-                limit_of(live) * (live->time_per_work > 1 / PACED_BELOW ? 1 : MOST_OVER_LIMIT));
+    return fmin(slowdown, limit_of(live) * MOST_OVER_LIMIT);
 }
+
+/* Phases that are too short to follow share one setting, so then each has its weight. */
+static double weight_of(const Live *live, const LivePhase *phase)
+{
+    double dwell_s = live->phases.seconds / live->phases.changes;
+    if (dwell_s < FOLLOWED_SPELLS * shortest_spell_s(live) && live->phases.changes > 2)
+        return phase->exists ? phase->share : 0;
+    return phase == live->segment.phase;
+}
+
+#define EACH_PHASE(phase, live)                       \
+    for (const LivePhase *phase = (live)->phases.all; \
+         phase < (live)->phases.all + LIVE_MOST_PHASES; phase++)
 
 static double slowdown_at(const Live *live, const Standing *standing, unsigned choice,
                           double bad_luck)
 {
-    LiveFigure work = live->segment.phase->curve[choice].work;
-    return expm1(work.mean + bad_luck * work.doubt) +
-           standing->pause_price * depth_of(live, choice);
+    double slowdown = standing->pause_price * depth_of(live, choice);
+    EACH_PHASE(phase, live)
+    {
+        LiveFigure work = phase->curve[choice].work;
+        double weight = weight_of(live, phase);
+        slowdown += weight > 0 ? weight * expm1(work.mean + bad_luck * work.doubt) : 0;
+    }
+    return slowdown;
 }
 
 static double objective_at(const Live *live, unsigned choice, double luck)
 {
-    const LivePhase *phase = live->segment.phase;
-    LiveLevel ratio = phase->curve[choice];
-    LiveLoad load = {live->time_per_work, 1, exp(phase->level.power.mean),
-                     live_account_pace(&live->account).mean};
-    double work = ratio.work.mean - luck * ratio.work.doubt;
-    double power = ratio.power.mean - luck * ratio.power.doubt;
-    return live_objective(&live->terms, &load, exp(work), load.energy_j * exp(work + power));
+    LiveLoad load = {0, 0, 0, live_account_pace(&live->account).mean};
+    double work_s = 0, energy_j = 0;
+    EACH_PHASE(phase, live)
+    {
+        double weight = weight_of(live, phase);
+        if (weight == 0)
+            continue;
+        LiveLevel ratio = phase->curve[choice];
+        double work = exp(ratio.work.mean - luck * ratio.work.doubt);
+        double baseline_j = weight * exp(phase->level.power.mean);
+        load.work_s += weight;
+        load.energy_j += baseline_j;
+        work_s += weight * work;
+        energy_j += baseline_j * work * exp(ratio.power.mean - luck * ratio.power.doubt);
+    }
+    load.time_s = load.work_s * live->time_per_work;
+    return live_objective(&live->terms, &load, work_s, energy_j);
 }
 
-static unsigned choose(const Live *live, const Standing *standing)
+/* A server's requests each keep to the limit, as far as can be told. */
+static bool is_too_slow_to_serve(const Live *live, const Standing *standing, unsigned choice,
+                                 double luck)
+{
+    return live->time_per_work > 1 / LIVE_PACED_BELOW &&
+           is_above(slowdown_at(live, standing, choice, -1 - luck), limit_of(live) / AIM);
+}
+
+static unsigned best_with(const Live *live, const Standing *standing, double luck)
 {
     const LivePhases *phases = &live->phases;
     double most = allowance(live, standing), least = 1 - LEAST_PROMISE;
-    double deepest = depth_of(live, live_phase_deepest(phases, live->segment.phase)) +
-                     (live->spec.is_gentle ? GENTLE_DESCENT : DESCENT);
+    double deepest = fmin(depth_of(live, live_phase_deepest(phases, live->segment.phase)) +
+                              (live->spec.is_gentle ? GENTLE_DESCENT : DESCENT),
+                          live->reach);
     double trial_s = shortest_spell_s(live) / live->time_per_work;
     unsigned best = phases->baseline;
     bool is_first = true;
@@ -379,15 +447,23 @@ static unsigned choose(const Live *live, const Standing *standing)
         if (depth_of(live, i) > deepest && !is_first)
             break;
         is_first = false;
-        if (slowdown_at(live, standing, i, 0) > most ||
+        if (slowdown_at(live, standing, i, -luck) > most ||
+            is_too_slow_to_serve(live, standing, i, luck) ||
             is_above((slowdown_at(live, standing, i, 2) - limit_of(live)) * trial_s,
                      standing->balance_s))
             continue;
-        double objective = objective_at(live, i, OPTIMISM);
+        double objective = objective_at(live, i, OPTIMISM + luck);
         best = objective < least ? i : best;
         least = fmin(least, objective);
     }
     return best;
+}
+
+/* A setting that seemed bad may have had bad luck, so it is worth another trial before none. */
+static unsigned choose(const Live *live, const Standing *standing)
+{
+    unsigned best = best_with(live, standing, 0);
+    return is_baseline(live, best) ? best_with(live, standing, SECOND_CHANCE) : best;
 }
 
 /* What is done at each window. */
@@ -416,6 +492,9 @@ static void return_to_baseline(Live *live)
         take_suspect(live, 1);
         live->suspect = (LiveWindow){0};
     }
+    /* What the job was expected to do there may be wrong, and a milder trial can show that. */
+    bool has_taught = live->pairs > live->pairs_before_spell || live->segment.phase;
+    live->reach = has_taught ? fmin(2 * live->reach, 1) : depth_of(live, live->choice) / 2;
     live->has_looked_again = false;
     order(live, live->phases.baseline);
 }
@@ -439,6 +518,7 @@ static void leave_baseline(Live *live)
     segment->before = before;
     segment->series = series;
     live->spell_s = live->now_s;
+    live->pairs_before_spell = live->pairs;
     order(live, choice);
 }
 
@@ -473,9 +553,7 @@ static void watch_baseline(Live *live, const LiveWindow *window)
             return;
     } else {
         if (segment->count > 0 && !fits_segment(live, window)) {
-            if (window->series == segment->series)
-                live_noise_add(&live->noise, &segment->latest[(segment->count - 1) % EDGE_WINDOWS],
-                               &window->measure);
+            note_misfit(live, window);
             close_segment(live, NULL, segment->choice, NULL);
         }
         live_span_add(&segment->span, &window->span, 1);
@@ -521,9 +599,10 @@ static void follow_change(Live *live, const LiveWindow *window)
     Segment *segment = &live->segment;
     LiveSight sight = sight_of(live, &window->measure, window->series, segment->choice);
     LivePhase *phase = live_phases_find(&live->phases, NULL, &sight, 1);
-    if (!phase && segment->count > 0 && window->series == segment->series)
-        live_noise_add(&live->noise, &segment->latest[(segment->count - 1) % EDGE_WINDOWS],
-                       &window->measure);
+    LiveLevel ratio;
+    if (!phase && (phase = live_phases_deduce(&live->phases, segment->phase, &sight, &ratio)))
+        live_phase_learn(&live->phases, phase, segment->choice, ratio, live->now_s);
+    note_misfit(live, window);
     take_suspect(live, 0.5);
     close_segment(live, NULL, segment->choice, phase);
     take_suspect(live, 0.5);
@@ -550,7 +629,9 @@ static void go_on_or_return(Live *live, bool has_changed)
     unsigned best = choose(live, &standing);
     double over = slowdown_at(live, &standing, live->choice, -1) - allowance(live, &standing);
     double gain = objective_at(live, live->choice, 0) - objective_at(live, best, 0);
-    if (best == live->choice || !(is_above(over, limit_of(live) / 4) || gain > WORTH_A_CHANGE))
+    bool is_too_slow = is_above(over, limit_of(live) / 4) ||
+                       is_too_slow_to_serve(live, &standing, live->choice, 0);
+    if (best == live->choice || !(is_too_slow || gain > WORTH_A_CHANGE))
         return;
     if (has_changed && !is_baseline(live, best) && live_phase_is_sure(segment->phase, best)) {
         close_segment(live, NULL, best, segment->phase);
@@ -606,6 +687,12 @@ static void take_window(Live *live, const LiveWindow *window)
         watch_baseline(live, window);
     else
         watch_spell(live, window);
+    double growth = live_noise_growth(&live->noise);
+    if (growth > 1) {
+        live_phases_doubt(&live->phases, growth);
+        live->account.work_s.variance *= growth * growth;
+        live->account.energy_j.variance *= growth * growth;
+    }
     double needed_s = fmax(live->noise.work, live->noise.power) / (WINDOW_SCATTER * WINDOW_SCATTER);
     live->cutter.least_s = fmax(live->spec.least_window_s, fmin(needed_s, LONGEST_WINDOW_S));
 }
@@ -625,7 +712,7 @@ static void enter_past(Live *live)
         .amount = {[LIVE_TIME] = spec->past_s,
                    [LIVE_BUSY] = spec->past_busy_s,
                    [LIVE_WORK] = work_s,
-                   [LIVE_ENERGY] = spec->past_j - spec->idle_w * (spec->past_s - work_s)}};
+                   [LIVE_ENERGY] = spec->past_j - live->terms.idle_w * (spec->past_s - work_s)}};
     take_pause(live, &past);
 }
 
@@ -662,6 +749,13 @@ static bool must_fall_silent(const Live *live)
 
 void live_report(Live *live, const ProgressReport *report)
 {
+    /* A worker that joins others has lost nothing yet, unless it waited for them. */
+    if (live->cutter.series[report->series].heard_s == 0 &&
+        live_cutter_is_active(&live->cutter, live->last_report.series, report->at_s) &&
+        report->at_s - live->last_report.at_s <
+            live->cutter.series[live->last_report.series].stretch_s)
+        live->inherited_s[report->series] =
+            live_account_totals(&live->account, report->series, 0).work_s.mean;
     live->last_report = *report;
     live_cutter_report(&live->cutter, report);
 }
@@ -677,6 +771,8 @@ double live_sample(Live *live, const LiveSample *sample)
     live->now_s = sample->at_s;
     if (!known(live->began_s))
         live->began_s = live->chosen_s = live->now_s;
+    if (fabs(sample->idle_w - live->terms.idle_w) > IDLE_NEWS * live->terms.idle_w)
+        live->cutter.idle_w = live->terms.idle_w = sample->idle_w;
     live_cutter_sample(&live->cutter, sample->at_s, sample->energy_j, sample->busy,
                        live->acting_depth);
     if (sample->has_acted)
@@ -733,11 +829,10 @@ void live_limit(Live *live, double limit)
     }
 }
 
-void live_start_over(Live *live, double idle_w)
+void live_start_over(Live *live)
 {
     drop_spell(live);
     live_phases_forget(&live->phases);
-    live->cutter.idle_w = live->terms.idle_w = idle_w;
 }
 
 LiveStatus live_status(const Live *live)
@@ -754,6 +849,28 @@ static Estimate estimate_of(LiveFigure figure, double scale)
     return (Estimate){scale * figure.mean, scale * figure.mean - half, scale * figure.mean + half};
 }
 
+/* The job would have ended with whichever worker would have been the last at the baseline. */
+static LiveTotals final_totals(const Live *live)
+{
+    LiveTotals totals =
+        live_account_totals(&live->account, live->last_report.series, live->terms.idle_w);
+    double lost_s = INFINITY, doubt_s = 0;
+    for (unsigned i = 0; i < PROGRESS_MOST_SERIES; i++) {
+        double heard_s = live->cutter.series[i].heard_s;
+        double its_s = live->last_report.at_s - heard_s - live->inherited_s[i] / 2 +
+                       live_account_totals(&live->account, i, 0).time_s.mean;
+        if (heard_s == 0 || its_s >= lost_s)
+            continue;
+        lost_s = its_s;
+        doubt_s = live->inherited_s[i] / 4;
+    }
+    if (!isfinite(lost_s))
+        return totals;
+    totals.energy_j.mean += live->terms.idle_w * (lost_s - totals.time_s.mean);
+    totals.time_s = (LiveFigure){lost_s, hypot(totals.time_s.doubt, doubt_s)};
+    return totals;
+}
+
 LiveResult live_finish(Live *live)
 {
     live->cutter.is_over = true;
@@ -768,8 +885,7 @@ LiveResult live_finish(Live *live)
         live_span_add(&live->segment.span, &rest, 1);
     close_segment(live, NULL, live->phases.baseline, NULL);
 
-    LiveTotals totals =
-        live_account_totals(&live->account, live->last_report.series, live->terms.idle_w);
+    LiveTotals totals = final_totals(live);
     double work_s = live->account.spent.amount[LIVE_WORK] - totals.work_s.mean;
     LiveResult result = {tuner_result_without_pairs(TUNER_UNFINISHED),
                          is_paced(live),

@@ -16,7 +16,6 @@ typedef struct Live Live;
 typedef struct {
     double least_window_s; /* NAN for the default; windows grow by themselves where they must */
     double lag_s;          /* by how much the energy trails the truth, on average */
-    double idle_w;         /* of all that the energy covers, while the job does no work */
     double rent_w;         /* a power that counts in the objective, but is no energy */
     bool is_batch;         /* only its time is limited, even if its progress has no end */
     bool is_gentle; /* a trial may break a bound, so settings are approached in small steps */
@@ -34,6 +33,7 @@ void live_report(Live *live, const ProgressReport *report);
 typedef struct {
     double at_s;
     double energy_j;    /* so far, from any origin; or unknown */
+    double idle_w;      /* of all that the energy covers, while the job does no work */
     double busy;        /* the share of the time for which the busiest GPU is at work */
     bool has_acted;     /* the setting last ordered is in force */
     bool must_wait;     /* nothing but the baseline may be set now */
@@ -50,7 +50,7 @@ void live_reject(Live *live);
 void live_limit(Live *live, double limit);
 
 /* The job has more GPUs, so what has been learnt of it no longer holds. The account goes on. */
-void live_start_over(Live *live, double idle_w);
+void live_start_over(Live *live);
 
 typedef struct {
     double needs_s; /* how much of the job a first result takes; unknown until its pace is known */

@@ -14,7 +14,7 @@ static const double WELL_KNOWN = 0.1;
 /* The doubt about pauses, as a share of the job, that is worth some time at the baseline. */
 static const double WORTH_LEARNING = 0.002, LONGEST_WAIT_S = 15;
 
-static const double PACE_DOUBT = 0.35;
+static const double PACE_DOUBT = 0.35, PRICE_SPREAD = 0.29;
 
 enum { LEAST_PAUSES = 4, ENOUGH_AT_BASELINE = 3 };
 
@@ -30,6 +30,7 @@ static void add_to_sum(LiveSum *sum, double exposure, LiveFigure price, bool is_
 void live_account_enter(LiveAccount *account, const LiveSpan *span, const LivePrice *price)
 {
     live_span_add(&account->spent, span, 1);
+    account->priced_s += span->exposure[LIVE_WORK];
     add_to_sum(&account->work_s, span->exposure[LIVE_WORK], price->work, price->is_forecast);
     add_to_sum(&account->energy_j, span->exposure[LIVE_ENERGY], price->energy, price->is_forecast);
     for (unsigned i = 0; i < PROGRESS_MOST_SERIES; i++)
@@ -90,7 +91,8 @@ static double scatter_of(const LivePauses *pauses)
 {
     if (pauses->count < LEAST_PAUSES)
         return NAN;
-    double explained = pauses->depth_depth > 1e-9 ? pow(pauses->depth_log, 2) / pauses->depth_depth : 0;
+    double explained =
+        pauses->depth_depth > 1e-9 ? pow(pauses->depth_log, 2) / pauses->depth_depth : 0;
     double scatter = sqrt(fmax(pauses->log_log - explained, 0) / (pauses->count - 2));
     /* A few may agree by chance. */
     scatter *= 1 + LEAST_PAUSES / pauses->count;
@@ -108,24 +110,25 @@ LiveFigure live_pauses_price(const LivePauses *pauses)
     return (LiveFigure){CLAMP(pauses->depth_log / pauses->depth_depth, 0, 1), doubt};
 }
 
-#define EACH_KIND(kind, account)                                                            \
-    for (const LivePauses *kind = (account)->pauses;                                        \
+#define EACH_KIND(kind, account)                     \
+    for (const LivePauses *kind = (account)->pauses; \
          kind < (account)->pauses + LIVE_KINDS_OF_PAUSE && kind->count > 0; kind++)
 
 bool live_account_knows_pause(const LiveAccount *account, double seconds)
 {
-    EACH_KIND (kind, account)
-        if (known(scatter_of(kind)) && live_pauses_price(kind).doubt < WELL_KNOWN &&
-            log(seconds) < kind->mean_log + KIND_WIDTH &&
-            kind->span.amount[LIVE_BUSY] > kind->span.amount[LIVE_TIME] / 2)
-            return true;
+    EACH_KIND(kind, account)
+    if (known(scatter_of(kind)) && live_pauses_price(kind).doubt < WELL_KNOWN &&
+        log(seconds) < kind->mean_log + KIND_WIDTH &&
+        kind->span.amount[LIVE_BUSY] > kind->span.amount[LIVE_TIME] / 2)
+        return true;
     return false;
 }
 
 double live_account_awaits_pause_s(const LiveAccount *account)
 {
     double seconds = account->spent.amount[LIVE_TIME];
-    EACH_KIND (kind, account) {
+    EACH_KIND(kind, account)
+    {
         double doubt_s = live_pauses_price(kind).doubt * kind->span.exposure[LIVE_TIME];
         if (known(scatter_of(kind)) && kind->at_baseline < ENOUGH_AT_BASELINE &&
             doubt_s > WORTH_LEARNING * seconds && seconds / kind->count < LONGEST_WAIT_S)
@@ -136,8 +139,11 @@ double live_account_awaits_pause_s(const LiveAccount *account)
 
 void live_account_note_pace(LiveAccount *account, LiveFigure time_s, double work_s)
 {
-    account->pace_sum += time_s.mean * work_s / pow(time_s.doubt, 2);
-    account->pace_weight += pow(work_s / time_s.doubt, 2);
+    double work = work_s / time_s.doubt, time = time_s.mean / time_s.doubt;
+    account->pace.count++;
+    account->pace.work_work += work * work;
+    account->pace.work_time += work * time;
+    account->pace.time_time += time * time;
 }
 
 /* Until comparisons show otherwise, a job whose GPU is mostly idle is taken to be paced. */
@@ -148,9 +154,14 @@ LiveFigure live_account_pace(const LiveAccount *account)
     double doubt = PACE_DOUBT * fmin(4 * (1 - share), 1);
     if (doubt < 1e-6)
         return (LiveFigure){1, 0};
-    double weight = account->pace_weight + 1 / (doubt * doubt);
-    double mean = (account->pace_sum + pow(share, 3) / (doubt * doubt)) / weight;
-    return (LiveFigure){mean, 1 / sqrt(weight)};
+    /* A load that comes and goes makes the time scatter more than its windows showed. */
+    double slope =
+        account->pace.work_work > 0 ? account->pace.work_time / account->pace.work_work : 0;
+    double misfit = (account->pace.time_time - slope * account->pace.work_time) /
+                    fmax(account->pace.count - 1, 1);
+    double shown = account->pace.work_work / fmax(misfit, 1), weight = shown + 1 / (doubt * doubt);
+    double mean = (shown * slope + pow(share, 4) / (doubt * doubt)) / weight;
+    return (LiveFigure){CLAMP(mean, 0, 1), 1 / sqrt(weight)};
 }
 
 static LiveFigure figure_of(const LiveSum *sum)
@@ -162,12 +173,21 @@ LiveTotals live_account_totals(const LiveAccount *account, unsigned series, doub
 {
     LiveFigure work = figure_of(&account->work_s), energy = figure_of(&account->energy_j);
     LiveFigure pace = live_account_pace(account), paused = {0, 0};
-    work.mean += account->lag_s[series];
+    /* A noisy job's price is still known to lie between 0 and 1. */
+    double spread_s = PRICE_SPREAD * account->priced_s;
+    double share = work.doubt > 0 ? pow(work.doubt / hypot(work.doubt, spread_s), 2) : 0;
+    double shift_s = share * (account->priced_s / 2 - work.mean);
+    energy.mean +=
+        shift_s * account->spent.amount[LIVE_ENERGY] / fmax(account->spent.amount[LIVE_WORK], 1e-9);
+    energy.doubt *= sqrt(1 - share);
+    work = (LiveFigure){work.mean + shift_s + account->lag_s[series], work.doubt * sqrt(1 - share)};
     double paused_work_s = 0, paused_doubt_j = 0;
-    EACH_KIND (kind, account) {
+    EACH_KIND(kind, account)
+    {
         const double *exposure = kind->span.exposure;
         LiveFigure price = live_pauses_price(kind);
-        double lost_s = price.mean * exposure[LIVE_TIME], doubt_s = price.doubt * exposure[LIVE_TIME];
+        double lost_s = price.mean * exposure[LIVE_TIME],
+               doubt_s = price.doubt * exposure[LIVE_TIME];
         /* A server's pause takes no longer for slower work in it. */
         bool is_batch = exposure[LIVE_WORK] == exposure[LIVE_TIME];
         double work_s = is_batch ? lost_s : fmax(lost_s, kind->least_busy_lost_s);
@@ -183,7 +203,8 @@ LiveTotals live_account_totals(const LiveAccount *account, unsigned series, doub
         .work_s = {work.mean + paused_work_s, hypot(work.doubt, paused.doubt / 2)},
         .time_s = {pace.mean * work.mean + paused.mean,
                    hypot(hypot(pace.mean * work.doubt, pace.doubt * work.mean), paused.doubt / 2)},
-        .cautious_work_s = work.mean + work.doubt + paused_work_s + paused.doubt,
+        .unseen_s = paused.doubt,
+        .seen_doubt_s = work.doubt,
         .cautious_pause_price =
             (paused_work_s + paused.doubt) / fmax(account->spent.exposure[LIVE_WORK], 1e-9),
     };

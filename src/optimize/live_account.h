@@ -9,8 +9,9 @@ typedef struct {
     double mean, doubt;
 } LiveFigure;
 
-/* The share of each quantity that a setting has added, for each unit of its depth. So `work` is 0 for
- * a job that does not mind the clock and 1 for one that follows it, and `energy` is negative. */
+/* The share of each quantity that a setting has added, for each unit of its depth. So `work` is 0
+ * for a job that does not mind the clock and 1 for one that follows it, and `energy` is negative.
+ */
 typedef struct {
     LiveFigure work, energy;
     double lag[PROGRESS_MOST_SERIES]; /* what a worker's own `work` has beyond that */
@@ -35,11 +36,14 @@ typedef struct {
 
 /* Zero-initialise it. */
 typedef struct {
-    LiveSpan spent; /* all that has been entered */
+    LiveSpan spent;  /* all that has been entered */
+    double priced_s; /* the exposure of the limited work, pauses aside */
     LiveSum work_s, energy_j;
     double lag_s[PROGRESS_MOST_SERIES];
     LivePauses pauses[LIVE_KINDS_OF_PAUSE];
-    double pace_sum, pace_weight; /* for live_account_pace */
+    struct {
+        double count, work_work, work_time, time_time;
+    } pace; /* a regression of the time that comparisons showed on their limited work */
 } LiveAccount;
 
 void live_account_enter(LiveAccount *account, const LiveSpan *span, const LivePrice *price);
@@ -51,8 +55,8 @@ void live_account_enter_pause(LiveAccount *account, const LiveSpan *span, const 
 /* A comparison has shown so many seconds more of the time and of the limited work. */
 void live_account_note_pace(LiveAccount *account, LiveFigure time_s, double work_s);
 
-/* How much of a second more of limited work the job's time grows by: 1 for a batch job, and 0 for one
- * that is paced from outside. */
+/* How much of a second more of limited work the job's time grows by: 1 for a batch job, and 0 for
+ * one that is paced from outside. */
 LiveFigure live_account_pace(const LiveAccount *account);
 
 /* The share of their time that such pauses lose for each unit of depth. */
@@ -61,14 +65,15 @@ LiveFigure live_pauses_price(const LivePauses *pauses);
 /* Whether pauses at least this long are known well enough to be run at a setting. */
 bool live_account_knows_pause(const LiveAccount *account, double seconds);
 
-/* Whether seeing one more pause at the baseline would much narrow the account. It gives how long that
- * is likely to take, or else 0. */
+/* Whether seeing one more pause at the baseline would much narrow the account. It gives how long
+ * that is likely to take, or else 0. */
 double live_account_awaits_pause_s(const LiveAccount *account);
 
 typedef struct {
     LiveFigure work_s, time_s, energy_j; /* what the settings have added */
-    double cautious_work_s;              /* with a margin, and unseen work at its worst */
-    double cautious_pause_price;         /* the part of that from pauses, for each of all exposure */
+    double unseen_s;                     /* how much more the pauses may have lost at their worst */
+    double seen_doubt_s;                 /* the deviation of the rest */
+    double cautious_pause_price; /* their loss at its worst, for each second of all exposure */
 } LiveTotals;
 
 /* For the worker of this series. */

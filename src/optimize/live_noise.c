@@ -9,10 +9,7 @@ static const double LEAST_WORK_DOUBT = 0.0005, LEAST_POWER_DOUBT = 0.0015, END_D
 /* A driver gives utilisation in whole percents. */
 static const double BUSY_STEP = 0.003;
 
-static const double FAR_DEVIATIONS = 3, REMEMBERED = 30;
-
-/* A job may slow down by this many times what its clock does, and its power fall by this many. */
-static const double MOST_SLOWING = 1.3, MOST_POWER_FALL = 4, POSSIBLE_SLACK = 0.01;
+static const double FAR_DEVIATIONS = 3, REMEMBERED = 30, NEWS = 1.3;
 
 static double per_unit(const LiveMeasure *measure, LiveQuantity q)
 {
@@ -34,7 +31,7 @@ void live_noise_guess(LiveNoise *noise, double scatter)
     if (noise->count > 0)
         return;
     double work = known(scatter) ? scatter : GUESSED_WORK;
-    *noise = (LiveNoise){work * work, GUESSED_POWER * GUESSED_POWER, work * work, 1};
+    *noise = (LiveNoise){work * work, GUESSED_POWER * GUESSED_POWER, work * work, 1, work * work};
 }
 
 static void add_square(double *variance, double ratio, double weight_s, double least, double count)
@@ -57,6 +54,13 @@ void live_noise_add(LiveNoise *noise, const LiveMeasure *first, const LiveMeasur
     add_square(&noise->power, power_of(second) / power_of(first), weight_s, least, noise->count);
 }
 
+double live_noise_growth(LiveNoise *noise)
+{
+    double growth = noise->work / noise->work_told;
+    noise->work_told = growth < 1 || growth > NEWS ? noise->work : noise->work_told;
+    return growth > NEWS && noise->count < REMEMBERED ? sqrt(growth) : 1;
+}
+
 static double doubt_of(const LiveNoise *noise, double variance, double seconds, double least)
 {
     /* A variance from few windows may well be too small. */
@@ -68,11 +72,10 @@ LiveLevel live_level(const LiveNoise *noise, const LiveMeasure *measure)
     double seconds = seconds_of(measure), work_s = measure->span.amount[LIVE_WORK];
     double least = hypot(LEAST_WORK_DOUBT, END_DOUBT_S / seconds);
     double rounding = BUSY_STEP * (seconds / work_s - 1);
-    return (LiveLevel){
-        {log(per_unit(measure, LIVE_WORK)),
-         doubt_of(noise, noise->work, seconds, hypot(least, rounding))},
-        {log(power_of(measure)),
-         doubt_of(noise, noise->power, seconds, hypot(LEAST_POWER_DOUBT, rounding))}};
+    return (LiveLevel){{log(per_unit(measure, LIVE_WORK)),
+                        doubt_of(noise, noise->work, seconds, hypot(least, rounding))},
+                       {log(power_of(measure)), doubt_of(noise, noise->power, seconds,
+                                                         hypot(LEAST_POWER_DOUBT, rounding))}};
 }
 
 /* Each side would have been 1 - price * depth of itself at the baseline. */
@@ -124,30 +127,20 @@ LivePair live_pair(const LiveNoise *noise, const LiveMeasure *at_setting,
         worst = its_lag_s > worst_lag_s ? price.lag[i] : worst;
         worst_lag_s = fmax(worst_lag_s, its_lag_s);
     }
+    /* The scatter that is known is that of the worker that is followed. Another's comes on top. */
+    price.work.doubt *= worst > 2 * price.work.doubt ? 2 : 1;
     /* Each worker's GPU draws its power for as long as that worker takes. */
     double mean_lag = count > 0 ? sum / count : 0;
     price.energy.mean += mean_lag * (1 - price.energy.mean * depth) / (1 - price.work.mean * depth);
 
     double work_log = -log(fmax(1 - (price.work.mean + worst) * depth, 0.01));
     double power_log = (ours.power.mean - theirs.power.mean) * depth / (deep - shallow);
-    double time_doubt = hypot(doubt_of(noise, noise->time, seconds_of(at_setting), LEAST_WORK_DOUBT),
-                              doubt_of(noise, noise->time, seconds_of(at_baseline), 0));
+    double time_doubt =
+        hypot(doubt_of(noise, noise->time, seconds_of(at_setting), LEAST_WORK_DOUBT),
+              doubt_of(noise, noise->time, seconds_of(at_baseline), 0));
     double unit_s = per_unit(at_baseline, LIVE_TIME);
     return (LivePair){{{work_log, work_doubt}, {power_log, power_doubt}},
                       price,
                       {(time - 1) * unit_s, time_doubt * unit_s},
                       (work - 1) * per_unit(at_baseline, LIVE_WORK)};
-}
-
-static bool is_within(LiveFigure figure, double least, double most)
-{
-    double slack = POSSIBLE_SLACK + 4 * figure.doubt;
-    return figure.mean > least - slack && figure.mean < most + slack;
-}
-
-bool live_pair_is_possible(const LivePair *pair, double depth)
-{
-    double depth_log = -log1p(-depth);
-    return is_within(pair->ratio.work, 0, MOST_SLOWING * depth_log) &&
-           is_within(pair->ratio.power, -MOST_POWER_FALL * depth_log, 0);
 }

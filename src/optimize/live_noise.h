@@ -7,6 +7,7 @@
 typedef struct {
     double work, power, time;
     double count;
+    double work_told; /* as live_noise_growth last saw it */
 } LiveNoise;
 
 /* Before there are two windows to compare. `scatter` is as in LiveWindow. */
@@ -15,11 +16,16 @@ void live_noise_guess(LiveNoise *noise, double scatter);
 /* Two measures in a row at one setting. One that is far off counts as less far. */
 void live_noise_add(LiveNoise *noise, const LiveMeasure *first, const LiveMeasure *second);
 
+/* While it is still being learnt: by what factor the scatter of the work has grown since this last
+ * gave more than 1. */
+double live_noise_growth(LiveNoise *noise);
+
 LiveLevel live_level(const LiveNoise *noise, const LiveMeasure *measure);
 
 /* A measure at a setting beside one at the baseline. */
 typedef struct {
-    LiveLevel ratio; /* as it would be with the setting's full depth, for the worst of the workers */
+    LiveLevel
+        ratio; /* as it would be with the setting's full depth, for the worst of the workers */
     LivePrice price;
     LiveFigure time_s; /* how much more time a unit took */
     double work_s;     /* and how much more limited work */
@@ -28,6 +34,3 @@ typedef struct {
 /* `lag_s` is each worker's loss so far beyond the others', which shows the worst. */
 LivePair live_pair(const LiveNoise *noise, const LiveMeasure *at_setting,
                    const LiveMeasure *at_baseline, double depth, const double *lag_s);
-
-/* Whether a setting of this depth can have done that, so that the job need not have changed. */
-bool live_pair_is_possible(const LivePair *pair, double depth);

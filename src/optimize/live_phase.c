@@ -7,6 +7,12 @@ static const double DEVIATIONS = 4, LEAST_WORK_CHANGE = 0.012, LEAST_POWER_CHANG
 
 static const double SURE_DOUBT = 0.012;
 
+/* A job may slow down by this many times what its clock does, and its power fall by this many. */
+static const double MOST_SLOWING = 1.3, MOST_POWER_FALL = 4, POSSIBLE_SLACK = 0.01;
+
+/* A phase is recent if it has had this share of the time, of which this much is remembered. */
+static const double RECENT_SHARE = 0.05, RECENT_S = 40;
+
 /* A job's response to a setting may wander. In this time it is taken to do so by this share of the
  * setting's depth. */
 static const double WANDER_S = 100, WANDER = 0.03;
@@ -21,15 +27,33 @@ static const struct {
     double roughness, chance;
 } ROUGHNESSES[] = {{0.0005, 0.7}, {0.004, 0.25}, {0.02, 0.05}};
 
-static bool figures_differ(LiveFigure a, LiveFigure b, double least)
+static double distance(LiveFigure a, LiveFigure b, double least)
 {
-    return fabs(a.mean - b.mean) > fmax(DEVIATIONS * hypot(a.doubt, b.doubt), least);
+    return fabs(a.mean - b.mean) / fmax(DEVIATIONS * hypot(a.doubt, b.doubt), least);
+}
+
+double live_levels_distance(LiveLevel a, LiveLevel b)
+{
+    return fmax(distance(a.work, b.work, LEAST_WORK_CHANGE),
+                distance(a.power, b.power, LEAST_POWER_CHANGE));
 }
 
 bool live_levels_differ(LiveLevel a, LiveLevel b)
 {
-    return figures_differ(a.work, b.work, LEAST_WORK_CHANGE) ||
-           figures_differ(a.power, b.power, LEAST_POWER_CHANGE);
+    return live_levels_distance(a, b) > 1;
+}
+
+static bool is_within(LiveFigure figure, double least, double most)
+{
+    double slack = POSSIBLE_SLACK + DEVIATIONS * figure.doubt;
+    return figure.mean > least - slack && figure.mean < most + slack;
+}
+
+bool live_ratio_is_possible(LiveLevel ratio, double depth)
+{
+    double depth_log = -log1p(-depth);
+    return is_within(ratio.work, 0, MOST_SLOWING * depth_log) &&
+           is_within(ratio.power, -MOST_POWER_FALL * depth_log, 0);
 }
 
 void live_phases_init(LivePhases *phases, const SearchGoal *goal)
@@ -136,6 +160,16 @@ static void fit(const LivePhases *phases, LivePhase *phase)
     }
     for (unsigned b = 0; b < COUNT; b++)
         search_belief_clear(&beliefs[b]);
+}
+
+void live_phases_doubt(LivePhases *phases, double factor)
+{
+    for (LivePhase *phase = phases->all; phase < phases->all + LIVE_MOST_PHASES; phase++) {
+        for (unsigned i = 0; i < phase->finding_count; i++)
+            phase->findings[i].ratio.work.doubt *= factor;
+        if (phase->finding_count > 0)
+            fit(phases, phase);
+    }
 }
 
 void live_phases_unlearn_above(LivePhases *phases, double limit)
@@ -282,6 +316,41 @@ LivePhase *live_phases_find(LivePhases *phases, LivePhase *likely, const LiveSig
         if (looks_like(phase, sights, count) && (!latest || phase->seen_s > latest->seen_s))
             latest = phase;
     return latest;
+}
+
+LivePhase *live_phases_deduce(LivePhases *phases, const LivePhase *left, const LiveSight *sight,
+                              LiveLevel *ratio)
+{
+    LivePhase *only = NULL;
+    for (LivePhase *phase = phases->all; phase < phases->all + LIVE_MOST_PHASES; phase++) {
+        LiveLevel base = phase->level;
+        base.work.mean *= -1;
+        base.power.mean *= -1;
+        LiveLevel its = {figure_sum(sight->level.work, base.work),
+                         figure_sum(sight->level.power, base.power)};
+        if (!phase->exists || phase == left || phase->series != sight->series ||
+            phase->share < RECENT_SHARE || live_levels_differ(its, phase->curve[sight->choice]) ||
+            !live_ratio_is_possible(its, phases->depths[sight->choice]))
+            continue;
+        if (only)
+            return NULL;
+        only = phase;
+        *ratio = its;
+    }
+    return only;
+}
+
+void live_phases_visit(LivePhases *phases, LivePhase *phase, double seconds, double now_s)
+{
+    double kept = exp(-seconds / RECENT_S);
+    phases->changes = kept * phases->changes + (phases->latest && phase != phases->latest);
+    for (LivePhase *other = phases->all; other < phases->all + LIVE_MOST_PHASES; other++)
+        other->share = (kept * phases->seconds * other->share + (other == phase ? seconds : 0)) /
+                       (kept * phases->seconds + seconds);
+    phases->seconds = kept * phases->seconds + seconds;
+    phases->latest = phase;
+    phase->seen_s = now_s;
+    phase->trusted_s += seconds;
 }
 
 unsigned live_phase_deepest(const LivePhases *phases, const LivePhase *phase)

@@ -11,6 +11,9 @@ typedef struct {
     LiveFigure work, power;
 } LiveLevel;
 
+/* In thresholds: over 1, they differ by more than their doubt explains, and by enough to matter. */
+double live_levels_distance(LiveLevel a, LiveLevel b);
+
 /* Whether they differ by more than their doubt explains, and by enough to matter. */
 bool live_levels_differ(LiveLevel a, LiveLevel b);
 
@@ -29,6 +32,7 @@ typedef struct {
     unsigned finding_count;
     LiveLevel *curve;        /* a ratio for each choice */
     double fitted_s, seen_s; /* when last */
+    double share;            /* of the recent time */
     double trusted_s;        /* its time since it last gave a surprise */
     double work_s, energy_j; /* at the baseline, of what is not in the whole job's curve yet */
 } LivePhase;
@@ -45,7 +49,9 @@ typedef struct {
     unsigned deepest;  /* the lowest that has been measured */
     SearchPrior prior;
     LivePhase all[LIVE_MOST_PHASES];
-    LiveFixed *fixed; /* for each choice */
+    const LivePhase *latest;
+    double changes, seconds; /* from one phase to another, in the recent time */
+    LiveFixed *fixed;        /* for each choice */
 } LivePhases;
 
 void live_phases_init(LivePhases *phases, const SearchGoal *goal);
@@ -53,6 +59,9 @@ void live_phases_clear(LivePhases *phases);
 
 /* The job is no longer the same, so that no phase will be recognised. */
 void live_phases_forget(LivePhases *phases);
+
+/* The job has turned out to scatter so many times as much as was thought. */
+void live_phases_doubt(LivePhases *phases, double factor);
 
 /* Drops the findings at settings above `limit`, which were not what they seemed. */
 void live_phases_unlearn_above(LivePhases *phases, double limit);
@@ -71,6 +80,18 @@ bool live_phase_is_sure(const LivePhase *phase, unsigned choice);
 /* The phase that looks like all of `sights`, or NULL. `likely` is tried first, and may be NULL. */
 LivePhase *live_phases_find(LivePhases *phases, LivePhase *likely, const LiveSight *sights,
                             unsigned count);
+
+/* Whether a setting of this depth can have given that ratio, so that the job need not have changed.
+ */
+bool live_ratio_is_possible(LiveLevel ratio, double depth);
+
+/* The only recent phase, other than `left`, that could look like this at a setting where its curve
+ * is not known well; or NULL. `ratio` is then to that phase's baseline. */
+LivePhase *live_phases_deduce(LivePhases *phases, const LivePhase *left, const LiveSight *sight,
+                              LiveLevel *ratio);
+
+/* Notes that the job has just spent so long in this phase. */
+void live_phases_visit(LivePhases *phases, LivePhase *phase, double seconds, double now_s);
 
 /* It takes the place of the one that was seen longest ago. `like`, which may be NULL, lends it a
  * first guess. */

@@ -15,6 +15,9 @@ static const double SLIGHT_SHARE = 0.15;
 /* A pause takes this many times what its work should, or more where stretches scatter widely. */
 static const double PAUSE_FACTOR = 1.5, PAUSE_DEVIATIONS = 5, MOST_PAUSE_FACTOR = 30;
 
+/* A smaller change of pace inside a window does no harm. */
+static const double LEAST_STEP = 0.08;
+
 /* A window has a few stretches, unless it is this long without. */
 static const double LONG_WINDOW_S = 2;
 
@@ -45,13 +48,12 @@ void live_measure_add(LiveMeasure *sum, const LiveMeasure *measure)
     }
 }
 
-void live_cutter_init(LiveCutter *cutter, double lag_s, double idle_w, bool is_batch)
+void live_cutter_init(LiveCutter *cutter, double lag_s, bool is_batch)
 {
     memset(cutter, 0, sizeof *cutter);
     cutter->lag_s = lag_s;
-    cutter->idle_w = idle_w;
     cutter->is_batch = is_batch;
-    cutter->energy_j = cutter->usual = cutter->scatter = NAN;
+    cutter->energy_j = cutter->usual = cutter->scatter = cutter->jitter = NAN;
     cutter->steady_s = -INFINITY;
     cutter->lead = -1;
 }
@@ -189,6 +191,11 @@ double live_cutter_window_s(const LiveCutter *cutter)
     return ceil(least_s / stretch_s) * stretch_s;
 }
 
+static double recent_before(const LiveCutter *cutter, unsigned back)
+{
+    return cutter->recent[(cutter->recent_count - 1 - back) % LIVE_RECENT_STRETCHES];
+}
+
 /* The median and the median deviation, which a pause among them does not move. */
 static void note_pace(LiveCutter *cutter, double unit_log)
 {
@@ -202,6 +209,9 @@ static void note_pace(LiveCutter *cutter, double unit_log)
     for (unsigned i = 0; i < count; i++)
         values[i] = fabs(values[i] - cutter->usual);
     cutter->scatter = 1.48 * stats_median(values, count);
+    for (unsigned back = 1; back < count; back++)
+        values[back - 1] = fabs(recent_before(cutter, back) - recent_before(cutter, back - 1));
+    cutter->jitter = 1.48 / G_SQRT2 * stats_median(values, count - 1);
 }
 
 static void forget_pace(LiveCutter *cutter)
@@ -237,6 +247,23 @@ static bool is_complete(const LiveCutter *cutter, double now_s)
             cutter->series[i].stretch_s < SLOWEST_WORKER_S)
             return false;
     return true;
+}
+
+/* Whether its later stretches have another pace than its earlier ones. */
+static bool straddles_change(const LiveCutter *cutter)
+{
+    unsigned count = MIN(cutter->stretches, MIN(cutter->recent_count, LIVE_RECENT_STRETCHES));
+    double sum = 0, later = 0;
+    for (unsigned back = 0; back < count; back++)
+        sum += recent_before(cutter, back);
+    for (unsigned n = 1; n < count; n++) {
+        later += recent_before(cutter, n - 1);
+        double step = fabs(later / n - (sum - later) / (count - n));
+        if (step >
+            LEAST_STEP + PAUSE_DEVIATIONS * cutter->jitter * sqrt(1.0 / n + 1.0 / (count - n)))
+            return true;
+    }
+    return false;
 }
 
 static LiveSpan take_stretch(LiveCutter *cutter, double at_s)
@@ -282,9 +309,18 @@ static LiveCut cut_lead(LiveCutter *cutter, const ProgressReport *report, double
     cutter->stretches++;
     if (!is_complete(cutter, report->at_s))
         return LIVE_CUT_NOTHING;
+    /* If that is so of each, it is the job's rhythm. */
+    cutter->dropped_last =
+        !cutter->dropped_last && cutter->least_s < LONG_WINDOW_S && straddles_change(cutter);
+    if (cutter->dropped_last) {
+        live_cutter_restart(cutter);
+        return LIVE_CUT_NOTHING;
+    }
     *cut = cutter->open;
     cut->series = report->series;
-    cut->scatter = cutter->scatter * sqrt(lead->stretch_s);
+    const double *amount = cut->measure.span.amount;
+    bool is_all_work = amount[LIVE_WORK] > LIVE_PACED_BELOW * amount[LIVE_TIME];
+    cut->scatter = is_all_work ? cutter->jitter * sqrt(lead->stretch_s) : NAN;
     cutter->open.span = (LiveSpan){0};
     live_cutter_restart(cutter);
     return LIVE_CUT_WINDOW;

@@ -15,6 +15,9 @@ typedef enum {
     LIVE_QUANTITIES,
 } LiveQuantity;
 
+/* A job whose limited work is less than this share of its time may be paced from outside. */
+#define LIVE_PACED_BELOW 0.95
+
 /* A setting's depth is the share by which it is under the baseline. A clock that is 10% deep can
  * hardly cost more than 10% of the time spent at it, so a quantity's exposure, which is its sum
  * weighted by depth, is the most that it can have grown by. */
@@ -73,14 +76,17 @@ typedef struct {
     int lead;                             /* the series that is followed, or -1 */
     double recent[LIVE_RECENT_STRETCHES]; /* logarithms of the time of a unit */
     unsigned recent_count, pauses_in_a_row;
+    double
+        jitter; /* the deviation that successive ones show, which a change of pace does not move */
     double usual, scatter; /* their median, and their deviation */
 
     LiveWindow open;
     unsigned stretches;
+    bool dropped_last; /* since the job changed inside it */
 } LiveCutter;
 
 /* The energy trails the truth by `lag_s`. */
-void live_cutter_init(LiveCutter *cutter, double lag_s, double idle_w, bool is_batch);
+void live_cutter_init(LiveCutter *cutter, double lag_s, bool is_batch);
 void live_cutter_clear(LiveCutter *cutter);
 
 /* `busy` and `depth` are shares, and hold for the time since the last sample. */

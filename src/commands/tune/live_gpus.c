@@ -11,20 +11,24 @@ static const double CHECK_SHARING_EVERY_S = 1;
  * of the highest. */
 static const double MOST_IDLE_SHARE = 0.5;
 
+enum { SAMPLES_AT_REST = 3 };
+
 typedef struct {
     bool is_taken;
     double util_pct, lowest_w, highest_w, busy_s;
+    Spread resting_w;   /* between bursts of work, when its clock and power may stay up */
     double highest_mhz; /* before it was first changed */
 } Watched;
 
 struct LiveGpus {
     Experiment *experiment;
     Usage usage;
-    Watched *watched;  /* for each of the sensor set's GPUs */
-    GPtrArray *taken;  /* of Gpu */
-    MeterGroup group;  /* a meter of the whole machine is too slow for windows of a second */
+    Watched *watched; /* for each of the sensor set's GPUs */
+    GPtrArray *taken; /* of Gpu */
+    MeterGroup group; /* a meter of the whole machine is too slow for windows of a second */
     QuickEnergy *energy;
     double watched_s, wanted_s, checked_s, busy_s;
+    Spread host_w;
     bool has_steered;
 };
 
@@ -40,7 +44,7 @@ LiveGpus *live_gpus_new(Experiment *experiment)
                        .watched_s = NAN,
                        .wanted_s = NAN};
     for (guint i = 0; i < sensors->gpus->len; i++)
-        gpus->watched[i] = (Watched){false, NAN, NAN, NAN, 0, NAN};
+        gpus->watched[i] = (Watched){false, NAN, NAN, NAN, 0, .highest_mhz = NAN};
     usage_init(&gpus->usage, sensors);
     return gpus;
 }
@@ -89,6 +93,8 @@ static void note_reading(LiveGpus *gpus, guint i, const Accumulator *so_far, dou
                                   so_far->gpus[i].start.last.power_w);
     watched->highest_w = max_known(watched->highest_w, value[METRIC_POWER]);
     watched->busy_s += is_below(watched->util_pct, READING_BUSY_PCT) ? 0 : step_s;
+    if (value[METRIC_GPU_UTIL] == 0 && watched->busy_s > 0)
+        spread_add(&watched->resting_w, value[METRIC_POWER]);
     if (!gpus->has_steered && watched->busy_s > 0)
         watched->highest_mhz = max_known(watched->highest_mhz, value[METRIC_CLOCK]);
 }
@@ -100,6 +106,15 @@ static double load_mhz_of(const LiveGpus *gpus, guint i, const Accumulator *so_f
     return busy->count > 0 ? spread_max(busy) : gpus->watched[i].highest_mhz;
 }
 
+static double idle_w_of(const Watched *watched)
+{
+    if (watched->resting_w.count >= SAMPLES_AT_REST)
+        return spread_mean(&watched->resting_w);
+    if (watched->busy_s == 0)
+        return watched->lowest_w;
+    return fmin(watched->lowest_w, MOST_IDLE_SHARE * watched->highest_w);
+}
+
 static void sum_up(LiveGpus *gpus, const Accumulator *so_far, LiveReading *reading)
 {
     const GPtrArray *all = gpus->experiment->sensors->gpus;
@@ -109,10 +124,7 @@ static void sum_up(LiveGpus *gpus, const Accumulator *so_far, LiveReading *readi
         const Gpu *gpu = all->pdata[i];
         if (g_ptr_array_find(gpus->taken, gpu, NULL) && domain_sensor_gpu(gpu) == gpu) {
             gpus_w = sum_known(gpus_w, gpu->reading.value[METRIC_POWER]);
-            bool was_idle = watched->busy_s == 0;
-            reading->idle_w = sum_known(
-                reading->idle_w,
-                fmin(watched->lowest_w, was_idle ? INFINITY : MOST_IDLE_SHARE * watched->highest_w));
+            reading->idle_w = sum_known(reading->idle_w, idle_w_of(watched));
         }
         if (!watched->is_taken && !(so_far->gpus[i].run.evidence & SEEN_JOB))
             continue;
@@ -126,7 +138,8 @@ static void sum_up(LiveGpus *gpus, const Accumulator *so_far, LiveReading *readi
             reading->load_mhz = max_known(reading->load_mhz, load_mhz_of(gpus, i, so_far));
     }
     /* The host draws about as much whether or not the GPUs work. */
-    reading->idle_w = sum_known(reading->idle_w, fmax(reading->power_w - gpus_w, 0));
+    spread_add(&gpus->host_w, reading->count > 0 ? fmax(reading->power_w - gpus_w, 0) : NAN);
+    reading->idle_w = sum_known(reading->idle_w, spread_mean(&gpus->host_w));
 }
 
 static bool check_unshared(LiveGpus *gpus, const Accumulator *so_far, double now_s, GError **error)
@@ -155,14 +168,14 @@ bool live_gpus_watch(LiveGpus *gpus, const Accumulator *so_far, bool may_take, L
     guint place = 0;
     if (doubted)
         g_ptr_array_find(gpus->experiment->sensors->gpus, doubted->gpu, &place);
-    *reading = (LiveReading){
-        .energy_j = total.joules,
-        .lag_s = total.lag_s,
-        .power_w = total.watts,
-        .clock_mhz = NAN,
-        .load_mhz = NAN,
-        .has_acted = session_has_acted(session),
-        .awaits_top = doubted && gpus->watched[place].busy_s < SESSION_REACH_TOP_WITHIN_S};
+    *reading = (LiveReading){.energy_j = total.joules,
+                             .lag_s = total.lag_s,
+                             .power_w = total.watts,
+                             .clock_mhz = NAN,
+                             .load_mhz = NAN,
+                             .has_acted = session_has_acted(session),
+                             .awaits_top = doubted && gpus->watched[place].busy_s <
+                                                          SESSION_REACH_TOP_WITHIN_S};
     sum_up(gpus, so_far, reading);
     reading->busy_s = gpus->busy_s += step_s * reading->busy;
     return true;

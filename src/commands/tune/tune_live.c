@@ -35,16 +35,6 @@ typedef struct {
     GError *failure;
 } Work;
 
-static double energy_j(const Work *work, double now_s)
-{
-    return work->reading.energy_j + work->tune->base_power_w * now_s;
-}
-
-static double idle_w(const Work *work)
-{
-    return work->reading.idle_w + work->tune->base_power_w;
-}
-
 static bool start_tuner(Work *work, const Accumulator *so_far, GError **error)
 {
     Tune *tune = work->tune;
@@ -57,7 +47,6 @@ static bool start_tuner(Work *work, const Accumulator *so_far, GError **error)
     g_autoptr(Run) past = run_so_far(so_far);
     LiveSpec spec = {.least_window_s = tune->window_s,
                      .lag_s = reading->lag_s,
-                     .idle_w = idle_w(work),
                      .rent_w = tune_rent_w(tune, reading->count),
                      .is_batch = tune->batch,
                      .is_gentle = tune->limits->len > 0,
@@ -89,7 +78,7 @@ static bool tune_newcomers(Work *work, GError **error)
         return true;
     work->gpu_count = reading->count;
     work->working = reading->working;
-    live_start_over(work->live, idle_w(work));
+    live_start_over(work->live);
     work->tune->covers = live_gpus_coverage(work->gpus);
     return tune_note_gpus(work->tune, work->experiment, error);
 }
@@ -215,7 +204,8 @@ static bool steer(Work *work, const Accumulator *so_far, const GArray *reports, 
     give_reports(work, reports);
     double now_s = clock_now_s();
     LiveSample sample = {.at_s = now_s,
-                         .energy_j = energy_j(work, now_s),
+                         .energy_j = work->reading.energy_j + work->tune->base_power_w * now_s,
+                         .idle_w = work->reading.idle_w + work->tune->base_power_w,
                          .busy = work->reading.busy,
                          .has_acted = work->reading.has_acted,
                          .must_wait = work->reading.awaits_top && work->tune->knob == KNOB_CLOCK,
