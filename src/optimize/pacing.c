@@ -2,7 +2,7 @@
 
 #include "optimize/tuner_pairs.h"
 
-/* The standard errors by which the busy time must rise. */
+/* The standard errors by which the rise in busy time must pass twice that in the job's time. */
 #define CLEAR_ERRORS 2.5
 
 /* Both times are regressed on depth, which has no noise. Regressing one on the other would let a
@@ -33,7 +33,7 @@ static bool is_paced_above(const GArray *runs, double too_deep)
     double residual = fmax(busy_squares - x_busy * x_busy / xx, 0);
     double variance = depth.count > 2 ? residual / (double)(depth.count - 2) : 0;
     double deviation = fmax(sqrt(variance), spread_mean(&error));
-    return x_busy > CLEAR_ERRORS * deviation * sqrt(xx) && x_time < x_busy / 2;
+    return x_busy - 2 * fmax(x_time, 0) > CLEAR_ERRORS * deviation * sqrt(xx);
 }
 
 bool pacing_is_external(const GArray *runs, double max_slowdown_pct)

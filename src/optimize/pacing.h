@@ -11,7 +11,7 @@ typedef struct {
     double busy_error_s; /* what the utilisation does not resolve */
 } PacingRun;
 
-/* True if the busy time clearly rises with depth, and the job's time by less than half as much.
+/* True if the busy time clearly rises with depth by more than twice as much as the job's time.
  * `runs` is of PacingRun, and its first is at the baseline. A slow enough GPU sets the pace of any
  * job, so the settings that are within `max_slowdown_pct` are also judged on their own. */
 bool pacing_is_external(const GArray *runs, double max_slowdown_pct);

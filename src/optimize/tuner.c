@@ -12,6 +12,10 @@
 #define LEAST_COST_SAVED 0.003
 #define MOST_FREE_SAVING 0.5
 
+/* As TUNER_OVERRUN_PCT. It is less, since the interval of a busy time is often too wide to refuse.
+ */
+#define BUSY_OVERRUN_PCT 1.0
+
 enum { LEAST_SEARCH_RUNS = 4 };
 
 /* A bound is trusted at a setting only after so many runs there, which show its scatter. */
@@ -66,7 +70,9 @@ static TunerResult judge(const Tuner *tuner)
         TunerPairs busy = tuner_bounds_busy_pairs(tuner->bounds, pairs);
         TunerResult by_busy_time = tuner_pairs_judge(&busy, tuner->winner, tuner->standard);
         result.slowdown_pct = by_busy_time.slowdown_pct;
-        is_too_much |= by_busy_time.reason == TUNER_OVER_LIMIT;
+        is_too_much |=
+            by_busy_time.reason == TUNER_OVER_LIMIT ||
+            is_above(result.slowdown_pct.mean, tuner->standard.max_slowdown_pct + BUSY_OVERRUN_PCT);
     }
     if (is_too_much) {
         result.verdict = TUNER_NO_DIFFERENCE;
@@ -247,7 +253,7 @@ void tuner_note_limit(Tuner *tuner, double limit)
 
 void tuner_record(Tuner *tuner, TunerRun run)
 {
-    tuner_record_with(tuner, run, (TunerReadings){NAN, NULL});
+    tuner_record_with(tuner, run, (TunerReadings){NAN, NULL, NAN});
 }
 
 void tuner_record_with(Tuner *tuner, TunerRun run, TunerReadings readings)

@@ -6,6 +6,9 @@
 /* The deviation of a utilisation that is rounded to whole percent, as a share of the time. */
 #define BUSY_RESOLUTION 0.003
 
+/* A utilisation lags and comes in steps, so the work at a measurement's end is counted roughly. */
+#define BUSY_EDGE_S 0.05
+
 /* Every confirmation run must keep a metric's bound, but only their mean the slowdown's. */
 #define METRIC_DEVIATIONS 2.5
 #define BUSY_DEVIATIONS 1.0
@@ -68,8 +71,9 @@ static const PacingRun *run_at(const TunerBounds *bounds, size_t run)
 void tuner_bounds_add_run(TunerBounds *bounds, double setting, double time_s,
                           TunerReadings readings)
 {
+    double error_share = hypot(BUSY_RESOLUTION, BUSY_EDGE_S / readings.span_s);
     PacingRun run = {depth_of(bounds, setting), time_s, readings.busy_share * time_s,
-                     BUSY_RESOLUTION * time_s};
+                     error_share * time_s};
     g_array_append_val(bounds->runs, run);
     for (size_t i = 0; i < bounds->metrics->len; i++)
         g_array_append_vals(metric_at(bounds, i)->samples,

@@ -11,6 +11,7 @@ typedef struct TunerBounds TunerBounds;
 typedef struct {
     double busy_share;     /* of its time, on its busiest GPU; unknown if that is not to count */
     const double *metrics; /* a known value for each bound, in the order in which they were added */
+    double span_s;         /* over which the share was measured */
 } TunerReadings;
 
 TunerBounds *tuner_bounds_new(const SearchGoal *goal);

@@ -196,9 +196,11 @@ def test_batch_lifts_the_limit_on_busy_time(virtual):
     assert job.more_pct(job.at(result["setting"]), "busy_s") > 15
 
 
-@pytest.mark.parametrize("load", ["--startup 20", "--util 40", "--step-time 0.03 --gap 0.07"])
+@pytest.mark.parametrize(
+    "load", ["--startup 20", "--seconds 1 --startup 9", "--util 40", "--step-time 0.03 --gap 0.07"]
+)
 def test_batch_job_that_idles_is_limited_by_its_time(virtual, load):
-    job = Script(virtual, virtual.prepare(1, "model=a100").sim, f"work --seconds 10 {load}")
+    job = Script(virtual, virtual.prepare(1, "model=a100").sim, f"work {load}")
     result = tune(virtual, *job.argv)
     best_pct = job.best_saved_pct(lambda cost: job.more_pct(cost, "time_s") <= 5)
     assert not result["limits_busy_time"]

@@ -51,7 +51,7 @@ static Outcome tune(const Job *job, const Curve *curve, GRand *random)
         TunerRun run = {truth.run.time_s * time, truth.run.energy_j * time * power};
         double busy_s = truth.busy_s * scatter(random, job->busy_noise_pct);
         double latency = truth.latency * scatter(random, job->latency_noise_pct);
-        tuner_record_with(tuner, run, (TunerReadings){fmin(busy_s / run.time_s, 1), &latency});
+        tuner_record_with(tuner, run, (TunerReadings){fmin(busy_s / run.time_s, 1), &latency, 60});
     }
     return (Outcome){tuner_result(tuner), tuner_limits_busy_time(tuner), runs};
 }
@@ -173,7 +173,8 @@ static TunerResult tune_with_late_excess(unsigned max_runs, double *first_winner
         if (step.role == TUNER_CONFIRM && !known(*first_winner))
             *first_winner = step.setting;
         double metric = step.setting != SEARCH_BASELINE && step.setting <= *first_winner ? 9 : 1;
-        tuner_record_with(tuner, curve_at(&curve, step.setting), (TunerReadings){NAN, &metric});
+        tuner_record_with(tuner, curve_at(&curve, step.setting),
+                          (TunerReadings){NAN, &metric, NAN});
     }
     return tuner_result(tuner);
 }

@@ -176,7 +176,8 @@ static void record(Work *work, Tuner *tuner, const Run *run, TunerRun cost)
         metrics[i] = limited_value(work, run, i);
     tuner_note_resolution(tuner, resolution_of(work, run));
     tuner_record_with(tuner, cost,
-                      (TunerReadings){tune->batch ? NAN : busy_share(work, run), metrics});
+                      (TunerReadings){tune->batch ? NAN : busy_share(work, run), metrics,
+                                      run->time_s * run->executions});
 }
 
 static bool can_start_again(const Tune *tune)
