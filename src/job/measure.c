@@ -11,6 +11,9 @@
 static const double FINE_INTERVAL_S = 0.02, EARLY_INTERVAL_S = 0.1, EARLY_FOR_S = 2;
 #define STEADY_INTERVAL_S 0.23
 
+/* A utilisation covers as little as 1/6 s, so steady ticks would miss some of a bursty load. */
+static const double LOAD_INTERVAL_S = 0.037;
+
 /* Of any other GPU, only the memory is read at each tick, to see the job arrive. */
 static const GpuPlan OTHER_GPU = {
     {{METRIC_BIT(METRIC_MEM_USED) | METRIC_BIT(METRIC_PROCESSES), STEADY_INTERVAL_S},
@@ -44,7 +47,20 @@ static GpuPlan plan_for_job(const RunSpec *spec)
     if (spec->fine_power)
         return (GpuPlan){
             {{ENERGY_METRICS | METRIC_BIT(METRIC_CLOCK), 0}, {metrics, EARLY_INTERVAL_S}}, false};
+    MetricSet load = ENERGY_METRICS | METRIC_BIT(METRIC_GPU_UTIL) | METRIC_BIT(METRIC_CLOCK) |
+                     METRIC_BIT(METRIC_THROTTLE);
+    if (spec->fine_load)
+        return (GpuPlan){{{load, 0}, {metrics, EARLY_INTERVAL_S}}, false};
     return (GpuPlan){{{metrics, 0}}, false};
+}
+
+static double interval_for(const RunSpec *spec, bool is_early)
+{
+    if (spec->fine_power)
+        return FINE_INTERVAL_S;
+    if (spec->fine_load)
+        return LOAD_INTERVAL_S;
+    return is_early ? EARLY_INTERVAL_S : STEADY_INTERVAL_S;
 }
 
 /* As attribution_decide would, but erring towards yes. */
@@ -77,7 +93,7 @@ static void plan_ticks(Measurement *m)
     guint count = m->sensors->gpus->len;
     if (m->is_early && clock_now_s() - m->accumulator.snapshot->start_s > EARLY_FOR_S) {
         m->is_early = false;
-        if (!m->spec->fine_power)
+        if (interval_for(m->spec, false) != interval_for(m->spec, true))
             sampler_set_interval(m->sampler, STEADY_INTERVAL_S);
     }
     bool job_is_seen = false;
@@ -237,7 +253,7 @@ static bool measure(Measurement *m, GError **error)
     GpuPlan plan = plan_for_job(m->spec);
     for (guint i = 0; i < m->sensors->gpus->len; i++)
         sampler_set_plan(m->sampler, i, &plan);
-    sampler_set_interval(m->sampler, m->spec->fine_power ? FINE_INTERVAL_S : EARLY_INTERVAL_S);
+    sampler_set_interval(m->sampler, interval_for(m->spec, true));
     bool is_running = target_is_attached(m->target);
     if (!is_running)
         sampler_settle(m->sampler);

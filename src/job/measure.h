@@ -14,6 +14,7 @@ typedef struct {
     bool ends_on_stop; /* a job that does not obey a request to stop is ended */
     bool keep_stderr;
     bool fine_power;        /* every snapshot has power, and they come at 50 Hz */
+    bool fine_load;         /* the utilisation is read often enough to give the busy time */
     MetricSet more_metrics; /* to read of the job's GPUs */
     RunObserver observe;
     void *data;

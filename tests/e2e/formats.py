@@ -57,6 +57,15 @@ def work(*flags):
     return "gpugauge-sim", "work", *map(str, flags)
 
 
+def write_tunes_with_goals(gpugauge, sim):
+    (WORK / "server").write_text("work --steps 25 --step-time 0.06 --pace 0.1 --fixed 0.2\n")
+    flags = "--objective", "cost", "--price", 0.3, "--gpu-hour", 0.02, "--max-slowdown", 20
+    limit = "--metric", "p99=p99 ([0-9.]+)", "--limit", "p99=66", "--min-time", 0
+    gpugauge("tune", *on(sim), *flags, *limit, "gpugauge-sim", "job", "server", "--latency")
+    job = work("--seconds", 20, "--progress", "lines")
+    gpugauge("tune", *on(sim), "--live", "--progress", "step ([0-9]+)", *job)
+
+
 def write_store(gpugauge, sim):
     quick = *on(sim), "--min-time", 0, "--metric", "images=done: ([0-9]+)"
     flags = "--clocks", "default,1020", "--param", "seconds=2", "-n", 2
@@ -67,6 +76,7 @@ def write_store(gpugauge, sim):
     campaign = Campaign(gpugauge)
     campaign.model(name="etc/simulations-title.yaml")
     campaign("schedule", "--collect", campaign.cases({"size": [10, 20], "seconds": 1.5}))
+    write_tunes_with_goals(gpugauge, sim)
     # No namespace hides the kernel's release.
     small_study.sql(WORK / "gpugauge.db", "UPDATE experiments SET kernel = NULL; VACUUM")
     return [WORK / "gpugauge.db"]

@@ -179,14 +179,23 @@ def test_limit_in_real_time(gpugauge, sim):
 
 
 @pytest.mark.parametrize("model", ["a100", "h100", "rtx4080"])
-def test_paced_job_keeps_the_limit_in_busy_time(virtual, model):
-    load = "work --steps 200 --step-time 0.25 --pace 0.5 --fixed 0.2"
-    job = Script(virtual, virtual.prepare(1, f"model={model}").sim, load)
+@pytest.mark.parametrize("load", [SERVER, "--steps 40 --step-time 0.25 --pace 0.5 --fixed 0.2"])
+def test_paced_job_keeps_the_limit_in_busy_time(virtual, model, load):
+    job = Script(virtual, virtual.prepare(1, f"model={model}").sim, f"work {load}")
     result = tune(virtual, *job.argv)
     assert result["limits_busy_time"] and "GPU's busy time" in result["conclusion"]
     true_pct = job.more_pct(job.at(result["setting"]), "busy_s")
     assert 2.5 < true_pct < 5.5 and result["slowdown_pct"]["mean"] == approx(true_pct, abs=1)
     assert "give --batch" in report_text(virtual)
+
+
+@pytest.mark.slow
+@pytest.mark.realtime
+def test_paced_job_in_real_time(gpugauge, sim):
+    job = Script(gpugauge, sim, "work --steps 25 --step-time 0.06 --pace 0.1 --fixed 0.2")
+    result = gpugauge.json("tune", *on(sim), "--min-time", 0, "--max-slowdown", 15, *job.argv)
+    assert result["limits_busy_time"]
+    assert 7 < job.more_pct(job.at(result["setting"]), "latency_mean_s") < 18
 
 
 def test_batch_lifts_the_limit_on_busy_time(virtual):

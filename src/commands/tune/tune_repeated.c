@@ -300,6 +300,7 @@ static bool search(Work *work, GError **error)
 bool tune_repeated(Tune *tune, Experiment *experiment, GError **error)
 {
     Work work = {.tune = tune, .experiment = experiment};
+    tune->run.fine_load = !tune->batch;
     usage_init(&work.usage, experiment->sensors);
     double measurement_s;
     bool done = warm_up(&work, &measurement_s, error);
