@@ -1,9 +1,9 @@
 /* Drives the live tuner. Whatever goes wrong here restores the GPUs and lets the job run on. */
 #include "base/clock.h"
 #include "base/signals.h"
-#include "commands/tune/live_gpus.h"
 #include "commands/tune/tune.h"
 #include "control/statement.h"
+#include "experiment/live_gpus.h"
 #include "optimize/live.h"
 #include "results/tune_result.h"
 

@@ -1,4 +1,4 @@
-#include "commands/tune/live_gpus.h"
+#include "experiment/live_gpus.h"
 
 #include "base/clock.h"
 #include "device/domain.h"
