@@ -105,6 +105,7 @@ Experiment *experiment_open(const ExperimentSpec *spec, GError **error)
 {
     g_autoptr(Experiment) experiment = g_new0(Experiment, 1);
     experiment->notify = spec->session.notify;
+    experiment->is_part = spec->session.is_part;
     experiment->allows_shared = spec->session.terms.allow_shared;
     experiment->gpus = gpus_open(spec->session.sysroot);
     bool is_open =

@@ -31,6 +31,7 @@ typedef struct {
     Store *store;
     gint64 id;                           /* its id in the store, once it has one */
     bool outlasts_store, has_lost_store; /* see Intent */
+    bool is_part;                        /* as in SessionSpec */
     bool allows_shared, has_told_limit;
     Notify notify;
 } Experiment;

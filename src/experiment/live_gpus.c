@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "device/domain.h"
+#include "experiment/live_nodes.h"
 #include "job/host_energy.h"
 #include "job/quick_energy.h"
 
@@ -22,6 +23,7 @@ typedef struct {
 
 struct LiveGpus {
     Experiment *experiment;
+    LiveNodes *nodes; /* if the GPUs are theirs */
     Usage usage;
     Watched *watched; /* for each of the sensor set's GPUs */
     GPtrArray *taken; /* of Gpu */
@@ -37,6 +39,7 @@ LiveGpus *live_gpus_new(Experiment *experiment)
     const SensorSet *sensors = experiment->sensors;
     LiveGpus *gpus = g_new(LiveGpus, 1);
     *gpus = (LiveGpus){.experiment = experiment,
+                       .nodes = experiment->nodes ? live_nodes_new(experiment->nodes) : NULL,
                        .watched = g_new(Watched, sensors->gpus->len),
                        .taken = g_ptr_array_new(),
                        .group = METERS_NONE,
@@ -51,11 +54,30 @@ LiveGpus *live_gpus_new(Experiment *experiment)
 
 void live_gpus_free(LiveGpus *gpus)
 {
+    g_clear_pointer(&gpus->nodes, live_nodes_free);
     usage_clear(&gpus->usage);
     quick_energy_free(gpus->energy);
     g_ptr_array_unref(gpus->taken);
     g_free(gpus->watched);
     g_free(gpus);
+}
+
+Run *live_gpus_measure(LiveGpus *gpus, const RunSpec *spec, GError **error)
+{
+    SensorSet *sensors = gpus->experiment->sensors;
+    if (gpus->nodes)
+        return live_nodes_measure(gpus->nodes, sensors, spec, &gpus->usage, error);
+    return run_measure(sensors, spec, error);
+}
+
+/* Whether the job may be on the GPUs that it can see, though nothing shows it. One node of several
+ * may have no part in it. */
+static bool may_be_unseen(const LiveGpus *gpus)
+{
+    bool is_busy = false;
+    for (guint i = 0; i < gpus->experiment->sensors->gpus->len; i++)
+        is_busy |= gpus->usage.gpus[i].visible && gpus->watched[i].busy_s > 0;
+    return is_busy || !gpus->experiment->is_part;
 }
 
 static bool take_newcomers(LiveGpus *gpus, const Accumulator *so_far, double now_s, GError **error)
@@ -66,7 +88,8 @@ static bool take_newcomers(LiveGpus *gpus, const Accumulator *so_far, double now
         usage->gpus[i].evidence = so_far->gpus[i].run.evidence;
     usage->how = attribution_decide(usage->gpus, sensors->gpus->len);
     gpus->wanted_s = min_known(gpus->wanted_s, now_s);
-    if (usage->how == BY_DEFAULT && now_s < gpus->wanted_s + SESSION_REACH_TOP_WITHIN_S)
+    if (usage->how == BY_DEFAULT &&
+        (now_s < gpus->wanted_s + SESSION_REACH_TOP_WITHIN_S || !may_be_unseen(gpus)))
         return true;
     bool has_newcomer = false;
     for (guint i = 0; i < sensors->gpus->len; i++) {
@@ -154,6 +177,8 @@ static bool check_unshared(LiveGpus *gpus, const Accumulator *so_far, double now
 bool live_gpus_watch(LiveGpus *gpus, const Accumulator *so_far, bool may_take, LiveReading *reading,
                      GError **error)
 {
+    if (gpus->nodes)
+        return live_nodes_watch(gpus->nodes, may_take, reading, error);
     ControlSession *session = gpus->experiment->session;
     double now_s = clock_now_s(), step_s = max_known(now_s - gpus->watched_s, 0);
     gpus->watched_s = now_s;
@@ -184,11 +209,16 @@ bool live_gpus_watch(LiveGpus *gpus, const Accumulator *so_far, bool may_take, L
 bool live_gpus_steer(LiveGpus *gpus, const Settings *settings, GError **error)
 {
     gpus->has_steered = true;
-    return session_steer(gpus->experiment->session, settings, error);
+    if (!gpus->nodes)
+        return session_steer(gpus->experiment->session, settings, error);
+    live_nodes_steer(gpus->nodes, settings);
+    return true;
 }
 
 bool live_gpus_judge(const LiveGpus *gpus, char **complaint)
 {
+    if (gpus->nodes)
+        return live_nodes_judge(gpus->nodes, complaint);
     bool can_judge = session_can_judge(gpus->experiment->session);
     *complaint = can_judge ? session_complaint(gpus->experiment->session) : NULL;
     return can_judge;
@@ -196,6 +226,8 @@ bool live_gpus_judge(const LiveGpus *gpus, char **complaint)
 
 double live_gpus_clock_limit(const LiveGpus *gpus)
 {
+    if (gpus->nodes)
+        return live_nodes_clock_limit(gpus->nodes);
     return session_clock_limit(gpus->experiment->session);
 }
 
@@ -206,10 +238,14 @@ Usage *live_gpus_usage(LiveGpus *gpus)
 
 Label live_gpus_coverage(const LiveGpus *gpus)
 {
+    if (gpus->nodes)
+        return live_nodes_coverage(gpus->nodes);
     return totals_coverage_with(&gpus->usage, gpus->group);
 }
 
 double live_gpus_energy_j(const LiveGpus *gpus, const Run *run)
 {
+    if (gpus->nodes)
+        return live_nodes_energy_j(gpus->nodes, run);
     return totals_with(run, &gpus->usage, gpus->group).total_j;
 }

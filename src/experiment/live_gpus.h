@@ -1,4 +1,5 @@
-/* All of a running job's GPUs as one, for the live tuner: also those that it reaches later. */
+/* All of a running job's GPUs as one, for the live tuner: also those that it reaches later, and
+ * those of other nodes. */
 #pragma once
 
 #include "experiment/job_gpus.h"
@@ -21,8 +22,11 @@ typedef struct {
     bool awaits_top;         /* one may yet show that its clock can be put back */
 } LiveReading;
 
-/* After each snapshot. With `may_take` it takes control of each GPU that the job has been seen on. It
- * fails if control is lost, or someone else uses a GPU. */
+/* As run_measure. Its observer calls the functions below. */
+Run *live_gpus_measure(LiveGpus *gpus, const RunSpec *spec, GError **error);
+
+/* After each snapshot. With `may_take` it takes control of each GPU that the job has been seen on.
+ * It fails if control is lost, or someone else uses a GPU. */
 bool live_gpus_watch(LiveGpus *gpus, const Accumulator *so_far, bool may_take, LiveReading *reading,
                      GError **error);
 

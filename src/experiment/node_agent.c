@@ -4,6 +4,7 @@
 #include "base/io.h"
 #include "base/signals.h"
 #include "experiment/job_gpus.h"
+#include "experiment/live_agent.h"
 #include "experiment/node_report.h"
 #include "experiment/node_spec.h"
 #include "slurm/agents.h"
@@ -24,6 +25,7 @@ typedef struct {
 
     /* Of the run that is under way. */
     Usage *usage;
+    LiveAgent *live; /* in a live tune */
     double since_s, due_s;
     bool warned; /* a signal has come, which Slurm may follow with KILL */
     bool holds_gpu, has_let_go;
@@ -65,9 +67,38 @@ static void say_interim(Serving *serving, const Accumulator *so_far)
     usage_clear(&usage);
 }
 
-static bool is_asked(const json_t *request, const char *verb)
+static void put_summary(const Serving *serving, json_t *object)
 {
-    return !g_strcmp0(json_string_value(json_object_get(request, "do")), verb);
+    g_autoptr(ControlSummary) summary = experiment_summary(serving->experiment);
+    json_object_set_new(object, "summary", control_summary_to_json(summary));
+    json_object_set_new(object, "has_control",
+                        json_boolean(experiment_has_control(serving->experiment)));
+    json_object_set_new(object, "has_job", json_boolean(serving->has_job));
+}
+
+static void say_sample(Serving *serving, const Accumulator *so_far)
+{
+    bool has_news;
+    json_t *sample = live_agent_take_sample(serving->live, so_far, &has_news);
+    if (!sample)
+        return;
+    json_put_text(sample, "event", "sample");
+    serving->has_job |= live_agent_has_job(serving->live);
+    if (has_news)
+        put_summary(serving, sample);
+    agents_say(sample);
+}
+
+static void say_if_let_go(Serving *serving)
+{
+    const ControlSession *session = serving->experiment->session;
+    bool has_failed = true;
+    const char *why = serving->live ? live_agent_why_let_go(serving->live)
+                      : session     ? session_why_let_go(session, &has_failed)
+                                    : NULL;
+    if (why && !serving->has_let_go)
+        say_event("let_go", why, has_failed);
+    serving->has_let_go = why != NULL;
 }
 
 static bool observe(void *data, const Accumulator *so_far)
@@ -76,25 +107,46 @@ static bool observe(void *data, const Accumulator *so_far)
     ControlSession *session = serving->experiment->session;
     for (char *line; (line = target_take_line(serving->job)); g_free(line)) {
         g_autoptr(json_t) request = json_loads(line, 0, NULL);
-        if (session && is_asked(request, "let_go"))
+        if (serving->live)
+            live_agent_obey(serving->live, request);
+        else if (session && agents_is_asked(request, "let_go"))
             session_let_go(session, "another node could not go on");
     }
+    if (serving->live)
+        live_agent_watch(serving->live, so_far);
     /* A controller that is suspended reads nothing, and the GPUs must still be watched. */
     if (!io_is_ready(STDOUT_FILENO))
         return true;
-    bool has_failed = false;
-    const char *why = session ? session_why_let_go(session, &has_failed) : NULL;
-    if (why && !serving->has_let_go)
-        say_event("let_go", why, has_failed);
-    serving->has_let_go = why != NULL;
+    say_if_let_go(serving);
+    if (serving->live)
+        say_sample(serving, so_far);
     if (target_holds_gpu(serving->job) != serving->holds_gpu)
         say_event("holds", NULL, serving->holds_gpu = target_holds_gpu(serving->job));
     say_interim(serving, so_far);
     return true;
 }
 
+/* A request with a time between samples is for a live tune. */
+static Run *run_as_asked(Serving *serving, const json_t *request, GError **error)
+{
+    Experiment *experiment = serving->experiment;
+    RunSpec spec = {.target = serving->job,
+                    .fine_power = json_is_true(json_object_get(request, "fine_power")),
+                    .fine_load = json_is_true(json_object_get(request, "fine_load")),
+                    .observe = observe,
+                    .data = serving};
+    double step_s = json_find_quantity(request, "sample_step_s");
+    Settings settings = settings_from_json(json_object_get(request, "settings"));
+    if (!known(step_s) || !experiment->session)
+        return experiment_measure(experiment, &spec, &settings, serving->usage, error);
+    g_autoptr(LiveAgent) live = serving->live = live_agent_new(experiment, step_s);
+    Run *run = run_measure(experiment->sensors, &spec, error);
+    serving->live = NULL;
+    return run;
+}
+
 /* Gives the last object of its report. */
-static json_t *measure(Serving *serving, const Settings *settings, GError **error)
+static json_t *measure(Serving *serving, const json_t *request, GError **error)
 {
     /* A signal between runs was for the job's program. */
     while (signals_wait(0).number)
@@ -102,9 +154,7 @@ static json_t *measure(Serving *serving, const Settings *settings, GError **erro
     serving->since_s = clock_now_s();
     serving->due_s = serving->since_s + SHORTEST_INTERIM_S;
     serving->holds_gpu = serving->has_let_go = false;
-    RunSpec spec = {.target = serving->job, .observe = observe, .data = serving};
-    g_autoptr(Run) run =
-        experiment_measure(serving->experiment, &spec, settings, serving->usage, error);
+    g_autoptr(Run) run = run_as_asked(serving, request, error);
     if (!run)
         return NULL;
     usage_add(serving->usage, run);
@@ -147,15 +197,15 @@ static json_t *obey(Serving *serving, const json_t *request, GError **error)
     serving->usage = usage_of(serving, request);
     bool is_unused =
         serving->usage->how == BY_DEFAULT && json_is_true(json_object_get(request, "job_is_seen"));
-    if (is_asked(request, "measure"))
-        return measure(serving, &settings, error);
-    if (is_asked(request, "describe"))
+    if (agents_is_asked(request, "measure"))
+        return measure(serving, request, error);
+    if (agents_is_asked(request, "describe"))
         sensor_set_read(experiment->sensors, METRIC_BIT(METRIC_POWER_CAP));
-    else if (is_asked(request, "prepare") && experiment->session)
+    else if (agents_is_asked(request, "prepare") && experiment->session)
         session_prepare(experiment->session, &settings, serving->usage, error);
-    else if (is_asked(request, "adopt") && !is_unused)
+    else if (agents_is_asked(request, "adopt") && !is_unused)
         experiment_adopt(experiment, serving->usage, error);
-    else if (is_asked(request, "restore"))
+    else if (agents_is_asked(request, "restore"))
         experiment_restore(experiment, error);
     return NULL;
 }
@@ -168,13 +218,8 @@ static void say_answer(const Serving *serving, json_t *answer, const GError *fai
         json_put_text(answer, "error", failure->message);
         json_put(answer, "code", failure->code);
     }
-    if (serving->experiment) {
-        g_autoptr(ControlSummary) summary = experiment_summary(serving->experiment);
-        json_object_set_new(answer, "summary", control_summary_to_json(summary));
-        json_object_set_new(answer, "has_control",
-                            json_boolean(experiment_has_control(serving->experiment)));
-        json_object_set_new(answer, "has_job", json_boolean(serving->has_job));
-    }
+    if (serving->experiment)
+        put_summary(serving, answer);
     agents_say(answer);
 }
 
@@ -199,10 +244,10 @@ bool node_agent_serve(const char *spec_text, const char *sysroot, Meters *meters
     for (json_t *request; (request = agents_await_request()); json_decref(request)) {
         g_autoptr(GError) failure = NULL;
         /* These belong to a run that could not begin here. */
-        if (json_object_size(request) == 0 || is_asked(request, "let_go"))
+        if (json_object_size(request) == 0 || agents_is_asked(request, "let_go"))
             continue;
         json_t *answer = experiment ? obey(&serving, request, &failure) : NULL;
-        say_answer(&serving, answer, is_asked(request, "describe") ? refusal : failure);
+        say_answer(&serving, answer, agents_is_asked(request, "describe") ? refusal : failure);
     }
     return true;
 }

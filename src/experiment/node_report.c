@@ -2,13 +2,7 @@
 
 #include "slurm/agents.h"
 
-/* The numbers of a record, as they travel from a node. */
-typedef struct {
-    const char *key;
-    size_t offset;
-} Field;
-
-static const Field TOTALS_FIELDS[] = {
+static const JsonField TOTALS_FIELDS[] = {
     {"gpu_j", offsetof(Totals, gpu_j)},
     {"host_j", offsetof(Totals, host_j)},
     {"total_j", offsetof(Totals, total_j)},
@@ -22,27 +16,13 @@ static const Field TOTALS_FIELDS[] = {
     {NULL, 0},
 };
 
-static const Field GPU_FIELDS[] = {
+static const JsonField GPU_FIELDS[] = {
     {"energy_j", offsetof(GpuRun, energy.joules)},
     {"mean_w", offsetof(GpuRun, energy.mean_w)},
     {"working_w", offsetof(GpuRun, working_w)},
     {"step_s", offsetof(GpuRun, trace.step_s)},
     {NULL, 0},
 };
-
-static json_t *put_fields(json_t *object, const Field *field, const void *record)
-{
-    for (; field->key; field++)
-        json_put(object, field->key, G_STRUCT_MEMBER(double, record, field->offset));
-    return object;
-}
-
-static void get_fields(const json_t *object, const Field *field, void *record)
-{
-    for (; field->key; field++)
-        G_STRUCT_MEMBER(double, record, field->offset) =
-            json_to_quantity(json_object_get(object, field->key));
-}
 
 static json_t *gpu_to_json(const GpuRun *gpu, bool used)
 {
@@ -52,7 +32,7 @@ static json_t *gpu_to_json(const GpuRun *gpu, bool used)
     json_put(object, "clock_mhz", spread_mean(&gpu->clock_mhz));
     json_put(object, "util_pct", spread_mean(&gpu->util_pct));
     json_put(object, "mem_peak_mib", spread_max(&gpu->mem_used_mib));
-    return put_fields(object, GPU_FIELDS, gpu);
+    return json_put_fields(object, GPU_FIELDS, gpu);
 }
 
 /* Rounded, so that it fits one line. */
@@ -64,11 +44,6 @@ static json_t *trace_to_json(const PowerTrace *trace)
     return watts;
 }
 
-static const char *text_at(const json_t *object, const char *key)
-{
-    return g_intern_string(json_string_value(json_object_get(object, key)));
-}
-
 static GpuRun gpu_from_json(const json_t *object, const json_t *watts)
 {
     GpuRun gpu = {
@@ -76,7 +51,7 @@ static GpuRun gpu_from_json(const json_t *object, const json_t *watts)
         .energy.source = json_integer_value(json_object_get(object, "source")) & ENERGY_MIXED,
         .trace.length = MIN(json_array_size(watts), TRACE_STEPS),
     };
-    get_fields(object, GPU_FIELDS, &gpu);
+    json_get_fields(object, GPU_FIELDS, &gpu);
     spread_add(&gpu.clock_mhz, json_to_quantity(json_object_get(object, "clock_mhz")));
     spread_add(&gpu.util_pct, json_to_quantity(json_object_get(object, "util_pct")));
     spread_add(&gpu.mem_used_mib, json_to_quantity(json_object_get(object, "mem_peak_mib")));
@@ -110,11 +85,11 @@ NodeRun node_report_read(const char *name, const json_t *said)
         if (!json_object_get(line, "done") && !node.interrupted)
             continue;
         node.answered = true;
-        get_fields(line, TOTALS_FIELDS, &node.totals);
+        json_get_fields(line, TOTALS_FIELDS, &node.totals);
         node.totals.marks = json_integer_value(json_object_get(line, "marks"));
         node.how = MIN((unsigned)json_integer_value(json_object_get(line, "how")), BY_DEFAULT);
-        node.covers = units_label("%s", text_at(line, "covers") ?: "");
-        node.gpu_covers = units_label("%s", text_at(line, "gpu_covers") ?: "");
+        node.covers = units_label("%s", json_interned(line, "covers") ?: "");
+        node.gpu_covers = units_label("%s", json_interned(line, "gpu_covers") ?: "");
     }
     node.lost = g_strdup(json_string_value(json_object_get(node_report_last(said), "lost")));
     return node;
@@ -122,7 +97,7 @@ NodeRun node_report_read(const char *name, const json_t *said)
 
 void node_report_scale(NodeRun *node, double share)
 {
-    for (const Field *field = TOTALS_FIELDS; field->key; field++)
+    for (const JsonField *field = TOTALS_FIELDS; field->key; field++)
         if (g_str_has_suffix(field->key, "_j"))
             G_STRUCT_MEMBER(double, &node->totals, field->offset) *= share;
     for (GArray **list = (GArray *[]){node->used, node->unused, NULL}; *list; list++)
@@ -145,5 +120,5 @@ json_t *node_report_say(const Run *run, const Usage *usage, bool is_final)
         json_pack("{sb si si ss ss}", is_final ? "done" : "interim", true, "marks", totals.marks,
                   "how", usage->how, "covers", totals_coverage(run, usage).text, "gpu_covers",
                   known(totals.gpu_j) ? totals_coverage_with(usage, METERS_NONE).text : "");
-    return put_fields(line, TOTALS_FIELDS, &totals);
+    return json_put_fields(line, TOTALS_FIELDS, &totals);
 }

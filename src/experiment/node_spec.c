@@ -20,11 +20,6 @@ char *node_spec_write(const ExperimentSpec *spec)
     return json_dumps(object, JSON_COMPACT);
 }
 
-static const char *interned(const json_t *object, const char *key)
-{
-    return g_intern_string(json_string_value(json_object_get(object, key)));
-}
-
 bool node_spec_read(const char *text, ExperimentSpec *spec, GError **error)
 {
     g_autoptr(json_t) object = json_loads(text, 0, NULL);
@@ -38,7 +33,7 @@ bool node_spec_read(const char *text, ExperimentSpec *spec, GError **error)
         !g_getenv("SLURM_STEP_GPUS") && !json_is_true(json_object_get(object, "whole_nodes"));
     if (spec->has_no_gpus)
         return true;
-    spec->gpus = interned(object, "gpus");
+    spec->gpus = json_interned(object, "gpus");
     session->named = spec->gpus != NULL;
     session->knobs = (KnobSet)json_integer_value(json_object_get(object, "knobs"));
     session->tunes = json_is_true(json_object_get(object, "tunes"));
@@ -49,5 +44,5 @@ bool node_spec_read(const char *text, ExperimentSpec *spec, GError **error)
         if (value && journal_unpack_value(value, &session->terms.put_back[knob]))
             session->terms.stated |= KNOB_BIT(knob);
     }
-    return experiment_choose_control(spec, interned(object, "control"), error);
+    return experiment_choose_control(spec, json_interned(object, "control"), error);
 }

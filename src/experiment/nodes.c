@@ -25,6 +25,7 @@ struct Nodes {
 
     /* Of the run that is under way. */
     const RunSpec *spec;
+    const SampleListener *listener; /* in a live tune */
     Owners *owners;
     char *trouble; /* why the GPUs cannot be held any longer, or NULL */
     bool has_failed, has_let_go;
@@ -51,26 +52,9 @@ static char *of_node(const Nodes *nodes, const Node *node, const char *text)
 static void note_holding(Nodes *nodes)
 {
     bool holds = false;
-    EACH_NODE(node, nodes)
-    holds |= node->holds_gpu && agents_is_answering(nodes->agents, node - nodes->all);
+    EACH_NODE (node, nodes)
+        holds |= node->holds_gpu && agents_is_answering(nodes->agents, node - nodes->all);
     owners_note_elsewhere(nodes->owners, holds);
-}
-
-static void hear_event(void *data, guint index, const json_t *event)
-{
-    Nodes *nodes = data;
-    Node *node = &nodes->all[index];
-    const char *kind = text_at(event, "event"), *text = text_at(event, "text") ?: "";
-    bool flag = json_is_true(json_object_get(event, "flag"));
-    if (!g_strcmp0(kind, "note")) {
-        nodes->notify("node %s: %s", name_of(nodes, node), text);
-    } else if (!g_strcmp0(kind, "holds") && nodes->spec) {
-        node->holds_gpu = flag;
-        note_holding(nodes);
-    } else if (!g_strcmp0(kind, "let_go") && nodes->spec && !nodes->trouble) {
-        nodes->trouble = of_node(nodes, node, text);
-        nodes->has_failed = flag;
-    }
 }
 
 /* Gives false, with an error, if the answer is one. */
@@ -89,6 +73,26 @@ static bool take_answer(Nodes *nodes, Node *node, const json_t *answer, GError *
     error_set(error, (ErrorCode)json_integer_value(json_object_get(answer, "code")) ?: ERROR_FAILED,
               "node %s: %s", name_of(nodes, node), message);
     return false;
+}
+
+static void hear_event(void *data, guint index, const json_t *event)
+{
+    Nodes *nodes = data;
+    Node *node = &nodes->all[index];
+    const char *kind = text_at(event, "event"), *text = text_at(event, "text") ?: "";
+    bool flag = json_is_true(json_object_get(event, "flag"));
+    if (!g_strcmp0(kind, "note")) {
+        nodes->notify("node %s: %s", name_of(nodes, node), text);
+    } else if (!g_strcmp0(kind, "sample") && nodes->listener) {
+        take_answer(nodes, node, event, NULL);
+        nodes->listener->hear(nodes->listener->data, index, event);
+    } else if (!g_strcmp0(kind, "holds") && nodes->spec) {
+        node->holds_gpu = flag;
+        note_holding(nodes);
+    } else if (!g_strcmp0(kind, "let_go") && nodes->spec && !nodes->trouble) {
+        nodes->trouble = of_node(nodes, node, text);
+        nodes->has_failed = flag;
+    }
 }
 
 static bool check_answering(const Nodes *nodes, GError **error)
@@ -129,8 +133,7 @@ static const Node *find_unlike(const Nodes *nodes, Knob knob, bool tunes)
 {
     const KnobState *first = NULL;
     double least = NAN, most = NAN;
-    EACH_NODE(node, nodes)
-    {
+    EACH_NODE (node, nodes) {
         if (!node->has_control)
             continue;
         const KnobState *state = first_state(node, knob);
@@ -149,8 +152,8 @@ static bool check_common(const Nodes *nodes, const SessionSpec *spec, GError **e
 {
     const Node *unlike = NULL;
     bool has_common = false, has_gpus = false;
-    EACH_NODE(node, nodes)
-    has_gpus |= node->has_control;
+    EACH_NODE (node, nodes)
+        has_gpus |= node->has_control;
     if (!has_gpus)
         return error_fail(error, "no node of Slurm job %s has a GPU to set", allocation_job());
     for (Knob knob = 0; knob < KNOB_COUNT; knob++) {
@@ -189,8 +192,8 @@ Nodes *nodes_open(const ExperimentSpec *spec, GError **error)
                      .notify = spec->session.notify};
     agents->on_event = hear_event;
     agents->data = nodes;
-    EACH_NODE(node, nodes)
-    node->summary = control_summary_new();
+    EACH_NODE (node, nodes)
+        node->summary = control_summary_new();
     /* A single measurement does without a node that fails. */
     if (!needs_all)
         return nodes;
@@ -208,8 +211,8 @@ void nodes_free(Nodes *nodes)
     if (!nodes_restore(nodes, &error))
         nodes->notify("%s", error->message);
     agents_free(nodes->agents);
-    EACH_NODE(node, nodes)
-    control_summary_free(node->summary);
+    EACH_NODE (node, nodes)
+        control_summary_free(node->summary);
     g_free(nodes->all);
     g_ptr_array_unref(nodes->usages);
     g_free(nodes);
@@ -220,11 +223,36 @@ bool nodes_have_control(const Nodes *nodes)
     return nodes->have_control;
 }
 
+guint nodes_count(const Nodes *nodes)
+{
+    return nodes->count;
+}
+
+const char *nodes_name(const Nodes *nodes, guint node)
+{
+    return agents_node(nodes->agents, node);
+}
+
+void nodes_tell(Nodes *nodes, json_t *request)
+{
+    agents_tell(nodes->agents, request);
+}
+
+static void let_go(Nodes *nodes)
+{
+    nodes->has_let_go = true;
+    nodes_tell(nodes, json_pack("{ss}", "do", "let_go"));
+}
+
 /* A node that does not answer has been named, and its guardian restores for it. */
 bool nodes_restore(Nodes *nodes, GError **error)
 {
     if (!nodes->have_control || nodes->are_restored)
         return true;
+    if (nodes->spec) {
+        let_go(nodes);
+        return true;
+    }
     nodes->are_restored = true;
     g_autoptr(json_t) said = agents_ask(nodes->agents, json_pack("{ss}", "do", "restore"));
     g_autoptr(GString) left = g_string_new("");
@@ -238,17 +266,17 @@ bool nodes_restore(Nodes *nodes, GError **error)
 
 static bool any_has_job(const Nodes *nodes)
 {
-    EACH_NODE(node, nodes)
-    if (node->has_job)
-        return true;
+    EACH_NODE (node, nodes)
+        if (node->has_job)
+            return true;
     return false;
 }
 
 static bool any_has_worked(const Nodes *nodes)
 {
-    EACH_NODE(node, nodes)
-    if (node->summary->has_worked)
-        return true;
+    EACH_NODE (node, nodes)
+        if (node->summary->has_worked)
+            return true;
     return false;
 }
 
@@ -268,8 +296,7 @@ ControlSummary *nodes_summary(const Nodes *nodes)
     all->is_ready = !nodes->have_control;
     all->has_worked = any_has_worked(nodes);
     bool is_first = true, is_job_seen = any_has_job(nodes);
-    EACH_NODE(node, nodes)
-    {
+    EACH_NODE (node, nodes) {
         const ControlSummary *one = node->summary;
         bool is_unused = is_job_seen && !node->has_job;
         for (guint i = 0; i < one->gpus->len; i++) {
@@ -311,12 +338,17 @@ static bool tend(Nodes *nodes)
     }
     if (!nodes->trouble || nodes->has_let_go)
         return true;
-    nodes->has_let_go = true;
-    agents_tell(nodes->agents, json_pack("{ss}", "do", "let_go"));
+    let_go(nodes);
     if (nodes->has_failed && nodes->spec->job.bound)
         return false;
-    nodes->notify("%s; the job runs on at the baseline", nodes->trouble);
+    if (!nodes->listener)
+        nodes->notify("%s; the job runs on at the baseline", nodes->trouble);
     return true;
+}
+
+bool nodes_check_control(const Nodes *nodes, GError **error)
+{
+    return !nodes->trouble || error_fail(error, "%s", nodes->trouble);
 }
 
 static bool observe(void *data, const Accumulator *so_far)
@@ -379,8 +411,7 @@ static bool is_any_done(const Nodes *nodes)
     return false;
 }
 
-/* It releases `request`. */
-static Run *measure(Nodes *nodes, SensorSet *sensors, json_t *request, GError **error)
+static Run *take_turn(Nodes *nodes, SensorSet *sensors, json_t *request, GError **error)
 {
     RunSpec listening = *nodes->spec;
     listening.observe = observe;
@@ -404,9 +435,27 @@ static Run *measure(Nodes *nodes, SensorSet *sensors, json_t *request, GError **
         error_set(error, ERROR_FAILED, "%s", nodes->trouble);
         return NULL;
     }
-    if (nodes->have_control)
+    if (nodes->have_control && !nodes->listener)
         judge(nodes, said, run);
     return g_steal_pointer(&run);
+}
+
+/* It releases `request`. */
+static Run *measure(Nodes *nodes, SensorSet *sensors, const RunSpec *spec, json_t *request,
+                    GError **error)
+{
+    json_object_set_new(request, "fine_power", json_boolean(spec->fine_power));
+    json_object_set_new(request, "fine_load", json_boolean(spec->fine_load));
+    nodes->spec = spec;
+    nodes->owners = sensors->owners;
+    nodes->has_failed = nodes->has_let_go = false;
+    EACH_NODE (node, nodes)
+        node->holds_gpu = false;
+    Run *run = take_turn(nodes, sensors, request, error);
+    nodes->spec = NULL;
+    nodes->listener = NULL;
+    g_clear_pointer(&nodes->trouble, g_free);
+    return run;
 }
 
 static json_t *request_under(Nodes *nodes, const char *verb, const Settings *settings,
@@ -423,15 +472,16 @@ Run *nodes_measure(Nodes *nodes, SensorSet *sensors, const RunSpec *spec, const 
     /* All are set first, so that no node measures while it waits for another. */
     if (nodes->have_control && !ask(nodes, request_under(nodes, "prepare", settings, usage), error))
         return NULL;
-    nodes->spec = spec;
-    nodes->owners = sensors->owners;
-    nodes->has_failed = nodes->has_let_go = false;
-    EACH_NODE(node, nodes)
-    node->holds_gpu = false;
-    Run *run = measure(nodes, sensors, request_under(nodes, "measure", settings, usage), error);
-    nodes->spec = NULL;
-    g_clear_pointer(&nodes->trouble, g_free);
-    return run;
+    return measure(nodes, sensors, spec, request_under(nodes, "measure", settings, usage), error);
+}
+
+Run *nodes_measure_live(Nodes *nodes, SensorSet *sensors, const RunSpec *spec, const Usage *usage,
+                        const SampleListener *listener, GError **error)
+{
+    json_t *request = request_about(nodes, "measure", usage);
+    json_put(request, "sample_step_s", listener->step_s);
+    nodes->listener = listener;
+    return measure(nodes, sensors, spec, request, error);
 }
 
 bool nodes_check_run(const Run *run, GError **error)

@@ -74,16 +74,11 @@ json_t *gpu_identity_to_json(const GpuIdentity *identity)
                      "name", json_text(identity->name), "driver", json_text(identity->driver));
 }
 
-static const char *interned(const json_t *object, const char *key)
-{
-    return g_intern_string(json_string_value(json_object_get(object, key)));
-}
-
 GpuIdentity gpu_identity_from_json(const json_t *object)
 {
     return (GpuIdentity){(int)json_integer_value(json_object_get(object, "index")),
-                         interned(object, "uuid"), interned(object, "name"),
-                         interned(object, "driver")};
+                         json_interned(object, "uuid"), json_interned(object, "name"),
+                         json_interned(object, "driver")};
 }
 
 Run *run_new(const SensorSet *sensors)
@@ -391,7 +386,7 @@ static Label coverage_of_nodes(const Run *run, const Usage *usage)
         const Label *own = usage->sensors->host.was_dropped ? &node->gpu_covers : &node->covers;
         bool has_job = known(totals_of_node(run, usage, i).gpu_j);
         if (*own->text && *covers.text && has_job && !g_str_equal(own->text, covers.text))
-            return units_label("GPU, and more on some nodes than on others");
+            return units_label("%s", COVERS_UNEVENLY);
         if (*own->text && (has_job || !known(totals_of(run, usage).gpu_j)))
             covers = *own;
     }

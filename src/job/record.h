@@ -167,6 +167,8 @@ Attribution totals_attribution(const Run *run, const Usage *usage);
 
 Totals totals_of(const Run *run, const Usage *usage);
 
+#define COVERS_UNEVENLY "GPU, and more on some nodes than on others"
+
 /* What its total is the energy of, in words; "" if it is unknown. */
 Label totals_coverage(const Run *run, const Usage *usage);
 

@@ -55,6 +55,25 @@ double json_find_quantity(const json_t *object, const char *path)
     return json_to_quantity(json_find(object, path));
 }
 
+const char *json_interned(const json_t *object, const char *key)
+{
+    return g_intern_string(json_string_value(json_object_get(object, key)));
+}
+
+json_t *json_put_fields(json_t *object, const JsonField *fields, const void *record)
+{
+    for (; fields->key; fields++)
+        json_put(object, fields->key, G_STRUCT_MEMBER(double, record, fields->offset));
+    return object;
+}
+
+void json_get_fields(const json_t *object, const JsonField *fields, void *record)
+{
+    for (; fields->key; fields++)
+        G_STRUCT_MEMBER(double, record, fields->offset) =
+            json_to_quantity(json_object_get(object, fields->key));
+}
+
 void json_print(json_t *value, FILE *out)
 {
     /* Thirteen digits hold a Unix time to the millisecond. */

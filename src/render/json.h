@@ -26,5 +26,18 @@ double json_to_quantity(const json_t *value);
 json_t *json_find(const json_t *object, const char *path);
 double json_find_quantity(const json_t *object, const char *path);
 
+/* The text at a key, interned; or NULL. */
+const char *json_interned(const json_t *object, const char *key);
+
+/* A double in a struct. A list of them ends with a key of NULL. */
+typedef struct {
+    const char *key;
+    size_t offset;
+} JsonField;
+
+/* It gives `object`. */
+json_t *json_put_fields(json_t *object, const JsonField *fields, const void *record);
+void json_get_fields(const json_t *object, const JsonField *fields, void *record);
+
 /* Prints the value and releases it. */
 void json_print(json_t *value, FILE *out);

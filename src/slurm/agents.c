@@ -343,6 +343,11 @@ json_t *agents_await_request(void)
     return NULL;
 }
 
+bool agents_is_asked(const json_t *request, const char *verb)
+{
+    return !g_strcmp0(json_string_value(json_object_get(request, "do")), verb);
+}
+
 static char *text_of(json_t *object)
 {
     json_put_text(object, "node", g_getenv("SLURMD_NODENAME"));

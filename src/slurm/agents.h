@@ -63,5 +63,8 @@ char *agents_ready_line(void);
  * there is none. */
 json_t *agents_await_request(void);
 
+/* In an agent: whether a request has this as its "do". */
+bool agents_is_asked(const json_t *request, const char *verb);
+
 /* In an agent: prints one object, and releases it. */
 void agents_say(json_t *object);

@@ -134,6 +134,45 @@ def test_tune_is_bound_by_the_node_with_more_work(gpugauge, cluster):
     assert true_pct < 15 and result["slowdown_pct"]["mean"] == pytest.approx(true_pct, abs=4)
 
 
+@pytest.mark.slow
+@pytest.mark.realtime
+@pytest.mark.parametrize("control", ["guardian", "slurm"])
+def test_live_tune_keeps_its_limit_on_a_node_that_joins_later(cluster, control):
+    (cluster.folder / "gpu-freq").touch()
+    work = (
+        f"{WORK} --steps 500 --step-time 0.05 --fixed 0.$((9 - 3 * SLURM_NODEID)) --progress lines"
+    )
+    app = f"srun -l -u sh -c 'sleep $SLURM_NODEID; {work} >&2'"
+    tune = our(f"tune --live --json --control {control} --max-slowdown 10 -- {app}")
+    status, out, err = submit(cluster, TWO, tune)()
+    result = json.loads(out)
+    assert status == 0 and is_restored(cluster), err
+    assert [gpu["host"] for gpu in result["gpus"]] == list(NODES)
+    loads = [truth(cluster, node)["workloads"][0] for node in NODES]
+    time_s, lost_s = result["runs"][0]["time_s"], loads[1]["duration_s"] - 25
+    true_pct = 100 * lost_s / (time_s - lost_s)
+    assert 2 < true_pct < 11 and result["job_slowdown_pct"]["mean"] == pytest.approx(
+        true_pct, abs=2
+    )
+    baseline_j = 2 * (300 * 25 + 60 * (time_s - lost_s - 25))
+    used_j = sum(load["energy_j"] + 60 * (time_s - load["duration_s"]) for load in loads)
+    saved_pct = 100 * (1 - used_j / baseline_j)
+    assert saved_pct > 5 and result["job_saved_pct"]["mean"] == pytest.approx(saved_pct, abs=2)
+
+
+@pytest.mark.slow
+def test_live_tune_outlives_the_failure_of_a_node(cluster):
+    work = f"{WORK} --steps 150 --step-time 0.05 --progress lines; touch ended.$SLURM_NODEID"
+    tune = our(f"tune --live --max-slowdown none -- srun -l -u sh -c '{work}'")
+    finish = submit(cluster, TWO, tune)
+    wait_until(lambda: all(first_gpus(cluster, "lock_mhz")), 60)
+    os.kill(*pids(cluster, "gpugauge node-agent", "n2"), signal.SIGKILL)
+    wait_until(lambda: is_restored(cluster))
+    assert not has_ended(cluster)
+    status, _, err = finish()
+    assert status == 1 and "tuning has stopped" in err and has_ended(cluster), err
+
+
 @pytest.mark.parametrize(
     "fault, command, cause",
     [
@@ -184,7 +223,7 @@ def test_run_outlives_the_failure_of_a_node(cluster, victims):
 
 
 def test_killed_controller_leaves_the_job_running_at_the_baseline(cluster):
-    finish = submit(cluster, TWO, our(f"run --clock 900 -- {UNTIL_TOLD}") + "; sleep 600")
+    submit(cluster, TWO, our(f"run --clock 900 -- {UNTIL_TOLD}") + "; sleep 600")
     wait_until((cluster.program.folder / "begun").exists, 60)
     assert not is_restored(cluster)
     os.kill(pids(cluster, "gpugauge --sysroot sysroot run")[0], signal.SIGKILL)

@@ -1,7 +1,5 @@
 """Tuning by repeated runs. The simulator's default job saves 11% at 1260 MHz, and 24% at 1020."""
 
-import shlex
-
 import pytest
 from control import calls, on, results, settings
 from program import require_root, wait_until
@@ -41,18 +39,6 @@ def test_finds_the_saving_and_quotes_it_from_the_pairs(gpugauge, sim):
     report = gpugauge.json("report", "last")
     assert report["conclusion"] == result["conclusion"]
     assert report["tune"] == {key: result[key] for key in result.keys() - NOT_STORED}
-
-
-@pytest.mark.slow
-@pytest.mark.realtime
-def test_lines_that_apply_the_result(gpugauge, sim):
-    job = sim.work("--seconds", 1.5)
-    text = gpugauge("tune", *on(sim), "--min-time", 0, "--max-slowdown", "25%", *job).stdout
-    sentence, ours, nvidia, slurm = text.splitlines()[-4:]
-    mhz = sentence.split()[3]
-    assert sentence.startswith(f"A clock of {mhz} MHz saves") and "Energy covers: GPU" in text
-    assert f"-i {sim.uuid(0)} -lgc 210,{mhz}" in nvidia and f"--gpu-freq={mhz}" in slurm
-    assert f"With clock {mhz} MHz" in gpugauge(*shlex.split(ours)[1:]).stderr
 
 
 @pytest.mark.slow

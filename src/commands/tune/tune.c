@@ -207,8 +207,6 @@ static void settle_live_cost(Tune *tune)
 
 bool tune_run(Tune *tune, Experiment *experiment, GError **error)
 {
-    if (experiment->nodes && tune->is_live)
-        return error_fail(error, "--live tunes one node; give --local, or tune without it");
     /* Whether other nodes can measure shows in the first run. */
     if (!experiment->nodes && !has_energy(experiment->sensors))
         return error_fail(error,

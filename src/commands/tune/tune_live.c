@@ -354,7 +354,7 @@ bool tune_live(Tune *tune, Experiment *experiment, GError **error)
                  .needs_s = NAN};
     spec.observe = observe;
     spec.data = &work;
-    g_autoptr(Run) run = run_measure(experiment->sensors, &spec, error);
+    g_autoptr(Run) run = live_gpus_measure(work.gpus, &spec, error);
     if (run)
         keep(&work, run);
     g_autoptr(GError) loss = NULL;
