@@ -18,10 +18,8 @@ TWO = "-N2 --gres=gpu:1"
 UNEVEN = (
     f"srun sh -c '{WORK} --seconds 0.$((4 + 5 * SLURM_NODEID)) --fixed 0.$((9 - 9 * SLURM_NODEID))'"
 )
-UNTIL_TOLD = (
-    f"srun sh -c '{WORK} --seconds 1; touch begun; until [ -e end ]; do {WORK} --seconds 0.3; done; "
-    "touch ended.$SLURM_NODEID'"
-)
+WAIT = f"until [ -e end ]; do {WORK} --seconds 0.3; done"
+UNTIL_TOLD = f"srun sh -c '{WORK} --seconds 1; touch begun; {WAIT}; touch ended.$SLURM_NODEID'"
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 """Tuning by repeated runs. The simulator's default job saves 11% at 1260 MHz, and 24% at 1020."""
 
+import shlex
+
 import pytest
 from control import calls, on, results, settings
 from program import require_root, wait_until
