@@ -4,7 +4,6 @@
 #include "control/recovery.h"
 #include "control/statement.h"
 #include "device/domain.h"
-#include "slurm/gpu_freq.h"
 
 /* A clock stays up for a moment after work, so an idle one is given this long to fall. */
 static const double FALL_WITHIN_S = 2, LOOK_EVERY_S = 0.1;
@@ -18,7 +17,6 @@ struct ControlSession {
     SessionSpec spec;
     ConfFile *conf;
     Guardian *guardian;
-    GpuFreq freq;
     GpuControl *controls; /* one for each of the sensor set's GPUs */
     Settings wanted;      /* on those that are held */
     Work *work;           /* the run that is under way, or NULL */
@@ -94,7 +92,7 @@ static bool take(ControlSession *session, GpuControl *control, KnobSet knobs, GE
 {
     if (control->taken && (control->knobs & knobs) == knobs)
         return true;
-    if (!control->taken && !session->spec.by_slurm &&
+    if (!control->taken && !session->spec.slurm &&
         !guardian_take(session->guardian, control->gpu, error))
         return gpu_control_blame(control, error);
     control->taken = true;
@@ -208,7 +206,7 @@ static bool begin(ControlSession *session, GError **error)
     const SessionSpec *spec = &session->spec;
     if (!check_gpus(session, check_knobs, error))
         return false;
-    if (!spec->by_slurm && !session->guardian) {
+    if (!spec->slurm && !session->guardian) {
         session->guardian = guardian_start(spec->sysroot, error);
         if (!session->guardian)
             return false;
@@ -243,12 +241,12 @@ ControlSession *session_new(SensorSet *sensors, const SessionSpec *spec, Guardia
                                 .controls = g_new(GpuControl, sensors->gpus->len),
                                 .wanted = settings_baseline()};
     /* Under Slurm, what is put back is for Slurm to know. */
-    if (spec->by_slurm) {
+    if (spec->slurm) {
         session->spec.terms.stated |= KNOB_BIT(KNOB_CLOCK);
         session->spec.terms.put_back[KNOB_CLOCK] = KNOB_UNLOCKED;
     }
     bool needs_conf =
-        spec->knobs & (KNOB_BIT(KNOB_CLOCK) | KNOB_BIT(KNOB_MEM_CLOCK)) && !spec->by_slurm;
+        spec->knobs & (KNOB_BIT(KNOB_CLOCK) | KNOB_BIT(KNOB_MEM_CLOCK)) && !spec->slurm;
     if (needs_conf)
         session->conf = conf_file_load(spec->sysroot, error);
     for (guint i = 0; i < sensors->gpus->len; i++)
@@ -279,9 +277,8 @@ bool session_release(ControlSession *session, GError **error)
 {
     bool any = false;
     g_autoptr(GError) failure = NULL;
-    gpu_freq_set(&session->freq, NAN, NULL);
     EACH_CONTROL (control, session) {
-        control->taken &= !session->spec.by_slurm;
+        control->taken &= !session->spec.slurm;
         g_autoptr(GError) cause = NULL;
         if (control->taken && gpu_control_is_overruled(control))
             guardian_cede_clock(session->guardian, actuator_key(control->gpu));
@@ -293,6 +290,8 @@ bool session_release(ControlSession *session, GError **error)
         any |= control->taken;
         gpu_control_forget(control);
     }
+    if (session->spec.slurm)
+        return gpu_freq_release(session->spec.slurm, error);
     if (!any)
         return true;
     recovery_tell(session->guardian, session->spec.notify);
@@ -480,9 +479,9 @@ static const Gpu *find_intrusion(const ControlSession *session, const GpuControl
 static char *complaint_about(const ControlSession *session, const GpuControl *control)
 {
     g_autofree char *complaint =
-        gpu_control_complaint(control, session->spec.by_slurm ? CLOCK_SLACK : CLOCK_SAG);
-    if (complaint && session->spec.by_slurm && known(control->applied.value[KNOB_CLOCK]))
-        return g_strconcat(complaint, ". ", GPU_FREQ_ADVICE, NULL);
+        gpu_control_complaint(control, session->spec.slurm ? CLOCK_SLACK : CLOCK_SAG);
+    if (complaint && session->spec.slurm && known(control->applied.value[KNOB_CLOCK]))
+        return g_strconcat(complaint, ". ", gpu_freq_advice(session->spec.slurm), NULL);
     return g_steal_pointer(&complaint);
 }
 
@@ -525,7 +524,8 @@ static bool apply(ControlSession *session, bool *changed, GError **error)
 static bool want(ControlSession *session, const Settings *settings, GError **error)
 {
     session->wanted = *settings;
-    if (session->spec.by_slurm && !gpu_freq_set(&session->freq, settings->value[KNOB_CLOCK], error))
+    if (session->spec.slurm &&
+        !gpu_freq_set(session->spec.slurm, settings->value[KNOB_CLOCK], error))
         return false;
     return apply(session, &(bool){false}, error);
 }

@@ -5,14 +5,15 @@
 #include "control/control_summary.h"
 #include "control/gpu_control.h"
 #include "job/measure.h"
+#include "slurm/gpu_freq.h"
 
 typedef struct {
     const char *sysroot;
     bool named; /* the user chose the GPUs with --gpus */
     KnobSet knobs;
-    bool tunes;    /* only GPUs that the job uses are changed, also of those that are named */
-    bool either;   /* only one of the knobs will be used, and which is chosen later */
-    bool by_slurm; /* the clock, the only knob, is set by a step and not by a guardian */
+    bool tunes;     /* only GPUs that the job uses are changed, also of those that are named */
+    bool either;    /* only one of the knobs will be used, and which is chosen later */
+    GpuFreq *slurm; /* sets the clock, the only knob, in place of a guardian; or NULL */
     /* It is one node's of several. It does not begin with a clock that is known to be in doubt, and
      * leaves it to its caller to say that it has let go. */
     bool is_part;

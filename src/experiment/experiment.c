@@ -18,7 +18,7 @@
 
 bool experiment_choose_control(ExperimentSpec *spec, const char *choice, GError **error)
 {
-    SessionSpec *session = &spec->session;
+    const SessionSpec *session = &spec->session;
     bool asked = !g_strcmp0(choice, "slurm");
     bool possible = (allocation_is_here() || (spec->all_nodes && allocation_spans_nodes())) &&
                     (session->either || session->knobs == KNOB_BIT(KNOB_CLOCK));
@@ -27,7 +27,7 @@ bool experiment_choose_control(ExperimentSpec *spec, const char *choice, GError 
     if (asked && !possible)
         return error_usage(
             error, "--control slurm sets only the clock, and only on a node of a Slurm job");
-    session->by_slurm = asked || (!choice && possible && getuid() != 0 && !*spec->guardian);
+    spec->tries_slurm = asked || (!choice && possible && getuid() != 0 && !*spec->guardian);
     spec->control = choice;
     return true;
 }
@@ -62,6 +62,25 @@ static bool open_nodes(Experiment *experiment, const ExperimentSpec *spec, GErro
     return experiment->nodes && open_store(experiment, spec->store_path, error);
 }
 
+static bool open_session(Experiment *experiment, const ExperimentSpec *spec, GError **error)
+{
+    SessionSpec session = spec->session;
+    bool insists = spec->control != NULL;
+    g_autoptr(GError) obstacle = NULL;
+    if (spec->tries_slurm)
+        experiment->slurm = gpu_freq_new(experiment->gpus, insists, experiment->notify, &obstacle);
+    if (obstacle && insists)
+        return error_fail(error, "%s; --control guardian uses sudo instead", obstacle->message);
+    if (obstacle)
+        experiment->notify("%s, so sudo is used instead", obstacle->message);
+    session.slurm = experiment->slurm;
+    if (session.slurm)
+        session.knobs = KNOB_BIT(KNOB_CLOCK);
+    experiment->session =
+        session_new(experiment->sensors, &session, g_steal_pointer(spec->guardian), error);
+    return experiment->session != NULL;
+}
+
 static bool open_here(Experiment *experiment, const ExperimentSpec *spec, GError **error)
 {
     experiment->sensors = sensor_set_new(experiment->gpus, spec->gpus, spec->environment ?: environ,
@@ -77,14 +96,8 @@ static bool open_here(Experiment *experiment, const ExperimentSpec *spec, GError
             g_ptr_array_add(experiment->sound, experiment->sensors->gpus->pdata[i]);
     if (allocation_job() && (spec->session.is_part || !allocation_is_in_step()))
         owners_follow_slurm_job(experiment->sensors->owners, allocation_job());
-    if (spec->session.knobs) {
-        SessionSpec session = spec->session;
-        session.knobs = session.by_slurm ? KNOB_BIT(KNOB_CLOCK) : session.knobs;
-        experiment->session =
-            session_new(experiment->sensors, &session, g_steal_pointer(spec->guardian), error);
-        if (!experiment->session)
-            return false;
-    }
+    if (spec->session.knobs && !open_session(experiment, spec, error))
+        return false;
     if (experiment->session && session_guardian(experiment->session) && spec->meters->fix) {
         experiment->meters = meters_open(spec->session.sysroot, guardian_open_meter,
                                          session_guardian(experiment->session));
@@ -116,6 +129,7 @@ Experiment *experiment_open(const ExperimentSpec *spec, GError **error)
 void experiment_free(Experiment *experiment)
 {
     g_clear_pointer(&experiment->session, session_free);
+    g_clear_pointer(&experiment->slurm, gpu_freq_free);
     g_clear_pointer(&experiment->store, store_free);
     g_clear_pointer(&experiment->sound, g_ptr_array_unref);
     g_clear_pointer(&experiment->sensors, sensor_set_free);

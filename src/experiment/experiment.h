@@ -14,6 +14,7 @@ typedef struct {
     SessionSpec session;    /* with no knobs, no privilege is needed */
     const char *store_path; /* or NULL */
     const char *control;    /* the text of --control, or NULL */
+    bool tries_slurm;       /* see experiment_choose_control */
     bool all_nodes;         /* cover the whole allocation, if its work runs on other nodes */
     bool needs_all_nodes;   /* a result without one of them is of no use */
     bool has_no_gpus;       /* the job was given none on this node */
@@ -26,6 +27,7 @@ typedef struct {
     SensorSet *sensors;
     GPtrArray *sound;        /* the sensor set's GPUs that were not lost from the start */
     ControlSession *session; /* NULL if nothing is to be set */
+    GpuFreq *slurm;          /* if that is how the session sets the clock */
     Meters *meters;          /* if they are not the caller's */
     Nodes *nodes;            /* if the nodes set and measure themselves; `sensors` is then empty */
     Store *store;

@@ -44,19 +44,11 @@ static void prepare_child(G_GNUC_UNUSED void *unused)
     setpgid(0, 0);
 }
 
-Step *step_start(char **srun_options, char **argv, const char *variable, GError **error)
+/* The command is the words of `parts`, one list after another. */
+static Step *spawn(char ***parts, const char *variable, GError **error)
 {
-    char *srun[] = {"srun",
-                    "--overlap",
-                    "--quiet",
-                    "--mpi=none",
-                    "--export=ALL",
-                    "--no-kill",
-                    "--kill-on-bad-exit=0",
-                    "--wait=0",
-                    NULL};
     g_autoptr(GPtrArray) words = g_ptr_array_new();
-    for (char ***part = (char **[]){srun, srun_options, argv, NULL}; *part; part++)
+    for (char ***part = parts; *part; part++)
         for (char **word = *part; *word; word++)
             g_ptr_array_add(words, *word);
     g_ptr_array_add(words, NULL);
@@ -69,6 +61,43 @@ Step *step_start(char **srun_options, char **argv, const char *variable, GError 
         return NULL;
     step->unread = g_string_new("");
     return g_steal_pointer(&step);
+}
+
+static char *SRUN[] = {"srun",
+                       "--overlap",
+                       "--quiet",
+                       "--mpi=none",
+                       "--export=ALL",
+                       "--no-kill",
+                       "--kill-on-bad-exit=0",
+                       "--wait=0",
+                       NULL};
+
+Step *step_start(char **srun_options, char **argv, const char *variable, GError **error)
+{
+    return spawn((char **[]){SRUN, srun_options, argv, NULL}, variable, error);
+}
+
+Step *step_defer(char **srun_options, char **argv, const char *variable)
+{
+    char *shell[] = {"sh", "-c", "read -r _ || exec \"$@\" >/dev/null 2>&1", "sh", NULL};
+    return spawn((char **[]){shell, SRUN, srun_options, argv, NULL}, variable, NULL);
+}
+
+void step_dismiss(Step *step)
+{
+    step_send(step, "\n");
+    step_free(step);
+}
+
+char *step_srun_version(void)
+{
+    char *argv[] = {"srun", "--version", NULL};
+    g_autoptr(Step) srun = spawn((char **[]){argv, NULL}, NULL, NULL);
+    if (!srun)
+        return NULL;
+    sysfile_close(&srun->input);
+    return step_read_line(srun, clock_now_s() + END_WITHIN_S, NULL);
 }
 
 static void cut_off(Step *step)

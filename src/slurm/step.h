@@ -15,6 +15,13 @@ Step *step_start(char **srun_options, char **argv, const char *variable, GError 
 void step_free(Step *step);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Step, step_free)
 
+/* As step_start, but srun is started only if we die before step_dismiss. NULL on failure. */
+Step *step_defer(char **srun_options, char **argv, const char *variable);
+void step_dismiss(Step *step);
+
+/* What srun --version prints, or NULL. */
+char *step_srun_version(void);
+
 /* To every task. */
 void step_send(Step *step, const char *line);
 
@@ -23,8 +30,3 @@ void step_send(Step *step, const char *line);
 char *step_read_line(Step *step, double until_s, GError **error);
 
 bool step_is_alive(const Step *step);
-
-/* A command that says that it runs, and ends at the next line of its stdin. Slurm sends a signal
- * that is meant for the job's program to every step. */
-#define STEP_WAIT_COMMAND \
-    "sh", "-c", "trap '' HUP INT QUIT TERM USR1 USR2; echo \"ready $SLURMD_NODENAME\"; read -r _; :"

@@ -10,7 +10,7 @@ import subprocess
 from contextlib import closing
 
 import pytest
-from cluster import Cluster
+from cluster import Cluster, our, stand_in, submit, truth
 from control import guardian, on, processes, results
 from program import BUILD, ROOT, wait_until
 
@@ -22,38 +22,6 @@ QUICK = ("--min-time", 0, "--no-warmup")
 def cluster(gpugauge):
     with Cluster(gpugauge) as cluster:
         yield cluster
-
-
-@pytest.fixture
-def shared(gpugauge):
-    """A cluster with ordinary users."""
-    gpugauge.env["ASAN_OPTIONS"] += ":detect_leaks=0"
-    with Cluster(gpugauge, users=True) as cluster:
-        yield cluster
-
-
-def truth(cluster, node):
-    return json.loads(cluster.sim(node, "truth"))
-
-
-def submit(cluster, options, script, user=None):
-    """Starts a batch job. The function that it gives waits, and gives (status, stdout, stderr)."""
-    folder = cluster.program.folder
-    become = ["setpriv", "--reuid", user, "--regid", user, "--init-groups"] if user else []
-    wrapped = f"{script}; echo $? > status.new; mv status.new status"
-    cluster(*become, "sbatch", "-o", "out", "-e", "err", *options.split(), "--wrap", wrapped)
-
-    def finish():
-        wait_until(lambda: (folder / "status").exists(), 120)
-        return int((folder / "status").read_text()), *(
-            (folder / name).read_text() for name in ("out", "err")
-        )
-
-    return finish
-
-
-def our(command):
-    return f"gpugauge --sysroot sysroot {command}"
 
 
 @pytest.mark.realtime
@@ -379,14 +347,6 @@ def test_sbatch_options(gpugauge, options, ending):
     assert " ".join(words[:-2]).endswith(ending)
 
 
-def stand_in(gpugauge, **scripts):
-    """Puts shell scripts in the place of Slurm's commands."""
-    for name, script in scripts.items():
-        (gpugauge.folder / name).write_text(f"#!/bin/sh\n{script}\n")
-        (gpugauge.folder / name).chmod(0o755)
-    gpugauge.env["PATH"] = f"{gpugauge.folder}:{gpugauge.env['PATH']}"
-
-
 # The mark's bit, as a node's agent sends it.
 METER_REJECTED = 2048
 
@@ -461,46 +421,6 @@ def test_job_on_another_cluster_is_looked_for_there(gpugauge):
     args = ["sweep", "--slurm=-M far", "--detach", "--clocks", "all", "--", "true"]
     assert "for 3 of the 3" in gpugauge(*args).stderr
     assert "for 2 of the 3" in gpugauge(*args).stderr
-
-
-@pytest.mark.parametrize(
-    "options", ["-n2 --gpus-per-task=1", "--gpus=2", "--exclusive --gres=gpu:1"]
-)
-def test_slurms_clock_reaches_each_gpu_of_the_job(gpugauge, cluster, options):
-    (cluster.folder / "gpu-freq").touch()
-    sweep = f"sweep --control slurm --clocks 900 -n 1 --min-time 0 -- {WORK} --gpu 1 --seconds 1"
-    status, _, err = submit(cluster, f"-N1 {options}", our(sweep))()
-    assert status == 0 and results(gpugauge, "measured_clock_mhz") == [(900,)], err
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("works", [True, False])
-@pytest.mark.parametrize(
-    "command", ["sweep --clocks 900,1200 -n 1", "tune --max-runs 9 --max-slowdown none"]
-)
-def test_ordinary_user_gets_clocks_from_slurm(gpugauge, shared, command, works):
-    if works:
-        (shared.folder / "gpu-freq").touch()
-    script = our(f"{command} --json --min-time 0 -- {WORK} --seconds 1")
-    status, out, err = submit(shared, "-w n1 --gres=gpu:1", script, "first")()
-    rows = results(gpugauge, "clock_mhz, measured_clock_mhz, outcome", "clock_mhz")
-    if works:
-        assert status == 0 and all(row == (row[0], row[0], "ok") for row in rows) and rows, err
-    else:
-        assert status == 1 and "AutoDetect=nvml" in err and {row[2] for row in rows} == {"not_held"}
-    gpu = truth(shared, "n1")["gpus"][0]
-    assert gpu["lock_mhz"] is None and not any(gpu["setter_calls"].values())
-
-
-@pytest.mark.slow
-def test_points_that_did_not_hold_are_measured_on_resuming(gpugauge, cluster):
-    options = ["--slurm=-w n1", "--control", "slurm", "--clocks", "600:1050:150", "-n", 1]
-    args = ["sweep", *options, "--min-time", 0, "--", *WORK.split(), "--seconds", 0.7]
-    assert "did not take hold" in gpugauge(*args, status=1).stderr
-    (cluster.folder / "gpu-freq").touch()
-    assert "resuming" in gpugauge(*args).stderr
-    rows = sorted(results(gpugauge, "measured_clock_mhz, outcome"))
-    assert rows == [(mhz, "ok") for mhz in (600, 750, 900, 1050)]
 
 
 def test_epilog_restores_its_own_jobs_gpus_alone(gpugauge):

@@ -4,6 +4,7 @@
 #include "cli/control_flags.h"
 #include "process/privilege.h"
 #include "slurm/allocation.h"
+#include "slurm/gpu_freq.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -127,8 +128,7 @@ static char *srun_line(const Tune *tune, const Experiment *experiment,
         g_string_append(line, allocation_is_in_step() && !is_slurm_task() ? " --overlap" : "");
     }
     g_autofree char *rest = text_shell_words(argv);
-    return g_strdup_printf("%s --gpu-freq=%g,memory=high %s", line->str, tune->result.setting,
-                           rest);
+    return g_strdup_printf("%s %s %s", line->str, gpu_freq_option(tune->result.setting).text, rest);
 }
 
 GPtrArray *apply_lines(const Tune *tune, const Experiment *experiment, const Invocation *call)
