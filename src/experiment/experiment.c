@@ -69,6 +69,10 @@ static bool open_session(Experiment *experiment, const ExperimentSpec *spec, GEr
     g_autoptr(GError) obstacle = NULL;
     if (spec->tries_slurm)
         experiment->slurm = gpu_freq_new(experiment->gpus, insists, experiment->notify, &obstacle);
+    /* Repeated runs soon show whether it works, but a job of the user's own is run only once. */
+    if (experiment->slurm && !insists && !spec->needs_all_nodes &&
+        !gpu_freq_try(experiment->slurm, &obstacle))
+        g_clear_pointer(&experiment->slurm, gpu_freq_free);
     if (obstacle && insists)
         return error_fail(error, "%s; --control guardian uses sudo instead", obstacle->message);
     if (obstacle)

@@ -13,7 +13,9 @@
  * Before it, with device cgroups, it sets by the job's GPU numbers and resets by the node's. */
 static const double LOCKS_FROM = 26.05;
 /* A change of clock takes up to half a second to act. */
-static const double UNLOCKED_WITHIN_S = 0.7;
+static const double ACTS_WITHIN_S = 0.7;
+/* The clock that is tried, as a share of the top, and how far Slurm may round it. */
+static const double TRIAL_SHARE = 0.8, ROUNDING_MHZ = 15;
 enum { POLL_US = 20000 };
 
 typedef struct {
@@ -189,7 +191,7 @@ static double baseline_mhz(const GpuFreq *freq, const Card *card)
 /* A lock cannot be read, but an idle GPU runs at the clock that it is pinned to. */
 static void probe_locks(GpuFreq *freq)
 {
-    double until_s = clock_now_s() + UNLOCKED_WITHIN_S;
+    double until_s = clock_now_s() + ACTS_WITHIN_S;
     EACH_CARD (card, freq) {
         if (freq->step_mhz == card->found.running_mhz ||
             !is_below(freq->step_mhz, card->gpu->info.top_clock_mhz))
@@ -321,6 +323,40 @@ Label gpu_freq_option(double mhz)
 {
     bool needs_memory = is_below(slurm_version(NULL), LOCKS_FROM);
     return units_label("--gpu-freq=%g%s", mhz, needs_memory ? ",memory=high" : "");
+}
+
+static bool shows_step(const GpuFreq *freq)
+{
+    double until_s = clock_now_s() + ACTS_WITHIN_S;
+    for (; !freq->readable; g_usleep(POLL_US)) {
+        EACH_CARD (card, freq) {
+            double running_mhz = application_clocks_read(card->gpu).running_mhz;
+            if (!is_above(fabs(running_mhz - freq->step_mhz), ROUNDING_MHZ))
+                return true;
+        }
+        if (clock_now_s() >= until_s)
+            return false;
+    }
+    return true;
+}
+
+bool gpu_freq_try(GpuFreq *freq, GError **error)
+{
+    const Card *card = first_card(freq);
+    if (!card || card->gpu->info.top_clock_mhz == 0)
+        return true;
+    double steps = round(TRIAL_SHARE * card->gpu->info.top_clock_mhz / ROUNDING_MHZ);
+    bool started = hold_clock(freq, steps * ROUNDING_MHZ, error);
+    bool works = started && shows_step(freq);
+    if (works && return_to_baseline(freq, error))
+        return true;
+    g_autoptr(GError) left = NULL;
+    if (!gpu_freq_release(freq, &left))
+        freq->notify("%s", left->message);
+    if (!started || works)
+        return false;
+    return error_fail(error, "Slurm accepts --gpu-freq and changes nothing here (it needs a slurmd "
+                             "built with NVML, and AutoDetect=nvml in gres.conf)");
 }
 
 const char *gpu_freq_advice(const GpuFreq *freq)

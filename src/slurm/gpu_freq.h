@@ -12,6 +12,9 @@ typedef struct GpuFreq GpuFreq;
  * may not use. */
 GpuFreq *gpu_freq_new(const Gpus *gpus, bool insist, Notify notify, GError **error);
 
+/* Asks for a lower clock for a moment, and fails, having released it, if no GPU shows that. */
+bool gpu_freq_try(GpuFreq *freq, GError **error);
+
 /* Unknown asks for the baseline. */
 bool gpu_freq_set(GpuFreq *freq, double mhz, GError **error);
 

@@ -8,6 +8,7 @@ import pytest
 import sanitizers
 import services
 from campaign import Campaign
+from cluster import Cluster
 from program import SANITIZED, Program
 from simulator import Simulator
 from virtual import Virtual
@@ -76,3 +77,20 @@ def site(gpugauge, daemons):
     yield made
     for server in made.servers:
         server.close()
+
+
+@pytest.fixture
+def cluster(gpugauge):
+    """A real Slurm of two nodes."""
+    with Cluster(gpugauge) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def shared(gpugauge):
+    """A cluster with ordinary users, whose sudo finds each node's own GPUs."""
+    gpugauge.env["ASAN_OPTIONS"] += ":detect_leaks=0"
+    with Cluster(gpugauge, users=True) as cluster:
+        with open(gpugauge.folder / "etc/sudoers", "a") as sudoers:
+            sudoers.write("Defaults env_keep += GPUGAUGE_SIM\n")
+        yield cluster

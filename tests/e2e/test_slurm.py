@@ -18,12 +18,6 @@ WORK = "gpugauge-sim work"
 QUICK = ("--min-time", 0, "--no-warmup")
 
 
-@pytest.fixture
-def cluster(gpugauge):
-    with Cluster(gpugauge) as cluster:
-        yield cluster
-
-
 @pytest.mark.realtime
 @pytest.mark.parametrize(
     "options",

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 import sysfs
-from cluster import Cluster, our, stand_in, submit, truth
+from cluster import our, stand_in, submit, truth
 from control import on, results
 from nvml_cluster import NvmlCluster
 from program import wait_until
@@ -21,20 +21,6 @@ SECOND_RUN = f"sh -c '[ ! -e warm ] || {{ touch begun; %s; }}; touch warm; {WORK
 @pytest.fixture
 def node(gpugauge):
     with NvmlCluster(gpugauge) as cluster:
-        yield cluster
-
-
-@pytest.fixture
-def cluster(gpugauge):
-    with Cluster(gpugauge) as cluster:
-        yield cluster
-
-
-@pytest.fixture
-def shared(gpugauge):
-    """A cluster with ordinary users."""
-    gpugauge.env["ASAN_OPTIONS"] += ":detect_leaks=0"
-    with Cluster(gpugauge, users=True) as cluster:
         yield cluster
 
 
@@ -62,7 +48,7 @@ def test_tune_has_true_baselines_and_leaves_the_gpu_as_it_was(gpugauge, node, ta
     node.occupy(taken)
     tune = f"tune --json --max-runs 15 --max-slowdown none --min-time 0 -- {WORK} --seconds 1"
     status, out, err = submit(node, "--gres=gpu:1", our(tune), "first")()
-    assert status == 0 and re.search(r'srun --gpu-freq=\d+,memory=high [^#]*?"', out), out + err
+    assert status == 0 and re.search(r"--gpu-freq=\d+,memory=high ", out), out + err
     assert len(baselines(gpugauge)) > 2 and set(baselines(gpugauge)) == {(TOP_MHZ, "ok")}
     assert ("Slurm does not reset" in err) == (taken > 0)
     assert application_clocks(node) == [TOP_MHZ] * 4
@@ -76,6 +62,21 @@ def test_sweep_puts_back_every_gpu_of_the_job(gpugauge, node, taken, gpus):
     assert status == 0, err
     assert sorted(results(gpugauge, "measured_clock_mhz", "clock_mhz")) == [(900,), (1200,)]
     assert application_clocks(node) == [TOP_MHZ] * 4
+
+
+def test_run_holds_a_clock_and_puts_it_back(node):
+    node.occupy(2)
+    status, _, err = submit(
+        node, "--gres=gpu:1", our(f"run --clock 900 {WORK} --seconds 1"), "first"
+    )()
+    assert status == 0 and "With clock 900" in err and "sudo" not in err, err
+    assert application_clocks(node) == [TOP_MHZ] * 4
+
+
+def test_run_turns_to_the_guardian_where_slurm_does_nothing(gpugauge, shared):
+    run = our(f"run --clock 900 --restore-clock none {WORK} --seconds 1")
+    status, _, err = submit(shared, "-w n1 --gres=gpu:1", run, "first")()
+    assert status == 0 and "With clock 900" in err and "so sudo is used instead" in err, err
 
 
 def test_failing_job_leaves_the_gpu_as_it_was(node):

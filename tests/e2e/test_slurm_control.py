@@ -8,7 +8,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from cluster import NODES, Cluster, our, submit, truth
+from cluster import NODES, our, submit, truth
 from control import results
 from program import wait_until
 
@@ -20,22 +20,6 @@ UNEVEN = (
 )
 WAIT = f"until [ -e end ]; do {WORK} --seconds 0.3; done"
 UNTIL_TOLD = f"srun sh -c '{WORK} --seconds 1; touch begun; {WAIT}; touch ended.$SLURM_NODEID'"
-
-
-@pytest.fixture
-def cluster(gpugauge):
-    with Cluster(gpugauge) as cluster:
-        yield cluster
-
-
-@pytest.fixture
-def shared(gpugauge):
-    """A cluster with ordinary users, whose sudo finds each node's own GPUs."""
-    gpugauge.env["ASAN_OPTIONS"] += ":detect_leaks=0"
-    with Cluster(gpugauge, users=True) as cluster:
-        with open(gpugauge.folder / "etc/sudoers", "a") as sudoers:
-            sudoers.write("Defaults env_keep += GPUGAUGE_SIM\n")
-        yield cluster
 
 
 def first_gpus(cluster, key):
