@@ -62,27 +62,38 @@ static bool open_nodes(Experiment *experiment, const ExperimentSpec *spec, GErro
     return experiment->nodes && open_store(experiment, spec->store_path, error);
 }
 
-static bool open_session(Experiment *experiment, const ExperimentSpec *spec, GError **error)
+static bool start_session(Experiment *experiment, const ExperimentSpec *spec, GError **error)
 {
     SessionSpec session = spec->session;
-    bool insists = spec->control != NULL;
-    g_autoptr(GError) obstacle = NULL;
-    if (spec->tries_slurm)
-        experiment->slurm = gpu_freq_new(experiment->gpus, insists, experiment->notify, &obstacle);
-    /* Repeated runs soon show whether it works, but a job of the user's own is run only once. */
-    if (experiment->slurm && !insists && !spec->needs_all_nodes &&
-        !gpu_freq_try(experiment->slurm, &obstacle))
-        g_clear_pointer(&experiment->slurm, gpu_freq_free);
-    if (obstacle && insists)
-        return error_fail(error, "%s; --control guardian uses sudo instead", obstacle->message);
-    if (obstacle)
-        experiment->notify("%s, so sudo is used instead", obstacle->message);
     session.slurm = experiment->slurm;
     if (session.slurm)
         session.knobs = KNOB_BIT(KNOB_CLOCK);
     experiment->session =
         session_new(experiment->sensors, &session, g_steal_pointer(spec->guardian), error);
     return experiment->session != NULL;
+}
+
+static bool open_session(Experiment *experiment, const ExperimentSpec *spec, GError **error)
+{
+    bool insists = spec->control != NULL;
+    g_autoptr(GError) obstacle = NULL;
+    if (spec->tries_slurm)
+        experiment->slurm = gpu_freq_new(experiment->gpus, insists, experiment->notify, &obstacle);
+    if (obstacle && insists)
+        return error_fail(error, "%s; --control guardian uses sudo instead", obstacle->message);
+    if (experiment->slurm) {
+        /* The session comes before the trial, since it refuses a GPU that someone else is using. */
+        if (!start_session(experiment, spec, error))
+            return false;
+        /* Repeated runs on this node soon show whether it works. */
+        if (insists || spec->needs_all_nodes || gpu_freq_try(experiment->slurm, &obstacle))
+            return true;
+        g_clear_pointer(&experiment->session, session_free);
+        g_clear_pointer(&experiment->slurm, gpu_freq_free);
+    }
+    if (obstacle)
+        experiment->notify("%s, so sudo is used instead", obstacle->message);
+    return start_session(experiment, spec, error);
 }
 
 static bool open_here(Experiment *experiment, const ExperimentSpec *spec, GError **error)

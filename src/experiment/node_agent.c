@@ -14,6 +14,9 @@
 /* Interim reports thin out as a run goes on, since the controller hears every node's. */
 static const double INTERIM_SHARE = 0.01, SHORTEST_INTERIM_S = 0.25, LONGEST_INTERIM_S = 30;
 
+/* Between them, it shows that it is still there. */
+static const double ALIVE_EVERY_S = 5;
+
 /* What these say of the whole job is for the controller to decide. */
 static const Mark CONTROL_MARKS = MARK_NOT_HELD | MARK_HELD_LATE | MARK_UNVERIFIED;
 
@@ -26,7 +29,7 @@ typedef struct {
     /* Of the run that is under way. */
     Usage *usage;
     LiveAgent *live; /* in a live tune */
-    double since_s, due_s;
+    double since_s, due_s, alive_s;
     bool warned; /* a signal has come, which Slurm may follow with KILL */
     bool holds_gpu, has_let_go;
 } Serving;
@@ -122,6 +125,10 @@ static bool observe(void *data, const Accumulator *so_far)
         say_sample(serving, so_far);
     if (target_holds_gpu(serving->job) != serving->holds_gpu)
         say_event("holds", NULL, serving->holds_gpu = target_holds_gpu(serving->job));
+    if (clock_now_s() > serving->alive_s + ALIVE_EVERY_S) {
+        serving->alive_s = clock_now_s();
+        say_event("alive", NULL, true);
+    }
     say_interim(serving, so_far);
     return true;
 }

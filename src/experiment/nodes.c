@@ -5,8 +5,8 @@
 #include "slurm/agents.h"
 #include "slurm/allocation.h"
 
-/* An agent reports at least every half minute. */
-static const double SILENT_S = 75;
+/* An agent speaks every few seconds, unless it waits for a driver or a step. */
+static const double SILENT_S = 30;
 
 typedef struct {
     ControlSummary *summary;

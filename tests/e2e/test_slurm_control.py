@@ -171,6 +171,49 @@ def test_refusal_comes_before_the_job_and_changes_nothing(gpugauge, cluster, fau
     assert is_untouched(cluster) and not (gpugauge.folder / "ran").exists()
 
 
+def test_slurm_is_not_tried_on_a_gpu_that_someone_else_uses(gpugauge, shared):
+    with open(shared.folder / "task-prolog", "a") as prolog:
+        prolog.write(f"touch {shared.inside}/tried.$SLURMD_NODENAME\n")
+    (shared.folder / "gpu-freq").touch()
+    shared.sim("n2", "set", "process=5000001:100")
+    status, _, err = submit(shared, TWO, our("run --clock 900 -- touch ran"), "first")()
+    assert status == 1 and "node n2" in err and not (gpugauge.folder / "ran").exists()
+    assert [path.name for path in shared.folder.glob("tried.*")] == ["tried.n1"]
+
+
+@pytest.mark.parametrize(
+    "options, flags, launch, held",
+    [
+        ("-N2 --gres=gpu:2", "--gpus 0", "srun", [True, True]),
+        ("-N2", "", "srun", [True, True]),
+        ("-N2 --gres=gpu:1", "--local", "", [True, False]),
+        ("-w n1 --gres=gpu:1 : -w n2", "", "srun --het-group=0", [True, False]),
+    ],
+)
+def test_which_nodes_are_held(cluster, options, flags, launch, held):
+    run = our(f"run {flags} --power-cap 200 -- {launch} {WORK} --seconds 1")
+    status, _, err = submit(cluster, options, run)()
+    assert status == 0 and is_restored(cluster), err
+    assert [calls["cap"] > 0 for calls in first_gpus(cluster, "setter_calls")] == held
+
+
+def test_each_set_of_parameters_has_its_own_gpus(gpugauge, cluster):
+    sweep = "sweep --power-caps 200 -p gpu=0,1 -n 1 --min-time 0"
+    app = f"srun {WORK} --seconds 0.6 --gpu {{gpu}}"
+    status, _, err = submit(cluster, "-N2 --gres=gpu:2", our(f"{sweep} -- {app}"))()
+    assert status == 0, err
+    with closing(sqlite3.connect(gpugauge.folder / "gpugauge.db")) as store:
+        assert store.execute("SELECT count(*) FROM run_gpus GROUP BY run").fetchall() == [(2,)] * 2
+
+
+def test_cancelled_job_is_restored(cluster):
+    submit(cluster, TWO, "exec " + our(f"run --clock 900 -- {UNTIL_TOLD}"))
+    wait_until((cluster.program.folder / "begun").exists, 60)
+    assert not is_restored(cluster)
+    cluster("scancel", 1)
+    wait_until(lambda: is_restored(cluster))
+
+
 def test_ordinary_user_sets_a_cap_through_each_nodes_sudo(shared):
     run = our(f"run --json --power-cap 200 -- srun {WORK} --seconds 1")
     status, out, err = submit(shared, TWO, run, "first")()
