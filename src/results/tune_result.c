@@ -9,18 +9,30 @@ Label tune_setting_label(Knob knob, double value)
     return units_label("%g %s", value, KNOBS[knob].unit);
 }
 
-/* To one decimal, and never "-0.0". */
-static double tenths(double value)
+/* Never a negative zero. */
+static double rounded(double value, int decimals)
 {
-    return fabs(value) < 0.05 ? 0 : value;
+    return fabs(value) * pow(10, decimals) < 0.5 ? 0 : value;
+}
+
+/* An interval gets the decimals that keep its ends apart, up to three. */
+static int decimals_for(Estimate pct)
+{
+    int decimals = 1;
+    while (decimals < 3 && is_above(pct.high, pct.low) &&
+           round(pct.low * pow(10, decimals)) == round(pct.high * pow(10, decimals)))
+        decimals++;
+    return decimals;
 }
 
 Label tune_percent_label(Estimate pct)
 {
+    int decimals = decimals_for(pct);
+    Label mean = units_fixed(rounded(pct.mean, decimals), decimals, "%");
     if (!known(pct.low))
-        return units_label("%.1f%%", tenths(pct.mean));
-    return units_label("%.1f%% (%.1f to %.1f)", tenths(pct.mean), tenths(pct.low),
-                       tenths(pct.high));
+        return mean;
+    return units_label("%s (%.*f to %.*f)", mean.text, decimals, rounded(pct.low, decimals),
+                       decimals, rounded(pct.high, decimals));
 }
 
 /* "3.120 kJ (2.950 kJ to 3.290 kJ)" */
@@ -205,7 +217,7 @@ static char *money_sentence(const TuneRecord *tune)
 /* "2.1% (1.8 to 2.4) more time" */
 static void append_change(GString *text, Estimate pct, const char *what)
 {
-    bool is_less = tenths(pct.mean) < 0;
+    bool is_less = rounded(pct.mean, decimals_for(pct)) < 0;
     g_string_append_printf(text, "%s %s %s",
                            tune_percent_label(is_less ? magnitude(pct) : pct).text,
                            is_less ? "less" : "more", what);
@@ -232,7 +244,7 @@ static char *job_sentence(const TuneRecord *tune)
         append_change(text, tune->job_busy_pct, "of the GPU's busy time");
         limited_pct = fmax(limited_pct, tune->job_busy_pct.mean);
     }
-    if (is_above(tenths(limited_pct - tune->max_slowdown_pct), 0))
+    if (is_above(rounded(limited_pct - tune->max_slowdown_pct, 1), 0))
         g_string_append(text, ", which is over the limit");
     if (known(tune->cost.job_saved.mean)) {
         g_string_append(text, ". In money it ");

@@ -33,10 +33,17 @@ static void test_busy_time_over_the_limit(void)
                               "limit. In money it cost 1.50 (1.00 to 2.00) more.");
 }
 
+static void test_narrow_interval_keeps_its_width(void)
+{
+    g_assert_cmpstr(tune_percent_label((Estimate){0.025, 0.014, 0.036}).text, ==,
+                    "0.03% (0.01 to 0.04)");
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/tune-result/no-result", test_cost_of_trials_without_a_result);
     g_test_add_func("/tune-result/busy-time", test_busy_time_over_the_limit);
+    g_test_add_func("/tune-result/narrow", test_narrow_interval_keeps_its_width);
     return g_test_run();
 }

@@ -60,8 +60,8 @@ static void print_basis(const Tune *tune, FILE *out)
                    ? units_label(", and a base power of %g W", tune->base_power_w).text
                    : "");
     if (result->pairs > 0)
-        fprintf(out, "The figures are from %u pairs of confirmation runs, with 95%% intervals.\n",
-                result->pairs);
+        fprintf(out, "The figures are from %u %s, with 95%% intervals.\n", result->pairs,
+                tune->is_live ? "comparisons with the baseline" : "pairs of confirmation runs");
     if (tune->objective == SEARCH_EDP && result->pairs > 0)
         fprintf(out, "The energy-delay product is lower by %s.\n",
                 tune_percent_label(result->edp_saved_pct).text);
