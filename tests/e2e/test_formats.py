@@ -65,6 +65,19 @@ def test_store_2_is_read_and_added_to(gpugauge, sim):
     assert tune["energy_saved_pct"]["mean"] == approx(22.255, abs=0.001)
 
 
+def test_store_3_is_read_and_added_to(gpugauge, sim):
+    store = shutil.copy(FOLDER.with_name("store-3") / "gpugauge.db", gpugauge.folder)
+    gpugauge("run", "--store", store, "true")
+    *_, server, live, added = gpugauge.json("report")["experiments"]
+    assert (added["kind"], server["gpus"][0]["host"]) == ("run", "lab")
+    tune, (limit,) = server["tune"], server["tune"]["limits"]
+    assert (tune["objective"], tune["price_per_gpu_hour"], tune["rented_gpus"]) == ("cost", 0.02, 1)
+    assert tune["limits_busy_time"] and tune["cost_saved"]["mean"] > 0
+    assert limit["baseline"]["mean"] < limit["candidate"]["mean"] < limit["max"] == 66
+    gpugauge("report", live["id"], "--html", "page.html")
+    assert "peak 1410 MHz" in (gpugauge.folder / "page.html").read_text()
+
+
 def assert_log_is_whole(summary):
     assert (summary["skipped_rows"], summary["notes"], summary["all"]["rows"]) == (0, [], 16)
     assert summary["all"]["duration_s"] == approx(3.01, abs=0.002)
