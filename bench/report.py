@@ -34,7 +34,7 @@ def fill(path: Path, points: int, with_metric: bool) -> None:
                 energy_j = time_s * rng.gauss(100 + 300 * (point / points) ** 2, 2)
                 db.execute(
                     "INSERT INTO runs VALUES (NULL, 1, ?1, 'measure', ?2, 'ok', 0, NULL,"
-                    " 1767600000.5, ?3, 1, ?3, ?4, NULL, ?4, 'GPU', 600.5 + ?1, '', NULL)",
+                    " 1767600000.5, ?3, 1, ?3, ?4, NULL, ?4, 'GPU', 600.5 + ?1, '', NULL, NULL)",
                     (point, block, time_s, energy_j),
                 )
         if with_metric:

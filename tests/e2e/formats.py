@@ -94,7 +94,7 @@ def write_journal(gpugauge, sim):
     flags = "--power-cap", 200, "--clock", 900, "--restore-clock", "300,1305"
     with gpugauge.start("run", *on(sim), *flags, *work("--seconds", 600)) as run:
         wait_until(lambda: sim.truth()["running"])
-        pids = run.pid, *guardian(gpugauge)
+        pids = run.pid, *guardian(gpugauge), sim.truth()["running"][0]["pid"]
         for number in signal.SIGSTOP, signal.SIGKILL:
             for pid in pids:
                 os.kill(pid, number)

@@ -31,7 +31,7 @@ class Lab:
         self.db.executescript(
             "PRAGMA synchronous = OFF;"
             "UPDATE experiments SET planned_runs = 15, started_unix_s = 1767600000, host = 'n1';"
-            "INSERT INTO gpus VALUES (1, 0, 'GPU-0', 'NVIDIA A100-SXM4-40GB', '550.54')"
+            "INSERT INTO gpus VALUES (1, 0, 'GPU-0', 'NVIDIA A100-SXM4-40GB', '550.54', 'n1')"
         )
         self.points = {}
 
