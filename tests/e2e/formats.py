@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import small_study
@@ -89,16 +90,25 @@ def write_log(gpugauge, sim):
     return [WORK / "monitor.log"]
 
 
+def in_our_mounts(pids):
+    """Tests that run meanwhile have a WORK too, in mount namespaces of their own."""
+    ours, found = os.readlink("/proc/self/ns/mnt"), []
+    for pid in pids:
+        with suppress(OSError):
+            found += [pid] * (os.readlink(f"/proc/{pid}/ns/mnt") == ours)
+    return found
+
+
 def write_journal(gpugauge, sim):
     sim.init("cap=333", "lock=300,1305")
     flags = "--power-cap", 200, "--clock", 900, "--restore-clock", "300,1305"
     with gpugauge.start("run", *on(sim), *flags, *work("--seconds", 600)) as run:
         wait_until(lambda: sim.truth()["running"])
-        pids = run.pid, *guardian(gpugauge), sim.truth()["running"][0]["pid"]
+        pids = run.pid, *in_our_mounts(guardian(gpugauge)), sim.truth()["running"][0]["pid"]
         for number in signal.SIGSTOP, signal.SIGKILL:
             for pid in pids:
                 os.kill(pid, number)
-    wait_until(lambda: not processes(gpugauge))
+    wait_until(lambda: not in_our_mounts(processes(gpugauge)))
     return list(WORK.glob("state/*.json"))
 
 
