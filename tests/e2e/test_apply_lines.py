@@ -62,7 +62,7 @@ def test_nvidia_smi_is_only_for_a_user_whom_sudo_lets_run_it(gpugauge, sim, may_
     allowed = "ALL" if may_do_all else f'{PROGRAMS}/gpugauge-guardian ""'
     machine = Machine(gpugauge.folder, gpugauge.env, f"ALL=(root) NOPASSWD: {allowed}")
     try:
-        tune = our(f"{TUNE} --gpus {sim.uuid(0)} --store {WORK}/first.db -- {JOB}")
+        tune = our(f"{TUNE} --knob power-cap --gpus {sim.uuid(0)} -- {JOB}")
         lines = lines_in(machine("first", *tune.split()).stdout)
         assert programs(lines) == ["gpugauge run", "sudo nvidia-smi"][: 1 + may_do_all]
         for line in lines:
