@@ -17,11 +17,9 @@ static const JsonField TOTALS_FIELDS[] = {
 };
 
 static const JsonField GPU_FIELDS[] = {
-    {"energy_j", offsetof(GpuRun, energy.joules)},
-    {"mean_w", offsetof(GpuRun, energy.mean_w)},
-    {"working_w", offsetof(GpuRun, working_w)},
-    {"step_s", offsetof(GpuRun, trace.step_s)},
-    {NULL, 0},
+    {"energy_j", offsetof(GpuRun, energy.joules)}, {"mean_w", offsetof(GpuRun, energy.mean_w)},
+    {"working_w", offsetof(GpuRun, working_w)},    {"before_w", offsetof(GpuRun, before_w)},
+    {"step_s", offsetof(GpuRun, trace.step_s)},    {NULL, 0},
 };
 
 static json_t *gpu_to_json(const GpuRun *gpu, bool used)
@@ -85,6 +83,7 @@ NodeRun node_report_read(const char *name, const json_t *said)
         if (!json_object_get(line, "done") && !node.interrupted)
             continue;
         node.answered = true;
+        node.span_s = json_find_quantity(line, "span_s");
         json_get_fields(line, TOTALS_FIELDS, &node.totals);
         node.totals.marks = json_integer_value(json_object_get(line, "marks"));
         node.how = MIN((unsigned)json_integer_value(json_object_get(line, "how")), BY_DEFAULT);
@@ -95,7 +94,41 @@ NodeRun node_report_read(const char *name, const json_t *said)
     return node;
 }
 
-void node_report_scale(NodeRun *node, double share)
+/* Gives the energy that it takes off. */
+static double trim_gpus(GArray *gpus, double surplus_s, double span_s)
+{
+    double all_j = 0;
+    for (guint i = 0; i < gpus->len; i++) {
+        GpuRun *gpu = &g_array_index(gpus, GpuRun, i);
+        if (!known(gpu->energy.joules) || !known(gpu->energy.mean_w))
+            continue;
+        double joules = surplus_s * min_known(gpu->before_w, gpu->energy.mean_w);
+        gpu->energy.joules -= joules;
+        gpu->energy.mean_w = gpu->energy.joules / span_s;
+        all_j += joules;
+    }
+    return all_j;
+}
+
+/* Outside the run, its GPUs are taken to have been idle, and the rest to have drawn its mean. */
+static void trim(NodeRun *node, double span_s)
+{
+    Totals *totals = &node->totals;
+    double surplus_s = node->span_s - span_s;
+    trim_gpus(node->unused, surplus_s, span_s);
+    double gpus_j = trim_gpus(node->used, surplus_s, span_s);
+    double rest_j = surplus_s * (totals->total_w - max_known(totals->gpu_w, 0));
+    /* A meter of the whole machine has the GPUs in it. */
+    bool has_gpus = is_below(totals->total_j, totals->host_j + totals->gpu_j / 2);
+    totals->gpu_j -= gpus_j;
+    totals->host_j -= rest_j + (has_gpus ? gpus_j : 0);
+    totals->total_j -= rest_j + gpus_j;
+    totals->gpu_w = totals->gpu_j / span_s;
+    totals->host_w = totals->host_j / span_s;
+    totals->total_w = totals->total_j / span_s;
+}
+
+static void scale(NodeRun *node, double share)
 {
     for (const JsonField *field = TOTALS_FIELDS; field->key; field++)
         if (g_str_has_suffix(field->key, "_j"))
@@ -103,6 +136,16 @@ void node_report_scale(NodeRun *node, double share)
     for (GArray **list = (GArray *[]){node->used, node->unused, NULL}; *list; list++)
         for (guint i = 0; i < (*list)->len; i++)
             g_array_index(*list, GpuRun, i).energy.joules *= share;
+}
+
+void node_report_fit(NodeRun *node, const Run *run)
+{
+    double span_s = run->outcome.ended_s - run->outcome.started_s;
+    if (node->answered && !node->interrupted && !(node->totals.marks & MARK_PARTIAL) &&
+        is_above(node->span_s, span_s))
+        trim(node, span_s);
+    if (run->executions > 1)
+        scale(node, run->time_s / span_s);
 }
 
 json_t *node_report_say(const Run *run, const Usage *usage, bool is_final)
@@ -120,5 +163,6 @@ json_t *node_report_say(const Run *run, const Usage *usage, bool is_final)
         json_pack("{sb si si ss ss}", is_final ? "done" : "interim", true, "marks", totals.marks,
                   "how", usage->how, "covers", totals_coverage(run, usage).text, "gpu_covers",
                   known(totals.gpu_j) ? totals_coverage_with(usage, METERS_NONE).text : "");
+    json_put(line, "span_s", run->time_s);
     return json_put_fields(line, TOTALS_FIELDS, &totals);
 }

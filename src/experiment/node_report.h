@@ -12,5 +12,6 @@ NodeRun node_report_read(const char *name, const json_t *said);
 /* Its last object, or NULL unless the report is final. */
 const json_t *node_report_last(const json_t *said);
 
-/* Multiplies its energies. */
-void node_report_scale(NodeRun *node, double share);
+/* Makes its figures those of one execution of the controller's run. An agent measures all the
+ * executions as one, and also while the words to begin and to end are on their way. */
+void node_report_fit(NodeRun *node, const Run *run);

@@ -365,9 +365,7 @@ static void add_reports(const Nodes *nodes, const json_t *said, SensorSet *senso
 {
     for (guint i = 0; i < nodes->count; i++) {
         NodeRun node = node_report_read(agents_node(nodes->agents, i), json_array_get(said, i));
-        /* An agent measures all the executions as one. */
-        if (run->executions > 1)
-            node_report_scale(&node, run->time_s / (run->outcome.ended_s - run->outcome.started_s));
+        node_report_fit(&node, run);
         g_array_append_val(run->nodes, node);
         /* Without this node's host, the total is of the same parts only if it has no other's. */
         if (run_is_whole(run) && !node.interrupted && node.totals.marks & MARK_METER_REJECTED &&

@@ -147,6 +147,7 @@ static GpuRun finish_gpu(const GpuAccumulator *gpu, const GpuSnapshot *last,
     }
     run.working_w = (run.energy.mean_w * span_s - gpu->idle.lead_j - gpu->idle.j) /
                     (span_s - gpu->idle.lead_s - gpu->idle.s);
+    run.before_w = gpu->start.last.power_w;
     /* The power of a card with two dies rises with the work of either. */
     double power_before_w = domain_kind(last->gpu) == DOMAIN_DIES ? NAN : gpu->start.last.power_w;
     if (attribution_is_busier(gpu->util_before, spread_mean(&run.util_pct), power_before_w,
@@ -165,6 +166,7 @@ void accumulator_finish(const Accumulator *accumulator, const Snapshot *last, Ru
         const GpuRun *sensor = &run->gpus[sensor_set_place_of_sensor(accumulator->sensors, i)];
         run->gpus[i].energy = sensor->energy;
         run->gpus[i].working_w = sensor->working_w;
+        run->gpus[i].before_w = sensor->before_w;
         run->gpus[i].trace = sensor->trace;
     }
     const GPtrArray *meters = accumulator->sensors->meters->all;

@@ -72,6 +72,7 @@ typedef struct {
     double resident_mhz; /* the highest while the job had a process on it */
     double job_mem_mib;  /* the most that the job's own processes held */
     double working_w;    /* the mean power from when it first got busy to when it last was */
+    double before_w;     /* the power just before the run */
     bool hot, lost;
     PowerTrace trace;
 } GpuRun;
@@ -153,6 +154,7 @@ typedef struct {
     Totals totals;
     Attribution how;
     Label covers, gpu_covers; /* of its total, and of its GPUs' energy */
+    double span_s;            /* for how long it measured */
     char *lost;               /* as the error of experiment_check_gpus there, or NULL */
     GArray *used, *unused;    /* of GpuRun; the second are those that the job could see besides */
 } NodeRun;

@@ -59,6 +59,7 @@ def test_roots_lines_carry_the_answer_and_the_flags(gpugauge, sim):
 def test_nvidia_smi_is_only_for_a_user_whom_sudo_lets_run_it(gpugauge, sim, may_do_all):
     gpugauge.env["ASAN_OPTIONS"] += ":detect_leaks=0"
     stand_in(gpugauge, **{"nvidia-smi": NVIDIA_SMI.format(sim=PROGRAMS / "sim/gpugauge-sim")})
+    sim.init("cap=300")
     allowed = "ALL" if may_do_all else f'{PROGRAMS}/gpugauge-guardian ""'
     machine = Machine(gpugauge.folder, gpugauge.env, f"ALL=(root) NOPASSWD: {allowed}")
     try:

@@ -283,4 +283,9 @@ def test_node_that_fails_in_a_sweep_gives_no_data_point(gpugauge, cluster, what)
 def test_run_ends_when_the_last_node_lets_go_of_its_gpu(cluster):
     app = f"sh -c 'sleep 30 & srun {WORK} --seconds 2 & sleep 1'"
     status, out, err = submit(cluster, TWO, our(f"run --json -- {app}"))()
-    assert status == 0 and 2 < json.loads(out)["time_s"]["mean"] < 3.5, err
+    result = json.loads(out)
+    time_s = result["time_s"]["mean"]
+    assert status == 0 and 2 < time_s < 3.5, err
+    joules = 2 * (600 + 60 * (time_s - 2))
+    assert result["gpu_energy_j"]["mean"] == pytest.approx(joules, rel=0.02)
+    assert result["gpu_power_w"]["mean"] == pytest.approx(joules / time_s, rel=0.02)
