@@ -1,0 +1,193 @@
+#include "optimize/live_choice.h"
+
+#include "optimize/live_segment.h"
+
+/* The baseline gets the share of the time with which the whole job's loss is known this well. */
+static const double WANTED_DOUBT = 0.0035, LEAST_BASELINE = 0.03, MOST_BASELINE = 0.22;
+
+/* A job whose end is not known is taken to last twice as long as it has, and at least this long. */
+static const double LEAST_JOB_S = 200;
+
+/* What is in the account is spent over this share of the job so far, and no setting may cost more
+ * than so many times the limit. */
+static const double SPENDING_SHARE = 0.1, LEAST_SPENDING_S = 10, MOST_OVER_LIMIT = 2;
+
+/* The share of the limit that is aimed at. The rest is for what no measure shows. */
+static const double AIM = 0.96;
+
+/* How much deeper than the deepest that has been measured a setting may be. */
+static const double DESCENT = 0.2, GENTLE_DESCENT = 0.04;
+
+/* A choice is tried if with this much luck it gains that share; a spell ends for one that gains the
+ * third. */
+static const double OPTIMISM = 0.5, SECOND_CHANCE = 1.5, LEAST_PROMISE = 0.005,
+                    WORTH_A_CHANGE = 0.015;
+
+/* Phases get settings of their own if they last for so many of the shortest spells. */
+static const double FOLLOWED_SPELLS = 4;
+
+static double limit_of(const Live *live)
+{
+    return AIM * live->terms.max_slowdown_pct / 100;
+}
+
+static unsigned worst_series(const Live *live)
+{
+    unsigned worst = live->last_report.series;
+    for (unsigned i = 0; i < PROGRESS_MOST_SERIES; i++)
+        if (live_cutter_is_active(&live->cutter, i, live->now_s) &&
+            live->account.lag_s[i] > live->account.lag_s[worst])
+            worst = i;
+    return worst;
+}
+
+LiveStanding live_standing(const Live *live)
+{
+    const LiveSegment *segment = &live->segment;
+    unsigned series = worst_series(live);
+    LiveTotals totals = live_account_totals(&live->account, series, live->terms.idle_w);
+    LivePrice price = live_forecast_price(live, segment->phase, segment->choice);
+    double exposure_s = segment->span.exposure[LIVE_WORK];
+    double open_doubt_s = price.work.doubt * exposure_s;
+    double margin_s = segment->phase ? hypot(totals.seen_doubt_s, open_doubt_s)
+                                     : totals.seen_doubt_s + open_doubt_s;
+    double lost_s = totals.work_s.mean + totals.unseen_s + live->suspect.span.exposure[LIVE_WORK] +
+                    (price.work.mean + price.lag[series]) * exposure_s + margin_s;
+    double work_s = live->account.spent.amount[LIVE_WORK] + segment->span.amount[LIVE_WORK] +
+                    live->suspect.span.amount[LIVE_WORK];
+    double balance_s =
+        known(limit_of(live)) ? limit_of(live) * (work_s - lost_s) - lost_s : INFINITY;
+    return (LiveStanding){balance_s, work_s, totals.cautious_pause_price};
+}
+
+double live_left_s(const Live *live)
+{
+    return live->last_report.left / live->speed;
+}
+
+double live_shortest_spell_s(const Live *live)
+{
+    return live_cutter_window_s(&live->cutter) + 2 * live_cutter_settle_s(&live->cutter) + 0.5;
+}
+
+double live_longest_spell_s(const Live *live)
+{
+    double past_s = live->now_s - live->began_s, window_s = live_cutter_window_s(&live->cutter);
+    double job_s =
+        known(live_left_s(live)) ? past_s + live_left_s(live) : fmax(2 * past_s, LEAST_JOB_S);
+    double share = 1.3 * live->noise.work / (WANTED_DOUBT * WANTED_DOUBT * job_s);
+    double spell_s = fmin(window_s / fmin(share, MOST_BASELINE) - window_s,
+                          live_shortest_spell_s(live) / LEAST_BASELINE);
+    const LivePhase *phase = live->segment.phase;
+    return phase ? fmin(spell_s, phase->trusted_s / 2 + 3 * window_s) : spell_s;
+}
+
+/* The slowdown that a spell may have now. */
+static double allowance(const Live *live, const LiveStanding *standing)
+{
+    if (!known(limit_of(live)))
+        return INFINITY;
+    double over_s = fmax(SPENDING_SHARE * standing->work_s, LEAST_SPENDING_S / live->time_per_work);
+    over_s = fmax(over_s, live_longest_spell_s(live) / live->time_per_work);
+    double slowdown = limit_of(live) * (1 - live->reserve) + standing->balance_s / over_s;
+    return fmin(slowdown, limit_of(live) * MOST_OVER_LIMIT);
+}
+
+/* Phases that are too short to follow share one setting, so then each has its weight. */
+static double weight_of(const Live *live, const LivePhase *phase)
+{
+    double dwell_s = live->phases.seconds / live->phases.changes;
+    if (dwell_s < FOLLOWED_SPELLS * live_shortest_spell_s(live) && live->phases.changes > 2)
+        return phase->exists ? phase->share : 0;
+    return phase == live->segment.phase;
+}
+
+#define EACH_PHASE(phase, live)                       \
+    for (const LivePhase *phase = (live)->phases.all; \
+         phase < (live)->phases.all + LIVE_MOST_PHASES; phase++)
+
+static double slowdown_at(const Live *live, const LiveStanding *standing, unsigned choice,
+                          double bad_luck)
+{
+    double slowdown = standing->pause_price * live_depth(live, choice);
+    EACH_PHASE(phase, live)
+    {
+        LiveFigure work = phase->curve[choice].work;
+        double weight = weight_of(live, phase);
+        slowdown += weight > 0 ? weight * expm1(work.mean + bad_luck * work.doubt) : 0;
+    }
+    return slowdown;
+}
+
+static double objective_at(const Live *live, unsigned choice, double luck)
+{
+    LiveLoad load = {0, 0, 0, live_account_pace(&live->account).mean};
+    double work_s = 0, energy_j = 0;
+    EACH_PHASE(phase, live)
+    {
+        double weight = weight_of(live, phase);
+        if (weight == 0)
+            continue;
+        LiveLevel ratio = phase->curve[choice];
+        double work = exp(ratio.work.mean - luck * ratio.work.doubt);
+        double baseline_j = weight * exp(phase->level.power.mean);
+        load.work_s += weight;
+        load.energy_j += baseline_j;
+        work_s += weight * work;
+        energy_j += baseline_j * work * exp(ratio.power.mean - luck * ratio.power.doubt);
+    }
+    load.time_s = load.work_s * live->time_per_work;
+    return live_objective(&live->terms, &load, work_s, energy_j);
+}
+
+/* A server's requests each keep to the limit, as far as can be told. */
+static bool is_too_slow_to_serve(const Live *live, const LiveStanding *standing, unsigned choice,
+                                 double luck)
+{
+    return live->time_per_work > 1 / LIVE_PACED_BELOW &&
+           is_above(slowdown_at(live, standing, choice, -1 - luck), limit_of(live) / AIM);
+}
+
+static unsigned best_with(const Live *live, const LiveStanding *standing, double luck)
+{
+    const LivePhases *phases = &live->phases;
+    double most = allowance(live, standing), least = 1 - LEAST_PROMISE;
+    double deepest = fmin(live_depth(live, live_phase_deepest(phases, live->segment.phase)) +
+                              (live->spec.is_gentle ? GENTLE_DESCENT : DESCENT),
+                          live->reach);
+    double trial_s = live_shortest_spell_s(live) / live->time_per_work;
+    unsigned best = phases->baseline;
+    bool is_first = true;
+    for (unsigned i = phases->baseline; i-- > 0 && standing->balance_s >= 0;) {
+        if (!live->allowed[i])
+            continue;
+        if (live_depth(live, i) > deepest && !is_first)
+            break;
+        is_first = false;
+        if (slowdown_at(live, standing, i, -luck) > most ||
+            is_too_slow_to_serve(live, standing, i, luck) ||
+            is_above((slowdown_at(live, standing, i, 2) - limit_of(live)) * trial_s,
+                     standing->balance_s))
+            continue;
+        double objective = objective_at(live, i, OPTIMISM + luck);
+        best = objective < least ? i : best;
+        least = fmin(least, objective);
+    }
+    return best;
+}
+
+unsigned live_choose(const Live *live, const LiveStanding *standing)
+{
+    unsigned best = best_with(live, standing, 0);
+    return live_is_baseline(live, best) ? best_with(live, standing, SECOND_CHANCE) : best;
+}
+
+unsigned live_reconsider(const Live *live, const LiveStanding *standing)
+{
+    unsigned best = live_choose(live, standing);
+    double over = slowdown_at(live, standing, live->choice, -1) - allowance(live, standing);
+    double gain = objective_at(live, live->choice, 0) - objective_at(live, best, 0);
+    bool is_too_slow =
+        is_above(over, limit_of(live) / 4) || is_too_slow_to_serve(live, standing, live->choice, 0);
+    return is_too_slow || gain > WORTH_A_CHANGE ? best : live->choice;
+}
