@@ -407,8 +407,9 @@ void live_limit(Live *live, double limit)
     }
 }
 
-void live_start_over(Live *live)
+void live_start_over(Live *live, double rent_w)
 {
+    live->terms.rent_w = rent_w;
     drop_spell(live);
     live_phases_forget(&live->phases);
 }

@@ -50,7 +50,7 @@ void live_reject(Live *live);
 void live_limit(Live *live, double limit);
 
 /* The job has more GPUs, so what has been learnt of it no longer holds. The account goes on. */
-void live_start_over(Live *live);
+void live_start_over(Live *live, double rent_w);
 
 typedef struct {
     double needs_s; /* how much of the job a first result takes; unknown until its pace is known */

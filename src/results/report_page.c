@@ -662,7 +662,9 @@ bool report_page_save(const Findings *findings, double max_slowdown_pct, bool wi
     if (!known(experiment->finished_unix_s))
         say(&page, STYLE_WARN, "This experiment is unfinished. Runs: %s.",
             report_progress_label(experiment).text);
-    if (findings->marks)
+    /* A live tune's settings always come after the job's start. */
+    if (findings->marks &
+        ~(experiment->tune && experiment->tune->timeline.count ? MARK_HELD_LATE : 0))
         say(&page, STYLE_WARN, "Some runs have warnings: see the notes under Method.");
     if (experiment->tune && experiment->tune->timeline.count > 0) {
         html_section(page.out, "Over time");

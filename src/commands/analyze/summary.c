@@ -245,7 +245,7 @@ static void note_discontinuity(Discontinuity *discontinuity, const LogSample *sa
         discontinuity->count += is_new;
 }
 
-static void count_repeats_and_bursts(GpuSummary *gpu, const TimelineStep *step)
+static void count_repeats_and_bursts(LogGpuSummary *gpu, const TimelineStep *step)
 {
     /* nvidia-smi takes less than this to go from one GPU to the next. */
     const double within_tick_s = 0.25;
@@ -258,13 +258,13 @@ static void count_repeats_and_bursts(GpuSummary *gpu, const TimelineStep *step)
     gpu->last_step_s = step_s;
 }
 
-static GpuSummary *find_gpu(Summary *summary, const LogGpu *gpu)
+static LogGpuSummary *find_gpu(Summary *summary, const LogGpu *gpu)
 {
     if (gpu->number >= summary->gpus->len)
         g_ptr_array_set_size(summary->gpus, (int)gpu->number + 1);
-    GpuSummary **slot = (GpuSummary **)&summary->gpus->pdata[gpu->number];
+    LogGpuSummary **slot = (LogGpuSummary **)&summary->gpus->pdata[gpu->number];
     if (!*slot) {
-        *slot = g_new0(GpuSummary, 1);
+        *slot = g_new0(LogGpuSummary, 1);
         (*slot)->gpu = gpu;
     }
     return *slot;
@@ -273,11 +273,11 @@ static GpuSummary *find_gpu(Summary *summary, const LogGpu *gpu)
 static void gpu_free(void *data)
 {
     if (data)
-        downsample_clear(&((GpuSummary *)data)->series);
+        downsample_clear(&((LogGpuSummary *)data)->series);
     g_free(data);
 }
 
-static void add_to_series(Pass *pass, GpuSummary *gpu, const TimelineStep *step)
+static void add_to_series(Pass *pass, LogGpuSummary *gpu, const TimelineStep *step)
 {
     G_STATIC_ASSERT((int)LOG_READING_COUNT == (int)BUCKET_CHANNELS);
     Summary *summary = pass->summary;
@@ -317,7 +317,7 @@ static void take_step(const TimelineStep *step, void *data)
     summary->recordings += !pass->is_counted[step->recording];
     pass->is_counted[step->recording] = true;
 
-    GpuSummary *gpu = find_gpu(summary, step->gpu);
+    LogGpuSummary *gpu = find_gpu(summary, step->gpu);
     /* The step before a GPU's first sample in the window is outside the window. */
     bool has_step = (gpu->totals.rows > 0 || step->method == METHOD_INTERVAL) &&
                     log_query_selects(&summary->query, &step->before->time);
@@ -408,7 +408,8 @@ static bool make_pass(Pass *pass, GError **error)
 
 static int compare_gpus(const void *left, const void *right)
 {
-    return log_gpu_compare((*(GpuSummary *const *)left)->gpu, (*(GpuSummary *const *)right)->gpu);
+    return log_gpu_compare((*(LogGpuSummary *const *)left)->gpu,
+                           (*(LogGpuSummary *const *)right)->gpu);
 }
 
 static int compare_parts(const void *left, const void *right)
@@ -418,7 +419,7 @@ static int compare_parts(const void *left, const void *right)
 }
 
 /* Without an index or UUID, the rows of several GPUs look like those of one that come in bursts. */
-static bool mixes_gpus(const GpuSummary *gpu)
+static bool mixes_gpus(const LogGpuSummary *gpu)
 {
     const guint64 most_gpus = 16;
     return gpu->gpu->index < 0 && !*gpu->gpu->id && gpu->bursts >= 2 &&
@@ -433,7 +434,7 @@ static void conclude(Pass *pass)
             g_ptr_array_remove_index_fast(summary->gpus, i);
     g_ptr_array_sort(summary->gpus, compare_gpus);
     for (guint i = 0; i < summary->gpus->len; i++) {
-        GpuSummary *gpu = summary->gpus->pdata[i];
+        LogGpuSummary *gpu = summary->gpus->pdata[i];
         if (mixes_gpus(gpu)) {
             summary->mixes_gpus = true;
             gpu->totals.energy_j = gpu->totals.methods = 0;

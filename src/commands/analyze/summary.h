@@ -94,7 +94,7 @@ typedef struct {
     guint64 repeats;    /* samples with the same time as the one before */
     guint64 bursts;     /* long steps straight after very short ones */
     Downsampled series; /* empty unless the query asks for it */
-} GpuSummary;
+} LogGpuSummary;
 
 /* One recording or one day. */
 typedef struct {
@@ -121,7 +121,7 @@ typedef struct {
     LogSet *logs;
     LogGpuSet *gpu_set;
     LogTotals all;
-    GPtrArray *gpus;     /* of GpuSummary, by host and index */
+    GPtrArray *gpus;     /* of LogGpuSummary, by host and index */
     GPtrArray *parts;    /* of Part, in order; empty unless the query asks for them */
     ProcessTally *tally; /* empty unless the query asks for it */
     guint recordings;

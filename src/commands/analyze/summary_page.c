@@ -85,8 +85,8 @@ static void write_conclusion(FILE *out, const Summary *summary)
 
 static char *lane_name(const Summary *summary, guint first, guint last)
 {
-    const LogGpu *from = ((const GpuSummary *)summary->gpus->pdata[first])->gpu;
-    const LogGpu *to = ((const GpuSummary *)summary->gpus->pdata[last])->gpu;
+    const LogGpu *from = ((const LogGpuSummary *)summary->gpus->pdata[first])->gpu;
+    const LogGpu *to = ((const LogGpuSummary *)summary->gpus->pdata[last])->gpu;
     g_autofree char *start = summary_view_gpu(summary, from), *end = summary_view_gpu(summary, to);
     const char *kind = g_ascii_isdigit(*start) ? "GPU " : "";
     if (first < last)
@@ -100,7 +100,7 @@ static void write_charts(FILE *out, const Summary *summary)
     guint count = (gpus - 1) / each + 1;
     g_autofree const Downsampled **series = g_new(const Downsampled *, gpus);
     for (guint i = 0; i < gpus; i++)
-        series[i] = &((const GpuSummary *)summary->gpus->pdata[i])->series;
+        series[i] = &((const LogGpuSummary *)summary->gpus->pdata[i])->series;
     /* Shared lanes come with long tables, which need their part of the page. */
     guint most = ALL_BUCKETS / MAX(count, 4) / (each > 1 ? 2 : 1);
     Lane lanes[MOST_LANES];
@@ -143,7 +143,7 @@ static void write_machine(FILE *out, const Summary *summary)
                                      {"ID", COLUMN_OPTIONAL}};
     g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));
     for (guint i = 0; i < summary->gpus->len; i++) {
-        const LogGpu *gpu = ((const GpuSummary *)summary->gpus->pdata[i])->gpu;
+        const LogGpu *gpu = ((const LogGpuSummary *)summary->gpus->pdata[i])->gpu;
         table_add(table, "%s", gpu->host);
         table_add_label(table, units_fixed(gpu->index >= 0 ? gpu->index : NAN, 0, ""));
         table_add(table, "%s", *gpu->name ? gpu->name : "not in the log");

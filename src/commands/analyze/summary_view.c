@@ -36,7 +36,7 @@ static void note_times(const Summary *summary, GPtrArray *notes)
     guint64 repeats = 0;
     bool lacks_times = false, lacks_steps = false;
     for (guint i = 0; i < summary->gpus->len; i++) {
-        const GpuSummary *gpu = summary->gpus->pdata[i];
+        const LogGpuSummary *gpu = summary->gpus->pdata[i];
         repeats += gpu->repeats;
         lacks_steps |= gpu->totals.seconds == 0 && gpu->repeats == 0;
         lacks_times |= gpu->totals.seconds == 0 && !known(gpu->totals.first.time_s);
@@ -63,7 +63,7 @@ static void note_average(const Summary *summary, GPtrArray *notes)
 {
     const double tolerance = 0.1;
     for (guint i = 0; i < summary->gpus->len; i++) {
-        const LogTotals *totals = &((const GpuSummary *)summary->gpus->pdata[i])->totals;
+        const LogTotals *totals = &((const LogGpuSummary *)summary->gpus->pdata[i])->totals;
         double over_time_w = log_totals_energy_j(totals) / log_totals_duration_s(totals);
         double sampled_w = spread_mean(&totals->value[LOG_POWER]);
         if (totals->methods == METHOD_COUNTER && !log_totals_is_partial(totals) &&
@@ -81,7 +81,7 @@ static void note_covered(const Summary *summary, GPtrArray *notes)
 {
     guint count = 0;
     for (guint i = 0; i < summary->gpus->len; i++)
-        count += !((const GpuSummary *)summary->gpus->pdata[i])->totals.has_own_energy;
+        count += !((const LogGpuSummary *)summary->gpus->pdata[i])->totals.has_own_energy;
     if (count > 0)
         NOTE(notes, "the power and energy of %s are in those of the other die of the same card",
              counted(count, "GPU", "GPUs").text);
@@ -129,8 +129,8 @@ static Label method_label(unsigned methods, const char *const names[3], const ch
 
 static bool has_hosts(const Summary *summary)
 {
-    const GpuSummary *first = summary->gpus->pdata[0];
-    const GpuSummary *last = summary->gpus->pdata[summary->gpus->len - 1];
+    const LogGpuSummary *first = summary->gpus->pdata[0];
+    const LogGpuSummary *last = summary->gpus->pdata[summary->gpus->len - 1];
     return first->gpu->host_number != last->gpu->host_number;
 }
 
@@ -275,7 +275,7 @@ static void print_gpus(const Summary *summary, TableFormat format, FILE *out)
     g_autoptr(Table) cost = table_new(COST, G_N_ELEMENTS(COST));
     g_autoptr(Table) load = table_new(LOAD, G_N_ELEMENTS(LOAD));
     for (guint i = 0; i < summary->gpus->len; i++) {
-        const GpuSummary *gpu = summary->gpus->pdata[i];
+        const LogGpuSummary *gpu = summary->gpus->pdata[i];
         add_gpu(cost, summary, gpu->gpu);
         table_add(cost, "%s", gpu->gpu->name);
         add_cost(cost, &gpu->totals);
@@ -456,7 +456,7 @@ json_t *summary_view_json(const Summary *summary)
 
     list = json_put_array(root, "gpus");
     for (guint i = 0; i < summary->gpus->len; i++) {
-        const GpuSummary *gpu = summary->gpus->pdata[i];
+        const LogGpuSummary *gpu = summary->gpus->pdata[i];
         json_t *object = gpu_json(gpu->gpu);
         json_put_text(object, "name", gpu->gpu->name);
         json_array_append_new(list, with_totals(object, &gpu->totals));

@@ -385,8 +385,7 @@ static bool run_steps(Work *work, GError **error)
            fit_to_gpu(work->sweep, work->experiment, error) &&
            begin_experiment(work, &resumed, error) && list_pending(work, resumed, error) &&
            measure_checking_program(work, measurement_s, error) &&
-           experiment_finish_held(work->experiment, &work->sweep->fixed, error) &&
-           experiment_restore(work->experiment, error);
+           experiment_finish_held(work->experiment, &work->sweep->fixed, error);
 }
 
 /* Runs it, or what is left of it, into the experiment's store, and restores the GPUs. `failures`
@@ -407,7 +406,10 @@ static bool sweep_run(Sweep *sweep, Experiment *experiment, unsigned *failures, 
         experiment->notify(
             "what has been measured is kept, and the same command line resumes the sweep");
     *failures = work.failures;
-    return done;
+    if (!done || experiment_restore(experiment, error))
+        return done;
+    experiment->notify("the sweep is complete, and 'gpugauge report' shows it");
+    return false;
 }
 
 /* A sweep as a Slurm job array. Chips differ by more than the effects that are measured, so each

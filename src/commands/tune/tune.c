@@ -1,6 +1,7 @@
 #include "commands/tune/tune.h"
 
 #include "control/statement.h"
+#include "slurm/allocation.h"
 
 #include <string.h>
 
@@ -193,18 +194,6 @@ static char *plan_of(const Tune *tune, const Experiment *experiment)
     return g_string_free(plan, FALSE);
 }
 
-/* The baseline of a live tune is its one run, less what tuning changed. */
-static void settle_live_cost(Tune *tune)
-{
-    if (tune->runs->len == 0 || tune->gpus->len == 0)
-        return;
-    const TuneRun *run = &g_array_index(tune->runs, TuneRun, 0);
-    double used_j = run->totals.total_j + tune->base_power_w * run->time_s;
-    TunerRun baseline = {run->time_s / sum_known(1, tune->job_slowdown_pct.mean / 100),
-                         sum_known(used_j, tune->job_saved_j.mean)};
-    tune_settle_cost(tune, tune->gpus->len, baseline);
-}
-
 bool tune_run(Tune *tune, Experiment *experiment, GError **error)
 {
     /* Whether other nodes can measure shows in the first run. */
@@ -220,8 +209,6 @@ bool tune_run(Tune *tune, Experiment *experiment, GError **error)
     if (!experiment_begin(experiment, &intent, NULL, error) ||
         !(tune->is_live ? tune_live : tune_repeated)(tune, experiment, error))
         return false;
-    if (tune->is_live && !known(tune->cost.rented_gpus))
-        settle_live_cost(tune);
     TuneRecord record = tune_record(tune);
     g_autoptr(GError) failure = NULL;
     /* The result stands, and a job's own failure outweighs ours. */
@@ -342,6 +329,18 @@ bool tune_drop_clock(Tune *tune, const Experiment *experiment, const char *why)
 
 /* Stands for any rent when electricity is free. */
 static const double MOST_RENT_W = 1e9;
+
+unsigned tune_count_rented(const Experiment *experiment, const Usage *usage, const Run *run)
+{
+    unsigned count = 0;
+    for (guint i = 0; i < experiment->sensors->gpus->len; i++)
+        count += usage->gpus[i].used || (allocation_job() && usage->gpus[i].visible);
+    for (guint i = 0; i < run->nodes->len; i++) {
+        const NodeRun *node = &g_array_index(run->nodes, NodeRun, i);
+        count += node->used->len + node->unused->len;
+    }
+    return count;
+}
 
 double tune_rent_w(const Tune *tune, unsigned gpu_count)
 {

@@ -83,6 +83,9 @@ bool tune_note_gpus(Tune *tune, const Experiment *experiment, GError **error);
 /* After the clock has turned out not to work: whether the cap is left to choose. */
 bool tune_drop_clock(Tune *tune, const Experiment *experiment, const char *why);
 
+/* Under Slurm a GPU that the job holds is paid for, even if it stays idle. */
+unsigned tune_count_rented(const Experiment *experiment, const Usage *usage, const Run *run);
+
 /* The power whose electricity costs as much as the rent of so many GPUs. Added to the measured
  * power, it makes energy proportional to money. It is 0 unless the objective is cost. */
 double tune_rent_w(const Tune *tune, unsigned gpu_count);

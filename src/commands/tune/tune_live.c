@@ -35,6 +35,12 @@ typedef struct {
     GError *failure;
 } Work;
 
+static double rent_w(const Work *work, const Run *so_far)
+{
+    unsigned rented = tune_count_rented(work->experiment, live_gpus_usage(work->gpus), so_far);
+    return tune_rent_w(work->tune, MAX(rented, work->reading.count));
+}
+
 static bool start_tuner(Work *work, const Accumulator *so_far, GError **error)
 {
     Tune *tune = work->tune;
@@ -47,7 +53,7 @@ static bool start_tuner(Work *work, const Accumulator *so_far, GError **error)
     g_autoptr(Run) past = run_so_far(so_far);
     LiveSpec spec = {.least_window_s = tune->window_s,
                      .lag_s = reading->lag_s,
-                     .rent_w = tune_rent_w(tune, reading->count),
+                     .rent_w = rent_w(work, past),
                      .is_batch = tune->batch,
                      .is_gentle = tune->limits->len > 0,
                      .past_s = past->time_s,
@@ -71,14 +77,15 @@ static bool is_ready(const Work *work)
            known(reading->energy_j);
 }
 
-static bool tune_newcomers(Work *work, GError **error)
+static bool tune_newcomers(Work *work, const Accumulator *so_far, GError **error)
 {
     const LiveReading *reading = &work->reading;
     if (reading->count == work->gpu_count && reading->working == work->working)
         return true;
     work->gpu_count = reading->count;
     work->working = reading->working;
-    live_start_over(work->live);
+    g_autoptr(Run) past = run_so_far(so_far);
+    live_start_over(work->live, rent_w(work, past));
     work->tune->covers = live_gpus_coverage(work->gpus);
     return tune_note_gpus(work->tune, work->experiment, error);
 }
@@ -148,14 +155,19 @@ static bool is_over_bound(Work *work)
     return is_over;
 }
 
+static Label rough_duration(double seconds)
+{
+    return seconds < 119 ? units_fixed(ceil(seconds), 0, "s") : units_duration(fmax(seconds, 120));
+}
+
 static void tell_needs(Work *work, const LiveStatus *status)
 {
     work->needs_s = status->needs_s;
-    Label needs = units_duration(ceil(status->needs_s));
+    Label needs = rough_duration(status->needs_s);
     if (is_below(status->left_s, status->needs_s))
         work->experiment->notify("tuning the %s needs about %s of the job, which has only %s left",
                                  KNOBS[work->tune->knob].title, needs.text,
-                                 units_duration(ceil(status->left_s)).text);
+                                 rough_duration(status->left_s).text);
     else
         work->experiment->notify("tuning the %s; a first result needs about %s of the job",
                                  KNOBS[work->tune->knob].title, needs.text);
@@ -199,7 +211,7 @@ static bool steer(Work *work, const Accumulator *so_far, const GArray *reports, 
         return true;
     if (!work->live && !start_tuner(work, so_far, error))
         return false;
-    if (!tune_newcomers(work, error))
+    if (!tune_newcomers(work, so_far, error))
         return false;
     give_reports(work, reports);
     double now_s = clock_now_s();
@@ -267,15 +279,16 @@ static char *explain_no_result(const Work *work)
         return g_strdup("the job ended before it was seen at work on a GPU");
     for (guint i = 0; i < work->tune->limits->len; i++) {
         const TuneLimit *limit = &g_array_index(work->tune->limits, TuneLimit, i);
-        if (!is_below(spread_min(&work->bounded[i].at_baseline), nextafter(limit->max, INFINITY)))
-            return g_strdup_printf("the metric '%s' was never seen within its limit of %g",
-                                   limit->name, limit->max);
+        if (!known(spread_min(&work->bounded[i].at_baseline)))
+            return g_strdup_printf("the job printed no value of the metric '%s'", limit->name);
+        if (spread_min(&work->bounded[i].at_baseline) > limit->max)
+            return NULL;
     }
     if (!known(work->needs_s))
         return g_strdup("the job reported its progress too few times to be measured");
     return g_strdup_printf("the job ended, or kept changing, before a setting could be confirmed; "
                            "that takes about %s of steady work",
-                           units_duration(ceil(work->needs_s)).text);
+                           rough_duration(work->needs_s).text);
 }
 
 static Estimate estimate_of_spread(const Spread *spread)
@@ -302,6 +315,8 @@ static void conclude(Work *work, const Run *run, const Totals *totals)
         TuneLimit *limit = &g_array_index(tune->limits, TuneLimit, i);
         limit->baseline = estimate_of_spread(&work->bounded[i].at_baseline);
         limit->candidate = estimate_of_spread(&work->bounded[i].at_setting);
+        if (!tune->trouble && spread_min(&work->bounded[i].at_baseline) > limit->max)
+            tune->result = tuner_result_without_pairs(TUNER_BASELINE_OVER_LIMIT);
     }
     /* There is no share of a total that is not known. */
     if (!result->has_tried || (totals->marks & MARK_PARTIAL && work->failure))
@@ -313,6 +328,17 @@ static void conclude(Work *work, const Run *run, const Totals *totals)
     tune->job_busy_pct = result->is_paced ? result->busy_pct : ESTIMATE_UNKNOWN;
 }
 
+/* The baseline is the one run, less what tuning changed. */
+static void settle_cost(Work *work, const Run *run, const Totals *totals)
+{
+    Tune *tune = work->tune;
+    double used_j = totals->total_j + tune->base_power_w * run->time_s;
+    TunerRun baseline = {run->time_s / sum_known(1, tune->job_slowdown_pct.mean / 100),
+                         sum_known(used_j, tune->job_saved_j.mean)};
+    tune_settle_cost(tune, tune_count_rented(work->experiment, live_gpus_usage(work->gpus), run),
+                     baseline);
+}
+
 static void keep(Work *work, Run *run)
 {
     Tune *tune = work->tune;
@@ -322,6 +348,8 @@ static void keep(Work *work, Run *run)
     bool is_sound =
         experiment_check_gpus(work->experiment, run, usage, work->failure ? NULL : &work->failure);
     conclude(work, run, &totals);
+    if (work->live)
+        settle_cost(work, run, &totals);
     tune->status = run->outcome.status ?: is_sound ? 0 : ERROR_FAILED;
     double setting = tune->result.setting;
     run->marks |= work->live ? MARK_HELD_LATE : 0;
@@ -343,6 +371,8 @@ bool tune_live(Tune *tune, Experiment *experiment, GError **error)
     if (!source)
         return false;
     g_autofree Bounded *bounded = g_new0(Bounded, tune->limits->len);
+    for (guint i = 0; i < tune->limits->len; i++)
+        bounded[i].last = NAN;
     Work work = {.tune = tune,
                  .experiment = experiment,
                  .source = source,

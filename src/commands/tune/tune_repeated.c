@@ -2,8 +2,6 @@
 #include "commands/tune/live_hint.h"
 #include "commands/tune/tune.h"
 
-#include "slurm/allocation.h"
-
 #include <unistd.h>
 
 static const char LOCK_TOO_SLOW[] = "the highest clock that the GPU holds under a lock is too slow";
@@ -63,19 +61,6 @@ static TunerRun note(Work *work, const Place *place, const Run *run, Outcome out
         run ? entry.totals.total_w + totals_working_surplus_w(run, &work->usage) : NAN;
     g_array_append_val(tune->runs, entry);
     return cost_of(tune, &entry);
-}
-
-/* Under Slurm a GPU that the job holds is paid for, even if it stays idle. */
-static unsigned count_rented_gpus(const Work *work, const Run *run)
-{
-    unsigned count = 0;
-    for (guint i = 0; i < work->experiment->sensors->gpus->len; i++)
-        count += work->usage.gpus[i].used || (allocation_job() && work->usage.gpus[i].visible);
-    for (guint i = 0; i < run->nodes->len; i++) {
-        const NodeRun *node = &g_array_index(run->nodes, NodeRun, i);
-        count += node->used->len + node->unused->len;
-    }
-    return count;
 }
 
 /* Of the busiest GPU on any node. */
@@ -139,7 +124,7 @@ static bool warm_up(Work *work, double *measurement_s, GError **error)
         return error_fail(error, "not all of the warm-up's energy could be measured; leave out a "
                                  "lost GPU with --gpus, and see 'gpugauge doctor'");
     work->load_mhz = totals.clock_mhz;
-    work->rented_gpus = count_rented_gpus(work, run);
+    work->rented_gpus = tune_count_rented(work->experiment, &work->usage, run);
     tune->covers = totals_coverage(run, &work->usage);
     *measurement_s = trial_measurement_s(&tune->run, run);
     return experiment_adopt(work->experiment, &work->usage, error);
