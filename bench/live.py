@@ -29,6 +29,7 @@ BADNESS: dict[str, Callable[[Outcome], float]] = {
     "overrun": lambda run: run.overrun,
     "share": lambda run: -math.inf if run.share_pct is None else -run.share_pct,
     "error": lambda run: max(run.slowdown_error, run.saving_error),
+    "advice": lambda run: max(run.advice_error, run.advice_overrun),
 }
 
 
@@ -104,7 +105,7 @@ def percent(summary: Callable[[list[float]], float], values: list[float]) -> str
 
 
 def part(runs: Sequence[Outcome], holds: Callable[[Outcome], bool]) -> str:
-    return f"{100 * sum(map(holds, runs)) / len(runs):.1f}%"
+    return f"{100 * sum(map(holds, runs)) / len(runs):.1f}%" if runs else "-"
 
 
 def p95(values: Iterable[float]) -> str:
@@ -125,15 +126,18 @@ def print_kinds(groups: dict[str, list[Outcome]]) -> None:
             part(runs, lambda run: run.overrun > 1),
             p95(run.slowdown_error for run in runs),
             p95(run.saving_error for run in runs),
+            part(runs, lambda run: run.advised is not None),
+            p95(run.advice_error for run in runs),
         ]
         for name, runs in groups.items()
     ]
-    print_table([*header, "Slowdown error", "Saving error"], rows)
+    print_table([*header, "Slowdown error", "Saving error", "Advises", "Its error"], rows)
 
 
 def print_targets(groups: dict[str, list[Outcome]]) -> None:
     long = {name: runs for name, runs in groups.items() if name != "short"}
     every = list(itertools.chain(*groups.values()))
+    advised = [run for run in every if run.advised]
     seen = [
         (statistics.median(shares(runs)), name)
         for name, runs in long.items()
@@ -150,6 +154,9 @@ def print_targets(groups: dict[str, list[Outcome]]) -> None:
         ("Median share of the best fixed setting's saving", median, "90%"),
         ("The same for the weakest kind whose progress can be seen", weakest, "75%"),
         (f"The same for a steady job of {SHORT_S} s", short, "75%"),
+        ("Runs that recommend a setting", part(every, lambda r: r.advised is not None), ""),
+        ("It is over the limit by over 1 point", part(advised, lambda r: r.advice_overrun > 1), ""),
+        ("Both its figures are within 1 point", part(advised, lambda r: r.advice_error <= 1), ""),
     ]
     print_table([f"{len(every)} runs", "Measured", "Target"], rows)
 
@@ -164,11 +171,14 @@ def print_runs(title: str, runs: Iterable[Outcome]) -> None:
             f"{run.said('job_saved_pct'):.2f}%",
             f"{run.best_saved_pct:.2f}% at {run.best_setting}",
             percent(min, shares([run])),
+            "{:.2f}% slower, saves {:.2f}%".format(*run.advised) if run.advised else "-",
+            f"{run.said('slowdown_pct'):.2f}%, {run.said('energy_saved_pct'):.2f}%",
             run.result["reason"],
         ]
         for run in runs
     ]
-    print_table([title, "Slower", "Said", "Saved", "Said", "Best fixed", "Share", "Reason"], rows)
+    header = [title, "Slower", "Said", "Saved", "Said", "Best fixed", "Share", "Advised", "Said"]
+    print_table([*header, "Reason"], rows)
 
 
 def run_one(case: Case, options: argparse.Namespace) -> None:

@@ -48,6 +48,7 @@ class Outcome:
     saved_pct: float
     best_saved_pct: float  # by the best fixed clock or cap within the limit
     best_setting: str
+    advised: tuple[float, float] | None  # the slowdown and saving of the recommended setting
     result: Json  # what gpugauge printed
 
     @property
@@ -74,6 +75,18 @@ class Outcome:
     @property
     def saving_error(self) -> float:
         return abs(self.said("job_saved_pct") - self.saved_pct)
+
+    @property
+    def advice_error(self) -> float:
+        """Of what is said of keeping the recommended setting for the whole job."""
+        if not self.advised:
+            return 0
+        said = self.said("slowdown_pct"), self.said("energy_saved_pct")
+        return max(abs(a - b) for a, b in zip(said, self.advised))
+
+    @property
+    def advice_overrun(self) -> float:
+        return (self.advised[0] if self.advised else 0) - self.limit_pct
 
 
 class Run:
@@ -137,4 +150,9 @@ class Run:
         setting = f"{best['ceiling_mhz']:g} MHz" if best["ceiling_mhz"] else f"{best['cap_w']:g} W"
         longer_pct = 100 * (truth["time_s"] / baseline["time_s"] - 1)
         figures = slowdown_pct(truth), longer_pct, saved_pct(truth), saved_pct(best)
-        return Outcome(self.case, limit_pct, *figures, setting, result)
+        advised = None
+        for knob, value in (result["setting"] or {}).items():
+            among, key = ("clocks", "ceiling_mhz") if knob == "clock_mhz" else ("caps", "cap_w")
+            cost = min(costs[among], key=lambda cost: abs(cost[key] - value))
+            advised = slowdown_pct(cost), saved_pct(cost)
+        return Outcome(self.case, limit_pct, *figures, setting, advised, result)

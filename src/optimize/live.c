@@ -203,8 +203,8 @@ static void go_on_or_return(Live *live, bool has_changed)
     double spell_s = live->now_s - live->spell_s, window_s = live_cutter_window_s(&live->cutter);
     if (spell_s + window_s / 2 > live_longest_spell_s(live)) {
         live->reserve *= RESERVE_DECAY;
-        live->held = spell_s > FIRST_RESULT_WINDOWS * window_s ? live->phases.settings[live->choice]
-                                                               : live->held;
+        if (spell_s > FIRST_RESULT_WINDOWS * window_s && live_is_gaining(live))
+            live->held = live->phases.settings[live->choice];
         return_to_baseline(live);
         return;
     }

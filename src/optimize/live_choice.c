@@ -182,6 +182,11 @@ unsigned live_choose(const Live *live, const LiveStanding *standing)
     return live_is_baseline(live, best) ? best_with(live, standing, SECOND_CHANCE) : best;
 }
 
+bool live_is_gaining(const Live *live)
+{
+    return objective_at(live, live->choice, -1) < 1 - LEAST_PROMISE;
+}
+
 unsigned live_reconsider(const Live *live, const LiveStanding *standing)
 {
     unsigned best = live_choose(live, standing);

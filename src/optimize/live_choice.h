@@ -23,5 +23,8 @@ double live_longest_spell_s(const Live *live);
 /* A setting that seemed bad may have had bad luck, so it is worth another trial before none. */
 unsigned live_choose(const Live *live, const LiveStanding *standing);
 
+/* Whether the present choice gains even with bad luck. */
+bool live_is_gaining(const Live *live);
+
 /* The best choice, if it is worth ending the spell for; and otherwise the present one. */
 unsigned live_reconsider(const Live *live, const LiveStanding *standing);

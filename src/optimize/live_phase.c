@@ -20,7 +20,8 @@ static const double WANDER_S = 100, WANDER = 0.03;
 /* A new phase's response may differ from another's by these shares of the depth. */
 static const double OTHER_WORK = 0.4, OTHER_POWER = 0.25;
 
-/* A phase's work joins the whole job's curve in parts of this length, by what is known then. */
+/* A phase's work joins the whole job's curve in parts of this length, by what is known then;
+ * or, at a choice of which little is known, later. */
 static const double FOLD_AFTER_S = 150;
 
 static const struct {
@@ -67,14 +68,18 @@ void live_phases_init(LivePhases *phases, const SearchGoal *goal)
         phases->depths[i] = 1 - fractions[i];
     phases->prior = search_prior_make(&(SearchGoal){.knob = goal->knob}, fractions, count);
     phases->fixed = g_new0(LiveFixed, count);
-    for (unsigned p = 0; p < LIVE_MOST_PHASES; p++)
+    for (unsigned p = 0; p < LIVE_MOST_PHASES; p++) {
         phases->all[p].curve = g_new0(LiveLevel, count);
+        phases->all[p].unfolded = g_new0(LiveCost, count);
+    }
 }
 
 void live_phases_clear(LivePhases *phases)
 {
-    for (unsigned p = 0; p < LIVE_MOST_PHASES; p++)
+    for (unsigned p = 0; p < LIVE_MOST_PHASES; p++) {
         g_free(phases->all[p].curve);
+        g_free(phases->all[p].unfolded);
+    }
     search_prior_clear(&phases->prior);
     g_free(phases->settings);
     g_free(phases->depths);
@@ -84,27 +89,36 @@ void live_phases_clear(LivePhases *phases)
 static void add_fixed(LiveFixed *sum, const LivePhase *phase, unsigned choice)
 {
     LiveLevel ratio = phase->curve[choice];
-    double work_s = phase->work_s * exp(ratio.work.mean);
-    double energy_j = phase->energy_j * exp(ratio.work.mean + ratio.power.mean);
+    double work_s = phase->unfolded[choice].work_s * exp(ratio.work.mean);
+    double energy_j = phase->unfolded[choice].energy_j * exp(ratio.work.mean + ratio.power.mean);
     sum->work_s.mean += work_s;
     sum->work_s.doubt += work_s * ratio.work.doubt;
     sum->energy_j.mean += energy_j;
     sum->energy_j.doubt += energy_j * hypot(ratio.work.doubt, ratio.power.doubt);
 }
 
+static void fold_at(LivePhases *phases, LivePhase *phase, unsigned choice)
+{
+    add_fixed(&phases->fixed[choice], phase, choice);
+    phase->unfolded[choice] = (LiveCost){0, 0};
+}
+
 static void fold(LivePhases *phases, LivePhase *phase)
 {
     for (unsigned i = 0; i <= phases->baseline; i++)
-        add_fixed(&phases->fixed[i], phase, i);
-    phase->work_s = phase->energy_j = 0;
+        fold_at(phases, phase, i);
 }
 
 void live_phase_count(LivePhases *phases, LivePhase *phase, double work_s, double energy_j)
 {
-    phase->work_s += work_s;
-    phase->energy_j += energy_j;
-    if (phase->work_s > FOLD_AFTER_S)
-        fold(phases, phase);
+    unsigned deepest = live_phase_deepest(phases, phase);
+    for (unsigned i = 0; i <= phases->baseline; i++) {
+        phase->unfolded[i].work_s += work_s;
+        phase->unfolded[i].energy_j += energy_j;
+        if (phase->unfolded[i].work_s > FOLD_AFTER_S && i >= deepest &&
+            live_phase_is_sure(phase, i))
+            fold_at(phases, phase, i);
+    }
 }
 
 LiveFixed live_phases_fixed(const LivePhases *phases, unsigned choice)
@@ -248,7 +262,9 @@ void live_phase_learn(LivePhases *phases, LivePhase *phase, unsigned choice, Liv
 {
     wander(phases, phase, now_s);
     if (live_levels_differ(ratio, phase->curve[choice]) && live_phase_is_sure(phase, choice)) {
-        fold(phases, phase);
+        /* Beyond the findings, it is the curve that was wrong and not the job that has changed. */
+        if (choice >= live_phase_deepest(phases, phase))
+            fold(phases, phase);
         keep_first_guess(phases, phase);
         phase->trusted_s = 0;
     }
@@ -270,6 +286,7 @@ LivePhase *live_phases_add(LivePhases *phases, const LiveSight *baseline, const 
                          .level = baseline->level,
                          .finding_count = guess.finding_count,
                          .curve = phase->curve,
+                         .unfolded = phase->unfolded,
                          .fitted_s = now_s,
                          .seen_s = now_s};
     memcpy(phase->findings, guess.findings, sizeof phase->findings);

@@ -22,6 +22,11 @@ typedef struct {
     LiveLevel ratio;
 } LiveFinding;
 
+/* Of some work at the baseline. */
+typedef struct {
+    double work_s, energy_j;
+} LiveCost;
+
 enum { LIVE_MOST_FINDINGS = 10, LIVE_MOST_PHASES = 8 };
 
 typedef struct {
@@ -34,7 +39,7 @@ typedef struct {
     double fitted_s, seen_s; /* when last */
     double share;            /* of the recent time */
     double trusted_s;        /* its time since it last gave a surprise */
-    double work_s, energy_j; /* at the baseline, of what is not in the whole job's curve yet */
+    LiveCost *unfolded;      /* for each choice: what is not in the whole job's curve yet */
 } LivePhase;
 
 /* The whole job's seen work, had it all run at one setting. */

@@ -147,7 +147,11 @@ void live_learn(Live *live, const LivePair *pair, const LiveMeasure *baseline)
     sights[1].choice = segment->choice;
     sights[1].level.work.mean += pair->ratio.work.mean;
     sights[1].level.power.mean += pair->ratio.power.mean;
-    if (!segment->phase || live_is_surprise(live, pair))
+    /* Beyond the findings, a surprise is no sign of another phase. */
+    bool is_new_ground =
+        segment->phase && segment->choice < live_phase_deepest(&live->phases, segment->phase) &&
+        live_phases_find(&live->phases, segment->phase, sights, 1) == segment->phase;
+    if (!segment->phase || (live_is_surprise(live, pair) && !is_new_ground))
         segment->phase =
             live_phases_find(&live->phases, NULL, sights, 2)
                 ?: live_phases_add(&live->phases, sights, live->last_phase, live->now_s);
