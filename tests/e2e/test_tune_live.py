@@ -5,7 +5,6 @@ import os
 import shlex
 import signal
 import subprocess
-
 import sys
 
 import pytest
@@ -18,6 +17,18 @@ PYTHON = """
 import subprocess, sys
 for line in subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE).stdout:
     print("batch done")
+"""
+
+# Adds the mean time of each ten steps.
+TIMER = """
+import subprocess, sys, time
+last = time.monotonic()
+for n, line in enumerate(subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE, text=True).stdout):
+    print(line, end="")
+    if n % 10 == 9:
+        now = time.monotonic()
+        print(f"took {100 * (now - last):.2f} ms")
+        last = now
 """
 
 
@@ -46,6 +57,17 @@ def test_two_thousand_steps_with_a_slow_start(gpugauge, sim):
     assert result["job_saved_j"]["mean"] == pytest.approx(saved_j, rel=0.15)
     printed = [line for line in done.stderr.splitlines() if line.startswith("step ")]
     assert printed == [f"step {i}/2000" for i in range(1, 2001)]
+
+
+@pytest.mark.slow
+@pytest.mark.realtime
+def test_a_bound_on_a_metric_is_kept(gpugauge, sim):
+    flags = "--max-slowdown", "none", "--metric", r"ms=took ([\d.]+)", "--limit", "ms=43"
+    job = sys.executable, "-c", TIMER, *steps(sim, 1000)
+    done = gpugauge(*live(sim), "--json", *flags, *job)
+    took = [float(line.split()[1]) for line in done.stderr.splitlines() if line.startswith("took")]
+    assert sum(ms > 43 for ms in took) < 0.15 * len(took) and max(took[1:]) < 46
+    assert json.loads(done.stdout)["job_saved_pct"]["mean"] > 5
 
 
 @pytest.mark.parametrize("style", ["bar", "python"])

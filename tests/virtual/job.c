@@ -12,14 +12,16 @@
 static const gulong START_US = 1500, END_US = 500;
 
 /* A captured stream has such a number in place of a descriptor. */
-enum { FIRST_CAPTURED_FD = 1 << 20 };
+enum { FIRST_CAPTURED_FD = 1 << 20, MOST_CAPTURES = 2 };
 
 struct OutputCapture {
     int destinations[2];
     LineBuffer lines[2];
 };
 
-static OutputCapture *the_capture;
+/* Each passes its bytes on to the one before. */
+static OutputCapture *captures[MOST_CAPTURES];
+static int capture_count;
 
 struct Job {
     JobSpec spec;
@@ -30,9 +32,10 @@ struct Job {
 static ssize_t write_output(void *cookie, const char *bytes, size_t length)
 {
     int fd = *(const int *)cookie;
-    if (fd >= FIRST_CAPTURED_FD) {
-        line_buffer_add(&the_capture->lines[fd - FIRST_CAPTURED_FD], bytes, length);
-        fd = the_capture->destinations[fd - FIRST_CAPTURED_FD];
+    while (fd >= FIRST_CAPTURED_FD) {
+        OutputCapture *capture = captures[(fd - FIRST_CAPTURED_FD) / 2];
+        line_buffer_add(&capture->lines[fd % 2], bytes, length);
+        fd = capture->destinations[fd % 2];
     }
     return (ssize_t)io_write(fd, bytes, length);
 }
@@ -138,7 +141,8 @@ bool job_owns(G_GNUC_UNUSED const Job *job, pid_t pid)
 OutputCapture *output_capture_new(JobSpec *spec, const OutputListeners *listeners,
                                   G_GNUC_UNUSED GError **error)
 {
-    OutputCapture *capture = the_capture = g_new(OutputCapture, 1);
+    g_assert(capture_count < MOST_CAPTURES);
+    OutputCapture *capture = g_new(OutputCapture, 1);
     int *fds[] = {&spec->stdout_fd, &spec->stderr_fd};
     const LinesListener wanted[] = {listeners->out, listeners->err};
     for (int i = 0; i < 2; i++) {
@@ -146,9 +150,9 @@ OutputCapture *output_capture_new(JobSpec *spec, const OutputListeners *listener
         capture->lines[i].is_raw = listeners->is_raw;
         capture->destinations[i] = *fds[i];
         if (wanted[i])
-            *fds[i] = FIRST_CAPTURED_FD + i;
+            *fds[i] = FIRST_CAPTURED_FD + 2 * capture_count + i;
     }
-    return capture;
+    return captures[capture_count++] = capture;
 }
 
 bool output_capture_say(G_GNUC_UNUSED OutputCapture *capture, G_GNUC_UNUSED const char *line)
@@ -172,5 +176,7 @@ void output_capture_free(OutputCapture *capture)
 {
     for (int i = 0; i < 2; i++)
         line_buffer_clear(&capture->lines[i]);
+    g_assert(capture == captures[capture_count - 1]);
+    capture_count--;
     g_free(capture);
 }
