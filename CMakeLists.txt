@@ -39,6 +39,7 @@ pkg_check_modules(GLIB REQUIRED IMPORTED_TARGET glib-2.0>=2.56)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(SMARTCOLS REQUIRED IMPORTED_TARGET smartcols)
 pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3>=3.26)
+pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
 
 pkg_check_modules(NCURSES IMPORTED_TARGET ncursesw)
 if(NOT NCURSES_FOUND)

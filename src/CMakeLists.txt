@@ -24,7 +24,8 @@ add_folders(core ${layers})
 target_include_directories(core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(core PUBLIC GPUGAUGE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(core PUBLIC PkgConfig::GLIB PkgConfig::JANSSON PkgConfig::SMARTCOLS
-                                  PkgConfig::SQLITE Threads::Threads ${CMAKE_DL_LIBS} m)
+                                  PkgConfig::SQLITE PkgConfig::ZLIB Threads::Threads
+                                  ${CMAKE_DL_LIBS} m)
 
 # top, collect and serve are programs of their own, so that gpugauge loads no ncurses or TLS.
 file(GLOB folders LIST_DIRECTORIES true CONFIGURE_DEPENDS commands/*)

@@ -354,6 +354,11 @@ static bool log_reader_next(LogReader *reader, LogRow *row, GError **error)
             return true;
         }
     }
+    if (failure && reader->rows > 0 && csv_reader_is_cut_short(reader->csv)) {
+        reader->line.number++;
+        count_bad(reader, "the gzip file is cut short there");
+        g_clear_error(&failure);
+    }
     if (failure)
         g_propagate_error(error, failure);
     else if (!reader->has_layout && reader->lines_above_header > 0)
@@ -501,14 +506,4 @@ const LogRow *log_set_next(LogSet *set, GError **error)
 const LogSetReport *log_set_report(const LogSet *set)
 {
     return &set->report;
-}
-
-void log_set_hint(char **paths, Notify notify)
-{
-    struct stat read, numbered;
-    if (g_str_equal(paths[0] ?: log_set_default_path(), LOG_DEFAULT_PATH) &&
-        stat(LOG_DEFAULT_PATH, &read) == 0 && stat("gpu_demon.1.log", &numbered) == 0 &&
-        numbered.st_mtime >= read.st_mtime)
-        notify("gpu_demon.1.log is newer and was not read; 'gpugauge analyze gpu_demon*.log' reads "
-               "all");
 }

@@ -33,6 +33,3 @@ typedef struct {
 
 /* It covers the logs that have been read to their end. */
 const LogSetReport *log_set_report(const LogSet *set);
-
-/* Says so if the default log was read although monitor has since moved on to a numbered one. */
-void log_set_hint(char **paths, Notify notify);

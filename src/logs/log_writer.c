@@ -1,12 +1,15 @@
 #include "logs/log_writer.h"
 
+#include "base/input.h"
 #include "base/io.h"
 #include "base/sysfile.h"
 #include "base/units.h"
+#include "logs/gzip_encoder.h"
 #include "process/privilege.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -18,9 +21,11 @@ struct LogWriter {
     char *path, *header;
     Notify notify;
     int fd;
-    bool is_file;     /* rather than a pipe or a device */
-    bool stranded;    /* in a file that has been rotated away */
-    struct stat file; /* its size is what we have left it at */
+    bool is_file;            /* rather than a pipe or a device */
+    bool stranded;           /* in a file that has been rotated away */
+    struct stat file;        /* its size is what we have left it at */
+    GzipEncoder *gzip;       /* NULL for plain text */
+    const char *gzip_ending; /* what the last line in a gzip file lacks */
 };
 
 static bool fail_on(const char *action, const char *path, GError **error)
@@ -37,19 +42,47 @@ static bool fail_on(const char *action, const char *path, GError **error)
                       g_strerror(cause), fix ?: "");
 }
 
+static bool is_descriptor(const char *path)
+{
+    return g_str_equal(path, "-") || g_str_has_prefix(path, "/dev/std") ||
+           g_str_has_prefix(path, "/dev/fd/") || g_str_has_prefix(path, "/proc/");
+}
+
+static bool is_gzip_name(const char *path)
+{
+    return g_str_has_suffix(path, ".gz");
+}
+
+/* Takes back the part of a piece that was written. Should that fail, the next writer sees it. */
+static void take_back(LogWriter *writer, size_t written, Slice replaced)
+{
+    off_t start = lseek(writer->fd, 0, SEEK_CUR) - (off_t)written;
+    if (ftruncate(writer->fd, start + (off_t)replaced.length) != 0 ||
+        pwrite(writer->fd, replaced.at, replaced.length, start) != (ssize_t)replaced.length)
+        writer->notify("the last line of %s is cut short", writer->path);
+}
+
 static bool put(LogWriter *writer, const char *text, size_t length, GError **error)
 {
-    size_t written =
-        writer->is_file || io_await(writer->fd) ? io_write(writer->fd, text, length) : 0;
-    if (written == length) {
-        writer->file.st_size += (off_t)length;
+    GzipPiece piece = {{text, length}, SLICE_EMPTY};
+    if (writer->gzip && length > 0) {
+        if (!writer->is_file)
+            gzip_encoder_restart(writer->gzip);
+        piece = gzip_encoder_add(writer->gzip, piece.bytes);
+        lseek(writer->fd, writer->file.st_size - (off_t)piece.replaced.length, SEEK_SET);
+    }
+    size_t written = writer->is_file || io_await(writer->fd)
+                         ? io_write(writer->fd, piece.bytes.at, piece.bytes.length)
+                         : 0;
+    if (written == piece.bytes.length) {
+        writer->file.st_size += (off_t)(written - piece.replaced.length);
         return true;
     }
     int cause = errno;
-    /* Takes back our own part of a line. Should that fail, the next writer mends it. */
-    if (writer->is_file && written > 0 &&
-        ftruncate(writer->fd, lseek(writer->fd, 0, SEEK_CUR) - (off_t)written) != 0)
-        writer->notify("the last line of %s is cut short", writer->path);
+    if (writer->is_file && written > 0)
+        take_back(writer, written, piece.replaced);
+    if (writer->gzip)
+        gzip_encoder_restart(writer->gzip);
     errno = cause;
     return fail_on("write to", writer->path, error);
 }
@@ -72,23 +105,72 @@ static bool ends_inside_quotes(int fd, off_t size)
 }
 
 /* A torn line is closed, quotes and all, so that it cannot swallow the lines after it. */
+static const char *line_ending(bool is_ended, bool inside_quotes)
+{
+    if (is_ended)
+        return "";
+    return inside_quotes ? "\"\n" : "\n";
+}
+
 static bool begin(LogWriter *writer, GError **error)
 {
     off_t size = writer->is_file ? writer->file.st_size : 0;
     size_t length = strlen(writer->header);
+    if (writer->gzip && size > 0)
+        return put(writer, writer->gzip_ending, strlen(writer->gzip_ending), error);
     if (size < (off_t)length)
         return put(writer, writer->header + size, length - size, error);
     char last;
     if (pread(writer->fd, &last, 1, size - 1) != 1)
         return fail_on("read", writer->path, error);
-    const char *ending = last == '\n' ? "" : ends_inside_quotes(writer->fd, size) ? "\"\n" : "\n";
+    const char *ending = line_ending(last == '\n', ends_inside_quotes(writer->fd, size));
     return put(writer, ending, strlen(ending), error);
 }
 
-static bool begins_with(int fd, const char *text, size_t length)
+static bool begins_with(int fd, const char *text, size_t length, bool is_gzip)
 {
+    lseek(fd, 0, SEEK_SET);
+    g_autoptr(Input) input = input_new(fd, "", NULL);
+    if (!input || input_is_gzip(input) != is_gzip)
+        return false;
     g_autofree char *start = g_malloc(length + 1);
-    return pread(fd, start, length, 0) == (ssize_t)length && memcmp(start, text, length) == 0;
+    size_t filled = 0;
+    for (ssize_t got = 1; filled < length && got > 0; filled += (size_t)MAX(got, 0))
+        got = input_read(input, start + filled, length - filled, NULL);
+    return filled == length && memcmp(start, text, length) == 0;
+}
+
+/* What would close the last line of a gzip file. NULL if the file is damaged, since nothing that
+ * came after the damage could be read. */
+static const char *find_gzip_ending(int fd)
+{
+    lseek(fd, 0, SEEK_SET);
+    g_autoptr(Input) input = input_new(fd, "", NULL);
+    bool is_ended = true, inside_quotes = false;
+    char block[65536];
+    ssize_t got = -1;
+    while (input && (got = input_read(input, block, sizeof block, NULL)) > 0) {
+        const char *line_end = memrchr(block, '\n', (size_t)got);
+        inside_quotes &= !line_end;
+        for (const char *at = line_end ?: block; at < block + got; at++)
+            inside_quotes ^= *at == '"';
+        is_ended = block[got - 1] == '\n';
+    }
+    return got < 0 ? NULL : line_ending(is_ended, inside_quotes);
+}
+
+static const char *claim_gzip(LogWriter *writer)
+{
+    /* Each write begins before the file's end. */
+    fcntl(writer->fd, F_SETFL, 0);
+    if (writer->file.st_size == 0)
+        return NULL;
+    if (!begins_with(writer->fd, "", 0, true))
+        return "it is not a gzip file";
+    if (!begins_with(writer->fd, writer->header, strlen(writer->header), true))
+        return "it has another header";
+    writer->gzip_ending = find_gzip_ending(writer->fd);
+    return writer->gzip_ending ? NULL : "its gzip data is damaged or cut short";
 }
 
 /* Why the open file cannot be used, or NULL. A file that holds only the start of the header can. */
@@ -101,8 +183,10 @@ static const char *claim(LogWriter *writer, bool is_new)
             return "its file system cannot show whether another program is writing to it";
     }
     fstat(writer->fd, &writer->file);
+    if (writer->gzip)
+        return claim_gzip(writer);
     size_t length = MIN(strlen(writer->header), (size_t)writer->file.st_size);
-    return begins_with(writer->fd, writer->header, length) ? NULL : "it has another header";
+    return begins_with(writer->fd, writer->header, length, false) ? NULL : "it has another header";
 }
 
 static const int APPEND = O_RDWR | O_APPEND | O_CLOEXEC | O_NOCTTY;
@@ -112,11 +196,63 @@ static int create(const char *path)
     return open(path, APPEND | O_CREAT | O_EXCL, 0666);
 }
 
+/* Where the extension begins; both parts of .csv.gz belong to it. */
+static const char *extension_of(const char *path)
+{
+    const char *name = basename(path);
+    size_t length = strlen(name) - (is_gzip_name(name) ? strlen(".gz") : 0);
+    const char *dot = memrchr(name, '.', length);
+    return dot && dot != name ? dot : name + length;
+}
+
 char *log_writer_variant(const char *path, const char *infix)
 {
-    const char *name = basename(path), *dot = strrchr(name, '.');
-    const char *extension = dot && dot != name ? dot : name + strlen(name);
+    const char *extension = extension_of(path);
     return g_strdup_printf("%.*s.%s%s", (int)(extension - path), path, infix, extension);
+}
+
+/* 0 unless `name` is a numbered name for `path`. */
+static unsigned long number_in(const char *name, const char *path)
+{
+    size_t stem = (size_t)(extension_of(path) - basename(path));
+    unsigned long number = strlen(name) > stem ? strtoul(name + stem + 1, NULL, 10) : 0;
+    g_autofree char *numbered = log_writer_variant(path, units_label("%lu", number).text);
+    return number <= MOST_NUMBERED && g_str_equal(basename(numbered), name) ? number : 0;
+}
+
+/* In nanoseconds; 0 for anything but a file with content. */
+static gint64 written_at(const char *path)
+{
+    struct stat file;
+    if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) || file.st_size == 0)
+        return 0;
+    return file.st_mtim.tv_sec * G_GINT64_CONSTANT(1000000000) + file.st_mtim.tv_nsec;
+}
+
+char *log_writer_newest(const char *path)
+{
+    g_autofree char *folder_name = g_path_get_dirname(path);
+    g_autoptr(GDir) folder = is_descriptor(path) ? NULL : g_dir_open(folder_name, 0, NULL);
+    gint64 newest_ns = written_at(path);
+    unsigned long newest = 0;
+    for (const char *name; folder && (name = g_dir_read_name(folder));) {
+        unsigned long number = number_in(name, path);
+        g_autofree char *other = g_build_filename(folder_name, name, NULL);
+        gint64 at_ns = number ? written_at(other) : 0;
+        if (at_ns > newest_ns || (at_ns > 0 && at_ns == newest_ns && number > newest)) {
+            newest_ns = at_ns;
+            newest = number;
+        }
+    }
+    return newest ? log_writer_variant(path, units_label("%lu", newest).text) : g_strdup(path);
+}
+
+char *log_writer_choose(const char *path, Notify notify)
+{
+    char *newest = log_writer_newest(path);
+    if (!g_str_equal(newest, path))
+        notify("reading %s, which was written last; to read %s or others, name them", newest, path);
+    return newest;
 }
 
 static bool move_aside(LogWriter *writer, const char *reason, GError **error)
@@ -165,17 +301,11 @@ bool log_writer_is_stdout(const char *path)
         (const char *[]){"-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1", NULL}, path);
 }
 
-static bool is_descriptor(const char *path)
-{
-    return g_str_equal(path, "-") || g_str_has_prefix(path, "/dev/std") ||
-           g_str_has_prefix(path, "/dev/fd/") || g_str_has_prefix(path, "/proc/");
-}
-
 bool log_writer_finds(const char *path, const char *header)
 {
     bool is_file = !is_descriptor(path) && g_file_test(path, G_FILE_TEST_IS_REGULAR);
     int fd = is_file ? sysfile_open("%s", path) : -1;
-    bool found = begins_with(fd, header, strlen(header));
+    bool found = begins_with(fd, header, strlen(header), is_gzip_name(path));
     sysfile_close(&fd);
     return found;
 }
@@ -189,6 +319,7 @@ LogWriter *log_writer_open(const char *path, const char *header, Notify notify, 
         .header = g_strdup(header),
         .notify = notify,
         .fd = -1,
+        .gzip = is_gzip_name(path) ? gzip_encoder_new() : NULL,
         .is_file =
             !is_descriptor(path) && (stat(path, &existing) != 0 || S_ISREG(existing.st_mode)),
     };
@@ -200,6 +331,7 @@ LogWriter *log_writer_open(const char *path, const char *header, Notify notify, 
 void log_writer_free(LogWriter *writer)
 {
     sysfile_close(&writer->fd);
+    g_clear_pointer(&writer->gzip, gzip_encoder_free);
     g_free(writer->path);
     g_free(writer->header);
     g_free(writer);
@@ -219,6 +351,11 @@ bool log_writer_is_ready(const LogWriter *writer)
 static bool is_as_we_left_it(const LogWriter *writer)
 {
     struct statx now;
+    char first = 0;
+    /* If a gzip file is emptied just before a write, it has the right size, but begins with zeros.
+     */
+    if (writer->gzip && (pread(writer->fd, &first, 1, 0) != 1 || first == 0))
+        return false;
     return statx(AT_FDCWD, writer->path, 0, STATX_INO | STATX_SIZE, &now) == 0 &&
            now.stx_ino == writer->file.st_ino && (off_t)now.stx_size == writer->file.st_size;
 }
@@ -229,6 +366,8 @@ static bool reopen(LogWriter *writer, GError **error)
     int old = writer->fd;
     g_autoptr(GError) cause = NULL;
     flock(old, LOCK_UN);
+    if (writer->gzip)
+        gzip_encoder_restart(writer->gzip);
     if (open_file(writer, &cause)) {
         writer->stranded = false;
         close(old);

@@ -2,15 +2,22 @@
  *
  * A file is appended to only under an identical header and with no other writer. Otherwise the
  * next free numbered name (run.1.log for run.log) is used, and announced. A file that is rotated
- * away, emptied or deleted is begun again with its header. */
+ * away, emptied or deleted is begun again with its header. A name that ends in .gz is
+ * written as gzip. */
 #pragma once
 
 #include "base/error.h"
 
 typedef struct LogWriter LogWriter;
 
-/* The infix goes before the extension, clear of the names that logrotate gives. */
+/* The infix goes before the extension and any .gz, clear of the names that logrotate gives. */
 char *log_writer_variant(const char *path, const char *infix);
+
+/* Of the path and its numbered names, the one that was written last. */
+char *log_writer_newest(const char *path);
+
+/* The same, and says so if it is a numbered one. */
+char *log_writer_choose(const char *path, Notify notify);
 
 /* "-", or a name such as /dev/stdout. */
 bool log_writer_is_stdout(const char *path);

@@ -1,6 +1,7 @@
 #include "tabular/csv_reader.h"
 
-#include <errno.h>
+#include "base/input.h"
+
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -15,8 +16,7 @@ enum {
 
 struct CsvReader {
     char *name;
-    int fd;
-    off_t offset; /* of the next read; -1 for a pipe */
+    Input *input; /* NULL when looking ahead in a pipe */
     bool exhausted, after_cr;
     bool has_cr;               /* anywhere in what has been read */
     size_t last, next, filled; /* where the last line and the next begin, and the data ends */
@@ -57,17 +57,11 @@ static inline guint32 load_block(Bytes block[2], const char *at, const char *end
 static bool read_more(CsvReader *reader, GError **error)
 {
     char *into = reader->buffer + reader->filled;
-    size_t room = CAPACITY - reader->filled;
-    ssize_t got;
-    do
-        got = reader->offset < 0 ? read(reader->fd, into, room)
-                                 : pread(reader->fd, into, room, reader->offset);
-    while (got < 0 && errno == EINTR);
+    ssize_t got = input_read(reader->input, into, CAPACITY - reader->filled, error);
     if (got < 0)
-        return error_errno(error, "cannot read %s", reader->name);
+        return false;
     reader->has_cr = reader->has_cr || memchr(into, '\r', (size_t)got);
     reader->filled += (size_t)got;
-    reader->offset += reader->offset < 0 ? 0 : got;
     reader->exhausted = got == 0;
     return true;
 }
@@ -113,20 +107,20 @@ CsvReader *csv_reader_open(const char *path, GError **error)
     bool is_stdin = g_str_equal(path, "-");
     g_autoptr(CsvReader) reader = g_new0(CsvReader, 1);
     reader->name = g_strdup(csv_reader_name(path));
-    reader->fd =
-        is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
-    if (reader->fd < 0) {
+    int fd = is_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) {
         error_set_errno(error, "cannot open %s", reader->name);
         return NULL;
     }
-    reader->offset = lseek(reader->fd, 0, SEEK_CUR);
-    return check_start(reader, error) ? g_steal_pointer(&reader) : NULL;
+    reader->input = input_new(fd, reader->name, error);
+    if (!is_stdin)
+        close(fd);
+    return reader->input && check_start(reader, error) ? g_steal_pointer(&reader) : NULL;
 }
 
 void csv_reader_free(CsvReader *reader)
 {
-    if (reader->fd >= 0)
-        close(reader->fd);
+    g_clear_pointer(&reader->input, input_free);
     g_free(reader->name);
     g_free(reader);
 }
@@ -163,6 +157,11 @@ bool csv_reader_next(CsvReader *reader, CsvLine *line, GError **error)
     }
 }
 
+bool csv_reader_is_cut_short(const CsvReader *reader)
+{
+    return input_is_cut_short(reader->input);
+}
+
 void csv_reader_repeat(CsvReader *reader)
 {
     reader->next = reader->last;
@@ -172,7 +171,7 @@ void csv_reader_repeat(CsvReader *reader)
 
 CsvReader *csv_reader_look_ahead(CsvReader *reader)
 {
-    if (reader->offset < 0) {
+    if (input_is_pipe(reader->input)) {
         /* What is read from a pipe is gone, so the first reader must hold all that both see. */
         discard_before(reader, reader->last);
         bool readable = true;
@@ -182,8 +181,8 @@ CsvReader *csv_reader_look_ahead(CsvReader *reader)
     CsvReader *copy = g_new(CsvReader, 1);
     *copy = *reader;
     copy->name = g_strdup(reader->name);
-    copy->fd = reader->offset < 0 ? -1 : fcntl(reader->fd, F_DUPFD_CLOEXEC, 0);
-    copy->exhausted |= reader->offset < 0;
+    copy->input = input_copy(reader->input);
+    copy->exhausted |= !copy->input;
     csv_reader_repeat(copy);
     return copy;
 }

@@ -28,7 +28,8 @@ typedef struct {
     Slice cell[CSV_CELL_LIMIT + 64]; /* the splitter checks for room only now and then */
 } CsvRow;
 
-/* "-" is standard input. A byte order mark is skipped; UTF-16 and binary files are errors. */
+/* "-" is standard input. gzip is unpacked, and a byte order mark is skipped. UTF-16 and binary
+ * files are errors. */
 CsvReader *csv_reader_open(const char *path, GError **error);
 void csv_reader_free(CsvReader *reader);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CsvReader, csv_reader_free)
@@ -38,6 +39,9 @@ const char *csv_reader_name(const char *path);
 
 /* False at the end, and on an error. */
 bool csv_reader_next(CsvReader *reader, CsvLine *line, GError **error);
+
+/* Whether that error was only that gzip data ends early, after lines that are sound. */
+bool csv_reader_is_cut_short(const CsvReader *reader);
 
 /* Makes the line that was read last the next one as well. */
 void csv_reader_repeat(CsvReader *reader);

@@ -1,6 +1,6 @@
 """Logs as people save them, damaged logs, and the limits of analyze."""
 
-import gzip
+import lzma
 
 import pytest
 from test_analyze import (
@@ -221,7 +221,7 @@ def test_text_is_shown_not_obeyed(gpugauge):
 
 UNREADABLE = {
     "is UTF-16": lambda: CLEAN.encode("utf-16"),
-    "is binary": lambda: gzip.compress(CLEAN.encode(), mtime=0),
+    "is binary": lambda: lzma.compress(CLEAN.encode()),
     "holds no samples": lambda: HEADER,
     "log:4: the line is longer than the limit of 128 KiB": lambda: CLEAN + "x" * 300000,
     "more GPUs than the limit of 4096": lambda: text("gpu,pwr", *(f"{i},1" for i in range(5000))),

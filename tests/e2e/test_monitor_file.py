@@ -142,7 +142,15 @@ def test_stalled_reader_stops_neither_the_log_nor_its_end(gpugauge, log):
         assert monitor.wait(30) == 0
 
 
-def test_analyze_points_to_the_numbered_log(gpugauge, log):
+def test_analyze_reads_the_log_just_made(gpugauge, log):
     log.write_text("timestamp,power_w\n2026-01-05 08:00:00,50\n")
-    gpugauge(*ONCE)
-    assert "gpu_demon.1.log is newer" in gpugauge("monitor", "-a").stderr
+    for number in (1, 2):
+        gpugauge(*ONCE)
+        for command in (["monitor", "-a"], ["analyze"]):
+            result = gpugauge(*command, stdin=subprocess.DEVNULL)
+            assert f"reading gpu_demon.{number}.log" in result.stderr
+            assert f"gpu_demon.{number}.log" in result.stdout and "2 GPUs" in result.stdout
+    named = gpugauge("monitor", "-a", log.name)
+    assert "1 GPU" in named.stdout and "gpu_demon.2.log is newer" in named.stderr
+    log.write_text("timestamp,power_w\n2026-01-05 09:00:00,50\n")
+    assert gpugauge.json("monitor", "-a")["all"]["first_time"] == "2026-01-05 09:00:00"

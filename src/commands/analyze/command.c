@@ -1,6 +1,8 @@
 #include "cli/shared_flags.h"
 #include "commands/analyze/summary_view.h"
+#include "logs/log_format.h"
 #include "logs/log_reader.h"
+#include "logs/log_writer.h"
 #include "render/style.h"
 
 static LogOptions options;
@@ -15,6 +17,14 @@ static const GOptionEntry OPTIONS[] = {
     OPTION_END,
 };
 
+static void point_to_newer_log(char **paths)
+{
+    g_autofree char *newest = log_writer_newest(paths[0]);
+    if (!paths[1] && g_str_equal(paths[0], LOG_DEFAULT_PATH) && !g_str_equal(newest, paths[0]))
+        style_message("%s is newer and was not read; 'gpugauge analyze gpu_demon*.log' reads all",
+                      newest);
+}
+
 static int run_analyze(const Invocation *call, GError **error)
 {
     LogQuery query;
@@ -23,9 +33,12 @@ static int run_analyze(const Invocation *call, GError **error)
     options.by = by ? *by : NULL;
     if (!log_query_parse(&options, &query, error))
         return ERROR_USAGE;
-    if (!summary_page_check(options.html, call->args, error))
+    g_autofree char *unnamed =
+        call->args[0] ? NULL : log_writer_choose(log_set_default_path(), style_message);
+    char **paths = unnamed ? (char *[]){unnamed, NULL} : call->args;
+    if (!summary_page_check(options.html, paths, error))
         return ERROR_FAILED;
-    g_autoptr(Summary) summary = summary_read(call->args, &query, error);
+    g_autoptr(Summary) summary = summary_read(paths, &query, error);
     if (!summary)
         return ERROR_FAILED;
     if (call->json)
@@ -35,7 +48,7 @@ static int run_analyze(const Invocation *call, GError **error)
     /* The notes belong below the figures, also when both streams go into one pipe. */
     fflush(stdout);
     summary_view_explain(summary);
-    log_set_hint(call->args, style_message);
+    point_to_newer_log(paths);
     if (options.html && !summary_page_save(summary, options.html, error))
         return ERROR_FAILED;
     return 0;

@@ -16,8 +16,7 @@ static const LaneChart CHARTS[] = {
 
 bool summary_page_check(const char *path, char *const *logs, GError **error)
 {
-    const char *const unnamed[] = {log_set_default_path(), NULL};
-    return html_check_path(path, logs[0] ? (const char *const *)logs : unnamed, error);
+    return html_check_path(path, (const char *const *)logs, error);
 }
 
 static Label rough_duration(double seconds)

@@ -18,7 +18,8 @@ static gboolean show_status, analyze, no_wait, local;
 static const GOptionEntry OPTIONS[] = {
     OPTION_VALUE("duration", 'd', &duration_text, "TIME", "How long to log; 0 for no end (2h)"),
     OPTION_VALUE("interval", 'i', &interval_text, "TIME", "Time between samples, from 10ms (10s)"),
-    OPTION_VALUE("output", 'o', &output, "FILE", "The log; - for stdout (gpu_demon.log)"),
+    OPTION_VALUE("output", 'o', &output, "FILE",
+                 "The log, or FILE.gz; - for stdout (gpu_demon.log)"),
     OPTION_VALUE("fields", 0, &fields_text, "LIST", "More columns: keys of metrics, basic or all"),
     OPTION_FLAG("status", 's', &show_status, "Only show the status"),
     OPTION_FLAG("analyze", 'a', &analyze, "Only summarise LOG (gpu_demon.log)"),
@@ -141,7 +142,6 @@ static int record(const Invocation *call, GError **error)
 
 static int run_monitor(const Invocation *call, GError **error)
 {
-    char *path = output ?: LOG_DEFAULT_PATH;
     if (show_status)
         return STATUS_COMMAND.run(call, error);
     if (!analyze)
@@ -150,8 +150,10 @@ static int run_monitor(const Invocation *call, GError **error)
     if (call->args[0] && call->args[1])
         return command_invoke("gpugauge", &ANALYZE_COMMAND, call->args, error);
     Invocation of_log = *call;
+    g_autofree char *path =
+        call->args[0] ? NULL : log_writer_choose(output ?: LOG_DEFAULT_PATH, style_message);
     char *own_log[] = {path, NULL};
-    if (!call->args[0])
+    if (path)
         of_log.args = own_log;
     return ANALYZE_COMMAND.run(&of_log, error);
 }
