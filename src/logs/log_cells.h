@@ -6,6 +6,7 @@
 #include "device/throttle.h"
 #include "logs/log_sample.h"
 #include "tabular/csv_reader.h"
+#include "tabular/table_rules.h"
 
 /* These continue LogReading, so that a reading is also a field. */
 typedef enum {
@@ -41,8 +42,7 @@ static inline bool log_layout_has_time(const LogLayout *layout)
     return layout->cell[FIELD_TIMESTAMP] >= 0 || layout->cell[FIELD_UNIX_TIME] >= 0;
 }
 
-/* The separators to try, the likeliest first. */
-#define LOG_SEPARATORS ",;\t| "
+#define LOG_SEPARATORS TABLE_SEPARATORS
 
 /* Whether the line is a header that names a GPU reading. `cells` is room to work in. */
 bool log_layout_from_header(const CsvLine *line, CsvRow *cells, LogLayout *layout);

@@ -4,6 +4,7 @@
 #include "logs/log_format.h"
 #include "tabular/csv_reader.h"
 #include "tabular/number_text.h"
+#include "tabular/table_rules.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -14,8 +15,6 @@ typedef struct {
     char *first_bad_cause;
     bool lone_ambiguous_date; /* the log is of one day, such as 01/02/2026, so rows have no date */
 } LogReport;
-
-enum { MOST_LINES_ABOVE_HEADER = 1000 };
 
 /* Reads one log. */
 typedef struct {
@@ -98,33 +97,12 @@ static void take_script_message(LogReader *reader, Slice text)
     }
 }
 
-/* The line from where its first cell with any text begins. */
-static Slice from_first_text(Slice line)
-{
-    const char *at = line.at, *end = slice_end(line);
-    while (at < end && *at && strchr(LOG_SEPARATORS "\"", *at))
-        at++;
-    return (Slice){at, (size_t)(end - at)};
-}
-
-static bool is_totals(Slice text)
-{
-    static const char *const LABELS[] = {"total",   "totals",  "subtotal", "grand",  "sum",
-                                         "average", "avg",     "mean",     "median", "min",
-                                         "max",     "minimum", "maximum",  NULL};
-    Slice word = {text.at, 0};
-    while (word.length < text.length && g_ascii_isalnum(text.at[word.length]))
-        word.length++;
-    return word.length < text.length && strchr(LOG_SEPARATORS "\":", *slice_end(word)) &&
-           slice_is_any(word, LABELS);
-}
-
 /* Deals with the lines that cannot be rows or headers, whatever their cells. */
 static bool skip_non_row(LogReader *reader)
 {
     if (reader->line.text.length > 0 && g_ascii_isdigit(*reader->line.text.at))
         return false;
-    Slice text = from_first_text(reader->line.text);
+    Slice text = table_first_text(reader->line.text);
     if (text.length > 1 && *text.at == '[' && g_ascii_isdigit(text.at[1])) {
         take_script_message(reader, text);
         return true;
@@ -132,8 +110,7 @@ static bool skip_non_row(LogReader *reader)
     /* If rows have times, a row of totals is recognised later by its lack of one. Its label is not
      * enough, since a host may be called "max". */
     bool is_untimed = reader->has_layout && !log_layout_has_time(&reader->parser.layout);
-    return !has_any(text, G_ASCII_ALNUM) || slice_starts_with(text, "```") ||
-           (is_untimed && is_totals(text));
+    return table_is_decoration(text) || (is_untimed && table_has_total_label(text));
 }
 
 static bool take_header(LogReader *reader)
@@ -217,30 +194,21 @@ static char find_decimal_mark(CsvReader *reader, const LogLayout *layout, CsvRow
     return 0;
 }
 
-static bool follows_closely(double before_s, double after_s)
-{
-    return after_s >= before_s && after_s - before_s < SECONDS_PER_DAY / 2;
-}
-
 /* Known from a day above 12, or from a recording that runs through midnight. `last_wall_s`
  * is the time of the row before, or NAN. */
 static DateOrder find_date_order(CsvReader *reader, const LogLayout *layout, CsvRow *cells,
                                  double last_wall_s)
 {
     g_autoptr(CsvReader) ahead = csv_reader_look_ahead(reader);
-    double last_by_day_s = last_wall_s, last_by_month_s = last_wall_s;
+    DateOrderSearch search = {0, SECONDS_PER_DAY / 2, {last_wall_s, last_wall_s}};
     while (next_row(ahead, layout, cells)) {
         Moment by_day, by_month;
         if (!log_cells_moment(layout, cells, DATE_DAY_FIRST, &by_day) ||
             !log_cells_moment(layout, cells, DATE_MONTH_FIRST, &by_month))
             continue;
-        if (by_day.proves)
-            return by_day.proves;
-        bool day_fits = follows_closely(last_by_day_s, by_day.wall_s);
-        if (day_fits != follows_closely(last_by_month_s, by_month.wall_s))
-            return day_fits ? DATE_DAY_FIRST : DATE_MONTH_FIRST;
-        last_by_day_s = by_day.wall_s;
-        last_by_month_s = by_month.wall_s;
+        DateOrder order = table_search_date_order(&search, &by_day, &by_month);
+        if (order)
+            return order;
     }
     return DATE_ORDER_UNKNOWN;
 }
@@ -322,8 +290,8 @@ static bool find_layout(LogReader *reader)
 
 static void reject(LogReader *reader)
 {
-    Slice text = from_first_text(reader->line.text);
-    if (take_header(reader) || slice_starts_with(text, "#") || is_totals(text))
+    Slice text = table_first_text(reader->line.text);
+    if (take_header(reader) || slice_starts_with(text, "#") || table_has_total_label(text))
         return;
     /* Before the first row, a line without digits holds units or the names that --columns replaces,
      * and is not an error. */
@@ -335,7 +303,7 @@ static void reject(LogReader *reader)
 static bool log_reader_next(LogReader *reader, LogRow *row, GError **error)
 {
     GError *failure = NULL;
-    while (reader->lines_above_header <= MOST_LINES_ABOVE_HEADER &&
+    while (reader->lines_above_header <= TABLE_TITLE_LINE_LIMIT &&
            csv_reader_next(reader->csv, &reader->line, &failure)) {
         if (skip_non_row(reader) || (!reader->has_layout && !find_layout(reader)))
             continue;

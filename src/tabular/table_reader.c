@@ -3,8 +3,7 @@
 #include "tabular/csv_reader.h"
 #include "tabular/database.h"
 #include "tabular/number_text.h"
-
-enum { MOST_TITLE_LINES = 1000 };
+#include "tabular/table_rules.h"
 
 typedef struct {
     int cell;      /* -1 if there is none */
@@ -117,8 +116,6 @@ static void take_unit(Slice cell, ColumnPosition *place)
         place->unit = label_of(cell);
 }
 
-static const char SEPARATORS[] = ",;\t|";
-
 bool table_reader_fail(const TableReader *reader, GError **error, const char *format, ...)
 {
     va_list args;
@@ -194,7 +191,7 @@ static bool open_text(TableReader *reader, const char *path, GError **error)
     GError *failure = NULL;
     size_t fewest = G_MAXSIZE, widest = 0;
     for (CsvLine line; csv_reader_next(reader->csv, &line, &failure);) {
-        for (const char *separator = SEPARATORS; *separator; separator++) {
+        for (const char *separator = TABLE_SEPARATORS; *separator != ' '; separator++) {
             csv_split(&line, reader->separator = *separator, &reader->row);
             size_t lacking = place_columns(reader);
             if (lacking == 0)
@@ -206,7 +203,7 @@ static bool open_text(TableReader *reader, const char *path, GError **error)
                 check_columns(reader, &nearest);
             }
         }
-        if (line.number > MOST_TITLE_LINES)
+        if (line.number > TABLE_TITLE_LINE_LIMIT)
             break;
     }
     if (!failure && !nearest)
@@ -268,11 +265,24 @@ static bool next_in_table(TableReader *reader, GError **error)
     return true;
 }
 
-/* Whether the row is empty, a remark or a total. */
-static bool is_comment_or_total(const CsvRow *row)
+/* Whether the row has its times, and nothing but a figure wherever one belongs. */
+static bool is_complete(const TableReader *reader)
 {
-    static const char *const LABELS[] = {"total",   "totals", "subtotal", "grand total", "sum",
-                                         "average", "mean",   "min",      "max",         NULL};
+    for (size_t i = 0; i < reader->count; i++) {
+        Slice cell = table_reader_cell(reader, i);
+        const TableField *column = &reader->columns[i];
+        if (reader->places[i].cell < 0 || column->kind == CELL_TEXT)
+            continue;
+        if (cell.length > 0 ? !g_ascii_isdigit(*cell.at) : column->kind == CELL_TIME)
+            return false;
+    }
+    return true;
+}
+
+/* Whether the row is empty, a remark or a total. */
+static bool is_comment_or_total(const TableReader *reader, Slice line)
+{
+    const CsvRow *row = &reader->row;
     Slice first = SLICE_EMPTY;
     size_t filled = 0;
     for (size_t i = 0; i < row->count && filled < 2; i++)
@@ -280,8 +290,10 @@ static bool is_comment_or_total(const CsvRow *row)
             first = row->cell[i];
     if (filled == 0 || (*first.at == '#' && slice_end(first)[-1] != '!'))
         return true;
-    first.length -= slice_end(first)[-1] == ':';
-    return !g_ascii_isdigit(*first.at) && (filled == 1 || slice_is_any(first, LABELS));
+    if (g_ascii_isdigit(*first.at))
+        return false;
+    return filled == 1 || table_is_decoration(line) ||
+           (table_has_total_label(line) && !is_complete(reader));
 }
 
 static bool has_number(const TableReader *reader)
@@ -327,7 +339,7 @@ static bool next_in_text(TableReader *reader, GError **error)
             return false;
         reader->row_number = line.number;
         csv_split(&line, reader->separator, &reader->row);
-    } while (is_comment_or_total(&reader->row) || take_heading(reader));
+    } while (is_comment_or_total(reader, line.text) || take_heading(reader));
     if (reader->row.fault == CSV_OPEN_QUOTE)
         return table_reader_fail(reader, error,
                                  "a quote is not closed; a cell must end on its own line");
@@ -434,27 +446,19 @@ bool table_reader_number(TableReader *reader, size_t column, double *value, Slic
 
 typedef struct {
     DateOrder order;
-    double last_s[2]; /* the last date, read day first and month first */
+    DateOrderSearch steps;
 } DateSearch;
 
-/* A day above 12 tells the order, and so does a step from one date to the next day's. */
 static bool shows_order(const TableReader *ahead, void *data)
 {
     DateSearch *search = data;
     for (size_t i = 0; i < ahead->count && !search->order; i++) {
         Moment by[2];
-        bool is_near[2];
         if (ahead->columns[i].kind != CELL_TIME ||
             !date_parse(table_reader_cell(ahead, i), DATE_DAY_FIRST, &by[0]) ||
             !date_parse(table_reader_cell(ahead, i), DATE_MONTH_FIRST, &by[1]) || !by[0].has_date)
             continue;
-        for (int way = 0; way < 2; way++) {
-            is_near[way] = fabs(by[way].wall_s - search->last_s[way]) <= SECONDS_PER_DAY;
-            search->last_s[way] = by[way].wall_s;
-        }
-        if (is_near[0] != is_near[1])
-            search->order = is_near[0] ? DATE_DAY_FIRST : DATE_MONTH_FIRST;
-        search->order = by[0].proves ?: search->order;
+        search->order = table_search_date_order(&search->steps, &by[0], &by[1]);
     }
     return search->order != DATE_ORDER_UNKNOWN;
 }
@@ -468,7 +472,8 @@ static bool read_moment(TableReader *reader, size_t column, Moment *moment, GErr
     reader->hints.date_order = reader->hints.date_order ?: moment->proves;
     if (!moment->ambiguous || reader->hints.date_order)
         return true;
-    DateSearch search = {DATE_ORDER_UNKNOWN, {NAN, NAN}};
+    /* Rows may be in any order, and a column may have the date alone. */
+    DateSearch search = {DATE_ORDER_UNKNOWN, {-SECONDS_PER_DAY, SECONDS_PER_DAY, {NAN, NAN}}};
     table_reader_look_ahead(reader, shows_order, &search);
     if (!(reader->hints.date_order = search.order))
         return refuse(reader, column,

@@ -154,3 +154,18 @@ def test_a_slow_meter_is_noted(gpugauge, study):
 
 def test_a_unit_that_is_too_large_is_noted(gpugauge, study):
     assert "2250 times the power" in gpugauge("study", *ARGS, "--meter-unit", "kW").stderr
+
+
+@pytest.mark.parametrize("label", ["Avg", "MEDIAN:", "Maximum", "Grand total", "Total (W)"])
+def test_study_and_analyze_pass_over_the_same_totals(gpugauge, study, label):
+    write_csv(study / "pdu.csv", "timestamp,rack_1,rack_2", [*SAMPLES, (label, 1, 2)])
+    write_csv(study / "jobs.csv", JOB_COLUMNS, [*JOBS, (label, T0, T0 + 1, 2, "", "")])
+    assert rows_of(gpugauge("study", "jobs.csv", "pdu.csv")) == ROWS
+    rows = [(T0 + s, 0, 100) for s in range(9)]
+    write_csv(study / "gpu.csv", "timestamp,index,power.draw", [*rows, (label, 0, 100)])
+    assert "skipped" not in gpugauge("analyze", "gpu.csv").stderr
+
+
+def test_a_site_that_is_named_like_a_total_is_read(gpugauge, study):
+    write_csv(study / "pdu.csv", "site,time,rack_1,rack_2", [("max", *row) for row in SAMPLES])
+    assert rows_of(gpugauge("study", "jobs.db", "pdu.csv")) == ROWS
