@@ -183,6 +183,75 @@ def test_json(gpugauge, listing):
     ]
 
 
+def loaded(name, gres="gpu:t4:4", used="gpu:t4:1", cpus_used=8, mib_used=0, **rest):
+    text = node(name, gres, **{"State": "MIXED", "GresUsed": used, **rest})
+    return text.replace("CPUAlloc=0", f"CPUAlloc={cpus_used}").replace(
+        "AllocMem=0", f"AllocMem={mib_used}"
+    )
+
+
+FULL = {
+    "no CPU": loaded("a", cpus_used=32),
+    "no memory": loaded("a", mib_used=384000),
+    "the rest of the CPUs are the system's": loaded("a", cpus_used=30, CPUEfctv=30),
+    "the same before 22.05": loaded("a", cpus_used=28, threads=2, CoreSpecCount=2),
+    "the rest of the memory is the system's": loaded("a", mib_used=380000, MemSpecLimit=4000),
+    "undeclared memory is taken whole": loaded("a", mib=1, mib_used=1),
+    "only the state says so": loaded("a", cpus_used="N/A", State="ALLOCATED"),
+    "one user has it": loaded("a", Owner="ann(1001)"),
+    "in no partition": loaded("a", Partitions=None) + node("b", State="DOWN"),
+}
+IN_JSON = {"name": "a", "gres": "gpu:t4:4", "gres_used": "gpu:t4:1", "state": ["MIXED"], "cpus": 32}
+FULL["JSON, CPUs"] = json.dumps({"nodes": [{**IN_JSON, "effective_cpus": 30, "alloc_cpus": 30}]})
+FULL["JSON, memory"] = json.dumps(
+    {"nodes": [{**IN_JSON, "real_memory": 900, "specialized_memory": 100, "alloc_memory": 800}]}
+)
+
+
+@pytest.mark.parametrize("why", FULL)
+def test_no_gpu_is_free_where_no_job_can_start(gpugauge, why):
+    [gpu] = gpugauge.json("nodes", "-", input=FULL[why])["total"]["gpus"]
+    assert (gpu["used"], gpu["free"]) == (1, 0)
+    done = gpugauge("nodes", "-", "--free", input=FULL[why])
+    assert done.stdout == "" and "no node has room" in done.stderr
+    assert rows(gpugauge, FULL[why], "--free") == []
+
+
+def test_free(gpugauge):
+    nodes = [
+        loaded("g1", mib_used=383500, Partitions="gpu,long"),
+        loaded("g2", used="gpu:t4:4"),
+        loaded("g3", "gpu:a40:1,gpu:l4:2,gpu:t4:1", "gpu:a40:0,gpu:l4:1,gpu:t4:1"),
+        loaded("g4", "gpu:2", None, mib=1, AllocTRES="cpu=8"),
+        node("c1"),
+    ]
+    listing = "".join(nodes)
+    assert gpugauge("nodes", "-", "--free", input=listing).stdout.splitlines() == [
+        "NODE  FREE CPUS  FREE MEMORY  FREE GPUS  GPU      GPU MEMORY  GRES     PARTITIONS  STATE",
+        "c1           32        375GB          -  -                 -  -        main        idle",
+        "g1           24        500MB          3  T4             16GB  gpu:t4   gpu,long    mixed",
+        "g3           24        375GB          1  A40            48GB  gpu:a40  main        mixed",
+        "g3           24        375GB          1  L4             24GB  gpu:l4   main        mixed",
+        "g4           24            ?          ?  unknown           ?  gpu      main        mixed",
+    ]
+    assert rows(gpugauge, nodes, "--free", "-p", "gpu") == [
+        'g1,24,500,3,T4,16,gpu:t4,"gpu,long",mixed'
+    ]
+    total = gpugauge("nodes", "-", "--free", "--total", "-p", "gpu", input=listing).stdout
+    assert total.splitlines()[-2:] == ["GPU  MEMORY  FREE", "T4     16GB     3"]
+    found = gpugauge.json("nodes", "-", "--free", input=listing)["nodes"]
+    assert [(one["name"], one["free_cpus"], one["free_memory_mib"]) for one in found] == [
+        ("g1", 24, 500),
+        ("g3", 24, 384000),
+        ("g4", 24, None),
+        ("c1", 32, 384000),
+    ]
+
+
+def test_a_listing_without_partitions_closes_no_node(gpugauge):
+    assert len(rows(gpugauge, [loaded("a", Partitions=None)], "--free")) == 1
+
+
 def test_repeated_node_counts_once(gpugauge):
     result = gpugauge("nodes", "-", "--csv", input=node("a") * 2)
     assert result.stdout.endswith("-,1\n") and "repeat a node's name: 1" in result.stderr

@@ -32,6 +32,37 @@ def test_live_inventory(gpugauge):
         wait_until(lambda: cluster("squeue", "-h").stdout == "")
 
 
+def test_a_job_starts_on_what_is_free_and_on_no_more(gpugauge):
+    conf = f"""
+SelectTypeParameters=CR_CPU_Memory
+NodeName=m[1-3] {HERE} Port=[17011-17013] CPUs=8 RealMemory=4000 MemSpecLimit=500 Gres=gpu:h100:4
+PartitionName=mem Nodes=m[1-3]
+"""
+
+    def free():
+        return {
+            node["name"]: (node["free_cpus"], node["free_memory_mib"], node["gpus"][0]["free"])
+            for node in gpugauge.json("nodes", "--free", "-p", "mem")["nodes"]
+        }
+
+    with Cluster(gpugauge, conf, nodes=("m1", "m2", "m3")) as cluster:
+
+        def starts(node, cpus, mib, gpus):
+            request = f"-p mem -w {node} -c {cpus} --mem {mib} --gres=gpu:{gpus}".split()
+            done = cluster("salloc", "--immediate=1", "--no-shell", *request, status=None)
+            return done.returncode == 0
+
+        assert starts("m1", 8, 100, 1) and starts("m2", 1, 3500, 1) and starts("m3", 3, 1000, 1)
+        assert free() == {"m3": (5, 2500, 3)}
+        cluster("scontrol", "update", "PartitionName=mem", "State=DOWN")
+        assert free() == {} and not starts("m3", 1, 1, 1)
+        cluster("scontrol", "update", "PartitionName=mem", "State=UP")
+        assert not starts("m1", 1, 1, 1) and not starts("m2", 1, 1, 1)
+        for one_more in (6, 2500, 3), (5, 2501, 3), (5, 2500, 4):
+            assert not starts("m3", *one_more)
+        assert starts("m3", 5, 2500, 3) and free() == {}
+
+
 def test_controller_down(gpugauge):
     path = gpugauge.folder / "nodeinfo.csv"
     with Cluster(gpugauge, "MessageTimeout=2\n", slurmd=False) as cluster:

@@ -56,6 +56,21 @@ static const char *const HARDWARE[][3] = {
     {"gpu:a100:4,gpumem:160G", "", "A100/-/4 "},
     {"gpu:v100:1,gpu:a100:3,vram:no_consume:32G", "gpu-32gb,a100_40g", "A100/40/3 V100/-/1 "},
     {"gpu:a30_1g.6gb:4,gpu:a30:1", "", "A30/24/1 a30_1g.6gb/6/4 MIG "},
+    {"gpu:nvidia_gh200_480gb:1", "", "GH200/96/1 "},
+    {"gpu:nvidia_gh200_120gb:4", "", "GH200/96/4 "},
+    {"gpu:nvidia_gh200_144g_hbm3e:2", "", "GH200/144/2 "},
+    {"gpu:gh200_96gb_480gb:1", "", "GH200/96/1 "},
+    {"gpu:gh200_480gb_hbm3e:1", "", "GH200/-/1 "},
+    {"gpu:gh200_480gb:1", "gpu-144gb", "GH200/144/1 "},
+    {"gpu:gh200-624gb:1", "", "GH200/-/1 "},
+    {"gpu:gh200:1", "", "GH200/-/1 "},
+    {"gpu:gh200:1", "GPU_MEM:480GB", "GH200/-/1 "},
+    {"gpu:gh200:1,gpumem:no_consume:480G", "", "GH200/-/1 "},
+    {"gpu:1", "GH200_480GB", "GH200/96/1 "},
+    {"gpu:nvidia_480gb:1", "gh200", "GH200/-/1 "},
+    {"gpu:grace_hopper_480gb:1", "", "grace_hopper_480gb/-/1 "},
+    {"gpu:gb200_480gb:4", "", "GB200/-/4 "},
+    {"gpu:nvidia_gh200_480gb_1g.12gb:7", "", "nvidia_gh200_480gb_1g.12gb/12/7 MIG "},
     {"gpu:a30_mig:4", "gpu-24gb", "a30_mig/-/4 MIG "},
 };
 
@@ -90,6 +105,7 @@ static const char *const USE[][6] = {
     {"mixed", "gpu:4", "N/A", "cpu=8", "cpu=1", "-/- "},
     {"idle", "gpu:4", NULL, "cpu=8", "", "0/4 "},
     {"mixed+drain", "gpu:4", "gpu:1", "", "cpu=1", "1/0 "},
+    {"idle+completing", "gpu:4", "gpu:0", "", "", "0/0 "},
     {"idle*", "gpu:4", "gpu:0", "", "", "0/0 "},
     {"idle+cloud+powered_down", "gpu:4", "gpu:0", "", "", "0/4 "},
     {"mixed", "gpu:4,shard:40", "gpu:1,shard:12(0/10,10/10,2/10,0/10)", "", "cpu=1", "3/1 "},
@@ -102,10 +118,11 @@ static void test_use(void)
     g_autoptr(GStringChunk) text = g_string_chunk_new(64);
     for (size_t i = 0; i < G_N_ELEMENTS(USE); i++) {
         const char *const *row = USE[i];
-        NodeRecord record = {"n", row[0], row[1], "", "", row[2], row[3], row[4], 1, 1, 1};
+        NodeRecord record = {"n", row[0], row[1], "", "", row[2], row[3], row[4],
+                             1,   1,      1,      1,  1,  0,      0,      false};
         Node node = {0};
         node_gpus_describe(&node, &record, text);
-        node_gpus_count_use(&node, &record);
+        node_count_use(&node, &record);
         g_autoptr(GString) found = g_string_new(NULL);
         for (unsigned kind = 0; kind < node.gpu_kinds; kind++)
             g_string_append_printf(found, "%s/%s ", units_fixed(node.gpus[kind].used, 0, "").text,

@@ -18,6 +18,7 @@ static const GOptionEntry OPTIONS[] = {
     OPTION_FLAG("hosts", 0, &extras.hosts, "Add each group's host list"),
     OPTION_FLAG("states", 0, &extras.states, "Add each group's states"),
     OPTION_FLAG("usage", 0, &extras.use, "Add the GPUs in use and free"),
+    OPTION_FLAG("free", 0, &request.only_free, "List each node where a job could start now"),
     OPTION_FLAG("total", 0, &extras.total, "Add the sums over all nodes"),
     OPTION_END,
 };
@@ -39,6 +40,8 @@ static void print(const Inventory *inventory, bool json, TableFormat format, FIL
 {
     if (json)
         nodes_view_print_json(inventory, out);
+    else if (request.only_free)
+        nodes_view_print_free(inventory, extras.total, format, out);
     else
         nodes_view_print(inventory, extras, format, out);
 }
@@ -58,6 +61,7 @@ static bool save(const Inventory *inventory, bool json, TableFormat format, GErr
 static int run_nodes(const Invocation *call, GError **error)
 {
     request.path = call->args[0];
+    request.checks_partitions = !request.path && (request.only_free || extras.use);
     bool csv_by_default = output && !markdown && !call->json;
     if (g_strcmp0(output, "-") == 0) {
         g_clear_pointer(&output, g_free);
@@ -85,7 +89,8 @@ const Command NODES_COMMAND = {
     .arguments = "[FILE|-]",
     .summary = "List a Slurm cluster's hardware, with like nodes together",
     .examples = "  gpugauge nodes --total                  ask the controller\n"
-                "  gpugauge nodes -p gpu --usage --hosts   where GPUs are free\n"
+                "  gpugauge nodes -p gpu --usage           how many GPUs are in use\n"
+                "  gpugauge nodes -p gpu --free            where a job could start now\n"
                 "  gpugauge nodes --rules site.rules -o nodeinfo.csv\n"
                 "  gpugauge nodes --total --markdown -o nodes.md\n"
                 "  ssh login scontrol -a -d show nodes | gpugauge nodes - --markdown",

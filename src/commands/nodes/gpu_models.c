@@ -21,6 +21,7 @@ static const GpuModel MODELS[] = {
     {"a800", "A800", {40, 80}},
     {"b200", "B200", {180, 192}},
     {"gb200", "GB200", {186, 192}},
+    {"gb300", "GB300", {279, 288}},
     {"gh200", "GH200", {96, 144}},
     {"gtx1080", "GTX1080", {8, 11}},
     {"gtx1080ti", "GTX1080Ti", {11}},
@@ -68,10 +69,13 @@ static const GpuModel MODELS[] = {
 static const char *const GPU_WORDS[] = {"gpumem", "gpuram", "vram", "gmem", "gpu", NULL};
 
 static const char *const FILLERS[] = {
-    "nvidia", "amd",   "tesla",  "geforce", "quadro", "instinct",  "kepler",     "maxwell",
-    "pascal", "volta", "turing", "ampere",  "hopper", "blackwell", "generation", "pcie",
-    "sxm",    "sxm2",  "sxm3",   "sxm4",    "sxm5",   "hbm2",      "hbm2e",      "hbm3",
-    "hbm3e",  "sku",   "type",   "model",   "mem",    "memory",    NULL};
+    "nvidia",    "amd",    "tesla",   "geforce", "quadro", "instinct",  "kepler",     "maxwell",
+    "pascal",    "volta",  "turing",  "ampere",  "hopper", "blackwell", "generation", "pcie",
+    "sxm",       "sxm2",   "sxm3",    "sxm4",    "sxm5",   "hbm2",      "hbm2e",      "hbm3",
+    "hbm3e",     "sku",    "type",    "model",   "mem",    "memory",    "grace",      "gracehopper",
+    "superchip", "lpddr5", "lpddr5x", NULL};
+
+static const char *const SUPERCHIPS[] = {"gb200", "gb300", "gh200", NULL};
 
 static int compare_key(const void *key, const void *model)
 {
@@ -116,14 +120,41 @@ static double size_gb(Slice word)
     return size > 0 && slice_is_any(word, (const char *[]){"g", "gb", "gib", NULL}) ? size : NAN;
 }
 
+bool gpu_models_is_superchip_size(double memory_gb)
+{
+    for (const char *const *key = SUPERCHIPS; *key; key++)
+        if (gpu_models_comes_in(find_model(*key), memory_gb))
+            return true;
+    return false;
+}
+
+/* The driver's "GH200 120GB" and "GH200 480GB" both have 96 GB. It calls the other "144G HBM3e". */
+static void read_superchip(GpuName *name, Slice text)
+{
+    bool is_hbm3e = false;
+    name->memory_gb = NAN;
+    for (Slice word; next_word(&text, &word);) {
+        take_gpu_word(&word);
+        double size = size_gb(word);
+        is_hbm3e |= slice_is(word, "hbm3e");
+        if (gpu_models_is_superchip_size(size))
+            name->memory_gb = size;
+        if (name->model == find_model("gh200") && (size == 120 || size == 480))
+            name->implied_gb = 96;
+    }
+    if (is_hbm3e)
+        name->implied_gb = NAN;
+}
+
 GpuName gpu_models_read(Slice text)
 {
-    GpuName name = {.memory_gb = NAN};
+    GpuName name = {.memory_gb = NAN, .implied_gb = NAN};
     char key[32];
     size_t length = 0;
     bool after_slice_count = false;
-    for (Slice word; next_word(&text, &word);) {
+    for (Slice rest = text, word; next_word(&rest, &word);) {
         name.says_gpu |= take_gpu_word(&word);
+        name.superchip |= slice_is_any(word, SUPERCHIPS) || slice_starts_with(word, "grace");
         double size = size_gb(word);
         /* In the profile "3g.20gb", "3g" counts the card's compute slices. */
         name.mig |= (after_slice_count && known(size)) || slice_is(word, "mig");
@@ -137,6 +168,8 @@ GpuName gpu_models_read(Slice text)
     key[length] = '\0';
     name.model = name.mig ? NULL : find_model(key);
     name.generic = length == 0 && !name.mig;
+    if (name.superchip && !name.mig)
+        read_superchip(&name, text);
     return name;
 }
 

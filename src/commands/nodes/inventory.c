@@ -51,7 +51,7 @@ static void add_node(const NodeRecord *record, void *context)
         .memory_mib = record->memory_mib,
     };
     node_gpus_describe(&node, record, inventory->text);
-    node_gpus_count_use(&node, record);
+    node_count_use(&node, record);
     if (!inventory->rules || site_rules_apply(inventory->rules, &node, record->features)) {
         g_array_append_val(inventory->nodes, node);
     } else {
@@ -88,6 +88,50 @@ static bool check_found(const Inventory *inventory, const char *wanted, GError *
     return true;
 }
 
+static bool has_open_partition(const Node *node, const char *wanted, GHashTable *closed)
+{
+    const char *partitions = node->partitions;
+    for (Slice partition; gres_next_item(&partitions, &partition);) {
+        g_autofree char *name = g_strndup(partition.at, partition.length);
+        if (is_wanted(wanted, name) && !(closed && g_hash_table_contains(closed, name)))
+            return true;
+    }
+    return false;
+}
+
+/* A job reaches a node only through a partition. A listing that names none at all has had them left
+ * out, and says nothing of this. */
+static bool close_unreachable(Inventory *inventory, const InventoryRequest *request,
+                              const char *wanted, GError **error)
+{
+    g_autoptr(GHashTable) closed = NULL;
+    if (request->checks_partitions && !(closed = scontrol_closed_partitions(error)))
+        return false;
+    bool names_partitions = false;
+    for (guint i = 0; i < inventory->nodes->len; i++)
+        names_partitions |= *g_array_index(inventory->nodes, Node, i).partitions != '\0';
+    for (guint i = 0; names_partitions && i < inventory->nodes->len; i++) {
+        Node *node = &g_array_index(inventory->nodes, Node, i);
+        if (!has_open_partition(node, wanted, closed))
+            node_close(node);
+    }
+    return true;
+}
+
+static void keep_free(GArray *nodes)
+{
+    Node *all = (Node *)(void *)nodes->data;
+    guint kept = 0;
+    for (guint i = 0; i < nodes->len; i++) {
+        Node node = all[i];
+        if (!node_has_room(&node))
+            continue;
+        all[i] = all[kept];
+        all[kept++] = node;
+    }
+    g_array_set_size(nodes, kept);
+}
+
 static void clear_node(void *node)
 {
     g_free(((Node *)node)->gpus);
@@ -104,7 +148,10 @@ Inventory *inventory_load(const InventoryRequest *request, GError **error)
     Loader loader = {inventory, names, wanted};
     bool loaded = (!request->rules_path || load_rules(inventory, request->rules_path, error)) &&
                   scontrol_read(request->path, add_node, &loader, error) &&
-                  check_found(inventory, wanted, error);
+                  check_found(inventory, wanted, error) &&
+                  close_unreachable(inventory, request, wanted, error);
+    if (loaded && request->only_free)
+        keep_free(inventory->nodes);
     return loaded ? g_steal_pointer(&inventory) : NULL;
 }
 

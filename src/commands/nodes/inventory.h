@@ -8,10 +8,12 @@ typedef struct {
     const char *path;       /* saved output, "-" for stdin, or NULL to ask the controller */
     const char *rules_path; /* may be NULL */
     char **partitions;      /* each a list with commas; NULL for every node */
+    bool checks_partitions; /* ask the controller which of them start jobs; not with a `path` */
+    gboolean only_free;     /* keep only the nodes where a job could start now */
 } InventoryRequest;
 
 typedef struct {
-    GArray *nodes;   /* Node, in Slurm's order; at least one */
+    GArray *nodes;   /* Node, in Slurm's order; at least one, unless `only_free` */
     size_t hidden;   /* by a rule */
     size_t repeated; /* later records of a node, which are left out */
     GStringChunk *text;

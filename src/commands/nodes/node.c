@@ -15,7 +15,13 @@ typedef struct {
     const NodeGpu *gpu;
     const GpuModel *model;
     bool alone; /* the node's only kind of card, so a feature that names no model describes it */
+    bool superchip;
 } Subject;
+
+static bool can_have(Subject subject, double memory_gb)
+{
+    return subject.superchip ? gpu_models_is_superchip_size(memory_gb) : known(memory_gb);
+}
 
 /* NULL if the features name none, or several. */
 static const GpuModel *model_in_features(const char *features)
@@ -42,13 +48,23 @@ static double memory_in_features(Subject subject, const NodeRecord *record)
                     !is_below(fabs(name.memory_gb / host_gb - 1), 0.15);
         bool applies = name.model ? name.model == subject.model
                                   : subject.alone && name.generic && (name.says_gpu || fits);
-        if (!applies || !known(name.memory_gb))
+        if (!applies || !can_have(subject, name.memory_gb))
             continue;
         if (known(found) && found != name.memory_gb)
             return NAN;
         found = name.memory_gb;
     }
     return found;
+}
+
+static double implied_by_features(Subject subject, const char *features)
+{
+    for (Slice feature; gres_next_item(&features, &feature);) {
+        GpuName name = gpu_models_read(feature);
+        if (name.model == subject.model && known(name.implied_gb))
+            return name.implied_gb;
+    }
+    return NAN;
 }
 
 /* Sites count in bytes, MiB or GB. The sizes that GPUs have in each unit lie far apart. */
@@ -68,6 +84,8 @@ static double memory_in_gres(Subject subject, const char *list)
             continue;
         /* A consumable one may be the sum over the node's cards. */
         double size = count_as_gb(gres.count);
+        if (!can_have(subject, size))
+            continue;
         if (!gres.consumable || subject.gpu->count == 1 || gpu_models_comes_in(subject.model, size))
             return size;
     }
@@ -85,7 +103,7 @@ static void offer_memory(NodeGpu *gpu, double memory_gb, Origin origin)
 static void identify(NodeGpu *gpu, const NodeRecord *record, bool alone)
 {
     GpuName name = gpu_models_read(slice_of(gpu->type));
-    Subject subject = {gpu, name.model, alone};
+    Subject subject = {gpu, name.model, alone, name.superchip};
     if (*gpu->type) {
         gpu->model = gpu->type;
         gpu->model_from = ORIGIN_TYPE;
@@ -95,11 +113,15 @@ static void identify(NodeGpu *gpu, const NodeRecord *record, bool alone)
         gpu->model_from = ORIGIN_FEATURE;
     }
     gpu->label = subject.model ? subject.model->label : gpu->model;
-    offer_memory(gpu, name.memory_gb, ORIGIN_TYPE);
+    subject.superchip |= subject.model && gpu_models_read(slice_of(subject.model->key)).superchip;
+    if (gpu->mig || can_have(subject, name.memory_gb))
+        offer_memory(gpu, name.memory_gb, ORIGIN_TYPE);
     if (gpu->mig || known(gpu->memory_gb))
         return;
     offer_memory(gpu, memory_in_features(subject, record), ORIGIN_FEATURE);
     offer_memory(gpu, memory_in_gres(subject, record->gres), ORIGIN_GRES);
+    offer_memory(gpu, name.implied_gb, ORIGIN_TABLE);
+    offer_memory(gpu, implied_by_features(subject, record->features), ORIGIN_TABLE);
     offer_memory(gpu, gpu_models_only_size_gb(subject.model), ORIGIN_TABLE);
 }
 
@@ -146,9 +168,12 @@ void node_gpus_describe(Node *node, const NodeRecord *record, GStringChunk *text
 
 /* GPUs in use and free: from GresUsed, which `scontrol -d` and JSON give, else from AllocTRES. */
 
-/* Beginnings of lower-case states. Older versions write "*" and "$" for the last two. */
-static const char *const CLOSED[] = {"down",     "drain", "fail",           "error", "future",
-                                     "reserved", "inval", "not_responding", "maint", NULL};
+/* Beginnings of lower-case states. Older versions write "*" for not_responding and "$" for maint.
+ */
+static const char *const CLOSED[] = {
+    "down",       "drain",    "fail",           "error",         "future",
+    "reserved",   "inval",    "not_responding", "maint",         "blocked",
+    "completing", "perfctrs", "powering_down",  "reboot_issued", NULL};
 
 static bool takes_jobs(const char *state)
 {
@@ -233,13 +258,40 @@ static void read_tres_used(const Node *node, const NodeRecord *record)
             node->gpus[i].used = allocated(record, "gpu", node->gpus[i].type);
 }
 
-void node_gpus_count_use(Node *node, const NodeRecord *record)
+/* What is free. A job needs a CPU and memory, so a node that is out of either has nothing free. */
+
+static double left_over(double all, double used)
 {
-    if (node->gpu_kinds == 0)
-        return;
-    if (!read_gres_used(node, record->gres_used ?: ""))
+    return is_above(used, all) ? 0 : all - used;
+}
+
+void node_close(Node *node)
+{
+    node->free_cpus = node->free_mib = 0;
+    for (unsigned i = 0; i < node->gpu_kinds; i++)
+        node->gpus[i].free = 0;
+}
+
+void node_count_use(Node *node, const NodeRecord *record)
+{
+    if (node->gpu_kinds > 0 && !read_gres_used(node, record->gres_used ?: ""))
         read_tres_used(node, record);
-    bool open = takes_jobs(record->state);
-    for (NodeGpu *gpu = node->gpus; gpu < node->gpus + node->gpu_kinds; gpu++)
-        gpu->free = !open || gpu->used > gpu->count ? 0 : gpu->count - gpu->used;
+    for (unsigned i = 0; i < node->gpu_kinds; i++)
+        node->gpus[i].free = left_over(node->gpus[i].count, node->gpus[i].used);
+    node->free_cpus = left_over(record->job_cpus, record->used_cpus);
+    node->free_mib = left_over(record->job_mib, record->used_mib);
+    bool is_full = node->free_cpus == 0 || node->free_mib == 0 ||
+                   (!known(node->free_cpus) && g_str_has_prefix(record->state, "allocated"));
+    if (!known(node_declared_mib(node)))
+        node->free_mib = NAN;
+    if (is_full || record->has_owner || !takes_jobs(record->state))
+        node_close(node);
+}
+
+bool node_has_room(const Node *node)
+{
+    for (unsigned i = 0; i < node->gpu_kinds; i++)
+        if (node->gpus[i].free != 0)
+            return true;
+    return node->gpu_kinds == 0 && node->free_cpus != 0;
 }

@@ -97,10 +97,14 @@ static char *cpus(const NodeGroup *group)
     return whole(group->like.cpus, "");
 }
 
+static char *host_memory(double mib)
+{
+    return is_below(mib, 1024) ? whole(mib, "MB") : whole(floor(mib / 1024), "GB");
+}
+
 static char *memory(const NodeGroup *group)
 {
-    double size_gb = node_memory_gb(&group->like);
-    return size_gb == 0 ? whole(group->like.memory_mib, "MB") : whole(size_gb, "GB");
+    return host_memory(node_declared_mib(&group->like));
 }
 
 static char *hardware(const NodeGroup *group)
@@ -199,16 +203,22 @@ static void put_cell(Table *table, Heading heading, char *cell)
     g_free(cell);
 }
 
-static void print_gpu_totals(const InventoryTotal *total, bool use, TableFormat format, FILE *out)
+typedef enum { TOTALS_OWNED = 1, TOTALS_FREE = 2, TOTALS_USE = TOTALS_OWNED | TOTALS_FREE } Totals;
+
+static void print_gpu_totals(const InventoryTotal *total, Totals shown, TableFormat format,
+                             FILE *out)
 {
     g_autoptr(Table) table = table_new(NULL, 0);
     for (guint i = 0; i < total->gpus->len; i++) {
         const NodeGpu *gpu = &g_array_index(total->gpus, NodeGpu, i);
         put_cell(table, (Heading){"GPU", NULL, COLUMN_LEFT}, gpu_name(gpu));
         put_cell(table, (Heading){"MEMORY", NULL, COLUMN_RIGHT}, gpu_memory(gpu));
-        put_cell(table, (Heading){"TOTAL", NULL, COLUMN_RIGHT}, gpu_count(gpu));
-        put_cell(table, (Heading){use ? "IN USE" : NULL, NULL, COLUMN_RIGHT}, gpu_used(gpu));
-        put_cell(table, (Heading){use ? "FREE" : NULL, NULL, COLUMN_RIGHT}, gpu_free(gpu));
+        put_cell(table, (Heading){shown & TOTALS_OWNED ? "TOTAL" : NULL, NULL, COLUMN_RIGHT},
+                 gpu_count(gpu));
+        put_cell(table, (Heading){shown == TOTALS_USE ? "IN USE" : NULL, NULL, COLUMN_RIGHT},
+                 gpu_used(gpu));
+        put_cell(table, (Heading){shown & TOTALS_FREE ? "FREE" : NULL, NULL, COLUMN_RIGHT},
+                 gpu_free(gpu));
         table_end_row(table);
     }
     if (total->gpus->len > 0)
@@ -253,7 +263,7 @@ static void print_total(const Inventory *inventory, bool use, TableFormat format
         print_count(total->mig_slices, "MIG slice", out);
     }
     fputc('\n', out);
-    print_gpu_totals(total, use, format, out);
+    print_gpu_totals(total, use ? TOTALS_USE : TOTALS_OWNED, format, out);
 }
 
 static void print_table(const Inventory *inventory, NodesExtras extras, TableFormat format,
@@ -306,8 +316,62 @@ void nodes_view_print(const Inventory *inventory, NodesExtras extras, TableForma
         print_table(inventory, extras, format, out);
 }
 
+/* Frees `shown`. An unknown value reads "?", since "-" here means that the node has no GPU. */
+static void put_figure(Table *table, const char *title, const char *key, double value, char *shown)
+{
+    table_put_text(table, (Heading){title, NULL, COLUMN_FIGURE}, shown ?: "?");
+    table_put_number(table, (Heading){NULL, key, COLUMN_RIGHT}, value, (Label){""});
+    g_free(shown);
+}
+
+/* `gpu` is NULL for a node that has none. */
+static void put_free_row(Table *table, const Node *node, const NodeGpu *gpu)
+{
+    const ColumnFlags left = COLUMN_LEFT | COLUMN_OPTIONAL;
+    table_put_text(table, (Heading){"NODE", "node", COLUMN_LEFT}, node->name);
+    put_figure(table, "FREE CPUS", "free_cpus", node->free_cpus, whole(node->free_cpus, ""));
+    put_figure(table, "FREE MEMORY", "free_memory_mib", node->free_mib,
+               host_memory(node->free_mib));
+    put_figure(table, "FREE GPUS", "free_gpus", gpu ? gpu->free : 0,
+               gpu ? gpu_free(gpu) : g_strdup("-"));
+    put_cell(table, (Heading){"GPU", "gpu", left}, gpu ? gpu_name(gpu) : NULL);
+    put_figure(table, "GPU MEMORY", "gpu_memory_gb", gpu ? gpu->memory_gb : NAN,
+               gpu ? gpu_memory(gpu) : g_strdup("-"));
+    put_cell(table, (Heading){"GRES", "gres", left},
+             gpu ? g_strconcat("gpu", *gpu->type ? ":" : "", gpu->type, NULL) : NULL);
+    table_put_text(table, (Heading){"PARTITIONS", "partitions", left}, node->partitions);
+    table_put_text(table, (Heading){"STATE", "state", COLUMN_LEFT}, node->state);
+    table_end_row(table);
+}
+
+void nodes_view_print_free(const Inventory *inventory, bool total, TableFormat format, FILE *out)
+{
+    g_autoptr(Table) table = table_new(NULL, 0);
+    /* CSV has its header even if no node is free. */
+    put_free_row(table, &(Node){.name = ""}, NULL);
+    table_drop_rows(table);
+    for (guint i = 0; i < inventory->nodes->len; i++) {
+        const Node *node = &g_array_index(inventory->nodes, Node, i);
+        if (node->gpu_kinds == 0)
+            put_free_row(table, node, NULL);
+    }
+    for (guint i = 0; i < inventory->nodes->len; i++) {
+        const Node *node = &g_array_index(inventory->nodes, Node, i);
+        for (unsigned kind = 0; kind < node->gpu_kinds; kind++)
+            if (node->gpus[kind].free != 0)
+                put_free_row(table, node, &node->gpus[kind]);
+    }
+    table_write(table, format, out);
+    if (!total || format == TABLE_CSV)
+        return;
+    g_autoptr(InventoryTotal) sums = inventory_total(inventory);
+    print_gpu_totals(sums, TOTALS_FREE, format, out);
+}
+
 void nodes_view_note_omissions(const Inventory *inventory, Notify notify)
 {
+    if (inventory->nodes->len == 0)
+        notify("no node has room for a job now");
     if (inventory->hidden > 0)
         notify("nodes hidden by the site's rules: %zu", inventory->hidden);
     if (inventory->repeated > 0)
@@ -360,6 +424,8 @@ static json_t *node_json(const Node *node)
     }
     json_object_set_new(object, "partitions", partitions);
     json_put_text(object, "state", node->state);
+    json_put(object, "free_cpus", node->free_cpus);
+    json_put(object, "free_memory_mib", node->free_mib);
     return object;
 }
 

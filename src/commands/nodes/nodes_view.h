@@ -13,6 +13,9 @@ typedef struct {
 void nodes_view_print(const Inventory *inventory, NodesExtras extras, TableFormat format,
                       FILE *out);
 
+/* What is free on each node, with a row for each kind of GPU. Nodes without GPUs come first. */
+void nodes_view_print_free(const Inventory *inventory, bool total, TableFormat format, FILE *out);
+
 void nodes_view_print_json(const Inventory *inventory, FILE *out);
 
 /* Says which records of the input the result leaves out, if any. */

@@ -41,6 +41,17 @@ static bool scontrol_take_record(ScontrolInput *input, const NodeRecord *record,
     return true;
 }
 
+/* What jobs may use of `all`. Slurm names what is set aside only if there is any. */
+static double without_reserved(double all, double reserved)
+{
+    return known(reserved) ? all - reserved : all;
+}
+
+static bool is_user(const char *owner)
+{
+    return owner && *owner && !g_str_equal(owner, "N/A");
+}
+
 /* A whole document would take gigabytes as a tree. So the outer object and its list of nodes are
  * walked here, and Jansson parses one value at a time. */
 
@@ -170,7 +181,12 @@ static bool take_node(ScontrolInput *input, GError **error)
         .cpus = json_number(node, "cpus"),
         .cores = json_number(node, "sockets") * json_number(node, "cores"),
         .memory_mib = json_number(node, "real_memory"),
+        .used_cpus = json_number(node, "alloc_cpus"),
+        .used_mib = json_number(node, "alloc_memory"),
+        .has_owner = is_user(text(node, "owner")),
     };
+    record.job_cpus = min_known(record.cpus, json_number(node, "effective_cpus"));
+    record.job_mib = without_reserved(record.memory_mib, json_number(node, "specialized_memory"));
     return scontrol_take_record(input, &record, error);
 }
 
@@ -232,6 +248,12 @@ typedef enum {
     PARTITIONS,
     TRES,
     TRES_USED,
+    CPUS_EFFECTIVE,
+    CPUS_USED,
+    CORES_RESERVED,
+    MEMORY_USED,
+    MEMORY_RESERVED,
+    OWNER,
     /* From here on values are free text, in which anything can look like a key. */
     REASON,
     COMMENT,
@@ -240,9 +262,12 @@ typedef enum {
 } Field;
 
 static const char *const KEYS[FIELDS] = {
-    "NodeName",   "CoresPerSocket", "CPUTot", "AvailableFeatures", "Gres",    "GresUsed",
-    "RealMemory", "Sockets",        "State",  "Partitions",        "CfgTRES", "AllocTRES",
-    "Reason",     "Comment",        "Extra"};
+    "NodeName",     "CoresPerSocket", "CPUTot",        "AvailableFeatures",
+    "Gres",         "GresUsed",       "RealMemory",    "Sockets",
+    "State",        "Partitions",     "CfgTRES",       "AllocTRES",
+    "CPUEfctv",     "CPUAlloc",       "CoreSpecCount", "AllocMem",
+    "MemSpecLimit", "Owner",          "Reason",        "Comment",
+    "Extra"};
 
 typedef struct {
     char *values[FIELDS]; /* NULL until seen */
@@ -314,7 +339,16 @@ static bool finish_record(ScontrolInput *input, Pending *pending, GError **error
         .cpus = number(values[CPUS]),
         .cores = number(values[SOCKETS]) * number(values[CORES_PER_SOCKET]),
         .memory_mib = number(values[MEMORY]),
+        .job_cpus = number(values[CPUS_EFFECTIVE]),
+        .job_mib = without_reserved(number(values[MEMORY]), number(values[MEMORY_RESERVED])),
+        .used_cpus = number(values[CPUS_USED]),
+        .used_mib = number(values[MEMORY_USED]),
+        .has_owner = is_user(values[OWNER]),
     };
+    /* CPUEfctv came with 22.05. */
+    double reserved_cpus = floor(number(values[CORES_RESERVED]) * record.cpus / record.cores);
+    if (!known(record.job_cpus))
+        record.job_cpus = without_reserved(record.cpus, reserved_cpus);
     if (!scontrol_take_record(input, &record, error))
         return false;
     g_string_chunk_clear(pending->text);
@@ -446,6 +480,30 @@ static bool ask(Call *call, bool future, GError **error)
     bool done = run(future ? with_future : argv, stderr_fd, call, error);
     close(stderr_fd);
     return done;
+}
+
+GHashTable *scontrol_closed_partitions(GError **error)
+{
+    char *argv[] = {"scontrol", "-a", "-o", "show", "partitions", NULL};
+    g_autofree char *listing = NULL, *complaint = NULL;
+    int status;
+    if (!g_spawn_sync(NULL, argv, NULL, G_SPAWN_SEARCH_PATH, NULL, NULL, &listing, &complaint,
+                      &status, error))
+        return NULL;
+    if (status != 0) {
+        error_set(error, ERROR_FAILED, "scontrol could not show the partitions: %s",
+                  g_strstrip(complaint));
+        return NULL;
+    }
+    g_autoptr(GRegex) pattern =
+        g_regex_new("^PartitionName=(\\S+) .*\\bState=(DOWN|DRAIN|INACTIVE)",
+                    G_REGEX_MULTILINE | G_REGEX_RAW, 0, NULL);
+    GHashTable *closed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    for (g_regex_match(pattern, listing, 0, &match); g_match_info_matches(match);
+         g_match_info_next(match, NULL))
+        g_hash_table_add(closed, g_match_info_fetch(match, 1));
+    return closed;
 }
 
 bool scontrol_read(const char *path, NodeSink sink, void *context, GError **error)

@@ -15,3 +15,7 @@ bool scontrol_parse(FILE *in, const char *name, NodeSink sink, void *context, GE
 
 /* Reads the file, or stdin for "-". Without a path it asks the controller. */
 bool scontrol_read(const char *path, NodeSink sink, void *context, GError **error);
+
+/* Asks the controller for the set of partitions that start no new job: down, draining or inactive.
+ */
+GHashTable *scontrol_closed_partitions(GError **error);
