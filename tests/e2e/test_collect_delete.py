@@ -117,3 +117,21 @@ def test_mongod_killed_in_mid_delete(site):
     site.mongod.start()
     site(*DELETE, "--yes")
     assert not folders(site) and site.counts() == [0, 0, 0, 0]
+
+
+def test_the_ids_of_deleted_traces_leave_traceid(site):
+    site.owe_trace()
+    site.owe_trace(benchmark="bicg")
+    site("upload")
+    atax, bicg = (site.folder / f"traceid/poly-{title}.txt" for title in ("atax", "bicg"))
+    other = f"- {site.publish('traces/trace-5', machine='host2')['_id']} # poly / atax\n"
+    unshared = site.owe_trace(benchmark="mvt", owed_to=None)["id"]
+    mine = site.folder / "traceid/mine.txt"
+    mine.write_text(f"# to do\n{atax.read_text()}  - {unshared}\r\n{other}")
+    before = mine.read_text()
+    site(*DELETE, "--dry-run")
+    assert mine.read_text() == before
+    site(*DELETE, "--local", "--yes")
+    assert mine.read_text() == f"# to do\n{atax.read_text()}{other}"
+    site(*DELETE, "--benchmark", "atax", "--yes")
+    assert mine.read_text() == f"# to do\n{other}" and not atax.exists() and bicg.exists()

@@ -187,3 +187,29 @@ def test_a_trace_of_the_backend_is_simulated_and_its_result_goes_back(site):
     [row] = site.sql("SELECT benchmark, shared_profile FROM simulations", store="other.db")
     assert (row["benchmark"], json.loads(row["shared_profile"])["avg_nano_sec"]) == ("atax", 1500)
     assert "has no trace" in simulate(site, "a" * 24, status=1).stderr
+
+
+@pytest.mark.parametrize("down", ["database", "s3"])
+def test_a_cached_trace_is_simulated_while_a_server_is_down(site, down):
+    backend, gate = site.backend(), site.gate()
+    site.owe_trace()
+    site("upload", "--cache-size", "1")
+    trace_id, elsewhere = backend.records["trace"][0]["id"], ["--store", "other.db"]
+    simulate(site, trace_id, flags=elsewhere)
+    (gate if down == "s3" else backend).meddle = lambda *_: (403, {}, b"")
+    assert "403" in simulate(site, trace_id, flags=elsewhere, status=1).stderr
+    (gate if down == "s3" else backend).close()
+    done = simulate(site, trace_id, flags=elsewhere)
+    assert done.stdout == "3\n" and "taken from the cache" in done.stderr
+
+
+def test_a_cached_trace_needs_no_server_but_must_be_whole(site):
+    record, gate = site.publish(PATH), site.gate()
+    simulate(site, record["_id"])
+    asked, no_secrets = len(gate.requests), ["--secret", "none.yaml"]
+    for flags in ["--local", "--store", "new.db"], no_secrets:
+        assert simulate(site, record["_id"], flags=flags).stdout == "3\n"
+    assert len(gate.requests) == asked
+    assert site.sql("SELECT benchmark FROM simulations", store="new.db") == [{"benchmark": "atax"}]
+    (site.work / "mnt-traces" / PATH / "kernel-1.traceg").write_bytes(b"half")
+    assert "not on this machine" in simulate(site, record["_id"], flags=no_secrets, status=1).stderr

@@ -23,8 +23,9 @@ static void check_model(const char *path)
     g_autoptr(Simulator) model = simulator_load(path, &(Request){0}, &error);
     if (!fuzz_outcome(model, &error))
         return;
-    for (guint i = 0; i < model->trace_ids->len; i++)
-        g_assert_true(row_is_id(model->trace_ids->pdata[i]));
+    for (guint i = 0; i < model->traces->len; i++)
+        g_assert_true(row_is_id(model->traces->pdata[i]) ||
+                      g_path_is_absolute(model->traces->pdata[i]));
     g_auto(GStrv) words = simulator_command_line(model, "trace");
     g_assert_cmpuint(g_strv_length(words), ==, model->args->len + 3);
 }

@@ -8,8 +8,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define INFO "INFO"
-
 typedef enum { PHASE_INFO, PHASE_SMALL, PHASE_LARGE, PHASE_LIST, PHASE_COUNT } UploadPhase;
 
 typedef struct {
@@ -49,7 +47,7 @@ GPtrArray *bucket_folder_list(Shared *shared, const char *s3_path, GError **erro
 
 static UploadPhase phase_of(const char *name, gint64 bytes)
 {
-    if (g_str_equal(name, INFO))
+    if (g_str_equal(name, TRACE_INFO))
         return PHASE_INFO;
     if (g_str_has_suffix(name, KERNEL_LIST))
         return PHASE_LIST;
@@ -112,13 +110,11 @@ static bool agrees(char **lines, const char *label, const char *expected, bool n
 {
     g_autofree char *shown = text_printable(expected ?: "", NULL),
                     *plain = g_strdup(expected ?: "");
-    for (; *lines; lines++)
-        if (g_str_has_prefix(*lines, label)) {
-            const char *value = g_strstrip(*lines + strlen(label));
-            return !*plain || g_str_equal(value, g_strstrip(plain)) ||
-                   g_str_equal(value, g_strstrip(shown));
-        }
-    return !needed;
+    const char *value = trace_folder_info_value(lines, label);
+    if (!value)
+        return !needed;
+    return !*plain || g_str_equal(value, g_strstrip(plain)) ||
+           g_str_equal(value, g_strstrip(shown));
 }
 
 static bool describes(const char *info, const json_t *owner)
@@ -149,7 +145,7 @@ bool bucket_folder_inspect(Shared *shared, const char *s3_path, const json_t *ow
     g_autoptr(GPtrArray) objects = bucket_folder_list(shared, s3_path, error);
     if (!objects)
         return false;
-    g_autofree char *key = g_strconcat(s3_path, "/" INFO, NULL), *info = NULL;
+    g_autofree char *key = g_strconcat(s3_path, "/" TRACE_INFO, NULL), *info = NULL;
     for (guint i = 0; i < objects->len; i++) {
         const S3Object *object = objects->pdata[i];
         found->objects++;

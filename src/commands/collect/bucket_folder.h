@@ -4,8 +4,7 @@
 #pragma once
 
 #include "commands/collect/shared.h"
-
-#define KERNEL_LIST "kernelslist.g"
+#include "commands/collect/trace_folder.h"
 
 /* Whether it is like "traces/trace-123": two names, each of which is fit for a folder here. */
 bool bucket_folder_is_path(const char *s3_path);

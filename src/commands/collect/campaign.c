@@ -226,16 +226,28 @@ size_t campaign_count_failures(const Campaign *campaign)
     return json_array_size(json_object_get(campaign->results, "failures"));
 }
 
-static char *output_path(const Campaign *campaign, const char *what)
+static char *output_path(const Campaign *campaign, const char *what, const char *ending)
 {
     g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, what, -1);
-    return g_strdup_printf("%s/mnt-collector/failures/%.12s.log", campaign->work, hash);
+    return g_strdup_printf("%s/mnt-collector/failures/%.12s%s", campaign->work, hash, ending);
 }
 
 void campaign_drop_output(const Campaign *campaign, const char *what)
 {
-    g_autofree char *path = output_path(campaign, what);
+    g_autofree char *path = output_path(campaign, what, ".log"),
+                    *folder = output_path(campaign, what, "");
     remove(path);
+    folder_remove(folder, NULL);
+}
+
+void campaign_keep_folder(Campaign *campaign, const char *folder, const char *what, GError **error)
+{
+    g_autofree char *path = output_path(campaign, what, ""), *parent = g_path_get_dirname(path);
+    campaign_drop_output(campaign, what);
+    if (!folder_make(parent, NULL) || rename(folder, path) != 0)
+        return;
+    g_autoptr(GError) cause = g_steal_pointer(error);
+    error_set(error, cause->code, "%s; its logs are in %s", cause->message, path);
 }
 
 void campaign_keep_output(Campaign *campaign, const char *log, const char *what, GError **error)
@@ -243,7 +255,7 @@ void campaign_keep_output(Campaign *campaign, const char *log, const char *what,
     g_autofree char *line = subprocess_last_line(log);
     if (!line || !*error || signals_stop_was_asked())
         return;
-    g_autofree char *path = output_path(campaign, what), *folder = g_path_get_dirname(path);
+    g_autofree char *path = output_path(campaign, what, ".log"), *folder = g_path_get_dirname(path);
     bool kept = folder_make(folder, NULL) && rename(log, path) == 0;
     g_autoptr(GError) cause = g_steal_pointer(error);
     /* Only the second half of the line is looked for, since the error may quote it without its

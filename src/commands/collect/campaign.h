@@ -76,5 +76,8 @@ size_t campaign_count_failures(const Campaign *campaign);
 /* Keeps the output of what failed, and adds its last line and its new path to the error. */
 void campaign_keep_output(Campaign *campaign, const char *log, const char *what, GError **error);
 
-/* Removes that output, once the same thing has succeeded. */
+/* Keeps a whole working folder instead, and adds its new path to the error. */
+void campaign_keep_folder(Campaign *campaign, const char *folder, const char *what, GError **error);
+
+/* Removes that output or folder, once the same thing has succeeded. */
 void campaign_drop_output(const Campaign *campaign, const char *what);

@@ -7,6 +7,7 @@
 #include "commands/collect/bucket_folder.h"
 #include "commands/collect/row.h"
 #include "commands/collect/trace_cache.h"
+#include "commands/collect/trace_ids.h"
 #include "commands/collect/upload.h"
 #include "render/table.h"
 
@@ -407,13 +408,32 @@ static bool remove_rows(const Workspace *workspace, CampaignTable table, const j
     return true;
 }
 
+/* An uploaded trace that is deleted only here can still be simulated, so its shared id stays. */
+static bool remove_ids(const DeletePlan *plan, const Shared *shared, const Workspace *workspace,
+                       GError **error)
+{
+    g_autoptr(json_t) ids = index_by(json_object(), plan->records[TABLE_TRACES], "id");
+    size_t i;
+    json_t *row;
+    json_array_foreach (plan->rows[TABLE_TRACES], i, row)
+        if (shared || g_strcmp0(row_text(row, "id"), row_text(row, "shared_id")) != 0)
+            json_object_set(ids, row_text(row, "id"), row);
+    if (shared)
+        index_by(ids, plan->rows[TABLE_TRACES], "shared_id");
+    const char *id;
+    json_object_foreach (ids, id, row)
+        trace_cache_forget(workspace, id);
+    return trace_ids_remove(ids, error);
+}
+
 /* Children are deleted before the records that lead to them, so that a second run after a crash
  * finds what is left. */
 static bool execute_plan(const DeletePlan *plan, Shared *shared, const Workspace *workspace,
                          GError **error)
 {
     const json_t *traces = plan->records[TABLE_TRACES];
-    return remove_folders(plan, shared, workspace, error) &&
+    return remove_ids(plan, shared, workspace, error) &&
+           remove_folders(plan, shared, workspace, error) &&
            remove_rows(workspace, TABLE_SIMULATIONS, plan->rows[TABLE_SIMULATIONS], error) &&
            remove_rows(workspace, TABLE_PROFILES, plan->rows[TABLE_PROFILES], error) &&
            remove_rows(workspace, TABLE_TRACES, plan->rows[TABLE_TRACES], error) &&

@@ -88,7 +88,13 @@ static const GOptionEntry PROFILES_OPTIONS[] = {OPTIONS_CAMPAIGN, OPTIONS_GPU, O
                                                 OPTION_END};
 static const GOptionEntry TRACES_OPTIONS[] = {OPTIONS_CAMPAIGN, OPTIONS_GPU, OPTIONS_TRACES,
                                               OPTION_END};
-static const GOptionEntry SIMULATIONS_OPTIONS[] = {OPTIONS_CAMPAIGN, OPTION_JOBS, OPTION_END};
+static const GOptionEntry SIMULATIONS_OPTIONS[] = {
+    OPTION_REPEATED("trace-dir", 0, &request.trace_dirs, "DIR",
+                    "Simulate this folder, and not the file's traces"),
+    OPTIONS_CAMPAIGN,
+    OPTION_JOBS,
+    OPTION_END,
+};
 
 static const GOptionEntry SCHEDULE_OPTIONS[] = {
     OPTION_FLAG("no-profile", 0, &request.no_profile, "Leave out the profiles"),
@@ -167,13 +173,15 @@ static int run_simulations(const Invocation *call, GError **error)
     g_autoptr(Simulator) simulator = campaign ? simulator_load(path, &request, error) : NULL;
     if (!simulator || (simulator->uploads && !campaign_need_uploads(campaign, path, false, error)))
         return ERROR_FAILED;
-    if (simulator->trace_ids->len == 0)
-        return yaml_fail(simulator->root, error, "there is no id under 'trace-id:'");
-    for (guint i = 0; request.dry_run && i < simulator->trace_ids->len; i++)
-        simulations_print(simulator, simulator->trace_ids->pdata[i]);
+    if (simulator->traces->len == 0)
+        return yaml_fail(
+            simulator->root, error,
+            "there is no id under 'trace-id:', and no folder under 'trace-dir:' or --trace-dir");
+    for (guint i = 0; request.dry_run && i < simulator->traces->len; i++)
+        simulations_print(simulator, simulator->traces->pdata[i]);
     bool succeeded = !request.dry_run && simulations_check(simulator, error) &&
                      campaign_begin(campaign, "simulations", path, error) &&
-                     simulations_run(campaign, simulator, simulator->trace_ids, error);
+                     simulations_run(campaign, simulator, simulator->traces, error);
     return conclude(campaign, succeeded, true, error);
 }
 
@@ -219,7 +227,9 @@ static const Command TRACES_COMMAND = {
 static const Command SIMULATIONS_COMMAND = {
     .name = "simulations",
     .summary = "Run a simulator on traces, and print its cycles for each",
-    .examples = "  gpugauge collect simulations --collect etc/simulations.yaml -j 8",
+    .examples =
+        "  gpugauge collect simulations --collect etc/simulations.yaml -j 8\n"
+        "  gpugauge collect simulations --collect etc/simulations.yaml --trace-dir traces/atax",
     .options = SIMULATIONS_OPTIONS,
     .run = run_simulations,
 };

@@ -16,6 +16,7 @@ typedef struct {
     char *profiler, *min_time;
     char *tracer, *post_processor, *max_trace_size;
     char *jobs;
+    char **trace_dirs;
     SettingFlags settings;
 
     gboolean no_profile, no_trace, no_simulation;

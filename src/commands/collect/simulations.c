@@ -5,6 +5,7 @@
 #include "base/signals.h"
 #include "base/sysfile.h"
 #include "commands/collect/row.h"
+#include "commands/collect/simulator_logs.h"
 #include "commands/collect/subprocess.h"
 #include "commands/collect/trace_source.h"
 #include "render/progress.h"
@@ -16,13 +17,14 @@
 
 /* A YAML file of simulations: the simulator, its version, and the traces to run it on. */
 
-static const char *const KEYS[] = {"experiment", "trace-id", "upload-to-server", "timeout", NULL};
+static const char *const KEYS[] = {"experiment",       "trace-id", "trace-dir",
+                                   "upload-to-server", "timeout",  NULL};
 static const char *const EXPERIMENT_KEYS[] = {"version", "message", "runfile", "args", NULL};
 
 void simulator_free(Simulator *simulator)
 {
     g_ptr_array_unref(simulator->args);
-    g_ptr_array_unref(simulator->trace_ids);
+    g_ptr_array_unref(simulator->traces);
     g_free(simulator->runfile);
     g_clear_pointer(&simulator->root, yaml_tree_free);
     g_free(simulator);
@@ -80,20 +82,40 @@ static bool read_experiment(Simulator *simulator, GError **error)
     return read_args(simulator, yaml_get(experiment, "args"), error);
 }
 
-static bool read_ids(Simulator *simulator, GError **error)
+/* Takes the name. */
+static void add_trace(Simulator *simulator, GHashTable *seen, char *name)
 {
-    g_autoptr(GPtrArray) items = yaml_as_list(yaml_get(simulator->root, "trace-id"));
+    if (g_hash_table_contains(seen, name)) {
+        g_free(name);
+        return;
+    }
+    g_hash_table_add(seen, name);
+    g_ptr_array_add(simulator->traces, name);
+}
+
+static bool read_traces(Simulator *simulator, const Request *request, GError **error)
+{
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
-    for (guint i = 0; i < items->len; i++) {
-        const YamlNode *item = items->pdata[i];
+    for (char **folder = request->trace_dirs; folder && *folder; folder++)
+        add_trace(simulator, seen, folder_absolute(*folder));
+    if (request->trace_dirs)
+        return true;
+    g_autoptr(GPtrArray) ids = yaml_as_list(yaml_get(simulator->root, "trace-id"));
+    for (guint i = 0; i < ids->len; i++) {
+        const YamlNode *item = ids->pdata[i];
         g_autofree char *id = g_ascii_strdown(item->text ?: "", -1);
         if (!row_is_id(id))
             return yaml_fail(item, error,
-                             "a trace id is 24 hex digits, as in the files in traceid/");
-        if (g_hash_table_contains(seen, id))
-            continue;
-        g_hash_table_add(seen, id);
-        g_ptr_array_add(simulator->trace_ids, g_steal_pointer(&id));
+                             "a trace id is 24 hex digits, as in the files in traceid/; a folder "
+                             "goes under 'trace-dir:'");
+        add_trace(simulator, seen, g_steal_pointer(&id));
+    }
+    g_autoptr(GPtrArray) folders = yaml_as_list(yaml_get(simulator->root, "trace-dir"));
+    for (guint i = 0; i < folders->len; i++) {
+        const YamlNode *item = folders->pdata[i];
+        if (!item->text || !*item->text)
+            return yaml_fail(item, error, "expected the path of a trace's folder");
+        add_trace(simulator, seen, folder_absolute(item->text));
     }
     return true;
 }
@@ -111,7 +133,7 @@ static bool read_all(Simulator *simulator, const Request *request, GError **erro
         yaml_get_quantity(root, "timeout", units_parse_duration, &simulator->timeout_s, error) &&
         units_parse_duration("--timeout", request->timeout, &simulator->timeout_s, error) &&
         units_parse_count("--jobs", request->jobs, 1, &simulator->jobs, error) &&
-        read_experiment(simulator, error) && read_ids(simulator, error);
+        read_experiment(simulator, error) && read_traces(simulator, request, error);
     simulator->uploads &= !request->local;
     return read;
 }
@@ -123,7 +145,7 @@ Simulator *simulator_load(const char *path, const Request *request, GError **err
                              .message = "",
                              .args = g_ptr_array_new_with_free_func(g_free),
                              .jobs = 1,
-                             .trace_ids = g_ptr_array_new_with_free_func(g_free)};
+                             .traces = g_ptr_array_new_with_free_func(g_free)};
     return simulator->root && read_all(simulator, request, error) ? g_steal_pointer(&simulator)
                                                                   : NULL;
 }
@@ -138,8 +160,6 @@ char **simulator_command_line(const Simulator *simulator, const char *trace_fold
         argv[3 + i] = g_strdup(simulator->args->pdata[i]);
     return argv;
 }
-
-#define RESULT_LOG "stdout.log"
 
 typedef struct {
     guint place; /* among the ids */
@@ -192,8 +212,12 @@ void simulations_print(const Simulator *simulator, const char *trace_name)
 static char *stamp_of(Campaign *campaign, const Simulator *simulator, const json_t *trace)
 {
     g_auto(GStrv) argv = simulator_command_line(simulator, "");
-    g_autofree char *fingerprint = g_strdup_printf("%s\n%s %d", simulator->version,
-                                                   row_text(trace, "s3_path"), simulator->uploads);
+    g_autofree char *contents =
+        row_text(trace, "files")
+            ? g_strconcat(row_text(trace, "id"), row_text(trace, "files"), NULL)
+            : g_strdup(row_text(trace, "s3_path"));
+    g_autofree char *fingerprint =
+        g_strdup_printf("%s\n%s %d", simulator->version, contents, simulator->uploads);
     return campaign_stamp(campaign, argv, fingerprint);
 }
 
@@ -222,7 +246,7 @@ static bool launch(Pool *pool, Simulation *simulation, GError **error)
     JobSpec spec;
     if (!subprocess_open(&child, &spec, error))
         return false;
-    g_autofree char *result = g_build_filename(simulation->folder, RESULT_LOG, NULL);
+    g_autofree char *result = g_build_filename(simulation->folder, SIMULATOR_STDOUT, NULL);
     spec.stdout_fd = open(result, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
     spec.folder = simulation->folder;
     if (spec.stdout_fd < 0)
@@ -273,9 +297,8 @@ static double read_cycles(const Pool *pool, const Simulation *simulation, GError
 {
     Subprocess child = subprocess_of(pool, simulation);
     JobOutcome outcome = job_outcome(simulation->job);
-    g_autofree char *result = g_build_filename(simulation->folder, RESULT_LOG, NULL),
-                    *log = g_build_filename(simulation->folder, SUBPROCESS_LOG, NULL);
-    g_autofree char *line = subprocess_last_line(result), *diagnostic = subprocess_last_line(log);
+    g_autofree char *result = g_build_filename(simulation->folder, SIMULATOR_STDOUT, NULL);
+    g_autofree char *line = subprocess_last_line(result);
     double cycles = line ? units_parse_number(line) : NAN;
     if (subprocess_check_outcome(&child, &outcome, simulation->timed_out, error)) {
         if (cycles >= 1)
@@ -283,19 +306,28 @@ static double read_cycles(const Pool *pool, const Simulation *simulation, GError
         error_set(error, ERROR_FAILED,
                   "the simulator's last line on stdout is not a number of cycles");
     }
-    campaign_keep_output(pool->campaign, diagnostic ? log : result, simulation->label, error);
     return NAN;
+}
+
+/* Adds the cause that the logs give to the failure, and keeps them. */
+static void keep_logs(const Pool *pool, const Simulation *simulation, GError **failure)
+{
+    g_autofree char *cause = simulator_logs_cause(simulation->folder);
+    if (signals_stop_was_asked())
+        return;
+    g_autoptr(GError) outcome = g_steal_pointer(failure);
+    error_set(failure, outcome->code, "%s; %s", outcome->message, cause ?: "it printed nothing");
+    campaign_keep_folder(pool->campaign, simulation->folder, simulation->label, failure);
 }
 
 /* Keeps any files that the simulator wrote besides its logs, such as a visualisation. */
 static bool keep_files(const Pool *pool, const Simulation *simulation, const json_t *row,
                        GError **error)
 {
-    static const char *const LOGS[] = {SUBPROCESS_LOG, RESULT_LOG, "logfile.log", NULL};
     g_autoptr(GPtrArray) names = sysfile_list(simulation->folder, "*");
     bool has_more = false;
     for (guint i = 0; i < names->len; i++)
-        has_more |= !g_strv_contains(LOGS, names->pdata[i]);
+        has_more |= !simulator_logs_include(names->pdata[i]);
     if (!has_more)
         return folder_remove(simulation->folder, error);
     g_autofree char *name =
@@ -315,6 +347,7 @@ static bool finish(Pool *pool, const Simulation *simulation, GError **error)
     g_autoptr(GError) failure = NULL;
     double cycles = read_cycles(pool, simulation, &failure);
     if (!known(cycles)) {
+        keep_logs(pool, simulation, &failure);
         fail(pool, simulation, failure);
         return folder_remove(simulation->folder, error);
     }
@@ -328,7 +361,7 @@ static bool finish(Pool *pool, const Simulation *simulation, GError **error)
     json_put(row, "predict_cycle", cycles);
     bool uploads = pool->simulator->uploads && pool->campaign->uploads;
     if (uploads && !simulation->source->is_shared)
-        style_message("%s: its trace was made with uploads off, so this result stays here too",
+        style_message("%s: its trace is not in the shared database, so this result stays here too",
                       simulation->label);
     g_autofree char *stamp = stamp_of(pool->campaign, pool->simulator, trace);
     campaign_mark_result(pool->campaign, row, stamp, uploads && simulation->source->is_shared);

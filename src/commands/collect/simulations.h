@@ -13,7 +13,7 @@ typedef struct {
     GPtrArray *args; /* words */
     double timeout_s;
     unsigned jobs;
-    GPtrArray *trace_ids; /* without repeats; may be empty */
+    GPtrArray *traces; /* ids, then absolute paths of folders; without repeats; may be empty */
 } Simulator;
 
 Simulator *simulator_load(const char *path, const Request *request, GError **error);
@@ -25,7 +25,8 @@ char **simulator_command_line(const Simulator *simulator, const char *trace_fold
 /* Whether the simulator is there. */
 bool simulations_check(const Simulator *simulator, GError **error);
 
-/* Lists the results in the order of `ids`. False only if nothing more can be done. */
+/* Lists the results in the order of `ids`, among which may be folders. False only if nothing more
+ * can be done. */
 bool simulations_run(Campaign *campaign, const Simulator *simulator, const GPtrArray *ids,
                      GError **error);
 

@@ -133,6 +133,7 @@ static void cache_entry_trim(const char *work_folder, double most_bytes)
 }
 
 enum { MOST_VERIFIED_MIB = 64 }; /* a file takes about 110 bytes */
+enum { MOST_RECORD_MIB = 1 };
 
 typedef struct {
     S3 *s3;
@@ -242,16 +243,28 @@ static bool fill(Shared *shared, const Workspace *workspace, const CacheEntry *e
            save_verified(&download, verified, error) && folder_remove(entry->partial, error);
 }
 
-/* Some old traces have their files one folder down. */
+/* Whether each file that was downloaded still has the size that it had then. Its time is not
+ * compared, since a cache may have been copied to the machine that is offline. */
+static bool has_all_files(const Workspace *workspace, const CacheEntry *entry)
+{
+    g_autoptr(json_t) verified = load_verified(workspace, entry->verified);
+    const char *key;
+    json_t *version;
+    json_object_foreach (verified, key, version) {
+        g_autofree char *path = g_build_filename(workspace->folder, CACHE, key, NULL);
+        struct stat copy;
+        if (lstat(path, &copy) != 0 || !strstr(json_string_value(version) ?: "",
+                                               units_label(" %jd ", (intmax_t)copy.st_size).text))
+            return false;
+    }
+    return true;
+}
+
 static char *find_list(const CacheEntry *entry, GError **error)
 {
-    static const char *const PLACES[] = {"traces", ""};
-    for (size_t i = 0; i < G_N_ELEMENTS(PLACES); i++) {
-        g_autofree char *list = g_build_filename(entry->folder, PLACES[i], KERNEL_LIST, NULL);
-        if (g_file_test(list, G_FILE_TEST_IS_REGULAR) &&
-            !g_file_test(entry->partial, G_FILE_TEST_EXISTS))
-            return g_path_get_dirname(list);
-    }
+    g_autofree char *folder = trace_folder_find_list(entry->folder);
+    if (folder && !g_file_test(entry->partial, G_FILE_TEST_EXISTS))
+        return g_steal_pointer(&folder);
     error_set(error, ERROR_FAILED,
               "%s holds no whole trace; with a secrets file and without --local, it is downloaded",
               entry->folder);
@@ -262,7 +275,35 @@ bool trace_cache_has(const Workspace *workspace, const char *s3_path)
 {
     g_autoptr(CacheEntry) entry = cache_entry_new(workspace->folder, s3_path, NULL);
     g_autofree char *folder = entry ? find_list(entry, NULL) : NULL;
-    return folder != NULL;
+    return folder && has_all_files(workspace, entry);
+}
+
+static char *record_path(const Workspace *workspace, const char *id)
+{
+    return g_strdup_printf("%s/" CACHE "/.records/%s.json", workspace->folder, id);
+}
+
+void trace_cache_remember(const Workspace *workspace, const char *id, const json_t *record)
+{
+    g_autofree char *path = record_path(workspace, id), *text = json_dumps(record, JSON_COMPACT);
+    if (row_is_id(id) && text && make_parent(path, NULL))
+        replace_file(path, text, strlen(text), NULL);
+}
+
+json_t *trace_cache_recall(const Workspace *workspace, const char *id)
+{
+    g_autofree char *path = record_path(workspace, id);
+    g_autofree char *text = whole_file_read(path, MOST_RECORD_MIB, "", NULL, NULL);
+    g_autoptr(json_t) record = text ? json_loads(text, 0, NULL) : NULL;
+    const char *s3_path = row_text(record, "s3_path");
+    return s3_path && trace_cache_has(workspace, s3_path) ? g_steal_pointer(&record) : NULL;
+}
+
+void trace_cache_forget(const Workspace *workspace, const char *id)
+{
+    g_autofree char *path = record_path(workspace, id);
+    if (row_is_id(id))
+        remove(path);
 }
 
 CachedTrace *trace_cache_get(Shared *shared, const Workspace *workspace, const char *s3_path,

@@ -17,6 +17,13 @@ typedef struct {
 /* Whether it is there and complete. */
 bool trace_cache_has(const Workspace *workspace, const char *s3_path);
 
+/* The cache keeps each shared trace's record under its id, so that it can be found while offline.
+ * That is only a help, so failures are ignored. trace_cache_recall gives NULL unless the trace is
+ * there and complete. */
+void trace_cache_remember(const Workspace *workspace, const char *id, const json_t *record);
+json_t *trace_cache_recall(const Workspace *workspace, const char *id);
+void trace_cache_forget(const Workspace *workspace, const char *id);
+
 /* Downloads what is missing or differs, and evicts the traces that were used least recently.
  * Without `shared`, it gives only a trace that is complete in the cache. */
 CachedTrace *trace_cache_get(Shared *shared, const Workspace *workspace, const char *s3_path,

@@ -11,5 +11,9 @@ char *trace_ids_line(const json_t *row, const char *id);
  */
 bool trace_ids_note(const json_t *row, const char *id, const char *former_id, GError **error);
 
+/* Takes the lines of these ids, which are the keys of an object, out of every file. A file that is
+ * left empty is removed. */
+bool trace_ids_remove(const json_t *ids, GError **error);
+
 /* The last id that is listed for the row's case, or NULL. */
 char *trace_ids_find(const json_t *row);

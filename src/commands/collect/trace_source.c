@@ -1,6 +1,8 @@
 #include "commands/collect/trace_source.h"
 
 #include "commands/collect/row.h"
+#include "commands/collect/trace_folder.h"
+#include "render/style.h"
 
 void trace_source_free(TraceSource *source)
 {
@@ -21,7 +23,7 @@ static bool find_here(const Campaign *campaign, const char *id, json_t **row, GE
     return true;
 }
 
-static json_t *find_shared(Campaign *campaign, const char *id, const json_t *ours, GError **error)
+static json_t *find_shared(Campaign *campaign, const char *id, GError **error)
 {
     const char *secrets = campaign_secrets_path(campaign);
     if (!campaign->shared && !g_file_test(secrets, G_FILE_TEST_EXISTS)) {
@@ -34,39 +36,104 @@ static json_t *find_shared(Campaign *campaign, const char *id, const json_t *our
     if (!campaign->shared && !(campaign->shared = shared_open(secrets, true, error)))
         return NULL;
     json_t *trace = shared_find_trace(campaign->shared, id, error);
-    if (!trace)
-        return NULL;
+    if (trace)
+        trace_cache_remember(&campaign->workspace, id, trace);
+    return trace;
+}
+
+/* Gives a shared record the names and the id that the store has for it. */
+static void merge_ours(json_t *trace, const char *id, const json_t *ours)
+{
     g_autoptr(json_t) names = ours ? row_pick(ours, ROW_CASE_KEYS) : json_object();
     json_object_update(trace, names);
     /* Someone else may have traced the case again. */
     bool is_ours = ours && !g_strcmp0(row_text(ours, "s3_path"), row_text(trace, "s3_path"));
     json_put_text(trace, "id", is_ours ? row_text(ours, "id") : id);
-    return trace;
 }
 
-/* With --local or without a secrets file, the copy of our own upload is taken as it is. */
-static bool is_cache_enough(const Campaign *campaign, const json_t *ours)
+/* Our own upload, or else the trace as it was last downloaded. NULL unless the cache has it whole.
+ */
+static json_t *find_cached(const Workspace *workspace, const char *id, const json_t *ours)
 {
-    return ours && !campaign->shared &&
-           (campaign->request->local ||
-            !g_file_test(campaign_secrets_path(campaign), G_FILE_TEST_EXISTS)) &&
-           trace_cache_has(&campaign->workspace, row_text(ours, "s3_path"));
+    if (ours && trace_cache_has(workspace, row_text(ours, "s3_path")))
+        return json_deep_copy(ours);
+    return trace_cache_recall(workspace, id);
+}
+
+static bool asks_no_server(const Campaign *campaign)
+{
+    return campaign->request->local ||
+           !g_file_test(campaign_secrets_path(campaign), G_FILE_TEST_EXISTS);
+}
+
+/* A server that answers has the last word: a trace that it has deleted is not taken from the cache.
+ */
+static bool accept_outage(const GError *failure, const char *id)
+{
+    if (!g_error_matches(failure, GPUGAUGE_ERROR, ERROR_UNREACHABLE))
+        return false;
+    style_message("%s; trace %s is taken from the cache, unchecked", failure->message, id);
+    return true;
+}
+
+static bool find_remote(TraceSource *source, Campaign *campaign, const char *id, const json_t *ours,
+                        GError **error)
+{
+    g_autoptr(GError) failure = NULL;
+    if (asks_no_server(campaign))
+        source->trace = find_cached(&campaign->workspace, id, ours);
+    source->is_offline = source->trace != NULL;
+    if (!source->trace && !(source->trace = find_shared(campaign, id, &failure))) {
+        g_autoptr(json_t) cached = find_cached(&campaign->workspace, id, ours);
+        source->is_offline = cached && accept_outage(failure, id);
+        source->trace = source->is_offline ? g_steal_pointer(&cached) : NULL;
+    }
+    if (!source->trace)
+        return error_fail(error, "%s", failure->message);
+    merge_ours(source->trace, id, ours);
+    return true;
 }
 
 /* The store is asked first, so that a trace that was made here needs no secrets file. */
-TraceSource *trace_source_find(Campaign *campaign, const char *id, GError **error)
+static bool find_by_id(TraceSource *source, Campaign *campaign, const char *id, GError **error)
 {
     g_autoptr(json_t) ours = NULL;
     if (!find_here(campaign, id, &ours, error))
-        return NULL;
+        return false;
     const char *shared_id = ours ? row_text(ours, "shared_id") : id;
-    json_t *trace = shared_id && !is_cache_enough(campaign, ours)
-                        ? find_shared(campaign, shared_id, ours, error)
-                        : json_incref(ours);
-    TraceSource *source = trace ? g_new(TraceSource, 1) : NULL;
-    if (source)
-        *source = (TraceSource){trace, shared_id || row_text(ours, "owed_to"), NULL};
+    source->is_shared = shared_id || row_text(ours, "owed_to");
+    if (shared_id)
+        return find_remote(source, campaign, shared_id, ours, error);
+    source->trace = g_steal_pointer(&ours);
+    return true;
+}
+
+TraceSource *trace_source_find(Campaign *campaign, const char *name, GError **error)
+{
+    TraceSource *source = g_new0(TraceSource, 1);
+    if (row_is_id(name))
+        find_by_id(source, campaign, name, error);
+    else
+        source->trace = trace_folder_describe(name, error);
+    if (!source->trace)
+        g_clear_pointer(&source, trace_source_free);
     return source;
+}
+
+static bool fetch_into_cache(TraceSource *source, Campaign *campaign, GError **error)
+{
+    const Workspace *workspace = &campaign->workspace;
+    const char *s3_path = row_text(source->trace, "s3_path");
+    g_autoptr(GError) failure = NULL;
+    if (!source->is_offline) {
+        if ((source->cached = trace_cache_get(campaign->shared, workspace, s3_path, &failure)))
+            return true;
+        if (!trace_cache_has(workspace, s3_path) ||
+            !accept_outage(failure, row_text(source->trace, "id")))
+            return error_fail(error, "%s", failure->message);
+    }
+    source->cached = trace_cache_get(NULL, workspace, s3_path, error);
+    return source->cached != NULL;
 }
 
 const char *trace_source_fetch(TraceSource *source, Campaign *campaign, GError **error)
@@ -78,7 +145,5 @@ const char *trace_source_fetch(TraceSource *source, Campaign *campaign, GError *
     }
     if (folder)
         return folder;
-    source->cached = trace_cache_get(campaign->shared, &campaign->workspace,
-                                     row_text(source->trace, "s3_path"), error);
-    return source->cached ? source->cached->folder : NULL;
+    return fetch_into_cache(source, campaign, error) ? source->cached->folder : NULL;
 }

@@ -1,16 +1,19 @@
-/* Where the trace with some id is: in a folder of ours, or in S3. */
+/* Where the trace to simulate is: in a folder that the user names, in one of ours, in the cache or
+ * in S3. */
 #pragma once
 
 #include "commands/collect/campaign.h"
 #include "commands/collect/trace_cache.h"
 
 typedef struct {
-    json_t *trace;  /* "id", "s3_path", ROW_CASE_KEYS, and perhaps "folder" and "shared_profile" */
-    bool is_shared; /* or will be */
+    json_t *trace;   /* "id", "s3_path", ROW_CASE_KEYS, and perhaps "folder" and "shared_profile" */
+    bool is_shared;  /* or will be */
+    bool is_offline; /* the cache's copy is taken as it is */
     CachedTrace *cached;
 } TraceSource;
 
-TraceSource *trace_source_find(Campaign *campaign, const char *id, GError **error);
+/* `name` is an id, or the absolute path of a folder. */
+TraceSource *trace_source_find(Campaign *campaign, const char *name, GError **error);
 void trace_source_free(TraceSource *source);
 
 /* Its folder, which lasts as long as the source. */

@@ -271,7 +271,7 @@ static bool write_info(const char *folder, const CampaignGpu *gpu, const Case *o
     g_string_append_printf(text, "\nDeviceID: %d\nHostName: %s\nDeviceName: %s\nCudaVersion: %s\n",
                            gpu->index, row_text(gpu->names, "machine"), row_text(gpu->names, "gpu"),
                            row_text(gpu->names, "cuda_version"));
-    g_autofree char *path = g_build_filename(folder, "INFO", NULL);
+    g_autofree char *path = g_build_filename(folder, TRACE_INFO, NULL);
     return replace_file(path, text->str, text->len, error);
 }
 

@@ -25,8 +25,10 @@ bool retry_pause(double seconds, GError **error)
 static int attempts_allowed(Retry *retry, GError **error)
 {
     g_autoptr(GMutexLocker) held = g_mutex_locker_new(&retry->lock);
-    if (retry->outage && clock_now_s() < retry->backoff_until_s)
-        return error_fail(error, "%s", retry->outage);
+    if (retry->outage && clock_now_s() < retry->backoff_until_s) {
+        error_set(error, ERROR_UNREACHABLE, "%s", retry->outage);
+        return 0;
+    }
     return retry->outage ? 1 : MOST_ATTEMPTS;
 }
 
@@ -50,8 +52,9 @@ bool retry_run(Retry *retry, Attempt (*attempt)(void *data, GError **error), voi
             remember(retry, outcome == ATTEMPT_TRANSIENT ? cause->message : NULL,
                      clock_now_s() - start_s);
             if (outcome != ATTEMPT_DONE)
-                return error_fail(error, "%s", cause->message);
-            return true;
+                error_set(error, outcome == ATTEMPT_TRANSIENT ? ERROR_UNREACHABLE : ERROR_FAILED,
+                          "%s", cause->message);
+            return outcome == ATTEMPT_DONE;
         }
         pause_s = MAX(2 * pause_s, FIRST_PAUSE_S) * g_random_double_range(0.85, 1.15);
     }

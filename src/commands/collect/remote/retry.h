@@ -15,6 +15,10 @@ typedef enum {
     ATTEMPT_TRANSIENT,
 } Attempt;
 
+/* The code of the error after all attempts have failed for a cause that may pass. As an exit status
+ * it counts as ERROR_FAILED. */
+#define ERROR_UNREACHABLE ((ErrorCode)3)
+
 /* One for each server, zeroed at first. Threads may share it. */
 typedef struct {
     GMutex lock;
