@@ -215,6 +215,9 @@ int main(int argc, char **argv)
     static const Setting FIRST_DAY = {.name = "First day"};
     static const Setting VARIANTS[] = {
         {.name = "Second day", .is_second_day = true},
+        {.name = "No published sizes", .kind.is_new_search = true},
+        {.name = "The same, second day", .kind.is_new_search = true, .is_second_day = true},
+        {.name = "Up to twice the published sizes", .kind.has_larger_tasks = true},
         {.name = "Steady queue", .kind.is_steady = true},
         {.name = "Cards of 4 and 6 GiB", .kind.has_small_card = true},
         {.name = "Work per kWh", .least_energy = true},

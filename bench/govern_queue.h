@@ -6,7 +6,7 @@
 enum { DF_COUNT = 19, GAMMA_CLASS = DF_COUNT, CLASS_COUNT, MOST_CARDS = 2, MOST_APPS = 2 };
 enum { GIB = 1024, HOUR_S = 3600, DAY_S = 24 * HOUR_S, DESKTOP_CHANGES = 128 };
 
-/* taskXDF's table, for delta frequencies of .10, .15, ... 1.00. */
+/* taskXDF's table for O2MDF, for delta frequencies of .10, .15, ... 1.00. */
 static const double TABLE_GIB[DF_COUNT] = {0.45, 0.45, 0.8, 0.8, 0.8, 1.35, 1.45, 1.45, 1.45, 2.2,
                                            2.2,  2.4,  2.4, 2.5, 2.5, 2.5,  2.5,  2.6,  2.6};
 
@@ -18,9 +18,12 @@ typedef struct {
 
 typedef struct {
     bool is_steady, has_small_card, has_two_cards, has_two_apps;
+    bool is_new_search;    /* its tasks' names are of a search that has no published sizes */
+    bool has_larger_tasks; /* each class takes one to two times its published size */
 } QueueKind;
 
 typedef struct {
+    const char *series; /* as in the tasks' names */
     size_t card_count, app_count;
     double total_mib[MOST_CARDS], speed[MOST_CARDS];
     double rate[GOVERN_MAX_X + 1], power_w[GOVERN_MAX_X + 1]; /* by the tasks on a card */
@@ -87,7 +90,8 @@ static inline void draw_tasks(Queue *queue, QueueKind kind, GRand *random)
     double usual_s = g_rand_double_range(random, 8, 20) * 60;
     for (unsigned i = 0; i < CLASS_COUNT; i++) {
         peak_mib[i] = GIB * (i < DF_COUNT ? TABLE_GIB[i] : 0.9);
-        peak_mib[i] *= g_rand_double_range(random, 0.85, 1.15);
+        peak_mib[i] *= kind.has_larger_tasks ? g_rand_double_range(random, 1, 2)
+                                             : g_rand_double_range(random, 0.85, 1.15);
         alone_s[i] = usual_s * g_rand_double_range(random, 0.75, 1.35);
         g_snprintf(queue->class_names[i], sizeof queue->class_names[i], "DF %u", 10 + 5 * i);
     }
@@ -111,7 +115,8 @@ static inline Queue queue_draw(guint32 seed, QueueKind kind)
 {
     static const double SIZES_GIB[] = {4, 6, 8, 11, 12, 16};
     g_autoptr(GRand) random = g_rand_new_with_seed(seed);
-    Queue queue = {.card_count = 1 + kind.has_two_cards,
+    Queue queue = {.series = kind.is_new_search ? "O4AS" : "O2MDF",
+                   .card_count = 1 + kind.has_two_cards,
                    .app_count = 1 + kind.has_two_apps,
                    .tasks = g_array_new(FALSE, FALSE, sizeof(QueueTask))};
     size_t size = g_rand_int_range(random, 0, kind.has_small_card ? 2 : G_N_ELEMENTS(SIZES_GIB));

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "commands/govern/policy.h"
+#include "commands/govern/task_name.h"
 #include "govern_host.h"
 
 enum { AUDIT_TASKS = 20 }; /* the policy promises to remember so many of a class */
@@ -66,6 +67,7 @@ static inline bool replay_sight(Replay *replay, const QueueTask *task, int card,
 static inline ObservedTask replay_task(const Replay *replay, const Slot *slot)
 {
     unsigned class_index = slot->task->class_index;
+    int df = class_index < DF_COUNT ? 10 + 5 * (int)class_index : TASK_NAME_NO_DF;
     bool is_running = slot->card >= 0;
     TaskPhase idle = slot->has_started ? PHASE_WAITING : PHASE_READY;
     return (ObservedTask){.name = slot->task->name,
@@ -75,7 +77,7 @@ static inline ObservedTask replay_task(const Replay *replay, const Slot *slot)
                           .card = slot->card,
                           .mem_mib =
                               is_running && !replay->hides_task_memory ? slot_mib(slot) : NAN,
-                          .guess_mib = class_index < DF_COUNT ? GIB * TABLE_GIB[class_index] : NAN,
+                          .guess_mib = task_name_guess_mib(replay->host.queue->series, df, NAN),
                           .fraction_done = slot->has_started ? slot_fraction(slot) : 0,
                           .elapsed_s = slot->elapsed_s,
                           .since_checkpoint_s = slot->elapsed_s - slot->saved_s,
@@ -164,6 +166,7 @@ static inline void replay_restart(Replay *replay)
     replay->policy = workload_new(learnt);
 }
 
+/* As `gpugauge govern` with no flag and no taskXDF.cfg. */
 static inline Replay *replay_new(const Queue *queue, unsigned x)
 {
     Replay *replay = g_new0(Replay, 1);
@@ -173,7 +176,7 @@ static inline Replay *replay_new(const Queue *queue, unsigned x)
     replay->goal = (PolicyGoal){false, NAN, NAN, POLICY_DEFAULT_PATIENCE_S};
     replay->interval_s = 10;
     replay->lag_s = 2;
-    replay->allowed = (2U << HOST_MOST_X) - 2;
+    replay->allowed = (2U << POLICY_DEFAULT_MOST_X) - 2;
     return replay;
 }
 

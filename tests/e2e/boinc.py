@@ -323,6 +323,11 @@ class Boinc:
         """Waits until exactly so many GPU tasks run."""
         wait_until(lambda: sum(task.device >= 0 for task in self.running()) == count, timeout_s)
 
+    def await_progress(self):
+        """Waits until every running task has told the client of some progress."""
+        moved = re.compile(r"fraction done: 0\.0*[1-9]")
+        wait_until(lambda: len(moved.findall(self.command("--get_tasks"))) >= len(self.running()))
+
     def hang(self, name, hung=True):
         path = self.notes / f"hang-{name}"
         path.touch() if hung else path.unlink()

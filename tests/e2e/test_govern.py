@@ -60,7 +60,7 @@ def test_status_of_a_mixed_queue_on_two_cards(gpugauge):
         boinc.await_running(4)
         (boinc.folder / "gui_rpc_auth.cfg").write_text("wrong")
         wait_until(lambda: gpugauge.json("govern", 0, *boinc.flags)["task_gib"] == 1.25)
-        header, line = gpugauge("govern", "--status", *boinc.flags).stdout.splitlines()
+        header, line = gpugauge("govern", "--status", *boinc.flags).stdout.splitlines()[:2]
     cells = [cell.strip() for cell in line.split("|")[1:]]
     assert cells == ["8", "31", "1.56", "1.25", "2", "[.20 .20 .20 .20] [na] [na .65]"]
     assert gpugauge("govern", "--header").stdout.startswith(header)
@@ -121,7 +121,7 @@ def test_the_file_is_followed_and_a_bad_edit_is_not(gpugauge):
         assert "already running" in gpugauge("govern", *boinc.flags, status=1).stderr
         assert "already running" in gpugauge("restore").stdout
     log = (gpugauge.folder / "my.log").read_text()
-    assert log.count("last good settings") == 1 and "X 2 -> 4" in log and "|" not in log
+    assert log.count("last good settings") == 1 and "X 2 -> 4" in log and "|" in log
     assert not (gpugauge.folder / "ran").exists()
 
 
@@ -129,10 +129,11 @@ def test_monitor_only_changes_nothing(gpugauge):
     configure(gpugauge, "monitor_only=yes\nX1=3\nttime_max=0.01\nauto_suspend=yes\nsleep_t=0\n")
     with Boinc(gpugauge, gw_tasks(4)) as boinc:
         with governing(gpugauge, boinc, "--no-log", "--report-every", 0.2):
-            wait_until(lambda: "has run for more than" in said(gpugauge))
+            wait_until(lambda: "it would be restarted" in said(gpugauge))
             lines = said(gpugauge).count("\n")
             wait_until(lambda: said(gpugauge).count("\n") > lines + 10)
         assert len(boinc.starts()) == 1 and not boinc.config.exists()
+    assert said(gpugauge).count(f"{GW}: would change X 1 -> 3: --min-x") == 1
     assert not (gpugauge.folder / "user-state").exists()
 
 
@@ -286,6 +287,7 @@ def test_the_memory_that_bounds_x(gpugauge, cards, x):
         write_tree(boinc.cards[-1], apu if cards == "apu" else {"mem_info_vram_total": 4096 << 20})
         used = [card / "mem_info_vram_used" for card in boinc.cards]
         wait_until(lambda: all(int(path.read_text()) == 6000 << 20 for path in used))
+        boinc.await_progress()
         with governing(gpugauge, boinc, "--json", "--objective", "energy"):
             boinc.await_running(x * gpus)
         events = [json.loads(line) for line in said(gpugauge).splitlines() if line[0] == "{"]

@@ -19,7 +19,7 @@ static void check_task(const BoincTask *task, const Catalog *catalog)
     g_assert_true(task->pid == 0 || (task->pid > 0 && task->state == BOINC_RUNNING));
     int df = task_name_df(task->name, "h1_");
     g_assert_true(df == TASK_NAME_NO_DF || df >= 0);
-    g_assert_false(task_name_reported_mib(task_name_series(task->name).text, df) <= 0);
+    g_assert_false(task_name_guess_mib(task_name_series(task->name).text, df, NAN) <= 0);
     FILE *terminal = fuzz_terminal_open();
     fprintf(terminal, "%s %s %s %s %s", task->name, task->plan_class, task->app->name,
             task->app->project_name, task_name_df_label(df).text);

@@ -11,12 +11,22 @@ static void test_names(void)
     g_assert_cmpint(task_name_df(name, "h1_"), ==, 65);
     g_assert_cmpint(task_name_df(name, "l1_"), ==, TASK_NAME_NO_DF);
     g_assert_cmpstr(task_name_series(name).text, ==, "O2MDFS2");
-    assert_near(task_name_reported_mib("O2MDFS2", 65), 2.4 * 1024, 0);
-    assert_near(task_name_reported_mib("O3AS1a", 30), 1.1 * 1024, 0);
-    g_assert_false(known(task_name_reported_mib("O3ASHF1d", 30)));
     g_assert_cmpint(task_name_df("h1_1072.20_O2C02__O2MDFG2e_G3_107", "h1_"), ==, TASK_NAME_NO_DF);
     g_assert_cmpstr(task_name_df_label(5).text, ==, ".05");
     g_assert_cmpstr(task_name_df_label(100).text, ==, "1.00");
+}
+
+static void test_published_sizes(void)
+{
+    assert_near(task_name_guess_mib("O2MDFS2", 65, NAN), 2.4 * 1024, 0);
+    assert_near(task_name_guess_mib("O3AS1a", 30, NAN), 1.1 * 1024, 0);
+    assert_near(task_name_guess_mib("O3ASE1", 60, NAN), 2.2 * 1024, 0);
+    g_assert_false(known(task_name_guess_mib("O3AS1", 105, NAN)));
+    g_assert_false(known(task_name_guess_mib("O3ASHF1d", 40, NAN)));
+    /* The shipped table says nothing of a later search, but the user's own figure does. */
+    g_assert_false(known(task_name_guess_mib("O3ASHF1d", 40, 1.45 * 1024)));
+    assert_near(task_name_guess_mib("O3ASHF1d", 40, 3500), 3500, 0);
+    assert_near(task_name_guess_mib("O3AS1", 10, 0.45 * 1024), 1.1 * 1024, 0);
 }
 
 static void test_corpus_names(void)
@@ -54,6 +64,18 @@ static void test_config(void)
     assert_near(config.vpct_max, 94, 0);
     g_assert_true(config.monitor_only && config.auto_suspend && !known(config.ttime_max));
     g_assert_cmpstr(config.log_file, ==, "my log.txt");
+}
+
+static void test_colours(void)
+{
+    Xdf config;
+    g_assert_true(parse("X1=2\nblue='\\033[1;34m'\norng='\\033[0;33m'\nbrn=\"\\e[33m\"\n"
+                        "nc='\\033[0m' # it's plain again\nRed=$'\\x1B[31m'\nbold=$(tput bold)\n"
+                        "blue=''\nlog_all=yes\n",
+                        &config, NULL));
+    g_assert_cmpuint(config.xs, ==, 1 << 2);
+    g_assert_true(config.log_all);
+    g_assert_false(parse("red=31\n", &config, NULL));
 }
 
 static void test_bad_config_changes_nothing(void)
@@ -104,6 +126,8 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/govern/names", test_names);
     g_test_add_func("/govern/corpus-names", test_corpus_names);
+    g_test_add_func("/govern/published-sizes", test_published_sizes);
+    g_test_add_func("/govern/colours", test_colours);
     g_test_add_func("/govern/config", test_config);
     g_test_add_func("/govern/bad-config", test_bad_config_changes_nothing);
     g_test_add_func("/govern/overdue", test_overdue_is_told_once);

@@ -190,7 +190,9 @@ static void test_unknown_classes_and_guesses(void)
     g_autoptr(Stage) stage = stage_new(6);
     add(stage, 6, "small", 1000);
     ObservedTask *next = add(stage, 1, "new", 0);
-    g_assert_cmpuint(step(stage), <, 6);
+    g_assert_cmpuint(step(stage), ==, 5);
+    assert_reason(stage, "the size of 'new' is unknown");
+    g_assert_cmpuint(stage->orders[0].safe_x, ==, 6);
     next->guess_mib = 1000;
     g_assert_cmpuint(step(stage), ==, 6);
     next->guess_mib = 2500;
@@ -345,6 +347,15 @@ static void test_first_start(void)
     g_assert_cmpuint(stage->orders[0].safe_x, ==, 3);
 }
 
+static void test_tasks_that_have_only_just_started(void)
+{
+    g_autoptr(Stage) stage = stage_new(3);
+    ObservedTask *running = add(stage, 3, "new", 100);
+    for (size_t i = 0; i < 3; i++)
+        running[i].fraction_done = 0;
+    g_assert_cmpuint(step(stage), ==, 1);
+}
+
 static void test_long_queue(void)
 {
     enum { TASKS = 5000, CLASSES = 600, STEPS = 10 };
@@ -393,6 +404,7 @@ int main(int argc, char **argv)
     g_test_add_func("/policy/trouble/errors", test_compute_errors);
     g_test_add_func("/policy/wait/linger", test_lingering_shares);
     g_test_add_func("/policy/first-start", test_first_start);
+    g_test_add_func("/policy/just-started", test_tasks_that_have_only_just_started);
     g_test_add_func("/policy/long-queue", test_long_queue);
     return g_test_run();
 }

@@ -203,6 +203,7 @@ static void test_seconds_in_place_of_hours(void)
         }
         g_autoptr(Replay) replay = replay_new(&queue, 1);
         replay->host.shares_linger = lingers;
+        replay->allowed = ANY_X;
         replay->goal.patience_s = 1;
         replay->interval_s = 0.2;
         replay->lag_s = 0.1;
@@ -268,6 +269,25 @@ static void test_drawn_queues(void)
     }
 }
 
+/* Small tasks, then a class that is far larger than them and than any published figure. */
+static void test_an_unseen_class_overfills_nothing(void)
+{
+    static const char *const SERIES[] = {"O3AS1", "O4AS"};
+    for (size_t series = 0; series < G_N_ELEMENTS(SERIES); series++) {
+        g_auto(Queue) queue = plain_queue(4);
+        queue.series = SERIES[series];
+        queue.total_mib[0] = 4 * GIB;
+        for (size_t i = 0; i < queue.tasks->len; i++) {
+            task_at(&queue, i)->class_index = i < 60 ? 0 : 2;
+            task_at(&queue, i)->peak_mib = i < 60 ? 600 : 2500;
+        }
+        g_autoptr(Replay) replay = replay_new(&queue, 1);
+        g_assert_cmpuint(run_for(replay, 3 * HOUR_S), >=, 3);
+        g_assert_cmpuint(run_for(replay, 9 * HOUR_S), ==, 1);
+        g_assert_cmpfloat(replay->host.tally.overcommitted_s, ==, 0);
+    }
+}
+
 static void test_the_audit_can_fail(void)
 {
     g_auto(Queue) queue = plain_queue(6);
@@ -296,6 +316,7 @@ int main(int argc, char **argv)
     g_test_add_func("/policy/learnt/round-trip", test_round_trip);
     g_test_add_func("/policy/learnt/ill-formed", test_ill_formed_learning);
     g_test_add_func("/policy/drawn", test_drawn_queues);
+    g_test_add_func("/policy/memory/unseen", test_an_unseen_class_overfills_nothing);
     g_test_add_func("/policy/audit", test_the_audit_can_fail);
     return g_test_run();
 }

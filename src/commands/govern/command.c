@@ -151,9 +151,11 @@ static GovernFlags flags;
 static gboolean header;
 
 static const GOptionEntry OPTIONS[] = {
-    OPTION_FLAG("status", 0, &flags.status, "Print one report, and change nothing"),
+    OPTION_FLAG("status", 0, &flags.status,
+                "Print one report, with each app's X and what has been learnt"),
     OPTION_FLAG("header", 0, &header, "Explain the report's columns"),
-    OPTION_FLAG("monitor-only", 0, &flags.monitor_only, "Keep reporting, and change nothing"),
+    OPTION_FLAG("monitor-only", 0, &flags.monitor_only,
+                "Say what it would change, and change nothing"),
     OPTION_REPEATED("app", 0, &flags.apps, "NAME", "Govern only this app (every GPU app)"),
     OPTION_VALUE("min-x", 0, &flags.min_x, "N", "The fewest tasks per GPU (1)"),
     OPTION_VALUE("max-x", 0, &flags.max_x, "N", "The most tasks per GPU (12)"),

@@ -6,7 +6,7 @@
 #include <string.h>
 
 static const double DEFAULT_INTERVAL_S = 10, LEAST_INTERVAL_S = 0.1;
-enum { DEFAULT_MOST_X = 12, DEFAULT_CYCLES_PER_REPORT = 5, LAST_PORT = 65535 };
+enum { DEFAULT_CYCLES_PER_REPORT = 5, LAST_PORT = 65535 };
 
 void config_free(GovernConfig *config)
 {
@@ -63,6 +63,8 @@ static bool parse_flags(GovernConfig *config, GError **error)
 
 bool config_refresh(GovernConfig *config, GError **error)
 {
+    if (!config->config_path && g_file_test(XDF_DEFAULT_PATH, G_FILE_TEST_EXISTS))
+        config->config_path = XDF_DEFAULT_PATH;
     if (!config->config_path)
         return true;
     g_autofree Xdf *xdf = g_new(Xdf, 1);
@@ -89,9 +91,7 @@ GovernConfig *config_new(const GovernFlags *flags, const char *sysroot, GError *
     g_autoptr(GovernConfig) config = g_new(GovernConfig, 1);
     *config = (GovernConfig){
         .flags = flags,
-        .config_path = flags->config
-                           ?: g_file_test(XDF_DEFAULT_PATH, G_FILE_TEST_EXISTS) ? XDF_DEFAULT_PATH
-                                                                                : NULL,
+        .config_path = flags->config,
         .interval_s = DEFAULT_INTERVAL_S,
         .report_s = NAN,
         .most_task_s = NAN,
@@ -122,12 +122,12 @@ const char *const *config_apps(const GovernConfig *config, const char *storage[2
 guint32 config_allowed(const GovernConfig *config, const char *app)
 {
     const char *storage[2], *const *apps = config_apps(config, storage);
-    if (config_is_monitor_only(config) || (apps && !g_strv_contains(apps, app)))
+    if (apps && !g_strv_contains(apps, app))
         return 0;
     if (config->xdf.xs)
         return config->xdf.xs & config->bounds;
     /* The default for --max-x gives way to a --min-x above it. */
-    guint32 usual = config->bounds & ((2U << DEFAULT_MOST_X) - 1);
+    guint32 usual = config->bounds & ((2U << POLICY_DEFAULT_MOST_X) - 1);
     return config->flags->max_x || !usual ? config->bounds : usual;
 }
 

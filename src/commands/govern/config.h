@@ -28,7 +28,7 @@ GovernConfig *config_new(const GovernFlags *flags, const char *sysroot, GError *
 void config_free(GovernConfig *config);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(GovernConfig, config_free)
 
-/* Reads the file again. A failure leaves the settings as they were. */
+/* Reads the file again, or finds one that is new. A failure leaves the settings as they were. */
 bool config_refresh(GovernConfig *config, GError **error);
 
 bool config_is_monitor_only(const GovernConfig *config);
@@ -36,7 +36,7 @@ bool config_is_monitor_only(const GovernConfig *config);
 /* The apps that were named, or NULL for all. */
 const char *const *config_apps(const GovernConfig *config, const char *storage[2]);
 
-/* As ObservedApp.allowed. */
+/* As ObservedApp.allowed, whether or not it only monitors. */
 guint32 config_allowed(const GovernConfig *config, const char *app);
 
 double config_report_s(const GovernConfig *config);

@@ -139,10 +139,10 @@ static void show(const EventLog *events, Style style, const char *text, json_t *
     json_decref(object);
 }
 
-void event_log_report(EventLog *events, const Observer *observer, const BoincHost *host,
-                      const Xdf *xdf, double ram_mib)
+void event_log_report(EventLog *events, const GovernReport *report)
 {
-    Overview overview = overview_of(observer, host, xdf->gravtask_tag, ram_mib);
+    Overview overview = overview_of(report->observer, report->host, report->tag, report->ram_mib);
+    json_object_update(overview.json, report->more);
     g_autoptr(GString) line = g_string_new("");
     g_string_printf(line, "%s | %6u | %5s | %5s | %6s | %2u |",
                     clock_local_label(clock_unix_s()).text, overview.queued,
@@ -150,28 +150,43 @@ void event_log_report(EventLog *events, const Observer *observer, const BoincHos
                     units_fixed(overview.gtt_pct, 2, "").text,
                     units_fixed(overview.task_gib, 2, "").text, overview.x);
     g_string_append(line, overview.dfs->str);
-    if (!events->has_header)
-        show(events, STYLE_BOLD, HEADER, NULL);
-    show(events, STYLE_PLAIN, line->str, overview.json);
-    events->has_header = true;
     g_string_free(overview.dfs, TRUE);
-    if (!events->logs_reports)
-        return;
+    if (report->is_for_log_only) {
+        json_decref(overview.json);
+    } else {
+        if (!events->has_header)
+            show(events, STYLE_BOLD, HEADER, NULL);
+        events->has_header = true;
+        show(events, STYLE_PLAIN, line->str, overview.json);
+    }
     if (!events->log_has_header)
         log_line(events, HEADER);
     events->log_has_header = true;
     log_line(events, line->str);
 }
 
+static void show_change(EventLog *events, bool is_made, const char *app, unsigned from_x,
+                        unsigned x, const char *reason)
+{
+    g_autofree char *line =
+        g_strdup_printf("%s %s: %sX %u -> %u: %s", clock_local_label(clock_unix_s()).text, app,
+                        is_made ? "" : "would change ", from_x, x, reason);
+    log_line(events, line);
+    show(events, is_made ? STYLE_GOOD : STYLE_PLAIN, line,
+         json_pack("{ss so si si so}", "event", is_made ? "change" : "would_change", "app",
+                   json_text(app), "from_x", from_x, "x", x, "reason", json_text(reason)));
+}
+
 void event_log_change(EventLog *events, const char *app, unsigned from_x, unsigned x,
                       const char *reason)
 {
-    g_autofree char *line = g_strdup_printf(
-        "%s %s: X %u -> %u: %s", clock_local_label(clock_unix_s()).text, app, from_x, x, reason);
-    log_line(events, line);
-    show(events, STYLE_GOOD, line,
-         json_pack("{ss so si si so}", "event", "change", "app", json_text(app), "from_x", from_x,
-                   "x", x, "reason", json_text(reason)));
+    show_change(events, true, app, from_x, x, reason);
+}
+
+void event_log_proposal(EventLog *events, const char *app, unsigned from_x, unsigned x,
+                        const char *reason)
+{
+    show_change(events, false, app, from_x, x, reason);
 }
 
 void event_log_message(EventLog *events, const char *format, ...)

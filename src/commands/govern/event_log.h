@@ -2,11 +2,11 @@
 #pragma once
 
 #include "commands/govern/observe.h"
+#include "render/json.h"
 
 typedef struct {
     bool json;
     char *log_path; /* or NULL */
-    bool logs_reports;
     bool has_header, log_has_header, log_failed;
     GHashTable *conditions; /* the last message on each subject */
 } EventLog;
@@ -14,12 +14,24 @@ typedef struct {
 void event_log_init(EventLog *events, bool json);
 void event_log_clear(EventLog *events);
 
-/* `ram_mib` is the system's. */
-void event_log_report(EventLog *events, const Observer *observer, const BoincHost *host,
-                      const Xdf *xdf, double ram_mib);
+typedef struct {
+    const Observer *observer;
+    const BoincHost *host;
+    const char *tag; /* of the names that have a delta frequency */
+    double ram_mib;  /* the system's */
+    json_t *more;    /* members for its JSON */
+    bool is_for_log_only;
+} GovernReport;
+
+void event_log_report(EventLog *events, const GovernReport *report);
 
 void event_log_change(EventLog *events, const char *app, unsigned from_x, unsigned x,
                       const char *reason);
+
+/* A change that is not made, since it only monitors. */
+void event_log_proposal(EventLog *events, const char *app, unsigned from_x, unsigned x,
+                        const char *reason);
+
 void event_log_message(EventLog *events, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 /* Reports a lasting condition, unless that is the last message on the subject. A NULL message ends

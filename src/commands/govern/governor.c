@@ -4,14 +4,19 @@
 #include "base/signals.h"
 #include "commands/govern/boinc/client.h"
 #include "commands/govern/boinc/share.h"
+#include "commands/govern/diagnosis.h"
 #include "commands/govern/event_log.h"
 #include "commands/govern/restart.h"
 #include "commands/govern/shares.h"
+#include "commands/govern/status.h"
 #include "render/style.h"
 #include "sample/ticker.h"
 
 /* A warning comes after this many polls in a row with fewer tasks than X. */
 enum { SHORT_POLLS = 6 };
+
+static const char KEEPS_OLD_SHARE[] = "keeps its old share, and the card's memory is full";
+static const char NOTHING_RUNS[] = "no GPU task is running: ";
 
 static const double SAVE_EVERY_S = 300, RESTART_POLL_S = 1;
 
@@ -24,6 +29,7 @@ typedef struct {
     Observer *observer;
     EventLog events;
     GHashTable *short_polls; /* by an app's key */
+    unsigned idle_polls;
     bool tried_password;
     Overdue *overdue;
     State *state; /* NULL until there is something to govern */
@@ -31,6 +37,7 @@ typedef struct {
     TaskRestart restart;
     GHashTable *apps; /* by an app's key */
     double report_at_s, save_at_s;
+    guint64 saved_tasks; /* how many had ended at the last save */
 } Governor;
 
 /* An app that has been governed in this run. It has its own copies of the names, since changing X
@@ -42,6 +49,7 @@ typedef struct {
     PolicyDecision decision; /* the latest */
     unsigned failures;       /* in a row, at that decision's X */
     double retry_s;
+    unsigned proposed_x; /* the last change that was told of and not made, or 0 */
 } GovernedApp;
 
 /* The password is tried once at the start, so that a refusal does not first show when X must fall.
@@ -56,22 +64,26 @@ static void check_password(Governor *governor)
 
 static void check_named_apps(Governor *governor, const BoincHost *host)
 {
-    const char *storage[2];
-    for (const char *const *name = config_apps(governor->config, storage); name && *name; name++) {
-        g_autoptr(GString) others = g_string_new("");
-        bool is_there = false;
-        for (guint i = 0; i < host->apps->len; i++) {
-            const BoincApp *app = host->apps->pdata[i];
-            is_there |= app->vendors && g_str_equal(app->name, *name);
-            if (app->vendors)
-                g_string_append_printf(others, " %s", app->name);
-        }
-        g_autofree char *message =
-            g_strdup_printf("the client has no GPU app %s to govern; it has:%s", *name,
-                            others->len ? others->str : " none");
+    const char *storage[2], *const *names = config_apps(governor->config, storage);
+    for (const char *const *name = names; name && *name; name++) {
+        g_autofree char *message = diagnosis_named_app(host, *name, names);
         g_autofree char *subject = g_strconcat("named ", *name, NULL);
-        event_log_condition(&governor->events, subject, is_there ? NULL : message);
+        event_log_condition(&governor->events, subject, message);
     }
+}
+
+/* A task that the governor is restarting is suspended for a moment, which is no news. */
+static void check_idle(Governor *governor, const BoincHost *host)
+{
+    bool may_pass;
+    g_autofree char *why = diagnosis_idle(host, &may_pass);
+    governor->idle_polls = may_pass ? governor->idle_polls + 1 : 0;
+    if ((may_pass && governor->idle_polls < SHORT_POLLS) ||
+        (governor->state && restart_is_pending(&governor->restart)))
+        return;
+    g_autofree char *message = why ? g_strconcat(NOTHING_RUNS, why, NULL) : NULL;
+    if (event_log_condition(&governor->events, "idle", message))
+        event_log_message(&governor->events, "GPU tasks are running again");
 }
 
 /* Reports a GPU that is lost, and when it is back. */
@@ -136,6 +148,7 @@ static bool claim_state(Governor *governor, GError **error)
     json_put_text(state->root, "data_folder", folder);
     json_put(state->root, "port", governor->config->port);
     governor->restart = (TaskRestart){governor->client, state, .watcher = -1};
+    workload_free(governor->workload);
     governor->workload = workload_new(json_object_get(state->root, "learnt"));
     return state_save(state, error);
 }
@@ -146,24 +159,39 @@ static void report_error(Governor *governor, const char *subject, GError *error)
     g_clear_error(&error);
 }
 
+/* Starts from what has been learnt, without claiming the state. The result may be NULL. */
+static State *read_state(Governor *governor)
+{
+    GError *error = NULL;
+    g_autofree char *path = state_path(governor->client, governor->config->port);
+    State *state = state_read(path, &error);
+    governor->workload = workload_new(state ? json_object_get(state->root, "learnt") : NULL);
+    report_error(governor, "state", error);
+    return state;
+}
+
 static void save(Governor *governor)
 {
     GError *error = NULL;
     json_object_set_new(governor->state->root, "learnt", workload_learnt(governor->workload));
     state_save(governor->state, &error);
     report_error(governor, "state", error);
+    governor->saved_tasks = governor->workload->tasks_ended;
     governor->save_at_s = clock_now_s() + SAVE_EVERY_S;
 }
 
 static void reload_config(Governor *governor)
 {
     g_autoptr(GError) error = NULL;
+    bool had_file = governor->config->config_path != NULL;
     if (!config_refresh(governor->config, &error))
         g_prefix_error(&error, "the last good settings stay: ");
     report_error(governor, "config", g_steal_pointer(&error));
     g_free(governor->events.log_path);
     governor->events.log_path = config_log_path(governor->config);
-    governor->events.logs_reports = governor->config->xdf.log_all;
+    if (!had_file && governor->config->config_path)
+        event_log_message(&governor->events, "%s has appeared, and is followed from now on",
+                          governor->config->config_path);
 }
 
 static void restart_task(Governor *governor, const BoincTask *task, const char *why)
@@ -178,18 +206,23 @@ static void restart_task(Governor *governor, const BoincTask *task, const char *
 static void check_overdue(Governor *governor, const BoincHost *host)
 {
     const GovernConfig *config = governor->config;
-    bool restarts = (config->flags->auto_suspend || config->xdf.auto_suspend) && governor->state &&
-                    !config_is_monitor_only(config);
+    bool auto_suspend = config->flags->auto_suspend || config->xdf.auto_suspend;
+    bool restarts = auto_suspend && governor->state && !config_is_monitor_only(config);
     for (guint i = 0; i < host->tasks->len && !(restarts && restart_is_pending(&governor->restart));
          i++) {
         const BoincTask *task = host->tasks->pdata[i];
         if (!task->vendor || task->state != BOINC_RUNNING || task->suspended)
             continue;
         Label why = overdue_check(governor->overdue, task, config_max_task_s(config, task->name));
-        if (*why.text && restarts && config_allowed(config, task->app->name))
+        if (!*why.text)
+            continue;
+        bool is_due = auto_suspend && config_allowed(config, task->app->name);
+        if (is_due && restarts)
             restart_task(governor, task, why.text);
-        else if (*why.text)
-            event_log_message(&governor->events, "%s %s", task->name, why.text);
+        else
+            event_log_message(&governor->events, "%s %s%s", task->name, why.text,
+                              is_due && config_is_monitor_only(config) ? "; it would be restarted"
+                                                                       : "");
     }
     overdue_prune(governor->overdue, host);
 }
@@ -215,6 +248,14 @@ static GovernedApp *find_governed_app(Governor *governor, const char *key, const
     return governed;
 }
 
+static void note_decision(GovernedApp *governed, const ObservedApp *app, unsigned x,
+                          const PolicyDecision *decision)
+{
+    governed->x = x;
+    governed->safe_x = MAX(decision->safe_x, (unsigned)__builtin_ctz(app->allowed));
+    governed->decision = *decision;
+}
+
 static void set_allowed_x(Governor *governor)
 {
     Observer *observer = governor->observer;
@@ -229,14 +270,54 @@ static void set_allowed_x(Governor *governor)
     }
 }
 
+/* Gives a decision for each app of the observation. */
+static PolicyDecision *step_policy(Governor *governor)
+{
+    const Observation *observation = &governor->observer->observation;
+    set_allowed_x(governor);
+    PolicyDecision *decisions = g_new0(PolicyDecision, observation->app_count);
+    policy_step(governor->workload, &governor->config->goal, observation, decisions);
+    return decisions;
+}
+
+static void propose_restart(Governor *governor, const ObservedTask *task)
+{
+    g_autofree char *message =
+        g_strdup_printf("%s %s; it would be restarted", task->name, KEEPS_OLD_SHARE);
+    event_log_condition(&governor->events, "would restart", message);
+}
+
+/* Tells of each change that it would make, once. */
+static void propose(Governor *governor)
+{
+    const Observer *observer = governor->observer;
+    g_autofree PolicyDecision *decisions = step_policy(governor);
+    for (unsigned i = 0; i < observer->observation.app_count; i++) {
+        const ObservedApp *seen = &observer->observation.apps[i];
+        const BoincApp *app = observer->app_sources->pdata[i];
+        if (!seen->allowed)
+            continue;
+        GovernedApp *governed =
+            find_governed_app(governor, seen->name, app->project_url, app->name);
+        if (decisions[i].restart >= 0)
+            propose_restart(governor, &observer->observation.tasks[decisions[i].restart]);
+        if (governed->x != seen->x)
+            governed->proposed_x = 0;
+        note_decision(governed, seen, seen->x, &decisions[i]);
+        if (decisions[i].x == seen->x || decisions[i].x == governed->proposed_x)
+            continue;
+        governed->proposed_x = decisions[i].x;
+        event_log_proposal(&governor->events, app->name, seen->x, decisions[i].x,
+                           decisions[i].reason);
+    }
+}
+
 /* Gives the GovernedApps whose X is to change now. */
 static GPtrArray *decide(Governor *governor, const BoincHost *host)
 {
     const Observer *observer = governor->observer;
     const Observation *observation = &observer->observation;
-    set_allowed_x(governor);
-    g_autofree PolicyDecision *decisions = g_new0(PolicyDecision, observation->app_count);
-    policy_step(governor->workload, &governor->config->goal, observation, decisions);
+    g_autofree PolicyDecision *decisions = step_policy(governor);
     GPtrArray *changes = g_ptr_array_new();
     for (unsigned i = 0; i < observation->app_count; i++) {
         const BoincApp *app = observer->app_sources->pdata[i];
@@ -245,15 +326,12 @@ static GPtrArray *decide(Governor *governor, const BoincHost *host)
             continue;
         if (decisions[i].restart >= 0 && !restart_is_pending(&governor->restart))
             restart_task(governor, observer->task_sources->pdata[decisions[i].restart],
-                         "keeps its old share, and the card's memory is full");
+                         KEEPS_OLD_SHARE);
         GovernedApp *governed =
             find_governed_app(governor, observation->apps[i].name, app->project_url, app->name);
         if (decisions[i].x != governed->decision.x || decisions[i].x == written_x)
             governed->failures = 0;
-        governed->x = written_x;
-        governed->safe_x =
-            MAX(decisions[i].safe_x, (unsigned)__builtin_ctz(observation->apps[i].allowed));
-        governed->decision = decisions[i];
+        note_decision(governed, &observation->apps[i], written_x, &decisions[i]);
         if (decisions[i].x != written_x &&
             (governed->failures == 0 || observation->now_s >= governed->retry_s))
             g_ptr_array_add(changes, governed);
@@ -276,7 +354,7 @@ static void apply_change(Governor *governor, GovernedApp *governed, ShareEffect 
     if (shares_changed(governor->state, governor->client, governed->key, governed->x))
         return;
     if (shares_set(governor->state, governor->client, governed->key, governed->project_url,
-                   governed->app, governed->x, governed->decision.x, &error)) {
+                   governed->app, governed->x, governed->decision.x, reason, &error)) {
         event_log_change(&governor->events, governed->app, governed->x, governed->decision.x,
                          reason);
         governed->x = governed->decision.x;
@@ -288,7 +366,7 @@ static void apply_change(Governor *governor, GovernedApp *governed, ShareEffect 
     report_error(governor, subject, error);
 }
 
-static void govern(Governor *governor, const BoincHost *host)
+static void resume_restarted_task(Governor *governor, const BoincHost *host)
 {
     GError *error = NULL;
     if (restart_is_pending(&governor->restart) &&
@@ -296,6 +374,10 @@ static void govern(Governor *governor, const BoincHost *host)
         restart_end(&governor->restart, &error);
         report_error(governor, "resume", error);
     }
+}
+
+static void govern(Governor *governor, const BoincHost *host)
+{
     ShareEffect effect = share_effect(host);
     g_autoptr(GPtrArray) changes = decide(governor, host);
     for (unsigned i = 0; i < governor->observer->observation.app_count && changes->len == 0; i++)
@@ -303,20 +385,40 @@ static void govern(Governor *governor, const BoincHost *host)
             explain_shortfall(governor, i);
     for (guint i = 0; i < changes->len; i++)
         apply_change(governor, changes->pdata[i], effect);
-    if (!config_is_monitor_only(governor->config) &&
-        (changes->len > 0 || clock_now_s() >= governor->save_at_s))
+    if (changes->len > 0 || clock_now_s() >= governor->save_at_s ||
+        governor->workload->tasks_ended != governor->saved_tasks)
         save(governor);
 }
 
-static void report(Governor *governor, const BoincHost *host)
+static void observe(Governor *governor, const BoincHost *host)
+{
+    observer_update(governor->observer, host, &governor->config->xdf);
+    check_lost_gpus(governor);
+}
+
+/* `apps` may be NULL. */
+static void report(Governor *governor, const BoincHost *host, json_t *apps, bool is_for_log_only)
 {
     const GovernConfig *config = governor->config;
-    observer_update(governor->observer, host, &config->xdf);
-    check_lost_gpus(governor);
-    if (clock_now_s() + config->interval_s / 2 < governor->report_at_s)
-        return;
-    governor->report_at_s = clock_now_s() + config_report_s(config);
-    event_log_report(&governor->events, governor->observer, host, &config->xdf, config->ram_mib);
+    bool may_pass;
+    g_autofree char *idle_reason = diagnosis_idle(host, &may_pass);
+    g_autoptr(json_t) more = json_object();
+    json_put_text(more, "idle_reason", idle_reason);
+    if (apps)
+        json_object_set(more, "apps", apps);
+    event_log_report(&governor->events,
+                     &(GovernReport){governor->observer, host, config->xdf.gravtask_tag,
+                                     config->ram_mib, more, is_for_log_only});
+}
+
+static void report_if_due(Governor *governor, const BoincHost *host)
+{
+    const GovernConfig *config = governor->config;
+    bool is_due = clock_now_s() + config->interval_s / 2 >= governor->report_at_s;
+    if (is_due)
+        governor->report_at_s = clock_now_s() + config_report_s(config);
+    if (is_due || config->xdf.log_all)
+        report(governor, host, NULL, !is_due);
 }
 
 static void cycle(Governor *governor)
@@ -334,12 +436,18 @@ static void cycle(Governor *governor)
     }
     if (event_log_condition(&governor->events, "client", NULL))
         event_log_message(&governor->events, "the client answers again");
-    report(governor, host);
+    observe(governor, host);
+    report_if_due(governor, host);
     check_named_apps(governor, host);
+    check_idle(governor, host);
     if (!config_is_monitor_only(governor->config))
         check_password(governor);
     check_overdue(governor, host);
     if (governor->state)
+        resume_restarted_task(governor, host);
+    if (config_is_monitor_only(governor->config))
+        propose(governor);
+    else if (governor->state)
         govern(governor, host);
 }
 
@@ -365,7 +473,7 @@ static void report_final_x(Governor *governor, const char *app, unsigned from_x,
     if (x != from_x && end != SHARES_NOT_OURS)
         event_log_change(&governor->events, app, from_x, x,
                          end == SHARES_PUT_BACK ? "stopping, so the original X is restored"
-                                                : "stopping, at the last safe X");
+                                                : SHARES_STOP_REASON);
     if (end == SHARES_KEPT_LOWER)
         event_log_message(&governor->events,
                           "%s stays at X %u, since more may not fit; 'gpugauge restore' puts back "
@@ -396,7 +504,7 @@ static void lower_to_safe_x(Governor *governor, const GovernedApp *governed)
         shares_changed(governor->state, governor->client, governed->key, governed->x))
         return;
     if (shares_set(governor->state, governor->client, governed->key, governed->project_url,
-                   governed->app, governed->x, governed->safe_x, &error))
+                   governed->app, governed->x, governed->safe_x, SHARES_STOP_REASON, &error))
         report_final_x(governor, governed->app, governed->x, governed->safe_x, SHARES_KEPT_LOWER);
     else
         event_log_message(&governor->events, "%s stays at X %u, though only %u may fit: %s",
@@ -428,6 +536,7 @@ static bool run_until_stopped(Governor *governor, GError **error)
     signals_capture();
     if (!config_is_monitor_only(config) && !claim_state(governor, error))
         return false;
+    g_autoptr(State) unclaimed = governor->state ? NULL : read_state(governor);
     g_autofree char *folder = state_folder();
     if (!config->flags->no_log && !config->flags->log && !*config->xdf.log_file)
         g_mkdir_with_parents(folder, 0700);
@@ -448,9 +557,28 @@ static bool run_until_stopped(Governor *governor, GError **error)
 static bool report_once(Governor *governor, GError **error)
 {
     const BoincHost *host = boinc_client_poll(governor->client, error);
-    if (host)
-        report(governor, host);
-    return host != NULL;
+    if (!host)
+        return false;
+    observe(governor, host);
+    g_autoptr(State) state = read_state(governor);
+    g_autofree PolicyDecision *decisions = step_policy(governor);
+    g_autoptr(json_t) apps =
+        status_apps(host, governor->observer, state, governor->workload, decisions);
+    report(governor, host, apps, false);
+    bool may_pass;
+    g_autofree char *idle_reason = diagnosis_idle(host, &may_pass);
+    if (!governor->events.json && idle_reason)
+        style_line(stdout, STYLE_WARN, "%s%s", NOTHING_RUNS, idle_reason);
+    if (!governor->events.json)
+        status_print(apps, stdout);
+    fflush(stdout);
+    check_named_apps(governor, host);
+    const char *folder = boinc_client_folder(governor->client);
+    if (state && !g_file_test(state->path, G_FILE_TEST_EXISTS) && folder &&
+        state_is_governed(folder))
+        style_message("another user's governor is running; to see its reasons and what it has "
+                      "learnt, run this as that user");
+    return true;
 }
 
 bool governor_run(GovernConfig *config, GPtrArray *gpus, bool json, GError **error)

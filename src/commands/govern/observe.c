@@ -127,7 +127,7 @@ static void add_task(Observer *observer, const BoincTask *task, const Xdf *xdf)
         .state = STATES[task->state],
         .card = -1,
         .mem_mib = NAN,
-        .guess_mib = known(stated_mib) ? stated_mib : task_name_reported_mib(series.text, df),
+        .guess_mib = task_name_guess_mib(series.text, df, stated_mib),
         .fraction_done = task->fraction_done,
         .elapsed_s = task->elapsed_s,
         .since_checkpoint_s = task->since_checkpoint_s,
@@ -191,7 +191,7 @@ void observer_update(Observer *observer, const BoincHost *host, const Xdf *xdf)
             cards_for(observer, ((const BoincApp *)observer->app_sources->pdata[i])->vendors);
     observer->observation = (Observation){
         .now_s = clock_now_s(),
-        .is_paused = host->gpus_suspended,
+        .is_paused = host->gpu_suspend_reason != 0,
         .shares_linger = share_effect(host) != SHARE_AT_ONCE,
         .cards = observer->cards,
         .apps = (const ObservedApp *)(void *)observer->apps->data,

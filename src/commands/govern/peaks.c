@@ -4,6 +4,8 @@ enum { GENERATION_TASKS = 20, MOST_KEPT = 512, MOST_NAME_BYTES = 256 };
 
 static const double UNKNOWN_FACTOR = 1.25;
 static const double GUESS_FACTOR = 1.1;
+/* Published figures for one delta frequency differ by about this much. */
+static const double TABLE_FACTOR = 2;
 static const double SCATTER = 0.05; /* allowed for above the first task's peak */
 static const double LEAST_HEADROOM = 0.01;
 static const double LENGTH_WEIGHT = 0.25;
@@ -55,7 +57,12 @@ Peak *peaks_get(Peaks *peaks, const char *model, const char *app, const char *cl
     return peak;
 }
 
-static double seen_mib(const Peak *peak)
+const GPtrArray *peaks_all(const Peaks *peaks)
+{
+    return peaks->all;
+}
+
+double peak_seen_mib(const Peak *peak)
 {
     return MAX(peak->live_mib, MAX(peak->newer_mib, peak->older_mib));
 }
@@ -90,36 +97,44 @@ double peak_length_s(const Peak *peak, double x)
 
 /* Estimates the peak of a class that has not ended yet. The first choice is the same class on
  * another card. The second is the table's figure, scaled by the most that the table has fallen
- * short for this app. The last is the app's largest class. */
+ * short for this app. Other classes say nothing of its size. */
 static Reserve infer(const Peaks *peaks, const Peak *peak)
 {
-    double elsewhere_mib = 0, largest_mib = 0, shortfall = 1;
+    double elsewhere_mib = 0, shortfall = 1;
     for (size_t i = 0; i < peaks->all->len; i++) {
         const Peak *other = peaks->all->pdata[i];
-        double mib = seen_mib(other);
+        double mib = peak_seen_mib(other);
         if (other == peak || mib == 0 || !g_str_equal(other->app, peak->app))
             continue;
         if (other->ended > 0 && g_str_equal(other->class_name, peak->class_name))
             elsewhere_mib = MAX(elsewhere_mib, mib);
-        largest_mib = MAX(largest_mib, mib);
         if (other->guess_mib > 0)
             shortfall = MAX(shortfall, mib / other->guess_mib);
     }
-    double mib = elsewhere_mib > 0 ? elsewhere_mib : peak->guess_mib * shortfall;
-    if (mib > 0)
-        return (Reserve){mib * GUESS_FACTOR, mib * UNKNOWN_FACTOR};
-    mib = largest_mib * UNKNOWN_FACTOR;
-    return (Reserve){mib, mib > 0 ? mib * GUESS_FACTOR : INFINITY};
+    if (elsewhere_mib > 0)
+        return (Reserve){elsewhere_mib * GUESS_FACTOR, elsewhere_mib * UNKNOWN_FACTOR,
+                         elsewhere_mib, BASIS_OTHER_CARD};
+    double mib = peak->guess_mib * shortfall;
+    if (!is_above(mib, 0))
+        return (Reserve){INFINITY, INFINITY, NAN, BASIS_NONE};
+    double likely_mib = MAX(peak->guess_mib * TABLE_FACTOR, mib * UNKNOWN_FACTOR);
+    return (Reserve){likely_mib, likely_mib * GUESS_FACTOR, mib, BASIS_TABLE};
 }
 
 Reserve peaks_reserve(const Peaks *peaks, const Peak *peak)
 {
-    double mib = seen_mib(peak);
+    double mib = peak_seen_mib(peak);
     if (peak->ended > 0)
-        return (Reserve){mib, mib * (1 + LEAST_HEADROOM + SCATTER / peak->ended)};
-    Reserve inferred = infer(peaks, peak);
-    return (Reserve){peak->was_adopted ? mib : MAX(mib, inferred.likely_mib),
-                     MAX(mib * UNKNOWN_FACTOR, inferred.cautious_mib)};
+        return (Reserve){mib, mib * (1 + LEAST_HEADROOM + SCATTER / peak->ended), mib,
+                         BASIS_MEASURED};
+    Reserve reserve = infer(peaks, peak);
+    reserve.cautious_mib = MAX(mib * UNKNOWN_FACTOR, reserve.cautious_mib);
+    if (peak->was_adopted)
+        return (Reserve){mib, reserve.cautious_mib, mib, BASIS_RUNNING};
+    reserve.likely_mib = MAX(mib, reserve.likely_mib);
+    if (is_above(mib, reserve.expected_mib))
+        reserve.expected_mib = mib;
+    return reserve;
 }
 
 static double amount(const json_t *row, const char *key)
@@ -167,7 +182,7 @@ static json_t *write_peak(const Peak *peak)
 {
     json_t *row = json_pack("{s:o, s:o, s:o}", "model", json_text(peak->model), "app",
                             json_text(peak->app), "class", json_text(peak->class_name));
-    json_put(row, "peak_mib", ceil(seen_mib(peak)));
+    json_put(row, "peak_mib", ceil(peak_seen_mib(peak)));
     json_put(row, "recent_peak_mib", ceil(MAX(peak->newer_mib, peak->live_mib)));
     json_put(row, "tasks", peak->ended);
     json_put(row, "shared_by", peak->shared_by);
@@ -188,7 +203,7 @@ json_t *peaks_learnt(const Peaks *peaks)
     g_autoptr(GPtrArray) kept = g_ptr_array_new();
     for (size_t i = 0; i < peaks->all->len; i++) {
         Peak *peak = peaks->all->pdata[i];
-        if (seen_mib(peak) > 0 && strlen(peak->class_name) <= MOST_NAME_BYTES)
+        if (peak_seen_mib(peak) > 0 && strlen(peak->class_name) <= MOST_NAME_BYTES)
             g_ptr_array_add(kept, peak);
     }
     g_ptr_array_sort(kept, by_use);

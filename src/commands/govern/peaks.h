@@ -20,10 +20,20 @@ typedef struct {
     char *model, *app, *class_name;
 } Peak;
 
-/* X is lowered by the first and raised by the second, so that it rests between them. If nothing is
- * known they are 0 and infinite. */
+typedef enum {
+    BASIS_MEASURED,   /* a task of the class has ended on this model of card */
+    BASIS_RUNNING,    /* one was at work when the governor started */
+    BASIS_OTHER_CARD, /* one has ended on another model */
+    BASIS_TABLE,
+    BASIS_NONE,
+} ReserveBasis;
+
+/* X is lowered by `likely_mib` and raised by `cautious_mib`, so that it rests between them. If
+ * nothing is known both are infinite, so that the task runs alone. */
 typedef struct {
     double likely_mib, cautious_mib;
+    double expected_mib; /* with no margin; may be unknown */
+    ReserveBasis basis;
 } Reserve;
 
 typedef struct Peaks Peaks;
@@ -32,8 +42,14 @@ Peaks *peaks_new(const json_t *learnt);
 void peaks_free(Peaks *peaks);
 json_t *peaks_learnt(const Peaks *peaks);
 
+/* Of Peak. */
+const GPtrArray *peaks_all(const Peaks *peaks);
+
 /* Made if missing. It lasts as long as `peaks`. */
 Peak *peaks_get(Peaks *peaks, const char *model, const char *app, const char *class_name);
+
+/* The most that its tasks have lately been seen to use; 0 if none has been seen. */
+double peak_seen_mib(const Peak *peak);
 
 /* Takes in the most that a task used. Only one that ran to its end makes its class known. */
 void peak_add(Peak *peak, double mib, unsigned shared_by, bool ran_to_end);

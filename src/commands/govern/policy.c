@@ -44,6 +44,7 @@ typedef struct {
     size_t card;
     unsigned tasks;
     double need_mib;
+    const Peak *unmeasured; /* a class in the set whose size is a guess or unknown; or NULL */
 } Excess;
 
 enum { WHOLE = 720720 }; /* a card's shares: every X up to GOVERN_MAX_X divides it */
@@ -55,6 +56,7 @@ typedef struct {
     double mib;
     unsigned x, app;
     bool counts; /* a lower X can help a set with this task in it */
+    const Peak *unmeasured;
 } Item;
 
 typedef struct {
@@ -114,6 +116,7 @@ static void add_item(GArray *list, Workload *workload, const Peak *peak, Lookahe
 {
     Reserve reserve = peaks_reserve(workload->peaks, peak);
     item.mib = lookahead == LOOKAHEAD_RAISE ? reserve.cautious_mib : reserve.likely_mib;
+    item.unmeasured = peak->ended == 0 && item.mib > peak_seen_mib(peak) ? peak : NULL;
     size_t place = list->len;
     g_array_set_size(list, place + 1);
     Item *items = &g_array_index(list, Item, 0);
@@ -165,7 +168,9 @@ static void gather(GArray *items, Workload *workload, const PolicyDecision *deci
         if (!has_bit(observation->apps[app].cards, card))
             continue;
         size_t starts = count_starts(workload, decisions, lookahead, app);
-        Item item = {0, x_of(&decisions[app]), app, can_help(workload, decisions, app, only)};
+        Item item = {.x = x_of(&decisions[app]),
+                     .app = app,
+                     .counts = can_help(workload, decisions, app, only)};
         const Peak *peak = NULL;
         for (size_t i = 0; i < queue->count; i++) {
             const ObservedTask *task = queue->tasks[i];
@@ -182,6 +187,13 @@ static void gather(GArray *items, Workload *workload, const PolicyDecision *deci
         for (size_t i = queue->count; latest && i < MIN(starts, queue->count + item.x); i++)
             add_item(items, workload, workload_peak(workload, card, latest), lookahead, item);
     }
+}
+
+static void add_to_set(Excess *set, const Item *item)
+{
+    if (item->unmeasured && !isinf(set->need_mib))
+        set->unmeasured = item->unmeasured;
+    set->need_mib += item->mib;
 }
 
 /* For each share, tries every count of its heaviest tasks. Of the tasks that count, `culprit` is
@@ -208,10 +220,10 @@ static void search_sets(Search *search, size_t first, int spare, Excess set, con
             lighter++;
         if (!culprit && lighter < last && lighter != item) {
             Excess swapped = set;
-            swapped.need_mib += lighter->mib;
+            add_to_set(&swapped, lighter);
             search_sets(search, end, spare, swapped, lighter);
         }
-        set.need_mib += item->mib;
+        add_to_set(&set, item);
         if (item->counts && (!culprit || item->mib * item->x > culprit->mib * culprit->x))
             culprit = item;
         search_sets(search, end, spare, set, culprit);
@@ -237,13 +249,34 @@ static Excess find_excess(Workload *workload, const PolicyDecision *decisions, L
     return (Excess){.app = -1};
 }
 
-/* The app's largest peak, among its tasks that have `ended` or among the others. It may be unknown.
- */
-static double largest_mib(Workload *workload, size_t app, size_t card, bool ended)
+static char *describe_excess(const Workload *workload, const Excess *excess)
+{
+    int gpu = workload->observation->gpu_index[excess->card];
+    double budget_mib = workload->cards[excess->card].budget_mib;
+    if (!known(budget_mib))
+        return g_strdup_printf("the memory of GPU %d cannot be read", gpu);
+    const char *class_name = excess->unmeasured ? excess->unmeasured->class_name : NULL;
+    if (class_name && isinf(excess->need_mib))
+        return g_strdup_printf("the size of '%s' is unknown until one such task has ended",
+                               class_name);
+    g_autofree char *margin =
+        class_name
+            ? g_strdup_printf("; '%s' has a margin until one such task has ended", class_name)
+            : NULL;
+    return g_strdup_printf(
+        "%u of the running and next tasks could need %s, and GPU %d has %s for them%s",
+        excess->tasks, units_bytes(excess->need_mib * BYTES_PER_MIB).text, gpu,
+        units_bytes(MAX(0, budget_mib) * BYTES_PER_MIB).text, margin ?: "");
+}
+
+/* The X at which the app's largest task fits in its share of the card, among its tasks that have
+ * `ended` or among the others; unknown if there are none. A task of unknown size allows the current
+ * X. */
+static double fitting_x(Workload *workload, size_t app, size_t card, bool ended)
 {
     const Observation *observation = workload->observation;
     Peak *peak = NULL;
-    double mib = 0;
+    double x = NAN;
     workload->scans++;
     for (size_t i = 0; i < observation->task_count; i++) {
         const ObservedTask *task = &observation->tasks[i];
@@ -252,15 +285,17 @@ static double largest_mib(Workload *workload, size_t app, size_t card, bool ende
             (peak && g_str_equal(task->class_name, peak->class_name)))
             continue;
         peak = workload_peak(workload, card, task);
-        if (peak->scanned_at != workload->scans)
-            mib = max_known(mib, peaks_reserve(workload->peaks, peak).likely_mib);
+        if (peak->scanned_at == workload->scans)
+            continue;
         peak->scanned_at = workload->scans;
+        double fits =
+            workload->cards[card].budget_mib / peaks_reserve(workload->peaks, peak).expected_mib;
+        x = min_known(x, known(fits) ? fits : observation->apps[app].x);
     }
-    return mib > 0 ? mib : NAN;
+    return x;
 }
 
-/* The highest X at which no task needs more than 1/X of the budget, so that any mix fits. If the
- * sizes are unknown, it is the current X. */
+/* The highest X at which no task needs more than 1/X of the budget, so that any mix fits. */
 static unsigned find_safe_x(Workload *workload, size_t app)
 {
     const ObservedApp *seen = &workload->observation->apps[app];
@@ -270,9 +305,8 @@ static unsigned find_safe_x(Workload *workload, size_t app)
         if (!has_bit(seen->cards, card))
             continue;
         /* When the queue has run dry, its next tasks will be like its last. */
-        double mib = largest_mib(workload, app, card, false);
-        mib = known(mib) ? mib : largest_mib(workload, app, card, true);
-        double x = workload->cards[card].budget_mib / mib;
+        double x = fitting_x(workload, app, card, false);
+        x = known(x) ? x : fitting_x(workload, app, card, true);
         safe_x = MIN(safe_x, known(x) ? x : seen->x);
     }
     return (unsigned)MAX(1, safe_x);
@@ -501,6 +535,22 @@ static CostKind choose_cost(const Workload *workload, const ObservedApp *app)
     return COST_TIME;
 }
 
+static Excess excess_at(const Climb *climb, unsigned higher_x)
+{
+    climb->decisions[climb->index].x = higher_x;
+    Excess excess =
+        find_excess(climb->workload, climb->decisions, LOOKAHEAD_RAISE, (int)climb->index);
+    climb->decisions[climb->index].x = climb->app->x;
+    return excess;
+}
+
+static Climb climb_of(Workload *workload, size_t app, PolicyDecision *decisions)
+{
+    const ObservedApp *seen = &workload->observation->apps[app];
+    return (Climb){
+        workload, app, seen, workload_app(workload, app), decisions, choose_cost(workload, seen)};
+}
+
 static bool can_move(const Climb *climb, unsigned x)
 {
     if (x < climb->app->x)
@@ -510,11 +560,7 @@ static bool can_move(const Climb *climb, unsigned x)
     bool is_full = !app_state->has_vacancy && workload_youngest(climb->workload, climb->index);
     if (!is_full || !has_work || (app_state->blocked_x > 0 && x >= app_state->blocked_x))
         return false;
-    climb->decisions[climb->index].x = x;
-    Excess excess =
-        find_excess(climb->workload, climb->decisions, LOOKAHEAD_RAISE, (int)climb->index);
-    climb->decisions[climb->index].x = climb->app->x;
-    return excess.app < 0;
+    return excess_at(climb, x).app < 0;
 }
 
 /* A lower X wins a tie, as it needs less memory, but only at the end of a trial. */
@@ -608,8 +654,7 @@ static void hill_climb(Workload *workload, size_t app, PolicyDecision *decisions
     double calm_s = observation->now_s - MAX(app_state->changed_s, workload->last_gap_s);
     if (calm_s <= 0 || calm_s < workload->goal->patience_s || app_state->has_old_shares)
         return;
-    Climb climb = {workload,  app,       &observation->apps[app],
-                   app_state, decisions, choose_cost(workload, &observation->apps[app])};
+    Climb climb = climb_of(workload, app, decisions);
     if (move(&climb))
         app_state->changed_s = observation->now_s;
 }
@@ -630,12 +675,9 @@ static void make_fit(Workload *workload, PolicyDecision *decisions, Lookahead lo
         if (lookahead == LOOKAHEAD_SOON && !workload_can_preempt_cheaply(workload, excess.app))
             return;
         PolicyDecision *decision = &decisions[excess.app];
-        double budget_mib = MAX(0, workload->cards[excess.card].budget_mib);
+        g_autofree char *reason = describe_excess(workload, &excess);
         decide_x(decision, allowed_below(&workload->observation->apps[excess.app], decision->x),
-                 "%u of the running and next tasks could need %s, and GPU %d has %s for them",
-                 excess.tasks, units_bytes(excess.need_mib * BYTES_PER_MIB).text,
-                 workload->observation->gpu_index[excess.card],
-                 units_bytes(budget_mib * BYTES_PER_MIB).text);
+                 "%s", reason);
     }
 }
 
@@ -667,4 +709,23 @@ void policy_step(Workload *workload, const PolicyGoal *goal, const Observation *
             adjust(workload, app, decisions);
         decisions[app].safe_x = find_safe_x(workload, app);
     }
+}
+
+char *policy_explain(Workload *workload, PolicyDecision *decisions, size_t app)
+{
+    Climb climb = climb_of(workload, app, decisions);
+    unsigned higher = allowed_above(climb.app, climb.app->x);
+    if (higher == 0)
+        return g_strdup("no higher X is allowed");
+    Excess excess = excess_at(&climb, higher);
+    if (excess.app >= 0) {
+        g_autofree char *reason = describe_excess(workload, &excess);
+        return g_strdup_printf("X %u may not fit: %s", higher, reason);
+    }
+    if (rounds_at(&climb, higher) < MEASURED_ROUNDS)
+        return g_strdup_printf("X %u fits in memory, and its work has not been measured", higher);
+    Gain gain = gain_at(&climb, higher);
+    return g_strdup_printf(
+        "X %u fits in memory, and changes work per %s by %+.1f%% (standard error %.1f%%)", higher,
+        unit(&climb), 100 * expm1(gain.mean), 100 * gain.error);
 }

@@ -1,5 +1,6 @@
 #include "commands/govern/shares.h"
 
+#include "base/clock.h"
 #include "commands/govern/boinc/share.h"
 
 char *shares_key(const BoincApp *app)
@@ -51,7 +52,7 @@ static void put_count(json_t *record, const char *key, unsigned count)
 }
 
 bool shares_set(State *state, BoincClient *client, const char *key, const char *project_url,
-                const char *app, unsigned from_x, unsigned x, GError **error)
+                const char *app, unsigned from_x, unsigned x, const char *reason, GError **error)
 {
     json_t *record = json_object_get(state->shares, key);
     if (!record) {
@@ -72,6 +73,10 @@ bool shares_set(State *state, BoincClient *client, const char *key, const char *
     /* After a failure the file is as it was, but the client may have read it in between. */
     put_count(record, "before_x", x);
     put_count(record, "set_x", is_set ? x : from_x);
+    if (is_set) {
+        json_put_text(record, "reason", reason);
+        json_put(record, "set_unix_s", round(clock_unix_s()));
+    }
     state_save(state, NULL);
     return is_set;
 }
@@ -92,8 +97,9 @@ bool shares_restore(State *state, BoincClient *client, const char *key, unsigned
            : *x < original_x                     ? SHARES_KEPT_LOWER
                                                  : SHARES_PUT_BACK;
     if (*end == SHARES_KEPT_LOWER)
-        return *x == set_x || shares_set(state, client, key, state_text(record, "project_url"),
-                                         state_text(record, "app"), set_x, *x, error);
+        return *x == set_x ||
+               shares_set(state, client, key, state_text(record, "project_url"),
+                          state_text(record, "app"), set_x, *x, SHARES_STOP_REASON, error);
     g_autofree char *backups = g_path_get_dirname(state->path);
     if (*end == SHARES_PUT_BACK &&
         !share_put_back(client, json_object_get(record, "memory"), backups, error))

@@ -13,7 +13,9 @@ unsigned shares_written_x(State *state, const BoincHost *host, const BoincApp *a
 /* These invalidate the last BoincHost. The first gives whether the written X is no longer `x`. */
 bool shares_changed(State *state, BoincClient *client, const char *key, unsigned x);
 bool shares_set(State *state, BoincClient *client, const char *key, const char *project_url,
-                const char *app, unsigned from_x, unsigned x, GError **error);
+                const char *app, unsigned from_x, unsigned x, const char *reason, GError **error);
+
+#define SHARES_STOP_REASON "stopping, at the last safe X"
 
 typedef enum { SHARES_PUT_BACK, SHARES_KEPT_LOWER, SHARES_NOT_OURS } SharesEnd;
 

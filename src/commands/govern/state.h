@@ -10,7 +10,9 @@ enum { STATE_BUSY = 7 }; /* the code of the error when a governor is running */
 typedef struct {
     char *path;
     json_t *root;
-    json_t *shares; /* of root: by app, {project_url, app, original_x, set_x, before_x, memory} */
+    /* Of root: by app, {project_url, app, original_x, set_x, before_x, memory}, and once a change
+     * has been made its {reason, set_unix_s}. */
+    json_t *shares;
     json_t *suspended; /* "holds" in root: [{project_url, task}] */
     int locks[2];
 } State;

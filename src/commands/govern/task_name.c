@@ -40,17 +40,38 @@ Label task_name_series(const char *name)
     return units_label("%.*s", (int)MIN(strcspn(series, "_"), 32), series);
 }
 
-double task_name_reported_mib(const char *series, int df)
+typedef enum { SEARCH_O2MDF, SEARCH_O3AS, SEARCH_OTHER } Search;
+
+/* O3AS was O3ASE1, O3AS1 and O3AS1a. Later searches, such as O3ASHF1, have other sizes. */
+static Search search_of(const char *series)
+{
+    if (g_str_has_prefix(series, "O2MDF"))
+        return SEARCH_O2MDF;
+    if (g_str_equal(series, "O3AS") || g_str_has_prefix(series, "O3AS1") ||
+        g_str_has_prefix(series, "O3ASE"))
+        return SEARCH_O3AS;
+    return SEARCH_OTHER;
+}
+
+static double published_mib(Search search, int df)
 {
     static const struct {
         int up_to_df;
-        double gib;
-    } O2MDF[] = {{15, 0.45}, {30, 0.8}, {35, 1.35}, {50, 1.45},
-                 {60, 2.2},  {70, 2.4}, {90, 2.5},  {100, 2.6}};
-    if (g_str_has_prefix(series, "O3AS") && !g_str_has_prefix(series, "O3ASHF"))
-        return df >= 0 && df <= 30 ? 1.1 * 1024 : NAN;
-    for (size_t i = 0; i < G_N_ELEMENTS(O2MDF) && df >= 0 && g_str_has_prefix(series, "O2MDF"); i++)
-        if (df <= O2MDF[i].up_to_df)
-            return O2MDF[i].gib * 1024;
+        double gib[SEARCH_OTHER];
+    } SIZES[] = {{15, {0.45, 1.1}}, {30, {0.8, 1.1}}, {35, {1.35, 1.35}}, {50, {1.45, 1.45}},
+                 {60, {2.2, 2.2}},  {70, {2.4, 2.4}}, {90, {2.5, 2.5}},   {100, {2.6, 2.6}}};
+    if (search == SEARCH_OTHER || df < 0)
+        return NAN;
+    for (size_t i = 0; i < G_N_ELEMENTS(SIZES); i++)
+        if (df <= SIZES[i].up_to_df)
+            return SIZES[i].gib[search] * 1024;
     return NAN;
+}
+
+double task_name_guess_mib(const char *series, int df, double stated_mib)
+{
+    /* A row of taskXDF.cfg that is still as it was shipped speaks only of its own search. */
+    bool is_as_shipped = is_below(fabs(stated_mib - published_mib(SEARCH_O2MDF, df)), 1) ||
+                         is_below(fabs(stated_mib - published_mib(SEARCH_O3AS, df)), 1);
+    return known(stated_mib) && !is_as_shipped ? stated_mib : published_mib(search_of(series), df);
 }

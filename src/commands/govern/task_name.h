@@ -14,5 +14,6 @@ Label task_name_df_label(int df);
 /* The search that it belongs to, such as "O3AS1a"; or "". */
 Label task_name_series(const char *name);
 
-/* The most memory that such tasks have been reported to take; unknown for newer searches. */
-double task_name_reported_mib(const char *series, int df);
+/* The most memory that such a task is said to take: `stated_mib` from the user's table if that is
+ * known, or else what taskXDF's author published. Nothing is published for searches after 2021. */
+double task_name_guess_mib(const char *series, int df, double stated_mib);

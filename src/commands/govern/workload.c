@@ -113,6 +113,7 @@ static void end(Workload *workload, TrackedTask *tracked, bool is_done)
         return;
     bool saw_most = tracked->is_whole || tracked->run_s >= tracked->elapsed_s / 2;
     peak_add(tracked->peak, tracked->peak_mib, tracked->shared_by, is_done && saw_most);
+    workload->tasks_ended++;
     if (is_done)
         note_progress(workload, tracked, 1);
     if (is_done && tracked->is_whole)
@@ -312,7 +313,9 @@ static void note_task(const Workload *workload, TrackedTask *tracked, double mib
         tracked->peak_mib = mib;
         tracked->shared_by = shared_by;
     }
-    if (mib > 0 && !tracked->is_whole && tracked->run_s <= workload_reaction_s(workload))
+    /* A task that has made no progress may not have taken its memory yet. */
+    if (mib > 0 && !tracked->is_whole && tracked->fraction_done > 0 &&
+        tracked->run_s <= workload_reaction_s(workload))
         tracked->peak->was_adopted = true;
 }
 
@@ -542,6 +545,16 @@ static AppState *find_app(Workload *workload, const char *name)
             return app_state;
     }
     return add_app(workload, name, NULL);
+}
+
+const AppState *workload_find_app(const Workload *workload, const char *name)
+{
+    for (size_t i = 0; i < workload->all_apps->len; i++) {
+        const AppState *app_state = workload->all_apps->pdata[i];
+        if (g_str_equal(app_state->name, name))
+            return app_state;
+    }
+    return NULL;
 }
 
 static void update_apps(Workload *workload)

@@ -13,6 +13,7 @@ typedef struct {
 } PolicyGoal;
 
 #define POLICY_DEFAULT_PATIENCE_S 600.0
+enum { POLICY_DEFAULT_MOST_X = 12 };
 
 /* How long the client may take to show or obey something. */
 #define CLIENT_LAG_S 3.0
@@ -81,7 +82,7 @@ typedef struct {
     GPtrArray *all_apps, *tasks;
     GHashTable *tasks_by_name;
     CardState cards[GOVERN_MAX_CARDS];
-    guint64 steps, scans;
+    guint64 steps, scans, tasks_ended;
     double last_s, interval_s, last_gap_s, restarted_s;
 
     /* Valid during a step. */
@@ -113,6 +114,9 @@ void workload_update(Workload *workload, const PolicyGoal *goal, const Observati
 
 /* What is worth keeping across restarts. Its size is bounded. */
 json_t *workload_learnt(const Workload *workload);
+
+/* By its name in observations; NULL if it has never been seen. */
+const AppState *workload_find_app(const Workload *workload, const char *name);
 
 /* The unit of long waits: a task's length, or --patience if that is longer. */
 double workload_round_s(const Workload *workload, const AppState *app_state);

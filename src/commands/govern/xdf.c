@@ -30,12 +30,15 @@ static const struct {
     {"app_path", KEY_TEXT, offsetof(Xdf, app_path), 0, 0},
     {"vpct_min", KEY_UNUSED, 0, 0, 0},
     {"timer_script", KEY_UNUSED, 0, 0, 0},
+    {"blue", KEY_UNUSED, 0, 0, 0},
+    {"orng", KEY_UNUSED, 0, 0, 0},
+    {"brn", KEY_UNUSED, 0, 0, 0},
+    {"nc", KEY_UNUSED, 0, 0, 0},
 };
 
 void xdf_init(Xdf *xdf)
 {
-    *xdf = (Xdf){.log_all = true,
-                 .report_int = NAN,
+    *xdf = (Xdf){.report_int = NAN,
                  .vpct_max = NAN,
                  .gpct_max = NAN,
                  .sleep_t = NAN,
@@ -116,12 +119,21 @@ static bool set(Xdf *xdf, const char *key, const char *text, GError **error)
     return set_numbered(xdf, key, text, error);
 }
 
+/* Such as red='\033[0;31m' or bold=$(tput bold), which a user may have added. */
+static bool is_colour(const char *value)
+{
+    return g_regex_match_simple("^\\s*\\$?['\"]?(\\\\(033|e|x1b)[[(]|(\\$?\\(|`)tput )", value,
+                                G_REGEX_RAW | G_REGEX_CASELESS, 0);
+}
+
 static bool parse_line(Xdf *xdf, char *line, GError **error)
 {
     line += g_str_has_prefix(line, "export ") ? strlen("export ") : 0;
     char *key = g_strstrip(strsep(&line, "="));
     if (!line)
         return error_fail(error, "expected NAME=VALUE");
+    if (is_colour(line))
+        return true;
     g_auto(GStrv) words = NULL;
     /* GLib's shell parser removes quotes and comments, and expands nothing. */
     g_autofree char *padded = g_strconcat("value ", line, NULL);

@@ -174,8 +174,8 @@ static bool read_status(BoincClient *client, GError **error)
     if (!markup_find(slice_of_string(reply), "cc_status", &status))
         return fail_refused(operation, reply, error);
     unsigned all = catalog_count(markup_child_number(status.inner, "task_suspend_reason"));
-    client->host.gpus_suspended = markup_child_number(status.inner, "gpu_suspend_reason") > 0 ||
-                                  (all && all != CPU_THROTTLE_REASON);
+    unsigned gpus = catalog_count(markup_child_number(status.inner, "gpu_suspend_reason"));
+    client->host.gpu_suspend_reason = all && all != CPU_THROTTLE_REASON ? all : gpus;
     return true;
 }
 

@@ -346,6 +346,7 @@ static BoincTask *task_new(const Fields *fields, const Catalog *catalog)
         .version = wanted,
         .vendor = version->vendor,
         .suspended = flag(fields->suspended_via_gui) || flag(fields->project_suspended_via_gui),
+        .gpu_missing = version->gpu_missing,
         .urgent = flag(fields->edf_scheduled),
         .work = workunit->work,
     };

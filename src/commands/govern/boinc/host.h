@@ -40,18 +40,19 @@ typedef struct {
     BoincVendors vendor; /* 0 for a CPU task */
     BoincTaskState state;
     bool suspended; /* it or its project, on request */
-    bool urgent;    /* its deadline puts it first */
-    pid_t pid;      /* 0 unless it is running */
+    bool gpu_missing;
+    bool urgent; /* its deadline puts it first */
+    pid_t pid;   /* 0 unless it is running */
     double fraction_done, elapsed_s, since_checkpoint_s;
     double work; /* the project's estimate, in operations */
 } BoincTask;
 
 typedef struct {
-    unsigned version;    /* 80209 for 8.2.9 */
-    bool gpus_suspended; /* as while the user is active */
-    GPtrArray *apps;     /* of BoincApp */
-    GPtrArray *tasks;    /* of BoincTask, in order of arrival */
-    double cpus, gpus;   /* as the client counts them; GPUs of the most numerous kind */
+    unsigned version;            /* 80209 for 8.2.9 */
+    unsigned gpu_suspend_reason; /* the client's code, as while the user is active; 0 if none */
+    GPtrArray *apps;             /* of BoincApp */
+    GPtrArray *tasks;            /* of BoincTask, in order of arrival */
+    double cpus, gpus;           /* as the client counts them; GPUs of the most numerous kind */
 } BoincHost;
 
 static inline bool boinc_version_has_gpu(const BoincVersion *version)
