@@ -18,6 +18,12 @@ static void check_summary(const Summary *summary)
     FILE *terminal = fuzz_terminal_open();
     summary_view_write(summary, TABLE_TEXT, terminal);
     fuzz_terminal_close(terminal);
+    g_autofree char *csv = NULL;
+    size_t size;
+    FILE *memory = open_memstream(&csv, &size);
+    summary_view_csv(summary, memory);
+    fclose(memory);
+    g_assert_true(g_str_has_suffix(csv, "\n"));
     summary_view_explain(summary);
 }
 

@@ -7,12 +7,14 @@
 
 static LogOptions options;
 static char **by;
+static gboolean csv;
 
 static const GOptionEntry OPTIONS[] = {
     OPTION_REPEATED("by", 0, &by, "recording|day|process", "Add the figures of each"),
     OPTION_VALUE("interval", 'i', &options.interval, "TIME",
                  "The spacing of a log whose times are absent or rounded"),
     OPTIONS_LOG(options),
+    OPTION_FLAG("csv", 0, &csv, "Print a row of CSV for each GPU, or for each of --by"),
     OPTION_HTML(&options.html),
     OPTION_END,
 };
@@ -28,10 +30,12 @@ static void point_to_newer_log(char **paths)
 static int run_analyze(const Invocation *call, GError **error)
 {
     LogQuery query;
+    TableFormat format;
     if (by && by[1])
         return error_usage(error, "--by takes one breakdown at a time, not also '%s'", by[1]);
     options.by = by ? *by : NULL;
-    if (!log_query_parse(&options, &query, error))
+    if (!log_query_parse(&options, &query, error) ||
+        !table_choose_format(csv, false, call->json, &format, error))
         return ERROR_USAGE;
     g_autofree char *unnamed =
         call->args[0] ? NULL : log_writer_choose(log_set_default_path(), style_message);
@@ -43,6 +47,8 @@ static int run_analyze(const Invocation *call, GError **error)
         return ERROR_FAILED;
     if (call->json)
         json_print(summary_view_json(summary), stdout);
+    else if (format == TABLE_CSV)
+        summary_view_csv(summary, stdout);
     else
         summary_view_write(summary, TABLE_TEXT, stdout);
     /* The notes belong below the figures, also when both streams go into one pipe. */
@@ -61,6 +67,7 @@ const Command ANALYZE_COMMAND = {
     .examples = "  gpugauge analyze                       gpu_demon.log, or what is piped in\n"
                 "  gpugauge analyze node*.log --by day --since 2026-01-05\n"
                 "  gpugauge analyze --by process --json\n"
+                "  gpugauge analyze gpus.csv.gz --by day --csv\n"
                 "  gpugauge analyze --html usage.html\n"
                 "  gpugauge analyze bare.csv --columns timestamp,index,power.draw\n"
                 "  nvidia-smi dmon -c 60 | gpugauge analyze --interval 1",

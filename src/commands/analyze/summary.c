@@ -265,7 +265,7 @@ static LogGpuSummary *find_gpu(Summary *summary, const LogGpu *gpu)
     LogGpuSummary **slot = (LogGpuSummary **)&summary->gpus->pdata[gpu->number];
     if (!*slot) {
         *slot = g_new0(LogGpuSummary, 1);
-        (*slot)->gpu = gpu;
+        (*slot)->gpu = (*slot)->busy.gpu = gpu;
     }
     return *slot;
 }
@@ -324,6 +324,7 @@ static void take_step(const TimelineStep *step, void *data)
     count_repeats_and_bursts(gpu, step);
     gpu->last_s = step->sample->time.time_s;
     log_totals_add_sample(&gpu->totals, step->sample);
+    busy_samples_add(&gpu->busy, step->sample, log_totals_throttled(step->sample));
     if (summary->query.keeps_series)
         add_to_series(pass, gpu, step);
     if (has_step) {
@@ -426,6 +427,14 @@ static bool mixes_gpus(const LogGpuSummary *gpu)
            (gpu->bursts + 1) * most_gpus >= gpu->totals.rows;
 }
 
+static GArray *find_outliers(const GPtrArray *gpus)
+{
+    g_autoptr(GPtrArray) all = g_ptr_array_new();
+    for (guint i = 0; i < gpus->len; i++)
+        g_ptr_array_add(all, &((LogGpuSummary *)gpus->pdata[i])->busy);
+    return outliers_find(all);
+}
+
 static void conclude(Pass *pass)
 {
     Summary *summary = pass->summary;
@@ -441,6 +450,7 @@ static void conclude(Pass *pass)
         }
         log_totals_merge(&summary->all, &gpu->totals);
     }
+    summary->outliers = find_outliers(summary->gpus);
     summary->all.seconds = coverage_seconds(&pass->coverage);
 
     g_ptr_array_sort(summary->parts, compare_parts);
@@ -487,6 +497,7 @@ void summary_free(Summary *summary)
     g_clear_pointer(&summary->logs, log_set_free);
     g_ptr_array_unref(summary->gpus);
     g_ptr_array_unref(summary->parts);
+    g_clear_pointer(&summary->outliers, g_array_unref);
     process_tally_free(summary->tally);
     log_gpu_set_free(summary->gpu_set);
     g_free(summary);

@@ -1,6 +1,7 @@
 /* Sums up GPU logs in one pass, in memory that does not grow with the count of rows. */
 #pragma once
 
+#include "commands/analyze/outliers.h"
 #include "logs/log_query.h"
 #include "logs/log_reader.h"
 #include "logs/timeline.h"
@@ -90,6 +91,7 @@ enum { SERIES_THROTTLED = LOG_CPU };
 typedef struct {
     const LogGpu *gpu;
     LogTotals totals;
+    BusySamples busy;
     double last_s, last_step_s;
     guint64 repeats;    /* samples with the same time as the one before */
     guint64 bursts;     /* long steps straight after very short ones */
@@ -124,6 +126,7 @@ typedef struct {
     GPtrArray *gpus;     /* of LogGpuSummary, by host and index */
     GPtrArray *parts;    /* of Part, in order; empty unless the query asks for them */
     ProcessTally *tally; /* empty unless the query asks for it */
+    GArray *outliers;    /* of Outlier */
     guint recordings;
     GpuSample recent[SUMMARY_RECENT]; /* the oldest first */
     size_t recent_count;

@@ -75,6 +75,11 @@ static void write_conclusion(FILE *out, const Summary *summary)
          units_label("mean %.0f MiB", spread_mean(memory))},
     };
     html_tiles(out, tiles, G_N_ELEMENTS(tiles));
+    for (guint i = 0; i < summary->outliers->len; i++) {
+        g_autofree char *outlier =
+            summary_view_outlier(summary, &g_array_index(summary->outliers, Outlier, i));
+        html_say(out, STYLE_WARN, outlier);
+    }
     g_autoptr(GPtrArray) notes = summary_notes(summary);
     for (guint i = 0; i < notes->len; i++) {
         g_autofree char *note = g_strdup_printf("Note: %s.", (char *)notes->pdata[i]);

@@ -1,7 +1,6 @@
 #include "commands/analyze/summary_view.h"
 
 #include "render/html.h"
-#include "results/stats_view.h"
 
 #define NOTE(notes, ...) g_ptr_array_add(notes, g_strdup_printf(__VA_ARGS__))
 
@@ -101,15 +100,12 @@ GPtrArray *summary_notes(const Summary *summary)
 }
 
 static const struct {
-    const char *key, *title, *unit;
+    const char *title, *unit;
     int decimals;
 } READINGS[LOG_READING_COUNT] = {
-    [LOG_MEM_USED] = {"mem_used_mib", "Memory used", "MiB", 0},
-    [LOG_GPU_UTIL] = {"gpu_util_pct", "GPU utilisation", "%", 0},
-    [LOG_TEMP] = {"temp_c", "Temperature", "C", 0},
-    [LOG_POWER] = {"power_w", "Power per GPU", "W", 1},
-    [LOG_CLOCK] = {"clock_mhz", "Clock", "MHz", 0},
-    [LOG_CPU] = {"cpu_usage_pct", "CPU usage", "%", 1},
+    [LOG_MEM_USED] = {"Memory used", "MiB", 0}, [LOG_GPU_UTIL] = {"GPU utilisation", "%", 0},
+    [LOG_TEMP] = {"Temperature", "C", 0},       [LOG_POWER] = {"Power per GPU", "W", 1},
+    [LOG_CLOCK] = {"Clock", "MHz", 0},          [LOG_CPU] = {"CPU usage", "%", 1},
 };
 
 static Label reading_label(LogReading reading, double value)
@@ -117,8 +113,7 @@ static Label reading_label(LogReading reading, double value)
     return units_fixed(value, READINGS[reading].decimals, READINGS[reading].unit);
 }
 
-/* The names of the methods with `glue` between them. */
-static Label method_label(unsigned methods, const char *const names[3], const char *glue)
+Label summary_view_methods(unsigned methods, const char *const names[3], const char *glue)
 {
     Label label = {""};
     for (int bit = 0; bit < 3; bit++)
@@ -179,7 +174,7 @@ static void add_total_energy(Table *table, const LogTotals *all)
     bool partial = log_totals_is_partial(all);
     table_add(table, "%s (%s kWh)%s, from %s", units_energy(all->energy_j).text,
               units_significant(all->energy_j / JOULES_PER_KWH).text, partial ? ", partial" : "",
-              method_label(all->methods, METHODS, " and ").text);
+              summary_view_methods(all->methods, METHODS, " and ").text);
     table_style(table, partial ? STYLE_WARN : STYLE_BOLD);
 }
 
@@ -287,6 +282,35 @@ static void print_gpus(const Summary *summary, TableFormat format, FILE *out)
         print_table(load, "Average / peak", format, out);
 }
 
+char *summary_view_outlier(const Summary *summary, const Outlier *outlier)
+{
+    static const struct {
+        const char *verdict, *unit;
+    } KINDS[OUTLIER_KIND_COUNT] = {
+        [OUTLIER_SLOWER] = {"slower", "MHz"},
+        [OUTLIER_HOTTER] = {"hotter", "C"},
+        [OUTLIER_THROTTLED] = {"throttled more often", "%"},
+    };
+    const char *unit = KINDS[outlier->kind].unit;
+    g_autofree char *gpu = summary_view_gpu(summary, outlier->gpu);
+    return g_strdup_printf(
+        "GPU %s is %s than its %s under load: %s against %s.", gpu, KINDS[outlier->kind].verdict,
+        outlier->siblings == 1 ? "sibling" : units_label("%u siblings", outlier->siblings).text,
+        units_fixed(outlier->value, 0, unit).text,
+        units_fixed(outlier->siblings_value, 0, unit).text);
+}
+
+static void print_outliers(const Summary *summary, FILE *out)
+{
+    if (summary->outliers->len > 0)
+        fputc('\n', out);
+    for (guint i = 0; i < summary->outliers->len; i++) {
+        g_autofree char *text =
+            summary_view_outlier(summary, &g_array_index(summary->outliers, Outlier, i));
+        style_line(out, STYLE_WARN, "%s", text);
+    }
+}
+
 static void print_parts(const Summary *summary, TableFormat format, FILE *out)
 {
     bool by_day = summary->query.by == BY_DAY;
@@ -357,6 +381,8 @@ void summary_view_write(const Summary *summary, TableFormat format, FILE *out)
     print_overview(summary, format, out);
     print_readings(&summary->all, format, out);
     print_gpus(summary, format, out);
+    if (format == TABLE_TEXT)
+        print_outliers(summary, out);
     if (summary->query.by == BY_PROCESS)
         print_processes(summary, format, out);
     else if (summary->query.by != BY_NOTHING)
@@ -370,112 +396,4 @@ void summary_view_explain(const Summary *summary)
     g_autoptr(GPtrArray) notes = summary_notes(summary);
     for (guint i = 0; i < notes->len; i++)
         style_message("%s", (char *)notes->pdata[i]);
-}
-
-static void put_time(json_t *object, const char *key, const LogTime *time)
-{
-    json_put_text(object, key, known(time->wall_s) ? log_time_label(time).text : NULL);
-}
-
-static json_t *gpu_json(const LogGpu *gpu)
-{
-    json_t *object = json_object();
-    json_put(object, "index", gpu->index >= 0 ? gpu->index : NAN);
-    json_put_text(object, "host", gpu->host);
-    json_put_text(object, "uuid", gpu->id);
-    return object;
-}
-
-static json_t *with_totals(json_t *object, const LogTotals *totals)
-{
-    static const char *const METHODS[] = {"counter", "power", "interval"};
-    json_put(object, "rows", (double)totals->rows);
-    put_time(object, "first_time", &totals->first);
-    put_time(object, "last_time", &totals->last);
-    json_put(object, "duration_s", log_totals_duration_s(totals));
-    json_put(object, "energy_j", log_totals_energy_j(totals));
-    json_put_text(object, "energy_source", method_label(totals->methods, METHODS, "+").text);
-    json_object_set_new(object, "energy_partial", json_boolean(log_totals_is_partial(totals)));
-    json_put(object, "idle_pct", log_totals_share_pct(&totals->idle));
-    json_put(object, "throttled_pct", log_totals_share_pct(&totals->throttled));
-    for (int reading = 0; reading < LOG_READING_COUNT; reading++)
-        json_object_set_new(object, READINGS[reading].key,
-                            stats_view_spread(&totals->value[reading]));
-    return object;
-}
-
-static void put_parts(json_t *root, const Summary *summary)
-{
-    bool by_day = summary->query.by == BY_DAY;
-    json_t *list = json_put_array(root, by_day ? "days" : "recordings");
-    for (guint i = 0; i < summary->parts->len; i++) {
-        const Part *part = summary->parts->pdata[i];
-        json_t *object = json_object();
-        if (by_day)
-            json_put_text(object, "day", date_day_label(part->totals.first.wall_s).text);
-        else
-            json_put_text(object, "host", part->host);
-        json_array_append_new(list, with_totals(object, &part->totals));
-    }
-}
-
-static json_t *process_json(const LogProcess *process)
-{
-    const LogGpu *gpu = process->first_gpu;
-    json_t *object = json_object();
-    json_put(object, "pid", process->pid);
-    json_put_text(object, "name", process->name);
-    json_put_text(object, "host", gpu->host);
-    json_put(object, "gpu_index", process->gpu_is_certain && gpu->index >= 0 ? gpu->index : NAN);
-    json_put_text(object, "gpu_uuid", process->gpu_id);
-    json_put(object, "samples", (double)process->samples);
-    put_time(object, "first_time", &process->first);
-    put_time(object, "last_time", &process->last);
-    json_put(object, "peak_mem_mib", spread_max(&process->mem_mib));
-    json_put(object, "mean_mem_mib", spread_mean(&process->mem_mib));
-    return object;
-}
-
-json_t *summary_view_json(const Summary *summary)
-{
-    const LogSetReport *report = log_set_report(summary->logs);
-    json_t *root = json_object();
-    json_put(root, "skipped_rows", (double)report->bad_rows);
-    json_object_set_new(root, "first_skipped",
-                        report->bad_rows == 0
-                            ? json_null()
-                            : json_pack("{so sI so}", "file", json_text(report->first_bad_name),
-                                        "line", (json_int_t)report->first_bad_line, "cause",
-                                        json_text(report->first_bad_cause)));
-    g_autoptr(GPtrArray) notes = summary_notes(summary);
-    json_t *list = json_put_array(root, "notes");
-    for (guint i = 0; i < notes->len; i++)
-        json_array_append_new(list, json_text(notes->pdata[i]));
-    json_put(root, "recording_count", summary->recordings);
-    json_object_set_new(root, "all", with_totals(json_object(), &summary->all));
-
-    list = json_put_array(root, "gpus");
-    for (guint i = 0; i < summary->gpus->len; i++) {
-        const LogGpuSummary *gpu = summary->gpus->pdata[i];
-        json_t *object = gpu_json(gpu->gpu);
-        json_put_text(object, "name", gpu->gpu->name);
-        json_array_append_new(list, with_totals(object, &gpu->totals));
-    }
-    if (summary->query.by == BY_PROCESS) {
-        list = json_put_array(root, "processes");
-        for (guint i = 0; i < summary->tally->processes->len; i++)
-            json_array_append_new(list, process_json(summary->tally->processes->pdata[i]));
-    } else if (summary->query.by != BY_NOTHING) {
-        put_parts(root, summary);
-    }
-    list = json_put_array(root, "recent");
-    for (size_t i = 0; i < summary->recent_count; i++) {
-        const LogSample *sample = &summary->recent[i].sample;
-        json_t *object = gpu_json(summary->recent[i].gpu);
-        put_time(object, "time", &sample->time);
-        for (int reading = 0; reading < LOG_READING_COUNT; reading++)
-            json_put(object, READINGS[reading].key, sample->value[reading]);
-        json_array_append_new(list, object);
-    }
-    return root;
 }

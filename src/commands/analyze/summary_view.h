@@ -1,4 +1,4 @@
-/* The summary of GPU logs as text, JSON and an HTML page. */
+/* The summary of GPU logs as text, JSON, CSV and an HTML page. */
 #pragma once
 
 #include "commands/analyze/summary.h"
@@ -13,12 +13,24 @@ GPtrArray *summary_notes(const Summary *summary);
 /* "0", or "node-a 0" among several hosts. */
 char *summary_view_gpu(const Summary *summary, const LogGpu *gpu);
 
+/* The names of the methods with `glue` between them. */
+Label summary_view_methods(unsigned methods, const char *const names[3], const char *glue);
+
+/* A sentence. */
+char *summary_view_outlier(const Summary *summary, const Outlier *outlier);
+
 /* Its tables, as text or HTML. */
 void summary_view_write(const Summary *summary, TableFormat format, FILE *out);
-json_t *summary_view_json(const Summary *summary);
 
 /* Prints on stderr what was skipped, left out or uncertain. */
 void summary_view_explain(const Summary *summary);
+
+/* summary_data.c */
+
+json_t *summary_view_json(const Summary *summary);
+
+/* A row for each GPU, or for each of what --by names. */
+void summary_view_csv(const Summary *summary, FILE *out);
 
 /* summary_page.c */
 
