@@ -135,6 +135,7 @@ static size_t bind(const Slice *names, size_t count, LogLayout *layout)
         if (field < FIELD_NUMBER_COUNT)
             layout->scale[field] = unit.length ? log_layout_scale(field, unit) : 1;
     }
+    log_fields_bind(names, count, &layout->further);
     if (layout->cell[FIELD_TIMESTAMP] < 0) {
         layout->cell[FIELD_TIMESTAMP] = layout->cell[FIELD_DATE];
         layout->cell[FIELD_DATE] = -1;
@@ -310,6 +311,10 @@ static CellsStatus read_numbers(LogCells *parser, const CsvRow *cells, LogSample
         sample->value[LOG_POWER] = values[FIELD_POWER_INSTANT];
     else if (!known(values[LOG_POWER]))
         sample->value[LOG_POWER] = values[FIELD_POWER_AVERAGE];
+    sample->fields = NULL;
+    if (layout->further.metrics)
+        sample->fields =
+            log_fields_read(&layout->further, cells, parser->decimal_mark, &parser->fields);
     sample->counter_j = values[FIELD_COUNTER];
     sample->elapsed_s = values[FIELD_ELAPSED];
     return CELLS_GOOD;

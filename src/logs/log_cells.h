@@ -35,6 +35,7 @@ typedef struct {
     int cell[FIELD_COUNT];            /* -1 where there is no such column */
     double scale[FIELD_NUMBER_COUNT]; /* from the header's unit; NAN if that makes no sense */
     bool has_reasons, ends_in_number;
+    LogFieldCells further;
 } LogLayout;
 
 static inline bool log_layout_has_time(const LogLayout *layout)
@@ -89,6 +90,7 @@ typedef struct {
     double zone_s;                      /* wall time minus Unix time, when a row last had both */
     double local_quarter, local_zone_s; /* the same for this machine, in one quarter of an hour */
     double last_wall_s;
+    LogFields fields;
 } LogCells;
 
 void log_cells_init(LogCells *parser, const LogHints *hints);

@@ -2,6 +2,7 @@
  * does not say is NAN or empty. */
 #pragma once
 
+#include "logs/log_fields.h"
 #include "tabular/date_text.h"
 
 typedef enum {
@@ -38,6 +39,7 @@ typedef struct {
     bool is_covered;                 /* its energy is in that of another GPU of the log */
     double elapsed_s;                /* since then too, whatever was done to the wall clock */
     int throttle;                    /* Throttle bits, or -1 */
+    const LogFields *fields;         /* NULL without further columns; it lasts as long as the row */
 } LogSample;
 
 /* The slices last until the next row is read. */

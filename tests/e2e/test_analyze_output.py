@@ -109,3 +109,50 @@ def test_csv(gpugauge):
     processes = table(gpugauge, TWO_GPUS, "--by", "process")
     assert processes.empty and "peak_mem_mib" in processes
     gpugauge("analyze", "--csv", "--json", input=text(*TWO_GPUS), status=2)
+
+
+def test_every_field_of_monitor_is_summarised_and_charted(gpugauge, sim):
+    sim.init("gpus=2", "processes=1")
+    gpugauge("monitor", "-d", "0.1", "-i", "20ms", "--fields", "all", "-o", "log")
+    log = pandas.read_csv(gpugauge.folder / "log")
+    result = gpugauge.json("analyze", "log", "--html", "page.html")
+    further = log.loc[:, "elapsed_s":].iloc[:, 1:].select_dtypes("number")
+    assert len(further.columns) > 30
+    for key, column in further.items():
+        if column.isna().all():
+            assert result["all"][key] is None and key in "".join(result["notes"])
+        else:
+            expected = dict(mean=column.mean(), min=column.min(), max=column.max())
+            assert result["all"][key] == approx(expected)
+            assert not any(key in note.replace(",", " ").split() for note in result["notes"])
+    assert (result["all"]["temp_c"]["max"], result["skipped_rows"]) == (log.temp_c.max(), 0)
+    assert result["all"]["power_w"]["mean"] == approx(log.power_w.mean())
+    page = (gpugauge.folder / "page.html").read_text()
+    assert 'aria-label="PCIe received"' in page and "compute mode (default)" in page
+
+
+FIELDS = [
+    "timestamp,gpu_idx,power_w,sm_active_pct,ecc_corrected_errors",
+    *(
+        f"{stamp(second)},0,100,{active},{errors}"
+        for second, active, errors in [
+            (0, 10.5, 7),
+            (1, 20.5, ""),
+            (2, "", 9),
+            (3, 30.5, 0),
+            (4, "junk", 1),
+            (500, 20.5, 50),
+        ]
+    ),
+]
+
+
+@pytest.mark.parametrize(
+    "save", [str, str.upper, lambda line: line.replace(",", ";").replace(".", ",")]
+)
+def test_fields_leave_out_unknowns_resets_and_gaps(gpugauge, save):
+    result = analyze(gpugauge, map(save, FIELDS), "--by", "day")
+    for group in (result["all"], result["gpus"][0], result["days"][0]):
+        assert group["sm_active_pct"] == {"mean": 20.5, "min": 10.5, "max": 30.5}
+        assert (group["rows"], group["ecc_corrected_errors_increase"]) == (6, 3)
+    assert table(gpugauge, FIELDS).sm_active_pct_max[0] == 30.5

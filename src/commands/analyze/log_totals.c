@@ -94,6 +94,7 @@ void log_totals_merge(LogTotals *into, const LogTotals *from)
     into->rows += from->rows;
     for (int reading = 0; reading < LOG_READING_COUNT; reading++)
         spread_merge(&into->value[reading], &from->value[reading]);
+    field_totals_merge(&into->fields, from->fields);
     into->seconds += from->seconds;
     into->energy_j += from->energy_j;
     into->methods |= from->methods;

@@ -183,8 +183,10 @@ typedef struct {
 
 static void part_free(void *data)
 {
-    coverage_clear(&((Part *)data)->coverage);
-    g_free(data);
+    Part *part = data;
+    coverage_clear(&part->coverage);
+    g_free(part->totals.fields);
+    g_free(part);
 }
 
 static Part *find_part(Pass *pass, gint64 key, const char *host)
@@ -217,7 +219,7 @@ static gint64 day_of(const LogSample *sample)
     return (gint64)floor(sample->time.wall_s / SECONDS_PER_DAY);
 }
 
-static void add_to_part(Pass *pass, const TimelineStep *step, bool has_step)
+static Part *add_to_part(Pass *pass, const TimelineStep *step, bool has_step)
 {
     bool by_day = pass->summary->query.by == BY_DAY;
     gint64 key = by_day ? day_of(step->sample) : step->recording;
@@ -235,6 +237,7 @@ static void add_to_part(Pass *pass, const TimelineStep *step, bool has_step)
     /* The gap before a recording does not make it partial. */
     if (!by_day && part->totals.seconds == 0)
         part->totals.breaks = breaks;
+    return part;
 }
 
 static void note_discontinuity(Discontinuity *discontinuity, const LogSample *sample, bool is_new)
@@ -272,9 +275,14 @@ static LogGpuSummary *find_gpu(Summary *summary, const LogGpu *gpu)
 
 static void gpu_free(void *data)
 {
-    if (data)
-        downsample_clear(&((LogGpuSummary *)data)->series);
-    g_free(data);
+    LogGpuSummary *gpu = data;
+    if (!gpu)
+        return;
+    for (int i = 0; i < SERIES_COUNT; i++)
+        downsample_clear(&gpu->series[i]);
+    g_free(gpu->totals.fields);
+    g_free(gpu->last_fields);
+    g_free(gpu);
 }
 
 static void add_to_series(Pass *pass, LogGpuSummary *gpu, const TimelineStep *step)
@@ -298,13 +306,38 @@ static void add_to_series(Pass *pass, LogGpuSummary *gpu, const TimelineStep *st
     values[SERIES_THROTTLED] = log_totals_throttled(step->sample);
     /* The more GPUs, the less room each has on a page. */
     guint most = CLAMP(8192 / summary->gpus->len, 64, 512);
-    downsample_add(&gpu->series, most, x, values, step->kind != STEP_JOINED || step->clock_was_set);
+    bool after_gap = step->kind != STEP_JOINED || step->clock_was_set;
+    downsample_add(&gpu->series[0], most, x, values, after_gap);
+
+    const LogFields *fields = step->sample->fields;
+    for (Metric first = 0; fields && first < METRIC_COUNT; first += FIELDS_PER_SERIES) {
+        if (!(fields->metrics >> first & (METRIC_BIT(FIELDS_PER_SERIES) - 1)))
+            continue;
+        for (unsigned i = 0; i < FIELDS_PER_SERIES; i++)
+            values[i] = first + i < METRIC_COUNT ? fields->value[first + i] : NAN;
+        downsample_add(&gpu->series[series_of_field(first)], MAX(most / 4, 16), x, values,
+                       after_gap);
+    }
+}
+
+/* A counter's increase spans the samples that lack it, but not a gap or a new recording. */
+static void add_fields(LogGpuSummary *gpu, Part *part, const LogFields *fields, bool is_joined)
+{
+    const LogFields *before = is_joined ? gpu->last_fields : NULL;
+    field_totals_add(&gpu->totals.fields, fields, before);
+    if (part)
+        field_totals_add(&part->totals.fields, fields, before);
+    gpu->last_fields = gpu->last_fields ?: g_new(LogFields, 1);
+    for (Metric metric = 0; metric < METRIC_COUNT; metric++)
+        if (!before || known(fields->value[metric]))
+            gpu->last_fields->value[metric] = fields->value[metric];
 }
 
 static void take_step(const TimelineStep *step, void *data)
 {
     Pass *pass = data;
     Summary *summary = pass->summary;
+    g_autofree LogFields *fields = (LogFields *)step->sample->fields;
     if (step->recording >= SUMMARY_RECORDING_LIMIT) {
         pass->passed = &RECORDINGS;
         return;
@@ -336,11 +369,17 @@ static void take_step(const TimelineStep *step, void *data)
         if (step->kind == STEP_OVERLAP)
             note_discontinuity(&summary->overlaps, step->sample, !step->is_duplicate_break);
     }
+    Part *part = NULL;
     if (summary->query.by == BY_RECORDING || summary->query.by == BY_DAY)
-        add_to_part(pass, step, has_step);
+        part = add_to_part(pass, step, has_step);
+    if (fields) {
+        summary->fields |= fields->metrics;
+        add_fields(gpu, part, fields, has_step && step->kind == STEP_JOINED);
+    }
     GpuSample *recent = &summary->recent[pass->rows++ % SUMMARY_RECENT];
     recent->gpu = step->gpu;
     recent->sample = *step->sample;
+    recent->sample.fields = NULL;
 }
 
 static void take_sample(const void *item, void *timeline)
@@ -376,6 +415,9 @@ static void read_rows(Pass *pass, BatchQueue *queue, guint *file, GError **error
             GpuSample *item = batch_queue_add(queue);
             item->gpu = gpu;
             item->sample = row->sample;
+            /* take_step frees the copy. */
+            if (row->sample.fields)
+                item->sample.fields = g_memdup(row->sample.fields, sizeof(LogFields));
         }
     }
 }
@@ -388,11 +430,11 @@ static bool make_pass(Pass *pass, GError **error)
     guint file = 0;
     read_rows(pass, queue, &file, &failure);
     batch_queue_finish(queue);
+    timeline_finish(timeline);
     if (failure) {
         g_propagate_error(error, failure);
         return false;
     }
-    timeline_finish(timeline);
 
     const char *name = log_set_report(pass->summary->logs)->names->pdata[file];
     const Limit *passed = pass->passed;
@@ -498,6 +540,7 @@ void summary_free(Summary *summary)
     g_ptr_array_unref(summary->gpus);
     g_ptr_array_unref(summary->parts);
     g_clear_pointer(&summary->outliers, g_array_unref);
+    g_free(summary->all.fields);
     process_tally_free(summary->tally);
     log_gpu_set_free(summary->gpu_set);
     g_free(summary);

@@ -1,6 +1,7 @@
 /* Sums up GPU logs in one pass, in memory that does not grow with the count of rows. */
 #pragma once
 
+#include "commands/analyze/field_totals.h"
 #include "commands/analyze/outliers.h"
 #include "logs/log_query.h"
 #include "logs/log_reader.h"
@@ -30,6 +31,7 @@ typedef struct {
     bool lacks_gpu;      /* one of its GPUs has no energy at all */
     bool has_own_energy; /* not all of its samples say that another GPU's energy covers them */
     Share idle, throttled;
+    FieldTotals *fields; /* NULL without further columns; the owner frees it */
 } LogTotals;
 
 void log_totals_add_sample(LogTotals *totals, const LogSample *sample);
@@ -88,14 +90,23 @@ enum {
 /* The channels of a series are the readings, with this in the place of the CPU's. */
 enum { SERIES_THROTTLED = LOG_CPU };
 
+/* The further columns fill the other channels of further series, in the order of their metrics. */
+enum { FIELDS_PER_SERIES = SERIES_THROTTLED, SERIES_COUNT = 2 + METRIC_COUNT / FIELDS_PER_SERIES };
+
+static inline int series_of_field(Metric metric)
+{
+    return 1 + (int)metric / FIELDS_PER_SERIES;
+}
+
 typedef struct {
     const LogGpu *gpu;
     LogTotals totals;
     BusySamples busy;
     double last_s, last_step_s;
-    guint64 repeats;    /* samples with the same time as the one before */
-    guint64 bursts;     /* long steps straight after very short ones */
-    Downsampled series; /* empty unless the query asks for it */
+    guint64 repeats;                  /* samples with the same time as the one before */
+    guint64 bursts;                   /* long steps straight after very short ones */
+    Downsampled series[SERIES_COUNT]; /* empty unless the query asks for them */
+    LogFields *last_fields;           /* the last value of each in this run of steps, or NULL */
 } LogGpuSummary;
 
 /* One recording or one day. */
@@ -126,6 +137,7 @@ typedef struct {
     GPtrArray *gpus;     /* of LogGpuSummary, by host and index */
     GPtrArray *parts;    /* of Part, in order; empty unless the query asks for them */
     ProcessTally *tally; /* empty unless the query asks for it */
+    MetricSet fields;    /* the further columns of any of the logs */
     GArray *outliers;    /* of Outlier */
     guint recordings;
     GpuSample recent[SUMMARY_RECENT]; /* the oldest first */

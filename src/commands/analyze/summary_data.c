@@ -57,6 +57,15 @@ static json_t *with_totals(json_t *object, const Summary *summary, const LogTota
     json_put(object, "throttled_pct", log_totals_share_pct(&totals->throttled));
     for (int reading = 0; reading < LOG_READING_COUNT; reading++)
         put_spread(object, READING_KEYS[reading], &totals->value[reading], flat);
+    for (Metric metric = 0; metric < METRIC_COUNT; metric++) {
+        const char *key = METRICS[metric].key;
+        if (!metric_in(summary->fields, metric))
+            continue;
+        put_spread(object, key, field_totals_spread(totals->fields, metric), flat);
+        if (METRICS[metric].kind == METRIC_TOTAL)
+            json_put(object, units_label("%s_increase", key).text,
+                     field_totals_increase(totals->fields, metric));
+    }
     return object;
 }
 

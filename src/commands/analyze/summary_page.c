@@ -98,21 +98,70 @@ static char *lane_name(const Summary *summary, guint first, guint last)
     return g_str_equal(start, "-") ? g_strdup("GPU") : g_strconcat(kind, start, NULL);
 }
 
-static void write_charts(FILE *out, const Summary *summary)
+static guint gpus_per_lane(const Summary *summary)
 {
-    guint gpus = summary->gpus->len, each = (gpus - 1) / MOST_LANES + 1;
+    return (summary->gpus->len - 1) / MOST_LANES + 1;
+}
+
+/* Draws a channel of each GPU's series of that number. False if no GPU has it. */
+static bool write_chart(FILE *out, const Summary *summary, int number, LaneChart chart)
+{
+    guint gpus = summary->gpus->len, each = gpus_per_lane(summary);
     guint count = (gpus - 1) / each + 1;
     g_autofree const Downsampled **series = g_new(const Downsampled *, gpus);
     for (guint i = 0; i < gpus; i++)
-        series[i] = &((const LogGpuSummary *)summary->gpus->pdata[i])->series;
-    /* Shared lanes come with long tables, which need their part of the page. */
-    guint most = ALL_BUCKETS / MAX(count, 4) / (each > 1 ? 2 : 1);
+        series[i] = &((const LogGpuSummary *)summary->gpus->pdata[i])->series[number];
+    /* Shared lanes come with long tables, and further columns may be many. */
+    guint most = ALL_BUCKETS / MAX(count, 4) / (each > 1 ? 2 : 1) / (number > 0 ? 4 : 1);
     Lane lanes[MOST_LANES];
     for (guint i = 0; i < count; i++) {
         guint first = i * each, size = MIN(each, gpus - first);
         lanes[i] = (Lane){lane_name(summary, first, first + size - 1),
                           downsample_merge(series + first, size, most)};
     }
+    chart.shade_channel = SERIES_THROTTLED;
+    chart.shade_name = "Throttled";
+    chart.scale = summary->scale;
+    chart.lanes = lanes;
+    chart.count = count;
+    bool is_drawn = chart_lanes(out, &chart);
+    for (guint i = 0; i < count; i++) {
+        g_free((char *)lanes[i].name);
+        downsample_clear(&lanes[i].series);
+    }
+    return is_drawn;
+}
+
+static void write_field_charts(FILE *out, const Summary *summary)
+{
+    g_autoptr(GString) constant = g_string_new(NULL);
+    for (Metric metric = 0; metric < METRIC_COUNT; metric++) {
+        const MetricInfo *info = &METRICS[metric];
+        const Spread *spread = field_totals_spread(summary->all.fields, metric);
+        if (spread->count == 0)
+            continue;
+        if (spread->min == spread->max && !field_view_is_amount(metric)) {
+            g_string_append_printf(constant, "%s%s (%s)",
+                                   constant->len ? "; " : "The same throughout: ", info->title,
+                                   field_view_value(metric, spread->max).text);
+            continue;
+        }
+        Label title = field_view_title(metric);
+        bool is_temperature = g_str_equal(info->unit, "C");
+        int decimals = spread->max < 1000 ? MIN(info->decimals, 1) : 0;
+        write_chart(out, summary, series_of_field(metric),
+                    (LaneChart){title.text, is_temperature ? "°C" : info->unit,
+                                decimals,
+                                !is_temperature && info->kind != METRIC_TOTAL,
+                                .channel = (int)metric % FIELDS_PER_SERIES});
+    }
+    if (constant->len)
+        html_say(out, STYLE_PLAIN, g_string_append_c(constant, '.')->str);
+}
+
+static void write_charts(FILE *out, const Summary *summary)
+{
+    guint each = gpus_per_lane(summary);
     html_section(out, "Over time");
     if (each > 1)
         fprintf(out, "<p>Each lane stands for up to %u GPUs, and keeps their peaks.</p>\n", each);
@@ -120,23 +169,13 @@ static void write_charts(FILE *out, const Summary *summary)
         html_say(out, STYLE_WARN,
                  "Some logs have another kind of timestamp than the first, and are not drawn.");
     g_autoptr(GString) absent = g_string_new(NULL);
-    for (size_t i = 0; i < G_N_ELEMENTS(CHARTS); i++) {
-        LaneChart chart = CHARTS[i];
-        chart.shade_channel = SERIES_THROTTLED;
-        chart.shade_name = "Throttled";
-        chart.scale = summary->scale;
-        chart.lanes = lanes;
-        chart.count = count;
-        if (!chart_lanes(out, &chart))
+    for (size_t i = 0; i < G_N_ELEMENTS(CHARTS); i++)
+        if (!write_chart(out, summary, 0, CHARTS[i]))
             g_string_append_printf(absent, "%s%c%s", absent->len ? ", " : "Not in the log: ",
-                                   g_ascii_tolower(*chart.title), chart.title + 1);
-    }
+                                   g_ascii_tolower(*CHARTS[i].title), CHARTS[i].title + 1);
+    write_field_charts(out, summary);
     if (absent->len)
         html_say(out, STYLE_PLAIN, g_string_append_c(absent, '.')->str);
-    for (guint i = 0; i < count; i++) {
-        g_free((char *)lanes[i].name);
-        downsample_clear(&lanes[i].series);
-    }
 }
 
 static void write_machine(FILE *out, const Summary *summary)

@@ -93,6 +93,9 @@ GPtrArray *summary_notes(const Summary *summary)
     note_times(summary, notes);
     note_average(summary, notes);
     note_covered(summary, notes);
+    char *empty_fields = field_view_note(summary);
+    if (empty_fields)
+        g_ptr_array_add(notes, empty_fields);
     if (summary->all.methods && summary->all.unmeasured_s > 0)
         NOTE(notes, "energy leaves out %s of GPU time in which power is unknown",
              units_duration(summary->all.unmeasured_s).text);
@@ -142,7 +145,7 @@ static void add_gpu(Table *table, const Summary *summary, const LogGpu *gpu)
     table_add(table, "%s", name);
 }
 
-static void print_table(const Table *table, const char *title, TableFormat format, FILE *out)
+void summary_view_table(const Table *table, const char *title, TableFormat format, FILE *out)
 {
     fputc('\n', out);
     if (title && format == TABLE_HTML)
@@ -207,23 +210,26 @@ static void print_overview(const Summary *summary, TableFormat format, FILE *out
     table_write(table, format, out);
 }
 
-static void print_readings(const LogTotals *all, TableFormat format, FILE *out)
+static void print_readings(const Summary *summary, TableFormat format, FILE *out)
 {
     static const Column COLUMNS[] = {{"READING", COLUMN_LEFT},
                                      {"AVERAGE", COLUMN_RIGHT},
                                      {"LOWEST", COLUMN_RIGHT},
-                                     {"PEAK", COLUMN_RIGHT}};
+                                     {"PEAK", COLUMN_RIGHT},
+                                     {"INCREASE", COLUMN_FIGURE}};
     g_autoptr(Table) table = table_new(COLUMNS, G_N_ELEMENTS(COLUMNS));
     for (LogReading reading = 0; reading < LOG_READING_COUNT; reading++) {
-        const Spread *spread = &all->value[reading];
+        const Spread *spread = &summary->all.value[reading];
         if (!READINGS[reading].title || spread->count == 0)
             continue;
         table_add(table, "%s", READINGS[reading].title);
         table_add_label(table, units_fixed(spread_mean(spread), 1, READINGS[reading].unit));
         table_add_label(table, reading_label(reading, spread->min));
         table_add_label(table, reading_label(reading, spread->max));
+        table_add(table, "-");
     }
-    print_table(table, NULL, format, out);
+    field_view_add_readings(table, summary);
+    summary_view_table(table, NULL, format, out);
 }
 
 #define COST_COLUMNS                                                                   \
@@ -277,9 +283,9 @@ static void print_gpus(const Summary *summary, TableFormat format, FILE *out)
         add_gpu(load, summary, gpu->gpu);
         add_load(load, &gpu->totals);
     }
-    print_table(cost, NULL, format, out);
+    summary_view_table(cost, NULL, format, out);
     if (summary->gpus->len > 1)
-        print_table(load, "Average / peak", format, out);
+        summary_view_table(load, "Average / peak", format, out);
 }
 
 char *summary_view_outlier(const Summary *summary, const Outlier *outlier)
@@ -330,8 +336,8 @@ static void print_parts(const Summary *summary, TableFormat format, FILE *out)
         table_add_label(load, label);
         add_load(load, &part->totals);
     }
-    print_table(cost, NULL, format, out);
-    print_table(load, "Average / peak", format, out);
+    summary_view_table(cost, NULL, format, out);
+    summary_view_table(load, "Average / peak", format, out);
 }
 
 static void print_processes(const Summary *summary, TableFormat format, FILE *out)
@@ -358,7 +364,7 @@ static void print_processes(const Summary *summary, TableFormat format, FILE *ou
         table_add_label(table, units_duration(process->last.time_s - process->first.time_s));
         table_add(table, "%s", process->name);
     }
-    print_table(table, processes->len ? NULL : "The log lists no processes.", format, out);
+    summary_view_table(table, processes->len ? NULL : "The log lists no processes.", format, out);
 }
 
 static void print_recent(const Summary *summary, TableFormat format, FILE *out)
@@ -373,14 +379,15 @@ static void print_recent(const Summary *summary, TableFormat format, FILE *out)
         for (size_t j = 0; j < G_N_ELEMENTS(LOADS); j++)
             table_add_label(table, reading_label(LOADS[j], sample->value[LOADS[j]]));
     }
-    print_table(table, "Last samples", format, out);
+    summary_view_table(table, "Last samples", format, out);
 }
 
 void summary_view_write(const Summary *summary, TableFormat format, FILE *out)
 {
     print_overview(summary, format, out);
-    print_readings(&summary->all, format, out);
+    print_readings(summary, format, out);
     print_gpus(summary, format, out);
+    field_view_write_gpus(summary, format, out);
     if (format == TABLE_TEXT)
         print_outliers(summary, out);
     if (summary->query.by == BY_PROCESS)

@@ -19,11 +19,31 @@ Label summary_view_methods(unsigned methods, const char *const names[3], const c
 /* A sentence. */
 char *summary_view_outlier(const Summary *summary, const Outlier *outlier);
 
+/* One table, below its title if it has one. */
+void summary_view_table(const Table *table, const char *title, TableFormat format, FILE *out);
+
 /* Its tables, as text or HTML. */
 void summary_view_write(const Summary *summary, TableFormat format, FILE *out);
 
 /* Prints on stderr what was skipped, left out or uncertain. */
 void summary_view_explain(const Summary *summary);
+
+/* field_view.c */
+
+Label field_view_title(Metric metric);
+Label field_view_value(Metric metric, double value);
+
+/* Whether its average means something, as that of a counter, a state or an error code does not. */
+bool field_view_is_amount(Metric metric);
+
+/* Rows of name, average, lowest, peak and increase. */
+void field_view_add_readings(Table *table, const Summary *summary);
+
+/* The columns that vary, for each of a few GPUs. */
+void field_view_write_gpus(const Summary *summary, TableFormat format, FILE *out);
+
+/* Names the columns that have no value; NULL if there is none. */
+char *field_view_note(const Summary *summary);
 
 /* summary_data.c */
 
