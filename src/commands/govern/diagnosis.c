@@ -70,15 +70,13 @@ static char *describe_obstacles(TaskCounts counts)
     return g_string_free(text, FALSE);
 }
 
-char *diagnosis_idle(const BoincHost *host, bool *may_pass)
+char *diagnosis_idle(const BoincHost *host)
 {
     TaskCounts counts = diagnosis_count(host, NULL);
-    *may_pass = false;
     if (host->gpu_suspend_reason)
         return describe_suspension(host->gpu_suspend_reason);
     if (counts.running > 0)
         return NULL;
-    *may_pass = counts.runnable > 0;
     if (counts.runnable > 0)
         return g_strdup("the client has tasks ready but starts none; its event log may say why");
     if (diagnosis_unfinished(counts) > 0)

@@ -17,9 +17,8 @@ static inline unsigned diagnosis_unfinished(TaskCounts counts)
            counts.gpu_missing;
 }
 
-/* NULL if a GPU task runs. `*may_pass` is set if the client names no obstacle, as in the moment
- * between two tasks. */
-char *diagnosis_idle(const BoincHost *host, bool *may_pass);
+/* NULL if a GPU task runs. */
+char *diagnosis_idle(const BoincHost *host);
 
 /* What is wrong with governing `name`, which is one of `governed`; NULL if nothing is. */
 char *diagnosis_named_app(const BoincHost *host, const char *name, const char *const *governed);

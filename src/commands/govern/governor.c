@@ -9,14 +9,11 @@
 #include "commands/govern/restart.h"
 #include "commands/govern/shares.h"
 #include "commands/govern/status.h"
+#include "commands/govern/warnings.h"
 #include "render/style.h"
 #include "sample/ticker.h"
 
-/* A warning comes after this many polls in a row with fewer tasks than X. */
-enum { SHORT_POLLS = 6 };
-
 static const char KEEPS_OLD_SHARE[] = "keeps its old share, and the card's memory is full";
-static const char NOTHING_RUNS[] = "no GPU task is running: ";
 
 static const double SAVE_EVERY_S = 300, RESTART_POLL_S = 1;
 
@@ -28,8 +25,7 @@ typedef struct {
     BoincClient *client;
     Observer *observer;
     EventLog events;
-    GHashTable *short_polls; /* by an app's key */
-    unsigned idle_polls;
+    Warnings warnings;
     bool tried_password;
     Overdue *overdue;
     State *state; /* NULL until there is something to govern */
@@ -60,82 +56,6 @@ static void check_password(Governor *governor)
     if (!governor->tried_password && !boinc_client_authorise(governor->client, &error))
         event_log_message(&governor->events, "X cannot be changed: %s", error->message);
     governor->tried_password = true;
-}
-
-static void check_named_apps(Governor *governor, const BoincHost *host)
-{
-    const char *storage[2], *const *names = config_apps(governor->config, storage);
-    for (const char *const *name = names; name && *name; name++) {
-        g_autofree char *message = diagnosis_named_app(host, *name, names);
-        g_autofree char *subject = g_strconcat("named ", *name, NULL);
-        event_log_condition(&governor->events, subject, message);
-    }
-}
-
-/* A task that the governor is restarting is suspended for a moment, which is no news. */
-static void check_idle(Governor *governor, const BoincHost *host)
-{
-    bool may_pass;
-    g_autofree char *why = diagnosis_idle(host, &may_pass);
-    governor->idle_polls = may_pass ? governor->idle_polls + 1 : 0;
-    if ((may_pass && governor->idle_polls < SHORT_POLLS) ||
-        (governor->state && restart_is_pending(&governor->restart)))
-        return;
-    g_autofree char *message = why ? g_strconcat(NOTHING_RUNS, why, NULL) : NULL;
-    if (event_log_condition(&governor->events, "idle", message))
-        event_log_message(&governor->events, "GPU tasks are running again");
-}
-
-/* Reports a GPU that is lost, and when it is back. */
-static void check_lost_gpus(Governor *governor)
-{
-    const Observer *observer = governor->observer;
-    for (guint i = 0; i < observer->gpus->len; i++) {
-        const Gpu *gpu = observer->gpus->pdata[i];
-        Label subject = units_label("GPU %d", gpu->index);
-        g_autofree char *message =
-            gpu->reading.state == GPU_LOST
-                ? g_strdup_printf("%s is lost: %s", subject.text, gpu->reading.problem)
-                : NULL;
-        if (event_log_condition(&governor->events, subject.text, message))
-            event_log_message(&governor->events, "%s can be read again", subject.text);
-    }
-}
-
-/* Reports why the app at `place` runs fewer tasks than its X. It is called at each poll. */
-static void explain_shortfall(Governor *governor, unsigned place)
-{
-    const Observer *observer = governor->observer;
-    const Observation *observation = &observer->observation;
-    const ObservedApp *app = &observation->apps[place];
-    const BoincApp *source = observer->app_sources->pdata[place];
-    unsigned running = 0, others = 0, queued = 0;
-    for (const ObservedTask *task = observation->tasks;
-         task < observation->tasks + observation->task_count; task++) {
-        running += task->app == place && task->state == PHASE_RUNNING;
-        others += task->app != place && task->state == PHASE_RUNNING;
-        queued +=
-            task->app == place && (task->state == PHASE_READY || task->state == PHASE_WAITING);
-    }
-    bool is_short =
-        queued > 0 && !observation->is_paused && running < app->x * __builtin_popcount(app->cards);
-    unsigned polls =
-        is_short ? GPOINTER_TO_UINT(g_hash_table_lookup(governor->short_polls, app->name)) + 1 : 0;
-    g_hash_table_insert(governor->short_polls, g_strdup(app->name), GUINT_TO_POINTER(polls));
-    if (polls != SHORT_POLLS)
-        return;
-    g_autofree char *key = g_strconcat("short ", app->name, NULL);
-    g_autofree char *obstacle =
-        share_obstacle(governor->client, source->project_url, source->name, app->x);
-    const char *why = obstacle
-                          ?: others ? "other apps have shares of the GPUs"
-                         : observation->shares_linger
-                             ? "running tasks keep their old share until they end"
-                             : NULL;
-    g_autofree char *message =
-        why ? g_strdup_printf("%s runs fewer tasks than its X allows: %s", source->name, why)
-            : NULL;
-    event_log_condition(&governor->events, key, message);
 }
 
 static bool claim_state(Governor *governor, GError **error)
@@ -382,7 +302,7 @@ static void govern(Governor *governor, const BoincHost *host)
     g_autoptr(GPtrArray) changes = decide(governor, host);
     for (unsigned i = 0; i < governor->observer->observation.app_count && changes->len == 0; i++)
         if (governor->observer->observation.apps[i].allowed)
-            explain_shortfall(governor, i);
+            warnings_check_shortfall(&governor->warnings, governor->client, governor->observer, i);
     for (guint i = 0; i < changes->len; i++)
         apply_change(governor, changes->pdata[i], effect);
     if (changes->len > 0 || clock_now_s() >= governor->save_at_s ||
@@ -393,15 +313,14 @@ static void govern(Governor *governor, const BoincHost *host)
 static void observe(Governor *governor, const BoincHost *host)
 {
     observer_update(governor->observer, host, &governor->config->xdf);
-    check_lost_gpus(governor);
+    warnings_check_gpus(&governor->warnings, governor->observer);
 }
 
 /* `apps` may be NULL. */
 static void report(Governor *governor, const BoincHost *host, json_t *apps, bool is_for_log_only)
 {
     const GovernConfig *config = governor->config;
-    bool may_pass;
-    g_autofree char *idle_reason = diagnosis_idle(host, &may_pass);
+    g_autofree char *idle_reason = diagnosis_idle(host);
     g_autoptr(json_t) more = json_object();
     json_put_text(more, "idle_reason", idle_reason);
     if (apps)
@@ -421,6 +340,11 @@ static void report_if_due(Governor *governor, const BoincHost *host)
         report(governor, host, NULL, !is_due);
 }
 
+static bool is_restarting(const Governor *governor)
+{
+    return governor->state && restart_is_pending(&governor->restart);
+}
+
 static void cycle(Governor *governor)
 {
     GError *error = NULL;
@@ -438,8 +362,10 @@ static void cycle(Governor *governor)
         event_log_message(&governor->events, "the client answers again");
     observe(governor, host);
     report_if_due(governor, host);
-    check_named_apps(governor, host);
-    check_idle(governor, host);
+    warnings_check_apps(&governor->warnings, governor->config, host);
+    /* A task that is being restarted is suspended for a moment, which is no news. */
+    if (!is_restarting(governor))
+        warnings_check_idle(&governor->warnings, host);
     if (!config_is_monitor_only(governor->config))
         check_password(governor);
     check_overdue(governor, host);
@@ -456,8 +382,7 @@ static bool wait_for_next_cycle(Governor *governor, Ticker *ticker)
 {
     ticker_catch_up(ticker, clock_now_s());
     double until_s = ticker_due_s(ticker);
-    if (governor->state && restart_is_pending(&governor->restart) &&
-        until_s > clock_now_s() + RESTART_POLL_S)
+    if (is_restarting(governor) && until_s > clock_now_s() + RESTART_POLL_S)
         until_s = clock_now_s() + RESTART_POLL_S;
     else
         ticker->number++;
@@ -565,14 +490,13 @@ static bool report_once(Governor *governor, GError **error)
     g_autoptr(json_t) apps =
         status_apps(host, governor->observer, state, governor->workload, decisions);
     report(governor, host, apps, false);
-    bool may_pass;
-    g_autofree char *idle_reason = diagnosis_idle(host, &may_pass);
+    g_autofree char *idle_reason = diagnosis_idle(host);
     if (!governor->events.json && idle_reason)
-        style_line(stdout, STYLE_WARN, "%s%s", NOTHING_RUNS, idle_reason);
+        style_line(stdout, STYLE_WARN, WARNING_NOTHING_RUNS "%s", idle_reason);
     if (!governor->events.json)
         status_print(apps, stdout);
     fflush(stdout);
-    check_named_apps(governor, host);
+    warnings_check_apps(&governor->warnings, governor->config, host);
     const char *folder = boinc_client_folder(governor->client);
     if (state && !g_file_test(state->path, G_FILE_TEST_EXISTS) && folder &&
         state_is_governed(folder))
@@ -586,19 +510,15 @@ bool governor_run(GovernConfig *config, GPtrArray *gpus, bool json, GError **err
     g_autoptr(BoincClient) client = boinc_client_new(config->data_folder, config->port);
     g_autoptr(GHashTable) apps =
         g_hash_table_new_full(g_str_hash, g_str_equal, NULL, governed_app_free);
-    g_autoptr(GHashTable) short_polls =
-        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    Governor governor = {config,
-                         client,
-                         observer_new(gpus, config->base_power_w),
-                         .overdue = overdue_new(),
-                         .apps = apps,
-                         .short_polls = short_polls};
+    Governor governor = {config, client, observer_new(gpus, config->base_power_w),
+                         .overdue = overdue_new(), .apps = apps};
     event_log_init(&governor.events, json);
+    warnings_init(&governor.warnings, &governor.events);
     bool done = config->interval_s > 0 ? run_until_stopped(&governor, error)
                                        : report_once(&governor, error);
     g_clear_pointer(&governor.workload, workload_free);
     g_clear_pointer(&governor.state, state_free);
+    warnings_clear(&governor.warnings);
     event_log_clear(&governor.events);
     overdue_free(governor.overdue);
     observer_free(governor.observer);
