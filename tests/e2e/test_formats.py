@@ -147,6 +147,17 @@ def test_governor_state_is_restored_from(gpugauge, governed):
     assert gpugauge.json("restore")["actions"] == []
 
 
+def test_governor_state_keeps_what_was_learnt(gpugauge, sim, governed):
+    state, _ = governed
+    status = "govern", "--status", "--data-dir", "/mnt/work/boinc"
+    assert gpugauge.json(*status)["apps"][0]["reason"] == "set by govern"
+    shutil.copyfile(FOLDER.with_name("governor-state-1") / state.name, state)
+    (app,) = gpugauge.json(*status)["apps"]
+    assert app["reason"].startswith("set by govern on 2027-01-01") and "a trial" in app["reason"]
+    assert [(one["peak_mib"], one["tasks"]) for one in app["classes"]] == [(3000, 3)]
+    assert [one["x"] for one in app["work"]] == [1, 2] and app["work"][1]["per_hour_pct"] > 50
+
+
 def make_later(path):
     path.write_text(json.dumps({**json.loads(path.read_text()), "format": 1000}))
     return path.read_bytes()

@@ -5,6 +5,7 @@ import re
 
 import pytest
 from boinc import CPU, GAMMA, GW, URL, Boinc, Task, gw_tasks
+from boinc_standin import Standin
 from program import wait_until
 from test_govern import configure, governing, said, share, x_in_force
 
@@ -41,6 +42,25 @@ def test_the_default_does_not_overfill_a_card(gpugauge, search):
             wait_until(lambda: said(gpugauge).count("\n") > lines + 10)
             assert x_in_force(boinc) == 1
         assert sum(task.name in boinc.starts() for task in tasks[6:]) == 1
+
+
+def test_a_suspended_project_is_planned_for(gpugauge):
+    tasks = gw_tasks(4, df=90, memory_mib=2500)
+    with Boinc(gpugauge, tasks, memory_mib=4096, app_config=share(2)) as boinc:
+        boinc.await_running(2)
+        boinc.command("--project", URL, "suspend")
+        wait_until(lambda: "4 are suspended" in (status(gpugauge, boinc)["idle_reason"] or ""))
+        with governing(gpugauge, boinc):
+            wait_until(lambda: x_in_force(boinc) == 1)
+        assert x_in_force(boinc) == 1 and not boinc.running()
+
+
+def test_a_change_that_failed_is_not_given_as_the_reason(gpugauge, sim):
+    with Standin(gpugauge, obeys=False) as boinc:
+        with governing(gpugauge, boinc, "--min-x", 2):
+            wait_until(lambda: "cannot change X" in said(gpugauge))
+            app = app_status(gpugauge, boinc, GW)
+    assert (app["x"], app["reason"]) == (1, "set by the project or in app_config.xml")
 
 
 def test_a_file_with_colours_that_is_made_after_the_start(gpugauge):

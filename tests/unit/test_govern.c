@@ -56,7 +56,8 @@ static void test_config(void)
     Xdf config;
     g_assert_true(parse(
         "\ufeff# Mine\r\nX1=1\r\nexport x2 = 3 # three\r\n#X3=4\r\nX5=\r\n\r\ndf10=.45\rdf100=2,6\n"
-        "Monitor_Only=\"YES\"\nlog_file='my log.txt'\nvpct_max=94%\ntimer_script=$(reboot)\n",
+        "Monitor_Only=\"YES\"\nlog_file='my log.txt'\nvpct_max=94%\ntimer_script=$(reboot)\n"
+        "auto_abort=no\n",
         &config, NULL));
     g_assert_cmpuint(config.xs, ==, 1 << 1 | 1 << 3);
     assert_near(config.df_gib[10], 0.45, 1e-12);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "commands/govern/boinc/share.h"
+#include "commands/govern/diagnosis.h"
 #include "commands/govern/shares.h"
 #include "commands/govern/task_name.h"
 #include "process/proc.h"
@@ -166,6 +167,14 @@ static int start_priority(const BoincTask *task)
     return task->state == BOINC_DOWNLOADING ? 2 : task->urgent ? 0 : 1;
 }
 
+/* A queue that is suspended as a whole fills the card the moment it is resumed, so it is planned
+ * for, as while GPU computing is off. */
+static bool is_all_suspended(const BoincHost *host)
+{
+    TaskCounts counts = diagnosis_count(host, NULL);
+    return counts.suspended > 0 && counts.running + counts.runnable + counts.downloading == 0;
+}
+
 void observer_update(Observer *observer, const BoincHost *host, const Xdf *xdf)
 {
     const Snapshot *snapshot = sampler_read(observer->sampler, ENERGY_METRICS | MEMORY);
@@ -176,12 +185,13 @@ void observer_update(Observer *observer, const BoincHost *host, const Xdf *xdf)
     g_string_chunk_clear(observer->texts);
     for (guint i = 0; i < observer->gpus->len; i++)
         update_card(&observer->cards[i], observer->gpus->pdata[i]);
+    bool all_suspended = is_all_suspended(host);
     for (int priority = 0; priority <= 2; priority++) {
         for (guint i = 0; i < host->tasks->len; i++) {
             const BoincTask *task = host->tasks->pdata[i];
             if (task->vendor && start_priority(task) == priority &&
                 !is_on_unmeasured_gpu(observer, task) &&
-                (!task->suspended || task->state == BOINC_RUNNING))
+                (!task->suspended || all_suspended || task->state == BOINC_RUNNING))
                 add_task(observer, task, xdf);
         }
     }
@@ -191,7 +201,7 @@ void observer_update(Observer *observer, const BoincHost *host, const Xdf *xdf)
             cards_for(observer, ((const BoincApp *)observer->app_sources->pdata[i])->vendors);
     observer->observation = (Observation){
         .now_s = clock_now_s(),
-        .is_paused = host->gpu_suspend_reason != 0,
+        .is_paused = host->gpu_suspend_reason != 0 || all_suspended,
         .shares_linger = share_effect(host) != SHARE_AT_ONCE,
         .cards = observer->cards,
         .apps = (const ObservedApp *)(void *)observer->apps->data,

@@ -68,9 +68,11 @@ static json_t *work_json(Throughput *throughput)
 static char *describe_origin(const State *state, const char *key, unsigned x)
 {
     const json_t *record = state ? json_object_get(state->shares, key) : NULL;
-    if (!record || state_count(record, "set_x") != x)
-        return g_strdup("set by the project or in app_config.xml");
     double unix_s = json_find_quantity(record, "set_unix_s");
+    /* A change that failed leaves a record too. */
+    bool is_untouched = !known(unix_s) && x == state_count(record, "original_x");
+    if (!record || state_count(record, "set_x") != x || is_untouched)
+        return g_strdup("set by the project or in app_config.xml");
     if (!known(unix_s))
         return g_strdup("set by govern");
     return g_strdup_printf("set by govern on %s: %s", clock_local_label(unix_s).text,

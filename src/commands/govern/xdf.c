@@ -30,6 +30,7 @@ static const struct {
     {"app_path", KEY_TEXT, offsetof(Xdf, app_path), 0, 0},
     {"vpct_min", KEY_UNUSED, 0, 0, 0},
     {"timer_script", KEY_UNUSED, 0, 0, 0},
+    {"auto_abort", KEY_UNUSED, 0, 0, 0}, /* in older files */
     {"blue", KEY_UNUSED, 0, 0, 0},
     {"orng", KEY_UNUSED, 0, 0, 0},
     {"brn", KEY_UNUSED, 0, 0, 0},
