@@ -248,6 +248,11 @@ def test_free(gpugauge):
     ]
 
 
+def test_no_break_spaces_separate_fields(gpugauge):
+    pasted = loaded("a").replace(" ", "\xa0")
+    assert rows(gpugauge, pasted, "--free") == ["a,24,384000,3,T4,16,gpu:t4,main,mixed"]
+
+
 def test_a_listing_without_partitions_closes_no_node(gpugauge):
     assert len(rows(gpugauge, [loaded("a", Partitions=None)], "--free")) == 1
 

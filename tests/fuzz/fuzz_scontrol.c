@@ -1,4 +1,5 @@
 /* scontrol's text or JSON, with its gres and host lists; site rules; and partitions to show. */
+#include "commands/nodes/nodes_json.h"
 #include "commands/nodes/nodes_view.h"
 #include "fuzz.h"
 
@@ -34,7 +35,7 @@ void fuzz_one(Slice input)
     g_autofree char *text = NULL;
     size_t length;
     FILE *out = open_memstream(&text, &length);
-    nodes_view_print_json(inventory, out);
+    nodes_json_print(inventory, out);
     fclose(out);
     g_autoptr(json_t) json = json_loads(text, 0, NULL);
     g_assert_cmpuint(json_array_size(json_object_get(json, "nodes")), ==, inventory->nodes->len);

@@ -71,6 +71,10 @@ static const char *const HARDWARE[][3] = {
     {"gpu:grace_hopper_480gb:1", "", "grace_hopper_480gb/-/1 "},
     {"gpu:gb200_480gb:4", "", "GB200/-/4 "},
     {"gpu:nvidia_gh200_480gb_1g.12gb:7", "", "nvidia_gh200_480gb_1g.12gb/12/7 MIG "},
+    {"gpu:h100_480gb:1", "", "H100/-/1 "},
+    {"gpu:mi300a_512gb:4", "", "MI300A/128/4 "},
+    {"gpu:a100:8", "gpu_mem_640gb", "A100/-/8 "},
+    {"gpu:rtx4090_48gb:2", "", "RTX4090/48/2 "},
     {"gpu:a30_mig:4", "gpu-24gb", "a30_mig/-/4 MIG "},
 };
 
@@ -106,6 +110,10 @@ static const char *const USE[][6] = {
     {"idle", "gpu:4", NULL, "cpu=8", "", "0/4 "},
     {"mixed+drain", "gpu:4", "gpu:1", "", "cpu=1", "1/0 "},
     {"idle+completing", "gpu:4", "gpu:0", "", "", "0/0 "},
+    {"unknown", "gpu:4", "gpu:0", "", "", "0/0 "},
+    {"idle%", "gpu:4", "gpu:0", "", "", "0/0 "},
+    {"reboot", "gpu:4", "gpu:0", "", "", "0/0 "},
+    {"mixed+reboot_requested", "gpu:4", "gpu:1", "", "cpu=1", "1/3 "},
     {"idle*", "gpu:4", "gpu:0", "", "", "0/0 "},
     {"idle+cloud+powered_down", "gpu:4", "gpu:0", "", "", "0/4 "},
     {"mixed", "gpu:4,shard:40", "gpu:1,shard:12(0/10,10/10,2/10,0/10)", "", "cpu=1", "3/1 "},

@@ -1,5 +1,6 @@
 #include "base/replace.h"
 #include "cli/shared_flags.h"
+#include "commands/nodes/nodes_json.h"
 #include "commands/nodes/nodes_view.h"
 
 static InventoryRequest request;
@@ -39,7 +40,7 @@ static bool check_flags(const Invocation *call, GError **error)
 static void print(const Inventory *inventory, bool json, TableFormat format, FILE *out)
 {
     if (json)
-        nodes_view_print_json(inventory, out);
+        nodes_json_print(inventory, out);
     else if (request.only_free)
         nodes_view_print_free(inventory, extras.total, format, out);
     else

@@ -173,6 +173,14 @@ GpuName gpu_models_read(Slice text)
     return name;
 }
 
+bool gpu_models_is_far_too_large(const GpuModel *model, double memory_gb)
+{
+    double largest_gb = 0;
+    for (size_t i = 0; model && i < G_N_ELEMENTS(model->sizes_gb); i++)
+        largest_gb = MAX(largest_gb, model->sizes_gb[i]);
+    return model && memory_gb > 2 * largest_gb;
+}
+
 double gpu_models_only_size_gb(const GpuModel *model)
 {
     return model && model->sizes_gb[1] == 0 ? model->sizes_gb[0] : NAN;

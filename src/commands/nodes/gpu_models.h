@@ -25,6 +25,10 @@ GpuName gpu_models_read(Slice text);
  * a size beside its name is the GPU's only if such a GPU is made in it. */
 bool gpu_models_is_superchip_size(double memory_gb);
 
+/* Cards are rebuilt with up to twice their memory. More than that is the host's, or a sum over
+ * several cards. False without a model. */
+bool gpu_models_is_far_too_large(const GpuModel *model, double memory_gb);
+
 /* NAN unless there is a model and it comes in one size only. */
 double gpu_models_only_size_gb(const GpuModel *model);
 

@@ -20,7 +20,9 @@ typedef struct {
 
 static bool can_have(Subject subject, double memory_gb)
 {
-    return subject.superchip ? gpu_models_is_superchip_size(memory_gb) : known(memory_gb);
+    if (subject.superchip)
+        return gpu_models_is_superchip_size(memory_gb);
+    return known(memory_gb) && !gpu_models_is_far_too_large(subject.model, memory_gb);
 }
 
 /* NULL if the features name none, or several. */
@@ -149,6 +151,16 @@ static int compare_kinds(const void *left, const void *right)
     return a->mig - b->mig ?: strcmp(a->type, b->type);
 }
 
+const char *node_origin_name(Origin origin)
+{
+    static const char *const NAMES[] = {[ORIGIN_TYPE] = "type",
+                                        [ORIGIN_FEATURE] = "feature",
+                                        [ORIGIN_GRES] = "gres",
+                                        [ORIGIN_TABLE] = "table",
+                                        [ORIGIN_RULE] = "rule"};
+    return NAMES[origin];
+}
+
 void node_gpus_describe(Node *node, const NodeRecord *record, GStringChunk *text)
 {
     const char *list = record->gres;
@@ -168,16 +180,17 @@ void node_gpus_describe(Node *node, const NodeRecord *record, GStringChunk *text
 
 /* GPUs in use and free: from GresUsed, which `scontrol -d` and JSON give, else from AllocTRES. */
 
-/* Beginnings of lower-case states. Older versions write "*" for not_responding and "$" for maint.
- */
+/* Beginnings of lower-case states. */
 static const char *const CLOSED[] = {
-    "down",       "drain",    "fail",           "error",         "future",
-    "reserved",   "inval",    "not_responding", "maint",         "blocked",
-    "completing", "perfctrs", "powering_down",  "reboot_issued", NULL};
+    "down",          "drain",          "fail",    "error",   "future",     "reserved",
+    "inval",         "not_responding", "maint",   "blocked", "completing", "perfctrs",
+    "powering_down", "reboot_issued",  "unknown", NULL};
 
 static bool takes_jobs(const char *state)
 {
-    if (strpbrk(state, "*$"))
+    /* Older versions write "*" for not_responding, "$" for maint, "%" for powering_down, "^" for
+     * reboot_issued, and "reboot" for a node that has no jobs left and is to be rebooted. */
+    if (strpbrk(state, "*$%^") || g_str_equal(state, "reboot"))
         return false;
     for (const char *flag = state; flag; flag = strchr(flag, '+')) {
         flag += *flag == '+';

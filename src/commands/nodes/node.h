@@ -56,6 +56,9 @@ static inline double node_memory_gb(const Node *node)
     return floor(node_declared_mib(node) / 1024);
 }
 
+/* NULL for an unknown origin. */
+const char *node_origin_name(Origin origin);
+
 /* Fills in the GPUs, to be freed with g_free, and their shares. Text is kept in `text`. */
 void node_gpus_describe(Node *node, const NodeRecord *record, GStringChunk *text);
 

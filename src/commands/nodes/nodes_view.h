@@ -1,4 +1,4 @@
-/* A cluster's inventory as a table, as JSON, and as nodeinfo.sh's CSV. */
+/* A cluster's inventory as a table, and as nodeinfo.sh's CSV. */
 #pragma once
 
 #include "commands/nodes/inventory.h"
@@ -15,8 +15,6 @@ void nodes_view_print(const Inventory *inventory, NodesExtras extras, TableForma
 
 /* What is free on each node, with a row for each kind of GPU. Nodes without GPUs come first. */
 void nodes_view_print_free(const Inventory *inventory, bool total, TableFormat format, FILE *out);
-
-void nodes_view_print_json(const Inventory *inventory, FILE *out);
 
 /* Says which records of the input the result leaves out, if any. */
 void nodes_view_note_omissions(const Inventory *inventory, Notify notify);

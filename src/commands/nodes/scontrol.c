@@ -364,8 +364,11 @@ static bool starts_record(const Pending *pending, const char *line, size_t inden
             (indent <= pending->margin && strstr(line, "CoresPerSocket=")));
 }
 
-static bool take_line(ScontrolInput *input, Pending *pending, const char *line, GError **error)
+static bool take_line(ScontrolInput *input, Pending *pending, char *line, GError **error)
 {
+    /* A listing that was copied from a web page or a mail has no-break spaces. */
+    for (char *at = line; (at = strstr(at, "\u00a0"));)
+        at[0] = at[1] = ' ';
     static const char BYTE_ORDER_MARK[] = "\xef\xbb\xbf";
     if (g_str_has_prefix(line, BYTE_ORDER_MARK))
         line += strlen(BYTE_ORDER_MARK);
