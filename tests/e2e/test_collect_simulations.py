@@ -35,9 +35,16 @@ def test_folders_are_simulated_in_order_and_left_alone(collect):
     assert len(stored) == 2 and len(list(kernel.parent.iterdir())) == 2
 
 
+def test_folders_need_no_secrets_with_uploads_on(collect):
+    folder(collect, "a")
+    model = collect.model("a" * 24, upload_to_server=True)
+    assert collect("simulations", "--collect", model, "--trace-dir", "a").stdout == "3000\n"
+    assert "no secrets file" in collect("simulations", "--collect", model, status=1).stderr
+
+
 def test_info_names_the_case(collect):
     folder(collect, "t")
-    info = "Title: atax\r\nSuite: poly\r\nParams: -block 8 -alpha -1.5 \r\nHostName: far\r\n"
+    info = "\ufeffTitle: atax\r\nSuite: poly\r\nParams: -block 8 -alpha -1.5 \r\nHostName: far\r\n"
     collect.write("t/INFO", info + "DeviceName: H100\r\nCudaVersion: release 12.5\r\n")
     simulate(collect, "t")
     [row] = collect.json("report")["simulations"]
@@ -58,9 +65,11 @@ def test_resuming_notices_a_changed_folder(collect):
 def test_a_folder_that_is_no_whole_trace_is_refused(collect):
     folder(collect, "part").unlink()
     collect.write("raw/traces/kernelslist", "kernel-1.trace\n")
-    said = simulate(collect, "part", "raw", "lib", "absent", "bin/nvcc", status=1).stderr
+    collect.write("idle/kernelslist.g", "MemcpyHtoD,0x10,64\n")
+    said = simulate(collect, "part", "idle", "raw", "lib", "absent", "bin/nvcc", status=1).stderr
     for cause in (
         "lists kernel-1.traceg, which is missing",
+        "lists no kernel",
         "post-processor first",
         "name the folder of one trace",
         "No such file",

@@ -120,6 +120,15 @@ static bool read_traces(Simulator *simulator, const Request *request, GError **e
     return true;
 }
 
+/* A folder's result is never uploaded, so such a run needs no secrets file. */
+static bool has_only_folders(const Simulator *simulator)
+{
+    for (guint i = 0; i < simulator->traces->len; i++)
+        if (row_is_id(simulator->traces->pdata[i]))
+            return false;
+    return simulator->traces->len > 0;
+}
+
 static bool read_all(Simulator *simulator, const Request *request, GError **error)
 {
     const YamlNode *root = simulator->root;
@@ -134,7 +143,7 @@ static bool read_all(Simulator *simulator, const Request *request, GError **erro
         units_parse_duration("--timeout", request->timeout, &simulator->timeout_s, error) &&
         units_parse_count("--jobs", request->jobs, 1, &simulator->jobs, error) &&
         read_experiment(simulator, error) && read_traces(simulator, request, error);
-    simulator->uploads &= !request->local;
+    simulator->uploads &= !request->local && !has_only_folders(simulator);
     return read;
 }
 
@@ -279,10 +288,10 @@ static bool start(Pool *pool, guint place, const char *id, GError **error)
     g_autoptr(json_t) done = NULL;
     g_autoptr(Simulation) simulation = g_new(Simulation, 1);
     *simulation = (Simulation){place, .source = trace_source_find(pool->campaign, id, &failure)};
-    g_autofree char *label = simulation->source ? row_label(simulation->source->trace) : NULL;
+    const json_t *trace = simulation->source ? simulation->source->trace : NULL;
+    g_autofree char *label = row_text(trace, "suite") ? row_label(trace) : NULL;
     simulation->label = g_strjoin(" ", id, label, NULL);
-    if (simulation->source && !simulations_find_result(pool->campaign, pool->simulator,
-                                                       simulation->source->trace, &done, error))
+    if (trace && !simulations_find_result(pool->campaign, pool->simulator, trace, &done, error))
         return false;
     if (done)
         succeed(pool, simulation, done);

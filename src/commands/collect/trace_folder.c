@@ -60,7 +60,8 @@ static json_t *read_case(const char *folder, GError **error)
     if (!bytes)
         return NULL;
     g_autofree char *text = g_utf8_make_valid(bytes, -1), *name = g_path_get_basename(folder);
-    g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+    g_auto(GStrv) lines =
+        g_strsplit_set(text + (g_str_has_prefix(text, "\ufeff") ? 3 : 0), "\r\n", -1);
     json_t *trace = row_pick(NULL, ROW_CASE_KEYS);
     json_put_text(trace, "benchmark", name);
     for (size_t i = 0; i < G_N_ELEMENTS(LABELS); i++) {
@@ -83,6 +84,7 @@ static char *hash_files(const char *folder, GError **error)
         return NULL;
     g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
     g_checksum_update(sum, (guchar *)list, -1);
+    bool has_kernel = false;
     for (char *rest = list, *line; (line = strsep(&rest, "\n"));) {
         if (!g_str_has_prefix(g_strstrip(line), "kernel"))
             continue;
@@ -98,6 +100,11 @@ static char *hash_files(const char *folder, GError **error)
         Label version = units_label("%jd %jd.%ld\n", (intmax_t)file.st_size,
                                     (intmax_t)file.st_mtim.tv_sec, file.st_mtim.tv_nsec);
         g_checksum_update(sum, (guchar *)version.text, -1);
+        has_kernel = true;
+    }
+    if (!has_kernel) {
+        error_set(error, ERROR_FAILED, "%s lists no kernel; trace the program again", path);
+        return NULL;
     }
     return g_strdup(g_checksum_get_string(sum));
 }
