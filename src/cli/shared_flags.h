@@ -21,6 +21,7 @@
 
 #define OPTION_PRICE(text) \
     OPTION_VALUE("price", 0, text, "PER_KWH", "Price of a kWh, in any currency")
+#define OPTION_CARBON(text) OPTION_VALUE("carbon", 0, text, "G_PER_KWH", "Grams of CO2e per kWh")
 #define OPTION_BASE_POWER(text) \
     OPTION_VALUE("base-power", 0, text, "W", "Power of the host that no meter sees (0)")
 #define OPTION_MAX_SLOWDOWN(text, help) OPTION_VALUE("max-slowdown", 0, text, "PCT|none", help)
@@ -42,15 +43,21 @@
                      "The columns of a log without a header"),                                   \
         OPTIONS_SPELLING(options)
 
-#define OPTIONS_METER(meter)                                                  \
-    OPTION_VALUE("meter-columns", 0, &(meter).columns, "NAMES",               \
-                 "The meters to add up (" METER_LOG_DEFAULT_COLUMNS ")"),     \
-        OPTION_VALUE("meter-unit", 0, &(meter).unit, "mW|W|kW|MW",            \
-                     "Their unit (as the log says, else W)"),                 \
-        OPTION_VALUE("meter-time", 0, &(meter).time_column, "NAME",           \
-                     "The meter log's column of times (timestamp)"),          \
-        OPTION_VALUE("meter-gap", 0, &(meter).gap, "TIME",                    \
-                     "The longest step between samples to interpolate over"), \
-        OPTION_VALUE("timezone", 0, &(meter).timezone, "ZONE",                \
-                     "The zone of times that name none (this machine's)"),    \
+#define OPTIONS_METER(meter)                                                           \
+    OPTION_VALUE("meter-columns", 0, &(meter).columns, "NAMES",                        \
+                 "The meters to add up (" METER_LOG_DEFAULT_COLUMNS ")"),              \
+        OPTION_VALUE("meter-unit", 0, &(meter).unit, "UNIT",                           \
+                     "Such as kW or kWh (as the log says, else W)"),                   \
+        OPTION_VALUE("meter-time", 0, &(meter).time_column, "NAME",                    \
+                     "The meter log's column of times (timestamp)"),                   \
+        OPTION_VALUE("meter-name", 0, &(meter).name_column, "NAME",                    \
+                     "In a log with a row for each meter, the column of their names"), \
+        OPTION_VALUE("meter-value", 0, &(meter).value_column, "NAME",                  \
+                     "In such a log, the column of their readings"),                   \
+        OPTION_FLAG("meter-steady", 0, &(meter).steady,                                \
+                    "Do not take a reading that stays the same for a frozen meter"),   \
+        OPTION_VALUE("meter-gap", 0, &(meter).gap, "TIME",                             \
+                     "The longest step between samples to interpolate over"),          \
+        OPTION_VALUE("timezone", 0, &(meter).timezone, "ZONE",                         \
+                     "The zone of times that name none (this machine's)"),             \
         OPTIONS_SPELLING(meter)

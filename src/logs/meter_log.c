@@ -1,81 +1,75 @@
+/* Reads a meter log's rows into a series for each meter. */
 #include "logs/meter_log.h"
 
-#include "logs/log_query.h"
-#include "logs/timeline.h"
-#include "optimize/stats.h"
+#include "logs/meter_series.h"
 #include "tabular/csv_reader.h"
 
-enum { METER_LOG_COLUMN_LIMIT = 256, METER_LOG_SAMPLE_LIMIT = 10000000 };
+enum { ROW_LIMIT = 10000000, READING_LIMIT = 25000000, NAME_LIMIT = 10000 };
 
-enum { TIME, DATE, FIRST_METER };
-static const double MOST_W = 1e11;
+enum { WIDE = 1, LONG, SINGLE }; /* a column for each meter; a row for each; one meter */
 
-static double watts_per(Slice unit)
+/* The columns from NAME to PART together tell a long log's meters apart. */
+enum { TIME, DATE, NAME, PLACE, DEVICE, SENSOR, PART, UNIT, LONG_VALUE, SINGLE_VALUE, FIRST_METER };
+
+static const double MOST_W = 1e11, MOST_J = 1e20;
+
+typedef struct {
+    MeterLog *log;
+    const MeterLogQuery *query;
+    TableReader *table;
+    Span wanted;
+    GPtrArray *meters;   /* of Meter, as they come in the file */
+    GHashTable *by_name; /* the same, for a log with a row for each meter */
+    GString *key;        /* into that */
+    guint rows, readings;
+} Reader;
+
+static Meter *add_meter(Reader *reader, const char *name)
 {
-    if (slice_is_any(unit, (const char *[]){"w", "watt", "watts", NULL}))
-        return 1;
-    if (slice_is(unit, "kw"))
-        return 1e3;
-    /* Letter case is all that tells these two apart. */
-    return slice_equal(unit, slice_of("MW")) ? 1e6 : slice_equal(unit, slice_of("mW")) ? 1e-3 : NAN;
+    Meter *meter = g_new(Meter, 1);
+    *meter = (Meter){.name = g_strdup(name), .is_read = true, .unit.scale = NAN, .last_s = NAN};
+    g_ptr_array_add(reader->meters, meter);
+    return meter;
 }
 
-bool meter_log_query_parse(const MeterLogOptions *options, MeterLogQuery *query, GError **error)
+static bool read_value(Reader *reader, Meter *meter, size_t column, double unix_s, GError **error)
 {
-    *query = (MeterLogQuery){
-        .table = options->table,
-        .time_column = options->time_column ?: "timestamp|datetime|time|unix_time|epoch|date",
-        .columns = g_strsplit(options->columns ?: METER_LOG_DEFAULT_COLUMNS, ",", -1),
-        .watts_per_unit = options->unit ? watts_per(slice_of(options->unit)) : NAN,
-        .gap_s = NAN,
-    };
-    guint count = g_strv_length(query->columns);
-    if (count == 0 || count > METER_LOG_COLUMN_LIMIT)
-        return error_usage(error, "--meter-columns takes from 1 to %d names, with commas between",
-                           METER_LOG_COLUMN_LIMIT);
-    for (guint i = 0; i < count; i++)
-        if (!*g_strstrip(query->columns[i]))
-            return error_usage(error, "--meter-columns: '%s' has an empty name", options->columns);
-    if (options->unit && !known(query->watts_per_unit))
-        return error_usage(error, "--meter-unit: '%s' is not one of mW, W, kW, MW", options->unit);
-    LogOptions spelling = {.date_order = options->date_order, .decimal = options->decimal};
-    LogQuery parsed;
-    if (!units_parse_duration("--meter-gap", options->gap, &query->gap_s, error) ||
-        !log_query_parse(&spelling, &parsed, error))
+    MeterReading reading = {.unix_s = unix_s};
+    Slice text;
+    if (!table_reader_number(reader->table, column, &reading.value, &text, error))
         return false;
-    query->hints = (TableHints){zone_new("--timezone", options->timezone, error),
-                                parsed.hints.date_order, parsed.hints.decimal_mark};
-    return query->hints.zone != NULL;
-}
-
-void meter_log_query_clear(MeterLogQuery *query)
-{
-    g_clear_pointer(&query->columns, g_strfreev);
-    g_clear_pointer(&query->hints.zone, g_time_zone_unref);
-}
-
-static bool read_power(MeterLog *log, TableReader *reader, const MeterLogQuery *query,
-                       MeterSample *sample, GError **error)
-{
-    for (size_t i = 0; query->columns[i]; i++) {
-        double value, given = query->watts_per_unit;
-        Slice unit;
-        if (!table_reader_number(reader, FIRST_METER + i, &value, &unit, error))
-            return false;
-        double stated = watts_per(unit);
-        if (known(given) ? known(stated) && stated != given : unit.length > 0 && !known(stated))
-            return table_reader_fail(reader, error, "%s is in '%.*s', which is not %s",
-                                     query->columns[i], (int)MIN(unit.length, 40), unit.at,
-                                     known(given)
-                                         ? "what --meter-unit says"
-                                         : "mW, W, kW or MW; name a column of power with "
-                                           "--meter-columns, or its unit with --meter-unit");
-        log->assumes_watts |= !known(given) && !known(stated);
-        double watts = value * (known(given) ? given : known(stated) ? stated : 1);
-        /* Meters write -1, 9.9E37 and the like when they have no reading. */
-        sample->power_w += watts >= 0 && watts <= MOST_W ? watts : NAN;
-        sample->zeros += value == 0;
+    if (table_reader_cell(reader->table, UNIT).length > 0)
+        text = table_reader_cell(reader->table, UNIT);
+    MeterUnit given = reader->query->unit, stated = meter_unit_parse(text);
+    bool differs = stated.scale != given.scale || stated.is_energy != given.is_energy;
+    if (known(given.scale) ? known(stated.scale) && differs
+                           : text.length > 0 && !known(stated.scale))
+        return table_reader_fail(reader->table, error, "%s is in '%.*s', which is not %s",
+                                 meter->name, (int)MIN(text.length, 40), text.at,
+                                 known(given.scale)
+                                     ? "what --meter-unit says"
+                                     : "one of " METER_UNIT_NAMES "; name other meters with "
+                                       "--meter-columns, or the unit with --meter-unit");
+    if (!known(reading.value))
+        return true;
+    MeterUnit unit = known(given.scale) ? given : stated;
+    if (!known(unit.scale)) {
+        reader->log->assumes_watts = true;
+        unit = (MeterUnit){1, false};
     }
+    if (!known(meter->unit.scale))
+        meter->unit = unit;
+    if (unit.is_energy != meter->unit.is_energy)
+        return table_reader_fail(reader->table, error, "%s has both power and energy; keep one",
+                                 meter->name);
+    reading.value *= unit.scale;
+    /* Meters write -1, 9.9E37 and the like when they have no reading. */
+    if (reading.value < 0 || reading.value > (unit.is_energy ? MOST_J : MOST_W))
+        return true;
+    if (reader->readings++ == READING_LIMIT)
+        return table_reader_fail(reader->table, error,
+                                 "there are more readings than the limit of %d", READING_LIMIT);
+    meter_add_reading(meter, reading);
     return true;
 }
 
@@ -89,243 +83,196 @@ static double follow_rows(Instants instants, double last_s, bool is_descending)
     return instants.early_s <= last_s ? instants.late_s : instants.early_s;
 }
 
-static bool read_samples(MeterLog *log, TableReader *reader, const MeterLogQuery *query,
-                         Span wanted, GError **error)
+/* The row's names from column NAME up to `last`, as "rack 1/pdu A". */
+static char *join_row_names(const Reader *reader, size_t last)
 {
-    GError *failure = NULL;
-    double last_s = NAN;
-    bool is_descending = false;
-    for (TableTime time; table_reader_next(reader, &failure) &&
-                         table_reader_time(reader, TIME, DATE, &time, &failure);) {
-        MeterSample sample = {.unix_s = follow_rows(time.instants, last_s, is_descending)};
-        if (!known(sample.unix_s))
-            continue;
-        is_descending = sample.unix_s == last_s ? is_descending : sample.unix_s < last_s;
-        last_s = sample.unix_s;
-        log->assumes_zone |= !time.is_zoned;
-        log->whole =
-            (Span){min_known(log->whole.from_s, last_s), max_known(log->whole.to_s, last_s)};
-        if (last_s < wanted.from_s - SECONDS_PER_DAY || last_s > wanted.to_s + SECONDS_PER_DAY)
-            continue;
-        if (!read_power(log, reader, query, &sample, error))
-            return false;
-        if (log->samples->len == METER_LOG_SAMPLE_LIMIT)
-            return table_reader_fail(reader, error, "there are more samples than the limit of %d",
-                                     METER_LOG_SAMPLE_LIMIT);
-        if (sample.power_w > 0)
-            g_array_append_val(log->samples, sample);
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+    for (size_t column = NAME; column <= last; column++) {
+        g_autofree char *name = table_reader_text(reader->table, column);
+        if (*name && !g_ptr_array_find_with_equal_func(names, name, g_str_equal, NULL))
+            g_ptr_array_add(names, g_steal_pointer(&name));
     }
+    g_ptr_array_add(names, NULL);
+    return g_strjoinv("/", (char **)names->pdata);
+}
+
+/* The meter whose row this is, in a long log. What one device reads in watts, in kWh and in volts
+ * are three meters. */
+static Meter *find_meter(Reader *reader, GError **error)
+{
+    GString *key = g_string_truncate(reader->key, 0);
+    for (size_t column = NAME; column <= PART; column++) {
+        Slice cell = table_reader_cell(reader->table, column);
+        g_string_append_c(g_string_append_len(key, cell.at, (gssize)cell.length), '\n');
+    }
+    Slice text = table_reader_cell(reader->table, UNIT);
+    MeterUnit unit = meter_unit_parse(text);
+    bool is_usable = text.length == 0 || known(unit.scale);
+    if (unit.is_energy || !is_usable)
+        g_string_append_len(key, text.at, (gssize)text.length);
+    Meter *meter = g_hash_table_lookup(reader->by_name, g_string_ascii_down(key)->str);
+    if (meter)
+        return meter;
+    if (reader->meters->len == NAME_LIMIT) {
+        table_reader_fail(reader->table, error, "there are more meters than the limit of %d",
+                          NAME_LIMIT);
+        return NULL;
+    }
+    g_autofree char *name = join_row_names(reader, PART);
+    g_autofree char *label =
+        unit.is_energy || !is_usable
+            ? g_strdup_printf("%s (%.*s)", name, (int)MIN(text.length, 40), text.at)
+            : g_strdup(*name ? name : "(no name)");
+    meter = add_meter(reader, label);
+    meter->name_length = strlen(name);
+    meter->owner = join_row_names(reader, DEVICE);
+    meter->is_read = is_usable && meter_is_wanted(meter, reader->query);
+    g_hash_table_insert(reader->by_name, g_strdup(key->str), meter);
+    return meter;
+}
+
+static bool read_row(Reader *reader, int layout, GError **error)
+{
+    MeterLog *log = reader->log;
+    TableTime time;
+    if (!table_reader_time(reader->table, TIME, DATE, &time, error))
+        return false;
+    if (!known(time.instants.early_s))
+        return true;
+    Meter *meter = layout == LONG ? find_meter(reader, error) : reader->meters->pdata[0];
+    if (!meter)
+        return false;
+    double unix_s = follow_rows(time.instants, meter->last_s, meter->is_descending);
+    if (unix_s != meter->last_s)
+        meter->is_descending = unix_s < meter->last_s;
+    meter->last_s = unix_s;
+    log->assumes_zone |= !time.is_zoned;
+    log->whole = (Span){min_known(log->whole.from_s, unix_s), max_known(log->whole.to_s, unix_s)};
+    if (!meter->is_read || unix_s < reader->wanted.from_s - SECONDS_PER_DAY ||
+        unix_s > reader->wanted.to_s + SECONDS_PER_DAY)
+        return true;
+    if (reader->rows++ == ROW_LIMIT)
+        return table_reader_fail(reader->table, error,
+                                 "there are more samples than the limit of %d", ROW_LIMIT);
+    if (layout != WIDE)
+        return read_value(reader, meter, layout == LONG ? LONG_VALUE : SINGLE_VALUE, unix_s, error);
+    for (guint i = 0; i < reader->meters->len; i++)
+        if (!read_value(reader, reader->meters->pdata[i], FIRST_METER + i, unix_s, error))
+            return false;
+    return true;
+}
+
+static bool read_meters(Reader *reader, GError **error)
+{
+    MeterLog *log = reader->log;
+    const MeterLogQuery *query = reader->query;
+    const char *single = table_reader_heading(reader->table, SINGLE_VALUE);
+    int layout = single ? SINGLE : table_reader_heading(reader->table, LONG_VALUE) ? LONG : WIDE;
+    if (layout != LONG)
+        table_reader_list_unused(reader->table, log->left_out);
+    /* One of the other columns may tell several meters apart. */
+    if (single && (query->names_meters || (log->left_out->len > 0 && !query->has_one_meter))) {
+        g_autofree char *others = meter_names_join(log->left_out);
+        return error_fail(error,
+                          "%s: name the columns of its meters with --meter-columns, or the column "
+                          "of their names with --meter-name; its columns are: %s%s%s",
+                          log->name, single, *others ? ", " : "", others);
+    }
+    if (single)
+        add_meter(reader, single);
+    for (size_t i = 0; layout == WIDE && query->columns[i]; i++)
+        add_meter(reader, table_reader_heading(reader->table, FIRST_METER + i));
+
+    GError *failure = NULL;
+    while (table_reader_next(reader->table, &failure) && read_row(reader, layout, &failure))
+        continue;
     if (failure) {
         g_propagate_error(error, failure);
         return false;
     }
-    if (!known(last_s))
+    if (!known(log->whole.from_s))
         return error_fail(error, "%s has no samples", log->name);
-    return true;
+    g_autoptr(GPtrArray) added = meters_choose(reader->meters, layout == LONG, query, log, error);
+    return added && meters_add_up(added, layout == LONG, query->allows_steady, log, error);
 }
 
-static int earlier_first(const void *left, const void *right)
+/* Returns their count. */
+static size_t list_columns(const MeterLogQuery *query, TableField *columns)
 {
-    double a = ((const MeterSample *)left)->unix_s, b = ((const MeterSample *)right)->unix_s;
-    return (a > b) - (a < b);
-}
-
-static void put_in_order(GArray *samples)
-{
-    g_array_sort(samples, earlier_first);
-    MeterSample *all = (MeterSample *)samples->data;
-    guint kept = 0;
-    for (guint i = 0; i < samples->len; i++) {
-        if (kept == 0 || all[i].unix_s > all[kept - 1].unix_s)
-            all[kept++] = all[i];
-        else if (all[i].power_w != all[kept - 1].power_w)
-            all[kept - 1].power_w = NAN;
-    }
-    g_array_set_size(samples, kept);
-}
-
-/* How many meters read 0 at most times, as those of unused feeds do. */
-static guint usual_zeros(const GArray *samples)
-{
-    guint counts[METER_LOG_COLUMN_LIMIT + 1] = {0}, usual = 0;
-    for (guint i = 0; i < samples->len; i++) {
-        guint zeros = g_array_index(samples, MeterSample, i).zeros;
-        if (++counts[zeros] > counts[usual])
-            usual = zeros;
-    }
-    return usual;
-}
-
-/* Some meters write 0 when they have no reading, which would pass for a saving. A feed that really
- * fails passes its load to the others, so the sum stays about the same. */
-static void drop_dead_readings(GArray *samples)
-{
-    const double least_share = 0.95;
-    MeterSample *all = (MeterSample *)samples->data;
-    guint usual = usual_zeros(samples), kept = 0;
-    for (guint i = 0; i < samples->len; i++) {
-        const MeterSample *last = kept ? &all[kept - 1] : NULL;
-        bool is_dead =
-            all[i].zeros > usual &&
-            (!last || (all[i].zeros > last->zeros && all[i].power_w < least_share * last->power_w));
-        if (!is_dead)
-            all[kept++] = all[i];
-    }
-    g_array_set_size(samples, kept);
-}
-
-/* A column that rises at most samples and never falls is an energy counter, not power. */
-static bool looks_like_a_counter(const GArray *samples)
-{
-    const guint least_rises = 20;
-    const MeterSample *all = (const MeterSample *)samples->data;
-    guint rises = 0;
-    for (guint i = 1; i < samples->len; i++) {
-        if (all[i].power_w < all[i - 1].power_w)
-            return false;
-        rises += all[i].power_w > all[i - 1].power_w;
-    }
-    return rises >= least_rises && rises > samples->len / 2;
+    static const char *const NAMES[] = {
+        [PLACE] = "rack|rack_name|rack_id|cabinet|location|host|hostname|node",
+        [DEVICE] = "meter|meter_name|meter_id|pdu|pdu_name|pdu_id|device|device_name|name|source",
+        [SENSOR] = "sensor|sensor_name|metric|measurement|quantity",
+        [PART] = "outlet|phase|feed|circuit|channel|bank"};
+    /* If there are no columns of meters to look for, the other layouts move up. */
+    int as_long = LONG - query->names_value, as_single = SINGLE - query->names_value;
+    columns[TIME] = (TableField){.names = query->time_column,
+                                 .kind = CELL_TIME,
+                                 .fix = "name the column of times with --meter-time"};
+    columns[DATE] = (TableField){.names = "date", .kind = CELL_TIME, .optional = true};
+    columns[NAME] = (TableField){
+        .names = query->name_column, .optional = !query->name_column, .layout = as_long};
+    for (size_t i = PLACE; i <= PART; i++)
+        columns[i] = (TableField){.names = NAMES[i],
+                                  .optional = query->name_column != NULL,
+                                  .layout = as_long,
+                                  .any_of = 1};
+    columns[UNIT] = (TableField){.names = "unit|units", .optional = true, .layout = as_long};
+    columns[LONG_VALUE] =
+        (TableField){.names = query->value_column, .kind = CELL_NUMBER, .layout = as_long};
+    columns[SINGLE_VALUE] = columns[LONG_VALUE];
+    columns[SINGLE_VALUE].layout = query->name_column ? -1 : as_single;
+    size_t count = FIRST_METER;
+    for (char **name = query->columns; !query->names_value && *name; name++)
+        columns[count++] = (TableField){
+            .names = *name,
+            .kind = CELL_NUMBER,
+            .layout = WIDE,
+            .fix = "name its meters with --meter-columns or, if each has rows of its own, the "
+                   "columns with --meter-name and --meter-value"};
+    return count;
 }
 
 MeterLog *meter_log_open(const char *path, const MeterLogQuery *query, Span wanted, GError **error)
 {
-    TableField columns[FIRST_METER + METER_LOG_COLUMN_LIMIT] = {
-        [TIME] = {query->time_column, CELL_TIME, false}, [DATE] = {"date", CELL_TIME, true}};
-    size_t count = FIRST_METER;
-    for (char **name = query->columns; *name; name++)
-        columns[count++] = (TableField){*name, CELL_NUMBER, false};
-    g_autoptr(TableReader) reader =
+    TableField columns[FIRST_METER + METER_LOG_COLUMN_LIMIT];
+    size_t count = list_columns(query, columns);
+    g_autoptr(TableReader) table =
         table_reader_open(path, query->table, columns, count, &query->hints, error);
-    if (!reader)
+    if (!table)
         return NULL;
     g_autoptr(MeterLog) log = g_new(MeterLog, 1);
     *log = (MeterLog){
         .name = g_strdup(csv_reader_name(path)),
+        .added = g_ptr_array_new_with_free_func(g_free),
+        .left_out = g_ptr_array_new_with_free_func(g_free),
+        .outages = g_array_new(FALSE, FALSE, sizeof(MeterOutage)),
         .samples = g_array_new(FALSE, FALSE, sizeof(MeterSample)),
         .whole = {NAN, NAN},
         .gap_s = query->gap_s,
         .zone = g_time_zone_ref(query->hints.zone),
     };
-    if (!read_samples(log, reader, query, wanted, error))
-        return NULL;
-    put_in_order(log->samples);
-    drop_dead_readings(log->samples);
-    if (log->assumes_watts && looks_like_a_counter(log->samples)) {
-        error_set(error, ERROR_FAILED,
-                  "%s only ever rises, as a counter of energy does; name columns of power with "
-                  "--meter-columns, or give --meter-unit if these are",
-                  log->name);
-        return NULL;
-    }
-    return g_steal_pointer(&log);
+    g_autoptr(GPtrArray) meters = g_ptr_array_new_with_free_func(meter_free);
+    g_autoptr(GHashTable) by_name = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GString) key = g_string_new("");
+    Reader reader = {log, query, table, wanted, meters, by_name, key, 0, 0};
+    return read_meters(&reader, error) ? g_steal_pointer(&log) : NULL;
 }
 
 void meter_log_free(MeterLog *log)
 {
     g_time_zone_unref(log->zone);
+    g_ptr_array_unref(log->added);
+    g_ptr_array_unref(log->left_out);
+    g_array_unref(log->outages);
     g_array_unref(log->samples);
     g_free(log->name);
     g_free(log);
 }
 
-/* What a meter log says about one window of time. */
-
-/* Samples on each side of a window that also count towards the usual step. Without them, a hole
- * that fills the window would look usual. */
-enum { NEIGHBOURS = 9 };
-
-static const MeterSample *sample_at(const MeterLog *log, guint index)
+char *meter_log_describe(const MeterLog *log)
 {
-    return &g_array_index(log->samples, MeterSample, index);
-}
-
-static guint count_before(const MeterLog *log, double unix_s)
-{
-    guint low = 0, high = log->samples->len;
-    while (low < high) {
-        guint middle = low + (high - low) / 2;
-        if (sample_at(log, middle)->unix_s < unix_s)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-static double usual_step_s(const MeterLog *log, guint first, guint last)
-{
-    first -= MIN(first, NEIGHBOURS);
-    last = MIN(last + NEIGHBOURS, log->samples->len - 1);
-    g_autofree double *steps_s = g_new(double, last - first + 1);
-    for (guint i = first; i < last; i++)
-        steps_s[i - first] = sample_at(log, i + 1)->unix_s - sample_at(log, i)->unix_s;
-    return spacing_estimate(steps_s, last - first, NAN);
-}
-
-static double median_w(const MeterSample *samples, guint count)
-{
-    g_autofree double *watts = g_new(double, count);
-    for (guint i = 0; i < count; i++)
-        watts[i] = samples[i].power_w;
-    return stats_median(watts, count);
-}
-
-static bool add_step(const MeterLog *log, const MeterSample *from, Span window, MeterWindow *result,
-                     GError **error)
-{
-    const MeterSample *to = from + 1;
-    double step_s = to->unix_s - from->unix_s;
-    if (!known(from->power_w + to->power_w))
-        return error_fail(error,
-                          "%s has different readings for %s; give each time one row, with its "
-                          "seconds and a column for each meter",
-                          log->name,
-                          zone_label(log->zone, (known(to->power_w) ? from : to)->unix_s).text);
-    if (known(log->gap_s) ? step_s > log->gap_s
-                          : !spacing_allows(result->usual_step_s, step_s, true))
-        return error_fail(error,
-                          "%s has a hole of %s after %s; if its samples may be that far apart, "
-                          "allow it with --meter-gap",
-                          log->name, units_duration(step_s).text,
-                          zone_label(log->zone, from->unix_s).text);
-    double start_s = MAX(from->unix_s, window.from_s) - from->unix_s;
-    double end_s = MIN(to->unix_s, window.to_s) - from->unix_s;
-    double slope = (to->power_w - from->power_w) / step_s;
-    result->energy_j += (from->power_w + slope * (start_s + end_s) / 2) * (end_s - start_s);
-    result->longest_step_s = MAX(result->longest_step_s, step_s);
-    return true;
-}
-
-static bool fail_to_cover(const MeterLog *log, Span window, const char *cause, GError **error)
-{
-    return error_fail(
-        error, "%s %s from %s to %s; its rows run from %s to %s%s", log->name, cause,
-        zone_label(log->zone, window.from_s).text, zone_label(log->zone, window.to_s).text,
-        zone_label(log->zone, log->whole.from_s).text, zone_label(log->zone, log->whole.to_s).text,
-        log->assumes_zone ? ", unless --timezone says otherwise" : "");
-}
-
-bool meter_log_window(const MeterLog *log, Span window, MeterWindow *result, GError **error)
-{
-    guint inside = count_before(log, window.from_s);
-    guint beyond = count_before(log, nextafter(window.to_s, INFINITY));
-    *result = (MeterWindow){.samples = beyond - inside};
-    if (inside >= beyond)
-        return fail_to_cover(log, window, "has no sample", error);
-    bool cuts_start = sample_at(log, inside)->unix_s > window.from_s;
-    bool cuts_end = sample_at(log, beyond - 1)->unix_s < window.to_s;
-    if ((cuts_start && inside == 0) || (cuts_end && beyond == log->samples->len))
-        return fail_to_cover(log, window, "covers only part of the time", error);
-
-    guint first = inside - cuts_start, last = beyond - 1 + cuts_end;
-    if (first == last)
-        return fail_to_cover(log, window, "has no energy to give for the instant", error);
-    result->usual_step_s = usual_step_s(log, first, last);
-    for (guint i = first; i < last; i++)
-        if (!add_step(log, sample_at(log, i), window, result, error))
-            return false;
-    result->mean_w = result->energy_j / (window.to_s - window.from_s);
-    result->median_w = median_w(sample_at(log, inside), result->samples);
-    return true;
+    g_autofree char *added = meter_names_join(log->added),
+                    *left_out = meter_names_join(log->left_out);
+    return g_strdup_printf("Meters added: %s. Left out: %s.", added, *left_out ? left_out : "none");
 }

@@ -1,6 +1,7 @@
-/* The log of a facility's power meters: a column of times and one of power for each meter, in an
- * SQLite table or in CSV. The meters are added up; a row that lacks one of them is no sample,
- * and neither is one in which a meter has dropped out to zero. */
+/* The log of a facility's meters, in an SQLite table or in CSV. It has a column for each meter, or
+ * a row for each time and meter, and readings of power or of a counter of energy. The meters are
+ * added up; a time that lacks one of them is no sample, and neither is one at which a meter has
+ * dropped out to zero. */
 #pragma once
 
 #include "tabular/table_reader.h"
@@ -11,14 +12,28 @@
 typedef struct {
     char *table;
     char *columns, *time_column, *unit, *gap; /* --meter-columns, -time, -unit and -gap */
+    char *name_column, *value_column;         /* --meter-name and -value */
+    gboolean steady;
     char *timezone, *date_order, *decimal;
 } MeterLogOptions;
 
 typedef struct {
-    const char *table, *time_column;
-    char **columns;
-    double watts_per_unit; /* NAN leaves it to the file, and then to be watts */
-    double gap_s;          /* the longest step to integrate over; NAN goes by the usual step */
+    double scale; /* to watts or joules; NAN if it is neither power nor energy */
+    bool is_energy;
+} MeterUnit;
+
+MeterUnit meter_unit_parse(Slice text);
+
+typedef struct {
+    const char *table, *time_column, *value_column;
+    const char *name_column; /* or NULL */
+    char **columns;          /* the meters to add up */
+    bool names_meters;       /* or else `columns` are the default ones */
+    bool names_value;        /* or else `value_column` has the usual names */
+    bool has_one_meter;      /* the log may have other columns, if none of them names meters */
+    MeterUnit unit;          /* an unknown scale leaves it to the file, and then to be watts */
+    double gap_s;            /* the longest step to integrate over; NAN goes by the usual step */
+    bool allows_steady;      /* a reading that stays the same is not taken for a frozen meter */
     TableHints hints;
 } MeterLogQuery;
 
@@ -29,14 +44,31 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(MeterLogQuery, meter_log_query_clear)
 
 typedef struct {
     double unix_s;
-    double power_w; /* NAN where rows of the same time disagree */
-    guint zeros;    /* how many of the meters read 0 */
+    double value; /* watts, or the joules counted so far; NAN where rows of the time disagree */
+    guint zeros;  /* how many of the meters read 0 */
 } MeterSample;
+
+typedef enum {
+    OUTAGE_FROZEN, /* it repeats one reading */
+    OUTAGE_SILENT, /* it has no readings */
+    OUTAGE_RESET,  /* its counter went back */
+} MeterOutageKind;
+
+/* A time for which one meter cannot be relied on. */
+typedef struct {
+    MeterOutageKind kind;
+    Span span;
+    const char *meter; /* interned */
+} MeterOutage;
 
 typedef struct {
     char *name;
-    GArray *samples; /* of MeterSample, by time, and no time twice */
-    Span whole;      /* of the file's samples, kept or not */
+    GPtrArray *added, *left_out; /* the names of meters and of other columns */
+    bool counts_energy;
+    double resolution; /* of the meters together, in watts or joules */
+    GArray *outages;   /* of MeterOutage */
+    GArray *samples;   /* of MeterSample, by time, and no time twice */
+    Span whole;        /* of the file's samples, kept or not */
     double gap_s;
     GTimeZone *zone;
     bool assumes_zone; /* some times name no zone and were read in `zone`; tell the user */
@@ -48,10 +80,15 @@ MeterLog *meter_log_open(const char *path, const MeterLogQuery *query, Span want
 void meter_log_free(MeterLog *log);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(MeterLog, meter_log_free)
 
+/* "Meters added: A, B. Left out: C." */
+char *meter_log_describe(const MeterLog *log);
+
 typedef struct {
     double energy_j; /* the trapezoid over the samples' times, interpolated at the two ends */
     double mean_w;   /* the energy over the window's length */
-    double median_w; /* of the samples in the window, ends included */
+    double median_w; /* of the samples in the window, ends included, or of a counter's steps */
+    double error_j;  /* from the meters' resolution */
+    bool is_flat;    /* every sample of power is the same */
     guint samples;
     double usual_step_s, longest_step_s;
 } MeterWindow;
@@ -63,5 +100,6 @@ static inline bool meter_window_lacks_samples(const MeterWindow *window)
 }
 
 /* The window is in Unix time, and not empty. It is an error if no sample lies in it, if the log
- * does not reach both its ends, or if it touches a hole; `samples` is set even then. */
+ * does not reach both its ends, or if it touches a hole or a frozen meter; `samples` is set even
+ * then. */
 bool meter_log_window(const MeterLog *log, Span window, MeterWindow *result, GError **error);

@@ -3,19 +3,18 @@
 #include "tabular/csv_reader.h"
 #include "tabular/database.h"
 #include "tabular/number_text.h"
+#include "tabular/table_heading.h"
+#include "tabular/table_ruler.h"
 #include "tabular/table_rules.h"
-
-typedef struct {
-    int cell;      /* -1 if there is none */
-    bool is_twice; /* another cell fits as well */
-    Label unit;    /* "" if the heading has none */
-} ColumnPosition;
 
 struct TableReader {
     char *name;
     const TableField *columns;
     ColumnPosition *places;
     size_t count;
+    int layout;
+    char **headings;   /* of the first header */
+    int *header_cells; /* each column's place in that */
     TableHints hints;
     bool searched_for_mark;
     enum { COUNTS_UNKNOWN, COUNTS_SECONDS, COUNTS_DAYS } counts; /* what small times count */
@@ -27,94 +26,9 @@ struct TableReader {
 
     CsvReader *csv;
     char separator;
+    GArray *ruler; /* in its place, for columns of a fixed width */
     size_t width;
 };
-
-/* Units that are told from a name's last word. Some are here only so that they get refused. */
-static const char *const UNITS[] = {"w",   "kw",  "mw",  "watt", "watts", "wh",  "kwh", "mwh", "va",
-                                    "kva", "mhz", "ghz", "s",    "ms",    "utc", "gmt", NULL};
-
-static bool is_word_char(char c)
-{
-    return g_ascii_isalnum(c) || (guchar)c >= 0x80;
-}
-
-/* Takes the name's next letter or digit, in lower case; 0 at its end. */
-static char take_letter(Slice *name)
-{
-    while (name->length > 0) {
-        char c = *name->at;
-        size_t width = slice_starts_with(*name, "\xc2\xa0") ? 2 : 1; /* a no-break space */
-        *name = (Slice){name->at + width, name->length - width};
-        if (width == 1 && is_word_char(c))
-            return g_ascii_tolower(c);
-    }
-    return 0;
-}
-
-static bool is_same_name(Slice a, Slice b)
-{
-    for (bool has_letter = false;; has_letter = true) {
-        char letter = take_letter(&a);
-        if (letter != take_letter(&b))
-            return false;
-        if (!letter)
-            return has_letter;
-    }
-}
-
-/* Returns the heading without its unit. */
-static Slice split_unit(Slice heading, Slice *unit)
-{
-    const char *end = slice_end(heading), *at = end;
-    bool is_bracketed = heading.length > 0 && (end[-1] == ')' || end[-1] == ']');
-    while (at > heading.at &&
-           (is_bracketed ? at[-1] != '(' && at[-1] != '[' : is_word_char(at[-1])))
-        at--;
-    *unit = slice_trimmed(at, end - is_bracketed);
-    if (at > heading.at && (is_bracketed || slice_is_any(*unit, UNITS)))
-        return slice_trimmed(heading.at, at - 1);
-    *unit = SLICE_EMPTY;
-    return heading;
-}
-
-static Label label_of(Slice text)
-{
-    return units_label("%.*s", (int)text.length, text.at);
-}
-
-/* Finds a column by name, whatever its letter case, spacing and punctuation, and with or without
- * a unit as in "Rack 1 (kW)" and "rack_1_kw". */
-static ColumnPosition find_column(const TableField *column, const Slice *headings, size_t count)
-{
-    enum { EXACT, ALIKE, ALIKE_BUT_FOR_UNIT, FITS };
-    g_auto(GStrv) names = g_strsplit(column->names, "|", -1);
-    ColumnPosition place = {.cell = -1};
-    for (char **name = names; *name && place.cell < 0; name++) {
-        int best = FITS;
-        for (size_t i = 0; i < count; i++) {
-            Slice wanted = slice_of(*name), unit, bare = split_unit(headings[i], &unit);
-            int fit = slice_equal(headings[i], wanted)    ? EXACT
-                      : is_same_name(headings[i], wanted) ? ALIKE
-                      : is_same_name(bare, wanted)        ? ALIKE_BUT_FOR_UNIT
-                                                          : FITS;
-            place.is_twice |= fit == best && fit < FITS;
-            if (fit < best)
-                place = (ColumnPosition){(int)i, false, label_of(unit)};
-            best = MIN(best, fit);
-        }
-    }
-    return place;
-}
-
-/* Returns the place the unit in a cell such as "kW" or "[kW]", if it is one that is known. */
-static void take_unit(Slice cell, ColumnPosition *place)
-{
-    if (cell.length > 2 && (*cell.at == '(' || *cell.at == '['))
-        cell = slice_trimmed(cell.at + 1, slice_end(cell) - 1);
-    if (slice_is_any(cell, UNITS))
-        place->unit = label_of(cell);
-}
 
 bool table_reader_fail(const TableReader *reader, GError **error, const char *format, ...)
 {
@@ -133,16 +47,87 @@ static Label table_reader_column_name(const TableReader *reader, size_t column)
     return units_label("%.*s", (int)strcspn(names, "|"), names);
 }
 
+static bool is_in_layout(const TableReader *reader, size_t column)
+{
+    return reader->columns[column].layout == 0 || reader->columns[column].layout == reader->layout;
+}
+
+/* Of columns that can stand for one another, the first that is there is needed, or else the first
+ * of all. */
+static bool is_needed(const TableReader *reader, size_t column)
+{
+    const TableField *field = &reader->columns[column];
+    if (!is_in_layout(reader, column) || field->optional)
+        return false;
+    bool is_there = reader->places[column].cell >= 0;
+    for (size_t i = 0; field->any_of && i < reader->count; i++) {
+        bool other_is_there = reader->places[i].cell >= 0;
+        if (reader->columns[i].any_of == field->any_of &&
+            (other_is_there == is_there ? i < column : other_is_there))
+            return false;
+    }
+    return true;
+}
+
+static ColumnPosition find_column(const TableField *column, const CsvRow *header)
+{
+    if (!column->names)
+        return (ColumnPosition){.cell = -1};
+    return table_heading_find(column->names, column->kind != CELL_TEXT, header->cell,
+                              header->count);
+}
+
 /* Takes the row for the header, and returns the count of needed columns that it lacks. */
 static size_t place_columns(TableReader *reader)
 {
+    for (size_t i = 0; i < reader->count; i++)
+        reader->places[i] = is_in_layout(reader, i) ? find_column(&reader->columns[i], &reader->row)
+                                                    : (ColumnPosition){.cell = -1};
     size_t lacking = 0;
-    for (size_t i = 0; i < reader->count; i++) {
-        reader->places[i] = find_column(&reader->columns[i], reader->row.cell, reader->row.count);
-        lacking += reader->places[i].cell < 0 && !reader->columns[i].optional;
-    }
+    for (size_t i = 0; i < reader->count; i++)
+        lacking += reader->places[i].cell < 0 && is_needed(reader, i);
     reader->width = reader->row.count;
     return lacking;
+}
+
+/* The same in the first layout that fits. If none does, messages are about the first of all. */
+static size_t choose_layout(TableReader *reader)
+{
+    int last = 0;
+    for (size_t i = 0; i < reader->count; i++)
+        last = MAX(last, reader->columns[i].layout);
+    for (reader->layout = 1; reader->layout <= last; reader->layout++)
+        if (place_columns(reader) == 0)
+            return 0;
+    reader->layout = 1;
+    return place_columns(reader);
+}
+
+static void keep_headings(TableReader *reader)
+{
+    g_strfreev(reader->headings);
+    reader->headings = g_new0(char *, reader->row.count + 1);
+    for (size_t i = 0; i < reader->row.count; i++)
+        reader->headings[i] = g_strndup(reader->row.cell[i].at, reader->row.cell[i].length);
+    for (size_t i = 0; i < reader->count; i++)
+        reader->header_cells[i] = reader->places[i].cell;
+}
+
+const char *table_reader_heading(const TableReader *reader, size_t column)
+{
+    int cell = reader->header_cells[column];
+    return cell >= 0 ? reader->headings[cell] : NULL;
+}
+
+void table_reader_list_unused(const TableReader *reader, GPtrArray *headings)
+{
+    for (int cell = 0; reader->headings[cell]; cell++) {
+        bool is_used = false;
+        for (size_t i = 0; i < reader->count; i++)
+            is_used |= reader->header_cells[i] == cell;
+        if (!is_used && *reader->headings[cell])
+            g_ptr_array_add(headings, g_strdup(reader->headings[cell]));
+    }
 }
 
 static bool check_columns(const TableReader *reader, GError **error)
@@ -153,16 +138,28 @@ static bool check_columns(const TableReader *reader, GError **error)
                                reader->row.cell[i].at);
     for (size_t i = 0; i < reader->count; i++) {
         const ColumnPosition *place = &reader->places[i];
-        if (place->is_twice || (place->cell < 0 && !reader->columns[i].optional))
-            return error_fail(error, "%s has %s column '%s'; its headings are: %.300s",
+        const char *fix = reader->columns[i].fix;
+        if (place->is_twice || (place->cell < 0 && is_needed(reader, i)))
+            return error_fail(error, "%s has %s column '%s'%s%s; its headings are: %.300s",
                               reader->name, place->is_twice ? "more than one" : "no",
-                              table_reader_column_name(reader, i).text, found->str);
-        for (size_t j = 0; j < i && !reader->columns[i].optional; j++)
-            if (reader->places[j].cell == place->cell && !reader->columns[j].optional)
+                              table_reader_column_name(reader, i).text, fix ? "; " : "", fix ?: "",
+                              found->str);
+        for (size_t j = 0; j < i && is_needed(reader, i); j++)
+            if (reader->places[j].cell == place->cell && is_needed(reader, j))
                 return error_fail(error, "%s: the column '%s' is asked for twice", reader->name,
                                   table_reader_column_name(reader, i).text);
     }
     return true;
+}
+
+bool table_reader_find_again(TableReader *reader, GError **error)
+{
+    for (reader->row.count = 0; reader->headings[reader->row.count]; reader->row.count++)
+        reader->row.cell[reader->row.count] = slice_of(reader->headings[reader->row.count]);
+    place_columns(reader);
+    for (size_t i = 0; i < reader->count; i++)
+        reader->header_cells[i] = reader->places[i].cell;
+    return check_columns(reader, error);
 }
 
 static bool open_table(TableReader *reader, const char *path, const char *table, GError **error)
@@ -178,8 +175,46 @@ static bool open_table(TableReader *reader, const char *path, const char *table,
     reader->row.count = MIN((size_t)sqlite3_column_count(reader->query), CSV_CELL_LIMIT);
     for (size_t i = 0; i < reader->row.count; i++)
         reader->row.cell[i] = slice_of(sqlite3_column_name(reader->query, (int)i));
-    place_columns(reader);
+    choose_layout(reader);
+    keep_headings(reader);
     return check_columns(reader, error);
+}
+
+/* The row that came nearest to being the header, for the message if none is. */
+typedef struct {
+    GError *error;
+    size_t lacking, width;
+} NearestHeader;
+
+static bool is_header(TableReader *reader, NearestHeader *nearest)
+{
+    size_t lacking = choose_layout(reader);
+    if (lacking == 0)
+        return true;
+    if (!nearest->error || lacking < nearest->lacking ||
+        (lacking == nearest->lacking && reader->width > nearest->width)) {
+        g_clear_error(&nearest->error);
+        *nearest = (NearestHeader){NULL, lacking, reader->width};
+        check_columns(reader, &nearest->error);
+    }
+    return false;
+}
+
+/* Whether the line is the header, or a ruler that makes the line above it the header. */
+static bool take_header(TableReader *reader, const CsvLine *line, Slice above,
+                        NearestHeader *nearest)
+{
+    for (const char *separator = TABLE_SEPARATORS; *separator != ' '; separator++) {
+        csv_split(line, reader->separator = *separator, &reader->row);
+        if (is_header(reader, nearest))
+            return true;
+    }
+    g_autoptr(GArray) ruler = table_ruler_parse(line->text);
+    if (!ruler || !table_ruler_split(ruler, above, &reader->row) || !is_header(reader, nearest))
+        return false;
+    reader->separator = ' ';
+    reader->ruler = g_steal_pointer(&ruler);
+    return true;
 }
 
 static bool open_text(TableReader *reader, const char *path, GError **error)
@@ -187,28 +222,23 @@ static bool open_text(TableReader *reader, const char *path, GError **error)
     reader->name = g_strdup(csv_reader_name(path));
     if (!(reader->csv = csv_reader_open(path, error)))
         return false;
-    g_autoptr(GError) nearest = NULL;
+    g_autoptr(GString) above = g_string_new("");
+    NearestHeader nearest = {0};
     GError *failure = NULL;
-    size_t fewest = G_MAXSIZE, widest = 0;
     for (CsvLine line; csv_reader_next(reader->csv, &line, &failure);) {
-        for (const char *separator = TABLE_SEPARATORS; *separator != ' '; separator++) {
-            csv_split(&line, reader->separator = *separator, &reader->row);
-            size_t lacking = place_columns(reader);
-            if (lacking == 0)
-                return check_columns(reader, error);
-            if (lacking < fewest || (lacking == fewest && reader->width > widest)) {
-                fewest = lacking;
-                widest = reader->width;
-                g_clear_error(&nearest);
-                check_columns(reader, &nearest);
-            }
+        if (take_header(reader, &line, slice_of_string(above), &nearest)) {
+            g_clear_error(&nearest.error);
+            keep_headings(reader);
+            return check_columns(reader, error);
         }
         if (line.number > TABLE_TITLE_LINE_LIMIT)
             break;
+        g_string_append_len(g_string_truncate(above, 0), line.text.at, (gssize)line.text.length);
     }
-    if (!failure && !nearest)
+    if (!failure && !nearest.error)
         return error_fail(error, "%s is empty", reader->name);
-    g_propagate_error(error, failure ?: g_steal_pointer(&nearest));
+    g_propagate_error(error, failure ?: g_steal_pointer(&nearest.error));
+    g_clear_error(&nearest.error);
     return false;
 }
 
@@ -218,6 +248,7 @@ TableReader *table_reader_open(const char *path, const char *table, const TableF
     g_autoptr(TableReader) reader = g_new0(TableReader, 1);
     reader->columns = columns;
     reader->places = g_new0(ColumnPosition, count);
+    reader->header_cells = g_new0(int, count);
     reader->count = count;
     reader->hints = *hints;
     bool is_open = database_is_at(path) ? open_table(reader, path, table, error)
@@ -230,7 +261,10 @@ void table_reader_free(TableReader *reader)
     sqlite3_finalize(reader->query);
     g_clear_pointer(&reader->database, database_free);
     g_clear_pointer(&reader->csv, csv_reader_free);
+    g_clear_pointer(&reader->ruler, g_array_unref);
     g_free(reader->places);
+    g_free(reader->header_cells);
+    g_strfreev(reader->headings);
     g_free(reader->name);
     g_free(reader);
 }
@@ -244,7 +278,7 @@ Slice table_reader_cell(const TableReader *reader, size_t column)
 char *table_reader_text(const TableReader *reader, size_t column)
 {
     Slice cell = table_reader_cell(reader, column);
-    return reader->database ? g_strndup(cell.at, cell.length) : csv_text(cell);
+    return reader->database || reader->ruler ? g_strndup(cell.at, cell.length) : csv_text(cell);
 }
 
 static bool next_in_table(TableReader *reader, GError **error)
@@ -311,38 +345,43 @@ static bool has_number(const TableReader *reader)
  * none. The places and units that it gives hold from here on. */
 static bool take_heading(TableReader *reader)
 {
-    bool is_header = true;
-    for (size_t i = 0; is_header && i < reader->count; i++) {
+    bool is_repeat = true;
+    for (size_t i = 0; is_repeat && i < reader->count; i++) {
         const TableField *column = &reader->columns[i];
         Slice cell = table_reader_cell(reader, i);
         bool is_figure = cell.length > 0 && g_ascii_isdigit(*cell.at) && column->kind == CELL_TIME;
-        is_header =
-            column->optional ||
-            (!is_figure && find_column(column, reader->row.cell, reader->row.count).cell >= 0);
+        is_repeat =
+            !is_needed(reader, i) || (!is_figure && find_column(column, &reader->row).cell >= 0);
     }
-    if (is_header) {
+    if (is_repeat) {
         place_columns(reader);
         return true;
     }
     if (has_number(reader))
         return false;
     for (size_t i = 0; i < reader->count; i++)
-        take_unit(table_reader_cell(reader, i), &reader->places[i]);
+        table_heading_take_unit(table_reader_cell(reader, i), &reader->places[i]);
     return true;
 }
 
 static bool next_in_text(TableReader *reader, GError **error)
 {
     CsvLine line;
+    bool fits_ruler = true;
     do {
         if (!csv_reader_next(reader->csv, &line, error))
             return false;
         reader->row_number = line.number;
-        csv_split(&line, reader->separator, &reader->row);
+        if (reader->ruler)
+            fits_ruler = table_ruler_split(reader->ruler, line.text, &reader->row);
+        else
+            csv_split(&line, reader->separator, &reader->row);
     } while (is_comment_or_total(reader, line.text) || take_heading(reader));
     if (reader->row.fault == CSV_OPEN_QUOTE)
         return table_reader_fail(reader, error,
                                  "a quote is not closed; a cell must end on its own line");
+    if (!fits_ruler)
+        return table_reader_fail(reader, error, "the row is not in line with the header's dashes");
     for (size_t i = reader->width; i < reader->row.count; i++)
         if (reader->row.cell[i].length > 0)
             return table_reader_fail(

@@ -1,4 +1,5 @@
-/* Reads named columns from a table of an SQLite file, or from CSV as a spreadsheet saves it.
+/* Reads named columns from a table of an SQLite file, from CSV as a spreadsheet saves it, or from
+ * text whose header is underlined with dashes.
  *
  * In CSV it skips titles, comments, empty rows, rows of units, repeated headers and labelled
  * totals. What "1,234" and "01/02/2026" mean is settled by the file's other rows, or is an error
@@ -18,9 +19,14 @@ typedef enum {
 } CellKind;
 
 typedef struct {
-    const char *names; /* with bars between them, the preferred one first */
+    const char *names; /* with bars between them, the preferred one first; NULL for none */
     CellKind kind;
     bool optional;
+    /* A table may come in several layouts, numbered from 1. The first whose columns are all there
+     * is read. A column of layout 0 is in every one. */
+    int layout;
+    int any_of;      /* one will do of the columns that have the same number here, unless it is 0 */
+    const char *fix; /* what the user can do if it is not there, or NULL */
 } TableField;
 
 /* The user's options for what a file leaves ambiguous. */
@@ -38,6 +44,16 @@ TableReader *table_reader_open(const char *path, const char *table, const TableF
                                size_t count, const TableHints *hints, GError **error);
 void table_reader_free(TableReader *reader);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TableReader, table_reader_free)
+
+/* Looks in the header again, after the caller has changed the names in `columns`. No row may have
+ * been read. */
+bool table_reader_find_again(TableReader *reader, GError **error);
+
+/* NULL if the column is not there. */
+const char *table_reader_heading(const TableReader *reader, size_t column);
+
+/* Adds a copy of the heading of each column that is not read. */
+void table_reader_list_unused(const TableReader *reader, GPtrArray *headings);
 
 /* False at the end, and on an error. */
 bool table_reader_next(TableReader *reader, GError **error);

@@ -209,7 +209,7 @@ def test_report_shows_a_stored_study(gpugauge, study):
     [
         (["jobs.db"], 2, "JOB_DB JOB_TABLE"),
         ([*ARGS, "--timezone", "Mars/Olympus"], 2, "not a known zone"),
-        ([*ARGS, "--meter-unit", "kWh"], 2, "kW, MW"),
+        ([*ARGS, "--meter-unit", "kVA"], 2, "kW, MW"),
         ([*ARGS, "--meter-columns", "rack_1,"], 2, "empty name"),
         ([*ARGS, "--meter-columns", "rack_1,Rack 1"], 1, "twice"),
         ([*ARGS, "--work-metric", "speed"], 2, "Dhop"),

@@ -49,12 +49,12 @@ def test_meter_logs_as_they_are_exported(gpugauge, study, form):
     [
         ("time;rack_1;rack_2", lambda t, w: [t, w / 1e3, w / 1e3], ["--meter-unit", "kW"]),
         ("time;rack_1;rack_2", lambda t, w: [t, f"{w:,}", f"{w:,}"], ["--decimal", "point"]),
-        ("time;rack_1 (kWh);x", lambda t, w: [t, w, 2 * w], ["--meter-columns", "x"]),
+        ("time;rack_1 (kVA);x", lambda t, w: [t, w, 2 * w], ["--meter-columns", "x"]),
     ],
 )
 def test_a_doubtful_meter_log_needs_an_option(gpugauge, study, header, spell, option):
     write_csv(study / "pdu.csv", header, [spell(t, a + 50) for t, a, _ in SAMPLES], ";")
-    columns = ["--meter-columns", "rack_1"] if "kWh" in header else []
+    columns = ["--meter-columns", "rack_1"] if "kVA" in header else []
     assert option[0] in gpugauge("study", "jobs.db", "pdu.csv", *columns, status=1).stderr
     assert rows_of(gpugauge("study", "jobs.db", "pdu.csv", *option)) == ROWS
 

@@ -82,8 +82,7 @@ static bool meter_run(StoredRun *run, double beside_s, const MeterLog *log, Mete
                           is_between_samples ? "; a slow meter needs a longer --min-time" : "");
     }
     run->total_energy_j = window->mean_w * run->time_s * run->span_s / (run->span_s + beside_s);
-    run->energy_error_j = NAN;
-    run->energy_error_j = NAN;
+    run->energy_error_j = run->total_energy_j * window->error_j / window->energy_j;
     run->energy_covers = FACILITY_COVERS;
     run->marks &= ~MARK_PARTIAL;
     run->marks |= run->span_s < 10 * window->usual_step_s ? MARK_TOO_SHORT : 0;
@@ -114,6 +113,9 @@ static bool meter_runs(const GPtrArray *runs, const double *beside_s, const Mete
         if (meter_window_lacks_samples(&window))
             bridged_s = fmax(bridged_s, window.longest_step_s);
     }
+    g_autofree char *meters = meter_log_describe(log);
+    if (log->left_out->len > 0 || !options.meter.columns)
+        style_message("%s", meters);
     if (too_low)
         style_message("%s gives less power than the GPUs alone took, in %u of the runs; check "
                       "--meter-columns and --timezone",

@@ -89,7 +89,7 @@ static const GOptionEntry OPTIONS[] = {
     OPTION_VALUE("warmup", 'w', &warmups_text, "N", "First make N runs that are not counted (0)"),
     OPTION_METRIC,
     OPTION_PRICE(&price_text),
-    OPTION_VALUE("carbon", 0, &carbon_text, "G_PER_KWH", "Grams of CO2e per kWh"),
+    OPTION_CARBON(&carbon_text),
     OPTION_PID(&pid_text),
     OPTION_NO_WAIT(&no_wait),
     OPTION_LOCAL(&local_flag),

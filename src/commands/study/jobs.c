@@ -6,12 +6,12 @@
 enum { CLOCK, START, END, NODES, GPU_LOG, JOB_DIR, COLUMN_COUNT };
 
 static const TableField COLUMNS[COLUMN_COUNT] = {
-    [CLOCK] = {"clock_limit|clock", CELL_WHOLE, false},
-    [START] = {"start|start_time", CELL_TIME, false},
-    [END] = {"end|end_time", CELL_TIME, false},
-    [NODES] = {"nodes|nnodes", CELL_WHOLE, false},
-    [GPU_LOG] = {"smi_db|gpu_log", CELL_TEXT, false},
-    [JOB_DIR] = {"job_dir|job_log", CELL_TEXT, false},
+    [CLOCK] = {.names = "clock_limit|clock", .kind = CELL_WHOLE},
+    [START] = {.names = "start|start_time", .kind = CELL_TIME},
+    [END] = {.names = "end|end_time", .kind = CELL_TIME},
+    [NODES] = {.names = "nodes|nnodes", .kind = CELL_WHOLE},
+    [GPU_LOG] = {.names = "smi_db|gpu_log", .kind = CELL_TEXT},
+    [JOB_DIR] = {.names = "job_dir|job_log", .kind = CELL_TEXT},
 };
 
 static void job_clear(void *data)
