@@ -360,7 +360,7 @@ static void show(const Page *page, Table *table)
     end_block(page);
 }
 
-/* A study's runs are worked out from logs: it has no GPUs, executions or blocks of its own. */
+/* A study's runs are worked out from logs: it has no GPUs or executions of its own. */
 static bool is_study(const Findings *findings)
 {
     return g_strcmp0(findings->experiment->record.kind, "study") == 0;
@@ -378,7 +378,7 @@ static void print_basis(const Page *page, const Findings *findings)
 {
     if (is_study(findings)) {
         say(page, STYLE_PLAIN,
-            "Each run is the time and rack energy that a clock limit needs for the work that the "
+            "Each run is the time and rack energy that a limit needs for the work that the "
             "highest did in its window.");
         return;
     }
@@ -410,7 +410,7 @@ static void print_head(const Page *page, const Findings *findings)
     say(page, STYLE_BOLD, "Experiment %" G_GINT64_FORMAT " (%s): %s", experiment->id,
         record->kind ?: "-", command ?: "-");
     if (is_study(findings))
-        say(page, STYLE_PLAIN, "Saved %s. Clock limits: %s.",
+        say(page, STYLE_PLAIN, "Saved %s. Windows: %s.",
             report_minute_label(experiment->started_unix_s).text,
             report_progress_label(experiment).text);
     else
@@ -653,7 +653,7 @@ bool report_page_save(const Findings *findings, double max_slowdown_pct, bool wi
     g_autofree char *byline =
         g_strdup_printf("%s · %s", is_study(findings) ? "A saved study" : gpus ?: "No GPU", report_minute_label(experiment->started_unix_s).text);
     g_autoptr(Html) html =
-        html_new(is_study(findings) ? "Energy of a facility against the GPU clock"
+        html_new(is_study(findings) ? "Energy of a facility against the GPUs' limit"
                                     : "Time and energy of a job",
                  command, byline);
     Page page = {TABLE_HTML, html->out, conclusion_is_stored(findings)};

@@ -51,8 +51,7 @@ Label report_progress_label(const StoredExperiment *experiment)
     return known(planned) ? units_label("%.0f of %.0f", done, planned) : units_label("%.0f", done);
 }
 
-/* "12.3% (11.0 to 13.6)" or "no difference (-0.4 to 1.1)". */
-static Label difference_label(Estimate difference_pct)
+Label report_difference_label(Estimate difference_pct)
 {
     Significance significance = findings_significance(difference_pct);
     Label mean = units_fixed(difference_pct.mean, 1, "%");
@@ -228,7 +227,7 @@ static void put_comparison(Table *table, const Group *group, const PointFindings
 {
     /* Where there is no table of choices, the comparison of times goes here. */
     const char *slowdown = NULL;
-    Label difference = difference_label(point->slowdown_pct);
+    Label difference = report_difference_label(point->slowdown_pct);
     if (!group->has_energy && group->count > 1)
         slowdown = point->is_reference ? "reference" : difference.text;
     table_put_text(table, (Heading){"SLOWDOWN", NULL, COLUMN_OPTIONAL}, slowdown);
@@ -327,10 +326,10 @@ Table *report_table_choices(const Group *group)
             table_add(table, "-");
             continue;
         }
-        table_add_label(table, difference_label(winner->energy_saved_pct));
+        table_add_label(table, report_difference_label(winner->energy_saved_pct));
         if (findings_significance(winner->energy_saved_pct) == SIGNIFICANCE_POSITIVE)
             table_style(table, STYLE_GOOD);
-        table_add_label(table, difference_label(winner->slowdown_pct));
+        table_add_label(table, report_difference_label(winner->slowdown_pct));
     }
     return table;
 }

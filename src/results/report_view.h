@@ -18,6 +18,9 @@ char *report_gpu_names(const StoredExperiment *experiment);
 /* "12 of 20", or "12" if the plan has no size. */
 Label report_progress_label(const StoredExperiment *experiment);
 
+/* "12.3% (11.0 to 13.6)" or "no difference (-0.4 to 1.1)". */
+Label report_difference_label(Estimate difference_pct);
+
 /* "2026-01-05 08:00", in the local zone. */
 Label report_minute_label(double unix_s);
 

@@ -88,6 +88,8 @@ def test_gpu_logs(refusal, flags, start, line, cause):
             (["input", "power.db"], JOB_COLUMNS, f"\n600,{T0},{T0 + 9},1,a,b", "limit of 100000"),
             (["input", "power.db"], JOB_COLUMNS, f"\n{{0}},{T0},{T0 + 9},1,a,b", "limit of 1000"),
             (["input", "power.db"], "", "a title\n", "clock_limit"),
+            (["input", "power.db"], "JobID|Comment|Start|End|NNodes", "\n1||1|2|1", "of 1000000"),
+            (["jobs.db", "input"], "time,meter,watts", f"\n{T0},m{{0}},1", "limit of 10000"),
             (["jobs.db", "input"], "timestamp,rack_1,rack_2\n", "1" * 1000, "limit of 128 KiB"),
         ]
     ),
@@ -103,6 +105,17 @@ def test_meter_samples(gpugauge, refusal, cap):
     write_study(gpugauge.folder)
     rows = {"start": "time,rack_1,rack_2\n", "line": f"{T0},1,1\n" * 1000}
     assert "limit of 10000000" in refusal("study", "jobs.db", "input", **rows)
+
+
+def test_meter_readings(gpugauge, refusal, cap):
+    if not cap:
+        pytest.skip("so many readings are slow under the sanitizers")
+    write_study(gpugauge.folder)
+    names = ",".join(f"m{i}" for i in range(250))
+    rows = {"start": f"time,{names}\n", "line": f"{T0}{',1' * 250}\n" * 10}
+    assert "limit of 25000000" in refusal(
+        "study", "jobs.db", "input", "--meter-columns", names, **rows
+    )
 
 
 def test_program_log(gpugauge, refusal):

@@ -22,14 +22,15 @@ static void check_meter_log(const StudyRequest *request)
 static void check_jobs(const StudyRequest *request)
 {
     GError *error = NULL;
-    g_autoptr(JobList) list = job_list_read(request, &error);
+    g_autoptr(GArray) notes = study_notes_new();
+    g_autoptr(JobList) list = job_list_read(request, notes, &error);
     if (!fuzz_outcome(list, &error))
         return;
     g_assert_cmpuint(list->groups->len, >, 0);
     const JobGroup *groups = (const JobGroup *)list->groups->data;
     for (guint i = 0; i < list->groups->len; i++) {
-        g_assert_true(i == 0 || groups[i - 1].clock_mhz < groups[i].clock_mhz);
-        g_free(job_group_shape(&groups[i]));
+        g_assert_true(i == 0 || groups[i - 1].limit <= groups[i].limit);
+        g_assert_true(groups[i].fault || groups[i].window.from_s < groups[i].window.to_s);
     }
 }
 
@@ -41,7 +42,7 @@ static void check_program_log(const StudyRequest *request)
     bool is_new;
     if (fuzz_outcome(program_log_read(request->job_path, request, metrics, &is_new, notes, &error),
                      &error))
-        for (size_t i = 0; i < request->metric_count; i++)
+        for (size_t i = 0; i < request->metrics.count; i++)
             g_assert_true(isfinite(metrics[i]) && metrics[i] > 0);
 }
 
@@ -52,11 +53,14 @@ void fuzz_one(Slice input)
     StudyOptions options = {
         .meter = {.columns = fuzz_option(lines, "columns"),
                   .time_column = fuzz_option(lines, "time"),
+                  .name_column = fuzz_option(lines, "name"),
+                  .value_column = fuzz_option(lines, "value"),
                   .unit = fuzz_option(lines, "unit"),
                   .gap = fuzz_option(lines, "gap"),
                   .timezone = fuzz_option(lines, "summer") ? "Europe/London" : "UTC",
                   .date_order = fuzz_option(lines, "date-order"),
                   .decimal = fuzz_option(lines, "decimal")},
+        .limit_columns = {fuzz_option(lines, "clock"), fuzz_option(lines, "cap")},
         .metrics = fuzz_option(lines, "metric") ? (char *[]){"rate=rate: (\\S+)", NULL} : NULL,
         .keep_going = fuzz_option(lines, "keep-going") != NULL};
     char *args[] = {path, path, NULL};

@@ -10,8 +10,15 @@ static char *store_path, *html_path;
 
 static const GOptionEntry OPTIONS[] = {
     OPTIONS_METER(options.meter),
+    OPTION_VALUE("clock-column", 0, &options.limit_columns[STUDY_CLOCK], "NAME",
+                 "The job list's column that has the clock limit"),
+    OPTION_VALUE("cap-column", 0, &options.limit_columns[STUDY_CAP], "NAME",
+                 "The one that has the power cap, in a study of caps"),
     OPTION_REPEATED("metric", 'm', &options.metrics, "NAME=REGEX",
                     "A rate per node in the jobs' logs (Grid's Dhop and DhopEO)"),
+    OPTION_REPEATED("metric-column", 0, &options.metric_columns, "NAME",
+                    "A rate per node in the job list itself"),
+    OPTION_FLAG("per-job", 0, &options.per_job, "The rates are of whole jobs, not per node"),
     OPTION_VALUE("work-metric", 0, &options.work, "NAME",
                  "The metric that measures work (the first)"),
     OPTION_VALUE("work-unit", 0, &options.work_unit, "UNIT", "What that metric counts per second"),
@@ -22,18 +29,20 @@ static const GOptionEntry OPTIONS[] = {
     OPTION_VALUE("gpu-columns", 0, &options.gpu_columns, "NAMES",
                  "The columns of GPU logs without a header"),
     OPTION_PRICE(&options.price),
+    OPTION_CARBON(&options.carbon),
     OPTION_FURTHER_SLOWDOWN(&options.max_slowdown),
-    OPTION_FLAG("keep-going", 'k', &options.keep_going,
-                "Print the other clock limits if one fails"),
+    OPTION_FLAG("keep-going", 'k', &options.keep_going, "Print the other limits if one fails"),
     OPTION_STORE_IF_ASKED(&store_path),
     OPTION_HTML(&html_path),
     OPTION_END,
 };
 
-static RunRecord blank_run(double clock_mhz)
+static RunRecord blank_run(const Study *study, double limit, guint repeat)
 {
-    return (RunRecord){.point = {clock_mhz, NAN, NAN, NULL},
+    bool is_clock = study->knob == STUDY_CLOCK;
+    return (RunRecord){.point = {is_clock ? limit : NAN, is_clock ? NAN : limit, NAN, NULL},
                        .role = "measure",
+                       .block = repeat ? repeat - 1 : 0,
                        .started_unix_s = NAN,
                        .span_s = NAN,
                        .executions = 1,
@@ -45,30 +54,31 @@ static RunRecord blank_run(double clock_mhz)
                        .measured_clock_mhz = NAN};
 }
 
-static bool add_row(const Study *study, const StudyRow *row, Store *store, gint64 id,
-                    GError **error)
+static bool add_window(const Study *study, const StudyWindow *window, Store *store, gint64 id,
+                       GError **error)
 {
-    const StudyRow *reference = study->reference;
-    double work = reference->work_per_s * (reference->window.to_s - reference->window.from_s);
+    double work = study->reference->mean.work_per_s * study->reference->mean.duration_s;
     /* report divides a metric by the power of all nodes, so it must be that of all nodes too. */
     MetricRecord metrics[STUDY_METRIC_LIMIT];
-    for (size_t m = 0; m < study->request->metric_count; m++)
-        metrics[m] = (MetricRecord){
-            study->request->metric_names[m],
-            m == study->request->work_metric ? row->work_per_s : row->metrics[m].mean * row->nodes};
-    RunRecord run = blank_run(row->clock_mhz);
-    run.started_unix_s = row->window.from_s;
-    run.span_s = row->window.to_s - row->window.from_s;
-    run.time_s = work / row->work_per_s;
-    run.gpu_energy_j = work * row->cost[STUDY_GPUS].energy_per_work_j;
-    run.total_energy_j = work * row->cost[STUDY_RACKS].energy_per_work_j;
+    for (size_t m = 0; m < study->metrics.count; m++)
+        metrics[m] =
+            (MetricRecord){study->metrics.names[m], m == study->metrics.work
+                                                        ? window->work_per_s
+                                                        : window->metrics[m].mean * window->nodes};
+    RunRecord run = blank_run(study, window->limit, window->repeat);
+    run.started_unix_s = window->started_unix_s;
+    run.span_s = window->duration_s;
+    run.time_s = work / window->work_per_s;
+    run.gpu_energy_j = run.time_s * window->power_w[STUDY_GPUS];
+    run.total_energy_j = run.time_s * window->power_w[STUDY_RACKS];
+    run.energy_error_j = run.total_energy_j * window->resolution[STUDY_RACKS];
     run.energy_covers = "the racks";
     run.metrics = metrics;
-    run.metric_count = study->request->metric_count;
+    run.metric_count = study->metrics.count;
     return store_add_run(store, id, &run, error);
 }
 
-/* Keeps a study in the store, as an experiment with one run for each clock limit.
+/* Keeps a study in the store, as an experiment with one run for each window.
  *
  * report compares runs that did the same work, which a study's windows did not. So each run has the
  * time and energy that its limit needs for the work of the reference's window. */
@@ -80,16 +90,16 @@ static bool study_store(const Study *study, const char *path, gint64 *id, GError
                                    .folder = folder,
                                    .host = g_get_host_name(),
                                    .version = GPUGAUGE_VERSION,
-                                   .planned_runs = study->rows->len + study->failures->len};
+                                   .planned_runs = study->windows->len + study->failures->len};
     g_autoptr(Store) store = store_open(path, true, error);
     if (!store || !store_begin_experiment(store, &experiment, id, error))
         return false;
-    for (guint i = 0; i < study->rows->len; i++)
-        if (!add_row(study, &g_array_index(study->rows, StudyRow, i), store, *id, error))
+    for (guint i = 0; i < study->windows->len; i++)
+        if (!add_window(study, &g_array_index(study->windows, StudyWindow, i), store, *id, error))
             return false;
     for (guint i = 0; i < study->failures->len; i++) {
         const StudyFailure *failure = &g_array_index(study->failures, StudyFailure, i);
-        RunRecord run = blank_run(failure->clock_mhz);
+        RunRecord run = blank_run(study, failure->limit, failure->repeat);
         run.outcome = OUTCOME_FAILED;
         run.exit_status = ERROR_FAILED;
         run.message = failure->message;
@@ -110,7 +120,7 @@ static int run_study(const Invocation *call, GError **error)
         return ERROR_FAILED;
     g_autoptr(Study) study = study_read(&request, error);
     if (!study)
-        return ERROR_FAILED;
+        return (*error)->code;
     if (call->json)
         json_print(study_view_json(study), stdout);
     else
@@ -128,9 +138,10 @@ static int run_study(const Invocation *call, GError **error)
 const Command STUDY_COMMAND = {
     .name = "study",
     .arguments = "JOB_DB JOB_TABLE POWER_DB POWER_TABLE",
-    .summary = "Find the best clock from a study's jobs, rack meters and logs",
+    .summary = "Find the best clock or cap from a study's jobs, rack meters and logs",
     .examples = "  gpugauge study jobs.db jobs rack-power.db power > table.dat\n"
                 "  gpugauge study jobs.db jobs rack-power.db power --price 0.28 --store lab.db\n"
+                "  gpugauge study sacct.txt pdu.csv --cap-column Comment --carbon 230\n"
                 "  gpugauge study jobs.csv pdu.csv --meter-columns A1,A2 --meter-unit kW \\\n"
                 "      --timezone Europe/Zurich --metric 'images=([0-9.]+) images/s'",
     .traits = TAKES_FILES,

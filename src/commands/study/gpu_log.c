@@ -1,4 +1,5 @@
-/* A job's GPU log: the table clock_limit_<MHz> of an SQLite file, or any log that analyze reads. */
+/* A job's GPU log: the table clock_limit_<MHz> or power_cap_<W> of an SQLite file, or any log that
+ * analyze reads. */
 #include "commands/study/inputs.h"
 
 #include "commands/study/study.h"
@@ -171,7 +172,8 @@ static bool gpu_tally_finish(GpuTally *tally, const char *name, NodeUse *use, GA
     if (tally->timeline)
         timeline_finish(tally->timeline);
     if (tally->cuts_to_job && (tally->lacks_dates || tally->rows == 0))
-        return error_fail(error, "%s is also the GPU log of another clock limit, and has %s", name,
+        return error_fail(error, "%s is also the GPU log of another limit or repeat, and has %s",
+                          name,
                           tally->lacks_dates ? "no dates to tell them apart by"
                                              : "no sample during this job; check --timezone");
     if (tally->power_w.count == 0 || (tally->timeline && tally->measured_s == 0))
@@ -216,6 +218,7 @@ static const int FIELDS[] = {LOG_POWER,           FIELD_INDEX,     FIELD_POWER_I
 
 struct GpuLogs {
     const StudyRequest *request;
+    StudyKnob knob;
     GArray *notes;
     GHashTable *databases; /* by path */
 
@@ -227,10 +230,11 @@ struct GpuLogs {
     bool is_bare;
 };
 
-GpuLogs *gpu_logs_new(const StudyRequest *request, GArray *notes)
+GpuLogs *gpu_logs_new(const StudyRequest *request, StudyKnob knob, GArray *notes)
 {
     GpuLogs *logs = g_new0(GpuLogs, 1);
     logs->request = request;
+    logs->knob = knob;
     logs->notes = notes;
     logs->databases =
         g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)database_free);
@@ -379,13 +383,14 @@ bool gpu_logs_read(GpuLogs *logs, const JobGroup *group, const StudyJob *job, No
 {
     const char *path = job->gpu_log;
     bool is_table = g_hash_table_contains(logs->databases, path) || database_is_at(path);
-    Label table = units_label("clock_limit_%.0f", group->clock_mhz);
+    Label table = units_label("%s_%.7g", STUDY_KNOBS[logs->knob].column, group->limit);
     g_autofree char *name =
         is_table ? g_strdup_printf("%s, table %s", path, table.text) : g_strdup(path);
     g_auto(GpuTally) tally = {.request = logs->request,
                               .job = job,
                               .window = group->window,
-                              .cuts_to_job = job->shares_gpu_log && !is_table};
+                              .cuts_to_job =
+                                  is_table ? job->shares_gpu_table : job->shares_gpu_log};
     logs->tally = &tally;
     bool is_read = is_table ? read_table(logs, path, table.text, error)
                             : read_text(&tally, job->gpu_log, error);

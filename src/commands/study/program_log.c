@@ -58,16 +58,16 @@ bool program_log_read(const char *path, const StudyRequest *request, double *met
     g_autoptr(CsvReader) reader = csv_reader_open(path, error);
     if (!reader)
         return false;
-    bool is_grid = study_request_is_grid(request);
+    bool is_grid = request->metrics.source == METRICS_OF_GRID;
     GridLines found = {0};
     GError *failure = NULL;
-    user_metrics_forget(request->figures);
+    user_metrics_forget(request->patterns);
     for (CsvLine line; csv_reader_next(reader, &line, &failure);) {
         g_autofree char *text = g_utf8_make_valid(line.text.at, (gssize)line.text.length);
         if (is_grid)
             read_grid_line(text, &found);
         else
-            user_metrics_read(request->figures, &(Lines){text, strlen(text), false});
+            user_metrics_read(request->patterns, &(Lines){text, strlen(text), false});
     }
     if (failure) {
         g_propagate_error(error, failure);
@@ -76,12 +76,12 @@ bool program_log_read(const char *path, const StudyRequest *request, double *met
     *is_new_format = found.count[FULL] == 0;
     if (is_grid && !take_grid(path, &found, metrics, notes, error))
         return false;
-    for (size_t i = 0; i < request->metric_count; i++) {
+    for (size_t i = 0; i < request->metrics.count; i++) {
         if (!is_grid)
-            metrics[i] = ((const UserMetric *)request->figures->all->pdata[i])->value;
+            metrics[i] = ((const UserMetric *)request->patterns->all->pdata[i])->value;
         if (!is_above(metrics[i], 0))
             return error_fail(error, "%s is ill-formed: it gives no number above zero for %s", path,
-                              request->metric_names[i]);
+                              request->metrics.names[i]);
     }
     return true;
 }

@@ -1,263 +1,285 @@
+/* Measures each of a study's windows, and leaves out those that cannot be trusted. */
 #include "commands/study/study.h"
 
 #include "commands/study/inputs.h"
-#include "optimize/pareto.h"
-
-static const double SECONDS_PER_YEAR = 365 * SECONDS_PER_DAY;
-static const double USUAL_LIMITS_PCT[] = {5, 10, INFINITY}, HEADLINE_LIMIT_PCT = 10;
-
-typedef struct {
-    const char *format; /* tells one kind of note from another */
-    char *first;
-    guint count;
-} StudyNote;
-
-static void note_clear(void *note)
-{
-    g_free(((StudyNote *)note)->first);
-}
-
-GArray *study_notes_new(void)
-{
-    GArray *notes = g_array_new(FALSE, FALSE, sizeof(StudyNote));
-    g_array_set_clear_func(notes, note_clear);
-    return notes;
-}
-
-void study_notes_add(GArray *notes, const char *format, ...)
-{
-    for (guint i = 0; i < notes->len; i++) {
-        StudyNote *note = &g_array_index(notes, StudyNote, i);
-        if (note->format == format) {
-            note->count++;
-            return;
-        }
-    }
-    va_list args;
-    va_start(args, format);
-    StudyNote note = {format, g_strdup_vprintf(format, args), 1};
-    va_end(args);
-    g_array_append_val(notes, note);
-}
-
-char *study_notes_text(const GArray *notes, guint index)
-{
-    const StudyNote *note = &g_array_index(notes, StudyNote, index);
-    return note->count == 1
-               ? g_strdup(note->first)
-               : g_strdup_printf("%s (and %u more alike)", note->first, note->count - 1);
-}
 
 typedef struct {
     Study *study;
     const JobList *list;
-    const MeterLog *meter;
     GpuLogs *gpu_logs;
-    const char *usual_shape;
     const char *log_of_format[2]; /* a log in Grid's old format, and one in its new */
 } Pass;
 
-static bool check_jobs(const Pass *pass, const JobGroup *group, GError **error)
+static Label label_of(const Study *study, const StudyWindow *window)
 {
-    const char *path = pass->study->request->job_path;
-    if (group->fault)
-        return error_fail(error, "%s", group->fault);
-    g_autofree char *shape = job_group_shape(group);
-    if (g_strcmp0(shape, pass->usual_shape) != 0)
-        return error_fail(error,
-                          "%s lists %s, but other limits have %s; racks that are not filled alike "
-                          "cannot be compared",
-                          path, shape, pass->usual_shape);
-    if (group->window.from_s >= group->window.to_s)
-        return error_fail(error, "the jobs in %s do not overlap: one ends at %s, one starts at %s",
-                          path, zone_label(pass->meter->zone, group->window.to_s).text,
-                          zone_label(pass->meter->zone, group->window.from_s).text);
-    return true;
+    return study_window_label(study->knob, window->limit, window->repeat);
 }
 
-static void note_overlapping_job(const Pass *pass, const JobGroup *group)
+static void note_overlapping_job(const Pass *pass, const JobGroup *group, const StudyWindow *window)
 {
-    for (guint i = 0; i < pass->list->groups->len; i++) {
-        const JobGroup *other = &g_array_index(pass->list->groups, JobGroup, i);
-        for (guint j = 0; other != group && j < other->jobs->len; j++) {
-            Span span = g_array_index(other->jobs, StudyJob, j).span;
-            if (span.from_s >= group->window.to_s || span.to_s <= group->window.from_s)
-                continue;
-            study_notes_add(pass->study->notes,
-                            "the rack figures at %.0f MHz include a job that ran at %.0f MHz",
-                            group->clock_mhz, other->clock_mhz);
-            return;
-        }
+    const Study *study = pass->study;
+    const StudyJob *jobs = (const StudyJob *)pass->list->jobs->data;
+    for (const StudyJob *job = jobs; job < jobs + pass->list->jobs->len; job++) {
+        if (job->span.from_s >= group->window.to_s || job->span.to_s <= group->window.from_s ||
+            (job >= group->jobs && job < group->jobs + group->count))
+            continue;
+        study_notes_add(study->notes, "the rack figures at %s include a job that ran at %s",
+                        label_of(study, window).text,
+                        study_limit_label(study->knob, job->limits[study->knob]).text);
+        return;
     }
 }
 
-static bool add_racks(const Pass *pass, StudyRow *row, GError **error)
+static bool add_racks(const Study *study, Span span, StudyWindow *window, GError **error)
 {
     const guint enough_samples = 5;
+    const double fine_enough = 0.01;
     MeterWindow racks;
-    if (!meter_log_window(pass->meter, row->window, &racks, error))
+    if (!meter_log_window(study->meter, span, &racks, error))
         return false;
+    window->rack_energy_j = racks.energy_j;
+    window->rack_median_w = racks.median_w;
+    window->power_w[STUDY_RACKS] = racks.mean_w;
+    window->resolution[STUDY_RACKS] = racks.error_j / racks.energy_j;
+    window->is_flat = racks.is_flat;
+
+    const char *name = study->meter->name;
+    Label at = label_of(study, window);
     if (meter_window_lacks_samples(&racks))
-        study_notes_add(
-            pass->study->notes, "%s lacks samples at %.0f MHz, where power is interpolated over %s",
-            pass->meter->name, row->clock_mhz, units_duration(racks.longest_step_s).text);
+        study_notes_add(study->notes, "%s lacks samples at %s, where power is interpolated over %s",
+                        name, at.text, units_duration(racks.longest_step_s).text);
     if (racks.samples < enough_samples)
-        study_notes_add(
-            pass->study->notes,
-            "%s has few samples at %.0f MHz (%u in the window), so rack power depends on "
-            "readings from before and after the jobs",
-            pass->meter->name, row->clock_mhz, racks.samples);
-    row->rack_energy_j = racks.energy_j;
-    row->rack_median_w = racks.median_w;
-    row->cost[STUDY_RACKS].power_w = racks.mean_w;
+        study_notes_add(study->notes,
+                        "%s has few samples at %s (%u in the window), so rack power depends on "
+                        "readings from before and after the jobs",
+                        name, at.text, racks.samples);
+    if (window->resolution[STUDY_RACKS] > fine_enough)
+        study_notes_add(study->notes,
+                        "the steps of %s leave the rack energy at %s uncertain by %.1f%%", name,
+                        at.text, 100 * window->resolution[STUDY_RACKS]);
     return true;
 }
 
-static bool add_jobs(Pass *pass, const JobGroup *group, StudyRow *row, GError **error)
+static bool add_gpus(Pass *pass, const JobGroup *group, StudyWindow *window, GError **error)
 {
-    const StudyRequest *request = pass->study->request;
-    g_autofree double *by_metric = g_new(double, request->metric_count * row->jobs);
-    for (guint i = 0; i < row->jobs; i++) {
-        const StudyJob *job = &g_array_index(group->jobs, StudyJob, i);
-        NodeUse node;
-        double metrics[STUDY_METRIC_LIMIT];
-        bool is_new_format;
-        if (!gpu_logs_read(pass->gpu_logs, group, job, &node, error) ||
-            !program_log_read(job->program_log, request, metrics, &is_new_format,
-                              pass->study->notes, error))
+    /* dmon gives whole watts. */
+    const double resolution_w = 0.5;
+    for (const StudyJob *job = group->jobs; job < group->jobs + group->count; job++) {
+        NodeUse node = {NAN, NAN, NAN, NAN};
+        if (job->gpu_log && !gpu_logs_read(pass->gpu_logs, group, job, &node, error))
             return false;
-        pass->log_of_format[is_new_format] = job->program_log;
-        row->nodes += job->nodes;
-        row->gpus += job->nodes * node.gpus;
-        row->gpu_energy_j += job->nodes * node.energy_j;
-        row->gpu_mean_w += job->nodes * node.mean_w;
-        row->cost[STUDY_GPUS].power_w += job->nodes * node.window_w;
-        row->work_per_s += job->nodes * metrics[request->work_metric];
-        for (size_t m = 0; m < request->metric_count; m++)
-            by_metric[m * row->jobs + i] = metrics[m];
+        window->gpus += job->nodes * node.gpus;
+        window->gpu_energy_j += job->nodes * node.energy_j;
+        window->gpu_mean_w += job->nodes * node.mean_w;
+        window->power_w[STUDY_GPUS] += job->nodes * node.window_w;
     }
-    for (size_t m = 0; m < request->metric_count; m++)
-        row->metrics[m] = stats_estimate(by_metric + m * row->jobs, row->jobs);
+    if (window->power_w[STUDY_GPUS] == 0)
+        return error_fail(error, "%s gives no power above zero", group->jobs->gpu_log);
+    window->resolution[STUDY_GPUS] = resolution_w * window->gpus / window->power_w[STUDY_GPUS];
+    return true;
+}
+
+static bool add_work(Pass *pass, const JobGroup *group, StudyWindow *window, GError **error)
+{
+    const Study *study = pass->study;
+    size_t count = study->metrics.count;
+    g_autofree double *by_metric = g_new(double, count * group->count);
+    for (guint i = 0; i < group->count; i++) {
+        const StudyJob *job = &group->jobs[i];
+        double logged[STUDY_METRIC_LIMIT];
+        if (!job->rates) {
+            bool is_new_format;
+            if (!program_log_read(job->program_log, study->request, logged, &is_new_format,
+                                  study->notes, error))
+                return false;
+            pass->log_of_format[is_new_format] = job->program_log;
+        }
+        for (size_t m = 0; m < count; m++)
+            by_metric[m * group->count + i] =
+                (job->rates ?: logged)[m] / (study->request->is_per_job ? job->nodes : 1);
+        window->nodes += job->nodes;
+        window->work_per_s += job->nodes * by_metric[study->metrics.work * group->count + i];
+    }
+    for (size_t m = 0; m < count; m++)
+        window->metrics[m] = stats_estimate(by_metric + m * group->count, group->count);
+    for (StudyScope scope = 0; scope < study->scope_count; scope++)
+        if (!isnormal(window->power_w[scope] / window->work_per_s) || !isnormal(window->work_per_s))
+            return error_fail(error, "the jobs' rate of %g is out of range", window->work_per_s);
     return true;
 }
 
 /* The racks hold the GPUs, so they cannot take less. */
-static bool check_power(const Pass *pass, const StudyRow *row, GError **error)
+static bool check_power(const Study *study, const StudyWindow *window, GError **error)
 {
-    const double wrong_unit_factor = 100;
-    double racks_w = row->cost[STUDY_RACKS].power_w, gpus_w = row->cost[STUDY_GPUS].power_w;
-    if (pass->meter->assumes_watts && racks_w * wrong_unit_factor < gpus_w)
+    const double wrong_unit_factor = 100, least_node_w = 15;
+    const char *name = study->meter->name;
+    double racks_w = window->power_w[STUDY_RACKS], gpus_w = window->power_w[STUDY_GPUS];
+    bool is_too_low = known(gpus_w) ? racks_w * wrong_unit_factor < gpus_w
+                                    : racks_w < least_node_w * window->nodes;
+    if (study->meter->assumes_watts && is_too_low) {
+        Label load = known(gpus_w)
+                         ? units_label("whose GPUs took %s W", units_significant(gpus_w).text)
+                         : units_label("with %g busy nodes", window->nodes);
         return error_fail(error,
-                          "%s gives %s W for racks whose GPUs took %s W; name its unit with "
-                          "--meter-unit, or its decimal mark with --decimal",
-                          pass->meter->name, units_significant(racks_w).text,
-                          units_significant(gpus_w).text);
-    if (racks_w < gpus_w)
-        study_notes_add(pass->study->notes,
-                        "%s gives less power at %.0f MHz than the GPUs alone took; check "
-                        "--meter-columns",
-                        pass->meter->name, row->clock_mhz);
-    if (racks_w > wrong_unit_factor * gpus_w)
-        study_notes_add(pass->study->notes,
-                        "%s gives %.0f times the power that the GPUs took at %.0f MHz; check "
+                          "%s gives %s W for racks %s; name its unit with --meter-unit, or its "
+                          "decimal mark with --decimal",
+                          name, units_significant(racks_w).text, load.text);
+    }
+    if (is_below(racks_w, gpus_w))
+        study_notes_add(study->notes,
+                        "%s gives less power at %s than the GPUs alone took; check --meter-columns",
+                        name, label_of(study, window).text);
+    if (is_above(racks_w, wrong_unit_factor * gpus_w))
+        study_notes_add(study->notes,
+                        "%s gives %.0f times the power that the GPUs took at %s; check "
                         "--meter-unit and --meter-columns",
-                        pass->meter->name, racks_w / gpus_w, row->clock_mhz);
+                        name, racks_w / gpus_w, label_of(study, window).text);
     return true;
 }
 
-static void add_failure(Study *study, double clock_mhz, const char *message)
+static void add_failure(Study *study, const StudyWindow *window, const char *message)
 {
-    guint place = study->failures->len;
-    while (place > 0 &&
-           g_array_index(study->failures, StudyFailure, place - 1).clock_mhz > clock_mhz)
-        place--;
-    StudyFailure failure = {clock_mhz, g_strdup(message)};
-    g_array_insert_val(study->failures, place, failure);
+    StudyFailure failure = {window->limit, window->repeat, g_strdup(message)};
+    g_array_append_val(study->failures, failure);
 }
 
 static void add_group(Pass *pass, const JobGroup *group)
 {
-    StudyRow row = {
-        .clock_mhz = group->clock_mhz, .window = group->window, .jobs = group->jobs->len};
+    Study *study = pass->study;
+    StudyWindow window = {.limit = group->limit,
+                          .repeat = group->repeat,
+                          .started_unix_s = group->window.from_s,
+                          .duration_s = group->window.to_s - group->window.from_s,
+                          .jobs = group->count};
     g_autoptr(GError) error = NULL;
-    if (check_jobs(pass, group, &error) && add_racks(pass, &row, &error) &&
-        add_jobs(pass, group, &row, &error) && check_power(pass, &row, &error)) {
-        note_overlapping_job(pass, group);
-        g_array_append_val(pass->study->rows, row);
+    if (group->fault) {
+        add_failure(study, &window, group->fault);
+    } else if (add_racks(study, group->window, &window, &error) &&
+               add_gpus(pass, group, &window, &error) && add_work(pass, group, &window, &error) &&
+               check_power(study, &window, &error)) {
+        note_overlapping_job(pass, group, &window);
+        g_array_append_val(study->windows, window);
     } else {
-        add_failure(pass->study, group->clock_mhz, error->message);
+        add_failure(study, &window, error->message);
     }
 }
 
-/* The shape of most limits. Of two that are as common, the smaller is taken to have lost a job. */
-static char *find_usual_shape(const JobList *list)
+/* The count of GPUs that most windows have; the greater, of two that are as common. */
+static double usual_gpu_count(const GArray *windows)
 {
-    g_autoptr(GHashTable) counts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    char *usual = NULL;
-    guint most = 0;
-    double most_nodes = 0;
-    for (guint i = 0; i < list->groups->len; i++) {
-        const JobGroup *group = &g_array_index(list->groups, JobGroup, i);
-        if (group->fault)
-            continue;
-        char *shape = job_group_shape(group);
-        guint count = GPOINTER_TO_UINT(g_hash_table_lookup(counts, shape)) + 1;
-        double nodes = 0;
-        for (guint j = 0; j < group->jobs->len; j++)
-            nodes += g_array_index(group->jobs, StudyJob, j).nodes;
-        if (count > most || (count == most && nodes > most_nodes)) {
-            g_free(usual);
-            usual = g_strdup(shape);
-            most = count;
-            most_nodes = nodes;
-        }
-        g_hash_table_insert(counts, shape, GUINT_TO_POINTER(count));
-    }
-    return usual;
-}
-
-/* The count of GPUs that most rows have; the greater, of two that are as common. */
-static double usual_gpu_count(const StudyRow *rows, size_t count)
-{
+    g_autofree double *counts = g_new(double, windows->len + 1);
+    for (guint i = 0; i < windows->len; i++)
+        counts[i] = g_array_index(windows, StudyWindow, i).gpus;
+    stats_sort(counts, windows->len);
     double usual = 0;
-    for (size_t i = 0, most = 0; i < count; i++) {
-        size_t alike = 0;
-        for (size_t j = 0; j < count; j++)
-            alike += rows[j].gpus == rows[i].gpus;
-        if (alike > most || (alike == most && rows[i].gpus > usual)) {
-            most = alike;
-            usual = rows[i].gpus;
-        }
+    for (guint i = 0, alike = 0, most = 0; i < windows->len; i++) {
+        alike = i > 0 && counts[i] == counts[i - 1] ? alike + 1 : 1;
+        usual = alike >= most ? counts[i] : usual;
+        most = MAX(most, alike);
     }
     return usual;
 }
 
-/* A log that lacks a GPU would make its clock limit seem to use less energy. */
+/* A log that lacks a GPU would make its limit seem to use less energy. */
 static void drop_odd_gpu_counts(Study *study)
 {
-    double usual = usual_gpu_count((const StudyRow *)study->rows->data, study->rows->len);
-    for (guint i = study->rows->len; i-- > 0;) {
-        const StudyRow *row = &g_array_index(study->rows, StudyRow, i);
-        if (fabs(row->gpus - usual) < 0.5)
+    double usual = usual_gpu_count(study->windows);
+    for (guint i = study->windows->len; i-- > 0;) {
+        const StudyWindow *window = &g_array_index(study->windows, StudyWindow, i);
+        if (fabs(window->gpus - usual) < 0.5)
             continue;
         g_autofree char *message =
             g_strdup_printf("the GPU logs that %s names make %g GPUs, but other limits have %g",
-                            study->request->job_path, row->gpus, usual);
-        add_failure(study, row->clock_mhz, message);
-        g_array_remove_index(study->rows, i);
+                            study->request->job_path, window->gpus, usual);
+        add_failure(study, window, message);
+        g_array_remove_index(study->windows, i);
     }
+}
+
+/* Whether the load differs so much between two windows that any meter must show it. */
+static bool load_differs(const StudyWindow *a, const StudyWindow *b)
+{
+    const double least_power_share = 0.05, least_rate_share = 0.02;
+    if (a->limit == b->limit)
+        return false;
+    double gpus_w = fabs(a->power_w[STUDY_GPUS] - b->power_w[STUDY_GPUS]);
+    if (known(gpus_w))
+        return gpus_w > least_power_share * b->power_w[STUDY_RACKS];
+    return fabs(a->work_per_s / b->work_per_s - 1) > least_rate_share;
+}
+
+/* A meter that is slow, coarse or free of noise repeats itself when it is sound, so its own
+ * readings do not show a freeze. What shows it is that it stays at what it read in an earlier
+ * window, under another load. Returns how many windows from the second on are frozen at the level
+ * of the first. */
+static guint count_frozen(const StudyWindow *windows, guint count)
+{
+    const double noise = 0.02;
+    double level_w = windows[1].rack_median_w;
+    if (fabs(windows->power_w[STUDY_RACKS] - level_w) > noise * level_w)
+        return 0;
+    bool has_moved = false;
+    guint end = 1;
+    for (; end < count && windows[end].is_flat && windows[end].rack_median_w == level_w; end++)
+        has_moved |= load_differs(windows, &windows[end]);
+    return has_moved ? end - 1 : 0;
+}
+
+static int compare(double a, double b)
+{
+    return (a > b) - (a < b);
+}
+
+static int earlier_first(const void *a, const void *b)
+{
+    return compare(((const StudyWindow *)a)->started_unix_s,
+                   ((const StudyWindow *)b)->started_unix_s);
+}
+
+static int lower_limit_first(const void *a, const void *b)
+{
+    return compare(((const StudyWindow *)a)->limit, ((const StudyWindow *)b)->limit);
+}
+
+static int lower_failure_first(const void *left, const void *right)
+{
+    const StudyFailure *a = left, *b = right;
+    return compare(a->limit, b->limit) ?: compare(a->repeat, b->repeat);
+}
+
+static void drop_frozen_windows(Study *study)
+{
+    GArray *windows = study->windows;
+    g_array_sort(windows, earlier_first);
+    for (guint i = 0; i + 1 < windows->len; i++) {
+        const StudyWindow *sound = &g_array_index(windows, StudyWindow, i);
+        guint frozen = count_frozen(sound, windows->len - i);
+        if (frozen == 0)
+            continue;
+        g_autofree char *message = g_strdup_printf(
+            "%s is frozen: it stays at %s W, as at %s, though the %s changed; if the load was "
+            "really that steady, give --meter-steady",
+            study->meter->name, units_significant(sound[1].rack_median_w).text,
+            label_of(study, sound).text,
+            study->scope_count > STUDY_GPUS ? "GPUs' power" : "jobs' rate");
+        for (guint j = 1; j <= frozen; j++)
+            add_failure(study, &sound[j], message);
+        g_array_remove_range(windows, i + 1, frozen);
+    }
+    g_array_sort(windows, lower_limit_first);
 }
 
 static void note_inputs(const Pass *pass)
 {
     const StudyRequest *request = pass->study->request;
+    const MeterLog *meter = pass->study->meter;
     GArray *notes = pass->study->notes;
-    if (pass->list->assumes_zone != pass->meter->assumes_zone && !request->names_zone)
+    if (pass->list->assumes_zone != meter->assumes_zone && !request->names_zone)
         study_notes_add(notes,
                         "the times in %s name no zone and are read in this machine's, as in %s; "
                         "give --timezone if that is wrong",
-                        pass->list->assumes_zone ? request->job_path : pass->meter->name,
-                        zone_label(pass->meter->zone, pass->list->whole.from_s).text);
+                        pass->list->assumes_zone ? request->job_path : meter->name,
+                        zone_label(meter->zone, pass->list->whole.from_s).text);
     if (!pass->list->has_seconds)
         study_notes_add(notes,
                         "the times in %s have no seconds, so each window may be a minute off",
@@ -268,50 +290,29 @@ static void note_inputs(const Pass *pass)
                         pass->log_of_format[0], pass->log_of_format[1]);
 }
 
-static void choose(Study *study, StudyScope scope, const Cost *costs, double limit_pct)
+static bool measure(Study *study, const JobList *list, GError **error)
 {
-    gssize best = pareto_best(costs, study->rows->len, 1 / study->reference->work_per_s, limit_pct);
-    const StudyRow *row = &g_array_index(study->rows, StudyRow, best);
-    double year_kwh = study->reference->cost[scope].power_w * SECONDS_PER_YEAR / JOULES_PER_KWH;
-    double saved_kwh = year_kwh * row->cost[scope].saved_pct / 100;
-    StudyChoice choice = {scope, limit_pct, row, saved_kwh,
-                          saved_kwh * study->request->price_per_kwh};
-    g_array_append_val(study->choices, choice);
-}
-
-static void compare_in_scope(Study *study, StudyScope scope)
-{
-    StudyRow *rows = (StudyRow *)study->rows->data;
-    guint count = study->rows->len;
-    double reference_j = study->reference->cost[scope].power_w / study->reference->work_per_s;
-    g_autofree Cost *costs = g_new(Cost, count);
-    g_autofree bool *on_front = g_new(bool, count);
-    for (guint i = 0; i < count; i++)
-        costs[i] = (Cost){1 / rows[i].work_per_s, rows[i].cost[scope].power_w / rows[i].work_per_s};
-    pareto_find(costs, count, on_front);
-    for (guint i = 0; i < count; i++) {
-        rows[i].slowdown_pct = 100 * (study->reference->work_per_s / rows[i].work_per_s - 1);
-        rows[i].cost[scope] = (StudyCost){rows[i].cost[scope].power_w, costs[i].energy_j,
-                                          100 * (1 - costs[i].energy_j / reference_j), on_front[i]};
+    const StudyRequest *request = study->request;
+    g_autoptr(GpuLogs) gpu_logs = gpu_logs_new(request, study->knob, study->notes);
+    Pass pass = {study, list, gpu_logs, {NULL, NULL}};
+    for (guint i = 0; i < list->groups->len && (request->keep_going || !study->failures->len); i++)
+        add_group(&pass, &g_array_index(list->groups, JobGroup, i));
+    if (request->keep_going || study->failures->len == 0) {
+        if (list->has_gpu_logs)
+            drop_odd_gpu_counts(study);
+        if (!request->meter.allows_steady)
+            drop_frozen_windows(study);
     }
-
-    double extra_pct = study->request->max_slowdown_pct, last_pct = -1;
-    for (size_t i = 0; count > 1 && i < G_N_ELEMENTS(USUAL_LIMITS_PCT); i++) {
-        if (extra_pct > last_pct && extra_pct < USUAL_LIMITS_PCT[i])
-            choose(study, scope, costs, extra_pct);
-        choose(study, scope, costs, last_pct = USUAL_LIMITS_PCT[i]);
+    g_array_sort(study->failures, lower_failure_first);
+    if (!request->keep_going && study->failures->len > 0) {
+        const StudyFailure *first = &g_array_index(study->failures, StudyFailure, 0);
+        return error_fail(error, "%s %s: %s", STUDY_KNOBS[study->knob].name,
+                          study_window_label(study->knob, first->limit, first->repeat).text,
+                          first->message);
     }
-}
-
-/* From each row's clock, power and work, fills in the rest of its costs and its slowdown, and the
- * study's reference and choices. */
-static void compare_limits(Study *study)
-{
-    if (study->rows->len == 0)
-        return;
-    study->reference = &g_array_index(study->rows, StudyRow, study->rows->len - 1);
-    for (StudyScope scope = 0; scope < STUDY_SCOPE_COUNT; scope++)
-        compare_in_scope(study, scope);
+    if (study->windows->len > 0)
+        note_inputs(&pass);
+    return true;
 }
 
 static void failure_clear(void *failure)
@@ -321,39 +322,31 @@ static void failure_clear(void *failure)
 
 Study *study_read(const StudyRequest *request, GError **error)
 {
-    g_autoptr(JobList) list = job_list_read(request, error);
-    g_autoptr(MeterLog) meter =
-        list ? meter_log_open(request->meter_path, &request->meter, list->whole, error) : NULL;
-    if (!meter)
-        return NULL;
     g_autoptr(Study) study = g_new(Study, 1);
     *study = (Study){.request = request,
+                     .windows = g_array_new(FALSE, FALSE, sizeof(StudyWindow)),
                      .rows = g_array_new(FALSE, FALSE, sizeof(StudyRow)),
                      .failures = g_array_new(FALSE, FALSE, sizeof(StudyFailure)),
                      .choices = g_array_new(FALSE, FALSE, sizeof(StudyChoice)),
                      .notes = study_notes_new()};
     g_array_set_clear_func(study->failures, failure_clear);
-    g_autoptr(GpuLogs) gpu_logs = gpu_logs_new(request, study->notes);
-    g_autofree char *usual_shape = find_usual_shape(list);
-    Pass pass = {study, list, meter, gpu_logs, usual_shape, {NULL, NULL}};
-    for (guint i = 0; i < list->groups->len && (request->keep_going || !study->failures->len); i++)
-        add_group(&pass, &g_array_index(list->groups, JobGroup, i));
-    if (request->keep_going || study->failures->len == 0)
-        drop_odd_gpu_counts(study);
-    if (!request->keep_going && study->failures->len > 0) {
-        const StudyFailure *first = &g_array_index(study->failures, StudyFailure, 0);
-        error_set(error, ERROR_FAILED, "clock limit %.0f MHz: %s", first->clock_mhz,
-                  first->message);
+    g_autoptr(JobList) list = job_list_read(request, study->notes, error);
+    if (!list)
         return NULL;
-    }
-    if (study->rows->len > 0)
-        note_inputs(&pass);
-    compare_limits(study);
+    study->knob = list->knob;
+    study->metrics = list->metrics;
+    study->scope_count = list->has_gpu_logs ? STUDY_SCOPE_COUNT : 1;
+    study->meter = meter_log_open(request->meter_path, &request->meter, list->whole, error);
+    if (!study->meter || !measure(study, list, error))
+        return NULL;
+    study_compare(study);
     return g_steal_pointer(&study);
 }
 
 void study_free(Study *study)
 {
+    g_clear_pointer(&study->meter, meter_log_free);
+    g_array_unref(study->windows);
     g_array_unref(study->rows);
     g_array_unref(study->failures);
     g_array_unref(study->choices);
@@ -361,40 +354,14 @@ void study_free(Study *study)
     g_free(study);
 }
 
-const StudyChoice *study_headline(const Study *study, StudyScope scope)
-{
-    double asked_pct = study->request->max_slowdown_pct;
-    double limit_pct = known(asked_pct) ? asked_pct : HEADLINE_LIMIT_PCT;
-    for (guint i = 0; i < study->choices->len; i++) {
-        const StudyChoice *choice = &g_array_index(study->choices, StudyChoice, i);
-        if (choice->scope == scope && choice->max_slowdown_pct == limit_pct)
-            return choice;
-    }
-    return NULL;
-}
-
-char *study_conclusion(const Study *study)
-{
-    const StudyChoice *choice = study_headline(study, STUDY_RACKS);
-    if (!choice)
-        return NULL;
-    if (choice->row == study->reference)
-        return g_strdup_printf("Within %g%% slowdown, no limit takes less rack energy for the same "
-                               "work than %.0f MHz.",
-                               choice->max_slowdown_pct, study->reference->clock_mhz);
-    return g_strdup_printf("Within %g%% slowdown, %.0f MHz is best: the same work takes %.1f%% "
-                           "less rack energy than at %.0f MHz, and %.1f%% %s time.",
-                           choice->max_slowdown_pct, choice->row->clock_mhz,
-                           choice->row->cost[STUDY_RACKS].saved_pct, study->reference->clock_mhz,
-                           fabs(choice->row->slowdown_pct),
-                           choice->row->slowdown_pct < 0 ? "less" : "more");
-}
-
 char *study_left_out(const Study *study)
 {
     GString *text = g_string_new(NULL);
-    for (guint i = 0; i < study->failures->len; i++)
-        g_string_append_printf(text, "%s%.0f MHz", i ? ", " : "Left out for an error: ",
-                               g_array_index(study->failures, StudyFailure, i).clock_mhz);
+    for (guint i = 0; i < study->failures->len; i++) {
+        const StudyFailure *failure = &g_array_index(study->failures, StudyFailure, i);
+        g_string_append_printf(
+            text, "%s%s", i ? ", " : "Left out for an error: ",
+            study_window_label(study->knob, failure->limit, failure->repeat).text);
+    }
     return g_string_free(text, text->len == 0);
 }

@@ -6,13 +6,18 @@
 
 /* study_view.c */
 
+/* "5%" or "any". */
+Label study_within_label(const StudyChoice *choice);
+
 /* Every line but the rows begins with '#', so that gnuplot reads the rows alone. */
 void study_view_print(const Study *study, FILE *out);
 
-json_t *study_view_json(const Study *study);
-
 /* Prints the notes and the failures on stderr. */
 void study_view_explain(const Study *study);
+
+/* study_json.c */
+
+json_t *study_view_json(const Study *study);
 
 /* study_page.c */
 
