@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 STEP = "--print 'step {step}/{total}'"
 ENDLESS = "--print 'step {step} loss {loss}'"
+BARE = "--print 'step {step}'"
 BAR = "--bar ''"
 LOSS = """--print "{'loss': {loss}, 'learning_rate': 5e-05}" """
 REQUEST = "--print 'POST /v1/completions 200'"
@@ -149,6 +150,13 @@ def input_bound(job: Draft) -> None:
 
 
 @kind()
+def bare_steps(job: Draft) -> None:
+    """The same, and nothing in its lines says that it is a training"""
+    step_s = job.near(0.2)
+    job.work(job.seconds / 1.5, step_s, job.usual(), "--gap", step_s / 2, "--scatter 3", BARE)
+
+
+@kind()
 def sparse_log(job: Draft) -> None:
     """A line for every 50 steps of 0.1 s"""
     job.work(job.seconds, job.near(0.1), job.usual(), "--scatter 4 --every 50", STEP)
@@ -167,6 +175,12 @@ def noisy(job: Draft) -> None:
 def wandering(job: Draft) -> None:
     """Steps scatter by 4%, and stay slow or fast for about 10 s"""
     job.work(job.seconds, job.near(0.2), job.usual(), "--scatter 4 --correlation 0.98", STEP)
+
+
+@kind()
+def erratic(job: Draft) -> None:
+    """Steps scatter by 45%, and are like those just before"""
+    job.work(job.seconds, job.near(0.15), job.usual(), "--scatter 45 --correlation 0.6", STEP)
 
 
 @kind()
@@ -207,6 +221,14 @@ def hidden_change(job: Draft) -> None:
     job.work(first_s, step_s, 0.8, "--scatter 1", STEP)
     # At 80% of the top clock the first part is 5% slower, and the second 20%.
     job.work(job.seconds - first_s, round(step_s * 1.05 / 1.2, 5), 0.2, "--scatter 1", STEP)
+
+
+@kind()
+def ramp(job: Draft) -> None:
+    """Becomes bound by the clock little by little"""
+    step_s = job.near(0.2)
+    for part in range(30):
+        job.work(job.seconds / 30, step_s, round(0.9 - part / 40, 3), "--scatter 2", STEP)
 
 
 @kind()
@@ -341,6 +363,24 @@ def validation(job: Draft) -> None:
     job.add("end")
 
 
+@kind(pattern=BY_BAR)
+def two_bars(job: Draft) -> None:
+    """Bars of rollouts and of updates in turn, for 8 s and 4 s"""
+    rollout_s, update_s = job.near(8), job.near(4)
+    job.repeat(rollout_s + update_s)
+    job.work(rollout_s, job.near(0.05), 0.9, "--load 60 --scatter 5 --bar Rollout --restart")
+    job.work(update_s, job.near(0.2), 0.2, "--scatter 2 --counter update --bar Update --restart")
+    job.add("end")
+
+
+@kind(gpus=2, pattern=BY_BAR, is_seen=False)
+def unrelated_bar(job: Draft) -> None:
+    """Silent work that is bound by the clock, beside a bar that has nothing to do with it"""
+    job.work(job.seconds, job.near(0.2), job.between(0.1, 0.4), "--gpu 0 --scatter 2")
+    job.add("worker --gpu 1")
+    job.work(job.seconds - 1, job.near(0.5), 1, "--util 0 --bar Waiting")
+
+
 # Several GPUs.
 
 
@@ -380,6 +420,14 @@ def late_worker(job: Draft) -> None:
     job.work(job.seconds - late_s, job.near(0.2), 0.4, line)
 
 
+@kind(gpus=2, is_seen=False)
+def silent_worker(job: Draft) -> None:
+    """Of two workers, the one that is more bound by the clock prints nothing"""
+    job.work(job.seconds, job.near(0.2), job.between(0.8, 0.95), "--gpu 0 --scatter 2", STEP)
+    job.add("worker --gpu 1")
+    job.work(job.seconds, job.near(0.2), job.between(0.1, 0.4), "--scatter 2")
+
+
 @kind(gpus=4, pattern=BY_BAR)
 def late_ranks(job: Draft) -> None:
     """One rank loads shards under a bar, then four GPUs train in lockstep"""
@@ -409,6 +457,12 @@ def ranks_unlabelled(job: Draft) -> None:
 def server(job: Draft) -> None:
     """Two like requests a second, which keep the GPU half busy"""
     job.work(job.seconds / 2, 0.25, 0.4, "--pace 0.5", REQUEST)
+
+
+@kind(is_server=True)
+def server_steps(job: Draft) -> None:
+    """Five requests a second, each logged as a step"""
+    job.work(job.seconds * 0.6, 0.12, job.usual(), "--pace 0.2 --scatter 3", BARE)
 
 
 @kind(pattern=BY_REQUEST, is_server=True)

@@ -16,7 +16,7 @@ enum { SAMPLES_AT_REST = 3 };
 
 typedef struct {
     bool is_taken;
-    double util_pct, lowest_w, highest_w, busy_s;
+    double util_pct, memory_pct, lowest_w, highest_w, busy_s;
     Spread resting_w;   /* between bursts of work, when its clock and power may stay up */
     double highest_mhz; /* before it was first changed */
 } Watched;
@@ -47,7 +47,7 @@ LiveGpus *live_gpus_new(Experiment *experiment)
                        .watched_s = NAN,
                        .wanted_s = NAN};
     for (guint i = 0; i < sensors->gpus->len; i++)
-        gpus->watched[i] = (Watched){false, NAN, NAN, NAN, 0, .highest_mhz = NAN};
+        gpus->watched[i] = (Watched){false, NAN, NAN, NAN, NAN, 0, .highest_mhz = NAN};
     usage_init(&gpus->usage, sensors);
     return gpus;
 }
@@ -112,6 +112,8 @@ static void note_reading(LiveGpus *gpus, guint i, const Accumulator *so_far, dou
     const double *value = gpu->reading.value;
     Watched *watched = &gpus->watched[i];
     watched->util_pct = known(value[METRIC_GPU_UTIL]) ? value[METRIC_GPU_UTIL] : watched->util_pct;
+    watched->memory_pct =
+        known(value[METRIC_MEM_UTIL]) ? value[METRIC_MEM_UTIL] : watched->memory_pct;
     watched->lowest_w = min_known(min_known(watched->lowest_w, value[METRIC_POWER]),
                                   so_far->gpus[i].start.last.power_w);
     watched->highest_w = max_known(watched->highest_w, value[METRIC_POWER]);
@@ -155,6 +157,8 @@ static void sum_up(LiveGpus *gpus, const Accumulator *so_far, LiveReading *readi
         if (busy >= reading->busy && known(gpu->reading.value[METRIC_CLOCK]))
             reading->clock_mhz = gpu->reading.value[METRIC_CLOCK];
         reading->busy = fmax(reading->busy, busy);
+        if (watched->is_taken)
+            live_reading_note_activity(reading, reading->count, watched->memory_pct / 100);
         reading->count += watched->is_taken;
         reading->working += watched->is_taken && watched->busy_s > CLOCK_WORKED_S;
         if (watched->is_taken && watched->busy_s > 0)

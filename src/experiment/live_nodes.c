@@ -60,6 +60,10 @@ json_t *node_sample_to_json(const NodeSample *sample)
                   "changes", sample->changes, "acted", reading->has_acted, "awaits_top",
                   reading->awaits_top, "can_judge", sample->can_judge, "complaint",
                   json_text(sample->complaint), "covers", json_text(sample->covers));
+    json_t *activity = json_array();
+    for (unsigned i = 0; i < MIN(reading->count, LIVE_MOST_GPUS); i++)
+        json_array_append_new(activity, json_real(reading->activity[i]));
+    json_object_set_new(object, "activity", activity);
     return json_put_fields(object, SAMPLE_FIELDS, sample);
 }
 
@@ -75,6 +79,9 @@ static NodeSample sample_from_json(const json_t *object)
         .complaint = json_interned(object, "complaint"),
         .covers = json_interned(object, "covers") ?: ""};
     json_get_fields(object, SAMPLE_FIELDS, &sample);
+    for (unsigned i = 0; i < LIVE_MOST_GPUS; i++)
+        sample.reading.activity[i] =
+            json_number_value(json_array_get(json_object_get(object, "activity"), i));
     return sample;
 }
 
@@ -160,6 +167,8 @@ static void add_node(const LiveNodes *live, const Stream *stream, double now_s, 
     if (one->count == 0)
         return;
     double delay_s = live->step_s + TRAVEL_S;
+    for (unsigned i = 0; i < LIVE_MOST_GPUS; i++)
+        live_reading_note_activity(all, all->count + i, one->activity[i]);
     all->count += one->count;
     all->working += one->working;
     all->energy_j += energy_at(stream, now_s - delay_s);

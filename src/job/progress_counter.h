@@ -26,6 +26,7 @@ typedef struct {
     double twin_total;  /* from another display of the same steps, or unknown */
     double epochs_left; /* at its last move */
     bool is_outer, spans_epochs;
+    ProgressEnd end; /* the most that any of its lines has shown */
 } Counter;
 
 typedef struct {

@@ -50,6 +50,7 @@ typedef enum {
     VALIDATION_WORD,
     LOADING_WORD,
     MENTION_WORD,
+    TRAINING_WORD,
     END_STEP,
     TOTAL_BESIDE,
     CLUE_COUNT,
@@ -72,6 +73,7 @@ static const char *const CLUES[] = {
         "resolving|generating \\w+ split|(?-i:Map|Filter))\\b",
     [MENTION_WORD] = "(?i)\\b(?:checkpoint|ckpt|sav(?:e|ed|ing)|resum\\w*|restor\\w*|loaded|best|"
                      "writing|wrote|converged|until|every|from|constraining|(?-i:DD))\\b(?![/.])",
+    [TRAINING_WORD] = "(?i)loss|epoch|train|(?<![a-z])(?:lr|acc|accuracy|reward)(?![a-z])",
     [END_STEP] = "^(?:(?<n>\\d+) steps, +[\\d.]+ ps|Info: NUMBER OF STEPS +(?<n>\\d+)|"
                  " +nsteps += (?<n>-?\\d+)| +init-step += (?<t>\\d+))",
     [TOTAL_BESIDE] = "^" OF_TOTAL,
@@ -218,12 +220,22 @@ static guint32 worker_of(const FormatMemory *memory, Slice text, Slice before)
 
 static ProgressStage stage_of(bool is_bar, Slice text, Slice before)
 {
-    if (search(clues[LOADING_WORD], last_bytes(before, WORDING_BYTES), NULL) ||
-        (is_bar && search(clues[COUNTS_BYTES], text, NULL)))
+    if (is_bar && search(clues[COUNTS_BYTES], text, NULL))
+        return STAGE_MENTION;
+    if (search(clues[LOADING_WORD], last_bytes(before, WORDING_BYTES), NULL))
         return STAGE_LOADING;
     if (!is_bar && search(clues[MENTION_WORD], last_bytes(before, WORDING_BYTES), NULL))
         return STAGE_MENTION;
     return search(clues[VALIDATION_WORD], before, NULL) ? STAGE_VALIDATION : STAGE_WORK;
+}
+
+static ProgressEnd end_of(const Sighting *sighting, Slice text)
+{
+    ProgressFormat format = sighting->format;
+    bool is_simulation = format_repeats(format) && !format_is_bar(format);
+    if (known(sighting->total) || is_simulation || search(clues[TRAINING_WORD], text, NULL))
+        return END_SHOWN;
+    return format == FORMAT_PATTERN ? END_NOT_SHOWN : END_LIKELY;
 }
 
 /* What the rest of the line says of a count: whose it is, and of what. */
@@ -233,6 +245,7 @@ static void describe(const FormatMemory *memory, Slice text, const Found *found,
     Slice before = between(text.at, is_bar ? found->all.at : found->count.at ?: found->all.at);
     sighting->worker = worker_of(memory, text, before);
     sighting->stage = stage_of(is_bar, text, before);
+    sighting->end = end_of(sighting, text);
     if (is_bar)
         sighting->wording = hash_letters(0, first_word(before));
     else if (!format_repeats(sighting->format))
@@ -249,11 +262,8 @@ static void describe(const FormatMemory *memory, Slice text, const Found *found,
 
 static Sighting blank_sighting(const FormatMemory *memory, const ShownLine *line)
 {
-    return (Sighting){.at_s = line->at_s,
-                      .worker = memory->worker,
-                      .total = NAN,
-                      .epochs_left = NAN,
-                      .has_end = true};
+    return (Sighting){
+        .at_s = line->at_s, .worker = memory->worker, .total = NAN, .epochs_left = NAN};
 }
 
 /* False if it may be only the first digits. */
@@ -354,7 +364,6 @@ static bool take_number(FormatMemory *memory, const ShownLine *line, const GMatc
     if (may_go_on(line, text + end) || !take_total(memory, line, beside.total, sighting))
         return false;
     sighting->count = number_in(match);
-    sighting->has_end |= known(sighting->total);
     describe(memory, line->text, &found, sighting);
     return true;
 }
@@ -380,14 +389,14 @@ bool progress_formats_match(FormatMemory *memory, GRegex *pattern, const ShownLi
         return false;
     *sighting = blank_sighting(memory, line);
     sighting->format = FORMAT_PATTERN;
-    sighting->has_end = false;
     if (!known(number_in(match))) {
         count_matches(match, sighting, used);
         return true;
     }
     Sighting recognised;
-    bool is_known = sighting->has_end = read_body(memory, line, body, &recognised);
+    bool is_known = read_body(memory, line, body, &recognised);
     bool is_taken = take_number(memory, line, match, sighting);
+    sighting->end = is_known ? MAX(sighting->end, recognised.end) : sighting->end;
     for (; is_known && g_match_info_matches(match); g_match_info_next(match, NULL))
         if (number_in(match) == recognised.count && !recognised.is_increment) {
             *sighting = recognised;

@@ -277,7 +277,8 @@ bool progress_series_add(ProgressSeries *series, const Sighting *sighting, Progr
     counter->ahead += counter->gain;
     double *done = &series->done[counter->series], before = *done;
     *done += take_common(series, counter);
+    counter->end = known(counter->twin_total) ? END_SHOWN : MAX(counter->end, sighting->end);
     *report = (ProgressReport){sighting->at_s, counter->series, *done, left_of(series, counter),
-                               sighting->has_end};
+                               counter->end};
     return *done > before;
 }

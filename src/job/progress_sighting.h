@@ -1,8 +1,9 @@
 /* A count as one line of output shows it. */
 #pragma once
 
+#include "optimize/progress_report.h"
+
 #include <glib.h>
-#include <stdbool.h>
 
 typedef enum {
     FORMAT_TQDM,
@@ -24,7 +25,7 @@ typedef enum {
     STAGE_WORK,
     STAGE_VALIDATION,
     STAGE_LOADING,
-    STAGE_MENTION, /* it speaks of a step, as in "saved checkpoint at step 100" */
+    STAGE_MENTION, /* it counts no work, as "saved checkpoint at step 100" or a download does */
 } ProgressStage;
 
 typedef struct {
@@ -40,7 +41,7 @@ typedef struct {
     bool is_increment;
     bool names_epoch; /* so the total may be that of one epoch */
     bool is_coarse;   /* it counts epochs or the like, and will do only if nothing is finer */
-    bool has_end;
+    ProgressEnd end;
 } Sighting;
 
 static inline bool format_is_bar(ProgressFormat format)

@@ -60,6 +60,7 @@ bool progress_table_read(ProgressTable *table, const char *line, Sighting *sight
     if (table->columns > 0 && read_row(table, line, &step)) {
         sighting->format = table->is_gromacs ? FORMAT_GROMACS : FORMAT_LAMMPS;
         sighting->count = step;
+        sighting->end = END_SHOWN;
         sighting->is_increment = table->step_column == table->columns;
         return true;
     }

@@ -3,7 +3,8 @@
 #include "device/domain.h"
 
 /* A power sensor that sees a part of the time can miss a load that keeps step with it, so a sound
- * counter is preferred. It is read this long ago, between two of its steps, unless those are slow. */
+ * counter is preferred. It is read this long ago, between two of its steps, unless those are slow.
+ */
 static const double COUNTER_LAG_S = 0.14, SLOWEST_STEP_S = 0.25;
 
 enum { KEPT_STEPS = 16, REMEMBERED_STEPS = 200, STEPS_TO_KNOW_PERIOD = 4 };
@@ -89,8 +90,8 @@ static double follow(Follower *follower, const EnergyTrack *track, double now_s)
              track->counter.value_j != follower->steps[(follower->count - 1) % KEPT_STEPS].joules)
         note_step(follower, track);
     bool is_on_counter = follower->count > 2;
-    double total_j =
-        is_on_counter ? counter_at(follower, now_s - COUNTER_LAG_S) : power_integral_j(track, now_s);
+    double total_j = is_on_counter ? counter_at(follower, now_s - COUNTER_LAG_S)
+                                   : power_integral_j(track, now_s);
     bool goes_on = follower->has_total && is_on_counter == follower->was_on_counter;
     double step_j = goes_on ? total_j - follower->total_j : 0 * total_j;
     follower->has_total = known(total_j);
@@ -119,11 +120,12 @@ QuickTotal quick_energy_add(QuickEnergy *energy, const Snapshot *snapshot, const
         const EnergyTrack *track =
             group == METERS_GPU_MODULES ? &seen->module.track : &seen->state.track;
         SensorLag lag = seen->gpu->info.power_lag;
+        lag.refresh_s = max_known(lag.refresh_s, track->counter.step_s);
         step_j += follow(&energy->gpus[i], track, now_s);
         total.watts += watts_of(track);
-        total.lag_s = fmax(total.lag_s, energy->gpus[i].was_on_counter
-                                            ? COUNTER_LAG_S
-                                            : (lag.window_s + lag.refresh_s) / 2);
+        total.lag_s =
+            fmax(total.lag_s, energy->gpus[i].was_on_counter ? COUNTER_LAG_S
+                                                             : (lag.window_s + lag.refresh_s) / 2);
     }
     for (guint i = 0; group != METERS_NONE && i < snapshot->meters->all->len; i++) {
         if (((const Meter *)snapshot->meters->all->pdata[i])->group != group)

@@ -18,6 +18,9 @@ static const double RETHINK_EVERY_S = 20, BLAME_WITHIN_S = 5;
  */
 static const double IDLE_NEWS = 0.15;
 
+/* A job sets its own pace if its time is shown to grow by this share of what its busy time does. */
+static const double OWN_PACE = 0.6, NEVER_WAITS = 0.98;
+
 /* A setting this close to one that failed would fail too. */
 static const double FAILURE_REACH = 0.02;
 
@@ -30,7 +33,7 @@ Live *live_new(const SearchGoal *goal, const LiveSpec *spec)
     live->spec.least_window_s =
         spec->least_window_s > 0 ? spec->least_window_s : LIVE_DEFAULT_WINDOW_S;
     live->terms = (LiveTerms){goal->objective, goal->max_slowdown_pct, 0, spec->rent_w};
-    live_cutter_init(&live->cutter, spec->lag_s, spec->is_batch);
+    live_cutter_init(&live->cutter, spec->is_batch);
     live->cutter.least_s = live->spec.least_window_s;
     live_phases_init(&live->phases, goal);
     live->allowed = g_new(bool, live->phases.baseline + 1);
@@ -121,7 +124,7 @@ static bool end_spell(Live *live, const LiveWindow *window)
         return false;
     }
     if (possible)
-        live_learn(live, &exit, &window->measure);
+        live_learn(live, &exit, &tail, &window->measure);
     live_segment_close(live, possible ? &exit : NULL, live->phases.baseline,
                        possible ? segment->phase : NULL);
     return true;
@@ -242,10 +245,32 @@ static void watch_spell(Live *live, const LiveWindow *window)
     live_segment_extend(live, window);
     if (is_entry) {
         LivePair entry = live_segment_pair(live, &window->measure, &segment->before);
-        live_learn(live, &entry, &segment->before);
+        live_learn(live, &entry, &window->measure, &segment->before);
     }
     live_follow_phase(live, window);
     go_on_or_return(live, has_changed);
+}
+
+/* Steps with no end in sight are a batch job's if the GPU never waits, or if they follow its clock.
+ */
+static bool turns_out_batch(const Live *live, const LiveWindow *window)
+{
+    if (live_cutter_is_batch(&live->cutter) || live_cutter_end(&live->cutter) != END_LIKELY)
+        return false;
+    const double *amount = window->measure.span.amount;
+    if (live->windows == 1)
+        return amount[LIVE_BUSY] > NEVER_WAITS * amount[LIVE_TIME];
+    LiveFigure pace = live_account_pace(&live->account);
+    return live->pairs >= TUNER_LEAST_PAIRS && live_is_baseline(live, live->segment.choice) &&
+           live_is_baseline(live, live->choice) && pace.mean - 2 * pace.doubt > OWN_PACE;
+}
+
+static void become_batch(Live *live)
+{
+    live_segment_close(live, NULL, live->phases.baseline, NULL);
+    live_phases_forget(&live->phases);
+    live->cutter.is_batch = true;
+    live->time_per_work = 1;
 }
 
 static void take_window(Live *live, const LiveWindow *window)
@@ -265,6 +290,8 @@ static void take_window(Live *live, const LiveWindow *window)
         watch_baseline(live, window);
     else
         watch_spell(live, window);
+    if (turns_out_batch(live, window))
+        become_batch(live);
     double growth = live_noise_growth(&live->noise);
     if (growth > 1) {
         live_phases_doubt(&live->phases, growth);
@@ -344,6 +371,12 @@ static void rule_out_from(Live *live, unsigned choice)
         live->allowed[i] = false;
 }
 
+/* Another series may measure what the last did not. */
+static bool is_blind(const Live *live)
+{
+    return live->now_s < live->blind_until_s && live->cutter.lead == (int)live->blind_series;
+}
+
 double live_sample(Live *live, const LiveSample *sample)
 {
     live->now_s = sample->at_s;
@@ -351,8 +384,9 @@ double live_sample(Live *live, const LiveSample *sample)
         live->began_s = live->chosen_s = live->now_s;
     if (fabs(sample->idle_w - live->terms.idle_w) > IDLE_NEWS * live->terms.idle_w)
         live->cutter.idle_w = live->terms.idle_w = sample->idle_w;
+    live_cutter_note_lag(&live->cutter, sample->lag_s, live->now_s);
     live_cutter_sample(&live->cutter, sample->at_s, sample->energy_j, sample->busy,
-                       live->acting_depth);
+                       sample->activity, live->acting_depth);
     if (sample->has_acted)
         live->acting_depth = live->ordered_depth;
     else
@@ -364,7 +398,7 @@ double live_sample(Live *live, const LiveSample *sample)
     if (sample->is_over_bound && !live->was_over_bound && is_recent && live->spell_s > 0)
         rule_out_from(live, live->last_tried);
     live->was_over_bound = sample->is_over_bound;
-    if (sample->must_wait || sample->is_over_bound)
+    if (sample->must_wait || sample->is_over_bound || is_blind(live))
         return_to_baseline(live);
     else if (has_window && live_is_baseline(live, live->segment.choice))
         leave_baseline(live);
@@ -426,7 +460,11 @@ LiveStatus live_status(const Live *live)
     double window_s = live_cutter_window_s(&live->cutter);
     return (LiveStatus){FIRST_RESULT_WINDOWS * window_s +
                             TUNER_LEAST_PAIRS * (live_shortest_spell_s(live) - window_s),
-                        live_left_s(live), live->speed, live->held, is_paced(live)};
+                        live_left_s(live),
+                        live->speed,
+                        live->held,
+                        is_paced(live) && live->pairs > 2 * TUNER_LEAST_PAIRS,
+                        is_blind(live)};
 }
 
 static Estimate estimate_of(LiveFigure figure, double scale)
@@ -475,13 +513,15 @@ LiveResult live_finish(Live *live)
     double work_s = live->account.spent.amount[LIVE_WORK] - totals.work_s.mean;
     LiveResult result = {tuner_result_without_pairs(TUNER_UNFINISHED),
                          is_paced(live),
+                         live->blind_until_s > 0,
                          !live_is_baseline(live, live->last_tried),
                          estimate_of(totals.energy_j, -1),
                          estimate_of(totals.time_s, 1),
                          estimate_of(totals.work_s, 100 / work_s)};
     if (live->rejections >= MOST_REJECTIONS)
         result.tuned = tuner_result_without_pairs(TUNER_FAILED);
-    else if (live->pairs >= TUNER_LEAST_PAIRS || live->held == SEARCH_BASELINE)
+    else if (!result.was_blind &&
+             (live->pairs >= TUNER_LEAST_PAIRS || live->held == SEARCH_BASELINE))
         result.tuned =
             live_verdict(&live->terms, &live->phases, &live->account, live->allowed, live->pairs);
     return result;

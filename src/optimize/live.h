@@ -15,7 +15,6 @@ typedef struct Live Live;
 
 typedef struct {
     double least_window_s; /* NAN for the default; windows grow by themselves where they must */
-    double lag_s;          /* by how much the energy trails the truth, on average */
     double rent_w;         /* a power that counts in the objective, but is no energy */
     bool is_batch;         /* only its time is limited, even if its progress has no end */
     bool is_gentle; /* a trial may break a bound, so settings are approached in small steps */
@@ -32,12 +31,14 @@ void live_report(Live *live, const ProgressReport *report);
 
 typedef struct {
     double at_s;
-    double energy_j;    /* so far, from any origin; or unknown */
-    double idle_w;      /* of all that the energy covers, while the job does no work */
-    double busy;        /* the share of the time for which the busiest GPU is at work */
-    bool has_acted;     /* the setting last ordered is in force */
-    bool must_wait;     /* nothing but the baseline may be set now */
-    bool is_over_bound; /* so too, and the latest setting is to blame */
+    double energy_j;        /* so far, from any origin; or unknown */
+    double lag_s;           /* by how much that trails the truth, on average */
+    double idle_w;          /* of all that the energy covers, while the job does no work */
+    double busy;            /* the share of the time for which the busiest GPU is at work */
+    const double *activity; /* that for the memory of each of LIVE_MOST_GPUS, or 0 */
+    bool has_acted;         /* the setting last ordered is in force */
+    bool must_wait;         /* nothing but the baseline may be set now */
+    bool is_over_bound;     /* so too, and the latest setting is to blame */
 } LiveSample;
 
 /* Every 20 to 250 ms. It gives the setting to apply, or SEARCH_BASELINE. */
@@ -58,6 +59,7 @@ typedef struct {
     double speed;   /* units of work a second, lately; or unknown */
     double held;    /* the setting that has been kept for a while, or SEARCH_BASELINE; or unknown */
     bool is_paced;  /* the limit holds for the GPU's busy time, which is less than all the time */
+    bool is_blind;  /* a GPU has work that the progress does not measure, so the baseline holds */
 } LiveStatus;
 
 LiveStatus live_status(const Live *live);
@@ -67,6 +69,7 @@ typedef struct {
      * comparisons. */
     TunerResult tuned;
     bool is_paced;
+    bool was_blind; /* at some time, so that no setting is recommended */
     bool has_tried; /* a setting */
     /* This run, trials included, against the baseline throughout. */
     Estimate saved_j, lost_s, busy_pct;

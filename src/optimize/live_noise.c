@@ -142,5 +142,6 @@ LivePair live_pair(const LiveNoise *noise, const LiveMeasure *at_setting,
     return (LivePair){{{work_log, work_doubt}, {power_log, power_doubt}},
                       price,
                       {(time - 1) * unit_s, time_doubt * unit_s},
-                      (work - 1) * per_unit(at_baseline, LIVE_WORK)};
+                      (work - 1) * per_unit(at_baseline, LIVE_WORK),
+                      count > 1};
 }

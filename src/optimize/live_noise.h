@@ -29,6 +29,7 @@ typedef struct {
     LivePrice price;
     LiveFigure time_s; /* how much more time a unit took */
     double work_s;     /* and how much more limited work */
+    bool has_others;   /* workers, whose scatter may be greater than the doubts say */
 } LivePair;
 
 /* `lag_s` is each worker's loss so far beyond the others', which shows the worst. */

@@ -15,7 +15,7 @@ static const double RECENT_SHARE = 0.05, RECENT_S = 40;
 
 /* A job's response to a setting may wander. In this time it is taken to do so by this share of the
  * setting's depth. */
-static const double WANDER_S = 100, WANDER = 0.03;
+static const double WANDER_S = 100, WANDER = 0.03, DRIFT_DEVIATIONS = 1, STALE_S = 60;
 
 /* A new phase's response may differ from another's by these shares of the depth. */
 static const double OTHER_WORK = 0.4, OTHER_POWER = 0.25;
@@ -248,13 +248,36 @@ static void add_finding(LivePhase *phase, unsigned choice, LiveLevel ratio)
             abs((int)finding->choice - (int)choice) < abs((int)nearest->choice - (int)choice))
             nearest = finding;
     if (!nearest || (nearest->choice != choice && phase->finding_count < LIVE_MOST_FINDINGS)) {
-        phase->findings[phase->finding_count++] = (LiveFinding){choice, ratio};
+        phase->findings[phase->finding_count++] = (LiveFinding){choice, ratio, phase->fitted_s};
         return;
     }
     LiveLevel old = nearest->ratio;
     old.work.mean += phase->curve[choice].work.mean - phase->curve[nearest->choice].work.mean;
     old.power.mean += phase->curve[choice].power.mean - phase->curve[nearest->choice].power.mean;
-    *nearest = (LiveFinding){choice, {pool(old.work, ratio.work), pool(old.power, ratio.power)}};
+    *nearest = (LiveFinding){
+        choice, {pool(old.work, ratio.work), pool(old.power, ratio.power)}, phase->fitted_s};
+}
+
+/* A job's time is convex in the clock's period. Older findings that cannot be so beside what is now
+ * known at `choice` are of a job that has since drifted, and are moved. */
+static bool follow_drift(const LivePhases *phases, LivePhase *phase, unsigned choice)
+{
+    LiveFigure now = phase->curve[choice].work;
+    double depth = phases->depths[choice];
+    bool has_moved = false;
+    for (LiveFinding *finding = phase->findings; finding < phase->findings + phase->finding_count;
+         finding++) {
+        double its_depth = phases->depths[finding->choice], *work = &finding->ratio.work.mean;
+        double side = its_depth > depth ? 1 : -1;
+        double in_line = log1p(fmax(expm1(now.mean - side * DRIFT_DEVIATIONS * now.doubt), 0) *
+                               its_depth / (1 - its_depth) * (1 - depth) / depth);
+        if (phase->fitted_s < finding->at_s + STALE_S ||
+            side * (in_line - *work) <= finding->ratio.work.doubt)
+            continue;
+        *work = in_line;
+        has_moved = true;
+    }
+    return has_moved;
 }
 
 void live_phase_learn(LivePhases *phases, LivePhase *phase, unsigned choice, LiveLevel ratio,
@@ -271,6 +294,8 @@ void live_phase_learn(LivePhases *phases, LivePhase *phase, unsigned choice, Liv
     add_finding(phase, choice, ratio);
     phases->deepest = MIN(phases->deepest, choice);
     fit(phases, phase);
+    if (follow_drift(phases, phase, choice))
+        fit(phases, phase);
 }
 
 LivePhase *live_phases_add(LivePhases *phases, const LiveSight *baseline, const LivePhase *like,

@@ -20,6 +20,7 @@ bool live_levels_differ(LiveLevel a, LiveLevel b);
 typedef struct {
     unsigned choice;
     LiveLevel ratio;
+    double at_s; /* when it was last added to */
 } LiveFinding;
 
 /* Of some work at the baseline. */

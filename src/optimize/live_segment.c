@@ -1,5 +1,9 @@
 #include "optimize/live_segment.h"
 
+/* Once work is found that cannot be seen, the baseline holds for as long again as the job has run.
+ */
+static const double LEAST_BLIND_S = 600;
+
 /* A window this many thresholds from the last is a change rather than scatter. */
 static const double FAR = 2.5;
 
@@ -139,9 +143,14 @@ bool live_is_possible(const Live *live, const LivePair *pair, unsigned series)
            live_ratio_is_possible(pair->ratio, live_depth(live, live->segment.choice));
 }
 
-void live_learn(Live *live, const LivePair *pair, const LiveMeasure *baseline)
+void live_learn(Live *live, const LivePair *pair, const LiveMeasure *at_setting,
+                const LiveMeasure *baseline)
 {
     LiveSegment *segment = &live->segment;
+    if (live_unseen_add(&live->unseen, &live->account, at_setting, baseline, pair)) {
+        live->blind_until_s = live->now_s + fmax(live->now_s - live->began_s, LEAST_BLIND_S);
+        live->blind_series = segment->series;
+    }
     LiveSight sights[2];
     sights[0] = sights[1] = live_sight(live, baseline, segment->series, live->phases.baseline);
     sights[1].choice = segment->choice;

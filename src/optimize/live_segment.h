@@ -32,4 +32,5 @@ bool live_is_surprise(const Live *live, const LivePair *pair);
 bool live_is_possible(const Live *live, const LivePair *pair, unsigned series);
 
 /* Teaches the segment's phase, which the pair may show to be another or a new one. */
-void live_learn(Live *live, const LivePair *pair, const LiveMeasure *baseline);
+void live_learn(Live *live, const LivePair *pair, const LiveMeasure *at_setting,
+                const LiveMeasure *baseline);

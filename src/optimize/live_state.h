@@ -2,7 +2,7 @@
 #pragma once
 
 #include "optimize/live.h"
-#include "optimize/live_noise.h"
+#include "optimize/live_unseen.h"
 #include "optimize/live_verdict.h"
 
 enum { LIVE_EDGE_WINDOWS = 3 };
@@ -24,6 +24,9 @@ struct Live {
     LiveAccount account;
     LivePhases phases;
     LiveNoise noise;
+    LiveUnseen unseen;
+    double blind_until_s; /* 0 if it has never been */
+    unsigned blind_series;
     bool *allowed; /* for each choice */
 
     LiveSegment segment;

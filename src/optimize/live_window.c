@@ -9,6 +9,9 @@ static const double BUSY_LAG_S = 0.15;
 
 static const double SETTLE_S = 0.05;
 
+/* A new lag spoils a stretch, so it is taken only if it is this many times the old. */
+static const double LAG_NEWS = 1.2;
+
 /* A stretch is still measured if no more than this share of it came before it had settled. */
 static const double SLIGHT_SHARE = 0.15;
 
@@ -36,6 +39,8 @@ void live_span_add(LiveSpan *sum, const LiveSpan *span, double share)
         sum->amount[q] += share * span->amount[q];
         sum->exposure[q] += share * span->exposure[q];
     }
+    for (unsigned i = 0; i < LIVE_MOST_GPUS; i++)
+        sum->activity[i] += share * span->activity[i];
 }
 
 void live_measure_add(LiveMeasure *sum, const LiveMeasure *measure)
@@ -48,10 +53,9 @@ void live_measure_add(LiveMeasure *sum, const LiveMeasure *measure)
     }
 }
 
-void live_cutter_init(LiveCutter *cutter, double lag_s, bool is_batch)
+void live_cutter_init(LiveCutter *cutter, bool is_batch)
 {
     memset(cutter, 0, sizeof *cutter);
-    cutter->lag_s = lag_s;
     cutter->is_batch = is_batch;
     cutter->energy_j = cutter->usual = cutter->scatter = cutter->jitter = NAN;
     cutter->steady_s = -INFINITY;
@@ -70,7 +74,7 @@ static const LiveMoment *moment_before(const LiveCutter *cutter, guint64 steps)
 }
 
 void live_cutter_sample(LiveCutter *cutter, double now_s, double energy_j, double busy,
-                        double depth)
+                        const double *activity, double depth)
 {
     LiveMoment next = {.at_s = now_s};
     if (cutter->moments > 0) {
@@ -85,6 +89,8 @@ void live_cutter_sample(LiveCutter *cutter, double now_s, double energy_j, doubl
             next.total.amount[q] = last->total.amount[q] + step[q];
             next.total.exposure[q] = last->total.exposure[q] + step[q] * depth;
         }
+        for (unsigned i = 0; i < LIVE_MOST_GPUS; i++)
+            next.total.activity[i] = last->total.activity[i] + step[LIVE_TIME] * activity[i];
     }
     cutter->energy_j = known(energy_j) ? energy_j : cutter->energy_j;
     cutter->history[cutter->moments++ % LIVE_HISTORY] = next;
@@ -102,6 +108,9 @@ static void interpolate(const LiveCutter *cutter, LiveQuantity q, double at_s, L
         early->total.amount[q] + share * (late->total.amount[q] - early->total.amount[q]);
     total->exposure[q] =
         early->total.exposure[q] + share * (late->total.exposure[q] - early->total.exposure[q]);
+    for (unsigned i = 0; i < LIVE_MOST_GPUS && q == LIVE_BUSY; i++)
+        total->activity[i] =
+            early->total.activity[i] + share * (late->total.activity[i] - early->total.activity[i]);
 }
 
 static LiveSpan totals_at(const LiveCutter *cutter, double at_s)
@@ -113,9 +122,14 @@ static LiveSpan totals_at(const LiveCutter *cutter, double at_s)
     return total;
 }
 
+ProgressEnd live_cutter_end(const LiveCutter *cutter)
+{
+    return cutter->lead >= 0 ? cutter->series[cutter->lead].last.end : END_NOT_SHOWN;
+}
+
 bool live_cutter_is_batch(const LiveCutter *cutter)
 {
-    return cutter->is_batch || (cutter->lead >= 0 && cutter->series[cutter->lead].last.has_end);
+    return cutter->is_batch || live_cutter_end(cutter) == END_SHOWN;
 }
 
 static LiveSpan span_until(const LiveCutter *cutter, const LiveSpan *total)
@@ -152,6 +166,14 @@ double live_cutter_settle_s(const LiveCutter *cutter)
 void live_cutter_unsettle(LiveCutter *cutter, double now_s)
 {
     cutter->steady_s = now_s + live_cutter_settle_s(cutter);
+}
+
+void live_cutter_note_lag(LiveCutter *cutter, double lag_s, double now_s)
+{
+    if (lag_s <= LAG_NEWS * cutter->lag_s)
+        return;
+    cutter->lag_s = lag_s;
+    live_cutter_unsettle(cutter, now_s);
 }
 
 void live_cutter_restart(LiveCutter *cutter)
@@ -333,8 +355,12 @@ static bool takes_the_lead(const LiveCutter *cutter, const ProgressReport *repor
         return true;
     const LiveSeries *lead = &cutter->series[cutter->lead],
                      *other = &cutter->series[report->series];
-    return other->reports > 1 && !live_cutter_is_active(cutter, cutter->lead, report->at_s) &&
-           report->at_s - lead->heard_s > 2 * other->stretch_s;
+    double silent_s = report->at_s - lead->heard_s;
+    /* As validation follows training. */
+    bool takes_turn = other->woke_s > lead->heard_s && silent_s > PAUSE_FACTOR * lead->stretch_s;
+    return other->reports > 1 &&
+           (takes_turn || (!live_cutter_is_active(cutter, cutter->lead, report->at_s) &&
+                           silent_s > 2 * other->stretch_s));
 }
 
 static LiveCut cut_other(LiveCutter *cutter, const ProgressReport *report, double seconds,
@@ -348,6 +374,7 @@ static LiveCut cut_other(LiveCutter *cutter, const ProgressReport *report, doubl
         note_wait(series, seconds);
         measure_series(cutter, report, seconds, units);
     }
+    series->woke_s = series->reports == 1 ? report->at_s : series->woke_s;
     if (!takes_the_lead(cutter, report))
         return LIVE_CUT_NOTHING;
     cutter->lead = (int)report->series;

@@ -23,6 +23,7 @@ typedef enum {
  * weighted by depth, is the most that it can have grown by. */
 typedef struct {
     double amount[LIVE_QUANTITIES], exposure[LIVE_QUANTITIES];
+    double activity[LIVE_MOST_GPUS]; /* the time for which each GPU's memory was at work */
 } LiveSpan;
 
 void live_span_add(LiveSpan *sum, const LiveSpan *span, double share);
@@ -56,6 +57,7 @@ typedef struct {
     ProgressReport last;
     unsigned reports; /* since it was last silent */
     double stretch_s; /* usually */
+    double woke_s;    /* the time of the first of those */
     double heard_s;   /* the time of its latest report, even if that is still waiting */
 } LiveSeries;
 
@@ -85,13 +87,16 @@ typedef struct {
     bool dropped_last; /* since the job changed inside it */
 } LiveCutter;
 
-/* The energy trails the truth by `lag_s`. */
-void live_cutter_init(LiveCutter *cutter, double lag_s, bool is_batch);
+void live_cutter_init(LiveCutter *cutter, bool is_batch);
 void live_cutter_clear(LiveCutter *cutter);
 
-/* `busy` and `depth` are shares, and hold for the time since the last sample. */
+/* The energy trails the truth by `lag_s`. A sensor may turn out slower than it first seemed. */
+void live_cutter_note_lag(LiveCutter *cutter, double lag_s, double now_s);
+
+/* `busy`, each GPU's `activity` and `depth` are shares, and hold for the time since the last
+ * sample. */
 void live_cutter_sample(LiveCutter *cutter, double now_s, double energy_j, double busy,
-                        double depth);
+                        const double *activity, double depth);
 void live_cutter_report(LiveCutter *cutter, const ProgressReport *report);
 
 /* No stretch that begins before the sensors have settled after `now_s` is measured. */
@@ -113,6 +118,9 @@ double live_cutter_silence_s(const LiveCutter *cutter, double now_s);
 
 /* Whether the series is still reporting. */
 bool live_cutter_is_active(const LiveCutter *cutter, unsigned series, double now_s);
+
+/* Of the series that is followed. */
+ProgressEnd live_cutter_end(const LiveCutter *cutter);
 
 /* Whether the limit holds for the time, and not for the busy time. */
 bool live_cutter_is_batch(const LiveCutter *cutter);

@@ -141,6 +141,13 @@ char *tune_result_sentence(const TuneRecord *tune)
         append_figures(text, tune, "saves");
         break;
     case TUNER_NOTHING_PROMISING:
+        if (!is_by_cost(tune) && is_above(tune->job_saved_pct.low, 1)) {
+            g_string_printf(text,
+                            "No single %s lowers the %s%s, but changing it as the job runs does, "
+                            "so keep --live",
+                            knob, objective, limits);
+            break;
+        }
         g_string_printf(text, "No difference: no %s lowers the %s%s, so leave the GPU as it is",
                         knob, objective, limits);
         append_rent(text, tune);

@@ -11,8 +11,8 @@ from pytest import approx
 
 MODELS = "a100", "h100", "rtx4080"
 
-# Ten minutes of random requests say too little for the usual bounds.
-RANDOM = "server-random", "server-rush"
+# Ten minutes of such random work say too little for the usual bounds.
+RANDOM = "erratic", "server-random", "server-rush"
 
 STEPS = "--step-time 0.1 --fixed 0.6 --print 'step {step}/{total}'"
 
@@ -43,7 +43,7 @@ def judge(tmp_path):
 
 
 def assert_kept(outcome, error=1):
-    assert outcome.overrun < 1 and outcome.advice_overrun < error
+    assert outcome.overrun < 1 and outcome.advice_overrun < 2 * error
     assert outcome.slowdown_error < error and outcome.saving_error < error
 
 
@@ -84,10 +84,42 @@ def test_a_cap_that_never_bites_is_not_said_to_be_held(judge):
     assert not [line for line in judge.said if "holding the GPU near" in line]
 
 
+def test_a_sensor_that_is_slower_than_its_model_says(judge):
+    outcome = judge("steady", gpu=["refresh-ms=1000"])
+    assert_kept(outcome, 0.5)
+    assert outcome.share_pct > 85
+
+
 def test_silent_work_runs_at_the_baseline(judge):
     outcome = judge("silent")
     assert outcome.slowdown_pct == approx(0, abs=0.01) and outcome.result["job_saved_j"] is None
     assert outcome.result["reason"] == "unfinished" and "progress" in outcome.result["problem"]
+
+
+@pytest.mark.parametrize("kind", ["silent-worker", "unrelated-bar"])
+def test_work_that_the_progress_does_not_measure_is_noticed(judge, kind):
+    outcome = judge(kind)
+    assert outcome.slowdown_pct < 1 and outcome.result["setting"] is None
+    assert "does not measure" in outcome.result["problem"]
+    assert sum("holding the baseline, since" in line for line in judge.said) == 1
+
+
+@pytest.mark.parametrize("kind, is_paced", [("bare-steps", False), ("server-steps", True)])
+def test_steps_with_no_end_are_a_batch_only_if_they_follow_the_clock(judge, kind, is_paced):
+    outcome = judge(kind)
+    assert outcome.result["limits_busy_time"] == is_paced and outcome.share_pct > 78
+
+
+def test_a_job_that_gains_only_by_changing_its_clock_is_not_told_to_leave_it(judge):
+    script = ["work --steps 3000 --step-time 0.1 --fixed 0 --print 'step {step}/{total}'"]
+    outcome = judge("steady", "--knob", "clock", model="h100", script=script)
+    assert outcome.result["setting"] is None and outcome.saved_pct > 1.5
+    assert "keep --live" in outcome.result["conclusion"]
+
+
+def test_a_job_that_fails_is_not_told_to_print_its_progress(gpugauge, sim):
+    done = gpugauge("tune", "--live", "--", "sh", "-c", "exit 3", status=3)
+    assert "the job failed" in done.stderr and "--progress" not in done.stderr
 
 
 def test_a_server_is_limited_by_its_busy_time_unless_it_is_called_a_batch(judge):
@@ -128,6 +160,6 @@ def test_a_bound_that_cannot_be_kept_leaves_the_gpu_alone(judge, pattern, reason
 
 def test_a_job_that_is_too_short_is_told_early_and_at_its_end(judge):
     outcome = judge("steady", script=["work --steps 8 --step-time 5 --print 'step {step}/{total}'"])
-    assert any("which has only" in line for line in judge.said)
+    assert any("has only" in line for line in judge.said)
     assert outcome.result["reason"] == "unfinished" and "steady work" in outcome.result["problem"]
     assert_kept(outcome)

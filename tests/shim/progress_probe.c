@@ -12,7 +12,7 @@ static void write_reports(ProgressSource *source, FILE *out)
     for (guint i = 0; i < reports->len; i++) {
         const ProgressReport *report = &g_array_index(reports, ProgressReport, i);
         fprintf(out, "%.6f %u %.15g %.15g %d\n", report->at_s, report->series, report->done,
-                report->left, report->has_end);
+                report->left, report->end == END_SHOWN);
     }
     fflush(out);
 }

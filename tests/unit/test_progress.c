@@ -174,7 +174,7 @@ static void test_formats(void)
             assert_is(report(j)->at_s, report(j)->done);
         assert_is(done_by(0), 90);
         assert_is(max_known(last()->left, -1), max_known(sample->left, -1));
-        g_assert_true(last()->has_end && series_count() == 1);
+        g_assert_true(last()->end != END_NOT_SHOWN && series_count() == 1);
         g_assert_nonnull(strstr(progress_reader_finding(the.reader), sample->finding));
     }
 }
@@ -208,7 +208,8 @@ static void test_what_is_no_progress(void)
                                         "#/03/2025 ready\n",
                                         "time step #\n",
                                         "gpugauge: step #\n",
-                                        "converged at iteration #\n"};
+                                        "converged at iteration #\n",
+                                        "\rmodel.bin: 5%| | #.0M/90.0M [00:01<00:01, 9MB/s]"};
     for (size_t i = 0; i < G_N_ELEMENTS(LINES); i++) {
         g_test_message("%s", LINES[i]);
         begin(NULL);
@@ -464,7 +465,7 @@ static void test_many_loading_bars_leave_room(void)
     begin(NULL);
     for (int file = 0; file < 40; file++)
         for (int part = 0; part <= 2; part++)
-            after(0.1, "\rpart%c: 5%%| | %d.0M/2.0M [00:01<00:01, 9MB/s]", 'A' + file, part);
+            after(0.1, "\rpart%c, loading: 5%%| | %d/2 [00:01<00:01, 9it/s]", 'A' + file, part);
     g_array_set_size(the.reports, 0);
     for (int step = 1; step <= 20; step++)
         SAY("step %d/20\n", step);
@@ -477,17 +478,18 @@ static void test_patterns(void)
     static const struct {
         const char *pattern, *line;
         double done, left;
-        bool has_end;
+        ProgressEnd end;
     } CASES[] = {
-        {"POST", "POST /a step #/40\n", 30, NAN, false},
-        {"(GET|POST)", "GET POST\n", 60, NAN, false},
-        {"\\.", ".", 30, NAN, false},
-        {"served (\\d+)", "served # requests\n", 30, NAN, false},
-        {"frame (\\d+)", "saved frame # of 40\nstep 7#\n", 30, NAN, true},
-        {"frame (\\d+)", "frame #/40\n", 30, 10, true},
-        {"step (\\d+)", "\033[1mstep\033[0m #\n", 30, NAN, true},
-        {"t=(\\S+)", "t=#.5 \n", 30.5, NAN, false},
-        {"(\\d+)/\\d+", "\rEpoch 1/2:  5%|# | #/40 [00:01<00:02]", 30, 50, true},
+        {"POST", "POST /a step #/40\n", 30, NAN, END_NOT_SHOWN},
+        {"(GET|POST)", "GET POST\n", 60, NAN, END_NOT_SHOWN},
+        {"\\.", ".", 30, NAN, END_NOT_SHOWN},
+        {"served (\\d+)", "served # requests\n", 30, NAN, END_NOT_SHOWN},
+        {"frame (\\d+)", "saved frame # of 40\nstep 7#\n", 30, NAN, END_SHOWN},
+        {"frame (\\d+)", "frame #/40\n", 30, 10, END_SHOWN},
+        {"step (\\d+)", "\033[1mstep\033[0m #\n", 30, NAN, END_LIKELY},
+        {"step (\\d+)", "step # loss 2\n", 30, NAN, END_SHOWN},
+        {"t=(\\S+)", "t=#.5 \n", 30.5, NAN, END_NOT_SHOWN},
+        {"(\\d+)/\\d+", "\rEpoch 1/2:  5%|# | #/40 [00:01<00:02]", 30, 50, END_SHOWN},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(CASES); i++) {
         g_test_message("%s", CASES[i].pattern);
@@ -499,7 +501,7 @@ static void test_patterns(void)
         g_assert_true(series_count() == 1 && last()->at_s == 30);
         assert_is(done_by(0), CASES[i].done);
         assert_is(max_known(last()->left, -1), max_known(CASES[i].left, -1));
-        g_assert_cmpint(last()->has_end, ==, CASES[i].has_end);
+        g_assert_cmpint(last()->end, ==, CASES[i].end);
         g_assert_cmpint(progress_reader_trouble(the.reader), ==, PROGRESS_SOUND);
     }
 }

@@ -12,6 +12,10 @@ static const double DOUBT_PROGRESS_AFTER_S = 60, TIMELINE_STEP_S = 0.1;
 /* A new setting is told if it differs by this share, and the last was told this long ago. */
 static const double NEWS_SHARE = 0.05, NEWS_EVERY_S = 120;
 
+static const char UNSEEN_WORK[] = "a GPU's memory traffic slows more than the job's progress does, "
+                                  "so it has work that the progress does not "
+                                  "measure; have every worker print its steps, or give --progress";
+
 /* The values that a limited metric took. */
 typedef struct {
     double last;
@@ -31,7 +35,7 @@ typedef struct {
     unsigned gpu_count, working;
     Bounded *bounded; /* for each of the tune's limits */
     double doubt_at_s, drawn_s, told_s, told_setting, needs_s;
-    bool has_held, has_told_of_pace;
+    bool has_held, has_told_of_pace, has_told_of_blindness;
     GError *failure;
 } Work;
 
@@ -52,7 +56,6 @@ static bool start_tuner(Work *work, const Accumulator *so_far, GError **error)
         return false;
     g_autoptr(Run) past = run_so_far(so_far);
     LiveSpec spec = {.least_window_s = tune->window_s,
-                     .lag_s = reading->lag_s,
                      .rent_w = rent_w(work, past),
                      .is_batch = tune->batch,
                      .is_gentle = tune->limits->len > 0,
@@ -165,9 +168,9 @@ static void tell_needs(Work *work, const LiveStatus *status)
     work->needs_s = status->needs_s;
     Label needs = rough_duration(status->needs_s);
     if (is_below(status->left_s, status->needs_s))
-        work->experiment->notify("tuning the %s needs about %s of the job, which has only %s left",
-                                 KNOBS[work->tune->knob].title, needs.text,
-                                 rough_duration(status->left_s).text);
+        work->experiment->notify(
+            "tuning the %s needs about %s of the job, and what it counts now has only %s left",
+            KNOBS[work->tune->knob].title, needs.text, rough_duration(status->left_s).text);
     else
         work->experiment->notify("tuning the %s; a first result needs about %s of the job",
                                  KNOBS[work->tune->knob].title, needs.text);
@@ -182,6 +185,10 @@ static void tell(Work *work, double now_s)
         work->has_told_of_pace = true;
         work->experiment->notify("the job may be paced from outside, so the limit holds for the "
                                  "GPU's busy time; give --batch if its latency does not matter");
+    }
+    if (status.is_blind && !work->has_told_of_blindness) {
+        work->has_told_of_blindness = true;
+        work->experiment->notify("holding the baseline, since %s", UNSEEN_WORK);
     }
     bool is_news = !known(work->told_setting) ||
                    (fabs(status.held - work->told_setting) > NEWS_SHARE * work->told_setting &&
@@ -217,8 +224,10 @@ static bool steer(Work *work, const Accumulator *so_far, const GArray *reports, 
     double now_s = clock_now_s();
     LiveSample sample = {.at_s = now_s,
                          .energy_j = work->reading.energy_j + work->tune->base_power_w * now_s,
+                         .lag_s = work->reading.lag_s,
                          .idle_w = work->reading.idle_w + work->tune->base_power_w,
                          .busy = work->reading.busy,
+                         .activity = work->reading.activity,
                          .has_acted = work->reading.has_acted,
                          .must_wait = work->reading.awaits_top && work->tune->knob == KNOB_CLOCK,
                          .is_over_bound = is_over_bound(work)};
@@ -262,7 +271,7 @@ static bool observe(void *data, const Accumulator *so_far)
     return true;
 }
 
-static char *explain_no_result(const Work *work)
+static char *explain_no_result(const Work *work, const Run *run)
 {
     const char *doubt = progress_source_doubt(work->source);
     /* Its own message, which has been told, ends in a line to paste. */
@@ -270,9 +279,13 @@ static char *explain_no_result(const Work *work)
         return g_strdup("it is not known what clock lock to put back");
     if (work->failure)
         return g_strdup(work->failure->message);
+    if (work->live && work->result.was_blind)
+        return g_strdup(UNSEEN_WORK);
     if (work->live && work->result.tuned.reason != TUNER_UNFINISHED)
         return work->result.tuned.reason == TUNER_FAILED ? g_strdup("the settings did not hold")
                                                          : NULL;
+    if (run->outcome.status != 0)
+        return g_strdup("the job failed before a setting could be confirmed");
     if (doubt || !known(work->latest.at_s))
         return g_strdup(doubt ?: "the job ended at once");
     if (!work->live)
@@ -305,7 +318,7 @@ static void conclude(Work *work, const Run *run, const Totals *totals)
             give_reports(work, reports);
         work->result = live_finish(work->live);
     }
-    tune->trouble = explain_no_result(work);
+    tune->trouble = explain_no_result(work, run);
     if (!work->live)
         return;
     const LiveResult *result = &work->result;
@@ -325,7 +338,8 @@ static void conclude(Work *work, const Run *run, const Totals *totals)
     tune->job_saved_j = result->saved_j;
     tune->job_saved_pct = stats_scale(result->saved_j, 100 / (used_j + result->saved_j.mean));
     tune->job_slowdown_pct = stats_scale(result->lost_s, 100 / (run->time_s - result->lost_s.mean));
-    tune->job_busy_pct = result->is_paced ? result->busy_pct : ESTIMATE_UNKNOWN;
+    tune->job_busy_pct =
+        result->is_paced || work->has_told_of_pace ? result->busy_pct : ESTIMATE_UNKNOWN;
 }
 
 /* The baseline is the one run, less what tuning changed. */
