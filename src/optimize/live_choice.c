@@ -23,6 +23,9 @@ static const double DESCENT = 0.2, GENTLE_DESCENT = 0.04;
 static const double OPTIMISM = 0.5, SECOND_CHANCE = 1.5, LEAST_PROMISE = 0.005,
                     WORTH_A_CHANGE = 0.015;
 
+/* A setting has no effect if its power is known to this share of its depth, and has not fallen. */
+static const double NO_EFFECT_DOUBT = 0.1;
+
 /* Phases get settings of their own if they last for so many of the shortest spells. */
 static const double FOLLOWED_SPELLS = 4;
 
@@ -148,6 +151,20 @@ static bool is_too_slow_to_serve(const Live *live, const LiveStanding *standing,
            is_above(slowdown_at(live, standing, choice, -1 - luck), limit_of(live) / AIM);
 }
 
+/* No setting does anything above one that left the power as it was, as a cap may. */
+static unsigned first_useless(const Live *live)
+{
+    const LivePhase *phase = live->segment.phase;
+    unsigned first = live->phases.baseline;
+    for (unsigned i = 0; i < phase->finding_count; i++) {
+        LiveFigure power = phase->findings[i].ratio.power;
+        if (power.mean > -LEAST_PROMISE &&
+            power.doubt < NO_EFFECT_DOUBT * live_depth(live, phase->findings[i].choice))
+            first = MIN(first, phase->findings[i].choice);
+    }
+    return first;
+}
+
 static unsigned best_with(const Live *live, const LiveStanding *standing, double luck)
 {
     const LivePhases *phases = &live->phases;
@@ -158,7 +175,7 @@ static unsigned best_with(const Live *live, const LiveStanding *standing, double
     double trial_s = live_shortest_spell_s(live) / live->time_per_work;
     unsigned best = phases->baseline;
     bool is_first = true;
-    for (unsigned i = phases->baseline; i-- > 0 && standing->balance_s >= 0;) {
+    for (unsigned i = first_useless(live); i-- > 0 && standing->balance_s >= 0;) {
         if (!live->allowed[i])
             continue;
         if (live_depth(live, i) > deepest && !is_first)
@@ -194,5 +211,6 @@ unsigned live_reconsider(const Live *live, const LiveStanding *standing)
     double gain = objective_at(live, live->choice, 0) - objective_at(live, best, 0);
     bool is_too_slow =
         is_above(over, limit_of(live) / 4) || is_too_slow_to_serve(live, standing, live->choice, 0);
-    return is_too_slow || gain > WORTH_A_CHANGE ? best : live->choice;
+    bool is_useless = live->choice >= first_useless(live);
+    return is_too_slow || is_useless || gain > WORTH_A_CHANGE ? best : live->choice;
 }

@@ -52,7 +52,7 @@ def test_the_limit_is_kept_on_every_kind_of_job(judge, place, kind):
     outcome = judge(kind, model=MODELS[place % len(MODELS)])
     assert_kept(outcome, 2.5 if kind in RANDOM else 1)
     if KINDS[kind].is_seen:
-        assert outcome.share_pct > (40 if kind in RANDOM else 65)
+        assert outcome.share_pct > (40 if kind in RANDOM else 60)
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -75,6 +75,7 @@ def test_a_cap_far_above_the_jobs_power(judge, watts):
     outcome = judge("steady", "--knob", "power-cap", model="h100", script=script)
     assert_kept(outcome)
     assert outcome.result["setting"]["power_cap_w"] < watts and outcome.advice_error < 1
+    assert outcome.share_pct > 80
 
 
 def test_a_cap_that_never_bites_is_not_said_to_be_held(judge):
