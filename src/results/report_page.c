@@ -114,12 +114,6 @@ char *report_stored_conclusion(const StoredExperiment *experiment)
                             : g_strdup(experiment->conclusion);
 }
 
-static bool is_live(const StoredExperiment *experiment)
-{
-    return experiment->runs->len > 0 &&
-           g_strcmp0(g_array_index(experiment->runs, StoredRun, 0).role, "live") == 0;
-}
-
 /* The result of a tune that recommends a setting; else NULL. */
 static const TuneRecord *recommendation(const StoredExperiment *experiment)
 {
@@ -425,7 +419,7 @@ static void print_head(const Page *page, const Findings *findings)
     else if (conclusion)
         say(page, STYLE_PLAIN, "Note: %s", conclusion);
     print_tune_details(page, findings);
-    if (has_concluded(findings) && is_live(experiment))
+    if (has_concluded(findings) && report_is_live(experiment))
         say(page, STYLE_PLAIN, LIVE_BASIS);
     else if (has_concluded(findings) && !is_study(findings))
         say(page, STYLE_PLAIN,
@@ -612,7 +606,7 @@ static void print_method(const Page *page, const Findings *findings)
     const ExperimentRecord *record = &experiment->record;
     html_section(page->out, "Method");
     print_basis(page, findings);
-    if (page->is_tune && is_live(experiment))
+    if (page->is_tune && report_is_live(experiment))
         say(page, STYLE_PLAIN, LIVE_BASIS);
     else if (page->is_tune)
         say(page, STYLE_PLAIN,

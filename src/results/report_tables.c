@@ -28,6 +28,12 @@ char *report_point_name(const Point *point, bool with_params)
     return g_string_free(text, FALSE);
 }
 
+bool report_is_live(const StoredExperiment *experiment)
+{
+    return experiment->runs->len > 0 &&
+           g_strcmp0(g_array_index(experiment->runs, StoredRun, 0).role, "live") == 0;
+}
+
 char *report_gpu_names(const StoredExperiment *experiment)
 {
     const GpuRecord *gpus = experiment->used_gpus;
@@ -209,11 +215,13 @@ static const char *param_value(const Point *point, const char *name)
     return NULL;
 }
 
-/* CSV has a column for each part of the point; the other formats have its name. */
-static void put_point(Table *table, const Point *point, bool show_params, const GPtrArray *names)
+/* CSV has a column for each part of the point; the other formats have its name. The point of a live
+ * run is the setting that it recommends, which it did not keep. */
+static void put_point(Table *table, const Point *point, bool is_live, bool show_params,
+                      const GPtrArray *names)
 {
     g_autofree char *words = report_point_name(point, show_params);
-    table_put_text(table, (Heading){.title = "SETTING"}, words);
+    table_put_text(table, (Heading){.title = "SETTING"}, is_live ? "tuned live" : words);
     put_csv_number(table, "clock_mhz", point->clock_mhz);
     put_csv_number(table, "power_cap_w", point->power_cap_w);
     put_csv_number(table, "mem_clock_mhz", point->mem_clock_mhz);
@@ -253,7 +261,7 @@ static void put_point_findings(Table *table, const Findings *findings, const Gro
                                const PointFindings *point, const GPtrArray *names)
 {
     put_csv_number(table, "experiment", (double)findings->experiment->id);
-    put_point(table, point->point, !group->params, names);
+    put_point(table, point->point, report_is_live(findings->experiment), !group->params, names);
     put_count(table, "RUNS", "n", point->runs);
     for (Quantity quantity = 0; quantity < QUANTITY_COUNT; quantity++) {
         if (QUANTITIES[quantity].title)
@@ -297,7 +305,8 @@ Table *report_table_metric(const Findings *findings, const Group *group, guint m
         const MetricFindings *found = &group->points[i].metrics[metric];
         if (!known(found->value.mean))
             continue;
-        put_point(table, group->points[i].point, !group->params, NULL);
+        put_point(table, group->points[i].point, report_is_live(findings->experiment),
+                  !group->params, NULL);
         put_shown_estimate(table, name, found->value, units_significant);
         put_shown_estimate(table, "PER JOULE", found->per_joule, units_significant);
         put_shown_estimate(table, "PER WATT, IF A RATE", found->per_watt, units_significant);
@@ -344,7 +353,7 @@ static void put_run(Table *table, gint64 id, const StoredRun *run, const Point *
     table_put_text(table, (Heading){"ROLE", NULL, COLUMN_OPTIONAL},
                    g_strcmp0(run->role, "measure") ? run->role : NULL);
     put_count(table, "BLOCK", "block", run->block);
-    put_point(table, point, true, names);
+    put_point(table, point, g_strcmp0(run->role, "live") == 0, true, names);
     table_put_text(table, (Heading){"OUTCOME", "outcome", COLUMN_LEFT}, outcome_name(run->outcome));
     table_style(table, run->outcome == OUTCOME_OK ? STYLE_PLAIN : STYLE_BAD);
     put_csv_number(table, "exit_status", run->exit_status);

@@ -12,6 +12,8 @@
 /* "1200 MHz, cap 250 W, batch=32", or "baseline". */
 char *report_point_name(const Point *point, bool with_params);
 
+bool report_is_live(const StoredExperiment *experiment);
+
 /* Those that were used, as "2 x NVIDIA A100"; NULL if there is no GPU. */
 char *report_gpu_names(const StoredExperiment *experiment);
 

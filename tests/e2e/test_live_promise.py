@@ -91,6 +91,11 @@ def test_a_sensor_that_is_slower_than_its_model_says(judge):
     assert outcome.share_pct > 85
 
 
+def test_the_report_does_not_call_the_whole_run_by_one_clock(judge, gpugauge):
+    judge("phases-20s")
+    assert "tuned live" in gpugauge("report", 1).stdout
+
+
 def test_silent_work_runs_at_the_baseline(judge):
     outcome = judge("silent")
     assert outcome.slowdown_pct == approx(0, abs=0.01) and outcome.result["job_saved_j"] is None
