@@ -45,8 +45,9 @@ static GpuPlan plan_for_job(const RunSpec *spec)
     MetricSet metrics = SENSOR_SET_METRICS | spec->more_metrics;
     /* The clock shows when a change has acted. */
     if (spec->fine_power)
-        return (GpuPlan){
-            {{ENERGY_METRICS | METRIC_BIT(METRIC_CLOCK), 0}, {metrics, EARLY_INTERVAL_S}}, false};
+        return (GpuPlan){{{ENERGY_METRICS | METRIC_BIT(METRIC_CLOCK), 0},
+                          {metrics | METRIC_BIT(METRIC_MEM_UTIL), EARLY_INTERVAL_S}},
+                         false};
     MetricSet load = ENERGY_METRICS | METRIC_BIT(METRIC_GPU_UTIL) | METRIC_BIT(METRIC_CLOCK) |
                      METRIC_BIT(METRIC_THROTTLE);
     if (spec->fine_load)
