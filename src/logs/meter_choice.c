@@ -169,8 +169,8 @@ static bool check_choice(const GPtrArray *added, bool is_guess, MeterLog *log, G
                       log->name, total->name, names);
 }
 
-GPtrArray *meters_choose(const GPtrArray *meters, bool is_long, const MeterLogQuery *query,
-                         MeterLog *log, GError **error)
+bool meters_choose(GPtrArray *meters, bool is_long, const MeterLogQuery *query, MeterLog *log,
+                   GError **error)
 {
     const char *missing = is_long ? find_missing(meters, query->columns) : NULL;
     bool takes_all = !is_long || (missing && !query->names_meters);
@@ -188,12 +188,14 @@ GPtrArray *meters_choose(const GPtrArray *meters, bool is_long, const MeterLogQu
     }
     if (added->len == 0 || (missing && query->names_meters)) {
         g_autofree char *names = meter_names_join(all_names);
-        error_set(error, ERROR_FAILED, "%s has no meter '%s'; choose with --meter-columns from: %s",
-                  log->name, missing ?: *query->columns, names);
-        return NULL;
+        return error_fail(error, "%s has no meter '%s'; choose with --meter-columns from: %s",
+                          log->name, missing ?: *query->columns, names);
     }
     bool is_guess = false;
     for (guint i = 0; is_long && i < added->len; i++)
         is_guess |= !is_among(added->pdata[i], query->columns, has_full_name);
-    return check_choice(added, is_guess, log, error) ? g_steal_pointer(&added) : NULL;
+    for (guint i = 0; i < meters->len && log->meters->len < added->len; i++)
+        if (meters->pdata[i] == added->pdata[log->meters->len])
+            g_ptr_array_add(log->meters, g_steal_pointer(&meters->pdata[i]));
+    return check_choice(added, is_guess, log, error);
 }

@@ -6,7 +6,7 @@
 
 static void add_outage(MeterLog *log, const Meter *meter, MeterOutageKind kind, Span span)
 {
-    MeterOutage outage = {kind, span, g_intern_string(meter->name)};
+    MeterOutage outage = {kind, span, meter->name};
     g_array_append_val(log->outages, outage);
 }
 
@@ -19,7 +19,7 @@ typedef struct {
     guint usual_length; /* nine runs in ten have at most as many readings */
     guint rises, falls, turns;
     double least_change;
-    double mean;
+    Spread values;
     bool is_coarse; /* it mostly changes by its least step, and often repeats itself */
 } Behaviour;
 
@@ -43,7 +43,7 @@ static Behaviour observe(const Meter *meter)
     for (guint first = 0, end; first < count; first = end) {
         end = end_of_run(meter, first);
         seen.runs++;
-        seen.mean = sum_known(seen.mean, all[first].value * (end - first) / count);
+        spread_add_times(&seen.values, all[first].value, end - first);
         if (end - first > 1)
             lengths[repeating++] = end - first;
         double change = end < count ? all[end].value - all[first].value : NAN;
@@ -86,6 +86,11 @@ static guint longest_sound_run(const Meter *meter, const Behaviour *seen)
     return holds_levels ? G_MAXUINT : longest;
 }
 
+static bool flickers(const Behaviour *seen)
+{
+    return seen->turns >= LEAST_RUNS && 4 * seen->turns > seen->runs;
+}
+
 /* A meter that froze before it could show how it behaves is judged by one beside it that keeps
  * moving. One that feeds only a small steady load, such as a switch, is let be. */
 static guint longest_run_among(const GPtrArray *meters, const Behaviour *seen, guint index)
@@ -95,9 +100,11 @@ static guint longest_run_among(const GPtrArray *meters, const Behaviour *seen, g
         return longest_sound_run(meters->pdata[index], &seen[index]);
     for (guint i = 0; i < meters->len; i++) {
         const Meter *other = meters->pdata[i];
-        bool is_noisy = seen[i].turns >= LEAST_RUNS && 4 * seen[i].turns > seen[i].runs;
-        bool is_like =
-            other->unit.is_energy || (is_noisy && seen[index].mean > least_share * seen[i].mean);
+        bool is_like = other->unit.is_energy ||
+                       (flickers(&seen[i]) && spread_mean(&seen[index].values) >
+                                                  least_share * spread_mean(&seen[i].values));
+        if (is_like && seen[index].runs == 1 && seen[i].runs >= LEAST_RUNS)
+            return LEAST_RUNS;
         if (is_like && seen[i].runs >= LEAST_RUNS && seen[i].usual_length <= LEAST_RUNS)
             return longest_sound_run(other, &seen[i]);
     }
@@ -138,7 +145,7 @@ static void drop_zero_counts(Meter *meter)
  * is read. */
 static double resolution(const Meter *meter, const Behaviour *seen)
 {
-    if (meter->unit.is_energy ? seen->rises == 0 : seen->mean == 0)
+    if (meter->unit.is_energy ? seen->rises == 0 : seen->values.max == 0)
         return 0;
     if (meter->unit.is_energy && seen->usual_length > 1)
         return seen->least_change;
@@ -210,6 +217,7 @@ static bool check_kind(const Meter *meter, const Behaviour *seen, const MeterLog
 bool meters_find_faults(const GPtrArray *meters, bool finds_silences, bool allows_steady,
                         MeterLog *log, GError **error)
 {
+    const double least_swing = 1.1;
     g_autofree Behaviour *seen = g_new(Behaviour, meters->len);
     for (guint i = 0; i < meters->len; i++) {
         if (log->counts_energy)
@@ -220,7 +228,11 @@ bool meters_find_faults(const GPtrArray *meters, bool finds_silences, bool allow
     }
     for (guint i = 0; i < meters->len; i++) {
         Meter *meter = meters->pdata[i];
-        log->resolution = hypot(log->resolution, resolution(meter, &seen[i]));
+        meter->resolution = resolution(meter, &seen[i]);
+        meter->flickers = flickers(&seen[i]);
+        meter->follows_load =
+            seen[i].values.max > least_swing * seen[i].values.min + 2 * meter->resolution;
+        log->resolution = hypot(log->resolution, meter->resolution);
         if (!allows_steady)
             find_freezes(meter, longest_run_among(meters, seen, i), log);
         if (log->counts_energy)

@@ -192,8 +192,8 @@ static bool read_meters(Reader *reader, GError **error)
     }
     if (!known(log->whole.from_s))
         return error_fail(error, "%s has no samples", log->name);
-    g_autoptr(GPtrArray) added = meters_choose(reader->meters, layout == LONG, query, log, error);
-    return added && meters_add_up(added, layout == LONG, query->allows_steady, log, error);
+    return meters_choose(reader->meters, layout == LONG, query, log, error) &&
+           meters_add_up(layout == LONG, query->allows_steady, log, error);
 }
 
 /* Returns their count. */
@@ -246,6 +246,7 @@ MeterLog *meter_log_open(const char *path, const MeterLogQuery *query, Span want
         .name = g_strdup(csv_reader_name(path)),
         .added = g_ptr_array_new_with_free_func(g_free),
         .left_out = g_ptr_array_new_with_free_func(g_free),
+        .meters = g_ptr_array_new_with_free_func(meter_free),
         .outages = g_array_new(FALSE, FALSE, sizeof(MeterOutage)),
         .samples = g_array_new(FALSE, FALSE, sizeof(MeterSample)),
         .whole = {NAN, NAN},
@@ -264,6 +265,7 @@ void meter_log_free(MeterLog *log)
     g_time_zone_unref(log->zone);
     g_ptr_array_unref(log->added);
     g_ptr_array_unref(log->left_out);
+    g_ptr_array_unref(log->meters);
     g_array_unref(log->outages);
     g_array_unref(log->samples);
     g_free(log->name);

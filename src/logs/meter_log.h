@@ -58,12 +58,13 @@ typedef enum {
 typedef struct {
     MeterOutageKind kind;
     Span span;
-    const char *meter; /* interned */
+    const char *meter;
 } MeterOutage;
 
 typedef struct {
     char *name;
     GPtrArray *added, *left_out; /* the names of meters and of other columns */
+    GPtrArray *meters;           /* the readings of those added */
     bool counts_energy;
     double resolution; /* of the meters together, in watts or joules */
     GArray *outages;   /* of MeterOutage */
@@ -88,7 +89,6 @@ typedef struct {
     double mean_w;   /* the energy over the window's length */
     double median_w; /* of the samples in the window, ends included, or of a counter's steps */
     double error_j;  /* from the meters' resolution */
-    bool is_flat;    /* every sample of power is the same */
     guint samples;
     double usual_step_s, longest_step_s;
 } MeterWindow;
@@ -103,3 +103,17 @@ static inline bool meter_window_lacks_samples(const MeterWindow *window)
  * does not reach both its ends, or if it touches a hole or a frozen meter; `samples` is set even
  * then. */
 bool meter_log_window(const MeterLog *log, Span window, MeterWindow *result, GError **error);
+
+/* One meter of power in a window, by its place among those added. */
+typedef struct {
+    double mean_w; /* of its readings; NAN if it has none there */
+    double last_w; /* the last of them */
+    bool is_flat;  /* it has several there, all the same and above zero */
+    double step_w; /* its resolution */
+    bool flickers; /* it goes up and down by itself, somewhere in the log */
+} MeterLevel;
+
+MeterLevel meter_log_level(const MeterLog *log, guint index, Span window);
+
+/* Whether that meter's readings differ by more than noise, anywhere in the log. */
+bool meter_log_follows_load(const MeterLog *log, guint index);

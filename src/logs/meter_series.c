@@ -3,6 +3,8 @@
 void meter_free(void *data)
 {
     Meter *meter = data;
+    if (!meter)
+        return;
     g_free(meter->readings);
     g_free(meter->name);
     g_free(meter->owner);
@@ -110,9 +112,9 @@ static void drop_dead_readings(GArray *samples)
     g_array_set_size(samples, kept);
 }
 
-bool meters_add_up(const GPtrArray *meters, bool is_long, bool allows_steady, MeterLog *log,
-                   GError **error)
+bool meters_add_up(bool is_long, bool allows_steady, MeterLog *log, GError **error)
 {
+    const GPtrArray *meters = log->meters;
     bool interpolates = is_long || log->counts_energy;
     for (guint i = 0; i < meters->len; i++)
         put_in_order(meters->pdata[i]);

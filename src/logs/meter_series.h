@@ -23,28 +23,31 @@ typedef struct {
     bool is_descending;
     bool is_read;
 
+    /* From meters_find_faults. */
+    double resolution;
+    bool flickers, follows_load;
+
     /* In a long log, which has a row for each time and meter. */
     size_t name_length; /* without the unit that may follow */
     char *owner;        /* the device, which may have several sensors or outlets */
 } Meter;
 
-void meter_free(void *meter);
+void meter_free(void *data);
 void meter_add_reading(Meter *meter, MeterReading reading);
 double meter_interpolate(const MeterReading *from, const MeterReading *to, double unix_s);
 
-/* Fills in the log's samples and outages from at least one meter. Those of a long log have times of
+/* Fills in the log's samples and outages from its meters. Those of a long log have times of
  * their own, and are interpolated to those of the most frequent. */
-bool meters_add_up(const GPtrArray *meters, bool is_long, bool allows_steady, MeterLog *log,
-                   GError **error);
+bool meters_add_up(bool is_long, bool allows_steady, MeterLog *log, GError **error);
 
 /* meter_choice.c */
 
 /* Whether a long log's meter may be one to add up, going by its name. */
 bool meter_is_wanted(const Meter *meter, const MeterLogQuery *query);
 
-/* Returns the meters to add up, which it borrows, and lists the names of all in the log. */
-GPtrArray *meters_choose(const GPtrArray *meters, bool is_long, const MeterLogQuery *query,
-                         MeterLog *log, GError **error);
+/* Moves the meters to add up into the log, and lists the names of all there. */
+bool meters_choose(GPtrArray *meters, bool is_long, const MeterLogQuery *query, MeterLog *log,
+                   GError **error);
 
 /* The first few of the names, with commas between. */
 char *meter_names_join(const GPtrArray *names);

@@ -13,12 +13,13 @@ static const MeterSample *sample_at(const MeterLog *log, guint index)
     return &g_array_index(log->samples, MeterSample, index);
 }
 
-static guint count_before(const MeterLog *log, double unix_s)
+/* Of samples or of readings, which both begin with their time. */
+static guint count_before(const void *items, guint count, size_t size, double unix_s)
 {
-    guint low = 0, high = log->samples->len;
+    guint low = 0, high = count;
     while (low < high) {
         guint middle = low + (high - low) / 2;
-        if (sample_at(log, middle)->unix_s < unix_s)
+        if (*(const double *)((const char *)items + middle * size) < unix_s)
             low = middle + 1;
         else
             high = middle;
@@ -50,7 +51,6 @@ static void find_median(const MeterLog *log, guint first, guint end, MeterWindow
     for (guint i = 0; i < count; i++)
         watts[i] = power_w(log, first + i);
     result->median_w = stats_median(watts, count);
-    result->is_flat = !log->counts_energy && count > 1 && watts[0] == watts[count - 1];
 }
 
 static bool fail_for_hole(const MeterLog *log, const char *who, Span hole, GError **error)
@@ -148,8 +148,10 @@ static bool allow_for_counter_steps(const MeterLog *log, Span window, MeterWindo
 
 bool meter_log_window(const MeterLog *log, Span window, MeterWindow *result, GError **error)
 {
-    guint inside = count_before(log, window.from_s);
-    guint beyond = count_before(log, nextafter(window.to_s, INFINITY));
+    guint inside =
+        count_before(log->samples->data, log->samples->len, sizeof(MeterSample), window.from_s);
+    guint beyond = count_before(log->samples->data, log->samples->len, sizeof(MeterSample),
+                                nextafter(window.to_s, INFINITY));
     *result = (MeterWindow){.samples = beyond - inside};
     bool is_within_log = window.from_s >= log->whole.from_s && window.to_s <= log->whole.to_s;
     for (guint i = 0; is_within_log && i < log->outages->len; i++)
@@ -177,4 +179,23 @@ bool meter_log_window(const MeterLog *log, Span window, MeterWindow *result, GEr
     find_median(log, inside, beyond, result);
     result->error_j = log->resolution / 2 * (window.to_s - window.from_s);
     return true;
+}
+
+MeterLevel meter_log_level(const MeterLog *log, guint index, Span window)
+{
+    const Meter *meter = log->meters->pdata[index];
+    Spread watts = {0};
+    double last_w = NAN;
+    for (guint i =
+             count_before(meter->readings, meter->count, sizeof *meter->readings, window.from_s);
+         i < meter->count && meter->readings[i].unix_s <= window.to_s; i++)
+        spread_add(&watts, last_w = meter->readings[i].value);
+    bool is_flat = watts.count > 1 && watts.min == watts.max && watts.min > 0;
+    return (MeterLevel){is_flat ? watts.min : spread_mean(&watts), last_w, is_flat,
+                        meter->resolution, meter->flickers};
+}
+
+bool meter_log_follows_load(const MeterLog *log, guint index)
+{
+    return ((const Meter *)log->meters->pdata[index])->follows_load;
 }

@@ -376,7 +376,8 @@ static bool next_in_text(TableReader *reader, GError **error)
             fits_ruler = table_ruler_split(reader->ruler, line.text, &reader->row);
         else
             csv_split(&line, reader->separator, &reader->row);
-    } while (is_comment_or_total(reader, line.text) || take_heading(reader));
+    } while (is_comment_or_total(reader, line.text) ||
+             (reader->row.fault != CSV_OPEN_QUOTE && take_heading(reader)));
     if (reader->row.fault == CSV_OPEN_QUOTE)
         return table_reader_fail(reader, error,
                                  "a quote is not closed; a cell must end on its own line");
@@ -424,8 +425,9 @@ static void table_reader_look_ahead(TableReader *reader,
 static bool refuse(const TableReader *reader, size_t column, const char *cause, GError **error)
 {
     Slice cell = table_reader_cell(reader, column);
-    return table_reader_fail(reader, error, "%s '%.*s' %s",
-                             table_reader_column_name(reader, column).text,
+    return table_reader_fail(reader, error, "%.60s '%.*s' %s",
+                             table_reader_heading(reader, column)
+                                 ?: table_reader_column_name(reader, column).text,
                              (int)MIN(cell.length, 60), cell.at, cause);
 }
 

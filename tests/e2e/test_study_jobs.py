@@ -262,7 +262,7 @@ def test_a_doubtful_column_of_performance(gpugauge, study, headings, cells, opti
 def test_meters_are_checked_without_gpu_logs_too(gpugauge, study):
     command = write_rates(study, "rate", lambda rate, _: [rate])
     sql(study / "power.db", "UPDATE power SET rack_1 = 1150, rack_2 = 1250 WHERE rowid > 40")
-    assert "1200 MHz: power.db is frozen" in gpugauge(*command, status=1).stderr
+    assert "1200 MHz: power.db: rack_1 is frozen" in gpugauge(*command, status=1).stderr
     in_kw = [(t, a / 1e3, b / 1e3) for t, a, b in SAMPLES]
     write_table(study / "power.db", "power", "timestamp, rack_1, rack_2", in_kw)
     assert "--meter-unit" in gpugauge(*command, status=1).stderr

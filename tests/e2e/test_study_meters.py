@@ -104,10 +104,19 @@ def test_a_short_freeze_is_bridged_like_a_hole(gpugauge, study):
     assert racks_w(gpugauge, "--meter-gap", "3m") == approx(RACKS_W, rel=0.003)
 
 
-@pytest.mark.parametrize("rows", [SAMPLES, noisy(digits=-2), noisy(step_s=300)])
-def test_a_quiet_or_slow_meter_that_does_not_follow_the_gpus(gpugauge, study, rows):
-    write_csv(study / "pdu.csv", WIDE, freeze(rows, (1, 2), start_of(900) + 700))
-    assert "1200 MHz: pdu.csv is frozen" in refusal(gpugauge)
+@pytest.mark.parametrize("meters", [(1, 2), (2,)])
+@pytest.mark.parametrize("rows", [SAMPLES, noisy(digits=-1), noisy(digits=-2), noisy(step_s=300)])
+def test_a_coarse_or_slow_meter_that_does_not_follow_the_load(gpugauge, study, rows, meters):
+    write_csv(study / "pdu.csv", WIDE, freeze(rows, meters, start_of(900) + 700))
+    assert f"1200 MHz: pdu.csv: rack_{meters[0]} is frozen" in refusal(gpugauge)
+
+
+@pytest.mark.parametrize("meters", [(1, 2), (2,)])
+def test_a_coarse_meter_that_froze_while_the_racks_were_idle(gpugauge, study, meters):
+    idle_s = start_of(1200) - 100
+    rows = [(t, 400, 400) if t == idle_s else (t, a, b) for t, a, b in noisy(digits=-1)]
+    write_csv(study / "pdu.csv", WIDE, freeze(rows, meters, idle_s))
+    assert f"1200 MHz: pdu.csv: rack_{meters[0]} is frozen" in refusal(gpugauge)
 
 
 @pytest.mark.parametrize(

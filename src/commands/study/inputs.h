@@ -1,7 +1,8 @@
-/* What a study reads besides the meter log: its list of jobs, and each job's GPU log and program
+/* What a study reads and checks: its list of jobs, its meters, and each job's GPU log and program
  * log. */
 #pragma once
 
+#include "commands/study/sacct.h"
 #include "commands/study/study.h"
 #include "logs/timeline.h"
 #include "optimize/stats.h"
@@ -69,10 +70,26 @@ bool job_limit_in_cell(TableReader *table, size_t column, StudyKnob knob, double
 /* Changes `knob` to the power cap if that is what the jobs vary. */
 bool job_limit_choose_knob(const GArray *jobs, const char *path, StudyKnob *knob, GError **error);
 
+/* job_path.c */
+
+/* A relative path is tried from the working folder, then from `folder`. A folder stands for the
+ * file `inside` it. */
+char *job_path_resolve(const char *path, const char *folder, const char *inside);
+
+/* Where Slurm put the job's output, or else the file "log" in the folder that it ran in. NULL if
+ * nothing tells. */
+char *job_path_of_output(const SacctJob *job, const char *folder);
+
 /* job_groups.c */
 
 /* Each job must have a limit. */
 bool job_list_form_groups(JobList *list, const StudyRequest *request, GError **error);
+
+/* frozen.c */
+
+/* For each of the study's windows, which must be in order of time: how a meter is frozen in it, or
+ * NULL. */
+char **study_find_frozen(const Study *study);
 
 /* gpu_log.c */
 

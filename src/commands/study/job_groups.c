@@ -141,8 +141,8 @@ static void find_shared_logs(JobList *list)
     g_autoptr(GHashTable) gpu_logs = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) program_logs = g_hash_table_new(g_str_hash, g_str_equal);
     /* The first to name a log learns of the others in the second pass. */
-    for (guint i = 0; i < 2 * list->groups->len; i++) {
-        JobGroup *group = &g_array_index(list->groups, JobGroup, i % list->groups->len);
+    for (guint i = 0, count = list->groups->len; i < 2 * count; i++) {
+        JobGroup *group = &g_array_index(list->groups, JobGroup, i < count ? i : i - count);
         for (StudyJob *job = group->jobs; job < group->jobs + group->count; job++) {
             job->shares_gpu_log = is_shared(gpu_logs, job->gpu_log, group);
             if (is_shared(program_logs, job->program_log, group) && !group->fault)

@@ -1,7 +1,6 @@
 /* Reads the list of a study's jobs. */
 #include "commands/study/inputs.h"
 
-#include "commands/study/sacct.h"
 #include "tabular/csv_reader.h"
 
 /* The first two are a StudyKnob too. A limit may also stand in those from COMMENT to NAME. */
@@ -136,29 +135,6 @@ static bool read_span(Reader *reader, Span *span, GError **error)
     return true;
 }
 
-/* A relative path is tried from the working folder, then from `folder`. A folder stands for the
- * file `inside` it. */
-static char *resolve(const char *path, const char *folder, const char *inside)
-{
-    char *first = NULL;
-    for (int tried = 0; tried < (g_path_is_absolute(path) ? 1 : 2); tried++) {
-        g_autofree char *place = tried ? g_build_filename(folder, path, NULL) : g_strdup(path);
-        bool is_folder = inside && g_file_test(place, G_FILE_TEST_IS_DIR);
-        char *file = is_folder ? g_build_filename(place, inside, NULL) : g_steal_pointer(&place);
-        if (g_file_test(file, G_FILE_TEST_EXISTS)) {
-            g_free(first);
-            return file;
-        }
-        if (first && !is_folder) {
-            g_free(file);
-        } else {
-            g_free(first);
-            first = file;
-        }
-    }
-    return first;
-}
-
 /* NULL if the cell is empty, or "-", which to the readers of logs would be standard input. */
 static char *path_in(const Reader *reader, size_t column)
 {
@@ -166,29 +142,19 @@ static char *path_in(const Reader *reader, size_t column)
     return *path && !g_str_equal(path, "-") ? g_steal_pointer(&path) : NULL;
 }
 
-/* Where Slurm put the job's output, or else the file "log" in the folder that it ran in. */
 static char *find_slurm_log(const Reader *reader)
 {
     g_autofree char *id = table_reader_text(reader->table, ID);
     g_autofree char *name = table_reader_text(reader->table, NAME);
-    g_autofree char *pattern = path_in(reader, STDOUT), *work_dir = path_in(reader, WORK_DIR);
-    if (!pattern && !*id)
-        return work_dir ? resolve(work_dir, reader->folder, "log") : NULL;
-    g_autofree char *file = sacct_expand_path(pattern ?: "slurm-%j.out", id, name);
-    if (!work_dir || g_path_is_absolute(file))
-        return resolve(file, reader->folder, NULL);
-    g_autofree char *output = resolve(work_dir, reader->folder, file);
-    g_autofree char *log = resolve(work_dir, reader->folder, "log");
-    bool is_log = !pattern && !g_file_test(output, G_FILE_TEST_EXISTS) &&
-                  g_file_test(log, G_FILE_TEST_EXISTS);
-    return is_log ? g_steal_pointer(&log) : g_steal_pointer(&output);
+    g_autofree char *output = path_in(reader, STDOUT), *work_dir = path_in(reader, WORK_DIR);
+    return job_path_of_output(&(SacctJob){id, name, output, work_dir}, reader->folder);
 }
 
 static bool find_program_log(const Reader *reader, StudyJob *job, GError **error)
 {
     g_autofree char *path = path_in(reader, JOB_LOG);
     if (path)
-        job->program_log = resolve(path, reader->folder, "log");
+        job->program_log = job_path_resolve(path, reader->folder, "log");
     else if (!has_column(reader, JOB_LOG))
         job->program_log = find_slurm_log(reader);
     if (!job->program_log)
@@ -225,7 +191,7 @@ static bool read_job(Reader *reader, StudyJob *job, GError **error)
     list->whole =
         (Span){MIN(list->whole.from_s, job->span.from_s), MAX(list->whole.to_s, job->span.to_s)};
     g_autofree char *gpu_log = path_in(reader, GPU_LOG);
-    job->gpu_log = gpu_log ? resolve(gpu_log, reader->folder, NULL) : NULL;
+    job->gpu_log = gpu_log ? job_path_resolve(gpu_log, reader->folder, NULL) : NULL;
     list->has_gpu_logs |= gpu_log != NULL;
     return list->metrics.source == METRICS_IN_COLUMNS ? read_rates(reader, job, error)
                                                       : find_program_log(reader, job, error);

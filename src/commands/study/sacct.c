@@ -36,15 +36,15 @@ bool sacct_is_cut(Slice cell)
     return cell.length > 1 && slice_end(cell)[-1] == '+' && slice_end(cell)[-2] != '+';
 }
 
-char *sacct_expand_path(const char *pattern, const char *id, const char *name)
+char *sacct_expand_path(const char *pattern, const SacctJob *job)
 {
     GString *path = g_string_new("");
     for (const char *at = pattern; *at; at++) {
         if (g_str_has_prefix(at, "%A_%a")) {
-            g_string_append(path, id);
+            g_string_append(path, job->id);
             at += strlen("%A_%a") - 1;
         } else if (*at == '%' && (at[1] == 'j' || at[1] == 'x')) {
-            g_string_append(path, *++at == 'j' ? id : name);
+            g_string_append(path, *++at == 'j' ? job->id : job->name);
         } else {
             g_string_append_c(path, *at);
         }

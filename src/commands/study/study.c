@@ -41,7 +41,6 @@ static bool add_racks(const Study *study, Span span, StudyWindow *window, GError
     window->rack_median_w = racks.median_w;
     window->power_w[STUDY_RACKS] = racks.mean_w;
     window->resolution[STUDY_RACKS] = racks.error_j / racks.energy_j;
-    window->is_flat = racks.is_flat;
 
     const char *name = study->meter->name;
     Label at = label_of(study, window);
@@ -196,35 +195,6 @@ static void drop_odd_gpu_counts(Study *study)
     }
 }
 
-/* Whether the load differs so much between two windows that any meter must show it. */
-static bool load_differs(const StudyWindow *a, const StudyWindow *b)
-{
-    const double least_power_share = 0.05, least_rate_share = 0.02;
-    if (a->limit == b->limit)
-        return false;
-    double gpus_w = fabs(a->power_w[STUDY_GPUS] - b->power_w[STUDY_GPUS]);
-    if (known(gpus_w))
-        return gpus_w > least_power_share * b->power_w[STUDY_RACKS];
-    return fabs(a->work_per_s / b->work_per_s - 1) > least_rate_share;
-}
-
-/* A meter that is slow, coarse or free of noise repeats itself when it is sound, so its own
- * readings do not show a freeze. What shows it is that it stays at what it read in an earlier
- * window, under another load. Returns how many windows from the second on are frozen at the level
- * of the first. */
-static guint count_frozen(const StudyWindow *windows, guint count)
-{
-    const double noise = 0.02;
-    double level_w = windows[1].rack_median_w;
-    if (fabs(windows->power_w[STUDY_RACKS] - level_w) > noise * level_w)
-        return 0;
-    bool has_moved = false;
-    guint end = 1;
-    for (; end < count && windows[end].is_flat && windows[end].rack_median_w == level_w; end++)
-        has_moved |= load_differs(windows, &windows[end]);
-    return has_moved ? end - 1 : 0;
-}
-
 static int compare(double a, double b)
 {
     return (a > b) - (a < b);
@@ -251,20 +221,13 @@ static void drop_frozen_windows(Study *study)
 {
     GArray *windows = study->windows;
     g_array_sort(windows, earlier_first);
-    for (guint i = 0; i + 1 < windows->len; i++) {
-        const StudyWindow *sound = &g_array_index(windows, StudyWindow, i);
-        guint frozen = count_frozen(sound, windows->len - i);
-        if (frozen == 0)
+    g_autofree char **faults = study_find_frozen(study);
+    for (guint i = windows->len; i-- > 0;) {
+        if (!faults[i])
             continue;
-        g_autofree char *message = g_strdup_printf(
-            "%s is frozen: it stays at %s W, as at %s, though the %s changed; if the load was "
-            "really that steady, give --meter-steady",
-            study->meter->name, units_significant(sound[1].rack_median_w).text,
-            label_of(study, sound).text,
-            study->scope_count > STUDY_GPUS ? "GPUs' power" : "jobs' rate");
-        for (guint j = 1; j <= frozen; j++)
-            add_failure(study, &sound[j], message);
-        g_array_remove_range(windows, i + 1, frozen);
+        add_failure(study, &g_array_index(windows, StudyWindow, i), faults[i]);
+        g_array_remove_index(windows, i);
+        g_free(faults[i]);
     }
     g_array_sort(windows, lower_limit_first);
 }

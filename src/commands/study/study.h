@@ -89,7 +89,6 @@ typedef struct {
     double work_per_s;                    /* of all nodes together */
     double power_w[STUDY_SCOPE_COUNT];    /* the mean over the window */
     double resolution[STUDY_SCOPE_COUNT]; /* of that, as a share of it */
-    bool is_flat;                         /* the meters read the same throughout */
 } StudyWindow;
 
 /* What the racks, or the GPUs alone, took at one limit. The intervals are from its repeats. */

@@ -24,6 +24,7 @@ static void add_conclusion(const Study *study, FILE *out)
                      : units_label("%s", "");
     Label best = units_label("Best %s", STUDY_KNOBS[study->knob].name);
     Estimate saved = choice->row->cost[STUDY_RACKS].saved_pct;
+    double saved_kwh = choice->saved_kwh_per_year.mean;
     const Tile tiles[] = {
         {best.text, study_row_label(study, choice->row),
          units_label("against %s", study_row_label(study, study->reference).text)},
@@ -34,7 +35,10 @@ static void add_conclusion(const Study *study, FILE *out)
          isinf(choice->max_slowdown_pct)
              ? units_label("with no limit")
              : units_label("of at most %g%%", choice->max_slowdown_pct)},
-        {"Saved in a year", units_fixed(choice->saved_kwh_per_year.mean, 0, "kWh"), cost},
+        {"Saved in a year",
+         saved_kwh < 1e4 ? units_fixed(saved_kwh, 0, "kWh")
+                         : units_fixed(saved_kwh / 1e3, saved_kwh < 1e5, "MWh"),
+         cost},
         {"CO2e saved in a year", units_fixed(choice->saved_co2e_g_per_year / 1e3, 0, "kg"),
          units_label("at %g g a kWh", study->request->carbon_g_per_kwh)},
     };
@@ -206,8 +210,9 @@ bool study_page_save(const Study *study, const char *path, GError **error)
     g_autoptr(Html) html = html_new(title.text, NULL, period);
     add_conclusion(study, html->out);
     add_basis(study, html->out);
-    for (StudyScope scope = 0; study->reference && scope < study->scope_count; scope++)
-        add_charts(study, scope, html->out);
+    for (StudyScope scope = 0; scope < STUDY_SCOPE_COUNT; scope++)
+        if (study->reference && scope < study->scope_count)
+            add_charts(study, scope, html->out);
     html_section(html->out, "Figures");
     add_choices(study, html->out);
     add_rows(study, html->out);
