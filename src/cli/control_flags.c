@@ -19,7 +19,7 @@ Experiment *control_flags_open_experiment(const Invocation *call, ExperimentNeed
 {
     ExperimentSpec spec = {
         .gpus = call->gpus,
-        .environment = needs.environment,
+        .attached = needs.attached,
         .meters = call->meters,
         .guardian = call->guardian,
         .metric_specs = metric_flags,

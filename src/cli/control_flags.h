@@ -51,7 +51,7 @@ typedef struct {
     const Settings *fixed;
     const Terms *terms;
     const char *store_path;
-    char **environment; /* the job's, if it is not ours */
+    const Target *attached; /* the job, if it is running already */
 } ExperimentNeeds;
 
 Experiment *control_flags_open_experiment(const Invocation *call, ExperimentNeeds needs,

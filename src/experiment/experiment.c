@@ -52,8 +52,8 @@ static bool open_store(Experiment *experiment, const char *path, GError **error)
 static bool open_nodes(Experiment *experiment, const ExperimentSpec *spec, GError **error)
 {
     experiment->meters = meters_none();
-    experiment->sensors = sensor_set_new(experiment->gpus, NULL, environ, experiment->meters,
-                                         spec->metric_specs, error);
+    experiment->sensors =
+        sensor_set_new(experiment->gpus, NULL, NULL, experiment->meters, spec->metric_specs, error);
     if (!experiment->sensors)
         return false;
     g_ptr_array_set_size(experiment->sensors->gpus, 0);
@@ -98,8 +98,8 @@ static bool open_session(Experiment *experiment, const ExperimentSpec *spec, GEr
 
 static bool open_here(Experiment *experiment, const ExperimentSpec *spec, GError **error)
 {
-    experiment->sensors = sensor_set_new(experiment->gpus, spec->gpus, spec->environment ?: environ,
-                                         spec->meters, spec->metric_specs, error);
+    experiment->sensors = sensor_set_new(experiment->gpus, spec->gpus, spec->attached, spec->meters,
+                                         spec->metric_specs, error);
     if (!experiment->sensors)
         return false;
     /* Only the job's own processes can then show that a GPU is the job's. */

@@ -5,8 +5,8 @@
 #include "store/store.h"
 
 typedef struct {
-    const char *gpus;   /* the text of --gpus, or NULL */
-    char **environment; /* the job's, if it is not ours */
+    const char *gpus;       /* the text of --gpus, or NULL */
+    const Target *attached; /* the job, if it is running already */
     Meters *meters;
     /* One that was started while there was root, to take over; may point to NULL. */
     Guardian **guardian;

@@ -89,7 +89,8 @@ static bool say(const char *line, void *data)
     return output_capture_say(data, line);
 }
 
-ProgressSource *progress_source_new(const ProgressSpec *spec, JobSpec *job, GError **error)
+ProgressSource *progress_source_new(const ProgressSpec *spec, JobSpec *job, bool is_running,
+                                    GError **error)
 {
     g_autoptr(ProgressSource) source = g_new(ProgressSource, 1);
     *source = (ProgressSource){*spec, job->notify, .reader = progress_reader_new(spec->pattern)};
@@ -100,6 +101,8 @@ ProgressSource *progress_source_new(const ProgressSpec *spec, JobSpec *job, GErr
     g_setenv("GFORTRAN_UNBUFFERED_PRECONNECTED", "y", FALSE);
     if (spec->file && !(source->file = progress_file_new(spec->file, hear_first, source, error)))
         return NULL;
+    if (is_running)
+        return g_steal_pointer(&source);
     /* With a file, stderr is carried only so that our messages can go between its lines. */
     OutputListeners listeners = {spec->file ? NULL : hear_first, spec->file ? ignore : hear_second,
                                  source, .is_raw = true};
@@ -174,8 +177,10 @@ const char *progress_source_doubt(ProgressSource *source)
 bool progress_source_finish(ProgressSource *source, GError **error)
 {
     style_divert_messages(NULL, NULL);
-    output_capture_say(source->capture, "");
     if (source->file)
         progress_file_stop(source->file);
+    if (!source->capture)
+        return true;
+    output_capture_say(source->capture, "");
     return output_capture_finish(source->capture, error);
 }

@@ -16,8 +16,10 @@ bool progress_spec_parse(const char *pattern, const char *file, ProgressSpec *sp
 typedef struct ProgressSource ProgressSource;
 
 /* Puts itself between the job and the streams in `job`, whose bytes pass unchanged. Until it is
- * finished, every style_message() stays out of the job's unfinished lines. */
-ProgressSource *progress_source_new(const ProgressSpec *spec, JobSpec *job, GError **error);
+ * finished, every style_message() stays out of the job's unfinished lines. Of a job that
+ * `is_running` already, only a log can be read. */
+ProgressSource *progress_source_new(const ProgressSpec *spec, JobSpec *job, bool is_running,
+                                    GError **error);
 void progress_source_free(ProgressSource *source);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ProgressSource, progress_source_free)
 

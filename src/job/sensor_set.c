@@ -14,8 +14,8 @@ void host_choice_drop(HostChoice *choice)
     choice->is_made = choice->has_rejected = choice->was_dropped = true;
 }
 
-SensorSet *sensor_set_new(const Gpus *gpus, const char *named, char **environment, Meters *meters,
-                          char **metric_specs, GError **error)
+SensorSet *sensor_set_new(const Gpus *gpus, const char *named, const Target *attached,
+                          Meters *meters, char **metric_specs, GError **error)
 {
     const Vendor *silent = gpus_silent_vendor(gpus);
     if (silent && !named) {
@@ -32,11 +32,13 @@ SensorSet *sensor_set_new(const Gpus *gpus, const char *named, char **environmen
     SensorSet *sensors = g_new(SensorSet, 1);
     *sensors = (SensorSet){
         .gpus = domain_complete(chosen),
-        .visible = named ? g_ptr_array_ref(chosen) : select_visible(gpus, environment),
+        .visible = named ? g_ptr_array_ref(chosen)
+                         : select_visible(gpus, attached ? target_environment(attached) : environ),
         .meters = meters,
         .metrics = g_steal_pointer(&metrics),
         .input_start = lseek(STDIN_FILENO, 0, SEEK_CUR),
         .owners = owners_new(),
+        .attached = attached,
     };
     for (MeterGroup group = 0; group < METERS_NONE; group++)
         sensors->host.seen_window_s[group] = NAN;
@@ -77,7 +79,8 @@ guint sensor_set_place_of_sensor(const SensorSet *sensors, guint gpu)
 
 void sensor_set_read(SensorSet *sensors, MetricSet metrics)
 {
-    owners_label(sensors->owners, NULL, sampler_read(sensor_set_sampler(sensors), metrics));
+    owners_label(sensors->owners, sensors->attached,
+                 sampler_read(sensor_set_sampler(sensors), metrics));
     bool needs_shares = false;
     for (guint i = 0; i < sensors->gpus->len; i++)
         needs_shares |= sensor_set_has_desktop_program(sensors->gpus->pdata[i]);

@@ -32,15 +32,16 @@ typedef struct {
     HostChoice host;
     UserMetrics *metrics;
     Owners *owners;
-    Sampler *sampler;  /* NULL until it is needed */
-    off_t input_start; /* where stdin stood at first; -1 unless it is a file */
+    const Target *attached; /* the job, if it was running before us; else NULL */
+    Sampler *sampler;       /* NULL until it is needed */
+    off_t input_start;      /* where stdin stood at first; -1 unless it is a file */
     guint64 executions;
 } SensorSet;
 
-/* `named` is the text of --gpus, or NULL to go by the job's `environment`. `metric_specs` is as for
- * user_metrics_new. It borrows `gpus` and `meters`. */
-SensorSet *sensor_set_new(const Gpus *gpus, const char *named, char **environment, Meters *meters,
-                          char **metric_specs, GError **error);
+/* `named` is the text of --gpus, or NULL to go by the job's environment. `metric_specs` is as for
+ * user_metrics_new. It borrows `gpus`, `attached` and `meters`. */
+SensorSet *sensor_set_new(const Gpus *gpus, const char *named, const Target *attached,
+                          Meters *meters, char **metric_specs, GError **error);
 void sensor_set_free(SensorSet *sensors);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(SensorSet, sensor_set_free)
 

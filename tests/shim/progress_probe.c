@@ -26,7 +26,7 @@ int main(int argc, char **argv)
     JobSpec command = {argv + 4, STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO,
                        .notify = style_message};
     signals_capture();
-    g_autoptr(ProgressSource) source = progress_source_new(&spec, &command, NULL);
+    g_autoptr(ProgressSource) source = progress_source_new(&spec, &command, false, NULL);
     g_autoptr(Job) job = job_start(&command, NULL);
     g_assert(out && source && job);
     while (!job_wait(job, clock_now_s() + 0.02))

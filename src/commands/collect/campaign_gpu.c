@@ -107,7 +107,7 @@ static bool identify(CampaignGpu *gpu, const Cases *cases, GError **error)
     json_put_text(gpu->names, "machine", process_host_name());
     json_put_text(gpu->names, "cuda_version", cuda);
     g_autoptr(SensorSet) sensors =
-        sensor_set_new(gpus, gpu->uuid, environ, request->meters, NULL, error);
+        sensor_set_new(gpus, gpu->uuid, NULL, request->meters, NULL, error);
     return sensors && wait_until_free(gpu, sensors, error);
 }
 

@@ -146,7 +146,7 @@ static int run_run(const Invocation *call, GError **error)
                              .fixed = &settings,
                              .terms = &terms,
                              .store_path = store_path,
-                             .environment = running ? target_environment(running) : NULL};
+                             .attached = running};
     g_autoptr(Experiment) experiment = control_flags_open_experiment(call, needs, error);
     if (!experiment)
         return ERROR_FAILED;

@@ -67,7 +67,7 @@ static char *run_line(const Tune *tune, const Experiment *experiment, const Invo
     add_option(line, "--restore-clock", by_clock ? lock : NULL);
     add_option(line, "--control", by_clock ? control_flag : NULL);
     g_string_append(line, setting_flags.allow_shared ? " --allow-shared" : "");
-    g_string_append(line, local_flag ? " --local" : "");
+    g_string_append(line, local_flag && !tune->run.target ? " --local" : "");
     g_string_append(line, tune->run.job.leave_detached ? " --no-wait" : "");
     g_autofree char *command = text_shell_words(tune->run.job.argv);
     g_string_append_printf(line, " --%s %g -- %s", by_clock ? "clock" : "power-cap",

@@ -2,12 +2,15 @@
 #include "cli/control_flags.h"
 #include "commands/tune/apply_lines.h"
 #include "commands/tune/live_hint.h"
+#include "process/proc.h"
 #include "render/style.h"
 #include "render/table.h"
 #include "results/report.h"
 #include "results/run_view.h"
 #include "results/tune_result.h"
 #include "store/record.h"
+
+#include <unistd.h>
 
 static Mark marks_of(const Tune *tune)
 {
@@ -128,7 +131,7 @@ static json_t *tune_view_json(const Tune *tune, const GPtrArray *lines)
 }
 
 static TuneFlags flags;
-static char *store_path = STORE_DEFAULT_PATH, *html_path;
+static char *store_path = STORE_DEFAULT_PATH, *html_path, *pid_text;
 
 static const GOptionEntry OPTIONS[] = {
     OPTION_MAX_SLOWDOWN(&flags.max_slowdown, "How much slower the job may be (5)"),
@@ -145,6 +148,8 @@ static const GOptionEntry OPTIONS[] = {
     OPTION_REPEATED("limit", 0, &flags.limits, "NAME=MAX", "Keep this metric under a bound"),
     OPTIONS_TRIAL(flags.trial),
     OPTION_FLAG("live", 0, &flags.live, "Run the job once, and tune it as it runs"),
+    OPTION_VALUE("pid", 0, &pid_text, "PID",
+                 "With --live: tune a running process and its descendants"),
     OPTION_VALUE("progress", 0, &flags.progress, "REGEX",
                  "Matches its step number, or each unit (known formats)"),
     OPTION_VALUE("progress-file", 0, &flags.progress_file, "FILE",
@@ -159,18 +164,52 @@ static const GOptionEntry OPTIONS[] = {
     OPTION_END,
 };
 
+static Target *attach(const Invocation *call, const Terms *terms, GError **error)
+{
+    const char *problem = NULL;
+    if (call->args[0])
+        problem = "give either --pid or a command, not both";
+    else if (!flags.live)
+        problem = "a running process cannot be repeated, so --pid goes with --live";
+    else if (metric_flags)
+        problem = "the output of a running process cannot be read, so --pid takes no --metric";
+    else if (flags.progress && !flags.progress_file)
+        problem =
+            "the output of a running process cannot be read; name its log with --progress-file";
+    if (problem) {
+        error_set(error, ERROR_USAGE, "%s", problem);
+        return NULL;
+    }
+    g_autoptr(Target) target = target_for_process(pid_text, flags.trial.no_wait, error);
+    uid_t owner = target ? process_uid("", (pid_t)units_parse_number(pid_text)) : getuid();
+    if (owner == getuid() || getuid() == 0 || terms->allow_shared)
+        return g_steal_pointer(&target);
+    error_set(error, ERROR_FAILED,
+              "process %s is another user's; give --allow-shared to tune it all the same",
+              pid_text);
+    return NULL;
+}
+
 static int run_tune(const Invocation *call, GError **error)
 {
     Settings none;
     Terms terms;
-    if (!call->args[0])
-        return error_usage(error, "tune needs a command, as in 'gpugauge tune -- ./job'");
+    if (!call->args[0] && !pid_text)
+        return error_usage(error,
+                           "tune needs a command, as in 'gpugauge tune -- ./job', or --live --pid");
     if (!settings_parse(&setting_flags, &none, &terms, error))
         return ERROR_USAGE;
     if (!report_check_html(html_path, store_path, error))
         return ERROR_FAILED;
     JobSpec job = command_job(call, call->json, flags.trial.no_wait);
-    g_autoptr(Tune) tune = tune_new(&flags, &job, metric_flags, error);
+    g_autoptr(Target) running = pid_text ? attach(call, &terms, error) : NULL;
+    if (pid_text && !running)
+        return ERROR_FAILED;
+    if (running) {
+        job.argv = target_arguments(running);
+        local_flag = TRUE;
+    }
+    g_autoptr(Tune) tune = tune_new(&flags, &job, running, metric_flags, error);
     g_autoptr(Experiment) experiment =
         tune ? control_flags_open_experiment(call,
                                              (ExperimentNeeds){.knobs = tune->knobs,
@@ -179,12 +218,17 @@ static int run_tune(const Invocation *call, GError **error)
                                                                .is_experiment = true,
                                                                .fixed = &none,
                                                                .terms = &terms,
-                                                               .store_path = store_path},
+                                                               .store_path = store_path,
+                                                               .attached = running},
                                              error)
              : NULL;
     g_autofree char *live_command = live_hint_command(OPTIONS, flags.limits, call);
     if (experiment)
         tune->live_command = live_command;
+    if (experiment && running)
+        style_message(
+            "tuning process %s until it ends; Ctrl-C restores the GPUs, and the process runs on",
+            pid_text);
     if (!experiment || !tune_run(tune, experiment, error))
         return ERROR_FAILED;
     control_flags_tell_saved(experiment, store_path);
@@ -208,11 +252,12 @@ static int run_tune(const Invocation *call, GError **error)
 
 const Command TUNE_COMMAND = {
     .name = "tune",
-    .arguments = "-- COMMAND [ARGUMENT...]",
+    .arguments = "-- COMMAND [ARGUMENT...] | --live --pid PID",
     .summary = "Find the clock or power cap at which a command costs least",
     .examples = "  gpugauge tune -- ./solver\n"
                 "  gpugauge tune --max-slowdown 10 --base-power 200 -- python infer.py\n"
-                "  gpugauge tune --live -- python train.py",
+                "  gpugauge tune --live -- python train.py\n"
+                "  gpugauge tune --live --pid 4242",
     .traits = TAKES_COMMAND | USES_GPUS | USES_METERS,
     .options = OPTIONS,
     .changes_gpus = command_always,

@@ -95,7 +95,8 @@ static bool parse_live(Tune *tune, const TuneFlags *flags, char **metric_specs, 
            units_parse_duration("--window", flags->window, &tune->window_s, error);
 }
 
-Tune *tune_new(const TuneFlags *flags, const JobSpec *job, char **metric_specs, GError **error)
+Tune *tune_new(const TuneFlags *flags, const JobSpec *job, Target *running, char **metric_specs,
+               GError **error)
 {
     g_autoptr(Tune) tune = g_new(Tune, 1);
     *tune = (Tune){
@@ -104,7 +105,7 @@ Tune *tune_new(const TuneFlags *flags, const JobSpec *job, char **metric_specs, 
         .window_s = NAN,
         .max_runs = TUNER_DEFAULT_RUNS,
         .throughput = flags->throughput,
-        .run = {.job = *job, .fine_power = true},
+        .run = {.job = *job, .target = running, .fine_power = true},
         .knob = KNOB_COUNT,
         .result = tuner_result_without_pairs(TUNER_UNFINISHED),
         .runs = g_array_new(FALSE, FALSE, sizeof(TuneRun)),

@@ -56,8 +56,10 @@ typedef struct {
     int status; /* to exit with */
 } Tune;
 
-/* `job` is the command as a live tune runs it. */
-Tune *tune_new(const TuneFlags *flags, const JobSpec *job, char **metric_specs, GError **error);
+/* `job` is the command as a live tune runs it, unless there is a `running` one, which is borrowed.
+ */
+Tune *tune_new(const TuneFlags *flags, const JobSpec *job, Target *running, char **metric_specs,
+               GError **error);
 void tune_free(Tune *tune);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Tune, tune_free)
 

@@ -381,7 +381,8 @@ bool tune_live(Tune *tune, Experiment *experiment, GError **error)
     guardian_spare_jobs();
     signals_capture();
     RunSpec spec = tune->run;
-    g_autoptr(ProgressSource) source = progress_source_new(&tune->progress, &spec.job, error);
+    g_autoptr(ProgressSource) source =
+        progress_source_new(&tune->progress, &spec.job, spec.target != NULL, error);
     if (!source)
         return false;
     g_autofree Bounded *bounded = g_new0(Bounded, tune->limits->len);
