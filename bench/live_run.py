@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from common import BUILD, SIM, VIRTUAL_GPUGAUGE
-from live_jobs import KINDS
+from live_jobs import KINDS, Kind
 
 # A share of a smaller saving than this says nothing.
 LEAST_SAVING_PCT = 1.0
@@ -35,6 +35,19 @@ class Case:
         if kind not in KINDS or len(numbers) not in (2, 3):
             raise ValueError(name)
         return Case(kind, model, *map(int, numbers))
+
+    @property
+    def job(self) -> Kind:
+        return KINDS[self.kind]
+
+    @property
+    def settings(self) -> list[str]:
+        """Of the simulated GPUs."""
+        return [f"model={self.model}"]
+
+    @property
+    def flags(self) -> list[str]:
+        return []
 
 
 @dataclass(frozen=True)
@@ -68,7 +81,7 @@ class Outcome:
     @property
     def slowdown_error(self) -> float:
         time_error = abs(self.said("job_slowdown_pct") - self.longer_pct)
-        if not KINDS[self.case.kind].is_server:
+        if not self.case.job.is_server:
             return time_error
         return max(time_error, abs(self.said("job_busy_pct") - self.slowdown_pct))
 
@@ -93,7 +106,7 @@ class Run:
     """A case with its files in a folder. `flags` are further ones for `tune`."""
 
     def __init__(self, case: Case, folder: Path, flags: Sequence[str] = (), regex: bool = False):
-        self.case, self.folder, self.kind = case, folder, KINDS[case.kind]
+        self.case, self.folder, self.kind = case, folder, case.job
         self.env = {
             "GPUGAUGE_SIM": str(folder / "gpus.sim"),
             "LD_LIBRARY_PATH": str(BUILD / "sim"),
@@ -102,13 +115,13 @@ class Run:
             "XDG_CONFIG_HOME": str(folder / "user-config"),
             "GPUGAUGE_VIRTUAL_SEED": str(case.seed),
         }
-        self.init = [SIM, "init", f"model={case.model}", f"gpus={self.kind.gpus}"]
+        self.init = [SIM, "init", *case.settings, f"gpus={self.kind.gpus}"]
         self.init += [f"seed={case.seed}", f"lock-delay-ms=5,{case.latest_lock_ms}"]
         self.job = [SIM, "job", "job.txt", "--seed", str(case.seed)]
         self.tune = [VIRTUAL_GPUGAUGE, "tune", "--sysroot", str(folder / "sysroot"), "--live"]
         if regex or self.kind.is_server:
             self.tune += ["--progress", self.kind.pattern]
-        self.tune += ["--json", *flags, "--", *self.job, "--truth", "truth.json"]
+        self.tune += ["--json", *case.flags, *flags, "--", *self.job, "--truth", "truth.json"]
 
         (folder / "sysroot/etc").mkdir(parents=True, exist_ok=True)
         (folder / "sysroot/etc/gpugauge.conf").write_text("restore-clock = none\n")

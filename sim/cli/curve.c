@@ -81,7 +81,7 @@ bool curve_read(const char *path, Curve *curve, GError **error)
     for (unsigned i = 1; lines[0] && lines[i]; i++) {
         if (*g_strstrip(lines[i]) == '\0')
             continue;
-        CurvePoint point;
+        CurvePoint point = {0};
         unsigned knob = parse_row(header, lines[i], &point);
         if (knob == CURVE_NONE || (curve->knob != CURVE_NONE && knob != curve->knob))
             return error_usage(error,

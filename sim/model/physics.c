@@ -14,13 +14,34 @@ typedef struct {
     double power_w;
 } Response;
 
+/* The first of the two points around the setting, and how far the setting is towards the second. */
+static const CurvePoint *locate(const Curve *curve, double setting, double *part)
+{
+    const CurvePoint *low = curve->points, *high = &curve->points[curve->count - 1];
+    while (low + 1 < high) {
+        const CurvePoint *middle = low + (high - low) / 2;
+        if (middle->setting < setting)
+            low = middle;
+        else
+            high = middle;
+    }
+    *part = fmin(fmax((setting - low->setting) / (high->setting - low->setting), 0), 1);
+    return low;
+}
+
+static double recorded_flow(const Curve *curve, double setting, Flow flow)
+{
+    if (flow >= CURVE_FLOWS)
+        return 0;
+    double part;
+    const CurvePoint *low = locate(curve, setting, &part);
+    return low->flow[flow] + part * (low[1].flow[flow] - low->flow[flow]);
+}
+
 static Response follow_curve(const Curve *curve, double setting)
 {
-    const CurvePoint *low = curve->points, *top = &curve->points[curve->count - 1];
-    while (low + 1 < top && low[1].setting < setting)
-        low++;
-    double part = (setting - low->setting) / (low[1].setting - low->setting);
-    part = fmin(fmax(part, 0), 1);
+    double part;
+    const CurvePoint *low = locate(curve, setting, &part), *top = &curve->points[curve->count - 1];
     return (Response){(low->time_s + part * (low[1].time_s - low->time_s)) / top->time_s,
                       low->power_w + part * (low[1].power_w - low->power_w)};
 }
@@ -65,6 +86,16 @@ static uint32_t idle_clock_mhz(const Situation *situation)
     return config_snap_clock(config, fmin(mhz, ceiling_mhz(config, situation->request)));
 }
 
+/* A context costs power by holding the clock up, so a ceiling below that clock lessens the cost. */
+static double context_w(const Situation *situation)
+{
+    const Config *config = situation->config;
+    double ceiling = ceiling_mhz(config, situation->request), least = config->clock_min_mhz;
+    if (!(ceiling < config->context_clock_mhz))
+        return config->context_w;
+    return config->context_w * (ceiling - least) / fmax(config->context_clock_mhz - least, 1);
+}
+
 /* What a lock's floor or an open context adds to the power whenever nothing runs. */
 static double standby_w(const Situation *situation)
 {
@@ -75,7 +106,7 @@ static double standby_w(const Situation *situation)
     double raised =
         fmax(floor_mhz - config->clock_min_mhz, 0) / fmax(highest_mhz - config->clock_min_mhz, 1);
     return fmax((config->pin_idle_w - config->idle_w) * raised,
-                situation->has_context ? config->context_w : 0);
+                situation->has_context ? context_w(situation) : 0);
 }
 
 static double total_power_w(const Situation *situation, const Operation *operation)
@@ -118,6 +149,18 @@ static uint64_t ceiling_reasons(const Config *config, ClockRequest request)
     return lowered ? REASON_APPLICATION_CLOCKS : 0;
 }
 
+/* The share of the time for which recorded loads have the GPU and leave it idle. */
+static double recorded_pauses(const Situation *situation, const Operation *operation)
+{
+    double pauses = 0;
+    for (unsigned i = 0; i < situation->load_count; i++) {
+        const Curve *curve = &situation->loads[i]->curve;
+        if (curve->has_flows)
+            pauses += 1 - recorded_flow(curve, operation->clock_mhz, FLOW_ENGINE) / 100;
+    }
+    return pauses * operation->pace;
+}
+
 Operation physics_operate(const Situation *situation)
 {
     const Config *config = situation->config;
@@ -143,6 +186,7 @@ Operation physics_operate(const Situation *situation)
         obey_cap(situation, &operation);
     else if (follow_curve(capped, config->cap_w).stretch > 1)
         operation.reasons |= REASON_POWER_CAP;
+    operation.busy -= recorded_pauses(situation, &operation);
     return operation;
 }
 
@@ -155,6 +199,8 @@ double physics_speed(const Config *config, const Load *load, const Operation *op
  * theirs as a share of the cycles, of which a lower clock has fewer. */
 double physics_flow(const Config *config, const Load *load, const Operation *operation, Flow flow)
 {
+    if (load->curve.has_flows)
+        return recorded_flow(&load->curve, operation->clock_mhz, flow) * operation->pace;
     double rate = load->flow[flow] * load->demand;
     if (flow < FLOW_TENSOR || flow > FLOW_MEMORY)
         return rate * operation->pace;

@@ -6,17 +6,6 @@
 enum { MAX_CURVE_POINTS = 256 };
 enum { REASON_IDLE = 0x1, REASON_APPLICATION_CLOCKS = 0x2, REASON_POWER_CAP = 0x4 };
 
-typedef struct {
-    double setting, time_s, power_w;
-} CurvePoint;
-
-/* A recording, by rising setting. Beyond its ends it is flat. */
-typedef struct {
-    enum { CURVE_NONE, CURVE_CLOCK, CURVE_CAP } knob;
-    uint32_t count;
-    CurvePoint points[MAX_CURVE_POINTS];
-} Curve;
-
 /* What a load does besides drawing power: in percent, and from FLOW_PCIE_TX on in MiB/s. */
 typedef enum {
     FLOW_ENGINE,
@@ -36,6 +25,22 @@ typedef enum {
     FLOW_NVLINK_RX,
     FLOW_COUNT
 } Flow;
+
+/* A recording may have the flows up to FLOW_MEMORY. */
+#define CURVE_FLOWS FLOW_ENCODER
+
+typedef struct {
+    double setting, time_s, power_w;
+    float flow[CURVE_FLOWS];
+} CurvePoint;
+
+/* A recording, by rising setting. Beyond its ends it is flat. */
+typedef struct {
+    enum { CURVE_NONE, CURVE_CLOCK, CURVE_CAP } knob;
+    bool has_flows; /* then FLOW_ENGINE is its utilisation, and its power includes the pauses */
+    uint32_t count;
+    CurvePoint points[MAX_CURVE_POINTS];
+} Curve;
 
 typedef struct {
     double flow[FLOW_COUNT]; /* while it has the GPU, at the top clock */

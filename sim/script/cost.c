@@ -40,7 +40,7 @@ void cost_finish(Cost *cost, json_t *object)
     json_put(object, "latency_p99_s", percentile(latencies_s, 0.99));
 }
 
-/* How a phase runs under the setting. Each figure but the speed is summed over its GPUs. */
+/* How a load runs under the setting. Each figure but the speed is summed over its GPUs. */
 typedef struct {
     double speed, above_idle_w, busy;
 } Pace;
@@ -49,7 +49,8 @@ typedef struct {
     const Script *script;
     Config configs[MAX_GPUS]; /* by the GPU's index */
     FixedSetting setting;
-    GHashTable *paces; /* by phase */
+    GHashTable
+        *paces; /* by phase, one for each slice of its trace; the speed is 0 until it is needed */
     Cost cost;
 } Forecast;
 
@@ -59,25 +60,84 @@ static double idle_w(const Forecast *forecast, const SimGpu *gpu, bool has_conte
     return predict_running(config, forecast->setting, has_context, NULL).operation.power_w;
 }
 
+static Pace pace_on(const Forecast *forecast, const Phase *phase, unsigned place, const Load *load)
+{
+    const SimGpu *gpu = phase->plan.gpus.gpus[place];
+    bool has_context = phase->plan.client.lists == LIST_COMPUTE;
+    Running running =
+        predict_running(&forecast->configs[gpu->index], forecast->setting, has_context, load);
+    return (Pace){running.speed / phase->parts[place],
+                  running.operation.power_w - idle_w(forecast, gpu, has_context),
+                  running.operation.busy};
+}
+
+/* The means over a step, in which each GPU works and then waits for the slowest. */
+static Pace pace_together(const Forecast *forecast, const Phase *phase, const Load *load)
+{
+    Pace alone[MAX_GPUS], pace = {.speed = INFINITY};
+    for (unsigned i = 0; i < phase->plan.gpus.count; i++) {
+        alone[i] = pace_on(forecast, phase, i, load);
+        pace.speed = fmin(pace.speed, alone[i].speed);
+    }
+    for (unsigned i = 0; i < phase->plan.gpus.count; i++) {
+        Pace waiting = phase->spin ? pace_on(forecast, phase, i, phase->spin) : alone[i];
+        double waits = 1 - pace.speed / alone[i].speed;
+        pace.above_idle_w +=
+            alone[i].above_idle_w + waits * (waiting.above_idle_w - alone[i].above_idle_w);
+        pace.busy += alone[i].busy + waits * (waiting.busy - alone[i].busy);
+    }
+    return pace;
+}
+
+static Pace *find_paces(Forecast *forecast, const Phase *phase)
+{
+    Pace *paces = g_hash_table_lookup(forecast->paces, phase);
+    if (paces)
+        return paces;
+    paces = g_new0(Pace, phase->trace ? phase->trace->runs * phase->trace->slices : 1);
+    g_hash_table_insert(forecast->paces, (void *)phase, paces);
+    return paces;
+}
+
+/* Of a phase with no trace. */
 static const Pace *find_pace(Forecast *forecast, const Phase *phase)
 {
-    Pace *pace = g_hash_table_lookup(forecast->paces, phase);
-    if (pace)
-        return pace;
-    const Plan *plan = &phase->plan;
-    bool has_context = plan->client.lists == LIST_COMPUTE;
-    pace = g_new(Pace, 1);
-    *pace = (Pace){.speed = INFINITY};
-    for (unsigned i = 0; i < plan->gpus.count; i++) {
-        const SimGpu *gpu = plan->gpus.gpus[i];
-        Running running = predict_running(&forecast->configs[gpu->index], forecast->setting,
-                                          has_context, &plan->load);
-        pace->speed = fmin(pace->speed, running.speed);
-        pace->above_idle_w += running.operation.power_w - idle_w(forecast, gpu, has_context);
-        pace->busy += running.operation.busy;
-    }
-    g_hash_table_insert(forecast->paces, (void *)phase, pace);
+    Pace *pace = find_paces(forecast, phase);
+    if (pace->speed == 0)
+        *pace = pace_together(forecast, phase, &phase->plan.load);
     return pace;
+}
+
+/* Adds what the GPUs draw above idle at that pace, and gives the time back. */
+static double spend(Forecast *forecast, const Pace *pace, double time_s)
+{
+    forecast->cost.energy_j += time_s * pace->above_idle_w;
+    forecast->cost.busy_s += time_s * pace->busy;
+    return time_s;
+}
+
+/* Adds the cost of the stage's steps and gaps, and gives their time. */
+static double add_steps(Forecast *forecast, const Worker *worker, const Stage *stage)
+{
+    const Phase *phase = stage->phase;
+    double time_s = (double)phase->plan.steps * phase->gap_s;
+    if (phase->spin) {
+        Pace spinning = pace_together(forecast, phase, phase->spin);
+        spend(forecast, &spinning, time_s);
+    }
+    if (!phase->trace) {
+        const Pace *pace = find_pace(forecast, phase);
+        return time_s + spend(forecast, pace, stage->work_s / pace->speed);
+    }
+    Pace *paces = find_paces(forecast, phase);
+    for (uint64_t i = 0; i < phase->plan.steps; i++) {
+        const Step *step = stage_step(worker, stage, i);
+        Pace *pace = &paces[step->slice];
+        if (pace->speed == 0)
+            *pace = pace_together(forecast, phase, step_load(phase, step));
+        time_s += spend(forecast, pace, step->work_s / pace->speed);
+    }
+    return time_s;
 }
 
 /* Gives the time at which the last request is done. */
@@ -110,17 +170,15 @@ static double add_worker(Forecast *forecast, const Worker *worker)
             context_w += idle_w(forecast, gpu, plan->client.lists == LIST_COMPUTE) -
                          idle_w(forecast, gpu, false);
         }
-        const Pace *pace = find_pace(forecast, stage->phase);
-        double began_s = now_s, working_s = stage->work_s / pace->speed;
+        double began_s = now_s, steps_s = add_steps(forecast, worker, stage);
         now_s += plan->startup_s;
         if (stage->opens_service)
             opened_s = now_s;
         if (plan->pace_s > 0)
             now_s = serve(forecast, worker, stage, opened_s, now_s);
         else
-            now_s += working_s + (double)plan->steps * stage->phase->gap_s;
-        forecast->cost.energy_j += working_s * pace->above_idle_w + (now_s - began_s) * context_w;
-        forecast->cost.busy_s += working_s * pace->busy;
+            now_s += steps_s;
+        forecast->cost.energy_j += (now_s - began_s) * context_w;
     }
     return now_s;
 }

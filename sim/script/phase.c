@@ -7,6 +7,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Phase, phase_free)
 typedef enum {
     LOAD,
     GAP,
+    SPIN,
     SCATTER,
     CORRELATION,
     STALLS,
@@ -21,6 +22,7 @@ typedef enum {
 static const NumberOption NUMBERS[NUMBER_COUNT] = {
     [LOAD] = {"load", "PCT", NAN, 1, 1000, NULL},
     [GAP] = {"gap", "S", 0, 0, 1e6, NULL},
+    [SPIN] = {"spin", "PCT", NAN, 1, 1000, NULL},
     [SCATTER] = {"scatter", "PCT", 0, 0, 300, NULL},
     [CORRELATION] = {"correlation", "FRACTION", 0, 0, 1, NULL},
     [STALLS] = {"stalls", "PCT", 0, 0, 100, NULL},
@@ -32,7 +34,7 @@ static const NumberOption NUMBERS[NUMBER_COUNT] = {
 };
 
 typedef struct {
-    char *numbers[NUMBER_COUNT], *counter;
+    char *numbers[NUMBER_COUNT], *counter, *trace, *parts;
     gboolean random, restart, nested, to_stderr;
 } Options;
 
@@ -41,6 +43,8 @@ static void options_clear(Options *options)
     for (Number i = 0; i < NUMBER_COUNT; i++)
         g_free(options->numbers[i]);
     g_free(options->counter);
+    g_free(options->trace);
+    g_free(options->parts);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Options, options_clear)
 
@@ -48,6 +52,7 @@ void phase_free(Phase *phase)
 {
     g_free(phase->display.line);
     g_free(phase->display.bar);
+    g_free(phase->spin);
     g_free(phase);
 }
 
@@ -58,6 +63,8 @@ static bool take_options(char ***words, Options *options, Display *display, GErr
         {"print", 0, 0, G_OPTION_ARG_FILENAME, &display->line, NULL, NULL},
         {"bar", 0, 0, G_OPTION_ARG_FILENAME, &display->bar, NULL, NULL},
         {"counter", 0, 0, G_OPTION_ARG_FILENAME, &options->counter, NULL, NULL},
+        {"trace", 0, 0, G_OPTION_ARG_FILENAME, &options->trace, NULL, NULL},
+        {"parts", 0, 0, G_OPTION_ARG_FILENAME, &options->parts, NULL, NULL},
         {"random-arrivals", 0, 0, G_OPTION_ARG_NONE, &options->random, NULL, NULL},
         {"restart", 0, 0, G_OPTION_ARG_NONE, &options->restart, NULL, NULL},
         {"nested", 0, 0, G_OPTION_ARG_NONE, &options->nested, NULL, NULL},
@@ -101,6 +108,49 @@ static bool parse_statement(char **words, double load_pct, Phase *phase, GError 
                               "with its options");
 }
 
+/* A step becomes a slice of the trace. */
+static bool follow_trace(Phase *phase, const char *path, GHashTable *traces, GError **error)
+{
+    Plan *plan = &phase->plan;
+    if (plan->gpus.count == 0 || plan->pace_s > 0)
+        return error_usage(error, "--trace is for work with no --pace");
+    Trace *trace = g_hash_table_lookup(traces, path);
+    if (!trace) {
+        if (!(trace = trace_read(path, error)))
+            return false;
+        g_hash_table_insert(traces, g_strdup(path), trace);
+    }
+    phase->trace = trace;
+    double steps = round((double)plan->steps * plan->step_s / trace->slice_s);
+    plan->steps = (uint64_t)CLAMP(steps, 1, 1e15);
+    return true;
+}
+
+static bool parse_parts(const char *list, Phase *phase, GError **error)
+{
+    static const NumberOption PART = {"parts", "PCT", 100, 1, 1000, NULL};
+    g_auto(GStrv) texts = list ? g_strsplit(list, ",", -1) : g_new0(char *, MAX_GPUS);
+    if (list && g_strv_length(texts) != phase->plan.gpus.count)
+        return error_usage(error, "--parts needs a number for each GPU of --gpu");
+    for (unsigned i = 0; i < phase->plan.gpus.count; i++) {
+        if (!plan_parse_numbers(&PART, 1, &texts[i], &phase->parts[i], error))
+            return false;
+        phase->parts[i] /= 100;
+    }
+    return true;
+}
+
+static Load *new_spin(const Plan *plan, double load_pct)
+{
+    if (!known(load_pct) || plan->gpus.count == 0)
+        return NULL;
+    Load *spin = g_new0(Load, 1);
+    spin->flow[FLOW_ENGINE] = spin->flow[FLOW_SM] = 100;
+    spin->demand = spin->power_scale = 1;
+    spin->power_w = plan->gpus.gpus[0]->config.load_w * load_pct / 100;
+    return spin;
+}
+
 static bool find_counter(Worker *worker, const char *name, unsigned *place, GError **error)
 {
     GQuark wanted = g_quark_from_string(name);
@@ -113,7 +163,7 @@ static bool find_counter(Worker *worker, const char *name, unsigned *place, GErr
     return true;
 }
 
-Phase *phase_parse(char **words, Worker *worker, GError **error)
+Phase *phase_parse(char **words, Worker *worker, GHashTable *traces, GError **error)
 {
     g_autoptr(Phase) phase = g_new0(Phase, 1);
     Display *display = &phase->display;
@@ -122,8 +172,12 @@ Phase *phase_parse(char **words, Worker *worker, GError **error)
     double value[NUMBER_COUNT];
     if (!take_options(&rest, &options, display, error) ||
         !plan_parse_numbers(NUMBERS, NUMBER_COUNT, options.numbers, value, error) ||
-        !parse_statement(rest, value[LOAD], phase, error))
+        !parse_statement(rest, value[LOAD], phase, error) ||
+        !parse_parts(options.parts, phase, error))
         return NULL;
+    if (options.trace && !follow_trace(phase, options.trace, traces, error))
+        return NULL;
+    phase->spin = new_spin(&phase->plan, value[SPIN]);
     phase->gap_s = value[GAP];
     phase->variation =
         (Variation){value[SCATTER],           value[CORRELATION], value[STALLS], value[DRIFT],

@@ -3,6 +3,7 @@
 
 #include "script/script.h"
 
-/* `words` begin with the statement. It adds the phase's counter and GPUs to the worker's. */
-Phase *phase_parse(char **words, Worker *worker, GError **error);
+/* `words` begin with the statement. It adds the phase's counter and GPUs to the worker's, and
+ * its trace to `traces`. */
+Phase *phase_parse(char **words, Worker *worker, GHashTable *traces, GError **error);
 void phase_free(Phase *phase);

@@ -29,32 +29,42 @@ typedef struct {
     double goals_s[MAX_GPUS];    /* the work done at which the step ends */
 } Runner;
 
-/* Puts the plan's load on its GPUs and idles the others; all of them if `plan` is NULL. */
-static void set_loads(Runner *runner, const Plan *plan)
+static void set_load(Runner *runner, SimGpu *gpu, const Load *load)
+{
+    Job *job = runner->jobs[gpu->index];
+    if (load == runner->loads[gpu->index])
+        return;
+    runner->loads[gpu->index] = load;
+    sim_gpu_lock(gpu);
+    if (load)
+        job->load = *load;
+    job->working = load != NULL;
+    sim_gpu_update(gpu);
+    sim_gpu_unlock(gpu);
+}
+
+/* Puts the load on the plan's GPUs and idles the others; all of them if `load` is NULL. */
+static void set_loads(Runner *runner, const Plan *plan, const Load *load)
 {
     for (unsigned i = 0; i < runner->worker->gpus.count; i++) {
         SimGpu *gpu = runner->worker->gpus.gpus[i];
-        const Load *load = plan && visible_has(&plan->gpus, gpu) ? &plan->load : NULL;
-        Job *job = runner->jobs[gpu->index];
-        if (load == runner->loads[gpu->index])
-            continue;
-        runner->loads[gpu->index] = load;
-        sim_gpu_lock(gpu);
-        if (load)
-            job->load = *load;
-        job->working = load != NULL;
-        sim_gpu_update(gpu);
-        sim_gpu_unlock(gpu);
+        set_load(runner, gpu, load && visible_has(&plan->gpus, gpu) ? load : NULL);
     }
 }
 
-static void idle_until(Runner *runner, double until_s, Action next)
+static void wait_until(Runner *runner, double until_s, Action next, const Plan *plan,
+                       const Load *load)
 {
     runner->next = next;
     if (until_s <= runner->at_s)
         return;
-    set_loads(runner, NULL);
+    set_loads(runner, plan, load);
     runner->at_s = runner->due_s = until_s;
+}
+
+static void idle_until(Runner *runner, double until_s, Action next)
+{
+    wait_until(runner, until_s, next, NULL, NULL);
 }
 
 static bool join(Runner *runner, const Plan *plan, GError **error)
@@ -81,29 +91,62 @@ static void end_worker(Runner *runner)
     runner->due_s = INFINITY;
 }
 
-/* The GPUs are in lockstep, so the step ends when the slowest is done. */
-static void follow_step(Runner *runner, const Plan *plan, double work_s, bool begins)
+/* When a GPU will have done its part of a step, at its present speed and at the best. */
+typedef struct {
+    double now_s, ends_s, earliest_s;
+} Outlook;
+
+static Outlook follow_part(Runner *runner, SimGpu *gpu, double work_s, bool begins)
 {
+    sim_gpu_lock(gpu);
+    Progress progress = sim_gpu_progress(gpu, runner->jobs[gpu->index]);
+    sim_gpu_unlock(gpu);
+    double now_s = progress.since_s, *goal_s = &runner->goals_s[gpu->index];
+    if (begins)
+        *goal_s = progress.done_s + work_s - (now_s - runner->at_s) * progress.speed;
+    double left_s = *goal_s - progress.done_s;
+    return (Outlook){now_s, now_s + left_s / progress.speed,
+                     now_s + left_s / fmax(progress.speed, 1)};
+}
+
+/* The GPUs are in lockstep, so the step ends when the slowest is done. */
+static void follow_step(Runner *runner, const Phase *phase, double work_s, bool begins)
+{
+    const Visible *gpus = &phase->plan.gpus;
     double ends_s = runner->at_s, earliest_s = runner->at_s, now_s = runner->at_s;
-    for (unsigned i = 0; i < plan->gpus.count; i++) {
-        SimGpu *gpu = plan->gpus.gpus[i];
-        sim_gpu_lock(gpu);
-        Progress progress = sim_gpu_progress(gpu, runner->jobs[gpu->index]);
-        sim_gpu_unlock(gpu);
-        now_s = progress.since_s;
-        double *goal_s = &runner->goals_s[gpu->index];
-        if (begins)
-            *goal_s = progress.done_s + work_s - (now_s - runner->at_s) * progress.speed;
-        double left_s = *goal_s - progress.done_s;
-        ends_s = fmax(ends_s, now_s + left_s / progress.speed);
-        earliest_s = fmax(earliest_s, now_s + left_s / fmax(progress.speed, 1));
+    double part_ends_s[MAX_GPUS];
+    for (unsigned i = 0; i < gpus->count; i++) {
+        part_ends_s[i] = -INFINITY;
+        if (runner->loads[gpus->gpus[i]->index] == phase->spin)
+            continue;
+        Outlook part = follow_part(runner, gpus->gpus[i], work_s * phase->parts[i], begins);
+        now_s = part.now_s;
+        part_ends_s[i] = part.ends_s;
+        ends_s = fmax(ends_s, part.ends_s);
+        earliest_s = fmax(earliest_s, part.earliest_s);
     }
-    runner->next = WORKING;
-    runner->due_s = fmin(ends_s, earliest_s + LATE_S);
     if (ends_s < now_s + ROUNDING_S) {
         runner->at_s = runner->due_s = ends_s;
         runner->next = END_STEP;
+        return;
     }
+    runner->next = WORKING;
+    runner->due_s = fmin(ends_s, earliest_s + LATE_S);
+    for (unsigned i = 0; phase->spin && i < gpus->count; i++)
+        if (part_ends_s[i] < now_s + ROUNDING_S)
+            set_load(runner, gpus->gpus[i], phase->spin);
+        else
+            runner->due_s = fmin(runner->due_s, part_ends_s[i]);
+}
+
+static void do_step(Runner *runner, const Phase *phase, const Step *step)
+{
+    bool begins = runner->next == ARRIVED;
+    if (begins)
+        set_loads(runner, &phase->plan, step_load(phase, step));
+    follow_step(runner, phase, step->work_s, begins);
+    if (runner->next == END_STEP)
+        wait_until(runner, runner->at_s + phase->gap_s, END_STEP, &phase->plan, phase->spin);
 }
 
 static bool act(Runner *runner, Cost *cost, GError **error)
@@ -139,10 +182,7 @@ static bool act(Runner *runner, Cost *cost, GError **error)
         runner->step++;
         runner->next = BEGIN_STEP;
     } else {
-        set_loads(runner, plan);
-        follow_step(runner, plan, step->work_s, runner->next == ARRIVED);
-        if (runner->next == END_STEP)
-            idle_until(runner, runner->at_s + stage->phase->gap_s, END_STEP);
+        do_step(runner, stage->phase, step);
     }
     return true;
 }

@@ -5,6 +5,7 @@
 
 enum { MAX_DEPTH = 8, MAX_STEPS = 20000000, MAX_STAGES = 2000000 };
 enum { STREAM_SCATTER, STREAM_STALL, STREAM_ARRIVAL, STREAMS_PER_WORKER };
+enum { STREAM_OFFSET = 500, STREAM_RUN };
 
 /* A stall follows a Pareto distribution, cut off at so many steps. */
 static const double STALL_SHAPE = 1.5, LONGEST_STALL = 100;
@@ -83,7 +84,7 @@ static bool add_phase(Reader *reader, char **words, GError **error)
     for (char **word = words + 1; *word; word++)
         g_ptr_array_add(all, *word);
     g_ptr_array_add(all, NULL);
-    Phase *phase = phase_parse((char **)all->pdata, reader->worker, error);
+    Phase *phase = phase_parse((char **)all->pdata, reader->worker, reader->script->traces, error);
     if (!phase)
         return false;
     g_ptr_array_add(reader->script->phases, phase);
@@ -138,7 +139,7 @@ typedef struct {
 } Draws;
 
 /* `number` counts the worker's steps, and `step` those of the phase. */
-static double draw_work_s(Draws *draws, const Phase *phase, uint64_t number, uint64_t step)
+static double draw_factor(Draws *draws, const Phase *phase, uint64_t number, uint64_t step)
 {
     const Variation *variation = &phase->variation;
     double factor = 1 + variation->drift_pct / 100 * (double)step / (double)phase->plan.steps;
@@ -153,7 +154,29 @@ static double draw_work_s(Draws *draws, const Phase *phase, uint64_t number, uin
         factor += fmin(pow(luck / variation->stall_pct, -1 / STALL_SHAPE), LONGEST_STALL);
     if (known(variation->long_every) && (step + 1) % (uint64_t)variation->long_every == 0)
         factor *= variation->long_factor;
-    return factor * phase->plan.step_s;
+    return factor;
+}
+
+/* The worker begins at any slice, and each pass through the trace is any of its runs. */
+static unsigned draw_slice(const Draws *draws, const Trace *trace, uint64_t number)
+{
+    double offset = physics_uniform(draws->seed, draws->first_stream + STREAM_OFFSET, 0);
+    uint64_t place = number + (uint64_t)(offset * trace->slices), pass = place / trace->slices;
+    double luck = physics_uniform(draws->seed, draws->first_stream + STREAM_RUN, pass);
+    unsigned run = MIN((unsigned)(luck * trace->runs), trace->runs - 1);
+    return run * trace->slices + (unsigned)(place % trace->slices);
+}
+
+static Step draw_step(Draws *draws, const Phase *phase, uint64_t number, uint64_t place)
+{
+    Step step = {.work_s = phase->plan.step_s, .arrival_s = draws->arrival_s};
+    if (phase->trace) {
+        step.slice = draw_slice(draws, phase->trace, number);
+        const Curve *curve = &step_load(phase, &step)->curve;
+        step.work_s = curve->points[curve->count - 1].time_s;
+    }
+    step.work_s *= draw_factor(draws, phase, number, place);
+    return step;
 }
 
 static double draw_interval_s(const Draws *draws, const Phase *phase, uint64_t number)
@@ -175,7 +198,7 @@ static void draw_stage(Draws *draws, Worker *worker, Stage *stage)
     if (phase->plan.gpus.count > 0)
         draws->is_serving = phase->plan.pace_s > 0;
     for (uint64_t i = 0; i < phase->plan.steps; i++) {
-        Step step = {draw_work_s(draws, phase, worker->steps->len, i), draws->arrival_s};
+        Step step = draw_step(draws, phase, worker->steps->len, i);
         draws->arrival_s += draw_interval_s(draws, phase, worker->steps->len);
         stage->work_s += step.work_s;
         g_array_append_val(worker->steps, step);
@@ -188,6 +211,7 @@ Script *script_read(const char *path, uint64_t seed, GError **error)
 {
     g_autoptr(Script) script = g_new0(Script, 1);
     script->phases = g_ptr_array_new_with_free_func((GDestroyNotify)phase_free);
+    script->traces = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     if (!read_lines(script, path, error))
         return NULL;
     unsigned gpu_count = 0;
@@ -217,5 +241,6 @@ void script_free(Script *script)
         g_array_unref(script->workers[i].steps);
     }
     g_ptr_array_unref(script->phases);
+    g_hash_table_unref(script->traces);
     g_free(script);
 }

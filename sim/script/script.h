@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cli/plan.h"
+#include "script/trace.h"
 
 /* What a phase prints as its counter rises. */
 typedef struct {
@@ -22,7 +23,10 @@ typedef struct {
 /* One line of the file. Pauses and messages are phases with no GPU. */
 typedef struct {
     Plan plan;
-    double gap_s; /* idle after each step */
+    double gap_s;           /* after each step */
+    const Trace *trace;     /* which stands for the plan's load, or NULL */
+    Load *spin;             /* on a GPU that waits for the others or through a gap, or NULL */
+    double parts[MAX_GPUS]; /* of a step's work, for each of the plan's GPUs */
     Variation variation;
     Display display;
 } Phase;
@@ -30,6 +34,7 @@ typedef struct {
 typedef struct {
     double work_s;    /* at the top clock */
     double arrival_s; /* of a request, from the start of the service */
+    unsigned slice;   /* among the loads of its phase's trace */
 } Step;
 
 /* One pass through a phase. */
@@ -53,6 +58,7 @@ typedef struct {
 
 typedef struct {
     GPtrArray *phases;
+    GHashTable *traces; /* by path */
     unsigned worker_count;
     Worker workers[MAX_GPUS];
 } Script;
@@ -60,6 +66,11 @@ typedef struct {
 Script *script_read(const char *path, uint64_t seed, GError **error);
 void script_free(Script *script);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Script, script_free)
+
+static inline const Load *step_load(const Phase *phase, const Step *step)
+{
+    return phase->trace ? &phase->trace->loads[step->slice] : &phase->plan.load;
+}
 
 static inline const Step *stage_step(const Worker *worker, const Stage *stage, uint64_t step)
 {

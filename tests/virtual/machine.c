@@ -3,8 +3,11 @@
 #include "base/clock.h"
 #include "cli/commands.h"
 #include "meter.h"
+#include "process/proc.h"
 #include "virtual.h"
 
+#include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -41,17 +44,30 @@ void machine_note_start(double at_s, double unix_s)
         fprintf(truth, "start %.6f %.6f\n", at_s, unix_s);
 }
 
+/* The clock stands still until the process has gone, which takes real time. */
+static void end_process(const char *pid_text)
+{
+    pid_t pid = (pid_t)units_parse_number(pid_text);
+    g_assert(pid > 1 && kill(pid, SIGKILL) == 0);
+    for (ProcessStat stat; process_stat(pid, &stat) && !stat.ended;)
+        sched_yield();
+}
+
 static void run_event(char **words)
 {
     g_autoptr(GError) error = NULL;
     if (g_str_equal(*words, "work"))
         command_work(words, &error);
+    else if (g_str_equal(*words, "job"))
+        command_script(words, &error);
     else if (g_str_equal(*words, "set"))
         command_set(words, &error);
     else if (g_str_equal(*words, "truth"))
         command_truth(words, &error);
     else if (g_str_equal(*words, "meter"))
         meter_follow(machine, words + 1);
+    else if (g_str_equal(*words, "kill"))
+        end_process(words[1]);
     else if (g_str_equal(*words, "interrupt"))
         scheduler_raise(SIGINT);
     else if (!g_str_equal(*words, "freeze"))
