@@ -51,6 +51,11 @@ if(NOT COLLECT_FOUND)
   message(STATUS "collect is left out: it needs libyaml, libcurl, libmongoc and libcrypto")
 endif()
 
+pkg_check_modules(CURL IMPORTED_TARGET libcurl)
+if(NOT CURL_FOUND)
+  message(STATUS "--scrape is left out: it needs libcurl")
+endif()
+
 pkg_check_modules(MICROHTTPD IMPORTED_TARGET libmicrohttpd>=0.9.59)
 if(NOT MICROHTTPD_FOUND)
   message(STATUS "serve is left out: it needs libmicrohttpd")

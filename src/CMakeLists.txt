@@ -57,6 +57,13 @@ if(COLLECT_FOUND)
   install(TARGETS gpugauge-collect RUNTIME DESTINATION libexec/gpugauge COMPONENT network)
 endif()
 
+if(CURL_FOUND)
+  add_program(gpugauge-fetch job/fetch/main.c core)
+  target_link_libraries(gpugauge-fetch PRIVATE PkgConfig::CURL)
+  add_dependencies(gpugauge gpugauge-fetch)
+  install(TARGETS gpugauge-fetch RUNTIME DESTINATION libexec/gpugauge COMPONENT network)
+endif()
+
 if(MICROHTTPD_FOUND)
   add_folders(serve commands/serve)
   target_link_libraries(serve PUBLIC core PkgConfig::MICROHTTPD)

@@ -145,11 +145,26 @@ static bool check(const Command *command, const Invocation *call, GError **error
     return true;
 }
 
+/* The arguments are in every user's process list, and a URL may hold a password. */
+static void hide_passwords(char **argv, char **end)
+{
+    for (bool is_url = false; argv < end; is_url = g_str_equal(*argv++, "--scrape")) {
+        if (!is_url && !g_str_has_prefix(*argv, "--scrape="))
+            continue;
+        char *scheme = strstr(*argv, "://"), *at = strrchr(*argv, '@');
+        char *user = scheme ? scheme + strlen("://") : *argv;
+        if (at && at > user)
+            memset(user, '*', (size_t)(at - user));
+    }
+}
+
 int command_invoke(const char *program, const Command *command, char **argv, GError **error)
 {
     g_autofree char *name = g_strjoin(" ", program, command->name, NULL);
     g_set_prgname(name);
+    char **typed = argv;
     g_auto(GStrv) words = words_for_glib(command, &argv);
+    hide_passwords(typed, argv);
     if (!parse(command, &words, error))
         return ERROR_USAGE;
     if (help)

@@ -69,6 +69,8 @@ typedef struct {
                 "Do not wait for processes that the command leaves running")
 #define OPTION_PID(text_target) \
     OPTION_VALUE("pid", 0, text_target, "PID", "Measure a running process and its descendants")
+#define OPTION_SCRAPE(text_target) \
+    OPTION_VALUE("scrape", 0, text_target, "URL", "The metrics page of vLLM, SGLang or llama.cpp")
 #define OPTION_LOCAL(gboolean_target) \
     OPTION_FLAG("local", 0, gboolean_target, "Only this node of a Slurm allocation")
 #define OPTION_SLURM(help)                                                                      \

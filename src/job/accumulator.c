@@ -5,6 +5,9 @@
 /* A reading stands for the time since the last one, up to this. */
 static const double LONGEST_HOLD_S = 1.5;
 
+/* A sensor may average the power over this long. */
+static const double SETTLED_S = 1;
+
 static void add_processes(GpuRun *run, const Reading *reading)
 {
     double job_mem_mib = NAN;
@@ -38,6 +41,26 @@ static void add_idleness(GpuAccumulator *gpu, const Reading *reading)
     gpu->idle.s = gpu->idle.j = 0;
 }
 
+static void add_rest(GpuAccumulator *gpu, const Reading *reading)
+{
+    gpu->util_pct = reading->value[METRIC_GPU_UTIL];
+    gpu->rest.since_s = gpu->util_pct == 0 ? min_known(gpu->rest.since_s, reading->at_s) : NAN;
+    double rested_s = reading->at_s - gpu->rest.since_s;
+    /* The utilisation lags, so a reading is known to be of rest only once the next is too. */
+    if (rested_s > 0)
+        spread_add(rested_s > SETTLED_S ? &gpu->rest.settled_w : &gpu->rest.brief_w, gpu->rest.last_w);
+    gpu->rest.last_w = reading->value[METRIC_POWER];
+}
+
+static double idle_w_of(const GpuAccumulator *gpu)
+{
+    if (gpu->rest.settled_w.count > 0)
+        return spread_mean(&gpu->rest.settled_w);
+    if (gpu->rest.brief_w.count > 0)
+        return spread_min(&gpu->rest.brief_w);
+    return gpu->util_before == 0 ? gpu->start.last.power_w : NAN;
+}
+
 /* Readings come at varying rates, so each counts by the milliseconds that it stands for. */
 static void add_load(GpuAccumulator *gpu, const Reading *reading)
 {
@@ -62,8 +85,10 @@ static void add_load(GpuAccumulator *gpu, const Reading *reading)
         spread_add_times(&gpu->utilised_mhz, value[METRIC_CLOCK], ms);
     if (known(value[METRIC_THROTTLE]) && (unsigned)value[METRIC_THROTTLE] & THROTTLE_HEAT)
         run->hot = true;
-    if (known(value[METRIC_GPU_UTIL]))
-        add_idleness(gpu, reading);
+    if (!known(value[METRIC_GPU_UTIL]))
+        return;
+    add_idleness(gpu, reading);
+    add_rest(gpu, reading);
 }
 
 static void add_reading(GpuAccumulator *gpu, const Reading *reading, double start_s,
@@ -99,6 +124,8 @@ void accumulator_init(Accumulator *accumulator, const SensorSet *sensors, const 
             .util_before = reading->state == GPU_ASLEEP ? 0 : reading->value[METRIC_GPU_UTIL],
             .read_s = first->at_s,
             .idle = {.since_s = NAN, .lead_s = NAN},
+ .rest.since_s = NAN,
+ .util_pct = NAN,
         };
         add_reading(gpu, reading, first->at_s, is_running);
     }
@@ -126,6 +153,19 @@ void accumulator_add(Accumulator *accumulator, const Snapshot *snapshot)
         meter_response_add(&accumulator->meter_responses[i], snapshot, i);
 }
 
+bool accumulator_is_busy(const Accumulator *accumulator)
+{
+    bool is_seen = false, is_busy = false, is_any_busy = false;
+    for (guint i = 0; i < accumulator->snapshot->gpu_count; i++) {
+        const GpuAccumulator *gpu = &accumulator->gpus[i];
+        bool is_ours = gpu->run.evidence & SEEN_JOB;
+        is_seen |= is_ours;
+        is_busy |= is_ours && gpu->util_pct != 0;
+        is_any_busy |= gpu->util_pct != 0;
+    }
+    return is_seen ? is_busy : is_any_busy;
+}
+
 static GpuRun finish_gpu(const GpuAccumulator *gpu, const GpuSnapshot *last,
                          const JobOutcome *outcome)
 {
@@ -148,6 +188,7 @@ static GpuRun finish_gpu(const GpuAccumulator *gpu, const GpuSnapshot *last,
     run.working_w = (run.energy.mean_w * span_s - gpu->idle.lead_j - gpu->idle.j) /
                     (span_s - gpu->idle.lead_s - gpu->idle.s);
     run.before_w = gpu->start.last.power_w;
+    run.idle_w = idle_w_of(gpu);
     /* The power of a card with two dies rises with the work of either. */
     double power_before_w = domain_kind(last->gpu) == DOMAIN_DIES ? NAN : gpu->start.last.power_w;
     if (attribution_is_busier(gpu->util_before, spread_mean(&run.util_pct), power_before_w,
@@ -167,6 +208,7 @@ void accumulator_finish(const Accumulator *accumulator, const Snapshot *last, Ru
         run->gpus[i].energy = sensor->energy;
         run->gpus[i].working_w = sensor->working_w;
         run->gpus[i].before_w = sensor->before_w;
+        run->gpus[i].idle_w = sensor->idle_w;
         run->gpus[i].trace = sensor->trace;
     }
     const GPtrArray *meters = accumulator->sensors->meters->all;

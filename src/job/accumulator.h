@@ -14,6 +14,12 @@ typedef struct {
         double s, j;           /* since it was last busy */
         double lead_s, lead_j; /* before it first was; unknown until then */
     } idle;
+    struct {
+        double since_s; /* from when its utilisation has been 0, or unknown */
+        double last_w;
+        Spread settled_w, brief_w;
+    } rest;
+    double util_pct; /* the latest */
     Spread utilised_mhz; /* for a driver that says "idle" even under load */
 } GpuAccumulator;
 
@@ -33,6 +39,9 @@ void accumulator_clear(Accumulator *accumulator);
 
 /* A labelled snapshot from while the job runs. */
 void accumulator_add(Accumulator *accumulator, const Snapshot *snapshot);
+
+/* Whether a GPU that may be the job's was at work when last read, or does not say. */
+bool accumulator_is_busy(const Accumulator *accumulator);
 
 /* Fills in the GPUs and meters of a run whose outcome is set. `last` is from its end. */
 void accumulator_finish(const Accumulator *accumulator, const Snapshot *last, Run *run);

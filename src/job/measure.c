@@ -111,6 +111,12 @@ static void plan_ticks(Measurement *m)
     }
 }
 
+static void follow_server(Measurement *m)
+{
+    server_use_pass_time(m->run->server, accumulator_is_busy(&m->accumulator));
+    server_use_take(m->run->server, m->spec->server);
+}
+
 static void follow(Measurement *m)
 {
     const RunSpec *spec = m->spec;
@@ -125,6 +131,8 @@ static void follow(Measurement *m)
             accumulator_add(&m->accumulator, snapshot);
             plan_ticks(m);
         }
+        if (snapshot && spec->server)
+            follow_server(m);
         if (snapshot && spec->observe && !m->aborted)
             m->aborted = !spec->observe(spec->data, &m->accumulator);
         double now_s = clock_now_s();
@@ -214,9 +222,13 @@ static void add_metrics(Measurement *m)
 static void finish(Measurement *m)
 {
     Run *run = m->run;
+    if (run->server)
+        server_watch_hurry(m->spec->server);
     const Snapshot *last =
         sampler_stop(m->sampler, run->outcome.ended_s, 0, !target_runs_on(m->target));
     accumulator_finish(&m->accumulator, last, run);
+    if (run->server)
+        server_use_finish(run->server, m->spec->server);
     for (int number; (number = signals_wait(0).number);)
         if (signals_ask_to_stop(number) && !target_is_attached(m->target))
             run->outcome.stop_signal = number;
@@ -258,6 +270,8 @@ static bool measure(Measurement *m, GError **error)
     bool is_running = target_is_attached(m->target);
     if (!is_running)
         sampler_settle(m->sampler);
+    if (m->spec->server)
+        m->run->server = server_use_new(server_watch_begin(m->spec->server, !is_running));
     const Snapshot *first = sampler_start(m->sampler);
     owners_label(m->sensors->owners, is_running ? m->target : NULL, first);
     accumulator_init(&m->accumulator, m->sensors, first, is_running);

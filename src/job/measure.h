@@ -16,6 +16,7 @@ typedef struct {
     bool fine_power;        /* every snapshot has power, and they come at 50 Hz */
     bool fine_load;         /* the utilisation is read often enough to give the busy time */
     MetricSet more_metrics; /* to read of the job's GPUs */
+    ServerWatch *server; /* whose pages go into the run, or NULL */
     RunObserver observe;
     void *data;
 } RunSpec;

@@ -105,6 +105,7 @@ void run_free(Run *run)
         g_array_unref(g_array_index(run->nodes, NodeRun, i).unused);
     }
     g_array_unref(run->nodes);
+    g_clear_pointer(&run->server, server_use_free);
     g_free(run->stderr_tail);
     g_free(run->not_held);
     g_free(run->advice);

@@ -4,6 +4,7 @@
 #include "device/domain.h"
 #include "job/attribution.h"
 #include "job/sensor_set.h"
+#include "job/server_use.h"
 #include "optimize/stats.h"
 #include "render/json.h"
 
@@ -73,6 +74,7 @@ typedef struct {
     double job_mem_mib;  /* the most that the job's own processes held */
     double working_w;    /* the mean power from when it first got busy to when it last was */
     double before_w;     /* the power just before the run */
+    double idle_w; /* while it had no work; unknown if it was never seen so */
     bool hot, lost;
     PowerTrace trace;
 } GpuRun;
@@ -90,6 +92,7 @@ typedef struct {
     double *meter_windows_s; /* as in meter_response_window_s */
     double *metrics;
     GArray *nodes;     /* of NodeRun, for a run that other nodes measured */
+    ServerUse *server; /* under --scrape, or NULL */
     char *stderr_tail; /* if it was asked for */
     /* These are for whoever holds a setting to fill in. */
     char *not_held; /* why the setting did not hold, or NULL */

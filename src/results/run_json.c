@@ -1,6 +1,7 @@
 #include "guardian/knob.h"
 #include "job/host_energy.h"
 #include "results/run_view.h"
+#include "results/server_view.h"
 #include "results/stats_view.h"
 #include "results/status_view.h"
 
@@ -158,6 +159,7 @@ json_t *run_view_json(const Series *series, const RunContext *context)
     json_object_set_new(result, "co2e_g",
                         stats_view_estimate(stats_scale(kwh, context->carbon_g_per_kwh)));
     json_object_set_new(result, "metrics", figures_json(series));
+    json_object_set_new(result, "server", server_view_json(series, context));
     json_object_set_new(result, "marks", run_view_marks_json(series_marks(series)));
     json_object_set_new(
         result, "gpus_found_by",

@@ -82,6 +82,7 @@ static Series *repeat_run(Experiment *experiment, const RunSpec *spec, Settings 
 }
 
 static char *repeats_text, *warmups_text, *price_text, *carbon_text, *store_path, *pid_text;
+static char *scrape_url, *idle_text;
 static gboolean no_wait;
 
 static const GOptionEntry OPTIONS[] = {
@@ -91,6 +92,8 @@ static const GOptionEntry OPTIONS[] = {
     OPTION_PRICE(&price_text),
     OPTION_CARBON(&carbon_text),
     OPTION_PID(&pid_text),
+    OPTION_SCRAPE(&scrape_url),
+    OPTION_VALUE("idle-power", 0, &idle_text, "W", "For --scrape: of all the GPUs (measured)"),
     OPTION_NO_WAIT(&no_wait),
     OPTION_LOCAL(&local_flag),
     OPTION_STORE_IF_ASKED(&store_path),
@@ -121,18 +124,25 @@ static Target *attach(const Invocation *call, GError **error)
 static int run_run(const Invocation *call, GError **error)
 {
     unsigned repeats = 1, warmups = 0;
-    RunContext context = {call->args, NAN, NAN, NULL, NULL, pid_text};
+    RunContext context = {call->args, NAN, NAN, NULL, NULL, pid_text, NAN};
     Settings settings;
     Terms terms;
     if (!units_parse_count("--runs", repeats_text, 1, &repeats, error) ||
         !units_parse_count("--warmup", warmups_text, 0, &warmups, error) ||
         !units_parse_amount("--price", price_text, &context.price_per_kwh, error) ||
         !units_parse_amount("--carbon", carbon_text, &context.carbon_g_per_kwh, error) ||
+        !units_parse_amount("--idle-power", idle_text, &context.idle_w, error) ||
         !settings_parse(&setting_flags, &settings, &terms, error))
         return ERROR_USAGE;
     if (!call->args[0] && !pid_text)
         return error_usage(error, "run needs a command, as in 'gpugauge run -- ./job', or --pid");
-    RunSpec spec = {.job = command_job(call, call->json, no_wait)};
+    if (idle_text && !scrape_url)
+        return error_usage(error, "--idle-power goes with --scrape");
+    g_autoptr(ServerWatch) server =
+        scrape_url ? server_watch_new(scrape_url, style_message, error) : NULL;
+    if (scrape_url && !server)
+        return ERROR_FAILED;
+    RunSpec spec = {.job = command_job(call, call->json, no_wait), .server = server};
     g_autoptr(Target) running = pid_text ? attach(call, error) : NULL;
     if (pid_text && !running)
         return ERROR_FAILED;
@@ -178,6 +188,7 @@ const Command RUN_COMMAND = {
                 "  gpugauge run -n 5 --warmup 1 --json -- ./bench > result.json\n"
                 "  gpugauge run --metric 'tokens=([0-9]+) tokens' --price 0.28 -- ./infer\n"
                 "  gpugauge run --pid 4242\n"
+                "  gpugauge run --pid 4242 --scrape http://localhost:8000/metrics\n"
                 "  gpugauge run --clock 1200 -- ./solver",
     .traits = TAKES_COMMAND | USES_GPUS | USES_METERS,
     .options = OPTIONS,
