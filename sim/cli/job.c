@@ -9,7 +9,7 @@ static const NumberOption SEED = {"seed", "N", 0, 0, 1e15, "Seed of the job's ra
 
 typedef struct {
     char *seed, *truth, **words;
-    gboolean predict, latency;
+    gboolean predict, no_caps, latency;
 } Options;
 
 static void options_clear(Options *options)
@@ -27,6 +27,7 @@ static Script *read_script(char **args, Options *options, GError **error)
          "Write what the job cost to this file, as JSON", "FILE"},
         {"predict", 0, 0, G_OPTION_ARG_NONE, &options->predict,
          "Run nothing, and print its cost at each clock and cap", NULL},
+        {"no-caps", 0, 0, G_OPTION_ARG_NONE, &options->no_caps, "Predict only the clocks", NULL},
         {"latency", 0, 0, G_OPTION_ARG_NONE, &options->latency,
          "End with the latency of its requests, as a load test does", NULL},
         {0},
@@ -54,7 +55,7 @@ int script_run(char **args, FILE *out, FILE *err, const bool *is_cancelled, GErr
     if (!script)
         return ERROR_FAILED;
     if (options.predict) {
-        json_print(cost_predict(script), out);
+        json_print(cost_predict(script, !options.no_caps), out);
         return 0;
     }
     Cost cost = {.latencies_s = g_array_new(FALSE, FALSE, sizeof(double))};

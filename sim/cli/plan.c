@@ -96,6 +96,17 @@ void plan_add_numbers(GOptionContext *context, const NumberOption *numbers, unsi
     }
 }
 
+bool plan_take_options(char ***words, const NumberOption *numbers, unsigned count, char **texts,
+                       const GOptionEntry *others, GError **error)
+{
+    g_autoptr(GOptionContext) context = g_option_context_new(NULL);
+    g_option_context_set_ignore_unknown_options(context, TRUE);
+    g_option_context_set_help_enabled(context, FALSE);
+    plan_add_numbers(context, numbers, count, texts);
+    g_option_context_add_main_entries(context, others, NULL);
+    return g_option_context_parse_strv(context, words, error);
+}
+
 static bool parse_options(char **args, Options *options, GError **error)
 {
     const GOptionEntry others[] = {

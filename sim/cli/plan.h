@@ -26,8 +26,11 @@ typedef struct {
     const char *help;
 } NumberOption;
 
-/* The first makes each number an option whose text goes to `texts`, and the second reads those. */
+/* The first makes each number an option whose text goes to `texts`. The second takes those and the
+ * `others` out of `words`, and leaves the rest. The third reads the texts. */
 void plan_add_numbers(GOptionContext *context, const NumberOption *numbers, unsigned count,
                       char **texts);
+bool plan_take_options(char ***words, const NumberOption *numbers, unsigned count, char **texts,
+                       const GOptionEntry *others, GError **error);
 bool plan_parse_numbers(const NumberOption *numbers, unsigned count, char *const *texts,
                         double *value, GError **error);

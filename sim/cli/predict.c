@@ -39,7 +39,7 @@ static json_t *describe(const Config *config, FixedSetting setting, Predict pred
     return object;
 }
 
-json_t *predict_settings(const Config *config, Predict predict, void *data)
+json_t *predict_settings(const Config *config, bool has_caps, Predict predict, void *data)
 {
     json_t *clocks = json_array(), *caps = json_array();
     for (uint32_t rank = 0; rank < config_clock_count(config); rank++) {
@@ -47,7 +47,8 @@ json_t *predict_settings(const Config *config, Predict predict, void *data)
         json_array_append_new(clocks, describe(config, setting, predict, data));
     }
     for (int cap_w = (int)config->cap_max_w;
-         cap_w >= config->cap_min_w && config->cap_control != CONTROL_UNSUPPORTED; cap_w--)
+         has_caps && cap_w >= config->cap_min_w && config->cap_control != CONTROL_UNSUPPORTED;
+         cap_w--)
         json_array_append_new(caps, describe(config, (FixedSetting){NAN, cap_w}, predict, data));
     json_t *baseline = describe(config, (FixedSetting){NAN, NAN}, predict, data);
     return json_pack("{sososo}", "baseline", baseline, "clocks", clocks, "caps", caps);
@@ -92,6 +93,6 @@ int command_predict(char **args, GError **error)
     forecast->plan = &plan;
     for (unsigned i = 0; i < plan.gpus.count; i++)
         forecast->configs[i] = predict_config(plan.gpus.gpus[i]);
-    json_print(predict_settings(&forecast->configs[0], predict_work, forecast), stdout);
+    json_print(predict_settings(&forecast->configs[0], true, predict_work, forecast), stdout);
     return 0;
 }

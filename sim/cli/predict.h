@@ -24,4 +24,4 @@ Running predict_running(const Config *config, FixedSetting setting, bool has_con
 /* The `baseline`, `clocks` and `caps` of such a GPU. `predict` adds the cost of each to `object`.
  */
 typedef void (*Predict)(void *data, FixedSetting setting, json_t *object);
-json_t *predict_settings(const Config *config, Predict predict, void *data);
+json_t *predict_settings(const Config *config, bool has_caps, Predict predict, void *data);

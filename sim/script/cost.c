@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "cli/predict.h"
 #include "render/json.h"
+#include "script/service.h"
 
 void cost_add_request(Cost *cost, double latency_s)
 {
@@ -38,6 +39,14 @@ void cost_finish(Cost *cost, json_t *object)
     json_put(object, "latency_mean_s", cost->latency_sum_s / (double)cost->requests);
     json_put(object, "latency_median_s", percentile(latencies_s, 0.5));
     json_put(object, "latency_p99_s", percentile(latencies_s, 0.99));
+    if (cost->tokens == 0)
+        return;
+    json_put(object, "requests", (double)cost->requests);
+    json_put(object, "tokens", cost->tokens);
+    json_put(object, "time_per_token_s", cost->token_sum_s / cost->tokens);
+    json_t *permilles = latencies_s ? json_put_array(object, "latency_permilles_s") : NULL;
+    for (int i = 1; permilles && i <= 1000; i++)
+        json_array_append_new(permilles, json_quantity(percentile(latencies_s, i / 1000.0)));
 }
 
 /* How a load runs under the setting. Each figure but the speed is summed over its GPUs. */
@@ -154,6 +163,26 @@ static double serve(Forecast *forecast, const Worker *worker, const Stage *stage
     return now_s;
 }
 
+/* Each step has a load of its own, so this adds its own work. Gives the time at which it ends. */
+static double serve_tokens(Forecast *forecast, const Worker *worker, const Stage *stage,
+                           double now_s)
+{
+    Service *service = service_new(forecast->script, worker, stage, now_s, &forecast->cost);
+    Load load = stage->phase->plan.load;
+    while (known(service_next_s(service, now_s))) {
+        now_s = service_next_s(service, now_s);
+        double work_s = service_begin_step(service, now_s, &load);
+        Pace pace = pace_together(forecast, stage->phase, &load);
+        now_s += work_s / pace.speed;
+        forecast->cost.energy_j += work_s / pace.speed * pace.above_idle_w;
+        forecast->cost.busy_s += work_s / pace.speed * pace.busy;
+        service_end_step(service, now_s);
+    }
+    now_s = fmax(now_s, service_closes_s(service));
+    service_free(service);
+    return now_s;
+}
+
 /* Adds what the worker's GPUs draw above their power with no process. Gives when it ends. */
 static double add_worker(Forecast *forecast, const Worker *worker)
 {
@@ -170,11 +199,14 @@ static double add_worker(Forecast *forecast, const Worker *worker)
             context_w += idle_w(forecast, gpu, plan->client.lists == LIST_COMPUTE) -
                          idle_w(forecast, gpu, false);
         }
-        double began_s = now_s, steps_s = add_steps(forecast, worker, stage);
+        double began_s = now_s;
+        double steps_s = stage->phase->service ? 0 : add_steps(forecast, worker, stage);
         now_s += plan->startup_s;
         if (stage->opens_service)
             opened_s = now_s;
-        if (plan->pace_s > 0)
+        if (stage->phase->service)
+            now_s = serve_tokens(forecast, worker, stage, now_s);
+        else if (plan->pace_s > 0)
             now_s = serve(forecast, worker, stage, opened_s, now_s);
         else
             now_s += steps_s;
@@ -203,7 +235,7 @@ static void predict(void *data, FixedSetting setting, json_t *object)
     cost_finish(cost, object);
 }
 
-json_t *cost_predict(const Script *script)
+json_t *cost_predict(const Script *script, bool has_caps)
 {
     g_autofree Forecast *forecast = g_new0(Forecast, 1);
     g_autoptr(GHashTable) paces = g_hash_table_new_full(NULL, NULL, NULL, g_free);
@@ -216,5 +248,5 @@ json_t *cost_predict(const Script *script)
             *config = predict_config(w->gpus.gpus[i]);
             first = first ?: config;
         }
-    return predict_settings(first, predict, forecast);
+    return predict_settings(first, has_caps, predict, forecast);
 }

@@ -1,6 +1,7 @@
 #include "script/phase.h"
 
 #include "base/units.h"
+#include "script/service.h"
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Phase, phase_free)
 
@@ -53,6 +54,7 @@ void phase_free(Phase *phase)
     g_free(phase->display.line);
     g_free(phase->display.bar);
     g_free(phase->spin);
+    g_clear_pointer(&phase->service, service_spec_free);
     g_free(phase);
 }
 
@@ -71,12 +73,7 @@ static bool take_options(char ***words, Options *options, Display *display, GErr
         {"stderr", 0, 0, G_OPTION_ARG_NONE, &options->to_stderr, NULL, NULL},
         {0},
     };
-    g_autoptr(GOptionContext) context = g_option_context_new(NULL);
-    g_option_context_set_ignore_unknown_options(context, TRUE);
-    g_option_context_set_help_enabled(context, FALSE);
-    plan_add_numbers(context, NUMBERS, NUMBER_COUNT, options->numbers);
-    g_option_context_add_main_entries(context, entries, NULL);
-    return g_option_context_parse_strv(context, words, error);
+    return plan_take_options(words, NUMBERS, NUMBER_COUNT, options->numbers, entries, error);
 }
 
 static bool parse_work(char **words, double load_pct, Plan *plan, GError **error)
@@ -97,15 +94,16 @@ static bool parse_statement(char **words, double load_pct, Phase *phase, GError 
 {
     Plan *plan = &phase->plan;
     guint count = g_strv_length(words);
-    if (g_str_equal(*words, "work"))
+    if (g_str_equal(*words, "work") || phase->service)
         return parse_work(words, load_pct, plan, error);
     if (g_str_equal(*words, "idle") && count == 2)
         return units_parse_amount("idle", words[1], &plan->startup_s, error);
     plan->steps = g_str_equal(*words, "count");
     if (count == 1 && (g_str_equal(*words, "count") || g_str_equal(*words, "show")))
         return true;
-    return error_usage(error, "expected worker, work, idle SECONDS, count, show, repeat N or end, "
-                              "with its options");
+    return error_usage(error,
+                       "expected worker, work, serve, idle SECONDS, count, show, repeat N or end, "
+                       "with its options");
 }
 
 /* A step becomes a slice of the trace. */
@@ -170,6 +168,8 @@ Phase *phase_parse(char **words, Worker *worker, GHashTable *traces, GError **er
     g_auto(Options) options = {0};
     g_auto(GStrv) rest = g_strdupv(words);
     double value[NUMBER_COUNT];
+    if (g_str_equal(*words, "serve") && !(phase->service = service_spec_take(&rest, error)))
+        return NULL;
     if (!take_options(&rest, &options, display, error) ||
         !plan_parse_numbers(NUMBERS, NUMBER_COUNT, options.numbers, value, error) ||
         !parse_statement(rest, value[LOAD], phase, error) ||

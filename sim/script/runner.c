@@ -2,8 +2,10 @@
  * there. So late wake-ups do not add up, and the job takes the time that is predicted. */
 #include "script/runner.h"
 
+#include "base/units.h"
 #include "cli/workload.h"
 #include "script/printer.h"
+#include "script/service_page.h"
 
 #include <math.h>
 
@@ -16,6 +18,7 @@ typedef enum { BEGIN_STAGE, STARTED_UP, BEGIN_STEP, ARRIVED, WORKING, END_STEP, 
 
 typedef struct {
     const Worker *worker;
+    const Script *script;
     Printer printer;
     uint64_t id;
     Action next;
@@ -23,6 +26,8 @@ typedef struct {
     uint64_t step;
     double at_s, due_s; /* when the next action should begin, and when to wake for it */
     double opened_s;    /* when the service began */
+    Service *service;   /* while a stage serves tokens */
+    Load step_load;     /* of its present step */
     /* By the GPU's index. */
     Job *jobs[MAX_GPUS];
     const Load *loads[MAX_GPUS]; /* NULL while it idles */
@@ -79,8 +84,16 @@ static bool join(Runner *runner, const Plan *plan, GError **error)
     return true;
 }
 
+static void close_service(Runner *runner)
+{
+    if (runner->service)
+        service_page_publish(NULL);
+    g_clear_pointer(&runner->service, service_free);
+}
+
 static void end_worker(Runner *runner)
 {
+    close_service(runner);
     printer_finish(&runner->printer, runner->at_s);
     for (unsigned i = 0; i < runner->worker->gpus.count; i++) {
         SimGpu *gpu = runner->worker->gpus.gpus[i];
@@ -149,6 +162,46 @@ static void do_step(Runner *runner, const Phase *phase, const Step *step)
         wait_until(runner, runner->at_s + phase->gap_s, END_STEP, &phase->plan, phase->spin);
 }
 
+static void begin_token_step(Runner *runner, const Phase *phase)
+{
+    double work_s = service_begin_step(runner->service, runner->at_s, &runner->step_load);
+    /* The load is at the same address, and has changed. */
+    for (unsigned i = 0; i < phase->plan.gpus.count; i++)
+        runner->loads[phase->plan.gpus.gpus[i]->index] = NULL;
+    set_loads(runner, &phase->plan, &runner->step_load);
+    follow_step(runner, phase, work_s, true);
+}
+
+static void serve_tokens(Runner *runner, const Stage *stage, Cost *cost)
+{
+    if (runner->next == WORKING) {
+        follow_step(runner, stage->phase, 0, false);
+        return;
+    }
+    if (runner->next == ARRIVED) {
+        begin_token_step(runner, stage->phase);
+        service_page_publish(runner->service);
+        return;
+    }
+    if (runner->next == STARTED_UP) {
+        runner->service = service_new(runner->script, runner->worker, stage, runner->at_s, cost);
+        runner->step_load = stage->phase->plan.load;
+    } else if (runner->next == END_STEP) {
+        service_end_step(runner->service, runner->at_s);
+    }
+    service_page_publish(runner->service);
+    double next_s = service_next_s(runner->service, runner->at_s);
+    if (known(next_s)) {
+        idle_until(runner, next_s, ARRIVED);
+    } else if (runner->at_s < service_closes_s(runner->service)) {
+        idle_until(runner, service_closes_s(runner->service), BEGIN_STEP);
+    } else {
+        close_service(runner);
+        runner->stage++;
+        runner->next = BEGIN_STAGE;
+    }
+}
+
 static bool act(Runner *runner, Cost *cost, GError **error)
 {
     const Worker *worker = runner->worker;
@@ -164,7 +217,9 @@ static bool act(Runner *runner, Cost *cost, GError **error)
         idle_until(runner, runner->at_s + plan->startup_s, STARTED_UP);
         return join(runner, plan, error);
     }
-    if (runner->next == STARTED_UP) {
+    if (stage->phase->service) {
+        serve_tokens(runner, stage, cost);
+    } else if (runner->next == STARTED_UP) {
         runner->opened_s = stage->opens_service ? runner->at_s : runner->opened_s;
         printer_begin_stage(&runner->printer, stage, runner->at_s);
         runner->next = BEGIN_STEP;
@@ -210,8 +265,9 @@ bool runner_run(const Script *script, FILE *out, FILE *err, const bool *is_cance
     add_totals(script, -1, cost);
     double now_s = sim_now_s();
     for (unsigned i = 0; i < script->worker_count; i++)
-        runners[i] = (Runner){&script->workers[i], .printer = {&script->workers[i], out, err},
-                              .at_s = now_s, .due_s = now_s};
+        runners[i] =
+            (Runner){&script->workers[i], script, .printer = {&script->workers[i], out, err},
+                     .at_s = now_s, .due_s = now_s};
     bool is_well = true;
     while (is_well && !*is_cancelled) {
         Runner *first = runners;

@@ -210,6 +210,7 @@ static void draw_stage(Draws *draws, Worker *worker, Stage *stage)
 Script *script_read(const char *path, uint64_t seed, GError **error)
 {
     g_autoptr(Script) script = g_new0(Script, 1);
+    script->seed = seed;
     script->phases = g_ptr_array_new_with_free_func((GDestroyNotify)phase_free);
     script->traces = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     if (!read_lines(script, path, error))

@@ -20,6 +20,8 @@ typedef struct {
     bool has_random_arrivals;
 } Variation;
 
+typedef struct ServiceSpec ServiceSpec;
+
 /* One line of the file. Pauses and messages are phases with no GPU. */
 typedef struct {
     Plan plan;
@@ -29,6 +31,7 @@ typedef struct {
     double parts[MAX_GPUS]; /* of a step's work, for each of the plan's GPUs */
     Variation variation;
     Display display;
+    ServiceSpec *service; /* if it serves tokens, or NULL */
 } Phase;
 
 typedef struct {
@@ -59,6 +62,7 @@ typedef struct {
 typedef struct {
     GPtrArray *phases;
     GHashTable *traces; /* by path */
+    uint64_t seed;
     unsigned worker_count;
     Worker workers[MAX_GPUS];
 } Script;

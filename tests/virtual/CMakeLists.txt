@@ -1,5 +1,5 @@
 # The real programs, on a virtual clock. docs/developing.md describes them.
-add_library(virtual OBJECT descriptors.c hooks.c job.c machine.c meter.c scheduler.c)
+add_library(virtual OBJECT descriptors.c hooks.c job.c machine.c meter.c page_fetcher.c scheduler.c)
 target_link_libraries(virtual PUBLIC sim_cli)
 foreach(name clock_now_s close eventfd eventfd_read eventfd_write g_cond_broadcast g_cond_signal
              g_cond_wait g_cond_wait_until g_mutex_lock g_mutex_unlock guardian_start poll ppoll
