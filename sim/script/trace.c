@@ -36,9 +36,10 @@ static bool read_row(TableReader *table, double *row, GError **error)
             return false;
         if (i >= FIRST_FLOW && !(row[i] >= 0 && row[i] <= 100))
             return table_reader_fail(table, error, "%s must be from 0 to 100", COLUMNS[i].names);
-        if (i < FIRST_FLOW && !(row[i] < 1e6 && (row[i] > 0 || (i == RUN && row[i] == 0))))
-            return table_reader_fail(table, error, "%s must be positive, and below a million",
-                                     COLUMNS[i].names);
+        double least = i == RUN ? 0 : 1e-6;
+        if (i < FIRST_FLOW && !(row[i] >= least && row[i] <= 1e6))
+            return table_reader_fail(table, error, "%s must be from %g to a million",
+                                     COLUMNS[i].names, least);
     }
     return true;
 }
@@ -46,8 +47,8 @@ static bool read_row(TableReader *table, double *row, GError **error)
 static bool read_rows(const char *path, GArray *points, GArray *passes, GError **error)
 {
     g_autoptr(GTimeZone) zone = g_time_zone_new_utc();
-    g_autoptr(TableReader) table = table_reader_open(
-        path, NULL, COLUMNS, COLUMN_COUNT, &(TableHints){zone, .decimal_mark = '.'}, error);
+    g_autoptr(TableReader) table =
+        table_reader_open(path, NULL, COLUMNS, COLUMN_COUNT, &(TableHints){.zone = zone}, error);
     if (!table)
         return false;
     GError *failure = NULL;

@@ -2,9 +2,11 @@
 
 import csv
 import json
+import random
 import subprocess
 
 import pytest
+from counter_traces import smooth
 from test_simulator_jobs import assert_alike, predict, run_virtually, write
 
 # At half the clock the first half of the work takes twice as long, and the second as long.
@@ -131,7 +133,7 @@ def test_a_command_attaches_on_the_virtual_clock(virtual):
         ("", TRACE.replace("705", "1410"), "needs 2 to 256 clocks"),
         ("", TWO_RUNS.replace("705,1", "705,2"), "the same runs at each"),
         ("", TRACE + "1410,1,1,1,1,1,1,1\n", "the rows of a run together"),
-        ("", TRACE.replace("705,5,", "705,0,"), "time_s must be positive"),
+        ("", TRACE.replace("705,5,", "705,0,"), "time_s must be from 1e-06"),
         ("", TRACE.replace(",80", ",180"), "fp32_pct must be from 0 to 100"),
         ("", TRACE.replace("power_w", "watts"), "power_w"),
         ("", TWO_RUNS.replace("1410,1,1,200,100\n", "1410,1,1,200,100\n" * 5001), "at most 10000"),
@@ -150,3 +152,12 @@ def test_mistakes_are_named(gpugauge, sim, options, trace, message):
         text=True,
     )
     assert result.returncode != 0 and message in result.stderr
+
+
+def test_the_benchmark_smooths_scatter_and_keeps_a_bend():
+    clocks, draw = range(510, 1411, 15), random.Random(1)
+    straight = {mhz: 0.8 + 0.2 * 1410 / mhz for mhz in clocks}
+    bent = {mhz: max(1200 / mhz, 1) for mhz in clocks}
+    for truth, scatter, within in (straight, 0.05, 0.02), (bent, 0.002, 0.01):
+        runs = {mhz: [draw.gauss(s, scatter * s) for _ in range(3)] for mhz, s in truth.items()}
+        assert smooth(runs) == pytest.approx(truth, rel=within)
