@@ -16,7 +16,8 @@ enum { SAMPLES_AT_REST = 3 };
 
 typedef struct {
     bool is_taken;
-    double util_pct, memory_pct, lowest_w, highest_w, busy_s;
+    GpuActivity activity; /* as last known */
+    double lowest_w, highest_w, busy_s;
     Spread resting_w;   /* between bursts of work, when its clock and power may stay up */
     double highest_mhz; /* before it was first changed */
 } Watched;
@@ -47,7 +48,8 @@ LiveGpus *live_gpus_new(Experiment *experiment)
                        .watched_s = NAN,
                        .wanted_s = NAN};
     for (guint i = 0; i < sensors->gpus->len; i++)
-        gpus->watched[i] = (Watched){false, NAN, NAN, NAN, NAN, 0, .highest_mhz = NAN};
+        gpus->watched[i] =
+            (Watched){false, {NAN, NAN, NAN, NAN, NAN}, NAN, NAN, 0, .highest_mhz = NAN};
     usage_init(&gpus->usage, sensors);
     return gpus;
 }
@@ -80,13 +82,18 @@ static bool may_be_unseen(const LiveGpus *gpus)
     return is_busy || !gpus->experiment->is_part;
 }
 
-static bool take_newcomers(LiveGpus *gpus, const Accumulator *so_far, double now_s, GError **error)
+static void find_job(LiveGpus *gpus, const Accumulator *so_far)
+{
+    guint count = gpus->experiment->sensors->gpus->len;
+    for (guint i = 0; i < count; i++)
+        gpus->usage.gpus[i].evidence = so_far->gpus[i].run.evidence;
+    gpus->usage.how = attribution_decide(gpus->usage.gpus, count);
+}
+
+static bool take_newcomers(LiveGpus *gpus, double now_s, GError **error)
 {
     const SensorSet *sensors = gpus->experiment->sensors;
     Usage *usage = &gpus->usage;
-    for (guint i = 0; i < sensors->gpus->len; i++)
-        usage->gpus[i].evidence = so_far->gpus[i].run.evidence;
-    usage->how = attribution_decide(usage->gpus, sensors->gpus->len);
     gpus->wanted_s = min_known(gpus->wanted_s, now_s);
     if (usage->how == BY_DEFAULT &&
         (now_s < gpus->wanted_s + SESSION_REACH_TOP_WITHIN_S || !may_be_unseen(gpus)))
@@ -106,18 +113,47 @@ static bool take_newcomers(LiveGpus *gpus, const Accumulator *so_far, double now
     return true;
 }
 
+static void update(double *last, double value)
+{
+    *last = known(value) ? value : *last;
+}
+
+static void note_activity(GpuActivity *activity, const double *value)
+{
+    double math_pct = value[METRIC_FP32_ACTIVE];
+    for (const Metric *pipe =
+             (Metric[]){METRIC_FP64_ACTIVE, METRIC_FP16_ACTIVE, METRIC_TENSOR_ACTIVE, METRIC_COUNT};
+         *pipe != METRIC_COUNT; pipe++)
+        math_pct += max_known(value[*pipe], 0);
+    update(&activity->busy, value[METRIC_GPU_UTIL] / 100);
+    update(&activity->memory, value[METRIC_MEM_UTIL] / 100);
+    update(&activity->dram, value[METRIC_DRAM_ACTIVE] / 100);
+    update(&activity->math, math_pct / 100);
+    update(&activity->clock_mhz, value[METRIC_CLOCK]);
+}
+
+void live_reading_note_activity(LiveReading *reading, unsigned place, const GpuActivity *activity)
+{
+    GpuActivity *least = &reading->gpus[place % LIVE_MOST_GPUS];
+    if (least->busy == 0)
+        *least = *activity;
+    else if (activity->busy > 0)
+        *least =
+            (GpuActivity){fmax(least->busy, activity->busy), fmin(least->memory, activity->memory),
+                          fmin(least->dram, activity->dram), fmin(least->math, activity->math),
+                          fmin(least->clock_mhz, activity->clock_mhz)};
+}
+
 static void note_reading(LiveGpus *gpus, guint i, const Accumulator *so_far, double step_s)
 {
     const Gpu *gpu = gpus->experiment->sensors->gpus->pdata[i];
     const double *value = gpu->reading.value;
     Watched *watched = &gpus->watched[i];
-    watched->util_pct = known(value[METRIC_GPU_UTIL]) ? value[METRIC_GPU_UTIL] : watched->util_pct;
-    watched->memory_pct =
-        known(value[METRIC_MEM_UTIL]) ? value[METRIC_MEM_UTIL] : watched->memory_pct;
+    note_activity(&watched->activity, value);
     watched->lowest_w = min_known(min_known(watched->lowest_w, value[METRIC_POWER]),
                                   so_far->gpus[i].start.last.power_w);
     watched->highest_w = max_known(watched->highest_w, value[METRIC_POWER]);
-    watched->busy_s += is_below(watched->util_pct, READING_BUSY_PCT) ? 0 : step_s;
+    watched->busy_s += is_below(100 * watched->activity.busy, READING_BUSY_PCT) ? 0 : step_s;
     if (value[METRIC_GPU_UTIL] == 0 && watched->busy_s > 0)
         spread_add(&watched->resting_w, value[METRIC_POWER]);
     if (!gpus->has_steered && watched->busy_s > 0)
@@ -153,12 +189,13 @@ static void sum_up(LiveGpus *gpus, const Accumulator *so_far, LiveReading *readi
         }
         if (!watched->is_taken && !(so_far->gpus[i].run.evidence & SEEN_JOB))
             continue;
-        double busy = known(watched->util_pct) ? watched->util_pct / 100 : 1;
+        GpuActivity activity = watched->activity;
+        double busy = activity.busy = min_known(activity.busy, 1);
         if (busy >= reading->busy && known(gpu->reading.value[METRIC_CLOCK]))
             reading->clock_mhz = gpu->reading.value[METRIC_CLOCK];
         reading->busy = fmax(reading->busy, busy);
         if (watched->is_taken)
-            live_reading_note_activity(reading, reading->count, watched->memory_pct / 100);
+            live_reading_note_activity(reading, reading->count, &activity);
         reading->count += watched->is_taken;
         reading->working += watched->is_taken && watched->busy_s > CLOCK_WORKED_S;
         if (watched->is_taken && watched->busy_s > 0)
@@ -186,7 +223,8 @@ bool live_gpus_watch(LiveGpus *gpus, const Accumulator *so_far, bool may_take, L
     ControlSession *session = gpus->experiment->session;
     double now_s = clock_now_s(), step_s = max_known(now_s - gpus->watched_s, 0);
     gpus->watched_s = now_s;
-    if ((may_take && !take_newcomers(gpus, so_far, now_s, error)) ||
+    find_job(gpus, so_far);
+    if ((may_take && !take_newcomers(gpus, now_s, error)) ||
         !session_watch(session, so_far, error) || !check_unshared(gpus, so_far, now_s, error))
         return false;
     for (guint i = 0; i < so_far->snapshot->gpu_count; i++)
@@ -202,6 +240,7 @@ bool live_gpus_watch(LiveGpus *gpus, const Accumulator *so_far, bool may_take, L
                              .power_w = total.watts,
                              .clock_mhz = NAN,
                              .load_mhz = NAN,
+                             .is_seen = gpus->usage.how != BY_DEFAULT,
                              .has_acted = session_has_acted(session),
                              .awaits_top = doubted && gpus->watched[place].busy_s <
                                                           SESSION_REACH_TOP_WITHIN_S};

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "experiment/job_gpus.h"
-#include "optimize/progress_report.h"
+#include "optimize/live_signal.h"
 
 typedef struct LiveGpus LiveGpus;
 
@@ -11,25 +11,22 @@ LiveGpus *live_gpus_new(Experiment *experiment);
 void live_gpus_free(LiveGpus *gpus);
 
 typedef struct {
-    unsigned count, working;         /* how many the job has been seen on, and at work on */
-    double energy_j;                 /* so far, from any origin; or unknown */
-    double lag_s;                    /* by how much that trails the truth */
-    double power_w, idle_w;          /* of what that covers: now, and with no work */
-    double busy;                     /* the share of the time for which the busiest is at work */
-    double activity[LIVE_MOST_GPUS]; /* that for the memory of each, or 0 */
-    double busy_s;                   /* that, added up since the job began */
-    double clock_mhz;                /* now, of the busiest */
-    double load_mhz;                 /* the highest under load at the baseline, or unknown */
-    bool has_acted;                  /* the last change is in force on all */
-    bool awaits_top;                 /* one may yet show that its clock can be put back */
+    unsigned count, working; /* how many the job has been seen on, and at work on */
+    double energy_j;         /* so far, from any origin; or unknown */
+    double lag_s;            /* by how much that trails the truth */
+    double power_w, idle_w;  /* of what that covers: now, and with no work */
+    double busy;             /* the share of the time for which the busiest is at work */
+    double busy_s;           /* that, added up since the job began */
+    double clock_mhz;        /* now, of the busiest */
+    double load_mhz;         /* the highest under load at the baseline, or unknown */
+    GpuActivity gpus[LIVE_MOST_GPUS];
+    bool is_seen;    /* the job, on a GPU */
+    bool has_acted;  /* the last change is in force on all */
+    bool awaits_top; /* one may yet show that its clock can be put back */
 } LiveReading;
 
-/* Enters the activity of the `place`th GPU. */
-static inline void live_reading_note_activity(LiveReading *reading, unsigned place, double share)
-{
-    double *least = &reading->activity[place % LIVE_MOST_GPUS];
-    *least = share > 0 && (*least == 0 || share < *least) ? share : *least;
-}
+/* Enters the activity of the `place`th GPU. Those that share a place show the least of each. */
+void live_reading_note_activity(LiveReading *reading, unsigned place, const GpuActivity *activity);
 
 /* As run_measure. Its observer calls the functions below. */
 Run *live_gpus_measure(LiveGpus *gpus, const RunSpec *spec, GError **error);

@@ -52,6 +52,12 @@ static const JsonField SAMPLE_FIELDS[] = {
     {NULL, 0},
 };
 
+static const JsonField ACTIVITY_FIELDS[] = {
+    {"busy", offsetof(GpuActivity, busy)},           {"memory", offsetof(GpuActivity, memory)},
+    {"dram", offsetof(GpuActivity, dram)},           {"math", offsetof(GpuActivity, math)},
+    {"clock_mhz", offsetof(GpuActivity, clock_mhz)}, {NULL, 0},
+};
+
 json_t *node_sample_to_json(const NodeSample *sample)
 {
     const LiveReading *reading = &sample->reading;
@@ -62,8 +68,10 @@ json_t *node_sample_to_json(const NodeSample *sample)
                   json_text(sample->complaint), "covers", json_text(sample->covers));
     json_t *activity = json_array();
     for (unsigned i = 0; i < MIN(reading->count, LIVE_MOST_GPUS); i++)
-        json_array_append_new(activity, json_real(reading->activity[i]));
+        json_array_append_new(activity,
+                              json_put_fields(json_object(), ACTIVITY_FIELDS, &reading->gpus[i]));
     json_object_set_new(object, "activity", activity);
+    json_object_set_new(object, "seen", json_boolean(reading->is_seen));
     return json_put_fields(object, SAMPLE_FIELDS, sample);
 }
 
@@ -79,9 +87,10 @@ static NodeSample sample_from_json(const json_t *object)
         .complaint = json_interned(object, "complaint"),
         .covers = json_interned(object, "covers") ?: ""};
     json_get_fields(object, SAMPLE_FIELDS, &sample);
-    for (unsigned i = 0; i < LIVE_MOST_GPUS; i++)
-        sample.reading.activity[i] =
-            json_number_value(json_array_get(json_object_get(object, "activity"), i));
+    const json_t *activity = json_object_get(object, "activity");
+    for (size_t i = 0; i < MIN(json_array_size(activity), LIVE_MOST_GPUS); i++)
+        json_get_fields(json_array_get(activity, i), ACTIVITY_FIELDS, &sample.reading.gpus[i]);
+    sample.reading.is_seen = json_is_true(json_object_get(object, "seen"));
     return sample;
 }
 
@@ -164,11 +173,12 @@ static void add_node(const LiveNodes *live, const Stream *stream, double now_s, 
     if (one->busy >= all->busy && known(one->clock_mhz))
         all->clock_mhz = one->clock_mhz;
     all->busy = fmax(all->busy, one->busy);
+    all->is_seen |= one->is_seen;
     if (one->count == 0)
         return;
     double delay_s = live->step_s + TRAVEL_S;
     for (unsigned i = 0; i < LIVE_MOST_GPUS; i++)
-        live_reading_note_activity(all, all->count + i, one->activity[i]);
+        live_reading_note_activity(all, all->count + i, &one->gpus[i]);
     all->count += one->count;
     all->working += one->working;
     all->energy_j += energy_at(stream, now_s - delay_s);

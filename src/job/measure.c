@@ -25,6 +25,11 @@ static const GpuPlan OTHER_GPU = {
 /* Whether a desktop program is idle takes a list of the processes, which holds up the driver. */
 static const double SHARES_EVERY_S = 2;
 
+/* What tells a job's speed. */
+#define ACTIVITY_METRICS                                              \
+    (METRIC_BIT(METRIC_MEM_UTIL) | METRIC_BIT(METRIC_TENSOR_ACTIVE) | \
+     METRIC_RANGE(METRIC_DRAM_ACTIVE, METRIC_FP16_ACTIVE))
+
 static const double OBEY_WITHIN_S = 3;
 enum { TAIL_BYTES = 2000 };
 
@@ -46,7 +51,7 @@ static GpuPlan plan_for_job(const RunSpec *spec)
     /* The clock shows when a change has acted. */
     if (spec->fine_power)
         return (GpuPlan){{{ENERGY_METRICS | METRIC_BIT(METRIC_CLOCK), 0},
-                          {metrics | METRIC_BIT(METRIC_MEM_UTIL), EARLY_INTERVAL_S}},
+                          {metrics | ACTIVITY_METRICS, EARLY_INTERVAL_S}},
                          false};
     MetricSet load = ENERGY_METRICS | METRIC_BIT(METRIC_GPU_UTIL) | METRIC_BIT(METRIC_CLOCK) |
                      METRIC_BIT(METRIC_THROTTLE);

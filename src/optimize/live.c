@@ -40,6 +40,7 @@ Live *live_new(const SearchGoal *goal, const LiveSpec *spec)
     for (unsigned i = 0; i <= live->phases.baseline; i++)
         live->allowed[i] = true;
     live->choice = live->segment.choice = live->last_tried = live->phases.baseline;
+    live->tunes_clock = goal->knob == SEARCH_CLOCK;
     live->began_s = live->speed = live->held = NAN;
     live->time_per_work = live->reach = 1;
     return live;
@@ -294,7 +295,7 @@ static void take_window(Live *live, const LiveWindow *window)
         become_batch(live);
     double growth = live_noise_growth(&live->noise);
     if (growth > 1) {
-        live_phases_doubt(&live->phases, growth);
+        live_phases_doubt(&live->phases, window->series, growth);
         live->account.work_s.variance *= growth * growth;
         live->account.energy_j.variance *= growth * growth;
     }
@@ -354,6 +355,8 @@ static bool must_fall_silent(const Live *live)
 
 void live_report(Live *live, const ProgressReport *report)
 {
+    if (!live_estimate_hears(live, report))
+        return;
     /* A worker that joins others has lost nothing yet, unless it waited for them. */
     if (live->cutter.series[report->series].heard_s == 0 &&
         live_cutter_is_active(&live->cutter, live->last_report.series, report->at_s) &&
@@ -385,8 +388,13 @@ double live_sample(Live *live, const LiveSample *sample)
     if (fabs(sample->idle_w - live->terms.idle_w) > IDLE_NEWS * live->terms.idle_w)
         live->cutter.idle_w = live->terms.idle_w = sample->idle_w;
     live_cutter_note_lag(&live->cutter, sample->lag_s, live->now_s);
-    live_cutter_sample(&live->cutter, sample->at_s, sample->energy_j, sample->busy,
-                       sample->activity, live->acting_depth);
+    live_estimate_sample(live, sample);
+    double activity[LIVE_CHANNELS];
+    for (unsigned i = 0; i < LIVE_MOST_GPUS; i++)
+        activity[i] = max_known(sample->gpus[i].memory, 0);
+    live_signals_totals(&live->estimate.signals, &activity[LIVE_MOST_GPUS]);
+    live_cutter_sample(&live->cutter, sample->at_s, sample->energy_j, sample->busy, activity,
+                       live->acting_depth);
     if (sample->has_acted)
         live->acting_depth = live->ordered_depth;
     else
@@ -404,10 +412,11 @@ double live_sample(Live *live, const LiveSample *sample)
         leave_baseline(live);
 
     bool is_silent = must_fall_silent(live);
+    unsigned choice = is_silent ? live->phases.baseline : live->choice;
+    is_silent |= live_idle_sample(live, sample, &choice);
     if (is_silent != live->is_silent)
         live_cutter_unsettle(&live->cutter, live->now_s);
     live->is_silent = is_silent;
-    unsigned choice = is_silent ? live->phases.baseline : live->choice;
     live->ordered_depth = live_depth(live, choice);
     return live->phases.settings[choice];
 }
@@ -464,7 +473,8 @@ LiveStatus live_status(const Live *live)
                         live->speed,
                         live->held,
                         is_paced(live) && live->pairs > 2 * TUNER_LEAST_PAIRS,
-                        is_blind(live)};
+                        live->estimate.in_use,
+                        live->now_s < live->blind_until_s};
 }
 
 static Estimate estimate_of(LiveFigure figure, double scale)
@@ -503,21 +513,27 @@ LiveResult live_finish(Live *live)
     live_span_add(&live->segment.span, &live->cutter.open.span, 1);
     LiveSpan rest = live_cutter_rest(&live->cutter);
     /* A stretch that was cut short is like those before it. */
-    if (live_cutter_silence_s(&live->cutter, live->now_s) > 0)
+    if (live->cutter.lead < 0 || live_cutter_silence_s(&live->cutter, live->now_s) > 0)
         take_pause(live, &rest);
     else
         live_span_add(&live->segment.span, &rest, 1);
     live_segment_close(live, NULL, live->phases.baseline, NULL);
+    live_estimate_finish(live);
 
     LiveTotals totals = final_totals(live);
+    const LiveEstimate *estimate = &live->estimate;
     double work_s = live->account.spent.amount[LIVE_WORK] - totals.work_s.mean;
     LiveResult result = {tuner_result_without_pairs(TUNER_UNFINISHED),
                          is_paced(live),
-                         live->blind_until_s > 0,
-                         !live_is_baseline(live, live->last_tried),
+                         live->blind_until_s > 0 && !live->spec.may_estimate,
+                         !live_is_baseline(live, live->last_tried) || live->idle.has_lowered,
                          estimate_of(totals.energy_j, -1),
                          estimate_of(totals.time_s, 1),
-                         estimate_of(totals.work_s, 100 / work_s)};
+                         estimate_of(totals.work_s, 100 / work_s),
+                         live_estimate_main_signal(estimate),
+                         estimate->check.signal,
+                         estimate->check.excess / estimate->check.depth * live->account.priced_s};
+    live_estimate_widen(live, &result);
     if (live->rejections >= MOST_REJECTIONS)
         result.tuned = tuner_result_without_pairs(TUNER_FAILED);
     else if (!result.was_blind &&

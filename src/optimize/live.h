@@ -6,7 +6,7 @@
  * and at once applies the setting that live_sample gives. */
 #pragma once
 
-#include "optimize/progress_report.h"
+#include "optimize/live_signal.h"
 #include "optimize/tuner_pairs.h"
 
 #define LIVE_DEFAULT_WINDOW_S 0.5
@@ -17,6 +17,8 @@ typedef struct {
     double least_window_s; /* NAN for the default; windows grow by themselves where they must */
     double rent_w;         /* a power that counts in the objective, but is no energy */
     bool is_batch;         /* only its time is limited, even if its progress has no end */
+    bool may_estimate;     /* the speed, from the GPUs' counters, while the job shows no progress */
+    bool has_progress;     /* it has shown some already */
     bool is_gentle; /* a trial may break a bound, so settings are approached in small steps */
     /* What the job has used already, at the baseline. */
     double past_s, past_busy_s, past_j;
@@ -31,14 +33,14 @@ void live_report(Live *live, const ProgressReport *report);
 
 typedef struct {
     double at_s;
-    double energy_j;        /* so far, from any origin; or unknown */
-    double lag_s;           /* by how much that trails the truth, on average */
-    double idle_w;          /* of all that the energy covers, while the job does no work */
-    double busy;            /* the share of the time for which the busiest GPU is at work */
-    const double *activity; /* that for the memory of each of LIVE_MOST_GPUS, or 0 */
-    bool has_acted;         /* the setting last ordered is in force */
-    bool must_wait;         /* nothing but the baseline may be set now */
-    bool is_over_bound;     /* so too, and the latest setting is to blame */
+    double energy_j;         /* so far, from any origin; or unknown */
+    double lag_s;            /* by how much that trails the truth, on average */
+    double idle_w;           /* of all that the energy covers, while the job does no work */
+    double busy;             /* the share of the time for which the busiest GPU is at work */
+    const GpuActivity *gpus; /* LIVE_MOST_GPUS of them */
+    bool has_acted;          /* the setting last ordered is in force */
+    bool must_wait;          /* nothing but the baseline may be set now */
+    bool is_over_bound;      /* so too, and the latest setting is to blame */
 } LiveSample;
 
 /* Every 20 to 250 ms. It gives the setting to apply, or SEARCH_BASELINE. */
@@ -59,7 +61,8 @@ typedef struct {
     double speed;   /* units of work a second, lately; or unknown */
     double held;    /* the setting that has been kept for a while, or SEARCH_BASELINE; or unknown */
     bool is_paced;  /* the limit holds for the GPU's busy time, which is less than all the time */
-    bool is_blind;  /* a GPU has work that the progress does not measure, so the baseline holds */
+    SpeedSignal signal;
+    bool is_blind; /* a GPU has work that the progress does not measure, so that is not used */
 } LiveStatus;
 
 LiveStatus live_status(const Live *live);
@@ -69,10 +72,16 @@ typedef struct {
      * comparisons. */
     TunerResult tuned;
     bool is_paced;
-    bool was_blind; /* at some time, so that no setting is recommended */
+    bool was_blind; /* at some time, with no estimate to turn to, so that no setting is recommended
+                     */
     bool has_tried; /* a setting */
     /* This run, trials included, against the baseline throughout. */
     Estimate saved_j, lost_s, busy_pct;
+    SpeedSignal signal; /* the main estimate, unless progress covered nearly all the work */
+    /* Beside progress: how much more of the time the counters would have taken for lost, or
+     * unknown. */
+    SpeedSignal checked_signal;
+    double checked_excess_s;
 } LiveResult;
 
 /* Once the job has ended, or has been left at the baseline for good. */

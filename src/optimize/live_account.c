@@ -6,9 +6,6 @@
  * explains; and they recur alike if they scatter by less than the second. */
 static const double KIND_WIDTH = 0.25, ALIKE_SCATTER = 0.08, LEAST_SCATTER = 0.003;
 
-/* Utilisation understates the part of a pause that follows the clock by up to this factor. */
-static const double BUSY_MARGIN = 1.2;
-
 static const double WELL_KNOWN = 0.1;
 
 /* The doubt about pauses, as a share of the job, that is worth some time at the baseline. */
@@ -33,7 +30,7 @@ void live_account_enter(LiveAccount *account, const LiveSpan *span, const LivePr
     account->priced_s += span->exposure[LIVE_WORK];
     add_to_sum(&account->work_s, span->exposure[LIVE_WORK], price->work, price->is_forecast);
     add_to_sum(&account->energy_j, span->exposure[LIVE_ENERGY], price->energy, price->is_forecast);
-    for (unsigned i = 0; i < PROGRESS_MOST_SERIES; i++)
+    for (unsigned i = 0; i < LIVE_MOST_SERIES; i++)
         account->lag_s[i] += span->exposure[LIVE_WORK] * price->lag[i];
 }
 
@@ -103,7 +100,7 @@ LiveFigure live_pauses_price(const LivePauses *pauses)
 {
     const LiveSpan *span = &pauses->span;
     const double *weights = span->exposure[LIVE_TIME] > 0 ? span->exposure : span->amount;
-    double worst = fmin(BUSY_MARGIN * weights[LIVE_BUSY] / weights[LIVE_TIME], 1);
+    double worst = fmin(LIVE_BUSY_MARGIN * weights[LIVE_BUSY] / weights[LIVE_TIME], 1);
     double doubt = scatter_of(pauses) / sqrt(pauses->depth_depth);
     if (!is_below(doubt, worst / 4))
         return (LiveFigure){worst / 2, worst / 2};
@@ -166,7 +163,7 @@ LiveFigure live_account_pace(const LiveAccount *account)
 
 static LiveFigure figure_of(const LiveSum *sum)
 {
-    return (LiveFigure){sum->sum, sqrt(sum->variance + sum->bias * sum->bias)};
+    return (LiveFigure){sum->sum, sqrt(sum->settled + sum->variance + sum->bias * sum->bias)};
 }
 
 LiveTotals live_account_totals(const LiveAccount *account, unsigned series, double idle_w)

@@ -14,8 +14,8 @@ typedef struct {
  */
 typedef struct {
     LiveFigure work, energy;
-    double lag[PROGRESS_MOST_SERIES]; /* what a worker's own `work` has beyond that */
-    bool is_forecast;                 /* its error is the same as last time, and adds up */
+    double lag[LIVE_MOST_SERIES]; /* what a worker's own `work` has beyond that */
+    bool is_forecast;             /* its error is the same as last time, and adds up */
 } LivePrice;
 
 /* Pauses of about one length. Their work cannot be seen, but if they recur alike, their lengths at
@@ -32,6 +32,7 @@ enum { LIVE_KINDS_OF_PAUSE = 24 };
 
 typedef struct {
     double sum, variance, bias;
+    double settled; /* a variance that later news of the job's scatter does not change */
 } LiveSum;
 
 /* Zero-initialise it. */
@@ -39,7 +40,7 @@ typedef struct {
     LiveSpan spent;  /* all that has been entered */
     double priced_s; /* the exposure of the limited work, pauses aside */
     LiveSum work_s, energy_j;
-    double lag_s[PROGRESS_MOST_SERIES];
+    double lag_s[LIVE_MOST_SERIES];
     LivePauses pauses[LIVE_KINDS_OF_PAUSE];
     struct {
         double count, work_work, work_time, time_time;

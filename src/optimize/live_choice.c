@@ -37,7 +37,7 @@ static double limit_of(const Live *live)
 static unsigned worst_series(const Live *live)
 {
     unsigned worst = live->last_report.series;
-    for (unsigned i = 0; i < PROGRESS_MOST_SERIES; i++)
+    for (unsigned i = 0; i < LIVE_MOST_SERIES; i++)
         if (live_cutter_is_active(&live->cutter, i, live->now_s) &&
             live->account.lag_s[i] > live->account.lag_s[worst])
             worst = i;

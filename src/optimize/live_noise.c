@@ -30,7 +30,7 @@ void live_noise_guess(LiveNoise *noise, double scatter)
 {
     if (noise->count > 0)
         return;
-    double work = known(scatter) ? scatter : GUESSED_WORK;
+    double work = known(scatter) ? fmax(scatter, LEAST_WORK_DOUBT / 10) : GUESSED_WORK;
     *noise = (LiveNoise){work * work, GUESSED_POWER * GUESSED_POWER, work * work, 1, work * work};
 }
 
@@ -116,7 +116,7 @@ LivePair live_pair(const LiveNoise *noise, const LiveMeasure *at_setting,
                    hypot(work_doubt, power_doubt) / energy / (deep - shallow)}};
 
     double sum = 0, count = 0, worst = 0, worst_lag_s = -INFINITY;
-    for (unsigned i = 0; i < PROGRESS_MOST_SERIES; i++) {
+    for (unsigned i = 0; i < LIVE_MOST_SERIES; i++) {
         double ratio = ratio_of_series(at_setting, at_baseline, i);
         if (!known(ratio))
             continue;

@@ -135,6 +135,13 @@ void live_phases_forget(LivePhases *phases)
         phases->all[p].exists = false;
 }
 
+void live_phases_discard(LivePhases *phases)
+{
+    for (unsigned p = 0; p < LIVE_MOST_PHASES; p++)
+        fold(phases, &phases->all[p]);
+    memset(phases->fixed, 0, (phases->baseline + 1) * sizeof *phases->fixed);
+}
+
 static SearchBelief believe(const LivePhases *phases, const LivePhase *phase, double roughness)
 {
     SearchBelief belief = search_belief_make(&phases->prior, 1e-5, roughness);
@@ -176,9 +183,11 @@ static void fit(const LivePhases *phases, LivePhase *phase)
         search_belief_clear(&beliefs[b]);
 }
 
-void live_phases_doubt(LivePhases *phases, double factor)
+void live_phases_doubt(LivePhases *phases, unsigned series, double factor)
 {
     for (LivePhase *phase = phases->all; phase < phases->all + LIVE_MOST_PHASES; phase++) {
+        if (phase->series != series && series_is_estimate(MAX(phase->series, series)))
+            continue;
         for (unsigned i = 0; i < phase->finding_count; i++)
             phase->findings[i].ratio.work.doubt *= factor;
         if (phase->finding_count > 0)

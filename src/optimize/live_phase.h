@@ -66,8 +66,13 @@ void live_phases_clear(LivePhases *phases);
 /* The job is no longer the same, so that no phase will be recognised. */
 void live_phases_forget(LivePhases *phases);
 
-/* The job has turned out to scatter so many times as much as was thought. */
-void live_phases_doubt(LivePhases *phases, double factor);
+/* What has been learnt was wrong, so the work so far has no part in the whole job's curve either.
+ */
+void live_phases_discard(LivePhases *phases);
+
+/* The progress, or else this series of an estimate, has turned out to scatter so many times as much
+ * as was thought. */
+void live_phases_doubt(LivePhases *phases, unsigned series, double factor);
 
 /* Drops the findings at settings above `limit`, which were not what they seemed. */
 void live_phases_unlearn_above(LivePhases *phases, double limit);

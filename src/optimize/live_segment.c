@@ -38,7 +38,7 @@ LivePrice live_forecast_price(const Live *live, const LivePhase *phase, unsigned
     }
     /* A curve is that of the worst worker, and a price that of the one that is followed. */
     double worst = 0;
-    for (unsigned i = 0; i < PROGRESS_MOST_SERIES; i++) {
+    for (unsigned i = 0; i < LIVE_MOST_SERIES; i++) {
         price.lag[i] = live->last_lag[i];
         worst = fmax(worst, price.lag[i]);
     }
@@ -63,7 +63,7 @@ static LivePrice price_of_segment(const Live *live, const LivePair *exit)
     LivePrice entry = live_segment_pair(live, &segment->head, &segment->before).price;
     LivePrice price = {mean_of_two(entry.work, exit->price.work),
                        mean_of_two(entry.energy, exit->price.energy), .is_forecast = false};
-    for (unsigned i = 0; i < PROGRESS_MOST_SERIES; i++)
+    for (unsigned i = 0; i < LIVE_MOST_SERIES; i++)
         price.lag[i] = (entry.lag[i] + exit->price.lag[i]) / 2;
     return price;
 }
@@ -147,9 +147,13 @@ void live_learn(Live *live, const LivePair *pair, const LiveMeasure *at_setting,
                 const LiveMeasure *baseline)
 {
     LiveSegment *segment = &live->segment;
-    if (live_unseen_add(&live->unseen, &live->account, at_setting, baseline, pair)) {
+    bool is_seen = !series_is_estimate(segment->series);
+    if (is_seen)
+        live_estimate_check(live, at_setting, baseline, pair);
+    if (is_seen && live_unseen_add(&live->unseen, &live->account, at_setting, baseline, pair)) {
         live->blind_until_s = live->now_s + fmax(live->now_s - live->began_s, LEAST_BLIND_S);
         live->blind_series = segment->series;
+        live_phases_discard(&live->phases);
     }
     LiveSight sights[2];
     sights[0] = sights[1] = live_sight(live, baseline, segment->series, live->phases.baseline);
@@ -170,7 +174,7 @@ void live_learn(Live *live, const LivePair *pair, const LiveMeasure *at_setting,
     ratio.power.doubt *= 1.3;
     live_phase_learn(&live->phases, segment->phase, segment->choice, ratio, live->now_s);
     live_account_note_pace(&live->account, pair->time_s, pair->work_s);
-    for (unsigned i = 0; i < PROGRESS_MOST_SERIES; i++)
+    for (unsigned i = 0; i < LIVE_MOST_SERIES; i++)
         live->last_lag[i] = pair->price.lag[i];
     live->pairs++;
     live->rejections = live->impossible = 0;

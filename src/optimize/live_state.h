@@ -1,7 +1,8 @@
 /* What the parts of the live tuner share. */
 #pragma once
 
-#include "optimize/live.h"
+#include "optimize/live_estimate.h"
+#include "optimize/live_idle.h"
 #include "optimize/live_unseen.h"
 #include "optimize/live_verdict.h"
 
@@ -24,6 +25,8 @@ struct Live {
     LiveAccount account;
     LivePhases phases;
     LiveNoise noise;
+    LiveEstimate estimate;
+    LiveIdle idle;
     LiveUnseen unseen;
     double blind_until_s; /* 0 if it has never been */
     unsigned blind_series;
@@ -32,10 +35,10 @@ struct Live {
     LiveSegment segment;
     LiveWindow suspect; /* one that did not fit, until the next tells why; no units if none */
     unsigned choice;    /* which may be the baseline while the segment still awaits its pair */
-    bool is_silent, has_looked_again, was_over_bound;
+    bool tunes_clock, is_silent, has_looked_again, was_over_bound;
     LivePhase *last_phase;
-    double last_lag[PROGRESS_MOST_SERIES];
-    double inherited_s[PROGRESS_MOST_SERIES];
+    double last_lag[LIVE_MOST_SERIES];
+    double inherited_s[LIVE_MOST_SERIES];
     double reserve;
     double reach; /* the greatest depth, after spells that taught nothing */
     unsigned pairs_before_spell;

@@ -4,10 +4,10 @@
 
 #include <string.h>
 
-/* A driver's utilisation trails the truth by about this much. */
-static const double BUSY_LAG_S = 0.15;
-
 static const double SETTLE_S = 0.05;
+
+/* An estimate comes at fixed times while a GPU works, and may be of a moment this much earlier. */
+static const double ESTIMATE_LAG_S = 0.35, ESTIMATE_PAUSE_S = 2;
 
 /* A new lag spoils a stretch, so it is taken only if it is this many times the old. */
 static const double LAG_NEWS = 1.2;
@@ -39,7 +39,7 @@ void live_span_add(LiveSpan *sum, const LiveSpan *span, double share)
         sum->amount[q] += share * span->amount[q];
         sum->exposure[q] += share * span->exposure[q];
     }
-    for (unsigned i = 0; i < LIVE_MOST_GPUS; i++)
+    for (unsigned i = 0; i < LIVE_CHANNELS; i++)
         sum->activity[i] += share * span->activity[i];
 }
 
@@ -47,7 +47,7 @@ void live_measure_add(LiveMeasure *sum, const LiveMeasure *measure)
 {
     live_span_add(&sum->span, &measure->span, 1);
     sum->units += measure->units;
-    for (unsigned i = 0; i < PROGRESS_MOST_SERIES; i++) {
+    for (unsigned i = 0; i < LIVE_MOST_SERIES; i++) {
         sum->series[i].seconds += measure->series[i].seconds;
         sum->series[i].units += measure->series[i].units;
     }
@@ -89,7 +89,7 @@ void live_cutter_sample(LiveCutter *cutter, double now_s, double energy_j, doubl
             next.total.amount[q] = last->total.amount[q] + step[q];
             next.total.exposure[q] = last->total.exposure[q] + step[q] * depth;
         }
-        for (unsigned i = 0; i < LIVE_MOST_GPUS; i++)
+        for (unsigned i = 0; i < LIVE_CHANNELS; i++)
             next.total.activity[i] = last->total.activity[i] + step[LIVE_TIME] * activity[i];
     }
     cutter->energy_j = known(energy_j) ? energy_j : cutter->energy_j;
@@ -108,7 +108,7 @@ static void interpolate(const LiveCutter *cutter, LiveQuantity q, double at_s, L
         early->total.amount[q] + share * (late->total.amount[q] - early->total.amount[q]);
     total->exposure[q] =
         early->total.exposure[q] + share * (late->total.exposure[q] - early->total.exposure[q]);
-    for (unsigned i = 0; i < LIVE_MOST_GPUS && q == LIVE_BUSY; i++)
+    for (unsigned i = 0; i < LIVE_CHANNELS && q == LIVE_BUSY; i++)
         total->activity[i] =
             early->total.activity[i] + share * (late->total.activity[i] - early->total.activity[i]);
 }
@@ -117,7 +117,7 @@ static LiveSpan totals_at(const LiveCutter *cutter, double at_s)
 {
     LiveSpan total = {0};
     interpolate(cutter, LIVE_TIME, at_s, &total);
-    interpolate(cutter, LIVE_BUSY, at_s + BUSY_LAG_S, &total);
+    interpolate(cutter, LIVE_BUSY, at_s + LIVE_BUSY_LAG_S, &total);
     interpolate(cutter, LIVE_ENERGY, at_s + cutter->lag_s, &total);
     return total;
 }
@@ -157,10 +157,17 @@ void live_cutter_report(LiveCutter *cutter, const ProgressReport *report)
     cutter->series[report->series].heard_s = report->at_s;
 }
 
+static bool is_estimated(const LiveCutter *cutter)
+{
+    return cutter->lead >= 0 && series_is_estimate(cutter->lead);
+}
+
 double live_cutter_settle_s(const LiveCutter *cutter)
 {
+    if (is_estimated(cutter))
+        return SETTLE_S + fmax(cutter->lag_s, ESTIMATE_LAG_S);
     return SETTLE_S +
-           (live_cutter_is_batch(cutter) ? cutter->lag_s : fmax(cutter->lag_s, BUSY_LAG_S));
+           (live_cutter_is_batch(cutter) ? cutter->lag_s : fmax(cutter->lag_s, LIVE_BUSY_LAG_S));
 }
 
 void live_cutter_unsettle(LiveCutter *cutter, double now_s)
@@ -200,6 +207,8 @@ double live_cutter_silence_s(const LiveCutter *cutter, double now_s)
         return 0;
     const LiveSeries *lead = &cutter->series[cutter->lead];
     double silent_s = now_s - lead->heard_s;
+    if (is_estimated(cutter))
+        return silent_s > ESTIMATE_PAUSE_S ? silent_s : 0;
     double factor = fmin(pause_factor(cutter), MOST_PAUSE_FACTOR);
     return silent_s > PAUSE_FACTOR * factor * lead->stretch_s ? silent_s : 0;
 }
@@ -264,7 +273,7 @@ static bool is_complete(const LiveCutter *cutter, double now_s)
     if (seconds < cutter->least_s ||
         (cutter->stretches < LEAST_STRETCHES && seconds < LONG_WINDOW_S))
         return false;
-    for (unsigned i = 0; i < PROGRESS_MOST_SERIES; i++)
+    for (unsigned i = 0; i < LIVE_MOST_SERIES; i++)
         if (measure->series[i].units == 0 && live_cutter_is_active(cutter, i, now_s) &&
             cutter->series[i].stretch_s < SLOWEST_WORKER_S)
             return false;
@@ -314,7 +323,8 @@ static LiveCut cut_lead(LiveCutter *cutter, const ProgressReport *report, double
                         double units, LiveWindow *cut)
 {
     LiveSpan span = take_stretch(cutter, report->at_s);
-    if (is_pause(cutter, seconds / units)) {
+    bool is_long = is_pause(cutter, seconds / units);
+    if (is_estimated(cutter) ? seconds > ESTIMATE_PAUSE_S : is_long) {
         *cut = (LiveWindow){.span = span};
         return LIVE_CUT_PAUSE;
     }
@@ -403,7 +413,7 @@ LiveCut live_cutter_next(LiveCutter *cutter, LiveWindow *cut)
     while (kind == LIVE_CUT_NOTHING && cutter->waiting.length > 0 && cutter->moments > 0) {
         const ProgressReport *first = g_queue_peek_head(&cutter->waiting);
         if (!cutter->is_over &&
-            first->at_s + fmax(cutter->lag_s, BUSY_LAG_S) > moment_before(cutter, 0)->at_s)
+            first->at_s + fmax(cutter->lag_s, LIVE_BUSY_LAG_S) > moment_before(cutter, 0)->at_s)
             break;
         g_autofree ProgressReport *report = g_queue_pop_head(&cutter->waiting);
         kind = cut_at(cutter, report, cut);

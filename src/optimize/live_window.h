@@ -18,12 +18,20 @@ typedef enum {
 /* A job whose limited work is less than this share of its time may be paced from outside. */
 #define LIVE_PACED_BELOW 0.95
 
+/* A driver's utilisation trails the truth by about this much, and understates the part of the time
+ * that follows the clock by up to this factor. */
+#define LIVE_BUSY_LAG_S 0.15
+#define LIVE_BUSY_MARGIN 1.2
+
+/* The memory utilisation of each GPU, and then the two rates of live_signals_totals. */
+enum { LIVE_CHANNELS = LIVE_MOST_GPUS + 2 };
+
 /* A setting's depth is the share by which it is under the baseline. A clock that is 10% deep can
  * hardly cost more than 10% of the time spent at it, so a quantity's exposure, which is its sum
  * weighted by depth, is the most that it can have grown by. */
 typedef struct {
     double amount[LIVE_QUANTITIES], exposure[LIVE_QUANTITIES];
-    double activity[LIVE_MOST_GPUS]; /* the time for which each GPU's memory was at work */
+    double activity[LIVE_CHANNELS]; /* added up over time */
 } LiveSpan;
 
 void live_span_add(LiveSpan *sum, const LiveSpan *span, double share);
@@ -34,7 +42,7 @@ typedef struct {
     double units;
     struct {
         double seconds, units;
-    } series[PROGRESS_MOST_SERIES];
+    } series[LIVE_MOST_SERIES];
 } LiveMeasure;
 
 void live_measure_add(LiveMeasure *sum, const LiveMeasure *measure);
@@ -74,7 +82,7 @@ typedef struct {
     double steady_s;  /* from when the sensors show the present setting */
     LiveSpan at_mark; /* the totals at the end of the last stretch */
 
-    LiveSeries series[PROGRESS_MOST_SERIES];
+    LiveSeries series[LIVE_MOST_SERIES];
     int lead;                             /* the series that is followed, or -1 */
     double recent[LIVE_RECENT_STRETCHES]; /* logarithms of the time of a unit */
     unsigned recent_count, pauses_in_a_row;
@@ -93,7 +101,7 @@ void live_cutter_clear(LiveCutter *cutter);
 /* The energy trails the truth by `lag_s`. A sensor may turn out slower than it first seemed. */
 void live_cutter_note_lag(LiveCutter *cutter, double lag_s, double now_s);
 
-/* `busy`, each GPU's `activity` and `depth` are shares, and hold for the time since the last
+/* `busy`, each channel's `activity` and `depth` are shares, and hold for the time since the last
  * sample. */
 void live_cutter_sample(LiveCutter *cutter, double now_s, double energy_j, double busy,
                         const double *activity, double depth);

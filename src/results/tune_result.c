@@ -61,11 +61,22 @@ static Label cost_percent_label(double pct)
     return units_label("%.2f%%", pct);
 }
 
+static bool is_estimated(const TuneRecord *tune)
+{
+    return tune->speed_signal != SIGNAL_PROGRESS && tune->speed_signal != SIGNAL_COUNT;
+}
+
+/* What goes before a slowdown. */
+static const char *hedge(const TuneRecord *tune)
+{
+    return is_estimated(tune) ? "an estimated " : "";
+}
+
 static void append_figures(GString *text, const TuneRecord *tune, const char *saves)
 {
     const TunerResult *result = &tune->result;
-    g_string_append_printf(text, " %s %s of the energy and takes %s more %s", saves,
-                           tune_percent_label(result->energy_saved_pct).text,
+    g_string_append_printf(text, " %s %s of the energy and takes %s%s more %s", saves,
+                           tune_percent_label(result->energy_saved_pct).text, hedge(tune),
                            tune_percent_label(result->slowdown_pct).text,
                            tune->limits_busy_time ? "of the GPU's busy time for each unit of work"
                                                   : "time");
@@ -243,7 +254,7 @@ static char *job_sentence(const TuneRecord *tune)
                                    tune_percent_label(magnitude(tune->job_saved_pct)).text);
         g_string_append(text, " and ");
     }
-    g_string_append(text, "took ");
+    g_string_append_printf(text, "took %s", hedge(tune));
     append_change(text, tune->job_slowdown_pct, "time");
     double limited_pct = tune->job_slowdown_pct.mean;
     if (tune->limits_busy_time && known(tune->job_busy_pct.mean)) {
@@ -257,6 +268,25 @@ static char *job_sentence(const TuneRecord *tune)
         g_string_append(text, ". In money it ");
         append_money(text, tune->cost.job_saved, "saved", "cost");
     }
+    return g_string_free(g_string_append_c(text, '.'), FALSE);
+}
+
+static char *signal_sentence(const TuneRecord *tune)
+{
+    return g_strdup_printf(
+        "For want of progress, the job's speed was estimated from %s.%s",
+        speed_signal_title(tune->speed_signal),
+        tune->speed_signal == SIGNAL_CLOCK
+            ? " That gives the most that it can have slowed, and so the least that it saved."
+            : "");
+}
+
+static char *counters_sentence(const TuneRecord *tune)
+{
+    GString *text = g_string_new("");
+    g_string_printf(text, "Going by %s in place of its progress, it would seem to have taken ",
+                    speed_signal_title(tune->counters_signal));
+    append_change(text, tune->counters_slowdown_pct, "time");
     return g_string_free(g_string_append_c(text, '.'), FALSE);
 }
 
@@ -274,6 +304,10 @@ GPtrArray *tune_result_details(const TuneRecord *tune)
         g_ptr_array_add(lines, money_sentence(tune));
     if (known(tune->job_slowdown_pct.mean))
         g_ptr_array_add(lines, job_sentence(tune));
+    if (known(tune->job_slowdown_pct.mean) && is_estimated(tune))
+        g_ptr_array_add(lines, signal_sentence(tune));
+    if (known(tune->counters_slowdown_pct.mean) && tune->counters_signal < SIGNAL_CLOCK)
+        g_ptr_array_add(lines, counters_sentence(tune));
     return lines;
 }
 
@@ -335,6 +369,11 @@ json_t *tune_result_json(const TuneRecord *tune)
     json_object_set_new(object, "job_slowdown_pct", stats_view_estimate(tune->job_slowdown_pct));
     json_object_set_new(object, "job_busy_pct", stats_view_estimate(tune->job_busy_pct));
     json_object_set_new(object, "limits_busy_time", json_boolean(tune->limits_busy_time));
+    json_put_text(object, "speed_signal", speed_signal_name(tune->speed_signal));
+    json_object_set_new(object, "slowdown_is_estimate", json_boolean(is_estimated(tune)));
+    json_put_text(object, "counters_signal", speed_signal_name(tune->counters_signal));
+    json_object_set_new(object, "counters_slowdown_pct",
+                        stats_view_estimate(tune->counters_slowdown_pct));
     json_object_set_new(object, "limits", limits_json(tune));
     put_cost(object, tune);
     return object;

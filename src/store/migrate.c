@@ -136,6 +136,8 @@ void migrate_from(Store *store, int version)
                           "ALTER TABLE tunes ADD COLUMN rented_gpus INTEGER;"
                           "ALTER TABLE tunes ADD COLUMN electricity_pct REAL;"
                           "ALTER TABLE tunes ADD COLUMN throughput TEXT;"
+                          "ALTER TABLE tunes ADD COLUMN speed_signal TEXT;"
+                          "ALTER TABLE tunes ADD COLUMN counters_signal TEXT;"
                           "UPDATE tunes SET limits_busy_time = 0");
     }
     /* The hosts stay unknown, since an experiment's GPUs may have been on other nodes. */

@@ -62,6 +62,9 @@ TuneRecord tune_record_unknown(void)
         .job_saved_pct = ESTIMATE_UNKNOWN,
         .job_slowdown_pct = ESTIMATE_UNKNOWN,
         .job_busy_pct = ESTIMATE_UNKNOWN,
+        .speed_signal = SIGNAL_COUNT,
+        .counters_slowdown_pct = ESTIMATE_UNKNOWN,
+        .counters_signal = SIGNAL_COUNT,
         .cost = {NAN, NAN, NAN, NAN, ESTIMATE_UNKNOWN, ESTIMATE_UNKNOWN},
     };
 }

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "guardian/knob.h"
 #include "job/tune_timeline.h"
+#include "optimize/live_signal.h"
 #include "optimize/tuner_pairs.h"
 
 /* A GPU is its host and its UUID or PCI address. An unknown host matches any. */
@@ -109,7 +110,11 @@ typedef struct {
     /* The job seemed paced from outside, so the result's slowdown and the limit on it are of the
      * GPU's busy time for each unit of work. job_slowdown_pct is wall time all the same. */
     bool limits_busy_time;
-    Estimate job_busy_pct; /* how much more busy time a live tune took */
+    Estimate job_busy_pct;    /* how much more busy time a live tune took */
+    SpeedSignal speed_signal; /* by which a live tune went; else SIGNAL_COUNT */
+    /* Beside its progress: what job_slowdown_pct would have been by the counters, and by which. */
+    Estimate counters_slowdown_pct;
+    SpeedSignal counters_signal;
     TuneCost cost;
     const TuneLimit *limits;
     size_t limit_count;

@@ -89,7 +89,9 @@ const char SCHEMA_TUNE_TABLES[] =
     "  pairs INTEGER, break_even_host_power_w REAL, energy_covers TEXT, problem TEXT,\n"
     "  limits_busy_time INTEGER, -- 1 if slowdown_pct is of the GPU's busy time\n"
     "  price_per_kwh REAL, price_per_gpu_hour REAL, rented_gpus INTEGER, electricity_pct REAL,\n"
-    "  throughput TEXT); -- the metric that stood in for time\n"
+    "  throughput TEXT, -- the metric that stood in for time\n"
+    "  speed_signal TEXT, counters_signal TEXT); -- by which a live tune went, and which it "
+    "checked\n"
 
     "CREATE TABLE tune_estimates (\n"
     "  experiment INTEGER NOT NULL REFERENCES tunes ON DELETE CASCADE,\n"

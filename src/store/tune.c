@@ -12,6 +12,7 @@ static const struct {
     {"job_saved_pct", offsetof(TuneRecord, job_saved_pct)},
     {"job_slowdown_pct", offsetof(TuneRecord, job_slowdown_pct)},
     {"job_busy_pct", offsetof(TuneRecord, job_busy_pct)},
+    {"counters_slowdown_pct", offsetof(TuneRecord, counters_slowdown_pct)},
     {"cost_saved_pct", offsetof(TuneRecord, result.cost_saved_pct)},
     {"cost_saved", offsetof(TuneRecord, cost.saved)},
     {"job_cost_saved", offsetof(TuneRecord, cost.job_saved)},
@@ -47,14 +48,16 @@ void store_insert_tune(Store *store, gint64 id, const TuneRecord *tune)
 {
     const TunerResult *result = &tune->result;
     sql_run(
-        store, "INSERT INTO tunes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        "itttrrtrrrrtturrrrt", id, tuner_verdict_name(result->verdict),
+        store,
+        "INSERT INTO tunes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "itttrrtrrrrtturrrrttt", id, tuner_verdict_name(result->verdict),
         tuner_reason_name(result->reason), tune->knob < KNOB_COUNT ? KNOBS[tune->knob].key : NULL,
         result->setting, result->candidate, tune_objective_name(tune), tune->max_slowdown_pct,
         tune->base_power_w, result->pairs ? (double)result->pairs : NAN, result->break_even_w,
         tune->energy_covers, tune->problem, (unsigned)tune->limits_busy_time,
         tune->cost.price_per_kwh, tune->cost.price_per_gpu_hour, tune->cost.rented_gpus,
-        tune->cost.electricity_pct, tune->throughput);
+        tune->cost.electricity_pct, tune->throughput, speed_signal_name(tune->speed_signal),
+        speed_signal_name(tune->counters_signal));
     insert_limits(store, id, tune);
     insert_timeline(store, id, &tune->timeline);
     for (size_t i = 0; i < G_N_ELEMENTS(ESTIMATES); i++) {
@@ -111,7 +114,7 @@ TuneRecord *store_select_tune(Store *store, gint64 id, GStringChunk *chunk)
         "SELECT verdict = 'saves', reason, knob, setting, candidate, objective = 'edp',"
         " max_slowdown_pct, base_power_w, pairs, break_even_host_power_w, energy_covers, problem,"
         " limits_busy_time, price_per_kwh, price_per_gpu_hour, rented_gpus, electricity_pct,"
-        " throughput FROM tunes WHERE experiment = ?",
+        " throughput, speed_signal, counters_signal FROM tunes WHERE experiment = ?",
         "i", id);
     if (!sql_next(store, row))
         return NULL;
@@ -135,6 +138,8 @@ TuneRecord *store_select_tune(Store *store, gint64 id, GStringChunk *chunk)
         .cost.rented_gpus = sql_real(row, 15),
         .cost.electricity_pct = sql_real(row, 16),
         .throughput = sql_kept_text(row, 17, chunk),
+        .speed_signal = speed_signal_named(sql_text(row, 18)),
+        .counters_signal = speed_signal_named(sql_text(row, 19)),
     };
     select_limits(store, id, chunk, tune);
     for (size_t i = 0; i < G_N_ELEMENTS(ESTIMATES); i++)

@@ -116,6 +116,9 @@ Tune *tune_new(const TuneFlags *flags, const JobSpec *job, Target *running, char
         .job_saved_pct = ESTIMATE_UNKNOWN,
         .job_slowdown_pct = ESTIMATE_UNKNOWN,
         .job_busy_pct = ESTIMATE_UNKNOWN,
+        .speed_signal = SIGNAL_COUNT,
+        .counters_signal = SIGNAL_COUNT,
+        .counters_slowdown_pct = ESTIMATE_UNKNOWN,
         .cost = tune_record_unknown().cost,
     };
     bool parsed =
@@ -158,6 +161,9 @@ TuneRecord tune_record(const Tune *tune)
         .job_slowdown_pct = tune->job_slowdown_pct,
         .limits_busy_time = tune->limits_busy_time,
         .job_busy_pct = tune->job_busy_pct,
+        .speed_signal = tune->speed_signal,
+        .counters_signal = tune->counters_signal,
+        .counters_slowdown_pct = tune->counters_slowdown_pct,
         .cost = tune->cost,
         .limits = (const TuneLimit *)tune->limits->data,
         .limit_count = tune->limits->len,

@@ -50,7 +50,10 @@ typedef struct {
     char *trouble;    /* why it failed or stopped early, or NULL */
     Estimate job_saved_j, job_saved_pct, job_slowdown_pct; /* of a live tune */
     Estimate job_busy_pct;
-    bool limits_busy_time; /* as in TuneRecord */
+    /* These are as in TuneRecord. */
+    bool limits_busy_time;
+    SpeedSignal speed_signal, counters_signal;
+    Estimate counters_slowdown_pct;
     TuneCost cost;
     TuneTimeline timeline;
     int status; /* to exit with */

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/signals.h"
 #include "commands/tune/tune.h"
+#include "control/clock_watch.h"
 #include "control/statement.h"
 #include "experiment/live_gpus.h"
 #include "optimize/live.h"
@@ -9,12 +10,15 @@
 
 static const double DOUBT_PROGRESS_AFTER_S = 60, TIMELINE_STEP_S = 0.1;
 
+/* A job that has been on a GPU for this long without showing progress goes by the counters. */
+static const double ESTIMATE_AFTER_S = 10;
+
 /* A new setting is told if it differs by this share, and the last was told this long ago. */
 static const double NEWS_SHARE = 0.05, NEWS_EVERY_S = 120;
 
 static const char UNSEEN_WORK[] = "a GPU's memory traffic slows more than the job's progress does, "
                                   "so it has work that the progress does not "
-                                  "measure; have every worker print its steps, or give --progress";
+                                  "measure; have every worker print its steps";
 
 /* The values that a limited metric took. */
 typedef struct {
@@ -33,7 +37,9 @@ typedef struct {
     double setting;
     ProgressReport latest; /* `at_s` is unknown before the first */
     unsigned gpu_count, working;
-    Bounded *bounded; /* for each of the tune's limits */
+    Bounded *bounded;        /* for each of the tune's limits */
+    double seen_s, load_mhz; /* when the job was first on a GPU, and the tuner's baseline clock */
+    unsigned told_signals;   /* a bit for each */
     double doubt_at_s, drawn_s, told_s, told_setting, needs_s;
     bool has_held, has_told_of_pace, has_told_of_blindness;
     GError *failure;
@@ -45,19 +51,39 @@ static double rent_w(const Work *work, const Run *so_far)
     return tune_rent_w(work->tune, MAX(rented, work->reading.count));
 }
 
+/* A user who names a source of progress wants the job to be judged by that. */
+static bool may_estimate(const Tune *tune)
+{
+    return !tune->progress.pattern && !tune->progress.file;
+}
+
+static bool has_waited(const Work *work)
+{
+    return is_above(clock_now_s() - work->seen_s, ESTIMATE_AFTER_S);
+}
+
+static bool has_speed(const Work *work)
+{
+    return known(work->latest.at_s) ||
+           (may_estimate(work->tune) &&
+            (work->tune->run.target ? known(work->seen_s) : has_waited(work)));
+}
+
 static bool start_tuner(Work *work, const Accumulator *so_far, GError **error)
 {
     Tune *tune = work->tune;
     const LiveReading *reading = &work->reading;
     SearchGoal goal;
-    g_autoptr(GArray) settings =
-        tune_choose(tune, work->experiment, reading->load_mhz, &goal, error);
+    work->load_mhz = known(reading->load_mhz) ? reading->load_mhz : reading->clock_mhz;
+    g_autoptr(GArray) settings = tune_choose(tune, work->experiment, work->load_mhz, &goal, error);
     if (!settings)
         return false;
     g_autoptr(Run) past = run_so_far(so_far);
     LiveSpec spec = {.least_window_s = tune->window_s,
                      .rent_w = rent_w(work, past),
                      .is_batch = tune->batch,
+                     .may_estimate = may_estimate(tune),
+                     .has_progress = known(work->latest.at_s),
                      .is_gentle = tune->limits->len > 0,
                      .past_s = past->time_s,
                      .past_busy_s = reading->busy_s,
@@ -76,21 +102,10 @@ static bool start_tuner(Work *work, const Accumulator *so_far, GError **error)
 static bool is_ready(const Work *work)
 {
     const LiveReading *reading = &work->reading;
-    return reading->working > 0 && known(reading->load_mhz) && !reading->awaits_top &&
-           known(reading->energy_j);
-}
-
-static bool tune_newcomers(Work *work, const Accumulator *so_far, GError **error)
-{
-    const LiveReading *reading = &work->reading;
-    if (reading->count == work->gpu_count && reading->working == work->working)
-        return true;
-    work->gpu_count = reading->count;
-    work->working = reading->working;
-    g_autoptr(Run) past = run_so_far(so_far);
-    live_start_over(work->live, rent_w(work, past));
-    work->tune->covers = live_gpus_coverage(work->gpus);
-    return tune_note_gpus(work->tune, work->experiment, error);
+    bool has_load = reading->working > 0 && known(reading->load_mhz);
+    bool is_held_idle =
+        reading->count > 0 && reading->busy_s == 0 && has_waited(work) && known(reading->clock_mhz);
+    return (has_load || is_held_idle) && !reading->awaits_top && known(reading->energy_j);
 }
 
 static bool apply(Work *work, double setting, GError **error)
@@ -98,6 +113,22 @@ static bool apply(Work *work, double setting, GError **error)
     Settings settings = tune_settings(work->tune, setting);
     work->setting = setting;
     return live_gpus_steer(work->gpus, &settings, error);
+}
+
+static bool tune_newcomers(Work *work, const Accumulator *so_far, GError **error)
+{
+    const LiveReading *reading = &work->reading;
+    if (reading->count == work->gpu_count && reading->working == work->working)
+        return true;
+    /* An idle GPU may not have shown the clock at which it works. */
+    if (work->working == 0 && clock_is_over(reading->load_mhz, work->load_mhz))
+        return apply(work, SEARCH_BASELINE, error) && start_tuner(work, so_far, error);
+    work->gpu_count = reading->count;
+    work->working = reading->working;
+    g_autoptr(Run) past = run_so_far(so_far);
+    live_start_over(work->live, rent_w(work, past));
+    work->tune->covers = live_gpus_coverage(work->gpus);
+    return tune_note_gpus(work->tune, work->experiment, error);
 }
 
 static bool reject(Work *work, const Accumulator *so_far, const char *why, GError **error)
@@ -179,6 +210,11 @@ static void tell_needs(Work *work, const LiveStatus *status)
 static void tell(Work *work, double now_s)
 {
     LiveStatus status = live_status(work->live);
+    if (status.signal != SIGNAL_PROGRESS && !(work->told_signals & 1U << status.signal))
+        work->experiment->notify(
+            "estimating the job's speed from %s%s", speed_signal_title(status.signal),
+            work->told_signals || status.is_blind ? "" : ", since it shows no progress");
+    work->told_signals |= status.signal == SIGNAL_PROGRESS ? 0 : 1U << status.signal;
     if (!known(work->needs_s) && known(status.needs_s) && known(status.speed))
         tell_needs(work, &status);
     if (status.is_paced && !work->has_told_of_pace) {
@@ -188,7 +224,10 @@ static void tell(Work *work, double now_s)
     }
     if (status.is_blind && !work->has_told_of_blindness) {
         work->has_told_of_blindness = true;
-        work->experiment->notify("holding the baseline, since %s", UNSEEN_WORK);
+        work->experiment->notify("%s, since %s",
+                                 may_estimate(work->tune) ? "the progress is not used"
+                                                          : "holding the baseline",
+                                 UNSEEN_WORK);
     }
     bool is_news = !known(work->told_setting) ||
                    (fabs(status.held - work->told_setting) > NEWS_SHARE * work->told_setting &&
@@ -212,8 +251,10 @@ static void give_reports(Work *work, const GArray *reports)
 
 static bool steer(Work *work, const Accumulator *so_far, const GArray *reports, GError **error)
 {
-    if (!live_gpus_watch(work->gpus, so_far, known(work->latest.at_s), &work->reading, error))
+    if (!live_gpus_watch(work->gpus, so_far, has_speed(work), &work->reading, error))
         return false;
+    if (work->reading.is_seen)
+        work->seen_s = min_known(work->seen_s, clock_now_s());
     if (!work->live && !is_ready(work))
         return true;
     if (!work->live && !start_tuner(work, so_far, error))
@@ -227,7 +268,7 @@ static bool steer(Work *work, const Accumulator *so_far, const GArray *reports, 
                          .lag_s = work->reading.lag_s,
                          .idle_w = work->reading.idle_w + work->tune->base_power_w,
                          .busy = work->reading.busy,
-                         .activity = work->reading.activity,
+                         .gpus = work->reading.gpus,
                          .has_acted = work->reading.has_acted,
                          .must_wait = work->reading.awaits_top && work->tune->knob == KNOB_CLOCK,
                          .is_over_bound = is_over_bound(work)};
@@ -257,7 +298,7 @@ static bool observe(void *data, const Accumulator *so_far)
     if (clock_now_s() > work->doubt_at_s) {
         const char *doubt = progress_source_doubt(work->source);
         work->doubt_at_s = doubt ? INFINITY : clock_now_s() + DOUBT_PROGRESS_AFTER_S;
-        if (doubt)
+        if (doubt && !work->tune->run.target)
             work->experiment->notify("so far %s", doubt);
     }
     if (work->failure || steer(work, so_far, reports, &work->failure)) {
@@ -286,7 +327,9 @@ static char *explain_no_result(const Work *work, const Run *run)
                                                          : NULL;
     if (run->outcome.status != 0)
         return g_strdup("the job failed before a setting could be confirmed");
-    if (doubt || !known(work->latest.at_s))
+    bool needs_progress =
+        !work->told_signals && !(work->tune->run.target && may_estimate(work->tune));
+    if (needs_progress && (doubt || !known(work->latest.at_s)))
         return g_strdup(doubt ?: "the job ended at once");
     if (!work->live)
         return g_strdup("the job ended before it was seen at work on a GPU");
@@ -338,6 +381,13 @@ static void conclude(Work *work, const Run *run, const Totals *totals)
     tune->job_saved_j = result->saved_j;
     tune->job_saved_pct = stats_scale(result->saved_j, 100 / (used_j + result->saved_j.mean));
     tune->job_slowdown_pct = stats_scale(result->lost_s, 100 / (run->time_s - result->lost_s.mean));
+    tune->speed_signal = result->signal;
+    if (result->signal == SIGNAL_PROGRESS && known(result->checked_excess_s)) {
+        double excess_pct = 100 * result->checked_excess_s / (run->time_s - result->lost_s.mean);
+        tune->counters_signal = result->checked_signal;
+        tune->counters_slowdown_pct =
+            (Estimate){tune->job_slowdown_pct.mean + excess_pct, NAN, NAN};
+    }
     tune->job_busy_pct =
         result->is_paced || work->has_told_of_pace ? result->busy_pct : ESTIMATE_UNKNOWN;
 }
@@ -395,6 +445,7 @@ bool tune_live(Tune *tune, Experiment *experiment, GError **error)
                  .latest.at_s = NAN,
                  .bounded = bounded,
                  .doubt_at_s = clock_now_s() + DOUBT_PROGRESS_AFTER_S,
+                 .seen_s = NAN,
                  .told_setting = NAN,
                  .needs_s = NAN};
     spec.observe = observe;
