@@ -120,5 +120,10 @@ class Case(live_run.Case):
         return MODELS[self.model]
 
     @property
+    def knobs(self) -> list[str]:
+        """The recordings say nothing of what a cap does."""
+        return ["clocks"]
+
+    @property
     def flags(self) -> list[str]:
         return ["--batch", "--max-slowdown", str(self.limit_pct)]

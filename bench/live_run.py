@@ -46,6 +46,11 @@ class Case:
         return [f"model={self.model}"]
 
     @property
+    def knobs(self) -> list[str]:
+        """Among whose settings the best fixed one is sought."""
+        return ["clocks", "caps"]
+
+    @property
     def flags(self) -> list[str]:
         return []
 
@@ -158,7 +163,7 @@ class Run:
         def saved_pct(cost: Json) -> float:
             return float(100 * (1 - cost["energy_j"] / baseline["energy_j"]))
 
-        fixed = [baseline, *costs["clocks"], *costs["caps"]]
+        fixed = [baseline, *(cost for knob in self.case.knobs for cost in costs[knob])]
         best = max((cost for cost in fixed if slowdown_pct(cost) <= limit_pct), key=saved_pct)
         setting = f"{best['ceiling_mhz']:g} MHz" if best["ceiling_mhz"] else f"{best['cap_w']:g} W"
         longer_pct = 100 * (truth["time_s"] / baseline["time_s"] - 1)

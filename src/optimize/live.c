@@ -41,7 +41,7 @@ Live *live_new(const SearchGoal *goal, const LiveSpec *spec)
         live->allowed[i] = true;
     live->choice = live->segment.choice = live->last_tried = live->phases.baseline;
     live->tunes_clock = goal->knob == SEARCH_CLOCK;
-    live->began_s = live->speed = live->held = NAN;
+    live->began_s = live->speed = live->held = live->last_report.left = NAN;
     live->time_per_work = live->reach = 1;
     return live;
 }
@@ -533,12 +533,12 @@ LiveResult live_finish(Live *live)
                          live_estimate_main_signal(estimate),
                          estimate->check.signal,
                          estimate->check.excess / estimate->check.depth * live->account.priced_s};
-    live_estimate_widen(live, &result);
     if (live->rejections >= MOST_REJECTIONS)
         result.tuned = tuner_result_without_pairs(TUNER_FAILED);
     else if (!result.was_blind &&
              (live->pairs >= TUNER_LEAST_PAIRS || live->held == SEARCH_BASELINE))
         result.tuned =
             live_verdict(&live->terms, &live->phases, &live->account, live->allowed, live->pairs);
+    live_estimate_widen(live, &result);
     return result;
 }

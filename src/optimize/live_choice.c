@@ -5,6 +5,10 @@
 /* The baseline gets the share of the time with which the whole job's loss is known this well. */
 static const double WANTED_DOUBT = 0.0035, LEAST_BASELINE = 0.03, MOST_BASELINE = 0.22;
 
+/* The counters err by more than that in any case. The clock needs the baseline only for the energy.
+ */
+static const double ESTIMATE_DOUBT = 0.0065, CLOCK_BASELINE = 0.012;
+
 /* A job whose end is not known is taken to last twice as long as it has, and at least this long. */
 static const double LEAST_JOB_S = 200;
 
@@ -13,7 +17,7 @@ static const double LEAST_JOB_S = 200;
 static const double SPENDING_SHARE = 0.1, LEAST_SPENDING_S = 10, MOST_OVER_LIMIT = 2;
 
 /* The share of the limit that is aimed at. The rest is for what no measure shows. */
-static const double AIM = 0.96;
+static const double AIM = 0.96, CLOCK_AIM = 0.99;
 
 /* How much deeper than the deepest that has been measured a setting may be. */
 static const double DESCENT = 0.2, GENTLE_DESCENT = 0.04;
@@ -31,7 +35,8 @@ static const double FOLLOWED_SPELLS = 4;
 
 static double limit_of(const Live *live)
 {
-    return AIM * live->terms.max_slowdown_pct / 100;
+    return (live->estimate.in_use == SIGNAL_CLOCK ? CLOCK_AIM : AIM) *
+           live->terms.max_slowdown_pct / 100;
 }
 
 static unsigned worst_series(const Live *live)
@@ -60,12 +65,13 @@ LiveStanding live_standing(const Live *live)
                     live->suspect.span.amount[LIVE_WORK];
     double balance_s =
         known(limit_of(live)) ? limit_of(live) * (work_s - lost_s) - lost_s : INFINITY;
-    return (LiveStanding){balance_s, work_s, totals.cautious_pause_price};
+    return (LiveStanding){balance_s - live_idle_reserve_s(&live->idle), work_s,
+                          totals.cautious_pause_price};
 }
 
 double live_left_s(const Live *live)
 {
-    return live->last_report.left / live->speed;
+    return live->estimate.in_use == SIGNAL_PROGRESS ? live->last_report.left / live->speed : NAN;
 }
 
 double live_shortest_spell_s(const Live *live)
@@ -73,16 +79,29 @@ double live_shortest_spell_s(const Live *live)
     return live_cutter_window_s(&live->cutter) + 2 * live_cutter_settle_s(&live->cutter) + 0.5;
 }
 
+static double likely_job_s(const Live *live)
+{
+    double past_s = live->now_s - live->began_s;
+    return known(live_left_s(live)) ? past_s + live_left_s(live) : fmax(2 * past_s, LEAST_JOB_S);
+}
+
+double live_least_doubt(const Live *live)
+{
+    return sqrt(1.3 * live->noise.work / (MOST_BASELINE * likely_job_s(live)));
+}
+
 double live_longest_spell_s(const Live *live)
 {
-    double past_s = live->now_s - live->began_s, window_s = live_cutter_window_s(&live->cutter);
-    double job_s =
-        known(live_left_s(live)) ? past_s + live_left_s(live) : fmax(2 * past_s, LEAST_JOB_S);
-    double share = 1.3 * live->noise.work / (WANTED_DOUBT * WANTED_DOUBT * job_s);
+    double window_s = live_cutter_window_s(&live->cutter), job_s = likely_job_s(live);
+    const LivePhase *phase = live->segment.phase;
+    double trusted_s = phase ? phase->trusted_s : INFINITY;
+    if (live->estimate.in_use == SIGNAL_CLOCK)
+        return fmin(live_shortest_spell_s(live) / CLOCK_BASELINE, 3 * (trusted_s + window_s));
+    double doubt = live->estimate.in_use == SIGNAL_PROGRESS ? WANTED_DOUBT : ESTIMATE_DOUBT;
+    double share = 1.3 * live->noise.work / (doubt * doubt * job_s);
     double spell_s = fmin(window_s / fmin(share, MOST_BASELINE) - window_s,
                           live_shortest_spell_s(live) / LEAST_BASELINE);
-    const LivePhase *phase = live->segment.phase;
-    return phase ? fmin(spell_s, phase->trusted_s / 2 + 3 * window_s) : spell_s;
+    return fmin(spell_s, trusted_s / 2 + 3 * window_s);
 }
 
 /* The slowdown that a spell may have now. */
@@ -148,7 +167,8 @@ static bool is_too_slow_to_serve(const Live *live, const LiveStanding *standing,
                                  double luck)
 {
     return live->time_per_work > 1 / LIVE_PACED_BELOW &&
-           is_above(slowdown_at(live, standing, choice, -1 - luck), limit_of(live) / AIM);
+           is_above(slowdown_at(live, standing, choice, -1 - luck),
+                    live->terms.max_slowdown_pct / 100);
 }
 
 /* No setting does anything above one that left the power as it was, as a cap may. */
@@ -211,6 +231,8 @@ unsigned live_reconsider(const Live *live, const LiveStanding *standing)
     double gain = objective_at(live, live->choice, 0) - objective_at(live, best, 0);
     bool is_too_slow =
         is_above(over, limit_of(live) / 4) || is_too_slow_to_serve(live, standing, live->choice, 0);
+    /* By the clock alone, spells are long and a return costs little. */
+    double worth = live->estimate.in_use == SIGNAL_CLOCK ? WORTH_A_CHANGE / 2 : WORTH_A_CHANGE;
     bool is_useless = live->choice >= first_useless(live);
-    return is_too_slow || is_useless || gain > WORTH_A_CHANGE ? best : live->choice;
+    return is_too_slow || is_useless || gain > worth ? best : live->choice;
 }

@@ -14,6 +14,9 @@ LiveStanding live_standing(const Live *live);
 /* Of the job, or unknown. */
 double live_left_s(const Live *live);
 
+/* How well the job's loss can be known at best, as a share of its time. */
+double live_least_doubt(const Live *live);
+
 /* From leaving the baseline to the first window at a setting. */
 double live_shortest_spell_s(const Live *live);
 

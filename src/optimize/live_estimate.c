@@ -1,5 +1,6 @@
 #include "optimize/live_estimate.h"
 
+#include "optimize/live_choice.h"
 #include "optimize/live_state.h"
 
 /* Progress has ended after this long, and so many of its usual waits. */
@@ -7,7 +8,10 @@ static const double SILENT_S = 30, SILENT_STRETCHES = 10;
 
 /* A signal is kept if over so much work it lets the clock fall this many times as far as is safe
  * without one, or by the third share. */
-static const double TRIAL_S = 40, WORTH_KEEPING = 1.1, AMPLE_DROP = 0.13, LEAST_DISTRUST_S = 120;
+static const double TRIAL_S = 40, WORTH_KEEPING = 1.1, AMPLE_DROP = 0.13, LEAST_DISTRUST_S = 300;
+
+/* It is too noisy if the job's loss cannot be known to this share of the limit. */
+static const double NOISY_SHARE = 0.2, LEAST_WINDOWS = 2;
 
 /* A job is slower than its clock explains if it is so by this factor, and then by this share. */
 static const double BEYOND_FACTOR = 1.15, BEYOND_SHARE = 0.005;
@@ -60,14 +64,15 @@ static void try_signal(Live *live, double busy, double step_s)
     estimate->trial.drop_s += step_s * estimate->signals.drop;
     estimate->trial.safe_drop_s +=
         step_s * fmin(WORTH_KEEPING * limit / (1 + limit) / exposed, AMPLE_DROP);
-    if (estimate->trial.seconds < TRIAL_S)
+    bool is_noisy =
+        live->noise.count > LEAST_WINDOWS && live_least_doubt(live) > NOISY_SHARE * limit;
+    if (estimate->trial.seconds < TRIAL_S && !is_noisy)
         return;
-    if (estimate->trial.drop_s < estimate->trial.safe_drop_s && !is_beyond_clock(live, exposed)) {
+    if ((is_noisy || estimate->trial.drop_s < estimate->trial.safe_drop_s) &&
+        !is_beyond_clock(live, exposed)) {
         estimate->distrusted_until_s =
-            live->now_s + fmax(2 * (live->now_s - live->began_s), LEAST_DISTRUST_S);
-        estimate->when_distrusted = estimate->signals;
+            live->now_s + fmax(4 * (live->now_s - live->began_s), LEAST_DISTRUST_S);
     }
-    estimate->trial = (typeof(estimate->trial)){0};
 }
 
 /* Charges the account by the slowest of the counters' series. */
@@ -105,8 +110,13 @@ void live_estimate_sample(Live *live, const LiveSample *sample)
     double step_s = signals->at_s > 0 ? sample->at_s - signals->at_s : 0;
     if (signals->at_s == 0 && live->spec.has_progress)
         estimate->heard_s = sample->at_s;
-    if (live_signals_have_changed(signals, &estimate->when_distrusted))
+    if (live_signals_have_changed(signals, &estimate->on_trial)) {
         estimate->distrusted_until_s = 0;
+        estimate->trial = (typeof(estimate->trial)){0};
+    }
+    /* The usual levels trail a change. */
+    if (estimate->distrusted_until_s == 0 && estimate->trial.seconds < STEADY_S)
+        estimate->on_trial = *signals;
     live_signals_add(signals, &(SignalSample){sample->at_s, sample->gpus, live->spec.is_batch,
                                               live->acting_depth == 0 && live->ordered_depth == 0,
                                               live->now_s < estimate->distrusted_until_s});
@@ -168,6 +178,12 @@ void live_estimate_widen(const Live *live, LiveResult *result)
     result->lost_s.low = fmin(result->lost_s.low, fmax(result->lost_s.mean - bound_s, 0));
     result->busy_pct.low -= 100 * bound_s / live->account.spent.amount[LIVE_WORK];
     result->saved_j.high += bound_s * working_w(&live->account);
+    double unseen_pct = result->tuned.slowdown_pct.mean * live->estimate.used_s[SIGNAL_CLOCK] /
+                        live->account.spent.amount[LIVE_BUSY];
+    Estimate *slowdown = &result->tuned.slowdown_pct;
+    slowdown->low -= CLAMP(unseen_pct, 0, fmax(slowdown->low, 0));
+    result->tuned.energy_saved_pct.high += unseen_pct;
+    result->tuned.edp_saved_pct.high += 2 * unseen_pct;
 }
 
 SpeedSignal live_estimate_main_signal(const LiveEstimate *estimate)

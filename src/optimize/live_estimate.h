@@ -17,7 +17,7 @@ typedef struct {
         double seconds, drop_s, safe_drop_s;
     } trial; /* of the signal, against what the clock alone would allow */
     double distrusted_until_s;
-    LiveSignals when_distrusted;
+    LiveSignals on_trial; /* as they were early in that */
     struct {
         double excess, depth;
         SpeedSignal signal;

@@ -15,12 +15,18 @@ static const double MOST_DEPTH = 0.5;
 /* A lower clock is given up if after this long it has saved less than this share of the power. */
 static const double JUDGE_AFTER_S = 20, LEAST_GAIN = 0.02;
 
+double live_idle_reserve_s(const LiveIdle *idle)
+{
+    return idle->has_lowered && !idle->is_useless ? WAKING_S * MOST_DEPTH : 0;
+}
+
 /* What the account can afford, or else what would keep any work within the limit. */
 static unsigned choose(const Live *live, double idle_s)
 {
     double limit = live->terms.max_slowdown_pct / 100;
     double earned_s = live_cutter_is_batch(&live->cutter) ? limit * idle_s : 0;
-    double affordable = (live_standing(live).balance_s + earned_s) / WAKING_S;
+    double affordable =
+        (live_standing(live).balance_s + live_idle_reserve_s(&live->idle) + earned_s) / WAKING_S;
     double most = min_known(fmax(affordable, limit / (1 + limit)), MOST_DEPTH);
     unsigned choice = 0;
     while (!live_is_baseline(live, choice) &&

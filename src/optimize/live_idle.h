@@ -13,5 +13,8 @@ typedef struct {
     bool is_lowered, has_lowered, is_useless;
 } LiveIdle;
 
+/* What the account keeps back for the next time, once there has been one. */
+double live_idle_reserve_s(const LiveIdle *idle);
+
 /* After each sample: whether the GPUs have been idle for so long that this decides the setting. */
 bool live_idle_sample(Live *live, const LiveSample *sample, unsigned *choice);

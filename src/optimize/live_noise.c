@@ -41,14 +41,34 @@ static void add_square(double *variance, double ratio, double weight_s, double l
     *variance += (fmin(square, most) - *variance) / count;
 }
 
+/* Unknown unless it reported in both. */
+static double ratio_of_series(const LiveMeasure *one, const LiveMeasure *other, unsigned i)
+{
+    if (one->series[i].units == 0 || other->series[i].units == 0)
+        return NAN;
+    return one->series[i].seconds / one->series[i].units /
+           (other->series[i].seconds / other->series[i].units);
+}
+
+/* Any series of an estimate may decide, so the one that has moved most shows the scatter. */
+static double work_ratio(const LiveMeasure *first, const LiveMeasure *second)
+{
+    double ratio = per_unit(second, LIVE_WORK) / per_unit(first, LIVE_WORK), most = ratio;
+    double time = per_unit(second, LIVE_TIME) / per_unit(first, LIVE_TIME);
+    for (unsigned i = PROGRESS_MOST_SERIES; i < LIVE_MOST_SERIES; i++) {
+        double its = ratio * ratio_of_series(second, first, i) / time;
+        most = is_above(fabs(log(its)), fabs(log(most))) ? its : most;
+    }
+    return most;
+}
+
 void live_noise_add(LiveNoise *noise, const LiveMeasure *first, const LiveMeasure *second)
 {
     double weight_s = 1 / (1 / seconds_of(first) + 1 / seconds_of(second));
     noise->count = fmin(noise->count + 1, REMEMBERED);
     /* The first few may have been quiet by chance. */
     double least = GUESSED_WORK / noise->count;
-    add_square(&noise->work, per_unit(second, LIVE_WORK) / per_unit(first, LIVE_WORK), weight_s,
-               least, noise->count);
+    add_square(&noise->work, work_ratio(first, second), weight_s, least, noise->count);
     add_square(&noise->time, per_unit(second, LIVE_TIME) / per_unit(first, LIVE_TIME), weight_s,
                10 * least, noise->count);
     add_square(&noise->power, power_of(second) / power_of(first), weight_s, least, noise->count);
@@ -89,16 +109,6 @@ static double mean_depth(const LiveMeasure *measure)
     return measure->span.exposure[LIVE_TIME] / seconds_of(measure);
 }
 
-/* Unknown unless it reported in both. */
-static double ratio_of_series(const LiveMeasure *at_setting, const LiveMeasure *at_baseline,
-                              unsigned i)
-{
-    if (at_setting->series[i].units == 0 || at_baseline->series[i].units == 0)
-        return NAN;
-    return at_setting->series[i].seconds / at_setting->series[i].units /
-           (at_baseline->series[i].seconds / at_baseline->series[i].units);
-}
-
 LivePair live_pair(const LiveNoise *noise, const LiveMeasure *at_setting,
                    const LiveMeasure *at_baseline, double depth, const double *lag_s)
 {
@@ -123,7 +133,10 @@ LivePair live_pair(const LiveNoise *noise, const LiveMeasure *at_setting,
         price.lag[i] = price_of(ratio, deep, shallow) - price_of(time, deep, shallow);
         sum += price.lag[i];
         count++;
-        double its_lag_s = lag_s[i] + price.lag[i] * at_setting->span.exposure[LIVE_WORK];
+        /* An estimate's series are alike, so the worse of two in one comparison is mostly chance.
+         */
+        double its_lag_s = lag_s[i] + (series_is_estimate(i) ? 1e-6 : 1) * price.lag[i] *
+                                          at_setting->span.exposure[LIVE_WORK];
         worst = its_lag_s > worst_lag_s ? price.lag[i] : worst;
         worst_lag_s = fmax(worst_lag_s, its_lag_s);
     }

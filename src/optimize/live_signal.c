@@ -15,7 +15,7 @@ static const double MEMORY_STEP = 0.01, ENOUGH_DITHER = 0.15;
 
 /* What a signal may miss, as a share of the most that the clock can cost. */
 static const double MARGINS[SIGNAL_COUNT] = {
-    [SIGNAL_DRAM_AND_FP] = 0.02, [SIGNAL_DRAM] = 0.05, [SIGNAL_FP] = 0.05, [SIGNAL_MEMORY] = 0.06};
+    [SIGNAL_DRAM_AND_FP] = 0.05, [SIGNAL_DRAM] = 0.07, [SIGNAL_FP] = 0.07, [SIGNAL_MEMORY] = 0.08};
 
 static const double USUAL_S = 3, DITHER_S = 20, RESTS_AFTER_S = 5, REPORT_EVERY_S = 0.24;
 

@@ -69,6 +69,8 @@ static bool is_estimated(const TuneRecord *tune)
 /* What goes before a slowdown. */
 static const char *hedge(const TuneRecord *tune)
 {
+    if (tune->speed_signal == SIGNAL_CLOCK)
+        return "at most an estimated ";
     return is_estimated(tune) ? "an estimated " : "";
 }
 

@@ -1,5 +1,6 @@
 """Fixtures that every end-to-end test shares."""
 
+import json
 import os
 import signal
 from pathlib import Path
@@ -9,6 +10,7 @@ import sanitizers
 import services
 from campaign import Campaign
 from cluster import Cluster
+from live_run import Case, Run
 from program import SANITIZED, Program
 from simulator import Simulator
 from virtual import Virtual
@@ -94,3 +96,23 @@ def shared(gpugauge):
         with open(gpugauge.folder / "etc/sudoers", "a") as sudoers:
             sudoers.write("Defaults env_keep += GPUGAUGE_SIM\n")
         yield cluster
+
+
+@pytest.fixture
+def judge(tmp_path):
+    """With `script`, that job stands in for the kind's. The messages are left in `judge.said`."""
+
+    def judge(kind, *flags, model="a100", seconds=600, script=None, gpu=()):
+        run = Run(Case(kind, model, seconds, 101), tmp_path, [str(flag) for flag in flags])
+        run.env |= sanitizers.environment()
+        run.init += gpu
+        if script:
+            (tmp_path / "job.txt").write_text("\n".join([*script, ""]))
+        outcome = run.judge(tmp_path / "log")
+        lines = (tmp_path / "log").read_text(errors="replace").splitlines()
+        judge.said = [line for line in lines if "gpugauge: " in line]
+        (gpu, *_) = json.loads(run.call([run.init[0], "truth"]))["gpus"]
+        assert gpu["lock_mhz"] is None
+        return outcome
+
+    return judge

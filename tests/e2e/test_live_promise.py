@@ -1,11 +1,7 @@
 """`tune --live` keeps its limit and tells the truth, on whole jobs on the virtual clock."""
 
-import json
-
 import pytest
-import sanitizers
 from live_jobs import KINDS
-from live_run import Case, Run
 from program import require_root
 from pytest import approx
 
@@ -22,29 +18,13 @@ def as_root():
     require_root()
 
 
-@pytest.fixture
-def judge(tmp_path):
-    """With `script`, that job stands in for the kind's. The messages are left in `judge.said`."""
-
-    def judge(kind, *flags, model="a100", seconds=600, script=None, gpu=()):
-        run = Run(Case(kind, model, seconds, 101), tmp_path, [str(flag) for flag in flags])
-        run.env |= sanitizers.environment()
-        run.init += gpu
-        if script:
-            (tmp_path / "job.txt").write_text("\n".join([*script, ""]))
-        outcome = run.judge(tmp_path / "log")
-        lines = (tmp_path / "log").read_text(errors="replace").splitlines()
-        judge.said = [line for line in lines if "gpugauge: " in line]
-        (gpu, *_) = json.loads(run.call([run.init[0], "truth"]))["gpus"]
-        assert gpu["lock_mhz"] is None
-        return outcome
-
-    return judge
-
-
 def assert_kept(outcome, error=1):
     assert outcome.overrun < 1 and outcome.advice_overrun < 2 * error
-    assert outcome.slowdown_error < error and outcome.saving_error < error
+    if outcome.result["slowdown_is_estimate"]:
+        low, high = outcome.result["job_slowdown_pct"]["ci95"]
+        assert low - error < outcome.longer_pct < high + error
+    else:
+        assert outcome.slowdown_error < error and outcome.saving_error < error
 
 
 @pytest.mark.parametrize("place, kind", list(enumerate(KINDS)))
@@ -96,15 +76,17 @@ def test_the_report_does_not_call_the_whole_run_by_one_clock(judge, gpugauge):
     assert "tuned live" in gpugauge("report", 1).stdout
 
 
-def test_silent_work_runs_at_the_baseline(judge):
-    outcome = judge("silent")
+def test_a_pattern_that_never_matches_leaves_the_gpu_alone(judge):
+    outcome = judge("silent", "--progress", "step")
     assert outcome.slowdown_pct == approx(0, abs=0.01) and outcome.result["job_saved_j"] is None
     assert outcome.result["reason"] == "unfinished" and "progress" in outcome.result["problem"]
 
 
 @pytest.mark.parametrize("kind", ["silent-worker", "unrelated-bar"])
 def test_work_that_the_progress_does_not_measure_is_noticed(judge, kind):
-    outcome = judge(kind)
+    estimated = judge(kind)
+    assert estimated.overrun < 0 and estimated.result["slowdown_is_estimate"]
+    outcome = judge(kind, "--progress", KINDS[kind].pattern)
     assert outcome.slowdown_pct < 1 and outcome.result["setting"] is None
     assert "does not measure" in outcome.result["problem"]
     assert sum("holding the baseline, since" in line for line in judge.said) == 1

@@ -57,6 +57,11 @@ static bool may_estimate(const Tune *tune)
     return !tune->progress.pattern && !tune->progress.file;
 }
 
+static bool needs_progress(const Work *work)
+{
+    return !work->told_signals && !(work->tune->run.target && may_estimate(work->tune));
+}
+
 static bool has_waited(const Work *work)
 {
     return is_above(clock_now_s() - work->seen_s, ESTIMATE_AFTER_S);
@@ -207,14 +212,22 @@ static void tell_needs(Work *work, const LiveStatus *status)
                                  KNOBS[work->tune->knob].title, needs.text);
 }
 
+static void tell_signal(Work *work, const LiveStatus *status)
+{
+    if (status->signal == SIGNAL_PROGRESS || work->told_signals & 1U << status->signal)
+        return;
+    const char *doubt =
+        work->told_signals || work->tune->run.target ? NULL : progress_source_doubt(work->source);
+    work->experiment->notify("estimating the job's speed from %s%s%s",
+                             speed_signal_title(status->signal), doubt ? ", since " : "",
+                             doubt ?: "");
+    work->told_signals |= 1U << status->signal;
+}
+
 static void tell(Work *work, double now_s)
 {
     LiveStatus status = live_status(work->live);
-    if (status.signal != SIGNAL_PROGRESS && !(work->told_signals & 1U << status.signal))
-        work->experiment->notify(
-            "estimating the job's speed from %s%s", speed_signal_title(status.signal),
-            work->told_signals || status.is_blind ? "" : ", since it shows no progress");
-    work->told_signals |= status.signal == SIGNAL_PROGRESS ? 0 : 1U << status.signal;
+    tell_signal(work, &status);
     if (!known(work->needs_s) && known(status.needs_s) && known(status.speed))
         tell_needs(work, &status);
     if (status.is_paced && !work->has_told_of_pace) {
@@ -298,7 +311,7 @@ static bool observe(void *data, const Accumulator *so_far)
     if (clock_now_s() > work->doubt_at_s) {
         const char *doubt = progress_source_doubt(work->source);
         work->doubt_at_s = doubt ? INFINITY : clock_now_s() + DOUBT_PROGRESS_AFTER_S;
-        if (doubt && !work->tune->run.target)
+        if (doubt && needs_progress(work))
             work->experiment->notify("so far %s", doubt);
     }
     if (work->failure || steer(work, so_far, reports, &work->failure)) {
@@ -327,9 +340,7 @@ static char *explain_no_result(const Work *work, const Run *run)
                                                          : NULL;
     if (run->outcome.status != 0)
         return g_strdup("the job failed before a setting could be confirmed");
-    bool needs_progress =
-        !work->told_signals && !(work->tune->run.target && may_estimate(work->tune));
-    if (needs_progress && (doubt || !known(work->latest.at_s)))
+    if (needs_progress(work) && (doubt || !known(work->latest.at_s)))
         return g_strdup(doubt ?: "the job ended at once");
     if (!work->live)
         return g_strdup("the job ended before it was seen at work on a GPU");
