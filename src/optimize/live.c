@@ -393,8 +393,10 @@ double live_sample(Live *live, const LiveSample *sample)
     for (unsigned i = 0; i < LIVE_MOST_GPUS; i++)
         activity[i] = max_known(sample->gpus[i].memory, 0);
     live_signals_totals(&live->estimate.signals, &activity[LIVE_MOST_GPUS]);
+    /* What a long idle saves is counted apart. */
+    double depth = live->idle.is_lowered && sample->busy == 0 ? 0 : live->acting_depth;
     live_cutter_sample(&live->cutter, sample->at_s, sample->energy_j, sample->busy, activity,
-                       live->acting_depth);
+                       depth);
     if (sample->has_acted)
         live->acting_depth = live->ordered_depth;
     else

@@ -96,7 +96,7 @@ double live_longest_spell_s(const Live *live)
     const LivePhase *phase = live->segment.phase;
     double trusted_s = phase ? phase->trusted_s : INFINITY;
     if (live->estimate.in_use == SIGNAL_CLOCK)
-        return fmin(live_shortest_spell_s(live) / CLOCK_BASELINE, 3 * (trusted_s + window_s));
+        return fmin(live_shortest_spell_s(live) / CLOCK_BASELINE, 0.75 * trusted_s + 3 * window_s);
     double doubt = live->estimate.in_use == SIGNAL_PROGRESS ? WANTED_DOUBT : ESTIMATE_DOUBT;
     double share = 1.3 * live->noise.work / (doubt * doubt * job_s);
     double spell_s = fmin(window_s / fmin(share, MOST_BASELINE) - window_s,

@@ -27,10 +27,10 @@ def silent(judge, *script, flags=(), gpu=GPM, kind="silent", model="a100"):
         ("", GPM, "dram-and-fp", 85),
         ("--fp32 1", GPM, "dram", 80),
         ("--dram 1 --fp32 0 --tensor 50", GPM, "fp", 80),
-        ("--dram 1 --fp32 1", GPM, "clock", 35),
+        ("--dram 1 --fp32 1", GPM, "clock", 28),
         ("--memory-util 80", [], "memory-utilisation", 65),
-        ("--memory-util 5", [], "clock", 35),
-        ("--memory-util 100", [], "clock", 35),
+        ("--memory-util 5", [], "clock", 28),
+        ("--memory-util 100", [], "clock", 28),
     ],
 )
 def test_the_best_signal_that_can_be_trusted(judge, work, gpu, signal, least_share):
