@@ -54,6 +54,11 @@ class Case:
     def flags(self) -> list[str]:
         return []
 
+    @property
+    def is_scraped(self) -> bool:
+        """Whether it serves tokens, so that its slowdown is that of the time per token."""
+        return False
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -68,6 +73,8 @@ class Outcome:
     best_setting: str
     advised: tuple[float, float] | None  # the slowdown and saving of the recommended setting
     result: Json  # what gpugauge printed
+    truth: Json  # what the simulator says of the run
+    baseline: Json  # and of the same job at the baseline
 
     @property
     def overrun(self) -> float:
@@ -149,15 +156,18 @@ class Run:
     def judge(self, log: Path | None = None) -> Outcome:
         """Runs it. The job's output and gpugauge's messages go to `log`."""
         self.call(self.init, log)
-        costs = json.loads(self.call([*self.job, "--predict"], log))
+        predict = ["--predict", "--no-caps"] if self.case.is_scraped else ["--predict"]
+        costs = json.loads(self.call([*self.job, *predict], log))
         result = json.loads(self.call(self.tune, log))
         truth = json.loads((self.folder / "truth.json").read_text())
         baseline = costs["baseline"]
         limit_pct = result["max_slowdown_pct"]
         limit_pct = math.inf if limit_pct is None else limit_pct
 
+        time = "time_per_token_s" if self.case.is_scraped else "time_s"
+
         def slowdown_pct(cost: Json) -> float:
-            keys = ["time_s", "busy_s"] if self.kind.is_server else ["time_s"]
+            keys = [time, "busy_s"] if self.kind.is_server else [time]
             return float(max(100 * (cost[key] / baseline[key] - 1) for key in keys))
 
         def saved_pct(cost: Json) -> float:
@@ -166,11 +176,11 @@ class Run:
         fixed = [baseline, *(cost for knob in self.case.knobs for cost in costs[knob])]
         best = max((cost for cost in fixed if slowdown_pct(cost) <= limit_pct), key=saved_pct)
         setting = f"{best['ceiling_mhz']:g} MHz" if best["ceiling_mhz"] else f"{best['cap_w']:g} W"
-        longer_pct = 100 * (truth["time_s"] / baseline["time_s"] - 1)
+        longer_pct = 100 * (truth[time] / baseline[time] - 1)
         figures = slowdown_pct(truth), longer_pct, saved_pct(truth), saved_pct(best)
         advised = None
         for knob, value in (result["setting"] or {}).items():
             among, key = ("clocks", "ceiling_mhz") if knob == "clock_mhz" else ("caps", "cap_w")
             cost = min(costs[among], key=lambda cost: abs(cost[key] - value))
             advised = slowdown_pct(cost), saved_pct(cost)
-        return Outcome(self.case, limit_pct, *figures, setting, advised, result)
+        return Outcome(self.case, limit_pct, *figures, setting, advised, result, truth, baseline)

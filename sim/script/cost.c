@@ -169,10 +169,12 @@ static double serve_tokens(Forecast *forecast, const Worker *worker, const Stage
 {
     Service *service = service_new(forecast->script, worker, stage, now_s, &forecast->cost);
     Load load = stage->phase->plan.load;
+    Pace paces[SERVICE_MIXES] = {0};
     while (known(service_next_s(service, now_s))) {
         now_s = service_next_s(service, now_s);
         double work_s = service_begin_step(service, now_s, &load);
-        Pace pace = pace_together(forecast, stage->phase, &load);
+        Pace *kept = &paces[service_step_mix(service)];
+        Pace pace = *kept = kept->speed > 0 ? *kept : pace_together(forecast, stage->phase, &load);
         now_s += work_s / pace.speed;
         forecast->cost.energy_j += work_s / pace.speed * pace.above_idle_w;
         forecast->cost.busy_s += work_s / pace.speed * pace.busy;

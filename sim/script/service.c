@@ -106,6 +106,7 @@ struct Service {
     guint arrived, admitted;
     GPtrArray *running;
     uint64_t steps;
+    unsigned mix;
     double began_s, closes_s;
     ServiceTotals totals;
 };
@@ -211,10 +212,17 @@ double service_begin_step(Service *service, double now_s, Load *load)
     double share = arithmetic_s / (arithmetic_s + plan->step_s);
     double power_w =
         known(plan->load.power_w) ? plan->load.power_w : plan->gpus.gpus[0]->config.load_w;
-    load->fixed = plan->load.fixed + share * (ARITHMETIC_FIXED - plan->load.fixed);
-    load->power_w = power_w * (1 + share * (ARITHMETIC_POWER - 1));
+    service->mix = (unsigned)(share * (SERVICE_MIXES - 1) + 0.5);
+    double mix = service->mix / (SERVICE_MIXES - 1.0);
+    load->fixed = plan->load.fixed + mix * (ARITHMETIC_FIXED - plan->load.fixed);
+    load->power_w = power_w * (1 + mix * (ARITHMETIC_POWER - 1));
     return stage_step(service->worker, service->stage, service->steps++ % plan->steps)->work_s /
            (1 - share);
+}
+
+unsigned service_step_mix(const Service *service)
+{
+    return service->mix;
 }
 
 static void observe(ServiceTimes *times, double seconds, double count)

@@ -53,6 +53,11 @@ double service_closes_s(const Service *service);
 /* Gives the step's time at the top clock. `load` is a copy of the plan's, and becomes the step's.
  */
 double service_begin_step(Service *service, double now_s, Load *load);
+
+/* Steps have only so many different loads, so that a prediction can keep each one's speed. */
+enum { SERVICE_MIXES = 200 };
+unsigned service_step_mix(const Service *service);
+
 void service_end_step(Service *service, double now_s);
 
 const ServiceSpec *service_spec(const Service *service);

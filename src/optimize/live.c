@@ -43,6 +43,7 @@ Live *live_new(const SearchGoal *goal, const LiveSpec *spec)
     live->tunes_clock = goal->knob == SEARCH_CLOCK;
     live->began_s = live->speed = live->held = live->last_report.left = NAN;
     live->time_per_work = live->reach = 1;
+    live->server = spec->is_server ? live_server_new() : NULL;
     return live;
 }
 
@@ -50,6 +51,7 @@ void live_free(Live *live)
 {
     live_cutter_clear(&live->cutter);
     live_phases_clear(&live->phases);
+    g_clear_pointer(&live->server, live_server_free);
     g_free(live->allowed);
     g_free(live);
 }
@@ -408,14 +410,17 @@ double live_sample(Live *live, const LiveSample *sample)
     if (sample->is_over_bound && !live->was_over_bound && is_recent && live->spell_s > 0)
         rule_out_from(live, live->last_tried);
     live->was_over_bound = sample->is_over_bound;
-    if (sample->must_wait || sample->is_over_bound || is_blind(live))
+    bool must_wait = sample->must_wait || sample->is_over_bound || is_blind(live);
+    if (live->server)
+        live_server_steer(live, sample, must_wait || live->rejections >= MOST_REJECTIONS);
+    else if (must_wait)
         return_to_baseline(live);
     else if (has_window && live_is_baseline(live, live->segment.choice))
         leave_baseline(live);
 
     bool is_silent = must_fall_silent(live);
     unsigned choice = is_silent ? live->phases.baseline : live->choice;
-    is_silent |= live_idle_sample(live, sample, &choice);
+    is_silent |= !live->server && live_idle_sample(live, sample, &choice);
     if (is_silent != live->is_silent)
         live_cutter_unsettle(&live->cutter, live->now_s);
     live->is_silent = is_silent;
@@ -462,7 +467,7 @@ void live_start_over(Live *live, double rent_w)
 static bool is_paced(const Live *live)
 {
     const double *spent = live->account.spent.amount;
-    return !live_cutter_is_batch(&live->cutter) &&
+    return !live_cutter_is_batch(&live->cutter) && !live->server &&
            spent[LIVE_WORK] < LIVE_PACED_BELOW * spent[LIVE_TIME];
 }
 
@@ -510,6 +515,8 @@ static LiveTotals final_totals(const Live *live)
 LiveResult live_finish(Live *live)
 {
     live->cutter.is_over = true;
+    if (live->server)
+        live_server_finish(live);
     take_cuts(live);
     return_to_baseline(live);
     live_span_add(&live->segment.span, &live->cutter.open.span, 1);

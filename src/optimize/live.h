@@ -7,6 +7,7 @@
 #pragma once
 
 #include "optimize/live_signal.h"
+#include "optimize/server_counts.h"
 #include "optimize/tuner_pairs.h"
 
 #define LIVE_DEFAULT_WINDOW_S 0.5
@@ -19,6 +20,7 @@ typedef struct {
     bool is_batch;         /* only its time is limited, even if its progress has no end */
     bool may_estimate;     /* the speed, from the GPUs' counters, while the job shows no progress */
     bool has_progress;     /* it has shown some already */
+    bool is_server; /* its pages stand in for progress, and the limit holds for a token's time */
     bool is_gentle; /* a trial may break a bound, so settings are approached in small steps */
     /* What the job has used already, at the baseline. */
     double past_s, past_busy_s, past_j;
@@ -30,6 +32,7 @@ void live_free(Live *live);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Live, live_free)
 
 void live_report(Live *live, const ProgressReport *report);
+void live_page(Live *live, const ServerCounts *counts);
 
 typedef struct {
     double at_s;
@@ -41,6 +44,9 @@ typedef struct {
     bool has_acted;          /* the setting last ordered is in force */
     bool must_wait;          /* nothing but the baseline may be set now */
     bool is_over_bound;      /* so too, and the latest setting is to blame */
+    /* Of a server with a bound on latency: how many are over it, as a share of how many may be.
+     * Unknown if there is no bound. */
+    double lateness;
 } LiveSample;
 
 /* Every 20 to 250 ms. It gives the setting to apply, or SEARCH_BASELINE. */

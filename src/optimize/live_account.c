@@ -146,6 +146,8 @@ void live_account_note_pace(LiveAccount *account, LiveFigure time_s, double work
 /* Until comparisons show otherwise, a job whose GPU is mostly idle is taken to be paced. */
 LiveFigure live_account_pace(const LiveAccount *account)
 {
+    if (account->is_served)
+        return (LiveFigure){0, 0};
     const double *amount = account->spent.amount;
     double share = amount[LIVE_TIME] > 0 ? fmin(amount[LIVE_WORK] / amount[LIVE_TIME], 1) : 1;
     double doubt = PACE_DOUBT * fmin(4 * (1 - share), 1);

@@ -39,6 +39,7 @@ typedef struct {
 typedef struct {
     LiveSpan spent;  /* all that has been entered */
     double priced_s; /* the exposure of the limited work, pauses aside */
+    bool is_served;  /* its clients set its pace */
     LiveSum work_s, energy_j;
     double lag_s[LIVE_MOST_SERIES];
     LivePauses pauses[LIVE_KINDS_OF_PAUSE];

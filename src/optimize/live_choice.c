@@ -104,8 +104,7 @@ double live_longest_spell_s(const Live *live)
     return fmin(spell_s, trusted_s / 2 + 3 * window_s);
 }
 
-/* The slowdown that a spell may have now. */
-static double allowance(const Live *live, const LiveStanding *standing)
+double live_allowance(const Live *live, const LiveStanding *standing)
 {
     if (!known(limit_of(live)))
         return INFINITY;
@@ -185,13 +184,17 @@ static unsigned first_useless(const Live *live)
     return first;
 }
 
+double live_deepest_trial(const Live *live, const LivePhase *phase)
+{
+    return live_depth(live, live_phase_deepest(&live->phases, phase)) +
+           (live->spec.is_gentle ? GENTLE_DESCENT : DESCENT);
+}
+
 static unsigned best_with(const Live *live, const LiveStanding *standing, double luck)
 {
     const LivePhases *phases = &live->phases;
-    double most = allowance(live, standing), least = 1 - LEAST_PROMISE;
-    double deepest = fmin(live_depth(live, live_phase_deepest(phases, live->segment.phase)) +
-                              (live->spec.is_gentle ? GENTLE_DESCENT : DESCENT),
-                          live->reach);
+    double most = live_allowance(live, standing), least = 1 - LEAST_PROMISE;
+    double deepest = fmin(live_deepest_trial(live, live->segment.phase), live->reach);
     double trial_s = live_shortest_spell_s(live) / live->time_per_work;
     unsigned best = phases->baseline;
     bool is_first = true;
@@ -227,7 +230,7 @@ bool live_is_gaining(const Live *live)
 unsigned live_reconsider(const Live *live, const LiveStanding *standing)
 {
     unsigned best = live_choose(live, standing);
-    double over = slowdown_at(live, standing, live->choice, -1) - allowance(live, standing);
+    double over = slowdown_at(live, standing, live->choice, -1) - live_allowance(live, standing);
     double gain = objective_at(live, live->choice, 0) - objective_at(live, best, 0);
     bool is_too_slow =
         is_above(over, limit_of(live) / 4) || is_too_slow_to_serve(live, standing, live->choice, 0);

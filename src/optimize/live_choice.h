@@ -23,6 +23,12 @@ double live_shortest_spell_s(const Live *live);
 /* After this the baseline is due. */
 double live_longest_spell_s(const Live *live);
 
+/* The slowdown that a spell may have now. */
+double live_allowance(const Live *live, const LiveStanding *standing);
+
+/* The depth up to which a setting is near enough to those that have been measured. */
+double live_deepest_trial(const Live *live, const LivePhase *phase);
+
 /* A setting that seemed bad may have had bad luck, so it is worth another trial before none. */
 unsigned live_choose(const Live *live, const LiveStanding *standing);
 

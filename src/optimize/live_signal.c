@@ -33,6 +33,7 @@ static const struct {
     [SIGNAL_FP] = {"fp", "the GPU's FP activity"},
     [SIGNAL_MEMORY] = {"memory-utilisation", "the GPU's memory utilisation"},
     [SIGNAL_CLOCK] = {"clock", "the GPU's clock alone"},
+    [SIGNAL_SERVER] = {"time-per-token", "the server's time per token"},
 };
 
 const char *speed_signal_name(SpeedSignal signal)

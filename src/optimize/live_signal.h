@@ -20,6 +20,7 @@ typedef enum {
     SIGNAL_FP,
     SIGNAL_MEMORY,
     SIGNAL_CLOCK,
+    SIGNAL_SERVER, /* no estimate: the time per token on its page */
     SIGNAL_COUNT,
 } SpeedSignal;
 

@@ -3,6 +3,7 @@
 
 #include "optimize/live_estimate.h"
 #include "optimize/live_idle.h"
+#include "optimize/live_server.h"
 #include "optimize/live_unseen.h"
 #include "optimize/live_verdict.h"
 
@@ -27,6 +28,7 @@ struct Live {
     LiveNoise noise;
     LiveEstimate estimate;
     LiveIdle idle;
+    LiveServer *server; /* or NULL */
     LiveUnseen unseen;
     double blind_until_s; /* 0 if it has never been */
     unsigned blind_series;

@@ -304,6 +304,20 @@ static LiveSpan take_stretch(LiveCutter *cutter, double at_s)
     return span;
 }
 
+static bool has_caught_up(const LiveCutter *cutter, double at_s)
+{
+    return cutter->is_over ||
+           at_s + fmax(cutter->lag_s, LIVE_BUSY_LAG_S) <= moment_before(cutter, 0)->at_s;
+}
+
+bool live_cutter_take(LiveCutter *cutter, double at_s, LiveSpan *span)
+{
+    if (cutter->moments == 0 || !has_caught_up(cutter, at_s))
+        return false;
+    *span = take_stretch(cutter, at_s);
+    return true;
+}
+
 static void note_wait(LiveSeries *series, double seconds)
 {
     bool is_first = series->stretch_s == 0;
@@ -412,8 +426,7 @@ LiveCut live_cutter_next(LiveCutter *cutter, LiveWindow *cut)
     LiveCut kind = LIVE_CUT_NOTHING;
     while (kind == LIVE_CUT_NOTHING && cutter->waiting.length > 0 && cutter->moments > 0) {
         const ProgressReport *first = g_queue_peek_head(&cutter->waiting);
-        if (!cutter->is_over &&
-            first->at_s + fmax(cutter->lag_s, LIVE_BUSY_LAG_S) > moment_before(cutter, 0)->at_s)
+        if (!has_caught_up(cutter, first->at_s))
             break;
         g_autofree ProgressReport *report = g_queue_pop_head(&cutter->waiting);
         kind = cut_at(cutter, report, cut);

@@ -118,6 +118,9 @@ typedef enum { LIVE_CUT_NOTHING, LIVE_CUT_WINDOW, LIVE_CUT_PAUSE } LiveCut;
 /* Call it after each sample until it gives nothing. */
 LiveCut live_cutter_next(LiveCutter *cutter, LiveWindow *cut);
 
+/* In place of reports: ends a stretch at this time. False until the sensors have caught up. */
+bool live_cutter_take(LiveCutter *cutter, double at_s, LiveSpan *span);
+
 /* All since the end of the last stretch. */
 LiveSpan live_cutter_rest(const LiveCutter *cutter);
 

@@ -63,7 +63,12 @@ static Label cost_percent_label(double pct)
 
 static bool is_estimated(const TuneRecord *tune)
 {
-    return tune->speed_signal != SIGNAL_PROGRESS && tune->speed_signal != SIGNAL_COUNT;
+    return tune->speed_signal > SIGNAL_PROGRESS && tune->speed_signal <= SIGNAL_CLOCK;
+}
+
+static const char *time_name(const TuneRecord *tune)
+{
+    return tune->speed_signal == SIGNAL_SERVER ? "time per token" : "time";
 }
 
 /* What goes before a slowdown. */
@@ -81,7 +86,7 @@ static void append_figures(GString *text, const TuneRecord *tune, const char *sa
                            tune_percent_label(result->energy_saved_pct).text, hedge(tune),
                            tune_percent_label(result->slowdown_pct).text,
                            tune->limits_busy_time ? "of the GPU's busy time for each unit of work"
-                                                  : "time");
+                                                  : time_name(tune));
     if (result->verdict == TUNER_SAVES &&
         is_above(result->slowdown_pct.mean, tune->max_slowdown_pct))
         g_string_append_printf(text, ", which cannot be told from the limit of %g%%",
@@ -257,7 +262,7 @@ static char *job_sentence(const TuneRecord *tune)
         g_string_append(text, " and ");
     }
     g_string_append_printf(text, "took %s", hedge(tune));
-    append_change(text, tune->job_slowdown_pct, "time");
+    append_change(text, tune->job_slowdown_pct, time_name(tune));
     double limited_pct = tune->job_slowdown_pct.mean;
     if (tune->limits_busy_time && known(tune->job_busy_pct.mean)) {
         g_string_append(text, " and ");

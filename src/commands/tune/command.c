@@ -145,7 +145,8 @@ static const GOptionEntry OPTIONS[] = {
     OPTION_BASE_POWER(&flags.base_power),
     OPTION_METRIC,
     OPTION_VALUE("throughput", 0, &flags.throughput, "NAME", "Let this metric stand in for time"),
-    OPTION_REPEATED("limit", 0, &flags.limits, "NAME=MAX", "Keep this metric under a bound"),
+    OPTION_REPEATED("limit", 0, &flags.limits, "NAME=MAX",
+                    "Keep this metric or latency under a bound"),
     OPTIONS_TRIAL(flags.trial),
     OPTION_FLAG("live", 0, &flags.live, "Run the job once, and tune it as it runs"),
     OPTION_VALUE("pid", 0, &pid_text, "PID",
@@ -154,6 +155,7 @@ static const GOptionEntry OPTIONS[] = {
                  "Matches its step number, or each unit (known formats)"),
     OPTION_VALUE("progress-file", 0, &flags.progress_file, "FILE",
                  "Follow this log, and not the job's output"),
+    OPTION_SCRAPE(&flags.scrape),
     OPTION_VALUE("window", 0, &flags.window, "TIME",
                  "The least time for which a setting is tried (500ms)"),
     OPTION_STORE(&store_path),
@@ -257,7 +259,8 @@ const Command TUNE_COMMAND = {
     .examples = "  gpugauge tune -- ./solver\n"
                 "  gpugauge tune --max-slowdown 10 --base-power 200 -- python infer.py\n"
                 "  gpugauge tune --live -- python train.py\n"
-                "  gpugauge tune --live --pid 4242",
+                "  gpugauge tune --live --pid 4242\n"
+                "  gpugauge tune --live --pid 4242 --scrape http://localhost:8000/metrics",
     .traits = TAKES_COMMAND | USES_GPUS | USES_METERS,
     .options = OPTIONS,
     .changes_gpus = command_always,

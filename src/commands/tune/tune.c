@@ -1,5 +1,6 @@
 #include "commands/tune/tune.h"
 
+#include "commands/tune/tune_server.h"
 #include "control/statement.h"
 #include "slurm/allocation.h"
 
@@ -57,19 +58,28 @@ static bool check_metric(const char *option, const char *name, char **metric_spe
 static bool parse_limit(Tune *tune, const char *text, char **metric_specs, GError **error)
 {
     const char *equals = strchr(text, '=');
-    double max = equals && equals != text ? units_parse_number(equals + 1) : NAN;
+    g_autofree char *name = equals ? g_strndup(text, equals - text) : NULL;
+    double max = name && *name ? units_parse_number(equals + 1) : NAN;
+    bool is_latency = name && tune->server && tune_server_has_quantile(name);
+    if (is_latency && !units_parse_duration("--limit", equals + 1, &max, error))
+        return false;
+    if (name && tune->server && !is_latency && !check_metric("", name, metric_specs, NULL))
+        return error_usage(
+            error,
+            "--limit: '%s' is no --metric, and no quantile of ttft, tpot or latency, "
+            "such as ttft_p95",
+            name);
     if (!known(max))
         return error_usage(error,
                            "--limit: '%s' is not NAME=MAX, such as p99=250, with a plain number in "
                            "the unit that the job prints",
                            text);
-    g_autofree char *name = g_strndup(text, equals - text);
     for (guint i = 0; i < tune->limits->len; i++)
         if (g_str_equal(g_array_index(tune->limits, TuneLimit, i).name, name))
             return error_usage(error, "--limit: the name '%s' is given twice", name);
     TuneLimit limit = {g_intern_string(name), max, ESTIMATE_UNKNOWN, ESTIMATE_UNKNOWN};
     g_array_append_val(tune->limits, limit);
-    return check_metric("--limit", name, metric_specs, error);
+    return is_latency || check_metric("--limit", name, metric_specs, error);
 }
 
 static bool parse_limits(Tune *tune, char **texts, char **metric_specs, GError **error)
@@ -78,6 +88,18 @@ static bool parse_limits(Tune *tune, char **texts, char **metric_specs, GError *
         if (!parse_limit(tune, *texts, metric_specs, error))
             return false;
     return true;
+}
+
+static bool parse_scrape(Tune *tune, const TuneFlags *flags, GError **error)
+{
+    if (!flags->scrape)
+        return true;
+    if (!flags->live)
+        return error_usage(error, "--scrape goes with --live");
+    if (flags->progress || flags->progress_file)
+        return error_usage(error, "--scrape stands in for --progress and --progress-file");
+    tune->server = server_watch_new(flags->scrape, tune->run.job.notify, error);
+    return tune->server != NULL;
 }
 
 static bool parse_live(Tune *tune, const TuneFlags *flags, char **metric_specs, GError **error)
@@ -128,6 +150,7 @@ Tune *tune_new(const TuneFlags *flags, const JobSpec *job, Target *running, char
                           error) &&
         units_parse_amount("--base-power", flags->base_power, &tune->base_power_w, error) &&
         check_metric("--throughput", flags->throughput, metric_specs, error) &&
+        parse_scrape(tune, flags, error) &&
         parse_limits(tune, flags->limits, metric_specs, error) &&
         parse_live(tune, flags, metric_specs, error) &&
         (flags->live || trial_parse(&flags->trial, job->argv, job->notify, &tune->run, error));
@@ -137,6 +160,7 @@ Tune *tune_new(const TuneFlags *flags, const JobSpec *job, Target *running, char
 void tune_free(Tune *tune)
 {
     g_clear_pointer(&tune->progress.pattern, g_regex_unref);
+    g_clear_pointer(&tune->server, server_watch_free);
     g_array_unref(tune->limits);
     g_array_unref(tune->runs);
     downsample_clear(&tune->timeline);
@@ -196,8 +220,8 @@ static char *plan_of(const Tune *tune, const Experiment *experiment)
                                tune->cost.price_per_gpu_hour);
     for (size_t i = 0; i < record.limit_count; i++)
         g_string_append_printf(plan, ", limit %s=%g", record.limits[i].name, record.limits[i].max);
-    g_string_append_printf(plan, "%s%s", tune->batch ? ", batch" : "",
-                           tune->is_live ? ", live" : "");
+    g_string_append_printf(plan, "%s%s%s", tune->batch ? ", batch" : "",
+                           tune->server ? ", scrape" : "", tune->is_live ? ", live" : "");
     return g_string_free(plan, FALSE);
 }
 

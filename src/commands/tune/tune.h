@@ -9,7 +9,7 @@
 typedef struct {
     char *max_slowdown, *knob, *objective, *max_runs, *base_power, *throughput, *progress, *window;
     char *price, *gpu_hour, **limits;
-    char *progress_file;
+    char *progress_file, *scrape;
     gboolean live, batch;
     TrialFlags trial;
 } TuneFlags;
@@ -37,6 +37,7 @@ typedef struct {
     const char *throughput; /* the metric that stands in for time, or NULL */
     bool is_live;
     ProgressSpec progress;
+    ServerWatch *server;      /* or NULL */
     const char *live_command; /* to suggest in place of repeated runs */
     RunSpec run;
 

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/signals.h"
 #include "commands/tune/tune.h"
+#include "commands/tune/tune_server.h"
 #include "control/clock_watch.h"
 #include "control/statement.h"
 #include "experiment/live_gpus.h"
@@ -30,6 +31,7 @@ typedef struct {
     Tune *tune;
     Experiment *experiment;
     ProgressSource *source;
+    TuneServer *server; /* or NULL */
     LiveGpus *gpus;
     LiveReading reading;
     Live *live; /* NULL until the job's GPUs and the knob are known */
@@ -54,7 +56,7 @@ static double rent_w(const Work *work, const Run *so_far)
 /* A user who names a source of progress wants the job to be judged by that. */
 static bool may_estimate(const Tune *tune)
 {
-    return !tune->progress.pattern && !tune->progress.file;
+    return !tune->progress.pattern && !tune->progress.file && !tune->server;
 }
 
 static bool needs_progress(const Work *work)
@@ -69,6 +71,8 @@ static bool has_waited(const Work *work)
 
 static bool has_speed(const Work *work)
 {
+    if (work->server)
+        return tune_server_has_work(work->server);
     return known(work->latest.at_s) ||
            (may_estimate(work->tune) &&
             (work->tune->run.target ? known(work->seen_s) : has_waited(work)));
@@ -89,7 +93,8 @@ static bool start_tuner(Work *work, const Accumulator *so_far, GError **error)
                      .is_batch = tune->batch,
                      .may_estimate = may_estimate(tune),
                      .has_progress = known(work->latest.at_s),
-                     .is_gentle = tune->limits->len > 0,
+                     .is_server = work->server != NULL,
+                     .is_gentle = work->experiment->sensors->metrics->all->len > 0,
                      .past_s = past->time_s,
                      .past_busy_s = reading->busy_s,
                      .past_j = sum_known(live_gpus_energy_j(work->gpus, past),
@@ -175,21 +180,29 @@ static bool check_setting(Work *work, const Accumulator *so_far, GError **error)
     return true;
 }
 
+/* The tuner keeps such a bound by the share of the requests that are over it. */
+static bool is_latency_limit(const Work *work, const TuneLimit *limit)
+{
+    return work->server && tune_server_has_quantile(limit->name);
+}
+
 static bool is_over_bound(Work *work)
 {
     bool is_over = false;
     for (guint i = 0; i < work->tune->limits->len; i++) {
         const TuneLimit *limit = &g_array_index(work->tune->limits, TuneLimit, i);
         Bounded *bounded = &work->bounded[i];
-        double value = user_metrics_value(work->experiment->sensors->metrics,
-                                          tune_limit_metric(work->experiment, limit));
+        bool is_latency = is_latency_limit(work, limit);
+        double value = is_latency ? tune_server_quantile_s(work->server, i)
+                                  : user_metrics_value(work->experiment->sensors->metrics,
+                                                       tune_limit_metric(work->experiment, limit));
         if (value != bounded->last)
             spread_add(work->setting == SEARCH_BASELINE ? &bounded->at_baseline
                                                         : &bounded->at_setting,
                        value);
         bounded->last = value;
         /* A bound that cannot be seen cannot be kept. */
-        is_over |= !known(value) || value > limit->max;
+        is_over |= !is_latency && (!known(value) || value > limit->max);
     }
     return is_over;
 }
@@ -285,6 +298,8 @@ static bool steer(Work *work, const Accumulator *so_far, const GArray *reports, 
                          .has_acted = work->reading.has_acted,
                          .must_wait = work->reading.awaits_top && work->tune->knob == KNOB_CLOCK,
                          .is_over_bound = is_over_bound(work)};
+    if (work->server)
+        tune_server_describe(work->server, &sample);
     double setting = live_sample(work->live, &sample);
     tell(work, now_s);
     return obey(work, so_far, setting, error) && check_setting(work, so_far, error);
@@ -308,7 +323,9 @@ static bool observe(void *data, const Accumulator *so_far)
     g_autoptr(GArray) reports = progress_source_take(work->source);
     if (reports->len > 0)
         work->latest = g_array_index(reports, ProgressReport, reports->len - 1);
-    if (clock_now_s() > work->doubt_at_s) {
+    if (work->server) {
+        tune_server_take(work->server, work->failure ? NULL : work->live);
+    } else if (clock_now_s() > work->doubt_at_s) {
         const char *doubt = progress_source_doubt(work->source);
         work->doubt_at_s = doubt ? INFINITY : clock_now_s() + DOUBT_PROGRESS_AFTER_S;
         if (doubt && needs_progress(work))
@@ -340,6 +357,8 @@ static char *explain_no_result(const Work *work, const Run *run)
                                                          : NULL;
     if (run->outcome.status != 0)
         return g_strdup("the job failed before a setting could be confirmed");
+    if (work->server)
+        return tune_server_explain(work->server, work->live != NULL);
     if (needs_progress(work) && (doubt || !known(work->latest.at_s)))
         return g_strdup(doubt ?: "the job ended at once");
     if (!work->live)
@@ -377,6 +396,7 @@ static void conclude(Work *work, const Run *run, const Totals *totals)
         return;
     const LiveResult *result = &work->result;
     tune->result = result->tuned;
+    tune->speed_signal = work->server ? SIGNAL_SERVER : tune->speed_signal;
     tune->limits_busy_time = result->is_paced;
     for (guint i = 0; i < tune->limits->len; i++) {
         TuneLimit *limit = &g_array_index(tune->limits, TuneLimit, i);
@@ -391,6 +411,10 @@ static void conclude(Work *work, const Run *run, const Totals *totals)
     double used_j = live_gpus_energy_j(work->gpus, run) + tune->base_power_w * run->time_s;
     tune->job_saved_j = result->saved_j;
     tune->job_saved_pct = stats_scale(result->saved_j, 100 / (used_j + result->saved_j.mean));
+    if (work->server) {
+        tune->job_slowdown_pct = result->busy_pct;
+        return;
+    }
     tune->job_slowdown_pct = stats_scale(result->lost_s, 100 / (run->time_s - result->lost_s.mean));
     tune->speed_signal = result->signal;
     if (result->signal == SIGNAL_PROGRESS && known(result->checked_excess_s)) {
@@ -443,15 +467,20 @@ bool tune_live(Tune *tune, Experiment *experiment, GError **error)
     signals_capture();
     RunSpec spec = tune->run;
     g_autoptr(ProgressSource) source =
-        progress_source_new(&tune->progress, &spec.job, spec.target != NULL, error);
+        progress_source_new(&tune->progress, &spec.job, spec.target || tune->server, error);
     if (!source)
         return false;
     g_autofree Bounded *bounded = g_new0(Bounded, tune->limits->len);
     for (guint i = 0; i < tune->limits->len; i++)
         bounded[i].last = NAN;
+    g_autoptr(TuneServer) server =
+        tune->server ? tune_server_new(tune->server, tune->limits) : NULL;
+    if (server)
+        server_watch_begin(tune->server, !spec.target);
     Work work = {.tune = tune,
                  .experiment = experiment,
                  .source = source,
+                 .server = server,
                  .gpus = live_gpus_new(experiment),
                  .latest.at_s = NAN,
                  .bounded = bounded,

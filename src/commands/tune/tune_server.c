@@ -1,0 +1,157 @@
+#include "commands/tune/tune_server.h"
+
+/* "Lately" is for as long as it takes to expect this many values over a quantile. The share that is
+ * over a bound is also kept for the longer time. */
+static const double RECENT_OVER = 8, LONG_S = 600;
+
+typedef struct {
+    LatencyKind kind; /* LATENCY_KINDS for a limit on a --metric */
+    double share;
+    Latencies recent;
+    double count, over;
+    double least_s; /* that it has been */
+} Quantile;
+
+struct TuneServer {
+    ServerWatch *watch;
+    const GArray *limits;
+    Quantile *quantiles; /* for each limit */
+    const char *name;
+    double at_s, work, lateness;
+    guint64 current, missing; /* the samples at which pages were coming, and the others */
+};
+
+static Quantile quantile_named(const char *name)
+{
+    Quantile quantile = {.least_s = NAN};
+    for (; quantile.kind < LATENCY_KINDS; quantile.kind++) {
+        g_autofree char *prefix = g_strconcat(LATENCY_NAMES[quantile.kind], "_p", NULL);
+        quantile.share =
+            g_str_has_prefix(name, prefix) ? units_parse_number(name + strlen(prefix)) / 100 : NAN;
+        if (quantile.share > 0 && quantile.share < 1)
+            break;
+    }
+    return quantile;
+}
+
+bool tune_server_has_quantile(const char *name)
+{
+    return quantile_named(name).kind < LATENCY_KINDS;
+}
+
+static const TuneLimit *limit_at(const TuneServer *server, guint place)
+{
+    return &g_array_index(server->limits, TuneLimit, place);
+}
+
+TuneServer *tune_server_new(ServerWatch *watch, const GArray *limits)
+{
+    TuneServer *server = g_new(TuneServer, 1);
+    *server = (TuneServer){watch, limits, g_new(Quantile, limits->len), .lateness = NAN};
+    for (guint i = 0; i < limits->len; i++)
+        server->quantiles[i] = quantile_named(limit_at(server, i)->name);
+    return server;
+}
+
+void tune_server_free(TuneServer *server)
+{
+    g_free(server->quantiles);
+    g_free(server);
+}
+
+/* A bound that cannot be seen cannot be kept. */
+static double lateness_after(Quantile *quantile, double bound_s, const Latencies *latencies,
+                             double step_s)
+{
+    double allowed = 1 - quantile->share, kept = exp(-step_s / LONG_S);
+    latencies_add(&quantile->recent, exp(-latencies_count(latencies) * allowed / RECENT_OVER),
+                  latencies);
+    quantile->count = kept * quantile->count + latencies_count(latencies);
+    quantile->over = kept * quantile->over + latencies_count_over(latencies, bound_s);
+    double recent = latencies_count(&quantile->recent);
+    if (recent == 0 || quantile->count == 0)
+        return INFINITY;
+    return fmax(latencies_count_over(&quantile->recent, bound_s) / recent,
+                quantile->over / quantile->count) /
+           allowed;
+}
+
+static void add_page(TuneServer *server, const ServerPage *page)
+{
+    const double *value = page->counts.value;
+    server->name = page->server;
+    server->work += max_known(max_known(value[SERVER_TOKENS], value[SERVER_REQUESTS]),
+                              max_known(value[SERVER_TIMED_TOKENS], 0));
+    server->lateness = NAN;
+    for (guint i = 0; i < server->limits->len; i++) {
+        Quantile *quantile = &server->quantiles[i];
+        if (quantile->kind == LATENCY_KINDS)
+            continue;
+        server->lateness =
+            max_known(server->lateness, lateness_after(quantile, limit_at(server, i)->max,
+                                                       &page->latencies[quantile->kind],
+                                                       page->counts.at_s - server->at_s));
+        quantile->least_s = min_known(quantile->least_s, tune_server_quantile_s(server, i));
+    }
+    server->at_s = page->counts.at_s;
+}
+
+void tune_server_take(TuneServer *server, Live *live)
+{
+    for (ServerNews *news; (news = server_watch_take(server->watch)); g_free(news)) {
+        add_page(server, &news->page);
+        news->page.counts.is_after_break |= news->was_slow;
+        if (live)
+            live_page(live, &news->page.counts);
+    }
+    if (server->name)
+        ++*(server_watch_is_current(server->watch) ? &server->current : &server->missing);
+}
+
+bool tune_server_has_work(const TuneServer *server)
+{
+    return server->work > 0;
+}
+
+void tune_server_describe(const TuneServer *server, LiveSample *sample)
+{
+    sample->must_wait |= !server_watch_is_current(server->watch);
+    sample->lateness = server->lateness;
+}
+
+double tune_server_quantile_s(const TuneServer *server, guint place)
+{
+    const Quantile *quantile = &server->quantiles[place];
+    double seconds = latencies_quantile_s(&quantile->recent, quantile->share);
+    return isfinite(seconds) ? seconds : NAN;
+}
+
+static bool is_always_late(const TuneServer *server)
+{
+    for (guint i = 0; i < server->limits->len; i++)
+        if (is_above(server->quantiles[i].least_s, limit_at(server, i)->max))
+            return true;
+    return false;
+}
+
+char *tune_server_explain(const TuneServer *server, bool has_tuned)
+{
+    const char *problem = server_watch_problem(server->watch);
+    if (!server->name)
+        return g_strdup_printf("--scrape gave no page: %s", problem ?: "the job ended first");
+    if (!tune_server_has_work(server))
+        return g_strdup("the server's page counted no tokens");
+    for (guint i = 0; i < server->limits->len; i++)
+        if (server->quantiles[i].kind < LATENCY_KINDS && server->quantiles[i].recent.length == 0)
+            return g_strdup_printf("the page of %s has no histogram for --limit %s", server->name,
+                                   limit_at(server, i)->name);
+    if (!has_tuned)
+        return g_strdup("the server was not seen at work on a GPU");
+    if (is_always_late(server))
+        return NULL;
+    if (server->missing > server->current)
+        return g_strdup_printf("--scrape was mostly of no use: %s",
+                               problem ?: "pages came late or not at all");
+    return g_strdup(
+        "the server was not at work for long enough, without a queue, to confirm a setting");
+}

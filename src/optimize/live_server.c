@@ -1,0 +1,424 @@
+#include "optimize/live_server.h"
+
+#include "optimize/live_choice.h"
+#include "optimize/live_segment.h"
+#include "optimize/server_fit.h"
+#include "optimize/server_queue.h"
+
+#include <string.h>
+
+/* A window at the baseline grows until it scatters by no more than this. That at a setting is so
+ * many times as long. */
+static const double WINDOW_SCATTER = 0.01, LEAST_WINDOW_S = 1.2, LONGEST_WINDOW_S = 5,
+                    SPELL_WINDOWS = 2.5;
+
+/* A point is of a setting if its stretch is within this share of that. */
+static const double PURITY = 0.15;
+
+/* The baseline gets this share of the time for each share of the limit that is in doubt. */
+static const double BASELINE_PER_DOUBT = 0.6, LEAST_BASELINE = 0.025, MOST_BASELINE = 0.25,
+                    USUAL_LIMIT = 0.05;
+
+/* A setting must keep the limit with so many deviations of bad luck. */
+static const double CAUTION = 0.7, TRIAL_LUCK = 2;
+
+/* The setting follows the load of so much busy time, but not more often than this. */
+static const double LOAD_S = 8, CHANGE_EVERY_S = 2, LEAST_PROMISE = 0.005, WORTH_A_CHANGE = 0.004;
+
+static const double MOST_CROWDING = 0.8;
+
+/* A model's response to a setting wanders this much more slowly than a job's may. */
+static const double STEADINESS = 10;
+
+/* After so long at the baseline for a queue or for want of pages, older windows are of no use. */
+static const double STALE_S = 10;
+
+/* Under a bound on latency: the lateness at which the baseline is set, and that under which the
+ * depth may grow, at first by so much a second. */
+static const double TOO_LATE = 0.8, ON_TIME = 0.5, FIRST_REACH = 0.04, REACH_PER_S = 0.008,
+                    RETREAT = 0.75, PATIENCE_S = 300;
+
+struct LiveServer {
+    GQueue pages; /* of ServerCounts, until the sensors have caught up with them */
+    ServerSlicer slicer;
+    ServerQueue queue;
+    ServerFit fits[POINT_KINDS];
+    ServerSlice baseline, spell; /* the means of the latest windows */
+    ServerSlice load, whole;     /* and those of the last few seconds, and of the run */
+    LivePhase *direct;           /* what a setting does under equal load */
+    LivePhase *served;           /* and with all that follows from that, under the present load */
+    double misfit;               /* how many times the variance that they should the pairs have */
+    bool is_in_spell, has_entry;
+    double rested_s, window_s;  /* when the baseline's window began, and how long the last took */
+    double waited_s, waiting_s; /* when the baseline last had to be kept, and since when */
+    double reach, retreats, steered_s;
+    bool was_late;
+};
+
+LiveServer *live_server_new(void)
+{
+    LiveServer *server = g_new0(LiveServer, 1);
+    server->misfit = 2;
+    server->reach = FIRST_REACH;
+    return server;
+}
+
+void live_server_free(LiveServer *server)
+{
+    while (server->pages.length > 0)
+        g_free(g_queue_pop_head(&server->pages));
+    g_free(server);
+}
+
+void live_page(Live *live, const ServerCounts *counts)
+{
+    ServerCounts *copy = g_new(ServerCounts, 1);
+    *copy = *counts;
+    g_queue_push_tail(&live->server->pages, copy);
+    server_queue_add(&live->server->queue, counts);
+}
+
+static double stretch_of(const Live *live, unsigned choice)
+{
+    return live_depth(live, choice) / (1 - live_depth(live, choice));
+}
+
+/* Slower requests stay longer, so more run together, which slows them further. Prompts are charged
+ * at their worst. The account takes the busy time to grow as the time per token does, so the power
+ * here makes up for the part by which it does not. */
+static void follow_load(Live *live, const ServerSlice *load)
+{
+    LiveServer *server = live->server;
+    const ServerPoint *power = &load->points[POINT_POWER];
+    double crowding =
+        server_fit_crowding(&server->fits[POINT_TOKEN_TIME], &load->points[POINT_TOKEN_TIME]);
+    double gain = live->spec.is_batch ? 1 : 1 / (1 - CLAMP(crowding, 0, MOST_CROWDING));
+    double growth = live->spec.is_batch ? 1 : server_slicer_busy_growth(&server->slicer);
+    double power_growth =
+        live->spec.is_batch ? 0 : fmax(server_fit_crowding(&server->fits[POINT_POWER], power), 0);
+    double prompts = server_slicer_prompt_share(&server->slicer);
+    double idle = power->busy_s > 0 ? fmin(live->terms.idle_w / exp(power->value), 1) : 0;
+    for (unsigned i = 0; i < live->phases.baseline; i++) {
+        LiveLevel direct = server->direct->curve[i];
+        double slowdown = gain * ((1 - prompts) * fmax(expm1(direct.work.mean), 0) +
+                                  prompts * stretch_of(live, i));
+        double energy =
+            exp(direct.power.mean) * (1 + power_growth * slowdown) * (1 + growth * slowdown) +
+            idle * (1 - growth) * slowdown;
+        server->served->curve[i] =
+            (LiveLevel){{log1p(slowdown), gain * (1 - prompts) * direct.work.doubt},
+                        {log(energy) - log1p(slowdown), direct.power.doubt}};
+    }
+}
+
+/* Also once the job has got more GPUs. */
+static void begin(Live *live)
+{
+    LiveServer *server = live->server;
+    server->direct =
+        live_phases_add(&live->phases, &(LiveSight){0}, NULL, live->now_s / STEADINESS);
+    server->served = live_phases_add(&live->phases, &(LiveSight){0}, NULL, live->now_s);
+    server->baseline = server->spell = server->load = (ServerSlice){0};
+    memset(server->fits, 0, sizeof server->fits);
+    server->is_in_spell = false;
+    server->rested_s = live->now_s;
+    live->last_phase = server->served;
+    live->account.is_served = !live->spec.is_batch;
+}
+
+static double window_s_of(const Live *live)
+{
+    double needed_s = live->server->fits[POINT_TOKEN_TIME].variance / pow(WINDOW_SCATTER, 2);
+    return fmax(CLAMP(needed_s, LEAST_WINDOW_S, LONGEST_WINDOW_S), live->spec.least_window_s);
+}
+
+static bool has_measured(const ServerSlice *window, double busy_s)
+{
+    return window->points[POINT_TOKEN_TIME].busy_s >= busy_s &&
+           window->points[POINT_POWER].busy_s >= busy_s;
+}
+
+static void learn(Live *live)
+{
+    LiveServer *server = live->server;
+    LiveFigure ratios[POINT_KINDS];
+    for (PointKind kind = 0; kind < POINT_KINDS; kind++) {
+        const ServerPoint *spell = &server->spell.points[kind],
+                          *baseline = &server->baseline.points[kind];
+        double stretch = stretch_of(live, live->last_tried);
+        if (spell->terms[LOAD_STRETCH] - baseline->terms[LOAD_STRETCH] < stretch / 2)
+            return;
+        ratios[kind] = server_fit_compare(&server->fits[kind], spell, baseline, stretch);
+    }
+    LiveLevel ratio = {ratios[POINT_TOKEN_TIME], ratios[POINT_POWER]};
+    LiveFigure expected = server->direct->curve[live->last_tried].work;
+    double excess = (pow(ratio.work.mean - expected.mean, 2) - pow(expected.doubt, 2)) /
+                    pow(ratio.work.doubt, 2);
+    if (expected.doubt < sqrt(server->misfit) * ratio.work.doubt)
+        server->misfit += (CLAMP(excess, 1, 4 * server->misfit) - server->misfit) / 5;
+    ratio.work.doubt *= sqrt(server->misfit);
+    ratio.power.doubt *= sqrt(server->misfit);
+    live_phase_learn(&live->phases, server->direct, live->last_tried, ratio,
+                     live->now_s / STEADINESS);
+    live->pairs++;
+    live->rejections = 0;
+}
+
+static void add_to_window(Live *live, PointKind kind, const ServerPoint *point)
+{
+    LiveServer *server = live->server;
+    double memory_s = 2 * SPELL_WINDOWS * window_s_of(live);
+    double tried = stretch_of(live, live->last_tried), stretch = point->terms[LOAD_STRETCH];
+    if (stretch > (1 - 2 * PURITY) * tried && stretch > 0)
+        server_mean_add(&server->spell.points[kind], point, memory_s);
+    else if (stretch <= PURITY * tried && !server->is_in_spell)
+        server_mean_add(&server->baseline.points[kind], point, memory_s);
+}
+
+/* The baseline that a queue calls for is no fair sample of the load. */
+static void take_slice(Live *live, const ServerSlice *slice, double began_s)
+{
+    LiveServer *server = live->server;
+    for (PointKind kind = 0; kind < POINT_KINDS; kind++) {
+        const ServerPoint *point = &slice->points[kind];
+        server_fit_add(&server->fits[kind], point);
+        server_mean_add(&server->load.points[kind], point, LOAD_S);
+        /* The time per token is a mean over tokens, of which a crowded second has more. */
+        ServerPoint weighted = *point;
+        weighted.busy_s *= kind == POINT_TOKEN_TIME ? 1 + point->terms[LOAD_RUNNING] : 1;
+        server_mean_add(&server->whole.points[kind], &weighted, INFINITY);
+        if (server->waited_s < began_s)
+            add_to_window(live, kind, point);
+    }
+    follow_load(live, &server->load);
+    live_segment_close(live, NULL, live->choice, server->served);
+}
+
+/* Whether there was a slice. */
+static bool take_pages(Live *live)
+{
+    LiveServer *server = live->server;
+    bool has_slice = false;
+    for (const ServerCounts *counts; (counts = g_queue_peek_head(&server->pages));) {
+        LiveSpan span;
+        if (!live_cutter_take(&live->cutter, counts->at_s, &span))
+            break;
+        live_span_add(&live->segment.span, &span, 1);
+        double began_s = server->slicer.opened.at_s, tokens = server->slicer.total[SERVER_TOKENS];
+        ServerSlice slice;
+        if (server_slicer_add(&server->slicer, counts, &span, &slice)) {
+            take_slice(live, &slice, began_s);
+            has_slice = true;
+        }
+        double speed =
+            (server->slicer.total[SERVER_TOKENS] - tokens) / fmax(span.amount[LIVE_TIME], 1e-3);
+        live->speed =
+            known(live->speed)
+                ? live->speed + (speed - live->speed) * fmin(span.amount[LIVE_TIME] / LOAD_S, 1)
+                : speed;
+        g_free(g_queue_pop_head(&server->pages));
+    }
+    return has_slice;
+}
+
+static double objective_at(const Live *live, unsigned choice)
+{
+    const double *spent = live->account.spent.amount;
+    LiveLevel ratio = live->server->served->curve[choice];
+    double watts = exp(live->server->load.points[POINT_POWER].value);
+    LiveLoad load = {spent[LIVE_TIME] / spent[LIVE_WORK], 1, watts,
+                     live_account_pace(&live->account).mean};
+    return live_objective(&live->terms, &load, exp(ratio.work.mean),
+                          watts * exp(ratio.work.mean + ratio.power.mean));
+}
+
+/* No request is knowingly slowed by more than the limit, whatever the account has to spare. */
+static bool is_affordable(const Live *live, unsigned choice, double allowance)
+{
+    LiveFigure work = live->server->served->curve[choice].work;
+    return live->allowed[choice] && expm1(work.mean) <= allowance &&
+           !is_above(100 * expm1(work.mean + CAUTION * work.doubt), live->terms.max_slowdown_pct);
+}
+
+/* Even the mildest setting may be far from the baseline, and only a trial shows what it costs. */
+static unsigned mildest_trial(const Live *live, const LiveStanding *standing, double reach)
+{
+    const LiveServer *server = live->server;
+    unsigned baseline = live->phases.baseline, mildest = baseline;
+    while (mildest > 0 && (mildest == baseline || !live->allowed[mildest]))
+        mildest--;
+    if (!live->allowed[mildest] || (live_depth(live, mildest) > reach && server->retreats > 1))
+        return baseline;
+    LiveFigure work = server->served->curve[mildest].work;
+    bool may_gain = objective_at(live, mildest) < 1 - LEAST_PROMISE;
+    if (live->pairs > 0 && may_gain && expm1(work.mean) <= live_allowance(live, standing) &&
+        !is_above(100 * expm1(work.mean), live->terms.max_slowdown_pct))
+        return mildest;
+    double limit = live->terms.max_slowdown_pct / 100;
+    double most_s = (expm1(work.mean + 2 * work.doubt) - limit) * SPELL_WINDOWS * window_s_of(live);
+    bool is_due = server->is_in_spell
+                      ? !server->has_entry
+                      : live->spell_s == 0 ||
+                            live->now_s - live->spell_s > (live->spell_s - live->began_s) / 2;
+    bool is_doubted = !is_above(expm1(work.mean - TRIAL_LUCK * work.doubt), limit) &&
+                      (may_gain || live->pairs < TUNER_LEAST_PAIRS);
+    return is_due && is_doubted && !is_above(most_s, standing->balance_s) ? mildest : baseline;
+}
+
+static unsigned choose(const Live *live, const LiveSample *sample)
+{
+    const LiveServer *server = live->server;
+    LiveStanding standing = live_standing(live);
+    unsigned best = live->phases.baseline;
+    if (standing.balance_s < 0)
+        return best;
+    double allowance = live_allowance(live, &standing), least = 1 - LEAST_PROMISE;
+    double reach = known(sample->lateness) ? server->reach : 1;
+    double deepest = live_deepest_trial(live, server->direct);
+    for (unsigned i = live->phases.baseline; i-- > 0 && live_depth(live, i) <= reach;) {
+        if (live_depth(live, i) > deepest && !live_is_baseline(live, best))
+            break;
+        if (!is_affordable(live, i, allowance) || objective_at(live, i) >= least)
+            continue;
+        least = objective_at(live, i);
+        best = i;
+    }
+    if (live_is_baseline(live, best))
+        return mildest_trial(live, &standing, reach);
+    bool may_stay = !live_is_baseline(live, live->choice) &&
+                    live_depth(live, live->choice) <= reach &&
+                    is_affordable(live, live->choice, allowance);
+    return may_stay && objective_at(live, live->choice) < least + WORTH_A_CHANGE ? live->choice
+                                                                                 : best;
+}
+
+static void order(Live *live, unsigned choice)
+{
+    if (choice == live->choice)
+        return;
+    live_segment_close(live, NULL, choice, live->server->served);
+    live->choice = choice;
+    live->chosen_s = live->now_s;
+    live->last_tried = live_is_baseline(live, choice) ? live->last_tried : choice;
+}
+
+static double longest_spell_s(const Live *live)
+{
+    double limit =
+        known(live->terms.max_slowdown_pct) ? live->terms.max_slowdown_pct / 100 : USUAL_LIMIT;
+    double share =
+        BASELINE_PER_DOUBT * live->server->served->curve[live->last_tried].work.doubt / limit;
+    return fmin(live->server->window_s * (1 / CLAMP(share, LEAST_BASELINE, MOST_BASELINE) - 1),
+                live->spell_s - live->began_s);
+}
+
+static void end_spell(Live *live)
+{
+    LiveServer *server = live->server;
+    server->is_in_spell = false;
+    server->baseline = (ServerSlice){0};
+    server->rested_s = live->now_s;
+    order(live, live->phases.baseline);
+}
+
+static void watch_baseline(Live *live, const LiveSample *sample)
+{
+    LiveServer *server = live->server;
+    if (!has_measured(&server->baseline, window_s_of(live) / 2 + LEAST_WINDOW_S / 2))
+        return;
+    if (has_measured(&server->spell, LEAST_WINDOW_S)) {
+        learn(live);
+        follow_load(live, &server->load);
+    }
+    server->spell = (ServerSlice){0};
+    server->window_s = known(server->rested_s) ? live->now_s - server->rested_s : server->window_s;
+    server->rested_s = NAN;
+    unsigned choice = choose(live, sample);
+    if (live_is_baseline(live, choice)) {
+        live->held = live->now_s > live->chosen_s + 2 * STALE_S ? SEARCH_BASELINE : live->held;
+        return;
+    }
+    server->is_in_spell = true;
+    server->has_entry = false;
+    live->spell_s = live->now_s;
+    order(live, choice);
+}
+
+static void watch_spell(Live *live, const LiveSample *sample)
+{
+    LiveServer *server = live->server;
+    if (!server->has_entry && has_measured(&server->spell, SPELL_WINDOWS * window_s_of(live) / 2)) {
+        learn(live);
+        follow_load(live, &server->load);
+        server->has_entry = true;
+        server->spell = (ServerSlice){0};
+    }
+    if (server->has_entry && live->now_s > live->spell_s + longest_spell_s(live)) {
+        live->held = live->pairs > 2 * TUNER_LEAST_PAIRS ? live->phases.settings[live->last_tried]
+                                                         : live->held;
+        end_spell(live);
+        return;
+    }
+    if (!live_is_baseline(live, live->choice) && live->now_s < live->chosen_s + CHANGE_EVERY_S)
+        return;
+    unsigned choice = choose(live, sample);
+    if (live_is_baseline(live, choice))
+        end_spell(live);
+    else
+        order(live, choice);
+}
+
+/* The depth grows while latency is well within its bound, and more slowly after each retreat. */
+static bool is_late(Live *live, double lateness)
+{
+    LiveServer *server = live->server;
+    double step_s = server->steered_s > 0 ? live->now_s - server->steered_s : 0;
+    double depth = live_depth(live, live->choice);
+    server->steered_s = live->now_s;
+    server->retreats *= exp(-step_s / PATIENCE_S);
+    if (is_above(lateness, TOO_LATE) && depth > 0) {
+        server->reach = RETREAT * depth;
+        server->retreats++;
+    } else if (is_below(lateness, ON_TIME) && server->reach < depth + FIRST_REACH) {
+        server->reach += step_s * REACH_PER_S / pow(1 + server->retreats, 2);
+    }
+    return is_above(lateness, TOO_LATE);
+}
+
+static void wait_at_baseline(Live *live)
+{
+    LiveServer *server = live->server;
+    server->waited_s = live->now_s;
+    order(live, live->phases.baseline);
+    if (live->now_s < server->waiting_s + STALE_S)
+        return;
+    end_spell(live);
+    server->spell = (ServerSlice){0};
+}
+
+void live_server_steer(Live *live, const LiveSample *sample, bool must_wait)
+{
+    LiveServer *server = live->server;
+    if (!server->direct || !server->direct->exists)
+        begin(live);
+    bool has_slice = take_pages(live), was_waiting = server->waiting_s < server->waited_s;
+    must_wait |= is_late(live, sample->lateness) || server_slicer_is_silent(&server->slicer) ||
+                 (server->queue.is_long && !live->spec.is_batch);
+    if (must_wait) {
+        wait_at_baseline(live);
+        return;
+    }
+    server->waiting_s = live->now_s;
+    if (server->is_in_spell && (has_slice || was_waiting))
+        watch_spell(live, sample);
+    else if (has_slice)
+        watch_baseline(live, sample);
+}
+
+void live_server_finish(Live *live)
+{
+    if (!live->server->direct)
+        return;
+    live_segment_close(live, NULL, live->choice, live->server->served);
+    follow_load(live, &live->server->whole);
+}

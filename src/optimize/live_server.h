@@ -1,0 +1,17 @@
+/* The live tuner's way with an inference server. Its curve, its account and its verdict are those
+ * of any job. But its windows are of the time per token, they are compared under equal load, and
+ * the setting follows the load. docs/servers.md has the method. */
+#pragma once
+
+#include "optimize/live.h"
+
+typedef struct LiveServer LiveServer;
+
+LiveServer *live_server_new(void);
+void live_server_free(LiveServer *server);
+
+/* At each sample, it sets the tuner's choice. With `must_wait` that is the baseline. */
+void live_server_steer(Live *live, const LiveSample *sample, bool must_wait);
+
+/* Makes the curve that of the whole run's load. */
+void live_server_finish(Live *live);
