@@ -324,6 +324,18 @@ static void enter_past(Live *live)
     take_pause(live, &past);
 }
 
+/* Once a job has turned out to be a batch, the time for which its GPU idled before counts too. */
+static void enter_idle_past(Live *live)
+{
+    double *spent = live->account.spent.amount, idle_s = spent[LIVE_TIME] - spent[LIVE_WORK];
+    if (idle_s < 0.1 || !live_cutter_is_batch(&live->cutter))
+        return;
+    spent[LIVE_TIME] -= idle_s;
+    take_pause(live, &(LiveSpan){.amount = {[LIVE_TIME] = idle_s,
+                                            [LIVE_WORK] = idle_s,
+                                            [LIVE_ENERGY] = live->terms.idle_w * idle_s}});
+}
+
 /* Whether there was a window. */
 static bool take_cuts(Live *live)
 {
@@ -332,6 +344,7 @@ static bool take_cuts(Live *live)
     for (LiveCut kind; (kind = live_cutter_next(&live->cutter, &cut));) {
         if (live->account.spent.amount[LIVE_TIME] == 0)
             enter_past(live);
+        enter_idle_past(live);
         has_window |= kind == LIVE_CUT_WINDOW;
         if (kind == LIVE_CUT_WINDOW)
             take_window(live, &cut);
