@@ -8,7 +8,7 @@ enum { MOST_POINTS = 720 };
 const char *const TIMELINE_NAMES[TIMELINE_CHANNELS] = {
     [TIMELINE_SETTING] = "setting", [TIMELINE_BASELINE] = "at_baseline",
     [TIMELINE_CLOCK] = "clock_mhz", [TIMELINE_SPEED] = "units_per_s",
-    [TIMELINE_POWER] = "power_w",
+    [TIMELINE_POWER] = "power_w",   [TIMELINE_ESTIMATE] = "estimated_speed_pct",
 };
 
 void tune_timeline_add(TuneTimeline *timeline, TimelinePoint point)
@@ -20,6 +20,7 @@ void tune_timeline_add(TuneTimeline *timeline, TimelinePoint point)
         [TIMELINE_CLOCK] = point.clock_mhz,
         [TIMELINE_SPEED] = point.speed,
         [TIMELINE_POWER] = point.power_w,
+        [TIMELINE_ESTIMATE] = point.speed_pct,
     };
     for (int i = 0; i < BUCKET_CHANNELS; i++)
         if (i >= TIMELINE_CHANNELS || !isfinite(values[i]))

@@ -9,6 +9,7 @@ typedef enum {
     TIMELINE_CLOCK,
     TIMELINE_SPEED,
     TIMELINE_POWER,
+    TIMELINE_ESTIMATE,
     TIMELINE_CHANNELS,
 } TimelineChannel;
 
@@ -22,6 +23,7 @@ typedef struct {
     double clock_mhz; /* measured */
     double speed;     /* units of work a second */
     double power_w;
+    double speed_pct; /* of the baseline's, where that is estimated */
 } TimelinePoint;
 
 /* Zero-initialise it, and free it with downsample_clear. */

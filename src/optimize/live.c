@@ -487,14 +487,19 @@ static bool is_paced(const Live *live)
 LiveStatus live_status(const Live *live)
 {
     double window_s = live_cutter_window_s(&live->cutter);
-    return (LiveStatus){FIRST_RESULT_WINDOWS * window_s +
-                            TUNER_LEAST_PAIRS * (live_shortest_spell_s(live) - window_s),
-                        live_left_s(live),
-                        live->speed,
-                        live->held,
-                        is_paced(live) && live->pairs > 2 * TUNER_LEAST_PAIRS,
-                        live->estimate.in_use,
-                        live->now_s < live->blind_until_s};
+    const LivePhase *phase = live->segment.phase;
+    return (LiveStatus){
+        FIRST_RESULT_WINDOWS * window_s +
+            TUNER_LEAST_PAIRS * (live_shortest_spell_s(live) - window_s),
+        live_left_s(live),
+        live->speed,
+        phase ? 100 / exp(phase->curve[live->is_silent ? live->phases.baseline : live->choice]
+                              .work.mean)
+              : NAN,
+        live->held,
+        is_paced(live) && live->pairs > 2 * TUNER_LEAST_PAIRS,
+        live->estimate.in_use,
+        live->now_s < live->blind_until_s};
 }
 
 static Estimate estimate_of(LiveFigure figure, double scale)

@@ -65,8 +65,9 @@ typedef struct {
     double needs_s; /* how much of the job a first result takes; unknown until its pace is known */
     double left_s;  /* of the job, or unknown */
     double speed;   /* units of work a second, lately; or unknown */
-    double held;    /* the setting that has been kept for a while, or SEARCH_BASELINE; or unknown */
-    bool is_paced;  /* the limit holds for the GPU's busy time, which is less than all the time */
+    double speed_pct; /* of the baseline's, by its curve; or unknown */
+    double held;   /* the setting that has been kept for a while, or SEARCH_BASELINE; or unknown */
+    bool is_paced; /* the limit holds for the GPU's busy time, which is less than all the time */
     SpeedSignal signal;
     bool is_blind; /* a GPU has work that the progress does not measure, so that is not used */
 } LiveStatus;

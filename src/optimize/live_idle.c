@@ -56,7 +56,7 @@ bool live_idle_sample(Live *live, const LiveSample *sample, unsigned *choice)
         idle->is_lowered = false;
     }
     double idle_s = sample->at_s - idle->since_s;
-    if (idle_s < BASELINE_AFTER_S || idle->is_useless || !live->tunes_clock)
+    if (idle_s < BASELINE_AFTER_S || idle->is_useless || !live->tunes_clock || live->spec.is_gentle)
         return false;
     if (idle->is_lowered) {
         credit(live, sample, idle_s);

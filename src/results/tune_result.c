@@ -281,7 +281,7 @@ static char *job_sentence(const TuneRecord *tune)
 static char *signal_sentence(const TuneRecord *tune)
 {
     return g_strdup_printf(
-        "For want of progress, the job's speed was estimated from %s.%s",
+        "The job showed no usable progress, so its speed was estimated from %s.%s",
         speed_signal_title(tune->speed_signal),
         tune->speed_signal == SIGNAL_CLOCK
             ? " That gives the most that it can have slowed, and so the least that it saved."

@@ -225,7 +225,7 @@ static void test_tune_round_trip(Fixture *fixture, G_GNUC_UNUSED const void *unu
     for (int i = 0; i < 864000; i++) {
         bool returns = i / 10 == 43210;
         tune_timeline_add(&tune.timeline, (TimelinePoint){i / 10.0, returns ? SEARCH_BASELINE : 900,
-                                                          returns ? 1410 : 900, NAN, 200});
+                                                          returns ? 1410 : 900, NAN, 200, NAN});
     }
     g_assert_true(store_finish_experiment(fixture->store, fixture->id, NULL, &tune, NULL));
     downsample_clear(&tune.timeline);

@@ -311,10 +311,12 @@ static void draw(Work *work, const Accumulator *so_far)
     if (at_s < work->drawn_s + TIMELINE_STEP_S || work->failure || work->reading.count == 0)
         return;
     work->drawn_s = at_s;
+    LiveStatus status = work->live ? live_status(work->live) : (LiveStatus){.speed = NAN};
+    bool is_seen = status.signal == SIGNAL_PROGRESS;
     tune_timeline_add(&work->tune->timeline,
                       (TimelinePoint){at_s, work->setting, work->reading.clock_mhz,
-                                      work->live ? live_status(work->live).speed : NAN,
-                                      work->reading.power_w});
+                                      is_seen ? status.speed : NAN, work->reading.power_w,
+                                      is_seen || work->reading.busy == 0 ? NAN : status.speed_pct});
 }
 
 static bool observe(void *data, const Accumulator *so_far)
