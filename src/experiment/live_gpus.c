@@ -49,7 +49,7 @@ LiveGpus *live_gpus_new(Experiment *experiment)
                        .wanted_s = NAN};
     for (guint i = 0; i < sensors->gpus->len; i++)
         gpus->watched[i] =
-            (Watched){false, {NAN, NAN, NAN, NAN, NAN}, NAN, NAN, 0, .highest_mhz = NAN};
+            (Watched){false, {NAN, NAN, NAN, NAN, NAN, NAN}, NAN, NAN, 0, .highest_mhz = NAN};
     usage_init(&gpus->usage, sensors);
     return gpus;
 }
@@ -130,6 +130,7 @@ static void note_activity(GpuActivity *activity, const double *value)
     update(&activity->dram, value[METRIC_DRAM_ACTIVE] / 100);
     update(&activity->math, math_pct / 100);
     update(&activity->clock_mhz, value[METRIC_CLOCK]);
+    update(&activity->power_w, value[METRIC_POWER]);
 }
 
 void live_reading_note_activity(LiveReading *reading, unsigned place, const GpuActivity *activity)
@@ -138,10 +139,10 @@ void live_reading_note_activity(LiveReading *reading, unsigned place, const GpuA
     if (least->busy == 0)
         *least = *activity;
     else if (activity->busy > 0)
-        *least =
-            (GpuActivity){fmax(least->busy, activity->busy), fmin(least->memory, activity->memory),
-                          fmin(least->dram, activity->dram), fmin(least->math, activity->math),
-                          fmin(least->clock_mhz, activity->clock_mhz)};
+        *least = (GpuActivity){
+            fmax(least->busy, activity->busy),           fmin(least->memory, activity->memory),
+            fmin(least->dram, activity->dram),           fmin(least->math, activity->math),
+            fmin(least->clock_mhz, activity->clock_mhz), fmax(least->power_w, activity->power_w)};
 }
 
 static void note_reading(LiveGpus *gpus, guint i, const Accumulator *so_far, double step_s)

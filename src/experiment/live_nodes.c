@@ -53,9 +53,13 @@ static const JsonField SAMPLE_FIELDS[] = {
 };
 
 static const JsonField ACTIVITY_FIELDS[] = {
-    {"busy", offsetof(GpuActivity, busy)},           {"memory", offsetof(GpuActivity, memory)},
-    {"dram", offsetof(GpuActivity, dram)},           {"math", offsetof(GpuActivity, math)},
-    {"clock_mhz", offsetof(GpuActivity, clock_mhz)}, {NULL, 0},
+    {"busy", offsetof(GpuActivity, busy)},
+    {"memory", offsetof(GpuActivity, memory)},
+    {"dram", offsetof(GpuActivity, dram)},
+    {"math", offsetof(GpuActivity, math)},
+    {"clock_mhz", offsetof(GpuActivity, clock_mhz)},
+    {"power_w", offsetof(GpuActivity, power_w)},
+    {NULL, 0},
 };
 
 json_t *node_sample_to_json(const NodeSample *sample)

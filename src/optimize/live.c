@@ -59,6 +59,7 @@ void live_free(Live *live)
 static void order(Live *live, unsigned choice)
 {
     live->choice = choice;
+    live->peak_w = 0;
     live->chosen_s = live->now_s;
     live->last_tried = live_is_baseline(live, choice) ? live->last_tried : choice;
     live_cutter_restart(&live->cutter);
@@ -95,6 +96,7 @@ static void leave_baseline(Live *live)
         return;
     if (live->now_s > segment->phase->fitted_s + RETHINK_EVERY_S)
         live_phase_age(&live->phases, segment->phase, live->now_s);
+    live_note_peak(live);
     LiveStanding standing = live_standing(live);
     unsigned choice = live_choose(live, &standing), series = segment->series;
     if (live_is_baseline(live, choice)) {
@@ -405,8 +407,10 @@ double live_sample(Live *live, const LiveSample *sample)
     live_cutter_note_lag(&live->cutter, sample->lag_s, live->now_s);
     live_estimate_sample(live, sample);
     double activity[LIVE_CHANNELS];
-    for (unsigned i = 0; i < LIVE_MOST_GPUS; i++)
+    for (unsigned i = 0; i < LIVE_MOST_GPUS; i++) {
         activity[i] = max_known(sample->gpus[i].memory, 0);
+        live->peak_w = max_known(live->peak_w, sample->gpus[i].power_w);
+    }
     live_signals_totals(&live->estimate.signals, &activity[LIVE_MOST_GPUS]);
     /* What a long idle saves is counted apart. */
     double depth = live->idle.is_lowered && sample->busy == 0 ? 0 : live->acting_depth;

@@ -28,7 +28,7 @@ static const double OPTIMISM = 0.5, SECOND_CHANCE = 1.5, LEAST_PROMISE = 0.005,
                     WORTH_A_CHANGE = 0.015;
 
 /* A setting has no effect if its power is known to this share of its depth, and has not fallen. */
-static const double NO_EFFECT_DOUBT = 0.1;
+static const double NO_EFFECT_DOUBT = 0.1, PEAK_MARGIN = 1.05;
 
 /* Phases get settings of their own if they last for so many of the shortest spells. */
 static const double FOLLOWED_SPELLS = 4;
@@ -188,6 +188,20 @@ double live_deepest_trial(const Live *live, const LivePhase *phase)
 {
     return live_depth(live, live_phase_deepest(&live->phases, phase)) +
            (live->spec.is_gentle ? GENTLE_DESCENT : DESCENT);
+}
+
+void live_note_peak(Live *live)
+{
+    /* A sensor may show only the mean of a load that comes and goes. */
+    LiveSpan lately = live_segment_tail(&live->segment).span;
+    double peak_w =
+        PEAK_MARGIN * live->peak_w * lately.amount[LIVE_TIME] / lately.amount[LIVE_BUSY];
+    unsigned choice = 0;
+    while (!live_is_baseline(live, choice) && live->phases.settings[choice] < peak_w)
+        choice++;
+    if (!live->tunes_clock && peak_w > 0 && choice < first_useless(live))
+        live_phase_learn(&live->phases, live->segment.phase, choice,
+                         (LiveLevel){{0, 0.002}, {0, 0.002}}, live->now_s);
 }
 
 static unsigned best_with(const Live *live, const LiveStanding *standing, double luck)

@@ -14,6 +14,9 @@ LiveStanding live_standing(const Live *live);
 /* Of the job, or unknown. */
 double live_left_s(const Live *live);
 
+/* At the baseline: tells the phase that a cap above its power does nothing, without a trial. */
+void live_note_peak(Live *live);
+
 /* How well the job's loss can be known at best, as a share of its time. */
 double live_least_doubt(const Live *live);
 

@@ -9,7 +9,7 @@
 typedef struct {
     double busy, memory; /* its two utilisations */
     double dram, math;   /* GPM's activities; `math` is of the FP and tensor pipes */
-    double clock_mhz;
+    double clock_mhz, power_w;
 } GpuActivity;
 
 /* From the most to the least exact. The clock alone gives the most that a job can have lost. */

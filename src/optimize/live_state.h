@@ -42,7 +42,8 @@ struct Live {
     double last_lag[LIVE_MOST_SERIES];
     double inherited_s[LIVE_MOST_SERIES];
     double reserve;
-    double reach; /* the greatest depth, after spells that taught nothing */
+    double peak_w; /* of any one GPU, since the baseline was last set */
+    double reach;  /* the greatest depth, after spells that taught nothing */
     unsigned pairs_before_spell;
 
     double now_s, began_s;

@@ -143,6 +143,18 @@ def test_live_tune_keeps_its_limit_on_a_node_that_joins_later(cluster, control):
 
 
 @pytest.mark.slow
+@pytest.mark.realtime
+def test_live_tune_goes_by_the_counters_of_the_slowest_node(cluster):
+    work = f"{WORK} --seconds 30 --fixed 0.$((9 - 7 * SLURM_NODEID))"
+    tune = our(f"tune --live --json --control guardian --max-slowdown 10 -- srun sh -c '{work}'")
+    status, out, err = submit(cluster, TWO, tune)()
+    result = json.loads(out)
+    assert status == 0 and is_restored(cluster), err
+    assert result["speed_signal"] == "dram-and-fp"
+    assert 30.5 < truth(cluster, "n2")["workloads"][0]["duration_s"] < 33.3
+
+
+@pytest.mark.slow
 def test_live_tune_outlives_the_failure_of_a_node(cluster):
     work = f"{WORK} --steps 150 --step-time 0.05 --progress lines; touch ended.$SLURM_NODEID"
     tune = our(f"tune --live --max-slowdown none -- srun -l -u sh -c '{work}'")

@@ -69,3 +69,21 @@ def test_a_neighbour_is_not_slowed(gpugauge, sim, logging_job):
 )
 def test_bad_usage(gpugauge, sim, flags, why):
     assert why in gpugauge("tune", *flags.split(), status=2).stderr
+
+
+@pytest.mark.parametrize("conf, knob", [("none", "clock_mhz"), (None, "power_cap_w")])
+def test_a_silent_job_is_tuned_by_the_counters_until_it_ends(virtual, conf, knob):
+    """A GPU that is busy from the start, with persistence mode on, may have a lock."""
+    with subprocess.Popen(["sleep", "600"]) as process:
+        try:
+            work = f"work --steps 6000 --scatter 1 --pid-as {process.pid}\n"
+            (virtual.folder / "job.txt").write_text(work)
+            job = (0, "job", "job.txt", "--truth", "truth.json")
+            virtual.prepare(1, "persistence=on", events=[job, (640, "kill", process.pid)])
+            flags = ["--restore-clock", conf] if conf else []
+            result = virtual.json("tune", "--live", "--pid", process.pid, *flags)
+        finally:
+            process.kill()
+    truth = json.loads((virtual.folder / "truth.json").read_text())
+    assert list(result["setting"]) == [knob] and result["speed_signal"] == "dram-and-fp"
+    assert 615 < truth["time_s"] < 630 and truth["energy_j"] < 0.92 * 600 * 300
