@@ -24,9 +24,11 @@ static const struct {
     {"e2e_request_latency_seconds_count", SERVER_REQUESTS},
     {"inter_token_latency_seconds_count", SERVER_TIMED_TOKENS},
     {"time_per_output_token_seconds_count", SERVER_TIMED_TOKENS},
+    {"request_time_per_output_token_seconds_count", SERVER_TIMED_TOKENS},
     {"tokens_predicted_total", SERVER_TIMED_TOKENS},
     {"inter_token_latency_seconds_sum", SERVER_TOKEN_S},
     {"time_per_output_token_seconds_sum", SERVER_TOKEN_S},
+    {"request_time_per_output_token_seconds_sum", SERVER_TOKEN_S},
     {"tokens_predicted_seconds_total", SERVER_TOKEN_S},
     {"request_prefill_time_seconds_sum", SERVER_PROMPT_S},
     {"prompt_seconds_total", SERVER_PROMPT_S},
@@ -110,13 +112,14 @@ typedef struct {
 
 struct ServerReader {
     GHashTable *last; /* of Counter */
-    bool has_origin; /* so that a new series has risen from 0 */
+    bool has_origin;  /* so that a new series has risen from 0 */
 };
 
 ServerReader *server_reader_new(void)
 {
     ServerReader *reader = g_new(ServerReader, 1);
-    *reader = (ServerReader){g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL), false};
+    *reader =
+        (ServerReader){g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL), false};
     return reader;
 }
 

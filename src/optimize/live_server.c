@@ -16,11 +16,11 @@ static const double WINDOW_SCATTER = 0.01, LEAST_WINDOW_S = 1.2, LONGEST_WINDOW_
 static const double PURITY = 0.15;
 
 /* The baseline gets this share of the time for each share of the limit that is in doubt. */
-static const double BASELINE_PER_DOUBT = 0.6, LEAST_BASELINE = 0.025, MOST_BASELINE = 0.25,
+static const double BASELINE_PER_DOUBT = 0.4, LEAST_BASELINE = 0.025, MOST_BASELINE = 0.25,
                     USUAL_LIMIT = 0.05;
 
 /* A setting must keep the limit with so many deviations of bad luck. */
-static const double CAUTION = 0.7, TRIAL_LUCK = 2;
+static const double CAUTION = 0.3, TRIAL_LUCK = 2;
 
 /* The setting follows the load of so much busy time, but not more often than this. */
 static const double LOAD_S = 8, CHANGE_EVERY_S = 2, LEAST_PROMISE = 0.005, WORTH_A_CHANGE = 0.004;
@@ -32,6 +32,9 @@ static const double STEADINESS = 10;
 
 /* After so long at the baseline for a queue or for want of pages, older windows are of no use. */
 static const double STALE_S = 10;
+
+/* A server that has restarted may not be what it was. */
+static const double AFTER_BREAK_S = 3;
 
 /* Under a bound on latency: the lateness at which the baseline is set, and that under which the
  * depth may grow, at first by so much a second. */
@@ -51,15 +54,17 @@ struct LiveServer {
     bool is_in_spell, has_entry;
     double rested_s, window_s;  /* when the baseline's window began, and how long the last took */
     double waited_s, waiting_s; /* when the baseline last had to be kept, and since when */
+    double broke_s;             /* when its counters last began again */
     double reach, retreats, steered_s;
-    bool was_late;
+    double late_depth; /* the least at which latency has come too near its bound */
 };
 
 LiveServer *live_server_new(void)
 {
     LiveServer *server = g_new0(LiveServer, 1);
-    server->misfit = 2;
+    server->misfit = 1.3;
     server->reach = FIRST_REACH;
+    server->late_depth = INFINITY;
     return server;
 }
 
@@ -76,6 +81,10 @@ void live_page(Live *live, const ServerCounts *counts)
     *copy = *counts;
     g_queue_push_tail(&live->server->pages, copy);
     server_queue_add(&live->server->queue, counts);
+    if (!counts->is_after_break)
+        return;
+    live->server->broke_s = counts->at_s;
+    live->server->waiting_s = -INFINITY;
 }
 
 static double stretch_of(const Live *live, unsigned choice)
@@ -156,7 +165,10 @@ static void learn(Live *live)
                     pow(ratio.work.doubt, 2);
     if (expected.doubt < sqrt(server->misfit) * ratio.work.doubt)
         server->misfit += (CLAMP(excess, 1, 4 * server->misfit) - server->misfit) / 5;
-    ratio.work.doubt *= sqrt(server->misfit);
+    /* A crowded server's steps follow the clock more, and make more of the tokens. */
+    double crowd = (1 + server->spell.points[POINT_TOKEN_TIME].terms[LOAD_RUNNING]) /
+                   (1 + server->whole.points[POINT_TOKEN_TIME].terms[LOAD_RUNNING]);
+    ratio.work.doubt *= sqrt(server->misfit / fmin(crowd, 1));
     ratio.power.doubt *= sqrt(server->misfit);
     live_phase_learn(&live->phases, server->direct, live->last_tried, ratio,
                      live->now_s / STEADINESS);
@@ -378,6 +390,7 @@ static bool is_late(Live *live, double lateness)
     server->retreats *= exp(-step_s / PATIENCE_S);
     if (is_above(lateness, TOO_LATE) && depth > 0) {
         server->reach = RETREAT * depth;
+        server->late_depth = fmin(server->late_depth, depth);
         server->retreats++;
     } else if (is_below(lateness, ON_TIME) && server->reach < depth + FIRST_REACH) {
         server->reach += step_s * REACH_PER_S / pow(1 + server->retreats, 2);
@@ -404,7 +417,7 @@ void live_server_steer(Live *live, const LiveSample *sample, bool must_wait)
     bool has_slice = take_pages(live), was_waiting = server->waiting_s < server->waited_s;
     must_wait |= is_late(live, sample->lateness) || server_slicer_is_silent(&server->slicer) ||
                  (server->queue.is_long && !live->spec.is_batch);
-    if (must_wait) {
+    if (must_wait || live->now_s < server->broke_s + AFTER_BREAK_S) {
         wait_at_baseline(live);
         return;
     }
@@ -421,4 +434,6 @@ void live_server_finish(Live *live)
         return;
     live_segment_close(live, NULL, live->choice, live->server->served);
     follow_load(live, &live->server->whole);
+    for (unsigned i = 0; i < live->phases.baseline; i++)
+        live->allowed[i] &= live_depth(live, i) <= RETREAT * live->server->late_depth;
 }

@@ -13,5 +13,6 @@ void live_server_free(LiveServer *server);
 /* At each sample, it sets the tuner's choice. With `must_wait` that is the baseline. */
 void live_server_steer(Live *live, const LiveSample *sample, bool must_wait);
 
-/* Makes the curve that of the whole run's load. */
+/* Makes the curve that of the whole run's load, and rules out settings that were too slow for a
+ * bound. */
 void live_server_finish(Live *live);

@@ -7,7 +7,7 @@ static const double SLICE_S = 0.6, LEAST_BUSY_S = 0.15, RECENT_S = 30;
 /* Work with no tokens is not the server's after this long, and so many times the longest wait. */
 static const double SILENT_S = 5, SILENT_FACTOR = 3, LONGEST_KEPT = 0.995;
 
-static const double PAGES_KEPT = 0.99;
+static const double PAGES_KEPT = 0.99, ABOUT_ONE = 1.2;
 
 static const ServerMoment *moment_before(const ServerSlicer *slicer, guint64 pages)
 {
@@ -92,7 +92,7 @@ static bool is_streamed(ServerSlicer *slicer, const ServerCounts *counts, double
 static void add_tokens(ServerSlicer *slicer, const ServerCounts *counts)
 {
     const double *value = counts->value;
-    bool is_timed = known(value[SERVER_TOKEN_S] + value[SERVER_TIMED_TOKENS]);
+    bool is_timed = slicer->total[SERVER_TIMED_TOKENS] > 0 && known(value[SERVER_TOKEN_S]);
     double tokens = is_timed ? value[SERVER_TIMED_TOKENS]
                              : max_known(value[SERVER_TOKENS], value[SERVER_REQUESTS]);
     double token_s = is_timed ? value[SERVER_TOKEN_S] : slicer->untimed_s;
@@ -139,9 +139,27 @@ static ServerSlice close_slice(const ServerSlicer *slicer, const ServerMoment *p
     return slice;
 }
 
-bool server_slicer_add(ServerSlicer *slicer, const ServerCounts *counts, const LiveSpan *span,
+/* A histogram may have one value for each request, which then stands for all of its tokens. */
+static ServerCounts by_token(ServerSlicer *slicer, ServerCounts counts)
+{
+    double *value = counts.value;
+    slicer->values = sum_known(slicer->values, value[SERVER_TIMED_TOKENS]);
+    double requests = sum_known(slicer->total[SERVER_REQUESTS], value[SERVER_REQUESTS]);
+    double tokens = sum_known(slicer->total[SERVER_TOKENS], value[SERVER_TOKENS]);
+    if (slicer->values == 0 || slicer->values > ABOUT_ONE * requests || tokens < slicer->values)
+        return counts;
+    value[SERVER_TIMED_TOKENS] *= tokens / slicer->values;
+    value[SERVER_TOKEN_S] *= tokens / slicer->values;
+    return counts;
+}
+
+bool server_slicer_add(ServerSlicer *slicer, const ServerCounts *page, const LiveSpan *span,
                        ServerSlice *slice)
 {
+    const ServerCounts scaled = slicer->pages == 0 || page->is_after_break
+                                    ? *page
+                                    : by_token(slicer, *page),
+                       *counts = &scaled;
     add_moment(slicer, counts, span);
     if (slicer->pages == 1 || counts->is_after_break) {
         slicer->untimed_s = 0;
@@ -174,7 +192,7 @@ double server_slicer_prompt_share(const ServerSlicer *slicer)
     double prompt_s = total[SERVER_PROMPT_S];
     if (prompt_s == 0) {
         const double *all = moment_before(slicer, 0)->sum;
-        double running_s = fmax(all[SUM_RUNNING_S], all[SUM_BUSY_S]);
+        double running_s = all[SUM_RUNNING_S] > 0 ? all[SUM_RUNNING_S] : all[SUM_BUSY_S];
         prompt_s = CLAMP(running_s - all[SUM_TOKEN_S], 0, total[SERVER_FIRST_S]);
     }
     double first_s =

@@ -55,10 +55,11 @@ typedef struct {
     double silent_s, longest_s;         /* busy time since the last token, and the usual most */
     ServerMoment recent;                /* sums that fade */
     double total[SERVER_COUNTERS];
+    double values; /* in the histogram of the time per token */
 } ServerSlicer;
 
 /* `span` is since the last page. Whether that ends a slice. */
-bool server_slicer_add(ServerSlicer *slicer, const ServerCounts *counts, const LiveSpan *span,
+bool server_slicer_add(ServerSlicer *slicer, const ServerCounts *page, const LiveSpan *span,
                        ServerSlice *slice);
 
 /* Whether the GPU has been at work for far longer than the page has ever gone without a token. */

@@ -189,6 +189,8 @@ def test_a_running_server_is_tuned_only_while_its_page_is_well(gpugauge, sim, pa
     faults = {
         "queue": lambda: page() + "vllm:num_requests_waiting 1\n",
         "missing": lambda: (gpugauge.folder / "none").read_text(),
+        "reset": lambda: page()
+        + f'vllm:prompt_tokens_total{{e="1"}} {10**6 - len(pages.requests)}\n',
         "slow": lambda: time.sleep(0.7) or page(),
     }
     pages.page = page
@@ -199,7 +201,7 @@ def test_a_running_server_is_tuned_only_while_its_page_is_well(gpugauge, sim, pa
                 for name, fault in faults.items():
                     wait_until(is_tuned)
                     pages.page = fault
-                    pages.await_requests(2)
+                    pages.await_requests(3)
                     for _ in range(10):
                         time.sleep(0.2)
                         assert not is_tuned(), name

@@ -58,12 +58,12 @@ static bool check_metric(const char *option, const char *name, char **metric_spe
 static bool parse_limit(Tune *tune, const char *text, char **metric_specs, GError **error)
 {
     const char *equals = strchr(text, '=');
-    g_autofree char *name = equals ? g_strndup(text, equals - text) : NULL;
-    double max = name && *name ? units_parse_number(equals + 1) : NAN;
-    bool is_latency = name && tune->server && tune_server_has_quantile(name);
+    g_autofree char *name = g_strndup(text, equals ? equals - text : 0);
+    double max = equals && *name ? units_parse_number(equals + 1) : NAN;
+    bool is_latency = equals && tune->server && tune_server_has_quantile(name);
     if (is_latency && !units_parse_duration("--limit", equals + 1, &max, error))
         return false;
-    if (name && tune->server && !is_latency && !check_metric("", name, metric_specs, NULL))
+    if (equals && tune->server && !is_latency && !check_metric("", name, metric_specs, NULL))
         return error_usage(
             error,
             "--limit: '%s' is no --metric, and no quantile of ttft, tpot or latency, "
@@ -406,14 +406,17 @@ void tune_settle_cost(Tune *tune, unsigned gpu_count, TunerRun baseline)
     cost->rented_gpus = gpu_count;
     double whole = money_of(cost, baseline);
     cost->electricity_pct = 100 * money_of(cost, (TunerRun){0, baseline.energy_j}) / whole;
-    /* More busy time in a paced job is no more rent. */
+    /* More busy time in a paced job is no more rent, and nor is more time per token. */
+    const Estimate none = {0, 0, 0};
+    bool is_served = tune->server && !tune->batch;
     if (!known(result->cost_saved_pct.mean))
         result->cost_saved_pct =
             cost_saved_pct(cost, result->energy_saved_pct,
-                           tune->limits_busy_time ? (Estimate){0, 0, 0} : result->slowdown_pct);
+                           tune->limits_busy_time || is_served ? none : result->slowdown_pct);
     cost->saved = stats_scale(result->cost_saved_pct, whole / 100);
-    cost->job_saved =
-        stats_scale(cost_saved_pct(cost, tune->job_saved_pct, tune->job_slowdown_pct), whole / 100);
+    cost->job_saved = stats_scale(
+        cost_saved_pct(cost, tune->job_saved_pct, is_served ? none : tune->job_slowdown_pct),
+        whole / 100);
 }
 
 guint tune_limit_metric(const Experiment *experiment, const TuneLimit *limit)
