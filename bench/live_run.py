@@ -156,7 +156,8 @@ class Run:
     def judge(self, log: Path | None = None) -> Outcome:
         """Runs it. The job's output and gpugauge's messages go to `log`."""
         self.call(self.init, log)
-        predict = ["--predict", "--no-caps"] if self.case.is_scraped else ["--predict"]
+        has_caps = not self.case.is_scraped or "power-cap" in self.tune
+        predict = ["--predict"] if has_caps else ["--predict", "--no-caps"]
         costs = json.loads(self.call([*self.job, *predict], log))
         result = json.loads(self.call(self.tune, log))
         truth = json.loads((self.folder / "truth.json").read_text())

@@ -54,6 +54,12 @@ def crowded(job: Draft) -> None:
 
 
 @server
+def bursts(job: Draft) -> None:
+    """A crowded server with short answers, whose load changes every few seconds"""
+    decoder(job, 45, "--tokens 40 --prompt 100 --batch 256 --period", job.between(4, 10))
+
+
+@server
 def sparse(job: Draft) -> None:
     """So few requests that the GPU is often idle"""
     decoder(job, 0.6, "--tokens 100 --prompt 300")

@@ -187,6 +187,16 @@ static void add_to_window(Live *live, PointKind kind, const ServerPoint *point)
         server_mean_add(&server->baseline.points[kind], point, memory_s);
 }
 
+/* The time per token is a mean over tokens, of which a crowded second has more. */
+static void add_to_load(LiveServer *server, PointKind kind, const ServerPoint *point)
+{
+    ServerPoint weighted = *point, *load = &server->load.points[kind];
+    weighted.busy_s *= kind == POINT_TOKEN_TIME ? 1 + point->terms[LOAD_RUNNING] : 1;
+    load->busy_s *= exp(-point->busy_s / LOAD_S);
+    server_mean_add(load, &weighted, INFINITY);
+    server_mean_add(&server->whole.points[kind], &weighted, INFINITY);
+}
+
 /* The baseline that a queue calls for is no fair sample of the load. */
 static void take_slice(Live *live, const ServerSlice *slice, double began_s)
 {
@@ -194,11 +204,7 @@ static void take_slice(Live *live, const ServerSlice *slice, double began_s)
     for (PointKind kind = 0; kind < POINT_KINDS; kind++) {
         const ServerPoint *point = &slice->points[kind];
         server_fit_add(&server->fits[kind], point);
-        server_mean_add(&server->load.points[kind], point, LOAD_S);
-        /* The time per token is a mean over tokens, of which a crowded second has more. */
-        ServerPoint weighted = *point;
-        weighted.busy_s *= kind == POINT_TOKEN_TIME ? 1 + point->terms[LOAD_RUNNING] : 1;
-        server_mean_add(&server->whole.points[kind], &weighted, INFINITY);
+        add_to_load(server, kind, point);
         if (server->waited_s < began_s)
             add_to_window(live, kind, point);
     }

@@ -9,6 +9,9 @@ static const double SILENT_S = 5, SILENT_FACTOR = 3, LONGEST_KEPT = 0.995;
 
 static const double PAGES_KEPT = 0.99, ABOUT_ONE = 1.2;
 
+/* Requests arrive at random if the variance of how many run is this share of the mean. */
+static const double RANDOM_SHARE = 0.4;
+
 static const ServerMoment *moment_before(const ServerSlicer *slicer, guint64 pages)
 {
     return &slicer->history[(slicer->pages - 1 - pages) % SERVER_HISTORY];
@@ -71,6 +74,7 @@ static void add_moment(ServerSlicer *slicer, const ServerCounts *counts, const L
         next.sum[i] += step[i];
         slicer->recent.sum[i] = kept * slicer->recent.sum[i] + step[i];
     }
+    slicer->recent.at_s = kept * slicer->recent.at_s + seconds;
     slicer->history[slicer->pages++ % SERVER_HISTORY] = next;
     slicer->last_running = now;
     slicer->untimed_s += fmax(step[SUM_RUNNING_S], step[SUM_BUSY_S]);
@@ -206,5 +210,9 @@ double server_slicer_busy_growth(const ServerSlicer *slicer)
     const double *sum = slicer->recent.sum;
     double variance_share = ratio_or(sum[SUM_RUNNING_SQUARED_S], sum[SUM_RUNNING_S], 1) -
                             ratio_or(sum[SUM_RUNNING_S], sum[SUM_OCCUPIED_S], 1);
-    return CLAMP(1 - variance_share, 0, 1);
+    if (variance_share < RANDOM_SHARE)
+        return fmin(1 - variance_share, 1);
+    /* Its estimate scatters, but a server that is never empty cannot become busier. */
+    double empty = 1 - sum[SUM_OCCUPIED_S] / slicer->recent.at_s;
+    return CLAMP(empty * sum[SUM_RUNNING_S] / sum[SUM_OCCUPIED_S], 0, 1 - RANDOM_SHARE);
 }

@@ -39,7 +39,7 @@ def test_the_time_per_token_is_kept_under_a_varying_load(judge, place, kind):
     assert (
         outcome.slowdown_error < 1.5 and -5 < outcome.said("job_saved_pct") - outcome.saved_pct < 1
     )
-    assert "more time per token" in outcome.result["conclusion"]
+    assert outcome.result["speed_signal"] == "time-per-token"
 
 
 def test_a_change_of_load_does_not_pass_for_the_effect_of_a_clock(judge):
