@@ -1,5 +1,6 @@
 """What the benchmarks share."""
 
+import ctypes
 import json
 import os
 import shutil
@@ -39,6 +40,14 @@ def simulate(folder: Path, *settings: str) -> None:
 def truth(key: str) -> list[float]:
     """One of the simulator's totals, for each GPU."""
     return [gpu[key] for gpu in json.loads(subprocess.check_output([SIM, "truth"]))["gpus"]]
+
+
+def cpu_s(pid: int) -> float:
+    """Of all a process's threads, those that have ended too."""
+    clock = ctypes.c_int()
+    if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) != 0:
+        sys.exit(f"process {pid} ended while it was measured")
+    return time.clock_gettime(clock.value)
 
 
 def cost(argv: Sequence[str]) -> Cost:

@@ -66,7 +66,7 @@ def idle(program: str, job: Draft) -> None:
     spells = [
         (job.between(20, 90), job.between(5, 60)) for _ in range(1 if job.seconds < 600 else 3)
     ]
-    job.repeat(sum(map(sum, spells)))
+    job.repeat(sum(work_s + idle_s for work_s, idle_s in spells))
     for work_s, idle_s in spells:
         replay(job, program, work_s)
         job.add("idle", idle_s)

@@ -7,16 +7,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from common import BUILD, GPUGAUGE, SIM, VIRTUAL_GPUGAUGE, peer, simulate, truth
+from common import BUILD, GPUGAUGE, SIM, VIRTUAL_GPUGAUGE, cpu_s, peer, simulate, truth
 
 ROUNDS = 9
 SETTLE_S = 4  # for its first three seconds, `monitor` checks the counter with extra samples
 WINDOW_S = 4  # in which `monitor` lists the processes once
-
-
-def cpu_s(pid: int) -> float:
-    tasks = Path(f"/proc/{pid}/task").glob("*/schedstat")
-    return sum(int(task.read_text().split()[0]) for task in tasks) / 1e9
 
 
 def status_mib(pid: int, field: str) -> float:

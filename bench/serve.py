@@ -14,8 +14,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from common import GPUGAUGE, simulate
-from monitor import cpu_s, status_mib
+from common import GPUGAUGE, cpu_s, simulate
+from monitor import status_mib
 
 SCRAPES, PEER_SCRAPES, STALLED = 100_000, 1_000, 200
 GPUS = 8

@@ -14,8 +14,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from common import GPUGAUGE, SIM, simulate
-from monitor import cpu_s, status_mib
+from common import GPUGAUGE, SIM, cpu_s, simulate
+from monitor import status_mib
 
 FILL_S = 50
 WINDOW_S = 30

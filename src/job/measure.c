@@ -11,6 +11,11 @@
 static const double FINE_INTERVAL_S = 0.02, EARLY_INTERVAL_S = 0.1, EARLY_FOR_S = 2;
 #define STEADY_INTERVAL_S 0.23
 
+/* Fine power needs no fine ticks once the counters have been sound for this long, and so shown
+ * their rhythm. Calm ticks keep pace with the utilisation's refresh, and a sample between them
+ * follows that rhythm. */
+static const double CALM_AFTER_S = 10, CALM_INTERVAL_S = 0.1;
+
 /* A utilisation covers as little as 1/6 s, so steady ticks would miss some of a bursty load. */
 static const double LOAD_INTERVAL_S = 0.037;
 
@@ -41,6 +46,7 @@ typedef struct {
     Accumulator accumulator;
     Run *run;
     bool is_early, aborted;
+    double interval_s;
     OutputCapture *capture; /* if its output is read */
     GString *tail;
 } Measurement;
@@ -52,21 +58,35 @@ static GpuPlan plan_for_job(const RunSpec *spec)
     if (spec->fine_power)
         return (GpuPlan){{{ENERGY_METRICS | METRIC_BIT(METRIC_CLOCK), 0},
                           {metrics | ACTIVITY_METRICS, EARLY_INTERVAL_S}},
-                         false};
+                         .coarse = false};
     MetricSet load = ENERGY_METRICS | METRIC_BIT(METRIC_GPU_UTIL) | METRIC_BIT(METRIC_CLOCK) |
                      METRIC_BIT(METRIC_THROTTLE);
     if (spec->fine_load)
-        return (GpuPlan){{{load, 0}, {metrics, EARLY_INTERVAL_S}}, false};
-    return (GpuPlan){{{metrics, 0}}, false};
+        return (GpuPlan){{{load, 0}, {metrics, EARLY_INTERVAL_S}}, .coarse = false};
+    return (GpuPlan){{{metrics, 0}}, .coarse = false};
 }
 
-static double interval_for(const RunSpec *spec, bool is_early)
+static double interval_for(const Measurement *m, bool is_calm)
 {
-    if (spec->fine_power)
-        return FINE_INTERVAL_S;
-    if (spec->fine_load)
+    if (m->spec->fine_power)
+        return is_calm ? CALM_INTERVAL_S : FINE_INTERVAL_S;
+    if (m->spec->fine_load)
         return LOAD_INTERVAL_S;
-    return is_early ? EARLY_INTERVAL_S : STEADY_INTERVAL_S;
+    return m->is_early ? EARLY_INTERVAL_S : STEADY_INTERVAL_S;
+}
+
+static void choose_interval(Measurement *m, bool is_calm)
+{
+    double interval_s = interval_for(m, is_calm);
+    if (interval_s != m->interval_s)
+        sampler_set_interval(m->sampler, interval_s);
+    m->interval_s = interval_s;
+}
+
+static bool has_steady_counter(const GpuSnapshot *seen)
+{
+    return fmax(seen->state.track.counter.sound_s, seen->module.track.counter.sound_s) >
+           CALM_AFTER_S;
 }
 
 /* As attribution_decide would, but erring towards yes. */
@@ -94,20 +114,26 @@ static bool domain_may_be_used(const Measurement *m, guint gpu, bool job_is_seen
     return false;
 }
 
+static bool is_watched(const Measurement *m, guint gpu, bool job_is_seen)
+{
+    return m->is_early || domain_may_be_used(m, gpu, job_is_seen);
+}
+
 static void plan_ticks(Measurement *m)
 {
     guint count = m->sensors->gpus->len;
-    if (m->is_early && clock_now_s() - m->accumulator.snapshot->start_s > EARLY_FOR_S) {
-        m->is_early = false;
-        if (interval_for(m->spec, false) != interval_for(m->spec, true))
-            sampler_set_interval(m->sampler, STEADY_INTERVAL_S);
-    }
-    bool job_is_seen = false;
+    const Snapshot *snapshot = m->accumulator.snapshot;
+    m->is_early &= clock_now_s() - snapshot->start_s <= EARLY_FOR_S;
+    bool job_is_seen = false, is_calm = m->spec->fine_power;
     for (guint i = 0; i < count; i++)
         job_is_seen |= m->accumulator.gpus[i].run.evidence & SEEN_JOB;
+    for (guint i = 0; i < count && is_calm; i++)
+        is_calm = has_steady_counter(&snapshot->gpus[i]) || !is_watched(m, i, job_is_seen);
+    choose_interval(m, is_calm);
     GpuPlan of_job = plan_for_job(m->spec);
+    of_job.samples_between = is_calm;
     for (guint i = 0; i < count; i++) {
-        GpuPlan plan = m->is_early || domain_may_be_used(m, i, job_is_seen) ? of_job : OTHER_GPU;
+        GpuPlan plan = is_watched(m, i, job_is_seen) ? of_job : OTHER_GPU;
         if (sensor_set_has_desktop_program(m->sensors->gpus->pdata[i])) {
             plan.rates[2].metrics = SENSOR_SET_SHARES;
             plan.rates[2].every_s = SHARES_EVERY_S;
@@ -271,7 +297,7 @@ static bool measure(Measurement *m, GError **error)
     GpuPlan plan = plan_for_job(m->spec);
     for (guint i = 0; i < m->sensors->gpus->len; i++)
         sampler_set_plan(m->sampler, i, &plan);
-    sampler_set_interval(m->sampler, interval_for(m->spec, true));
+    choose_interval(m, false);
     bool is_running = target_is_attached(m->target);
     if (!is_running)
         sampler_settle(m->sampler);

@@ -13,10 +13,10 @@ typedef struct {
     double timeout_s;  /* for one execution; 0 for none */
     bool ends_on_stop; /* a job that does not obey a request to stop is ended */
     bool keep_stderr;
-    bool fine_power;        /* every snapshot has power, and they come at 50 Hz */
+    bool fine_power;        /* snapshots show the energy over spans of half a second */
     bool fine_load;         /* the utilisation is read often enough to give the busy time */
     MetricSet more_metrics; /* to read of the job's GPUs */
-    ServerWatch *server; /* whose pages go into the run, or NULL */
+    ServerWatch *server;    /* whose pages go into the run, or NULL */
     RunObserver observe;
     void *data;
 } RunSpec;

@@ -39,18 +39,29 @@ void quick_energy_free(QuickEnergy *energy)
     g_free(energy);
 }
 
+/* The number of periods to the last move that fits between the two times, or comes nearest. */
+static double count_periods(double period_s, double earliest_s, double latest_s)
+{
+    double periods = floor(latest_s / period_s);
+    bool next_is_nearer = (periods + 1) * period_s - latest_s < earliest_s - periods * period_s;
+    return fmax(periods + next_is_nearer, 1);
+}
+
 /* The counter's rhythm tells when it moved far better than the readings on either side do. */
 static void note_step(Follower *follower, const EnergyTrack *track)
 {
     double earliest_s = track->counter.earliest_s, latest_s = track->counter.latest_s;
+    double last_s = follower->steps[(follower->count - 1) % KEPT_STEPS].at_s, periods = 1;
+    if (follower->count > STEPS_TO_KNOW_PERIOD) {
+        periods = count_periods(follower->period_s, earliest_s - last_s, latest_s - last_s);
+        earliest_s = fmax(earliest_s, latest_s - follower->period_s);
+    }
     double at_s = (earliest_s + latest_s) / 2, gap_s = at_s - follower->seen_s;
     follower->seen_s = at_s;
     if (follower->count > 0) {
-        double periods =
-            follower->count > STEPS_TO_KNOW_PERIOD ? fmax(round(gap_s / follower->period_s), 1) : 1;
-        follower->period_s +=
-            (gap_s / periods - follower->period_s) / MIN(follower->count, REMEMBERED_STEPS);
-        double last_s = follower->steps[(follower->count - 1) % KEPT_STEPS].at_s;
+        /* By the whole gap, so that an error in one reading cancels in the next. */
+        follower->period_s += (gap_s - periods * follower->period_s) /
+                              fmax(MIN(follower->count, REMEMBERED_STEPS), periods);
         at_s = CLAMP(last_s + periods * follower->period_s, earliest_s, latest_s);
     }
     follower->steps[follower->count % KEPT_STEPS].at_s = at_s;
@@ -115,13 +126,15 @@ QuickTotal quick_energy_add(QuickEnergy *energy, const Snapshot *snapshot, const
         bool counts = false;
         for (guint k = 0; k < gpus->len; k++)
             counts |= domain_sensor_gpu(gpus->pdata[k]) == seen->gpu;
-        if (!counts)
-            continue;
         const EnergyTrack *track =
             group == METERS_GPU_MODULES ? &seen->module.track : &seen->state.track;
+        /* Every GPU, so that its counter's rhythm is known by the time that it counts. */
+        double its_j = follow(&energy->gpus[i], track, now_s);
+        if (!counts)
+            continue;
         SensorLag lag = seen->gpu->info.power_lag;
         lag.refresh_s = max_known(lag.refresh_s, track->counter.step_s);
-        step_j += follow(&energy->gpus[i], track, now_s);
+        step_j += its_j;
         total.watts += watts_of(track);
         total.lag_s =
             fmax(total.lag_s, energy->gpus[i].was_on_counter ? COUNTER_LAG_S

@@ -30,6 +30,9 @@ static const double TICK_SAMPLE_FROM_S = 0.25;
 static const SensorLag MEAN_POWER_LAG = {1, 0.1}, INSTANT_POWER_LAG = {0.1, 0.1};
 static const double INSTANT_POWER_UNSEEN = 0.75;
 
+/* Its multiples spread the most evenly from 0 to 1. */
+static const double GOLDEN_SHARE = 0.618034;
+
 static const double LIST_EVERY_S = 4, LIST_BURST = 8;
 
 void channel_init(Channel *channel, Gpu *gpu, Meters *meters, double list_gap_s)
@@ -101,6 +104,10 @@ void channel_tick(Channel *channel, double now_s, double interval_s)
         if (metrics & ENERGY_METRICS && interval_s >= TICK_SAMPLE_FROM_S)
             channel->energy_wanted_s = now_s;
     }
+    /* The same point on each GPU, so that one wake-up serves them all. */
+    double point = 0.15 + 0.7 * fmod(now_s / interval_s * GOLDEN_SHARE, 1);
+    if (channel->plan.samples_between)
+        channel->energy_wanted_s = fmin(channel->energy_wanted_s, now_s + point * interval_s);
 }
 
 void channel_ask(Channel *channel, double now_s, MetricSet metrics, bool must_list)

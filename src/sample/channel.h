@@ -9,14 +9,17 @@
 
 #define ENERGY_METRICS (METRIC_BIT(METRIC_POWER) | METRIC_BIT(METRIC_ENERGY))
 
+enum { PLAN_RATES = 3 };
+
 /* What is read of a GPU. With METRIC_PROCESSES, the list is renewed whenever it may have changed,
  * and every few seconds besides. */
 typedef struct {
     struct {
         MetricSet metrics;
         double every_s; /* 0 for every tick */
-    } rates[3];
-    bool coarse; /* its energy is not worth samples between the ticks */
+    } rates[PLAN_RATES];
+    bool coarse;          /* its energy is not worth samples between the ticks */
+    bool samples_between; /* energy once more between two ticks, at ever different points */
 } GpuPlan;
 
 /* The processes on a GPU, and when to ask for them again. A list holds the driver's global lock for
@@ -36,7 +39,7 @@ typedef struct {
     Gpu *gpu; /* NULL for the meters */
     Meters *meters;
     GpuPlan plan;
-    double interval_s, rate_due_s[2];
+    double interval_s, rate_due_s[PLAN_RATES];
     double close_until_s; /* energy is sampled closely until then */
 
     /* The next reading. */

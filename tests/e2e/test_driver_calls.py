@@ -1,7 +1,9 @@
 """How much gpugauge asks of the driver in a steady state, counted on the virtual clock."""
 
 import pytest
+from control import on
 from exporter import Page
+from program import require_root
 from virtual import OTHER_PID
 
 FROM_S, UNTIL_S = 10, 70
@@ -58,3 +60,31 @@ def test_serve_lists_seldom(virtual):
     virtual.prepare(1, "call-times=real", events=events)
     out = virtual("serve", "--processes", "--textfile", "gpus.prom", "-i", 1).stdout
     assert per_second(virtual, out, "lists")[0] <= 0.8
+
+
+def test_a_desktop_program_adds_few_calls(virtual):
+    desktop = 0, "work", "--desktop", "--util", 0, "--seconds", 99, "--pid-as", OTHER_PID
+    virtual.prepare(1, events=[desktop, *COUNTS])
+    out = virtual("run", "--", *virtual.sim.work("--seconds", UNTIL_S + 5)).stdout
+    assert per_second(virtual, out, "queries")[0] <= 35
+
+
+@pytest.mark.parametrize("counter, least, most", [("ok", 60, 100), ("none", 130, 200)])
+def test_a_live_tune_reads_less_where_the_counter_is_sound(virtual, counter, least, most):
+    require_root()
+    virtual.prepare(1, f"counter={counter}", events=COUNTS)
+    job = virtual.sim.work("--seconds", UNTIL_S + 5)
+    out = virtual("tune", "--live", "--batch", *on(virtual.sim), "--", *job).stdout
+    assert least <= per_second(virtual, out, "queries")[0] <= most
+
+
+@pytest.mark.parametrize("refresh_ms", [15, 50, 97, 100, 103, 200])
+def test_a_live_tune_follows_a_counter_of_any_rhythm(virtual, refresh_ms):
+    require_root()
+    virtual.prepare(1, f"refresh-ms={refresh_ms}", "lock-delay-ms=5,480")
+    job = virtual.sim.work("--seconds", 300, "--progress", "lines")
+    result = virtual.json("tune", "--live", *on(virtual.sim), "--", *job)
+    (truth,) = virtual.sim.truth()["workloads"]
+    saved_pct = 100 * (1 - truth["energy_j"] / (300 * 300))
+    low_pct, high_pct = result["job_saved_pct"]["ci95"]
+    assert 10 < low_pct < saved_pct < high_pct < 12

@@ -48,7 +48,8 @@ void observer_free(Observer *observer)
 void observer_follow_energy(Observer *observer, bool closely)
 {
     for (guint i = 0; i < observer->gpus->len; i++)
-        sampler_set_plan(observer->sampler, i, &(GpuPlan){{{ENERGY_METRICS, 0}}, !closely});
+        sampler_set_plan(observer->sampler, i,
+                         &(GpuPlan){{{ENERGY_METRICS, 0}}, .coarse = !closely});
 }
 
 /* An APU has little memory of its own, so the system memory that it can use (GTT) counts too. */

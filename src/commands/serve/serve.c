@@ -190,7 +190,7 @@ static void plan_tick(const Exporter *exporter, Server *server)
     bool is_watched = plan->textfile || clock_now_s() < server_scraped_s(server) + WATCHED_FOR_S;
     MetricSet metrics = wanted_metrics(plan) & (is_watched ? METRICS_ALL : METRICS_BASIC);
     for (guint i = 0; i < exporter->chosen->len; i++)
-        sampler_set_plan(exporter->sampler, i, &(GpuPlan){{{metrics, 0}}, false});
+        sampler_set_plan(exporter->sampler, i, &(GpuPlan){{{metrics, 0}}, .coarse = false});
 }
 
 static void keep_serving(Exporter *exporter, Server *server)

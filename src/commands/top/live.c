@@ -176,7 +176,7 @@ static void want(Source *source, const VisibleMetrics *visible)
     for (guint i = 0; i < live->snapshot->gpu_count; i++) {
         MetricSet own = (int)i == visible->chosen ? visible->of_chosen : 0;
         sampler_set_plan(live->sampler, i,
-                         &(GpuPlan){{{ALWAYS | visible->of_all | own, 0}}, false});
+                         &(GpuPlan){{{ALWAYS | visible->of_all | own, 0}}, .coarse = false});
     }
 }
 
