@@ -182,6 +182,6 @@ class Run:
         advised = None
         for knob, value in (result["setting"] or {}).items():
             among, key = ("clocks", "ceiling_mhz") if knob == "clock_mhz" else ("caps", "cap_w")
-            cost = min(costs[among], key=lambda cost: abs(cost[key] - value))
+            cost = min(costs[among], key=lambda cost: float(abs(cost[key] - value)))
             advised = slowdown_pct(cost), saved_pct(cost)
         return Outcome(self.case, limit_pct, *figures, setting, advised, result, truth, baseline)

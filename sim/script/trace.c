@@ -53,7 +53,7 @@ static bool read_rows(const char *path, GArray *points, GArray *passes, GError *
         return false;
     GError *failure = NULL;
     Pass *pass = NULL;
-    double row[COLUMN_COUNT];
+    double row[COLUMN_COUNT] = {0};
     while (table_reader_next(table, &failure) && read_row(table, row, &failure)) {
         if (points->len == MAX_ROWS)
             return table_reader_fail(table, error, "a trace has at most %d rows", MAX_ROWS);
@@ -84,7 +84,9 @@ static int by_clock_and_run(const void *a, const void *b)
 /* The number of runs, or 0 unless each clock has the same ones, each once. */
 static unsigned count_runs(const Pass *passes, guint count)
 {
-    guint runs = 0;
+    if (count == 0)
+        return 0;
+    guint runs = 1;
     while (runs < count && passes[runs].clock_mhz == passes[0].clock_mhz)
         runs++;
     for (guint i = 1; i < count; i++)
@@ -92,7 +94,7 @@ static unsigned count_runs(const Pass *passes, guint count)
             passes[i].run != passes[i % runs].run ||
             passes[i].clock_mhz != passes[i - i % runs].clock_mhz)
             return 0;
-    return runs > 0 && count % runs == 0 ? runs : 0;
+    return count % runs == 0 ? runs : 0;
 }
 
 /* The time and the mean of the rows from `from` to `to`, which may lie inside a row. */

@@ -8,7 +8,8 @@ void fuzz_one(Slice input)
 {
     GError *error = NULL;
     g_autofree Trace *trace = trace_read(fuzz_file("trace.csv", input), &error);
-    if (!fuzz_outcome(trace != NULL, &error))
+    fuzz_outcome(trace != NULL, &error);
+    if (!trace)
         return;
     g_assert_true(trace->runs > 0 && trace->slices > 0 && isfinite(trace->slice_s));
     for (unsigned i = 0; i < trace->runs * trace->slices; i++) {
