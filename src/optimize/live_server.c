@@ -25,7 +25,7 @@ static const double CAUTION = 0.3, TRIAL_LUCK = 2;
 /* The setting follows the load of so much busy time, but not more often than this. */
 static const double LOAD_S = 8, CHANGE_EVERY_S = 2, LEAST_PROMISE = 0.005, WORTH_A_CHANGE = 0.004;
 
-static const double MOST_CROWDING = 0.8;
+static const double MOST_CROWDING = 0.8, TAUGHT_KEPT = 0.95;
 
 /* A model's response to a setting wanders this much more slowly than a job's may. */
 static const double STEADINESS = 10;
@@ -48,6 +48,7 @@ struct LiveServer {
     ServerFit fits[POINT_KINDS];
     ServerSlice baseline, spell; /* the means of the latest windows */
     ServerSlice load, whole;     /* and those of the last few seconds, and of the run */
+    ServerPoint taught;          /* the load of the comparisons */
     LivePhase *direct;           /* what a setting does under equal load */
     LivePhase *served;           /* and with all that follows from that, under the present load */
     double misfit;               /* how many times the variance that they should the pairs have */
@@ -92,31 +93,41 @@ static double stretch_of(const Live *live, unsigned choice)
     return live_depth(live, choice) / (1 - live_depth(live, choice));
 }
 
+/* The ratio of the power while busy to the baseline's. The account takes the busy time to grow as
+ * the time per token does, so this also makes up for the part by which it does not. */
+static double power_ratio(const Live *live, const ServerPoint *load, unsigned choice,
+                          double slowdown)
+{
+    const ServerFit *fit = &live->server->fits[POINT_POWER];
+    double power = exp(live->server->direct->curve[choice].power.mean);
+    if (live->spec.is_batch || load->busy_s == 0)
+        return power;
+    power *= pow(1 + slowdown, fmax(server_fit_crowding(fit, load), 0));
+    double busier = pow(1 + slowdown, server_slicer_busy_growth(&live->server->slicer));
+    double baseline_w = exp(load->value - fit->slopes[LOAD_STRETCH] * load->terms[LOAD_STRETCH]);
+    double idle = fmin(live->terms.idle_w / baseline_w, power);
+    return power / ((1 + slowdown) / busier * (1 - idle) + idle);
+}
+
 /* Slower requests stay longer, so more run together, which slows them further. Prompts are charged
- * at their worst. The account takes the busy time to grow as the time per token does, so the power
- * here makes up for the part by which it does not. */
+ * at their worst, and so is the work of a larger batch than the comparisons had. */
 static void follow_load(Live *live, const ServerSlice *load)
 {
     LiveServer *server = live->server;
-    const ServerPoint *power = &load->points[POINT_POWER];
     double crowding =
         server_fit_crowding(&server->fits[POINT_TOKEN_TIME], &load->points[POINT_TOKEN_TIME]);
     double gain = live->spec.is_batch ? 1 : 1 / (1 - CLAMP(crowding, 0, MOST_CROWDING));
-    double growth = live->spec.is_batch ? 1 : server_slicer_busy_growth(&server->slicer);
-    double power_growth =
-        live->spec.is_batch ? 0 : fmax(server_fit_crowding(&server->fits[POINT_POWER], power), 0);
-    double prompts = server_slicer_prompt_share(&server->slicer);
-    double idle = power->busy_s > 0 ? fmin(live->terms.idle_w / exp(power->value), 1) : 0;
+    double larger =
+        crowding - server_fit_crowding(&server->fits[POINT_TOKEN_TIME], &server->taught);
+    double unseen = fmin(server_slicer_prompt_share(&server->slicer) + fmax(larger, 0), 1);
     for (unsigned i = 0; i < live->phases.baseline; i++) {
         LiveLevel direct = server->direct->curve[i];
-        double slowdown = gain * ((1 - prompts) * fmax(expm1(direct.work.mean), 0) +
-                                  prompts * stretch_of(live, i));
-        double energy =
-            exp(direct.power.mean) * (1 + power_growth * slowdown) * (1 + growth * slowdown) +
-            idle * (1 - growth) * slowdown;
+        double slowdown =
+            gain * ((1 - unseen) * fmax(expm1(direct.work.mean), 0) + unseen * stretch_of(live, i));
+        double power = power_ratio(live, &load->points[POINT_POWER], i, slowdown);
         server->served->curve[i] =
-            (LiveLevel){{log1p(slowdown), gain * (1 - prompts) * direct.work.doubt},
-                        {log(energy) - log1p(slowdown), direct.power.doubt}};
+            (LiveLevel){{log1p(slowdown), gain * (1 - unseen) * direct.work.doubt},
+                        {log(power), direct.power.doubt}};
     }
 }
 
@@ -172,6 +183,10 @@ static void learn(Live *live)
     ratio.power.doubt *= sqrt(server->misfit);
     live_phase_learn(&live->phases, server->direct, live->last_tried, ratio,
                      live->now_s / STEADINESS);
+    ServerPoint load = server->spell.points[POINT_TOKEN_TIME];
+    load.busy_s = pow(stretch_of(live, live->last_tried) / ratio.work.doubt, 2);
+    server->taught.busy_s *= TAUGHT_KEPT;
+    server_mean_add(&server->taught, &load, INFINITY);
     live->pairs++;
     live->rejections = 0;
 }

@@ -6,10 +6,13 @@
 static const double MEMORY_S = 200;
 
 /* It keeps the slope of a term that hardly varies near 0. */
-static const double RIDGES[LOAD_TERMS] = {1e-6, 0.1, 0.1, 0.1};
+static const double RIDGES[LOAD_TERMS] = {1e-6, 0.1, 0.1, 0.1, 0.1};
 
 static const double GUESSED_SCATTER = 0.01, LEAST_DOUBT = 0.0007, FAR_DEVIATIONS = 4,
                     REMEMBERED = 100;
+
+/* Of what is put down to a difference in load. */
+static const double LOAD_DOUBT = 0.12;
 
 void server_mean_add(ServerPoint *mean, const ServerPoint *point, double memory_s)
 {
@@ -84,12 +87,14 @@ LiveFigure server_fit_compare(const ServerFit *fit, const ServerPoint *at_settin
     /* The first few may have been quiet by chance. */
     double variance = fit->variance + pow(GUESSED_SCATTER / fmax(fit->count, 1), 2);
     double doubt = sqrt(variance * (1 / at_setting->busy_s + 1 / baseline->busy_s));
-    return (LiveFigure){scale * excess(fit, at_setting, baseline, LOAD_RUNNING),
-                        scale * hypot(doubt, LEAST_DOUBT)};
+    double difference = excess(fit, at_setting, baseline, LOAD_RUNNING);
+    doubt = hypot(doubt, LOAD_DOUBT * (at_setting->value - baseline->value - difference));
+    return (LiveFigure){scale * difference, scale * hypot(doubt, LEAST_DOUBT)};
 }
 
 double server_fit_crowding(const ServerFit *fit, const ServerPoint *load)
 {
     return fit->slopes[LOAD_RUNNING] * load->terms[LOAD_RUNNING] +
-           fit->slopes[LOAD_TIMED] * load->terms[LOAD_TIMED];
+           fit->slopes[LOAD_TIMED] * load->terms[LOAD_TIMED] -
+           fit->slopes[LOAD_BEND] * expm1(-load->terms[LOAD_BEND]);
 }

@@ -49,6 +49,7 @@ static void terms_of(const ServerSlicer *slicer, const ServerMoment *part, doubl
     terms[LOAD_STRETCH] = depth / (1 - depth);
     terms[LOAD_RUNNING] = ratio_or(sum[SUM_RUNNING_SQUARED_S], sum[SUM_RUNNING_S], 1) - 1;
     terms[LOAD_TIMED] = fmax(sum[SUM_TOKEN_S] / busy_s - 1, 0);
+    terms[LOAD_BEND] = log1p(fmax(terms[LOAD_RUNNING], terms[LOAD_TIMED]));
     terms[LOAD_PROMPTS] =
         ratio_or(sum[SUM_PROMPT_TOKENS] / busy_s * all[SUM_BUSY_S], all[SUM_PROMPT_TOKENS], 0);
 }

@@ -10,6 +10,7 @@ typedef enum {
     LOAD_RUNNING, /* how many other requests a token is made with, by the server's count */
     LOAD_TIMED,   /* the same, by the time that their tokens took */
     LOAD_PROMPTS, /* prompt tokens in a busy second, as a share of what is usual */
+    LOAD_BEND, /* the logarithm of how many are made together, so that a fit need not be straight */
     LOAD_TERMS,
 } LoadTerm;
 
