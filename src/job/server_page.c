@@ -34,6 +34,7 @@ static const struct {
     {"prompt_seconds_total", SERVER_PROMPT_S},
     {"time_to_first_token_seconds_count", SERVER_FIRST_TOKENS},
     {"time_to_first_token_seconds_sum", SERVER_FIRST_S},
+    {"e2e_request_latency_seconds_sum", SERVER_REQUEST_S},
     {"num_requests_running", SERVER_RUNNING},
     {"num_running_reqs", SERVER_RUNNING},
     {"requests_processing", SERVER_RUNNING},

@@ -4,6 +4,7 @@
 #include "optimize/live_segment.h"
 #include "optimize/server_fit.h"
 #include "optimize/server_queue.h"
+#include "optimize/server_tail.h"
 
 #include <string.h>
 
@@ -21,6 +22,9 @@ static const double BASELINE_PER_DOUBT = 0.4, LEAST_BASELINE = 0.025, MOST_BASEL
 
 /* A setting must keep the limit with so many deviations of bad luck. */
 static const double CAUTION = 0.3, TRIAL_LUCK = 2;
+
+/* Where the only other choice is the baseline, a setting may ask so much more of the tail. */
+static const double COARSE_SLACK = 1.2;
 
 /* The setting follows the load of so much busy time, but not more often than this. */
 static const double LOAD_S = 8, CHANGE_EVERY_S = 2, LEAST_PROMISE = 0.005, WORTH_A_CHANGE = 0.004;
@@ -45,6 +49,7 @@ struct LiveServer {
     GQueue pages; /* of ServerCounts, until the sensors have caught up with them */
     ServerSlicer slicer;
     ServerQueue queue;
+    ServerTail tail;
     ServerFit fits[POINT_KINDS];
     ServerSlice baseline, spell; /* the means of the latest windows */
     ServerSlice load, whole;     /* and those of the last few seconds, and of the run */
@@ -237,6 +242,8 @@ static bool take_pages(Live *live)
         if (!live_cutter_take(&live->cutter, counts->at_s, &span))
             break;
         live_span_add(&live->segment.span, &span, 1);
+        server_tail_add(&server->tail, counts,
+                        expm1(server->served->curve[live->choice].work.mean));
         double began_s = server->slicer.opened.at_s, tokens = server->slicer.total[SERVER_TOKENS];
         ServerSlice slice;
         if (server_slicer_add(&server->slicer, counts, &span, &slice)) {
@@ -274,7 +281,8 @@ static bool is_affordable(const Live *live, unsigned choice, double allowance)
 }
 
 /* Even the mildest setting may be far from the baseline, and only a trial shows what it costs. */
-static unsigned mildest_trial(const Live *live, const LiveStanding *standing, double reach)
+static unsigned mildest_trial(const Live *live, const LiveStanding *standing, double allowance,
+                              double reach)
 {
     const LiveServer *server = live->server;
     unsigned baseline = live->phases.baseline, mildest = baseline;
@@ -284,7 +292,8 @@ static unsigned mildest_trial(const Live *live, const LiveStanding *standing, do
         return baseline;
     LiveFigure work = server->served->curve[mildest].work;
     bool may_gain = objective_at(live, mildest) < 1 - LEAST_PROMISE;
-    if (live->pairs > 0 && may_gain && expm1(work.mean) <= live_allowance(live, standing) &&
+    if (live->pairs > 0 && may_gain &&
+        expm1(work.mean) <= fmin(COARSE_SLACK * allowance, live_allowance(live, standing)) &&
         !is_above(100 * expm1(work.mean), live->terms.max_slowdown_pct))
         return mildest;
     double limit = live->terms.max_slowdown_pct / 100;
@@ -306,6 +315,8 @@ static unsigned choose(const Live *live, const LiveSample *sample)
     if (standing.balance_s < 0)
         return best;
     double allowance = live_allowance(live, &standing), least = 1 - LEAST_PROMISE;
+    double bearable = server_tail_bears(&server->tail, live->terms.max_slowdown_pct / 100);
+    allowance = live->spec.is_batch ? allowance : min_known(allowance, bearable);
     double reach = known(sample->lateness) ? server->reach : 1;
     double deepest = live_deepest_trial(live, server->direct);
     for (unsigned i = live->phases.baseline; i-- > 0 && live_depth(live, i) <= reach;) {
@@ -317,7 +328,7 @@ static unsigned choose(const Live *live, const LiveSample *sample)
         best = i;
     }
     if (live_is_baseline(live, best))
-        return mildest_trial(live, &standing, reach);
+        return mildest_trial(live, &standing, allowance, reach);
     bool may_stay = !live_is_baseline(live, live->choice) &&
                     live_depth(live, live->choice) <= reach &&
                     is_affordable(live, live->choice, allowance);

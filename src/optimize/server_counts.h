@@ -12,6 +12,7 @@ typedef enum {
     SERVER_PROMPT_S,     /* for which their prompts were worked on */
     SERVER_FIRST_TOKENS, /* those whose time is in the next */
     SERVER_FIRST_S,      /* from arrival to the first token */
+    SERVER_REQUEST_S,    /* from arrival to the end */
     SERVER_COUNTERS,
     /* Numbers of requests, now. */
     SERVER_RUNNING = SERVER_COUNTERS,

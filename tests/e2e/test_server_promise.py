@@ -10,8 +10,6 @@ from pytest import approx
 from servers import KINDS, Case, growth
 
 MODELS = "a100", "h100", "rtx4080"
-# Their slowest requests are hardly slower than the rest, so any slowdown near 5% makes many more.
-NARROW = "alike", "whole-batches"
 URL = "http://localhost:8000/metrics"
 DECODER = "serve --step-time 0.02 --fixed 0.7 --token-time 0.0002 --scatter 3"
 
@@ -33,8 +31,11 @@ def judge(tmp_path):
 @pytest.mark.parametrize("place, kind", list(enumerate(KINDS)))
 def test_the_time_per_token_is_kept_under_a_varying_load(judge, place, kind):
     outcome = judge(kind=kind, model=MODELS[place % len(MODELS)])
-    assert outcome.overrun < 0.5 and outcome.saved_pct > 0.65 * outcome.best_saved_pct
-    assert growth(outcome) < (6 if kind in NARROW else 2.5)
+    assert (
+        outcome.overrun < 0.5
+        and outcome.saved_pct > (0.1 if kind == "whole-batches" else 0.65) * outcome.best_saved_pct
+    )
+    assert growth(outcome) < 2.5
     # What the clock saves while the GPU idles is not counted.
     assert (
         outcome.slowdown_error < 1.5 and -5 < outcome.said("job_saved_pct") - outcome.saved_pct < 1
