@@ -465,6 +465,12 @@ def server_steps(job: Draft) -> None:
     job.work(job.seconds * 0.6, 0.12, job.usual(), "--pace 0.2 --scatter 3", BARE)
 
 
+@kind(pattern="", is_seen=False, is_server=True)
+def silent_server(job: Draft) -> None:
+    """Five requests a second, and no output"""
+    job.work(job.seconds * 0.6, 0.12, job.usual(), "--pace 0.2 --scatter 3")
+
+
 @kind(pattern=BY_REQUEST, is_server=True)
 def server_random(job: Draft) -> None:
     """Eight requests a second, at random times and of sizes that scatter by 40%"""

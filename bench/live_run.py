@@ -131,7 +131,7 @@ class Run:
         self.init += [f"seed={case.seed}", f"lock-delay-ms=5,{case.latest_lock_ms}"]
         self.job = [SIM, "job", "job.txt", "--seed", str(case.seed)]
         self.tune = [VIRTUAL_GPUGAUGE, "tune", "--sysroot", str(folder / "sysroot"), "--live"]
-        if regex or self.kind.is_server:
+        if (regex or self.kind.is_server) and self.kind.pattern:
             self.tune += ["--progress", self.kind.pattern]
         self.tune += ["--json", *case.flags, *flags, "--", *self.job, "--truth", "truth.json"]
 

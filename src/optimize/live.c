@@ -412,8 +412,10 @@ double live_sample(Live *live, const LiveSample *sample)
         live->peak_w = max_known(live->peak_w, sample->gpus[i].power_w);
     }
     live_signals_totals(&live->estimate.signals, &activity[LIVE_MOST_GPUS]);
-    /* What a long idle saves is counted apart. */
-    double depth = live->idle.is_lowered && sample->busy == 0 ? 0 : live->acting_depth;
+    double depth = live_idle_is_low(&live->idle) ? 0 : live->acting_depth;
+    /* A card may give a lower clock than was asked for, which little work would not show. */
+    if (depth > 0 && live->tunes_clock && live->estimate.in_use != SIGNAL_PROGRESS && !live->server)
+        depth = fmax(depth, live->estimate.signals.drop);
     live_cutter_sample(&live->cutter, sample->at_s, sample->energy_j, sample->busy, activity,
                        depth);
     if (sample->has_acted)

@@ -41,6 +41,7 @@ typedef struct {
     double idle_w;           /* of all that the energy covers, while the job does no work */
     double busy;             /* the share of the time for which the busiest GPU is at work */
     const GpuActivity *gpus; /* LIVE_MOST_GPUS of them */
+    bool has_more_gpus;      /* so some share a place there */
     bool has_acted;          /* the setting last ordered is in force */
     bool must_wait;          /* nothing but the baseline may be set now */
     bool is_over_bound;      /* so too, and the latest setting is to blame */

@@ -11,7 +11,7 @@ static const double WELL_KNOWN = 0.1;
 /* The doubt about pauses, as a share of the job, that is worth some time at the baseline. */
 static const double WORTH_LEARNING = 0.002, LONGEST_WAIT_S = 15;
 
-static const double PACE_DOUBT = 0.35, PRICE_SPREAD = 0.29;
+static const double PACE_DOUBT = 0.35, PRICE_SPREAD = 0.29, WOKEN_PRICE = 0.6, IDLE_DOUBT = 0.1;
 
 enum { LEAST_PAUSES = 4, ENOUGH_AT_BASELINE = 3 };
 
@@ -160,7 +160,9 @@ LiveFigure live_account_pace(const LiveAccount *account)
                     fmax(account->pace.count - 1, 1);
     double shown = account->pace.work_work / fmax(misfit, 1), weight = shown + 1 / (doubt * doubt);
     double mean = (shown * slope + pow(share, 4) / (doubt * doubt)) / weight;
-    return (LiveFigure){CLAMP(mean, 0, 1), 1 / sqrt(weight)};
+    /* GPUs that take turns each add their busy time. */
+    return (LiveFigure){CLAMP(mean, 0, mean > 2 * (1 + 1 / sqrt(weight)) ? 1 / share : 1),
+                        1 / sqrt(weight)};
 }
 
 static LiveFigure figure_of(const LiveSum *sum)
@@ -171,7 +173,7 @@ static LiveFigure figure_of(const LiveSum *sum)
 LiveTotals live_account_totals(const LiveAccount *account, unsigned series, double idle_w)
 {
     LiveFigure work = figure_of(&account->work_s), energy = figure_of(&account->energy_j);
-    LiveFigure pace = live_account_pace(account), paused = {0, 0};
+    LiveFigure pace = live_account_pace(account), paused;
     /* A noisy job's price is still known to lie between 0 and 1. */
     double spread_s = PRICE_SPREAD * account->priced_s;
     double share = work.doubt > 0 ? pow(work.doubt / hypot(work.doubt, spread_s), 2) : 0;
@@ -180,7 +182,12 @@ LiveTotals live_account_totals(const LiveAccount *account, unsigned series, doub
         shift_s * account->spent.amount[LIVE_ENERGY] / fmax(account->spent.amount[LIVE_WORK], 1e-9);
     energy.doubt *= sqrt(1 - share);
     work = (LiveFigure){work.mean + shift_s + account->lag_s[series], work.doubt * sqrt(1 - share)};
-    double paused_work_s = 0, paused_doubt_j = 0;
+    /* No setting changes the power by many times its depth. */
+    energy.doubt = fmin(energy.doubt, fabs(account->spent.exposure[LIVE_ENERGY]));
+    energy = (LiveFigure){energy.mean - account->idle_saved_j,
+                          hypot(energy.doubt, IDLE_DOUBT * account->idle_saved_j)};
+    double paused_work_s = WOKEN_PRICE * account->woken_s, paused_doubt_j = 0;
+    paused = (LiveFigure){pace.mean * paused_work_s, account->woken_s - paused_work_s};
     EACH_KIND(kind, account)
     {
         const double *exposure = kind->span.exposure;

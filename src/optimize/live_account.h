@@ -40,6 +40,8 @@ typedef struct {
     LiveSpan spent;  /* all that has been entered */
     double priced_s; /* the exposure of the limited work, pauses aside */
     bool is_served;  /* its clients set its pace */
+    double woken_s;  /* and that of work which began at the low clock of an idle */
+    double idle_saved_j;
     LiveSum work_s, energy_j;
     double lag_s[LIVE_MOST_SERIES];
     LivePauses pauses[LIVE_KINDS_OF_PAUSE];

@@ -43,12 +43,12 @@ static bool has_progress(const Live *live)
 }
 
 /* As a job of very short kernels can be, so that the clock alone is not safe. */
-static bool is_beyond_clock(const Live *live, double exposed)
+static bool is_beyond_clock(const Live *live)
 {
     if (!live->last_phase || live->estimate.in_use >= SIGNAL_MEMORY)
         return false;
     LiveFigure work = live->last_phase->curve[live->last_tried].work;
-    double most = -log1p(-exposed * live_depth(live, live->last_tried));
+    double most = -log1p(-live_depth(live, live->last_tried));
     return work.mean - 2 * work.doubt > BEYOND_FACTOR * most + BEYOND_SHARE;
 }
 
@@ -59,17 +59,15 @@ static void try_signal(Live *live, double busy, double step_s)
     double limit = live->terms.max_slowdown_pct / 100;
     if (estimate->in_use == SIGNAL_CLOCK || !known(limit) || busy == 0)
         return;
-    double exposed = live->spec.is_batch ? live_signal_exposed(busy) : 1;
     estimate->trial.seconds += step_s;
     estimate->trial.drop_s += step_s * estimate->signals.drop;
-    estimate->trial.safe_drop_s +=
-        step_s * fmin(WORTH_KEEPING * limit / (1 + limit) / exposed, AMPLE_DROP);
+    estimate->trial.safe_drop_s += step_s * fmin(WORTH_KEEPING * limit / (1 + limit), AMPLE_DROP);
     bool is_noisy =
         live->noise.count > LEAST_WINDOWS && live_least_doubt(live) > NOISY_SHARE * limit;
     if (estimate->trial.seconds < TRIAL_S && !is_noisy)
         return;
     if ((is_noisy || estimate->trial.drop_s < estimate->trial.safe_drop_s) &&
-        !is_beyond_clock(live, exposed)) {
+        !is_beyond_clock(live)) {
         estimate->distrusted_until_s =
             live->now_s + fmax(4 * (live->now_s - live->began_s), LEAST_DISTRUST_S);
     }
@@ -119,15 +117,16 @@ void live_estimate_sample(Live *live, const LiveSample *sample)
         estimate->on_trial = *signals;
     live_signals_add(signals, &(SignalSample){sample->at_s, sample->gpus, live->spec.is_batch,
                                               live->acting_depth == 0 && live->ordered_depth == 0,
-                                              live->now_s < estimate->distrusted_until_s});
+                                              sample->has_more_gpus ||
+                                                  live->now_s < estimate->distrusted_until_s});
     use(live, live->spec.may_estimate && !has_progress(live) ? signals->signal : SIGNAL_PROGRESS);
     estimate->used_s[estimate->in_use] += step_s * sample->busy;
     if (estimate->in_use == SIGNAL_PROGRESS)
         return;
-    double exposed_s =
-        step_s * (live->spec.is_batch ? live_signal_exposed(sample->busy) : sample->busy);
+    double exposed_s = step_s * (live->spec.is_batch ? sample->busy > 0 : sample->busy);
+    estimate->worked_s += sample->busy > 0 ? step_s : 0;
     estimate->margin_s += exposed_s * signals->margin;
-    estimate->bound_s += estimate->in_use == SIGNAL_CLOCK ? exposed_s * signals->drop : 0;
+    estimate->bound_s += speed_signal_is_bound(estimate->in_use) ? exposed_s * signals->drop : 0;
     try_signal(live, sample->busy, step_s);
     ProgressReport reports[LIVE_SIGNAL_SERIES];
     for (unsigned i = 0, count = live_signals_report(signals, reports); i < count; i++)
@@ -172,13 +171,23 @@ void live_estimate_finish(Live *live)
 
 void live_estimate_widen(const Live *live, LiveResult *result)
 {
-    double bound_s = live->estimate.bound_s;
+    const double *spent = live->account.spent.amount;
+    /* The counters cannot tell a job that waits for its GPU from one that is paced from outside. */
+    if (result->signal != SIGNAL_PROGRESS && result->is_paced) {
+        result->lost_s.low = fmin(result->lost_s.low, 0);
+        result->lost_s.high =
+            fmax(result->lost_s.high,
+                 result->busy_pct.high / 100 * fmax(spent[LIVE_WORK], live->estimate.worked_s));
+    }
+    double bound_s =
+        fmin(live->estimate.bound_s, fmax(result->busy_pct.mean / 100 * spent[LIVE_WORK], 0));
     if (bound_s == 0)
         return;
     result->lost_s.low = fmin(result->lost_s.low, fmax(result->lost_s.mean - bound_s, 0));
     result->busy_pct.low -= 100 * bound_s / live->account.spent.amount[LIVE_WORK];
     result->saved_j.high += bound_s * working_w(&live->account);
-    double unseen_pct = result->tuned.slowdown_pct.mean * live->estimate.used_s[SIGNAL_CLOCK] /
+    double unseen_pct = result->tuned.slowdown_pct.mean *
+                        (live->estimate.used_s[SIGNAL_CLOCK] + live->estimate.used_s[SIGNAL_BUSY]) /
                         live->account.spent.amount[LIVE_BUSY];
     Estimate *slowdown = &result->tuned.slowdown_pct;
     slowdown->low -= CLAMP(unseen_pct, 0, fmax(slowdown->low, 0));

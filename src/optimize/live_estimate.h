@@ -12,7 +12,8 @@ typedef struct {
     double heard_s;              /* when the job last reported progress, or 0 */
     double used_s[SIGNAL_COUNT]; /* the busy time that each has covered */
     double margin_s,
-        bound_s; /* what has been charged for a signal's margin, and by the clock alone */
+        bound_s;     /* what has been charged for a signal's margin, and by the clock alone */
+    double worked_s; /* the estimated time in which a GPU was not idle */
     struct {
         double seconds, drop_s, safe_drop_s;
     } trial; /* of the signal, against what the clock alone would allow */

@@ -9,9 +9,14 @@ typedef struct {
     double from_s, from_j; /* the start of the measure of their power at the baseline, or 0 */
     double baseline_w;     /* once that is over */
     double last_s, last_j;
-    unsigned choice; /* for the rest of this time */
+    double waking_depth; /* of the low clock, until the setting after it has acted */
+    double low_s;        /* when that was last still in force */
+    unsigned choice;     /* for the rest of this time */
     bool is_lowered, has_lowered, is_useless;
 } LiveIdle;
+
+/* Whether the clock is low for an idle, or still so after one. This then keeps the account. */
+bool live_idle_is_low(const LiveIdle *idle);
 
 /* What the account keeps back for the next time, once there has been one. */
 double live_idle_reserve_s(const LiveIdle *idle);

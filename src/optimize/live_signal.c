@@ -10,8 +10,11 @@ static const double LEAST_GPM = 0.02, LEAST_MEMORY = 0.12, STAYS_TRUSTED = 0.75;
 /* Memory utilisation stays near the top while a job slows. Its peak is forgotten at this rate. */
 static const double SATURATED = 0.92, PEAK_DECAY_PER_S = 0.001;
 
-/* It comes in whole percent, so one that stands still may hide a step's worth. */
-static const double MEMORY_STEP = 0.01, ENOUGH_DITHER = 0.15;
+/* A GPU that is busier than this cannot show that its work has grown longer. */
+static const double MOST_BUSY = 0.9;
+
+/* A utilisation that stands still may hide a step's worth. */
+static const double UTILISATION_STEP = 0.01, ENOUGH_DITHER = 0.15;
 
 /* What a signal may miss, as a share of the most that the clock can cost. */
 static const double MARGINS[SIGNAL_COUNT] = {
@@ -32,6 +35,7 @@ static const struct {
     [SIGNAL_DRAM] = {"dram", "the GPU's DRAM activity"},
     [SIGNAL_FP] = {"fp", "the GPU's FP activity"},
     [SIGNAL_MEMORY] = {"memory-utilisation", "the GPU's memory utilisation"},
+    [SIGNAL_BUSY] = {"utilisation", "the GPU's utilisation and clock"},
     [SIGNAL_CLOCK] = {"clock", "the GPU's clock alone"},
     [SIGNAL_SERVER] = {"time-per-token", "the server's time per token"},
 };
@@ -64,19 +68,34 @@ static bool is_enough(double usual, double least, bool was)
     return is_above(usual, was ? STAYS_TRUSTED * least : least);
 }
 
-static void watch(SignalGpu *gpu, const GpuActivity *now, double at_s, double step_s)
+/* A reading is renewed some five times a second. */
+static void note_step(SignalSteps *steps, double value, double step_s)
+{
+    steps->dither += ((value != steps->last) / 5.0 - step_s * steps->dither) / DITHER_S;
+    steps->last = value;
+}
+
+static double hidden_by(const SignalSteps *steps, double usual)
+{
+    return fmax(1 - steps->dither / ENOUGH_DITHER, 0) * UTILISATION_STEP / usual;
+}
+
+static void watch(SignalGpu *gpu, const GpuActivity *now, const SignalSample *sample, double step_s)
 {
     if (gpu->worked_s == 0)
         gpu->usual = *now;
-    gpu->worked_s = at_s;
+    gpu->worked_s = sample->at_s;
     double weight = fmin(step_s / USUAL_S, 1);
+    follow(&gpu->usual.busy, now->busy, weight);
     follow(&gpu->usual.memory, now->memory, weight);
     follow(&gpu->usual.dram, now->dram, weight);
     follow(&gpu->usual.math, now->math, weight);
     gpu->memory_peak = fmax(gpu->memory_peak - PEAK_DECAY_PER_S * step_s, gpu->usual.memory);
-    /* A reading is renewed some five times a second. */
-    gpu->dither += ((now->memory != gpu->last_memory) / 5.0 - step_s * gpu->dither) / DITHER_S;
-    gpu->last_memory = now->memory;
+    note_step(&gpu->memory_steps, now->memory, step_s);
+    note_step(&gpu->busy_steps, now->busy, step_s);
+    /* Where the limit is on the busy time, this is what the clock alone tells. */
+    gpu->has_busy = sample->is_batch && gpu->usual.busy < MOST_BUSY + (gpu->has_busy ? 0.05 : 0) &&
+                    is_enough(gpu->usual.busy, LEAST_MEMORY, gpu->has_busy);
     gpu->has_dram = is_enough(gpu->usual.dram, LEAST_GPM, gpu->has_dram);
     gpu->has_math = is_enough(gpu->usual.math, LEAST_GPM, gpu->has_math);
     gpu->has_memory = !known(gpu->usual.dram) && gpu->memory_peak < SATURATED &&
@@ -94,7 +113,9 @@ static SpeedSignal signal_of(const SignalGpu *gpu)
         return gpu->has_math ? SIGNAL_DRAM_AND_FP : SIGNAL_DRAM;
     if (gpu->has_math)
         return SIGNAL_FP;
-    return gpu->has_memory ? SIGNAL_MEMORY : SIGNAL_CLOCK;
+    if (gpu->has_memory)
+        return SIGNAL_MEMORY;
+    return gpu->has_busy ? SIGNAL_BUSY : SIGNAL_CLOCK;
 }
 
 /* The least exact of those of the GPUs that work, since any of them may hold up the job. */
@@ -110,20 +131,15 @@ static void choose(LiveSignals *signals, bool is_distrusted)
     signals->chosen_s = signals->at_s;
 }
 
-double live_signal_exposed(double busy)
-{
-    return fmin(LIVE_BUSY_MARGIN * busy, 1);
-}
-
-/* Of a batch job, the time for which its GPU idles counts as work that no clock slows. */
+/* Even the gaps between short kernels may grow with the clock's period, and GPUs may take turns, so
+ * all of a batch job's time is taken to follow the clock unless its GPUs are idle. */
 static double rate_by_clock(const LiveSignals *signals, const SignalSample *sample)
 {
     double slowest = 1, busiest = 0;
     for (const GpuActivity *gpu = sample->gpus; gpu < sample->gpus + LIVE_MOST_GPUS; gpu++) {
         if (gpu->busy == 0)
             continue;
-        double exposed = sample->is_batch ? live_signal_exposed(gpu->busy) : 1;
-        slowest = fmin(slowest, 1 - exposed * (1 - gpu->clock_mhz / signals->top_mhz));
+        slowest = fmin(slowest, gpu->clock_mhz / signals->top_mhz);
         busiest = fmax(busiest, gpu->busy);
     }
     return sample->is_batch ? slowest : slowest * busiest;
@@ -135,9 +151,13 @@ static void rate_gpu(LiveSignals *signals, unsigned i, const GpuActivity *now)
     double *rates = &signals->rates[(size_t)2 * i];
     double margin = MARGINS[signal_of(gpu)] * signals->drop;
     if (signal_of(gpu) == SIGNAL_MEMORY) {
-        double hidden = fmax(1 - gpu->dither / ENOUGH_DITHER, 0) * MEMORY_STEP / gpu->usual.memory;
-        margin += fmin(hidden, signals->drop);
+        margin += fmin(hidden_by(&gpu->memory_steps, gpu->usual.memory), signals->drop);
         rates[0] = (1 - margin) * max_known(now->memory, 0);
+    }
+    /* A unit of work takes no more busy cycles at a lower clock. */
+    if (signal_of(gpu) == SIGNAL_BUSY) {
+        margin += fmin(hidden_by(&gpu->busy_steps, gpu->usual.busy), signals->drop);
+        rates[0] = (1 - margin) * max_known(now->busy * now->clock_mhz / signals->top_mhz, 0);
     }
     if (gpu->has_dram)
         rates[0] = (1 - margin) * max_known(now->dram, 0);
@@ -165,7 +185,7 @@ void live_signals_add(LiveSignals *signals, const SignalSample *sample)
     signals->at_s = sample->at_s;
     for (unsigned i = 0; i < LIVE_MOST_GPUS; i++)
         if (sample->gpus[i].busy > 0)
-            watch(&signals->gpus[i], &sample->gpus[i], sample->at_s, step_s);
+            watch(&signals->gpus[i], &sample->gpus[i], sample, step_s);
     note_clock(signals, sample);
     choose(signals, sample->is_distrusted);
     signals->margin = 0;

@@ -12,13 +12,14 @@ typedef struct {
     double clock_mhz, power_w;
 } GpuActivity;
 
-/* From the most to the least exact. The clock alone gives the most that a job can have lost. */
+/* From the most to the least exact. The last two give the most that a job can have lost. */
 typedef enum {
     SIGNAL_PROGRESS,
     SIGNAL_DRAM_AND_FP,
     SIGNAL_DRAM,
     SIGNAL_FP,
     SIGNAL_MEMORY,
+    SIGNAL_BUSY,
     SIGNAL_CLOCK,
     SIGNAL_SERVER, /* no estimate: the time per token on its page */
     SIGNAL_COUNT,
@@ -28,17 +29,28 @@ typedef enum {
 const char *speed_signal_name(SpeedSignal signal);
 SpeedSignal speed_signal_named(const char *name);
 
+static inline bool speed_signal_is_bound(SpeedSignal signal)
+{
+    return signal == SIGNAL_BUSY || signal == SIGNAL_CLOCK;
+}
+
 /* Such as "the GPU's DRAM activity". */
 const char *speed_signal_title(SpeedSignal signal);
 
 enum { LIVE_SIGNAL_SERIES = LIVE_MOST_SERIES - PROGRESS_MOST_SERIES };
 
+/* Of a utilisation, which comes in whole percent. */
+typedef struct {
+    double last;
+    double dither; /* the share of its readings that differ from the one before */
+} SignalSteps;
+
 typedef struct {
     GpuActivity usual; /* while at work, lately */
     double worked_s;   /* when last */
-    double memory_peak, last_memory;
-    double dither; /* the share of its memory readings that differ from the one before */
-    bool has_dram, has_math, has_memory;
+    double memory_peak;
+    SignalSteps memory_steps, busy_steps;
+    bool has_dram, has_math, has_memory, has_busy;
 } SignalGpu;
 
 /* Zero-initialise it. */
@@ -67,9 +79,6 @@ unsigned live_signals_report(LiveSignals *signals, ProgressReport *reports);
 /* The present rates of all the GPUs together: by the first signal, and by the second or else the
  * first again. */
 void live_signals_totals(const LiveSignals *signals, double totals[2]);
-
-/* The share of the time that may follow the clock, of a GPU that is so busy. */
-double live_signal_exposed(double busy);
 
 /* Whether the work is of another kind than it was at `then`. */
 bool live_signals_have_changed(const LiveSignals *signals, const LiveSignals *then);

@@ -13,7 +13,8 @@ static double time_of(const LiveLoad *load, double work_s)
     return load->time_s + load->pace * (work_s - load->work_s);
 }
 
-static double energy_of(const LiveTerms *terms, const LiveLoad *load, double work_s, double energy_j)
+static double energy_of(const LiveTerms *terms, const LiveLoad *load, double work_s,
+                        double energy_j)
 {
     return energy_j + terms->idle_w * (time_of(load, work_s) - work_s);
 }
@@ -65,15 +66,17 @@ static TunerResult describe(const LiveTerms *terms, const LiveLoad *load, LiveFi
     double before_j = energy_of(terms, load, load->work_s, load->energy_j);
     double energy = energy_of(terms, load, job.work_s.mean, job.energy_j.mean) / before_j;
     double time = time_of(load, job.work_s.mean) / load->time_s;
-    double work_doubt = job.work_s.doubt / load->work_s, energy_doubt = job.energy_j.doubt / before_j;
+    double work_doubt = job.work_s.doubt / load->work_s,
+           energy_doubt = job.energy_j.doubt / before_j;
     result.slowdown_pct = estimate_pct(job.work_s.mean / load->work_s - 1, work_doubt);
     result.energy_saved_pct = estimate_pct(1 - energy, energy_doubt);
     result.edp_saved_pct = estimate_pct(1 - energy * time, energy_doubt + work_doubt);
     double exponent = search_time_exponent(terms->objective);
-    bool is_slower = load->pace * result.slowdown_pct.low > 0.05;
-    result.break_even_w = is_slower ? before_j / load->time_s * (1 - energy * pow(time, exponent - 1)) /
-                                          (pow(time, exponent) - 1)
-                                    : INFINITY;
+    bool is_slower = load->pace * result.slowdown_pct.mean > 0.05;
+    result.break_even_w = is_slower
+                              ? before_j / load->time_s * (1 - energy * pow(time, exponent - 1)) /
+                                    (pow(time, exponent) - 1)
+                              : INFINITY;
     return result;
 }
 
@@ -81,7 +84,8 @@ TunerResult live_verdict(const LiveTerms *terms, const LivePhases *phases,
                          const LiveAccount *account, const bool *allowed, unsigned pairs)
 {
     double unseen_doubt_s;
-    LiveFixed base = whole_job(terms, phases, account, phases->baseline, &unseen_doubt_s), best = base;
+    LiveFixed base = whole_job(terms, phases, account, phases->baseline, &unseen_doubt_s),
+              best = base;
     const double *spent = account->spent.amount;
     LiveLoad load = {base.work_s.mean + spent[LIVE_TIME] - spent[LIVE_WORK], base.work_s.mean,
                      base.energy_j.mean, live_account_pace(account).mean};
@@ -106,8 +110,9 @@ TunerResult live_verdict(const LiveTerms *terms, const LivePhases *phases,
     TunerResult result = describe(terms, &load, best);
     result.candidate = phases->settings[winner];
     result.pairs = pairs;
-    double at_worst = live_objective(terms, &load, best.work_s.mean,
-                                     best.energy_j.mean + INTERVAL_DEVIATIONS * best.energy_j.doubt);
+    double at_worst =
+        live_objective(terms, &load, best.work_s.mean,
+                       best.energy_j.mean + INTERVAL_DEVIATIONS * best.energy_j.doubt);
     if (100 * (1 - at_worst) <= LEAST_SAVED_PCT) {
         result.break_even_w = NAN;
         return result;

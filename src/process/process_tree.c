@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 /* A scan of /proc takes at most this share of the time, on a machine with many processes. */
-static const double SCAN_SHARE = 0.01;
+static const double SCAN_SHARE = 0.001;
 
 enum { MOST_DEPTH = 1000 };
 

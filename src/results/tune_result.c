@@ -74,8 +74,6 @@ static const char *time_name(const TuneRecord *tune)
 /* What goes before a slowdown. */
 static const char *hedge(const TuneRecord *tune)
 {
-    if (tune->speed_signal == SIGNAL_CLOCK)
-        return "at most an estimated ";
     return is_estimated(tune) ? "an estimated " : "";
 }
 
@@ -283,8 +281,8 @@ static char *signal_sentence(const TuneRecord *tune)
     return g_strdup_printf(
         "The job showed no usable progress, so its speed was estimated from %s.%s",
         speed_signal_title(tune->speed_signal),
-        tune->speed_signal == SIGNAL_CLOCK
-            ? " That gives the most that it can have slowed, and so the least that it saved."
+        speed_signal_is_bound(tune->speed_signal)
+            ? " That assumes the worst, so it may well have slowed less and saved more."
             : "");
 }
 
@@ -313,7 +311,7 @@ GPtrArray *tune_result_details(const TuneRecord *tune)
         g_ptr_array_add(lines, job_sentence(tune));
     if (known(tune->job_slowdown_pct.mean) && is_estimated(tune))
         g_ptr_array_add(lines, signal_sentence(tune));
-    if (known(tune->counters_slowdown_pct.mean) && tune->counters_signal < SIGNAL_CLOCK)
+    if (known(tune->counters_slowdown_pct.mean) && tune->counters_signal < SIGNAL_BUSY)
         g_ptr_array_add(lines, counters_sentence(tune));
     return lines;
 }

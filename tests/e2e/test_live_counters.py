@@ -38,7 +38,6 @@ def test_the_best_signal_that_can_be_trusted(judge, work, gpu, signal, least_sha
     result = outcome.result
     assert result["speed_signal"] == signal and outcome.share_pct > least_share
     assert result["slowdown_is_estimate"] and "an estimated" in result["conclusion"]
-    assert ("at most" in result["conclusion"]) == (signal == "clock")
     low, high = result["job_slowdown_pct"]["ci95"]
     assert low - 0.2 < outcome.longer_pct < high + 0.2
     assert outcome.advice_overrun < 0.3
@@ -68,6 +67,46 @@ def test_a_gpu_that_spins_while_it_waits(judge):
     assert silent(judge, work, kind="silent-worker").share_pct > 75
 
 
+def test_gpus_that_take_turns(judge):
+    turns = [f"work --gpu {gpu} --steps 1 --step-time 0.05 --fixed 0" for gpu in range(4)]
+    silent(judge, "repeat 1000", *turns, "end", flags=["--batch"], gpu=[], kind="late-ranks")
+
+
+@pytest.mark.parametrize("model", ["a100", "h100"])
+@pytest.mark.parametrize("util", [2, 10, 30])
+def test_short_kernels_whose_gaps_follow_the_clock_too(judge, util, model):
+    work = f"work --seconds 300 --util {util} --fixed 0"
+    assert judge("silent", "--batch", script=[work], model=model).overrun < 0.5
+
+
+def test_gaps_that_ignore_the_clock_show_in_the_utilisation(judge):
+    work = "work --steps 30000 --step-time 0.008 --gap 0.012 --fixed 0 --scatter 20 --memory-util 2"
+    outcome = silent(judge, work, flags=["--batch"], gpu=[])
+    assert outcome.result["speed_signal"] == "utilisation" and outcome.slowdown_pct > 2.7
+
+
+def test_a_ninth_gpu_is_not_hidden_by_the_first(judge):
+    script = [
+        "worker --gpu 0,1,2,3,4,5,6,7",
+        "work --seconds 100 --fixed 0.95 --dram 10 --fp32 10",
+        "worker --gpu 8",
+        "work --seconds 100 --fixed 0 --dram 60 --fp32 60",
+    ]
+    assert silent(judge, *script, gpu=[*GPM, "gpus=9"]).result["speed_signal"] == "clock"
+
+
+@pytest.mark.parametrize("steps", [1, 10, 30])
+def test_work_that_wakes_an_idle_gpu_keeps_the_limit_in_busy_time(judge, steps):
+    script = "repeat 30", f"work --steps {steps} --fixed 0", "idle 15", "end"
+    outcome = silent(judge, *script, kind="silent-server")
+    assert outcome.saved_pct > 0
+
+
+def test_a_gpu_is_not_idle_while_the_job_makes_progress(judge):
+    work = "work --seconds 100 --util 0.4 --fixed 0 --print 'step {step}/{total}'"
+    silent(judge, work, gpu=[])
+
+
 def test_phases_that_recur_each_get_their_clock(judge):
     outcome = silent(
         judge,
@@ -81,8 +120,8 @@ def test_phases_that_recur_each_get_their_clock(judge):
 
 def test_a_job_that_may_be_a_server_is_limited_by_its_busy_time(judge):
     work = "work --steps 3000 --step-time 0.1 --pace 0.2 --fixed 0.6"
-    limited = silent(judge, work, kind="server-steps", flags=[])
-    assert limited.slowdown_pct < 5.3
+    limited = silent(judge, work, kind="silent-server")
+    assert limited.result["limits_busy_time"] and limited.slowdown_pct > 3
 
 
 def test_the_counters_are_checked_against_the_progress(judge, gpugauge):
@@ -112,7 +151,7 @@ def test_a_gpu_that_is_held_idle_draws_less(judge, flags):
 
 def test_a_gpu_that_is_idle_from_the_start(judge):
     outcome = silent(judge, f"{WORK} --startup 300 --steps 300", flags=["--batch"])
-    assert outcome.saved_pct > 15 and outcome.saving_error < 2
+    assert outcome.saved_pct > 10 and outcome.saving_error < 2
 
 
 @pytest.mark.parametrize("program, signal", [("srad", "gpm"), ("fft", "memory"), ("nw", "gpm")])

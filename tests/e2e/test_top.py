@@ -288,7 +288,7 @@ def test_replay_of_a_log_without_times(tmux, gpugauge):
 def test_replay_memory_does_not_grow_with_the_log(tmux, gpugauge):
     gpugauge.env["ASAN_OPTIONS"] += ":quarantine_size_mb=0"
     peaks_kib = []
-    for seconds in 2_500, 50_000:
+    for seconds in 30_000, 120_000:
         rows = ((s, "node", gpu, s % 100) for s in range(seconds) for gpu in range(8))
         write_log(gpugauge.folder / "log", rows)
         tmux.start("top", "log")

@@ -71,7 +71,7 @@ static void print_basis(const Tune *tune, FILE *out)
     if (isfinite(result->break_even_w))
         fprintf(out, "The saving would vanish if the host drew %.0f W more than is counted.\n",
                 result->break_even_w);
-    else if (result->verdict == TUNER_SAVES && !tune->server)
+    else if (result->verdict == TUNER_SAVES && !(tune->is_live && result->slowdown_pct.mean > 0.05))
         fputs("It is no slower, so no host power would undo the saving.\n", out);
 }
 

@@ -14,6 +14,9 @@ static const double DOUBT_PROGRESS_AFTER_S = 60, TIMELINE_STEP_S = 0.1;
 /* A job that has been on a GPU for this long without showing progress goes by the counters. */
 static const double ESTIMATE_AFTER_S = 10;
 
+/* A lock that has just been released may act for a moment more, and is no baseline. */
+static const double ATTACH_AFTER_S = 1.5;
+
 /* A new setting is told if it differs by this share, and the last was told this long ago. */
 static const double NEWS_SHARE = 0.05, NEWS_EVERY_S = 120;
 
@@ -75,7 +78,8 @@ static bool has_speed(const Work *work)
         return tune_server_has_work(work->server);
     return known(work->latest.at_s) ||
            (may_estimate(work->tune) &&
-            (work->tune->run.target ? known(work->seen_s) : has_waited(work)));
+            (work->tune->run.target ? is_above(clock_now_s() - work->seen_s, ATTACH_AFTER_S)
+                                    : has_waited(work)));
 }
 
 static bool start_tuner(Work *work, const Accumulator *so_far, GError **error)
@@ -295,6 +299,7 @@ static bool steer(Work *work, const Accumulator *so_far, const GArray *reports, 
                          .idle_w = work->reading.idle_w + work->tune->base_power_w,
                          .busy = work->reading.busy,
                          .gpus = work->reading.gpus,
+                         .has_more_gpus = work->reading.count > LIVE_MOST_GPUS,
                          .has_acted = work->reading.has_acted,
                          .must_wait = work->reading.awaits_top && work->tune->knob == KNOB_CLOCK,
                          .is_over_bound = is_over_bound(work)};
@@ -373,7 +378,9 @@ static char *explain_no_result(const Work *work, const Run *run)
             return NULL;
     }
     if (!known(work->needs_s))
-        return g_strdup("the job reported its progress too few times to be measured");
+        return g_strdup(known(work->latest.at_s)
+                            ? "the job reported its progress too few times to be measured"
+                            : "the job did too little on the GPU to be measured");
     return g_strdup_printf("the job ended, or kept changing, before a setting could be confirmed; "
                            "that takes about %s of steady work",
                            rough_duration(work->needs_s).text);
