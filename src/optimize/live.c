@@ -1,6 +1,7 @@
 #include "optimize/live.h"
 
 #include "optimize/live_choice.h"
+#include "optimize/live_result.h"
 #include "optimize/live_segment.h"
 
 /* Windows grow until one scatters by no more than this, or is this long. */
@@ -23,8 +24,6 @@ static const double OWN_PACE = 0.6, NEVER_WAITS = 0.98;
 
 /* A setting this close to one that failed would fail too. */
 static const double FAILURE_REACH = 0.02;
-
-enum { MOST_REJECTIONS = 6, FIRST_RESULT_WINDOWS = 8 };
 
 Live *live_new(const SearchGoal *goal, const LiveSpec *spec)
 {
@@ -91,7 +90,7 @@ static void return_to_baseline(Live *live)
 static void leave_baseline(Live *live)
 {
     LiveSegment *segment = &live->segment;
-    if (!segment->phase || live->rejections >= MOST_REJECTIONS ||
+    if (!segment->phase || live->rejections >= LIVE_MOST_REJECTIONS ||
         live->now_s - live->chosen_s < 1.5 * live_account_awaits_pause_s(&live->account))
         return;
     if (live->now_s > segment->phase->fitted_s + RETHINK_EVERY_S)
@@ -211,7 +210,7 @@ static void go_on_or_return(Live *live, bool has_changed)
     double spell_s = live->now_s - live->spell_s, window_s = live_cutter_window_s(&live->cutter);
     if (spell_s + window_s / 2 > live_longest_spell_s(live)) {
         live->reserve *= RESERVE_DECAY;
-        if (spell_s > FIRST_RESULT_WINDOWS * window_s && live_is_gaining(live))
+        if (spell_s > LIVE_FIRST_RESULT_WINDOWS * window_s && live_is_gaining(live))
             live->held = live->phases.settings[live->choice];
         return_to_baseline(live);
         return;
@@ -431,7 +430,7 @@ double live_sample(Live *live, const LiveSample *sample)
     live->was_over_bound = sample->is_over_bound;
     bool must_wait = sample->must_wait || sample->is_over_bound || is_blind(live);
     if (live->server)
-        live_server_steer(live, sample, must_wait || live->rejections >= MOST_REJECTIONS);
+        live_server_steer(live, sample, must_wait || live->rejections >= LIVE_MOST_REJECTIONS);
     else if (must_wait)
         return_to_baseline(live);
     else if (has_window && live_is_baseline(live, live->segment.choice))
@@ -483,59 +482,6 @@ void live_start_over(Live *live, double rent_w)
     live_phases_forget(&live->phases);
 }
 
-static bool is_paced(const Live *live)
-{
-    const double *spent = live->account.spent.amount;
-    return !live_cutter_is_batch(&live->cutter) && !live->server &&
-           spent[LIVE_WORK] < LIVE_PACED_BELOW * spent[LIVE_TIME];
-}
-
-LiveStatus live_status(const Live *live)
-{
-    double window_s = live_cutter_window_s(&live->cutter);
-    const LivePhase *phase = live->segment.phase;
-    return (LiveStatus){
-        FIRST_RESULT_WINDOWS * window_s +
-            TUNER_LEAST_PAIRS * (live_shortest_spell_s(live) - window_s),
-        live_left_s(live),
-        live->speed,
-        phase ? 100 / exp(phase->curve[live->is_silent ? live->phases.baseline : live->choice]
-                              .work.mean)
-              : NAN,
-        live->held,
-        is_paced(live) && live->pairs > 2 * TUNER_LEAST_PAIRS,
-        live->estimate.in_use,
-        live->now_s < live->blind_until_s};
-}
-
-static Estimate estimate_of(LiveFigure figure, double scale)
-{
-    double half = 2 * fabs(scale) * figure.doubt;
-    return (Estimate){scale * figure.mean, scale * figure.mean - half, scale * figure.mean + half};
-}
-
-/* The job would have ended with whichever worker would have been the last at the baseline. */
-static LiveTotals final_totals(const Live *live)
-{
-    LiveTotals totals =
-        live_account_totals(&live->account, live->last_report.series, live->terms.idle_w);
-    double lost_s = INFINITY, doubt_s = 0;
-    for (unsigned i = 0; i < PROGRESS_MOST_SERIES; i++) {
-        double heard_s = live->cutter.series[i].heard_s;
-        double its_s = live->last_report.at_s - heard_s - live->inherited_s[i] / 2 +
-                       live_account_totals(&live->account, i, 0).time_s.mean;
-        if (heard_s == 0 || its_s >= lost_s)
-            continue;
-        lost_s = its_s;
-        doubt_s = live->inherited_s[i] / 4;
-    }
-    if (!isfinite(lost_s))
-        return totals;
-    totals.energy_j.mean += live->terms.idle_w * (lost_s - totals.time_s.mean);
-    totals.time_s = (LiveFigure){lost_s, hypot(totals.time_s.doubt, doubt_s)};
-    return totals;
-}
-
 LiveResult live_finish(Live *live)
 {
     live->cutter.is_over = true;
@@ -552,26 +498,5 @@ LiveResult live_finish(Live *live)
         live_span_add(&live->segment.span, &rest, 1);
     live_segment_close(live, NULL, live->phases.baseline, NULL);
     live_estimate_finish(live);
-
-    LiveTotals totals = final_totals(live);
-    const LiveEstimate *estimate = &live->estimate;
-    double work_s = live->account.spent.amount[LIVE_WORK] - totals.work_s.mean;
-    LiveResult result = {tuner_result_without_pairs(TUNER_UNFINISHED),
-                         is_paced(live),
-                         live->blind_until_s > 0 && !live->spec.may_estimate,
-                         !live_is_baseline(live, live->last_tried) || live->idle.has_lowered,
-                         estimate_of(totals.energy_j, -1),
-                         estimate_of(totals.time_s, 1),
-                         estimate_of(totals.work_s, 100 / work_s),
-                         live_estimate_main_signal(estimate),
-                         estimate->check.signal,
-                         estimate->check.excess / estimate->check.depth * live->account.priced_s};
-    if (live->rejections >= MOST_REJECTIONS)
-        result.tuned = tuner_result_without_pairs(TUNER_FAILED);
-    else if (!result.was_blind &&
-             (live->pairs >= TUNER_LEAST_PAIRS || live->held == SEARCH_BASELINE))
-        result.tuned =
-            live_verdict(&live->terms, &live->phases, &live->account, live->allowed, live->pairs);
-    live_estimate_widen(live, &result);
-    return result;
+    return live_result(live);
 }

@@ -7,7 +7,7 @@
 #include "optimize/live_unseen.h"
 #include "optimize/live_verdict.h"
 
-enum { LIVE_EDGE_WINDOWS = 3 };
+enum { LIVE_EDGE_WINDOWS = 3, LIVE_MOST_REJECTIONS = 6, LIVE_FIRST_RESULT_WINDOWS = 8 };
 
 /* Windows in a row at one setting, in which the job stayed the same. */
 typedef struct {

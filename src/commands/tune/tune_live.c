@@ -1,6 +1,7 @@
 /* Drives the live tuner. Whatever goes wrong here restores the GPUs and lets the job run on. */
 #include "base/clock.h"
 #include "base/signals.h"
+#include "commands/tune/live_messages.h"
 #include "commands/tune/tune.h"
 #include "commands/tune/tune_server.h"
 #include "control/clock_watch.h"
@@ -16,13 +17,6 @@ static const double ESTIMATE_AFTER_S = 10;
 
 /* A lock that has just been released may act for a moment more, and is no baseline. */
 static const double ATTACH_AFTER_S = 1.5;
-
-/* A new setting is told if it differs by this share, and the last was told this long ago. */
-static const double NEWS_SHARE = 0.05, NEWS_EVERY_S = 120;
-
-static const char UNSEEN_WORK[] = "a GPU's memory traffic slows more than the job's progress does, "
-                                  "so it has work that the progress does not "
-                                  "measure; have every worker print its steps";
 
 /* The values that a limited metric took. */
 typedef struct {
@@ -44,9 +38,9 @@ typedef struct {
     unsigned gpu_count, working;
     Bounded *bounded;        /* for each of the tune's limits */
     double seen_s, load_mhz; /* when the job was first on a GPU, and the tuner's baseline clock */
-    unsigned told_signals;   /* a bit for each */
-    double doubt_at_s, drawn_s, told_s, told_setting, needs_s;
-    bool has_held, has_told_of_pace, has_told_of_blindness;
+    LiveMessages told;
+    double doubt_at_s, drawn_s;
+    bool has_held;
     GError *failure;
 } Work;
 
@@ -64,7 +58,7 @@ static bool may_estimate(const Tune *tune)
 
 static bool needs_progress(const Work *work)
 {
-    return !work->told_signals && !(work->tune->run.target && may_estimate(work->tune));
+    return !work->told.signals && !(work->tune->run.target && may_estimate(work->tune));
 }
 
 static bool has_waited(const Work *work)
@@ -211,68 +205,6 @@ static bool is_over_bound(Work *work)
     return is_over;
 }
 
-static Label rough_duration(double seconds)
-{
-    return seconds < 119 ? units_fixed(ceil(seconds), 0, "s") : units_duration(fmax(seconds, 120));
-}
-
-static void tell_needs(Work *work, const LiveStatus *status)
-{
-    work->needs_s = status->needs_s;
-    Label needs = rough_duration(status->needs_s);
-    if (is_below(status->left_s, status->needs_s))
-        work->experiment->notify(
-            "tuning the %s needs about %s of the job, and what it counts now has only %s left",
-            KNOBS[work->tune->knob].title, needs.text, rough_duration(status->left_s).text);
-    else
-        work->experiment->notify("tuning the %s; a first result needs about %s of the job",
-                                 KNOBS[work->tune->knob].title, needs.text);
-}
-
-static void tell_signal(Work *work, const LiveStatus *status)
-{
-    if (status->signal == SIGNAL_PROGRESS || work->told_signals & 1U << status->signal)
-        return;
-    const char *doubt =
-        work->told_signals || work->tune->run.target ? NULL : progress_source_doubt(work->source);
-    work->experiment->notify("estimating the job's speed from %s%s%s",
-                             speed_signal_title(status->signal), doubt ? ", since " : "",
-                             doubt ?: "");
-    work->told_signals |= 1U << status->signal;
-}
-
-static void tell(Work *work, double now_s)
-{
-    LiveStatus status = live_status(work->live);
-    tell_signal(work, &status);
-    if (!known(work->needs_s) && known(status.needs_s) && known(status.speed))
-        tell_needs(work, &status);
-    if (status.is_paced && !work->has_told_of_pace) {
-        work->has_told_of_pace = true;
-        work->experiment->notify("the job may be paced from outside, so the limit holds for the "
-                                 "GPU's busy time; give --batch if its latency does not matter");
-    }
-    if (status.is_blind && !work->has_told_of_blindness) {
-        work->has_told_of_blindness = true;
-        work->experiment->notify("%s, since %s",
-                                 may_estimate(work->tune) ? "the progress is not used"
-                                                          : "holding the baseline",
-                                 UNSEEN_WORK);
-    }
-    bool is_news = !known(work->told_setting) ||
-                   (fabs(status.held - work->told_setting) > NEWS_SHARE * work->told_setting &&
-                    now_s > work->told_s + NEWS_EVERY_S);
-    if (!known(status.held) || !is_news)
-        return;
-    work->told_setting = status.held;
-    work->told_s = now_s;
-    if (status.held == SEARCH_BASELINE)
-        work->experiment->notify("holding the GPU at the baseline, since no setting gains now");
-    else
-        work->experiment->notify("holding the GPU near %s, with short returns to the baseline",
-                                 tune_setting_label(work->tune->knob, status.held).text);
-}
-
 static void give_reports(Work *work, const GArray *reports)
 {
     for (guint i = 0; i < reports->len; i++)
@@ -306,7 +238,7 @@ static bool steer(Work *work, const Accumulator *so_far, const GArray *reports, 
     if (work->server)
         tune_server_describe(work->server, &sample);
     double setting = live_sample(work->live, &sample);
-    tell(work, now_s);
+    live_messages_tell(&work->told, live_status(work->live), work->tune->knob, now_s);
     return obey(work, so_far, setting, error) && check_setting(work, so_far, error);
 }
 
@@ -358,7 +290,7 @@ static char *explain_no_result(const Work *work, const Run *run)
     if (work->failure)
         return g_strdup(work->failure->message);
     if (work->live && work->result.was_blind)
-        return g_strdup(UNSEEN_WORK);
+        return g_strdup(LIVE_UNSEEN_WORK);
     if (work->live && work->result.tuned.reason != TUNER_UNFINISHED)
         return work->result.tuned.reason == TUNER_FAILED ? g_strdup("the settings did not hold")
                                                          : NULL;
@@ -377,13 +309,13 @@ static char *explain_no_result(const Work *work, const Run *run)
         if (spread_min(&work->bounded[i].at_baseline) > limit->max)
             return NULL;
     }
-    if (!known(work->needs_s))
+    if (!known(work->told.needs_s))
         return g_strdup(known(work->latest.at_s)
                             ? "the job reported its progress too few times to be measured"
                             : "the job did too little on the GPU to be measured");
     return g_strdup_printf("the job ended, or kept changing, before a setting could be confirmed; "
                            "that takes about %s of steady work",
-                           rough_duration(work->needs_s).text);
+                           live_rough_duration(work->told.needs_s).text);
 }
 
 static Estimate estimate_of_spread(const Spread *spread)
@@ -433,7 +365,7 @@ static void conclude(Work *work, const Run *run, const Totals *totals)
             (Estimate){tune->job_slowdown_pct.mean + excess_pct, NAN, NAN};
     }
     tune->job_busy_pct =
-        result->is_paced || work->has_told_of_pace ? result->busy_pct : ESTIMATE_UNKNOWN;
+        result->is_paced || work->told.of_pace ? result->busy_pct : ESTIMATE_UNKNOWN;
 }
 
 /* The baseline is the one run, less what tuning changed. */
@@ -495,8 +427,8 @@ bool tune_live(Tune *tune, Experiment *experiment, GError **error)
                  .bounded = bounded,
                  .doubt_at_s = clock_now_s() + DOUBT_PROGRESS_AFTER_S,
                  .seen_s = NAN,
-                 .told_setting = NAN,
-                 .needs_s = NAN};
+                 .told = {experiment->notify, spec.target ? NULL : source, may_estimate(tune),
+                          .needs_s = NAN, .setting = NAN}};
     spec.observe = observe;
     spec.data = &work;
     g_autoptr(Run) run = live_gpus_measure(work.gpus, &spec, error);

@@ -1,0 +1,68 @@
+#include "commands/tune/live_messages.h"
+
+#include "results/tune_result.h"
+
+/* A new setting is told if it differs by this share, and the last was told this long ago. */
+static const double NEWS_SHARE = 0.05, NEWS_EVERY_S = 120;
+
+const char LIVE_UNSEEN_WORK[] = "a GPU's memory traffic slows more than the job's progress does, "
+                                "so it has work that the progress does not "
+                                "measure; have every worker print its steps";
+
+Label live_rough_duration(double seconds)
+{
+    return seconds < 119 ? units_fixed(ceil(seconds), 0, "s") : units_duration(fmax(seconds, 120));
+}
+
+static void tell_needs(LiveMessages *told, const LiveStatus *status, Knob knob)
+{
+    told->needs_s = status->needs_s;
+    Label needs = live_rough_duration(status->needs_s);
+    if (is_below(status->left_s, status->needs_s))
+        told->notify(
+            "tuning the %s needs about %s of the job, and what it counts now has only %s left",
+            KNOBS[knob].title, needs.text, live_rough_duration(status->left_s).text);
+    else
+        told->notify("tuning the %s; a first result needs about %s of the job", KNOBS[knob].title,
+                     needs.text);
+}
+
+static void tell_signal(LiveMessages *told, const LiveStatus *status)
+{
+    if (status->signal == SIGNAL_PROGRESS || told->signals & 1U << status->signal)
+        return;
+    const char *doubt = told->signals || !told->output ? NULL : progress_source_doubt(told->output);
+    told->notify("estimating the job's speed from %s%s%s", speed_signal_title(status->signal),
+                 doubt ? ", since " : "", doubt ?: "");
+    told->signals |= 1U << status->signal;
+}
+
+void live_messages_tell(LiveMessages *told, LiveStatus status, Knob knob, double now_s)
+{
+    tell_signal(told, &status);
+    if (!known(told->needs_s) && known(status.needs_s) && known(status.speed))
+        tell_needs(told, &status, knob);
+    if (status.is_paced && !told->of_pace) {
+        told->of_pace = true;
+        told->notify("the job may be paced from outside, so the limit holds for the "
+                     "GPU's busy time; give --batch if its latency does not matter");
+    }
+    if (status.is_blind && !told->of_blindness) {
+        told->of_blindness = true;
+        told->notify("%s, since %s",
+                     told->may_estimate ? "the progress is not used" : "holding the baseline",
+                     LIVE_UNSEEN_WORK);
+    }
+    bool is_news =
+        !known(told->setting) || (fabs(status.held - told->setting) > NEWS_SHARE * told->setting &&
+                                  now_s > told->setting_s + NEWS_EVERY_S);
+    if (!known(status.held) || !is_news)
+        return;
+    told->setting = status.held;
+    told->setting_s = now_s;
+    if (status.held == SEARCH_BASELINE)
+        told->notify("holding the GPU at the baseline, since no setting gains now");
+    else
+        told->notify("holding the GPU near %s, with short returns to the baseline",
+                     tune_setting_label(knob, status.held).text);
+}
