@@ -31,10 +31,14 @@ class Case:
 
     @staticmethod
     def parse(name: str) -> "Case":
+        return Case.parse_among(KINDS, name)
+
+    @classmethod
+    def parse_among(cls, kinds: dict[str, Kind], name: str) -> "Case":
         kind, model, *numbers = name.split(":")
-        if kind not in KINDS or len(numbers) not in (2, 3):
+        if kind not in kinds or len(numbers) not in (2, 3):
             raise ValueError(name)
-        return Case(kind, model, *map(int, numbers))
+        return cls(kind, model, *map(int, numbers))
 
     @property
     def job(self) -> Kind:

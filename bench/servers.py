@@ -112,11 +112,8 @@ def whole_batches(job: Draft) -> None:
 @dataclass(frozen=True)
 class Case(live_run.Case):
     @staticmethod
-    def parse(name: str) -> "Case":
-        kind, model, *numbers = name.split(":")
-        if kind not in KINDS or len(numbers) not in (2, 3):
-            raise ValueError(name)
-        return Case(kind, model, *map(int, numbers))
+    def parse(name: str) -> live_run.Case:
+        return Case.parse_among(KINDS, name)
 
     @property
     def job(self) -> Kind:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import pytest
 from control import on, processes, settings
 from llama import Llama
-from program import require_root, wait_until
+from program import BUILD, require_root, wait_until
 from pytest import approx
 from services import MIB, Server, own_network
 
@@ -131,6 +131,14 @@ def test_without_a_page_the_energy_stands_and_the_tokens_are_unknown(gpugauge, s
     server = means(result)
     assert result["gpu_energy_j"]["mean"] > 0 and cause in server["problem"]
     assert server["partial"] and server["tokens"] is None and server["energy_per_token_j"] is None
+
+
+def test_only_the_helper_loads_http_and_tls():
+    main, helper = (
+        subprocess.check_output(["ldd", BUILD / name], text=True)
+        for name in ("gpugauge", "gpugauge-fetch")
+    )
+    assert "libcurl" in helper and not any(word in main for word in ("curl", "ssl", "tls"))
 
 
 def test_no_proxy_or_redirect_gets_the_request(gpugauge, pages):
