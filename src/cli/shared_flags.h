@@ -40,7 +40,9 @@
         OPTION_VALUE("until", 0, &(options).until, "DATE",                                       \
                      "End with this date, time or Unix time"),                                   \
         OPTION_VALUE("columns", 0, &(options).columns, "NAMES",                                  \
-                     "The columns of a log without a header"),                                   \
+                     "The columns of a log, in place of any header"),                            \
+        OPTION_VALUE("gpu-count", 0, &(options).gpu_count, "N",                                  \
+                     "How many GPUs take turns in rows that name none"),                         \
         OPTIONS_SPELLING(options)
 
 #define OPTIONS_METER(meter)                                                           \

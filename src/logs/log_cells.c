@@ -1,7 +1,5 @@
 #include "logs/log_cells.h"
 
-#include "tabular/number_text.h"
-
 const LogQuantity LOG_QUANTITIES[FIELD_NUMBER_COUNT] = {
     [LOG_MEM_USED] = {"memory used", "MiB", 0, 1e8, true},
     [LOG_GPU_UTIL] = {"GPU utilisation", "%", 0, 100, false},
@@ -15,199 +13,104 @@ const LogQuantity LOG_QUANTITIES[FIELD_NUMBER_COUNT] = {
     [FIELD_ELAPSED] = {"elapsed time", "s", 0, 1e15, false},
 };
 
-/* In lower case and without punctuation. Of two columns for one field, the name listed first
- * wins. */
-static const char *const NAMES[FIELD_REASON] = {
-    [LOG_MEM_USED] = "memusedmb memusedmib memoryused memused fb",
-    [LOG_GPU_UTIL] = "gpuutilpct utilizationgpu gpuutil gpuutilization gpuutilisation sm",
-    [LOG_TEMP] = "tempc temperaturegpu gtemp temperature temp",
-    [LOG_POWER] = "powerw powerdraw pwr power",
-    [LOG_CLOCK] = ("grclockmhz clockmhz clockscurrentgraphics clocksgr pclk smclockmhz "
-                   "clockscurrentsm clockssm"),
-    [LOG_CPU] = "cpuusagepct cpuusage",
-    [FIELD_POWER_INSTANT] = "powerdrawinstant",
-    [FIELD_POWER_AVERAGE] = "powerdrawaverage",
-    [FIELD_COUNTER] = "energyj",
-    [FIELD_ELAPSED] = "elapseds",
-    [FIELD_TIMESTAMP] = "timestamp datetime time",
-    [FIELD_DATE] = "date",
-    [FIELD_UNIX_TIME] = "unixtimes unixtime epoch",
-    [FIELD_INDEX] = "gpuidx index gpuindex gpu idx",
-    [FIELD_ID] = "gpuuuid uuid pcibusid gpubusid",
-    [FIELD_HOST] = "host hostname node",
-    [FIELD_ENERGY_SOURCE] = "energysource",
-    [FIELD_NAME] = "name gpuname",
-    [FIELD_PROCESSES] = "processes",
-    [FIELD_THROTTLE] = "throttlereasons clockseventreasonsactive clocksthrottlereasonsactive",
-};
+#define PER_MIB (1 / BYTES_PER_MIB)
 
-/* nvidia-smi's names for the Throttle bits, from the lowest. */
-static const char REASON_NAMES[] =
-    "gpuidle applicationsclockssetting swpowercap hwslowdown "
-    "syncboost swthermalslowdown hwthermalslowdown "
-    "hwpowerbrakeslowdown displayclockssetting boardlimit reliability";
-
-/* Tools that write MB and GB for GPU memory mean MiB and GiB. */
-static const struct {
-    const char *name, *base;
-    double scale;
-} UNITS[] = {
-    {"%", "%", 1},         {"W", "W", 1},
-    {"MiB", "MiB", 1},     {"MHz", "MHz", 1},
-    {"C", "C", 1},         {"J", "J", 1},
-    {"MB", "MiB", 1},      {"GiB", "MiB", 1024},
-    {"GB", "MiB", 1024},   {"KiB", "MiB", 1 / 1024.0},
-    {"mW", "W", 1e-3},     {"kW", "W", 1e3},
-    {"watts", "W", 1},     {"pct", "%", 1},
-    {"GHz", "MHz", 1e3},   {"kJ", "J", 1e3},
+/* The commonest come first. Tools that write MB and GB for GPU memory mean MiB and GiB. Letter case
+ * is ignored, since no GPU log is in megawatts or megajoules. */
+static const LogUnit UNITS[] = {
+    {"%", "%", 1},
+    {"W", "W", 1},
+    {"MiB", "MiB", 1},
+    {"MHz", "MHz", 1},
+    {"C", "C", 1},
+    {"J", "J", 1},
+    {"MB", "MiB", 1},
+    {"GiB", "MiB", 1024},
+    {"GB", "MiB", 1024},
+    {"KiB", "MiB", 1 / 1024.0},
+    {"KB", "MiB", 1 / 1024.0},
+    {"B", "MiB", PER_MIB},
+    {"bytes", "MiB", PER_MIB},
+    {"mW", "W", 1e-3},
+    {"uW", "W", 1e-6},
+    {"kW", "W", 1e3},
+    {"watt", "W", 1},
+    {"watts", "W", 1},
+    {"milliwatts", "W", 1e-3},
+    {"pct", "%", 1},
+    {"perc", "%", 1},
+    {"percent", "%", 1},
+    {"percentage", "%", 1},
+    {"GHz", "MHz", 1e3},
+    {"Hz", "MHz", 1e-6},
     {"\302\260C", "C", 1},
+    {"celsius", "C", 1},
+    {"joules", "J", 1},
+    {"mJ", "J", 1e-3},
+    {"uJ", "J", 1e-6},
+    {"kJ", "J", 1e3},
+    {"Wh", "J", 3600},
+    {"kWh", "J", JOULES_PER_KWH},
+    {"s", "s", 1},
+    {"sec", "s", 1},
+    {"secs", "s", 1},
+    {"second", "s", 1},
+    {"seconds", "s", 1},
+    {"ms", "s", 1e-3},
+    {"us", "s", 1e-6},
+    {"ns", "s", 1e-9},
+    {"minutes", "s", 60},
 };
 
-/* The factor from `unit` to the field's own; NAN if it measures something else. */
-static double log_layout_scale(int field, Slice unit)
+const LogUnit *log_unit_find(Slice name)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(UNITS); i++)
-        if (slice_is(unit, UNITS[i].name) && g_str_equal(UNITS[i].base, LOG_QUANTITIES[field].unit))
-            return UNITS[i].scale;
-    return NAN;
+        if (slice_is(name, UNITS[i].name))
+            return &UNITS[i];
+    return NULL;
 }
 
-/* Returns the name as NAMES would spell it, and the unit that follows it in brackets. */
-static Label simplify(Slice name, Slice *unit)
+double log_unit_scale(const LogUnit *unit, int field)
 {
-    Label simple = {""};
-    const char *at = name.at, *end = slice_end(name);
-    for (size_t length = 0; at < end && *at != '[' && *at != '('; at++)
-        if (g_ascii_isalnum(*at) && length + 1 < sizeof simple.text)
-            simple.text[length++] = g_ascii_tolower(*at);
-    *unit = end - at > 2 ? slice_trimmed(at + 1, end - 1) : SLICE_EMPTY;
-    return simple;
+    return unit && g_str_equal(unit->base, LOG_QUANTITIES[field].unit) ? unit->scale : NAN;
 }
 
-/* The place of the word in a list with spaces between its words, or -1. */
-static int place_in(const char *list, const char *word)
+bool log_number_parse(Slice cell, char decimal_mark, Number *number)
 {
-    size_t wanted = strlen(word);
-    for (int place = 0; *list; place++) {
-        size_t length = strcspn(list, " ");
-        if (length == wanted && memcmp(list, word, length) == 0)
-            return place;
-        list += length + (list[length] == ' ');
-    }
-    return -1;
+    bool is_bracketed = cell.length > 2 && *cell.at == '(' && slice_end(cell)[-1] == ')';
+    return number_parse(is_bracketed ? (Slice){cell.at + 1, cell.length - 2} : cell, decimal_mark,
+                        number);
 }
 
-static int find_field(const char *name, int *rank)
+int log_index_parse(Slice cell)
 {
-    static const char *const PREFIXES[] = {"clockseventreasons", "clocksthrottlereasons"};
-    for (int field = 0; field < FIELD_REASON; field++)
-        if ((*rank = place_in(NAMES[field], name)) >= 0)
-            return field;
-    for (size_t i = 0; i < G_N_ELEMENTS(PREFIXES); i++)
-        if (g_str_has_prefix(name, PREFIXES[i]) &&
-            (*rank = place_in(REASON_NAMES, name + strlen(PREFIXES[i]))) >= 0)
-            return FIELD_REASON + *rank;
-    return -1;
-}
-
-/* Returns the count of known names, or 0 if none of them is a reading. */
-static size_t bind(const Slice *names, size_t count, LogLayout *layout)
-{
-    *layout = (LogLayout){.width = count};
-    int best[FIELD_COUNT];
-    for (int field = 0; field < FIELD_COUNT; field++) {
-        layout->cell[field] = -1;
-        best[field] = G_MAXINT;
-    }
-    size_t known_names = 0;
-    bool has_reading = false;
-    for (size_t i = 0; i < count; i++) {
-        Slice unit;
-        int rank, field = find_field(simplify(names[i], &unit).text, &rank);
-        known_names += field >= 0;
-        if (field < 0 || rank >= best[field])
-            continue;
-        best[field] = rank;
-        layout->cell[field] = (int)i;
-        layout->has_reasons |= field >= FIELD_REASON;
-        layout->ends_in_number = i + 1 == count && field < FIELD_NUMBER_COUNT;
-        has_reading |= field <= FIELD_COUNTER || field >= FIELD_THROTTLE;
-        if (field < FIELD_NUMBER_COUNT)
-            layout->scale[field] = unit.length ? log_layout_scale(field, unit) : 1;
-    }
-    log_fields_bind(names, count, &layout->further);
-    if (layout->cell[FIELD_TIMESTAMP] < 0) {
-        layout->cell[FIELD_TIMESTAMP] = layout->cell[FIELD_DATE];
-        layout->cell[FIELD_DATE] = -1;
-    }
-    return has_reading ? known_names : 0;
-}
-
-static bool has_number(const CsvRow *cells)
-{
+    static const char *const PREFIXES[] = {"card", "gpu", "cuda", "nvidia", "device"};
+    const char *at = cell.at, *end = slice_end(cell);
+    for (size_t i = 0; i < G_N_ELEMENTS(PREFIXES) && at == cell.at; i++)
+        at += slice_starts_with(cell, PREFIXES[i]) ? strlen(PREFIXES[i]) : 0;
+    at += at > cell.at && at < end && strchr(" :_-#", *at);
     Number number;
-    for (size_t i = 0; i < cells->count; i++)
-        if (number_parse(cells->cell[i], 0, &number) && number.unit.length == 0)
-            return true;
-    return false;
+    bool is_whole = number_parse((Slice){at, (size_t)(end - at)}, '.', &number) &&
+                    number.unit.length == 0 && number.value >= 0 && number.value < 1e6 &&
+                    floor(number.value) == number.value;
+    return is_whole ? (int)number.value : -1;
 }
 
-bool log_layout_from_header(const CsvLine *line, CsvRow *cells, LogLayout *layout)
+bool log_time_parse(Slice text, DateOrder order, Moment *moment)
 {
-    CsvLine bare = *line;
-    bare.text = slice_trimmed(line->text.at, slice_end(line->text));
-    bool commented = slice_starts_with(bare.text, "#");
-    bare.text = commented ? (Slice){bare.text.at + 1, bare.text.length - 1} : line->text;
-
-    size_t most = 0;
-    for (const char *separator = LOG_SEPARATORS; *separator; separator++) {
-        csv_split(&bare, *separator, cells);
-        while (cells->count > 0 && cells->cell[cells->count - 1].length == 0)
-            cells->count--;
-        LogLayout tried;
-        size_t found = has_number(cells) ? 0 : bind(cells->cell, cells->count, &tried);
-        /* Prose, such as "GPU power report", splits at blanks too. */
-        bool is_prose = *separator == ' ' && found < cells->count && (found < 3 || most > 0);
-        if (found <= most || is_prose)
+    if (date_parse(text, order, moment))
+        return true;
+    char plain[64];
+    for (size_t end = 3; end <= text.length && text.length <= sizeof plain; end++) {
+        size_t start = end;
+        while (start > 0 && g_ascii_isupper(text.at[start - 1]))
+            start--;
+        if (end - start < 3 || text.at[end - 1] != 'T' || !memchr(text.at, ':', start))
             continue;
-        most = found;
-        *layout = tried;
-        layout->separator = *separator;
+        memset((char *)memcpy(plain, text.at, text.length) + start, ' ', end - start);
+        return date_parse((Slice){plain, text.length}, order, moment);
     }
-    return most > 0;
-}
-
-bool log_layout_from_names(const char *names, LogLayout *layout)
-{
-    g_auto(GStrv) words = g_strsplit(names, ",", CSV_CELL_LIMIT);
-    size_t count = g_strv_length(words);
-    g_autofree Slice *slices = g_new(Slice, count);
-    for (size_t i = 0; i < count; i++)
-        slices[i] = slice_of(g_strstrip(words[i]));
-    return bind(slices, count, layout) > 0;
-}
-
-bool log_layout_from_monitor_row(const CsvLine *line, CsvRow *cells, LogLayout *layout)
-{
-    static const char SCRIPT_NAMES[] =
-        "timestamp,index,name,memused,,gpuutil,,temp,power,pclk,,,cpuusage,,processes";
-    static const char OWN_NAMES[] = ",unixtime,host,uuid,energyj,throttlereasons,elapseds";
-    enum { PROCESSES = 14, SCRIPT_CELLS = 15, OWN_CELLS = 21 };
-    csv_split(line, ',', cells);
-    if (cells->count != SCRIPT_CELLS && cells->count != OWN_CELLS)
-        return false;
-    /* nvidia-smi puts a space after each comma, and slashes in its dates. */
-    Slice stamp = cells->cell[0], list = cells->cell[PROCESSES];
-    Moment moment;
-    if (!date_parse(stamp, DATE_ORDER_UNKNOWN, &moment) || !memchr(stamp.at, '-', stamp.length) ||
-        !(slice_is(list, "none") || memchr(list.at, ',', list.length) ||
-          (list.length == 0 && cells->count == OWN_CELLS)))
-        return false;
-    g_autofree char *names =
-        g_strconcat(SCRIPT_NAMES, cells->count == OWN_CELLS ? OWN_NAMES : "", NULL);
-    log_layout_from_names(names, layout);
-    layout->separator = ',';
-    return true;
+    return false;
 }
 
 enum { LONGEST_NAME = 256 };
@@ -261,15 +164,15 @@ static CellsStatus read_spelled(LogCells *parser, int field, Slice cell, double 
 {
     const LogQuantity *quantity = &LOG_QUANTITIES[field];
     Number number;
-    if (!number_parse(cell, parser->decimal_mark, &number)) {
+    if (!log_number_parse(cell, parser->decimal_mark, &number)) {
         /* At 100.0% top leaves no space before the figure, so monitor_gpu.sh logs the next word. */
         *value = field == LOG_CPU && slice_is(cell, "us") ? 100 : NAN;
         if (known(*value) || number_is_missing(cell))
             return CELLS_GOOD;
         return reject_cell(parser, CELLS_BAD, quantity->title, cell, "is not a number");
     }
-    double scale =
-        number.unit.length ? log_layout_scale(field, number.unit) : parser->layout.scale[field];
+    double scale = number.unit.length ? log_unit_scale(log_unit_find(number.unit), field)
+                                      : parser->layout.scale[field];
     if (!known(scale))
         return reject_cell(
             parser, CELLS_BAD, quantity->title, cell,
@@ -322,7 +225,7 @@ static CellsStatus read_numbers(LogCells *parser, const CsvRow *cells, LogSample
 
 bool log_cells_moment(const LogLayout *layout, const CsvRow *cells, DateOrder order, Moment *moment)
 {
-    if (!date_parse(cell_of(layout, cells, FIELD_TIMESTAMP), order, moment))
+    if (!log_time_parse(cell_of(layout, cells, FIELD_TIMESTAMP), order, moment))
         return false;
     if (moment->has_date || layout->cell[FIELD_DATE] < 0)
         return true;
@@ -436,14 +339,25 @@ static LogTime from_wall(LogCells *parser, const Moment *stamp, bool has_date)
                      is_unix, has_date};
 }
 
+/* For a log without a clock, whose times count from its start if it has any. */
+static CellsStatus read_elapsed_time(LogCells *parser, const CsvRow *cells, LogSample *sample)
+{
+    const LogLayout *layout = &parser->layout;
+    sample->time = (LogTime){sample->elapsed_s, NAN, INFINITY, false, false};
+    if (layout->cell[FIELD_ELAPSED] < 0)
+        return CELLS_GOOD;
+    Slice cell = cell_of(layout, cells, FIELD_ELAPSED);
+    Number number;
+    if (!number_parse(cell, parser->decimal_mark, &number))
+        return reject_cell(parser, CELLS_BAD, "time", cell, "is not a number");
+    sample->time.resolution_s = number.resolution * layout->scale[FIELD_ELAPSED];
+    return CELLS_GOOD;
+}
+
 static CellsStatus read_time(LogCells *parser, const CsvRow *cells, LogTime *time)
 {
     const LogLayout *layout = &parser->layout;
     bool has_stamp = layout->cell[FIELD_TIMESTAMP] >= 0;
-    if (!log_layout_has_time(layout)) {
-        *time = (LogTime){NAN, NAN, INFINITY, false, false};
-        return CELLS_GOOD;
-    }
     const Moment *exact = read_unix_time(parser, cell_of(layout, cells, FIELD_UNIX_TIME));
     const Moment *stamp = has_stamp ? read_stamp(parser, cells) : NULL;
     Slice text = cell_of(layout, cells, has_stamp ? FIELD_TIMESTAMP : FIELD_UNIX_TIME);
@@ -550,18 +464,13 @@ static CellsStatus read_labels(LogCells *parser, const CsvRow *cells, LogRow *ro
     row->sample.is_counted = !slice_is(source, "power");
 
     Slice cell = cell_of(layout, cells, FIELD_INDEX);
-    Number number;
     if (cell.length == 1 && (unsigned)(*cell.at - '0') < 10) {
         row->index = *cell.at - '0';
         return CELLS_GOOD;
     }
-    if (number_parse(cell, '.', &number)) {
-        if (number.unit.length == 0 && number.value >= 0 && number.value < 1e6 &&
-            (row->index = (int)number.value) == number.value)
-            return CELLS_GOOD;
-    } else if (layout->cell[FIELD_INDEX] < 0 || (row->id.length > 0 && number_is_missing(cell))) {
+    if (layout->cell[FIELD_INDEX] < 0 || (row->index = log_index_parse(cell)) >= 0 ||
+        (row->id.length > 0 && number_is_missing(cell)))
         return CELLS_GOOD;
-    }
     return reject_cell(parser, CELLS_BAD, "GPU index", cell, "is not a whole number");
 }
 
@@ -574,8 +483,11 @@ CellsStatus log_cells_parse(LogCells *parser, const CsvRow *cells, LogRow *row)
         status = read_numbers(parser, cells, &row->sample);
     if (status == CELLS_GOOD)
         status = read_throttle(parser, cells, &row->sample.throttle);
+    if (status != CELLS_GOOD)
+        return status;
     /* The time comes last, because reading it changes what is assumed of the next row. */
-    return status == CELLS_GOOD ? read_time(parser, cells, &row->sample.time) : status;
+    return log_layout_has_time(&parser->layout) ? read_time(parser, cells, &row->sample.time)
+                                                : read_elapsed_time(parser, cells, &row->sample);
 }
 
 /* A name may hold commas, so the fields after it are found from the end. */

@@ -1,11 +1,10 @@
-/* Which cell of a log's line holds what, and turning those cells into a row. Columns are known by
- * the names that gpugauge, monitor_gpu.sh, nvidia-smi and dmon give them, whatever their letter
- * case, spacing and punctuation. */
+/* Turns the cells of a log's line into a row, given which cell holds what. */
 #pragma once
 
 #include "device/throttle.h"
 #include "logs/log_sample.h"
 #include "tabular/csv_reader.h"
+#include "tabular/number_text.h"
 #include "tabular/table_rules.h"
 
 /* These continue LogReading, so that a reading is also a field. */
@@ -45,15 +44,6 @@ static inline bool log_layout_has_time(const LogLayout *layout)
 
 #define LOG_SEPARATORS TABLE_SEPARATORS
 
-/* Whether the line is a header that names a GPU reading. `cells` is room to work in. */
-bool log_layout_from_header(const CsvLine *line, CsvRow *cells, LogLayout *layout);
-
-/* The same from names with commas between them. A name that is not known skips its column. */
-bool log_layout_from_names(const char *names, LogLayout *layout);
-
-/* Whether the line has the very shape of a monitor log's row, which then needs no header. */
-bool log_layout_from_monitor_row(const CsvLine *line, CsvRow *cells, LogLayout *layout);
-
 typedef struct {
     const char *title;
     const char *unit;
@@ -62,6 +52,27 @@ typedef struct {
 } LogQuantity;
 
 extern const LogQuantity LOG_QUANTITIES[FIELD_NUMBER_COUNT];
+
+typedef struct {
+    const char *name;
+    const char *base; /* the unit of a LogQuantity */
+    double scale;     /* to that */
+} LogUnit;
+
+/* NULL if it is not known. */
+const LogUnit *log_unit_find(Slice name);
+
+/* The factor from `unit` to the field's own; NAN if it is NULL or measures something else. */
+double log_unit_scale(const LogUnit *unit, int field);
+
+/* As number_parse, and also rocm-smi's "(1400Mhz)". */
+bool log_number_parse(Slice cell, char decimal_mark, Number *number);
+
+/* Reads "1", "card1", "GPU 1" and "cuda:1"; -1 for other text. */
+int log_index_parse(Slice cell);
+
+/* As date_parse, and also passes over the name of a zone, such as the CET that `date` prints. */
+bool log_time_parse(Slice text, DateOrder order, Moment *moment);
 
 typedef enum {
     CELLS_GOOD,

@@ -52,13 +52,15 @@ bool log_query_parse(const LogOptions *options, LogQuery *query, GError **error)
         return false;
     bool is_bounded = options->since || options->until;
     *query = (LogQuery){
-        .hints = {options->columns, (DateOrder)order, "\0.,"[mark], is_bounded || by == BY_DAY},
+        .hints = {options->columns, (DateOrder)order, "\0.,"[mark], is_bounded || by == BY_DAY, 0},
         .by = (Breakdown)by,
         .interval_s = NAN,
         .keeps_series = options->html != NULL,
         .is_bounded = is_bounded,
     };
     if (!units_parse_duration("--interval", options->interval, &query->interval_s, error))
+        return false;
+    if (!units_parse_count("--gpu-count", options->gpu_count, 1, &query->hints.gpu_count, error))
         return false;
     if (query->interval_s < 1e-3)
         return error_usage(error, "--interval: '%s' is shorter than 1ms", options->interval);

@@ -7,7 +7,7 @@ typedef enum { BY_NOTHING, BY_RECORDING, BY_DAY, BY_PROCESS } Breakdown;
 
 /* The options as typed; NULL where one was not given. */
 typedef struct {
-    char *since, *until, *by, *columns, *interval, *date_order, *decimal, *html;
+    char *since, *until, *by, *columns, *gpu_count, *interval, *date_order, *decimal, *html;
 } LogOptions;
 
 /* A date or time is compared with the log's own wall clock. A Unix time or one with a zone is

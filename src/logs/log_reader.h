@@ -1,11 +1,8 @@
-/* Reads the rows of GPU logs: gpugauge's, monitor_gpu.sh's, nvidia-smi's CSV or dmon's, as written
- * or as a spreadsheet saved them. Titles, comments, empty rows, repeated headers and totals are
- * skipped. Any other line that is not a row is counted as a bad row.
- *
- * Several logs are read as one, in the order of their first rows, so that rotated files join up
+/* Reads several GPU logs as one, in the order of their first rows, so that rotated files join up
  * however they were named. */
 #pragma once
 
+#include "logs/log_report.h"
 #include "logs/log_sample.h"
 
 typedef struct LogSet LogSet;
@@ -22,14 +19,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(LogSet, log_set_free)
 /* Returns a row that lasts until the next call. NULL at the end, and on an error; it is an error if
  * there was no row at all. */
 const LogRow *log_set_next(LogSet *set, GError **error);
-
-typedef struct {
-    GPtrArray *names; /* of the logs, by LogOrigin.file */
-    guint64 bad_rows;
-    char *first_bad_name, *first_bad_cause;
-    guint64 first_bad_line;
-    bool lone_ambiguous_date;
-} LogSetReport;
 
 /* It covers the logs that have been read to their end. */
 const LogSetReport *log_set_report(const LogSet *set);

@@ -1,6 +1,7 @@
 #include "tabular/csv_reader.h"
 
 #include "base/input.h"
+#include "tabular/nul_holes.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -21,6 +22,7 @@ struct CsvReader {
     bool has_cr;               /* anywhere in what has been read */
     size_t last, next, filled; /* where the last line and the next begin, and the data ends */
     guint64 line_number;
+    NulHoles holes;
     char buffer[CAPACITY + BLOCK];
 };
 
@@ -61,8 +63,11 @@ static bool read_more(CsvReader *reader, GError **error)
     if (got < 0)
         return false;
     reader->has_cr = reader->has_cr || memchr(into, '\r', (size_t)got);
-    reader->filled += (size_t)got;
+    reader->filled += nul_holes_close(&reader->holes, into, (size_t)got);
     reader->exhausted = got == 0;
+    if (reader->holes.bytes > NUL_HOLES_LIMIT)
+        return error_fail(error, "%s is binary, with more NUL bytes than the limit of 1 GiB",
+                          reader->name);
     return true;
 }
 

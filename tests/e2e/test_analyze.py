@@ -304,13 +304,6 @@ def test_single_row(gpugauge):
     assert cost(analyze(gpugauge, lines, "--interval", 5)["all"]) == (5, 500, False)
 
 
-def test_gpus_that_cannot_be_told_apart_give_no_energy(gpugauge):
-    rows = [f"{stamp(s)}.00{gpu}, 100" for s in range(5) for gpu in range(4)]
-    result = analyze(gpugauge, ["timestamp, power.draw", *rows])
-    assert result["all"]["energy_j"] is None
-    assert "several GPUs" in result["notes"][0]
-
-
 def test_days_share_the_step_across_midnight(gpugauge):
     midnight = 16 * 3600
     rows = [own_row(midnight + s, 100 * (s + 13), g) for s in (-13, -3, 7, 17) for g in (0, 1)]

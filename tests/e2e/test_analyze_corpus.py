@@ -40,7 +40,7 @@ def check(result, frame):
         steps = pd.to_datetime(frame["timestamp"]).diff().dt.total_seconds()
         assert total["duration_s"] == approx(steps.sum())
         assert total["energy_j"] == approx((numbers(power).rolling(2).mean() * steps).sum())
-        assert result["notes"] == []
+        assert [note.split(":")[0] for note in result["notes"]] == ["columns not used"]
     else:
         assert (total["duration_s"], total["energy_j"]) == (None, None)
 
@@ -85,6 +85,7 @@ def test_dmon(gpugauge, corpus):
 
 
 def test_files_without_gpu_readings_are_refused(gpugauge, corpus):
-    marks = corpus.glob("nvidia-smi/power-step/*.marks.csv")
-    for path in [*captures(corpus, "*.compute-apps.csv"), *marks]:
+    for path in captures(corpus, "*.compute-apps.csv"):
+        assert "lists processes" in gpugauge("analyze", path, status=1).stderr
+    for path in corpus.glob("nvidia-smi/power-step/*.marks.csv"):
         assert "no header that names a GPU reading" in gpugauge("analyze", path, status=1).stderr

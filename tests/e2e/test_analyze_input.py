@@ -49,6 +49,10 @@ SAVED = {
     "serial": CLEAN.replace(stamp(0), "46047.33333").replace(stamp(10), "46047.33345"),
     "unix ms": CLEAN.replace(stamp(0), "1769328000000").replace(stamp(10), "1769328010000"),
     "date column": CLEAN.replace("timestamp", "date,time").replace(" ", ","),
+    "comma before the fraction": CLEAN.replace("0,0,", "0,000000000,0,"),
+    "name of a zone": CLEAN.replace("2026-01-25", "Sun Jan 25").replace("0,0,", "0 CET 2026,0,"),
+    "hole at the start": 300000 * "\0" + CLEAN,
+    "hole between rows": text(HEADER, ROWS[0], 4096 * "\0" + ROWS[1]),
     "rounded unix": text(HEADER + ",unix_time_s", *(row + ",1.7693E+09" for row in ROWS)),
 }
 
@@ -189,6 +193,12 @@ def test_row_torn_at_any_byte(gpugauge):
     assert (result["skipped_rows"], result["all"]["energy_j"]) == (len(lines) - 2, 200)
 
 
+def test_row_torn_by_a_hole(gpugauge):
+    first, torn, last = smi_rows([0, 1, 2], power=250)
+    result = analyze(gpugauge, [SMI_HEADER, first, torn[:-3] + 500 * "\0" + last])
+    assert (result["skipped_rows"], result["all"]["energy_j"]) == (1, 500)
+
+
 @pytest.mark.parametrize("lost", [2, 3, 5, 7])
 def test_last_number_cut_short(gpugauge, lost):
     content = text(SMI_HEADER, *smi_rows([0, 1, 2], power="250.25"))
@@ -226,8 +236,10 @@ UNREADABLE = {
     "log:4: the line is longer than the limit of 128 KiB": lambda: CLEAN + "x" * 300000,
     "more GPUs than the limit of 4096": lambda: text("gpu,pwr", *(f"{i},1" for i in range(5000))),
     "more recordings than the limit": lambda: text(
-        "energy_j,pwr", *(f"{i},1" for i in range(100002, 0, -1))
+        "energy_j,pwr,processes", *(f"{i},1," for i in range(100002, 0, -1))
     ),
+    "more changes of header than the limit": lambda: 5001
+    * text("gpu,pwr", "0,1", "gpu,sm,fb", "0,1,1"),
     "more processes than the limit": lambda: text(
         SCRIPT_HEADER, *(script_row(0, processes=f"{i}, a, G, 1") for i in range(20001))
     ),
@@ -249,6 +261,7 @@ def test_refusals(gpugauge, cause):
         ["--interval", "0"],
         ["--columns", "a,b"],
         ["--decimal", "x"],
+        ["--gpu-count", "0"],
     ],
 )
 def test_bad_usage(gpugauge, args):

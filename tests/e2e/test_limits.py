@@ -120,7 +120,7 @@ def test_meter_readings(gpugauge, refusal, cap):
 
 def test_program_log(gpugauge, refusal):
     huge(write_study(gpugauge.folder) / "a600/log", "The benchmark begins\n")
-    assert "limit of 128 KiB" in refusal("study", "jobs.db", "power.db")
+    assert "more NUL bytes than the limit of 1 GiB" in refusal("study", "jobs.db", "power.db")
 
 
 @pytest.mark.parametrize(

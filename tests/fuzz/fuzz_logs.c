@@ -37,6 +37,7 @@ void fuzz_one(Slice input)
                           .until = fuzz_option(lines, "until"),
                           .by = fuzz_option(lines, "by"),
                           .columns = fuzz_option(lines, "columns"),
+                          .gpu_count = fuzz_option(lines, "gpu-count"),
                           .interval = fuzz_option(lines, "interval"),
                           .date_order = fuzz_option(lines, "date-order"),
                           .decimal = fuzz_option(lines, "decimal"),

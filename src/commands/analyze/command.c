@@ -63,7 +63,7 @@ static int run_analyze(const Invocation *call, GError **error)
 const Command ANALYZE_COMMAND = {
     .name = "analyze",
     .arguments = "[LOG...]",
-    .summary = "Summarise logs of gpugauge, monitor_gpu.sh, nvidia-smi or dmon",
+    .summary = "Summarise logs of gpugauge, monitor_gpu.sh, vendors' tools or scripts",
     .examples = "  gpugauge analyze                       gpu_demon.log, or what is piped in\n"
                 "  gpugauge analyze node*.log --by day --since 2026-01-05\n"
                 "  gpugauge analyze --by process --json\n"

@@ -462,11 +462,13 @@ static int compare_parts(const void *left, const void *right)
 }
 
 /* Without an index or UUID, the rows of several GPUs look like those of one that come in bursts. */
-static bool mixes_gpus(const LogGpuSummary *gpu)
+static bool mixes_gpus(const Summary *summary, const LogGpuSummary *gpu)
 {
     const guint64 most_gpus = 16;
-    return gpu->gpu->index < 0 && !*gpu->gpu->id && gpu->bursts >= 2 &&
-           (gpu->bursts + 1) * most_gpus >= gpu->totals.rows;
+    if (gpu->gpu->index >= 0 || *gpu->gpu->id || summary->query.hints.gpu_count > 0)
+        return false;
+    return log_set_report(summary->logs)->doubted_gpus > 0 ||
+           (gpu->bursts >= 2 && (gpu->bursts + 1) * most_gpus >= gpu->totals.rows);
 }
 
 static GArray *find_outliers(const GPtrArray *gpus)
@@ -486,7 +488,7 @@ static void conclude(Pass *pass)
     g_ptr_array_sort(summary->gpus, compare_gpus);
     for (guint i = 0; i < summary->gpus->len; i++) {
         LogGpuSummary *gpu = summary->gpus->pdata[i];
-        if (mixes_gpus(gpu)) {
+        if (mixes_gpus(summary, gpu)) {
             summary->mixes_gpus = true;
             gpu->totals.energy_j = gpu->totals.methods = 0;
         }

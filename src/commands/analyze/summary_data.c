@@ -197,6 +197,9 @@ json_t *summary_view_json(const Summary *summary)
                             : json_pack("{so sI so}", "file", json_text(report->first_bad_name),
                                         "line", (json_int_t)report->first_bad_line, "cause",
                                         json_text(report->first_bad_cause)));
+    json_t *unused = json_put_array(root, "unused_columns");
+    for (guint i = 0; i < report->unused.list->len; i++)
+        json_array_append_new(unused, json_text(report->unused.list->pdata[i]));
     g_autoptr(GPtrArray) notes = summary_notes(summary);
     json_t *list = json_put_array(root, "notes");
     for (guint i = 0; i < notes->len; i++)

@@ -9,6 +9,22 @@ static Label counted(guint64 count, const char *one, const char *many)
     return units_label("%" G_GUINT64_FORMAT " %s", count, count == 1 ? one : many);
 }
 
+static void note_columns(const LogSetReport *report, GPtrArray *notes)
+{
+    const guint most_named = 40;
+    for (guint i = 0; i < report->remarks.list->len; i++)
+        NOTE(notes, "%s", (char *)report->remarks.list->pdata[i]);
+    const GPtrArray *unused = report->unused.list;
+    if (!report->has_foreign_unused)
+        return;
+    g_autoptr(GString) names = g_string_new("");
+    for (guint i = 0; i < MIN(unused->len, most_named); i++)
+        g_string_append_printf(names, "%s'%s'", i ? ", " : "", (char *)unused->pdata[i]);
+    if (unused->len > most_named)
+        g_string_append_printf(names, " and %u more, which --json lists", unused->len - most_named);
+    NOTE(notes, "columns not used: %s; --columns can say what they hold", names->str);
+}
+
 static void note_input(const Summary *summary, GPtrArray *notes)
 {
     const LogSetReport *report = log_set_report(summary->logs);
@@ -16,6 +32,7 @@ static void note_input(const Summary *summary, GPtrArray *notes)
         NOTE(notes, "skipped %s; the first is %s line %" G_GUINT64_FORMAT ": %s",
              counted(report->bad_rows, "bad row", "bad rows").text, report->first_bad_name,
              report->first_bad_line, report->first_bad_cause);
+    note_columns(report, notes);
     if (report->lone_ambiguous_date)
         NOTE(notes, "the date may have its day or its month first, so it is left out; say which "
                     "with --date-order dmy or mdy");
@@ -40,9 +57,15 @@ static void note_times(const Summary *summary, GPtrArray *notes)
         lacks_steps |= gpu->totals.seconds == 0 && gpu->repeats == 0;
         lacks_times |= gpu->totals.seconds == 0 && !known(gpu->totals.first.time_s);
     }
-    if (summary->mixes_gpus)
+    guint doubted = log_set_report(summary->logs)->doubted_gpus;
+    if (doubted > 0)
+        NOTE(notes,
+             "energy is unknown: rows name no GPU, and may be of %u that take turns; give "
+             "--gpu-count %u, or --gpu-count 1",
+             doubted, doubted);
+    else if (summary->mixes_gpus)
         NOTE(notes, "energy is unknown: rows come in bursts, as from several GPUs or from rounded "
-                    "times; log the index too, or give --interval if times are rounded");
+                    "times; give --gpu-count, or --interval if times are rounded");
     else if (repeats > 0)
         NOTE(notes,
              "%s the time of the row before, so duration and energy are rough; if the times were "

@@ -27,7 +27,7 @@ static const GOptionEntry OPTIONS[] = {
     OPTION_VALUE("gpus-per-node", 0, &options.gpus_per_node, "N",
                  "For GPU logs that do not tell GPUs apart"),
     OPTION_VALUE("gpu-columns", 0, &options.gpu_columns, "NAMES",
-                 "The columns of GPU logs without a header"),
+                 "The columns of GPU logs, in place of any header"),
     OPTION_PRICE(&options.price),
     OPTION_CARBON(&options.carbon),
     OPTION_FURTHER_SLOWDOWN(&options.max_slowdown),

@@ -3,7 +3,7 @@
 #include "commands/study/inputs.h"
 
 #include "commands/study/study.h"
-#include "logs/log_cells.h"
+#include "logs/log_columns.h"
 #include "logs/log_reader.h"
 #include "tabular/database.h"
 
@@ -364,6 +364,7 @@ static bool read_text(GpuTally *tally, char *path, GError **error)
 {
     LogHints hints = tally->request->gpu_hints;
     hints.dates_matter = tally->cuts_to_job;
+    hints.gpu_count = tally->request->gpus_per_node;
     char *paths[] = {path, NULL};
     g_autoptr(LogSet) set = log_set_open(paths, &hints, error);
     if (!set)
