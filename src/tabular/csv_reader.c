@@ -1,74 +1,69 @@
 #include "tabular/csv_reader.h"
 
 #include "base/input.h"
+#include "tabular/byte_block.h"
 #include "tabular/nul_holes.h"
+#include "tabular/read_ahead.h"
 
 #include <fcntl.h>
 #include <unistd.h>
 
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
-
 enum {
-    CAPACITY = 2 * CSV_LINE_LIMIT,
-    BLOCK = 32, /* bytes searched at once; the buffer has as many to spare at its end */
+    CAPACITY = 2 * CSV_LINE_LIMIT, /* of a buffer that is read into directly */
+    PIECE = 1024 * 1024,           /* what is read ahead at once */
+    BUFFER_SIZE = CSV_LINE_LIMIT + PIECE + BLOCK_LENGTH,
 };
 
-struct CsvReader {
+/* It belongs to the other thread while that reads ahead. */
+typedef struct {
     char *name;
     Input *input; /* NULL when looking ahead in a pipe */
+    bool has_cr, at_end;
+    NulHoles holes;
+} Source;
+
+struct CsvReader {
+    Source source;
     bool exhausted, after_cr;
     bool has_cr;               /* anywhere in what has been read */
     size_t last, next, filled; /* where the last line and the next begin, and the data ends */
     guint64 line_number;
-    NulHoles holes;
-    char buffer[CAPACITY + BLOCK];
+    char *buffer;
+    char *spare; /* NULL in a short file; it has room for a line, and then the piece read ahead */
+    ReadAhead ahead;
 };
 
-typedef signed char Bytes __attribute__((vector_size(16)));
-
-static inline guint32 top_bits(Bytes bytes)
+static ssize_t read_source(void *data, char *into, size_t room, GError **error)
 {
-#ifdef __SSE2__
-    return (unsigned)_mm_movemask_epi8((__m128i)bytes);
-#else
-    /* The product gathers the top bit of each byte in the highest byte. */
-    const guint64 tops = 0x8080808080808080, gather = 0x0002040810204081;
-    guint64 half[2];
-    memcpy(half, &bytes, sizeof half);
-    return (GUINT64_FROM_LE(half[0]) & tops) * gather >> 56 |
-           (GUINT64_FROM_LE(half[1]) & tops) * gather >> 56 << 8;
-#endif
+    Source *source = data;
+    ssize_t got = input_read(source->input, into, room, error);
+    if (got < 0)
+        return -1;
+    source->has_cr = source->has_cr || memchr(into, '\r', (size_t)got);
+    source->at_end = got == 0;
+    size_t length = nul_holes_close(&source->holes, into, (size_t)got);
+    if (source->holes.bytes <= NUL_HOLES_LIMIT)
+        return (ssize_t)length;
+    error_set(error, ERROR_FAILED, "%s is binary, with more NUL bytes than the limit of 1 GiB",
+              source->name);
+    return -1;
 }
 
-/* Bit i tells whether byte i of the block is `c`. */
-static inline guint32 find_in(const Bytes block[2], char c)
+/* Takes the result of a read into the buffer's end. */
+static bool take_bytes(CsvReader *reader, ssize_t got)
 {
-    return top_bits(block[0] == (signed char)c) | top_bits(block[1] == (signed char)c) << 16;
-}
-
-/* Returns a bit for each byte of the block that lies before `end`. */
-static inline guint32 load_block(Bytes block[2], const char *at, const char *end)
-{
-    memcpy(&block[0], at, sizeof(Bytes));
-    memcpy(&block[1], at + sizeof(Bytes), sizeof(Bytes));
-    return end - at < BLOCK ? (1U << (end - at)) - 1 : G_MAXUINT32;
+    if (got < 0)
+        return false;
+    reader->has_cr = reader->source.has_cr;
+    reader->exhausted = reader->source.at_end;
+    reader->filled += (size_t)got;
+    return true;
 }
 
 static bool read_more(CsvReader *reader, GError **error)
 {
     char *into = reader->buffer + reader->filled;
-    ssize_t got = input_read(reader->input, into, CAPACITY - reader->filled, error);
-    if (got < 0)
-        return false;
-    reader->has_cr = reader->has_cr || memchr(into, '\r', (size_t)got);
-    reader->filled += nul_holes_close(&reader->holes, into, (size_t)got);
-    reader->exhausted = got == 0;
-    if (reader->holes.bytes > NUL_HOLES_LIMIT)
-        return error_fail(error, "%s is binary, with more NUL bytes than the limit of 1 GiB",
-                          reader->name);
-    return true;
+    return take_bytes(reader, read_source(&reader->source, into, CAPACITY - reader->filled, error));
 }
 
 static void discard_before(CsvReader *reader, size_t place)
@@ -79,15 +74,46 @@ static void discard_before(CsvReader *reader, size_t place)
     reader->last = 0;
 }
 
+/* Goes on in the spare buffer, with the unfinished line put before the piece that is there. */
+static bool swap_buffers(CsvReader *reader, GError **error)
+{
+    char *used = reader->buffer;
+    size_t kept = reader->filled - reader->next;
+    memcpy(reader->spare + CSV_LINE_LIMIT - kept, used + reader->next, kept);
+    reader->buffer = reader->spare;
+    reader->spare = used;
+    reader->last = reader->next = CSV_LINE_LIMIT - kept;
+    reader->filled = CSV_LINE_LIMIT;
+    return take_bytes(reader, read_ahead_take(&reader->ahead, error));
+}
+
+/* Replaces the lines that have been given out. */
+static bool refill(CsvReader *reader, GError **error)
+{
+    size_t kept = reader->filled - reader->next;
+    bool is_ahead = reader->ahead.is_started;
+    if (!is_ahead)
+        discard_before(reader, reader->next);
+    if (!(is_ahead ? swap_buffers(reader, error) : read_more(reader, error)))
+        return false;
+    /* Only long reads are worth a thread. */
+    if (reader->filled - reader->next - kept >= CSV_LINE_LIMIT &&
+        !input_is_pipe(reader->source.input)) {
+        reader->spare = reader->spare ?: g_malloc0(BUFFER_SIZE);
+        read_ahead_start(&reader->ahead, read_source, &reader->source,
+                         reader->spare + CSV_LINE_LIMIT, PIECE);
+    }
+    return true;
+}
+
 static const char *find_line_end(const CsvReader *reader, const char *at, const char *end)
 {
     if (!reader->has_cr)
         return memchr(at, '\n', (size_t)(end - at)) ?: end;
-    for (Bytes block[2]; at < end; at += BLOCK) {
-        guint32 inside = load_block(block, at, end);
-        guint32 found = (find_in(block, '\n') | find_in(block, '\r')) & inside;
+    for (; at < end; at += BLOCK_LENGTH) {
+        guint64 found = block_find(at, '\n') | block_find(at, '\r') | block_find_outside(at, end);
         if (found)
-            return at + __builtin_ctz(found);
+            return at + block_first(found);
     }
     return end;
 }
@@ -99,10 +125,10 @@ static bool check_start(CsvReader *reader, GError **error)
             return false;
     const char *start = reader->buffer;
     if (g_str_has_prefix(start, "\xff\xfe") || g_str_has_prefix(start, "\xfe\xff"))
-        return error_fail(error, "%s is UTF-16 text; save it as UTF-8", reader->name);
+        return error_fail(error, "%s is UTF-16 text; save it as UTF-8", reader->source.name);
     if (memchr(start, '\0', MIN(reader->filled, 16)))
         return error_fail(error, "%s is binary or UTF-16; unpack it, or save it as CSV in UTF-8",
-                          reader->name);
+                          reader->source.name);
     reader->next = g_str_has_prefix(start, "\xef\xbb\xbf") ? 3 : 0;
     return true;
 }
@@ -111,22 +137,26 @@ CsvReader *csv_reader_open(const char *path, GError **error)
 {
     bool is_stdin = g_str_equal(path, "-");
     g_autoptr(CsvReader) reader = g_new0(CsvReader, 1);
-    reader->name = g_strdup(csv_reader_name(path));
+    reader->source.name = g_strdup(csv_reader_name(path));
+    reader->buffer = g_malloc0(BUFFER_SIZE);
     int fd = is_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0) {
-        error_set_errno(error, "cannot open %s", reader->name);
+        error_set_errno(error, "cannot open %s", reader->source.name);
         return NULL;
     }
-    reader->input = input_new(fd, reader->name, error);
+    reader->source.input = input_new(fd, reader->source.name, error);
     if (!is_stdin)
         close(fd);
-    return reader->input && check_start(reader, error) ? g_steal_pointer(&reader) : NULL;
+    return reader->source.input && check_start(reader, error) ? g_steal_pointer(&reader) : NULL;
 }
 
 void csv_reader_free(CsvReader *reader)
 {
-    g_clear_pointer(&reader->input, input_free);
-    g_free(reader->name);
+    read_ahead_take(&reader->ahead, NULL);
+    g_clear_pointer(&reader->source.input, input_free);
+    g_free(reader->buffer);
+    g_free(reader->spare);
+    g_free(reader->source.name);
     g_free(reader);
 }
 
@@ -135,7 +165,7 @@ const char *csv_reader_name(const char *path)
     return g_str_equal(path, "-") ? "standard input" : path;
 }
 
-bool csv_reader_next(CsvReader *reader, CsvLine *line, GError **error)
+__attribute__((noinline)) static bool read_line(CsvReader *reader, CsvLine *line, GError **error)
 {
     for (size_t length = 0;;) {
         if (reader->after_cr && reader->next < reader->filled) {
@@ -148,7 +178,7 @@ bool csv_reader_next(CsvReader *reader, CsvLine *line, GError **error)
         if (length > CSV_LINE_LIMIT)
             return error_fail(
                 error, "%s:%" G_GUINT64_FORMAT ": the line is longer than the limit of %d KiB",
-                reader->name, reader->line_number + 1, CSV_LINE_LIMIT / 1024);
+                reader->source.name, reader->line_number + 1, CSV_LINE_LIMIT / 1024);
         if (stop < end || reader->exhausted) {
             *line = (CsvLine){{start, length}, ++reader->line_number, stop < end};
             reader->last = reader->next;
@@ -156,15 +186,27 @@ bool csv_reader_next(CsvReader *reader, CsvLine *line, GError **error)
             reader->after_cr = line->ended && *stop == '\r';
             return line->ended || length > 0;
         }
-        discard_before(reader, reader->next);
-        if (!read_more(reader, error))
+        if (!refill(reader, error))
             return false;
     }
 }
 
+bool csv_reader_next(CsvReader *reader, CsvLine *line, GError **error)
+{
+    /* Nearly every line is in the buffer already, and ends in a bare LF. */
+    const char *start = reader->buffer + reader->next;
+    const char *stop = reader->has_cr ? NULL : memchr(start, '\n', reader->filled - reader->next);
+    if (!stop || stop - start > CSV_LINE_LIMIT)
+        return read_line(reader, line, error);
+    *line = (CsvLine){{start, (size_t)(stop - start)}, ++reader->line_number, true};
+    reader->last = reader->next;
+    reader->next += line->text.length + 1;
+    return true;
+}
+
 bool csv_reader_is_cut_short(const CsvReader *reader)
 {
-    return input_is_cut_short(reader->input);
+    return input_is_cut_short(reader->source.input);
 }
 
 void csv_reader_repeat(CsvReader *reader)
@@ -176,18 +218,24 @@ void csv_reader_repeat(CsvReader *reader)
 
 CsvReader *csv_reader_look_ahead(CsvReader *reader)
 {
-    if (input_is_pipe(reader->input)) {
+    if (input_is_pipe(reader->source.input)) {
         /* What is read from a pipe is gone, so the first reader must hold all that both see. */
         discard_before(reader, reader->last);
         bool readable = true;
         while (readable && reader->filled < CAPACITY && !reader->exhausted)
             readable = read_more(reader, NULL);
     }
+    read_ahead_wait(&reader->ahead);
     CsvReader *copy = g_new(CsvReader, 1);
     *copy = *reader;
-    copy->name = g_strdup(reader->name);
-    copy->input = input_copy(reader->input);
-    copy->exhausted |= !copy->input;
+    copy->buffer = memcpy(g_malloc0(BUFFER_SIZE), reader->buffer, reader->filled);
+    if (reader->spare) {
+        copy->spare = g_malloc0(BUFFER_SIZE);
+        copy->ahead = read_ahead_copy(&reader->ahead, copy->spare + CSV_LINE_LIMIT);
+    }
+    copy->source.name = g_strdup(reader->source.name);
+    copy->source.input = input_copy(reader->source.input);
+    copy->exhausted |= !copy->source.input;
     csv_reader_repeat(copy);
     return copy;
 }
@@ -232,33 +280,32 @@ static const char *take_quoted(const char *start, const char *end, char separato
     return NULL;
 }
 
+/* Each kind of search gets a copy of these two, compiled for its processors. */
+#define ALWAYS_INLINE __attribute__((always_inline)) static inline
+
 /* Takes the cells up to the first that holds a quote, or to the last, and leaves `start` at that
  * one. Returns the quote or the line's end, or NULL if `cell` might not have room. */
-static inline const char *take_plain(const char **start, const char *end, char separator,
-                                     Slice **cell, const Slice *cells_end)
+ALWAYS_INLINE const char *take_plain(const char **start, const char *end, char separator,
+                                     BlockSearch *search, Slice **cell, const Slice *cells_end)
 {
     Slice *first = *cell, *next = first;
     const char *from = *start, *stop = NULL;
     /* Few logs have blanks around their cells, so those are looked for a block at a time. */
     guint64 padded = 0, mark_before = 1, blank_before = 0;
-    for (const char *at = from; !stop && cells_end - next > BLOCK; at += BLOCK) {
-        Bytes block[2];
-        guint32 inside = load_block(block, at, end);
-        guint32 stops = find_in(block, '"') | ~inside;
-        guint32 found = find_in(block, separator) & (stops - 1) & ~stops;
-        /* Bit 0 stands for the last byte of the block before. */
-        guint64 marks = (guint64)found << 1 | mark_before;
-        guint32 blank = find_in(block, ' ') | find_in(block, '\t');
-        guint64 blanks = (guint64)blank << 1 | blank_before;
-        mark_before = found >> (BLOCK - 1);
-        blank_before = blank >> (BLOCK - 1);
-        padded |= blanks & ~marks & (marks << 1 | marks >> 1);
-        for (; found; found &= found - 1) {
-            const char *mark = at + __builtin_ctz(found);
+    for (const char *at = from; !stop && cells_end - next > BLOCK_LENGTH; at += BLOCK_LENGTH) {
+        BlockBits bits = search(at, separator);
+        guint64 stops = bits.quotes | block_find_outside(at, end);
+        guint64 marks = bits.separators & (stops - 1) & ~stops;
+        guint64 blanks = bits.blanks & ~marks;
+        padded |= (blanks & (marks << 1 | mark_before)) | (marks & (blanks << 1 | blank_before));
+        mark_before = marks >> (BLOCK_LENGTH - 1);
+        blank_before = blanks >> (BLOCK_LENGTH - 1);
+        for (; marks; marks &= marks - 1) {
+            const char *mark = at + block_first(marks);
             *next++ = (Slice){from, (size_t)(mark - from)};
             from = mark + 1;
         }
-        stop = stops ? at + __builtin_ctz(stops) : NULL;
+        stop = stops ? at + block_first(stops) : NULL;
     }
     for (; padded && first < next; first++)
         *first = slice_trimmed(first->at, slice_end(*first));
@@ -267,17 +314,12 @@ static inline const char *take_plain(const char **start, const char *end, char s
     return stop;
 }
 
-void csv_split(const CsvLine *line, char separator, CsvRow *row)
+ALWAYS_INLINE void split(Slice text, char separator, BlockSearch *search, CsvRow *row)
 {
-    const char *start = line->text.at, *end = slice_end(line->text), *stop;
-    row->fault = CSV_WHOLE;
-    if (separator == ' ') {
-        split_at_blanks(start, end, row);
-        return;
-    }
+    const char *start = text.at, *end = slice_end(text), *stop;
     Slice *cell = row->cell;
-    while (
-        (stop = take_plain(&start, end, separator, &cell, row->cell + G_N_ELEMENTS(row->cell)))) {
+    while ((stop = take_plain(&start, end, separator, search, &cell,
+                              row->cell + G_N_ELEMENTS(row->cell)))) {
         if (stop < end && slice_trimmed(start, stop).length == 0) {
             stop = take_quoted(stop + 1, end, separator, cell++);
             row->fault = stop ? CSV_WHOLE : CSV_OPEN_QUOTE;
@@ -294,6 +336,34 @@ void csv_split(const CsvLine *line, char separator, CsvRow *row)
         row->count = CSV_CELL_LIMIT;
         row->fault = CSV_TOO_WIDE;
     }
+}
+
+#ifdef __x86_64__
+BLOCK_AVX2 static void split_avx2(Slice text, char separator, CsvRow *row)
+{
+    split(text, separator, block_search_avx2, row);
+}
+#endif
+
+__attribute__((noinline)) void csv_split_portable(const CsvLine *line, char separator, CsvRow *row)
+{
+    row->fault = CSV_WHOLE;
+    if (separator == ' ')
+        split_at_blanks(line->text.at, slice_end(line->text), row);
+    else
+        split(line->text, separator, block_search, row);
+}
+
+void csv_split(const CsvLine *line, char separator, CsvRow *row)
+{
+#ifdef __x86_64__
+    if (separator != ' ' && block_has_avx2()) {
+        row->fault = CSV_WHOLE;
+        split_avx2(line->text, separator, row);
+        return;
+    }
+#endif
+    csv_split_portable(line, separator, row);
 }
 
 char *csv_text(Slice cell)

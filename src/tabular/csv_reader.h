@@ -1,4 +1,4 @@
-/* Reads delimited UTF-8 text of any size through one fixed buffer.
+/* Reads delimited UTF-8 text of any size in fixed memory.
  *
  * A row is a line, ended by LF, CRLF or CR. Quotes never reach across lines, so that a line torn
  * inside its quotes cannot swallow the rows after it. */
@@ -25,7 +25,7 @@ typedef enum { CSV_WHOLE, CSV_OPEN_QUOTE, CSV_TOO_WIDE } CsvFault;
 typedef struct {
     size_t count;
     CsvFault fault;
-    Slice cell[CSV_CELL_LIMIT + 64]; /* the splitter checks for room only now and then */
+    Slice cell[CSV_CELL_LIMIT + 128]; /* the splitter checks for room only now and then */
 } CsvRow;
 
 /* "-" is standard input. gzip is unpacked, and a byte order mark is skipped. UTF-16 and binary
@@ -53,6 +53,9 @@ CsvReader *csv_reader_look_ahead(CsvReader *reader);
 /* Splits a line that came from a reader. Cells lose their quotes and outer blanks. The separator
  * ' ' stands for any run of blanks, and knows no quotes. */
 void csv_split(const CsvLine *line, char separator, CsvRow *row);
+
+/* The same without the instructions that only some processors have. */
+void csv_split_portable(const CsvLine *line, char separator, CsvRow *row);
 
 /* A copy of a cell in which doubled quotes are single. */
 char *csv_text(Slice cell);

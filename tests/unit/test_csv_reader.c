@@ -17,8 +17,12 @@ static CsvReader *open_text(const char *text, size_t length, GError **error)
 /* The cells with a newline after each, and a last "!" if a quote is left open. */
 static char *split(const CsvLine *line, char separator)
 {
-    static CsvRow row;
+    static CsvRow row, portable;
     csv_split(line, separator, &row);
+    csv_split_portable(line, separator, &portable);
+    g_assert_cmpint(row.fault, ==, portable.fault);
+    g_assert_cmpmem(row.cell, row.count * sizeof(Slice), portable.cell,
+                    portable.count * sizeof(Slice));
     GString *out = g_string_new("");
     for (size_t i = 0; i < row.count; i++)
         g_string_append_printf(out, "%.*s\n", (int)row.cell[i].length, row.cell[i].at);
@@ -61,7 +65,8 @@ static char *split_naively(const char *at, char separator)
 
 static char *random_line(GRand *random)
 {
-    static const char *const ALPHABETS[] = {"ab1,,;\t \"", "0123456789,;\t", "abcdefghijklmn,; \t"};
+    static const char *const ALPHABETS[] = {"ab1,,;\t \"", "0123456789,;\t",
+                                            "abcdefghijklmn,; \t\xc3"};
     const char *alphabet = ALPHABETS[g_rand_int_range(random, 0, G_N_ELEMENTS(ALPHABETS))];
     int length = g_rand_int_range(random, 1, 200);
     char *line = g_malloc0(length + 1);
@@ -132,6 +137,34 @@ static void test_line_end_split_between_reads(void)
     assert_next(reader, ',', "next\n");
 }
 
+static void assert_numbered(CsvReader *reader, int from, int to)
+{
+    for (int number = from; number < to; number++) {
+        CsvLine line;
+        g_assert_true(csv_reader_next(reader, &line, NULL));
+        g_assert_cmpint(g_ascii_strtoll(line.text.at, NULL, 10), ==, number);
+        g_assert_cmpuint(line.text.length, ==, number % 50 ? 5000 : CSV_LINE_LIMIT);
+    }
+}
+
+/* Long lines straddle the pieces that are read ahead, and a second reader starts in each piece. */
+static void test_look_ahead_in_a_long_file(void)
+{
+    enum { LINES = 600, STRIDE = 60 };
+    g_autoptr(GString) text = g_string_new("");
+    for (int number = 0; number < LINES; number++)
+        g_string_append_printf(text, "%0*d%s", number % 50 ? 5000 : CSV_LINE_LIMIT, number,
+                               number < LINES / 2 ? "\n" : "\r\n");
+    g_autoptr(CsvReader) reader = open_text(text->str, text->len, NULL);
+    for (int next = STRIDE; next <= LINES; next += STRIDE) {
+        assert_numbered(reader, next - STRIDE, next);
+        g_autoptr(CsvReader) ahead = csv_reader_look_ahead(reader);
+        assert_numbered(ahead, next - 1, LINES);
+        g_assert_false(csv_reader_next(ahead, &(CsvLine){0}, NULL));
+    }
+    g_assert_false(csv_reader_next(reader, &(CsvLine){0}, NULL));
+}
+
 static void test_cell_limit(void)
 {
     static CsvRow row;
@@ -152,6 +185,7 @@ int main(int argc, char **argv)
     g_test_add_func("/csv_reader/agrees-with-naive-splitter", test_agrees_with_naive_splitter);
     g_test_add_func("/csv_reader/examples", test_examples);
     g_test_add_func("/csv_reader/line-end-split-between-reads", test_line_end_split_between_reads);
+    g_test_add_func("/csv_reader/look-ahead-in-a-long-file", test_look_ahead_in_a_long_file);
     g_test_add_func("/csv_reader/cell-limit", test_cell_limit);
     return g_test_run();
 }

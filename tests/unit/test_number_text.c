@@ -64,6 +64,28 @@ static void test_plain_agrees_with_strtod(void)
     }
 }
 
+/* Text of every length, with any byte at any place. */
+static void test_plain_takes_only_digits_and_a_point(void)
+{
+    for (size_t length = 1; length <= 16; length++) {
+        for (size_t place = 0; place < length; place++) {
+            for (int byte = 0; byte < 256; byte++) {
+                g_autofree char *text = g_strndup("9081726354091827", length);
+                text[place] = (char)byte;
+                bool is_plain =
+                    length < 16 && (g_ascii_isdigit(byte) || (byte == '.' && place + 1 < length));
+                double value = 0;
+                Slice cell = {text, length};
+                g_assert_cmpint(number_parse_plain(cell, &(char){'.'}, &value), ==, is_plain);
+                g_assert_true(!is_plain || value == g_ascii_strtod(text, NULL));
+                text[0] = '.';
+                g_assert_true(place == 0 || byte != '.' ||
+                              !number_parse_plain(cell, &(char){'.'}, &value));
+            }
+        }
+    }
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -71,5 +93,7 @@ int main(int argc, char **argv)
     g_test_add_func("/number_text/refusals", test_refusals);
     g_test_add_func("/number_text/known-mark-settles-doubt", test_known_mark_settles_doubt);
     g_test_add_func("/number_text/plain-agrees-with-strtod", test_plain_agrees_with_strtod);
+    g_test_add_func("/number_text/plain-takes-only-digits-and-a-point",
+                    test_plain_takes_only_digits_and_a_point);
     return g_test_run();
 }

@@ -1,0 +1,33 @@
+/* Reads the next piece of a file on another thread, while the piece before it is being used. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* Returns the count of bytes, or -1 on an error. */
+typedef ssize_t ReadPiece(void *source, char *into, size_t room, GError **error);
+
+/* Zero-initialise it. */
+typedef struct {
+    bool is_started; /* and its result has not been taken */
+    ReadPiece *read;
+    void *source;
+    char *into;
+    size_t room;
+    GThread *thread;
+    ssize_t got;
+    GError *error;
+} ReadAhead;
+
+/* Neither the source nor the room may be touched until the read has been waited for. */
+void read_ahead_start(ReadAhead *ahead, ReadPiece *read, void *source, char *into, size_t room);
+
+/* Does nothing if no read is under way. */
+void read_ahead_wait(ReadAhead *ahead);
+
+/* Waits, and returns what the read did. */
+ssize_t read_ahead_take(ReadAhead *ahead, GError **error);
+
+/* The result of a read that has been waited for, with its bytes copied to `into`. */
+ReadAhead read_ahead_copy(const ReadAhead *ahead, char *into);
