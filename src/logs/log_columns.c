@@ -334,7 +334,7 @@ static LogColumns *columns_new(Header *header, const LogPreview *preview, guint 
     list_unused(all, columns);
     columns->has_readings = has_reading(header);
     columns->is_monitors = has_name(header, "loadavg") && has_name(header, "processes");
-    if (!columns->has_rows)
+    if (!preview || preview->rows == 0)
         return columns;
 
     const GpuColumns *first = &g_array_index(columns->gpus, GpuColumns, 0);

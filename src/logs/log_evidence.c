@@ -134,10 +134,24 @@ static double mean_rise(Column column, const Column *index)
     return rises > 3 * falls ? sum / (double)rises : NAN;
 }
 
+/* The first cell that is a date or a plain number; empty if there is none. */
+static Slice first_time(Column column)
+{
+    for (size_t row = 0; row < column.preview->rows; row++) {
+        Slice text = cell_at(column, row);
+        Number number;
+        Moment moment;
+        if ((number_parse(text, '.', &number) && number.unit.length == 0) ||
+            log_time_parse(text, DATE_ORDER_UNKNOWN, &moment))
+            return text;
+    }
+    return SLICE_EMPTY;
+}
+
 static void check_time(const LogHeadings *columns, Column column)
 {
     Heading *heading = &columns->headings[column.place];
-    Slice text = first_value(column);
+    Slice text = first_time(column);
     Number number;
     Moment moment;
     bool is_number = number_parse(text, '.', &number) && number.unit.length == 0;
@@ -230,30 +244,54 @@ static bool is_address(Slice text)
            (memchr(text.at, ':', text.length) && memchr(text.at, '.', text.length));
 }
 
-static void check_index(const LogHeadings *columns, Column column, bool has_rival)
+static bool has_mostly_indices(Column column)
+{
+    int balance = 0;
+    for (size_t row = 0; row < column.preview->rows; row++)
+        if (!number_is_missing(cell_at(column, row)))
+            balance += log_index_parse(cell_at(column, row)) >= 0 ? 1 : -1;
+    return balance >= 0;
+}
+
+/* Whether the column counts the rows, or is a reading such as "gpu" for utilisation. */
+static bool has_too_many_values(const LogHeadings *columns, Column column, bool has_rival)
+{
+    size_t rows = column.preview->rows, distinct = count_distinct(column);
+    if (distinct < LEAST_ROWS_TO_JUDGE || 2 * distinct <= rows)
+        return false;
+    bool may_count_rows = has_rival || !log_heading_is(columns->names[column.place], "gpu");
+    return rows_are_apart(columns, column.preview) ||
+           (may_count_rows && distinct == rows && rows > PREVIEW_ROUND_LIMIT);
+}
+
+/* A heading such as "gpu" or "device id" above cells that are no indices. */
+static void check_other_label(const LogHeadings *columns, Column column, bool has_rival)
 {
     Heading *heading = &columns->headings[column.place];
     Slice text = first_value(column);
-    size_t rows = column.preview->rows, distinct = count_distinct(column);
-    bool is_vague = heading->traits & HEADING_NUMBERS_ROWS;
-    if (text.length == 0) {
-        heading->rank += RANK_WITHOUT_VALUES;
-    } else if (is_address(text)) {
+    heading->rank += RANK_WITHOUT_VALUES;
+    if (is_address(text))
         heading->field = FIELD_ID;
-        heading->rank += RANK_WITHOUT_VALUES;
-    } else if (log_index_parse(text) < 0 && g_ascii_isalpha(*text.at)) {
+    else if (g_ascii_isalpha(*text.at))
         heading->field = heading->traits & HEADING_UNSURE ? -1 : FIELD_NAME;
-        heading->rank += RANK_WITHOUT_VALUES;
-    } else if (log_index_parse(text) < 0 && (has_rival || is_vague) && rows > 1) {
+    else if (has_rival || heading->traits & HEADING_NUMBERS_ROWS)
         set_aside(columns, heading);
-    } else if (is_vague && distinct >= LEAST_ROWS_TO_JUDGE && 2 * distinct > rows &&
-               (rows_are_apart(columns, column.preview) ||
-                (distinct == rows && rows > PREVIEW_ROUND_LIMIT &&
-                 (has_rival || !log_heading_is(columns->names[column.place], "gpu"))))) {
+}
+
+static void check_index(const LogHeadings *columns, Column column, bool has_rival)
+{
+    Heading *heading = &columns->headings[column.place];
+    size_t distinct = count_distinct(column);
+    bool is_vague = heading->traits & HEADING_NUMBERS_ROWS;
+    if (first_value(column).length == 0) {
+        heading->rank += RANK_WITHOUT_VALUES;
+    } else if (!has_mostly_indices(column)) {
+        check_other_label(columns, column, has_rival);
+    } else if (is_vague && has_too_many_values(columns, column, has_rival)) {
         set_aside(columns, heading);
     } else if (!columns->are_users) {
         /* In a job that sees one GPU, nvidia-smi's own index is always 0. */
-        bool counts_rows = has_rival && is_vague && distinct == rows;
+        bool counts_rows = has_rival && is_vague && distinct == column.preview->rows;
         heading->rank -= counts_rows ? 0 : (int)distinct * RANK_WITHOUT_VALUES;
     }
 }

@@ -1,6 +1,7 @@
 #include "logs/log_file.h"
 
 #include "logs/log_columns.h"
+#include "logs/log_search.h"
 #include "logs/other_formats.h"
 #include "logs/smi_table.h"
 
@@ -25,6 +26,7 @@ struct LogFile {
     GError *failure;
 
     SmiTable table;
+    Label joined_time;
     LogCells parser;
     CsvLine line;
     CsvRow cells;
@@ -212,7 +214,7 @@ static bool take_header(LogFile *reader)
     Slice text = reader->line.text;
     if (g_ascii_isdigit(*text.at) || slice_equal(text, slice_of_string(reader->non_header)))
         return false;
-    bool is_repeated = slice_equal(text, slice_of_string(reader->header));
+    bool is_repeated = reader->columns && slice_equal(text, slice_of_string(reader->header));
     if ((!is_repeated || may_have_new_turns(reader)) && !take_new_header(reader) && !is_repeated)
         return false;
     remember(reader->header, reader->line.text);
@@ -265,55 +267,6 @@ static void fail_for_format(LogFile *reader)
                   reader->name);
 }
 
-/* These look further down a log for a row that disambiguates "1,234" or "01/02/2026". The line that
- * was read last must be split again afterwards, so these take its cells as room to work in. */
-
-static bool next_row(CsvReader *ahead, const LogLayout *layout, CsvRow *cells)
-{
-    CsvLine line;
-    while (csv_reader_next(ahead, &line, NULL)) {
-        csv_split(&line, layout->separator, cells);
-        log_cells_join_seconds(cells, layout->width);
-        if (line.ended && cells->count >= layout->width)
-            return true;
-    }
-    return false;
-}
-
-/* '.', ',' or 0 if no number in the log shows it. */
-static char find_decimal_mark(CsvReader *reader, const LogLayout *layout, CsvRow *cells)
-{
-    g_autoptr(CsvReader) ahead = csv_reader_look_ahead(reader);
-    while (next_row(ahead, layout, cells)) {
-        for (int field = 0; field < FIELD_NUMBER_COUNT; field++) {
-            Number number;
-            if (layout->cell[field] >= 0 &&
-                number_parse(cells->cell[layout->cell[field]], 0, &number) && number.proves)
-                return number.proves;
-        }
-    }
-    return 0;
-}
-
-/* Known from a day above 12, or from a recording that runs through midnight. `last_wall_s`
- * is the time of the row before, or NAN. */
-static DateOrder find_date_order(CsvReader *reader, const LogLayout *layout, CsvRow *cells,
-                                 double last_wall_s)
-{
-    g_autoptr(CsvReader) ahead = csv_reader_look_ahead(reader);
-    DateOrderSearch search = {0, SECONDS_PER_DAY / 2, {last_wall_s, last_wall_s}};
-    while (next_row(ahead, layout, cells)) {
-        Moment by_day, by_month;
-        if (!log_cells_moment(layout, cells, DATE_DAY_FIRST, &by_day) ||
-            !log_cells_moment(layout, cells, DATE_MONTH_FIRST, &by_month))
-            continue;
-        DateOrder order = table_search_date_order(&search, &by_day, &by_month);
-        if (order)
-            return order;
-    }
-    return DATE_ORDER_UNKNOWN;
-}
-
 /* Searches the rest of the log, once, for the decimal mark or the date order. */
 static bool resolve_ambiguity(LogFile *reader, CellsStatus ambiguity, GError **error)
 {
@@ -328,13 +281,13 @@ static bool resolve_ambiguity(LogFile *reader, CellsStatus ambiguity, GError **e
                                                             : "--decimal point or comma");
     *searched = true;
     if (ambiguity == CELLS_AMBIGUOUS_NUMBER) {
-        parser->decimal_mark = find_decimal_mark(reader->csv, layout, &reader->cells);
+        parser->decimal_mark = log_search_decimal_mark(reader->csv, layout, &reader->cells);
         if (!parser->decimal_mark && (layout->separator == ',' || layout->separator == ' '))
             parser->decimal_mark = '.';
     } else {
         double day_s = floor(parser->stamp.moment.wall_s / SECONDS_PER_DAY) * SECONDS_PER_DAY;
         parser->date_order =
-            find_date_order(reader->csv, layout, &reader->cells, parser->last_wall_s);
+            log_search_date_order(reader->csv, layout, &reader->cells, parser->last_wall_s);
         reader->report.lone_ambiguous_date =
             !parser->date_order && !reader->hints.dates_matter && reader->rows == 0;
         parser->lone_day_s = reader->report.lone_ambiguous_date ? day_s : NAN;
@@ -502,7 +455,7 @@ static bool gather_cells(LogFile *reader)
     else if (!smi_table_take(&reader->table, &reader->line, cells))
         return false;
     if (columns->splits_seconds)
-        log_cells_join_seconds(cells, reader->parser.layout.width);
+        log_cells_join_seconds(cells, reader->parser.layout.width, &reader->joined_time);
     if (columns->has_entities && cells->count > 1 && log_index_parse(cells->cell[1]) >= 0 &&
         !slice_is(cells->cell[0], "GPU")) {
         count_bad(reader, "it is not of a whole GPU");

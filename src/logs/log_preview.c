@@ -20,32 +20,57 @@ static bool ends_in_seconds(Slice cell)
     return cell.length >= 7 && end[-6] == ':' && end[-3] == ':' && g_ascii_isdigit(end[-1]);
 }
 
-bool log_cells_join_seconds(CsvRow *cells, size_t width)
-{
-    for (size_t i = 0; cells->count == width + 1 && i < width; i++) {
-        Slice *time = &cells->cell[i], fraction = time[1];
-        size_t digits = 0;
-        while (digits < fraction.length && g_ascii_isdigit(fraction.at[digits]))
-            digits++;
-        if (!ends_in_seconds(*time) || fraction.at != slice_end(*time) + 1 || digits == 0 ||
-            digits % 3 != 0)
-            continue;
-        time->length += 1 + fraction.length;
-        size_t rest = (size_t)(slice_end(cells->cell[width]) - slice_end(*time));
-        memmove(time + 1, time + 2, (width - i - 1) * sizeof *time);
-        cells->count--;
-        /* Else "08:00:00,150,25" may be a time and a number with a decimal comma. */
-        return fraction.length > 3 || *fraction.at == '0' || memchr(slice_end(*time), '.', rest);
-    }
-    return false;
-}
-
-static bool has_width(const CsvRow *cells, size_t width)
+static size_t count_without_spare(const CsvRow *cells, size_t width)
 {
     size_t count = cells->count;
     while (count > width && cells->cell[count - 1].length == 0)
         count--;
-    return count == width && cells->fault == CSV_WHOLE;
+    return count;
+}
+
+static bool has_point(const Slice *cells, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (memchr(cells[i].at, '.', cells[i].length))
+            return true;
+    return false;
+}
+
+bool log_cells_join_seconds(CsvRow *cells, size_t width, Label *joined)
+{
+    if (count_without_spare(cells, width) != width + 1)
+        return false;
+    for (size_t i = 0; i < width; i++) {
+        Slice *time = &cells->cell[i], fraction = time[1];
+        size_t digits = 0;
+        while (digits < fraction.length && g_ascii_isdigit(fraction.at[digits]))
+            digits++;
+        if (!ends_in_seconds(*time) || digits == 0 || digits % 3 != 0)
+            continue;
+        *joined = units_label("%.*s.%.*s", (int)time->length, time->at, (int)fraction.length,
+                              fraction.at);
+        *time = slice_of(joined->text);
+        memmove(time + 1, time + 2, (width - i - 1) * sizeof *time);
+        cells->count = width;
+        /* Else "08:00:00,150,25" may be a time and a number with a decimal comma. */
+        return fraction.length > 3 || *fraction.at == '0' || has_point(time + 1, width - i - 1);
+    }
+    return false;
+}
+
+/* Whatever their letter case, spacing and punctuation. */
+static bool have_same_words(Slice a, Slice b)
+{
+    for (size_t i = 0, j = 0;; i++, j++) {
+        while (i < a.length && !g_ascii_isalnum(a.at[i]))
+            i++;
+        while (j < b.length && !g_ascii_isalnum(b.at[j]))
+            j++;
+        if (i == a.length || j == b.length)
+            return i == a.length && j == b.length;
+        if (g_ascii_tolower(a.at[i]) != g_ascii_tolower(b.at[j]))
+            return false;
+    }
 }
 
 static bool has_value(const CsvRow *cells)
@@ -106,7 +131,7 @@ static bool take_line(Reading *reading, CsvLine line)
     if (table_is_decoration(line.text))
         return true;
     bool is_time = !reading->has_times && log_line_is_time(line.text);
-    if (is_time || slice_equal(line.text, reading->header)) {
+    if (is_time || have_same_words(line.text, reading->header)) {
         preview->has_time_lines |= is_time && preview->rows > 0;
         reading->at_block_start = true;
         /* After so many rows, a header begins another recording. */
@@ -116,12 +141,14 @@ static bool take_line(Reading *reading, CsvLine line)
     bool is_comment = *whole.at == '#';
     line.text = (Slice){whole.at + is_comment, whole.length - is_comment};
     csv_split(&line, reading->separator, &reading->cells);
+    Label joined;
     if (reading->joins_seconds)
-        preview->splits_seconds |= log_cells_join_seconds(&reading->cells, preview->width);
-    if (!has_width(&reading->cells, preview->width))
+        preview->splits_seconds |= log_cells_join_seconds(&reading->cells, preview->width, &joined);
+    if (reading->cells.fault != CSV_WHOLE ||
+        count_without_spare(&reading->cells, preview->width) != preview->width)
         return true;
     if (has_value(&reading->cells)) {
-        if (!is_comment && (reading->has_times || !table_has_total_label(whole)))
+        if (!is_comment && !table_has_total_label(whole))
             take_row(reading);
         return true;
     }
@@ -159,7 +186,7 @@ LogPreview *log_preview_read(CsvReader *reader, char separator, size_t width, bo
     reading->separator = separator;
     reading->has_times = has_times;
     g_autoptr(LogPreview) plain = read_rows(reader, reading, width, is_under_header);
-    if (plain->rows > 0 || separator != ',' || !has_times)
+    if (plain->rows > 0 || separator == ' ' || !has_times)
         return g_steal_pointer(&plain);
     reading->joins_seconds = true;
     g_autoptr(LogPreview) joined = read_rows(reader, reading, width, is_under_header);

@@ -2,6 +2,7 @@
  * holds, and how many GPUs there are. */
 #pragma once
 
+#include "base/units.h"
 #include "tabular/csv_reader.h"
 
 enum {
@@ -37,6 +38,6 @@ size_t log_preview_block_rows(const LogPreview *preview);
 /* Whether the line is only a date and time, as `date` prints one. */
 bool log_line_is_time(Slice line);
 
-/* Makes one cell of "08:00:00" and "500", in a row that has one more than `width`. Returns whether
- * the row shows that the second cannot have been a reading. */
-bool log_cells_join_seconds(CsvRow *cells, size_t width);
+/* Makes one cell of "08:00:00" and "500", in a row that has one more than `width`. Its text is in
+ * `joined`. Returns whether the row shows that the second cannot have been a reading. */
+bool log_cells_join_seconds(CsvRow *cells, size_t width, Label *joined);

@@ -116,6 +116,12 @@ def test_of_two_indices_the_one_that_differs_wins(gpugauge, header):
     assert energies(analyze(gpugauge, [header, *rows])) == {0: 200, 1: 202}
 
 
+def test_one_bad_cell_does_not_change_what_a_column_is(gpugauge):
+    rows = [f"{s},{gpu},0,100" for s in range(3) for gpu in range(2)]
+    result = analyze(gpugauge, ["time_s,gpu,index,power", "soon,x,0,100", *rows])
+    assert (energies(result), result["skipped_rows"]) == ({0: 200, 1: 200}, 1)
+
+
 def test_message_that_reads_like_a_header_is_a_bad_row(gpugauge):
     result = table(gpugauge, "time,power", "{t},100\nGPU utilization")
     assert (result["all"]["energy_j"], result["skipped_rows"]) == (4000, 5)

@@ -50,6 +50,7 @@ SAVED = {
     "unix ms": CLEAN.replace(stamp(0), "1769328000000").replace(stamp(10), "1769328010000"),
     "date column": CLEAN.replace("timestamp", "date,time").replace(" ", ","),
     "comma before the fraction": CLEAN.replace("0,0,", "0,000000000,0,"),
+    "fraction in its own cell": SEMICOLONS.replace("0;0;", "0;000000;0;"),
     "name of a zone": CLEAN.replace("2026-01-25", "Sun Jan 25").replace("0,0,", "0 CET 2026,0,"),
     "hole at the start": 300000 * "\0" + CLEAN,
     "hole between rows": text(HEADER, ROWS[0], 4096 * "\0" + ROWS[1]),
