@@ -39,7 +39,7 @@ static Header *header_new(const Slice *names, size_t count)
     Header *header = g_new0(Header, 1);
     Slice *copies = g_new(Slice, count);
     header->text = g_string_chunk_new(256);
-    header->all = (LogHeadings){count, copies, g_new(Heading, count), false};
+    header->all = (LogHeadings){count, copies, g_new(Heading, MAX(count, 1)), false};
     for (size_t i = 0; i < count; i++) {
         copies[i] = names[i];
         copies[i].at =

@@ -112,19 +112,21 @@ static void count_gpus(const TurnEvidence *evidence, const Bursts *bursts, LogTu
     bool may_be_rounded = bursts->pause_s < 1.5 * evidence->resolution_s && bursts->within_s == 0 &&
                           3 * bursts->count <= 2 * evidence->rows;
     bool has_sure_pauses = !may_be_rounded && bursts->pause_s >= SHORTEST_SURE_PAUSE_S;
-    guint period = find_period(evidence, 5);
+    guint hinted = find_period(evidence, 3);
     double mean_step_s =
         (evidence->time_s[evidence->rows - 1] - evidence->time_s[0]) / (double)(evidence->rows - 1);
     if (evidence->block_rows == 1)
         return;
     if (blocks_are_rounds(evidence))
         turns->count = (guint)evidence->block_rows;
-    else if (bursts->size > 1 && (has_sure_pauses || find_period(evidence, 3) == bursts->size))
+    else if (bursts->size > 1 && (has_sure_pauses || hinted == bursts->size))
         turns->count = bursts->size;
     else if (may_be_rounded || !known(bursts->pause_s))
-        turns->count = period;
-    else if (bursts->size > 1 || (period > 1 && mean_step_s < WITHIN_ROUND_S))
-        turns->doubted = MAX(bursts->size, period);
+        turns->count = find_period(evidence, 5);
+    else if (bursts->size > 1)
+        turns->doubted = bursts->size;
+    else if (mean_step_s < WITHIN_ROUND_S && hinted > 1)
+        turns->doubted = hinted;
 }
 
 LogTurns log_turns_find(const TurnEvidence *evidence, guint stated_count)

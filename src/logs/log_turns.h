@@ -2,6 +2,7 @@
  * each round, as times that come in bursts, or as readings that repeat with a period. */
 #pragma once
 
+#include "logs/log_cells.h"
 #include "logs/log_preview.h"
 
 typedef struct {
@@ -17,7 +18,7 @@ typedef struct {
     size_t rows, block_rows;
     double time_s[PREVIEW_ROW_LIMIT], resolution_s;
     size_t readings;
-    double value[8][PREVIEW_ROW_LIMIT];
+    double value[FIELD_COUNTER][PREVIEW_ROW_LIMIT];
 } TurnEvidence;
 
 /* `stated_count` is the user's, or 0. */
