@@ -1,6 +1,6 @@
 #include "base/batch_queue.h"
 
-#include <stddef.h>
+#include "base/prefetch.h"
 
 /* A batch is long enough to make waking a thread cheap, and short enough to stay in the cache. */
 enum { BATCH_LENGTH = 2048, BATCH_COUNT = 8 };
@@ -29,8 +29,11 @@ static gboolean deliver_next(const BatchQueue *queue)
 {
     Batch *batch = g_async_queue_pop(queue->full);
     size_t count = batch->count;
-    for (size_t i = 0; i < count; i++)
-        queue->sink(item_of(queue, batch, i), queue->data);
+    for (size_t i = 0; i < count; i++) {
+        const void *item = item_of(queue, batch, i);
+        prefetch_to_read(item, queue->item_size);
+        queue->sink(item, queue->data);
+    }
     batch->count = 0;
     g_async_queue_push(queue->empty, batch);
     return count == BATCH_LENGTH;
@@ -68,7 +71,9 @@ void *batch_queue_add(BatchQueue *queue)
         hand_over(queue);
         queue->filling = g_async_queue_pop(queue->empty);
     }
-    return item_of(queue, queue->filling, queue->filling->count++);
+    void *item = item_of(queue, queue->filling, queue->filling->count++);
+    prefetch_to_write(item, queue->item_size);
+    return item;
 }
 
 void batch_queue_finish(BatchQueue *queue)

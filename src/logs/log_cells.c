@@ -133,8 +133,9 @@ static inline Slice cell_of(const LogLayout *layout, const CsvRow *cells, int fi
     return layout->cell[field] < 0 ? SLICE_EMPTY : cells->cell[layout->cell[field]];
 }
 
-static CellsStatus reject_cell(LogCells *parser, CellsStatus status, const char *title, Slice cell,
-                               const char *complaint)
+__attribute__((cold)) static CellsStatus reject_cell(LogCells *parser, CellsStatus status,
+                                                     const char *title, Slice cell,
+                                                     const char *complaint)
 {
     g_snprintf(parser->problem, sizeof parser->problem, "%s '%.*s' %s", title,
                (int)MIN(cell.length, 40), cell.at, complaint);
@@ -160,9 +161,23 @@ static CellsStatus check_shape(LogCells *parser, const CsvRow *cells)
     return CELLS_BAD;
 }
 
+/* The "12.5" of "12.5 W", as nvidia-smi writes it; empty if the cell does not end in that way. */
+static Slice without_unit(Slice cell, const char *unit)
+{
+    size_t length = strlen(unit);
+    if (cell.length <= length || slice_end(cell)[-1 - (ssize_t)length] != ' ' ||
+        memcmp(slice_end(cell) - length, unit, length) != 0)
+        return SLICE_EMPTY;
+    return (Slice){cell.at, cell.length - length - 1};
+}
+
+/* Leaves `value` as it is if the cell is empty. */
 static CellsStatus read_spelled(LogCells *parser, int field, Slice cell, double *value)
 {
     const LogQuantity *quantity = &LOG_QUANTITIES[field];
+    if (cell.length == 0 ||
+        number_parse_plain(without_unit(cell, quantity->unit), &parser->decimal_mark, value))
+        return CELLS_GOOD;
     Number number;
     if (!log_number_parse(cell, parser->decimal_mark, &number)) {
         /* At 100.0% top leaves no space before the figure, so monitor_gpu.sh logs the next word. */
@@ -194,12 +209,13 @@ static CellsStatus read_numbers(LogCells *parser, const CsvRow *cells, LogSample
     /* Unrolled, each column has branches of its own, whose outcomes the processor can learn. */
 #pragma GCC unroll 16
     for (int field = 0; field < FIELD_NUMBER_COUNT; field++) {
-        double *value = &values[field];
+        double *value = field < LOG_READING_COUNT ? &sample->value[field] : &values[field];
         *value = NAN;
         if (layout->cell[field] < 0)
             continue;
         Slice cell = cells->cell[layout->cell[field]];
-        if (layout->scale[field] != 1 || !number_parse_plain(cell, &parser->decimal_mark, value)) {
+        if (G_UNLIKELY(layout->scale[field] != 1 ||
+                       !number_parse_plain(cell, &parser->decimal_mark, value))) {
             CellsStatus status = read_spelled(parser, field, cell, value);
             if (status != CELLS_GOOD)
                 return status;
@@ -208,11 +224,9 @@ static CellsStatus read_numbers(LogCells *parser, const CsvRow *cells, LogSample
         if (*value < quantity->least || *value > quantity->most)
             return reject_cell(parser, CELLS_BAD, quantity->title, cell, "is out of range");
     }
-    for (int reading = 0; reading < LOG_READING_COUNT; reading++)
-        sample->value[reading] = values[reading];
     if (known(values[FIELD_POWER_INSTANT]))
         sample->value[LOG_POWER] = values[FIELD_POWER_INSTANT];
-    else if (!known(values[LOG_POWER]))
+    else if (!known(sample->value[LOG_POWER]))
         sample->value[LOG_POWER] = values[FIELD_POWER_AVERAGE];
     sample->fields = NULL;
     if (layout->further.metrics)
@@ -248,25 +262,36 @@ static void cache_text(MomentCache *cache, Slice text)
     memcpy(cache->text, text.at, cache->length);
 }
 
-static int last_two_digits(const char *end)
+/* Reads the "07" or "07.250" that follows the first `skipped` bytes and ends the text. */
+static inline bool read_seconds(Slice text, size_t skipped, double *seconds)
 {
-    bool are_seconds =
-        end[-3] == ':' && end[-2] >= '0' && end[-2] < '6' && g_ascii_isdigit(end[-1]);
-    return are_seconds ? (end[-2] - '0') * 10 + end[-1] - '0' : -1;
+    Slice rest = {text.at + skipped, text.length - skipped};
+    bool fits = rest.length == 2 ? *rest.at != '.' : rest.length > 3 && rest.at[2] == '.';
+    return fits && number_parse_plain(rest, &(char){'.'}, seconds) && *seconds < 60;
 }
 
-/* Most stamps differ from the last one only in the whole seconds at their end. */
+static void cache_minute(MomentCache *cache)
+{
+    Slice text = {cache->text, cache->length};
+    const char *colon = memrchr(text.at, ':', text.length);
+    size_t length = colon ? (size_t)(colon + 1 - text.at) : 0;
+    double seconds = 0;
+    bool ends_in_seconds = length > 3 && colon[-3] == ':' && !known(cache->moment.unix_s) &&
+                           cache->moment.resolution_s <= 1 && read_seconds(text, length, &seconds);
+    cache->minute_length = ends_in_seconds ? length : 0;
+    cache->minute_s = round(cache->moment.wall_s - seconds);
+}
+
+/* Most stamps differ from the last one only in the seconds at their end. */
 static bool is_in_cached_minute(MomentCache *cache, Slice text)
 {
-    if (text.length != cache->length || text.length < 3 || cache->moment.resolution_s != 1 ||
-        known(cache->moment.unix_s) || memcmp(text.at, cache->text, text.length - 2) != 0)
+    size_t length = cache->minute_length;
+    double seconds;
+    if (length == 0 || text.length != cache->length || memcmp(text.at, cache->text, length) != 0 ||
+        !read_seconds(text, length, &seconds))
         return false;
-    int now = last_two_digits(slice_end(text)),
-        before = last_two_digits(cache->text + cache->length);
-    if (now < 0 || before < 0)
-        return false;
-    cache->moment.wall_s += now - before;
-    memcpy(cache->text + text.length - 2, slice_end(text) - 2, 2);
+    cache->moment.wall_s = cache->minute_s + seconds;
+    memcpy(cache->text, text.at, text.length);
     return true;
 }
 
@@ -290,12 +315,14 @@ static const Moment *read_stamp(LogCells *parser, const CsvRow *cells)
     Slice cell = cell_of(&parser->layout, cells, FIELD_TIMESTAMP);
     if (is_cached(cache, cell) || is_in_cached_minute(cache, cell))
         return &cache->moment;
-    cache->length = 0;
+    cache->length = cache->minute_length = 0;
     if (!log_cells_moment(&parser->layout, cells, parser->date_order, &cache->moment))
         return NULL;
     parser->date_order = parser->date_order ?: cache->moment.proves;
-    if (parser->layout.cell[FIELD_DATE] < 0 && (!cache->moment.ambiguous || parser->date_order))
+    if (parser->layout.cell[FIELD_DATE] < 0 && (!cache->moment.ambiguous || parser->date_order)) {
         cache_text(cache, cell);
+        cache_minute(cache);
+    }
     return &cache->moment;
 }
 
@@ -506,7 +533,8 @@ bool process_listing_parse(Slice text, ProcessListing *listing)
     listing->gpu_id.length = MIN(listing->gpu_id.length, LONGEST_NAME);
     Slice memory = slice_trimmed(last + 1, slice_end(text));
     Number number;
-    bool has_memory = number_parse(memory, '.', &number);
+    bool has_memory = number_parse_plain(memory, &(char){'.'}, &number.value) ||
+                      number_parse(memory, '.', &number);
     listing->mem_mib =
         has_memory && number.value >= 0 && number.value <= LOG_QUANTITIES[LOG_MEM_USED].most
             ? number.value

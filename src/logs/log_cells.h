@@ -86,6 +86,8 @@ typedef struct {
     char text[48];
     size_t length;
     Moment moment;
+    size_t minute_length; /* of the text before its seconds; 0 unless it ends in them */
+    double minute_s;      /* the wall time without them */
 } MomentCache;
 
 /* Set up with log_cells_init, then fill in the layout. */

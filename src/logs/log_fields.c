@@ -57,7 +57,7 @@ static double read_value(const MetricInfo *metric, Slice cell, char decimal_mark
     char mark = decimal_mark ?: metric->decimals == 3 ? '.' : 0;
     if (number_parse_plain(cell, &(char){mark}, &number.value))
         return number.value;
-    bool is_read = cell.length > 0 && number_parse(cell, mark, &number) &&
+    bool is_read = number_parse(cell, mark, &number) &&
                    (number.unit.length == 0 || slice_is(number.unit, metric->unit)) &&
                    fabs(number.value) <= LARGEST_VALUE;
     return is_read ? number.value : NAN;
@@ -68,9 +68,11 @@ const LogFields *log_fields_read(const LogFieldCells *cells, const CsvRow *row, 
 {
     fields->metrics = cells->metrics;
     for (Metric metric = 0; metric < METRIC_COUNT; metric++)
-        fields->value[metric] =
-            metric_in(cells->metrics, metric)
-                ? read_value(&METRICS[metric], row->cell[cells->cell[metric]], decimal_mark)
-                : NAN;
+        fields->value[metric] = NAN;
+    EACH_FIELD (metric, cells->metrics) {
+        Slice cell = row->cell[cells->cell[metric]];
+        if (cell.length > 0)
+            fields->value[metric] = read_value(&METRICS[metric], cell, decimal_mark);
+    }
     return fields;
 }

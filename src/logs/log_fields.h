@@ -4,6 +4,11 @@
 #include "device/metric.h"
 #include "tabular/csv_reader.h"
 
+/* Loops over the metrics of a set. */
+#define EACH_FIELD(metric, set)                                                          \
+    for (MetricSet rest = (set), metric; rest && (metric = __builtin_ctzll(rest), true); \
+         rest &= rest - 1)
+
 /* Which cell holds which metric. */
 typedef struct {
     MetricSet metrics;
@@ -16,7 +21,7 @@ void log_fields_bind(const Slice *names, size_t count, LogFieldCells *cells);
 
 typedef struct {
     MetricSet metrics;
-    double value[METRIC_COUNT]; /* of those; NAN if unknown */
+    double value[METRIC_COUNT]; /* NAN if unknown */
 } LogFields;
 
 /* Fills in and returns `fields`. A cell that cannot be read is unknown. */

@@ -3,10 +3,12 @@
 #include "logs/log_columns.h"
 #include "logs/log_search.h"
 #include "logs/other_formats.h"
+#include "logs/rows_ahead.h"
 #include "logs/smi_table.h"
 
 struct LogFile {
     CsvReader *csv;
+    RowsAhead *ahead;
     const char *name;
     LogHints hints;
     LogSetReport report;
@@ -35,6 +37,7 @@ struct LogFile {
 void log_file_free(LogFile *reader)
 {
     g_clear_pointer(&reader->csv, csv_reader_free);
+    g_clear_pointer(&reader->ahead, rows_ahead_free);
     g_clear_pointer(&reader->columns, log_columns_free);
     g_string_free(reader->header, TRUE);
     g_string_free(reader->non_header, TRUE);
@@ -64,6 +67,7 @@ LogFile *log_file_open(const char *path, guint file, const LogHints *hints, GErr
     if (!reader->csv)
         return NULL;
     reader->name = csv_reader_name(path);
+    reader->ahead = rows_ahead_new(reader->csv, &reader->parser, &reader->is_plain);
     return g_steal_pointer(&reader);
 }
 
@@ -500,6 +504,9 @@ static bool read_row(LogFile *reader, LogRow *row)
 {
     if (!reader->is_plain)
         return read_other_row(reader, row);
+    if (!reader->guesses_separator &&
+        rows_ahead_take(reader->ahead, &reader->line, &reader->cells, row))
+        return accept(reader, CELLS_GOOD, row);
     split_line(reader);
     return accept(reader, log_cells_parse(&reader->parser, &reader->cells, row), row);
 }

@@ -23,7 +23,7 @@ static gboolean gpu_equal(const void *left, const void *right)
     return same_gpu(left, other->host_cell, other->key_cell, other->index);
 }
 
-static guint hash_more(guint hash, Slice text)
+guint log_hash_more(guint hash, Slice text)
 {
     for (size_t i = 0; i < text.length; i++)
         hash = hash * 33 + (guchar)text.at[i];
@@ -34,7 +34,7 @@ static guint gpu_hash(const void *data)
 {
     const LogGpu *gpu = data;
     guint start = gpu->key_cell.length > 0 ? 0 : (guint)gpu->index;
-    return hash_more(hash_more(start, gpu->host_cell), gpu->key_cell);
+    return log_hash_more(log_hash_more(start, gpu->host_cell), gpu->key_cell);
 }
 
 static void gpu_free(void *data)

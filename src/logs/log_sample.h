@@ -87,6 +87,9 @@ void log_gpu_set_free(LogGpuSet *gpu_set);
 /* Adds the GPU if it is new. NULL if that would pass the limit. */
 const LogGpu *log_gpu_set_find(LogGpuSet *gpu_set, const LogRow *row);
 
+/* A hash of text and of what `hash` stands for. */
+guint log_hash_more(guint hash, Slice text);
+
 /* Orders by host, then index, then UUID. */
 int log_gpu_compare(const LogGpu *a, const LogGpu *b);
 

@@ -245,12 +245,11 @@ static bool goes_by_interval(const Timeline *timeline, const GpuState *state, co
            (is_alone && known(timeline->interval_s));
 }
 
-static void release(Timeline *timeline)
+/* Not inlined, or the compiler would work out the three addresses again at each use. */
+__attribute__((noinline)) static void make_step(Timeline *timeline, const Entry *entry,
+                                                GpuState *state, HostState *host)
 {
-    Entry *entry = &timeline->queue[timeline->released++ % QUEUE_LENGTH];
     const LogSample *sample = &entry->sample;
-    GpuState *state = &timeline->gpus[entry->gpu->number];
-    HostState *host = &timeline->hosts[entry->gpu->host_number];
     double set_by_s = state->started ? clock_set_by_s(&state->last, sample) : 0;
     double step_s = sample->time.time_s - state->last.time.time_s - set_by_s;
     state->shift_s -= set_by_s;
@@ -288,6 +287,13 @@ static void release(Timeline *timeline)
     state->newest = state->newest == entry ? NULL : state->newest;
     host->origin = sample->origin;
     host->last_s = sample->time.time_s;
+}
+
+static void release(Timeline *timeline)
+{
+    const Entry *entry = &timeline->queue[timeline->released++ % QUEUE_LENGTH];
+    make_step(timeline, entry, &timeline->gpus[entry->gpu->number],
+              &timeline->hosts[entry->gpu->host_number]);
 }
 
 void timeline_add(Timeline *timeline, const LogGpu *gpu, const LogSample *sample)

@@ -21,9 +21,9 @@ static void absorb(Bucket *into, const Bucket *from)
 }
 
 /* Rounding towards zero lets a large enough width hold everything. */
-static bool share_a_slot(const Downsampled *series, const Bucket *a, const Bucket *b)
+static bool share_a_slot(const Downsampled *series, double a, double b)
 {
-    return trunc(a->from / series->width) == trunc(b->from / series->width);
+    return trunc(a / series->width) == trunc(b / series->width);
 }
 
 /* Returns whether `last` has taken `next` in. */
@@ -31,7 +31,7 @@ static bool join(const Downsampled *series, Bucket *last, Bucket *next)
 {
     if (series->closes_gaps && fabs(next->from - last->to) < series->width)
         next->after_gap = false;
-    if (next->after_gap || !share_a_slot(series, last, next))
+    if (next->after_gap || !share_a_slot(series, last->from, next->from))
         return false;
     absorb(last, next);
     return true;
@@ -64,16 +64,35 @@ static void append(Downsampled *series, guint most, Bucket *bucket)
         coarsen(series, most);
 }
 
+static void add_values(Bucket *bucket, double x, const double values[BUCKET_CHANNELS])
+{
+    bucket->to = MAX(bucket->to, x);
+    for (int i = 0; i < BUCKET_CHANNELS; i++) {
+        BucketChannel *channel = &bucket->channel[i];
+        float value = (float)values[i];
+        if (!isfinite(value))
+            continue;
+        if (channel->count++ == 0)
+            channel->low = channel->high = value;
+        channel->sum += values[i];
+        channel->low = MIN(channel->low, value);
+        channel->high = MAX(channel->high, value);
+    }
+}
+
 void downsample_add(Downsampled *series, guint most, double x, const double values[BUCKET_CHANNELS],
                     bool after_gap)
 {
     if (!isfinite(x))
         return;
-    bool goes_back = series->count > 0 && x < series->buckets[series->count - 1].from;
-    Bucket bucket = {.from = x, .to = x, .after_gap = after_gap || goes_back || !series->count};
-    for (int i = 0; i < BUCKET_CHANNELS; i++)
-        if (isfinite((float)values[i]))
-            bucket.channel[i] = (BucketChannel){values[i], (float)values[i], (float)values[i], 1};
+    Bucket *last = series->count > 0 ? &series->buckets[series->count - 1] : NULL;
+    after_gap = after_gap || !last || x < last->from;
+    if (!after_gap && share_a_slot(series, last->from, x)) {
+        add_values(last, x, values);
+        return;
+    }
+    Bucket bucket = {.from = x, .to = x, .after_gap = after_gap};
+    add_values(&bucket, x, values);
     append(series, most, &bucket);
 }
 

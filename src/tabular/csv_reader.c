@@ -1,6 +1,7 @@
 #include "tabular/csv_reader.h"
 
 #include "base/input.h"
+#include "base/prefetch.h"
 #include "tabular/byte_block.h"
 #include "tabular/nul_holes.h"
 #include "tabular/read_ahead.h"
@@ -10,7 +11,7 @@
 
 enum {
     CAPACITY = 2 * CSV_LINE_LIMIT, /* of a buffer that is read into directly */
-    PIECE = 1024 * 1024,           /* what is read ahead at once */
+    PIECE = 2048 * 1024,           /* what is read ahead at once */
     BUFFER_SIZE = CSV_LINE_LIMIT + PIECE + BLOCK_LENGTH,
 };
 
@@ -31,7 +32,22 @@ struct CsvReader {
     char *buffer;
     char *spare; /* NULL in a short file; it has room for a line, and then the piece read ahead */
     ReadAhead ahead;
+    CsvSharer sharer;
+    Slice foreseen;
+    void *piece_data; /* the sharer's, for the piece that is read ahead */
 };
+
+static const char *find_line_end(const char *at, const char *end, bool has_cr)
+{
+    if (!has_cr)
+        return memchr(at, '\n', (size_t)(end - at)) ?: end;
+    for (; at < end; at += BLOCK_LENGTH) {
+        guint64 found = block_find(at, '\n') | block_find(at, '\r') | block_find_outside(at, end);
+        if (found)
+            return at + block_first(found);
+    }
+    return end;
+}
 
 static ssize_t read_source(void *data, char *into, size_t room, GError **error)
 {
@@ -47,6 +63,33 @@ static ssize_t read_source(void *data, char *into, size_t room, GError **error)
     error_set(error, ERROR_FAILED, "%s is binary, with more NUL bytes than the limit of 1 GiB",
               source->name);
     return -1;
+}
+
+static void share_lines(const CsvReader *reader, const char *at, const char *end)
+{
+    /* Copies, and few looks at the flag, because the reader keeps writing next to them. */
+    const guint lines_per_look = 32;
+    const CsvSharer sharer = reader->sharer;
+    void *data = reader->piece_data;
+    bool has_cr = reader->source.has_cr;
+    const char *stop = find_line_end(at, end, has_cr);
+    for (guint count = 0; stop < end && (count % lines_per_look || !reader->ahead.is_awaited);
+         count++) {
+        at = stop + 1;
+        stop = find_line_end(at, end, has_cr);
+        CsvLine line = {{at, (size_t)(stop - at)}, 0, true};
+        if (at < stop && stop < end && !sharer.take_line(&line, data))
+            return;
+    }
+}
+
+static ssize_t read_and_share(void *data, char *into, size_t room, GError **error)
+{
+    CsvReader *reader = data;
+    ssize_t got = read_source(&reader->source, into, room, error);
+    if (got > 0 && reader->piece_data)
+        share_lines(reader, into, into + got);
+    return got;
 }
 
 /* Takes the result of a read into the buffer's end. */
@@ -92,30 +135,22 @@ static bool refill(CsvReader *reader, GError **error)
 {
     size_t kept = reader->filled - reader->next;
     bool is_ahead = reader->ahead.is_started;
+    reader->foreseen = SLICE_EMPTY;
     if (!is_ahead)
         discard_before(reader, reader->next);
     if (!(is_ahead ? swap_buffers(reader, error) : read_more(reader, error)))
         return false;
     /* Only long reads are worth a thread. */
-    if (reader->filled - reader->next - kept >= CSV_LINE_LIMIT &&
-        !input_is_pipe(reader->source.input)) {
+    is_ahead = reader->filled - reader->next - kept >= CSV_LINE_LIMIT &&
+               !input_is_pipe(reader->source.input);
+    if (reader->sharer.change_piece)
+        reader->piece_data = reader->sharer.change_piece(is_ahead, reader->sharer.data);
+    if (is_ahead) {
         reader->spare = reader->spare ?: g_malloc0(BUFFER_SIZE);
-        read_ahead_start(&reader->ahead, read_source, &reader->source,
-                         reader->spare + CSV_LINE_LIMIT, PIECE);
+        read_ahead_start(&reader->ahead, read_and_share, reader, reader->spare + CSV_LINE_LIMIT,
+                         PIECE);
     }
     return true;
-}
-
-static const char *find_line_end(const CsvReader *reader, const char *at, const char *end)
-{
-    if (!reader->has_cr)
-        return memchr(at, '\n', (size_t)(end - at)) ?: end;
-    for (; at < end; at += BLOCK_LENGTH) {
-        guint64 found = block_find(at, '\n') | block_find(at, '\r') | block_find_outside(at, end);
-        if (found)
-            return at + block_first(found);
-    }
-    return end;
 }
 
 static bool check_start(CsvReader *reader, GError **error)
@@ -152,7 +187,7 @@ CsvReader *csv_reader_open(const char *path, GError **error)
 
 void csv_reader_free(CsvReader *reader)
 {
-    read_ahead_take(&reader->ahead, NULL);
+    read_ahead_clear(&reader->ahead);
     g_clear_pointer(&reader->source.input, input_free);
     g_free(reader->buffer);
     g_free(reader->spare);
@@ -173,7 +208,7 @@ __attribute__((noinline)) static bool read_line(CsvReader *reader, CsvLine *line
             reader->after_cr = false;
         }
         const char *start = reader->buffer + reader->next, *end = reader->buffer + reader->filled;
-        const char *stop = find_line_end(reader, start + length, end);
+        const char *stop = find_line_end(start + length, end, reader->has_cr);
         length = (size_t)(stop - start);
         if (length > CSV_LINE_LIMIT)
             return error_fail(
@@ -195,13 +230,27 @@ bool csv_reader_next(CsvReader *reader, CsvLine *line, GError **error)
 {
     /* Nearly every line is in the buffer already, and ends in a bare LF. */
     const char *start = reader->buffer + reader->next;
-    const char *stop = reader->has_cr ? NULL : memchr(start, '\n', reader->filled - reader->next);
+    const char *stop = NULL;
+    if (!reader->has_cr)
+        stop = start == reader->foreseen.at ? slice_end(reader->foreseen)
+                                            : memchr(start, '\n', reader->filled - reader->next);
     if (!stop || stop - start > CSV_LINE_LIMIT)
         return read_line(reader, line, error);
     *line = (CsvLine){{start, (size_t)(stop - start)}, ++reader->line_number, true};
     reader->last = reader->next;
     reader->next += line->text.length + 1;
+    prefetch_to_read(start, line->text.length + 1);
     return true;
+}
+
+void csv_reader_share(CsvReader *reader, CsvSharer sharer)
+{
+    reader->sharer = sharer;
+}
+
+void csv_reader_foresee(CsvReader *reader, Slice line)
+{
+    reader->foreseen = line;
 }
 
 bool csv_reader_is_cut_short(const CsvReader *reader)
@@ -228,10 +277,12 @@ CsvReader *csv_reader_look_ahead(CsvReader *reader)
     read_ahead_wait(&reader->ahead);
     CsvReader *copy = g_new(CsvReader, 1);
     *copy = *reader;
+    copy->sharer = (CsvSharer){0};
+    copy->piece_data = NULL;
     copy->buffer = memcpy(g_malloc0(BUFFER_SIZE), reader->buffer, reader->filled);
     if (reader->spare) {
         copy->spare = g_malloc0(BUFFER_SIZE);
-        copy->ahead = read_ahead_copy(&reader->ahead, copy->spare + CSV_LINE_LIMIT);
+        read_ahead_copy(&copy->ahead, &reader->ahead, copy->spare + CSV_LINE_LIMIT);
     }
     copy->source.name = g_strdup(reader->source.name);
     copy->source.input = input_copy(reader->source.input);

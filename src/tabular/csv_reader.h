@@ -50,6 +50,23 @@ void csv_reader_repeat(CsvReader *reader);
  * rest of a regular file, but only the next 2 * CSV_LINE_LIMIT bytes of a pipe. */
 CsvReader *csv_reader_look_ahead(CsvReader *reader);
 
+/* For work on the lines of a long file on the thread that reads it ahead, a piece at a time. */
+typedef struct {
+    /* Called on the reader's thread when all the lines of the buffer have been given out, but for
+     * an unfinished one. Returns what `take_line` is to get for the piece after the next, or NULL.
+     */
+    void *(*change_piece)(bool is_reading_ahead, void *data);
+    /* Called on the other thread for whole lines in order, until the reader needs the piece or this
+     * returns false. The lines have no numbers, and lie where the reader will give them out. */
+    bool (*take_line)(const CsvLine *line, void *piece_data);
+    void *data;
+} CsvSharer;
+
+void csv_reader_share(CsvReader *reader, CsvSharer sharer);
+
+/* Spares the reader the search for the end of a line that `take_line` got for this piece. */
+void csv_reader_foresee(CsvReader *reader, Slice line);
+
 /* Splits a line that came from a reader. Cells lose their quotes and outer blanks. The separator
  * ' ' stands for any run of blanks, and knows no quotes. */
 void csv_split(const CsvLine *line, char separator, CsvRow *row);

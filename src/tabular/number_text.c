@@ -130,6 +130,8 @@ bool number_is_missing(Slice text)
     if (text.length == 0)
         return true;
     char first = text.at[0], last = slice_end(text)[-1];
+    if (first >= '0' && first <= '9')
+        return false;
     return (first == '[' && last == ']') || (first == '#' && (last == '!' || last == '?')) ||
            slice_is_any(text, WORDS);
 }

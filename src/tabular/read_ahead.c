@@ -2,26 +2,48 @@
 
 #include <string.h>
 
-static void *read_piece(void *data)
+static void read_piece(ReadAhead *ahead)
+{
+    ahead->got = ahead->read(ahead->source, ahead->into, ahead->room, &ahead->error);
+}
+
+/* A request without a function ends the thread. */
+static void *serve(void *data)
 {
     ReadAhead *ahead = data;
-    ahead->got = ahead->read(ahead->source, ahead->into, ahead->room, &ahead->error);
+    while (g_async_queue_pop(ahead->requests) && ahead->read) {
+        read_piece(ahead);
+        g_async_queue_push(ahead->replies, ahead);
+    }
     return NULL;
 }
 
 void read_ahead_start(ReadAhead *ahead, ReadPiece *read, void *source, char *into, size_t room)
 {
-    *ahead = (ReadAhead){.is_started = true, .read = read, .source = source, .room = room};
+    if (!ahead->requests) {
+        ahead->requests = g_async_queue_new();
+        ahead->replies = g_async_queue_new();
+        ahead->thread = g_thread_try_new("read-ahead", serve, ahead, NULL);
+    }
+    ahead->read = read;
+    ahead->source = source;
     ahead->into = into;
-    ahead->thread = g_thread_try_new("read-ahead", read_piece, ahead, NULL);
-    if (!ahead->thread)
+    ahead->room = room;
+    ahead->is_started = true;
+    ahead->is_under_way = ahead->thread != NULL;
+    ahead->is_awaited = !ahead->thread;
+    if (ahead->thread)
+        g_async_queue_push(ahead->requests, ahead);
+    else
         read_piece(ahead);
 }
 
 void read_ahead_wait(ReadAhead *ahead)
 {
-    if (ahead->thread)
-        g_thread_join(g_steal_pointer(&ahead->thread));
+    ahead->is_awaited = true;
+    if (ahead->is_under_way)
+        g_async_queue_pop(ahead->replies);
+    ahead->is_under_way = false;
 }
 
 ssize_t read_ahead_take(ReadAhead *ahead, GError **error)
@@ -33,12 +55,23 @@ ssize_t read_ahead_take(ReadAhead *ahead, GError **error)
     return ahead->got;
 }
 
-ReadAhead read_ahead_copy(const ReadAhead *ahead, char *into)
+void read_ahead_copy(ReadAhead *copy, const ReadAhead *ahead, char *into)
 {
+    *copy = (ReadAhead){.is_started = ahead->is_started, .got = ahead->got};
+    copy->error = ahead->error ? g_error_copy(ahead->error) : NULL;
+    copy->into = into;
     if (ahead->is_started && ahead->got > 0)
         memcpy(into, ahead->into, (size_t)ahead->got);
-    ReadAhead copy = *ahead;
-    copy.into = into;
-    copy.error = ahead->error ? g_error_copy(ahead->error) : NULL;
-    return copy;
+}
+
+void read_ahead_clear(ReadAhead *ahead)
+{
+    read_ahead_take(ahead, NULL);
+    if (ahead->thread) {
+        ahead->read = NULL;
+        g_async_queue_push(ahead->requests, ahead);
+        g_thread_join(ahead->thread);
+    }
+    g_clear_pointer(&ahead->requests, g_async_queue_unref);
+    g_clear_pointer(&ahead->replies, g_async_queue_unref);
 }

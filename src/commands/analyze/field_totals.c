@@ -3,7 +3,7 @@
 void field_totals_add(FieldTotals **totals, const LogFields *fields, const LogFields *before)
 {
     FieldTotals *sums = *totals = *totals ?: g_new0(FieldTotals, 1);
-    for (Metric metric = 0; metric < METRIC_COUNT; metric++) {
+    EACH_FIELD (metric, fields->metrics) {
         double value = fields->value[metric];
         spread_add(&sums->value[metric], value);
         if (before && METRICS[metric].kind == METRIC_TOTAL && value > before->value[metric])

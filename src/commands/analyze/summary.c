@@ -1,13 +1,13 @@
 #include "commands/analyze/summary.h"
 
 #include "base/batch_queue.h"
-#include "logs/log_cells.h"
-#include "tabular/csv_reader.h"
-#include "tabular/number_text.h"
 
 #include <stdatomic.h>
 
-enum { SPANS_BETWEEN_MERGES = 16384, PROCESS_TALLY_LIMIT = 20000 };
+enum { SPANS_BETWEEN_MERGES = 16384, CACHE_LINE = 128 };
+
+enum { RECENT_RING = 8 };
+G_STATIC_ASSERT((int)RECENT_RING >= (int)SUMMARY_RECENT);
 
 static int compare_spans(const void *left, const void *right)
 {
@@ -73,92 +73,6 @@ static void coverage_clear(Coverage *coverage)
     g_clear_pointer(&coverage->closed, g_array_unref);
 }
 
-static void process_free(void *data)
-{
-    LogProcess *process = data;
-    g_free(process->name);
-    g_free(process->gpu_id);
-    g_free(process);
-}
-
-static ProcessTally *process_tally_new(void)
-{
-    ProcessTally *tally = g_new0(ProcessTally, 1);
-    tally->processes = g_ptr_array_new_with_free_func(process_free);
-    tally->by_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    tally->key = g_string_new("");
-    return tally;
-}
-
-static void process_tally_free(ProcessTally *tally)
-{
-    g_ptr_array_unref(tally->processes);
-    g_hash_table_unref(tally->by_key);
-    g_string_free(tally->key, TRUE);
-    g_free(tally);
-}
-
-static LogProcess *find_process(ProcessTally *tally, const LogGpu *gpu,
-                                const ProcessListing *listing)
-{
-    /* A row that names its GPU lists only that GPU's processes. */
-    bool is_own = *gpu->id || listing->gpu_id.length == 0;
-    GString *key = tally->key;
-    char numbers[48];
-    g_snprintf(numbers, sizeof numbers, "%u;%d;%d;", gpu->host_number,
-               is_own ? (int)gpu->number : -1, (int)listing->pid);
-    g_string_assign(key, numbers);
-    g_string_append_len(key, listing->gpu_id.at, (gssize)listing->gpu_id.length);
-    g_string_append_c(key, ';');
-    g_string_append_len(key, listing->name.at, (gssize)listing->name.length);
-
-    LogProcess *process = g_hash_table_lookup(tally->by_key, key->str);
-    if (process || tally->processes->len == PROCESS_TALLY_LIMIT)
-        return process;
-    process = g_new(LogProcess, 1);
-    *process = (LogProcess){(int)listing->pid, csv_text(listing->name), csv_text(listing->gpu_id),
-                            gpu, .gpu_is_certain = true};
-    g_ptr_array_add(tally->processes, process);
-    g_hash_table_insert(tally->by_key, g_strdup(key->str), process);
-    return process;
-}
-
-static void count_process(LogProcess *process, const LogGpu *gpu, const LogTime *time,
-                          double mem_mib)
-{
-    /* The rows of a tick's other GPUs only repeat the list. */
-    if (gpu != process->first_gpu) {
-        process->gpu_is_certain = false;
-        if (!is_above(time->time_s, process->last.time_s))
-            return;
-    }
-    if (process->samples++ == 0)
-        process->first = *time;
-    process->last = *time;
-    spread_add(&process->mem_mib, mem_mib);
-}
-
-/* False if that would pass the limit. */
-static bool process_tally_add(ProcessTally *tally, const LogGpu *gpu, const LogRow *row)
-{
-    if (number_is_missing(row->processes))
-        return true;
-    for (const char *at = row->processes.at, *end = slice_end(row->processes); at < end;) {
-        const char *stop = memchr(at, ';', (size_t)(end - at)) ?: end;
-        ProcessListing listing;
-        if (process_listing_parse(slice_trimmed(at, stop), &listing)) {
-            LogProcess *process = find_process(tally, gpu, &listing);
-            if (!process)
-                return false;
-            count_process(process, gpu, &row->sample.time, listing.mem_mib);
-        } else {
-            tally->unreadable++;
-        }
-        at = stop + 1;
-    }
-    return true;
-}
-
 typedef struct {
     const char *what;
     int most;
@@ -168,17 +82,19 @@ static const Limit GPUS = {"GPUs", LOG_GPU_LIMIT}, PROCESSES = {"processes", PRO
                    RECORDINGS = {"recordings", SUMMARY_RECORDING_LIMIT},
                    PARTS = {"rows for --by", SUMMARY_PART_LIMIT};
 
-/* One thread reads rows, and has the summary's logs, roster and tally. Another adds up samples, and
- * has the rest of the summary and all of this but `passed`, which they share. */
+/* One thread reads rows, and has the summary's logs, roster and tally. Another may add up samples,
+ * and has the rest of the summary and all of this but `passed`. The first reads that at every row,
+ * so it has a cache line to itself. */
 typedef struct {
-    _Atomic(const Limit *) passed;
-    guint8 is_counted[SUMMARY_RECORDING_LIMIT];
-    Summary *summary;
+    _Alignas(CACHE_LINE) _Atomic(const Limit *) passed;
+    _Alignas(CACHE_LINE) Summary *summary;
     Coverage coverage;
     GHashTable *parts; /* by key */
     Part *last_part;
     guint64 rows;
     double earliest_s, latest_s; /* on the wall clock, of the samples outside the window */
+    GpuSample recent[RECENT_RING];
+    guint8 is_counted[SUMMARY_RECORDING_LIMIT];
 } Pass;
 
 static void part_free(void *data)
@@ -328,16 +244,19 @@ static void add_fields(LogGpuSummary *gpu, Part *part, const LogFields *fields, 
     if (part)
         field_totals_add(&part->totals.fields, fields, before);
     gpu->last_fields = gpu->last_fields ?: g_new(LogFields, 1);
-    for (Metric metric = 0; metric < METRIC_COUNT; metric++)
-        if (!before || known(fields->value[metric]))
+    if (!before) {
+        *gpu->last_fields = *fields;
+        return;
+    }
+    EACH_FIELD (metric, fields->metrics)
+        if (known(fields->value[metric]))
             gpu->last_fields->value[metric] = fields->value[metric];
 }
 
-static void take_step(const TimelineStep *step, void *data)
+static void add_step(Pass *pass, const TimelineStep *step)
 {
-    Pass *pass = data;
     Summary *summary = pass->summary;
-    g_autofree LogFields *fields = (LogFields *)step->sample->fields;
+    const LogFields *fields = step->sample->fields;
     if (step->recording >= SUMMARY_RECORDING_LIMIT) {
         pass->passed = &RECORDINGS;
         return;
@@ -376,10 +295,17 @@ static void take_step(const TimelineStep *step, void *data)
         summary->fields |= fields->metrics;
         add_fields(gpu, part, fields, has_step && step->kind == STEP_JOINED);
     }
-    GpuSample *recent = &summary->recent[pass->rows++ % SUMMARY_RECENT];
+    GpuSample *recent = &pass->recent[pass->rows++ % RECENT_RING];
     recent->gpu = step->gpu;
     recent->sample = *step->sample;
     recent->sample.fields = NULL;
+}
+
+static void take_step(const TimelineStep *step, void *pass)
+{
+    add_step(pass, step);
+    if (step->sample->fields)
+        g_free((LogFields *)step->sample->fields);
 }
 
 static void take_sample(const void *item, void *timeline)
@@ -388,8 +314,25 @@ static void take_sample(const void *item, void *timeline)
     timeline_add(timeline, taken->gpu, &taken->sample);
 }
 
+static inline void pass_on(Timeline *timeline, BatchQueue *queue, const LogGpu *gpu,
+                           const LogSample *sample)
+{
+    LogSample copy;
+    if (sample->fields) {
+        copy = *sample;
+        /* take_step frees it. */
+        copy.fields = g_memdup(sample->fields, sizeof(LogFields));
+        sample = &copy;
+    }
+    if (queue)
+        *(GpuSample *)batch_queue_add(queue) = (GpuSample){gpu, *sample};
+    else
+        timeline_add(timeline, gpu, sample);
+}
+
 /* Leaves the number of the log that it read last in `file`. */
-static void read_rows(Pass *pass, BatchQueue *queue, guint *file, GError **error)
+static void read_rows(Pass *pass, Timeline *timeline, BatchQueue *queue, guint *file,
+                      GError **error)
 {
     /* Copies, because the other thread keeps writing next to the originals. */
     const LogQuery query = pass->summary->query;
@@ -412,12 +355,7 @@ static void read_rows(Pass *pass, BatchQueue *queue, guint *file, GError **error
                    !process_tally_add(tally, gpu, row)) {
             pass->passed = &PROCESSES;
         } else {
-            GpuSample *item = batch_queue_add(queue);
-            item->gpu = gpu;
-            item->sample = row->sample;
-            /* take_step frees the copy. */
-            if (row->sample.fields)
-                item->sample.fields = g_memdup(row->sample.fields, sizeof(LogFields));
+            pass_on(timeline, queue, gpu, &row->sample);
         }
     }
 }
@@ -425,11 +363,15 @@ static void read_rows(Pass *pass, BatchQueue *queue, guint *file, GError **error
 static bool make_pass(Pass *pass, GError **error)
 {
     g_autoptr(Timeline) timeline = timeline_new(pass->summary->query.interval_s, take_step, pass);
-    BatchQueue *queue = batch_queue_new(sizeof(GpuSample), take_sample, timeline);
+    /* Reading and parsing keep two processors busy. */
+    BatchQueue *queue = g_get_num_processors() > 2
+                            ? batch_queue_new(sizeof(GpuSample), take_sample, timeline)
+                            : NULL;
     GError *failure = NULL;
     guint file = 0;
-    read_rows(pass, queue, &file, &failure);
-    batch_queue_finish(queue);
+    read_rows(pass, timeline, queue, &file, &failure);
+    if (queue)
+        batch_queue_finish(queue);
     timeline_finish(timeline);
     if (failure) {
         g_propagate_error(error, failure);
@@ -504,11 +446,9 @@ static void conclude(Pass *pass)
         part->totals.methods = summary->mixes_gpus ? 0 : part->totals.methods;
     }
 
-    GpuSample ring[SUMMARY_RECENT];
-    memcpy(ring, summary->recent, sizeof ring);
     summary->recent_count = MIN(pass->rows, SUMMARY_RECENT);
     for (size_t i = 0; i < summary->recent_count; i++)
-        summary->recent[i] = ring[(pass->rows - summary->recent_count + i) % SUMMARY_RECENT];
+        summary->recent[i] = pass->recent[(pass->rows - summary->recent_count + i) % RECENT_RING];
 }
 
 Summary *summary_read(char *const *paths, const LogQuery *query, GError **error)
@@ -524,15 +464,11 @@ Summary *summary_read(char *const *paths, const LogQuery *query, GError **error)
         return NULL;
 
     g_autoptr(GHashTable) parts = g_hash_table_new(g_int64_hash, g_int64_equal);
-    g_autofree Pass *pass = g_new0(Pass, 1);
-    pass->summary = summary;
-    pass->parts = parts;
-    pass->earliest_s = INFINITY;
-    pass->latest_s = -INFINITY;
-    bool is_read = make_pass(pass, error);
+    Pass pass = {.summary = summary, .parts = parts, .earliest_s = INFINITY, .latest_s = -INFINITY};
+    bool is_read = make_pass(&pass, error);
     if (is_read)
-        conclude(pass);
-    coverage_clear(&pass->coverage);
+        conclude(&pass);
+    coverage_clear(&pass.coverage);
     return is_read ? g_steal_pointer(&summary) : NULL;
 }
 

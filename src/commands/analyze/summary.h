@@ -3,6 +3,7 @@
 
 #include "commands/analyze/field_totals.h"
 #include "commands/analyze/outliers.h"
+#include "commands/analyze/process_tally.h"
 #include "logs/log_query.h"
 #include "logs/log_reader.h"
 #include "logs/timeline.h"
@@ -62,24 +63,6 @@ typedef struct {
     GArray *closed; /* of Span; NULL while there are none */
     guint begun;
 } Coverage;
-
-typedef struct {
-    int pid;
-    char *name, *gpu_id;
-    const LogGpu *first_gpu; /* in whose rows it was first listed */
-    bool gpu_is_certain;     /* monitor_gpu.sh lists it in the rows of every GPU, and no UUIDs */
-    guint64 samples;
-    LogTime first, last;
-    Spread mem_mib;
-} LogProcess;
-
-/* The processes that a monitor log lists, each with its peak memory on each GPU. */
-typedef struct {
-    GPtrArray *processes; /* of LogProcess, in the order in which they appeared */
-    guint64 unreadable;   /* entries that are not "pid, name, GPU, memory" */
-    GHashTable *by_key;
-    GString *key;
-} ProcessTally;
 
 enum {
     SUMMARY_RECENT = 5,
