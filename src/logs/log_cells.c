@@ -1,5 +1,7 @@
 #include "logs/log_cells.h"
 
+#include "tabular/number_group.h"
+
 const LogQuantity LOG_QUANTITIES[FIELD_NUMBER_COUNT] = {
     [LOG_MEM_USED] = {"memory used", "MiB", 0, 1e8, true},
     [LOG_GPU_UTIL] = {"GPU utilisation", "%", 0, 100, false},
@@ -202,28 +204,40 @@ static CellsStatus read_spelled(LogCells *parser, int field, Slice cell, double 
     return CELLS_GOOD;
 }
 
+__attribute__((always_inline)) static inline CellsStatus read_number(LogCells *parser, int field,
+                                                                     Slice cell, double *value)
+{
+    *value = NAN;
+    if (parser->layout.scale[field] == 1 && number_parse_plain(cell, &parser->decimal_mark, value))
+        return CELLS_GOOD;
+    return read_spelled(parser, field, cell, value);
+}
+
 static CellsStatus read_numbers(LogCells *parser, const CsvRow *cells, LogSample *sample)
 {
+    G_STATIC_ASSERT((int)NUMBER_GROUP_SIZE <= (int)FIELD_NUMBER_COUNT);
     const LogLayout *layout = &parser->layout;
     double values[FIELD_NUMBER_COUNT];
+    unsigned done = number_group_parse(cells, layout->cell, parser->decimal_mark, values);
     /* Unrolled, each column has branches of its own, whose outcomes the processor can learn. */
 #pragma GCC unroll 16
     for (int field = 0; field < FIELD_NUMBER_COUNT; field++) {
-        double *value = field < LOG_READING_COUNT ? &sample->value[field] : &values[field];
-        *value = NAN;
-        if (layout->cell[field] < 0)
+        double *value = &values[field];
+        if (layout->cell[field] < 0) {
+            *value = NAN;
             continue;
-        Slice cell = cells->cell[layout->cell[field]];
-        if (G_UNLIKELY(layout->scale[field] != 1 ||
-                       !number_parse_plain(cell, &parser->decimal_mark, value))) {
-            CellsStatus status = read_spelled(parser, field, cell, value);
+        }
+        if (G_UNLIKELY(!(done >> field & 1) || layout->scale[field] != 1)) {
+            CellsStatus status = read_number(parser, field, cell_of(layout, cells, field), value);
             if (status != CELLS_GOOD)
                 return status;
         }
         const LogQuantity *quantity = &LOG_QUANTITIES[field];
         if (*value < quantity->least || *value > quantity->most)
-            return reject_cell(parser, CELLS_BAD, quantity->title, cell, "is out of range");
+            return reject_cell(parser, CELLS_BAD, quantity->title, cell_of(layout, cells, field),
+                               "is out of range");
     }
+    memcpy(sample->value, values, sizeof sample->value);
     if (known(values[FIELD_POWER_INSTANT]))
         sample->value[LOG_POWER] = values[FIELD_POWER_INSTANT];
     else if (!known(sample->value[LOG_POWER]))

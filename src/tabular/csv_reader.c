@@ -399,6 +399,7 @@ BLOCK_AVX2 static void split_avx2(Slice text, char separator, CsvRow *row)
 __attribute__((noinline)) void csv_split_portable(const CsvLine *line, char separator, CsvRow *row)
 {
     row->fault = CSV_WHOLE;
+    row->is_padded = true;
     if (separator == ' ')
         split_at_blanks(line->text.at, slice_end(line->text), row);
     else
@@ -410,6 +411,7 @@ void csv_split(const CsvLine *line, char separator, CsvRow *row)
 #ifdef __x86_64__
     if (separator != ' ' && block_has_avx2()) {
         row->fault = CSV_WHOLE;
+        row->is_padded = true;
         split_avx2(line->text, separator, row);
         return;
     }

@@ -25,6 +25,8 @@ typedef enum { CSV_WHOLE, CSV_OPEN_QUOTE, CSV_TOO_WIDE } CsvFault;
 typedef struct {
     size_t count;
     CsvFault fault;
+    bool
+        is_padded; /* eight bytes can be read at each cell, as in a reader's line, or it is empty */
     Slice cell[CSV_CELL_LIMIT + 128]; /* the splitter checks for room only now and then */
 } CsvRow;
 

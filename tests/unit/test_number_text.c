@@ -1,4 +1,8 @@
+#include "tabular/byte_block.h"
+#include "tabular/number_group.h"
 #include "tabular/number_text.h"
+
+#include <math.h>
 
 static void test_spellings(void)
 {
@@ -86,6 +90,43 @@ static void test_plain_takes_only_digits_and_a_point(void)
     }
 }
 
+static bool has_groups(void)
+{
+#ifdef __x86_64__
+    return block_has_avx2();
+#else
+    return false;
+#endif
+}
+
+static void test_group_agrees_with_plain(void)
+{
+    static const char ALPHABET[] = "01234567890123456789012345678901234567.....,-/: \xb0\x1e";
+    static CsvRow row = {.is_padded = true};
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    for (int round = 0; round < 20000; round++) {
+        char text[NUMBER_GROUP_SIZE][12], mark = ".,"[round % 3];
+        int places[NUMBER_GROUP_SIZE];
+        for (int i = 0; i < NUMBER_GROUP_SIZE; i++) {
+            for (size_t at = 0; at < sizeof text[i]; at++)
+                text[i][at] = ALPHABET[g_rand_int_range(random, 0, sizeof ALPHABET)];
+            row.cell[i] = (Slice){text[i], (size_t)g_rand_int_range(random, 0, sizeof text[i])};
+            places[i] = g_rand_int_range(random, -1, NUMBER_GROUP_SIZE);
+        }
+        double values[NUMBER_GROUP_SIZE];
+        unsigned done = number_group_parse(&row, places, mark, values);
+        for (int i = 0; i < NUMBER_GROUP_SIZE; i++) {
+            Slice cell = places[i] < 0 ? SLICE_EMPTY : row.cell[places[i]];
+            double plain = NAN;
+            bool is_plain = cell.length == 0 || number_parse_plain(cell, &(char){'.'}, &plain);
+            bool is_due = has_groups() && is_plain && cell.length <= 8 &&
+                          (mark == '.' || !memchr(cell.at, '.', cell.length));
+            g_assert_cmpint(done >> i & 1, ==, is_due);
+            g_assert_true(!is_due || (cell.length ? values[i] == plain : isnan(values[i])));
+        }
+    }
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -95,5 +136,6 @@ int main(int argc, char **argv)
     g_test_add_func("/number_text/plain-agrees-with-strtod", test_plain_agrees_with_strtod);
     g_test_add_func("/number_text/plain-takes-only-digits-and-a-point",
                     test_plain_takes_only_digits_and_a_point);
+    g_test_add_func("/number_text/group-agrees-with-plain", test_group_agrees_with_plain);
     return g_test_run();
 }

@@ -40,8 +40,10 @@ static inline void share_row(Share *share, Answer answer)
 /* The sample at each end of a step counts for half of it. */
 static inline void share_step(Share *share, Answer from, Answer to, double seconds)
 {
-    share->all_s += (from.known + to.known) * seconds / 2;
-    share->yes_s += (from.yes + to.yes) * seconds / 2;
+    if (from.known || to.known)
+        share->all_s += from.known && to.known ? seconds : seconds / 2;
+    if (from.yes || to.yes)
+        share->yes_s += from.yes && to.yes ? seconds : seconds / 2;
 }
 
 static inline void widen(LogTotals *totals, const LogTime *first, const LogTime *last)
