@@ -60,9 +60,12 @@ static bool is_among(const Meter *meter, char **names, bool (*is)(const Meter *,
 static bool is_no_part(const Meter *meter)
 {
     static const char *const WORDS[] = {
-        "total",       "totals",   "subtotal", "sum",      "all",  "voltage",
-        "volts",       "current",  "amps",     "apparent", "temp", "frequency",
-        "temperature", "humidity", "factor",   "reactive", NULL};
+        "total",       "totals",   "subtotal", "sum",      "all",   "voltage",
+        "volts",       "current",  "amps",     "apparent", "temp",  "frequency",
+        "temperature", "humidity", "factor",   "reactive", "peak",  "max",
+        "maximum",     "min",      "minimum",  "limit",    "cap",   "threshold",
+        "rated",       "capacity", "headroom", "rpm",      "speed", "percent",
+        "pct",         "kva",      "kvar",     "pf",       "hz",    NULL};
     g_autofree char *name = g_strndup(meter->name, meter->name_length);
     g_auto(GStrv) words = g_strsplit_set(name, " /_-.:()[]", -1);
     for (char **word = words; *word; word++)
@@ -142,6 +145,21 @@ static const Meter *find_total(const GPtrArray *meters)
     return NULL;
 }
 
+static bool is_called_power(const Meter *meter)
+{
+    g_autofree char *name = plain_name(meter->name);
+    return g_str_has_suffix(name, "power") || g_str_has_suffix(name, "watts");
+}
+
+/* Where no unit is given and some sensors are called power, another may measure anything. */
+static const Meter *find_stranger(const GPtrArray *meters)
+{
+    const Meter *power = NULL, *other = NULL;
+    for (guint i = meters->len; i-- > 0;)
+        *(is_called_power(meters->pdata[i]) ? &power : &other) = meters->pdata[i];
+    return power ? other : NULL;
+}
+
 static bool check_choice(const GPtrArray *added, bool is_guess, MeterLog *log, GError **error)
 {
     if (added->len > METER_LOG_COLUMN_LIMIT)
@@ -160,13 +178,15 @@ static bool check_choice(const GPtrArray *added, bool is_guess, MeterLog *log, G
             log->name, power->name, energy->name);
     log->counts_energy = energy != NULL;
     const Meter *total = is_guess ? find_total(added) : NULL;
-    if (!total)
+    const Meter *stranger = is_guess && log->assumes_watts ? find_stranger(added) : NULL;
+    if (!total && !stranger)
         return true;
     g_autofree char *names = meter_names_join(log->added);
-    return error_fail(error,
-                      "%s: %s reads as much as other meters together, and may contain them; name "
-                      "those to add up with --meter-columns, out of %s",
-                      log->name, total->name, names);
+    return error_fail(error, "%s: %s %s; name those to add up with --meter-columns, out of %s",
+                      log->name, (total ?: stranger)->name,
+                      total ? "reads as much as other meters together, and may contain them"
+                            : "has no unit and, unlike other meters, is not called power",
+                      names);
 }
 
 bool meters_choose(GPtrArray *meters, bool is_long, const MeterLogQuery *query, MeterLog *log,

@@ -18,7 +18,7 @@ typedef struct {
     guint runs;
     guint usual_length; /* nine runs in ten have at most as many readings */
     guint rises, falls, turns;
-    double least_change;
+    double least_change, usual_change;
     Spread values;
     bool is_coarse; /* it mostly changes by its least step, and often repeats itself */
 } Behaviour;
@@ -58,12 +58,23 @@ static Behaviour observe(const Meter *meter)
     }
     for (guint i = 0; i < changes; i++)
         least_steps += sizes[i] < 1.5 * seen.least_change;
+    stats_sort(sizes, changes);
+    seen.usual_change = changes > 0 ? sizes[changes / 2] : 0;
     stats_sort(lengths, repeating);
     guint longest_tenth = seen.runs / 10 + 1;
     seen.usual_length =
         repeating > longest_tenth ? (guint)lengths[repeating - longest_tenth - 1] : 1;
     seen.is_coarse = seen.usual_length > 1 && 2 * least_steps > changes;
     return seen;
+}
+
+/* Whether reading `i` is further from the one before than noise would take it. So are the ends. */
+static bool is_jump(const Meter *meter, guint i, double noise)
+{
+    const double least_share = 0.05;
+    const MeterReading *all = meter->readings;
+    return i == 0 || i == meter->count ||
+           fabs(all[i].value - all[i - 1].value) > MAX(8 * noise, least_share * all[i].value);
 }
 
 /* Returns the most readings in a row that may be the same in a sound meter. If repeats come by
@@ -74,39 +85,64 @@ static guint longest_sound_run(const Meter *meter, const Behaviour *seen)
     const guint factor = 8;
     if (seen->runs < LEAST_RUNS || (seen->is_coarse && !meter->unit.is_energy))
         return G_MAXUINT;
-    guint longest = factor * seen->usual_length, long_runs = 0, in_long_runs = 0;
+    guint longest = factor * seen->usual_length, long_runs = 0, in_long_runs = 0, levels = 0;
     for (guint first = 0, end; first < meter->count; first = end) {
         end = end_of_run(meter, first);
-        long_runs += end - first > longest;
-        in_long_runs += end - first > longest ? end - first : 0;
+        if (end - first <= longest)
+            continue;
+        long_runs++;
+        in_long_runs += end - first;
+        levels +=
+            is_jump(meter, first, seen->usual_change) && is_jump(meter, end, seen->usual_change);
     }
-    /* A meter without noise goes from one level to the next, and stays there. */
-    bool holds_levels = !meter->unit.is_energy && long_runs >= 3 && 4 * seen->turns < seen->runs &&
-                        2 * in_long_runs > meter->count;
-    return holds_levels ? G_MAXUINT : longest;
+    /* A meter without noise goes from one level to the next, by a jump or a ramp, and stays there.
+     * One that freezes stays where its noise left it. */
+    bool ramps = long_runs >= 3 && 4 * seen->turns < seen->runs && 2 * in_long_runs > meter->count;
+    bool holds_levels = ramps || (levels >= 2 && levels == long_runs);
+    return holds_levels && !meter->unit.is_energy ? G_MAXUINT : longest;
 }
 
+/* Whether it goes up and down by itself, and not only between the levels of its load. */
 static bool flickers(const Behaviour *seen)
 {
-    return seen->turns >= LEAST_RUNS && 4 * seen->turns > seen->runs;
+    const double most_share = 0.15;
+    bool only_jumps = seen->usual_length > LEAST_RUNS &&
+                      seen->usual_change > most_share * spread_mean(&seen->values);
+    return seen->turns >= LEAST_RUNS && 4 * seen->turns > seen->runs && !only_jumps;
+}
+
+/* Whether a meter of power that seldom changes began as one with noise does, and then stopped. One
+ * that never changes may feed a steady load, so it must have a reading that nobody would state. */
+static bool has_stopped(const Meter *meter, const Behaviour *seen, guint longest, double beside_w)
+{
+    const double round_w = 10, noise_share = 0.05;
+    if (seen->runs <= 1)
+        return seen->runs == 1 && seen->values.max > METER_STEADY_SHARE * beside_w &&
+               fabs(remainder(seen->values.max, round_w)) > 1e-6;
+    guint first = 0;
+    for (guint end; (end = end_of_run(meter, first)) < meter->count; first = end)
+        if (end - first > longest)
+            return false;
+    return seen->values.max > noise_share * beside_w && !is_jump(meter, first, 0);
 }
 
 /* A meter that froze before it could show how it behaves is judged by one beside it that keeps
- * moving. One that feeds only a small steady load, such as a switch, is let be. */
+ * moving. */
 static guint longest_run_among(const GPtrArray *meters, const Behaviour *seen, guint index)
 {
-    const double least_share = 0.05;
+    const Meter *meter = meters->pdata[index];
     if (seen[index].runs >= LEAST_RUNS)
-        return longest_sound_run(meters->pdata[index], &seen[index]);
+        return longest_sound_run(meter, &seen[index]);
     for (guint i = 0; i < meters->len; i++) {
-        const Meter *other = meters->pdata[i];
-        bool is_like = other->unit.is_energy ||
-                       (flickers(&seen[i]) && spread_mean(&seen[index].values) >
-                                                  least_share * spread_mean(&seen[i].values));
-        if (is_like && seen[index].runs == 1 && seen[i].runs >= LEAST_RUNS)
-            return LEAST_RUNS;
-        if (is_like && seen[i].runs >= LEAST_RUNS && seen[i].usual_length <= LEAST_RUNS)
-            return longest_sound_run(other, &seen[i]);
+        if (seen[i].runs < LEAST_RUNS ||
+            (seen[index].runs > 1 && seen[i].usual_length > LEAST_RUNS))
+            continue;
+        guint longest =
+            seen[index].runs == 1 ? LEAST_RUNS : longest_sound_run(meters->pdata[i], &seen[i]);
+        if (meter->unit.is_energy ||
+            (flickers(&seen[i]) &&
+             has_stopped(meter, &seen[index], longest, spread_mean(&seen[i].values))))
+            return longest;
     }
     return G_MAXUINT;
 }

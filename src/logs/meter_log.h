@@ -8,6 +8,9 @@
 
 #define METER_LOG_DEFAULT_COLUMNS "rack_1,rack_2"
 
+/* A meter that reads less than this share of the others may well feed a steady load. */
+#define METER_STEADY_SHARE 0.25
+
 /* The options as typed; NULL where one was not given. */
 typedef struct {
     char *table;
@@ -107,10 +110,11 @@ bool meter_log_window(const MeterLog *log, Span window, MeterWindow *result, GEr
 /* One meter of power in a window, by its place among those added. */
 typedef struct {
     double mean_w; /* of its readings; NAN if it has none there */
-    double last_w; /* the last of them */
-    bool is_flat;  /* it has several there, all the same and above zero */
-    double step_w; /* its resolution */
-    bool flickers; /* it goes up and down by itself, somewhere in the log */
+    double last_w, least_w;
+    bool is_as_at_start; /* it is flat, at the log's first reading */
+    bool is_flat;        /* it has several there, all the same and above zero */
+    double step_w;       /* its resolution */
+    bool flickers;       /* it goes up and down by itself, somewhere in the log */
 } MeterLevel;
 
 MeterLevel meter_log_level(const MeterLog *log, guint index, Span window);

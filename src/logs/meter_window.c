@@ -191,8 +191,13 @@ MeterLevel meter_log_level(const MeterLog *log, guint index, Span window)
          i < meter->count && meter->readings[i].unix_s <= window.to_s; i++)
         spread_add(&watts, last_w = meter->readings[i].value);
     bool is_flat = watts.count > 1 && watts.min == watts.max && watts.min > 0;
-    return (MeterLevel){is_flat ? watts.min : spread_mean(&watts), last_w, is_flat,
-                        meter->resolution, meter->flickers};
+    return (MeterLevel){.mean_w = is_flat ? watts.min : spread_mean(&watts),
+                        .last_w = last_w,
+                        .least_w = watts.count > 0 ? watts.min : NAN,
+                        .is_as_at_start = is_flat && watts.min == meter->readings[0].value,
+                        .is_flat = is_flat,
+                        .step_w = meter->resolution,
+                        .flickers = meter->flickers};
 }
 
 bool meter_log_follows_load(const MeterLog *log, guint index)

@@ -119,9 +119,11 @@ def test_repeats_with_logs(gpugauge, study):
 
 def test_power_caps(gpugauge, study):
     sql(study / "jobs.db", "ALTER TABLE jobs ADD 'Power cap (W)'")
-    sql(study / "jobs.db", 'UPDATE jobs SET "Power cap (W)" = clock_limit / 4')
+    sql(study / "jobs.db", 'UPDATE jobs SET "Power cap (W)" = clock_limit / 4 + nodes')
     assert "varies both" in gpugauge("study", *ARGS, status=1).stderr
     assert rows_of(gpugauge("study", *ARGS, "--clock-column", "clock_limit")) == ROWS
+    sql(study / "jobs.db", 'UPDATE jobs SET "Power cap (W)" = clock_limit / 4')
+    assert rows_of(gpugauge("study", *ARGS)) == ROWS
     sql(study / "jobs.db", "UPDATE jobs SET clock_limit = 1410")
     for name in ("a.db", "b.db"):
         for clock in LIMITS:
@@ -181,6 +183,7 @@ FIELDS = ["JobID", "Comment", "JobName", "Start", "End", "NNodes", "State"]
     "name, fields, widths, options",
     [
         ("dwf-{}MHz", FIELDS, None, []),
+        ("mem877mhz-f{}mhz", FIELDS, None, []),
         ("dwf 16, clock={}", [*FIELDS, "WorkDir"], None, []),
         ("--cpu-freq=2000000 --gpu-freq={}", [*FIELDS, "WorkDir", "StdOut"], None, []),
         ("dwf_{}", FIELDS, None, ["--clock-column", "jobname"]),

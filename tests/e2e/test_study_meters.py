@@ -134,6 +134,86 @@ def test_a_sound_meter_may_repeat_itself(gpugauge, study, rows):
     assert racks_w(gpugauge) == approx(RACKS_W, rel=0.005)
 
 
+def level(t, idle_w=300):
+    """A rack's watts without noise. It is idle between the limits."""
+    running = [w for clock, (_, w, _) in LIMITS.items() if 0 <= t - start_of(clock) <= 600]
+    return running[0] if running else idle_w
+
+
+NOISE_FREE = {
+    "levels": lambda t, a: (level(t), level(t)),
+    "beside noise": lambda t, a: (a, level(t)),
+    "beside a ripple": lambda t, a: (level(t) + t // 10 % 3, level(t)),
+    "noise only when idle": lambda t, a: 2 * (level(t, a / 4),),
+    "a switch": lambda t, a: (a + level(t) - 150, 150),
+    "a switch with decimals": lambda t, a: (a + level(t) - 152.4, 152.4),
+}
+
+
+@pytest.mark.parametrize("name", NOISE_FREE)
+def test_a_meter_without_noise_is_not_frozen(gpugauge, study, name):
+    write_csv(study / "pdu.csv", WIDE, [(t, *NOISE_FREE[name](t, a)) for t, a, _ in noisy()])
+    assert racks_w(gpugauge) == approx(RACKS_W, rel=0.005)
+    assert "rack_" not in gpugauge("study", "jobs.db", "pdu.csv").stderr
+
+
+def test_a_large_meter_that_never_moves(gpugauge, study):
+    write_csv(study / "pdu.csv", WIDE, [(t, a + b - 800, 800) for t, a, b in noisy()])
+    assert racks_w(gpugauge) == approx(RACKS_W, rel=0.003)
+    assert "rack_2 stays at 800" in gpugauge("study", "jobs.db", "pdu.csv").stderr
+    write_csv(study / "pdu.csv", WIDE, [(t, a, 903.7) for t, a, _ in noisy()])
+    assert "rack_2 is frozen" in refusal(gpugauge)
+
+
+@pytest.mark.parametrize("meters", [(1, 2), (2,)])
+def test_a_meter_without_noise_that_froze_while_the_racks_were_idle(gpugauge, study, meters):
+    rows = [(t, level(t), level(t)) for t, *_ in noisy()]
+    write_csv(study / "pdu.csv", WIDE, freeze(rows, meters, start_of(1200) - 100))
+    assert f"1200 MHz: pdu.csv: rack_{meters[0]} is frozen" in refusal(gpugauge)
+
+
+def test_a_meter_that_rests_between_two_equal_windows_is_not_frozen(gpugauge, study):
+    rows = [(t, *2 * [1800 if level(t) == 1200 else level(t)]) for t, *_ in noisy()]
+    write_csv(study / "pdu.csv", WIDE, rows)
+    assert racks_w(gpugauge) == approx([1800, 3600, 3600])
+
+
+def test_repeats_without_noise(gpugauge, study):
+    jobs, rows = [], []
+    for n, (clock, gpu_w, rack_w) in enumerate(3 * [(600, 100, 800), (1200, 300, 1400)]):
+        start = T0 + 1200 * n
+        write_csv(study / f"{n}.csv", "time,power", [(start + s, gpu_w) for s in range(0, 601, 10)])
+        jobs.append((clock, start, start + 600, 2, f"{n}.csv", clock / 100))
+        rows += [(start + s, *2 * [rack_w if 0 <= s <= 600 else 300]) for s in range(-300, 900, 10)]
+    write_csv(study / "jobs.csv", "clock_limit,start,end,nodes,gpu_log,performance", jobs)
+    write_csv(study / "pdu.csv", WIDE, rows)
+    limits = gpugauge.json("study", "jobs.csv", "pdu.csv")["limits"]
+    assert [row["racks"]["power_w"] for row in limits] == approx([1600, 2800])
+
+
+@pytest.mark.parametrize("other", ["peak power", "power_limit", "max", "fan speed", "kVA"])
+def test_what_is_no_power_drawn_is_left_out(gpugauge, study, other):
+    rows = as_long(noisy())
+    rows += [(t, f"{name} {other}", w + 300) for t, name, w in rows]
+    write_csv(study / "pdu.csv", "time,sensor,value", rows)
+    assert racks_w(gpugauge) == approx(RACKS_W, rel=0.003)
+
+
+def test_a_sensor_that_may_not_be_of_power(gpugauge, study):
+    rows = [(t, f"{name}_power", w) for t, name, w in as_long(noisy())]
+    rows += [(t, "pdu-a_fan", 700) for t, *_ in noisy()]
+    write_csv(study / "pdu.csv", "time,sensor,value", rows)
+    assert "pdu-a_fan has no unit" in refusal(gpugauge)
+    names = "pdu-a_power,pdu-b_power"
+    assert racks_w(gpugauge, "--meter-columns", names) == approx(RACKS_W, rel=0.003)
+
+
+def test_a_line_break_in_a_quoted_cell_is_named(gpugauge, study):
+    rows = [(*row, '"two\nlines"' if n == 3 else "fine") for n, row in enumerate(noisy())]
+    write_csv(study / "pdu.csv", WIDE + ",remark", rows)
+    assert "pdu.csv:5: a quote is not closed" in refusal(gpugauge)
+
+
 def test_a_counter_spans_a_gap_but_not_a_reset(gpugauge, study):
     rows = counted(noisy())
     kept = [row for row in rows if not IN_1200 < row[0] < IN_1200 + 300]

@@ -2,14 +2,16 @@
  * readings do not show a freeze. What shows it is that it fails to follow the load from window to
  * window. */
 #include "commands/study/inputs.h"
+#include "commands/study/notes.h"
 
 /* Shares of the earlier window's figure. */
-static const double CLEAR_POWER_CHANGE = 0.05, CLEAR_RATE_CHANGE = 0.015, NOISE = 0.02;
+static const double CLEAR_POWER_CHANGE = 0.05, CLEAR_RATE_CHANGE = 0.015, NOISE = 0.02, FAR = 0.2;
 
 /* One meter in one window. */
 typedef struct {
     const StudyWindow *window;
     MeterLevel level;
+    bool has_rested; /* since the window before, it has been far lower and come back */
 } Visit;
 
 /* What the other meters and the GPUs say that its power should have changed by, as a share. */
@@ -44,14 +46,13 @@ static bool has_stayed(const Visit *from, const Visit *to)
 /* Whether it is far below what the load asks, as one that froze while the racks were idle is. */
 static bool has_fallen(const Visit *from, const Visit *to)
 {
-    const double far = 0.2;
-    double change = max_known(gpus_change(from, to), others_change(from, to));
+    double own = to->level.mean_w / from->level.mean_w - 1;
     if (to->window->limit >= from->window->limit)
-        change = max_known(change, 0);
-    /* Supplies and fans follow the GPUs, so the racks may fall further than those. */
-    double least = MIN(1.5 * change, 0) - far;
-    return known(change) && to->level.flickers &&
-           is_below(to->level.mean_w / from->level.mean_w - 1, least);
+        return (to->level.flickers || to->level.is_as_at_start) && is_below(own, -FAR);
+    /* Supplies and fans follow the GPUs, so the racks may fall by as large a share. */
+    double gpus = to->window->power_w[STUDY_GPUS] / from->window->power_w[STUDY_GPUS] - 1;
+    double change = max_known(gpus, others_change(from, to));
+    return known(change) && to->level.flickers && is_below(own, MIN(change, 0) - FAR);
 }
 
 static void mark(const Study *study, guint meter, const Visit *sound, const Visit *frozen,
@@ -73,8 +74,9 @@ static void check_meter(const Study *study, guint meter, const Visit *visits, ch
     for (guint sound = 0, first = 1, end; first < count; sound = end - 1, first = end) {
         /* The windows from `first` to `end` have one reading throughout. */
         bool is_frozen = false;
-        for (end = first; end < count && visits[end].level.is_flat &&
-                          visits[end].level.mean_w == visits[first].level.mean_w;
+        for (end = first;
+             end < count && visits[end].level.is_flat &&
+             visits[end].level.mean_w == visits[first].level.mean_w && !visits[end].has_rested;
              end++)
             is_frozen |= has_stayed(&visits[sound], &visits[end]) ||
                          has_fallen(&visits[sound], &visits[end]);
@@ -83,6 +85,34 @@ static void check_meter(const Study *study, guint meter, const Visit *visits, ch
         /* If the first of them is sound, it may have frozen there. */
         end = is_frozen ? end : first + 1;
     }
+}
+
+static Visit visit(const Study *study, guint meter, guint place)
+{
+    const StudyWindow *window = &g_array_index(study->windows, StudyWindow, place);
+    double start_s = window->started_unix_s;
+    Visit seen = {
+        window, meter_log_level(study->meter, meter, (Span){start_s, start_s + window->duration_s}),
+        false};
+    if (place > 0) {
+        Span pause = {window[-1].started_unix_s + window[-1].duration_s, start_s};
+        seen.has_rested = is_below(meter_log_level(study->meter, meter, pause).least_w,
+                                   (1 - FAR) * seen.level.mean_w);
+    }
+    return seen;
+}
+
+/* Nothing tells a large load that is really steady from a meter that was frozen all along. */
+static void note_steady(const Study *study, guint meter, const Visit *first)
+{
+    double own_w = first->level.mean_w;
+    if (first->level.is_as_at_start &&
+        own_w > METER_STEADY_SHARE * (first->window->power_w[STUDY_RACKS] - own_w))
+        study_notes_add(study->notes,
+                        "%s: %s stays at %s W whatever the jobs do, and is added as a steady load; "
+                        "if it is frozen, the savings are wrong",
+                        study->meter->name, (const char *)study->meter->added->pdata[meter],
+                        units_significant(own_w).text);
 }
 
 char **study_find_frozen(const Study *study)
@@ -95,15 +125,13 @@ char **study_find_frozen(const Study *study)
     for (guint meter = 0; meter < log->added->len; meter++)
         any_follows |= meter_log_follows_load(log, meter);
     for (guint meter = 0; !log->counts_energy && meter < log->added->len; meter++) {
+        for (guint i = 0; i < count; i++)
+            visits[i] = visit(study, meter, i);
         /* Some meters feed only what does not depend on the jobs. */
-        if (any_follows && !meter_log_follows_load(log, meter))
-            continue;
-        for (guint i = 0; i < count; i++) {
-            const StudyWindow *window = &g_array_index(study->windows, StudyWindow, i);
-            Span span = {window->started_unix_s, window->started_unix_s + window->duration_s};
-            visits[i] = (Visit){window, meter_log_level(log, meter, span)};
-        }
-        check_meter(study, meter, visits, faults);
+        if (!any_follows || meter_log_follows_load(log, meter))
+            check_meter(study, meter, visits, faults);
+        else if (count > 1)
+            note_steady(study, meter, visits);
     }
     return faults;
 }

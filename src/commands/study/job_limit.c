@@ -11,8 +11,8 @@ struct LimitPatterns {
 LimitPatterns *limit_patterns_new(void)
 {
     static const char *const LABELLED[STUDY_KNOB_COUNT] = {
-        [STUDY_CLOCK] = "(?<![a-z])(?<!cpu.|mem.|memory.)(?|(?:gpu)?(?:clock|clk|freq)"
-                        "(?:.?limit)?[ =:_-]*(\\d+)|(?<![\\d.=])(\\d+) ?mhz)",
+        [STUDY_CLOCK] = "(?<!cpu.|mem.|memory.)(?|(?<![a-z])(?:gpu)?(?:clock|clk|freq)"
+                        "(?:.?limit)?[ =:_-]*(\\d+)|(?<![\\d.=]|cpu|mem|memory)(\\d+) ?mhz)",
         [STUDY_CAP] = "(?|(?<![a-z])(?:power.?(?:cap|limit)|cap|pl)[ =:_-]*(\\d+)|"
                       "(?<![\\d.])(\\d+) ?w(?![a-z\\d]))",
     };
@@ -73,6 +73,24 @@ bool job_limit_in_cell(TableReader *table, size_t column, StudyKnob knob, double
                              knob == STUDY_CLOCK ? "whole number of MHz" : "number of watts");
 }
 
+/* Whether each clock limit goes with one cap, so that the clock alone tells the settings apart. */
+static bool cap_follows_clock(const GArray *jobs)
+{
+    g_autoptr(GHashTable) by_clock = g_hash_table_new(g_double_hash, g_double_equal);
+    for (guint i = 0; i < jobs->len; i++) {
+        StudyJob *job = &g_array_index(jobs, StudyJob, i);
+        if (!known(job->limits[STUDY_CLOCK]))
+            return false;
+        if (!known(job->limits[STUDY_CAP]))
+            continue;
+        const StudyJob *other = g_hash_table_lookup(by_clock, &job->limits[STUDY_CLOCK]);
+        if (other && other->limits[STUDY_CAP] != job->limits[STUDY_CAP])
+            return false;
+        g_hash_table_insert(by_clock, &job->limits[STUDY_CLOCK], job);
+    }
+    return true;
+}
+
 bool job_limit_choose_knob(const GArray *jobs, const char *path, StudyKnob *knob, GError **error)
 {
     Spread limits[STUDY_KNOB_COUNT] = {{0}};
@@ -81,13 +99,14 @@ bool job_limit_choose_knob(const GArray *jobs, const char *path, StudyKnob *knob
             spread_add(&limits[each], g_array_index(jobs, StudyJob, i).limits[each]);
     bool clock_varies = limits[STUDY_CLOCK].min < limits[STUDY_CLOCK].max;
     bool cap_varies = limits[STUDY_CAP].min < limits[STUDY_CAP].max;
-    if (clock_varies && cap_varies)
+    if (clock_varies && cap_varies && !cap_follows_clock(jobs))
         return error_fail(error,
                           "%s varies both the clock and the power cap, and a study compares one; "
-                          "list the jobs of one value of the other or, if it only follows, name "
+                          "list the jobs of one value of the other, or name "
                           "the one that was set with --clock-column or --cap-column",
                           path);
-    if (cap_varies || (limits[STUDY_CLOCK].count == 0 && limits[STUDY_CAP].count > 0))
+    if ((cap_varies && !clock_varies) ||
+        (limits[STUDY_CLOCK].count == 0 && limits[STUDY_CAP].count > 0))
         *knob = STUDY_CAP;
     return true;
 }
