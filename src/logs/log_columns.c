@@ -156,6 +156,36 @@ static Header *header_from_line(const CsvLine *line, CsvRow *cells)
     return best;
 }
 
+/* Whether the heading is `name` with a point and a number after it. */
+static bool is_numbered_copy(Slice heading, Slice name)
+{
+    return heading.length > name.length + 1 && memcmp(heading.at, name.at, name.length) == 0 &&
+           heading.at[name.length] == '.' && g_ascii_isdigit(heading.at[name.length + 1]);
+}
+
+/* pandas saves a heading that is repeated as "power", "power.1" and so on. Any other lone number
+ * beside a plain heading, as in "power" and "power_95", is not a GPU's. */
+static void settle_plain_beside_numbered(LogHeadings *all)
+{
+    for (size_t plain = 0; plain < all->count; plain++) {
+        Heading *first = &all->headings[plain], *lone = NULL;
+        size_t numbered = 0;
+        if (!is_reading(first->field) || first->number >= 0)
+            continue;
+        for (size_t i = 0; i < all->count; i++) {
+            Heading *other = &all->headings[i];
+            if (i == plain || other->field != first->field || other->number < 0)
+                continue;
+            numbered++;
+            lone = other;
+            first->number = is_numbered_copy(all->names[i], all->names[plain]) ? 0 : first->number;
+        }
+        if (numbered == 1 && first->number < 0 && lone->number > 0 && !all->are_users &&
+            !(lone->traits & HEADING_NAMES_GPU))
+            *lone = HEADING_NONE;
+    }
+}
+
 /* A number tells GPUs apart if it follows a word such as "gpu", or if power or utilisation has
  * one. Else it is more likely a sensor's, as in "temp1". */
 static void drop_other_numbers(LogHeadings *all)
@@ -325,6 +355,7 @@ static LogColumns *columns_new(Header *header, const LogPreview *preview, guint 
             !is_reading(all->headings[i].field) || log_unit_find(all->names[i]);
     if (columns->has_rows)
         log_evidence_correct(all, preview, columns->remarks);
+    settle_plain_beside_numbered(all);
     drop_other_numbers(all);
     number_repeats(all);
     drop_hosts_memory(all);

@@ -8,6 +8,12 @@ enum { RANK_WITHOUT_VALUES = 10000, LEAST_ROWS_TO_JUDGE = 3 };
 /* No GPU draws this many watts, or has this many MiB. */
 static const double LEAST_MILLIWATTS = 3000, LEAST_BYTES = 2e6;
 
+/* A small GPU may idle below that, in mW, and then goes beyond what a whole server draws in W. */
+static const double LEAST_IDLE_MILLIWATTS = 1000, MOST_SERVER_WATTS = 12000;
+
+/* No machine has a GPU with so high an index. */
+static const double LEAST_NON_INDEX = 64;
+
 /* A count from the start with longer steps and no unit is as likely to be of milliseconds. */
 static const double LONGEST_BARE_STEP = 60;
 
@@ -88,10 +94,25 @@ static void assume_unit(const LogHeadings *columns, Column column, const char *u
                                     (int)name.length, name.at, unit));
 }
 
+/* Some libraries give 0.85 for 85%, but an idle GPU's mean may be 0.85% too. */
+static void set_aside_shares(const LogHeadings *columns, Column column, GPtrArray *remarks)
+{
+    Slice name = columns->names[column.place];
+    /* nvidia-smi's own heading is of percent. */
+    if (columns->are_users || log_heading_is(name, "utilizationgpu"))
+        return;
+    set_aside(columns, &columns->headings[column.place]);
+    g_ptr_array_add(remarks,
+                    g_strdup_printf("column '%.*s' has no unit and stays within 0 to 1, so "
+                                    "it may hold shares rather than percent",
+                                    (int)name.length, name.at));
+}
+
 static void check_reading(const LogHeadings *columns, Column column, GPtrArray *remarks)
 {
     Heading *heading = &columns->headings[column.place];
     size_t readable = 0;
+    bool has_fractions = false;
     double least = NAN, most = NAN;
     for (size_t row = 0; row < column.preview->rows; row++) {
         Number number;
@@ -102,6 +123,7 @@ static void check_reading(const LogHeadings *columns, Column column, GPtrArray *
         if (number.unit.length == 0 && !number.ambiguous && number.value > 0) {
             least = min_known(least, number.value);
             most = max_known(most, number.value);
+            has_fractions |= number.value < 1;
         }
     }
     heading->rank += readable == 0 ? RANK_WITHOUT_VALUES : 0;
@@ -109,11 +131,15 @@ static void check_reading(const LogHeadings *columns, Column column, GPtrArray *
     if (readable == 0 && first_value(column).length > 0 && heading->field != LOG_CPU &&
         column.preview->rows >= LEAST_ROWS_TO_JUDGE)
         set_aside(columns, heading);
-    else if (!heading->unit && is_power && least >= LEAST_MILLIWATTS)
+    else if (!heading->unit && is_power &&
+             (least >= LEAST_MILLIWATTS ||
+              (least >= LEAST_IDLE_MILLIWATTS && most > MOST_SERVER_WATTS)))
         assume_unit(columns, column, "mW", remarks);
     else if (!heading->unit && heading->field == LOG_MEM_USED && least >= LEAST_BYTES / 2 &&
              most >= LEAST_BYTES)
         assume_unit(columns, column, "bytes", remarks);
+    else if (!heading->unit && heading->field == LOG_GPU_UTIL && has_fractions && most <= 1)
+        set_aside_shares(columns, column, remarks);
 }
 
 /* The mean of the steps by which a column rises; NAN unless it seldom falls. Only the rows that
@@ -148,6 +174,15 @@ static Slice first_time(Column column)
     return SLICE_EMPTY;
 }
 
+/* The seconds since a machine started may look like a spreadsheet's days. But rows that were hours
+ * apart would be on whole minutes. */
+static bool counts_seconds(Column column, double first)
+{
+    const double hour = 1.0 / 24, minutes_per_day = 24 * 60;
+    return column.preview->rows >= LEAST_ROWS_TO_JUDGE && mean_rise(column, NULL) > 1.1 * hour &&
+           fabs(remainder(first * minutes_per_day, 1)) > 0.01;
+}
+
 static void check_time(const LogHeadings *columns, Column column)
 {
     Heading *heading = &columns->headings[column.place];
@@ -159,6 +194,8 @@ static void check_time(const LogHeadings *columns, Column column)
     /* With a unit, a number is neither a spreadsheet's day nor a Unix time of long ago. */
     if (is_number && heading->unit && number.value * heading->unit->scale < 1e9 &&
         !(is_date && moment.unix_s >= 1e9))
+        is_date = false;
+    if (is_number && is_date && !known(moment.unix_s) && counts_seconds(column, number.value))
         is_date = false;
     if (heading->field == FIELD_TIMESTAMP && is_number && !is_date) {
         heading->field = FIELD_ELAPSED;
@@ -257,6 +294,11 @@ static bool has_mostly_indices(Column column)
 static bool has_too_many_values(const LogHeadings *columns, Column column, bool has_rival)
 {
     size_t rows = column.preview->rows, distinct = count_distinct(column);
+    double most = 0;
+    for (size_t row = 0; row < rows; row++)
+        most = max_known(most, number_at(column, row));
+    if (distinct > 1 && most >= LEAST_NON_INDEX && rows_are_apart(columns, column.preview))
+        return true;
     if (distinct < LEAST_ROWS_TO_JUDGE || 2 * distinct <= rows)
         return false;
     bool may_count_rows = has_rival || !log_heading_is(columns->names[column.place], "gpu");
@@ -387,7 +429,8 @@ LogTurns log_evidence_turns(const LogLayout *layout, const LogPreview *preview, 
     for (int field = 0; field < FIELD_COUNTER; field++) {
         if (layout->cell[field] < 0 || field == LOG_CPU)
             continue;
-        double *value = evidence->value[evidence->readings++];
+        evidence->readings |= 1U << field;
+        double *value = evidence->value[field];
         for (size_t row = 0; row < preview->rows; row++)
             value[row] = number_at((Column){preview, layout->cell[field]}, row);
     }

@@ -97,7 +97,7 @@ static const struct {
     {ID, "id number num no"},
     {UUID, "uuid"},
     {PCI, "pci bus bdf"},
-    {HOST, "host node machine server"},
+    {HOST, "host node machine server computer instance"},
     {NAME, "name product series"},
     {MODEL, "model"},
     {FILLER, "current cur curr now actual measured value reading sensor in of deg degree degrees "

@@ -17,7 +17,7 @@ typedef struct {
 typedef struct {
     size_t rows, block_rows;
     double time_s[PREVIEW_ROW_LIMIT], resolution_s;
-    size_t readings;
+    guint readings; /* a bit for each field that has values */
     double value[FIELD_COUNTER][PREVIEW_ROW_LIMIT];
 } TurnEvidence;
 

@@ -68,12 +68,14 @@ def test_monitors_own_columns_need_no_note(gpugauge):
     [
         ("index,time,power", "{n},{t},100", "index"),
         ("time,gpu,power", "{t},{n}7,100", "gpu"),
+        ("time,gpu_util,power", "{t},0.8{n},100", "gpu_util"),
         ("epoch,time,power", "{n},{t},100", "epoch"),
         ("time,elapsed,power", "{t},{n},100", "elapsed"),
         ("time,energy_j,power", "{t},1000,100", "energy_j"),
         ("time,energy_kwh,power", "{t},0.00{n},100", "energy_kwh"),
         ("time,power,gpu_power", "{t},900,100", "power"),
         ("time,cpu_pct,mem_gb,power", "{t},5,64,100", "mem_gb"),
+        ("time,power_w,power_95", "{t},100,900", "power_95"),
         ("time,sm,power", "{t},sm_80,100", "sm"),
         ("time,index,power.draw,power.draw", "{t},0,100,100", "power.draw"),
     ],
@@ -96,6 +98,7 @@ def test_column_that_is_not_what_it_seems(gpugauge, header, row, unused):
         ("time,gpu,power", "{t},cuda:1,100", None),
         ("time,gpu,power", "{t},Model 9,100", None),
         ("t,power", "{n}0,100", "read as seconds"),
+        ("timestamp,power", "450{n}2.123,100", "read as seconds"),
         ("time,power", "{t},100000", "read as mW"),
     ],
 )
@@ -103,6 +106,17 @@ def test_times_and_units_of_other_kinds(gpugauge, header, row, assumed):
     result = table(gpugauge, header, row)
     assert cost(result["all"]) == (40, 4000, False)
     assert [assumed in note for note in result["notes"]] == ([True] if assumed else [])
+
+
+def test_small_gpu_that_idles_in_milliwatts(gpugauge):
+    result = analyze(gpugauge, ["time,power", f"{stamp(0)},2500", f"{stamp(2)},17500"])
+    assert result["all"]["energy_j"] == approx(20)
+
+
+def test_utilisation_with_few_values_is_no_index(gpugauge):
+    rows = [f"{stamp(n)},{util},100" for n, util in enumerate(3 * [0, 100, 100, 99])]
+    result = analyze(gpugauge, ["time,gpu,power", *rows])
+    assert (result["all"]["energy_j"], result["unused_columns"]) == (1100, ["gpu"])
 
 
 def test_bare_count_that_may_be_of_milliseconds_is_no_time(gpugauge):
@@ -134,6 +148,7 @@ def test_message_that_reads_like_a_header_is_a_bad_row(gpugauge):
         ("Time,GPU 2 Power (W),GPU 2 Load,GPU 5 Power (W),GPU 5 Load,x", (2, 5)),
         ("time,power_0,util_0,power_1,util_1,total_power", (0, 1)),
         ("time,power,util,power,util,x", (0, 1)),
+        ("time,power,util,power.1,util.1,x", (0, 1)),
     ],
 )
 def test_columns_for_each_gpu(gpugauge, header, indices):
@@ -200,8 +215,30 @@ def test_turns_survive_a_cut_start_and_a_lost_row(gpugauge):
 def test_turns_without_times(gpugauge):
     polls = analyze(gpugauge, 4 * ["power.draw [W]", "70 W", "70 W"], "-i", 10)
     assert (energies(polls), polls["all"]["duration_s"]) == ({0: 2800, 1: 2800}, 40)
-    loop = analyze(gpugauge, ["power.draw [W]", *6 * ["300 W", "70 W", "71 W"]], "-i", 1)
-    assert energies(loop) == {0: 1800, 1: 420, 2: 426}
+    rows = [f"{w + n % 2},{c}" for n in range(6) for w, c in ((300, 71), (70, 40), (71, 41))]
+    loop = analyze(gpugauge, ["power.draw,temperature.gpu", *rows], "-i", 1)
+    assert energies(loop) == {0: 1803, 1: 423, 2: 429}
+
+
+@pytest.mark.parametrize("period", [2, 3, 5, 10])
+@pytest.mark.parametrize(
+    "header, row, in_doubt",
+    [
+        ("power", "{w}", True),
+        ("power,memory.used,temp", "{w},{w},{c}", True),
+        ("power,memory.used,temp", "{w},800,60", False),
+    ],
+)
+def test_load_with_a_period_is_one_gpus(gpugauge, period, header, row, in_doubt):
+    watts = [100 + 20 * (n % period) for n in range(60)]
+    rows = [row.format(w=w, c=w / 5) for w in watts]
+    result = analyze(gpugauge, [header, *rows], "-i", 1)
+    assert (len(result["gpus"]), cost(result["all"])) == (1, (60, sum(watts), False))
+    assert ["--gpu-count" in note for note in result["notes"]] == in_doubt * [True]
+    for step in (0.1, 1):
+        timed = [f"{at(n * step)},{row}" for n, row in enumerate([*rows, rows[0]])]
+        result = analyze(gpugauge, ["time," + header, *timed])
+        assert (result["all"]["energy_j"], result["notes"]) == (approx(step * sum(watts)), [])
 
 
 def test_later_recording_of_fewer_gpus(gpugauge):
@@ -216,6 +253,10 @@ def test_later_recording_of_fewer_gpus(gpugauge):
     [
         (rounds(11, 2, lambda n, gpu: at((2 * n + gpu) / 50), lambda gpu: 50 + 100 * gpu), 80),
         (rounds(11, 2, lambda n, gpu: stamp(n)), 2000),
+        (rounds(11, 2, lambda n, gpu: at(5 * n + 0.6 * gpu)), 10000),
+        (rounds(11, 2, lambda n, gpu: at(10 * n + 0.1 * gpu)), 20000),
+        (rounds(11, 2, lambda n, gpu: at(n + 0.35 * gpu)), 2000),
+        (rounds(11, 2, lambda n, gpu: stamp(10 * n + gpu)), 20000),
     ],
 )
 def test_turns_in_doubt_give_no_energy(gpugauge, rows, joules):
@@ -224,6 +265,25 @@ def test_turns_in_doubt_give_no_energy(gpugauge, rows, joules):
     assert result["all"]["energy_j"] is None and "--gpu-count" in result["notes"][0]
     told = analyze(gpugauge, lines, "--gpu-count", 2)
     assert (told["all"]["energy_j"], told["notes"]) == (approx(joules, rel=1e-4), [])
+
+
+def test_more_gpus_than_are_counted_give_no_energy(gpugauge):
+    rows = rounds(9, 32, lambda n, gpu: at(5 * n + gpu / 500))
+    assert analyze(gpugauge, ["timestamp,power.draw", *rows])["all"]["energy_j"] is None
+
+
+@pytest.mark.parametrize("step", [1.1, 1.25, 1.5, 2.2])
+def test_rounding_makes_no_rounds(gpugauge, step):
+    rows = [f"{stamp(int(n * step))},100" for n in range(101)]
+    result = analyze(gpugauge, ["timestamp,power", *rows])
+    assert (result["all"]["energy_j"], result["notes"]) == (approx(1e4 * step), [])
+
+
+def test_line_break_in_a_quoted_cell_costs_only_its_row(gpugauge):
+    rows = [f"{stamp(n)},100,fine" for n in range(5)]
+    rows[2] = f'{stamp(2)},100,"two\nlines"'
+    result = analyze(gpugauge, ["time,power,remark", *rows])
+    assert (result["all"]["energy_j"], result["first_skipped"]["line"]) == (400, 4)
 
 
 @pytest.mark.parametrize("seed", range(8))

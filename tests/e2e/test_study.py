@@ -136,6 +136,14 @@ def test_tables_that_name_no_gpu(gpugauge, study):
     assert rows_of(gpugauge("study", *ARGS, "--gpus-per-node", "2")) == ROWS
 
 
+def test_gpus_that_are_polled_slowly_are_not_taken_for_one(gpugauge, study):
+    rows = [f"{T0 + s + 0.7 * gpu},100\n" for s in range(0, 601, 10) for gpu in range(2)]
+    (study / "slow.csv").write_text("timestamp,power\n" + "".join(rows))
+    sql(study / "jobs.db", "UPDATE jobs SET smi_db = 'slow.csv' WHERE clock_limit = 600")
+    assert "--gpus-per-node" in gpugauge("study", *ARGS, status=1).stderr
+    assert rows_of(gpugauge("study", *ARGS, "--gpus-per-node", "2")) == ROWS
+
+
 def test_interval(gpugauge, study):
     result = gpugauge.json("study", *ARGS, "--interval", "1.05")
     assert result["limits"][0]["gpu_energy_j"] == approx(800 * 630) and result["notes"] == []

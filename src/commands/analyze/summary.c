@@ -409,8 +409,14 @@ static bool mixes_gpus(const Summary *summary, const LogGpuSummary *gpu)
     const guint64 most_gpus = 16;
     if (gpu->gpu->index >= 0 || *gpu->gpu->id || summary->query.hints.gpu_count > 0)
         return false;
-    return log_set_report(summary->logs)->doubted_gpus > 0 ||
-           (gpu->bursts >= 2 && (gpu->bursts + 1) * most_gpus >= gpu->totals.rows);
+    /* Power times --interval is the same energy, whichever GPUs the rows are of. */
+    bool goes_by_times = gpu->totals.methods & ~METHOD_INTERVAL;
+    /* With still more GPUs, the pauses are long beside the rounds, and count as gaps. */
+    bool is_mostly_gaps = summary->gaps.count >= 5 &&
+                          10 * gpu->totals.seconds < gpu->last_s - gpu->totals.first.time_s;
+    guint64 most = is_mostly_gaps ? 4 * most_gpus : most_gpus;
+    return (log_set_report(summary->logs)->doubted_gpus > 0 && goes_by_times) ||
+           (gpu->bursts >= 2 && (gpu->bursts + 1) * most >= gpu->totals.rows);
 }
 
 static GArray *find_outliers(const GPtrArray *gpus)

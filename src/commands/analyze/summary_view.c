@@ -60,8 +60,9 @@ static void note_times(const Summary *summary, GPtrArray *notes)
     guint doubted = log_set_report(summary->logs)->doubted_gpus;
     if (doubted > 0)
         NOTE(notes,
-             "energy is unknown: rows name no GPU, and may be of %u that take turns; give "
+             "%s: rows name no GPU, and may be of %u that take turns; give "
              "--gpu-count %u, or --gpu-count 1",
+             summary->mixes_gpus ? "energy is unknown" : "read as one GPU, which is in doubt",
              doubted, doubted);
     else if (summary->mixes_gpus)
         NOTE(notes, "energy is unknown: rows come in bursts, as from several GPUs or from rounded "

@@ -18,7 +18,7 @@ typedef struct {
     LogGpuSet *gpu_set;
     Timeline *timeline;
     guint gpus, hosts;
-    bool is_anonymous, is_overfull, lacks_dates, assumes_zone;
+    bool is_anonymous, may_mix_gpus, is_overfull, lacks_dates, assumes_zone;
     guint64 turn, rows, bad_rows, breaks, repeats;
     char *first_bad;
     Spread power_w;
@@ -125,7 +125,9 @@ static double count_gpus(const GpuTally *tally)
     if (!tally->is_anonymous || tally->request->gpus_per_node)
         return (double)tally->gpus / tally->hosts;
     if (tally->timeline)
-        return tally->repeats * 3 < tally->rows ? (double)tally->gpus / tally->hosts : NAN;
+        return tally->repeats * 3 < tally->rows && !tally->may_mix_gpus
+                   ? (double)tally->gpus / tally->hosts
+                   : NAN;
     Span job = tally->job->span;
     double gpus = (double)tally->rows * interval_s(tally) / (job.to_s - job.from_s) / tally->hosts;
     return round(gpus) >= 1 && fabs(gpus - round(gpus)) < 0.25 ? round(gpus) : NAN;
@@ -372,6 +374,7 @@ static bool read_text(GpuTally *tally, char *path, GError **error)
     GError *failure = NULL;
     for (const LogRow *row; !tally->is_overfull && (row = log_set_next(set, &failure));)
         gpu_tally_add(tally, row);
+    tally->may_mix_gpus = log_set_report(set)->doubted_gpus > 0;
     tally->bad_rows = log_set_report(set)->bad_rows;
     tally->first_bad = g_strdup(log_set_report(set)->first_bad_cause);
     if (failure)
