@@ -21,11 +21,13 @@ typedef struct {
     Input *input; /* NULL when looking ahead in a pipe */
     bool has_cr, at_end;
     NulHoles holes;
+    Slice
+        borrowed[2]; /* when looking ahead, what the first reader has and this one has not taken */
 } Source;
 
 struct CsvReader {
     Source source;
-    bool exhausted, after_cr;
+    bool exhausted, after_cr, may_read_ahead;
     bool has_cr;               /* anywhere in what has been read */
     size_t last, next, filled; /* where the last line and the next begin, and the data ends */
     guint64 line_number;
@@ -49,9 +51,24 @@ static const char *find_line_end(const char *at, const char *end, bool has_cr)
     return end;
 }
 
-static ssize_t read_source(void *data, char *into, size_t room, GError **error)
+static bool has_borrowed(const Source *source)
 {
-    Source *source = data;
+    return source->borrowed[0].length > 0 || source->borrowed[1].length > 0;
+}
+
+static ssize_t read_borrowed(Source *source, char *into, size_t room)
+{
+    Slice *text = &source->borrowed[source->borrowed[0].length == 0];
+    size_t length = MIN(text->length, room);
+    memcpy(into, text->at, length);
+    *text = (Slice){text->at + length, text->length - length};
+    return (ssize_t)length;
+}
+
+static ssize_t read_source(Source *source, char *into, size_t room, GError **error)
+{
+    if (has_borrowed(source))
+        return read_borrowed(source, into, room);
     ssize_t got = input_read(source->input, into, room, error);
     if (got < 0)
         return -1;
@@ -98,7 +115,7 @@ static bool take_bytes(CsvReader *reader, ssize_t got)
     if (got < 0)
         return false;
     reader->has_cr = reader->source.has_cr;
-    reader->exhausted = reader->source.at_end;
+    reader->exhausted = reader->source.at_end && !has_borrowed(&reader->source);
     reader->filled += (size_t)got;
     return true;
 }
@@ -141,8 +158,7 @@ static bool refill(CsvReader *reader, GError **error)
     if (!(is_ahead ? swap_buffers(reader, error) : read_more(reader, error)))
         return false;
     /* Only long reads are worth a thread. */
-    is_ahead = reader->filled - reader->next - kept >= CSV_LINE_LIMIT &&
-               !input_is_pipe(reader->source.input);
+    is_ahead = reader->may_read_ahead && reader->filled - reader->next - kept >= CSV_LINE_LIMIT;
     if (reader->sharer.change_piece)
         reader->piece_data = reader->sharer.change_piece(is_ahead, reader->sharer.data);
     if (is_ahead) {
@@ -173,7 +189,8 @@ CsvReader *csv_reader_open(const char *path, GError **error)
     bool is_stdin = g_str_equal(path, "-");
     g_autoptr(CsvReader) reader = g_new0(CsvReader, 1);
     reader->source.name = g_strdup(csv_reader_name(path));
-    reader->buffer = g_malloc0(BUFFER_SIZE);
+    /* A short file never touches the rest. */
+    reader->buffer = memset(g_malloc(BUFFER_SIZE), 0, CAPACITY + BLOCK_LENGTH);
     int fd = is_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0) {
         error_set_errno(error, "cannot open %s", reader->source.name);
@@ -182,6 +199,7 @@ CsvReader *csv_reader_open(const char *path, GError **error)
     reader->source.input = input_new(fd, reader->source.name, error);
     if (!is_stdin)
         close(fd);
+    reader->may_read_ahead = reader->source.input && !input_is_pipe(reader->source.input);
     return reader->source.input && check_start(reader, error) ? g_steal_pointer(&reader) : NULL;
 }
 
@@ -275,19 +293,19 @@ CsvReader *csv_reader_look_ahead(CsvReader *reader)
             readable = read_more(reader, NULL);
     }
     read_ahead_wait(&reader->ahead);
-    CsvReader *copy = g_new(CsvReader, 1);
-    *copy = *reader;
-    copy->sharer = (CsvSharer){0};
-    copy->piece_data = NULL;
-    copy->buffer = memcpy(g_malloc0(BUFFER_SIZE), reader->buffer, reader->filled);
-    if (reader->spare) {
-        copy->spare = g_malloc0(BUFFER_SIZE);
-        read_ahead_copy(&copy->ahead, &reader->ahead, copy->spare + CSV_LINE_LIMIT);
-    }
-    copy->source.name = g_strdup(reader->source.name);
-    copy->source.input = input_copy(reader->source.input);
-    copy->exhausted |= !copy->source.input;
-    csv_reader_repeat(copy);
+    const ReadAhead *ahead = &reader->ahead;
+    CsvReader *copy = g_new0(CsvReader, 1);
+    copy->buffer = g_malloc0(CAPACITY + BLOCK_LENGTH);
+    copy->line_number = reader->line_number - 1;
+    Source *source = &copy->source;
+    *source = reader->source;
+    source->name = g_strdup(source->name);
+    source->input = input_copy(source->input);
+    source->at_end |= !source->input;
+    source->borrowed[0] = (Slice){reader->buffer + reader->last, reader->filled - reader->last};
+    if (ahead->is_started && ahead->got > 0)
+        source->borrowed[1] = (Slice){ahead->into, (size_t)ahead->got};
+    copy->exhausted = source->at_end && !has_borrowed(source);
     return copy;
 }
 

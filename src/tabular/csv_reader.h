@@ -48,8 +48,9 @@ bool csv_reader_is_cut_short(const CsvReader *reader);
 /* Makes the line that was read last the next one as well. */
 void csv_reader_repeat(CsvReader *reader);
 
-/* A second reader that starts at the line read last and does not move the first. It sees all the
- * rest of a regular file, but only the next 2 * CSV_LINE_LIMIT bytes of a pipe. */
+/* A second reader that starts at the line read last and does not move the first, which must stay at
+ * that line while the second is read. It sees all the rest of a regular file, but only the next
+ * 2 * CSV_LINE_LIMIT bytes of a pipe, and cannot look ahead itself. */
 CsvReader *csv_reader_look_ahead(CsvReader *reader);
 
 /* For work on the lines of a long file on the thread that reads it ahead, a piece at a time. */

@@ -1,7 +1,5 @@
 #include "tabular/read_ahead.h"
 
-#include <string.h>
-
 static void read_piece(ReadAhead *ahead)
 {
     ahead->got = ahead->read(ahead->source, ahead->into, ahead->room, &ahead->error);
@@ -53,15 +51,6 @@ ssize_t read_ahead_take(ReadAhead *ahead, GError **error)
     if (ahead->error)
         g_propagate_error(error, g_steal_pointer(&ahead->error));
     return ahead->got;
-}
-
-void read_ahead_copy(ReadAhead *copy, const ReadAhead *ahead, char *into)
-{
-    *copy = (ReadAhead){.is_started = ahead->is_started, .got = ahead->got};
-    copy->error = ahead->error ? g_error_copy(ahead->error) : NULL;
-    copy->into = into;
-    if (ahead->is_started && ahead->got > 0)
-        memcpy(into, ahead->into, (size_t)ahead->got);
 }
 
 void read_ahead_clear(ReadAhead *ahead)

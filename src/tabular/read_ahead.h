@@ -33,7 +33,4 @@ void read_ahead_wait(ReadAhead *ahead);
 /* Waits, and returns what the read did. */
 ssize_t read_ahead_take(ReadAhead *ahead, GError **error);
 
-/* Gives `copy` the result of a read that has been waited for, with its bytes in `into`. */
-void read_ahead_copy(ReadAhead *copy, const ReadAhead *ahead, char *into);
-
 void read_ahead_clear(ReadAhead *ahead);
