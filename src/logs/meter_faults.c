@@ -147,6 +147,20 @@ static guint longest_run_among(const GPtrArray *meters, const Behaviour *seen, g
     return G_MAXUINT;
 }
 
+/* Whether it came to rest at reading `i` by creeping one way in its least steps, as noise does not.
+ */
+static bool has_settled(const Meter *meter, guint i)
+{
+    const int least_steps = 3;
+    int crept = 0;
+    for (int steps = 0; i > 0 && steps < least_steps; i--) {
+        double change = meter->readings[i].value - meter->readings[i - 1].value;
+        steps += change != 0;
+        crept += fabs(change) < 1.5 * meter->resolution ? (change > 0) - (change < 0) : 0;
+    }
+    return !meter->unit.is_energy && ABS(crept) == least_steps;
+}
+
 /* A frozen meter leaves a hole, which is interpolated if it is within the gap that is allowed. */
 static void find_freezes(Meter *meter, guint longest, MeterLog *log)
 {
@@ -154,7 +168,8 @@ static void find_freezes(Meter *meter, guint longest, MeterLog *log)
     guint count = meter->count;
     for (guint first = 0, end; first < count; first = end) {
         end = end_of_run(meter, first);
-        if (end - first <= longest || all[first].value == 0)
+        if (end - first <= longest || all[first].value == 0 ||
+            (end < count && has_settled(meter, first)))
             continue;
         if (end == count || !known(log->gap_s) ||
             all[end].unix_s - all[first].unix_s > log->gap_s) {

@@ -157,6 +157,16 @@ def test_a_meter_without_noise_is_not_frozen(gpugauge, study, name):
     assert "rack_" not in gpugauge("study", "jobs.db", "pdu.csv").stderr
 
 
+def test_a_meter_that_settles_at_each_level_is_not_frozen(gpugauge, study):
+    rows, watts = [], 300
+    for t in range(T0 - 2400, T0 + 3300, 2):
+        goal = level(t + 200, 0) or level(t, 300 + t // 60 % 2 * 100)
+        watts += (goal - watts) / 20
+        rows.append((t, round(watts, 1), round(watts, 1)))
+    write_csv(study / "pdu.csv", WIDE, rows)
+    assert racks_w(gpugauge) == approx(RACKS_W, rel=0.003)
+
+
 def test_a_large_meter_that_never_moves(gpugauge, study):
     write_csv(study / "pdu.csv", WIDE, [(t, a + b - 800, 800) for t, a, b in noisy()])
     assert racks_w(gpugauge) == approx(RACKS_W, rel=0.003)
@@ -170,6 +180,14 @@ def test_a_meter_without_noise_that_froze_while_the_racks_were_idle(gpugauge, st
     rows = [(t, level(t), level(t)) for t, *_ in noisy()]
     write_csv(study / "pdu.csv", WIDE, freeze(rows, meters, start_of(1200) - 100))
     assert f"1200 MHz: pdu.csv: rack_{meters[0]} is frozen" in refusal(gpugauge)
+
+
+def test_a_coarse_meter_that_no_longer_falls_between_windows(gpugauge, study):
+    rows = [(t, *2 * [round(10 * level(t), -3)]) for t, *_ in noisy()]
+    write_csv(study / "pdu.csv", WIDE, freeze(rows, (1, 2), start_of(900) + 300))
+    sql(study / "a.db", "UPDATE clock_limit_1200 SET power = 160")
+    sql(study / "b.db", "UPDATE clock_limit_1200 SET power = 160")
+    assert "1200 MHz: pdu.csv: rack_1 is frozen" in refusal(gpugauge)
 
 
 def test_a_meter_that_rests_between_two_equal_windows_is_not_frozen(gpugauge, study):

@@ -11,7 +11,9 @@ static const double CLEAR_POWER_CHANGE = 0.05, CLEAR_RATE_CHANGE = 0.015, NOISE 
 typedef struct {
     const StudyWindow *window;
     MeterLevel level;
-    bool has_rested; /* since the window before, it has been far lower and come back */
+    double pause_s;  /* since the window before */
+    bool has_rested; /* it was far lower in that pause than in either window */
+    bool has_held;   /* it had the window's one reading all through that pause */
 } Visit;
 
 /* What the other meters and the GPUs say that its power should have changed by, as a share. */
@@ -41,6 +43,14 @@ static bool has_stayed(const Visit *from, const Visit *to)
         change = !known(gpus) && rate > CLEAR_RATE_CHANGE ? rate : 0;
     return from->window->limit != to->window->limit && own < MIN(NOISE, change / 4) &&
            change * to->level.mean_w > 2 * to->level.step_w;
+}
+
+/* Whether it stayed up in a pause about as long as the one before, in which it fell. */
+static bool has_missed_rest(const Visit *from, const Visit *to)
+{
+    return to == from + 1 && from->has_rested && to->has_held &&
+           to->pause_s >= (1 - FAR) * from->pause_s && from->window->limit != to->window->limit &&
+           to->level.mean_w == from->level.last_w;
 }
 
 /* Whether it is far below what the load asks, as one that froze while the racks were idle is. */
@@ -79,6 +89,7 @@ static void check_meter(const Study *study, guint meter, const Visit *visits, ch
              visits[end].level.mean_w == visits[first].level.mean_w && !visits[end].has_rested;
              end++)
             is_frozen |= has_stayed(&visits[sound], &visits[end]) ||
+                         has_missed_rest(&visits[sound], &visits[end]) ||
                          has_fallen(&visits[sound], &visits[end]);
         for (guint i = first; is_frozen && i < end; i++)
             mark(study, meter, &visits[sound], &visits[i], &faults[i]);
@@ -91,14 +102,18 @@ static Visit visit(const Study *study, guint meter, guint place)
 {
     const StudyWindow *window = &g_array_index(study->windows, StudyWindow, place);
     double start_s = window->started_unix_s;
-    Visit seen = {
-        window, meter_log_level(study->meter, meter, (Span){start_s, start_s + window->duration_s}),
-        false};
-    if (place > 0) {
-        Span pause = {window[-1].started_unix_s + window[-1].duration_s, start_s};
-        seen.has_rested = is_below(meter_log_level(study->meter, meter, pause).least_w,
-                                   (1 - FAR) * seen.level.mean_w);
-    }
+    Span span = {start_s, start_s + window->duration_s};
+    Visit seen = {.window = window, .level = meter_log_level(study->meter, meter, span)};
+    if (place == 0)
+        return seen;
+    Span pause = {window[-1].started_unix_s + window[-1].duration_s, start_s};
+    MeterLevel between = meter_log_level(study->meter, meter, pause);
+    seen.pause_s = pause.to_s - pause.from_s;
+    double before_w =
+        meter_log_level(study->meter, meter, (Span){window[-1].started_unix_s, pause.from_s})
+            .mean_w;
+    seen.has_rested = is_below(between.least_w, (1 - FAR) * MIN(before_w, seen.level.mean_w));
+    seen.has_held = between.is_flat && between.mean_w == seen.level.mean_w;
     return seen;
 }
 
