@@ -4,6 +4,20 @@
 
 const char *const LATENCY_NAMES[LATENCY_KINDS] = {"ttft", "tpot", "latency"};
 
+LatencyQuantile latency_quantile_named(const char *name)
+{
+    for (LatencyKind kind = 0; kind < LATENCY_KINDS; kind++) {
+        g_autofree char *prefix = g_strconcat(LATENCY_NAMES[kind], "_p", NULL);
+        double share =
+            g_str_has_prefix(name, prefix) ? units_parse_number(name + strlen(prefix)) / 100 : NAN;
+        if (share > 0 && share < 1)
+            return (LatencyQuantile){kind, share};
+    }
+    return (LatencyQuantile){LATENCY_KINDS, NAN};
+}
+
+static const double ROUNDING = 1e-6;
+
 /* No count or time of a real server is as large. */
 static const double MOST_VALUE = 1e18;
 
@@ -81,16 +95,17 @@ double latencies_count(const Latencies *latencies)
     return latencies->length > 0 ? latencies->buckets[latencies->length - 1].count : 0;
 }
 
-double latencies_count_over(const Latencies *latencies, double seconds)
+LatencyBucket latencies_bucket_at(const Latencies *latencies, double seconds)
 {
-    double from_s = 0, under = 0;
-    for (unsigned i = 0; i < latencies->length && from_s < seconds; i++) {
-        double to_s = latencies->buckets[i].most_s;
-        under +=
-            (latencies->buckets[i].count - under) * fmin((seconds - from_s) / (to_s - from_s), 1);
-        from_s = to_s;
+    LatencyBucket bucket = {0, INFINITY, latencies_count(latencies)};
+    for (unsigned i = 0; i < latencies->length; i++) {
+        bucket.to_s = latencies->buckets[i].most_s;
+        if (bucket.to_s > seconds * (1 + ROUNDING))
+            break;
+        bucket.from_s = bucket.to_s;
+        bucket.over = fmax(latencies_count(latencies) - latencies->buckets[i].count, 0);
     }
-    return fmax(latencies_count(latencies) - under, 0);
+    return bucket;
 }
 
 double latencies_quantile_s(const Latencies *latencies, double share)
@@ -265,6 +280,16 @@ static void read_line(Reading *reading, Slice line)
     }
 }
 
+/* A number that is cut short would pass for a counter that has begun again. */
+static bool ends_with_its_line(Slice text)
+{
+    const char *last = slice_end(text);
+    while (last > text.at && last[-1] != '\n')
+        last--;
+    Slice line = slice_trimmed(last, slice_end(text));
+    return line.length == 0 || slice_equal(line, slice_of("# EOF"));
+}
+
 bool server_reader_read(ServerReader *reader, Slice text, ServerPage *page, GError **error)
 {
     *page = (ServerPage){0};
@@ -273,9 +298,13 @@ bool server_reader_read(ServerReader *reader, Slice text, ServerPage *page, GErr
         reading.chosen[i] = G_N_ELEMENTS(NAMES);
     for (ServerFigure figure = 0; figure < SERVER_FIGURES; figure++)
         page->counts.value[figure] = NAN;
+    bool is_whole = ends_with_its_line(text);
     for (const char *at = text.at, *end; at < slice_end(text); at = end + 1) {
         end = memchr(at, '\n', (size_t)(slice_end(text) - at)) ?: slice_end(text);
-        read_line(&reading, slice_trimmed(at, end));
+        if (is_whole)
+            read_line(&reading, slice_trimmed(at, end));
+        else
+            skip_prefix(slice_trimmed(at, end), &page->server);
         if (g_hash_table_size(reader->last) > SERVER_MOST_SERIES) {
             g_hash_table_remove_all(reader->last);
             reader->has_origin = false;
@@ -285,6 +314,8 @@ bool server_reader_read(ServerReader *reader, Slice text, ServerPage *page, GErr
     }
     if (!page->server)
         return error_fail(error, "the page has no metric of vLLM, SGLang or llama.cpp");
+    if (!is_whole)
+        return error_fail(error, "the page is cut off in the middle of a line");
     page->counts.is_after_break |= !reader->has_origin;
     reader->has_origin = true;
     return true;

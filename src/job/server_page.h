@@ -13,6 +13,13 @@ typedef enum { LATENCY_FIRST_TOKEN, LATENCY_TOKEN, LATENCY_REQUEST, LATENCY_KIND
 /* As in "ttft_p95". */
 extern const char *const LATENCY_NAMES[LATENCY_KINDS];
 
+typedef struct {
+    LatencyKind kind; /* LATENCY_KINDS if the name is no quantile's */
+    double share;
+} LatencyQuantile;
+
+LatencyQuantile latency_quantile_named(const char *name);
+
 /* A histogram. It has no buckets if the server does not give it. */
 typedef struct {
     unsigned length;
@@ -26,9 +33,16 @@ void latencies_add(Latencies *sum, double kept, const Latencies *more);
 
 double latencies_count(const Latencies *latencies);
 
-/* Both take the values in a bucket to be spread evenly. A quantile is unknown without values, and
- * infinite if it lies in the last bucket, which has no end. */
-double latencies_count_over(const Latencies *latencies, double seconds);
+typedef struct {
+    double from_s, to_s;
+    double over; /* how many values are in it, or in a later one */
+} LatencyBucket;
+
+/* The first bucket that may hold values over this time. */
+LatencyBucket latencies_bucket_at(const Latencies *latencies, double seconds);
+
+/* It takes the values in a bucket to be spread evenly. It is unknown without values, and infinite
+ * if it lies in the last bucket, which has no end. */
 double latencies_quantile_s(const Latencies *latencies, double share);
 
 /* What a page adds to the one before. */

@@ -40,10 +40,8 @@ static const double STALE_S = 10;
 /* A server that has restarted may not be what it was. */
 static const double AFTER_BREAK_S = 3;
 
-/* Under a bound on latency: the lateness at which the baseline is set, and that under which the
- * depth may grow, at first by so much a second. */
-static const double TOO_LATE = 0.8, ON_TIME = 0.5, FIRST_REACH = 0.04, REACH_PER_S = 0.008,
-                    RETREAT = 0.75, PATIENCE_S = 300;
+/* Under a bound on latency the depth grows, at first by so much a second. */
+static const double FIRST_REACH = 0.04, REACH_PER_S = 0.008, RETREAT = 0.75, PATIENCE_S = 300;
 
 struct LiveServer {
     GQueue pages; /* of ServerCounts, until the sensors have caught up with them */
@@ -420,14 +418,14 @@ static bool is_late(Live *live, double lateness)
     double depth = live_depth(live, live->choice);
     server->steered_s = live->now_s;
     server->retreats *= exp(-step_s / PATIENCE_S);
-    if (is_above(lateness, TOO_LATE) && depth > 0) {
+    if (is_above(lateness, LIVE_TOO_LATE) && depth > 0) {
         server->reach = RETREAT * depth;
         server->late_depth = fmin(server->late_depth, depth);
         server->retreats++;
-    } else if (is_below(lateness, ON_TIME) && server->reach < depth + FIRST_REACH) {
+    } else if (is_below(lateness, LIVE_ON_TIME) && server->reach < depth + FIRST_REACH) {
         server->reach += step_s * REACH_PER_S / pow(1 + server->retreats, 2);
     }
-    return is_above(lateness, TOO_LATE);
+    return is_above(lateness, LIVE_TOO_LATE);
 }
 
 static void wait_at_baseline(Live *live)

@@ -5,6 +5,11 @@
 
 #include "optimize/live.h"
 
+/* Under a bound on latency: the lateness at which the baseline is set, and that under which the
+ * depth may grow. */
+#define LIVE_TOO_LATE 0.8
+#define LIVE_ON_TIME 0.5
+
 typedef struct LiveServer LiveServer;
 
 LiveServer *live_server_new(void);

@@ -30,7 +30,8 @@ void timeline_charts_draw(FILE *out, const TuneRecord *tune)
     } charts[] = {
         {TIMELINE_SETTING, "Power cap", "As set", "W", 0},
         {TIMELINE_CLOCK, "Clock", "Measured", "MHz", 0},
-        {TIMELINE_SPEED, "Speed", "Units of work", "/s", speed_decimals(&tune->timeline)},
+        {TIMELINE_SPEED, "Speed", tune->speed_signal == SIGNAL_SERVER ? "Tokens" : "Units of work",
+         "/s", speed_decimals(&tune->timeline)},
         {TIMELINE_ESTIMATE, "Estimated speed", "Of the baseline's", "%", 0},
         {TIMELINE_POWER, "Power", "Measured", "W", 0},
     };

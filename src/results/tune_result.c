@@ -1,5 +1,6 @@
 #include "results/tune_result.h"
 
+#include "job/server_page.h"
 #include "results/stats_view.h"
 
 Label tune_setting_label(Knob knob, double value)
@@ -96,6 +97,13 @@ static void append_figures(GString *text, const TuneRecord *tune, const char *sa
     append_estimate(text, magnitude(result->cost_saved_pct), cost_percent_label);
 }
 
+/* A metric's unit is not known. */
+static const char *unit_of(const TuneRecord *tune, const TuneLimit *limit)
+{
+    bool is_latency = latency_quantile_named(limit->name).kind < LATENCY_KINDS;
+    return is_latency && tune->speed_signal == SIGNAL_SERVER ? " s" : "";
+}
+
 /* " within a slowdown of 5% and with p99 at most 250" */
 static char *describe_limits(const TuneRecord *tune)
 {
@@ -104,8 +112,9 @@ static char *describe_limits(const TuneRecord *tune)
         g_string_printf(text, " within a slowdown of %g%%%s", tune->max_slowdown_pct,
                         tune->limits_busy_time ? " in the GPU's busy time" : "");
     for (size_t i = 0; i < tune->limit_count; i++)
-        g_string_append_printf(text, "%s%s %s at most %g", text->len ? " and" : "",
-                               i ? "" : " with", tune->limits[i].name, tune->limits[i].max);
+        g_string_append_printf(text, "%s%s %s at most %g%s", text->len ? " and" : "",
+                               i ? "" : " with", tune->limits[i].name, tune->limits[i].max,
+                               unit_of(tune, &tune->limits[i]));
     return g_string_free(text, FALSE);
 }
 
@@ -116,8 +125,11 @@ static void append_baseline_excess(GString *text, const TuneRecord *tune)
     for (const TuneLimit *limit = tune->limits; limit < tune->limits + tune->limit_count; limit++) {
         if (!is_above(limit->baseline.mean, limit->max))
             continue;
-        g_string_append_printf(text, "%s%s is already %s, over its limit of %g", and, limit->name,
-                               units_significant(limit->baseline.mean).text, limit->max);
+        const char *unit = unit_of(tune, limit);
+        g_string_append_printf(text, "%s%s is already %s%s%s, over its limit of %g%s", and,
+                               limit->name, *unit ? "about " : "",
+                               units_significant(limit->baseline.mean).text, unit, limit->max,
+                               unit);
         and = ", and ";
     }
     g_string_append_printf(text, "%s, so leave the GPU as it is",

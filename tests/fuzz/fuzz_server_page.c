@@ -8,7 +8,7 @@ static void check_latencies(const Latencies *latencies)
     g_assert_true(latencies->length <= SERVER_MOST_BUCKETS);
     for (unsigned i = 1; i < latencies->length; i++)
         g_assert_true(latencies->buckets[i - 1].most_s < latencies->buckets[i].most_s);
-    g_assert_true(latencies_count_over(latencies, 0.5) >= 0);
+    g_assert_true(latencies_bucket_at(latencies, 0.5).over >= 0);
     g_assert_false(latencies_quantile_s(latencies, 0.95) < 0);
 }
 

@@ -30,7 +30,7 @@ static void test_engines_are_added_and_an_old_name_counts_once(void)
         "vllm:inter_token_latency_seconds_sum 40\n"
         "vllm:num_requests_waiting_by_reason{reason=\"capacity\"} 2\n"
         "vllm:num_requests_waiting 2\n"
-        "vllm:num_requests_running NaN");
+        "vllm:num_requests_running NaN\n# EOF");
     const double *value = page.counts.value;
     g_assert_cmpstr(page.server, ==, "vLLM");
     g_assert_cmpfloat(value[SERVER_TOKENS], ==, 2000);
@@ -52,8 +52,10 @@ static void test_a_histogram_gives_quantiles(void)
     const Latencies *first = &page.latencies[LATENCY_FIRST_TOKEN];
     g_assert_cmpstr(page.server, ==, "SGLang");
     g_assert_cmpfloat(fabs(latencies_quantile_s(first, 0.74) - 0.3), <, 1e-9);
-    g_assert_cmpfloat(fabs(latencies_count_over(first, 0.3) - 26), <, 1e-9);
-    g_assert_cmpfloat(latencies_count_over(first, 100), ==, 2);
+    g_assert_cmpfloat(latencies_bucket_at(first, 0.3).over, ==, 50);
+    g_assert_cmpfloat(latencies_bucket_at(first, 0.3).to_s, ==, 0.5);
+    g_assert_cmpfloat(latencies_bucket_at(first, 0.5).over, ==, 2);
+    g_assert_cmpfloat(latencies_bucket_at(first, 100).over, ==, 2);
     g_assert_true(isinf(latencies_quantile_s(first, 0.99)));
     g_assert_true(isnan(latencies_quantile_s(&page.latencies[LATENCY_TOKEN], 0.5)));
 }
@@ -79,6 +81,22 @@ static void test_series_come_go_and_restart_one_by_one(void)
         g_assert_cmpfloat(counts.value[SERVER_TOKENS], ==, PAGES[i].rise);
         g_assert_cmpint(counts.is_after_break, ==, PAGES[i].is_after_break);
     }
+}
+
+static void test_a_page_that_is_cut_off_counts_for_nothing(void)
+{
+    g_autoptr(ServerReader) reader = server_reader_new();
+    read_page(reader, TOKENS(0, 5000) TOKENS(1, 7000));
+    const char whole[] = TOKENS(0, 5010) TOKENS(1, 7020);
+    for (size_t length = strlen(TOKENS(0, 5010)) + 1; length < strlen(whole); length++) {
+        ServerPage page;
+        g_autoptr(GError) error = NULL;
+        g_assert_false(server_reader_read(reader, (Slice){whole, length}, &page, &error));
+        g_assert_nonnull(strstr(error->message, "cut off"));
+    }
+    ServerCounts counts = read_page(reader, whole).counts;
+    g_assert_cmpfloat(counts.value[SERVER_TOKENS], ==, 30);
+    g_assert_false(counts.is_after_break);
 }
 
 static void test_too_many_series_are_refused(void)
@@ -124,6 +142,7 @@ int main(int argc, char **argv)
     g_test_add_func("/server/engines", test_engines_are_added_and_an_old_name_counts_once);
     g_test_add_func("/server/quantiles", test_a_histogram_gives_quantiles);
     g_test_add_func("/server/restarts", test_series_come_go_and_restart_one_by_one);
+    g_test_add_func("/server/cut", test_a_page_that_is_cut_off_counts_for_nothing);
     g_test_add_func("/server/limit", test_too_many_series_are_refused);
     g_test_add_func("/server/queue", test_only_a_short_queue_that_soon_passes_becomes_usual);
     return g_test_run();

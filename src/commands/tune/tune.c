@@ -69,6 +69,10 @@ static bool parse_limit(Tune *tune, const char *text, char **metric_specs, GErro
             "--limit: '%s' is no --metric, and no quantile of ttft, tpot or latency, "
             "such as ttft_p95",
             name);
+    if (!tune->server && tune_server_has_quantile(name) &&
+        !check_metric("", name, metric_specs, NULL))
+        return error_usage(
+            error, "--limit: %s needs --live and --scrape URL, or a --metric of that name", name);
     if (!known(max))
         return error_usage(error,
                            "--limit: '%s' is not NAME=MAX, such as p99=250, with a plain number in "

@@ -1,5 +1,7 @@
 #include "commands/tune/tune_server.h"
 
+#include "optimize/live_server.h"
+
 /* "Lately" is for as long as it takes to expect this many values over a quantile. The share that is
  * over a bound is also kept for the longer time. */
 static const double RECENT_OVER = 8, LONG_S = 600;
@@ -7,7 +9,8 @@ static const double RECENT_OVER = 8, LONG_S = 600;
 typedef struct {
     LatencyKind kind; /* LATENCY_KINDS for a limit on a --metric */
     double share;
-    Latencies recent;
+    Latencies recent, whole;
+    guint64 pages, late; /* with values; and those of them that called for the baseline */
     double count, over;
     double least_s; /* that it has been */
 } Quantile;
@@ -21,22 +24,9 @@ struct TuneServer {
     guint64 current, missing; /* the samples at which pages were coming, and the others */
 };
 
-static Quantile quantile_named(const char *name)
-{
-    Quantile quantile = {.least_s = NAN};
-    for (; quantile.kind < LATENCY_KINDS; quantile.kind++) {
-        g_autofree char *prefix = g_strconcat(LATENCY_NAMES[quantile.kind], "_p", NULL);
-        quantile.share =
-            g_str_has_prefix(name, prefix) ? units_parse_number(name + strlen(prefix)) / 100 : NAN;
-        if (quantile.share > 0 && quantile.share < 1)
-            break;
-    }
-    return quantile;
-}
-
 bool tune_server_has_quantile(const char *name)
 {
-    return quantile_named(name).kind < LATENCY_KINDS;
+    return latency_quantile_named(name).kind < LATENCY_KINDS;
 }
 
 static const TuneLimit *limit_at(const TuneServer *server, guint place)
@@ -48,8 +38,10 @@ TuneServer *tune_server_new(ServerWatch *watch, const GArray *limits)
 {
     TuneServer *server = g_new(TuneServer, 1);
     *server = (TuneServer){watch, limits, g_new(Quantile, limits->len), .lateness = NAN};
-    for (guint i = 0; i < limits->len; i++)
-        server->quantiles[i] = quantile_named(limit_at(server, i)->name);
+    for (guint i = 0; i < limits->len; i++) {
+        LatencyQuantile named = latency_quantile_named(limit_at(server, i)->name);
+        server->quantiles[i] = (Quantile){named.kind, named.share, .least_s = NAN};
+    }
     return server;
 }
 
@@ -59,7 +51,7 @@ void tune_server_free(TuneServer *server)
     g_free(server);
 }
 
-/* A bound that cannot be seen cannot be kept. */
+/* A bound that cannot be seen cannot be kept. So all of a bucket that it lies inside is over it. */
 static double lateness_after(Quantile *quantile, double bound_s, const Latencies *latencies,
                              double step_s)
 {
@@ -67,11 +59,12 @@ static double lateness_after(Quantile *quantile, double bound_s, const Latencies
     latencies_add(&quantile->recent, exp(-latencies_count(latencies) * allowed / RECENT_OVER),
                   latencies);
     quantile->count = kept * quantile->count + latencies_count(latencies);
-    quantile->over = kept * quantile->over + latencies_count_over(latencies, bound_s);
+    quantile->over = kept * quantile->over + latencies_bucket_at(latencies, bound_s).over;
+    latencies_add(&quantile->whole, 1, latencies);
     double recent = latencies_count(&quantile->recent);
     if (recent == 0 || quantile->count == 0)
         return INFINITY;
-    return fmax(latencies_count_over(&quantile->recent, bound_s) / recent,
+    return fmax(latencies_bucket_at(&quantile->recent, bound_s).over / recent,
                 quantile->over / quantile->count) /
            allowed;
 }
@@ -87,10 +80,12 @@ static void add_page(TuneServer *server, const ServerPage *page)
         Quantile *quantile = &server->quantiles[i];
         if (quantile->kind == LATENCY_KINDS)
             continue;
-        server->lateness =
-            max_known(server->lateness, lateness_after(quantile, limit_at(server, i)->max,
-                                                       &page->latencies[quantile->kind],
-                                                       page->counts.at_s - server->at_s));
+        double lateness =
+            lateness_after(quantile, limit_at(server, i)->max, &page->latencies[quantile->kind],
+                           page->counts.at_s - server->at_s);
+        server->lateness = max_known(server->lateness, lateness);
+        quantile->pages += isfinite(lateness) != 0;
+        quantile->late += isfinite(lateness) && lateness > LIVE_TOO_LATE;
         quantile->least_s = min_known(quantile->least_s, tune_server_quantile_s(server, i));
     }
     server->at_s = page->counts.at_s;
@@ -126,12 +121,41 @@ double tune_server_quantile_s(const TuneServer *server, guint place)
     return isfinite(seconds) ? seconds : NAN;
 }
 
-static bool is_always_late(const TuneServer *server)
+/* The share of the run's values that may have been over this time, as a share of how many may. */
+static double whole_lateness(const Quantile *quantile, double seconds)
 {
-    for (guint i = 0; i < server->limits->len; i++)
-        if (is_above(server->quantiles[i].least_s, limit_at(server, i)->max))
-            return true;
-    return false;
+    return latencies_bucket_at(&quantile->whole, seconds).over / latencies_count(&quantile->whole) /
+           (1 - quantile->share);
+}
+
+/* NULL if the latency was surely over its bound, and always seemed so. */
+static char *explain_bound(const Quantile *quantile, const TuneLimit *limit)
+{
+    LatencyBucket bucket = latencies_bucket_at(&quantile->whole, limit->max);
+    bool is_inside = !G_APPROX_VALUE(bucket.from_s / limit->max, 1, 1e-6);
+    bool is_over = whole_lateness(quantile, is_inside ? bucket.to_s : limit->max) > 1;
+    if (is_over && is_above(quantile->least_s, limit->max))
+        return NULL;
+    GString *text = g_string_new("");
+    g_string_printf(text, "the bound of %g s on %s ", limit->max, limit->name);
+    if (is_over || !is_inside)
+        g_string_append_printf(text, "%s, so the baseline was held",
+                               is_over ? "was passed" : "left too little room");
+    else if (isfinite(bucket.to_s))
+        g_string_append_printf(text,
+                               "lies inside the server's bucket from %g s to %g s, so its page "
+                               "cannot show whether the bound is kept",
+                               bucket.from_s, bucket.to_s);
+    else
+        g_string_append_printf(text,
+                               "lies beyond the server's last bucket, which ends at %g s, so its "
+                               "page cannot show whether the bound is kept",
+                               bucket.from_s);
+    while (isfinite(bucket.to_s) && whole_lateness(quantile, bucket.to_s) > LIVE_ON_TIME)
+        bucket = latencies_bucket_at(&quantile->whole, bucket.to_s);
+    if (isfinite(bucket.to_s))
+        g_string_append_printf(text, "; --limit %s=%gs can be kept", limit->name, bucket.to_s);
+    return g_string_free(text, FALSE);
 }
 
 char *tune_server_explain(const TuneServer *server, bool has_tuned)
@@ -147,8 +171,9 @@ char *tune_server_explain(const TuneServer *server, bool has_tuned)
                                    limit_at(server, i)->name);
     if (!has_tuned)
         return g_strdup("the server was not seen at work on a GPU");
-    if (is_always_late(server))
-        return NULL;
+    for (guint i = 0; i < server->limits->len; i++)
+        if (server->quantiles[i].late > server->quantiles[i].pages / 2)
+            return explain_bound(&server->quantiles[i], limit_at(server, i));
     if (server->missing > server->current)
         return g_strdup_printf("--scrape was mostly of no use: %s",
                                problem ?: "pages came late or not at all");
