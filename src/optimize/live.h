@@ -71,6 +71,7 @@ typedef struct {
     bool is_paced; /* the limit holds for the GPU's busy time, which is less than all the time */
     SpeedSignal signal;
     bool is_blind; /* a GPU has work that the progress does not measure, so that is not used */
+    bool is_served; /* its speed is that of a server's page */
 } LiveStatus;
 
 LiveStatus live_status(const Live *live);

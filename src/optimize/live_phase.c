@@ -241,6 +241,12 @@ static void keep_first_guess(const LivePhases *phases, LivePhase *phase)
     widen_findings(phases, phase, OTHER_WORK, OTHER_POWER);
 }
 
+void live_phase_doubt(const LivePhases *phases, LivePhase *phase)
+{
+    keep_first_guess(phases, phase);
+    fit(phases, phase);
+}
+
 static LiveFigure pool(LiveFigure a, LiveFigure b)
 {
     double share = a.doubt * a.doubt / (a.doubt * a.doubt + b.doubt * b.doubt);

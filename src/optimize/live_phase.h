@@ -127,3 +127,6 @@ LivePrice live_phase_price(const LivePhases *phases, const LivePhase *phase, uns
 void live_phase_count(LivePhases *phases, LivePhase *phase, double work_s, double energy_j);
 
 LiveFixed live_phases_fixed(const LivePhases *phases, unsigned choice);
+
+/* Its work has changed, so what was known of it is only a first guess. */
+void live_phase_doubt(const LivePhases *phases, LivePhase *phase);

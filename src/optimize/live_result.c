@@ -24,7 +24,7 @@ LiveStatus live_status(const Live *live)
         live->held,
         is_paced(live) && live->pairs > 2 * TUNER_LEAST_PAIRS,
         live->estimate.in_use,
-        live->now_s < live->blind_until_s};
+        live->now_s < live->blind_until_s, live->server != NULL};
 }
 
 static Estimate estimate_of(LiveFigure figure, double scale)
@@ -77,5 +77,7 @@ LiveResult live_result(const Live *live)
         result.tuned =
             live_verdict(&live->terms, &live->phases, &live->account, live->allowed, live->pairs);
     live_estimate_widen(live, &result);
+    if (live->server)
+        live_server_amend(live, &result);
     return result;
 }

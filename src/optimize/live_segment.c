@@ -143,6 +143,11 @@ bool live_is_possible(const Live *live, const LivePair *pair, unsigned series)
            live_ratio_is_possible(pair->ratio, live_depth(live, live->segment.choice));
 }
 
+void live_go_blind(Live *live)
+{
+    live->blind_until_s = live->now_s + fmax(live->now_s - live->began_s, LEAST_BLIND_S);
+}
+
 void live_learn(Live *live, const LivePair *pair, const LiveMeasure *at_setting,
                 const LiveMeasure *baseline)
 {
@@ -151,7 +156,7 @@ void live_learn(Live *live, const LivePair *pair, const LiveMeasure *at_setting,
     if (is_seen)
         live_estimate_check(live, at_setting, baseline, pair);
     if (is_seen && live_unseen_add(&live->unseen, &live->account, at_setting, baseline, pair)) {
-        live->blind_until_s = live->now_s + fmax(live->now_s - live->began_s, LEAST_BLIND_S);
+        live_go_blind(live);
         live->blind_series = segment->series;
         live_phases_discard(&live->phases);
     }

@@ -34,3 +34,6 @@ bool live_is_possible(const Live *live, const LivePair *pair, unsigned series);
 /* Teaches the segment's phase, which the pair may show to be another or a new one. */
 void live_learn(Live *live, const LivePair *pair, const LiveMeasure *at_setting,
                 const LiveMeasure *baseline);
+
+/* A GPU has work that cannot be seen, so the baseline is to hold for a long time. */
+void live_go_blind(Live *live);

@@ -3,7 +3,10 @@
 #include "optimize/live_choice.h"
 #include "optimize/live_segment.h"
 #include "optimize/server_fit.h"
+#include "optimize/server_idle.h"
+#include "optimize/server_ledger.h"
 #include "optimize/server_queue.h"
+#include "optimize/server_unseen.h"
 #include "optimize/server_tail.h"
 
 #include <string.h>
@@ -37,6 +40,13 @@ static const double STEADINESS = 10;
 /* After so long at the baseline for a queue or for want of pages, older windows are of no use. */
 static const double STALE_S = 10;
 
+/* The work has changed if the latest tokens, or a comparison, differ by so many deviations from what
+ * was expected, and by this share. */
+static const double CHANGE_DEVIATIONS = 4, LEAST_CHANGE = 0.04;
+
+/* What the model itself may be wrong by, as a share of a slowdown and of a saving. */
+static const double SLOWDOWN_DOUBT = 0.08, SAVING_DOUBT = 0.04;
+
 /* A server that has restarted may not be what it was. */
 static const double AFTER_BREAK_S = 3;
 
@@ -48,17 +58,25 @@ struct LiveServer {
     ServerSlicer slicer;
     ServerQueue queue;
     ServerTail tail;
+    ServerLedger ledger;
+    ServerIdle idle;
+    ServerUnseen unseen;
     ServerFit fits[POINT_KINDS];
+    ServerPoint earlier; /* the mean time per token in this spell */
+    ServerSlice latest; /* and the means of its last moments */
+    int last_change;
     ServerSlice baseline, spell; /* the means of the latest windows */
     ServerSlice load, whole;     /* and those of the last few seconds, and of the run */
     ServerPoint taught;          /* the load of the comparisons */
     LivePhase *direct;           /* what a setting does under equal load */
     LivePhase *served;           /* and with all that follows from that, under the present load */
     double misfit;               /* how many times the variance that they should the pairs have */
-    bool is_in_spell, has_entry;
+    bool is_in_spell, has_entry, must_check;
     double rested_s, window_s;  /* when the baseline's window began, and how long the last took */
     double waited_s, waiting_s; /* when the baseline last had to be kept, and since when */
+    double changed_s;           /* when its work last changed */
     double broke_s;             /* when its counters last began again */
+    double lately_tokens, lately_s;
     double reach, retreats, steered_s;
     double late_depth; /* the least at which latency has come too near its bound */
 };
@@ -143,6 +161,7 @@ static void begin(Live *live)
     server->served = live_phases_add(&live->phases, &(LiveSight){0}, NULL, live->now_s);
     server->baseline = server->spell = server->load = (ServerSlice){0};
     memset(server->fits, 0, sizeof server->fits);
+    server->unseen = (ServerUnseen){0};
     server->is_in_spell = false;
     server->rested_s = live->now_s;
     live->last_phase = server->served;
@@ -161,6 +180,51 @@ static bool has_measured(const ServerSlice *window, double busy_s)
            window->points[POINT_POWER].busy_s >= busy_s;
 }
 
+static bool is_change(const Live *live, LiveFigure difference)
+{
+    return fabs(difference.mean) >
+           fmax(CHANGE_DEVIATIONS * sqrt(live->server->misfit) * difference.doubt, LEAST_CHANGE);
+}
+
+/* What has been served so far keeps the curve that it had. */
+static void begin_new_work(Live *live)
+{
+    LiveServer *server = live->server;
+    live_segment_close(live, NULL, live->choice, NULL);
+    follow_load(live, &server->whole);
+    server->served->exists = false;
+    server->served = live_phases_add(&live->phases, &(LiveSight){0}, NULL, live->now_s);
+    live->last_phase = live->segment.phase = server->served;
+    server->whole = server->load;
+    live_phase_doubt(&live->phases, server->direct);
+    server->changed_s = live->now_s;
+}
+
+static void check_expectation(Live *live, LiveFigure shown)
+{
+    LiveFigure expected = live->server->direct->curve[live->last_tried].work;
+    LiveFigure rise = {shown.mean - expected.mean, hypot(shown.doubt, expected.doubt)};
+    bool has_changed = is_change(live, rise);
+    server_ledger_check(&live->server->ledger,
+                        has_changed ? -expm1(-rise.mean) / live_depth(live, live->last_tried) : 0);
+    if (has_changed)
+        begin_new_work(live);
+}
+
+/* The other work's loss is a guess, and so is what that has done to the energy. */
+static void check_unseen(Live *live, LiveFigure token_time)
+{
+    LiveServer *server = live->server;
+    LiveSum *energy_j = &live->account.energy_j;
+    double before_j = energy_j->sum;
+    if (!server_unseen_compare(&server->unseen, &live->account, server->spell.traffic,
+                               server->baseline.traffic, stretch_of(live, live->last_tried),
+                               token_time))
+        return;
+    energy_j->bias += energy_j->sum - before_j;
+    live_go_blind(live);
+}
+
 static void learn(Live *live)
 {
     LiveServer *server = live->server;
@@ -174,6 +238,8 @@ static void learn(Live *live)
         ratios[kind] = server_fit_compare(&server->fits[kind], spell, baseline, stretch);
     }
     LiveLevel ratio = {ratios[POINT_TOKEN_TIME], ratios[POINT_POWER]};
+    check_unseen(live, ratio.work);
+    check_expectation(live, ratio.work);
     LiveFigure expected = server->direct->curve[live->last_tried].work;
     double excess = (pow(ratio.work.mean - expected.mean, 2) - pow(expected.doubt, 2)) /
                     pow(ratio.work.doubt, 2);
@@ -194,15 +260,15 @@ static void learn(Live *live)
     live->rejections = 0;
 }
 
-static void add_to_window(Live *live, PointKind kind, const ServerPoint *point)
+static void add_to_window(Live *live, ServerPoint *spell, ServerPoint *baseline, const ServerPoint *point)
 {
     LiveServer *server = live->server;
     double memory_s = 2 * SPELL_WINDOWS * window_s_of(live);
     double tried = stretch_of(live, live->last_tried), stretch = point->terms[LOAD_STRETCH];
     if (stretch > (1 - 2 * PURITY) * tried && stretch > 0)
-        server_mean_add(&server->spell.points[kind], point, memory_s);
+        server_mean_add(spell, point, memory_s);
     else if (stretch <= PURITY * tried && !server->is_in_spell)
-        server_mean_add(&server->baseline.points[kind], point, memory_s);
+        server_mean_add(baseline, point, memory_s);
 }
 
 /* The time per token is a mean over tokens, of which a crowded second has more. */
@@ -215,19 +281,83 @@ static void add_to_load(LiveServer *server, PointKind kind, const ServerPoint *p
     server_mean_add(&server->whole.points[kind], &weighted, INFINITY);
 }
 
-/* The baseline that a queue calls for is no fair sample of the load. */
-static void take_slice(Live *live, const ServerSlice *slice, double began_s)
+/* 1 if the latest tokens took longer than those before them under equal load, -1 if less, or 0. */
+static int change_of_latest(const Live *live)
+{
+    const LiveServer *server = live->server;
+    const ServerPoint *latest = &server->latest.points[POINT_TOKEN_TIME];
+    if (server->earlier.busy_s == 0)
+        return 0;
+    LiveFigure rise = server_fit_differ(&server->fits[POINT_TOKEN_TIME], latest, &server->earlier);
+    double price = server->direct->curve[live->last_tried].work.mean / stretch_of(live, live->last_tried);
+    rise.mean -= price * (latest->terms[LOAD_STRETCH] - server->earlier.terms[LOAD_STRETCH]);
+    if (!is_change(live, rise))
+        return 0;
+    return rise.mean > 0 ? 1 : -1;
+}
+
+/* Work that has changed may mind the clock more. One window may differ for a long prompt; after two
+ * in a row the spell ends, and the second is compared with the baseline. */
+static void watch_for_change(Live *live, const ServerSlice *slice)
 {
     LiveServer *server = live->server;
+    for (PointKind kind = 0; kind < POINT_KINDS; kind++)
+        add_to_window(live, &server->latest.points[kind], &(ServerPoint){0}, &slice->points[kind]);
+    if (!server->is_in_spell || !has_measured(&server->latest, LEAST_WINDOW_S))
+        return;
+    const ServerPoint *latest = &server->latest.points[POINT_TOKEN_TIME];
+    int change = change_of_latest(live);
+    if (change == 0) {
+        server_mean_add(&server->earlier, latest, LOAD_S);
+    } else if (change == server->last_change) {
+        server->must_check = true;
+        server_ledger_note_change(&server->ledger, latest);
+        memcpy(server->spell.points, server->latest.points, sizeof server->spell.points);
+    }
+    server->last_change = change;
+    server->latest = (ServerSlice){0};
+}
+
+static void enter_tokens(Live *live, const ServerPoint *token_time)
+{
+    LiveFigure work = live->server->served->curve[live->last_tried].work;
+    double stretch = fmax(stretch_of(live, live->last_tried), 1e-9);
+    server_ledger_add(&live->server->ledger, token_time,
+                      (LiveFigure){expm1(work.mean) / stretch, work.doubt / stretch});
+}
+
+/* The baseline that a queue calls for is no fair sample of the load. */
+static void take_slice(Live *live, ServerSlice *slice, double began_s)
+{
+    LiveServer *server = live->server;
+    bool is_fair = server->waited_s < began_s;
+    server_unseen_slice(&server->unseen, &slice->points[POINT_POWER], slice->traffic);
+    if (server_unseen_has_stranger(&server->unseen))
+        live_go_blind(live);
+    for (unsigned i = 0; i < LIVE_MOST_GPUS && is_fair; i++)
+        add_to_window(live, &server->spell.traffic[i], &server->baseline.traffic[i],
+                      &slice->traffic[i]);
     for (PointKind kind = 0; kind < POINT_KINDS; kind++) {
         const ServerPoint *point = &slice->points[kind];
         server_fit_add(&server->fits[kind], point);
         add_to_load(server, kind, point);
-        if (server->waited_s < began_s)
-            add_to_window(live, kind, point);
+        if (is_fair)
+            add_to_window(live, &server->spell.points[kind], &server->baseline.points[kind], point);
     }
+    if (is_fair)
+        watch_for_change(live, slice);
     follow_load(live, &server->load);
+    enter_tokens(live, &slice->points[POINT_TOKEN_TIME]);
     live_segment_close(live, NULL, live->choice, server->served);
+}
+
+static void follow_speed(Live *live, double tokens, double seconds)
+{
+    LiveServer *server = live->server;
+    double kept = exp(-seconds / LOAD_S);
+    server->lately_tokens = kept * server->lately_tokens + tokens;
+    server->lately_s = kept * server->lately_s + seconds;
+    live->speed = server->lately_s > 1 ? server->lately_tokens / server->lately_s : NAN;
 }
 
 /* Whether there was a slice. */
@@ -239,6 +369,7 @@ static bool take_pages(Live *live)
         LiveSpan span;
         if (!live_cutter_take(&live->cutter, counts->at_s, &span))
             break;
+        server_idle_add(&server->idle, &span, live->terms.idle_w);
         live_span_add(&live->segment.span, &span, 1);
         server_tail_add(&server->tail, counts,
                         expm1(server->served->curve[live->choice].work.mean));
@@ -248,12 +379,11 @@ static bool take_pages(Live *live)
             take_slice(live, &slice, began_s);
             has_slice = true;
         }
-        double speed =
-            (server->slicer.total[SERVER_TOKENS] - tokens) / fmax(span.amount[LIVE_TIME], 1e-3);
-        live->speed =
-            known(live->speed)
-                ? live->speed + (speed - live->speed) * fmin(span.amount[LIVE_TIME] / LOAD_S, 1)
-                : speed;
+        /* If the work has changed, a restart is when. */
+        if (counts->is_after_break)
+            server_ledger_check(&server->ledger, 0);
+        else
+            follow_speed(live, server->slicer.total[SERVER_TOKENS] - tokens, span.amount[LIVE_TIME]);
         g_free(g_queue_pop_head(&server->pages));
     }
     return has_slice;
@@ -266,8 +396,9 @@ static double objective_at(const Live *live, unsigned choice)
     double watts = exp(live->server->load.points[POINT_POWER].value);
     LiveLoad load = {spent[LIVE_TIME] / spent[LIVE_WORK], 1, watts,
                      live_account_pace(&live->account).mean};
+    double idle_j = server_idle_saved_w(&live->server->idle).mean * live_depth(live, choice) * (load.time_s - 1);
     return live_objective(&live->terms, &load, exp(ratio.work.mean),
-                          watts * exp(ratio.work.mean + ratio.power.mean));
+                          watts * exp(ratio.work.mean + ratio.power.mean) - idle_j);
 }
 
 /* No request is knowingly slowed by more than the limit, whatever the account has to spare. */
@@ -310,7 +441,7 @@ static unsigned choose(const Live *live, const LiveSample *sample)
     const LiveServer *server = live->server;
     LiveStanding standing = live_standing(live);
     unsigned best = live->phases.baseline;
-    if (standing.balance_s < 0)
+    if (standing.balance_s < 0 || is_above(100 * server_ledger_slowdown(&server->ledger).mean, live->terms.max_slowdown_pct))
         return best;
     double allowance = live_allowance(live, &standing), least = 1 - LEAST_PROMISE;
     double bearable = server_tail_bears(&server->tail, live->terms.max_slowdown_pct / 100);
@@ -350,8 +481,10 @@ static double longest_spell_s(const Live *live)
         known(live->terms.max_slowdown_pct) ? live->terms.max_slowdown_pct / 100 : USUAL_LIMIT;
     double share =
         BASELINE_PER_DOUBT * live->server->served->curve[live->last_tried].work.doubt / limit;
+    if (live->server->must_check || server_unseen_is_suspected(&live->server->unseen))
+        return 0;
     return fmin(live->server->window_s * (1 / CLAMP(share, LEAST_BASELINE, MOST_BASELINE) - 1),
-                live->spell_s - live->began_s);
+                live->spell_s - fmax(live->began_s, live->server->changed_s));
 }
 
 static void end_spell(Live *live)
@@ -381,7 +514,10 @@ static void watch_baseline(Live *live, const LiveSample *sample)
         return;
     }
     server->is_in_spell = true;
-    server->has_entry = false;
+    server->has_entry = server->must_check = false;
+    server->earlier = (ServerPoint){0};
+    server->latest = (ServerSlice){0};
+    server->last_change = 0;
     live->spell_s = live->now_s;
     order(live, choice);
 }
@@ -444,9 +580,11 @@ void live_server_steer(Live *live, const LiveSample *sample, bool must_wait)
     LiveServer *server = live->server;
     if (!server->direct || !server->direct->exists)
         begin(live);
+    server_unseen_sample(&server->unseen, sample,
+                         live->now_s > live->cutter.steady_s ? live->acting_depth : NAN);
     bool has_slice = take_pages(live), was_waiting = server->waiting_s < server->waited_s;
     must_wait |= is_late(live, sample->lateness) || server_slicer_is_silent(&server->slicer) ||
-                 (server->queue.is_long && !live->spec.is_batch);
+                 (server->queue.is_long && !live->spec.is_batch) || live->now_s < live->blind_until_s;
     if (must_wait || live->now_s < server->broke_s + AFTER_BREAK_S) {
         wait_at_baseline(live);
         return;
@@ -458,12 +596,47 @@ void live_server_steer(Live *live, const LiveSample *sample, bool must_wait)
         watch_baseline(live, sample);
 }
 
+static void enter_idle_saving(Live *live)
+{
+    const ServerIdle *idle = &live->server->idle;
+    LiveFigure saved_w = server_idle_saved_w(idle);
+    live->terms.idle_w = known(server_idle_baseline_w(idle)) ? server_idle_baseline_w(idle) : live->terms.idle_w;
+    live->account.idle_saved_j += saved_w.mean * idle->exposure_s;
+    live->account.energy_j.settled += pow(saved_w.doubt * idle->exposure_s, 2);
+    for (unsigned i = 0; i < live->phases.baseline; i++) {
+        LiveFigure *energy_j = &live->phases.fixed[i].energy_j;
+        energy_j->mean -= saved_w.mean * live_depth(live, i) * idle->idle_s;
+        energy_j->doubt += saved_w.doubt * live_depth(live, i) * idle->idle_s;
+    }
+}
+
 void live_server_finish(Live *live)
 {
     if (!live->server->direct)
         return;
     live_segment_close(live, NULL, live->choice, live->server->served);
     follow_load(live, &live->server->whole);
+    enter_idle_saving(live);
     for (unsigned i = 0; i < live->phases.baseline; i++)
         live->allowed[i] &= live_depth(live, i) <= RETREAT * live->server->late_depth;
+}
+
+static void widen(Estimate *estimate, double share)
+{
+    double half = hypot((estimate->high - estimate->low) / 2, 2 * share * estimate->mean);
+    *estimate = (Estimate){estimate->mean, estimate->mean - half, estimate->mean + half};
+}
+
+void live_server_amend(const Live *live, LiveResult *result)
+{
+    LiveFigure slowdown = server_ledger_slowdown(&live->server->ledger);
+    result->busy_pct = (Estimate){100 * slowdown.mean, 100 * (slowdown.mean - 2 * slowdown.doubt),
+                                  100 * (slowdown.mean + 2 * slowdown.doubt)};
+    double crowding = server_fit_crowding(&live->server->fits[POINT_TOKEN_TIME], &live->server->whole.points[POINT_TOKEN_TIME]);
+    double share = SLOWDOWN_DOUBT / (1 - CLAMP(crowding, 0, MOST_CROWDING));
+    widen(&result->busy_pct, share);
+    widen(&result->tuned.slowdown_pct, share);
+    widen(&result->saved_j, SAVING_DOUBT);
+    widen(&result->tuned.energy_saved_pct, SAVING_DOUBT);
+    widen(&result->tuned.edp_saved_pct, SAVING_DOUBT);
 }

@@ -21,3 +21,6 @@ void live_server_steer(Live *live, const LiveSample *sample, bool must_wait);
 /* Makes the curve that of the whole run's load, and rules out settings that were too slow for a
  * bound. */
 void live_server_finish(Live *live);
+
+/* Makes the run's slowdown that of its tokens, and allows for the error of the model. */
+void live_server_amend(const Live *live, LiveResult *result);

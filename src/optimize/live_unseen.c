@@ -1,7 +1,7 @@
 #include "optimize/live_unseen.h"
 
-/* Memory utilisation comes in whole percent, and a low one says too little. */
-static const double ACTIVITY_STEP = 0.01, LEAST_ACTIVITY = 0.04, LEAST_DOUBT = 0.005;
+/* Memory utilisation comes in whole percent. */
+static const double ACTIVITY_STEP = 0.01, LEAST_DOUBT = 0.005;
 
 /* In deviations. No comparison counts for much, since the job may have changed inside it. */
 static const double SLACK = 0.5, MOST_FOR = 3, MOST_AGAINST = 1, ENOUGH = 7;
@@ -20,22 +20,16 @@ static void charge(LiveAccount *account, double price, double exposure_s, unsign
         lost_s / gpu_count * account->spent.amount[LIVE_ENERGY] / account->spent.amount[LIVE_WORK];
 }
 
-bool live_unseen_add(LiveUnseen *unseen, LiveAccount *account, const LiveMeasure *at_setting,
-                     const LiveMeasure *baseline, const LivePair *pair)
+bool live_unseen_weigh(LiveUnseen *unseen, LiveAccount *account, const LiveTraffic *traffic,
+                       double depth)
 {
-    double depth = at_setting->span.exposure[LIVE_TIME] / at_setting->span.amount[LIVE_TIME];
-    double doubt = hypot(pair->ratio.work.doubt, LEAST_DOUBT) * (pair->has_others ? 2 : 1);
     unsigned count = 0, worst = 0;
     for (unsigned i = 0; i < LIVE_MOST_GPUS; i++) {
-        double least =
-            fmin(activity_of(at_setting, i, LIVE_TIME), activity_of(baseline, i, LIVE_TIME));
+        double least = traffic[i].least, excess = traffic[i].excess;
         count += least > 0;
-        if (least < LEAST_ACTIVITY)
+        if (least < LIVE_LEAST_ACTIVITY)
             continue;
-        double excess =
-            log(activity_of(baseline, i, LIVE_WORK) / activity_of(at_setting, i, LIVE_WORK)) -
-            pair->ratio.work.mean;
-        double deviations = (excess - ACTIVITY_STEP / least) / doubt;
+        double deviations = (excess - ACTIVITY_STEP / least) / traffic[i].doubt;
         typeof(*unseen->gpus) *gpu = &unseen->gpus[i];
         if (gpu->evidence == 0)
             *gpu = (typeof(*gpu)){.priced_s = account->priced_s};
@@ -50,4 +44,19 @@ bool live_unseen_add(LiveUnseen *unseen, LiveAccount *account, const LiveMeasure
            account->priced_s - unseen->gpus[worst].priced_s, count);
     *unseen = (LiveUnseen){0};
     return true;
+}
+
+bool live_unseen_add(LiveUnseen *unseen, LiveAccount *account, const LiveMeasure *at_setting,
+                     const LiveMeasure *baseline, const LivePair *pair)
+{
+    double depth = at_setting->span.exposure[LIVE_TIME] / at_setting->span.amount[LIVE_TIME];
+    double doubt = hypot(pair->ratio.work.doubt, LEAST_DOUBT) * (pair->has_others ? 2 : 1);
+    LiveTraffic traffic[LIVE_MOST_GPUS];
+    for (unsigned i = 0; i < LIVE_MOST_GPUS; i++)
+        traffic[i] = (LiveTraffic){
+            fmin(activity_of(at_setting, i, LIVE_TIME), activity_of(baseline, i, LIVE_TIME)),
+            log(activity_of(baseline, i, LIVE_WORK) / activity_of(at_setting, i, LIVE_WORK)) -
+                pair->ratio.work.mean,
+            doubt};
+    return live_unseen_weigh(unseen, account, traffic, depth);
 }

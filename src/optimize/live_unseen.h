@@ -5,6 +5,9 @@
 
 #include "optimize/live_noise.h"
 
+/* A lower memory utilisation says too little. */
+#define LIVE_LEAST_ACTIVITY 0.04
+
 /* Zero-initialise it. */
 typedef struct {
     struct {
@@ -13,6 +16,16 @@ typedef struct {
         double priced_s;      /* of the account, at that time */
     } gpus[LIVE_MOST_GPUS];
 } LiveUnseen;
+
+/* What a comparison shows of one GPU's memory utilisation. */
+typedef struct {
+    double least;         /* of its two values */
+    double excess, doubt; /* by how much more its logarithm fell than that of the speed */
+} LiveTraffic;
+
+/* As below, given the `traffic` of LIVE_MOST_GPUS. */
+bool live_unseen_weigh(LiveUnseen *unseen, LiveAccount *account, const LiveTraffic *traffic,
+                       double depth);
 
 /* Takes one comparison. True if that settles it; the account is then charged what it has missed. */
 bool live_unseen_add(LiveUnseen *unseen, LiveAccount *account, const LiveMeasure *at_setting,

@@ -80,16 +80,22 @@ void server_fit_add(ServerFit *fit, const ServerPoint *point)
     solve(fit);
 }
 
+LiveFigure server_fit_differ(const ServerFit *fit, const ServerPoint *a, const ServerPoint *b)
+{
+    /* The first few may have been quiet by chance. */
+    double variance = fit->variance + pow(GUESSED_SCATTER / fmax(fit->count, 1), 2);
+    double doubt = sqrt(variance * (1 / a->busy_s + 1 / b->busy_s));
+    double difference = excess(fit, a, b, LOAD_RUNNING);
+    doubt = hypot(doubt, LOAD_DOUBT * (a->value - b->value - difference));
+    return (LiveFigure){difference, hypot(doubt, LEAST_DOUBT)};
+}
+
 LiveFigure server_fit_compare(const ServerFit *fit, const ServerPoint *at_setting,
                               const ServerPoint *baseline, double stretch)
 {
     double scale = stretch / (at_setting->terms[LOAD_STRETCH] - baseline->terms[LOAD_STRETCH]);
-    /* The first few may have been quiet by chance. */
-    double variance = fit->variance + pow(GUESSED_SCATTER / fmax(fit->count, 1), 2);
-    double doubt = sqrt(variance * (1 / at_setting->busy_s + 1 / baseline->busy_s));
-    double difference = excess(fit, at_setting, baseline, LOAD_RUNNING);
-    doubt = hypot(doubt, LOAD_DOUBT * (at_setting->value - baseline->value - difference));
-    return (LiveFigure){scale * difference, scale * hypot(doubt, LEAST_DOUBT)};
+    LiveFigure difference = server_fit_differ(fit, at_setting, baseline);
+    return (LiveFigure){scale * difference.mean, scale * difference.doubt};
 }
 
 double server_fit_crowding(const ServerFit *fit, const ServerPoint *load)

@@ -19,6 +19,9 @@ void server_fit_add(ServerFit *fit, const ServerPoint *point);
 /* Adds a point to a mean that forgets all but about the last `memory_s` of busy time. */
 void server_mean_add(ServerPoint *mean, const ServerPoint *point, double memory_s);
 
+/* By how much the first's logarithm is greater, under equal load. */
+LiveFigure server_fit_differ(const ServerFit *fit, const ServerPoint *a, const ServerPoint *b);
+
 /* By how much the logarithm is greater at this stretch than at the baseline, under equal load. */
 LiveFigure server_fit_compare(const ServerFit *fit, const ServerPoint *at_setting,
                               const ServerPoint *baseline, double stretch);

@@ -24,6 +24,7 @@ typedef enum { POINT_TOKEN_TIME, POINT_POWER, POINT_KINDS } PointKind;
 
 typedef struct {
     ServerPoint points[POINT_KINDS];
+    ServerPoint traffic[LIVE_MOST_GPUS]; /* which server_unseen.h fills in */
 } ServerSlice;
 
 typedef enum {

@@ -21,6 +21,6 @@ typedef struct {
 void live_messages_tell(LiveMessages *told, LiveStatus status, Knob knob, double now_s);
 
 /* Why a job's progress is not used, and the fix. */
-extern const char LIVE_UNSEEN_WORK[];
+extern const char LIVE_UNSEEN_WORK[], LIVE_UNSERVED_WORK[];
 
 Label live_rough_duration(double seconds);

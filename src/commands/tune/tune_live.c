@@ -290,7 +290,7 @@ static char *explain_no_result(const Work *work, const Run *run)
     if (work->failure)
         return g_strdup(work->failure->message);
     if (work->live && work->result.was_blind)
-        return g_strdup(LIVE_UNSEEN_WORK);
+        return g_strdup(work->server ? LIVE_UNSERVED_WORK : LIVE_UNSEEN_WORK);
     if (work->live && work->result.tuned.reason != TUNER_UNFINISHED)
         return work->result.tuned.reason == TUNER_FAILED ? g_strdup("the settings did not hold")
                                                          : NULL;

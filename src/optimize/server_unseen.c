@@ -1,0 +1,87 @@
+#include "optimize/server_unseen.h"
+
+static const double LEAST_BUSY_S = 0.15, WORKED_S = 3, LEAST_DOUBT = 0.005, SLICE_KEPT = 0.98;
+
+/* Of the evidence against a GPU: one comparison's worth, if that was clear. */
+static const double SUSPICIOUS = 2;
+
+void server_unseen_sample(ServerUnseen *unseen, const LiveSample *sample, double depth)
+{
+    double step_s = unseen->at_s > 0 ? sample->at_s - unseen->at_s : 0;
+    unseen->at_s = sample->at_s;
+    for (unsigned i = 0; i < LIVE_MOST_GPUS; i++) {
+        const GpuActivity *gpu = &sample->gpus[i];
+        if (!known(gpu->busy + gpu->memory + depth))
+            continue;
+        ServerTraffic *open = &unseen->gpus[i].open;
+        open->busy_s += step_s * gpu->busy;
+        open->memory_s += step_s * gpu->memory;
+        open->depth_s += step_s * gpu->busy * depth;
+    }
+}
+
+static unsigned count_working(const ServerUnseen *unseen)
+{
+    unsigned count = 0;
+    for (unsigned i = 0; i < LIVE_MOST_GPUS; i++)
+        count += unseen->gpus[i].lately.busy_s > 0;
+    return count;
+}
+
+void server_unseen_slice(ServerUnseen *unseen, const ServerPoint *load, ServerPoint *points)
+{
+    for (unsigned i = 0; i < LIVE_MOST_GPUS; i++) {
+        typeof(*unseen->gpus) *gpu = &unseen->gpus[i];
+        ServerTraffic open = gpu->open;
+        gpu->open = (ServerTraffic){0};
+        gpu->lately.busy_s = SLICE_KEPT * gpu->lately.busy_s + open.busy_s;
+        gpu->lately.memory_s = SLICE_KEPT * gpu->lately.memory_s + open.memory_s;
+        points[i] = (ServerPoint){0};
+        if (open.busy_s < LEAST_BUSY_S || open.memory_s == 0)
+            continue;
+        points[i] = *load;
+        points[i].busy_s = open.busy_s;
+        points[i].value = log(open.busy_s / open.memory_s);
+        points[i].terms[LOAD_STRETCH] = open.depth_s / (open.busy_s - open.depth_s);
+        server_fit_add(&gpu->fit, &points[i]);
+    }
+}
+
+bool server_unseen_compare(ServerUnseen *unseen, LiveAccount *account, const ServerPoint *spell, const ServerPoint *baseline, double stretch,
+                           LiveFigure token_time)
+{
+    LiveTraffic traffic[LIVE_MOST_GPUS] = {0};
+    if (count_working(unseen) < 2)
+        return false;
+    for (unsigned i = 0; i < LIVE_MOST_GPUS; i++) {
+        if (spell[i].busy_s == 0 || baseline[i].busy_s == 0 ||
+            spell[i].terms[LOAD_STRETCH] - baseline[i].terms[LOAD_STRETCH] < stretch / 2)
+            continue;
+        LiveFigure time = server_fit_compare(&unseen->gpus[i].fit, &spell[i], &baseline[i], stretch);
+        traffic[i] = (LiveTraffic){exp(-fmax(spell[i].value, baseline[i].value)),
+                                   time.mean - token_time.mean,
+                                   hypot(hypot(time.doubt, token_time.doubt), LEAST_DOUBT)};
+    }
+    return live_unseen_weigh(&unseen->evidence, account, traffic, stretch / (1 + stretch));
+}
+
+bool server_unseen_is_suspected(const ServerUnseen *unseen)
+{
+    for (unsigned i = 0; i < LIVE_MOST_GPUS; i++)
+        if (unseen->evidence.gpus[i].evidence > SUSPICIOUS)
+            return true;
+    return false;
+}
+
+bool server_unseen_has_stranger(const ServerUnseen *unseen)
+{
+    bool has_low = false, has_high = false;
+    for (unsigned i = 0; i < LIVE_MOST_GPUS; i++) {
+        ServerTraffic lately = unseen->gpus[i].lately;
+        if (lately.busy_s < WORKED_S)
+            continue;
+        has_low |= lately.memory_s < LIVE_LEAST_ACTIVITY * lately.busy_s;
+        has_high |= lately.memory_s > 2 * LIVE_LEAST_ACTIVITY * lately.busy_s;
+    }
+    return has_low && has_high;
+}
