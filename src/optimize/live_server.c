@@ -2,22 +2,7 @@
 
 #include "optimize/live_choice.h"
 #include "optimize/live_segment.h"
-#include "optimize/server_fit.h"
-#include "optimize/server_idle.h"
-#include "optimize/server_ledger.h"
-#include "optimize/server_queue.h"
-#include "optimize/server_unseen.h"
-#include "optimize/server_tail.h"
-
-#include <string.h>
-
-/* A window at the baseline grows until it scatters by no more than this. That at a setting is so
- * many times as long. */
-static const double WINDOW_SCATTER = 0.01, LEAST_WINDOW_S = 1.2, LONGEST_WINDOW_S = 5,
-                    SPELL_WINDOWS = 2.5;
-
-/* A point is of a setting if its stretch is within this share of that. */
-static const double PURITY = 0.15;
+#include "optimize/server_model.h"
 
 /* The baseline gets this share of the time for each share of the limit that is in doubt. */
 static const double BASELINE_PER_DOUBT = 0.4, LEAST_BASELINE = 0.025, MOST_BASELINE = 0.25,
@@ -29,20 +14,11 @@ static const double CAUTION = 0.3, TRIAL_LUCK = 2;
 /* Where the only other choice is the baseline, a setting may ask so much more of the tail. */
 static const double COARSE_SLACK = 1.2;
 
-/* The setting follows the load of so much busy time, but not more often than this. */
-static const double LOAD_S = 8, CHANGE_EVERY_S = 2, LEAST_PROMISE = 0.005, WORTH_A_CHANGE = 0.004;
-
-static const double MOST_CROWDING = 0.8, TAUGHT_KEPT = 0.95;
-
-/* A model's response to a setting wanders this much more slowly than a job's may. */
-static const double STEADINESS = 10;
+/* The setting follows the load, but not more often than this. */
+static const double CHANGE_EVERY_S = 2, LEAST_PROMISE = 0.005, WORTH_A_CHANGE = 0.004;
 
 /* After so long at the baseline for a queue or for want of pages, older windows are of no use. */
 static const double STALE_S = 10;
-
-/* The work has changed if the latest tokens, or a comparison, differ by so many deviations from what
- * was expected, and by this share. */
-static const double CHANGE_DEVIATIONS = 4, LEAST_CHANGE = 0.04;
 
 /* What the model itself may be wrong by, as a share of a slowdown and of a saving. */
 static const double SLOWDOWN_DOUBT = 0.08, SAVING_DOUBT = 0.04;
@@ -52,34 +28,6 @@ static const double AFTER_BREAK_S = 3;
 
 /* Under a bound on latency the depth grows, at first by so much a second. */
 static const double FIRST_REACH = 0.04, REACH_PER_S = 0.008, RETREAT = 0.75, PATIENCE_S = 300;
-
-struct LiveServer {
-    GQueue pages; /* of ServerCounts, until the sensors have caught up with them */
-    ServerSlicer slicer;
-    ServerQueue queue;
-    ServerTail tail;
-    ServerLedger ledger;
-    ServerIdle idle;
-    ServerUnseen unseen;
-    ServerFit fits[POINT_KINDS];
-    ServerPoint earlier; /* the mean time per token in this spell */
-    ServerSlice latest; /* and the means of its last moments */
-    int last_change;
-    ServerSlice baseline, spell; /* the means of the latest windows */
-    ServerSlice load, whole;     /* and those of the last few seconds, and of the run */
-    ServerPoint taught;          /* the load of the comparisons */
-    LivePhase *direct;           /* what a setting does under equal load */
-    LivePhase *served;           /* and with all that follows from that, under the present load */
-    double misfit;               /* how many times the variance that they should the pairs have */
-    bool is_in_spell, has_entry, must_check;
-    double rested_s, window_s;  /* when the baseline's window began, and how long the last took */
-    double waited_s, waiting_s; /* when the baseline last had to be kept, and since when */
-    double changed_s;           /* when its work last changed */
-    double broke_s;             /* when its counters last began again */
-    double lately_tokens, lately_s;
-    double reach, retreats, steered_s;
-    double late_depth; /* the least at which latency has come too near its bound */
-};
 
 LiveServer *live_server_new(void)
 {
@@ -109,286 +57,6 @@ void live_page(Live *live, const ServerCounts *counts)
     live->server->waiting_s = -INFINITY;
 }
 
-static double stretch_of(const Live *live, unsigned choice)
-{
-    return live_depth(live, choice) / (1 - live_depth(live, choice));
-}
-
-/* The ratio of the power while busy to the baseline's. The account takes the busy time to grow as
- * the time per token does, so this also makes up for the part by which it does not. */
-static double power_ratio(const Live *live, const ServerPoint *load, unsigned choice,
-                          double slowdown)
-{
-    const ServerFit *fit = &live->server->fits[POINT_POWER];
-    double power = exp(live->server->direct->curve[choice].power.mean);
-    if (live->spec.is_batch || load->busy_s == 0)
-        return power;
-    power *= pow(1 + slowdown, fmax(server_fit_crowding(fit, load), 0));
-    double busier = pow(1 + slowdown, server_slicer_busy_growth(&live->server->slicer));
-    double baseline_w = exp(load->value - fit->slopes[LOAD_STRETCH] * load->terms[LOAD_STRETCH]);
-    double idle = fmin(live->terms.idle_w / baseline_w, power);
-    return power / ((1 + slowdown) / busier * (1 - idle) + idle);
-}
-
-/* Slower requests stay longer, so more run together, which slows them further. Prompts are charged
- * at their worst, and so is the work of a larger batch than the comparisons had. */
-static void follow_load(Live *live, const ServerSlice *load)
-{
-    LiveServer *server = live->server;
-    double crowding =
-        server_fit_crowding(&server->fits[POINT_TOKEN_TIME], &load->points[POINT_TOKEN_TIME]);
-    double gain = live->spec.is_batch ? 1 : 1 / (1 - CLAMP(crowding, 0, MOST_CROWDING));
-    double larger =
-        crowding - server_fit_crowding(&server->fits[POINT_TOKEN_TIME], &server->taught);
-    double unseen = fmin(server_slicer_prompt_share(&server->slicer) + fmax(larger, 0), 1);
-    for (unsigned i = 0; i < live->phases.baseline; i++) {
-        LiveLevel direct = server->direct->curve[i];
-        double slowdown =
-            gain * ((1 - unseen) * fmax(expm1(direct.work.mean), 0) + unseen * stretch_of(live, i));
-        double power = power_ratio(live, &load->points[POINT_POWER], i, slowdown);
-        server->served->curve[i] =
-            (LiveLevel){{log1p(slowdown), gain * (1 - unseen) * direct.work.doubt},
-                        {log(power), direct.power.doubt}};
-    }
-}
-
-/* Also once the job has got more GPUs. */
-static void begin(Live *live)
-{
-    LiveServer *server = live->server;
-    server->direct =
-        live_phases_add(&live->phases, &(LiveSight){0}, NULL, live->now_s / STEADINESS);
-    server->served = live_phases_add(&live->phases, &(LiveSight){0}, NULL, live->now_s);
-    server->baseline = server->spell = server->load = (ServerSlice){0};
-    memset(server->fits, 0, sizeof server->fits);
-    server->unseen = (ServerUnseen){0};
-    server->is_in_spell = false;
-    server->rested_s = live->now_s;
-    live->last_phase = server->served;
-    live->account.is_served = !live->spec.is_batch;
-}
-
-static double window_s_of(const Live *live)
-{
-    double needed_s = live->server->fits[POINT_TOKEN_TIME].variance / pow(WINDOW_SCATTER, 2);
-    return fmax(CLAMP(needed_s, LEAST_WINDOW_S, LONGEST_WINDOW_S), live->spec.least_window_s);
-}
-
-static bool has_measured(const ServerSlice *window, double busy_s)
-{
-    return window->points[POINT_TOKEN_TIME].busy_s >= busy_s &&
-           window->points[POINT_POWER].busy_s >= busy_s;
-}
-
-static bool is_change(const Live *live, LiveFigure difference)
-{
-    return fabs(difference.mean) >
-           fmax(CHANGE_DEVIATIONS * sqrt(live->server->misfit) * difference.doubt, LEAST_CHANGE);
-}
-
-/* What has been served so far keeps the curve that it had. */
-static void begin_new_work(Live *live)
-{
-    LiveServer *server = live->server;
-    live_segment_close(live, NULL, live->choice, NULL);
-    follow_load(live, &server->whole);
-    server->served->exists = false;
-    server->served = live_phases_add(&live->phases, &(LiveSight){0}, NULL, live->now_s);
-    live->last_phase = live->segment.phase = server->served;
-    server->whole = server->load;
-    live_phase_doubt(&live->phases, server->direct);
-    server->changed_s = live->now_s;
-}
-
-static void check_expectation(Live *live, LiveFigure shown)
-{
-    LiveFigure expected = live->server->direct->curve[live->last_tried].work;
-    LiveFigure rise = {shown.mean - expected.mean, hypot(shown.doubt, expected.doubt)};
-    bool has_changed = is_change(live, rise);
-    server_ledger_check(&live->server->ledger,
-                        has_changed ? -expm1(-rise.mean) / live_depth(live, live->last_tried) : 0);
-    if (has_changed)
-        begin_new_work(live);
-}
-
-/* The other work's loss is a guess, and so is what that has done to the energy. */
-static void check_unseen(Live *live, LiveFigure token_time)
-{
-    LiveServer *server = live->server;
-    LiveSum *energy_j = &live->account.energy_j;
-    double before_j = energy_j->sum;
-    if (!server_unseen_compare(&server->unseen, &live->account, server->spell.traffic,
-                               server->baseline.traffic, stretch_of(live, live->last_tried),
-                               token_time))
-        return;
-    energy_j->bias += energy_j->sum - before_j;
-    live_go_blind(live);
-}
-
-static void learn(Live *live)
-{
-    LiveServer *server = live->server;
-    LiveFigure ratios[POINT_KINDS];
-    for (PointKind kind = 0; kind < POINT_KINDS; kind++) {
-        const ServerPoint *spell = &server->spell.points[kind],
-                          *baseline = &server->baseline.points[kind];
-        double stretch = stretch_of(live, live->last_tried);
-        if (spell->terms[LOAD_STRETCH] - baseline->terms[LOAD_STRETCH] < stretch / 2)
-            return;
-        ratios[kind] = server_fit_compare(&server->fits[kind], spell, baseline, stretch);
-    }
-    LiveLevel ratio = {ratios[POINT_TOKEN_TIME], ratios[POINT_POWER]};
-    check_unseen(live, ratio.work);
-    check_expectation(live, ratio.work);
-    LiveFigure expected = server->direct->curve[live->last_tried].work;
-    double excess = (pow(ratio.work.mean - expected.mean, 2) - pow(expected.doubt, 2)) /
-                    pow(ratio.work.doubt, 2);
-    if (expected.doubt < sqrt(server->misfit) * ratio.work.doubt)
-        server->misfit += (CLAMP(excess, 1, 4 * server->misfit) - server->misfit) / 5;
-    /* A crowded server's steps follow the clock more, and make more of the tokens. */
-    double crowd = (1 + server->spell.points[POINT_TOKEN_TIME].terms[LOAD_RUNNING]) /
-                   (1 + server->whole.points[POINT_TOKEN_TIME].terms[LOAD_RUNNING]);
-    ratio.work.doubt *= sqrt(server->misfit / fmin(crowd, 1));
-    ratio.power.doubt *= sqrt(server->misfit);
-    live_phase_learn(&live->phases, server->direct, live->last_tried, ratio,
-                     live->now_s / STEADINESS);
-    ServerPoint load = server->spell.points[POINT_TOKEN_TIME];
-    load.busy_s = pow(stretch_of(live, live->last_tried) / ratio.work.doubt, 2);
-    server->taught.busy_s *= TAUGHT_KEPT;
-    server_mean_add(&server->taught, &load, INFINITY);
-    live->pairs++;
-    live->rejections = 0;
-}
-
-static void add_to_window(Live *live, ServerPoint *spell, ServerPoint *baseline, const ServerPoint *point)
-{
-    LiveServer *server = live->server;
-    double memory_s = 2 * SPELL_WINDOWS * window_s_of(live);
-    double tried = stretch_of(live, live->last_tried), stretch = point->terms[LOAD_STRETCH];
-    if (stretch > (1 - 2 * PURITY) * tried && stretch > 0)
-        server_mean_add(spell, point, memory_s);
-    else if (stretch <= PURITY * tried && !server->is_in_spell)
-        server_mean_add(baseline, point, memory_s);
-}
-
-/* The time per token is a mean over tokens, of which a crowded second has more. */
-static void add_to_load(LiveServer *server, PointKind kind, const ServerPoint *point)
-{
-    ServerPoint weighted = *point, *load = &server->load.points[kind];
-    weighted.busy_s *= kind == POINT_TOKEN_TIME ? 1 + point->terms[LOAD_RUNNING] : 1;
-    load->busy_s *= exp(-point->busy_s / LOAD_S);
-    server_mean_add(load, &weighted, INFINITY);
-    server_mean_add(&server->whole.points[kind], &weighted, INFINITY);
-}
-
-/* 1 if the latest tokens took longer than those before them under equal load, -1 if less, or 0. */
-static int change_of_latest(const Live *live)
-{
-    const LiveServer *server = live->server;
-    const ServerPoint *latest = &server->latest.points[POINT_TOKEN_TIME];
-    if (server->earlier.busy_s == 0)
-        return 0;
-    LiveFigure rise = server_fit_differ(&server->fits[POINT_TOKEN_TIME], latest, &server->earlier);
-    double price = server->direct->curve[live->last_tried].work.mean / stretch_of(live, live->last_tried);
-    rise.mean -= price * (latest->terms[LOAD_STRETCH] - server->earlier.terms[LOAD_STRETCH]);
-    if (!is_change(live, rise))
-        return 0;
-    return rise.mean > 0 ? 1 : -1;
-}
-
-/* Work that has changed may mind the clock more. One window may differ for a long prompt; after two
- * in a row the spell ends, and the second is compared with the baseline. */
-static void watch_for_change(Live *live, const ServerSlice *slice)
-{
-    LiveServer *server = live->server;
-    for (PointKind kind = 0; kind < POINT_KINDS; kind++)
-        add_to_window(live, &server->latest.points[kind], &(ServerPoint){0}, &slice->points[kind]);
-    if (!server->is_in_spell || !has_measured(&server->latest, LEAST_WINDOW_S))
-        return;
-    const ServerPoint *latest = &server->latest.points[POINT_TOKEN_TIME];
-    int change = change_of_latest(live);
-    if (change == 0) {
-        server_mean_add(&server->earlier, latest, LOAD_S);
-    } else if (change == server->last_change) {
-        server->must_check = true;
-        server_ledger_note_change(&server->ledger, latest);
-        memcpy(server->spell.points, server->latest.points, sizeof server->spell.points);
-    }
-    server->last_change = change;
-    server->latest = (ServerSlice){0};
-}
-
-static void enter_tokens(Live *live, const ServerPoint *token_time)
-{
-    LiveFigure work = live->server->served->curve[live->last_tried].work;
-    double stretch = fmax(stretch_of(live, live->last_tried), 1e-9);
-    server_ledger_add(&live->server->ledger, token_time,
-                      (LiveFigure){expm1(work.mean) / stretch, work.doubt / stretch});
-}
-
-/* The baseline that a queue calls for is no fair sample of the load. */
-static void take_slice(Live *live, ServerSlice *slice, double began_s)
-{
-    LiveServer *server = live->server;
-    bool is_fair = server->waited_s < began_s;
-    server_unseen_slice(&server->unseen, &slice->points[POINT_POWER], slice->traffic);
-    if (server_unseen_has_stranger(&server->unseen))
-        live_go_blind(live);
-    for (unsigned i = 0; i < LIVE_MOST_GPUS && is_fair; i++)
-        add_to_window(live, &server->spell.traffic[i], &server->baseline.traffic[i],
-                      &slice->traffic[i]);
-    for (PointKind kind = 0; kind < POINT_KINDS; kind++) {
-        const ServerPoint *point = &slice->points[kind];
-        server_fit_add(&server->fits[kind], point);
-        add_to_load(server, kind, point);
-        if (is_fair)
-            add_to_window(live, &server->spell.points[kind], &server->baseline.points[kind], point);
-    }
-    if (is_fair)
-        watch_for_change(live, slice);
-    follow_load(live, &server->load);
-    enter_tokens(live, &slice->points[POINT_TOKEN_TIME]);
-    live_segment_close(live, NULL, live->choice, server->served);
-}
-
-static void follow_speed(Live *live, double tokens, double seconds)
-{
-    LiveServer *server = live->server;
-    double kept = exp(-seconds / LOAD_S);
-    server->lately_tokens = kept * server->lately_tokens + tokens;
-    server->lately_s = kept * server->lately_s + seconds;
-    live->speed = server->lately_s > 1 ? server->lately_tokens / server->lately_s : NAN;
-}
-
-/* Whether there was a slice. */
-static bool take_pages(Live *live)
-{
-    LiveServer *server = live->server;
-    bool has_slice = false;
-    for (const ServerCounts *counts; (counts = g_queue_peek_head(&server->pages));) {
-        LiveSpan span;
-        if (!live_cutter_take(&live->cutter, counts->at_s, &span))
-            break;
-        server_idle_add(&server->idle, &span, live->terms.idle_w);
-        live_span_add(&live->segment.span, &span, 1);
-        server_tail_add(&server->tail, counts,
-                        expm1(server->served->curve[live->choice].work.mean));
-        double began_s = server->slicer.opened.at_s, tokens = server->slicer.total[SERVER_TOKENS];
-        ServerSlice slice;
-        if (server_slicer_add(&server->slicer, counts, &span, &slice)) {
-            take_slice(live, &slice, began_s);
-            has_slice = true;
-        }
-        /* If the work has changed, a restart is when. */
-        if (counts->is_after_break)
-            server_ledger_check(&server->ledger, 0);
-        else
-            follow_speed(live, server->slicer.total[SERVER_TOKENS] - tokens, span.amount[LIVE_TIME]);
-        g_free(g_queue_pop_head(&server->pages));
-    }
-    return has_slice;
-}
-
 static double objective_at(const Live *live, unsigned choice)
 {
     const double *spent = live->account.spent.amount;
@@ -396,7 +64,8 @@ static double objective_at(const Live *live, unsigned choice)
     double watts = exp(live->server->load.points[POINT_POWER].value);
     LiveLoad load = {spent[LIVE_TIME] / spent[LIVE_WORK], 1, watts,
                      live_account_pace(&live->account).mean};
-    double idle_j = server_idle_saved_w(&live->server->idle).mean * live_depth(live, choice) * (load.time_s - 1);
+    double idle_j = server_idle_saved_w(&live->server->idle).mean * live_depth(live, choice) *
+                    (load.time_s - 1);
     return live_objective(&live->terms, &load, exp(ratio.work.mean),
                           watts * exp(ratio.work.mean + ratio.power.mean) - idle_j);
 }
@@ -426,7 +95,8 @@ static unsigned mildest_trial(const Live *live, const LiveStanding *standing, do
         !is_above(100 * expm1(work.mean), live->terms.max_slowdown_pct))
         return mildest;
     double limit = live->terms.max_slowdown_pct / 100;
-    double most_s = (expm1(work.mean + 2 * work.doubt) - limit) * SPELL_WINDOWS * window_s_of(live);
+    double most_s =
+        (expm1(work.mean + 2 * work.doubt) - limit) * SPELL_WINDOWS * server_window_s(live);
     bool is_due = server->is_in_spell
                       ? !server->has_entry
                       : live->spell_s == 0 ||
@@ -441,7 +111,8 @@ static unsigned choose(const Live *live, const LiveSample *sample)
     const LiveServer *server = live->server;
     LiveStanding standing = live_standing(live);
     unsigned best = live->phases.baseline;
-    if (standing.balance_s < 0 || is_above(100 * server_ledger_slowdown(&server->ledger).mean, live->terms.max_slowdown_pct))
+    if (standing.balance_s < 0 ||
+        is_above(100 * server_ledger_slowdown(&server->ledger).mean, live->terms.max_slowdown_pct))
         return best;
     double allowance = live_allowance(live, &standing), least = 1 - LEAST_PROMISE;
     double bearable = server_tail_bears(&server->tail, live->terms.max_slowdown_pct / 100);
@@ -499,11 +170,11 @@ static void end_spell(Live *live)
 static void watch_baseline(Live *live, const LiveSample *sample)
 {
     LiveServer *server = live->server;
-    if (!has_measured(&server->baseline, window_s_of(live) / 2 + LEAST_WINDOW_S / 2))
+    if (!server_has_measured(&server->baseline, server_window_s(live) / 2 + LEAST_WINDOW_S / 2))
         return;
-    if (has_measured(&server->spell, LEAST_WINDOW_S)) {
-        learn(live);
-        follow_load(live, &server->load);
+    if (server_has_measured(&server->spell, LEAST_WINDOW_S)) {
+        server_learn(live);
+        server_follow_load(live, &server->load);
     }
     server->spell = (ServerSlice){0};
     server->window_s = known(server->rested_s) ? live->now_s - server->rested_s : server->window_s;
@@ -525,9 +196,10 @@ static void watch_baseline(Live *live, const LiveSample *sample)
 static void watch_spell(Live *live, const LiveSample *sample)
 {
     LiveServer *server = live->server;
-    if (!server->has_entry && has_measured(&server->spell, SPELL_WINDOWS * window_s_of(live) / 2)) {
-        learn(live);
-        follow_load(live, &server->load);
+    if (!server->has_entry &&
+        server_has_measured(&server->spell, SPELL_WINDOWS * server_window_s(live) / 2)) {
+        server_learn(live);
+        server_follow_load(live, &server->load);
         server->has_entry = true;
         server->spell = (ServerSlice){0};
     }
@@ -579,12 +251,13 @@ void live_server_steer(Live *live, const LiveSample *sample, bool must_wait)
 {
     LiveServer *server = live->server;
     if (!server->direct || !server->direct->exists)
-        begin(live);
+        server_begin(live);
     server_unseen_sample(&server->unseen, sample,
                          live->now_s > live->cutter.steady_s ? live->acting_depth : NAN);
-    bool has_slice = take_pages(live), was_waiting = server->waiting_s < server->waited_s;
+    bool has_slice = server_take_pages(live), was_waiting = server->waiting_s < server->waited_s;
     must_wait |= is_late(live, sample->lateness) || server_slicer_is_silent(&server->slicer) ||
-                 (server->queue.is_long && !live->spec.is_batch) || live->now_s < live->blind_until_s;
+                 (server->queue.is_long && !live->spec.is_batch) ||
+                 live->now_s < live->blind_until_s;
     if (must_wait || live->now_s < server->broke_s + AFTER_BREAK_S) {
         wait_at_baseline(live);
         return;
@@ -600,7 +273,8 @@ static void enter_idle_saving(Live *live)
 {
     const ServerIdle *idle = &live->server->idle;
     LiveFigure saved_w = server_idle_saved_w(idle);
-    live->terms.idle_w = known(server_idle_baseline_w(idle)) ? server_idle_baseline_w(idle) : live->terms.idle_w;
+    live->terms.idle_w =
+        known(server_idle_baseline_w(idle)) ? server_idle_baseline_w(idle) : live->terms.idle_w;
     live->account.idle_saved_j += saved_w.mean * idle->exposure_s;
     live->account.energy_j.settled += pow(saved_w.doubt * idle->exposure_s, 2);
     for (unsigned i = 0; i < live->phases.baseline; i++) {
@@ -615,7 +289,7 @@ void live_server_finish(Live *live)
     if (!live->server->direct)
         return;
     live_segment_close(live, NULL, live->choice, live->server->served);
-    follow_load(live, &live->server->whole);
+    server_follow_load(live, &live->server->whole);
     enter_idle_saving(live);
     for (unsigned i = 0; i < live->phases.baseline; i++)
         live->allowed[i] &= live_depth(live, i) <= RETREAT * live->server->late_depth;
@@ -632,8 +306,7 @@ void live_server_amend(const Live *live, LiveResult *result)
     LiveFigure slowdown = server_ledger_slowdown(&live->server->ledger);
     result->busy_pct = (Estimate){100 * slowdown.mean, 100 * (slowdown.mean - 2 * slowdown.doubt),
                                   100 * (slowdown.mean + 2 * slowdown.doubt)};
-    double crowding = server_fit_crowding(&live->server->fits[POINT_TOKEN_TIME], &live->server->whole.points[POINT_TOKEN_TIME]);
-    double share = SLOWDOWN_DOUBT / (1 - CLAMP(crowding, 0, MOST_CROWDING));
+    double share = SLOWDOWN_DOUBT * server_gain(live->server, &live->server->whole);
     widen(&result->busy_pct, share);
     widen(&result->tuned.slowdown_pct, share);
     widen(&result->saved_j, SAVING_DOUBT);

@@ -5,6 +5,8 @@ static const double LEAST_BUSY_S = 0.15, WORKED_S = 3, LEAST_DOUBT = 0.005, SLIC
 /* Of the evidence against a GPU: one comparison's worth, if that was clear. */
 static const double SUSPICIOUS = 2;
 
+enum { LEAST_COMPARISONS = 4 };
+
 void server_unseen_sample(ServerUnseen *unseen, const LiveSample *sample, double depth)
 {
     double step_s = unseen->at_s > 0 ? sample->at_s - unseen->at_s : 0;
@@ -47,18 +49,24 @@ void server_unseen_slice(ServerUnseen *unseen, const ServerPoint *load, ServerPo
     }
 }
 
-bool server_unseen_compare(ServerUnseen *unseen, LiveAccount *account, const ServerPoint *spell, const ServerPoint *baseline, double stretch,
-                           LiveFigure token_time)
+bool server_unseen_compare(ServerUnseen *unseen, LiveAccount *account, const ServerPoint *spell,
+                           const ServerPoint *baseline, double stretch, LiveFigure token_time)
 {
     LiveTraffic traffic[LIVE_MOST_GPUS] = {0};
     if (count_working(unseen) < 2)
         return false;
     for (unsigned i = 0; i < LIVE_MOST_GPUS; i++) {
-        if (spell[i].busy_s == 0 || baseline[i].busy_s == 0 ||
-            spell[i].terms[LOAD_STRETCH] - baseline[i].terms[LOAD_STRETCH] < stretch / 2)
+        typeof(*unseen->gpus) *gpu = &unseen->gpus[i];
+        if (spell[i].busy_s == 0 && baseline[i].busy_s == 0)
             continue;
-        LiveFigure time = server_fit_compare(&unseen->gpus[i].fit, &spell[i], &baseline[i], stretch);
-        traffic[i] = (LiveTraffic){exp(-fmax(spell[i].value, baseline[i].value)),
+        gpu->spell = spell[i].busy_s > 0 ? spell[i] : gpu->spell;
+        gpu->baseline = baseline[i].busy_s > 0 ? baseline[i] : gpu->baseline;
+        if (gpu->spell.busy_s == 0 || gpu->baseline.busy_s == 0 ||
+            gpu->spell.terms[LOAD_STRETCH] - gpu->baseline.terms[LOAD_STRETCH] < stretch / 2)
+            continue;
+        gpu->comparisons++;
+        LiveFigure time = server_fit_compare(&gpu->fit, &gpu->spell, &gpu->baseline, stretch);
+        traffic[i] = (LiveTraffic){exp(-fmax(gpu->spell.value, gpu->baseline.value)),
                                    time.mean - token_time.mean,
                                    hypot(hypot(time.doubt, token_time.doubt), LEAST_DOUBT)};
     }
@@ -67,9 +75,15 @@ bool server_unseen_compare(ServerUnseen *unseen, LiveAccount *account, const Ser
 
 bool server_unseen_is_suspected(const ServerUnseen *unseen)
 {
-    for (unsigned i = 0; i < LIVE_MOST_GPUS; i++)
-        if (unseen->evidence.gpus[i].evidence > SUSPICIOUS)
+    if (count_working(unseen) < 2)
+        return false;
+    for (unsigned i = 0; i < LIVE_MOST_GPUS; i++) {
+        const typeof(*unseen->gpus) *gpu = &unseen->gpus[i];
+        bool is_new = gpu->lately.memory_s > LEAST_BUSY_S && gpu->comparisons < LEAST_COMPARISONS;
+        if (is_new ||
+            (gpu->lately.busy_s > LEAST_BUSY_S && unseen->evidence.gpus[i].evidence > SUSPICIOUS))
             return true;
+    }
     return false;
 }
 

@@ -13,8 +13,10 @@ typedef struct {
 /* Zero-initialise it. */
 typedef struct {
     struct {
-        ServerTraffic open, lately; /* since the last slice, and of about half a minute */
-        ServerFit fit;             /* of the time that a given traffic takes */
+        ServerTraffic open, lately;  /* since the last slice, and of about half a minute */
+        ServerFit fit;               /* of the time that a given traffic takes */
+        ServerPoint spell, baseline; /* the latest windows in which it was at work */
+        unsigned comparisons;
     } gpus[LIVE_MOST_GPUS];
     LiveUnseen evidence;
     double at_s;
@@ -28,8 +30,8 @@ void server_unseen_slice(ServerUnseen *unseen, const ServerPoint *load, ServerPo
 
 /* Takes the windows of a comparison at this stretch, which showed this of the time per token. True
  * if that settles it. */
-bool server_unseen_compare(ServerUnseen *unseen, LiveAccount *account, const ServerPoint *spell, const ServerPoint *baseline, double stretch,
-                           LiveFigure token_time);
+bool server_unseen_compare(ServerUnseen *unseen, LiveAccount *account, const ServerPoint *spell,
+                           const ServerPoint *baseline, double stretch, LiveFigure token_time);
 
 /* Whether another comparison is wanted soon. */
 bool server_unseen_is_suspected(const ServerUnseen *unseen);

@@ -36,10 +36,9 @@ def test_the_time_per_token_is_kept_under_a_varying_load(judge, place, kind):
         and outcome.saved_pct > (0.1 if kind == "whole-batches" else 0.65) * outcome.best_saved_pct
     )
     assert growth(outcome) < 2.5
-    # What the clock saves while the GPU idles is not counted.
-    assert (
-        outcome.slowdown_error < 1.5 and -5 < outcome.said("job_saved_pct") - outcome.saved_pct < 1
-    )
+    low, high = outcome.result["job_saved_pct"]["ci95"]
+    assert outcome.slowdown_error < 1.5 and outcome.saving_error < 3.5
+    assert low < outcome.saved_pct < high
     assert outcome.result["speed_signal"] == "time-per-token"
 
 
