@@ -5,7 +5,11 @@ static const double LEAST_BUSY_S = 0.15, WORKED_S = 3, LEAST_DOUBT = 0.005, SLIC
 /* Of the evidence against a GPU: one comparison's worth, if that was clear. */
 static const double SUSPICIOUS = 2;
 
-enum { LEAST_COMPARISONS = 4 };
+/* A GPU's work has changed if its traffic is this far from that of the last few seconds, beyond
+ * what the load and the setting explain, in several slices in a row. */
+static const double CHANGE_DEVIATIONS = 3, LEAST_CHANGE = 0.05, RECENT_S = 8;
+
+enum { LEAST_COMPARISONS = 4, ODD_SLICES = 3 };
 
 void server_unseen_sample(ServerUnseen *unseen, const LiveSample *sample, double depth)
 {
@@ -30,10 +34,26 @@ static unsigned count_working(const ServerUnseen *unseen)
     return count;
 }
 
+static void watch_for_change(ServerGpu *gpu, const ServerPoint *point)
+{
+    LiveFigure rise = server_fit_differ(&gpu->fit, point, &gpu->recent);
+    double by_setting = log1p(point->terms[LOAD_STRETCH]) - log1p(gpu->recent.terms[LOAD_STRETCH]);
+    double beyond = fabs(rise.mean - by_setting / 2) - fabs(by_setting) / 2;
+    bool is_odd =
+        gpu->recent.busy_s > 0 && beyond > fmax(CHANGE_DEVIATIONS * rise.doubt, LEAST_CHANGE);
+    gpu->odd_slices = is_odd ? gpu->odd_slices + 1 : 0;
+    if (gpu->odd_slices >= ODD_SLICES) {
+        gpu->comparisons = gpu->odd_slices = 0;
+        gpu->recent = gpu->spell = gpu->baseline = (ServerPoint){0};
+    } else if (!is_odd) {
+        server_mean_add(&gpu->recent, point, RECENT_S);
+    }
+}
+
 void server_unseen_slice(ServerUnseen *unseen, const ServerPoint *load, ServerPoint *points)
 {
     for (unsigned i = 0; i < LIVE_MOST_GPUS; i++) {
-        typeof(*unseen->gpus) *gpu = &unseen->gpus[i];
+        ServerGpu *gpu = &unseen->gpus[i];
         ServerTraffic open = gpu->open;
         gpu->open = (ServerTraffic){0};
         gpu->lately.busy_s = SLICE_KEPT * gpu->lately.busy_s + open.busy_s;
@@ -45,6 +65,7 @@ void server_unseen_slice(ServerUnseen *unseen, const ServerPoint *load, ServerPo
         points[i].busy_s = open.busy_s;
         points[i].value = log(open.busy_s / open.memory_s);
         points[i].terms[LOAD_STRETCH] = open.depth_s / (open.busy_s - open.depth_s);
+        watch_for_change(gpu, &points[i]);
         server_fit_add(&gpu->fit, &points[i]);
     }
 }
@@ -56,7 +77,7 @@ bool server_unseen_compare(ServerUnseen *unseen, LiveAccount *account, const Ser
     if (count_working(unseen) < 2)
         return false;
     for (unsigned i = 0; i < LIVE_MOST_GPUS; i++) {
-        typeof(*unseen->gpus) *gpu = &unseen->gpus[i];
+        ServerGpu *gpu = &unseen->gpus[i];
         if (spell[i].busy_s == 0 && baseline[i].busy_s == 0)
             continue;
         gpu->spell = spell[i].busy_s > 0 ? spell[i] : gpu->spell;
@@ -78,7 +99,7 @@ bool server_unseen_is_suspected(const ServerUnseen *unseen)
     if (count_working(unseen) < 2)
         return false;
     for (unsigned i = 0; i < LIVE_MOST_GPUS; i++) {
-        const typeof(*unseen->gpus) *gpu = &unseen->gpus[i];
+        const ServerGpu *gpu = &unseen->gpus[i];
         bool is_new = gpu->lately.memory_s > LEAST_BUSY_S && gpu->comparisons < LEAST_COMPARISONS;
         if (is_new ||
             (gpu->lately.busy_s > LEAST_BUSY_S && unseen->evidence.gpus[i].evidence > SUSPICIOUS))

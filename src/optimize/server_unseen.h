@@ -10,14 +10,18 @@ typedef struct {
     double busy_s, memory_s, depth_s;
 } ServerTraffic;
 
+typedef struct {
+    ServerTraffic open, lately;  /* since the last slice, and of about half a minute */
+    ServerFit fit;               /* of the time that a given traffic takes */
+    ServerPoint spell, baseline; /* the latest windows in which it was at work */
+    ServerPoint recent;
+    unsigned odd_slices;
+    unsigned comparisons; /* since its work last changed */
+} ServerGpu;
+
 /* Zero-initialise it. */
 typedef struct {
-    struct {
-        ServerTraffic open, lately;  /* since the last slice, and of about half a minute */
-        ServerFit fit;               /* of the time that a given traffic takes */
-        ServerPoint spell, baseline; /* the latest windows in which it was at work */
-        unsigned comparisons;
-    } gpus[LIVE_MOST_GPUS];
+    ServerGpu gpus[LIVE_MOST_GPUS];
     LiveUnseen evidence;
     double at_s;
 } ServerUnseen;
