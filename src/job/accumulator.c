@@ -48,7 +48,8 @@ static void add_rest(GpuAccumulator *gpu, const Reading *reading)
     double rested_s = reading->at_s - gpu->rest.since_s;
     /* The utilisation lags, so a reading is known to be of rest only once the next is too. */
     if (rested_s > 0)
-        spread_add(rested_s > SETTLED_S ? &gpu->rest.settled_w : &gpu->rest.brief_w, gpu->rest.last_w);
+        spread_add(rested_s > SETTLED_S ? &gpu->rest.settled_w : &gpu->rest.brief_w,
+                   gpu->rest.last_w);
     gpu->rest.last_w = reading->value[METRIC_POWER];
 }
 
@@ -124,8 +125,8 @@ void accumulator_init(Accumulator *accumulator, const SensorSet *sensors, const 
             .util_before = reading->state == GPU_ASLEEP ? 0 : reading->value[METRIC_GPU_UTIL],
             .read_s = first->at_s,
             .idle = {.since_s = NAN, .lead_s = NAN},
- .rest.since_s = NAN,
- .util_pct = NAN,
+            .rest.since_s = NAN,
+            .util_pct = NAN,
         };
         add_reading(gpu, reading, first->at_s, is_running);
     }

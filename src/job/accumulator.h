@@ -19,7 +19,7 @@ typedef struct {
         double last_w;
         Spread settled_w, brief_w;
     } rest;
-    double util_pct; /* the latest */
+    double util_pct;     /* the latest */
     Spread utilised_mhz; /* for a driver that says "idle" even under load */
 } GpuAccumulator;
 

@@ -1,4 +1,5 @@
-/* A running total of some GPUs' energy that is right over spans of half a second, for a live tuner. */
+/* A running total of some GPUs' energy that is right over spans of half a second, for a live tuner.
+ */
 #pragma once
 
 #include "job/record.h"

@@ -74,7 +74,7 @@ typedef struct {
     double job_mem_mib;  /* the most that the job's own processes held */
     double working_w;    /* the mean power from when it first got busy to when it last was */
     double before_w;     /* the power just before the run */
-    double idle_w; /* while it had no work; unknown if it was never seen so */
+    double idle_w;       /* while it had no work; unknown if it was never seen so */
     bool hot, lost;
     PowerTrace trace;
 } GpuRun;

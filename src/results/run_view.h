@@ -10,7 +10,7 @@ typedef struct {
     const double *settings;                 /* for each Knob; unknown is the baseline */
     const char *held;                       /* the same in words, or NULL if there are none */
     const char *pid;                        /* of a process that was running already, or NULL */
-    double idle_w; /* of the GPUs, as given; or unknown */
+    double idle_w;                          /* of the GPUs, as given; or unknown */
 } RunContext;
 
 void run_view_print(const Series *series, const RunContext *context, FILE *out);

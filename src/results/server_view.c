@@ -83,7 +83,7 @@ static bool summarise(const Series *series, const RunContext *context, Summary *
     if (!((const Run *)series->runs->pdata[0])->server)
         return false;
     *summary = (Summary){0};
-    g_autofree double *values = g_new(double, (size_t)FIGURES *series->counted);
+    g_autofree double *values = g_new(double, (size_t)FIGURES * series->counted);
     for (size_t i = 0; i < series->counted; i++) {
         const Run *run = series->runs->pdata[i];
         double figures[FIGURES];
@@ -97,7 +97,8 @@ static bool summarise(const Series *series, const RunContext *context, Summary *
         summary->problem = run->server->problem ?: "the page did not come in time";
     }
     for (size_t figure = 0; figure < FIGURES; figure++)
-        summary->figures[figure] = stats_estimate(values + figure * series->counted, series->counted);
+        summary->figures[figure] =
+            stats_estimate(values + figure * series->counted, series->counted);
     return true;
 }
 

@@ -93,7 +93,8 @@ void field_view_write_gpus(const Summary *summary, TableFormat format, FILE *out
         }
     }
     if (has_rows)
-        summary_view_table(table, "Average, increase of a counter, or peak of a state", format, out);
+        summary_view_table(table, "Average, increase of a counter, or peak of a state", format,
+                           out);
 }
 
 char *field_view_note(const Summary *summary)

@@ -150,8 +150,7 @@ static void write_field_charts(FILE *out, const Summary *summary)
         bool is_temperature = g_str_equal(info->unit, "C");
         int decimals = spread->max < 1000 ? MIN(info->decimals, 1) : 0;
         write_chart(out, summary, series_of_field(metric),
-                    (LaneChart){title.text, is_temperature ? "°C" : info->unit,
-                                decimals,
+                    (LaneChart){title.text, is_temperature ? "°C" : info->unit, decimals,
                                 !is_temperature && info->kind != METRIC_TOTAL,
                                 .channel = (int)metric % FIELDS_PER_SERIES});
     }
