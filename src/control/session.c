@@ -464,13 +464,13 @@ static bool shows_other_user(const ControlSession *session, Evidence evidence)
 
 /* The GPU of its power domain on which a run has shown another user's process, or NULL. Also NULL
  * if sharing is allowed. */
-static const Gpu *find_intrusion(const ControlSession *session, const GpuControl *control,
-                                 const Accumulator *so_far)
+static const GpuControl *find_intrusion(const ControlSession *session, const GpuControl *control,
+                                        const Accumulator *so_far)
 {
     for (guint i = 0; i < session->sensors->gpus->len; i++)
         if (domain_is_same(session->controls[i].gpu, control->gpu) &&
             shows_other_user(session, so_far->gpus[i].run.evidence))
-            return session->controls[i].gpu;
+            return &session->controls[i];
     return NULL;
 }
 
@@ -550,9 +550,9 @@ static char *find_claim(const ControlSession *session, const Accumulator *so_far
             return g_strdup_printf(
                 "someone else has locked the clock of GPU %d, so it is left to them",
                 control->gpu->index);
-        const Gpu *shared = find_intrusion(session, control, so_far);
+        const GpuControl *shared = find_intrusion(session, control, so_far);
         if (shared)
-            return g_strdup_printf("someone else began to compute on GPU %d", shared->index);
+            return g_strdup_printf("someone else began to compute on GPU %d", shared->gpu->index);
     }
     return NULL;
 }

@@ -10,7 +10,6 @@ import sanitizers
 import services
 from campaign import Campaign
 from cluster import Cluster
-from live_run import Case, Run
 from program import SANITIZED, Program
 from simulator import Simulator
 from virtual import Virtual
@@ -101,6 +100,9 @@ def shared(gpugauge):
 @pytest.fixture
 def judge(tmp_path):
     """With `script`, that job stands in for the kind's. The messages are left in `judge.said`."""
+
+    # It is in bench/, which the tests of this file's own hooks do not have on their path.
+    from live_run import Case, Run
 
     def judge(kind, *flags, model="a100", seconds=600, script=None, gpu=()):
         run = Run(Case(kind, model, seconds, 101), tmp_path, [str(flag) for flag in flags])

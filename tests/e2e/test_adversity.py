@@ -188,6 +188,7 @@ def test_settings_are_put_back_though_the_journals_disk_fills(gpugauge, scene):
     assert scene.disk.snapshot() == {}
 
 
+@pytest.mark.realtime
 def test_live_tuner_puts_back_though_the_journals_disk_fills(gpugauge, scene):
     gpugauge.env.update(GPUGAUGE_STATE_DIR=str(scene.disk.path), LINGER_S="3")
     work = COMMANDS["tune-live"](scene)

@@ -150,6 +150,7 @@ def test_cap_on_the_only_card_is_held_from_the_start(control):
     assert "cannot be set" not in control("doctor").stdout
 
 
+@pytest.mark.realtime
 @pytest.mark.parametrize("flags", [["--min-time", 0], ["--live", "--progress", r"step (\d+)"]])
 def test_tune_refuses_a_card_whose_hidden_die_is_busy(control, flags):
     node = mi250x(control.sysroot)

@@ -67,6 +67,7 @@ def test_a_helper_hides_no_slowdown(gpugauge, sim):
     assert slowed["slowdown_pct"]["mean"] == pytest.approx(40, abs=4)
 
 
+@pytest.mark.realtime
 @pytest.mark.parametrize("command", [["sweep", "--param", "x=1", "-n", 1], ["tune"]])
 def test_experiments_need_not_wait(gpugauge, sim, command):
     require_root()

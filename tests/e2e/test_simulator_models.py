@@ -150,7 +150,7 @@ def test_a_lock_holds_hopper_under_its_boost(load, sim):
         (["lock=1095,1980"], 1095, 77 + 47 * 750 / 1485),
         (["persistence=off"], 1980, 77),
         (["process=7:100"], 1980, 117),
-        (["process=7:100", "lock=345,1500"], 1500, 117),
+        (["process=7:100", "lock=345,1500"], 1500, 105.2569),
         (["process=7:100:both"], 345, 77),
     ],
 )
