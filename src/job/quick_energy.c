@@ -15,6 +15,10 @@ typedef struct {
     } steps[KEPT_STEPS];
     unsigned count; /* since it was last out of use */
     double period_s, seen_s;
+    struct {
+        double value_j, shortest_s;
+        unsigned count;
+    } moves; /* of the counter, however slow */
     bool has_total, was_on_counter;
     double total_j; /* by the source that was last used */
 } Follower;
@@ -111,6 +115,18 @@ static double follow(Follower *follower, const EnergyTrack *track, double now_s)
     return step_j;
 }
 
+/* Unknown at first. One long step may be that of a stall, or of the time before the run. */
+static double counter_period_s(Follower *follower, const EnergyTrack *track)
+{
+    typeof(follower->moves) *moves = &follower->moves;
+    if (track->counter.step_s > 0 && track->counter.value_j != moves->value_j) {
+        moves->value_j = track->counter.value_j;
+        moves->shortest_s =
+            fmin(moves->count++ ? moves->shortest_s : INFINITY, track->counter.step_s);
+    }
+    return moves->count >= STEPS_TO_KNOW_PERIOD ? moves->shortest_s : NAN;
+}
+
 static double watts_of(const EnergyTrack *track)
 {
     return known(track->last.power_w) ? track->last.power_w : track->counter.watts;
@@ -133,7 +149,7 @@ QuickTotal quick_energy_add(QuickEnergy *energy, const Snapshot *snapshot, const
         if (!counts)
             continue;
         SensorLag lag = seen->gpu->info.power_lag;
-        lag.refresh_s = max_known(lag.refresh_s, track->counter.step_s);
+        lag.refresh_s = max_known(lag.refresh_s, counter_period_s(&energy->gpus[i], track));
         step_j += its_j;
         total.watts += watts_of(track);
         total.lag_s =

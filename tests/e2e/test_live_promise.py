@@ -67,7 +67,7 @@ def test_a_cap_that_never_bites_is_not_said_to_be_held(judge):
 
 def test_a_sensor_that_is_slower_than_its_model_says(judge):
     outcome = judge("steady", gpu=["refresh-ms=1000"])
-    assert_kept(outcome, 0.5)
+    assert_kept(outcome, 0.8)
     assert outcome.share_pct > 85
 
 
