@@ -190,9 +190,10 @@ def test_settings_are_put_back_though_the_journals_disk_fills(gpugauge, scene):
 
 @pytest.mark.realtime
 def test_live_tuner_puts_back_though_the_journals_disk_fills(gpugauge, scene):
-    gpugauge.env.update(GPUGAUGE_STATE_DIR=str(scene.disk.path), LINGER_S="3")
+    gpugauge.env.update(GPUGAUGE_STATE_DIR=str(scene.disk.path))
     work = COMMANDS["tune-live"](scene)
-    scene.at_call(1, scene.disk.fill_command)
+    # A return to the baseline frees the entry's space, so the disk is kept full.
+    scene.at_call(1, f"for i in $(seq 200); do {scene.disk.fill_command}; sleep 0.05; done")
     result = gpugauge("--store", scene.outside / "lab.db", *work.args)
     work.assert_right(result)
     assert_clear(result.stderr, "journal", "full")

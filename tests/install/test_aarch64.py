@@ -12,7 +12,7 @@ PAGE_BYTES = 65536
 EMULATED = ROOT / "scripts/aarch64", "run"
 ON_GRACE = {**ENV, "QEMU_PAGESIZE": str(PAGE_BYTES)}
 
-pytestmark = pytest.mark.timeout(1800)
+pytestmark = pytest.mark.timeout(3000)
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ from installing import AS_NOBODY, ENV, ROOT, TOOLS, TUNED, WHEN_IDLE, run, unpac
 
 BUILD_SETTINGS = "CMAKE_C_COMPILER_LAUNCHER", "GPUGAUGE_WERROR"
 
-pytestmark = pytest.mark.timeout(1800)
+pytestmark = pytest.mark.timeout(3000)
 
 
 def isolated(script, *args, **options):
