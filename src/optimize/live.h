@@ -70,7 +70,7 @@ typedef struct {
     double held;   /* the setting that has been kept for a while, or SEARCH_BASELINE; or unknown */
     bool is_paced; /* the limit holds for the GPU's busy time, which is less than all the time */
     SpeedSignal signal;
-    bool is_blind; /* a GPU has work that the progress does not measure, so that is not used */
+    bool is_blind;  /* a GPU has work that the progress does not measure, so that is not used */
     bool is_served; /* its speed is that of a server's page */
 } LiveStatus;
 

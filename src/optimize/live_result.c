@@ -24,7 +24,8 @@ LiveStatus live_status(const Live *live)
         live->held,
         is_paced(live) && live->pairs > 2 * TUNER_LEAST_PAIRS,
         live->estimate.in_use,
-        live->now_s < live->blind_until_s, live->server != NULL};
+        live->now_s < live->blind_until_s,
+        live->server != NULL};
 }
 
 static Estimate estimate_of(LiveFigure figure, double scale)

@@ -58,7 +58,7 @@ LiveFigure server_idle_saved_w(const ServerIdle *idle)
     double variance = fmax((idle->w_w - explained) / idle->count, pow(LEAST_SCATTER_W, 2));
     double guess_weight = pow(GUESS.doubt * idle->mean_w, -2);
     double weight = guess_weight + idle->depth_depth / variance;
-    return (LiveFigure){
-        (guess_weight * GUESS.mean * idle->mean_w - idle->depth_w / variance) / weight,
-        1 / sqrt(weight)};
+    return (LiveFigure){(guess_weight * GUESS.mean * idle->mean_w - idle->depth_w / variance) /
+                            weight,
+                        1 / sqrt(weight)};
 }

@@ -5,7 +5,7 @@
 
 /* A regression of the idle power on the depth. Zero-initialise it. */
 typedef struct {
-    unsigned in_a_row;                /* idle spans */
+    unsigned in_a_row;                 /* idle spans */
     double last_s, last_depth, last_w; /* the latest of them, until the next is idle too */
     double count, seconds, mean_depth, mean_w, depth_depth, depth_w, w_w;
     double idle_s, exposure_s; /* all the idle time, and that weighted by depth */

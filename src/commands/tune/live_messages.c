@@ -9,7 +9,9 @@ const char LIVE_UNSEEN_WORK[] = "a GPU's memory traffic slows more than the job'
                                 "so it has work that the progress does not "
                                 "measure; have every worker print its steps";
 
-const char LIVE_UNSERVED_WORK[] = "a GPU's memory traffic does not follow the server's tokens, so it has work that the page does not measure; run that work apart from the server";
+const char LIVE_UNSERVED_WORK[] =
+    "a GPU's memory traffic does not follow the server's tokens, so it has work that the page does "
+    "not measure; run that work apart from the server";
 
 Label live_rough_duration(double seconds)
 {
@@ -53,7 +55,7 @@ void live_messages_tell(LiveMessages *told, LiveStatus status, Knob knob, double
         told->of_blindness = true;
         told->notify("%s, since %s",
                      told->may_estimate ? "the progress is not used" : "holding the baseline",
-status.is_served ? LIVE_UNSERVED_WORK : LIVE_UNSEEN_WORK);
+                     status.is_served ? LIVE_UNSERVED_WORK : LIVE_UNSEEN_WORK);
     }
     bool is_news =
         !known(told->setting) || (fabs(status.held - told->setting) > NEWS_SHARE * told->setting &&
