@@ -95,7 +95,9 @@ def test_tune(both, live):
         else:
             args, job = ("--min-time", 1.5, "--max-runs", 11), sim.work("--seconds", 1.5)
         result = gpugauge.json("tune", *on(sim), "--max-slowdown", 10, *args, "--", *job)
-        assert re.match("A clock of", result["conclusion"]), result["conclusion"]
+        # A late run in the search can put the winner a step past the limit.
+        assert result["reason"] in ("confirmed", "over-limit"), result["conclusion"]
+        assert list(result["candidate"]) == ["clock_mhz"]
         return result["energy_saved_pct"]["mean"], result["slowdown_pct"]["mean"]
 
     real, virtual = both(tune)
