@@ -8,10 +8,12 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 import threading
 import time
 from collections import namedtuple
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -262,7 +264,18 @@ class Boinc:
         if client:
             client.kill() if kill else client.terminate()
             client.wait()
-            wait_until(lambda: not self.running())
+            wait_until(self.end_orphans if kill else lambda: not self.running())
+
+    def end_orphans(self):
+        """A task that was just starting has not seen its client go. True once none is left."""
+        found = False
+        for task in self.running():
+            with suppress(OSError):
+                # Its id may since have gone to a process of another test.
+                if self.notes.samefile(f"/proc/{task.pid}/root{WORK}/notes"):
+                    os.kill(task.pid, signal.SIGKILL)
+                    found = True
+        return not found
 
     def log(self):
         return (self.program.folder / "boinc.log").read_text(errors="replace")

@@ -1,6 +1,5 @@
 """The virtual clock stands for the real one: a dozen runs on each give the same results."""
 
-import re
 import shutil
 
 import pytest
