@@ -18,7 +18,7 @@ static const double TICK_S = 0.02;
 
 /* How often a process that is not our child is looked for, and a job's GPUs between sparse ticks.
  */
-static const double LOOK_EVERY_S = 0.05, PEEK_EVERY_S = 0.4;
+static const double LOOK_EVERY_S = 0.05, LOOK_SHARE = 0.004, PEEK_EVERY_S = 0.4;
 
 /* The news that another node's GPU has been let go may be this old. */
 static const double ELSEWHERE_LAG_S = 0.7;
@@ -279,10 +279,17 @@ static void end_at(Target *target, double ended_s)
     target->is_over = true;
 }
 
+/* The longer it has run, the less exactly its end need be known. */
+static double next_look_s(const Target *target)
+{
+    double age_s = target->looked_s - target->outcome.started_s;
+    return target->looked_s + CLAMP(LOOK_SHARE * age_s, LOOK_EVERY_S, PEEK_EVERY_S);
+}
+
 static void look_at_process(Target *target)
 {
     double now_s = clock_now_s();
-    if (now_s < target->looked_s + LOOK_EVERY_S)
+    if (now_s < next_look_s(target))
         return;
     if (process_tree_update(target->tree))
         target->last_exit_s = (target->looked_s + now_s) / 2;
@@ -391,7 +398,7 @@ static void wait_for_event(Target *target, Sampler *sampler, double until_s)
     if (target->job)
         until_s = fmin(until_s, job_due_s(target->job));
     if (target->tree)
-        until_s = fmin(until_s, target->looked_s + LOOK_EVERY_S);
+        until_s = fmin(until_s, next_look_s(target));
     SignalEvent event = event_wait(until_s, fds, G_N_ELEMENTS(fds));
     handle(target, event, fds[0].revents);
 }
