@@ -152,7 +152,7 @@ static bool is_called_power(const Meter *meter)
 }
 
 /* Where no unit is given and some sensors are called power, another may measure anything. */
-static const Meter *find_stranger(const GPtrArray *meters)
+static const Meter *find_odd_meter(const GPtrArray *meters)
 {
     const Meter *power = NULL, *other = NULL;
     for (guint i = meters->len; i-- > 0;)
@@ -178,12 +178,12 @@ static bool check_choice(const GPtrArray *added, bool is_guess, MeterLog *log, G
             log->name, power->name, energy->name);
     log->counts_energy = energy != NULL;
     const Meter *total = is_guess ? find_total(added) : NULL;
-    const Meter *stranger = is_guess && log->assumes_watts ? find_stranger(added) : NULL;
-    if (!total && !stranger)
+    const Meter *odd = is_guess && log->assumes_watts ? find_odd_meter(added) : NULL;
+    if (!total && !odd)
         return true;
     g_autofree char *names = meter_names_join(log->added);
     return error_fail(error, "%s: %s %s; name those to add up with --meter-columns, out of %s",
-                      log->name, (total ?: stranger)->name,
+                      log->name, (total ?: odd)->name,
                       total ? "reads as much as other meters together, and may contain them"
                             : "has no unit and, unlike other meters, is not called power",
                       names);
